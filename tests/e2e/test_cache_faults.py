@@ -7,8 +7,8 @@ import pytest
 
 from support import TLSLAB, descendants, environment, eventually, is_alive, tlslab, write
 from tlslab.base.cache import Cache, cache_root
-from tlslab.cells import catalog
 from tlslab.environments.locking import committed_locks
+from tlslab.spec import catalog
 
 WORDS = ["7", "--variant", "pyopenssl", "--backend", "local"]
 

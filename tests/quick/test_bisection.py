@@ -3,8 +3,8 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tlslab.analysis.bisection import cpu_criterion, criterion_of, first_change, search
 from tlslab.results.model import CellResult, Comparison, Ratio
-from tlslab.verdicts.bisection import cpu_criterion, criterion_of, first_change, search
 
 middles = st.lists(st.sampled_from(["good", "bad", "unbuilt", "other"]), max_size=30)
 

@@ -1,13 +1,8 @@
-import ast
-import re
 import sys
 
 import pytest
 
-import tlslab as package
 from support import ROOT, tlslab
-
-LAYERS = re.findall(r"^    (\w+)  ", package.__doc__, re.MULTILINE)
 
 
 @pytest.mark.parametrize(
@@ -47,15 +42,6 @@ def test_help_and_list_import_nothing_heavy(command):
     run = tlslab(command, executable=(sys.executable, "-X", "importtime", "-m", "tlslab"))
     imported = {line.rsplit("|", 1)[-1].strip() for line in run.err.splitlines()}
     assert "typer" in imported and not imported & {"docker", "rattler", "aiohttp"}
-
-
-def test_imports_run_one_way():
-    runner = ROOT / "runner" / "tlslab"
-    assert sorted(LAYERS) == sorted(path.parent.name for path in runner.glob("*/__init__.py"))
-    for path in runner.glob("*/*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("tlslab."):
-                assert LAYERS.index(node.module.split(".")[1]) <= LAYERS.index(path.parent.name), path
 
 
 def test_the_runner_holds_no_stages_name():

@@ -2,10 +2,10 @@ import pytest
 
 from support import freeze, write
 from tlslab.base.errors import UsageError
-from tlslab.cells.brought import with_lab_fetch, with_script
-from tlslab.cells.cell import Cell, Recipe
-from tlslab.cells.expand import Choices
-from tlslab.cells.freeze import MAX_PACKAGES, read_freeze
+from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.expand import Choices
+from tlslab.spec.requirements.pip_format import MAX_PACKAGES, read_freeze
+from tlslab.spec.user_script import with_lab_fetch, with_script
 
 CLEAN = "requests==2.21.0\nzope.event==4.4\n"
 CELL = Cell("test", None, Recipe("3.7"))

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from tlslab.reports import words
+from tlslab.analysis.ratios import compare, is_noisy, paired
+from tlslab.reports import format
 from tlslab.results.model import CellResult
-from tlslab.verdicts.ratios import compare, is_noisy, paired
 
 
 def test_pairing_cancels_a_drifting_machine():
@@ -29,9 +29,9 @@ def test_a_disturbance_of_one_side_is_left_out():
 
 
 def test_an_interval_around_1_is_no_clear_difference():
-    assert words.ratio(paired([0.9, 1.2, 1.1], [1, 1, 1])).startswith("no clear difference")
-    assert words.ratio(paired([3, 3.1, 2.9], [1, 1, 1])).startswith("3.0x (")
-    assert "no interval" in words.ratio(paired([3], [1]))
+    assert format.ratio(paired([0.9, 1.2, 1.1], [1, 1, 1])).startswith("no clear difference")
+    assert format.ratio(paired([3, 3.1, 2.9], [1, 1, 1])).startswith("3.0x (")
+    assert "no interval" in format.ratio(paired([3], [1]))
 
 
 def test_noise_is_noticed():

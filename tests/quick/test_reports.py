@@ -3,10 +3,10 @@ from html.parser import HTMLParser
 from support import FIXTURES
 from tlslab.cli.session import repeating_command
 from tlslab.reports import terminal
-from tlslab.reports.account import account
+from tlslab.reports.explanation import account
 from tlslab.reports.html import html
 from tlslab.reports.markdown import markdown
-from tlslab.reports.sharing import shared
+from tlslab.reports.merge import shared
 from tlslab.reports.waterfall import waterfalls
 from tlslab.results import file
 from tlslab.results.model import CellResult, Fix, Ledger, Results, Span

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from support import FIXTURES, ROOT, stage, tlslab
 from tlslab.base.errors import UsageError
-from tlslab.cells import catalog
-from tlslab.cells.expand import Choices, cells_of, subjects_of
-from tlslab.cells.remedies import Symptoms, applicable, known
-from tlslab.cells.shard import shard
+from tlslab.engine.concurrency_limits import most_in_flight
+from tlslab.engine.locks import outdated
 from tlslab.environments.lock import read_lock, write_lock
-from tlslab.experiments.locks import outdated
-from tlslab.experiments.pace import most_in_flight
+from tlslab.spec import catalog
+from tlslab.spec.expand import Choices, cells_of, subjects_of
+from tlslab.spec.remedies import Symptoms, applicable, known
+from tlslab.spec.shard import shard
 
 EVERY_CELL = cells_of(catalog.all_stages(), Choices(pythons="all"))
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tlslab.cells.cell import Cell, Program, Recipe
+from tlslab.analysis.result import combined, result_of
+from tlslab.analysis.verdict import judge, needs_gate
 from tlslab.cli.session import status_of
-from tlslab.observation.seen import Ending, Observation, parse_events
+from tlslab.execution.observation import Ending, Observation, parse_events
 from tlslab.results.model import HEALTHY, CellResult, Ledger
-from tlslab.verdicts.record import combined, result_of
-from tlslab.verdicts.rules import judge, needs_gate
+from tlslab.spec.cell import Cell, Program, Recipe
 
 CELL = Cell("test", "test", Recipe("3.7"), count=10, overlap=True, timeout=8)
 UNDECLARED = CELL.but(count=None, overlap=False)

@@ -9,11 +9,11 @@ from tlslab.backends.channel import Channel
 from tlslab.base.errors import LabError
 from tlslab.base.text import last_lines
 from tlslab.base.threads import Once, in_background
-from tlslab.cells.cell import Indexes
 from tlslab.environments import conda, packages
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
 from tlslab.environments.lock import Lock
+from tlslab.spec.cell import Indexes
 
 Files = Mapping[str, Path | bytes]
 """What to put in a sandbox, by path below its root. A Path may be a folder."""

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tlslab.backends.archives import content_hash
 from tlslab.backends.backend import Files
-from tlslab.backends.local import LocalBackend
+from tlslab.backends.docker.archives import content_hash
+from tlslab.backends.local.backend import LocalBackend
 from tlslab.base.data import IMAGES
 from tlslab.base.progress import say
 from tlslab.base.text import digest, last_lines
 from tlslab.base.threads import run_helper
-from tlslab.cells.cell import Host, Program
+from tlslab.spec.cell import Host, Program
 
 
 class Missing(Exception):

@@ -8,3 +8,4 @@ _ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[
 STAGES = _ROOT / "stages"
 IMAGES = _ROOT / "images"
 PROBE = IMAGES / "probe"
+SCRIPTS = IMAGES / "scripts"

@@ -49,7 +49,7 @@ def in_background(work: Callable[[], R]) -> Future[R]:
     return future
 
 
-def side_by_side(work: Callable[[T], R], items: Iterable[T], limit: int, stoppable: bool = True) -> list[R]:
+def parallel_map(work: Callable[[T], R], items: Iterable[T], limit: int, stoppable: bool = True) -> list[R]:
     """Results in the order of the items. Every item is tried before the first failure is raised."""
     slots = threading.Semaphore(limit)
     futures = []

@@ -37,12 +37,12 @@ def bisect(
     json: shared.Json = None,
 ) -> None:
     """Find the release of a package, of Python or of OpenSSL at which a stage or a script changes."""
-    from tlslab.cells import catalog
-    from tlslab.cells.cell import Recipe
-    from tlslab.cells.expand import Choices, subjects_of
     from tlslab.cli import session
-    from tlslab.experiments.bisect import Bisect, checked_name, row_of
+    from tlslab.engine.bisect import Bisect, checked_name, row_of
     from tlslab.reports import bisection, terminal
+    from tlslab.spec import catalog
+    from tlslab.spec.cell import Recipe
+    from tlslab.spec.expand import Choices, subjects_of
 
     name = checked_name(name, good, bad)
     choices = Choices(python, variant, count, delay, None, timeout, repeat if repeat > 1 else None)
@@ -81,7 +81,7 @@ def bisect(
         cell = given.rebuild(lab, cell, freeze) if given else cell
         assert isinstance(cell.environment, Recipe)
         row = row_of(lab, cell.environment, name, good, bad)
-        Bisect(lab, cell.hastened() if delay is None else cell, name, row).run(every)
+        Bisect(lab, cell.with_short_delay() if delay is None else cell, name, row).run(every)
         results = lab.notebook.results
         if results.bisection:
             session.show(bisection.summary(results))

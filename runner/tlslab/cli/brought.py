@@ -13,10 +13,10 @@ from tlslab.base.progress import say
 from tlslab.cli.options import number
 
 if TYPE_CHECKING:
-    from tlslab.cells.cell import Cell
-    from tlslab.cells.expand import Choices
-    from tlslab.cells.freeze import Freeze
-    from tlslab.experiments.lab import Lab
+    from tlslab.engine.session import Lab
+    from tlslab.spec.cell import Cell
+    from tlslab.spec.expand import Choices
+    from tlslab.spec.requirements.pip_format import Freeze
 
 Requirements = Annotated[
     list[Path] | None,
@@ -58,10 +58,10 @@ class Brought:
 
     def read(self) -> tuple["Cell", "Freeze"]:
         """All that can be checked without the network."""
-        from tlslab.cells.brought import with_script
-        from tlslab.cells.cell import Cell, Recipe
-        from tlslab.cells.freeze import read_freeze
-        from tlslab.cells.stage import OPENSSL_VERSION, PYTHON_VERSION
+        from tlslab.spec.cell import Cell, Recipe
+        from tlslab.spec.requirements.pip_format import read_freeze
+        from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
+        from tlslab.spec.user_script import with_script
 
         if not PYTHON_VERSION.fullmatch(self.python):
             raise UsageError(f"--python {self.python!r} should be a version, such as 2.7 or 3.12.4")
@@ -84,8 +84,8 @@ class Brought:
         return cell, freeze
 
     def rebuild(self, lab: "Lab", cell: "Cell", freeze: "Freeze") -> "Cell":
-        from tlslab.cells.brought import with_lab_fetch
-        from tlslab.experiments.rebuild import rebuilt
+        from tlslab.engine.rebuild import rebuilt
+        from tlslab.spec.user_script import with_lab_fetch
 
         lab.start_server(cell)
         cell = rebuilt(lab, cell, freeze, self.skip or [], self.skip_unavailable)

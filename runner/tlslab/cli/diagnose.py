@@ -17,10 +17,10 @@ from tlslab.cli import options as shared
 from tlslab.cli.options import BackendName
 
 if TYPE_CHECKING:
-    from tlslab.cells.cell import Cell
-    from tlslab.experiments.cures import Rebuild
-    from tlslab.experiments.lab import Lab
+    from tlslab.engine.cures import Rebuild
+    from tlslab.engine.session import Lab
     from tlslab.results.model import CellResult
+    from tlslab.spec.cell import Cell
 
 Expect = Annotated[str | None, Option(metavar="VERDICT", help="Exit with 1 on any other verdict.")]
 
@@ -37,9 +37,9 @@ def _expectation(word: str | None) -> str | None:
 def _diagnose(lab: "Lab", cell: "Cell", rebuild: "Rebuild | None" = None) -> "CellResult":
     """The verdict is printed as soon as there is one. The explanation follows."""
     from tlslab.cli import session
-    from tlslab.experiments.explain import Inquiry, explain
+    from tlslab.engine.explain import Inquiry, explain
     from tlslab.reports import terminal
-    from tlslab.reports.account import account
+    from tlslab.reports.explanation import account
 
     def first(result: "CellResult") -> None:
         session.show(terminal.summary([result], session.width()) + "\n")
@@ -77,10 +77,10 @@ def repro(
     The script is your code. The local backend runs it with your rights; docker gives it no
     network but the lab's. It finds the lab's server in TLSLAB_URL.
     """
-    from tlslab.cells.expand import Choices
     from tlslab.cli import session
-    from tlslab.experiments.save import check_destination, save_stage
-    from tlslab.experiments.trial import failed
+    from tlslab.engine.save import check_destination, save_stage
+    from tlslab.engine.trial import failed
+    from tlslab.spec.expand import Choices
 
     choices = Choices(count=count, delay=delay, proto=proto and proto.value, timeout=timeout)
     given = brought.Brought(
@@ -134,12 +134,12 @@ def doctor(
     your rights. Requests to TLSLAB_URL need the CA in the file TLSLAB_CA.
     """
     from tlslab.backends.host import Missing
-    from tlslab.cells.brought import with_lab_fetch, with_script
-    from tlslab.cells.cell import Cell, Host, Program
-    from tlslab.cells.expand import Choices
     from tlslab.cli import session
-    from tlslab.experiments import doctor as examining
-    from tlslab.reports.account import account
+    from tlslab.engine import doctor as examining
+    from tlslab.reports.explanation import account
+    from tlslab.spec.cell import Cell, Host, Program
+    from tlslab.spec.expand import Choices
+    from tlslab.spec.user_script import with_lab_fetch, with_script
 
     python = examining.interpreter_at(interpreter)
     choices = Choices(count=count, delay=delay)

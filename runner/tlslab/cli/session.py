@@ -16,8 +16,8 @@ from tlslab.base.errors import Exit, redact
 from tlslab.base.progress import say
 from tlslab.base.text import plural
 from tlslab.base.threads import stop_everything
-from tlslab.experiments.lab import Lab
-from tlslab.experiments.notebook import Notebook
+from tlslab.engine.result_log import Notebook
+from tlslab.engine.session import Lab
 from tlslab.reports import terminal
 from tlslab.results.model import CellResult, Verdict
 

@@ -41,12 +41,12 @@ def run(
     json: shared.Json = None,
 ) -> None:
     """Run stages and print the verdict table. With no STAGE, the matrix: stages 1 to 4."""
-    from tlslab.cells import catalog
-    from tlslab.cells.expand import Choices, cells_of
-    from tlslab.cells.shard import shard as part_of
     from tlslab.cli import session
-    from tlslab.experiments.profiles import Profiles, run_with_profiles
+    from tlslab.engine.profiles import Profiles, run_with_profiles
     from tlslab.reports import terminal
+    from tlslab.spec import catalog
+    from tlslab.spec.expand import Choices, cells_of
+    from tlslab.spec.shard import shard as part_of
 
     choices = Choices(python, variant, count, delay, proto and proto.value, timeout, samples)
     cells = cells_of(catalog.select(stages or []), choices)
@@ -74,13 +74,13 @@ def explain(
     json: shared.Json = None,
 ) -> None:
     """Show who patched what and which line blocked, and prove fixes by running them."""
-    from tlslab.cells import catalog
-    from tlslab.cells.expand import Choices, subjects_of
     from tlslab.cli import session
-    from tlslab.experiments.explain import Inquiry
-    from tlslab.experiments.explain import explain as explained
-    from tlslab.experiments.flame import draw_before_and_after
-    from tlslab.reports.account import account
+    from tlslab.engine.explain import Inquiry
+    from tlslab.engine.explain import explain as explained
+    from tlslab.engine.flame import draw_before_and_after
+    from tlslab.reports.explanation import account
+    from tlslab.spec import catalog
+    from tlslab.spec.expand import Choices, subjects_of
 
     found = catalog.find(stage)
     cells = subjects_of(found, Choices(python, variant, count, delay, proto and proto.value, timeout))
@@ -110,10 +110,10 @@ def shell(
     backend: shared.Backend = BackendName.AUTO,
 ) -> None:
     """Open a stage's Python console, with the server running and TLSLAB_URL set."""
-    from tlslab.cells import catalog
-    from tlslab.cells.expand import Choices, subjects_of
     from tlslab.cli import session
-    from tlslab.experiments.console import console
+    from tlslab.engine.console import console
+    from tlslab.spec import catalog
+    from tlslab.spec.expand import Choices, subjects_of
 
     cell, *others = subjects_of(catalog.find(stage), Choices(python, variant))
     if others or cell.program:
@@ -125,9 +125,9 @@ def shell(
 
 def list_stages(stages: shared.Stages = None) -> None:
     """List the stages, or the cells of those that are named."""
-    from tlslab.cells import catalog
-    from tlslab.cells.expand import Choices, cells_of
     from tlslab.reports import grid
+    from tlslab.spec import catalog
+    from tlslab.spec.expand import Choices, cells_of
 
     if stages:
         cells = cells_of(catalog.select(stages), Choices(pythons="all"))

@@ -29,12 +29,12 @@ def report(
 ) -> None:
     """Join result files into one page, or into Markdown for an issue."""
     from tlslab.base.files import write_whole
-    from tlslab.reports import html, markdown, sharing
+    from tlslab.reports import html, markdown, merge
     from tlslab.results import file
 
     if out and out.resolve() in [path.resolve() for path in files]:
         raise UsageError(f"{out} is one of the result files, and the report would replace it.")
-    joined = sharing.shared([file.read(path) for path in files], str(Path.home()))
+    joined = merge.shared([file.read(path) for path in files], str(Path.home()))
     is_page = format == Format.HTML if format else bool(out and out.suffix in (".html", ".htm"))
     text = html.html(joined) if is_page else markdown.markdown(joined)
     if out and str(out) != "-":
@@ -82,9 +82,9 @@ def lock(
     keep: Annotated[bool, Option("--keep", help="Keep each lock that still answers its stage.toml.")] = False,
 ) -> None:
     """Resolve stages again and rewrite their locks. With no STAGE, all of the lab's."""
-    from tlslab.cells import catalog
     from tlslab.cli import session
-    from tlslab.experiments import locks
+    from tlslab.engine import locks
+    from tlslab.spec import catalog
 
     chosen = catalog.select(stages or ["all"])
     if check:
@@ -105,16 +105,16 @@ def build(
     ] = False,
 ) -> None:
     """Fill the cache, so that these stages then run with no network. With no STAGE, the matrix."""
-    from tlslab.cells import catalog
-    from tlslab.cells.expand import Choices, cells_of
     from tlslab.cli import session
-    from tlslab.experiments import upkeep
+    from tlslab.engine import upkeep
+    from tlslab.spec import catalog
+    from tlslab.spec.expand import Choices, cells_of
 
     chosen = catalog.select(stages or (["all"] if compose else []))
     cells = cells_of(chosen, Choices(python))
     with session.opened_lab("docker" if compose else backend) as lab:
         if compose:
-            from tlslab.experiments.compose import build_images, services
+            from tlslab.engine.compose import build_images, services
 
             print("\n".join(build_images(lab, services(chosen, python or "all"))))
         else:
@@ -123,8 +123,8 @@ def build(
 
 def compose(stages: shared.Stages = None) -> None:
     """Print a docker-compose.yml for these stages. With no STAGE, for all of the lab's."""
-    from tlslab.cells import catalog
-    from tlslab.experiments.compose import compose_file
+    from tlslab.engine.compose import compose_file
+    from tlslab.spec import catalog
 
     print(compose_file(catalog.select(stages or ["all"])), end="")
 
@@ -136,7 +136,7 @@ def clean(
 ) -> None:
     """Remove the lab's cache and the images that it built, and nothing else."""
     from tlslab.cli import session
-    from tlslab.experiments import upkeep
+    from tlslab.engine import upkeep
 
     with session.opened_lab() as lab:
         print(upkeep.clean(lab, every_image))

@@ -10,9 +10,9 @@ from tlslab.base.isolation import module_command
 from tlslab.base.progress import say
 from tlslab.base.text import last_lines
 from tlslab.base.threads import run_helper
-from tlslab.cells.cell import Indexes
 from tlslab.environments.downloads import Downloads, conda_channel
 from tlslab.environments.lock import CondaFile, Lock
+from tlslab.spec.cell import Indexes
 
 # Never read when a script runs. terminfo also has names that differ only in case.
 _UNUSED = ("man", "conda-meta", "share/man", "share/doc", "share/info", "share/terminfo")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
-from tlslab.base.threads import Once, check_stop, side_by_side
-from tlslab.cells.cell import Indexes
+from tlslab.base.threads import Once, check_stop, parallel_map
 from tlslab.environments.lock import CondaFile, File
+from tlslab.spec.cell import Indexes
 
 if TYPE_CHECKING:  # a warm run does without the HTTP client, and so without its import
     from tlslab.environments.index import Index
@@ -52,7 +52,7 @@ class Downloads:
         def one(file: File) -> Path:
             return self.fetch(file.file, file.sha256, lambda: self._url(file, indexes))
 
-        return side_by_side(one, files, AT_ONCE)
+        return parallel_map(one, files, AT_ONCE)
 
     def fetch(self, name: str, sha256: str | None, url: Callable[[], str]) -> Path:
         """The file, in a folder named by its hash. An index may not state the hash beforehand."""
@@ -96,7 +96,7 @@ class Downloads:
             return hashed.hexdigest()
 
         with self._transfers:
-            actual = self.network.persistently(f"{name} from {url}", transfer)
+            actual = self.network.with_retries(f"{name} from {url}", transfer)
         if sha256 and actual != sha256:
             raise LabError(
                 f"{name} has the wrong hash: its SHA-256 should be {sha256}, but {url} sent {actual}. "

@@ -13,9 +13,9 @@ from unearth.collector import IndexPage, parse_html_page, parse_json_response
 from tlslab.base.errors import LabError
 from tlslab.base.progress import say
 from tlslab.base.threads import Once
-from tlslab.cells.cell import Indexes
 from tlslab.environments.network import Network
 from tlslab.environments.target import Target
+from tlslab.spec.cell import Indexes
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _SDISTS = (".tar.gz", ".zip", ".tar.bz2", ".tgz")
@@ -116,7 +116,7 @@ class Index:
             page = IndexPage(Link(str(response.url)), response.content, response.encoding, kind)
             return list(parse_json_response(page) if "json" in kind else parse_html_page(page))
 
-        return self._network.persistently(f"the list of {key}'s files from {url}", fetch)
+        return self._network.with_retries(f"the list of {key}'s files from {url}", fetch)
 
 
 def _offer(key: str, link: Link) -> Offer | None:

@@ -9,11 +9,11 @@ from tlslab.base.errors import UsageError
 from tlslab.base.progress import say
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
-from tlslab.cells.cell import Recipe
 from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock import File, Lock, read_lock, write_lock
 from tlslab.environments.target import Target
+from tlslab.spec.cell import Recipe
 
 
 def committed_locks(folder: Path) -> dict[str, Lock]:

@@ -86,7 +86,7 @@ class Network:
         except (OSError, ValueError, ImportError) as error:
             raise LabError(f"cannot use the proxy or certificate settings: {error}. {NEXT_STEP}") from None
 
-    def persistently(self, what: str, fetch: Callable[[], R]) -> R:
+    def with_retries(self, what: str, fetch: Callable[[], R]) -> R:
         """Try again after a broken, stalled or overloaded transfer, and then give up with a cause."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_may_pass),

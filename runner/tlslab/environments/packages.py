@@ -15,10 +15,10 @@ from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
 from tlslab.base.progress import say
 from tlslab.base.text import digest, last_lines, plural
-from tlslab.cells.cell import Indexes
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock import File, Lock
 from tlslab.environments.unavailable import Unbuildable
+from tlslab.spec.cell import Indexes
 
 Prepare = Callable[[Path], None]
 """Runs `prepare.py packages jobs` in a folder, with the lock's interpreter, on a backend."""

@@ -9,14 +9,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from tlslab.base.errors import LabError, UsageError
-from tlslab.base.threads import side_by_side
-from tlslab.cells.cell import Recipe
+from tlslab.base.threads import parallel_map
 from tlslab.environments import metadata
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock import File
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
 from tlslab.environments.uv import choose_versions
+from tlslab.spec.cell import Recipe
 
 # `pip freeze` leaves setuptools out. Later releases have no pkg_resources, which is what old packages want.
 IMPLIED_SETUPTOOLS = "setuptools<81"
@@ -105,7 +105,7 @@ class Selection:
         return str(releases[-1])
 
     def _take(self, versions: dict[str, str]) -> None:
-        outcomes = side_by_side(lambda name: self._choose(name, versions[name]), versions, AT_ONCE)
+        outcomes = parallel_map(lambda name: self._choose(name, versions[name]), versions, AT_ONCE)
         for name, outcome in zip(versions, outcomes, strict=True):
             if isinstance(outcome, str):
                 self._problems[name] = outcome

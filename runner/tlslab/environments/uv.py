@@ -11,9 +11,9 @@ from packaging.version import Version
 
 from tlslab.base.errors import LabError
 from tlslab.base.threads import run_helper
-from tlslab.cells.cell import Recipe
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.target import GLIBC_MINOR, Target
+from tlslab.spec.cell import Recipe
 
 # uv builds an sdist's metadata on the host's Python, which the tools of an old date cannot do.
 _BUILD_TOOLS = ("setuptools", "wheel")

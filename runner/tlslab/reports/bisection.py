@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from tlslab.base.text import printable
-from tlslab.reports import grid, words
+from tlslab.reports import format, grid
 from tlslab.reports.terminal import blocks
 from tlslab.results.model import Results
 
@@ -35,7 +35,7 @@ def paragraph(results: Results) -> str:
         sentences.append(f"Every release was run, and it changes {len(changes)} times: {'; '.join(changes)}.")
     for cell in [cell for cell in results.cells if cell.variant == f"{found.name}=={bad}"][:1]:
         sentences.append(
-            f"Seen on Python {cell.python} with OpenSSL {words.openssl(cell)}, by tlslab {results.tlslab}."
+            f"Seen on Python {cell.python} with OpenSSL {format.openssl(cell)}, by tlslab {results.tlslab}."
         )
     return " ".join(sentences)
 

@@ -1,7 +1,7 @@
 """An explained cell in a few sentences. Each rests on something that was observed or run."""
 
 from tlslab.base.text import plural
-from tlslab.reports import words
+from tlslab.reports import format
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Cost, Stale, Verdict
 
 _COSTS = {
@@ -13,7 +13,7 @@ _COSTS = {
 def _outcome(cell: CellResult) -> str:
     server = cell.server
     if cell.verdict in (Verdict.CONCURRENT, *SLOW):
-        took = words.seconds(cell.seconds)
+        took = format.seconds(cell.seconds)
         peak = server.peak_in_flight
         return f"is {cell.verdict}: {server.requests} requests took {took}, at most {peak} at a time."
     if cell.verdict == Verdict.OK:
@@ -30,7 +30,7 @@ def _outcome(cell: CellResult) -> str:
 
 def cost_sentence(cost: Cost) -> str:
     share = "" if cost.cpu_share is None else f", for {cost.cpu_share:.0%} of the CPU"
-    own = words.own_frame(cost.stack)
+    own = format.own_frame(cost.stack)
     return (
         _COSTS.get(cost.kind, "{} times").format(cost.count)
         + share
@@ -40,7 +40,7 @@ def cost_sentence(cost: Cost) -> str:
 
 def early_import(cell: CellResult) -> Stale | None:
     """An import that took ssl's original context before the patch replaced it."""
-    return next((s for s in cell.stale if s.name == "ssl.SSLContext" and words.own_frame(s.stack)), None)
+    return next((s for s in cell.stale if s.name == "ssl.SSLContext" and format.own_frame(s.stack)), None)
 
 
 def _observations(cell: CellResult) -> list[str]:
@@ -54,7 +54,7 @@ def _observations(cell: CellResult) -> list[str]:
         if left and at.waiting:
             names = " and ".join(item.name for item in left)
             found.append(f"{names} stayed unpatched: {left[0].stack[-1]} passes {left[0].option}.")
-    if cell.verdict in BROKEN and (stale := early_import(cell)) and (own := words.own_frame(stale.stack)):
+    if cell.verdict in BROKEN and (stale := early_import(cell)) and (own := format.own_frame(stale.stack)):
         found.append(f"{own} (`{own.code}`) ran before the patch, so {stale.holder} is still the original.")
     return found + [cost_sentence(cost) for cost in cell.costs]
 
@@ -63,7 +63,7 @@ def _cure(cell: CellResult) -> str:
     if best := next((fix for fix in cell.fixes if fix.worked), None):
         changed = f'With "{best.name}" alone changed'
         if best.saving:
-            return f"{changed}: {best.detail}. CPU before over after: {words.ratio(best.saving)}."
+            return f"{changed}: {best.detail}. CPU before over after: {format.ratio(best.saving)}."
         return f"{changed}, it is {best.verdict}{f' ({best.detail})' if best.detail else ''}."
     if cell.fixes:
         return "No remedy worked, so no cause is proven. What was tried is listed below."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tlslab.reports import grid, words
+from tlslab.reports import format, grid
 from tlslab.results.model import NOT_RUN, CellResult, Ratio
 
 _BAR = 30
@@ -26,16 +26,16 @@ def _name(cell: CellResult, among: Sequence[CellResult]) -> str:
 
 def against(cell: CellResult, among: Sequence[CellResult]) -> str:
     if not cell.comparison:
-        return words.NONE
+        return format.NONE
     baseline = next(
         (_name(o, among) for o in among if o.id == cell.comparison.baseline), cell.comparison.baseline
     )
     measure = {"wall": "time", "fastest": "CPU of the fastest"}.get(cell.comparison.measure, "CPU")
-    return f"{words.ratio(cell.comparison.ratio)}, {measure} over {baseline}"
+    return f"{format.ratio(cell.comparison.ratio)}, {measure} over {baseline}"
 
 
 def _count(cell: CellResult, value: int | None) -> str:
-    return words.NONE if value is None or cell.verdict in NOT_RUN else str(value)
+    return format.NONE if value is None or cell.verdict in NOT_RUN else str(value)
 
 
 def _reported(cell: CellResult) -> str:
@@ -45,29 +45,29 @@ def _reported(cell: CellResult) -> str:
         for name, value in cell.notes.items()
     ]
     for name, part in cell.parts.items():
-        relative = f" ({words.times(part.seconds / cell.seconds)})" if cell.seconds else ""
-        found.append(f"{name} {words.seconds(part.seconds)}{relative}")
-    return ", ".join(found) or words.NONE
+        relative = f" ({format.times(part.seconds / cell.seconds)})" if cell.seconds else ""
+        found.append(f"{name} {format.seconds(part.seconds)}{relative}")
+    return ", ".join(found) or format.NONE
 
 
 def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
     return [
         {
             "variant": _name(cell, cells),
-            "Python": words.python(cell),
-            "OpenSSL": words.openssl(cell),
+            "Python": format.python(cell),
+            "OpenSSL": format.openssl(cell),
             "loads": _count(cell, cell.ca_loads),
             "conns": _count(cell, cell.server.connections),
             "handshakes": _count(cell, cell.server.handshakes or None),
-            "time": words.seconds(cell.seconds),
-            "CPU": words.seconds(cell.cpu_seconds),
+            "time": format.seconds(cell.seconds),
+            "CPU": format.seconds(cell.cpu_seconds),
             "verdict": cell.verdict + ("" if cell.as_expected is not False else f", NOT {cell.expected}"),
             "ratio": against(cell, cells),
             "published": f"{cell.published.figure} ({cell.published.source})"
             if cell.published
-            else words.NONE,
+            else format.NONE,
             "also": _reported(cell),
-            "note": cell.note or words.NONE,
+            "note": cell.note or format.NONE,
         }
         for cell in cells
     ]
@@ -86,7 +86,7 @@ def bars(cells: Sequence[CellResult]) -> list[Bar]:
     found = []
     for cell in cells:
         if cell.comparison and cell.comparison.ratio:
-            found.append(Bar(_name(cell, cells), cell.comparison.ratio, words.ratio(cell.comparison.ratio)))
+            found.append(Bar(_name(cell, cells), cell.comparison.ratio, format.ratio(cell.comparison.ratio)))
         elif baselines == {cell.id}:
             found.append(Bar(_name(cell, cells), Ratio(value=1), "1x, the baseline"))
     return found
@@ -100,7 +100,7 @@ def section(stage: str, cells: Sequence[CellResult], width: int | None) -> list[
     shared |= (
         {"count": str(cells[0].settings.count)} if len({cell.settings.count for cell in cells}) == 1 else {}
     )
-    facts = [f"{name} {value}" for name, value in shared.items() if value not in (words.NONE, "None")]
+    facts = [f"{name} {value}" for name, value in shared.items() if value not in (format.NONE, "None")]
     facts.append(f"medians of {max(len(cell.samples) for cell in cells)} samples")
     lines = grid.wrapped(f"{stage}: {', '.join(facts)}. Loads are CA loads; intervals are 95%.")
     table = [{name: text for name, text in row.items() if name not in shared} for row in table]

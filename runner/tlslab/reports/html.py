@@ -8,9 +8,9 @@ from pathlib import Path
 
 import jinja2
 
-from tlslab.reports import bisection, costs, words
+from tlslab.reports import bisection, costs, format
 from tlslab.reports.conclusion import conclusion, cost_sentence
-from tlslab.reports.sharing import Shared
+from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult
 
 _PAGE = Path(__file__).with_name("page")
@@ -25,8 +25,8 @@ class Matrix:
 
 
 def _column(cell: CellResult) -> str:
-    minor = ".".join(words.python(cell).split(".")[:2])
-    return "program" if minor == words.NONE else f"Python {minor}"
+    minor = ".".join(format.python(cell).split(".")[:2])
+    return "program" if minor == format.NONE else f"Python {minor}"
 
 
 def matrices(cells: Sequence[CellResult]) -> list[Matrix]:
@@ -35,7 +35,7 @@ def matrices(cells: Sequence[CellResult]) -> list[Matrix]:
     for number, cell in enumerate(cells):
         if cell.role == "subject":
             rows = stages.setdefault(cell.stage or "", {})
-            rows.setdefault(words.label(cell), {}).setdefault(_column(cell), []).append(number)
+            rows.setdefault(format.label(cell), {}).setdefault(_column(cell), []).append(number)
     found: list[Matrix] = []
     for rows in stages.values():
         names = {column for row in rows.values() for column in row}
@@ -65,14 +65,14 @@ def facts(cell: CellResult) -> dict[str, str]:
         "verdict": cell.verdict,
         "expected": cell.expected,
         "error": cell.error,
-        "runs": words.tally(cell),
-        "time": cell.seconds and words.seconds(cell.seconds),
-        "CPU": cell.cpu_seconds and words.seconds(cell.cpu_seconds),
-        "peak in flight": words.peak(cell),
+        "runs": format.tally(cell),
+        "time": cell.seconds and format.seconds(cell.seconds),
+        "CPU": cell.cpu_seconds and format.seconds(cell.cpu_seconds),
+        "peak in flight": format.peak(cell),
         "requests that arrived": server.requests,
         "connections": server.connections,
         "handshakes": server.handshakes,
-        "SNI": words.server_names(cell),
+        "SNI": format.server_names(cell),
         "CA loads": cell.ca_loads,
         "Python": cell.python,
         "OpenSSL": cell.openssl,
@@ -81,13 +81,13 @@ def facts(cell: CellResult) -> dict[str, str]:
         "SSLContext": cell.classes.ssl_context,
         "pyOpenSSL Connection": cell.classes.pyopenssl_connection,
         "poll": cell.classes.poll,
-        "blocked at": cell.blocked_at and words.frame(cell.blocked_at),
+        "blocked at": cell.blocked_at and format.frame(cell.blocked_at),
         "left out": ", ".join(cell.skipped_packages),
         "note": cell.note,
         "backend": cell.backend,
         "lock": cell.lock,
     }
-    return {name: str(value) for name, value in values.items() if value not in (None, "", words.NONE)}
+    return {name: str(value) for name, value in values.items() if value not in (None, "", format.NONE)}
 
 
 def html(report: Shared) -> str:
@@ -98,7 +98,7 @@ def html(report: Shared) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.globals |= {"words": words, "costs": costs, "kind": _kind, "facts": facts}
+    templates.globals |= {"format": format, "costs": costs, "kind": _kind, "facts": facts}
     templates.globals |= {
         "conclusion": conclusion,
         "cost_sentence": cost_sentence,

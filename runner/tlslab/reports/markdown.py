@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from tlslab.reports import bisection, costs, terminal, words
+from tlslab.reports import bisection, costs, format, terminal
 from tlslab.reports.conclusion import conclusion
-from tlslab.reports.sharing import Shared
+from tlslab.reports.merge import Shared
 from tlslab.results.model import CellResult
 
 MOST_ERROR = 600
@@ -26,7 +26,7 @@ def fenced(value: str) -> str:
 
 
 def _table(rows: Sequence[dict[str, str]]) -> str:
-    headings = [name for name in rows[0] if any(row[name] != words.NONE for row in rows)]
+    headings = [name for name in rows[0] if any(row[name] != format.NONE for row in rows)]
     lines = [headings, ["---"] * len(headings), *([text(row[name]) for name in headings] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -43,9 +43,9 @@ def _details(cell: CellResult) -> list[str]:
             {
                 "remedy": fix.name,
                 "verdict": fix.verdict,
-                "time": words.seconds(fix.seconds),
+                "time": format.seconds(fix.seconds),
                 "fixed": "yes" if fix.worked else "no",
-                "why": fix.detail[:200] or words.NONE,
+                "why": fix.detail[:200] or format.NONE,
             }
             for fix in cell.fixes
         ]

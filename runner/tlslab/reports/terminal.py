@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tlslab.base.text import printable
-from tlslab.reports import costs, grid, words
+from tlslab.reports import costs, format, grid
 from tlslab.reports.waterfall import waterfalls
 from tlslab.results.model import BROKEN, CellResult
 
@@ -12,17 +12,17 @@ def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
     without_sni = {cell.stage for cell in cells for entry in cell.server.sni if entry.name is None}
     return [
         {
-            "stage": words.label(cell),
-            "Python": words.python(cell),
-            "OpenSSL": words.openssl(cell),
-            "packages": words.packages(cell, cells),
-            "time": words.seconds(cell.seconds),
-            "peak": words.peak(cell),
-            "socket": cell.classes.socket or words.NONE,
-            "SNI": words.server_names(cell) if cell.stage in without_sni else words.NONE,
+            "stage": format.label(cell),
+            "Python": format.python(cell),
+            "OpenSSL": format.openssl(cell),
+            "packages": format.packages(cell, cells),
+            "time": format.seconds(cell.seconds),
+            "peak": format.peak(cell),
+            "socket": cell.classes.socket or format.NONE,
+            "SNI": format.server_names(cell) if cell.stage in without_sni else format.NONE,
             "verdict": cell.verdict,
-            "expected": words.expected(cell),
-            "note": "; ".join(filter(None, [cell.note, words.tally(cell)])) or words.NONE,
+            "expected": format.expected(cell),
+            "note": "; ".join(filter(None, [cell.note, format.tally(cell)])) or format.NONE,
         }
         for cell in cells
     ]
@@ -47,7 +47,7 @@ def _remarks(cell: CellResult) -> list[str]:
     if cell.error:
         lines += grid.wrapped(cell.error, indent=2, hang=2)
         for at in dict.fromkeys(
-            words.frame(at) for at in [words.own_frame(cell.error_stack), *cell.error_stack[-1:]] if at
+            format.frame(at) for at in [format.own_frame(cell.error_stack), *cell.error_stack[-1:]] if at
         ):
             lines += grid.wrapped(f"at {at}", indent=4)
     if cell.skipped_packages:

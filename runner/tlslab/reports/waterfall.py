@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from tlslab.base.text import printable
-from tlslab.reports import words
+from tlslab.reports import format
 from tlslab.results.model import CellResult, Span
 
 _COLUMNS = 20
@@ -37,7 +37,7 @@ def waterfalls(cells: Sequence[CellResult], width: int) -> list[str]:
     panels = [_panel(cell, scale, 10 if len(shown) <= 3 else 5) for cell in shown]
     column = max(len(panel[0]) for panel in panels) + _GAP
     across = max(1, (width + _GAP) // column)
-    lines = [f"Requests at the server, first to last. Time runs across, from 0 to {words.seconds(scale)}."]
+    lines = [f"Requests at the server, first to last. Time runs across, from 0 to {format.seconds(scale)}."]
     for start in range(0, len(panels), across):
         rows = itertools.zip_longest(*panels[start : start + across], fillvalue="")
         lines += ["", *("".join(text.ljust(column) for text in row).rstrip() for row in rows)]

@@ -1,0 +1,21 @@
+"""What the docker backend's own images are made of: the base of every image, and the server."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from tlslab.base.data import IMAGES
+from tlslab.spec.cell import Recipe
+
+BASE_SPECS = ["sysroot_linux-64 2.28.*"]
+BASE_LOCK = IMAGES / "locks" / "base.toml"
+
+SERVER = Recipe("3.13", "3.6", ("aiohttp>=3.14,<4", "trustme>=1.2,<2"))
+SERVER_LOCK = IMAGES / "locks" / "server.toml"
+SERVER_NAME = "server.tlslab.test"
+SERVER_COMMAND = ["python", "-m", "tlslab_server", "--host", "0.0.0.0", "--name", SERVER_NAME]
+
+
+def server_source() -> Path:
+    spec = find_spec("tlslab_server")
+    assert spec and spec.origin
+    return Path(spec.origin).parent

@@ -1,0 +1,170 @@
+"""Images, built layer by layer from `images/Dockerfile` and tagged by their content."""
+
+import contextlib
+import tarfile
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import docker
+from docker.errors import NotFound
+
+from tlslab.backends.backend import Files
+from tlslab.backends.docker.archives import content_hash, source_files, write_archive
+from tlslab.backends.docker.base_images import BASE_LOCK
+from tlslab.backends.docker.engine import NEXT_STEP, asking
+from tlslab.base.cache import remove_tree
+from tlslab.base.data import IMAGES, PROBE
+from tlslab.base.errors import LabError
+from tlslab.base.progress import say
+from tlslab.base.text import digest
+from tlslab.base.threads import Once, check_stop
+from tlslab.environments import conda
+from tlslab.environments.downloads import Downloads
+from tlslab.environments.environment import Environment
+from tlslab.environments.lock import read_lock
+
+REPOSITORY = "tlslab/"
+PREFIX = "/opt/env"
+PROBE_AT = "/opt/probe"
+
+_SYSTEM: Files = {
+    "etc/passwd": b"root:x:0:0::/:/none\nlab:x:1000:1000::/home/lab:/none\n",
+    "etc/group": b"root:x:0:\nlab:x:1000:\n",
+    "etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
+    # dnspython, and so eventlet, looks these up as it is imported.
+    "etc/protocols": b"ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
+    "etc/services": b"domain 53/tcp\ndomain 53/udp\nhttp 80/tcp www\nhttps 443/tcp\n",
+    **{f"{folder}/.keep": b"" for folder in ("tmp", "home/lab", "lab", "ca")},
+}
+
+
+class Images:
+    def __init__(self, api: docker.APIClient, downloads: Downloads) -> None:
+        self._api = api
+        self._downloads = downloads
+        self._cache = downloads.cache
+        self._tags: Once[str] = Once()
+        self._building = 0
+        self._idle = threading.Condition()
+
+    def interpreter(self, bare: Environment) -> str:
+        def files() -> list[Files]:
+            return [{PREFIX[1:]: bare.interpreter, "opt/prepare.py": IMAGES / "prepare.py"}]
+
+        name = f"python:{bare.lock.python}"
+        return self._layer(name, self._base(), bare.lock.interpreter_key, files, "interpreter")
+
+    def packages(self, environment: Environment) -> str:
+        parent = self.interpreter(environment)
+        if not environment.packages:
+            return parent
+        key = digest([package.name for package in environment.packages])
+        groups: list[Files] = [{PREFIX[1:]: tree} for tree in environment.trees]
+        return self._layer(f"packages:{environment.lock.python}", parent, key, lambda: groups)
+
+    def probed(self, environment: Environment) -> str:
+        name = f"environment:{environment.lock.python}"
+        return self.adding(name, self.packages(environment), source_files(PROBE, PROBE_AT[1:]))
+
+    def adding(self, name: str, parent: str, files: Files) -> str:
+        return self._layer(name, parent, content_hash(files), lambda: [files])
+
+    def alias(self, image: str, tag: str) -> None:
+        with asking(f"tag {tag}"):
+            self._api.tag(image, *tag.split(":"), force=True)
+        self._record(tag)
+
+    def _base(self) -> str:
+        def tag() -> str:
+            key = digest(read_lock(BASE_LOCK).id, (IMAGES / "Dockerfile").read_text(), content_hash(_SYSTEM))
+            return self._ensure(f"{REPOSITORY}base:{key[:16]}", "base", None, list)
+
+        return self._tags("base", tag)
+
+    def _layer(
+        self, name: str, parent: str, key: str, files: Callable[[], Sequence[Files]], target: str = "layer"
+    ) -> str:
+        tag = f"{REPOSITORY}{name}-{digest(parent, key)[:16]}"
+        return self._tags(tag, lambda: self._ensure(tag, target, parent, files))
+
+    def _exists(self, tag: str) -> bool:
+        with asking("look for an image"), contextlib.suppress(NotFound):
+            return bool(self._api.inspect_image(tag))
+        return False
+
+    def _ensure(self, tag: str, target: str, parent: str | None, files: Callable[[], Sequence[Files]]) -> str:
+        if not self._exists(tag):
+            with self._cache.lock(digest(tag)[:16]):
+                if not self._exists(tag):
+                    say(f"building the image {tag}")
+                    self._record(tag)
+                    work = self._cache.scratch()
+                    self._build(tag, target, parent, self._context(work, files()))
+                    remove_tree(work)
+        return tag
+
+    def _base_archive(self) -> Path:
+        def make(folder: Path) -> None:
+            prefix = self._cache.scratch()
+            conda.install(self._downloads, read_lock(BASE_LOCK).conda, prefix)
+            sysroot = next(prefix.glob("*/sysroot"))
+            libraries = {f"lib64/{path.name}": path for path in sorted(sysroot.glob("lib64/*.so*"))}
+            locale = {"usr/lib/locale/C.utf8": sysroot / "usr/lib64/locale/C.utf8"}
+            with (folder / "base.tar").open("wb") as archive:
+                write_archive(archive, libraries, locale, _SYSTEM)
+            remove_tree(prefix)
+
+        key = digest(read_lock(BASE_LOCK).id, content_hash(_SYSTEM))[:16]
+        return self._cache.built("bases", key, make) / "base.tar"
+
+    def _context(self, work: Path, groups: Sequence[Files]) -> Path:
+        with (work / "layer.tar").open("wb") as layer:
+            write_archive(layer, *groups)
+        with tarfile.open(work / "context.tar", "w") as context:
+            for path in (IMAGES / "Dockerfile", self._base_archive(), work / "layer.tar"):
+                context.add(path, path.name)
+        return work / "context.tar"
+
+    def _build(self, tag: str, target: str, parent: str | None, context: Path) -> None:
+        with self._idle:
+            check_stop()
+            self._building += 1
+        try:
+            with asking(f"build {tag}"), context.open("rb") as file:
+                for event in self._api.build(
+                    fileobj=file,
+                    custom_context=True,
+                    tag=tag,
+                    target=target,
+                    buildargs={"PARENT": parent} if parent else {},
+                    platform="linux/amd64",
+                    network_mode="none",
+                    forcerm=True,
+                    rm=True,
+                    decode=True,
+                ):
+                    if "error" in event:
+                        raise LabError(f"Docker could not build {tag}: {event['error']}. {NEXT_STEP}")
+        finally:
+            with self._idle:
+                self._building -= 1
+                self._idle.notify_all()
+
+    def wait_for_builds(self, seconds: float) -> None:
+        """A build has containers of its own, which the engine removes when it ends."""
+        with self._idle:
+            self._idle.wait_for(lambda: not self._building, seconds)
+
+    def _record(self, tag: str) -> None:
+        (self._cache.folder("images") / digest(tag)[:16]).write_text(tag)
+
+    def remove(self, from_any_cache: bool) -> int:
+        """Untag the images that this cache built. The engine deletes those that nothing else uses."""
+        recorded = {path.read_text() for path in self._cache.folder("images").iterdir()}
+        with asking("remove the lab's images"):
+            tags = [tag for image in self._api.images(f"{REPOSITORY}*") for tag in image["RepoTags"] or []]
+            mine = [tag for tag in tags if tag in recorded or (from_any_cache and tag.startswith(REPOSITORY))]
+            for tag in mine:
+                self._api.remove_image(tag)
+        return len(mine)

@@ -1,0 +1,162 @@
+"""The local backend: plain processes, with the user's rights, against a server on loopback."""
+
+import contextlib
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tlslab.backends.backend import Backend, Files, Sandbox
+from tlslab.backends.channel import Channel
+from tlslab.backends.local.prefix import make_prefix
+from tlslab.base.cache import remove_tree
+from tlslab.base.data import IMAGES, PROBE
+from tlslab.base.errors import LabError
+from tlslab.base.isolation import module_command
+from tlslab.base.threads import check_stop
+from tlslab.environments.downloads import Downloads
+from tlslab.environments.environment import Environment
+
+_COMPILED = "stdlib-compiled"
+
+
+class Child:
+    """A process that ends when its input is closed: the server or an agent."""
+
+    def __init__(self, name: str, command: Sequence[str], cwd: Path | None = None) -> None:
+        check_stop()
+        self._process = process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # Ctrl-C is for the runner, which ends things in order
+        )
+        self.pid = process.pid
+        assert process.stdin and process.stdout
+        self._input, output = process.stdin, process.stdout.fileno()
+        chunks = iter(lambda: os.read(output, 65536), b"")
+        self.channel = Channel(
+            name, chunks, self._write, "Check that the machine has memory left, and run again."
+        )
+
+    def _write(self, data: bytes) -> None:
+        self._input.write(data)
+        self._input.flush()
+
+    def end(self, patience: float) -> None:
+        with contextlib.suppress(OSError):
+            self._input.close()
+        try:
+            self._process.wait(patience)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+class LocalSandbox(Sandbox):
+    def __init__(self, folder: Path, prefix: Path | None, agent: Child) -> None:
+        self.folder = folder
+        # Libraries for Python 2 fail on a path with an accent, so such a folder goes by another name.
+        self.root = f"/proc/{agent.pid}/cwd" if prefix and not str(folder).isascii() else str(folder)
+        self.prefix = os.path.join(self.root, prefix or "")
+        self.probe = str(PROBE)
+        self._child = agent
+        self.agent = agent.channel
+        self.variables = dict(os.environ)
+        if prefix:
+            for name in ("home", "tmp"):
+                (folder / name).mkdir()
+            self.variables = {"PATH": f"{self.prefix}/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+            self.variables |= {"HOME": f"{self.root}/home", "TMPDIR": f"{self.root}/tmp"}
+
+    def fetch(self, name: str, into: Path) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            (self.folder / name).rename(into / Path(name).name)
+
+    def close(self) -> None:
+        self._child.end(patience=5)
+        remove_tree(self.folder)
+
+
+class LocalBackend(Backend):
+    name = "local"
+    server_name = "localhost"
+
+    def __init__(self, downloads: Downloads) -> None:
+        super().__init__(downloads)
+        self._servers: list[Child] = []
+        self._agents: list[Child] = []
+
+    def finish_interpreter(self, bare: Environment) -> None:
+        if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+            raise LabError("the local backend needs Linux on x86-64. Start Docker, and use --backend docker.")
+        prefix = bare.interpreter
+        with self.cache.lock(prefix.name):
+            if not (prefix / _COMPILED).exists():
+                with self._sandbox(self.cache.scratch(), prefix) as sandbox:
+                    command = [sandbox.python, "-B", str(IMAGES / "prepare.py"), "stdlib"]
+                    sandbox.build(command, f"start {bare.lock}")
+                (prefix / _COMPILED).touch()
+                self.cache.seal(prefix)
+
+    def _prepare(self, bare: Environment, work: Path) -> None:
+        with self._sandbox(self.cache.scratch(), bare.interpreter) as sandbox:
+            sandbox.variables["PYTHONDONTWRITEBYTECODE"] = "1"  # the interpreter is sealed
+            command = [sandbox.python, str(work / "prepare.py"), "packages", str(work / "jobs")]
+            sandbox.build(command, "install the packages")
+
+    def build_server(self) -> None:
+        """It runs on the lab's own Python."""
+
+    def start_server(self) -> Channel:
+        self._servers.append(Child("the lab's server", module_command("tlslab_server")))
+        return self._servers[-1].channel
+
+    def sandbox(self, environment: Environment | None, files: Files) -> LocalSandbox:
+        """With no environment, the sandbox has the user's own programs and variables."""
+        folder = self.cache.scratch()
+        for name, content in files.items():
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, bytes):
+                path.write_bytes(content)
+            elif content.is_dir():
+                shutil.copytree(content, path, dirs_exist_ok=True, ignore_dangling_symlinks=True)
+            else:
+                shutil.copy(content, path)
+        if environment is None:
+            return self._sandbox(folder, None)
+        make_prefix(environment, folder / "env")
+        return self._sandbox(folder, Path("env"))
+
+    def _sandbox(self, folder: Path, prefix: Path | None) -> LocalSandbox:
+        """The prefix may be relative to the folder."""
+        agent = Child("the cell's supervisor", [sys.executable, "-I", "-S", str(IMAGES / "agent.py")], folder)
+        self._agents.append(agent)
+        return LocalSandbox(folder, prefix, agent)
+
+    def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
+        if "TERM" in os.environ:
+            variables = variables | {
+                "TERM": os.environ["TERM"],
+                "TERMINFO_DIRS": "/lib/terminfo:/usr/share/terminfo",
+            }
+        with subprocess.Popen(command, env=variables, cwd=f"{sandbox.root}/work") as process:
+            previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the console's
+            try:
+                return process.wait()
+            finally:
+                signal.signal(signal.SIGINT, previous)
+                process.kill()
+
+    def close(self) -> None:
+        for agent in self._agents:
+            agent.end(patience=5)
+        for server in self._servers:
+            server.end(patience=0)

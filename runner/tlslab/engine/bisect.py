@@ -1,0 +1,173 @@
+"""Bisecting a package, Python or OpenSSL: the releases between two ends, and the cells that try them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from tlslab.analysis import bisection
+from tlslab.analysis.bisection import Criterion, Side
+from tlslab.base.errors import LabError, UsageError
+from tlslab.base.progress import say
+from tlslab.base.text import plural
+from tlslab.engine.scheduler import build_all, run_cells
+from tlslab.engine.session import Lab
+from tlslab.engine.timing import measure
+from tlslab.environments import conda
+from tlslab.results.model import BROKEN, NOT_RUN, Bisection, CellResult, Step
+from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Recipe
+from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
+
+
+@dataclass(frozen=True)
+class Row:
+    """The releases from the good end to the bad end, and the environment for each."""
+
+    versions: list[str]
+    recipe: Callable[[str], Recipe]
+
+
+def checked_name(name: str, *ends: str) -> str:
+    shapes = {"python": (PYTHON_VERSION, "3.7 or 3.7.2"), "openssl": (OPENSSL_VERSION, "3.0 or 1.1.1w")}
+    if name.lower() not in shapes:
+        try:
+            canonicalize_name(name, validate=True)
+        except ValueError:
+            raise UsageError(f"{name!r} is not the name of a package, nor python or openssl") from None
+        return name
+    pattern, example = shapes[name.lower()]
+    for end in ends:
+        if not pattern.fullmatch(end):
+            raise UsageError(f"{end!r} is not a version of {name}; one looks like {example}")
+    return name.lower()
+
+
+def _between(everything: list[str], good: str, bad: str) -> list[str]:
+    if good == bad:
+        raise UsageError(f"--good and --bad are both {good}. Give two different releases.")
+    first, last = everything.index(good), everything.index(bad)
+    return everything[first : last + 1] if first < last else everything[last : first + 1][::-1]
+
+
+def _package_row(lab: Lab, base: Recipe, name: str, good: str, bad: str) -> Row:
+    index = lab.downloads.index(base.indexes)
+    offered = {offer.version for offer in index.offers(name)}
+    if not offered:
+        raise UsageError(f"the package index has no project {name!r}. Give a package, python or openssl.")
+    releases = index.releases(name)
+    ends = []
+    for text in (good, bad):
+        try:
+            version = Version(text)
+        except InvalidVersion:
+            raise UsageError(f"{text!r} is not a version of {name}; one looks like {max(offered)}") from None
+        if version not in offered:
+            near = [v for v in releases if v < version][-2:] + [v for v in releases if v > version][:2]
+            raise UsageError(f"{name} has no release {text}. The nearest are {', '.join(map(str, near))}.")
+        ends.append(next(other for other in offered if other == version))
+    everything = [str(version) for version in sorted({*releases, *ends})]
+    return Row(_between(everything, *map(str, ends)), lambda v: replace(base, install=(f"{name}=={v}",)))
+
+
+def row_of(lab: Lab, base: Recipe, name: str, good: str, bad: str) -> Row:
+    if name == "python":
+        ends = [lab.locker.interpreter(end, base.openssl).python for end in (good, bad)]
+        versions = _between(conda.versions(lab.downloads, name), *ends)
+        return Row(versions, lambda version: replace(base, python=version, locks=None))
+    if name == "openssl":
+        lock = lab.locker.lock(base)
+        pins = tuple(file.pin for file in lock.pypi)
+        fixed = replace(base, python=lock.python, requirements=pins, constraints=(), locks=None)
+        ends = [lab.locker.interpreter(lock.python, end).conda_version(name) for end in (good, bad)]
+        return Row(_between(conda.versions(lab.downloads, name), *ends), lambda v: replace(fixed, openssl=v))
+    return _package_row(lab, base, name, good, bad)
+
+
+class Bisect:
+    def __init__(self, lab: Lab, cell: Cell, name: str, row: Row) -> None:
+        self._lab = lab
+        self._name = name
+        self._versions = row.versions
+        self._samples = max(cell.samples, MEASURED_SAMPLES)
+        plain = cell.but(expect=None, baseline=None, published=None, highlight=(*cell.highlight, name))
+        plain = plain.but(measure=None, samples=1) if cell.measure else plain
+        self._cells = [
+            plain.but(
+                id=f"{cell.id}/{name}=={version}",
+                variant=f"{name}=={version}",
+                environment=row.recipe(version),
+            )
+            for version in row.versions
+        ]
+        self._results: dict[int, CellResult] = {}
+        self._by_cpu = False
+        self._measure = "fastest" if cell.measure == "fastest" else "cpu"
+
+    def run(self, exhaustive: bool) -> None:
+        """Leaves its answer in the notebook. It has none if the ends do not differ."""
+        last = len(self._cells) - 1
+        self._lab.notebook.plan(self._cells)
+        say(
+            f"{plural(last + 1, 'release')} from {self._versions[0]} to {self._versions[-1]}; both ends first"
+        )
+        criterion = self._criterion(last)
+        if criterion is None:
+            return
+        say(f"the ends differ in {criterion.name}")
+
+        def side_of(index: int) -> Side:
+            if index not in self._results:
+                self._try([index])
+            return criterion.side(self._results[index])
+
+        if exhaustive:
+            self._try(list(range(1, last)))
+            good, bad = bisection.first_change([side_of(index) for index in range(last + 1)])
+        else:
+            good, bad = bisection.search(last + 1, side_of)
+        results = self._lab.notebook.results
+        results.last_good, results.first_bad = self._versions[good], self._versions[bad]
+        results.bisection = Bisection(
+            name=self._name,
+            criterion=criterion.name,
+            steps=[
+                Step(
+                    version=self._versions[index],
+                    side=criterion.side(result),
+                    outcome=criterion.outcome(result),
+                )
+                for index, result in sorted(self._results.items())
+            ],
+            undecided=self._versions[good + 1 : bad],
+            exhaustive=exhaustive,
+        )
+
+    def _criterion(self, last: int) -> Criterion | None:
+        self._try([0, last])
+        for index, end in ((0, "good"), (last, "bad")):
+            if self._results[index].verdict in NOT_RUN:
+                raise LabError(
+                    f"the {end} end, {self._versions[index]}, did not run: {self._results[index].error}"
+                )
+        good, bad = self._results[0], self._results[last]
+        if (criterion := bisection.criterion_of(good, bad)) or good.verdict in BROKEN:
+            return criterion
+        self._by_cpu = True
+        self._try([last])
+        comparison = self._results[last].comparison
+        return bisection.cpu_criterion(good, comparison.cpu if comparison else None)
+
+    def _try(self, indexes: list[int]) -> None:
+        cells = [self._cells[index] for index in indexes]
+        if self._by_cpu and cells:
+            good = self._cells[0]
+            sides = [good, *(cell.but(baseline=good.id) for cell in cells)]
+            build_all(self._lab, sides)
+            timed = measure(
+                self._lab, [side.but(measure=self._measure, samples=self._samples) for side in sides]
+            )
+            self._results |= zip([0, *indexes], map(self._lab.notebook.record, timed), strict=True)
+        else:
+            self._results |= zip(indexes, run_cells(self._lab, cells), strict=True)
+        self._lab.check_servers()

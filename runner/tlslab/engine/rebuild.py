@@ -1,0 +1,78 @@
+"""Rebuilding a user's environment, and naming at once every line that cannot be rebuilt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.utils import canonicalize_name
+
+from tlslab.base.errors import LabError, UsageError
+from tlslab.base.progress import say
+from tlslab.base.text import plural
+from tlslab.engine.session import Lab
+from tlslab.environments.unavailable import Unavailable, Unbuildable
+from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.requirements.pip_format import Freeze, Line
+
+
+def rebuilt(lab: Lab, cell: Cell, freeze: Freeze, skip: Sequence[str], skip_unavailable: bool) -> Cell:
+    """The cell, with an environment that builds. Its recipe must have no packages yet.
+
+    The failure is the lab's when sdists that do not build are all that is wrong, else the user's.
+    """
+    assert isinstance(cell.environment, Recipe)
+    asked = {*skip, *map(canonicalize_name, skip)}
+    chosen = [line for line in freeze.unrebuildable if {line.name, line.text, line.text.split()[-1]} & asked]
+    problems = [line for line in freeze.unrebuildable if line not in chosen]
+    names = {line.name for line in freeze.unrebuildable if line.name}
+    names |= {canonicalize_name(word) for word in skip if not any(word in line.text for line in chosen)}
+    recipe = replace(
+        cell.environment,
+        requirements=tuple(freeze.requirements),
+        constraints=tuple(freeze.constraints),
+        indexes=freeze.indexes,
+    )
+
+    lacking = ""
+    only_sdists = not problems
+    while not lacking:
+        cell = cell.but(environment=replace(recipe, skip=tuple(sorted(names))))
+        try:
+            lab.place(cell)
+            break
+        except Unavailable as error:
+            only_sdists &= isinstance(error, Unbuildable)
+            lacking = error.summary_of_lacking
+            if not lacking and names >= error.problems.keys():
+                raise
+            for name, why in error.problems.items():
+                problems.append(
+                    replace(freeze.lines.get(name) or Line("a dependency", name, name), problem=why)
+                )
+            names |= error.problems.keys()
+        except LabError:
+            if skip_unavailable or not problems:
+                raise
+            break
+
+    if lacking or (problems and not skip_unavailable):
+        message = "\n".join(filter(None, ["" if skip_unavailable else _listing(problems), lacking]))
+        raise LabError(message) if only_sdists and not lacking else UsageError(message)
+    for line in problems:
+        say(f"skipping {line} ({line.problem})")
+    unnamed = [line.text for line in chosen + problems if not line.name]
+    return cell.but(skipped=(*sorted(names), *unnamed))
+
+
+def _listing(problems: Sequence[Line]) -> str:
+    if not problems:
+        return ""
+    in_order = sorted(
+        problems, key=lambda line: (line.where.rstrip("0123456789"), len(line.where), line.where)
+    )
+    return "\n".join(
+        [
+            f"{plural(len(problems), 'line')} cannot be rebuilt:",
+            *(f"  {line}\n      {line.problem}" for line in in_order),
+            "To go on without them, add --skip NAME for each, or --skip-unavailable.",
+        ]
+    )

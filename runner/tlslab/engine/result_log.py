@@ -1,0 +1,54 @@
+"""The results so far. The file is kept up to date, so that even a kill loses little."""
+
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from tlslab import __version__
+from tlslab.base.errors import LabError
+from tlslab.base.progress import say
+from tlslab.results import file
+from tlslab.results.model import CellResult, Results
+from tlslab.spec.cell import Cell
+
+_SAVE_EVERY = 1.0
+
+
+class Notebook:
+    def __init__(self, command: str | None = None, path: Path | None = None) -> None:
+        self.results = Results(format=1, tlslab=__version__, command=command, cells=[])
+        self._path = path
+        self._cells: dict[str, CellResult | None] = {}
+        self._turn = threading.RLock()
+        self._saved = 0.0
+
+    def plan(self, cells: Iterable[Cell]) -> None:
+        """Cells are listed in the order in which they were planned, however they finish."""
+        with self._turn:
+            for cell in cells:
+                self._cells.setdefault(cell.id, None)
+
+    def record(self, result: CellResult) -> CellResult:
+        with self._turn:
+            if self._cells.get(result.id) is None:
+                took = "" if result.seconds is None else f" in {result.seconds:.2f} s"
+                say(f"{result.id}: {result.verdict}{took}")
+            self._cells[result.id] = result
+            self.results.cells = [cell for cell in self._cells.values() if cell]
+            is_pipe = self._path and self._path.exists() and not self._path.is_file()
+            if time.monotonic() - self._saved > _SAVE_EVERY and not is_pipe:
+                try:
+                    self.save(unfinished=True)
+                except LabError:
+                    self._saved = float("inf")  # the last save reports it
+        return result
+
+    def save(self, unfinished: bool = False) -> None:
+        with self._turn:
+            if self._path:
+                try:
+                    file.write(self._path, self.results.model_copy(update={"interrupted": unfinished}))
+                except OSError as error:
+                    raise LabError(f"could not write {self._path}: {error.strerror}") from None
+                self._saved = time.monotonic() if unfinished else float("inf")

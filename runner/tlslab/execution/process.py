@@ -1,0 +1,88 @@
+"""One run of a rig, from its start to its end, its timeout or a request to stop."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tlslab.execution.launch import Rig
+from tlslab.execution.observation import Ending, Event, Observation, parse_events
+from tlslab.execution.server_client import Site, Status
+from tlslab.results.model import Ledger
+
+_STACKS_SECONDS = 1.0
+_GRACE_SECONDS = 15.0
+
+
+@dataclass
+class Follower:
+    """Follows a run while it lasts."""
+
+    on_status: Callable[[Status], bool] = lambda _: False
+    """Returns whether to stop the run."""
+    on_output: Callable[[str], None] = lambda _: None
+    interval: float = 0.5
+
+
+def attempt(rig: Rig, follower: Follower, gate: int | None = None) -> Observation:
+    with rig.server.site(rig.cell.require_sni, gate) as site:
+        rig.start(site)
+        return _Attempt(rig, site).follow(follower)
+
+
+class _Attempt:
+    def __init__(self, rig: Rig, site: Site) -> None:
+        self._cell = rig.cell
+        self._agent = rig.sandbox.agent
+        self._site = site
+        self._kill_at = math.inf
+        self._ledger: Ledger | None = None
+        self._timed_out = self._stopped = False
+
+    def follow(self, follower: Follower) -> Observation:
+        output: list[str] = []
+        events: list[Event] = []
+        looked = time.monotonic()
+        deadline = looked + (self._cell.time_limit or math.inf)
+        while "exit" not in (message := self._agent.poll(follower.interval) or {}):
+            if "output" in message:
+                output.append(message["output"])
+                follower.on_output(message["output"])
+            events += parse_events(message.get("events", "").splitlines())
+            now = time.monotonic()
+            if now >= self._kill_at:
+                self._agent.send(signal="SIGKILL", group=True)
+                self._kill_at = math.inf
+            elif self._ledger is None and now - looked >= follower.interval:
+                looked = now
+                if follower.on_status(self._site.status()):
+                    self._stop()
+                elif now >= deadline:
+                    self._time_out()
+        return Observation(
+            Ending(**message["exit"]),
+            self._ledger or self._site.ledger(),
+            events,
+            "".join(output),
+            self._timed_out,
+            self._stopped,
+        )
+
+    def _signal(self, name: str, group: bool, patience: float) -> None:
+        self._ledger = self._site.ledger()  # first, because a client's death is activity too
+        self._agent.send(signal=name, group=group)
+        self._kill_at = time.monotonic() + patience
+
+    def _stop(self) -> None:
+        self._stopped = True
+        if self._cell.is_command:  # a service stops its own workers
+            self._signal("SIGTERM", False, _GRACE_SECONDS)
+        else:
+            self._signal("SIGKILL", True, math.inf)
+
+    def _time_out(self) -> None:
+        if self._cell.is_command:
+            self._stop()
+        else:
+            self._timed_out = True
+            self._signal("SIGURG", True, _STACKS_SECONDS)  # the probe answers with its stacks

@@ -1,0 +1,40 @@
+"""Finding stages by number, name or folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tlslab.base.data import STAGES
+from tlslab.base.errors import UsageError
+from tlslab.spec.stage import Stage
+
+
+def _folders() -> list[Path]:
+    """In order of number. Nothing is parsed, so that one broken stage does not stop the others."""
+    folders = [path.parent for path in STAGES.glob("*/stage.toml")]
+    return sorted(folders, key=lambda folder: (len(folder.name.partition("-")[0]), folder.name))
+
+
+def all_stages() -> list[Stage]:
+    return [Stage.load(folder) for folder in _folders()]
+
+
+def find(word: str) -> Stage:
+    for folder in _folders():
+        if word in (folder.name, *folder.name.split("-", 1)):
+            return Stage.load(folder)
+    path = Path(word)
+    if path.name == "stage.toml" or path.is_dir():
+        return Stage.load(path.parent if path.name == "stage.toml" else path)
+    names = ", ".join(folder.name for folder in _folders())
+    raise UsageError(f"unknown stage {word!r}. Give a folder, or the number or name of one of: {names}")
+
+
+def select(words: Sequence[str]) -> list[Stage]:
+    """The stages named, each once. With none named, those of the matrix."""
+    if not words:
+        return [stage for stage in all_stages() if stage.data.matrix]
+    found = [stage for word in words for stage in (all_stages() if word == "all" else [find(word)])]
+    stages = list({stage.folder: stage for stage in found}.values())
+    if len({stage.name for stage in stages}) < len(stages):
+        raise UsageError("two of these stages have one name, so their cells would too. Rename a folder.")
+    return stages

@@ -1,0 +1,168 @@
+"""From stages to cells: each Python with each variant."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from tlslab.base.errors import UsageError
+from tlslab.base.files import read_input
+from tlslab.results.model import HEALTHY, Published
+from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Host, Program, Recipe, Setup, package_name
+from tlslab.spec.stage import PYTHON_VERSION, CellKeys, ProgramTable, Stage, Variant
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the command line changes about a stage."""
+
+    pythons: str | None = None
+    variant: str | None = None
+    count: int | None = None
+    delay: float | None = None
+    proto: str | None = None
+    timeout: float | None = None
+    samples: int | None = None
+
+    @property
+    def python_words(self) -> list[str]:
+        return list(dict.fromkeys(word for word in re.split(r"[,\s]+", self.pythons or "") if word))
+
+
+def cells_of(stages: Sequence[Stage], choices: Choices) -> list[Cell]:
+    _check_pythons(stages, choices.python_words)
+    cells = [
+        _cell(stage, label, python, variant, choices)
+        for stage in stages
+        for label, python in _pythons(stage, choices.python_words)
+        for variant in (*stage.data.variant,) or (None,)
+    ]
+    if choices.variant is None:
+        return cells
+    chosen = [cell for cell in cells if cell.variant == choices.variant]
+    if not chosen:
+        names = ", ".join(dict.fromkeys(cell.variant for cell in cells if cell.variant))
+        raise UsageError(f"unknown variant {choices.variant!r}. The choices are: {names or 'none'}")
+    return chosen
+
+
+def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
+    """One cell for each Python that was asked for, or one in all: that which shows the stage's fault."""
+    cells = cells_of([stage], choices)
+    by_python: dict[str, list[Cell]] = {}
+    for cell in cells:
+        by_python.setdefault(cell.id.removesuffix(f"/{cell.variant}") if choices.pythons else "", []).append(
+            cell
+        )
+    return [
+        min(group, key=lambda cell: (cell.variant != stage.data.explain, cell.expect in (None, *HEALTHY)))
+        for group in by_python.values()
+    ]
+
+
+def merged(*tables: CellKeys | None) -> CellKeys:
+    """Later tables win, but lists add up. A package replaces an earlier one of its name."""
+    keys: dict[str, Any] = {}
+    for table in filter(None, tables):
+        for key in table.model_fields_set & CellKeys.model_fields.keys():
+            value = getattr(table, key)
+            keys[key] = [*keys.get(key, []), *value] if isinstance(value, list) else value
+    keys["packages"] = list({package_name(text): text for text in keys.get("packages", [])}.values())
+    return CellKeys.model_construct(**keys)
+
+
+def name_in_sandbox(name: str) -> str:
+    path = PurePath(name)
+    return path.name if path.is_absolute() or ".." in path.parts else str(path)
+
+
+def _label_of(stage: Stage, word: str) -> str | None:
+    return next((label for label, keys in stage.data.python.items() if word in (label, keys.version)), None)
+
+
+def _check_pythons(stages: Sequence[Stage], words: list[str]) -> None:
+    labels = dict.fromkeys(label for stage in stages for label in stage.data.python)
+    for word in words:
+        on_host = PYTHON_VERSION.fullmatch(word) and any(not stage.data.python for stage in stages)
+        if word != "all" and not on_host and not any(_label_of(stage, word) for stage in stages):
+            names = ", ".join(stage.name for stage in stages)
+            choices = ", ".join([*labels, "all"]) if labels else "a version such as 3.12, or all"
+            raise UsageError(f"unknown Python {word!r} for {names}. The choices are: {choices}")
+
+
+def _pythons(stage: Stage, words: list[str]) -> list[tuple[str, str | None]]:
+    """Each label, with the interpreter's command if it is the host's."""
+    if stage.data.program:
+        return [("", None)]
+    if stage.data.host:
+        return _host_pythons(words)
+    if "all" in words:
+        return [(label, None) for label in stage.data.python]
+    labels = [_label_of(stage, word) for word in words] if words else stage.default_pythons
+    return [(label, None) for label in dict.fromkeys(labels) if label]
+
+
+def _host_pythons(words: list[str]) -> list[tuple[str, str | None]]:
+    if words and "all" not in words:
+        return [(word, "python" + ".".join(word.split(".")[:2])) for word in words]
+    labels = ["2", "3"]
+    if words:
+        seen = {os.path.realpath(shutil.which(f"python{label}") or "") for label in labels}
+        for label in ["2.6", "2.7", *(f"3.{minor}" for minor in range(4, 20))]:
+            path = shutil.which(f"python{label}")
+            if path and os.path.realpath(path) not in seen:
+                labels.append(label)
+    return [(label, f"python{label}") for label in labels]
+
+
+def _program(table: ProgramTable) -> Program:
+    return Program(tuple(table.command), tuple(table.build), tuple(table.needs.items()))
+
+
+def _cell(stage: Stage, label: str, python: str | None, variant: Variant | None, choices: Choices) -> Cell:
+    data = stage.data
+    keys = merged(data, data.python.get(label), variant)
+    prefix = f"{stage.name}/py{label}" if label else stage.name
+    environment: Recipe | Host = Host(python, tuple(data.host.modules) if data.host else ())
+    if data.python:
+        environment = Recipe(
+            keys.version or label,
+            keys.openssl,
+            tuple(keys.packages),
+            skip=tuple(keys.skip),
+            locks=stage.folder / "locks",
+        )
+    count = keys.count if choices.count is None or keys.count is None else choices.count
+    proto = choices.proto or keys.proto
+    # An expectation is for the stage's own protocol, and one request cannot overlap.
+    expectation_holds = proto == keys.proto and not (keys.overlap and count == 1 != keys.count)
+    measure = data.measure or ("cpu" if any(other.baseline for other in data.variant) else None)
+    return Cell(
+        id=f"{prefix}/{variant.name}" if variant else prefix,
+        stage=stage.name,
+        variant=variant.name if variant else None,
+        environment=environment,
+        script=stage.file(data.script) if data.script else None,
+        program=_program(data.program) if data.program else None,
+        args=tuple(keys.args),
+        files=tuple((name_in_sandbox(name), stage.file(name)) for name in data.files),
+        setup=tuple(Setup(stage.file(name).name, read_input(stage.file(name))) for name in keys.setup),
+        count=count,
+        delay=keys.delay if choices.delay is None or keys.delay is None else choices.delay,
+        proto=proto,
+        timeout=choices.timeout or keys.timeout,
+        overlap=keys.overlap,
+        traffic=keys.traffic,
+        require_sni=keys.require_sni,
+        samples=choices.samples or data.samples or (MEASURED_SAMPLES if measure else 1),
+        measure=measure,
+        skipped=tuple(keys.skip),
+        baseline=f"{prefix}/{variant.baseline}" if variant and variant.baseline else None,
+        published=Published(**dict(variant.published)) if variant and variant.published else None,
+        expect=keys.expect.value if keys.expect and expectation_holds else None,
+        note=keys.note,
+        highlight=tuple(data.highlight),
+    )

@@ -1,0 +1,74 @@
+"""Remedies: which could apply to a fault, and the cell that tries one."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from packaging.utils import canonicalize_name
+
+from tlslab.base.data import STAGES
+from tlslab.base.files import read_toml
+from tlslab.base.text import slug
+from tlslab.spec.cell import Cell, Recipe, Setup
+from tlslab.spec.stage import Remedy, Table
+
+
+class RemedyFile(Table):
+    format: Literal[1]
+    remedy: list[Remedy]
+
+
+@dataclass(frozen=True)
+class Symptoms:
+    faults: Collection[str]
+    modules: Collection[str]
+    packages: Collection[str]
+    python: str
+    error: str
+
+
+def known(own: Sequence[Remedy] = ()) -> list[Remedy]:
+    """A stage's own remedies, and the lab's. Of two with one name, the stage's stands."""
+    labs = read_toml(STAGES / "remedies.toml", RemedyFile).remedy
+    return [*own, *(remedy for remedy in labs if remedy.name not in [mine.name for mine in own])]
+
+
+def applicable(symptoms: Symptoms, own: Sequence[Remedy] = ()) -> list[Remedy]:
+    """The least invasive first: a line of code, then a removal, then an install."""
+    chosen = [remedy for remedy in known(own) if _applies(remedy, symptoms)]
+    return sorted(chosen, key=lambda remedy: (bool(remedy.install), bool(remedy.remove)))
+
+
+def _applies(remedy: Remedy, symptoms: Symptoms) -> bool:
+    installed = set(map(canonicalize_name, symptoms.packages))
+    minor = ".".join(symptoms.python.split(".")[:2])
+    return (
+        any(fault in symptoms.faults for fault in remedy.faults)
+        and all(module in symptoms.modules for module in remedy.imported)
+        and not any(module in symptoms.modules for module in remedy.not_imported)
+        and all(canonicalize_name(name) in installed for name in [*remedy.installed, *remedy.remove])
+        and (not remedy.pythons or minor in remedy.pythons)
+        and (remedy.error_mentions or "") in symptoms.error
+    )
+
+
+def changes_packages(remedy: Remedy) -> bool:
+    return bool(remedy.install or remedy.remove)
+
+
+def with_remedy(cell: Cell, remedy: Remedy) -> Cell:
+    environment = cell.environment
+    if changes_packages(remedy):
+        assert isinstance(environment, Recipe)
+        environment = replace(environment, install=tuple(remedy.install), remove=tuple(remedy.remove))
+    code = (Setup("tlslab_remedy.py", remedy.code.encode(), remedy.when),) if remedy.code else ()
+    return cell.but(
+        id=f"{cell.id}/{slug(remedy.name)}",
+        variant=remedy.name,
+        role="remedy",
+        environment=environment,
+        setup=code + cell.setup,
+        expect=None,
+        baseline=None,
+        published=None,
+    )

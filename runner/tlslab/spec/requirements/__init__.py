@@ -1,0 +1,1 @@
+"""A user's requirements files. Each format has a module."""
