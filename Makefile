@@ -3,43 +3,42 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python3.14; 
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 TLSLAB := $(BIN)/tlslab
-PIP := $(BIN)/python -I -m pip install --quiet --disable-pip-version-check
 
 # A knob reaches the shell as a variable, never as text in the command. make exports those that are given.
 option = $(if $($1),$2 "$$$1")
 switch = $(if $(filter-out 0 no false,$($1)),$2)
 WHERE = $(call option,PYVERSIONS,--python) $(call option,BACKEND,--backend)
 KNOBS = $(WHERE) $(call option,COUNT,--count) $(call option,DELAY,--delay) $(call option,PROTO,--proto) \
-	$(call switch,PROFILE,--profile) $(call option,PROFILE_STATS_COUNT,--profile-stats-count) \
+	$(call option,SAMPLES,--samples) $(call switch,PROFILE,--profile) \
+	$(call option,PROFILE_STATS_COUNT,--profile-stats-count) \
 	$(call switch,TRACE,--trace) $(call switch,SOCKET_CLASS,--socket-class) $(call option,LOG_LEVEL,--log-level)
 
-.PHONY: help setup matrix images report test quick lint bench generated requirements
+.PHONY: help setup matrix images report test quick lint cases bench generated requirements
 
 help:
 	@echo "make stage-N   run one stage; start with stage-2"
 	@echo "make matrix    run stages 1 to 4      make report  the same, into report.html"
-	@echo "make images    build Compose's images make test    pytest, ruff and mypy"
-	@echo "knobs: PYVERSIONS COUNT DELAY PROTO BACKEND PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
+	@echo "make images    build Compose's images make test    lint, and every test"
+	@echo "make quick     lint, and the pure tests make cases   score the lab on known faults"
+	@echo "knobs: PYVERSIONS COUNT DELAY PROTO SAMPLES BACKEND RESULTS PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
 
 setup: .venv/ready
 
 .venv/ready: pyproject.toml requirements/run.txt
 	@test -n "$(PYTHON)" || { echo "tlslab needs Python 3.11 or later. Name one: make PYTHON=/path/to/python" >&2; exit 2; }
 	@echo "setting up .venv" >&2
-	@test -x $(BIN)/pip || "$(PYTHON)" -I -m venv --clear .venv
-	@$(PIP) --require-hashes -r requirements/run.txt
-	@$(PIP) --no-deps --no-build-isolation --editable .
+	@"$(PYTHON)" -I requirements/install.py run
 	@touch $@
 
 .venv/dev-ready: .venv/ready requirements/dev.txt
-	@$(PIP) --require-hashes -r requirements/dev.txt
+	@$(BIN)/python -I requirements/install.py dev
 	@touch $@
 
 stage-%: setup
-	@$(TLSLAB) run '$*' $(KNOBS)
+	@$(TLSLAB) run '$*' $(KNOBS) $(call option,RESULTS,--json)
 
 matrix: setup
-	@$(TLSLAB) run $(KNOBS)
+	@$(TLSLAB) run $(KNOBS) $(call option,RESULTS,--json)
 
 report: setup
 	@rm -f results.json
@@ -52,13 +51,18 @@ images: setup
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 quick: lint
 	$(BIN)/pytest tests/quick
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto
+
+cases: .venv/dev-ready
+	@$(BIN)/python tests/score.py $(call option,JOBS,--jobs) $(call option,BACKEND,--backend) \
+		$(call option,KEEP,--keep) $$ONLY
 
 bench: .venv/dev-ready
 	@$(BIN)/python bench/run.py $(ONLY)
