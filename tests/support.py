@@ -9,6 +9,7 @@ import textwrap
 import time
 import zipfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import jsonschema
@@ -17,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 TLSLAB = str(Path(sys.executable).with_name("tlslab"))
 SCHEMA = ROOT / "docs" / "result.schema.json"
+WRITE_RESULTS = ("run", "explain", "repro", "doctor", "bisect", "blame")
 
 PINS_2019 = [
     *("gevent==1.4.0", "greenlet==0.4.15", "grequests==0.3.0", "requests==2.21.0", "urllib3==1.24.1"),
@@ -28,12 +30,25 @@ PYOPENSSL_2019 = [
 ]
 
 
+@cache
+def _schema():
+    return jsonschema.Draft202012Validator(json.loads(SCHEMA.read_text()))
+
+
 @dataclass
 class Run:
     status: int
     out: str
     err: str
     results: dict | None
+
+    def check(self, status=0):
+        """Checks the exit status, that there is no traceback, and the result file against the schema."""
+        assert "Traceback" not in self.err, self.err
+        assert status is None or self.status == status, self.out + self.err
+        if self.results:
+            _schema().validate(self.results)
+        return self
 
     @property
     def cells(self):
@@ -66,27 +81,20 @@ def environment(**changes):
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
-def tlslab(command, *words, status=0, cwd=None, env=None, stdin="", executable=(TLSLAB,)):
-    """Every run is also checked for a traceback, and every result file against the schema."""
+def completed(command, results_file, stdin="", **options):
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8", errors="replace", input=stdin, timeout=1200, **options
+    )
+    results = json.loads(results_file.read_text()) if results_file.exists() else None
+    return Run(done.returncode, done.stdout, done.stderr, results)
+
+
+def tlslab(command, *words, status=0, cwd=None, env=None, stdin="", executable=(TLSLAB,), check=True):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "results.json")
-        saving = ["--json", path] if command in ("run", "explain", "repro", "doctor", "bisect") else []
-        done = subprocess.run(
-            [str(word) for word in (*executable, command, *saving, *words)],
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            input=stdin,
-            cwd=cwd,
-            env=environment(**env or {}),
-            timeout=1200,
-        )
-        results = json.loads(path.read_text()) if path.exists() else None
-    assert "Traceback" not in done.stderr, done.stderr
-    assert status is None or done.returncode == status, done.stdout + done.stderr
-    if results:
-        jsonschema.validate(results, json.loads(SCHEMA.read_text()))
-    return Run(done.returncode, done.stdout, done.stderr, results)
+        line = [*executable, command, *(["--json", path] if command in WRITE_RESULTS else []), *words]
+        run = completed([str(word) for word in line], path, stdin, cwd=cwd, env=environment(**env or {}))
+    return run.check(status) if check else run
 
 
 def write(path, text):

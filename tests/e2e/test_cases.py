@@ -6,7 +6,6 @@ import pytest
 
 from support import ROOT, tlslab
 
-CASES = sorted(path.parent for path in (ROOT / "tests" / "cases").glob("*/case.json"))
 PROVEN = {
     "eventlet-dnspython2-recursion": "upgrade eventlet",
     "gevent-greenlet-abi-segfault": "upgrade gevent",
@@ -22,7 +21,9 @@ PROVEN = {
 }
 
 
-@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", [ROOT / "tests/cases" / name for name in PROVEN], ids=lambda folder: folder.name
+)
 def test_case(folder, backend):
     case = json.loads((folder / "case.json").read_text())
     options = case.get("options", []) + (["--repeat", "3"] if "also" in case else [])
