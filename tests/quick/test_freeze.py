@@ -4,7 +4,8 @@ from support import freeze, write
 from tlslab.base.errors import UsageError
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.expand import Choices
-from tlslab.spec.requirements.pip_format import MAX_PACKAGES, read_freeze
+from tlslab.spec.requirements import read_freeze
+from tlslab.spec.requirements.freeze import MAX_PACKAGES
 from tlslab.spec.user_script import with_lab_fetch, with_script
 
 CLEAN = "requests==2.21.0\nzope.event==4.4\n"

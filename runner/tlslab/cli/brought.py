@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tlslab.engine.session import Lab
     from tlslab.spec.cell import Cell
     from tlslab.spec.expand import Choices
-    from tlslab.spec.requirements.pip_format import Freeze
+    from tlslab.spec.requirements import Freeze
 
 Requirements = Annotated[
     list[Path] | None,
@@ -59,7 +59,7 @@ class Brought:
     def read(self) -> tuple["Cell", "Freeze"]:
         """All that can be checked without the network."""
         from tlslab.spec.cell import Cell, Recipe
-        from tlslab.spec.requirements.pip_format import read_freeze
+        from tlslab.spec.requirements import read_freeze
         from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
         from tlslab.spec.user_script import with_script
 

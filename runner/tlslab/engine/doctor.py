@@ -17,7 +17,7 @@ from tlslab.engine.trial import to_result
 from tlslab.execution.process import Follower, attempt
 from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell, Host, Recipe
-from tlslab.spec.requirements.pip_format import Freeze
+from tlslab.spec.requirements import Freeze
 
 _NOT_IN_A_FREEZE = ("pip", "wheel", "tlslab")
 

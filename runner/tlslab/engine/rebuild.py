@@ -11,7 +11,7 @@ from tlslab.base.text import plural
 from tlslab.engine.session import Lab
 from tlslab.environments.unavailable import Unavailable, Unbuildable
 from tlslab.spec.cell import Cell, Recipe
-from tlslab.spec.requirements.pip_format import Freeze, Line
+from tlslab.spec.requirements import Freeze, Line
 
 
 def rebuilt(lab: Lab, cell: Cell, freeze: Freeze, skip: Sequence[str], skip_unavailable: bool) -> Cell:

@@ -1,1 +1,31 @@
-"""A user's requirements files. Each format has a module."""
+"""A user's requirements files.
+
+Each format is a module `NAME_format.py` beside this one, with `reads(path)`, which tells whether a
+file is of that format, and `read(path, freeze)`. A file that no other format claims is pip's.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+from tlslab.spec.requirements.freeze import Freeze, Line
+
+__all__ = ["Freeze", "Line", "format_of", "read_freeze"]
+
+_FALLBACK = "pip_format"
+
+
+def format_of(path: Path) -> ModuleType:
+    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name.endswith("_format")]
+    names.sort(key=lambda name: name == _FALLBACK)
+    modules = (importlib.import_module(f"{__name__}.{name}") for name in names)
+    return next(module for module in modules if module.reads(path))
+
+
+def read_freeze(paths: Iterable[Path]) -> Freeze:
+    freeze = Freeze()
+    for path in paths:
+        format_of(path).read(path, freeze)
+    return freeze

@@ -1,0 +1,196 @@
+"""A user's requirements files with some pins changed, added or removed, and every other byte kept."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pip_requirements_parser as pip
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tlslab.base.errors import UsageError
+from tlslab.base.files import read_input
+from tlslab.spec.requirements import format_of, pip_format, read_freeze
+
+Hashes = Callable[[str, str], Sequence[str]]
+"""From a name and a version to the hashes of that release's files, each as `sha256:HEX`."""
+
+# The little-endian UTF-32 mark begins with the UTF-16 one, so it comes first.
+_MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+
+_GAP = r"(?:[ \t]|\\(?:\r\n|\r|\n))*"
+_CLAUSE = rf"[<>=!~]=?=?{_GAP}[\w.*+!-]+"
+_REQUIREMENT = re.compile(
+    rf"\s*(?P<name>[\w.-]+(?:{_GAP}\[[^\]]*\])?)"
+    rf"(?:{_GAP}\(?{_GAP}(?P<specifier>{_CLAUSE}(?:{_GAP},{_GAP}{_CLAUSE})*))?"
+)
+_EXACT = re.compile(rf"(===?{_GAP})[\w.+!-]+")
+_HASH = re.compile(rf"(?P<gap>{_GAP})(?P<option>--hash(?:=|[ \t]+))[\"']?\w+:\w+[\"']?")
+_COMMENT = re.compile(r"\s#")
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One logical line that names a package: the physical lines `start` to `end`."""
+
+    name: str
+    requirement: Requirement | None
+    """None for a URL, a path or an editable install."""
+    hashed: bool
+    start: int
+    end: int
+
+
+class _File:
+    def __init__(self, path: Path, is_constraints: bool) -> None:
+        self.path = path
+        self.is_constraints = is_constraints
+        self.before = data = read_input(path)
+        marked = [name for name in _MARKED_ENCODINGS if data.startswith("\ufeff".encode(name))]
+        self._encoding = marked[0] if marked else "utf-8"
+        self._mark = "\ufeff" if marked else ""
+        text = data.decode(self._encoding, "surrogateescape").removeprefix(self._mark)
+        self._newline = found[0] if (found := _LINE_END.search(text)) else "\n"
+        self._is_unterminated = bool(text) and not text.endswith(("\r", "\n"))
+        self._lines = (text + self._newline * self._is_unterminated).splitlines(keepends=True)
+        self._inserted: dict[int, str] = {}
+        self.entries = [
+            _Entry(
+                canonicalize_name(entry.name),
+                None
+                if pip_format.why_unrebuildable(entry)
+                else Requirement(pip_format.requirement_of(entry)),
+                bool(entry.hash_options),
+                entry.line_number - 1,
+                self._end_of(entry.line_number - 1),
+            )
+            for entry in pip.RequirementsFile.parse(str(path), include_nested=False)
+            if isinstance(entry, pip.InstallRequirement) and entry.name
+        ]
+        # Taken now, because edits empty the lines.
+        self._ends_with_notes = {entry.start: self._after_notes(entry.end) for entry in self.entries}
+
+    def _end_of(self, start: int) -> int:
+        def continues(line: str) -> bool:
+            return line.rstrip("\r\n").endswith("\\") and not line.lstrip().startswith("#")
+
+        ends = (number + 1 for number in range(start, len(self._lines)) if not continues(self._lines[number]))
+        return next(ends, len(self._lines))
+
+    def _after_notes(self, end: int) -> int:
+        """Step over the `# via` lines that pip-compile and uv write under a pin."""
+        pattern = r"\s+# via\b"
+        while end < len(self._lines) and re.match(pattern, self._lines[end]):
+            end, pattern = end + 1, r"\s+#   "
+        return end
+
+    def _replace(self, start: int, end: int, text: str) -> None:
+        self._lines[start:end] = [text] + [""] * (end - start - 1)
+
+    def remove(self, entry: _Entry) -> None:
+        self._replace(entry.start, self._ends_with_notes[entry.start], "")
+
+    def pin(self, entry: _Entry, version: str, hashes: Sequence[str]) -> None:
+        text = "".join(self._lines[entry.start : entry.end])
+        found = _REQUIREMENT.match(text)
+        if not (found and entry.requirement):
+            text = self._new_line(entry.name, version, hashes)
+        elif found["specifier"]:
+            exact = _EXACT.fullmatch(found["specifier"])
+            start, end = found.span("specifier")
+            text = f"{text[:start]}{exact[1] if exact else '=='}{version}{text[end:]}"
+        else:
+            text = f"{text[: found.end('name')]}=={version}{text[found.end('name') :]}"
+        self._replace(entry.start, entry.end, _with_hashes(text, hashes))
+
+    def add(self, name: str, version: str, hashes: Sequence[str]) -> None:
+        """In a file that is sorted by name the line takes its place. In any other it goes last."""
+        names = [entry.name for entry in self.entries]
+        earlier = [entry for entry in self.entries if entry.name <= name]
+        if len(names) < 2 or names != sorted(names):
+            position = len(self._lines)
+        else:
+            position = self._ends_with_notes[earlier[-1].start] if earlier else self.entries[0].start
+        dangles = position == len(self._lines) and "".join(self._lines[-1:]).rstrip("\r\n").endswith("\\")
+        self._inserted.setdefault(position, self._newline * dangles)
+        self._inserted[position] += self._new_line(name, version, hashes)
+
+    def _new_line(self, name: str, version: str, hashes: Sequence[str]) -> str:
+        parts = [f"{name}=={version}", *(f"    --hash={value}" for value in hashes)]
+        return f" \\{self._newline}".join(parts) + self._newline
+
+    @property
+    def after(self) -> bytes:
+        text = "".join(self._inserted.get(n, "") + line for n, line in enumerate([*self._lines, ""]))
+        text = text.removesuffix(self._newline) if self._is_unterminated else text
+        return (self._mark + text).encode(self._encoding, "surrogateescape")
+
+
+def _with_hashes(text: str, hashes: Sequence[str]) -> str:
+    """The line with other hashes, laid out as its old ones were."""
+    comment = _COMMENT.search(text)
+    old = list(_HASH.finditer(text, 0, comment.start() if comment else len(text)))
+    if not old:
+        return text
+    between = old[-1]["gap"] + old[-1]["option"]
+    return text[: old[0].end("option")] + between.join(hashes) + text[old[-1].end() :]
+
+
+def rewritten(
+    paths: Iterable[Path],
+    pins: Mapping[str, str | None],
+    hashes: Hashes | None = None,
+    applies: Callable[[Requirement], bool] = lambda _: True,
+) -> dict[Path, bytes]:
+    """The new content of each file that must change, included files too. None removes a pin.
+
+    `applies` tells whether a line's marker holds on the Python in question. Other lines stay.
+    """
+    read_as = read_freeze(paths).files
+    if not read_as:
+        raise UsageError("there is no requirements file to write the pins in. Give one with -r.")
+    by_path: dict[Path, _File] = {}
+    for path, is_constraints in sorted(read_as, key=lambda pair: pair[1]):
+        if format_of(path) is not pip_format:
+            raise UsageError(f"{path} is written by another tool, so change its pins with that tool")
+        if path.resolve() not in by_path:
+            by_path[path.resolve()] = _File(path, is_constraints)
+    files = list(by_path.values())
+    is_hashed = any(entry.hashed for file in files for entry in file.entries)
+
+    for name, version in sorted((canonicalize_name(name), version) for name, version in pins.items()):
+        naming = [
+            (file, entry)
+            for file in files
+            for entry in file.entries
+            if entry.name == name and (not entry.requirement or applies(entry.requirement))
+        ]
+        if version is None:
+            for file, entry in naming:
+                if not file.is_constraints:
+                    file.remove(entry)
+            continue
+        values = hashes(name, version) if hashes and is_hashed else ()
+        if is_hashed and not values:
+            raise UsageError(f"{files[0].path} checks hashes, and none is known for {name} {version}")
+        _pin(naming, version, values)
+        if all(file.is_constraints for file, _ in naming):
+            longest = max((f for f in files if not f.is_constraints), key=lambda file: len(file.entries))
+            longest.add(name, version, values)
+    return {file.path: file.after for file in files if file.after != file.before}
+
+
+def _pin(naming: Sequence[tuple[_File, _Entry]], version: str, hashes: Sequence[str]) -> None:
+    """Change the lines that pin the package or forbid the version. If none pins it, the first that asks."""
+
+    def is_pin(entry: _Entry) -> bool:
+        return not entry.requirement or bool(_EXACT.fullmatch(str(entry.requirement.specifier)))
+
+    def forbids(entry: _Entry) -> bool:
+        return not (entry.requirement and entry.requirement.specifier.contains(version, prereleases=True))
+
+    changing = [(file, entry) for file, entry in naming if is_pin(entry) or forbids(entry)]
+    for file, entry in changing or [pair for pair in naming if not pair[0].is_constraints][:1]:
+        file.pin(entry, version, hashes)
