@@ -66,6 +66,7 @@ class Backend(ABC):
     def __init__(self, downloads: Downloads) -> None:
         self.downloads = downloads
         self.cache = downloads.cache
+        self.cancellation = downloads.cancellation
         self._environments: Once[Environment] = Once()
         self._interpreters: Once[Environment] = Once()
 

@@ -1,4 +1,4 @@
-"""A line of JSON messages to a process, wherever it runs."""
+"""Exchanges JSON lines with a process, wherever it runs."""
 
 import json
 import queue
@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from tlslab.base.cancellation import Cancellation
 from tlslab.base.errors import LabError
 from tlslab.base.text import last_lines
-from tlslab.base.threads import check_stop
 
 Message = dict[str, Any]
 
@@ -18,10 +18,16 @@ _POLL = 0.2
 
 class Channel:
     def __init__(
-        self, name: str, chunks: Iterable[bytes], write: Callable[[bytes], object], next_step: str
+        self,
+        name: str,
+        chunks: Iterable[bytes],
+        write: Callable[[bytes], object],
+        next_step: str,
+        cancellation: Cancellation,
     ) -> None:
         """`chunks` is the process's output, with its errors mixed in."""
         self._name = name
+        self._cancellation = cancellation
         self._write = write
         self._next_step = next_step
         self._messages: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
@@ -44,7 +50,7 @@ class Channel:
             self._messages.put(None)
 
     def _died(self) -> LabError:
-        check_stop()
+        self._cancellation.check()
         said = f": {last_lines(self._noise, 3)}" if self._noise else ""
         return LabError(f"{self._name} died in mid-run{said}. {self._next_step}")
 
@@ -55,7 +61,7 @@ class Channel:
             raise self._died() from None
 
     def poll(self, seconds: float) -> Message | None:
-        check_stop()
+        self._cancellation.check()
         try:
             message = self._messages.get(timeout=seconds)
         except queue.Empty:

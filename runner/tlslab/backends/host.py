@@ -12,10 +12,10 @@ from packaging.utils import canonicalize_name
 from tlslab.backends.backend import Files
 from tlslab.backends.docker.archives import content_hash
 from tlslab.backends.local.backend import LocalBackend
+from tlslab.base.cancellation import Cancellation
 from tlslab.base.data import IMAGES
-from tlslab.base.progress import say
+from tlslab.base.helpers import run_helper
 from tlslab.base.text import digest, last_lines
-from tlslab.base.threads import run_helper
 from tlslab.spec.cell import Host, Program
 
 
@@ -32,14 +32,11 @@ class Inventory:
     """Installed from a folder or a URL, so that no index has them."""
 
 
-def inventory(host: Host) -> Inventory:
+def inventory(host: Host, cancellation: Cancellation) -> Inventory:
     executable = shutil.which(host.python or "")
     if not executable:
         raise Missing(f"{host.python} is not on the PATH")
-    try:
-        done = run_helper([executable, "-B", str(IMAGES / "inventory.py")])
-    except OSError as error:
-        raise Missing(f"{host.python} does not start: {error.strerror}") from None
+    done = run_helper(cancellation, [executable, "-B", str(IMAGES / "inventory.py")])
     try:
         about = json.loads(last_lines(done.stdout, 1))
     except ValueError:
@@ -73,9 +70,9 @@ def built_program(backend: LocalBackend, program: Program, files: Files) -> Path
     def make(folder: Path) -> None:
         with backend.sandbox(None, {"work/.keep": b"", **files}) as sandbox:
             if program.build:
-                say("building the stage's program")
                 sandbox.variables["XDG_CACHE_HOME"] = f"{sandbox.root}/cache"
-                sandbox.build(program.build, "build the stage's program", "work")
+                with backend.downloads.progress.step("building", "the stage's program"):
+                    sandbox.build(program.build, "build the stage's program", "work")
             sandbox.fetch("work", folder)
 
     return (

@@ -19,9 +19,9 @@ from typing import Self
 import platformdirs
 from filelock import FileLock, Timeout
 
+from tlslab.base.cancellation import Cancellation
 from tlslab.base.errors import LabError
 from tlslab.base.text import digest
-from tlslab.base.threads import check_stop
 
 KEPT_LOGS = 100
 _SEAL = ".seal"
@@ -36,7 +36,8 @@ def cache_root() -> Path:
 class Cache:
     """One run's use of the cache. Entering it also clears what dead runs left."""
 
-    def __init__(self) -> None:
+    def __init__(self, cancellation: Cancellation | None = None) -> None:
+        self.cancellation = cancellation or Cancellation()
         self.root = cache_root()
         self.id = digest(socket.gethostname(), str(self.root))[:12]
         self.run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
@@ -84,7 +85,7 @@ class Cache:
 
     def scratch(self) -> Path:
         """A new folder that lasts until the run ends."""
-        check_stop()
+        self.cancellation.check()
         return Path(tempfile.mkdtemp(dir=self.folder("runs", self.run_id), prefix=""))
 
     @contextlib.contextmanager

@@ -15,7 +15,6 @@ from tlslab.base.cache import Cache
 from tlslab.base.errors import Exit, redact
 from tlslab.base.progress import say
 from tlslab.base.text import plural
-from tlslab.base.threads import stop_everything
 from tlslab.engine.result_log import Notebook
 from tlslab.engine.session import Lab
 from tlslab.reports import terminal
@@ -58,7 +57,7 @@ def opened_lab(backend: str = "auto", json: Path | None = None, refresh: bool = 
             is_whole = True
         except KeyboardInterrupt:
             is_interrupted = True
-            stop_everything()
+            cache.cancellation.cancel()
             finished = [cell for cell in notebook.results.cells if cell.role == "subject"]
             say(f"interrupted, with {plural(len(finished), 'cell')} finished")
             if finished:
@@ -67,7 +66,7 @@ def opened_lab(backend: str = "auto", json: Path | None = None, refresh: bool = 
         finally:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.SIG_IGN)
-            stop_everything()
+            cache.cancellation.cancel()
             try:
                 if is_whole or is_interrupted or notebook.results.cells:
                     notebook.save(unfinished=not is_whole)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tlslab.base.threads import check_stop, cores
+from tlslab.base.threads import cores
 from tlslab.results.model import Ledger
 
 CELLS_PER_CORE = 8
@@ -68,7 +68,6 @@ class Pace:
         self.had_turn(name).set()
         start = Start(self._turns)
         try:
-            check_stop()
             yield start
         finally:
             start.end()

@@ -9,7 +9,7 @@ from tlslab.backends.backend import Backend
 from tlslab.backends.local.backend import LocalBackend
 from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
-from tlslab.base.progress import say
+from tlslab.base.progress import Progress, say
 from tlslab.base.threads import Once, in_background
 from tlslab.engine.concurrency_limits import Pace
 from tlslab.engine.result_log import Notebook
@@ -26,7 +26,7 @@ class Lab:
     ) -> None:
         self.cache = cache
         self.notebook = notebook
-        self.downloads = Downloads(cache)
+        self.downloads = Downloads(cache, Progress())
         self.locker = Locker(self.downloads, refresh)
         self.pace = Pace()
         self.local = LocalBackend(self.downloads)
@@ -61,7 +61,7 @@ class Lab:
         return self.backend if isinstance(cell.environment, Recipe) else self.local
 
     def inventory(self, environment: Host) -> host.Inventory:
-        return self._inventories(environment, lambda: host.inventory(environment))
+        return self._inventories(environment, lambda: host.inventory(environment, self.cache.cancellation))
 
     def place(self, cell: Cell) -> Place:
         """Lock and build whatever the cell still lacks."""

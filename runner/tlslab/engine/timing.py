@@ -63,7 +63,7 @@ def measure(lab: Lab, cells: Sequence[Cell]) -> list[CellResult]:
     say(f"timing {plural(len(cells), 'cell')} in turn: a warm-up and {plural(rounds, 'round')}")
     sides = [_Side(lab, cell) for cell in cells]
     with contextlib.ExitStack() as closing:
-        closing.callback(parallel_map, _Side.close, sides, 8, stoppable=False)
+        closing.callback(parallel_map, _Side.close, sides, 8)
         parallel_map(_Side.warm_up, sides, cores())
         for number in range(rounds):
             for side in sides[::-1] if number % 2 else sides:  # so that a drift favours neither

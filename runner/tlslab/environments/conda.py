@@ -6,10 +6,9 @@ from typing import Any
 
 from tlslab.base.cache import remove_tree
 from tlslab.base.errors import LabError, UsageError, check_for_full_disk
+from tlslab.base.helpers import run_helper
 from tlslab.base.isolation import module_command
-from tlslab.base.progress import say
 from tlslab.base.text import last_lines
-from tlslab.base.threads import run_helper
 from tlslab.environments.downloads import Downloads, conda_channel
 from tlslab.environments.lock import CondaFile, Lock
 from tlslab.spec.cell import Indexes
@@ -19,9 +18,11 @@ _UNUSED = ("man", "conda-meta", "share/man", "share/doc", "share/info", "share/t
 _UNUSED_PATTERNS = ("lib/terminfo", "lib/*.a", "lib/python*/config*/*.a", "lib/python*/test")
 
 
-def _ask(request: dict[str, Any], variables: dict[str, str], doing: str, next_step: str) -> Any:
+def _ask(
+    downloads: Downloads, request: dict[str, Any], variables: dict[str, str], doing: str, next_step: str
+) -> Any:
     worker = module_command("tlslab.environments.conda_worker")
-    done = run_helper(worker, json.dumps(request), variables)
+    done = run_helper(downloads.cancellation, worker, json.dumps(request), variables)
     reply = json.loads(done.stdout or "{}")
     if "result" in reply:
         return reply["result"]
@@ -36,7 +37,9 @@ def _ask(request: dict[str, Any], variables: dict[str, str], doing: str, next_st
 def _ask_channel(downloads: Downloads, **request: Any) -> Any:
     request |= {"channel": conda_channel(), "cache": str(downloads.cache.folder("repodata"))}
     next_step = "Check the network and proxy, or set TLSLAB_CONDA_MIRROR to a mirror of conda-forge."
-    return _ask(request, downloads.network.settings.variables, "read conda-forge's index", next_step)
+    return _ask(
+        downloads, request, downloads.network.settings.variables, "read conda-forge's index", next_step
+    )
 
 
 def solve_interpreter(downloads: Downloads, python: str, openssl: str | None) -> tuple[CondaFile, ...]:
@@ -62,15 +65,15 @@ def install(downloads: Downloads, files: tuple[CondaFile, ...], prefix: Path) ->
         "prefix": str(prefix),
         "cache": str(downloads.cache.folder("conda-packages")),
     }
-    _ask(request, {}, "unpack conda-forge's packages", "Check that the cache's disk has room.")
+    _ask(downloads, request, {}, "unpack conda-forge's packages", "Check that the cache's disk has room.")
 
 
 def interpreter(downloads: Downloads, lock: Lock) -> Path:
     """The lock's Python and libraries with no packages. Python finds its prefix wherever that is."""
 
     def make(prefix: Path) -> None:
-        say(f"building {lock}")
-        install(downloads, lock.conda, prefix)
+        with downloads.progress.step("building", str(lock)):
+            install(downloads, lock.conda, prefix)
         unused = [prefix / name for name in _UNUSED]
         # Python 2's distutils reads pyconfig.h even to install pure Python.
         unused += [path for path in prefix.glob("include/*") if not path.name.startswith("python")]

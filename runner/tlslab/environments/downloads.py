@@ -3,13 +3,14 @@
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
-from tlslab.base.threads import Once, check_stop, parallel_map
+from tlslab.base.progress import Progress
+from tlslab.base.threads import Once, parallel_map
 from tlslab.environments.lock import CondaFile, File
 from tlslab.spec.cell import Indexes
 
@@ -29,9 +30,16 @@ def conda_channel() -> str:
     return Channel("conda-forge").base_url.rstrip("/")
 
 
+def _size(headers: Mapping[str, str]) -> int | None:
+    length = headers.get("Content-Length", "")
+    return int(length) if length.isdecimal() else None
+
+
 class Downloads:
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, progress: Progress) -> None:
         self.cache = cache
+        self.cancellation = cache.cancellation
+        self.progress = progress
         self._network: Once[Network] = Once()
         self._indexes: Once[Index] = Once()
         self._files: Once[Path] = Once()
@@ -41,12 +49,12 @@ class Downloads:
     def network(self) -> "Network":
         from tlslab.environments.network import Network
 
-        return self._network(None, Network)
+        return self._network(None, lambda: Network(self.cancellation))
 
     def index(self, extra: Indexes) -> "Index":
         from tlslab.environments.index import Index
 
-        return self._indexes(extra, lambda: Index(self.network, extra))
+        return self._indexes(extra, lambda: Index(self.network, extra, self.progress))
 
     def locked(self, files: Iterable[File], indexes: Indexes) -> list[Path]:
         def one(file: File) -> Path:
@@ -87,10 +95,12 @@ class Downloads:
             with (
                 self.network.client.stream("GET", url, headers=headers) as response,
                 draft.open("wb") as file,
+                self.progress.task("downloading", name, _size(response.headers), in_bytes=True) as advance,
             ):
                 response.raise_for_status()
                 for chunk in response.iter_raw():
-                    check_stop()
+                    self.cancellation.check()
+                    advance(len(chunk))
                     hashed.update(chunk)
                     file.write(chunk)
             return hashed.hexdigest()

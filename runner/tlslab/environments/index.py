@@ -11,7 +11,7 @@ from unearth import Link
 from unearth.collector import IndexPage, parse_html_page, parse_json_response
 
 from tlslab.base.errors import LabError
-from tlslab.base.progress import say
+from tlslab.base.progress import Progress
 from tlslab.base.threads import Once
 from tlslab.environments.network import Network
 from tlslab.environments.target import Target
@@ -46,7 +46,8 @@ class Offer:
 
 
 class Index:
-    def __init__(self, network: Network, extra: Indexes) -> None:
+    def __init__(self, network: Network, extra: Indexes, progress: Progress) -> None:
+        self._progress = progress
         self._network = network
         settings = network.settings
         self.main = extra.main or settings.index
@@ -100,7 +101,7 @@ class Index:
             except LabError:  # as with pip, only the main index must answer
                 if source not in self._unreachable:
                     self._unreachable.add(source)
-                    say(f"warning: {source} does not answer, so it is left out")
+                    self._progress.say(f"warning: {source} does not answer, so it is left out")
         return links
 
     def _page(self, url: str, key: str) -> list[Link]:

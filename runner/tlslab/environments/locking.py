@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tlslab.base.errors import UsageError
-from tlslab.base.progress import say
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
 from tlslab.environments import conda
@@ -36,7 +35,7 @@ class Locker:
         if folder := recipe.locks:
             if lock := self._committed(folder, lambda: committed_locks(folder)).get(recipe.request):
                 return lock
-            say(
+            self._downloads.progress.say_once(
                 f"{folder.parent.name} has no lock for these packages on Python {recipe.python}, so the "
                 f"cache keeps one. To keep it with the stage: tlslab lock {folder.parent}"
             )
@@ -45,10 +44,10 @@ class Locker:
     def resolve(self, recipe: Recipe) -> Lock:
         from tlslab.environments.selection import Selection
 
-        say(f"resolving for Python {recipe.python}")
-        interpreter = self.interpreter(recipe.python, recipe.openssl)
-        selection = Selection(self._downloads, recipe, Target(interpreter.python))
-        files = selection.of_requirements()
+        with self._downloads.progress.step("resolving", f"for Python {recipe.python}"):
+            interpreter = self.interpreter(recipe.python, recipe.openssl)
+            selection = Selection(self._downloads, recipe, Target(interpreter.python))
+            files = selection.of_requirements()
         return _with(interpreter, recipe.request, files, selection.builder(), selection.notes)
 
     def interpreter(self, python: str, openssl: str | None) -> Lock:

@@ -14,8 +14,9 @@ from unearth import PackageFinder
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import PyPIClient
 
+from tlslab.base.cancellation import Cancellation
 from tlslab.base.errors import LabError
-from tlslab.base.threads import check_stop, run_helper
+from tlslab.base.helpers import run_helper
 
 R = TypeVar("R")
 
@@ -42,8 +43,8 @@ class PipSettings:
         return {name: value for name, value in variables.items() if value}
 
 
-def read_pip_settings() -> PipSettings:
-    listed = run_helper([sys.executable, "-I", "-m", "pip", "config", "list"])
+def read_pip_settings(cancellation: Cancellation) -> PipSettings:
+    listed = run_helper(cancellation, [sys.executable, "-I", "-m", "pip", "config", "list"])
     if listed.returncode:
         raise LabError(f"pip cannot read its own settings: {listed.stdout.strip()} {listed.stderr.strip()}")
     pairs = [line.split("=", 1) for line in listed.stdout.splitlines() if "=" in line]
@@ -68,8 +69,9 @@ def read_pip_settings() -> PipSettings:
 
 
 class Network:
-    def __init__(self) -> None:
-        self.settings = settings = read_pip_settings()
+    def __init__(self, cancellation: Cancellation) -> None:
+        self._cancellation = cancellation
+        self.settings = settings = read_pip_settings(cancellation)
         try:
             context = ssl.create_default_context(cafile=settings.cert) if settings.cert else None
             context = context or httpx2.create_ssl_context()
@@ -92,7 +94,7 @@ class Network:
             retry=tenacity.retry_if_exception(_may_pass),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=tenacity.wait_exponential(0.25),
-            before=lambda _: check_stop(),
+            before=lambda _: self._cancellation.check(),
             reraise=True,
         )
         try:

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
-from tlslab.base.progress import say
 from tlslab.base.text import digest, last_lines, plural
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock import File, Lock
@@ -57,14 +56,15 @@ def build(downloads: Downloads, lock: Lock, archives: dict[File, Path], prepare:
         files = unbuilt(downloads, lock)
         if not files:
             return
-        say(f"installing {plural(len(files), 'package')} for Python {lock.python}")
-        work = cache.scratch()
-        shutil.copy(IMAGES / "prepare.py", work)
-        for file in files:
-            _lay_out(file, archives[file], work / "jobs" / file.key, lock)
-        if not all(file.is_wheel for file in files):
-            _unpack_wheel(archives[lock.builder[0]], work / "builder", lock)
-        prepare(work)
+        what = files[0].pin if len(files) == 1 else plural(len(files), "package")
+        with downloads.progress.step("installing", f"{what} for Python {lock.python}"):
+            work = cache.scratch()
+            shutil.copy(IMAGES / "prepare.py", work)
+            for file in files:
+                _lay_out(file, archives[file], work / "jobs" / file.key, lock)
+            if not all(file.is_wheel for file in files):
+                _unpack_wheel(archives[lock.builder[0]], work / "builder", lock)
+            prepare(work)
 
         failures = {}
         folders = folders_of(downloads, lock)

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tlslab.base.errors import LabError
-from tlslab.base.threads import run_helper
+from tlslab.base.helpers import run_helper
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.target import GLIBC_MINOR, Target
 from tlslab.spec.cell import Recipe
@@ -52,7 +52,7 @@ def choose_versions(
         (folder / "constraints").write_text("\n".join(constraints + held))
         (folder / "excludes").write_text("\n".join(ignored))
         files = ["--directory", str(folder), "--constraints", "constraints", "--excludes", "excludes"]
-        done = run_helper(command + files, "\n".join(wanted), variables)
+        done = run_helper(downloads.cancellation, command + files, "\n".join(wanted), variables)
         if done.returncode == 0:
             chosen = [Requirement(line) for line in done.stdout.splitlines() if "==" in line]
             return {canonicalize_name(r.name): Version(next(iter(r.specifier)).version) for r in chosen}

@@ -9,14 +9,12 @@ from typing import IO
 
 from tlslab.backends.backend import Files
 from tlslab.base.text import digest
-from tlslab.base.threads import check_stop
 
 USER = 1000
 
 
 def _owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
     """The lab's user owns everything, as in a virtual environment. Times stay: .pyc files record them."""
-    check_stop()
     member.uid = member.gid = USER
     member.uname = member.gname = ""
     member.mtime = int(member.mtime)

@@ -1,4 +1,4 @@
-"""The docker backend: containers on an internal network, with no mounts and no published ports."""
+"""Makes sandboxes that are containers."""
 
 import contextlib
 import socket
@@ -21,7 +21,7 @@ from tlslab.backends.docker.images import PREFIX, PROBE_AT, Images
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
 from tlslab.base.tar import unpack_tar
-from tlslab.base.threads import Once, check_stop, parallel_map
+from tlslab.base.threads import Once, parallel_map
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
 from tlslab.environments.lock import Lock, read_lock
@@ -120,7 +120,7 @@ class DockerBackend(Backend):
     def _making(self, what: str) -> Iterator[None]:
         """`close` waits for these, or it would miss a container that is made just after it looked."""
         with self._settled:
-            check_stop()
+            self.cancellation.check()
             self._creating += 1
         try:
             with asking(what):
@@ -172,7 +172,7 @@ class DockerBackend(Backend):
             self.api.start(container)
         raw = terminal.raw_socket(attached)
         chunks = (chunk for _, chunk in frames_iter(attached, tty=False))
-        return Channel(name, chunks, raw.sendall, engine.NEXT_STEP)
+        return Channel(name, chunks, raw.sendall, engine.NEXT_STEP, self.cancellation)
 
     def remove(self, container: str) -> None:
         with contextlib.suppress(*engine.ERRORS):  # it may be removing itself, or the engine be gone
@@ -201,7 +201,7 @@ class DockerBackend(Backend):
             containers = [
                 c["Id"] for c in self.api.containers(all=True, filters=filters) if is_over(c["Labels"])
             ]
-            parallel_map(remove, containers, 8, stoppable=False)
+            parallel_map(remove, containers, 8)
             for network in self.api.networks(filters=filters):
                 if is_over(network["Labels"]):
                     self.api.remove_network(network["Id"])

@@ -9,7 +9,6 @@ from docker.errors import APIError, DockerException
 from requests import RequestException
 
 from tlslab.base.errors import LabError
-from tlslab.base.threads import check_stop
 
 NEXT_STEP = "Check that `docker info` works, or use --backend local."
 ERRORS = (DockerException, RequestException, urllib3.exceptions.HTTPError, ConnectionError)
@@ -32,6 +31,5 @@ def asking(what: str) -> Iterator[None]:
     try:
         yield
     except ERRORS as error:
-        check_stop()
         cause = error.explanation if isinstance(error, APIError) else error
         raise LabError(f"Docker could not {what}: {cause}. {NEXT_STEP}") from None

@@ -16,9 +16,8 @@ from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
-from tlslab.base.progress import say
 from tlslab.base.text import digest
-from tlslab.base.threads import Once, check_stop
+from tlslab.base.threads import Once
 from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
@@ -27,6 +26,8 @@ from tlslab.environments.lock import read_lock
 REPOSITORY = "tlslab/"
 PREFIX = "/opt/env"
 PROBE_AT = "/opt/probe"
+_HASH = 16
+"""The length of the hash that ends each tag."""
 
 _SYSTEM: Files = {
     "etc/passwd": b"root:x:0:0::/:/none\nlab:x:1000:1000::/home/lab:/none\n",
@@ -78,14 +79,14 @@ class Images:
     def _base(self) -> str:
         def tag() -> str:
             key = digest(read_lock(BASE_LOCK).id, (IMAGES / "Dockerfile").read_text(), content_hash(_SYSTEM))
-            return self._ensure(f"{REPOSITORY}base:{key[:16]}", "base", None, list)
+            return self._ensure(f"{REPOSITORY}base:{key[:_HASH]}", "base", None, list)
 
         return self._tags("base", tag)
 
     def _layer(
         self, name: str, parent: str, key: str, files: Callable[[], Sequence[Files]], target: str = "layer"
     ) -> str:
-        tag = f"{REPOSITORY}{name}-{digest(parent, key)[:16]}"
+        tag = f"{REPOSITORY}{name}-{digest(parent, key)[:_HASH]}"
         return self._tags(tag, lambda: self._ensure(tag, target, parent, files))
 
     def _exists(self, tag: str) -> bool:
@@ -97,10 +98,10 @@ class Images:
         if not self._exists(tag):
             with self._cache.lock(digest(tag)[:16]):
                 if not self._exists(tag):
-                    say(f"building the image {tag}")
                     self._record(tag)
                     work = self._cache.scratch()
-                    self._build(tag, target, parent, self._context(work, files()))
+                    with self._downloads.progress.step("building", f"the image {tag[: -_HASH - 1]}"):
+                        self._build(tag, target, parent, self._context(work, files()))
                     remove_tree(work)
         return tag
 
@@ -128,7 +129,7 @@ class Images:
 
     def _build(self, tag: str, target: str, parent: str | None, context: Path) -> None:
         with self._idle:
-            check_stop()
+            self._cache.cancellation.check()
             self._building += 1
         try:
             with asking(f"build {tag}"), context.open("rb") as file:

@@ -1,4 +1,4 @@
-"""The local backend: plain processes, with the user's rights, against a server on loopback."""
+"""Makes sandboxes that are a folder and a process."""
 
 import contextlib
 import os
@@ -12,51 +12,16 @@ from pathlib import Path
 
 from tlslab.backends.backend import Backend, Files, Sandbox
 from tlslab.backends.channel import Channel
+from tlslab.backends.local.child import Child
 from tlslab.backends.local.prefix import make_prefix
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
 from tlslab.base.isolation import module_command
-from tlslab.base.threads import check_stop
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
 
 _COMPILED = "stdlib-compiled"
-
-
-class Child:
-    """A process that ends when its input is closed: the server or an agent."""
-
-    def __init__(self, name: str, command: Sequence[str], cwd: Path | None = None) -> None:
-        check_stop()
-        self._process = process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,  # Ctrl-C is for the runner, which ends things in order
-        )
-        self.pid = process.pid
-        assert process.stdin and process.stdout
-        self._input, output = process.stdin, process.stdout.fileno()
-        chunks = iter(lambda: os.read(output, 65536), b"")
-        self.channel = Channel(
-            name, chunks, self._write, "Check that the machine has memory left, and run again."
-        )
-
-    def _write(self, data: bytes) -> None:
-        self._input.write(data)
-        self._input.flush()
-
-    def end(self, patience: float) -> None:
-        with contextlib.suppress(OSError):
-            self._input.close()
-        try:
-            self._process.wait(patience)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
 
 
 class LocalSandbox(Sandbox):
@@ -115,7 +80,7 @@ class LocalBackend(Backend):
         """It runs on the lab's own Python."""
 
     def start_server(self) -> Channel:
-        self._servers.append(Child("the lab's server", module_command("tlslab_server")))
+        self._servers.append(Child("the lab's server", module_command("tlslab_server"), self.cancellation))
         return self._servers[-1].channel
 
     def sandbox(self, environment: Environment | None, files: Files) -> LocalSandbox:
@@ -132,12 +97,13 @@ class LocalBackend(Backend):
                 shutil.copy(content, path)
         if environment is None:
             return self._sandbox(folder, None)
-        make_prefix(environment, folder / "env")
+        make_prefix(environment, folder / "env", self.cancellation)
         return self._sandbox(folder, Path("env"))
 
     def _sandbox(self, folder: Path, prefix: Path | None) -> LocalSandbox:
         """The prefix may be relative to the folder."""
-        agent = Child("the cell's supervisor", [sys.executable, "-I", "-S", str(IMAGES / "agent.py")], folder)
+        command = [sys.executable, "-I", "-S", str(IMAGES / "agent.py")]
+        agent = Child("the cell's supervisor", command, self.cancellation, folder)
         self._agents.append(agent)
         return LocalSandbox(folder, prefix, agent)
 

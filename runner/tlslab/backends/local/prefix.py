@@ -4,17 +4,20 @@ import os
 import shutil
 from pathlib import Path
 
+from tlslab.base.cancellation import Cancellation
 from tlslab.base.errors import LabError, check_for_full_disk
-from tlslab.base.threads import run_helper
+from tlslab.base.helpers import run_helper
 from tlslab.environments.environment import Environment
 
 _IMAGE_SHEBANG = b"#!/opt/env/bin/python"
 
 
-def make_prefix(environment: Environment, prefix: Path) -> None:
+def make_prefix(environment: Environment, prefix: Path, cancellation: Cancellation) -> None:
     prefix.mkdir()
     if trees := [f"{tree}/." for tree in environment.trees]:
-        copied = run_helper(["cp", "-a", "--reflink=auto", *trees, str(prefix)], variables={"LC_ALL": "C"})
+        copied = run_helper(
+            cancellation, ["cp", "-a", "--reflink=auto", *trees, str(prefix)], variables={"LC_ALL": "C"}
+        )
         check_for_full_disk(copied.stderr, "copy the environment")
         if copied.returncode:
             raise LabError(f"could not copy the environment: {copied.stderr[:300]}")

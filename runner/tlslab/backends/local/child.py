@@ -1,0 +1,49 @@
+"""A process that ends when its input is closed: the server or an agent."""
+
+import contextlib
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+from tlslab.backends.channel import Channel
+from tlslab.base.cancellation import Cancellation
+
+_NEXT_STEP = "Check that the machine has memory left, and run again."
+
+
+def _lines(output: IO[bytes]) -> Iterator[bytes]:
+    with output:
+        yield from output
+
+
+class Child:
+    def __init__(
+        self, name: str, command: Sequence[str], cancellation: Cancellation, cwd: Path | None = None
+    ) -> None:
+        cancellation.check()
+        self._process = process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # Ctrl-C is for the runner, which ends things in order
+        )
+        self.pid = process.pid
+        assert process.stdin and process.stdout
+        self._input = process.stdin
+        self.channel = Channel(name, _lines(process.stdout), self._write, _NEXT_STEP, cancellation)
+
+    def _write(self, data: bytes) -> None:
+        self._input.write(data)
+        self._input.flush()
+
+    def end(self, patience: float) -> None:
+        with contextlib.suppress(OSError):
+            self._input.close()
+        try:
+            self._process.wait(patience)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()

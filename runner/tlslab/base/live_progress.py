@@ -1,0 +1,106 @@
+"""Progress on a terminal: what is downloading, building and running at this moment."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rich.console import Console, RenderableType
+from rich.filesize import decimal
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from tlslab.base.errors import redact
+from tlslab.base.progress import Advance, Progress
+from tlslab.base.text import printable
+
+_ROWS_OF_A_KIND = 4
+_REFRESHES_PER_SECOND = 5  # drawing must not take the CPU from a cell that is being timed
+
+
+@dataclass(eq=False)
+class _Task:
+    doing: str
+    name: str
+    total: int | None
+    in_bytes: bool
+    done: int = 0
+    began: float = field(default_factory=time.monotonic)
+
+    def advance(self, amount: int) -> None:
+        self.done += amount
+
+    @property
+    def figure(self) -> str:
+        if not (self.done or self.total):
+            return f"{time.monotonic() - self.began:.0f} s"
+        amounts = [self.done, self.total] if self.total else [self.done]
+        return " of ".join(map(decimal if self.in_bytes else str, amounts))
+
+
+class LiveProgress(Progress):
+    def __init__(self) -> None:
+        super().__init__()
+        self._tasks: list[_Task] = []
+        self._spinner = Spinner("dots")
+        self._console = Console(stderr=True)
+        self._live: Live | None = None
+
+    def _table(self) -> RenderableType:
+        table = Table.grid(padding=(0, 1))
+        for _ in range(4):
+            table.add_column(no_wrap=True)
+        for doing, group in itertools.groupby(sorted(self._tasks, key=lambda t: t.doing), lambda t: t.doing):
+            tasks = list(group)
+            for task in tasks[:_ROWS_OF_A_KIND]:
+                table.add_row(self._spinner, doing, Text(task.name), Text(task.figure, "dim"))
+            if more := tasks[_ROWS_OF_A_KIND:]:
+                table.add_row("", doing, f"{len(more)} more")
+        return table
+
+    def _draw(self, is_shown: bool) -> None:
+        if is_shown and not self._live:
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._table,
+                refresh_per_second=_REFRESHES_PER_SECOND,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+        elif self._live and not is_shown:
+            self._live.stop()
+            self._live = None
+
+    @contextlib.contextmanager
+    def task(
+        self, doing: str, name: str, total: int | None = None, in_bytes: bool = False
+    ) -> Iterator[Advance]:
+        task = _Task(doing, printable(redact(name)), total, in_bytes)
+        with self._writing:
+            self._tasks.append(task)
+            self._draw(not self.is_closed)
+        try:
+            yield task.advance
+        finally:
+            with self._writing:
+                self._tasks.remove(task)
+                self._draw(bool(self._tasks) and not self.is_closed)
+
+    def step(
+        self, doing: str, name: str, total: int | None = None
+    ) -> contextlib.AbstractContextManager[Advance]:
+        return self.task(doing, name, total)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._writing:
+            self._draw(False)
+            try:
+                yield
+            finally:
+                self._draw(bool(self._tasks) and not self.is_closed)
