@@ -58,7 +58,8 @@ quick: lint
 	$(BIN)/pytest tests/quick
 
 test: lint
-	$(BIN)/pytest --numprocesses auto
+	$(BIN)/pytest -m "not alone" --numprocesses auto
+	$(BIN)/pytest -m alone
 
 cases: .venv/dev-ready
 	@$(BIN)/python tests/score.py $(call option,JOBS,--jobs) $(call option,BACKEND,--backend) \

@@ -1,12 +1,38 @@
+import hashlib
 import os
+import pickle
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers():
+    """Two for each core, since most tests spend half of their time waiting."""
+    return min(2 * (os.cpu_count() or 1), 12)
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """`once(name, make)` calls `make(folder)` once in a test run, and gives every worker its result."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+
+    def result(name, make):
+        stem = shared / f"once-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+        with FileLock(stem.with_suffix(".lock")):
+            if not stem.exists():
+                stem.write_bytes(pickle.dumps(make(Path(tempfile.mkdtemp(dir=shared)))))
+        return pickle.loads(stem.read_bytes())
+
+    return result
 
 
 def need(is_there, what):
@@ -35,7 +61,7 @@ def backend(request):
     return request.param
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def program():
     def find(name):
         need(shutil.which(name), f"{name} on the PATH")

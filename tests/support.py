@@ -7,6 +7,7 @@ import sys
 import tempfile
 import textwrap
 import time
+import venv
 import zipfile
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,8 @@ FIXTURES = ROOT / "tests" / "fixtures"
 TLSLAB = str(Path(sys.executable).with_name("tlslab"))
 SCHEMA = ROOT / "docs" / "result.schema.json"
 WRITE_RESULTS = ("run", "explain", "repro", "doctor", "bisect", "blame")
+NO_SEARCH = ()
+"""Options for a diagnosis whose test needs no more than the listed remedies."""
 
 PINS_2019 = [
     *("gevent==1.4.0", "greenlet==0.4.15", "grequests==0.3.0", "requests==2.21.0", "urllib3==1.24.1"),
@@ -97,6 +100,21 @@ def tlslab(command, *words, status=0, cwd=None, env=None, stdin="", executable=(
     return run.check(status) if check else run
 
 
+def make_venv(folder, *requirements, compiled=True):
+    """A virtual environment of the host's Python, filled by uv with pip's settings."""
+    from pip._internal.commands import create_command
+
+    import install
+
+    venv.create(folder, symlinks=True)
+    if requirements:
+        options, variables = install.for_uv(vars(create_command("install").parse_args([])[0]))
+        command = [Path(TLSLAB).with_name("uv"), "pip", "install", "-q", "--no-config", *options]
+        command += ["--python", folder / "bin/python", *["--compile-bytecode"] * compiled, *requirements]
+        subprocess.run(command, env=environment(**variables), check=True)
+    return folder
+
+
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
@@ -125,6 +143,13 @@ def wheel(folder, name, version, code="", python="py3"):
         archive.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         archive.writestr(f"{about}/RECORD", "")
     return path
+
+
+def listing(*folders):
+    """Every path below the folders, with what a write or a rebuild would change."""
+    found = {path: path.lstat() for folder in folders for path in folder.rglob("*")}
+    assert found, f"nothing is in {folders}"
+    return {path: (status.st_ino, status.st_mtime_ns) for path, status in found.items()}
 
 
 def eventually(condition, seconds=120):

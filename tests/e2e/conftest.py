@@ -1,14 +1,20 @@
-"""Stand-ins for the network, on loopback: a package mirror, and a TCP way to the Docker engine."""
+"""What end-to-end tests share: a mirror and a TCP relay on loopback, a test's own cache, and examples."""
 
 import base64
 import contextlib
 import hashlib
+import re
 import socket
 import threading
+import tomllib
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from packaging.utils import canonicalize_name
+
+from support import ROOT, completed, environment
+from tlslab.base.cache import cache_root
 
 
 def in_background(work, *args):
@@ -22,6 +28,7 @@ class Mirror(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Request)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
+        self.asked = []
         self.fault = self.password = None
         self.stalling, self.closed = threading.Event(), threading.Event()
         self.variables = {
@@ -50,6 +57,10 @@ class _Request(BaseHTTPRequestHandler):
         mirror, name = self.server, self.path.rstrip("/").rsplit("/", 1)[1]
         secret = base64.b64encode(f"me:{mirror.password}".encode()).decode()
         is_page = self.path.startswith("/simple/")
+        mirror.asked.append(self.path)
+        if mirror.fault == "silent":
+            mirror.stalling.set()
+            return mirror.closed.wait()
         if mirror.password and self.headers["Authorization"] != f"Basic {secret}":
             return self.send_error(401)
         if not is_page and (name not in mirror.files or mirror.fault == "missing"):
@@ -113,3 +124,45 @@ def remote_engine(engine):
     relay = Relay(engine.api._custom_adapter.socket_path)
     yield relay
     relay.cut()
+
+
+BUILT = {"bases", "conda-packages", "downloads", "interpreters", "mutexes", "packages", "repodata", "uv"}
+
+
+@pytest.fixture
+def own_cache(tmp_path):
+    """Makes a cache that links to what the usual one has built, and has its own runs, logs and labels.
+
+    So a test can judge what its runs leave behind, whatever runs beside it.
+    """
+
+    def make(remembers_locks=True):
+        root = tmp_path / "own-cache" / cache_root().name
+        root.mkdir(parents=True)
+        for name in BUILT | ({"resolved"} if remembers_locks else set()):
+            (cache_root() / name).mkdir(parents=True, exist_ok=True)
+            (root / name).symlink_to(cache_root() / name)
+        return root
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def example(once):
+    """Runs a command line of the docs, once for all the tests that look at it.
+
+    The line stays as the reader types it. make's knobs, from the environment, cut the delay and the
+    samples, and the backend is local unless `docker` is set.
+    """
+
+    def run(line, docker, folder):
+        results = folder / "results.json"
+        env = {"COLUMNS": 80, "MAKELEVEL": None, "MAKEFLAGS": None, "RESULTS": results, "SAMPLES": 1}
+        env |= {} if docker else {"DOCKER_HOST": f"unix://{folder}/no-engine"}
+        if stage := re.fullmatch(r"make stage-(\d+)", line):
+            (path,) = ROOT.glob(f"stages/{stage[1]}-*/stage.toml")
+            env |= {"DELAY": 0.3} if tomllib.loads(path.read_text()).get("delay", 0) > 0.3 else {}
+        line = re.sub(r"^\.venv/bin/tlslab (run|explain|bisect)\b", rf"\g<0> --json '{results}'", line)
+        return completed(line, results, shell=True, cwd=ROOT, env=environment(**env))
+
+    return lambda line, docker=False: once(f"{line} {docker}", partial(run, line, docker)).check()

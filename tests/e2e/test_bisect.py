@@ -9,8 +9,8 @@ def answer(run):
     return run.results["last_good"], run.results["first_bad"]
 
 
-def test_the_release_that_stopped_injecting_pyopenssl():
-    run = bisect("requests", "--good", "2.25.1", "--bad", "2.21.0", "2", "--python", "3.7")
+def test_the_release_that_stopped_injecting_pyopenssl(example):
+    run = example(".venv/bin/tlslab bisect requests --good 2.25.1 --bad 2.21.0 2 --python 3.7")
     assert answer(run) == ("2.24.0", "2.23.0")
     assert "tlslab bisect requests --good 2.25.1 --bad 2.21.0 2 --python 3.7" in run.out
 

@@ -1,48 +1,86 @@
-"""Faults in downloading and building. Each test has an empty cache, fed by a mirror on loopback."""
+"""Faults in downloading and building.
 
+One cache is filled from nothing. Each test takes a copy, removes the part that it wants built again,
+and has a mirror on loopback for its network.
+"""
+
+import shutil
 import subprocess
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from support import TLSLAB, descendants, environment, eventually, is_alive, tlslab, write
+from support import TLSLAB, descendants, environment, eventually, freeze, is_alive, listing, tlslab, write
 from tlslab.base.cache import Cache, cache_root
-from tlslab.environments.locking import committed_locks
-from tlslab.spec import catalog
 
 WORDS = ["7", "--variant", "pyopenssl", "--backend", "local"]
 
 
-@pytest.fixture(scope="module")
-def real_files(tmp_path_factory):
-    cache = tmp_path_factory.mktemp("downloads")
-    tlslab("build", "7", "--backend", "local", env={"TLSLAB_CACHE": cache})
-    locks = committed_locks(catalog.find("7").folder / "locks").values()
-    files = {file for lock in locks for file in (*lock.conda, *lock.pypi, *lock.builder)}
-    return [cache / cache_root().name / "downloads" / file.sha256 / file.file for file in files]
+CACHE = "the café's cache"
 
 
 @pytest.fixture
-def env(tmp_path, mirror, real_files):
-    for path in real_files:
+def filled(once, started):
+    """A cache that two runs filled at the same time, with their exit statuses and their progress."""
+
+    def fill(folder):
+        env = environment(TLSLAB_CACHE=folder / CACHE)
+        runs = [started([TLSLAB, "run", *WORDS], env=env) for _ in range(2)]
+        said = "".join(each.communicate(timeout=600)[1] for each in runs)
+        return SimpleNamespace(
+            root=folder / CACHE / cache_root().name, statuses=[each.returncode for each in runs], said=said
+        )
+
+    return once("a cache filled from nothing", fill)
+
+
+@pytest.fixture
+def env(tmp_path, mirror, filled):
+    for path in filled.root.glob("downloads/*/*"):
         mirror.add(path)
-    return mirror.variables | {"TLSLAB_CACHE": tmp_path / "the café's cache"}
+    yield mirror.variables | {"TLSLAB_CACHE": tmp_path / CACHE}
+    shutil.rmtree(tmp_path / CACHE, ignore_errors=True)
 
 
 @pytest.fixture
-def root(env):
-    return env["TLSLAB_CACHE"] / cache_root().name
+def root(env, filled):
+    root = env["TLSLAB_CACHE"] / filled.root.name
+    root.parent.mkdir()
+    subprocess.run(["cp", "-a", filled.root, root], check=True)
+    return root
+
+
+def matching(root, *patterns):
+    found = [list(root.glob(pattern)) for pattern in patterns]
+    assert all(found), f"the cache lacks one of {patterns}"
+    return [path for paths in found for path in paths]
+
+
+def remove(root, *patterns):
+    for path in matching(root, *patterns):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+A_PACKAGE = ("packages/requests-*", "downloads/*/requests-*")
+THE_INTERPRETER = ("interpreters/*", "downloads/*/python-*")
 
 
 @pytest.fixture
-def run(env):
+def run(env, root):
     return partial(tlslab, "run", *WORDS, env=env)
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("missing", "answered 404"), ("corrupt", "wrong hash"), ("stall", "stalled for 1 s")]
+    ("fault", "part", "cause"),
+    [
+        ("missing", A_PACKAGE, "answered 404"),
+        ("corrupt", THE_INTERPRETER, "wrong hash"),
+        ("stall", A_PACKAGE, "stalled for 1 s"),
+    ],
 )
-def test_a_failed_download_names_its_cause_and_the_next_run_works(mirror, env, run, fault, cause):
+def test_a_failed_download_names_its_cause_and_the_next_run_works(mirror, env, root, run, fault, part, cause):
+    remove(root, *part)
     mirror.fault = fault
     cell = run(env=env | {"PIP_TIMEOUT": "1", "PIP_DEFAULT_TIMEOUT": "1"}, status=125).first
     assert cell["verdict"] == "unbuilt" and cause in cell["error"] and "Check " in cell["error"]
@@ -70,14 +108,42 @@ def survives_kill_9(mirror, env, root, run, started):
     return check
 
 
-def test_kill_9_while_downloading(mirror, survives_kill_9):
+def test_kill_9_while_downloading(mirror, root, survives_kill_9):
+    remove(root, *A_PACKAGE)
     mirror.fault = "stall"
     survives_kill_9(lambda _: mirror.stalling.is_set())
 
 
-@pytest.mark.parametrize("step", ["conda_worker", "prepare.py packages"])
-def test_kill_9_while_building(survives_kill_9, step):
+@pytest.mark.parametrize(
+    ("step", "part"),
+    [
+        ("conda_worker", ("interpreters/*", "conda-packages/python-*")),
+        ("prepare.py packages", ("packages/*",)),
+    ],
+)
+def test_kill_9_while_building(root, survives_kill_9, step, part):
+    remove(root, *part)
     survives_kill_9(lambda pid: any(step in line for line in descendants(pid).values()))
+
+
+@pytest.mark.parametrize("helper", ["conda_worker", "uv pip compile"])
+def test_no_helper_outlives_kill_9(tmp_path, mirror, own_cache, started, helper):
+    """The mirror never answers, so the helper would wait for as long as it lived."""
+    mirror.fault = "silent"
+    silenced = "TLSLAB_CONDA_MIRROR" if helper == "conda_worker" else "PIP_INDEX_URL"
+    env = {silenced: mirror.variables[silenced], "no_proxy": "127.0.0.1", "PIP_DEFAULT_TIMEOUT": 600}
+    env |= {"TLSLAB_CACHE": own_cache(remembers_locks=False).parent}
+    words = ["repro", "-r", freeze(tmp_path, "six"), "--python", "3.7.2", "--backend", "local"]
+    victim = started([TLSLAB, *words], env=environment(**env))
+
+    def waiting_family():
+        assert victim.poll() is None, victim.communicate()
+        family = descendants(victim.pid)
+        return mirror.stalling.is_set() and any(helper in line for line in family.values()) and family
+
+    family = eventually(waiting_family)
+    victim.kill()
+    eventually(lambda: not any(map(is_alive, family)), 15)
 
 
 STUCK_HALF_WAY = """
@@ -91,9 +157,8 @@ STUCK_HALF_WAY = """
 """
 
 
-def test_kill_9_while_compiling_the_standard_library(env, root, survives_kill_9, tmp_path):
+def test_kill_9_while_compiling_the_standard_library(root, survives_kill_9, tmp_path):
     """This step works in place, and is over too soon to be seen from outside: it is held open."""
-    tlslab("build", "7", "--backend", "local", env=env)
     (prefix,), sign = (root / "interpreters").iterdir(), tmp_path / "stuck"
     (prefix / "stdlib-compiled").unlink()
     write(prefix / "lib/python2.6/sitecustomize.py", STUCK_HALF_WAY.format(sign=str(sign)))
@@ -101,25 +166,24 @@ def test_kill_9_while_compiling_the_standard_library(env, root, survives_kill_9,
     survives_kill_9(lambda _: sign.exists())
 
 
-def test_two_runs_at_once_on_one_empty_cache(env, started):
-    runs = [started([TLSLAB, "run", *WORDS], env=environment(**env)) for _ in range(2)]
-    said = "".join(each.communicate(timeout=600)[1] for each in runs)
-    assert [each.returncode for each in runs] == [0, 0], said
-    assert said.count("building Python") == 1
+def test_two_runs_at_once_on_one_empty_cache(filled):
+    assert filled.statuses == [0, 0], filled.said
+    assert filled.said.count("building Python") == 1
 
 
 def test_corrupt_cached_files_are_replaced(root, run):
-    run()
-    damaged = [*root.glob("downloads/*/*"), *root.glob("packages/*/tree/**/sessions.py*")]
-    for path in [*damaged, *root.glob("interpreters/*/lib/python*/ssl.py*")]:
+    patterns = ("downloads/*/*", "packages/*/tree/**/sessions.py*", "interpreters/*/lib/python*/ssl.py*")
+    for path in matching(root, *patterns):
         path.write_bytes(b"raise SystemExit('corrupt')")
     assert run().first["verdict"] == "ok"
+    assert not any(b"SystemExit('corrupt')" in path.read_bytes() for path in matching(root, *patterns[1:]))
 
 
-def test_a_warm_run_needs_no_network_and_builds_nothing(mirror, run):
-    run()
-    mirror.files.clear()
-    assert run().err.splitlines()[0].startswith("7-sni/py2.6/pyopenssl: ok")
+def test_a_warm_run_needs_no_network_and_builds_nothing(mirror, root, run):
+    built = matching(root, "interpreters/*/lib", "packages/*/tree")
+    before = listing(*built)
+    assert run().first["verdict"] == "ok"
+    assert mirror.asked == [] and listing(*built) == before
 
 
 def test_a_full_disk(env, tmp_path, program):
@@ -138,8 +202,7 @@ def test_a_full_disk_under_the_result_file_still_shows_the_table():
     assert "No space left" in run.err and "7-sni" in run.out
 
 
-def test_clean_removes_only_what_the_lab_made(env, root, run):
-    run()
+def test_clean_removes_only_what_the_lab_made(env, root):
     (env["TLSLAB_CACHE"] / "mine.txt").write_text("keep")
     tlslab("clean", env=env)
     assert [path.name for path in env["TLSLAB_CACHE"].iterdir()] == ["mine.txt"]

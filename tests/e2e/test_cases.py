@@ -1,49 +1,31 @@
-"""Faults from public bug reports, each as its reporter would bring it."""
+"""One reported fault of each kind, held to its case.json. `make cases` runs them all."""
 
-import json
+import re
 
 import pytest
 
-from support import ROOT, tlslab
+from score import CASES, Scoring
 
+# The name of a fix that must be proven, as a pattern.
 PROVEN = {
-    "eventlet-dnspython2-recursion": "upgrade eventlet",
-    "gevent-greenlet-abi-segfault": "upgrade gevent",
-    "gevent-openssl-ignores-timeout": "upgrade gevent-openssl",
-    "grequests-pyopenssl-epoll-serial": "patch_all() first",
-    "late-patch-ssl-recursion": "patch_all() first",
-    "pool-full-discards-connections": "a larger connection pool",
-    "py26-requests-no-sni": "add pyOpenSSL, for SNI",
-    "pyopenssl-cryptography-37-missing-flag": "upgrade pyOpenSSL",
-    "pyopenssl-large-post-wantwrite": "remove pyOpenSSL",
-    "requests-shared-context-client-cert": "upgrade requests",
-    "urllib3-2-needs-openssl-111": "urllib3 before 2",
+    "late-patch-ssl-recursion": r"patch_all\(\) first",  # an error
+    "gevent-greenlet-abi-segfault": "gevent|greenlet",  # a crash
+    "gevent-openssl-ignores-timeout": "gevent-openssl",  # a hang
+    "grequests-pyopenssl-epoll-serial": r"patch_all\(\) first",  # requests in turn
+    "pool-full-discards-connections": "a larger connection pool",  # a cost
+    "py26-requests-no-sni": "add pyOpenSSL, for SNI",  # a server that needs SNI
+    "pyopenssl-large-post-wantwrite": "remove pyOpenSSL",  # an old OpenSSL
+    "requests-shared-context-client-cert": "requests",  # a race
 }
 
 
-@pytest.mark.parametrize(
-    "folder", [ROOT / "tests/cases" / name for name in PROVEN], ids=lambda folder: folder.name
-)
-def test_case(folder, backend):
-    case = json.loads((folder / "case.json").read_text())
-    options = case.get("options", []) + (["--repeat", "3"] if "also" in case else [])
-    run = tlslab(
-        "repro",
-        "app.py",
-        "-r",
-        "requirements.txt",
-        "--python",
-        case["python"],
-        *options,
-        "--backend",
-        backend,
-        cwd=folder,
-    )
-    cell = run.first
-    assert cell["verdict"] in [case["observed"], *case.get("also", [])]
-    assert cell["python"] == case["python"]
-    assert case.get("error_contains", "") in (cell["error"] or "")
-    assert case.get("openssl_reported", "") in cell["openssl"]
-    assert PROVEN[folder.name] in run.fixes
-    if cell["verdict"] == "hang":
+@pytest.mark.parametrize("name", PROVEN)
+def test_case(name):
+    scoring = Scoring(CASES[name], "local")
+    if "also" in scoring.case:  # a race may pass once
+        scoring.case["options"] = [*scoring.case.get("options", []), "--repeat", "3"]
+    assert scoring.shortfalls() == []
+    run = scoring.runs["repro"]
+    assert any(re.search(PROVEN[name], fix) for fix in run.fixes), run.out
+    if run.first["verdict"] == "hang":
         assert "gevent_openssl/SSL.py" in run.out

@@ -1,22 +1,26 @@
 """Stages 8 to 12. Counts repeat exactly, so they are what is asserted."""
 
+import math
+
+import pytest
+
 from support import stage, tlslab
 
 
-def cells_of(number, *words):
-    return {cell["variant"]: cell for cell in tlslab("run", number, "--samples", "1", *words).cells}
+def by_variant(run):
+    return {cell["variant"]: cell for cell in run.cells}
 
 
-def test_sessions(backend):
-    cells = cells_of("8", "--count", "20", "--backend", backend)
+def test_sessions(example):
+    cells = by_variant(example("make stage-8"))
     counts = {
         name: (cell["server"]["connections"], cell["server"]["handshakes"]) for name, cell in cells.items()
     }
     assert counts == {
-        "get-http": (20, 0),
+        "get-http": (100, 0),
         "session-http": (1, 0),
         "httpx-http": (1, 0),
-        "get-https": (20, 20),
+        "get-https": (100, 100),
         "session-https": (1, 1),
         "httpx-https": (1, 1),
     }
@@ -24,37 +28,51 @@ def test_sessions(backend):
     assert "sum of elapsed (s)" in cells["get-http"]["notes"]
 
 
-def test_httpx_contexts(backend):
-    cells = cells_of("9", "--count", "5", "--backend", backend)
+def test_cells_are_timed_and_their_costs_counted_in_docker(engine):
+    words = ["--variant", "get-https", "--count", "5", "--samples", "2", "--backend", "docker"]
+    cells = by_variant(tlslab("run", "8", *words))
+    fresh, kept = cells["get-https"], cells["session-https"]
+    assert (fresh["ca_loads"], fresh["server"]["handshakes"], len(fresh["samples"])) == (5, 5, 2)
+    assert (kept["ca_loads"], kept["server"]["handshakes"]) == (1, 1)
+    assert fresh["comparison"]["baseline"] == kept["id"] and fresh["openssl"].startswith("OpenSSL 3.6")
+
+
+def test_httpx_contexts(example):
+    cells = by_variant(example("make stage-9"))
     assert len(cells) == 12
     for name, cell in cells.items():
-        assert cell["ca_loads"] == (5 if name.startswith("new") else 1)
-        assert cell["server"]["requests"] == (0 if "offline" in name else 5)
+        assert cell["ca_loads"] == (20 if name.startswith("new") else 1)
+        assert cell["server"]["requests"] == (0 if "offline" in name else 20)
         assert name.endswith(cell["openssl"].split()[1])
 
 
-def test_requests_verify(backend):
-    cells = cells_of("10", "--backend", backend)
+def test_requests_verify(example):
+    cells = by_variant(example("make stage-10"))
     loads = [cells[f"true-{version}"]["ca_loads"] for version in ("2.31.0", "2.32.3", "2.34.2")]
     assert loads == [30, 1, 30]
     assert (cells["gevent-true"]["verdict"], cells["gevent-true"]["ca_loads"]) == ("concurrent", 30)
     assert cells["false-2.34.2"]["unverified"] and not cells["directory-2.34.2"]["unverified"]
 
 
-def test_openssl_versions(backend):
-    cells = cells_of("11", "--count", "3", "--backend", backend)
+def test_openssl_versions(example):
+    cells = by_variant(example("make stage-11"))
     assert len(cells) >= 10 and {"1.0.2u", "1.1.1w", "3.0.2", "3.0.13"} <= cells.keys()
     for name, cell in cells.items():
-        assert (cell["openssl"].split()[1], cell["ca_loads"]) == (name, 3)
+        assert (cell["openssl"].split()[1], cell["ca_loads"]) == (name, 20)
         assert "in threads" in cell["parts"]
 
 
 def test_crystal(program, monkeypatch):
     program("crystal")
     monkeypatch.setenv("LOG_LEVEL", "WARNING")  # a knob of make's, which Crystal would read as its own
-    cells = cells_of("12", "--count", "5", "--samples", "2")
+    cells = by_variant(tlslab("run", "12", "--count", "5", "--samples", "2"))
     assert [cell["server"]["handshakes"] for cell in cells.values()] == [5, 5, 0, 0]
-    assert len(cells["get-new"]["samples"]) == 2 and cells["get-new"]["comparison"]["cpu"]["low"] > 0
+    new, reused = (
+        [run["cpu_seconds"] for run in cells[name]["samples"]] for name in ("get-new", "get-reused")
+    )
+    ratio = cells["get-new"]["comparison"]["cpu"]
+    assert len(new) == len(reused) == 2 and ratio["low"] <= ratio["value"] <= ratio["high"]
+    assert ratio["value"] == pytest.approx(math.sqrt(math.prod(new) / math.prod(reused)), rel=0.01)
 
 
 def test_without_crystal_the_stage_is_skipped_with_the_install_command(tmp_path):

@@ -1,12 +1,21 @@
 import json
 import signal
 import socket
-import subprocess
-import sys
 
 import pytest
 
-from support import TLSLAB, descendants, environment, eventually, is_alive, tlslab, write
+from support import (
+    NO_SEARCH,
+    TLSLAB,
+    descendants,
+    environment,
+    eventually,
+    is_alive,
+    listing,
+    make_venv,
+    tlslab,
+    write,
+)
 
 INJECTING = """
     import grequests
@@ -33,17 +42,15 @@ SERVICE = """
 """
 
 
-@pytest.fixture(scope="module")
-def venv(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("venv")
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    pins = ["grequests==0.7.0", "gevent==26.9.0", "pyOpenSSL==26.5.1", "gunicorn", "packaging"]
-    subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *pins], check=True)
-    return folder
+@pytest.fixture
+def venv(once):
+    def make(folder):
+        make_venv(folder, "grequests==0.7.0", "gevent==26.9.0", "pyOpenSSL==26.5.1", "gunicorn", "packaging")
+        (compiled,) = folder.glob("lib/*/site-packages/__pycache__/grequests.*")
+        compiled.unlink()  # so a run that wrote bytecode would show
+        return folder
 
-
-def listing(*folders):
-    return {path: path.lstat().st_mtime_ns for folder in folders for path in folder.rglob("*")}
+    return once("the doctor's venv", make)
 
 
 def test_the_active_environment_is_the_default(venv):
@@ -60,7 +67,7 @@ def test_do_poll_is_found_and_fixed_with_nothing_changed(venv, tmp_path):
     write(tmp_path / "settings.py", "PATH = '/delay/0.3'")
     before = listing(venv, tmp_path)
     env = {"PYTHONDONTWRITEBYTECODE": None}
-    run = tlslab("doctor", "--interpreter", venv / "bin/python", "app.py", cwd=tmp_path, env=env)
+    run = tlslab("doctor", *NO_SEARCH, "--interpreter", venv / "bin/python", "app.py", cwd=tmp_path, env=env)
     assert (run.first["verdict"], run.first["blocked_at"]["function"]) == ("serial", "do_poll")
     assert "patch select" in run.fixes
     assert run.by_id["doctor/rebuilt"]["verdict"] == "serial" and run.by_id["doctor/remove-pyopenssl"]["lock"]

@@ -2,8 +2,9 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from support import PINS_2019, PYOPENSSL_2019, stage, tlslab
+from support import NO_SEARCH, stage, tlslab
 
+BRIEF = ("--count", "4", "--delay", "0.2")
 SLEEPER = """
     from time import sleep
     from gevent import monkey
@@ -20,7 +21,12 @@ SLEEPER = """
 
 
 def explain(*words, backend="local", **options):
-    return tlslab("explain", *words, "--backend", backend, **options)
+    return tlslab("explain", *words, *NO_SEARCH, "--backend", backend, **options)
+
+
+def drawn(folder, *words, **options):
+    run = explain(*words, "--flame", folder / "f.svg", **options)
+    return run, "".join(ElementTree.parse(folder / "f.svg").getroot().itertext())
 
 
 def check_do_poll(run):
@@ -33,9 +39,9 @@ def check_do_poll(run):
     assert "do_poll" in run.out.split("\n\n")[0] and "monkey.patch_select()" in run.out
 
 
-def test_stage_2_on_both_backends(backend):
-    run = explain("2", "--python", "3.7", backend=backend)
+def check_stage_2(run):
     check_do_poll(run)
+    assert "extract_from_urllib3()" in run.fixes
     tried = {fix["name"]: fix["verdict"] for fix in run.first["fixes"]}
     assert (tried["gevent-openssl"], tried["upgrade requests"]) == ("serial", "concurrent")
     assert list(run.first["import_order"].values()) == [
@@ -48,24 +54,42 @@ def test_stage_2_on_both_backends(backend):
     )
 
 
-@pytest.mark.parametrize(("number", "python"), [("2", "2.7"), ("2", "3.13"), ("3", "3.7")])
-def test_the_other_serial_cells(number, python):
-    check_do_poll(explain(number, "--python", python, "--delay", "0.3"))
+def test_stage_2(example):
+    check_stage_2(example(".venv/bin/tlslab explain 2 --python 3.7"))
+
+
+def test_stage_2_in_docker_with_a_flame_graph_that_includes_the_waiting(tmp_path, engine):
+    run, picture = drawn(tmp_path, "2", "--python", "3.7", *BRIEF, backend="docker")
+    check_stage_2(run)
+    assert "do_poll" in picture
+
+
+@pytest.mark.parametrize("python", ["2.7", "3.13"])
+def test_stage_2_on_the_other_pythons_with_a_flame_graph_that_includes_the_waiting(tmp_path, python):
+    run, picture = drawn(tmp_path, "2", "--python", python, *BRIEF)
+    check_do_poll(run)
+    assert "do_poll" in picture
+
+
+def test_stage_3_is_cured_by_the_missing_method():
+    run = explain("3", "--python", "3.7", *BRIEF)
+    check_do_poll(run)
+    assert "give gevent-openssl a recv_into" in run.fixes
 
 
 @pytest.mark.parametrize("python", ["2.7", "3.7", "3.13"])
 def test_a_healthy_cell_is_not_accused(python):
-    cell = explain("1", "--python", python).first
+    cell = explain("1", "--python", python, "--delay", "0.3").first
     assert (cell["verdict"], cell["blocked_at"], cell["fixes"], cell["costs"]) == ("concurrent", None, [], [])
 
 
 def test_the_early_import_is_named_and_the_reordering_proven():
-    run = explain("6", "--python", "3.7")
+    run = explain("6", "--python", "3.7", *BRIEF)
     assert "import_early.py:3 (`import requests`) ran before the patch" in run.prose
     assert run.fixes == ["patch_all() first", "import grequests first"]
 
 
-def test_a_new_stage_that_blocks_elsewhere(tmp_path):
+def test_a_new_stage_that_has_no_lock_and_blocks_elsewhere(tmp_path):
     run = explain(stage(tmp_path, SLEEPER))
     assert (run.first["blocked_at"]["file"], run.first["blocked_at"]["line"]) == ("app.py", 8)
     assert "__main__.sleep" in [item["holder"] for item in run.first["stale"]]
@@ -136,20 +160,10 @@ def test_connections_that_are_used_once_are_named():
     assert run.fixes[0] == "one Session for every request"
 
 
-def drawn(tmp_path, *words, **options):
-    run = explain(*words, "--flame", tmp_path / "f.svg", **options)
-    return run.prose, "".join(ElementTree.parse(tmp_path / "f.svg").getroot().itertext())
-
-
-@pytest.mark.parametrize("python", ["2.7", "3.7", "3.13"])
-def test_a_flame_graph_includes_the_waiting(tmp_path, backend, python):
-    _, picture = drawn(tmp_path, "2", "--python", python, "--delay", "0.2", "--count", "4", backend=backend)
-    assert "do_poll" in picture
-
-
+@pytest.mark.alone
 def test_a_flame_graph_has_native_frames(tmp_path):
-    prose, picture = drawn(tmp_path, stage(tmp_path, "import time; time.sleep(1)", "traffic = false"))
-    assert "with native frames" in prose and "libc.so" in picture
+    run, picture = drawn(tmp_path, stage(tmp_path, "import time; time.sleep(1)", "traffic = false"))
+    assert "with native frames" in run.prose and "libc.so" in picture
 
 
 def test_a_script_that_native_sampling_would_starve_is_drawn_without(tmp_path):
@@ -161,14 +175,15 @@ def test_a_script_that_native_sampling_would_starve_is_drawn_without(tmp_path):
         for _ in range(40): threading.Thread(target=deep, args=(40,), daemon=True).start()
         compute()
     """
-    prose, picture = drawn(tmp_path, stage(tmp_path, script, "traffic = false\ntimeout = 30"))
-    assert "without native frames" in prose and "compute" in picture
+    run, picture = drawn(tmp_path, stage(tmp_path, script, "traffic = false\ntimeout = 30"))
+    assert "without native frames" in run.prose and "compute" in picture
 
 
-def test_profiles(backend):
+@pytest.mark.parametrize(("backend", "python"), [("local", "all"), ("docker", "3.7")], indirect=["backend"])
+def test_profiles(backend, python):
     knobs = ["--profile", "--profile-stats-count", "4", "--trace", "--socket-class", "--log-level", "DEBUG"]
     run = tlslab(
-        "run", "2", "--python", "all", "--count", "3", "--delay", "0.2", *knobs, "--backend", backend
+        "run", "2", "--python", python, "--count", "3", "--delay", "0.2", *knobs, "--backend", backend
     )
     for cell in run.cells:
         found = cell["profiles"]
@@ -186,11 +201,3 @@ def test_the_shell_takes_piped_input(backend):
     assert (
         tlslab("shell", "2", "--python", "2.7", "--backend", backend, stdin=code).out == "('2.7.15', True)\n"
     )
-
-
-def test_a_stage_needs_no_lock_to_be_explained(tmp_path):
-    script = """
-        import grequests, os
-        grequests.map(grequests.get(os.environ["TLSLAB_URL"] + "/delay/0.2") for _ in range(3))
-    """
-    assert explain(stage(tmp_path, script, packages=PINS_2019 + PYOPENSSL_2019)).fixes[0] == "patch select"

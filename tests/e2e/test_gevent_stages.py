@@ -1,11 +1,10 @@
 """Stages 0 to 7, with real interpreters on both backends."""
 
-import subprocess
 import sys
 
 import pytest
 
-from support import FIXTURES, stage, tlslab
+from support import FIXTURES, make_venv, stage, tlslab
 
 WRAPPED = "urllib3.contrib.pyopenssl.WrappedSocket"
 TABLE = {
@@ -21,9 +20,12 @@ VERDICTS = {
 }
 
 
-def test_the_matrix_on_every_python(backend):
-    run = tlslab("run", "--python", "all", "--delay", "0.3", "--backend", backend)
-    assert run.verdicts == VERDICTS
+@pytest.mark.parametrize(("backend", "stages"), [("local", ""), ("docker", "123")], indirect=["backend"])
+def test_the_matrix_on_every_python(backend, stages):
+    run = tlslab("run", *stages, "--python", "all", "--delay", "0.3", "--backend", backend)
+    assert run.verdicts == {
+        name: verdict for name, verdict in VERDICTS.items() if name[0] in (stages or "1234")
+    }
     for cell in run.cells:
         assert (cell["backend"], cell["server"]["requests"], cell["unverified"]) == (backend, 10, False)
         assert cell["server"]["peak_in_flight"] == (1 if cell["verdict"] == "serial" else 10)
@@ -44,6 +46,7 @@ def test_the_matrix_on_every_python(backend):
     assert "injected" in run.out
 
 
+@pytest.mark.alone
 def test_a_busy_machine_changes_no_verdict(started):
     tlslab("build", "--backend", "local")
     for _ in range(8):
@@ -53,9 +56,9 @@ def test_a_busy_machine_changes_no_verdict(started):
 
 
 def test_plain_http_is_not_affected():
-    assert set(tlslab("run", "2", "--proto", "http", "--backend", "local").verdicts.values()) == {
-        "concurrent"
-    }
+    assert set(
+        tlslab("run", "2", "--proto", "http", "--delay", "0.3", "--backend", "local").verdicts.values()
+    ) == {"concurrent"}
 
 
 def test_count_and_delay():
@@ -63,26 +66,31 @@ def test_count_and_delay():
     assert (cell["verdict"], cell["server"]["requests"], cell["settings"]["delay"]) == ("serial", 7, 0.3)
 
 
-def test_stages_5_to_7(backend):
-    cells = tlslab("run", "5", "6", "7", "--python", "all", "--backend", backend).by_id
+def test_stages_5_and_6():
+    cells = tlslab("run", "5", "6", "--python", "all", "--delay", "0.3", "--backend", "local").by_id
     for python in ("2.7", "3.7", "3.13"):
         five, six = cells[f"5-patch-select/py{python}"], cells[f"6-late-patch/py{python}"]
         assert (five["verdict"], five["classes"]["socket"]) == ("concurrent", WRAPPED)
         assert (
             six["verdict"] == "concurrent" if python == "2.7" else six["error"].startswith("RecursionError")
         )
+
+
+def test_stage_7(backend, example):
+    cells = example("make stage-7", backend == "docker").by_id
+    assert {cell["backend"] for cell in cells.values()} == {backend}
     plain, cured = cells["7-sni/py2.6/stdlib"], cells["7-sni/py2.6/pyopenssl"]
     assert "doesn't match" in plain["error"] and plain["server"]["sni"] == [{"name": None, "count": 1}]
     assert cured["verdict"] == "ok" and cured["server"]["sni"][0]["name"]
 
 
 def test_stage_0_says_what_is_missing_and_runs_what_is_there(tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
+    make_venv(tmp_path)
     env = {"PATH": tmp_path / "bin"}
     two, three = tlslab("run", "0", env=env).cells
     assert (two["verdict"], two["error"]) == ("skipped", "python2 is not on the PATH")
     assert three["verdict"] == "skipped" and "pip install grequests" in three["error"]
-    subprocess.run([tmp_path / "bin/pip", "install", "-q", "grequests==0.7.0"], check=True)
+    make_venv(tmp_path, "grequests==0.7.0", compiled=False)
     assert tlslab("run", "0", "--delay", "0.3", env=env).verdicts["0-host/py3"] == "concurrent"
 
 

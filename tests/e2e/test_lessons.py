@@ -4,12 +4,10 @@ Times, ratios and shares may differ, and `...` stands for anything. Lines must c
 """
 
 import re
-import subprocess
-from functools import cache
 
 import pytest
 
-from support import ROOT, environment
+from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("stages/*/README.md"))]
 EXAMPLES = [
@@ -20,28 +18,21 @@ EXAMPLES = [
 ]
 
 
-@cache
-def output_of(command):
-    env = environment(COLUMNS=80, MAKELEVEL=None, MAKEFLAGS=None)
-    done = subprocess.run(command, shell=True, cwd=ROOT, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def steady(text):
     text = re.sub(r"\|[ #]*", " ", text)  # a waterfall's marks move with the times
     return " ".join(re.sub(r"\d+(\.\d+)?(\s+s\b|x\b|%)|\([\d.]+ to [\d.]+\)|#+", "#", text).split())
 
 
 @pytest.mark.parametrize(("command", "shown"), EXAMPLES)
-def test_example(command, shown, program, request):
-    if "server.tlslab.test" in shown:
+def test_example(command, shown, example, program, request):
+    if in_docker := "server.tlslab.test" in shown:
         request.getfixturevalue("engine")
     if "stage-12" in command:
         program("crystal")
-    rest = steady(output_of(command))
+    out = example(command, in_docker).out
+    rest = steady(out)
     for part in filter(None, map(steady, shown.split("..."))):
-        assert part in rest, output_of(command)
+        assert part in rest, out
         rest = rest.partition(part)[2]
 
 

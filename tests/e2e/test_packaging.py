@@ -1,5 +1,7 @@
 """The lab as others get it: a wheel, a git URL, a checkout in an awkward place, and Compose."""
 
+import hashlib
+import re
 import shutil
 import subprocess
 import sys
@@ -7,7 +9,7 @@ import uuid
 
 import pytest
 
-from support import ROOT, environment, tlslab
+from support import ROOT, environment, freeze, make_venv, tlslab, wheel, write
 
 
 def call(*words, **options):
@@ -30,40 +32,35 @@ def checkout(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_works_outside_the_checkout(checkout, tmp_path, source):
+def test_an_install_works_outside_the_checkout(checkout, tmp_path, source, own_cache, mirror):
     what = f"git+{checkout.as_uri()}"
     if source == "wheel":
-        call(
-            sys.executable,
-            "-m",
-            "pip",
-            "wheel",
-            "--no-deps",
-            "--no-build-isolation",
-            "-w",
-            tmp_path,
-            checkout,
-        )
+        call(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=checkout)
         (what,) = tmp_path.glob("*.whl")
-    call(sys.executable, "-m", "venv", tmp_path / "venv")
-    call(tmp_path / "venv/bin/pip", "install", "--no-compile", what)
+    make_venv(tmp_path / "venv", what, compiled=False)
     shutil.rmtree(checkout)
-    installed = {"executable": [tmp_path / "venv/bin/tlslab"], "cwd": tmp_path}
-    run = tlslab("run", "2", "--delay", "0.2", **installed)
-    assert set(run.verdicts.values()) == {"serial"} and "resolving" not in run.err
+    tlslab("build", "2", "--backend", "local")
+    # With no network and no remembered lock, only the locks that were installed can serve.
+    env = mirror.variables | {"TLSLAB_CACHE": own_cache(remembers_locks=False).parent}
+    env |= {"PYTHONDONTWRITEBYTECODE": None}
+    installed = {"executable": [tmp_path / "venv/bin/tlslab"], "cwd": tmp_path, "env": env}
+    run = tlslab("run", "2", "--count", "3", "--delay", "0.2", "--backend", "local", **installed)
+    assert list(run.verdicts.values()) == ["serial", "serial"] and mirror.asked == []
     assert (
         "<svg"
         in tlslab("report", ROOT / "tests/fixtures/format-1/run.json", "--format", "html", **installed).out
     )
 
 
-def test_make_sets_everything_up_and_a_change_to_the_probe_rebuilds_one_layer(checkout, engine):
+def test_make_sets_everything_up_and_a_change_to_the_probe_rebuilds_one_layer(checkout, engine, own_cache):
     tlslab("build", "2", "--backend", "docker")
     with (checkout / "images/probe/launch.py").open("a") as probe:
         probe.write(f"# {uuid.uuid4()}\n")
     knobs = ["COUNT=3", "DELAY=0.2", "PYVERSIONS=2.7 3.7", "SOCKET_CLASS=1", "PROFILE=0"]
-    done = subprocess.run(["make", "stage-2", *knobs], cwd=checkout, capture_output=True, text=True)
-    built = [line.split()[-1] for line in done.stderr.splitlines() if line.startswith("building")]
+    cache = own_cache()
+    env = environment(TLSLAB_CACHE=cache.parent)
+    done = subprocess.run(["make", "stage-2", *knobs], cwd=checkout, env=env, capture_output=True, text=True)
+    built = [record.read_text() for record in cache.glob("images/*")]
     for tag in built:
         engine.api.remove_image(tag)
     assert done.returncode == 0, done.stderr
@@ -74,6 +71,36 @@ def test_make_sets_everything_up_and_a_change_to_the_probe_rebuilds_one_layer(ch
     )
     assert [tag.partition(":")[0] for tag in built] == ["tlslab/environment"] * 2
     assert "serial" in call("make", "stage-2", *knobs, "BACKEND=local", cwd=checkout)
+
+
+def test_set_up_asks_pips_index_and_refuses_a_file_with_another_hash(checkout, tmp_path, mirror):
+    (version,) = re.findall(r"^uv==(\S+)", (ROOT / "requirements/run.txt").read_text(), re.MULTILINE)
+    mirror.add(wheel(tmp_path, "uv", version))
+    env = environment(**mirror.variables, PIP_FIND_LINKS=None, PIP_EXTRA_INDEX_URL=None)
+    done = subprocess.run(["make", "setup"], cwd=checkout, env=env, capture_output=True, text=True)
+    assert done.returncode and "DO NOT MATCH THE HASHES" in done.stderr and "/simple/uv/" in mirror.asked
+    assert not (checkout / ".venv/ready").exists()
+
+
+def test_uv_is_given_pips_index_and_password_and_checks_hashes(tmp_path, mirror, monkeypatch, capfd):
+    mirror.add(path := wheel(tmp_path, "tlslab_private", "1.0"))
+    mirror.password = "secret"
+    config = write(
+        tmp_path / "pip.conf", f"[install]\nindex-url = {mirror.url}/simple".replace("//", "//me:secret@")
+    )
+    monkeypatch.delenv("PIP_INDEX_URL", raising=False)
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(config))
+    monkeypatch.setenv("no_proxy", "*")
+
+    def install(content):
+        pin = f"tlslab-private==1.0 --hash=sha256:{hashlib.sha256(content).hexdigest()}"
+        make_venv(tmp_path / "venv", "--no-cache", "--require-hashes", "-r", freeze(tmp_path, pin))
+
+    with pytest.raises(subprocess.CalledProcessError):
+        install(b"another file")
+    assert "hash mismatch" in capfd.readouterr().err.lower()
+    install(path.read_bytes())
+    call(tmp_path / "venv/bin/python", "-c", "import tlslab_private")
 
 
 def test_a_knob_stays_text(tmp_path):

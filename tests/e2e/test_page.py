@@ -10,19 +10,30 @@ from support import FIXTURES, tlslab
 NASTY = "<img src=x onerror=\"document.title='ran'\"></pre></script>" + "long" * 60
 
 
-@pytest.fixture
-def page(tmp_path, program):
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
     nasty = {"id": NASTY, "verdict": "a-later-verdict", "error": NASTY, "output": NASTY}
-    (tmp_path / "nasty.json").write_text(json.dumps({"format": 1, "cells": [nasty]}))
+    (folder / "nasty.json").write_text(json.dumps({"format": 1, "cells": [nasty]}))
     files = [FIXTURES / "format-1" / name for name in ("run.json", "explain.json")]
-    tlslab("report", *files, tmp_path / "nasty.json", "--format", "html", "-o", tmp_path / "report.html")
+    tlslab("report", *files, folder / "nasty.json", "--format", "html", "-o", folder / "report.html")
+    return folder / "report.html"
+
+
+@pytest.fixture(scope="module")
+def browser(program):
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def page(report, browser):
+    with browser.new_page() as page:
         page.loaded, page.problems = [], []
         page.on("request", lambda request: page.loaded.append(request.url))
         page.on("console", lambda message: page.problems.append(message.text))
         page.on("pageerror", lambda error: page.problems.append(error))
-        page.goto((tmp_path / "report.html").as_uri())
+        page.goto(report.as_uri())
         yield page
 
 

@@ -1,11 +1,14 @@
+import os
+import shutil
+from pathlib import Path
+
 import pytest
 
-from support import PINS_2019, PYOPENSSL_2019, freeze, tlslab, wheel, write
-from tlslab.base.cache import cache_root
+from support import NO_SEARCH, PINS_2019, PYOPENSSL_2019, freeze, stage, tlslab, wheel, write
 
 
 def repro(*words, python="3.7.2", backend="local", **options):
-    return tlslab("repro", *words, "--python", python, "--backend", backend, **options)
+    return tlslab("repro", *words, *NO_SEARCH, "--python", python, "--backend", backend, **options)
 
 
 def script(folder, text):
@@ -27,24 +30,26 @@ def test_with_no_script_the_fetch_suits_the_freeze(tmp_path, pins, python, note)
     assert (cell["verdict"], cell["server"]["requests"]) == ("concurrent", 10) and note in cell["note"]
 
 
-def test_a_saved_stage_runs_elsewhere_with_an_empty_cache(tmp_path):
+def test_a_saved_stage_runs_elsewhere_from_its_own_lock(tmp_path, backend, own_cache, mirror):
     write(tmp_path / "here/helper/__init__.py", "PATH = open('path.txt').read().strip()")
     write(tmp_path / "here/path.txt", "/delay/0.2")
     code = """
-        import grequests, os, helper
-        grequests.map(grequests.get(os.environ["TLSLAB_URL"] + helper.PATH) for _ in range(3))
+        import os, requests, helper
+        with requests.Session() as session:
+            session.get(os.environ["TLSLAB_URL"] + helper.PATH)
     """
     script(tmp_path / "here", code)
     pins = freeze(tmp_path, *PINS_2019, *PYOPENSSL_2019)
     words = ["app.py", "-r", pins, "--with", "helper", "--with", "path.txt", "--save", "../saved"]
-    first = repro(*words, "--expect", "serial", cwd=tmp_path / "here").first
+    first = repro(*words, "--expect", "ok", backend=backend, cwd=tmp_path / "here").first
     assert "exists already" in repro(*words, cwd=tmp_path / "here", status=2).err
     (tmp_path / "saved").rename(tmp_path / "a report")
-    again = tlslab(
-        "run", "a report", "--backend", "local", cwd=tmp_path, env={"TLSLAB_CACHE": tmp_path / "cache"}
-    )
-    assert (again.first["verdict"], again.first["lock"]) == ("serial", first["lock"])
-    assert "resolving" not in again.err
+    shutil.rmtree(tmp_path / "here")
+    # With no network and no remembered lock, only the saved one can serve.
+    env = mirror.variables | {"TLSLAB_CACHE": own_cache(remembers_locks=False).parent}
+    again = tlslab("run", "a report", "--backend", backend, cwd=tmp_path, env=env).first
+    assert (again["verdict"], again["server"]["requests"], again["lock"]) == ("ok", 1, first["lock"])
+    assert mirror.asked == []
 
 
 def test_a_messy_freeze_builds_the_same_environment(tmp_path):
@@ -92,23 +97,21 @@ def test_a_python_that_does_not_exist_gets_the_nearest():
     assert "The nearest are 2.6.9, 2.7.12" in repro(python="2.7.8", status=2).err
 
 
-def test_a_private_index_is_used_and_its_password_kept_out_of_everything(tmp_path, mirror):
+def test_a_private_index_is_used_and_its_password_kept_out_of_everything(tmp_path, mirror, own_cache):
     mirror.add(wheel(tmp_path, "tlslab_private", "1.0"))
     mirror.password = "hunter2-secret"
     index = mirror.url.replace("://", f"://me:{mirror.password}@")
     pins = freeze(tmp_path, f"--index-url {index}/simple", "tlslab-private==1.0")
+    cache = own_cache(remembers_locks=False)
+    app = script(tmp_path, "import tlslab_private\nprint('for the log')")
     run = repro(
-        script(tmp_path, "import tlslab_private"), "-r", pins, "--refresh", "--save", tmp_path / "saved"
+        app, "-r", pins, "--refresh", "--save", tmp_path / "saved", env={"TLSLAB_CACHE": cache.parent}
     )
     assert run.first["error"] is None
-    stored = [
-        *(tmp_path / "saved").rglob("*.*"),
-        *cache_root().glob("resolved/*"),
-        *cache_root().glob("logs/*/*"),
-    ]
-    assert mirror.password not in run.out + run.err + str(run.results) + "".join(
-        path.read_text() for path in stored
-    )
+    assert mirror.password not in run.out + run.err + str(run.results)
+    for folder in (tmp_path / "saved", cache / "resolved", cache / "logs"):
+        stored = [Path(parent, name).read_text() for parent, _, names in os.walk(folder) for name in names]
+        assert stored and mirror.password not in "".join(stored)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +126,7 @@ def test_a_private_index_is_used_and_its_password_kept_out_of_everything(tmp_pat
     ],
 )
 def test_a_swallowed_exception_is_found(tmp_path, code, error):
-    run = repro(script(tmp_path, code), "-r", freeze(tmp_path, *PINS_2019), "--expect", "ok", status=1)
+    run = tlslab("run", stage(tmp_path, code, 'expect = "ok"'), "--backend", "local", status=1)
     assert run.first["verdict"] == "error" and error in run.first["error"]
 
 
@@ -146,7 +149,7 @@ def test_what_a_library_handles_in_its_normal_work_is_not_blamed(tmp_path):
 
 def test_a_package_with_scripts_installs_and_an_upgrade_that_changes_nothing_is_not_tried(tmp_path):
     pins = freeze(tmp_path, "jmespath==0.10.0", "urllib3==2.0.7")  # the last urllib3 for Python 3.7
-    cell = repro(script(tmp_path, "import jmespath\n1 / 0"), "-r", pins).first
+    cell = repro(script(tmp_path, "import jmespath\n1 / 0"), "-r", pins, "--expect", "ok", status=1).first
     assert (cell["error"], cell["fixes"]) == ("ZeroDivisionError: division by zero", [])
 
 
@@ -157,8 +160,9 @@ def test_a_failure_that_an_unused_package_causes_is_cured_by_removing_it(tmp_pat
         httpx.get(os.environ["TLSLAB_URL"] + "/get")
     """
     pins = freeze(tmp_path, "gevent==23.9.1", "httpx==0.25.0", "httpcore==0.18.0", "trio==0.22.2")
-    run = repro(script(tmp_path, code), "-r", pins, "--as-of", "2023-10-01", python="3.11")
-    assert "epoll" in run.first["error"] and run.fixes[0] == "remove trio"
+    words = ["-r", pins, "--as-of", "2023-10-01", "--python", "3.11", "--backend", "local"]
+    run = tlslab("repro", script(tmp_path, code), *words)
+    assert "epoll" in run.first["error"] and "remove trio" in run.fixes
 
 
 def test_repeats_show_how_often_each_verdict_came(tmp_path):

@@ -1,0 +1,71 @@
+"""The lab's remedies: all compile where they may run, and those that no stage or case proves do work."""
+
+import json
+import tomllib
+
+import pytest
+
+from support import NO_SEARCH, ROOT, freeze, tlslab, write
+
+REMEDIES = tomllib.loads((ROOT / "stages/remedies.toml").read_text())["remedy"]
+COMPILES = """
+    import json
+    for name, code in json.load(open("remedies.json")):
+        compile(code + "\\n", name, "exec")
+        print(name)
+"""
+# Here a CA load costs many times a request, so no noise hides the saving.
+DEAR_LOADS = ("--python", "3.10.2", "--openssl", "3.0.2")
+
+
+def repro(folder, code, *words):
+    app = write(folder / "app.py", code)
+    return tlslab("repro", app, *words, *NO_SEARCH, "--backend", "local", cwd=folder)
+
+
+@pytest.mark.parametrize("python", ["2.6.9", "2.7.15", "3.7.2", "3.13"])
+def test_every_remedy_compiles(tmp_path, python):
+    minor = ".".join(python.split(".")[:2])
+    codes = {
+        one["name"]: one["code"] for one in REMEDIES if "code" in one and minor in one.get("pythons", [minor])
+    }
+    write(tmp_path / "remedies.json", json.dumps(list(codes.items())))
+    cell = repro(tmp_path, COMPILES, "--with", "remedies.json", "--python", python).first
+    assert codes and cell["output"].splitlines() == list(codes), cell["error"]
+
+
+def test_eventlet_without_its_patch(tmp_path):
+    code = """
+        import os, eventlet, urllib.request
+        url = os.environ["TLSLAB_HTTP_URL"] + "/delay/0.2"
+        list(eventlet.GreenPool().imap(urllib.request.urlopen, [url] * 3))
+    """
+    run = repro(tmp_path, code, "-r", freeze(tmp_path, "eventlet", "urllib3"), "--python", "3.13")
+    assert run.first["verdict"] == "serial" and "eventlet.monkey_patch() first" in run.fixes
+
+
+def loads_with(run, remedy):
+    assert remedy in run.fixes, run.out
+    return next(cell["ca_loads"] for cell in run.cells if cell["variant"] == remedy)
+
+
+def test_requests_with_a_context_for_each_connection(tmp_path):
+    code = """
+        import os, requests
+        for _ in range(20):
+            with requests.Session() as session:
+                session.get(os.environ["TLSLAB_URL"] + "/get")
+    """
+    pins = freeze(tmp_path, "requests==2.31.0", "urllib3==2.8.1")
+    run = repro(tmp_path, code, "-r", pins, *DEAR_LOADS)
+    assert (run.first["ca_loads"], loads_with(run, "one SSL context for requests")) == (20, 1)
+
+
+def test_urllib_with_a_context_for_each_request(tmp_path):
+    code = """
+        import os, urllib.request
+        for _ in range(20):
+            urllib.request.urlopen(os.environ["TLSLAB_URL"] + "/get").read()
+    """
+    run = repro(tmp_path, code, *DEAR_LOADS)
+    assert (run.first["ca_loads"], loads_with(run, "one default SSL context")) == (20, 1)
