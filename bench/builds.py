@@ -4,14 +4,13 @@ import json
 import random
 import subprocess
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from meter import ROOT, TLSLAB, Row, measured, ratio, tlslab
+from meter import LOCAL, ROOT, TLSLAB, Row, measured, ratio, tlslab
 from tlslab.environments.lock import Lock, read_lock
+from wheels import write_wheel
 
-LOCAL = ("--backend", "local")
 MATRIX = [read_lock(path) for path in sorted(ROOT.glob("stages/[1-4]-*/locks/py?.7.toml"))]
 
 
@@ -58,16 +57,11 @@ def _megabytes(folder: Path) -> float:
 
 def _wheel(folder: Path, name: str) -> None:
     dice = random.Random(name)
-    with zipfile.ZipFile(folder / f"{name}-1.0-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
-        for module in range(20):
-            wheel.writestr(
-                f"{name}/m{module}.py", "".join(f"def f{n}(): return {dice.random()}\n" for n in range(100))
-            )
-        wheel.writestr(
-            f"{name}-1.0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n"
-        )
-        wheel.writestr(f"{name}-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{name}-1.0.dist-info/RECORD", "")
+    modules = {
+        f"{name}/m{module}.py": "".join(f"def f{n}(): return {dice.random()}\n" for n in range(100))
+        for module in range(20)
+    }
+    write_wheel(folder, name, "1.0", modules)
 
 
 def big_freeze() -> Iterator[Row]:

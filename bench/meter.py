@@ -14,6 +14,7 @@ from typing import Any
 
 TLSLAB = Path(sys.executable).with_name("tlslab")
 ROOT = Path(__file__).resolve().parents[1]
+LOCAL = ("--backend", "local")
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,23 @@ class Row:
 @dataclass
 class Measured:
     seconds: float = 0
-    first_output: float = 0
-    out: str = ""
+    lines: list[tuple[float, str]] = field(default_factory=list)
+    """Each line of stdout, after the second at which it came."""
     megabytes: dict[str, float] = field(default_factory=dict)
     """The peak resident memory of the runner, of the server, and of all processes together."""
-    cells: list[dict[str, Any]] = field(default_factory=list)
+    results: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def out(self) -> str:
+        return "".join(line for _, line in self.lines)
+
+    @property
+    def first_output(self) -> float:
+        return self.lines[0][0]
+
+    @property
+    def cells(self) -> list[dict[str, Any]]:
+        return list(self.results["cells"])
 
 
 def _family(pid: int) -> list[int]:
@@ -63,22 +76,22 @@ def _gauge(process: subprocess.Popen[str], peaks: dict[str, float]) -> None:
         time.sleep(0.25)
 
 
-def measured(*command: object, env: Mapping[str, object] | None = None, stdin: str = "") -> Measured:
+def measured(
+    *command: object, env: Mapping[str, object] | None = None, stdin: str = "", cwd: Path | None = None
+) -> Measured:
     found = Measured()
     variables = os.environ | {name: str(value) for name, value in (env or {}).items()}
     with tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
         pipe = subprocess.PIPE
         process = subprocess.Popen(
-            [*map(str, command)], stdin=pipe, stdout=pipe, stderr=errors, text=True, env=variables
+            [*map(str, command)], stdin=pipe, stdout=pipe, stderr=errors, text=True, env=variables, cwd=cwd
         )
         threading.Thread(target=_gauge, args=(process, found.megabytes), daemon=True).start()
         assert process.stdin and process.stdout
         with process.stdin:
             process.stdin.write(stdin)
-        found.out = process.stdout.readline()
-        found.first_output = time.perf_counter() - began
-        found.out += process.stdout.read()
+        found.lines = [(time.perf_counter() - began, line) for line in process.stdout]
         status = process.wait()
         found.seconds = time.perf_counter() - began
         if status:
@@ -87,11 +100,13 @@ def measured(*command: object, env: Mapping[str, object] | None = None, stdin: s
     return found
 
 
-def tlslab(command: str, *words: object, env: Mapping[str, object] | None = None) -> Measured:
+def tlslab(
+    command: str, *words: object, env: Mapping[str, object] | None = None, cwd: Path | None = None
+) -> Measured:
     """For a command that runs cells."""
     with tempfile.TemporaryDirectory() as folder:
-        found = measured(TLSLAB, command, *words, "--json", f"{folder}/results.json", env=env)
-        found.cells = json.loads(Path(folder, "results.json").read_text())["cells"]
+        found = measured(TLSLAB, command, *words, "--json", f"{folder}/results.json", env=env, cwd=cwd)
+        found.results = json.loads(Path(folder, "results.json").read_text())
     return found
 
 

@@ -3,7 +3,9 @@
 import sys
 
 import builds
+import first_run
 import runs
+import searches
 from meter import Row
 
 BENCHMARKS = {
@@ -11,6 +13,7 @@ BENCHMARKS = {
     for benchmark in (
         *(runs.matrix, runs.probe, runs.explain, runs.thousand, runs.eighty, runs.steadiness),
         *(builds.cold, builds.first_verdict, builds.big_freeze, builds.image_disk),
+        *(first_run.first_run, searches.search, searches.blame),
     )
 }
 

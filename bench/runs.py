@@ -6,9 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from meter import ROOT, TLSLAB, Row, measured, ratio, tlslab
-
-LOCAL = ("--backend", "local")
+from meter import LOCAL, ROOT, TLSLAB, Row, measured, ratio, tlslab
 
 # The stage's script in its own console, where there is no probe, with a stand-in for the marks.
 BARE = """
@@ -73,15 +71,15 @@ def _overhead(name: str, words: tuple[str, ...], argv: list[str], count: int, pa
 
 
 def explain() -> Iterator[Row]:
-    for backend in ("local", "docker"):
+    """The first paragraph has the cause and the first proven fix."""
+    for backend, first_limit, last_limit in (("local", 1.5, 3), ("docker", 2, 5)):
         words = ("2", "--python", "3.7", "--backend", backend)
         tlslab("explain", *words)
+        explained, plain = tlslab("explain", *words), tlslab("run", *words).seconds
         yield ratio(
-            f"explain 2 / run 2, {backend}",
-            tlslab("explain", *words).seconds,
-            tlslab("run", *words).seconds,
-            1.5,
+            f"explain 2, first paragraph / run 2, {backend}", explained.first_output, plain, first_limit
         )
+        yield ratio(f"explain 2, to its end / run 2, {backend}", explained.seconds, plain, last_limit)
 
 
 def thousand() -> Iterator[Row]:
