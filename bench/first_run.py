@@ -28,12 +28,8 @@ def _cold_seconds(commit: str, backend: str) -> float:
 
 
 def first_run() -> Iterator[Row]:
-    """Measures HEAD, so commit first. Each side runs twice, in the order old, new, new, old."""
+    """Measure HEAD, so commit first. It goes first, so any cache on the network's side favours the other."""
     head = measured("git", "rev-parse", "HEAD", cwd=ROOT).out.strip()
     for backend in ("local", "docker"):
-        old, new, new_again, old_again = (
-            _cold_seconds(one, backend) for one in (BASELINE, head, head, BASELINE)
-        )
-        yield ratio(
-            f"cold make stage-2, {backend} / at {BASELINE}", min(new, new_again), min(old, old_again), 0.7
-        )
+        new, old = _cold_seconds(head, backend), _cold_seconds(BASELINE, backend)
+        yield ratio(f"cold `make stage-2`, {backend} / the same at {BASELINE}", new, old, 0.7)

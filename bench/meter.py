@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,10 @@ from typing import Any
 TLSLAB = Path(sys.executable).with_name("tlslab")
 ROOT = Path(__file__).resolve().parents[1]
 LOCAL = ("--backend", "local")
+
+
+class Unmeasured(Exception):
+    """A benchmark's command failed, or did other work than it should."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,8 @@ def _gauge(process: subprocess.Popen[str], peaks: dict[str, float]) -> None:
 def measured(
     *command: object, env: Mapping[str, object] | None = None, stdin: str = "", cwd: Path | None = None
 ) -> Measured:
+    if not shutil.which(str(command[0])):
+        raise Unmeasured(f"it needs {command[0]}")
     found = Measured()
     variables = os.environ | {name: str(value) for name, value in (env or {}).items()}
     with tempfile.TemporaryFile("w+") as errors:
@@ -96,7 +103,7 @@ def measured(
         found.seconds = time.perf_counter() - began
         if status:
             errors.seek(0)
-            raise SystemExit(f"{command} ended with {status}:\n{found.out}{errors.read()}")
+            raise Unmeasured(f"{command} ended with {status}:\n{found.out}{errors.read()}")
     return found
 
 
@@ -111,4 +118,4 @@ def tlslab(
 
 
 def ratio(what: str, top: float, bottom: float, limit: float, unit: str = "s") -> Row:
-    return Row(what, top / bottom, limit, "x", f"{top:.4g} {unit} / {bottom:.4g} {unit}")
+    return Row(what, top / bottom, limit, "x", f"{top:.1f} {unit} / {bottom:.1f} {unit}")

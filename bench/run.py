@@ -1,14 +1,23 @@
-"""`make bench [ONLY="matrix cold"]`: each figure beside its limit. Exits with 1 if any is over."""
+"""`make bench [ONLY="matrix cold"]`: each figure beside its limit, as a Markdown table.
 
+Exits with 1 if a figure is over its limit, or a benchmark could not run.
+"""
+
+import os
+import platform
+import re
 import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import builds
 import first_run
 import runs
 import searches
-from meter import Row
+from meter import Row, Unmeasured
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(runs.matrix, runs.probe, runs.explain, runs.thousand, runs.eighty, runs.steadiness),
@@ -18,14 +27,48 @@ BENCHMARKS = {
 }
 
 
-def show(row: Row) -> bool:
-    is_met = row.value <= row.limit
-    figure, limit = f"{row.value:.3g}{row.unit}", f"{row.limit:g}{row.unit}"
-    print(f"{row.what:58} {figure:>8} {'<=' if is_met else 'OVER'} {limit:7} {row.detail}", flush=True)
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    cores = f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()})"
+    return (
+        f"{cores}, {system}, Python {platform.python_version()}; load {os.getloadavg()[0]:.1f} at the start."
+    )
+
+
+def show(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def holds(name: str) -> bool:
+    """Run one benchmark and print its rows."""
+    is_met = True
+    try:
+        for row in BENCHMARKS[name]():
+            figure = f"{row.value:.3g}{row.unit}" if row.value < 100 else f"{row.value:.0f}{row.unit}"
+            marked = figure if row.value <= row.limit else f"**{figure}**"
+            show(f"`{name}`", row.what, marked, f"{row.limit:g}{row.unit}", row.detail)
+            is_met &= row.value <= row.limit
+    except Unmeasured as reason:
+        print(f"{name} could not run: {reason}", file=sys.stderr)
+        return False
     return is_met
 
 
-if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
-    sys.exit(f"unknown: {', '.join(unknown)}. The benchmarks are: {', '.join(BENCHMARKS)}")
-met = [show(row) for name in sys.argv[1:] or BENCHMARKS for row in BENCHMARKS[name]()]
-sys.exit(0 if all(met) else 1)
+def main(names: list[str]) -> int:
+    if unknown := set(names) - BENCHMARKS.keys():
+        sys.exit(f"unknown: {', '.join(sorted(unknown))}. The benchmarks are: {', '.join(BENCHMARKS)}")
+    print(machine(), end="\n\n")
+    show("benchmark", "what", "measured", "limit", "from")
+    print("|---" * 5 + "|")
+    met, took = [], []
+    for name in names or BENCHMARKS:
+        began = time.monotonic()
+        met.append(holds(name))
+        took.append(f"`{name}` {time.monotonic() - began:.0f} s")
+    print(f"\nA figure in bold is over its limit. The benchmarks took: {', '.join(took)}.")
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -37,13 +37,9 @@ def matrix() -> Iterator[Row]:
             f"a cell in the matrix, {backend}, against its time alone", gap, 0.25, " s", "the largest gap"
         )
         if backend == "local":
-            yield Row(
-                "memory of runner and server",
-                run.megabytes["runner"] + run.megabytes["server"],
-                300,
-                " MB",
-                "",
-            )
+            runner, server = run.megabytes["runner"], run.megabytes["server"]
+            parts = f"{runner:.0f} MB + {server:.0f} MB"
+            yield Row("memory of runner and server in the matrix", runner + server, 300, " MB", parts)
 
 
 def probe() -> Iterator[Row]:
@@ -107,8 +103,7 @@ def eighty() -> Iterator[Row]:
 
 
 def steadiness() -> Iterator[Row]:
-    measured(TLSLAB, "build", "11", *LOCAL)
-    runs = [tlslab("run", "11", *LOCAL) for _ in range(5)]
+    runs = [tlslab("run", "11", "--variant", "3.0.2", *LOCAL) for _ in range(5)]
     values = [c["comparison"]["cpu"]["value"] for run in runs for c in run.cells if c["variant"] == "3.0.2"]
     detail = ", ".join(f"{value:.1f}x" for value in values)
     yield Row("3.0.2 over 1.1.1w in five runs: highest / lowest", max(values) / min(values), 1.2, "x", detail)

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from meter import LOCAL, ROOT, Measured, Row, tlslab
+from meter import LOCAL, ROOT, Measured, Row, Unmeasured, tlslab
 from wheels import write_wheel
 
 PROVEN = "Fixes that were proven"
@@ -74,5 +74,5 @@ def _blame(seed: int) -> int:
         env = {"TLSLAB_CACHE": folder / "cache", "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": folder}
         run = tlslab("blame", *words, env=env, cwd=folder)
     if (blamed := sorted(culprit["name"] for culprit in run.results["culprits"])) != culprits:
-        raise SystemExit(f"blame named {blamed}, not {culprits}")
+        raise Unmeasured(f"blame named {blamed}, not {culprits}")
     return _environments(run)

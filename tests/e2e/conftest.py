@@ -70,11 +70,16 @@ class _Request(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/html" if is_page else "application/octet-stream")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
+        if self.command == "HEAD":
+            return None
         if mirror.fault == "stall" and not is_page:
             self.wfile.write(body[: len(body) // 2])
             mirror.stalling.set()
             return mirror.closed.wait()
         return self.wfile.write(body[::-1] if mirror.fault == "corrupt" and not is_page else body)
+
+    def do_HEAD(self):
+        self.do_GET()
 
     def log_message(self, *_):
         pass

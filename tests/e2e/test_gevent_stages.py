@@ -1,5 +1,6 @@
 """Stages 0 to 7, with real interpreters on both backends."""
 
+import json
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from support import FIXTURES, make_venv, stage, tlslab
 
 WRAPPED = "urllib3.contrib.pyopenssl.WrappedSocket"
+SAVED_LOCK = "sha256:0583f544d0ae0a839c6e12d245a4929d3adc33f567719474d005be2d039f303e"
 TABLE = {
     "1-plain": ("concurrent", "concurrent", "concurrent"),
     "2-pyopenssl": ("serial", "serial", "serial"),
@@ -115,11 +117,17 @@ def test_the_probe_imports_nothing_that_patching_cares_about(tmp_path, python):
     assert tlslab("repro", script, "--python", python, "--backend", "local").first["output"] == "[]\n"
 
 
-def test_a_format_1_stage_still_runs():
-    assert (
-        tlslab("run", FIXTURES / "format-1" / "saved-stage", "--backend", "local").first["verdict"]
-        == "serial"
-    )
+def test_a_format_1_stage_runs_from_its_own_lock_and_joins_old_results(tmp_path, own_cache, mirror):
+    old, words = FIXTURES / "format-1", ["--backend", "local"]
+    tlslab("build", old / "saved-stage", *words)
+    # With no network and no remembered lock, only the saved one can serve.
+    env = mirror.variables | {"TLSLAB_CACHE": own_cache(remembers_locks=False).parent}
+    tlslab("run", old / "saved-stage", *words, "--json", tmp_path / "new.json", env=env)
+    (cell,) = json.loads((tmp_path / "new.json").read_text())["cells"]
+    assert (cell["verdict"], cell["lock"], mirror.asked) == ("serial", SAVED_LOCK, [])
+    for format in ("markdown", "html"):
+        report = tlslab("report", old / "explain.json", tmp_path / "new.json", "--format", format).out
+        assert all(text in report for text in ("saved-stage", "do_poll", "patch_select()"))
 
 
 def test_shards_join_into_the_whole(tmp_path):

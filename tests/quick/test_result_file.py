@@ -9,6 +9,7 @@ from support import FIXTURES, SCHEMA, tlslab
 from tlslab.results import file
 from tlslab.results.model import CellResult, Fix, Frame, Ledger, Results, Sample, Span
 
+VALIDATOR = jsonschema.Draft202012Validator(Results.model_json_schema())
 text = st.text(max_size=20)
 number = st.floats(0, 1e9)
 cells = st.builds(
@@ -33,11 +34,12 @@ def test_round_trip(tmp_path_factory, cells):
     results = Results(format=1, cells=cells)
     file.write(path, results)
     assert file.read(path) == results
-    jsonschema.validate(json.loads(path.read_text()), file.Results.model_json_schema())
+    VALIDATOR.validate(json.loads(path.read_text()))
 
 
 def test_the_committed_schema_is_current():
     assert SCHEMA.read_text() == file.schema(), "run `make generated`"
+    VALIDATOR.check_schema(json.loads(SCHEMA.read_text()))
 
 
 def _is_within(old, new):

@@ -75,7 +75,7 @@ def test_a_stage_that_notepad_saved_reads_the_same(tmp_path):
 
 def test_every_environment_has_its_lock_and_no_lock_has_a_url():
     assert list(outdated(catalog.all_stages())) == []
-    locks = [*ROOT.glob("stages/*/locks/*"), *ROOT.glob("images/locks/*"), *ROOT.glob("requirements/*")]
+    locks = [*ROOT.glob("stages/*/locks/*"), *ROOT.glob("images/locks/*"), *ROOT.glob("requirements/*.txt")]
     assert locks and [path for path in locks if "://" in path.read_text()] == []
 
 
