@@ -1,80 +1,40 @@
-"""Exceptions that a script never shows: swallowed from a request, a greenlet or a thread."""
+"""Reports exceptions, and watches for those that end a greenlet, a thread or a child process."""
 
 import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import emit, qualified, text
-from tlslab_probe.hooks import after_import, after_urllib3, wrap, wrapping
+from tlslab_probe.hooks import after_import, wrap, wrapping
 
 MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
-# Ways to stop, and urllib's way to return a status: none is a failed request.
-NOT_FAILURES = ("GreenletExit", "SystemExit", "KeyboardInterrupt", "GeneratorExit", "CancelledError")
-ANSWERS = ("urllib2.HTTPError", "urllib.error.HTTPError")
-MAX_REPORTED = 20
+WAYS_TO_STOP = ("GreenletExit", "SystemExit", "KeyboardInterrupt", "GeneratorExit", "CancelledError")
+MAX_REPORTED = 20  # of each source
 
 before_first_request = []  # type: list[Any]
-_reported = [0]
+_reported = {}  # type: dict[str, int]
 
 
-def report(source, kind, value, traceback):
-    # type: (str, Any, Any, Any) -> None
-    if getattr(kind, "__name__", None) in NOT_FAILURES:
-        return
-    _reported[0] += 1
-    if source == "script" or _reported[0] <= MAX_REPORTED:
-        message = text(value)
-        stack = frames.of_traceback(traceback)
-        if source == "request":
-            stack = frames.positions(traceback.tb_frame.f_back) + stack
-        emit(
-            "error",
-            source=source,
-            text="%s: %s" % (qualified(kind), message) if message else qualified(kind),
-            stack=frames.describe(frames.with_origin(stack)),
-        )
+def summary(kind, value):
+    # type: (Any, Any) -> str
+    message = text(value)
+    return "%s: %s" % (qualified(kind), message) if message else "%s" % qualified(kind)
 
 
-def starting_request():
-    # type: () -> None
-    while before_first_request:
-        before_first_request.pop(0)()
+def send(source, error, stack):
+    # type: (str, str, list[Any]) -> None
+    _reported[source] = _reported.get(source, 0) + 1
+    if source == "script" or _reported[source] <= MAX_REPORTED:
+        emit("error", source=source, text=error, stack=frames.describe(stack))
 
 
-def request_failed(low_level=False):
-    # type: (bool) -> None
-    """Report the exception in hand, unless code further out is in charge of it.
-
-    That is an outer request method, which may retry or translate it. For a low-level client it is
-    also any library that called it: such a library handles failures in its normal work.
-    """
-    kind, value, traceback = sys.exc_info()
-    callers = frames.positions(sys._getframe(2))
-    if qualified(kind) in ANSWERS or any(code.co_name in _WATCHERS for code, _ in callers):
-        return
-    owners = [frames.place(code.co_filename) or ("", "") for code, _ in callers]
-    outside = [owner for owner, name in owners if owner in ("script", "package") and "urllib3/" not in name]
-    if not (low_level and outside[-1:] == ["package"]):
-        report("request", kind, value, traceback)
-
-
-def _watcher(low_level):
-    # type: (bool) -> Any
-    def watched_request(original, args, kwargs):
-        # type: (Any, Any, Any) -> Any
-        starting_request()
-        try:
-            return original(*args, **kwargs)
-        except BaseException:
-            request_failed(low_level)
-            raise
-
-    return watched_request
-
-
-_WATCHERS = ("watched_request", "watched_async_request")
+def report(source, kind, value, traceback, callers=()):
+    # type: (str, Any, Any, Any, Any) -> None
+    if getattr(kind, "__name__", None) not in WAYS_TO_STOP:
+        stack = frames.with_origin(list(callers) + frames.of_traceback(traceback))
+        send(source, summary(kind, value), stack)
 
 
 def _gevent_error(original, args, kwargs):
@@ -84,13 +44,17 @@ def _gevent_error(original, args, kwargs):
     return original(*args, **kwargs)
 
 
-def _green_thread(original, args, kwargs):
-    # type: (Any, Any, Any) -> Any
-    try:
-        return original(*args, **kwargs)
-    except Exception:
-        report("greenlet", *sys.exc_info())
-        raise
+def _reporting(source):
+    # type: (str) -> Any
+    def run(original, args, kwargs):
+        # type: (Any, Any, Any) -> Any
+        try:
+            return original(*args, **kwargs)
+        except Exception:
+            report(source, *sys.exc_info())
+            raise
+
+    return run
 
 
 def _thread_error(original, args, kwargs):
@@ -105,28 +69,10 @@ def _watch_threads(threading):
     wrap(threading, "excepthook" if hasattr(threading, "excepthook") else "_format_exc", _thread_error)
 
 
-def _watch_async(holder, name):
-    # type: (str, str) -> Any
-    def callback(module):
-        # type: (Any) -> None
-        from tlslab_probe.async_failures import watched_async_request
-
-        wrap(getattr(module, holder, None), name, watched_async_request)
-
-    return callback
-
-
 def install():
     # type: () -> None
-    client, transport = _watcher(low_level=False), _watcher(low_level=True)
-    after_import("requests.sessions", wrapping("Session", "request", client))
-    after_import("requests.sessions", wrapping("Session", "send", client))
-    after_import("httpx", wrapping("Client", "send", client))
-    after_import("httpx", _watch_async("AsyncClient", "send"))
-    after_import("aiohttp.client", _watch_async("ClientSession", "_request"))
-    after_urllib3(".connectionpool", wrapping("HTTPConnectionPool", "urlopen", transport))
-    for name in ("urllib2", "urllib.request"):
-        after_import(name, wrapping("OpenerDirector", "open", transport))
     after_import("gevent.hub", wrapping("Hub", "handle_error", _gevent_error))
-    after_import("eventlet.greenthread", wrapping("GreenThread", "main", _green_thread))
+    after_import("eventlet.greenthread", wrapping("GreenThread", "main", _reporting("greenlet")))
     after_import("threading", _watch_threads)
+    for name in ("BaseProcess", "Process"):
+        after_import("multiprocessing.process", wrapping(name, "run", _reporting("process")))

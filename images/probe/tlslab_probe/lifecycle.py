@@ -6,8 +6,8 @@ import os
 import signal
 import sys
 
-from tlslab_probe import classes, costs, failures, frames, hooks
-from tlslab_probe.events import emit, loaded
+from tlslab_probe import attempts, classes, clients, costs, failures, frames, futures, hooks, outside
+from tlslab_probe.events import emit, loaded, text
 
 MYPY = False
 if MYPY:
@@ -56,14 +56,25 @@ def _timed_out(_, frame):
     _exit_at_once(_exit, (124,), {})
 
 
+def _folder():
+    # type: () -> str
+    try:
+        return text(os.getcwd())
+    except OSError:  # it was removed
+        return ""
+
+
 def start():
     # type: () -> None
-    emit("start", python=sys.version.split()[0])
+    emit("start", python=sys.version.split()[0], folder=_folder())
     hooks.install()
     failures.install()
+    clients.install()
+    futures.install()
+    outside.install()
     classes.install()
     costs.install()
-    _finishers.append(classes.report_versions)
+    _finishers.extend([classes.report_versions, outside.check_open_sockets, futures.finish, attempts.report])
     atexit.register(_finish)
     hooks.wrap(os, "_exit", _exit_at_once)
     hooks.wrap(sys, "excepthook", _uncaught)

@@ -1,0 +1,125 @@
+"""Counts the requests begun to the lab's server, but never more than a run without failures would send.
+
+After the first failure a request may be a retry or a fallback. From then on only one request counts for
+each greenlet, task or thread that was already there and had not had its turn.
+"""
+
+import os
+import sys
+
+from tlslab_probe import frames
+from tlslab_probe.events import emit, loaded
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+
+class _Tally(object):
+    def __init__(self):
+        # type: () -> None
+        self.pid = os.getpid()
+        self.counts = {}  # type: dict[tuple[str, str], int]
+        self.threads = set(frames.main_thread)
+        self.waiting = None  # type: dict[int, tuple[Any, set[Any]]] | None
+        self.said = 0
+
+
+_tallies = [_Tally()]
+
+
+def _tally():
+    # type: () -> _Tally
+    if _tallies[0].pid != os.getpid():  # the parent reports its own
+        _tallies[0] = _Tally()
+    return _tallies[0]
+
+
+def _current_task():
+    # type: () -> Any
+    task = loaded("asyncio.tasks", "Task")
+    current = loaded("asyncio.tasks", "current_task") or getattr(task, "current_task", None)
+    has_loop = loaded("asyncio.events", "_get_running_loop")
+    return current() if current and has_loop and has_loop() else None
+
+
+def _current_unit():
+    # type: () -> int
+    task = _current_task()
+    if task is not None:
+        return id(task)
+    getcurrent = loaded("greenlet", "getcurrent")
+    if getcurrent and getcurrent().parent is not None:
+        return id(getcurrent())
+    return int(frames.get_ident())
+
+
+def _is_unstarted(task):
+    # type: (Any) -> bool
+    coroutine = getattr(task, "_coro", None)  # type: Any
+    frame = getattr(coroutine, "cr_frame", None)
+    if frame is None or coroutine.cr_running:
+        return False
+    return not getattr(coroutine, "cr_suspended", frame.f_lasti >= 0)
+
+
+def _yet_to_begin(tally):
+    # type: (_Tally) -> dict[int, Any]
+    """The units that have had no turn, by key. Each is held weakly, since an id can be used again."""
+    from _weakref import ref
+
+    from tlslab_probe.watch import heap
+
+    greenlet, task = loaded("greenlet", "greenlet"), loaded("asyncio.tasks", "Task")
+    # gevent's greenlets are true from the time that they are scheduled, so ask the base class.
+    is_active = getattr(greenlet, "__bool__", None) or getattr(greenlet, "__nonzero__", bool)
+    unstarted = [unit for unit in heap.instances(greenlet) if not is_active(unit) and not unit.dead]
+    unstarted += [unit for unit in heap.instances(task) if _is_unstarted(unit)]
+    units = dict((id(unit), ref(unit)) for unit in unstarted)
+    threads = loaded("threading", "_active") or {}
+    for ident in sys._current_frames():
+        if ident in threads and ident not in tally.threads:
+            units[ident] = ref(threads[ident])
+    return units
+
+
+def begin(library, layer):
+    # type: (str, str) -> None
+    tally, key = _tally(), (library, layer)
+    if tally.waiting is None:
+        tally.threads.add(frames.get_ident())
+    else:
+        unit, counted = tally.waiting.get(_current_unit(), (None, set()))
+        if unit is None or unit() is None or key in counted:
+            return
+        counted.add(key)
+    tally.counts[key] = tally.counts.get(key, 0) + 1
+
+
+def failed():
+    # type: () -> None
+    tally = _tally()
+    if tally.waiting is None:
+        tally.waiting = {}
+        try:
+            tally.waiting = dict((key, (unit, set())) for key, unit in _yet_to_begin(tally).items())
+        except Exception:
+            pass  # as at the recursion limit: the script must get its own error, not this one
+    report()
+
+
+def report():
+    # type: () -> None
+    """Send the count, if it has changed.
+
+    Of a library's layers the least counts, since a cache may answer between them. Of libraries the
+    greatest counts, since one may send through another.
+    """
+    tally = _tally()
+    least = {}  # type: dict[str, int]
+    for (library, _), count in list(tally.counts.items()):
+        least[library] = min(count, least.get(library, count))
+    count = max([0] + list(least.values()))
+    if count != tally.said:
+        tally.said = count
+        emit("attempts", count=count)

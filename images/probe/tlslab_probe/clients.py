@@ -1,0 +1,161 @@
+"""Watches the request methods of HTTP clients, to count attempts and to see the errors that get caught."""
+
+import sys
+
+from tlslab_probe import attempts, failures, frames, lab_server
+from tlslab_probe.classes import HTTP_CLIENTS
+from tlslab_probe.events import qualified
+from tlslab_probe.hooks import after_import, after_urllib3, wrap, wrapping
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+ANSWERS = ("urllib2.HTTPError", "urllib.error.HTTPError")  # urllib's way to return a status
+WATCHERS = ("watched_request", "watched_async_request")
+
+
+def _url_of(given):
+    # type: (Any) -> str
+    if isinstance(given, str):
+        return given
+    url = given.get_full_url() if hasattr(given, "get_full_url") else getattr(given, "url", given)
+    return str(url) if type(url).__name__ in ("str", "unicode", "URL") else ""
+
+
+def _is_for_the_lab(args, kwargs):
+    # type: (Any, Any) -> bool
+    """True if a request method's arguments, or the pool that it belongs to, name the lab's server."""
+    if hasattr(args[0], "port"):
+        return lab_server.is_at(args[0].host, args[0].port)
+    for given in args[1:3] + (kwargs.get("url") or kwargs.get("request") or kwargs.get("fullurl"),):
+        url = _url_of(given)
+        if "://" in url:
+            return lab_server.serves(url)
+    return lab_server.serves(str(getattr(args[0], "_base_url", "")))
+
+
+def count(layer, args, kwargs):
+    # type: (tuple[str, str], Any, Any) -> None
+    try:
+        if _is_for_the_lab(args, kwargs):
+            attempts.begin(*layer)
+    except Exception:
+        pass  # arguments that the library itself is about to refuse
+
+
+def starting_request(layer, args, kwargs):
+    # type: (tuple[str, str], Any, Any) -> None
+    while failures.before_first_request:
+        failures.before_first_request.pop(0)()
+    count(layer, args, kwargs)
+
+
+def request_failed(low_level=False):
+    # type: (bool) -> None
+    """Report the exception in hand, unless code further out is in charge of it.
+
+    That is an outer request method, which may retry or translate it. For a low-level client it is
+    also any library that called it: such a library handles failures in its normal work.
+    """
+    kind, value, traceback = sys.exc_info()
+    attempts.failed()
+    callers = frames.positions(sys._getframe(2))
+    if qualified(kind) in ANSWERS or any(at[0].co_name in WATCHERS for at in callers):
+        return
+    owners = [frames.place(at[0].co_filename) or ("", "") for at in callers]
+    outside = [owner for owner, name in owners if owner in ("script", "package") and "urllib3/" not in name]
+    if not (low_level and outside[-1:] == ["package"]):
+        failures.report("request", kind, value, traceback, callers)
+
+
+def _watcher(layer, low_level=False):
+    # type: (tuple[str, str], bool) -> Any
+    def watched_request(original, args, kwargs):
+        # type: (Any, Any, Any) -> Any
+        starting_request(layer, args, kwargs)
+        try:
+            return original(*args, **kwargs)
+        except BaseException:
+            request_failed(low_level)
+            raise
+
+    return watched_request
+
+
+def _watching_async(holder, name, layer):
+    # type: (str, str, tuple[str, str] | None) -> Any
+    def callback(module):
+        # type: (Any) -> None
+        from tlslab_probe import async_clients
+
+        around = async_clients.watcher(layer) if layer else async_clients.may_be_retried
+        wrap(getattr(module, holder, None), name, around)
+
+    return callback
+
+
+def _may_be_retried(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    """A step of a request, whose failure an outer layer may hide."""
+    try:
+        return original(*args, **kwargs)
+    except TypeError:  # urllib3 tries Python 2's arguments first
+        raise
+    except BaseException:
+        attempts.failed()
+        raise
+
+
+def _counter(layer):
+    # type: (tuple[str, str]) -> Any
+    def counted(original, args, kwargs):
+        # type: (Any, Any, Any) -> Any
+        count(layer, args, kwargs)
+        return original(*args, **kwargs)
+
+    return counted
+
+
+def _tornado_response(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    """Tornado makes a response with status 599 for a request that got none."""
+    original(*args, **kwargs)
+    if args[0].code == 599:
+        attempts.failed()
+
+
+def _watch_httpx(name):
+    # type: (str) -> None
+    after_import(name, wrapping("Client", "send", _watcher((name, "client"))))
+    after_import(name, _watching_async("AsyncClient", "send", (name, "client")))
+    transport = _counter((name, "transport"))
+    after_import(name, wrapping("HTTPTransport", "handle_request", transport))
+    after_import(name, wrapping("AsyncHTTPTransport", "handle_async_request", transport))
+
+
+def install():
+    # type: () -> None
+    for method in ("request", "send"):
+        after_import("requests.sessions", wrapping("Session", method, _watcher(("urllib3", method))))
+    pool = _watcher(("urllib3", "urlopen"), low_level=True)
+    after_urllib3(".connectionpool", wrapping("HTTPConnectionPool", "urlopen", pool))
+    after_urllib3(".connectionpool", wrapping("HTTPConnectionPool", "_make_request", _may_be_retried))
+
+    opener = _watcher(("http.client", "open"), low_level=True)
+    for name in ("urllib2", "urllib.request"):
+        after_import(name, wrapping("OpenerDirector", "open", opener))
+    connection = _counter(("http.client", "putrequest"))
+    for name in HTTP_CLIENTS:
+        after_import(name, wrapping("HTTPConnection", "putrequest", connection))
+        after_import(name, wrapping("HTTPConnection", "endheaders", _may_be_retried))
+        after_import(name, wrapping("HTTPConnection", "getresponse", _may_be_retried))
+
+    _watch_httpx("httpx")
+    _watch_httpx("httpx2")
+    after_import("aiohttp.client", _watching_async("ClientSession", "_request", ("aiohttp", "request")))
+    after_import("aiohttp.client_reqrep", _watching_async("ClientResponse", "read", None))
+    after_import("tornado.httpclient", wrapping("AsyncHTTPClient", "fetch", _counter(("tornado", "fetch"))))
+    after_import("tornado.httpclient", wrapping("HTTPResponse", "__init__", _tornado_response))
+    after_import("curl_cffi.requests", wrapping("Session", "request", _watcher(("curl", "request"))))
+    after_import("curl_cffi.requests", _watching_async("AsyncSession", "request", ("curl", "request")))

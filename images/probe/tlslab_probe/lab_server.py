@@ -1,0 +1,36 @@
+"""Tells the lab's server from every other address."""
+
+import os
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+
+def _host_and_port(url):
+    # type: (str) -> tuple[str, str]
+    authority = url.partition("://")[2].partition("/")[0].partition("?")[0]
+    host, _, port = authority.rpartition("@")[2].rpartition(":")
+    return host.strip("[]"), port
+
+
+_URLS = tuple(os.environ.get(name, "none") + "/" for name in ("TLSLAB_URL", "TLSLAB_HTTP_URL"))
+_ADDRESSES = [_host_and_port(url) for url in _URLS]
+_NAME = _ADDRESSES[0][0]
+_PORTS = [port for _, port in _ADDRESSES if port]
+
+
+def is_loopback(host):
+    # type: (str) -> bool
+    return host in ("", "localhost", "::1", "::", "0.0.0.0") or host.startswith(("127.", "::ffff:127."))
+
+
+def is_at(host, port):
+    # type: (str, Any) -> bool
+    """True for the server's address. In a container's network, no other host has its ports."""
+    return str(port) in _PORTS and (host == _NAME or is_loopback(host) == is_loopback(_NAME))
+
+
+def serves(url):
+    # type: (str) -> bool
+    return url.startswith(_URLS) or is_at(*_host_and_port(url))

@@ -1,0 +1,37 @@
+"""The audit events of uvloop, which connects without Python's sockets."""
+
+from tlslab_probe.hooks import wrap
+from tlslab_probe.outside import audit
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+
+def _connection(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    given = dict(zip(("host", "port"), args[2:]), **kwargs)
+    if given.get("host"):
+        audit("socket.connect", (None, (given["host"], given.get("port"))))
+    return original(*args, **kwargs)
+
+
+def _datagrams(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    given = dict(zip(("local_addr", "remote_addr"), args[2:]), **kwargs)
+    audit("socket.bind", (None, given.get("local_addr") or ""))
+    audit("socket.connect", (None, given.get("remote_addr")))
+    return original(*args, **kwargs)
+
+
+def _unix_connection(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    audit("socket.connect", (None, args[2] if len(args) > 2 else kwargs.get("path")))
+    return original(*args, **kwargs)
+
+
+def watch(loop):
+    # type: (Any) -> None
+    wrap(loop, "create_connection", _connection)
+    wrap(loop, "create_datagram_endpoint", _datagrams)
+    wrap(loop, "create_unix_connection", _unix_connection)

@@ -1,0 +1,65 @@
+"""Finding objects on the heap, without running any of their code."""
+
+import gc
+import itertools
+import sys
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+
+def _with_subclasses(kinds):
+    # type: (Any) -> frozenset[Any]
+    found = set()  # type: set[Any]
+    pending = [kind for kind in kinds if isinstance(kind, type)]
+    while pending:
+        kind = pending.pop()
+        if kind not in found:
+            found.add(kind)
+            pending.extend(type.__subclasses__(kind))
+    return frozenset(found)
+
+
+def instances(*kinds):
+    # type: (*Any) -> list[Any]
+    """Every object of these classes. A None among them is ignored.
+
+    No other thread may run while the list of all objects exists: a second reference to a tuple
+    that is still being built makes its builder fail.
+    """
+    wanted = _with_subclasses(kinds)
+    if not wanted:
+        return []
+    if sys.version_info[0] > 2:  # one call into C, which keeps the GIL throughout
+        things, again = itertools.tee(itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()])))
+        return list(itertools.compress(things, map(wanted.__contains__, map(type, again))))
+    python2 = sys  # type: Any
+    interval = python2.getcheckinterval()
+    python2.setcheckinterval(2**31 - 1)
+    try:
+        time_slice_ends = [None for _ in range(interval)]  # the new interval starts after the old one
+        del time_slice_ends
+        return [thing for thing in gc.get_objects() if type(thing) in wanted]
+    finally:
+        python2.setcheckinterval(interval)
+
+
+def attributes(thing):
+    # type: (Any) -> list[tuple[str, Any]]
+    """What an instance stores, in its __dict__, its slots or its C fields. No property is called."""
+    kind = type(thing)
+    if issubclass(kind, (type, type(sys))):
+        return []
+    found = []
+    for base in kind.__mro__[:-1]:
+        for name, member in list(base.__dict__.items()):
+            if type(member).__name__ in ("member_descriptor", "getset_descriptor"):
+                try:
+                    if name == "__dict__":
+                        found.extend(list(member.__get__(thing).items()))
+                    elif not name.startswith("__"):
+                        found.append((name, member.__get__(thing)))
+                except Exception:
+                    pass  # an empty slot, or a field that only its own thread may read
+    return found
