@@ -3,8 +3,11 @@
 import shutil
 import statistics
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+
+import tomli_w
 
 from meter import LOCAL, ROOT, TLSLAB, Row, measured, ratio, tlslab
 
@@ -103,7 +106,13 @@ def eighty() -> Iterator[Row]:
 
 
 def steadiness() -> Iterator[Row]:
-    runs = [tlslab("run", "11", "--variant", "3.0.2", *LOCAL) for _ in range(5)]
+    """Stage 11, cut down to the two releases that are compared."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(shutil.copytree(ROOT / "stages/11-openssl-versions", Path(folder, "two")), "stage.toml")
+        stage = tomllib.loads(path.read_text())
+        stage["variant"] = [variant for variant in stage["variant"] if variant["name"] in ("1.1.1w", "3.0.2")]
+        path.write_text(tomli_w.dumps(stage))
+        runs = [tlslab("run", path.parent, *LOCAL) for _ in range(5)]
     values = [c["comparison"]["cpu"]["value"] for run in runs for c in run.cells if c["variant"] == "3.0.2"]
     detail = ", ".join(f"{value:.1f}x" for value in values)
     yield Row("3.0.2 over 1.1.1w in five runs: highest / lowest", max(values) / min(values), 1.2, "x", detail)

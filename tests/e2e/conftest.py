@@ -58,7 +58,8 @@ class _Request(BaseHTTPRequestHandler):
         secret = base64.b64encode(f"me:{mirror.password}".encode()).decode()
         is_page = self.path.startswith("/simple/")
         mirror.asked.append(self.path)
-        if mirror.fault == "silent":
+        is_uv = self.headers.get("User-Agent", "").startswith("uv/")
+        if mirror.fault == "silent" or (mirror.fault == "silent to uv" and is_uv):
             mirror.stalling.set()
             return mirror.closed.wait()
         if mirror.password and self.headers["Authorization"] != f"Basic {secret}":

@@ -11,7 +11,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import TLSLAB, descendants, environment, eventually, freeze, is_alive, listing, tlslab, write
+from support import (
+    TLSLAB,
+    descendants,
+    environment,
+    eventually,
+    freeze,
+    is_alive,
+    listing,
+    tlslab,
+    wheel,
+    write,
+)
 from tlslab.base.cache import Cache, cache_root
 
 WORDS = ["7", "--variant", "pyopenssl", "--backend", "local"]
@@ -129,17 +140,18 @@ def test_kill_9_while_building(root, survives_kill_9, step, part):
 @pytest.mark.parametrize("helper", ["conda_worker", "uv pip compile"])
 def test_no_helper_outlives_kill_9(tmp_path, mirror, own_cache, started, helper):
     """The mirror never answers, so the helper would wait for as long as it lived."""
-    mirror.fault = "silent"
+    mirror.fault = "silent" if helper == "conda_worker" else "silent to uv"
+    mirror.add(wheel(tmp_path, "tlslab_unpinned", "1.0"))
     silenced = "TLSLAB_CONDA_MIRROR" if helper == "conda_worker" else "PIP_INDEX_URL"
     env = {silenced: mirror.variables[silenced], "no_proxy": "127.0.0.1", "PIP_DEFAULT_TIMEOUT": 600}
     env |= {"TLSLAB_CACHE": own_cache(remembers_locks=False).parent}
-    words = ["repro", "-r", freeze(tmp_path, "six"), "--python", "3.7.2", "--backend", "local"]
+    words = ["repro", "-r", freeze(tmp_path, "tlslab-unpinned"), "--python", "3.7.2", "--backend", "local"]
     victim = started([TLSLAB, *words], env=environment(**env))
 
     def waiting_family():
         assert victim.poll() is None, victim.communicate()
-        family = descendants(victim.pid)
-        return mirror.stalling.is_set() and any(helper in line for line in family.values()) and family
+        family = descendants(victim.pid) if mirror.stalling.is_set() else {}
+        return any(helper in line for line in family.values()) and family
 
     family = eventually(waiting_family)
     victim.kill()

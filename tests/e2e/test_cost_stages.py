@@ -28,13 +28,20 @@ def test_sessions(example):
     assert "sum of elapsed (s)" in cells["get-http"]["notes"]
 
 
-def test_cells_are_timed_and_their_costs_counted_in_docker(engine):
-    words = ["--variant", "get-https", "--count", "5", "--samples", "2", "--backend", "docker"]
-    cells = by_variant(tlslab("run", "8", *words))
-    fresh, kept = cells["get-https"], cells["session-https"]
+def test_cells_are_timed_and_their_costs_counted_in_docker(tmp_path, engine):
+    script = """
+        import os, sys, requests
+        client = requests.Session() if sys.argv[1] == "kept" else requests
+        for _ in range(5):
+            client.get(os.environ["TLSLAB_URL"] + "/get")
+    """
+    variants = '[[variant]]\nname = "fresh"\nargs = ["fresh"]\nbaseline = "kept"\n'
+    variants += '[[variant]]\nname = "kept"\nargs = ["kept"]'
+    folder = stage(tmp_path, script, tables=variants)
+    fresh, kept = tlslab("run", folder, "--samples", "2", "--backend", "docker").cells
     assert (fresh["ca_loads"], fresh["server"]["handshakes"], len(fresh["samples"])) == (5, 5, 2)
     assert (kept["ca_loads"], kept["server"]["handshakes"]) == (1, 1)
-    assert fresh["comparison"]["baseline"] == kept["id"] and fresh["openssl"].startswith("OpenSSL 3.6")
+    assert fresh["comparison"]["baseline"] == kept["id"] and fresh["backend"] == "docker"
 
 
 def test_httpx_contexts(example):
