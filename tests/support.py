@@ -20,7 +20,7 @@ FIXTURES = ROOT / "tests" / "fixtures"
 TLSLAB = str(Path(sys.executable).with_name("tlslab"))
 SCHEMA = ROOT / "docs" / "result.schema.json"
 WRITE_RESULTS = ("run", "explain", "repro", "doctor", "bisect", "blame")
-NO_SEARCH = ()
+NO_SEARCH = ("--budget", "0")
 """Options for a diagnosis whose test needs no more than the listed remedies."""
 
 PINS_2019 = [

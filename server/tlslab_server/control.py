@@ -21,16 +21,17 @@ async def serve(host: str, names: list[str]) -> None:
     _reply({"ca": authority.pem})
     while line := await asyncio.to_thread(sys.stdin.readline):
         match json.loads(line):
-            case {"op": "open", "gate": gate, "require_sni": require_sni}:
+            case {"op": "open", "gate": gate, "holds": holds, "require_sni": require_sni}:
                 number = next(numbers)
-                sites[number] = Site(gate)
+                sites[number] = Site(gate, holds)
                 https, http = await sites[number].listen(authority, host, require_sni)
                 _reply({"site": number, "https": https, "http": http})
             case {"op": "status", "site": number}:
                 site = sites[number]
                 _reply(site.ledger.counts() | {"gate_open": bool(site.gate and site.gate.is_open)})
             case {"op": "report", "site": number}:
-                _reply(sites[number].ledger.report())
+                site = sites[number]
+                _reply(site.ledger.report() | {"gate_peak": site.gate and site.gate.peak})
             case {"op": "close", "site": number}:
                 sites.pop(number).close()
                 _reply({})

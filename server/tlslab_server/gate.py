@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+from collections.abc import Collection
 
 from tlslab_server.ledger import Ledger
 
@@ -9,23 +11,40 @@ QUIET_SECONDS = 2.0
 
 
 class Gate:
-    """Opens, for good, when `count` requests are waiting or the client has gone quiet."""
+    """From each delayed request in `holds` on, holds them until `count` are waiting or the client is quiet.
 
-    def __init__(self, ledger: Ledger, count: int, quiet: float = QUIET_SECONDS) -> None:
+    It opens for good after its last hold, or after one that reached the count.
+    """
+
+    def __init__(
+        self, ledger: Ledger, count: int, quiet: float = QUIET_SECONDS, holds: Collection[int] = (0,)
+    ) -> None:
         self._ledger = ledger
         self._count = count
         self._quiet = quiet
-        self._open = asyncio.Event()
+        self._holds = set(holds)
+        self._arrivals = itertools.count()
+        self._hold: asyncio.Event | None = None
+        self.peak = 0
+        """The most requests in flight during a hold."""
 
     @property
     def is_open(self) -> bool:
-        return self._open.is_set()
+        return not (self._hold or self._holds)
 
     async def wait(self) -> None:
-        while not self.is_open:
+        if (number := next(self._arrivals)) in self._holds:
+            self._holds.remove(number)
+            self._hold = self._hold or asyncio.Event()
+        hold = self._hold
+        while hold and not hold.is_set():
+            self.peak = max(self.peak, self._ledger.in_flight)
             remaining = self._quiet - self._ledger.idle
-            if self._ledger.in_flight >= self._count or remaining <= 0:
-                self._open.set()
-                return
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._open.wait(), remaining)
+            if self.peak >= self._count:
+                self._holds.clear()
+            elif remaining > 0:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(hold.wait(), remaining)
+                continue
+            self._hold = None
+            hold.set()

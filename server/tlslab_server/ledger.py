@@ -8,6 +8,8 @@ from typing import Any
 
 MAX_SPANS = 2000
 """Requests reported one by one. The counts cover all of them."""
+MAX_NAMES = 50
+"""Routes, and errors, that are counted by name."""
 
 
 @dataclass(slots=True)
@@ -15,6 +17,9 @@ class Span:
     """One request, from its arrival to its answer or the client's departure."""
 
     start: float
+    delayed: bool
+    route: str
+    port: int | None
     end: float | None = None
     answered: bool = False
 
@@ -33,6 +38,14 @@ class Ledger:
         self._answered = 0
         self._longest = 0.0
         self._peak = 0
+        self._began: float | None = None
+        self._last_end: float | None = None
+        self._routes: Counter[str] = Counter()
+        self._errors: Counter[str] = Counter()
+        self._only: Span | None = None
+        """The request in flight, while it has had no company."""
+        self._alone: list[int] = []
+        self._burst_began = self._peak_began = 0
         self.in_flight = 0
 
     @property
@@ -56,23 +69,39 @@ class Ledger:
         self._tls_versions[version] += 1
         self._resumed += resumed
 
-    def arrived(self, delayed: bool) -> Span:
-        span = Span(self._touch())
+    def arrived(self, delayed: bool, route: str = "", port: int | None = None) -> Span:
+        span = Span(self._touch(), delayed, route, port)
+        self._began = self._began or time.time()
         if len(self._spans) < MAX_SPANS:
             self._spans.append(span)
+        if len(self._routes) < MAX_NAMES:
+            self._routes.setdefault(route, 0)
+        self._only = None if self.in_flight else span
+        if not self.in_flight:
+            self._burst_began = self._delayed
         self._requests += 1
         self._delayed += delayed
         self.in_flight += 1
-        self._peak = max(self._peak, self.in_flight)
+        if self.in_flight > self._peak:
+            self._peak, self._peak_began = self.in_flight, self._burst_began
         return span
 
-    def left(self, span: Span, answered: bool) -> None:
-        span.end = self._touch()
+    def left(self, span: Span, answered: bool, error: str | None = None) -> None:
+        self._last_end = span.end = self._touch()
         span.answered = answered
         self.in_flight -= 1
+        if span is self._only and span.delayed:
+            self._alone.append(self._delayed - 1)
         if answered:
             self._answered += 1
             self._longest = max(self._longest, span.end - span.start)
+        if error:
+            is_named = error in self._errors or len(self._errors) < MAX_NAMES
+            self._errors[error if is_named else "others"] += 1
+            if not self._routes[span.route]:
+                del self._routes[span.route]
+        elif answered and span.route in self._routes:
+            self._routes[span.route] += 1
 
     def counts(self) -> dict[str, Any]:
         return {
@@ -91,7 +120,15 @@ class Ledger:
         """The counts and the detail. Times are seconds after the first request arrived."""
         now = self._clock()
         zero = self._spans[0].start if self._spans else now
+        middle = max(0, len(self._alone) // 2 - 1)
         return self.counts() | {
+            "began": self._began,
+            "seconds": None if self._last_end is None else round(self._last_end - zero, 4),
+            "alone": len(self._alone),
+            "middle_alone": self._alone[middle : middle + 3],
+            "peak_began": self._peak_began,
+            "routes": dict(self._routes),
+            "errors": dict(self._errors),
             "sni": [{"name": name, "count": count} for name, count in self._sni.items()],
             "tls_versions": dict(self._tls_versions),
             "spans": [
@@ -99,6 +136,8 @@ class Ledger:
                     "start": round(span.start - zero, 4),
                     "end": round((now if span.end is None else span.end) - zero, 4),
                     "answered": span.answered,
+                    "delayed": span.delayed,
+                    "port": span.port,
                 }
                 for span in self._spans
             ],

@@ -16,6 +16,11 @@ def is_delayed(path: str) -> bool:
     return path.startswith("/delay/") or path == "/drip"
 
 
+def name_of(request: web.BaseRequest) -> str:
+    """Return the method and the route, without the arguments that may differ from run to run."""
+    return f"{request.method} /{request.path.lstrip('/').partition('/')[0][:40]}"
+
+
 async def answer(request: web.BaseRequest) -> web.StreamResponse:
     match request.path.split("/")[1:]:
         case ["get" | "post" | "put" | "patch" | "delete" as method]:

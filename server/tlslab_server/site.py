@@ -4,6 +4,7 @@ import asyncio
 import logging
 import resource
 from asyncio import sslproto
+from collections.abc import Collection
 from typing import Any
 
 from aiohttp import web
@@ -26,10 +27,10 @@ def prepare_process() -> None:
 
 
 class Site(web.Server):
-    def __init__(self, gate_count: int | None = None) -> None:
+    def __init__(self, gate_count: int | None = None, holds: Collection[int] = (0,)) -> None:
         super().__init__(self._handle, handler_cancellation=True, access_log=None)
         self.ledger = Ledger()
-        self.gate = Gate(self.ledger, gate_count) if gate_count else None
+        self.gate = Gate(self.ledger, gate_count, holds=holds) if gate_count else None
         self._listeners: list[asyncio.Server] = []
 
     async def listen(
@@ -66,14 +67,18 @@ class Site(web.Server):
         if request.path == "/ledger":
             return web.json_response(self.ledger.report())
         delayed = routes.is_delayed(request.path)
-        span = self.ledger.arrived(delayed)
-        answered = True
+        peer = request.transport and request.transport.get_extra_info("peername")
+        span = self.ledger.arrived(delayed, routes.name_of(request), peer[1] if peer else None)
+        answered, error = True, None
         try:
             if delayed and self.gate:
                 await self.gate.wait()
             return await routes.answer(request)
+        except web.HTTPError as refusal:  # an error status that was asked for is returned, not raised
+            error = f"{refusal.status} for {request.method} {request.path[:200]}"
+            raise
         except (asyncio.CancelledError, ConnectionError):
             answered = False
             raise
         finally:
-            self.ledger.left(span, answered)
+            self.ledger.left(span, answered, error)

@@ -3,8 +3,9 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tlslab.analysis.bisection import cpu_criterion, criterion_of, first_change, search
+from tlslab.analysis.ends import cpu_criterion, criterion_of
 from tlslab.results.model import CellResult, Comparison, Ratio
+from tlslab.search.bisect import first_change, search
 
 middles = st.lists(st.sampled_from(["good", "bad", "unbuilt", "other"]), max_size=30)
 

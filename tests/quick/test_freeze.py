@@ -2,14 +2,14 @@ import pytest
 
 from support import freeze, write
 from tlslab.base.errors import UsageError
-from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.cell import Cell, Label, Recipe
 from tlslab.spec.expand import Choices
 from tlslab.spec.requirements import read_freeze
 from tlslab.spec.requirements.freeze import MAX_PACKAGES
 from tlslab.spec.user_script import with_lab_fetch, with_script
 
 CLEAN = "requests==2.21.0\nzope.event==4.4\n"
-CELL = Cell("test", None, Recipe("3.7"))
+CELL = Cell(Label("test"), Recipe("3.7"))
 
 
 def request_of(path):
@@ -72,15 +72,15 @@ def test_refusals(tmp_path, content, message):
     ],
 )
 def test_the_labs_fetch_suits_the_freeze(packages, args):
-    assert with_lab_fetch(CELL, packages, Choices()).args == args
+    assert with_lab_fetch(CELL, packages, Choices()).workload.args == args
 
 
 def test_brought_files_keep_their_place_beside_the_script(tmp_path):
     script = write(tmp_path / "app" / "main.py", "")
     extras = [write(tmp_path / "app" / "lib" / "a.py", ""), write(tmp_path / "elsewhere" / "b.py", "")]
     write(tmp_path / "app" / ".git" / "HEAD", "")
-    assert list(dict(with_script(CELL, script, extras, Choices()).files)) == ["lib/a.py", "b.py"]
-    assert list(dict(with_script(CELL, script, [script.parent], Choices()).files)) == ["lib"]
+    assert list(dict(with_script(CELL, script, extras, Choices()).workload.files)) == ["lib/a.py", "b.py"]
+    assert list(dict(with_script(CELL, script, [script.parent], Choices()).workload.files)) == ["lib"]
 
 
 def test_too_much_to_bring_is_refused(tmp_path):

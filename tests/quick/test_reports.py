@@ -1,15 +1,17 @@
 from html.parser import HTMLParser
 
+import pytest
+
 from support import FIXTURES
 from tlslab.cli.session import repeating_command
-from tlslab.reports import terminal
-from tlslab.reports.explanation import account
+from tlslab.reports import blame, terminal
+from tlslab.reports.explanation import account, lead, proven_line
 from tlslab.reports.html import html
 from tlslab.reports.markdown import markdown
 from tlslab.reports.merge import shared
 from tlslab.reports.waterfall import waterfalls
 from tlslab.results import file
-from tlslab.results.model import CellResult, Fix, Ledger, Results, Span
+from tlslab.results.model import CellResult, Culprit, Finding, Fix, Frame, Ledger, Results, Span
 
 RUN = file.read(FIXTURES / "format-1" / "run.json")
 NASTY = "<script>alert(1)</script> | `x` ``` [a](b) \x1b[2J\n# @someone"
@@ -20,6 +22,7 @@ def report_of(*cells):
 
 
 def nasty():
+    frame = Frame(file=NASTY, line=1, function=NASTY, code=NASTY, owner="script")
     fix = Fix(name=NASTY, verdict=NASTY, worked=True, change=NASTY, detail=NASTY)
     return CellResult(
         id=NASTY,
@@ -28,7 +31,8 @@ def nasty():
         error=NASTY,
         output=NASTY,
         packages={NASTY: NASTY},
-        fixes=[fix],
+        fixes=[fix, *(Fix(name=NASTY, verdict="error", outcome=o, detail=NASTY) for o in ("no fix", NASTY))],
+        findings=[Finding(kind=NASTY, text=NASTY, stack=[frame], opened_stack=[frame], extra=NASTY + "!")],
     )
 
 
@@ -100,9 +104,145 @@ def test_the_repeating_command_is_quoted_and_has_no_output_file():
     assert repeating_command(words) == "tlslab repro 'my app.py' --python 2.7"
 
 
-def test_with_no_working_remedy_no_cause_is_claimed():
-    cell = CellResult(
-        id="a", verdict="serial", timeline=[], fixes=[Fix(name="patch select", verdict="serial")]
+OWN = Frame(file="app.py", line=7, code="session.get(url)", owner="script")
+PATCH = "--- a/app.py\n+++ b/app.py\n@@ -1 +1,2 @@\n+monkey.patch_select()\n import grequests\n"
+PROVEN = Fix(
+    name="patch select",
+    verdict="concurrent",
+    worked=True,
+    outcome="proven",
+    runs=9,
+    control_runs=8,
+    control_failures=8,
+    detail="the requests overlapped",
+    change=PATCH,
+    delay=0.2,
+)
+
+
+def cell_of(verdict, **keys):
+    ran = {"id": "app.py", "timeline": [], "ca_loads": 1, "attempts": 10, "exit_status": 0}
+    return CellResult(**ran | keys, verdict=verdict)
+
+
+def serial(**keys):
+    server = Ledger(requests=10, answered=10, delayed=10, peak_in_flight=1, timed_peak=1, seconds=4.2)
+    return cell_of("serial", server=server, seconds=32.2, settings={"delay": 1}, **keys)
+
+
+def flat(text):
+    return " ".join(text.split())
+
+
+def told(cell):
+    return flat(account(cell, [], 80))
+
+
+def test_the_lead_has_the_requests_time_the_counts_and_their_delay():
+    assert flat(lead(serial(fixes=[PROVEN]))) == (
+        "app.py is serial: 10 requests took 4.2 s, one at a time. Fix: patch select. With only that change, "
+        "the requests overlapped in 9 of 9 runs; without it, the fault showed in 8 of 8. "
+        "Those runs had a delay of 0.2 s."
     )
-    text = " ".join(account(cell, [], 80).split())
-    assert "No remedy worked, so no cause is proven" in text and "patch select serial" in text
+
+
+def test_a_fix_that_weakens_says_so_wherever_it_is_named():
+    fix = PROVEN.model_copy(update={"weakens": "it allows TLS 1.0"})
+    assert all("it allows TLS 1.0" in flat(text) for text in (proven_line(fix), lead(serial(fixes=[fix]))))
+
+
+def test_a_finding_leads_a_healthy_verdict_and_a_remark_never_does():
+    remark = Finding(kind="queueing", text="Tasks waited at the pool.", remark=True)
+    fault = Finding(kind="blocking", text="Each worker is serial.")
+    assert lead(cell_of("concurrent", findings=[remark, fault])).startswith(fault.text)
+    assert remark.text not in lead(cell_of("concurrent", findings=[remark]))
+
+
+def test_a_peak_from_the_gate_run_is_labelled():
+    server = Ledger(requests=10, peak_in_flight=10, timed_peak=7, gate_peak=10, seconds=1)
+    text = told(cell_of("concurrent", server=server))
+    assert "at most 7 at a time. In a second run" in text and "peak from the gate run" in text
+
+
+@pytest.mark.parametrize(("source", "words"), [("request", "ended normally"), ("future", "unread")])
+def test_an_error_that_did_not_end_the_script_is_not_said_to(source, words):
+    text = told(cell_of("error", error="ReadTimeout: late", error_source=source, error_stack=[OWN]))
+    assert words in text and "at app.py:7: late" in text and "fails with" not in text
+
+
+def test_a_fault_that_comes_and_goes_has_its_rate():
+    assert "3 of 8 unchanged runs" in told(serial(rate={"runs": 8, "failures": 3}))
+    assert "comes and goes" not in told(serial(rate={"runs": 8, "failures": 8}))
+
+
+def test_a_change_that_could_not_be_built_is_not_counted_as_tried():
+    unbuilt = Fix(name="upgrade gevent", verdict="unbuilt", outcome="not tried", detail="no index")
+    useless = Fix(name="patch select", verdict="serial", outcome="same fault", runs=1, failures=1)
+    assert "could try none" in told(serial(fixes=[unbuilt]))
+    assert "tried 1 change, and could not try 1 more" in told(serial(fixes=[unbuilt, useless]))
+
+
+def test_sixty_useless_releases_take_a_few_lines():
+    tried = [Fix(name=f"install lib==1.{n}", verdict="serial", outcome="same fault") for n in range(60)]
+    text = account(serial(fixes=tried), [], 80)
+    assert "install lib==1.0, 1.1," in text and "1.59" in text and len(text.splitlines()) < 20
+
+
+@pytest.mark.parametrize(
+    ("ended", "words"),
+    [("budget", "--budget"), ("side-effects", "db:5432"), ("side-effects", "--allow-side-effects")],
+)
+def test_a_search_that_stopped_says_how_to_go_on(ended, words):
+    text = told(serial(reached=["db:5432"], search={"ended": ended, "next": ["remove six"]}))
+    assert words in text and "remove six" in text
+
+
+def test_hang_stacks_say_whose_they_are():
+    other = OWN.model_copy(update={"line": 9})
+    owners = ["the main thread", "a greenlet", "a greenlet"]
+    text = told(cell_of("hang", hang_stacks=[[OWN], [other], [other]], hang_owners=owners))
+    assert "the main thread: app.py:7" in text and "a greenlet (2 alike): app.py:9" in text
+
+
+def test_an_attached_process_is_not_said_to_have_run_well():
+    gap = Finding(kind="untested", text="Errors cannot be seen from outside.", remark=True)
+    text = told(CellResult(id="pid 7", verdict="ok", seconds=10, findings=[gap]))
+    assert text.startswith("pid 7 was watched from outside for 10.0 s") and gap.text in text
+
+
+def test_every_report_has_the_findings_the_counts_and_the_patch():
+    opened = OWN.model_copy(update={"line": 3})
+    finding = Finding(kind="new-kind", text="It was shared.", stack=[OWN], opened_stack=[opened], users=2)
+    cell = serial(findings=[finding], fixes=[PROVEN])
+    for text in (account(cell, [], 80), markdown(report_of(cell)), html(report_of(cell))):
+        wanted = (
+            "It was shared.",
+            "users: 2",
+            "opened stack",
+            "app.py:3",
+            "9 of 9",
+            "+monkey.patch_select()",
+        )
+        assert [words for words in wanted if words not in flat(text)] == []
+        assert "Fixes that were proven" in text
+
+
+def test_an_older_file_has_its_blocked_line_and_claims_no_proof():
+    cell, *others = file.read(FIXTURES / "format-1" / "explain.json").cells
+    text = flat(account(cell, others, 80))
+    assert "do_poll" in text and "Fix: patch select" in text and "select=False" in text
+    assert "proven" not in text and "0 of 0" not in text
+
+
+def test_blame_calls_a_pin_a_culprit_only_with_proof():
+    def summary(fix, culprits):
+        cells = [serial(fixes=[fix]), cell_of("concurrent", role="control")]
+        return flat(blame.summary(Results(format=1, cells=cells, culprits=culprits)))
+
+    added = [Culprit(name="pyopenssl", good=None, bad="19.0.0")]
+    doubtful = PROVEN.model_copy(update={"worked": False, "outcome": "not proven"})
+    assert summary(PROVEN, added).startswith(
+        "The culprit: pyopenssl 19.0.0 was added. With only that put back"
+    )
+    assert "culprit" not in summary(doubtful, added) and "not proven" in summary(doubtful, added)
+    assert "no pin is blamed" in summary(doubtful, None)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from support import FIXTURES, ROOT, stage, tlslab
 from tlslab.base.errors import UsageError
+from tlslab.commands.lock import outdated
 from tlslab.engine.concurrency_limits import most_in_flight
-from tlslab.engine.locks import outdated
 from tlslab.environments.lock import read_lock, write_lock
 from tlslab.spec import catalog
 from tlslab.spec.expand import Choices, cells_of, subjects_of
@@ -29,8 +29,8 @@ def test_a_stage_by_number_name_or_folder(word):
 
 def test_an_expectation_is_for_the_stages_own_protocol():
     two = [catalog.find("2")]
-    assert cells_of(two, Choices(count=7))[0].expect == "serial"
-    assert cells_of(two, Choices(proto="http"))[0].expect is None
+    assert cells_of(two, Choices(count=7))[0].remarks.expect == "serial"
+    assert cells_of(two, Choices(proto="http"))[0].remarks.expect is None
 
 
 def test_explain_takes_the_cell_that_shows_the_fault():
@@ -43,7 +43,7 @@ def test_shards_hold_each_cell_once_and_with_its_baseline(parts):
     shards = [shard(EVERY_CELL, f"{part}/{parts}") for part in range(1, parts + 1)]
     assert sorted(cell.id for cells in shards for cell in cells) == sorted(cell.id for cell in EVERY_CELL)
     for cells in shards:
-        assert {cell.baseline for cell in cells} <= {None, *(cell.id for cell in cells)}
+        assert {cell.sampling.baseline for cell in cells} <= {None, *(cell.id for cell in cells)}
 
 
 def test_cells_in_flight_are_bounded_by_cores_and_by_memory():

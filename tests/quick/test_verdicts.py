@@ -1,18 +1,20 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tlslab.analysis.result import combined, result_of
-from tlslab.analysis.verdict import judge, needs_gate
-from tlslab.cli.session import status_of
-from tlslab.execution.observation import Ending, Observation, parse_events
-from tlslab.results.model import HEALTHY, CellResult, Ledger
-from tlslab.spec.cell import Cell, Program, Recipe
+from tlslab.analysis.verdict import Held, alone_gate, judge, peak_gates
+from tlslab.commands.status import status_of
+from tlslab.execution.events import parse_events
+from tlslab.execution.observation import Ending, Observation
+from tlslab.results.model import HEALTHY, CellResult, Finding, Ledger, Results
+from tlslab.spec.cell import Cell, Label, Load, Program, Recipe, Remarks, Workload
 
-CELL = Cell("test", "test", Recipe("3.7"), count=10, overlap=True, timeout=8)
-UNDECLARED = CELL.but(count=None, overlap=False)
+CELL = Cell(Label("test"), Recipe("3.7"), load=Load(count=10, overlap=True, timeout=8))
+UNDECLARED = CELL.but(load=Load(timeout=8))
 
 
 def seen(peak=0, requests=10, events=(), **changes):
@@ -33,7 +35,7 @@ def error(text, source="request", pid=1):
         (UNDECLARED, seen(2), "concurrent"),
         (CELL, seen(1, requests=1), "ok"),
         (CELL, seen(0, requests=0), "inconclusive"),
-        (CELL.but(traffic=False), seen(0, requests=0), "ok"),
+        (CELL.but(load=Load(traffic=False)), seen(0, requests=0), "ok"),
         (CELL, seen(10, events=[error("Swallowed")]), "error"),
         (CELL, seen(10, ending=Ending(status=3)), "error"),
         (CELL, seen(10, ending=Ending(status=None, signal="SIGSEGV")), "crash"),
@@ -51,12 +53,21 @@ def test_each_verdict(cell, observation, verdict):
 def test_the_exception_that_ended_the_script_outranks_a_swallowed_one():
     events = [error("First"), error("Child's", "script", pid=2), error("Fatal", "script")]
     assert judge(CELL, seen(events=events)).error == "Fatal"
-    assert judge(CELL, seen(events=events[:2])).error == "First"
+    assert judge(CELL, seen(events=events[:2])).error == "Child's"
 
 
 def test_a_command_is_never_gated():
-    assert needs_gate(CELL, seen(1))
-    assert not needs_gate(CELL.but(in_place=True, program=Program(("gunicorn",))), seen(1))
+    assert peak_gates(CELL, seen(1))
+    assert not peak_gates(CELL.but(workload=Workload(program=Program(("gunicorn",)), folder=Path())), seen(1))
+
+
+def test_a_peak_that_most_requests_had_no_part_in_is_tested_by_a_gate():
+    ledger = Ledger(requests=50, delayed=50, answered=50, peak_in_flight=2, alone=48, middle_alone=[25])
+    warm_up = seen(ledger=ledger)
+    assert alone_gate(UNDECLARED, warm_up, Held()).holds == (25,)
+    assert judge(UNDECLARED, warm_up, Held(stayed_alone=True)).verdict == "partial"
+    assert judge(UNDECLARED, warm_up, Held(stayed_alone=False)).verdict == "concurrent"
+    assert alone_gate(UNDECLARED, seen(ledger=ledger.model_copy(update={"alone": 3})), Held()) is None
 
 
 observations = st.builds(
@@ -72,19 +83,19 @@ observations = st.builds(
 @given(observations, st.floats(0, 1e4), st.sampled_from(["serial", "concurrent", None]))
 def test_neither_time_nor_expectation_changes_a_verdict(observation, seconds, expect):
     slow = replace(observation, ending=replace(observation.ending, seconds=seconds, cpu_seconds=seconds))
-    assert judge(CELL.but(expect=expect), slow) == judge(CELL, observation)
+    assert judge(CELL.but(remarks=Remarks(expect=expect)), slow) == judge(CELL, observation)
 
 
 @given(observations, st.integers(0, 12))
 def test_a_failure_is_never_healthy(observation, gate):
     has_failed = observation.events or observation.timed_out or observation.ending.status != 0
-    assert not (has_failed and judge(CELL, observation, gate).verdict in HEALTHY)
+    assert not (has_failed and judge(CELL, observation, Held(gate)).verdict in HEALTHY)
 
 
 @given(observations, st.integers(0, 12))
 def test_the_gate_only_ever_raises_overlap(observation, gate):
     order = ["serial", "partial", "concurrent"]
-    before, after = judge(CELL, observation).verdict, judge(CELL, observation, gate).verdict
+    before, after = judge(CELL, observation).verdict, judge(CELL, observation, Held(gate)).verdict
     assert order.index(after) >= order.index(before) if before in order else after == before
 
 
@@ -122,4 +133,25 @@ def test_a_race_that_shows_once_decides_the_repeats():
     ],
 )
 def test_exit_status(pairs, status):
-    assert status_of([CellResult(id="a", verdict=got, expected=wanted) for got, wanted in pairs]) == status
+    cells = [CellResult(id="a", verdict=got, expected=wanted) for got, wanted in pairs]
+    assert status_of(Results(format=1, cells=cells)) == status
+
+
+@pytest.mark.parametrize(
+    ("fields", "fail_on", "status"),
+    [
+        ({"findings": [Finding(kind="blocking", text="")]}, [], 0),
+        ({"findings": [Finding(kind="blocking", text="")]}, ["blocking"], 1),
+        ({"findings": [Finding(kind="blocking", text="")]}, ["any"], 1),
+        ({"findings": [Finding(kind="blocking", text="")]}, ["queueing"], 0),
+        ({"findings": [Finding(kind="queueing", text="", remark=True)]}, ["queueing", "any"], 0),
+        ({"findings": [Finding(kind="untested", text="", remark=True)]}, ["any"], 0),
+        ({"findings": [Finding(kind="untested", text="", remark=True)]}, ["untested"], 1),
+        ({"verdict": "error", "exit_status": 1}, ["blocking"], 1),
+        ({"verdict": "crash"}, ["blocking"], 1),
+        ({"verdict": "error", "exit_status": 0, "error_source": "request"}, ["blocking"], 0),
+    ],
+)
+def test_fail_on(fields, fail_on, status):
+    cell = CellResult(id="a", **{"verdict": "ok"} | fields)
+    assert status_of(Results(format=1, cells=[cell]), fail_on) == status

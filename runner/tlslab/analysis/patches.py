@@ -1,7 +1,13 @@
-"""From the timeline's events to who patched what, what was left alone, and what went stale."""
+"""Reads the timeline's events: who patched what, what was left alone, and what went stale."""
 
-from tlslab.execution.observation import Event, Observation, frames
-from tlslab.results.model import Rebinding, Stale, Unpatched
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from tlslab.execution.events import Event
+from tlslab.execution.observation import Observation
+from tlslab.results.model import CellResult, Frame, Rebinding, Stale, Unpatched
+
+E = TypeVar("E", bound=Event)
 
 # What a monkey-patcher is expected to replace, and the argument of its that decides.
 _OPTIONS = {
@@ -13,49 +19,74 @@ _OPTIONS = {
 }
 
 
-def _distinct(events: list[Event], *keys: str) -> list[Event]:
-    """Each worker of a service reports the same things."""
-    found: dict[str, Event] = {}
+class Binding(Event):
+    KIND = "binding"
+    name: str
+    value: str | None
+
+
+class Rebind(Event):
+    KIND = "rebind"
+    name: str
+    old: str | None
+    new: str | None
+    stack: list[Frame]
+
+
+class Patcher(Event):
+    KIND = "patcher"
+    switched_off: list[str]
+    stack: list[Frame]
+
+
+class StaleName(Event):
+    KIND = "stale"
+    holder: str
+    name: str
+    stack: list[Frame]
+
+
+class Modules(Event):
+    KIND = "modules"
+    names: list[str]
+
+
+def attach(result: CellResult, seen: Observation) -> None:
+    """Give a result all that the timeline's run showed."""
+    result.modules = sorted({name for event in seen.of(Modules) for name in event.names})
+    result.timeline = [
+        Rebinding(name=event.name, old=event.old, new=event.new, stack=event.stack)
+        for event in _distinct(seen.of(Rebind), lambda e: (e.name, e.old, e.new, e.stack))
+    ]
+    result.stale = [
+        Stale(holder=event.holder, name=event.name, stack=event.stack)
+        for event in _distinct(seen.of(StaleName), lambda event: event.holder)
+    ]
+    uses_greenlets = seen.of(Patcher) or {"gevent", "eventlet"} & set(result.modules)
+    result.unpatched = _unpatched(seen) if uses_greenlets else []
+
+
+def _distinct(events: Iterable[E], key: Callable[[E], object]) -> list[E]:
+    """Drop repeats, since each worker of a service reports the same things."""
+    found: dict[str, E] = {}
     for event in events:
-        found.setdefault(repr([event[key] for key in keys]), event)
+        found.setdefault(repr(key(event)), event)
     return list(found.values())
 
 
-def timeline(seen: Observation) -> list[Rebinding]:
-    return [
-        Rebinding(name=event["name"], old=event["old"], new=event["new"], stack=frames(event["stack"]))
-        for event in _distinct(seen.of("rebind"), "name", "old", "new", "stack")
-    ]
-
-
-def unpatched(seen: Observation) -> list[Unpatched]:
-    """Only of interest once something has been patched, or greenlets are in use."""
-    patchers = seen.of("patcher")
-    if not patchers and not {"gevent", "eventlet"} & modules(seen):
-        return []
-    rebound = {event["name"] for event in seen.of("rebind")}
+def _unpatched(seen: Observation) -> list[Unpatched]:
+    rebound = {event.name for event in seen.of(Rebind)}
     found = []
-    for event in _distinct(seen.of("binding"), "name"):
-        option = _OPTIONS.get(event["name"])
-        if option and event["value"] and event["name"] not in rebound:
-            culprit = next((patcher for patcher in patchers if option in patcher["switched_off"]), None)
+    for event in _distinct(seen.of(Binding), lambda event: event.name):
+        option = _OPTIONS.get(event.name)
+        if option and event.value and event.name not in rebound:
+            culprit = next((patcher for patcher in seen.of(Patcher) if option in patcher.switched_off), None)
             found.append(
                 Unpatched(
-                    name=event["name"],
-                    value=event["value"],
+                    name=event.name,
+                    value=event.value,
                     option=f"{option}=False" if culprit else None,
-                    stack=frames(culprit["stack"]) if culprit else [],
+                    stack=culprit.stack if culprit else [],
                 )
             )
     return found
-
-
-def stale(seen: Observation) -> list[Stale]:
-    return [
-        Stale(holder=event["holder"], name=event["name"], stack=frames(event["stack"]))
-        for event in _distinct(seen.of("stale"), "holder")
-    ]
-
-
-def modules(seen: Observation) -> set[str]:
-    return {name for event in seen.of("modules") for name in event["names"]}

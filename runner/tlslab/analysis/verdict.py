@@ -1,9 +1,12 @@
-"""From what happened to a verdict. No rule looks at a class name, a duration or an expectation."""
+"""Turns what happened into a verdict. No rule looks at a class name, a duration or an expectation."""
 
 from dataclasses import dataclass, field
 
+from tlslab.analysis import tracebacks
 from tlslab.base.text import last_lines
-from tlslab.execution.observation import Observation, frames
+from tlslab.execution.events import Error
+from tlslab.execution.observation import Observation
+from tlslab.execution.server_client import Gate
 from tlslab.results.model import SLOW, Frame, Ledger, Verdict
 from tlslab.spec.cell import Cell
 
@@ -15,50 +18,81 @@ class Judgement:
     verdict: Verdict
     error: str | None = None
     stack: list[Frame] = field(default_factory=list)
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Held:
+    """What the gate runs showed."""
+
+    peak: int | None = None
+    stayed_alone: bool = False
+    """Requests that were alone in the timed run got no company while they were held."""
+
+
+UNGATED = Held()
 
 
 def full_peak(cell: Cell) -> int:
-    """The peak that makes a cell concurrent."""
-    return max(2, cell.count) if cell.overlap and cell.count else 2
+    """Return the peak that makes a cell concurrent."""
+    return max(2, cell.load.count) if cell.load.overlap and cell.load.count else 2
 
 
-def judge(cell: Cell, seen: Observation, gate_peak: int | None = None) -> Judgement:
+def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
     ending = seen.ending
-    errors = seen.of("error")
-    fatal = [event for event in errors if event["source"] == "script" and event["pid"] == ending.pid]
-    error = next(iter(fatal + errors), None)
-    text, stack = (error["text"], frames(error["stack"])) if error else (None, [])
 
+    def weight(error: Error) -> int:
+        """What ended the script outranks what nobody caught, which outranks what was caught."""
+        return 0 if (error.source, error.pid) == ("script", ending.pid) else 1 + (error.source == "request")
+
+    error = min(seen.of(Error), key=weight, default=None)
+    details = (error.text, error.stack, error.source) if error else (None, [], None)
     if seen.timed_out:
         progressing = _is_progressing(seen.ledger, cell.time_limit or 0)
-        return Judgement(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, text, stack)
+        return Judgement(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, *details)
     if ending.signal and not seen.stopped:
-        return Judgement(Verdict.CRASH, ending.signal)
+        return Judgement(Verdict.CRASH, ending.signal, tracebacks.crashed_thread(seen))
     if error:
-        return Judgement(Verdict.ERROR, text, stack)
+        return Judgement(Verdict.ERROR, *details)
     if ending.status and not seen.stopped:
         said = last_lines(seen.output, 1)[:300]
         return Judgement(Verdict.ERROR, f"exit status {ending.status}" + (f": {said}" if said else ""))
-    return Judgement(_overlap(cell, seen.ledger, gate_peak))
+    return Judgement(_overlap(cell, seen.ledger, held))
 
 
-def needs_gate(cell: Cell, seen: Observation) -> bool:
-    """A busy machine lowers the peak of a truly concurrent client, so a low peak must be confirmed."""
-    return not cell.is_command and judge(cell, seen).verdict in SLOW
+def peak_gates(cell: Cell, seen: Observation) -> list[Gate]:
+    """Return the gates that may raise a low peak, since a busy machine lowers a concurrent client's.
+
+    The second is for a script whose first delayed request is a warm-up.
+    """
+    if cell.workload.is_command or judge(cell, seen).verdict not in SLOW:
+        return []
+    return [Gate(full_peak(cell), (first,)) for first in dict.fromkeys((0, seen.ledger.peak_began))]
 
 
-def _overlap(cell: Cell, ledger: Ledger, gate_peak: int | None) -> Verdict:
-    if cell.traffic and not ledger.requests:
+def alone_gate(cell: Cell, seen: Observation, held: Held) -> Gate | None:
+    """Return the gate that tests a full peak which most of the requests had no part in."""
+    ledger = seen.ledger
+    most_were_alone = 2 * min(ledger.alone, ledger.delayed - (held.peak or 0)) > ledger.delayed
+    if cell.workload.is_command or not most_were_alone:
+        return None
+    return (
+        Gate(2, tuple(ledger.middle_alone)) if judge(cell, seen, held).verdict == Verdict.CONCURRENT else None
+    )
+
+
+def _overlap(cell: Cell, ledger: Ledger, held: Held) -> Verdict:
+    if cell.load.traffic and not ledger.requests:
         return Verdict.INCONCLUSIVE
     if ledger.delayed < 2:
         return Verdict.OK
-    peak = max(ledger.peak_in_flight, gate_peak or 0)
-    if peak >= full_peak(cell):
+    peak = max(ledger.peak_in_flight, held.peak or 0)
+    if peak >= full_peak(cell) and not held.stayed_alone:
         return Verdict.CONCURRENT
     return Verdict.PARTIAL if peak > 1 else Verdict.SERIAL
 
 
 def _is_progressing(ledger: Ledger, timeout: float) -> bool:
-    """A client that has had answers may be quiet for as long as one of them takes."""
+    """True unless a client that has had answers is quiet for longer than one of them takes."""
     patience = max(min(QUIET_SECONDS, timeout / 2), 1.5 * ledger.longest_request)
     return ledger.answered > 0 and ledger.idle < patience

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,14 @@ from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
 from tlslab.environments.lock import Lock
 from tlslab.spec.cell import Indexes
+
+
+@dataclass(frozen=True)
+class Link:
+    """A symbolic link to one of the host's files. Only the local backend can follow it."""
+
+    target: Path
+
 
 Files = Mapping[str, Path | bytes]
 """What to put in a sandbox, by path below its root. A Path may be a folder."""
@@ -62,6 +71,8 @@ class Backend(ABC):
     name: str
     server_name: str
     """The host name by which a sandbox reaches the server."""
+    is_isolated: bool
+    """Whether a sandbox has ports, files and a network of its own."""
 
     def __init__(self, downloads: Downloads) -> None:
         self.downloads = downloads

@@ -15,16 +15,17 @@ MAX_INPUT_BYTES = 2 * 1024 * 1024
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def write_whole(path: Path, text: str) -> None:
-    """The file has its old content or its new one, whenever the process dies."""
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Write a file so that it has its old content or its new one, whenever the process dies."""
+    data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
     if path.exists() and not path.is_file():  # /dev/stdout or a pipe
-        path.write_text(text, encoding="utf-8")
+        path.write_bytes(data)
         return
     path = path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex[:8]}.tlslab-draft")
     try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
+        with draft.open("wb") as file:
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

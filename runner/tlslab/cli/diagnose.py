@@ -1,70 +1,39 @@
 """The commands for a user's own environment: repro and doctor."""
 
-import os
-import shutil
 import signal
 import sys
-import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from tlslab.base.errors import LabError, UsageError
-from tlslab.base.progress import say
-from tlslab.cli import brought
+from tlslab.cli import environment as own
 from tlslab.cli import options as shared
 from tlslab.cli.options import BackendName
 
-if TYPE_CHECKING:
-    from tlslab.engine.cures import Rebuild
-    from tlslab.engine.session import Lab
-    from tlslab.results.model import CellResult
-    from tlslab.spec.cell import Cell
-
-Expect = Annotated[str | None, Option(metavar="VERDICT", help="Exit with 1 on any other verdict.")]
-
-
-def _expectation(word: str | None) -> str | None:
-    from tlslab.results.model import NOT_RUN, Verdict
-
-    choices = [verdict.value for verdict in Verdict if verdict not in NOT_RUN]
-    if word not in (None, *choices):
-        raise UsageError(f"--expect {word!r} is not a verdict. The choices are: {', '.join(choices)}")
-    return word
-
-
-def _diagnose(lab: "Lab", cell: "Cell", rebuild: "Rebuild | None" = None) -> "CellResult":
-    """The verdict is printed as soon as there is one. The explanation follows."""
-    from tlslab.cli import session
-    from tlslab.engine.explain import Inquiry, explain
-    from tlslab.reports import terminal
-    from tlslab.reports.explanation import account
-
-    def first(result: "CellResult") -> None:
-        session.show(terminal.summary([result], session.width()) + "\n")
-
-    result = explain(lab, cell, Inquiry(rebuild=rebuild, on_verdict=first))
-    session.show(account(result, lab.notebook.results.cells, session.width(), with_table=False))
-    return result
-
 
 def repro(
-    python: Annotated[str, Option(metavar="V", help="Any CPython from 2.6 on, such as 2.7 or 3.12.4.")],
+    python: own.AnyPython,
     script: Annotated[Path | None, Argument(help="Default: the lab's concurrent fetch.")] = None,
-    requirements: brought.Requirements = None,
-    openssl: brought.OpenSSL = None,
-    as_of: brought.AsOf = None,
-    require_sni: brought.RequireSni = False,
-    expect: Expect = None,
-    repeat: brought.Repeat = 1,
-    extras: brought.With = None,
+    requirements: own.Requirements = None,
+    openssl: own.OpenSSL = None,
+    as_of: own.AsOf = None,
+    require_sni: own.RequireSni = False,
+    expect: own.Expect = None,
+    fail_on: own.FailOn = None,
+    budget: shared.Budget = None,
+    tries: own.Try = None,
+    write_fix: own.WriteFix = None,
+    allow_side_effects: shared.SideEffects = False,
+    repeat: own.Repeat = 1,
+    extras: own.With = None,
     save: Annotated[
         Path | None, Option(metavar="DIR", help="Write a stage folder that others can run.")
     ] = None,
-    skip: brought.Skip = None,
-    skip_unavailable: brought.SkipUnavailable = False,
-    refresh: brought.Refresh = False,
+    shrink: Annotated[bool, Option("--shrink", help="Save only the packages that the fault needs.")] = False,
+    skip: own.Skip = None,
+    skip_unavailable: own.SkipUnavailable = False,
+    refresh: own.Refresh = False,
     count: shared.Count = None,
     delay: shared.Delay = None,
     proto: shared.Proto = None,
@@ -72,45 +41,37 @@ def repro(
     timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
-    """Rebuild an environment from its freeze, run a script in it, and explain the result.
+    """Rebuild an environment from its freeze, run a script in it, and search for the fix.
 
     The script is your code. The local backend runs it with your rights; docker gives it no
     network but the lab's. It finds the lab's server in TLSLAB_URL.
     """
     from tlslab.cli import session
-    from tlslab.engine.save import check_destination, save_stage
-    from tlslab.engine.trial import failed
+    from tlslab.commands import status
+    from tlslab.commands.environment import UserEnvironment
+    from tlslab.commands.ideas import FixOptions
+    from tlslab.commands.repro import ReproRequest, repro
     from tlslab.spec.expand import Choices
 
-    choices = Choices(count=count, delay=delay, proto=proto and proto.value, timeout=timeout)
-    given = brought.Brought(
-        script,
-        python,
-        choices,
-        requirements,
-        openssl,
-        as_of,
-        require_sni,
-        repeat,
-        extras,
-        skip,
-        skip_unavailable,
+    kinds = status.checked_kinds(fail_on)
+    environment = UserEnvironment(
+        python=python,
+        script=script,
+        requirements=requirements or (),
+        choices=Choices(count=count, delay=delay, proto=proto and proto.value, timeout=timeout),
+        openssl=openssl,
+        as_of=as_of.date() if as_of else None,
+        require_sni=require_sni,
+        repeat=repeat,
+        extras=extras or (),
+        skip=skip or (),
+        skip_unavailable=skip_unavailable,
+        expect=status.checked_verdict(expect),
     )
-    cell, freeze = given.read()
-    cell = cell.but(expect=_expectation(expect))
-    if save:
-        check_destination(save, cell)
-    with session.opened_lab(backend, json, refresh) as lab:
-        try:
-            cell = given.rebuild(lab, cell, freeze)
-        except LabError as error:
-            lab.notebook.record(failed(lab, cell, error))
-            raise
-        result = _diagnose(lab, cell)
-        if save and (environment := lab.place(cell).environment) and result.lock:
-            save_stage(save, cell, environment.lock, result)
-            session.show(f"\nSaved. Anyone with the folder can run: tlslab run {save}")
-    session.finish([result])
+    fixing = FixOptions(budget, tries or (), write_fix, allow_side_effects)
+    with session.opened(backend, json, refresh, verdict_first=True) as opened:
+        results = repro(opened, ReproRequest(environment, fixing, save, shrink))
+    session.finish(results, kinds)
 
 
 def doctor(
@@ -118,8 +79,13 @@ def doctor(
     interpreter: Annotated[
         str | None, Option(metavar="PATH", help="Default: the active environment's.")
     ] = None,
-    require_sni: brought.RequireSni = False,
-    expect: Expect = None,
+    require_sni: own.RequireSni = False,
+    expect: own.Expect = None,
+    fail_on: own.FailOn = None,
+    budget: shared.Budget = None,
+    tries: own.Try = None,
+    write_fix: own.WriteFix = None,
+    allow_side_effects: shared.SideEffects = False,
     count: shared.Count = None,
     delay: shared.Delay = None,
     backend: Annotated[
@@ -133,44 +99,26 @@ def doctor(
     Runs the lab's fetch, a script, or a command until it ends or Ctrl-C stops it. They run with
     your rights. Requests to TLSLAB_URL need the CA in the file TLSLAB_CA.
     """
-    from tlslab.backends.host import Missing
     from tlslab.cli import session
-    from tlslab.engine import doctor as examining
-    from tlslab.reports.explanation import account
-    from tlslab.spec.cell import Cell, Host, Program
+    from tlslab.commands import status
+    from tlslab.commands.doctor import DoctorRequest, doctor
+    from tlslab.commands.ideas import FixOptions
     from tlslab.spec.expand import Choices
-    from tlslab.spec.user_script import with_lab_fetch, with_script
 
-    python = examining.interpreter_at(interpreter)
-    choices = Choices(count=count, delay=delay)
-    cell = Cell(
-        "doctor", None, Host(python), timeout=timeout, require_sni=require_sni, expect=_expectation(expect)
+    kinds = status.checked_kinds(fail_on)
+    request = DoctorRequest(
+        words=words or (),
+        is_command=bool(words) and sys.argv[-len(words or []) - 1] == "--",
+        interpreter=interpreter,
+        choices=Choices(count=count, delay=delay, timeout=timeout),
+        require_sni=require_sni,
+        expect=status.checked_verdict(expect),
+        fixing=FixOptions(budget, tries or (), write_fix, allow_side_effects),
     )
-    is_command = bool(words) and sys.argv[-len(words or []) - 1] == "--"
-    if words and is_command:
-        path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])
-        if not shutil.which(words[0], path=path):
-            raise UsageError(f"{words[0]!r} is not a program here. For a script, leave out the `--`.")
-        cell = cell.but(
-            program=Program(tuple(words)), in_place=True, traffic=False, variables=(("PATH", path),)
-        )
-    elif words:
-        cell = with_script(cell, Path(words[0]), [], choices).but(args=tuple(words[1:]), in_place=True)
-
-    with session.opened_lab("local" if backend == BackendName.AUTO else backend, json) as lab:
-        try:
-            inventory = lab.inventory(Host(python))
-        except Missing as missing:
-            raise UsageError(f"{missing}. Name a Python with --interpreter.") from None
-        say(f"examining {python} (Python {inventory.python}) in place; what it runs has your rights")
-        if is_command:
-            stop = threading.Event()
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, lambda *_: stop.set())
-            say("use the service as usual, then press Ctrl-C for the report")
-            result = examining.follow_command(lab, cell, stop)
-            session.show(account(result, [], session.width()))
-        else:
-            cell = cell if words else with_lab_fetch(cell, inventory.packages, choices)
-            result = _diagnose(lab, cell, lambda cell: examining.copy_of(lab, cell))
-    session.finish([result])
+    with session.opened(
+        "local" if backend == BackendName.AUTO else backend, json, verdict_first=True
+    ) as opened:
+        for number in (signal.SIGINT, signal.SIGTERM) if request.is_command else ():
+            signal.signal(number, lambda *_: request.stop.set())
+        results = doctor(opened, request)
+    session.finish(results, kinds)

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -18,11 +19,25 @@ from tlslab.cli import bisect, diagnose, stages, upkeep
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for command in (stages.run, stages.explain, diagnose.repro, diagnose.doctor, bisect.bisect, upkeep.report):
-    app.command()(command)
-app.command("list")(stages.list_stages)
-for command in (stages.shell, upkeep.serve, upkeep.lock, upkeep.build, upkeep.compose, upkeep.clean):  # type: ignore[assignment]
-    app.command()(command)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": stages.run,
+    "explain": stages.explain,
+    "repro": diagnose.repro,
+    "doctor": diagnose.doctor,
+    "bisect": bisect.bisect,
+    "blame": bisect.blame,
+    "report": upkeep.report,
+    "list": stages.list_stages,
+    "shell": stages.shell,
+    "serve": upkeep.serve,
+    "lock": upkeep.lock,
+    "build": upkeep.build,
+    "compose": upkeep.compose,
+    "clean": upkeep.clean,
+}
+for _name, _command in _COMMANDS.items():
+    # Without a summary of its own, a command's first line is cut to fit.
+    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
 
 
 def _show_version(is_asked: bool) -> None:

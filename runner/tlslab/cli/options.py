@@ -73,3 +73,15 @@ Timeout = Annotated[
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", callback=writable, help="Write the result file.")
 ]
+Budget = Annotated[
+    float | None,
+    Option(
+        parser=number(float, 0, MAX_SECONDS),
+        metavar="SECONDS",
+        help="How long to search beyond the listed remedies. Default: 120. 0 is no search.",
+    ),
+]
+SideEffects = Annotated[
+    bool,
+    Option("--allow-side-effects", help="Repeat a script even if it reaches more than the lab's server."),
+]

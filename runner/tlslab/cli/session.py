@@ -1,4 +1,4 @@
-"""A command that runs cells, from opening the lab to its exit status."""
+"""A command's session on the command line: what it prints, and how it ends."""
 
 import contextlib
 import os
@@ -6,82 +6,104 @@ import shlex
 import shutil
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import typer
 
-from tlslab.base.cache import Cache
-from tlslab.base.errors import Exit, redact
-from tlslab.base.progress import say
+from tlslab.base.errors import redact
+from tlslab.base.progress import Progress, say
 from tlslab.base.text import plural
-from tlslab.engine.result_log import Notebook
-from tlslab.engine.session import Lab
-from tlslab.reports import terminal
-from tlslab.results.model import CellResult, Verdict
+from tlslab.commands import status
+from tlslab.engine.session import Listener, Session
+from tlslab.reports import explanation, terminal
+from tlslab.results.model import CellResult, Fix, Results
+
+_OUTPUTS = ("--json", "--save", "--write-fix")
 
 
 def width() -> int | None:
-    """None in a pipe, where a cell is best kept on one line."""
+    """Return the terminal's width. In a pipe, a cell is best kept on one line."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() or "COLUMNS" in os.environ else None
 
 
-def show(text: str) -> None:
-    with contextlib.suppress(BrokenPipeError):
-        print(text, flush=True)
+class Printer(Listener):
+    """Prints each result to stdout as it comes, with a blank line between paragraphs."""
+
+    def __init__(self, session: Session, verdict_first: bool) -> None:
+        self._session = session
+        self._verdict_first = verdict_first
+        self._has_printed = False
+        self._tabled: set[str] = set()
+        self._led: set[str] = set()
+        self.explained: set[str] = set()
+
+    def note(self, text: str) -> None:
+        with self._session.progress.paused(), contextlib.suppress(BrokenPipeError):
+            print("\n" * self._has_printed + text, flush=True)
+        self._has_printed = True
+
+    def verdict(self, result: CellResult) -> None:
+        if self._verdict_first:
+            self._tabled.add(result.id)
+            self.note(terminal.summary([result], width()))
+
+    def fix(self, result: CellResult, fix: Fix) -> None:
+        self.note(explanation.proven_line(fix) if result.id in self._led else explanation.lead(result))
+        self._led.add(result.id)
+
+    def diagnosis(self, result: CellResult) -> None:
+        self.explained.add(result.id)
+        with_table, with_lead = result.id not in self._tabled, result.id not in self._led
+        self.note(
+            explanation.account(result, self._session.log.results.cells, width(), with_table, with_lead)
+        )
 
 
 def repeating_command(words: Sequence[str]) -> str:
-    """The command as it was typed, less where its results went."""
+    """Return the command as it was typed, less where its results went."""
     kept: list[str] = []
     rest = iter(words)
     for word in rest:
         if word == "--":
             kept += [word, *rest]
-        elif word in ("--json", "--save"):
+        elif word in _OUTPUTS:
             next(rest, None)
-        elif not word.startswith(("--json=", "--save=")):
+        elif word.partition("=")[0] not in (*_OUTPUTS, "--shrink"):
             kept.append(word)
     return redact(shlex.join(["tlslab", *kept]))
 
 
+def _progress() -> Progress:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        return Progress()
+    from tlslab.base.live_progress import LiveProgress
+
+    return LiveProgress()
+
+
 @contextlib.contextmanager
-def opened_lab(backend: str = "auto", json: Path | None = None, refresh: bool = False) -> Iterator[Lab]:
-    """However the command ends, what it started is ended, and finished cells are written."""
-    notebook = Notebook(repeating_command(sys.argv[1:]), json)
-    is_whole = is_interrupted = False
-    with Cache() as cache:
-        lab = Lab(cache, notebook, backend, refresh)
+def opened(
+    backend: str = "auto", json: Path | None = None, refresh: bool = False, verdict_first: bool = False
+) -> Iterator[Session]:
+    with Session(backend, json, repeating_command(sys.argv[1:]), refresh, _progress()) as session:
+        session.listener = printer = Printer(session, verdict_first)
         try:
-            yield lab
-            is_whole = True
+            yield session
         except KeyboardInterrupt:
-            is_interrupted = True
-            cache.cancellation.cancel()
-            finished = [cell for cell in notebook.results.cells if cell.role == "subject"]
+            session.cancellation.cancel()
+            session.progress.close()
+            finished = status.subjects(session.log.results)
             say(f"interrupted, with {plural(len(finished), 'cell')} finished")
-            if finished:
-                show(terminal.summary(finished, width()))
+            if unshown := [cell for cell in finished if cell.id not in printer.explained]:
+                printer.note(terminal.summary(unshown, width()))
             raise
         finally:
             for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_IGN)
-            cache.cancellation.cancel()
-            try:
-                if is_whole or is_interrupted or notebook.results.cells:
-                    notebook.save(unfinished=not is_whole)
-            finally:
-                lab.close()
+                signal.signal(number, signal.SIG_IGN)  # closing must not be cut short
 
 
-def status_of(cells: Sequence[CellResult]) -> Exit:
-    """A skipped cell is never a pass where something was expected of it."""
-    if any(cell.verdict == Verdict.UNBUILT != cell.expected for cell in cells):
-        return Exit.LAB
-    if any(cell.verdict == Verdict.SKIPPED and cell.as_expected is False for cell in cells):
-        return Exit.LAB
-    return Exit.UNEXPECTED if any(cell.as_expected is False for cell in cells) else Exit.DONE
-
-
-def finish(cells: Sequence[CellResult]) -> None:
-    raise typer.Exit(status_of(cells))
+def finish(results: Results, fail_on: Collection[str] = ()) -> None:
+    for reason in filter(None, (status.reason_to_fail(cell, fail_on) for cell in status.subjects(results))):
+        say(f"--fail-on: {reason}")
+    raise typer.Exit(status.status_of(results, fail_on))

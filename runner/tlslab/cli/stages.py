@@ -1,5 +1,6 @@
 """The commands that work on stages: run, explain, shell and list."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -42,7 +43,7 @@ def run(
 ) -> None:
     """Run stages and print the verdict table. With no STAGE, the matrix: stages 1 to 4."""
     from tlslab.cli import session
-    from tlslab.engine.profiles import Profiles, run_with_profiles
+    from tlslab.commands.run import Profiles, RunRequest, run
     from tlslab.reports import terminal
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, cells_of
@@ -52,9 +53,9 @@ def run(
     cells = cells_of(catalog.select(stages or []), choices)
     cells = cells if shard is None else part_of(cells, shard)
     profiles = Profiles(profile, profile_stats_count, trace, socket_class, log_level and log_level.value)
-    with session.opened_lab(backend, json) as lab:
-        results = run_with_profiles(lab, cells, profiles)
-        session.show(terminal.summary(results, session.width()) or "This shard has no cells.")
+    with session.opened(backend, json) as opened:
+        results = run(opened, RunRequest(cells, profiles))
+        opened.listener.note(terminal.summary(results.cells, session.width()) or "This shard has no cells.")
     session.finish(results)
 
 
@@ -69,16 +70,16 @@ def explain(
         Path | None,
         Option(metavar="[FILE]", callback=shared.writable, help="Draw SVG flame graphs, before and after."),
     ] = None,
+    budget: shared.Budget = None,
+    allow_side_effects: shared.SideEffects = False,
     backend: shared.Backend = BackendName.AUTO,
     timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Show who patched what and which line blocked, and prove fixes by running them."""
     from tlslab.cli import session
-    from tlslab.engine.explain import Inquiry
-    from tlslab.engine.explain import explain as explained
-    from tlslab.engine.flame import draw_before_and_after
-    from tlslab.reports.explanation import account
+    from tlslab.commands.explain import ExplainRequest, explain
+    from tlslab.commands.ideas import FixOptions
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, subjects_of
 
@@ -89,17 +90,10 @@ def explain(
     if not python and len(found.data.python) > 1:
         say(f"explaining {cells[0].id}; --python chooses among {', '.join(found.data.python)}")
     if not variant and found.data.variant:
-        say(f"explaining {cells[0].variant}; --variant chooses another, from `tlslab list {stage}`")
-    results = []
-    with session.opened_lab(backend, json) as lab:
-        for cell in cells:
-            results.append(explained(lab, cell, Inquiry(found.data.remedy)))
-            session.show(
-                "\n" * (len(results) > 1) + account(results[-1], lab.notebook.results.cells, session.width())
-            )
-        if flame and results[0].lock:
-            for drawn in draw_before_and_after(lab, cells[0], results[0], found.data.remedy, flame):
-                session.show(drawn)
+        say(f"explaining {cells[0].label.variant}; --variant chooses another, from `tlslab list {stage}`")
+    inquiry = FixOptions(budget, allows_side_effects=allow_side_effects).inquiry(cells[0])
+    with session.opened(backend, json) as opened:
+        results = explain(opened, ExplainRequest(cells, replace(inquiry, remedies=found.data.remedy), flame))
     session.finish(results)
 
 
@@ -111,15 +105,15 @@ def shell(
 ) -> None:
     """Open a stage's Python console, with the server running and TLSLAB_URL set."""
     from tlslab.cli import session
-    from tlslab.engine.console import console
+    from tlslab.commands.shell import shell
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, subjects_of
 
     cell, *others = subjects_of(catalog.find(stage), Choices(python, variant))
-    if others or cell.program:
+    if others or cell.workload.program:
         raise UsageError("a console needs a stage that runs Python, and one --python.")
-    with session.opened_lab(backend) as lab:
-        status = console(lab, cell)
+    with session.opened(backend) as opened:
+        status = shell(opened, cell)
     raise Exit(status)
 
 
@@ -133,7 +127,9 @@ def list_stages(stages: shared.Stages = None) -> None:
         cells = cells_of(catalog.select(stages), Choices(pythons="all"))
         print(
             "\n".join(
-                grid.aligned([("cell", "expected"), *((cell.id, cell.expect or "-") for cell in cells)])
+                grid.aligned(
+                    [("cell", "expected"), *((cell.id, cell.remarks.expect or "-") for cell in cells)]
+                )
             )
         )
         return

@@ -83,7 +83,7 @@ def lock(
 ) -> None:
     """Resolve stages again and rewrite their locks. With no STAGE, all of the lab's."""
     from tlslab.cli import session
-    from tlslab.engine import locks
+    from tlslab.commands import lock as locks
     from tlslab.spec import catalog
 
     chosen = catalog.select(stages or ["all"])
@@ -91,8 +91,8 @@ def lock(
         missing = [f"missing or outdated: {path}" for path in locks.outdated(chosen)]
         print("\n".join(missing) or "every environment has its lock")
         raise typer.Exit(Exit.UNEXPECTED if missing else Exit.DONE)
-    with session.opened_lab("local", refresh=True) as lab:
-        for path in locks.write_locks(lab, chosen, keep, images_too=not stages):
+    with session.opened("local", refresh=True) as opened:
+        for path in locks.write_locks(opened, chosen, keep, images_too=not stages):
             print(f"wrote {path}")
 
 
@@ -106,24 +106,24 @@ def build(
 ) -> None:
     """Fill the cache, so that these stages then run with no network. With no STAGE, the matrix."""
     from tlslab.cli import session
-    from tlslab.engine import upkeep
+    from tlslab.commands.build import build
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, cells_of
 
     chosen = catalog.select(stages or (["all"] if compose else []))
     cells = cells_of(chosen, Choices(python))
-    with session.opened_lab("docker" if compose else backend) as lab:
+    with session.opened("docker" if compose else backend) as opened:
         if compose:
-            from tlslab.engine.compose import build_images, services
+            from tlslab.commands.compose import build_images, services
 
-            print("\n".join(build_images(lab, services(chosen, python or "all"))))
+            print("\n".join(build_images(opened, services(chosen, python or "all"))))
         else:
-            print(upkeep.build(lab, cells))
+            print(build(opened, cells))
 
 
 def compose(stages: shared.Stages = None) -> None:
     """Print a docker-compose.yml for these stages. With no STAGE, for all of the lab's."""
-    from tlslab.engine.compose import compose_file
+    from tlslab.commands.compose import compose_file
     from tlslab.spec import catalog
 
     print(compose_file(catalog.select(stages or ["all"])), end="")
@@ -136,7 +136,7 @@ def clean(
 ) -> None:
     """Remove the lab's cache and the images that it built, and nothing else."""
     from tlslab.cli import session
-    from tlslab.engine import upkeep
+    from tlslab.commands.clean import clean
 
-    with session.opened_lab() as lab:
-        print(upkeep.clean(lab, every_image))
+    with session.opened() as opened:
+        print(clean(opened, every_image))

@@ -5,6 +5,7 @@ are cores, and the next may start as soon as one is waiting for the server.
 """
 
 import contextlib
+import itertools
 import os
 import threading
 import time
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tlslab.base.threads import cores
+from tlslab.engine.isolation import Claim, Isolation
 from tlslab.results.model import Ledger
 
 CELLS_PER_CORE = 8
@@ -32,42 +34,68 @@ def most_in_flight(cores: int, memory: int) -> int:
     return max(1, min(CELLS_PER_CORE * cores, memory // 2 // BYTES_PER_CELL))
 
 
-class Start:
-    """A cell's turn to start."""
-
-    def __init__(self, turns: threading.Semaphore) -> None:
-        self._turns = turns
+class Turn:
+    def __init__(self, claim: Claim | None) -> None:
+        self.claim = claim
+        self.was_disturbed = False
         self._began: float | None = None
-        self.is_over = False
 
-    def follow(self, ledger: Ledger) -> None:
+    def is_past_its_start(self, ledger: Ledger) -> bool:
         self._began = self._began or time.monotonic()
-        is_waiting = ledger.requests and ledger.idle >= _QUIET_SECONDS
-        if is_waiting or time.monotonic() - self._began > _LONGEST_START:
-            self.end()
-
-    def end(self) -> None:
-        if not self.is_over:
-            self.is_over = True
-            self._turns.release()
+        is_waiting = bool(ledger.requests) and ledger.idle >= _QUIET_SECONDS
+        return is_waiting or time.monotonic() - self._began > _LONGEST_START
 
 
-class Pace:
+class Limits:
+    """Gives runs their turns, in the order of their tickets."""
+
     def __init__(self) -> None:
-        self.limit = most_in_flight(cores(), memory())
-        self.in_flight = threading.Semaphore(self.limit)
-        self._turns = threading.Semaphore(cores())
-        self._had_turn: dict[str, threading.Event] = {}
+        self.most_running = most_in_flight(cores(), memory())
+        self._most_starting = cores()
+        self._tickets = itertools.count()
+        self._changed = threading.Condition()
+        self._waiting: dict[Turn, int] = {}
+        self._starting: set[Turn] = set()
+        self._running: set[Turn] = set()
+        self._isolation = Isolation()
 
-    def had_turn(self, name: str) -> threading.Event:
-        return self._had_turn.setdefault(name, threading.Event())
+    def ticket(self) -> int:
+        return next(self._tickets)
 
     @contextlib.contextmanager
-    def starting(self, name: str) -> Iterator[Start]:
-        self._turns.acquire()
-        self.had_turn(name).set()
-        start = Start(self._turns)
+    def turn(self, ticket: int, claim: Claim | None) -> Iterator[Turn]:
+        """Wait for a turn. A run in a sandbox with its own ports and files needs no claim."""
+        turn = Turn(claim)
+        with self._changed:
+            self._waiting[turn] = ticket
+            self._admit()
+            self._changed.wait_for(lambda: turn in self._running)
         try:
-            yield start
+            yield turn
         finally:
-            start.end()
+            with self._changed:
+                self._starting.discard(turn)
+                self._running.remove(turn)
+                turn.was_disturbed = bool(claim and self._isolation.was_disturbed(claim))
+                self._admit()
+
+    def has_started(self, turn: Turn, holds: bool) -> None:
+        """Let the next run start. `holds` says whether this one took a fixed port or file."""
+        with self._changed:
+            self._starting.discard(turn)
+            if turn.claim:
+                self._isolation.learn(turn.claim, holds)
+            self._admit()
+
+    def _admit(self) -> None:
+        for turn in sorted(self._waiting, key=self._waiting.__getitem__):
+            if len(self._starting) >= self._most_starting or len(self._running) >= self.most_running:
+                break
+            claims = [other.claim for other in self._running if other.claim]
+            if not turn.claim or self._isolation.allows(turn.claim, claims):
+                if turn.claim:
+                    self._isolation.admit(turn.claim, claims)
+                del self._waiting[turn]
+                self._starting.add(turn)
+                self._running.add(turn)
+                self._changed.notify_all()

@@ -1,4 +1,4 @@
-"""Rebuilding a user's environment, and naming at once every line that cannot be rebuilt."""
+"""Rebuilds a user's environment, and names at once every line that cannot be rebuilt."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,16 +6,17 @@ from dataclasses import replace
 from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import LabError, UsageError
-from tlslab.base.progress import say
 from tlslab.base.text import plural
-from tlslab.engine.session import Lab
+from tlslab.engine.builder import Builder
 from tlslab.environments.unavailable import Unavailable, Unbuildable
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.requirements import Freeze, Line
 
 
-def rebuilt(lab: Lab, cell: Cell, freeze: Freeze, skip: Sequence[str], skip_unavailable: bool) -> Cell:
-    """The cell, with an environment that builds. Its recipe must have no packages yet.
+def rebuilt(
+    builder: Builder, cell: Cell, freeze: Freeze, skip: Sequence[str], skip_unavailable: bool
+) -> Cell:
+    """Return the cell with an environment that builds. Its recipe must have no packages yet.
 
     The failure is the lab's when sdists that do not build are all that is wrong, else the user's.
     """
@@ -37,7 +38,7 @@ def rebuilt(lab: Lab, cell: Cell, freeze: Freeze, skip: Sequence[str], skip_unav
     while not lacking:
         cell = cell.but(environment=replace(recipe, skip=tuple(sorted(names))))
         try:
-            lab.place(cell)
+            builder.build(cell)
             break
         except Unavailable as error:
             only_sdists &= isinstance(error, Unbuildable)
@@ -58,9 +59,9 @@ def rebuilt(lab: Lab, cell: Cell, freeze: Freeze, skip: Sequence[str], skip_unav
         message = "\n".join(filter(None, ["" if skip_unavailable else _listing(problems), lacking]))
         raise LabError(message) if only_sdists and not lacking else UsageError(message)
     for line in problems:
-        say(f"skipping {line} ({line.problem})")
+        builder.progress.say(f"skipping {line} ({line.problem})")
     unnamed = [line.text for line in chosen + problems if not line.name]
-    return cell.but(skipped=(*sorted(names), *unnamed))
+    return cell.but(remarks=cell.remarks.but(skipped=(*sorted(names), *unnamed)))
 
 
 def _listing(problems: Sequence[Line]) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tlslab import __version__
+from tlslab.analysis.result import labels_of
 from tlslab.base.errors import LabError
-from tlslab.base.progress import say
+from tlslab.base.progress import Progress
 from tlslab.results import file
 from tlslab.results.model import CellResult, Results
 from tlslab.spec.cell import Cell
@@ -15,25 +16,26 @@ from tlslab.spec.cell import Cell
 _SAVE_EVERY = 1.0
 
 
-class Notebook:
-    def __init__(self, command: str | None = None, path: Path | None = None) -> None:
+class ResultLog:
+    def __init__(self, progress: Progress, command: str | None = None, path: Path | None = None) -> None:
         self.results = Results(format=1, tlslab=__version__, command=command, cells=[])
+        self._progress = progress
         self._path = path
         self._cells: dict[str, CellResult | None] = {}
         self._turn = threading.RLock()
         self._saved = 0.0
 
     def plan(self, cells: Iterable[Cell]) -> None:
-        """Cells are listed in the order in which they were planned, however they finish."""
+        """Fix the order in which cells are listed, however they finish."""
         with self._turn:
             for cell in cells:
                 self._cells.setdefault(cell.id, None)
 
     def record(self, result: CellResult) -> CellResult:
         with self._turn:
-            if self._cells.get(result.id) is None:
+            if self._cells.get(result.id) is None and result.role == "subject":
                 took = "" if result.seconds is None else f" in {result.seconds:.2f} s"
-                say(f"{result.id}: {result.verdict}{took}")
+                self._progress.say(f"{result.id}: {result.verdict}{took}")
             self._cells[result.id] = result
             self.results.cells = [cell for cell in self._cells.values() if cell]
             is_pipe = self._path and self._path.exists() and not self._path.is_file()
@@ -43,6 +45,13 @@ class Notebook:
                 except LabError:
                     self._saved = float("inf")  # the last save reports it
         return result
+
+    def keep(self, cell: Cell, result: CellResult) -> CellResult:
+        """Record a run under the cell's own label. An equal cell with another label may have made it."""
+        return self.record(result.model_copy(update=labels_of(cell)))
+
+    def has(self, cell: Cell) -> bool:
+        return self._cells.get(cell.id) is not None
 
     def save(self, unfinished: bool = False) -> None:
         with self._turn:

@@ -1,98 +1,97 @@
-"""What one command's cells share: the cache, the backends, their servers and the notebook."""
+"""A session: all that one command starts, with its own cancellation, progress and results."""
 
 import contextlib
-from collections.abc import Callable
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
 from pathlib import Path
+from typing import Self
 
-from tlslab.backends import host
-from tlslab.backends.backend import Backend
-from tlslab.backends.local.backend import LocalBackend
+from tlslab.analysis import findings
 from tlslab.base.cache import Cache
-from tlslab.base.errors import LabError
-from tlslab.base.progress import Progress, say
-from tlslab.base.threads import Once, in_background
-from tlslab.engine.concurrency_limits import Pace
-from tlslab.engine.result_log import Notebook
-from tlslab.environments.downloads import Downloads
-from tlslab.environments.locking import Locker
-from tlslab.execution.launch import Place, Rig, files_of
-from tlslab.execution.server_client import Server
-from tlslab.spec.cell import Cell, Host, Recipe
+from tlslab.base.cancellation import Cancellation
+from tlslab.base.progress import Progress
+from tlslab.base.threads import Once, cores, in_background
+from tlslab.engine.builder import CANNOT_RUN, Builder
+from tlslab.engine.result_log import ResultLog
+from tlslab.engine.runs import Runs
+from tlslab.engine.timing import measure
+from tlslab.execution.launch import TIMED, RunOptions
+from tlslab.execution.observation import Observation
+from tlslab.results.model import CellResult, Fix
+from tlslab.search.runner import Run, Runner, Watch
+from tlslab.spec.cell import Cell
 
 
-class Lab:
+class Listener:
+    """Hears what a command finds, as it finds it."""
+
+    def verdict(self, result: CellResult) -> None:
+        """The subject has run."""
+
+    def fix(self, result: CellResult, fix: Fix) -> None:
+        """A fix is proven. It is among `result.fixes`."""
+
+    def diagnosis(self, result: CellResult) -> None:
+        """The diagnosis has ended, or was interrupted."""
+
+    def note(self, text: str) -> None:
+        """Something was made, such as a file."""
+
+
+class Session(Runner):
+    """Use it in a `with`. However that ends, what it started is ended, and finished cells are written."""
+
     def __init__(
-        self, cache: Cache, notebook: Notebook, backend: str = "auto", refresh: bool = False
+        self,
+        backend: str = "auto",
+        json: Path | None = None,
+        command: str | None = None,
+        refresh: bool = False,
+        progress: Progress | None = None,
     ) -> None:
-        self.cache = cache
-        self.notebook = notebook
-        self.downloads = Downloads(cache, Progress())
-        self.locker = Locker(self.downloads, refresh)
-        self.pace = Pace()
-        self.local = LocalBackend(self.downloads)
-        self._choice = backend
-        self._backend: Once[Backend] = Once()
-        self._servers: Once[Server] = Once()
-        self._programs: Once[Path] = Once()
-        self._inventories: Once[host.Inventory] = Once()
+        super().__init__()
+        self.width = cores() + 1
+        self.cancellation = Cancellation()
+        self.progress = progress or Progress()
+        self.listener = Listener()
+        self.cache = Cache(self.cancellation)
+        self.builder = Builder(self.cache, self.progress, backend, refresh)
+        self.runs = Runs(self.builder)
+        self.log = ResultLog(self.progress, command, json)
+        self._timelines: Once[Future[Observation]] = Once()
 
-    @property
-    def backend(self) -> Backend:
-        """The backend for environments that the lab builds."""
-        return self._backend(None, self._choose)
+    def __enter__(self) -> Self:
+        self.cache.__enter__()
+        return self
 
-    def _choose(self) -> Backend:
-        if self._choice == "local":
-            return self.local
-        from tlslab.backends.docker.backend import DockerBackend
-
-        try:
-            backend = DockerBackend(self.downloads)
-        except LabError:
-            if self._choice == "docker":
-                raise
-            say("backend: local, because no Docker engine answers")
-            return self.local
-        if self._choice == "auto":
-            say("backend: docker")
-        return backend
-
-    def backend_of(self, cell: Cell) -> Backend:
-        return self.backend if isinstance(cell.environment, Recipe) else self.local
-
-    def inventory(self, environment: Host) -> host.Inventory:
-        return self._inventories(environment, lambda: host.inventory(environment, self.cache.cancellation))
-
-    def place(self, cell: Cell) -> Place:
-        """Lock and build whatever the cell still lacks."""
-        wanted = cell.environment
-        if isinstance(wanted, Recipe):
-            lock = self.locker.lock(wanted)
-            return Place(self.backend, self.backend.build(lock, wanted.indexes), lock.packages)
-        if cell.program and not cell.in_place:
-            program = cell.program
-            built = self._programs(
-                (program, cell.files), lambda: host.built_program(self.local, program, files_of(cell))
-            )
-            return Place(self.local, program=built)
-        return Place(self.local, packages=self.inventory(wanted).packages if wanted.python else {})
-
-    def _server(self, backend: Backend) -> Callable[[], Server]:
-        return lambda: self._servers(backend.name, lambda: Server(backend))
-
-    def start_server(self, cell: Cell) -> None:
-        """In the background, while environments are built."""
-        in_background(self._server(self.backend_of(cell)))
-
-    def check_servers(self) -> None:
-        """A remedy or a release that met a dead server was not tried, so no conclusion may rest on it."""
-        for server in self._servers.results():
-            server.check()
-
-    def rig(self, cell: Cell, place: Place) -> Rig:
-        return Rig(cell, place, self._server(place.backend))
-
-    def close(self) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.cancellation.cancel()
+        self.progress.close()
         with contextlib.ExitStack() as closing:
-            for backend in {self.local, *self._backend.results()}:
-                closing.callback(backend.close)
+            closing.push(self.cache)
+            closing.callback(self.builder.close)
+            if kind in (None, KeyboardInterrupt) or self.log.results.cells:
+                self.log.save(unfinished=kind is not None)
+
+    def _begin(self, run: Run, unwanted: threading.Event) -> Future[CellResult]:
+        cell, ticket = run.cell, self.runs.limits.ticket()
+        options = TIMED if run.watch == Watch.NOTHING else RunOptions(watch=findings.watchers())
+        patching = self._timeline(cell.with_short_delay()) if run.watch == Watch.CLOSELY else None
+
+        def make() -> CellResult:
+            try:
+                return self.runs.judged(cell, options, unwanted.is_set, ticket, patching)
+            except CANNOT_RUN as error:
+                return self.runs.failed(cell, error)
+
+        return in_background(make)
+
+    def _timeline(self, cell: Cell) -> Future[Observation]:
+        options, ticket = RunOptions(watch=(findings.TIMELINE,)), self.runs.limits.ticket()
+        return self._timelines(
+            cell.key, lambda: in_background(lambda: self.runs.observe(cell, options, ticket=ticket))
+        )
+
+    def timed(self, cells: Sequence[Cell]) -> list[CellResult]:
+        return measure(self.runs, cells)

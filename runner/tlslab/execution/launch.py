@@ -4,23 +4,21 @@ import json
 import os
 import shutil
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from tlslab.backends.backend import Backend, Files
-from tlslab.backends.local.backend import LocalBackend
-from tlslab.base.errors import LabError
+from tlslab.backends.backend import Backend, Files, Link, Sandbox
+from tlslab.backends.local.backend import LocalBackend, LocalSandbox
 from tlslab.environments.environment import DEFAULT_STORE, Environment
-from tlslab.execution.server_client import Server, Site
-from tlslab.spec.cell import Cell, Host
-
-FLAME = "flame.svg"
+from tlslab.execution.events import RawEvent, parse_events
+from tlslab.execution.server_client import Gate, Server, Site
+from tlslab.spec.cell import Cell, Host, Load, Workload
 
 
 @dataclass(frozen=True)
-class Place:
+class Built:
     """Where a cell runs, once all that it needs has been built."""
 
     backend: Backend
@@ -30,34 +28,63 @@ class Place:
     program: Path | None = None
 
 
-def files_of(cell: Cell) -> dict[str, Path | bytes]:
-    files: dict[str, Path | bytes] = {f"work/{name}": path for name, path in cell.files}
-    if cell.script and not cell.in_place:
-        files[f"work/{cell.script.name}"] = cell.script
-    return files | {f"work/{step.name}": step.code for step in cell.setup}
+@dataclass(frozen=True)
+class RunOptions:
+    """How one run of a cell is observed. A timed run has none of these."""
+
+    watch: tuple[str, ...] = ()
+    """The probe's watchers to switch on."""
+    variables: tuple[tuple[str, str], ...] = ()
+    gate: Gate | None = None
+    wrapper: tuple[str, ...] = ()
+    """A command to run the script under."""
 
 
-def settings_of(cell: Cell) -> dict[str, str]:
-    settings = {"TLSLAB_COUNT": cell.count, "TLSLAB_DELAY": cell.delay}
+TIMED = RunOptions()
+
+
+def files_of(workload: Workload) -> dict[str, Path | bytes]:
+    files: dict[str, Path | bytes] = {f"work/{name}": path for name, path in workload.files}
+    if workload.script and not workload.folder:
+        files[f"work/{workload.script.name}"] = workload.script
+    files |= {f"work/{name}": content for name, content in workload.edits}
+    return files | {f"work/{step.name}": step.code for step in workload.setup}
+
+
+def _links_around(folder: Path, replaced: Collection[str]) -> dict[str, Link]:
+    """Mirror the user's folder with links, but for the files that the sandbox has its own copies of."""
+    paths = {Path(name).relative_to("work") for name in replaced}
+    parents = {parent for path in paths for parent in path.parents if (folder / parent).is_dir()}
+    entries = {parent / entry.name for parent in parents for entry in (folder / parent).iterdir()}
+    return {f"work/{entry}": Link(folder / entry) for entry in entries - parents - paths}
+
+
+def settings_of(load: Load) -> dict[str, str]:
+    settings = {"TLSLAB_COUNT": load.count, "TLSLAB_DELAY": load.delay}
     return {name: format(value, ".10g") for name, value in settings.items() if value is not None}
 
 
-def setup_of(cell: Cell, folder: str) -> dict[str, str]:
-    steps = [[step.when, f"{folder}/{step.name}"] for step in cell.setup]
+def setup_of(workload: Workload, folder: str) -> dict[str, str]:
+    steps = [[step.when, f"{folder}/{step.name}"] for step in workload.setup]
     return {"TLSLAB_SETUP": json.dumps(steps)} if steps else {}
 
 
-class Rig:
-    def __init__(self, cell: Cell, place: Place, server: Callable[[], Server]) -> None:
-        """The server may still be starting while the sandbox is made."""
+class Launch:
+    def __init__(
+        self, cell: Cell, built: Built, server: Callable[[], Server], options: RunOptions = TIMED
+    ) -> None:
+        """Make the sandbox, while the server may still be starting."""
         self.cell = cell
-        self.place = place
-        files: Files = {"work": place.program} if place.program else {"work/.keep": b"", **files_of(cell)}
-        if place.environment:
-            self.sandbox = place.backend.sandbox(place.environment, files)
+        self.built = built
+        self.options = options
+        workload = cell.workload
+        files: Files = {"work": built.program} if built.program else {"work/.keep": b"", **files_of(workload)}
+        if isinstance(built.backend, LocalBackend):
+            links = _links_around(workload.folder, files) if workload.folder and workload.edits else {}
+            self.sandbox: Sandbox = built.backend.sandbox(built.environment, {**files, **links})
         else:
-            assert isinstance(place.backend, LocalBackend)
-            self.sandbox = place.backend.sandbox(None, files)
+            assert built.environment
+            self.sandbox = built.backend.sandbox(built.environment, files)
         try:
             self.server = server()
             self.sandbox.agent.receive()
@@ -81,13 +108,13 @@ class Rig:
 
     @property
     def _has_own_store(self) -> bool:
-        """The user's own Pythons keep the trust that they have."""
-        return bool(self.place.environment or self.place.program)
+        """False for the user's own Pythons, which keep the trust that they have."""
+        return bool(self.built.environment or self.built.program)
 
     def _bundles(self) -> list[tuple[str | None, str]]:
         root, prefix = self.sandbox.root, self.sandbox.prefix
         bundles: list[tuple[str | None, str]] = [(None, f"{root}/ca.pem")]
-        if environment := self.place.environment:
+        if environment := self.built.environment:
             bundles += [(f"{prefix}/{name}", f"{prefix}/{name}") for name in environment.bundles]
             has_store = (environment.interpreter / DEFAULT_STORE).exists()
             bundles.append((f"{prefix}/{DEFAULT_STORE}" if has_store else None, f"{root}/store.pem"))
@@ -96,11 +123,11 @@ class Rig:
         return bundles
 
     def variables(self, site: Site) -> dict[str, str]:
-        """What a script may read, without the probe."""
+        """Return the variables that a script may read, without the probe's."""
         cell, root = self.cell, self.sandbox.root
-        variables = self.sandbox.variables | settings_of(cell) | dict(cell.variables)
+        variables = self.sandbox.variables | settings_of(cell.load) | dict(cell.workload.variables)
         variables |= {
-            "TLSLAB_URL": site.http_url if cell.proto == "http" else site.https_url,
+            "TLSLAB_URL": site.http_url if cell.server.proto == "http" else site.https_url,
             "TLSLAB_HTTP_URL": site.http_url,
             "TLSLAB_CA": f"{root}/ca.pem",
             "PYTHONDONTWRITEBYTECODE": "1",
@@ -108,7 +135,7 @@ class Rig:
         }
         if self._has_own_store:
             variables["SSL_CERT_FILE"] = f"{root}/store.pem"
-        if not self.place.environment:
+        if not self.built.environment:
             exempt = variables.get("no_proxy") or variables.get("NO_PROXY")
             exempt = (
                 f"{exempt},{self.server.name}" if exempt and exempt != "*" else exempt or self.server.name
@@ -117,35 +144,34 @@ class Rig:
         return variables
 
     def start(self, site: Site) -> None:
-        cell, sandbox = self.cell, self.sandbox
+        workload, sandbox = self.cell.workload, self.sandbox
         work, events = f"{sandbox.root}/work", f"{sandbox.root}/events"
-        variables = self.variables(site) | setup_of(cell, work)
+        variables = self.variables(site) | setup_of(workload, work) | dict(self.options.variables)
         variables |= {
             "TLSLAB_EVENTS": events,
             "PYTHONPATH": os.pathsep.join(filter(None, [sandbox.probe, variables.get("PYTHONPATH")])),
         }
-        if cell.watch:  # requests reads every variable on every request, so a timed run gets no spare one
-            variables |= {"TLSLAB_WATCH": " ".join(cell.watch), "PYTHONUNBUFFERED": "1"}
-        sandbox.agent.send(
-            run=self._command(), env=variables, cwd=os.getcwd() if cell.in_place else work, events=events
-        )
+        if (
+            self.options.watch
+        ):  # requests reads every variable on every request: a timed run gets no spare one
+            variables |= {"TLSLAB_WATCH": " ".join(self.options.watch), "PYTHONUNBUFFERED": "1"}
+        cwd = str(workload.folder) if workload.folder and not workload.edits else work
+        sandbox.agent.send(run=self._command(), env=variables, cwd=cwd, events=events)
 
     def _command(self) -> list[str]:
-        cell, sandbox = self.cell, self.sandbox
-        if cell.program:
-            return [*cell.program.command, *cell.args]
-        assert cell.script
-        script = str(cell.script) if cell.in_place else f"./{cell.script.name}"
+        workload = self.cell.workload
+        if workload.program:
+            return [*workload.program.command, *workload.args]
+        is_in_place = workload.folder and not workload.edits
+        script = str(workload.script) if is_in_place else os.path.join(".", workload.script_name or "")
         # Unbuffered, or a crash would take the last output with it.
-        command = [self.python, "-u", f"{sandbox.probe}/launch.py", script, *cell.args]
-        if cell.flame:
-            return ["py-spy", *cell.flame, "--output", f"{sandbox.root}/{FLAME}", "--", *command]
-        return command
+        command = [self.python, "-u", f"{self.sandbox.probe}/launch.py", script, *workload.args]
+        return [*self.options.wrapper, *command]
 
-    def flame(self) -> str:
-        """The picture that py-spy left."""
-        folder = self.place.backend.cache.scratch()
-        self.sandbox.fetch(FLAME, folder)
-        if not (folder / FLAME).exists():
-            raise LabError("py-spy drew nothing")
-        return (folder / FLAME).read_text(encoding="utf-8", errors="replace")
+    def events_so_far(self) -> list[RawEvent]:
+        """Read the events of a local run that has not ended."""
+        assert isinstance(self.sandbox, LocalSandbox)
+        try:
+            return parse_events((self.sandbox.folder / "events").read_text(errors="replace").splitlines())
+        except FileNotFoundError:
+            return []

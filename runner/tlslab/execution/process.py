@@ -1,12 +1,13 @@
-"""One run of a rig, from its start to its end, its timeout or a request to stop."""
+"""Follows one process from its start to its end, its timeout or a request to stop."""
 
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tlslab.execution.launch import Rig
-from tlslab.execution.observation import Ending, Event, Observation, parse_events
+from tlslab.execution.events import RawEvent, parse_events
+from tlslab.execution.launch import Launch
+from tlslab.execution.observation import Ending, Observation
 from tlslab.execution.server_client import Site, Status
 from tlslab.results.model import Ledger
 
@@ -24,16 +25,16 @@ class Follower:
     interval: float = 0.5
 
 
-def attempt(rig: Rig, follower: Follower, gate: int | None = None) -> Observation:
-    with rig.server.site(rig.cell.require_sni, gate) as site:
-        rig.start(site)
-        return _Attempt(rig, site).follow(follower)
+def run_process(launch: Launch, follower: Follower) -> Observation:
+    with launch.server.site(launch.cell.server, launch.options.gate) as site:
+        launch.start(site)
+        return _Process(launch, site).follow(follower)
 
 
-class _Attempt:
-    def __init__(self, rig: Rig, site: Site) -> None:
-        self._cell = rig.cell
-        self._agent = rig.sandbox.agent
+class _Process:
+    def __init__(self, launch: Launch, site: Site) -> None:
+        self._cell = launch.cell
+        self._agent = launch.sandbox.agent
         self._site = site
         self._kill_at = math.inf
         self._ledger: Ledger | None = None
@@ -41,7 +42,7 @@ class _Attempt:
 
     def follow(self, follower: Follower) -> Observation:
         output: list[str] = []
-        events: list[Event] = []
+        events: list[RawEvent] = []
         looked = time.monotonic()
         deadline = looked + (self._cell.time_limit or math.inf)
         while "exit" not in (message := self._agent.poll(follower.interval) or {}):
@@ -75,13 +76,13 @@ class _Attempt:
 
     def _stop(self) -> None:
         self._stopped = True
-        if self._cell.is_command:  # a service stops its own workers
+        if self._cell.workload.is_command:  # a service stops its own workers
             self._signal("SIGTERM", False, _GRACE_SECONDS)
         else:
             self._signal("SIGKILL", True, math.inf)
 
     def _time_out(self) -> None:
-        if self._cell.is_command:
+        if self._cell.workload.is_command:
             self._stop()
         else:
             self._timed_out = True

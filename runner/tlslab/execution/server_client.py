@@ -9,6 +9,16 @@ from typing import Any
 from tlslab.backends.backend import Backend
 from tlslab.backends.channel import Message
 from tlslab.results.model import Ledger
+from tlslab.spec.cell import ServerProfile
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Asks the server to hold requests until `count` are waiting or the client goes quiet."""
+
+    count: int
+    holds: tuple[int, ...] = (0,)
+    """The delayed requests, counted from 0, at which a hold begins."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +41,14 @@ class Server:
             return self._channel.receive()
 
     def check(self) -> None:
-        """Raises if the server has died."""
+        """Raise if the server has died."""
         with self._turn:
             self._channel.poll(0)
 
     @contextlib.contextmanager
-    def site(self, require_sni: bool, gate: int | None = None) -> Iterator["Site"]:
-        opened = self.ask(op="open", gate=gate, require_sni=require_sni)
+    def site(self, profile: ServerProfile, gate: Gate | None = None) -> Iterator["Site"]:
+        count, holds = (gate.count, gate.holds) if gate else (None, ())
+        opened = self.ask(op="open", gate=count, holds=holds, require_sni=profile.require_sni)
         try:
             urls = (f"{scheme}://{self.name}:{opened[scheme]}" for scheme in ("https", "http"))
             yield Site(self, opened["site"], *urls)

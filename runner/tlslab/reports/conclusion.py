@@ -1,80 +1,115 @@
-"""An explained cell in a few sentences. Each rests on something that was observed or run."""
+"""The two paragraphs of a diagnosis: what is wrong, and how far the lab got. Each rests on an observation."""
 
 from tlslab.base.text import plural
-from tlslab.reports import format
-from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Cost, Stale, Verdict
+from tlslab.reports import findings, fixes, format, outcome
+from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Finding, Verdict
 
-_COSTS = {
-    "ca-loads": "The CA certificates were loaded {} times",
-    "discarded-connections": "{} connections were discarded",
-}
+_MOST_NAMED = 5
 
 
-def _outcome(cell: CellResult) -> str:
-    server = cell.server
-    if cell.verdict in (Verdict.CONCURRENT, *SLOW):
-        took = format.seconds(cell.seconds)
-        peak = server.peak_in_flight
-        return f"is {cell.verdict}: {server.requests} requests took {took}, at most {peak} at a time."
-    if cell.verdict == Verdict.OK:
-        sent = f", with {plural(server.requests, 'request')} to the lab's server" if server.requests else ""
-        return f"ran without a failure{sent}."
-    if cell.verdict == Verdict.HANG:
-        return f"hangs: after {cell.settings.timeout or 0:g} s it was making no progress at the server."
-    if cell.verdict == Verdict.CRASH:
-        return f"crashes with {cell.error}."
-    if cell.verdict == Verdict.ERROR:
-        return f"fails with {(cell.error or 'an error').splitlines()[0].partition(':')[0]}."
-    return f"is {cell.verdict}."
+def is_diagnosed(cell: CellResult) -> bool:
+    """True if the cell was examined, and not merely run."""
+    was_examined = cell.timeline is not None or cell.fixes or cell.search or outcome.is_attached(cell)
+    return cell.role == "subject" and bool(was_examined or findings.faults(cell))
 
 
-def cost_sentence(cost: Cost) -> str:
-    share = "" if cost.cpu_share is None else f", for {cost.cpu_share:.0%} of the CPU"
-    own = format.own_frame(cost.stack)
+def opening(cell: CellResult) -> str:
+    """Return the verdict, the worst finding, the fault's rate and the first fix."""
+    if cell.verdict in NOT_RUN:
+        return outcome.sentence(cell)
+    fix = fixes.best(cell)
+    return " ".join(filter(None, [*_fault(cell), _rate(cell), fixes.sentence(fix, cell) if fix else ""]))
+
+
+def _fault(cell: CellResult) -> list[str]:
+    verdict = outcome.sentence(cell)
+    found = findings.faults(cell)
+    if cell.verdict in BROKEN:  # a cost is beside the point, and the verdict has the error already
+        found = [one for one in found if one.kind not in findings.COST_KINDS]
+        found = [one for one in found if not (one.kind == "handled-error" and one.stack == cell.error_stack)]
+    if not found:
+        return [verdict]
+    worst = [found[0].text, _left_unpatched(cell, found[0])]
+    return [verdict, *worst] if cell.verdict in (*BROKEN, Verdict.SERIAL) else [*worst, verdict]
+
+
+def _left_unpatched(cell: CellResult, finding: Finding) -> str:
+    left = [item for item in cell.unpatched if item.option and item.stack]
+    if finding.kind != "blocking" or not getattr(finding, "waiting", True) or not left:
+        return ""
+    names = " and ".join(item.name for item in left if item.option == left[0].option)
+    return f"{names} stayed unpatched: {left[0].stack[-1]} passes {left[0].option}."
+
+
+def _rate(cell: CellResult) -> str:
+    if rate := cell.rate:
+        runs, failures = rate.runs, rate.failures
+    elif cell.verdict in BROKEN:
+        runs, failures = len(cell.samples), sum(sample.verdict == cell.verdict for sample in cell.samples)
+    else:
+        return ""
+    if not 0 < failures < runs:
+        return ""
+    differs = rate and cell.server.delayed and rate.delay is not None and rate.delay != cell.settings.delay
+    delay = f", with a delay of {rate.delay:g} s" if rate and differs else ""
+    return f"The fault comes and goes: it showed in {failures} of {runs} unchanged runs{delay}."
+
+
+def closing(cell: CellResult) -> str:
+    """Return what was checked or tried, why that ended, and how to go further."""
+    if cell.verdict in NOT_RUN:
+        return ""
+    has_fault = cell.verdict in BROKEN + SLOW or findings.faults(cell) or cell.fixes
+    return " ".join(filter(None, [_tried(cell), _search(cell)])) if has_fault else _checked(cell)
+
+
+def _checked(cell: CellResult) -> str:
+    if outcome.is_attached(cell):
+        return "No line was seen to hold a hub or an event loop in that time."
+    if cell.timeline is None or not outcome.has_probe(cell):
+        return (
+            "No run of it was watched from inside, so blocking, queueing and repeated set-up went untested."
+        )
+    queues = "queues at locks and pools, " if cell.attempts is not None else ""
+    scope = "this run" if cell.verdict in HEALTHY else "the part that ran"
     return (
-        _COSTS.get(cost.kind, "{} times").format(cost.count)
-        + share
-        + (f", from {own} (`{own.code}`)." if own else ".")
+        f"The lab looked for errors, blocking calls, {queues}repeated CA loads and discarded connections, "
+        f"and found no fault in {scope}."
     )
 
 
-def early_import(cell: CellResult) -> Stale | None:
-    """An import that took ssl's original context before the patch replaced it."""
-    return next((s for s in cell.stale if s.name == "ssl.SSLContext" and format.own_frame(s.stack)), None)
+def _tried(cell: CellResult) -> str:
+    if fixes.best(cell):
+        return ""
+    outcomes = [fixes.outcome(fix) for fix in cell.fixes]
+    untried = outcomes.count(fixes.NOT_TRIED)
+    if tried := len(outcomes) - untried:
+        helped = f", of which {outcomes.count('helped')} helped" if "helped" in outcomes else ""
+        more = f", and could not try {untried} more" if untried else ""
+        return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}."
+    if untried:
+        return f"No fix was proven: the lab had {plural(untried, 'change')} in view, and could try none."
+    return "No change was tried, so no fix is proven."
 
 
-def _observations(cell: CellResult) -> list[str]:
-    found = []
-    if at := cell.blocked_at:
-        found.append(
-            f"For {at.share:.0%} of the time the process {'waited' if at.waiting else 'computed'} in "
-            f"{at.function} ({at}), where no other greenlet could run."
+def _search(cell: CellResult) -> str:
+    if not (search := cell.search):
+        return ""
+    following = f" Next would have been: {format.listed(search.next, _MOST_NAMED)}." if search.next else ""
+    if search.ended == "side-effects":
+        reached = format.listed(cell.reached, _MOST_NAMED, ", ") or "something beside the lab's server"
+        return (
+            f"It reached {reached}, and each further run would do so again, so the lab did not repeat it to "
+            f"find or prove a fix. If that is harmless, pass --allow-side-effects.{following}"
         )
-        left = [item for item in cell.unpatched if item.option and item.stack]
-        if left and at.waiting:
-            names = " and ".join(item.name for item in left)
-            found.append(f"{names} stayed unpatched: {left[0].stack[-1]} passes {left[0].option}.")
-    if cell.verdict in BROKEN and (stale := early_import(cell)) and (own := format.own_frame(stale.stack)):
-        found.append(f"{own} (`{own.code}`) ran before the patch, so {stale.holder} is still the original.")
-    return found + [cost_sentence(cost) for cost in cell.costs]
-
-
-def _cure(cell: CellResult) -> str:
-    if best := next((fix for fix in cell.fixes if fix.worked), None):
-        changed = f'With "{best.name}" alone changed'
-        if best.saving:
-            return f"{changed}: {best.detail}. CPU before over after: {format.ratio(best.saving)}."
-        return f"{changed}, it is {best.verdict}{f' ({best.detail})' if best.detail else ''}."
-    if cell.fixes:
-        return "No remedy worked, so no cause is proven. What was tried is listed below."
-    if cell.verdict in BROKEN + SLOW or cell.blocked_at or cell.costs:
-        return "No remedy was run for this, so no cause is proven."
-    if cell.timeline is not None and cell.verdict in (*HEALTHY, Verdict.INCONCLUSIVE):
-        return "Nothing was seen to block, and there is nothing to fix."
+    if search.ended == "budget":
+        budget = f" of {search.budget:g} s" if search.budget else ""
+        return f"The search stopped at its budget{budget}; a larger --budget lets it go on.{following}"
+    if search.ended == "interrupted":
+        return f"The search was interrupted.{following}"
+    if search.ended == "off" and search.budget == 0:
+        return f"With --budget 0, there was no search beyond the listed remedies.{following}"
+    if search.ended == "exhausted" and not fixes.best(cell):
+        further = " no further change" if cell.fixes else " no change"
+        return f"The evidence suggests{further}. To test an idea of your own, pass --try PIN or --try FILE."
     return ""
-
-
-def conclusion(cell: CellResult) -> str:
-    if cell.verdict in NOT_RUN:
-        return f"{cell.id} did not run: it is {cell.verdict}."
-    return " ".join(filter(None, [f"{cell.id} {_outcome(cell)}", *_observations(cell), _cure(cell)]))

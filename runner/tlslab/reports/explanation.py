@@ -1,147 +1,72 @@
-"""The account of an explained cell: the conclusion, the fixes, and then the evidence."""
+"""The account of a diagnosed cell in the terminal: the conclusion, the fixes, and then the evidence."""
 
-import itertools
 from collections.abc import Sequence
 
 from tlslab.base.text import printable
-from tlslab.reports import format, grid
-from tlslab.reports.conclusion import conclusion, cost_sentence
+from tlslab.reports import conclusion, findings, fixes, grid, outcome, patching
+from tlslab.reports.document import Entry, Section
 from tlslab.reports.terminal import blocks, remarks, table
-from tlslab.results.model import CellResult, Frame
+from tlslab.results.model import CellResult, Fix
 
-_CHAIN_ENDS = 4
-_MOST_STALE = 8
+
+def lead(cell: CellResult) -> str:
+    """Return the opening paragraph, which stays true while the search goes on."""
+    return "\n".join(grid.wrapped(conclusion.opening(cell)))
+
+
+def proven_line(fix: Fix) -> str:
+    return " ".join(printable(fixes.line(fix)).split())
 
 
 def _verbatim(text: str, indent: int) -> list[str]:
     return [" " * indent + line for line in printable(text).splitlines()]
 
 
-def _chain(stack: Sequence[Frame]) -> list[str]:
-    """The script's frames and the last few, which is where the story is."""
-    lines = []
-    for is_shown, group in itertools.groupby(
-        enumerate(stack), lambda pair: pair[1].owner == "script" or pair[0] >= len(stack) - _CHAIN_ENDS
-    ):
-        frames = [at for _, at in group]
-        if is_shown or len(frames) == 1:
-            lines += [line for at in frames for line in _verbatim(format.frame(at), 2)]
-        else:
-            through = ", ".join(dict.fromkeys(at.file.partition("/")[0].removesuffix(".py") for at in frames))
-            lines += grid.wrapped(f"... {len(frames)} calls through {through}", indent=2, hang=4)
-    return lines + (_verbatim(stack[-1].code, 6) if stack else [])
-
-
-def _fixes(cell: CellResult, control: CellResult | None) -> list[list[str]]:
-    if not cell.fixes:
-        return []
-    worked = ["Fixes that worked, the least invasive first"]
-    for number, fix in enumerate((fix for fix in cell.fixes if fix.worked), 1):
-        worked += grid.wrapped(
-            f"{number}. {fix.name}" + (f": {fix.where}" if fix.where else ""), indent=2, hang=3
-        )
-        worked += _verbatim(fix.change, 7)
-    rows = (
-        [
-            {
-                "remedy": "(unchanged)",
-                "verdict": control.verdict,
-                "time": format.seconds(control.seconds),
-                "fixed": "-",
-                "why": "-",
-            }
-        ]
-        if control
-        else []
-    )
-    for fix in cell.fixes:
-        saving = f"CPU saved: {format.ratio(fix.saving)}" if fix.saving else ""
-        why = "; ".join(filter(None, [fix.detail.partition("\n")[0][:200], saving])) or "-"
-        row = {"remedy": fix.name, "verdict": fix.verdict, "time": format.seconds(fix.seconds)}
-        rows.append(row | {"fixed": "yes" if fix.worked else "no", "why": why})
-    hastened = control and control.settings.delay != cell.settings.delay
-    tried = [
-        "Every remedy that was run"
-        + (f", with a delay of {control.settings.delay} s" if control and hastened else "")
-    ]
-    tried += [f"  {line}" for line in grid.table(rows, ("why",), grid.PROSE - 2)]
-    return [worked if len(worked) > 1 else [], tried]
-
-
-def _blocked(cell: CellResult) -> list[str]:
-    at = cell.blocked_at
-    return (
-        [f"The blocked line: {format.seconds(at.seconds)}, {at.share:.0%} of the time", *_chain(at.stack)]
-        if at
-        else []
-    )
-
-
-def _timeline(cell: CellResult) -> list[str]:
-    if cell.timeline is None:
-        return []
-    lines = ["Patch timeline" + ("" if cell.timeline else ": nothing was rebound")]
-    for own, steps in itertools.groupby(cell.timeline, lambda step: format.own_frame(step.stack)):
-        lines += grid.wrapped(format.line(own) if own else "outside the script", indent=2, hang=6)
-        for author, its_steps in itertools.groupby(steps, lambda step: format.author(step.stack)):
-            lines += grid.wrapped(f"by {author}", indent=4, hang=4)
-            for step in its_steps:
-                lines += grid.wrapped(format.rebinding(step), indent=6, hang=2)
+def _entry(entry: Entry, marker: str) -> list[str]:
+    inner = 2 + (len(marker) or 2) if entry.text else 2
+    lines = grid.wrapped(marker + entry.text, indent=2, hang=len(marker))
+    for note in entry.notes:
+        lines += grid.wrapped(note, indent=inner)
+    lines += _verbatim(entry.verbatim, inner + 2 if entry.text else inner)
+    for stack in entry.stacks:
+        lines += _verbatim(f"{stack.label}:", inner) if stack.label else []
+        lines += _verbatim("\n".join(stack.lines()), inner + 2 if stack.label else inner)
     return lines
 
 
-def _unpatched(cell: CellResult) -> list[str]:
-    lines = []
-    for item in cell.unpatched:
-        why = f": {item.option} at {format.line(item.stack[-1])}" if item.option and item.stack else ""
-        lines += grid.wrapped(item.name + why, indent=2, hang=2)
-    return ["Left unpatched", *lines] if lines else []
+def section_lines(section: Section) -> list[str]:
+    lines = grid.wrapped(section.title)
+    for number, entry in enumerate(section.entries, 1):
+        lines += _entry(entry, f"{number}. " if section.is_numbered else "")
+    return lines
 
 
-def _stale(cell: CellResult) -> list[str]:
-    lines = []
-    for item in cell.stale[:_MOST_STALE]:
-        own = format.own_frame(item.stack)
-        since = f", imported through {format.line(own)}" if own else ""
-        lines += grid.wrapped(f"{item.holder} is the original {item.name}{since}", indent=2, hang=2)
-    more = (
-        [f"  and {len(cell.stale) - _MOST_STALE} more, in the result file"]
-        if cell.stale[_MOST_STALE:]
-        else []
-    )
-    return ["Stale references", *lines, *more] if lines else []
-
-
-def _import_order(cell: CellResult) -> list[str]:
-    rows = [(f"after {first}", owner) for first, owner in cell.import_order.items()]
-    head = "Import order: urllib3.util.ssl_.SSLContext, each in a fresh process"
-    return [head, *(f"  {line}" for line in grid.aligned(rows))] if rows else []
-
-
-def _stacks(cell: CellResult) -> list[list[str]]:
-    found = [["Where it failed", *_chain(cell.error_stack)]] if cell.error_stack else []
-    own = [stack for stack in cell.hang_stacks if format.own_frame(stack)] or cell.hang_stacks
-    distinct = {str(stack): stack for stack in own}
-    found += [["Where it was at the timeout", *_chain(stack)] for stack in list(distinct.values())[:3]]
-    if cell.verdict == "crash" and cell.output.strip():
-        found.append(["Its last output", *_verbatim("\n".join(cell.output.strip().splitlines()[-12:]), 2)])
-    return found + [[*grid.wrapped(cost_sentence(cost)), *_chain(cost.stack)] for cost in cell.costs]
+def _old_delay(cell: CellResult, others: Sequence[CellResult]) -> CellResult:
+    """Give the fixes of an older file their delay, which only the cells that ran them hold."""
+    delays = {other.id: other.settings.delay for other in others}
+    dated = [
+        fix.model_copy(update={"delay": delays.get(fix.cell or "")}) if not fix.runs else fix
+        for fix in cell.fixes
+    ]
+    return cell.model_copy(update={"fixes": dated})
 
 
 def account(
-    cell: CellResult, others: Sequence[CellResult], width: int | None, with_table: bool = True
+    cell: CellResult,
+    others: Sequence[CellResult],
+    width: int | None,
+    with_table: bool = True,
+    with_lead: bool = True,
 ) -> str:
-    control = next((other for other in others if other.id == f"{cell.id}/unchanged"), None)
+    cell = _old_delay(cell, others)
+    has_row = with_table and not outcome.is_attached(cell)
     return blocks(
         [
-            grid.wrapped(conclusion(cell)),
-            *([table([cell], width), *remarks([cell])] if with_table else []),
-            *_fixes(cell, control),
-            _blocked(cell),
-            *_stacks(cell),
-            _timeline(cell),
-            _unpatched(cell),
-            _stale(cell),
-            _import_order(cell),
+            [lead(cell)] if with_lead else [],
+            grid.wrapped(conclusion.closing(cell)),
+            table([cell], width) if has_row else [],
+            *(remarks([cell]) if with_table else []),
+            *map(section_lines, [*fixes.successes(cell), *findings.sections(cell), *fixes.failures(cell)]),
+            *patching.parts(cell),
         ]
     )

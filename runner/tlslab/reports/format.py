@@ -9,6 +9,25 @@ from tlslab.results.model import NOT_RUN, CellResult, Frame, Ratio, Rebinding
 
 NONE = "-"
 MOST_PACKAGES = 6
+_LONGEST_LINE = 200
+
+
+def first_line(text: str) -> str:
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."
+
+
+def full_stop(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def as_sentence(clause: str) -> str:
+    return full_stop(clause[:1].upper() + clause[1:])
+
+
+def listed(names: Sequence[str], most: int, separator: str = "; ") -> str:
+    more = [f"and {len(names) - most} more"] if names[most:] else []
+    return separator.join([*names[:most], *more])
 
 
 def label(cell: CellResult) -> str:
@@ -37,6 +56,15 @@ def peak(cell: CellResult) -> str:
         return NONE
     declared = cell.settings.count if cell.settings.overlap else None
     return f"{cell.server.peak_in_flight}/{declared}" if declared else str(cell.server.peak_in_flight)
+
+
+def is_gate_peak(cell: CellResult) -> bool:
+    """True if the peak was reached only in the run where the server held its answers back."""
+    return cell.server.timed_peak is not None and cell.server.peak_in_flight > cell.server.timed_peak
+
+
+def peak_note(cell: CellResult) -> str | None:
+    return f"peak from the gate run, {cell.server.timed_peak} when timed" if is_gate_peak(cell) else None
 
 
 def expected(cell: CellResult) -> str:
@@ -86,9 +114,10 @@ def packages(cell: CellResult, among: Sequence[CellResult]) -> str:
     return ", ".join(names[:MOST_PACKAGES] + more) or NONE
 
 
-def own_frame(stack: Sequence[Frame]) -> Frame | None:
-    """The script's line that led here."""
-    return next((frame for frame in reversed(stack) if frame.owner == "script"), None)
+def top_module(at: Frame) -> str:
+    """Return the package that a frame is in, or the name of its file."""
+    name = at.file.rpartition("/")[2] if at.file.startswith(("/", "~")) else at.file.partition("/")[0]
+    return name.removesuffix(".py")
 
 
 def frame(at: Frame) -> str:

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import jinja2
 
-from tlslab.reports import bisection, costs, format
-from tlslab.reports.conclusion import conclusion, cost_sentence
+from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format
 from tlslab.reports.merge import Shared
-from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult
+from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
 
 _PAGE = Path(__file__).with_name("page")
 
@@ -69,7 +68,9 @@ def facts(cell: CellResult) -> dict[str, str]:
         "time": cell.seconds and format.seconds(cell.seconds),
         "CPU": cell.cpu_seconds and format.seconds(cell.cpu_seconds),
         "peak in flight": format.peak(cell),
+        "peak in the timed run": server.timed_peak if format.is_gate_peak(cell) else None,
         "requests that arrived": server.requests,
+        "first request to last answer": server.seconds and format.seconds(server.seconds),
         "connections": server.connections,
         "handshakes": server.handshakes,
         "SNI": format.server_names(cell),
@@ -82,6 +83,7 @@ def facts(cell: CellResult) -> dict[str, str]:
         "pyOpenSSL Connection": cell.classes.pyopenssl_connection,
         "poll": cell.classes.poll,
         "blocked at": cell.blocked_at and format.frame(cell.blocked_at),
+        "also reached": ", ".join(cell.reached),
         "left out": ", ".join(cell.skipped_packages),
         "note": cell.note,
         "backend": cell.backend,
@@ -101,8 +103,11 @@ def html(report: Shared) -> str:
     templates.globals |= {"format": format, "costs": costs, "kind": _kind, "facts": facts}
     templates.globals |= {
         "conclusion": conclusion,
-        "cost_sentence": cost_sentence,
+        "findings": findings,
+        "fixes": fixes,
+        "own_frame": own_frame,
         "bisected": bisection.paragraph,
+        "blamed": blame.paragraph,
     }
     script = (_PAGE / "compare.js").read_text()
     return templates.get_template("report.html").render(

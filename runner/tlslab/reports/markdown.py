@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from tlslab.reports import bisection, costs, format, terminal
-from tlslab.reports.conclusion import conclusion
+from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format, terminal
+from tlslab.reports.document import Section
 from tlslab.reports.merge import Shared
 from tlslab.results.model import CellResult
 
 MOST_ERROR = 600
+_DIFF_HEADS = ("--- ", "diff ")
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@<!-- -->", "#": "#<!-- -->"}
 # An underscore inside a word is plain text already.
@@ -20,9 +21,10 @@ def text(value: str) -> str:
     return _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), " ".join(value.split()))
 
 
-def fenced(value: str) -> str:
+def fenced(value: str, language: str = "") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", value))])
-    return f"{fence}\n{value.strip()}\n{fence}"
+    body = value.strip("\n")  # a diff's last line of context may be one space
+    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def _table(rows: Sequence[dict[str, str]]) -> str:
@@ -31,30 +33,34 @@ def _table(rows: Sequence[dict[str, str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _details(cell: CellResult) -> list[str]:
-    parts = [f"Explained: {text(conclusion(cell))}"] if cell.timeline is not None else []
+def _section(section: Section) -> list[str]:
+    parts = [f"**{text(section.title)}**"]
+    for entry in section.entries:
+        if entry.text:
+            parts.append("- " + " <br> ".join(map(text, [entry.text, *entry.notes])))
+        if entry.verbatim:
+            parts.append(fenced(entry.verbatim, "diff" if entry.verbatim.startswith(_DIFF_HEADS) else ""))
+        for stack in entry.stacks:
+            parts.append(fenced("\n".join([f"{stack.label}:" if stack.label else "", *stack.lines()])))
+    return parts
+
+
+def _account(cell: CellResult) -> list[str]:
+    parts = [f"Explained: {text(f'{conclusion.opening(cell)} {conclusion.closing(cell)}')}"]
+    for section in [*fixes.successes(cell), *findings.sections(cell)]:
+        parts += _section(section)
+    if others := [part for section in fixes.failures(cell) for part in _section(section)]:
+        parts += ["<details><summary>Other changes</summary>", *others, "</details>"]
+    return parts
+
+
+def _details(cell: CellResult, is_diagnosed: bool) -> list[str]:
+    parts = _account(cell) if is_diagnosed else []
     if cell.error:
         more = "..." if len(cell.error) > MOST_ERROR else ""
         parts.append(f"Error in {text(cell.id)}: {text(cell.error[:MOST_ERROR])}{more}")
     if cell.skipped_packages:
         parts.append(f"Left out of {text(cell.id)}: {text(', '.join(cell.skipped_packages))}")
-    if cell.fixes:
-        rows = [
-            {
-                "remedy": fix.name,
-                "verdict": fix.verdict,
-                "time": format.seconds(fix.seconds),
-                "fixed": "yes" if fix.worked else "no",
-                "why": fix.detail[:200] or format.NONE,
-            }
-            for fix in cell.fixes
-        ]
-        parts.append(_table(rows))
-    for fix in [fix for fix in cell.fixes if fix.worked][:1]:
-        parts += [
-            f"The least invasive fix: {text(', '.join(filter(None, [fix.name, fix.where])))}",
-            fenced(fix.change),
-        ]
     if cell.stage is None and cell.packages and not cell.variant:
         pins = "\n".join(f"{name}=={version}" for name, version in cell.packages.items())
         parts += ["<details><summary>Packages</summary>", fenced(pins), "</details>"]
@@ -63,15 +69,17 @@ def _details(cell: CellResult) -> list[str]:
 
 def markdown(report: Shared) -> str:
     cells = report.subjects or report.cells
+    diagnosed = report.diagnosed
     compared = costs.compared(cells)
     plain = [cell for cell in cells if (cell.stage or "") not in compared]
     parts = ["### tlslab results"]
     parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
     parts += [text(bisection.paragraph(file)) for file in report.files if file.bisection]
+    parts += [text(blame.paragraph(file)) for file in report.files if file.culprits is not None]
     parts += [_table(terminal.rows(plain))] if plain else [] if compared else ["No cell was run."]
     for stage, group in compared.items():
         parts += [f"Costs in {text(stage)}, with 95% intervals:", _table(costs.rows(group))]
-    parts += [part for cell in cells for part in _details(cell)]
+    parts += [part for cell in cells for part in _details(cell, cell in diagnosed)]
     if report.commands:
         backends = " and ".join(dict.fromkeys(cell.backend for cell in cells if cell.backend))
         parts += [f"To repeat it{f' (it ran on the {text(backends)} backend)' if backends else ''}:"]

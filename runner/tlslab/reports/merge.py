@@ -7,6 +7,7 @@ from typing import Any
 
 from tlslab.base.errors import redact
 from tlslab.base.text import printable
+from tlslab.reports.conclusion import is_diagnosed
 from tlslab.results.model import CellResult, Results
 
 # A file may come from any machine, so every usual home is known by its shape.
@@ -21,6 +22,14 @@ class Shared:
     @property
     def subjects(self) -> list[CellResult]:
         return [cell for cell in self.cells if cell.role == "subject"]
+
+    @property
+    def diagnosed(self) -> list[CellResult]:
+        """The cells that get an account. Those of a bisection or a blame have their file's paragraph."""
+        searches = [file for file in self.files if file.bisection or file.culprits is not None]
+        return [
+            cell for cell in self.cells if is_diagnosed(cell) and not any(cell in f.cells for f in searches)
+        ]
 
     @property
     def commands(self) -> list[str]:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from tlslab.base.text import printable
 from tlslab.reports import costs, format, grid
 from tlslab.reports.waterfall import waterfalls
-from tlslab.results.model import BROKEN, CellResult
+from tlslab.results.model import BROKEN, CellResult, own_frame
+
+_FATES = {"request": "caught by the script: ", "future": "left unread in a future or a task: "}
 
 
 def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
@@ -22,7 +24,8 @@ def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
             "SNI": format.server_names(cell) if cell.stage in without_sni else format.NONE,
             "verdict": cell.verdict,
             "expected": format.expected(cell),
-            "note": "; ".join(filter(None, [cell.note, format.tally(cell)])) or format.NONE,
+            "note": "; ".join(filter(None, [cell.note, format.tally(cell), format.peak_note(cell)]))
+            or format.NONE,
         }
         for cell in cells
     ]
@@ -45,9 +48,9 @@ def _remarks(cell: CellResult) -> list[str]:
     """Why a cell failed or did not run, and where to read more."""
     lines = []
     if cell.error:
-        lines += grid.wrapped(cell.error, indent=2, hang=2)
+        lines += grid.wrapped(_FATES.get(cell.error_source or "", "") + cell.error, indent=2, hang=2)
         for at in dict.fromkeys(
-            format.frame(at) for at in [format.own_frame(cell.error_stack), *cell.error_stack[-1:]] if at
+            format.frame(at) for at in [own_frame(cell.error_stack), *cell.error_stack[-1:]] if at
         ):
             lines += grid.wrapped(f"at {at}", indent=4)
     if cell.skipped_packages:

@@ -1,9 +1,11 @@
 """Format 1 of the result file. Readers tolerate new keys and new verdicts."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 
 class Verdict(StrEnum):
@@ -40,12 +42,19 @@ class Frame(Record):
         return f"{self.file}:{self.line}"
 
 
+def own_frame(stack: Sequence[Frame]) -> Frame | None:
+    """Return the innermost frame that is in the user's own files."""
+    return next((frame for frame in reversed(stack) if frame.owner == "script"), None)
+
+
 class Span(Record):
     """One request at the server, in seconds after the first arrived."""
 
     start: float
     end: float
     answered: bool = True
+    delayed: bool = True
+    port: int | None = Field(None, description="the client's")
 
 
 class ServerName(Record):
@@ -59,12 +68,21 @@ class Ledger(Record):
     requests: int = 0
     connections: int = 0
     peak_in_flight: int = Field(0, description="the higher of the timed run's and the gate run's")
+    timed_peak: int | None = None
     gate_peak: int | None = None
     delayed: int = 0
+    alone: int = Field(0, description="delayed requests that had the server to themselves throughout")
+    middle_alone: list[int] = Field([], description="which delayed requests, from 0, are the middle ones")
+    peak_began: int = Field(0, description="which delayed request began the burst that reached the peak")
+    stayed_alone: bool = Field(False, description="a gate run held the middle ones, and no other came")
     answered: int = 0
     handshakes: int = 0
     resumed: int = 0
     longest_request: float = 0
+    began: float | None = Field(None, description="when the first request arrived, in Unix time")
+    seconds: float | None = Field(None, description="from the first request to the last answer")
+    routes: dict[str, int] = Field({}, description="answers by method and route, without `errors`")
+    errors: dict[str, int] = Field({}, description="error statuses that were not asked for, with their paths")
     idle: float = Field(0, description="seconds from the last activity to the end of the run")
     sni: list[ServerName] = []
     tls_versions: dict[str, int] = {}
@@ -163,10 +181,56 @@ class Cost(Record):
     stack: list[Frame] = []
 
 
+class Finding(Record):
+    """One observed thing. A kind may add figures of its own."""
+
+    kind: str
+    text: str
+    stack: list[Frame] = []
+    seconds: float | None = None
+    share: float | None = None
+    count: int | None = None
+    remark: bool = Field(False, description="worth knowing, but no fault")
+
+
+class Rate(Record):
+    """How often the unchanged cell showed its fault."""
+
+    runs: int
+    failures: int
+    delay: float | None = None
+
+
+class Search(Record):
+    """How the search for a fix ended."""
+
+    ended: str = Field(description="fix, exhausted, budget, interrupted, off or side-effects")
+    tried: int = 0
+    budget: float | None = None
+    next: list[str] = Field([], description="the changes that would have been tried next")
+    problems: list[str] = Field([], description="why some kinds of change could not be tried")
+
+
+class Culprit(Record):
+    name: str
+    good: str | None = Field(description="null: the package is absent")
+    bad: str | None
+
+
 class Fix(Record):
     name: str
     verdict: str
-    worked: bool = False
+    worked: bool = Field(False, description="proven")
+    helped: bool = Field(False, description="proven to remove one of several faults")
+    outcome: str = Field(
+        "", description="proven, helped, not proven, same fault, another fault, no fix or not tried"
+    )
+    runs: int = Field(0, description="with the change")
+    failures: int = Field(0, description="of those runs")
+    control_runs: int = Field(0, description="without the change, in turn with the confirming runs")
+    control_failures: int = 0
+    delay: float | None = Field(None, description="of all those runs")
+    weakens: str | None = Field(None, description="what security it gives up")
     seconds: float | None = None
     change: str = Field("", description="the lines or the command to copy")
     where: str = ""
@@ -193,11 +257,18 @@ class CellResult(Record):
     server: Ledger = Field(default_factory=Ledger)
     classes: Classes = Field(default_factory=Classes)
     error: str | None = None
+    error_source: str | None = Field(None, description="script, request, greenlet, thread or future")
     error_stack: list[Frame] = []
+    exit_status: int | None = Field(None, description="null if a signal or the lab ended it")
+    last_words: list[str] = Field([], description="the last lines of output before a crash")
     hang_stacks: list[list[Frame]] = []
+    hang_owners: list[str] = Field([], description="whose each of hang_stacks is")
+    attempts: int | None = Field(None, description="requests begun to the lab's server, without retries")
+    reached: list[str] = Field([], description="what it reached beside the lab's server and its own ports")
     unverified: bool = Field(False, description="a connection was made without certificate checks")
     settings: Settings = Field(default_factory=Settings)
     packages: dict[str, str] = {}
+    conflicts: list[str] = Field([], description="declared requirements that the packages break")
     skipped_packages: list[str] = []
     highlight: list[str] = Field([], description="the packages that the experiment is about")
     note: str | None = None
@@ -218,7 +289,11 @@ class CellResult(Record):
     unpatched: list[Unpatched] = []
     stale: list[Stale] = []
     import_order: dict[str, str] = {}
+    modules: SkipJsonSchema[list[str]] = Field([], exclude=True)
+    findings: list[Finding] = Field([], description="the worst first")
+    rate: Rate | None = None
     fixes: list[Fix] = []
+    search: Search | None = None
 
     @property
     def as_expected(self) -> bool | None:
@@ -248,3 +323,4 @@ class Results(Record):
     last_good: str | None = None
     first_bad: str | None = None
     bisection: Bisection | None = None
+    culprits: list[Culprit] | None = None

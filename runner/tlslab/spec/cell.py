@@ -1,8 +1,10 @@
-"""A cell: an environment, a script and its settings."""
+"""A cell: one experiment, made of a few small values."""
 
+import itertools
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import date
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 from packaging.requirements import Requirement
@@ -27,6 +29,12 @@ def _normal(requirement: str) -> str:
 
 
 @dataclass(frozen=True)
+class Value:
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True)
 class Indexes:
     """Index options from a requirements file. They may hold passwords, so they are never stored."""
 
@@ -36,7 +44,7 @@ class Indexes:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(Value):
     """An environment for the lab to build. `install` and `remove` change it once it is locked."""
 
     python: str
@@ -50,6 +58,8 @@ class Recipe:
     indexes: Indexes = Indexes()
     locks: Path | None = None
     """A stage's folder of committed locks."""
+    as_written: bool = False
+    """The pins are installed as they stand, even where they conflict with what packages declare."""
 
     @property
     def request(self) -> str:
@@ -87,67 +97,157 @@ class Setup:
     when: str = "start"
 
 
+def free_name(name: str, steps: Collection[Setup]) -> str:
+    """Return the file name, with a number before it if one of the steps has it already."""
+    names = itertools.chain([name], (f"{number}-{name}" for number in itertools.count(2)))
+    return next(name for name in names if all(name != step.name for step in steps))
+
+
 @dataclass(frozen=True)
-class Cell:
-    id: str
-    stage: str | None
-    environment: Recipe | Host
+class Label(Value):
+    """What a cell is called. Nothing reads these parts back out of the id."""
+
+    subject: str
+    """The name of the stage or the script."""
+    is_stage: bool = False
+    python: str | None = None
     variant: str | None = None
     role: str = "subject"
+    suffixes: tuple[str, ...] = ()
+    change: str | None = None
+    """What sets a derived cell apart from the cell that it came from."""
+
+    @property
+    def id(self) -> str:
+        parts = [self.subject, self.python and f"py{self.python}", self.variant, *self.suffixes]
+        return "/".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class Workload(Value):
+    """What runs: a script or a program, with all that goes beside it."""
 
     script: Path | None = None
     program: Program | None = None
     args: tuple[str, ...] = ()
     files: tuple[tuple[str, Path], ...] = ()
     """Files and folders to put beside the script, each with its name there."""
+    edits: tuple[tuple[str, bytes], ...] = ()
+    """Other contents for some of the files, by their names in the working folder."""
     setup: tuple[Setup, ...] = ()
-    in_place: bool = False
-    """Run in the user's working folder, with no copy of the script."""
-
-    count: int | None = None
-    delay: float | None = None
-    proto: str = "https"
-    timeout: float | None = None
-    overlap: bool = False
-    """`count` requests should be in flight at once."""
-    traffic: bool = True
-    require_sni: bool = False
-
-    samples: int = 1
-    measure: str | None = None
-    """What to compare, for a cell that is timed alone, in turn with the others of its stage."""
-    baseline: str | None = None
-    published: Published | None = None
-    expect: str | None = None
-    note: str | None = None
-    highlight: tuple[str, ...] = ()
-    skipped: tuple[str, ...] = ()
-    """What was left out of the user's environment."""
-
-    watch: tuple[str, ...] = ()
-    """The probe's watchers to switch on. A timed run has none."""
     variables: tuple[tuple[str, str], ...] = ()
-    flame: tuple[str, ...] = ()
-    """py-spy's options, to run the script under it."""
-
-    def but(self, **changes: Any) -> Self:
-        return replace(self, **changes)
-
-    def with_short_delay(self) -> Self:
-        """The same experiment with a short delay, if the delay is the lab's to set."""
-        return self.but(delay=SHORT_DELAY) if (self.delay or 0) > SHORT_DELAY else self
+    folder: Path | None = None
+    """The user's working folder, for a workload that runs there and is not copied."""
 
     @property
     def is_command(self) -> bool:
-        """A command given to `doctor`: it runs once, until it ends or is stopped."""
-        return self.in_place and self.program is not None
+        """True for a command given to `doctor`, which runs once, until it ends or is stopped."""
+        return self.folder is not None and self.program is not None
+
+    @property
+    def script_name(self) -> str | None:
+        """The script's path from the working folder. It is absolute if the script is elsewhere."""
+        if self.script and self.folder:
+            is_inside = self.script.is_relative_to(self.folder)
+            return str(self.script.relative_to(self.folder) if is_inside else self.script)
+        return self.script.name if self.script else None
+
+    def name_of(self, path: Path) -> str | None:
+        """Return the name that a file of the user's has, or a new one would have, in the working folder."""
+        for root, source in [(".", self.folder)] if self.folder else self.files:
+            if path.is_relative_to(source):
+                return str(PurePath(root) / path.relative_to(source))
+        is_beside = self.script and path.parent == self.script.parent and not self.folder
+        return path.name if is_beside and (path == self.script or not path.exists()) else None
+
+    def path_of(self, name: str) -> Path | None:
+        """Return the user's file that has this name in the working folder."""
+        if self.folder:
+            return self.folder / name
+        if name == self.script_name:
+            return self.script
+        for root, path in self.files:
+            if PurePath(name).is_relative_to(root):
+                return path / PurePath(name).relative_to(root)
+        return self.script.parent / name if self.script and name in dict(self.edits) else None
+
+
+@dataclass(frozen=True)
+class ServerProfile(Value):
+    proto: str = "https"
+    require_sni: bool = False
+
+
+@dataclass(frozen=True)
+class Load(Value):
+    """The traffic that the workload should make, and how long it may take."""
+
+    count: int | None = None
+    delay: float | None = None
+    overlap: bool = False
+    """`count` requests should be in flight at once."""
+    traffic: bool = True
+    timeout: float | None = None
 
     @property
     def serial_seconds(self) -> float:
         return (self.count or 0) * (self.delay or 0)
 
+
+@dataclass(frozen=True)
+class Sampling(Value):
+    samples: int = 1
+    measure: str | None = None
+    """What to compare, for a cell that is timed alone, in turn with the others of its stage."""
+    baseline: str | None = None
+
+
+@dataclass(frozen=True)
+class Remarks(Value):
+    """What reports say of a cell. None of it changes a run."""
+
+    expect: str | None = None
+    note: str | None = None
+    published: Published | None = None
+    highlight: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    """What was left out of the user's environment."""
+
+
+@dataclass(frozen=True)
+class Cell(Value):
+    label: Label
+    environment: Recipe | Host
+    workload: Workload = Workload()
+    server: ServerProfile = ServerProfile()
+    load: Load = Load()
+    sampling: Sampling = Sampling()
+    remarks: Remarks = Remarks()
+
+    @property
+    def id(self) -> str:
+        return self.label.id
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for two cells whose runs can stand for each other."""
+        return self.environment, self.workload, self.server, self.load
+
     @property
     def time_limit(self) -> float | None:
-        if self.timeout is None and not self.is_command:
-            return DEFAULT_TIMEOUT + 1.5 * self.serial_seconds + 0.2 * (self.count or 0)
-        return self.timeout
+        load = self.load
+        if load.timeout is None and not self.workload.is_command:
+            return DEFAULT_TIMEOUT + 1.5 * load.serial_seconds + 0.2 * (load.count or 0)
+        return load.timeout
+
+    def with_short_delay(self) -> Self:
+        """Return the same experiment with a short delay, if the delay is the lab's to set."""
+        is_long = (self.load.delay or 0) > SHORT_DELAY
+        return self.but(load=self.load.but(delay=SHORT_DELAY)) if is_long else self
+
+    def derived(self, suffix: str, role: str, change: str | None = None) -> Self:
+        """Return a copy that is listed under this cell, and of which nothing is expected."""
+        label = self.label.but(suffixes=(*self.label.suffixes, suffix), role=role, change=change)
+        return self.but(
+            label=label, sampling=Sampling(), remarks=self.remarks.but(expect=None, published=None)
+        )

@@ -11,7 +11,22 @@ from typing import Any
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.results.model import HEALTHY, Published
-from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Host, Program, Recipe, Setup, package_name
+from tlslab.spec.cell import (
+    MEASURED_SAMPLES,
+    Cell,
+    Host,
+    Label,
+    Load,
+    Program,
+    Recipe,
+    Remarks,
+    Sampling,
+    ServerProfile,
+    Setup,
+    Workload,
+    free_name,
+    package_name,
+)
 from tlslab.spec.stage import PYTHON_VERSION, CellKeys, ProgramTable, Stage, Variant
 
 
@@ -42,9 +57,9 @@ def cells_of(stages: Sequence[Stage], choices: Choices) -> list[Cell]:
     ]
     if choices.variant is None:
         return cells
-    chosen = [cell for cell in cells if cell.variant == choices.variant]
+    chosen = [cell for cell in cells if cell.label.variant == choices.variant]
     if not chosen:
-        names = ", ".join(dict.fromkeys(cell.variant for cell in cells if cell.variant))
+        names = ", ".join(dict.fromkeys(cell.label.variant for cell in cells if cell.label.variant))
         raise UsageError(f"unknown variant {choices.variant!r}. The choices are: {names or 'none'}")
     return chosen
 
@@ -52,25 +67,31 @@ def cells_of(stages: Sequence[Stage], choices: Choices) -> list[Cell]:
 def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
     """One cell for each Python that was asked for, or one in all: that which shows the stage's fault."""
     cells = cells_of([stage], choices)
-    by_python: dict[str, list[Cell]] = {}
+    by_python: dict[str | None, list[Cell]] = {}
     for cell in cells:
-        by_python.setdefault(cell.id.removesuffix(f"/{cell.variant}") if choices.pythons else "", []).append(
-            cell
-        )
+        by_python.setdefault(cell.label.python if choices.pythons else None, []).append(cell)
     return [
-        min(group, key=lambda cell: (cell.variant != stage.data.explain, cell.expect in (None, *HEALTHY)))
+        min(
+            group,
+            key=lambda cell: (
+                cell.label.variant != stage.data.explain,
+                cell.remarks.expect in (None, *HEALTHY),
+            ),
+        )
         for group in by_python.values()
     ]
 
 
 def merged(*tables: CellKeys | None) -> CellKeys:
-    """Later tables win, but lists add up. A package replaces an earlier one of its name."""
+    """Merge tables: the later wins, but lists add up. A package replaces its lines in earlier tables."""
     keys: dict[str, Any] = {}
     for table in filter(None, tables):
         for key in table.model_fields_set & CellKeys.model_fields.keys():
             value = getattr(table, key)
             keys[key] = [*keys.get(key, []), *value] if isinstance(value, list) else value
-    keys["packages"] = list({package_name(text): text for text in keys.get("packages", [])}.values())
+        if own := set(map(package_name, table.packages)):
+            earlier = keys["packages"][: -len(table.packages)]
+            keys["packages"] = [text for text in earlier if package_name(text) not in own] + table.packages
     return CellKeys.model_construct(**keys)
 
 
@@ -125,7 +146,7 @@ def _program(table: ProgramTable) -> Program:
 def _cell(stage: Stage, label: str, python: str | None, variant: Variant | None, choices: Choices) -> Cell:
     data = stage.data
     keys = merged(data, data.python.get(label), variant)
-    prefix = f"{stage.name}/py{label}" if label else stage.name
+    named = Label(stage.name, True, label or None, variant.name if variant else None)
     environment: Recipe | Host = Host(python, tuple(data.host.modules) if data.host else ())
     if data.python:
         environment = Recipe(
@@ -140,29 +161,37 @@ def _cell(stage: Stage, label: str, python: str | None, variant: Variant | None,
     # An expectation is for the stage's own protocol, and one request cannot overlap.
     expectation_holds = proto == keys.proto and not (keys.overlap and count == 1 != keys.count)
     measure = data.measure or ("cpu" if any(other.baseline for other in data.variant) else None)
-    return Cell(
-        id=f"{prefix}/{variant.name}" if variant else prefix,
-        stage=stage.name,
-        variant=variant.name if variant else None,
-        environment=environment,
+    workload = Workload(
         script=stage.file(data.script) if data.script else None,
         program=_program(data.program) if data.program else None,
         args=tuple(keys.args),
         files=tuple((name_in_sandbox(name), stage.file(name)) for name in data.files),
-        setup=tuple(Setup(stage.file(name).name, read_input(stage.file(name))) for name in keys.setup),
+        setup=_setup(stage, keys.setup),
+    )
+    load = Load(
         count=count,
         delay=keys.delay if choices.delay is None or keys.delay is None else choices.delay,
-        proto=proto,
-        timeout=choices.timeout or keys.timeout,
         overlap=keys.overlap,
         traffic=keys.traffic,
-        require_sni=keys.require_sni,
+        timeout=choices.timeout or keys.timeout,
+    )
+    sampling = Sampling(
         samples=choices.samples or data.samples or (MEASURED_SAMPLES if measure else 1),
         measure=measure,
-        skipped=tuple(keys.skip),
-        baseline=f"{prefix}/{variant.baseline}" if variant and variant.baseline else None,
-        published=Published(**dict(variant.published)) if variant and variant.published else None,
+        baseline=named.but(variant=variant.baseline).id if variant and variant.baseline else None,
+    )
+    remarks = Remarks(
         expect=keys.expect.value if keys.expect and expectation_holds else None,
         note=keys.note,
+        published=Published(**dict(variant.published)) if variant and variant.published else None,
         highlight=tuple(data.highlight),
+        skipped=tuple(keys.skip),
     )
+    return Cell(named, environment, workload, ServerProfile(proto, keys.require_sni), load, sampling, remarks)
+
+
+def _setup(stage: Stage, names: Sequence[str]) -> tuple[Setup, ...]:
+    steps: tuple[Setup, ...] = ()
+    for path in map(stage.file, names):
+        steps += (Setup(free_name(path.name, steps), read_input(path)),)
+    return steps

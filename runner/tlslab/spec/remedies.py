@@ -1,15 +1,14 @@
-"""Remedies: which could apply to a fault, and the cell that tries one."""
+"""The listed remedies, and which of them could apply to a fault."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from packaging.utils import canonicalize_name
 
 from tlslab.base.data import STAGES
 from tlslab.base.files import read_toml
-from tlslab.base.text import slug
-from tlslab.spec.cell import Cell, Recipe, Setup
+from tlslab.spec.change import Change, CodeFirst, Pin, Removal
 from tlslab.spec.stage import Remedy, Table
 
 
@@ -52,23 +51,6 @@ def _applies(remedy: Remedy, symptoms: Symptoms) -> bool:
     )
 
 
-def changes_packages(remedy: Remedy) -> bool:
-    return bool(remedy.install or remedy.remove)
-
-
-def with_remedy(cell: Cell, remedy: Remedy) -> Cell:
-    environment = cell.environment
-    if changes_packages(remedy):
-        assert isinstance(environment, Recipe)
-        environment = replace(environment, install=tuple(remedy.install), remove=tuple(remedy.remove))
-    code = (Setup("tlslab_remedy.py", remedy.code.encode(), remedy.when),) if remedy.code else ()
-    return cell.but(
-        id=f"{cell.id}/{slug(remedy.name)}",
-        variant=remedy.name,
-        role="remedy",
-        environment=environment,
-        setup=code + cell.setup,
-        expect=None,
-        baseline=None,
-        published=None,
-    )
+def changes_of(remedy: Remedy) -> tuple[Change, ...]:
+    code = [CodeFirst(remedy.code, remedy.when)] if remedy.code else []
+    return (*map(Removal, remedy.remove), *map(Pin, remedy.install), *code)

@@ -11,8 +11,8 @@ def comparisons(cells: Sequence[Cell]) -> list[list[Cell]]:
     """Groups of cells that are joined by their baselines."""
     group = {cell.id: index for index, cell in enumerate(cells)}
     for cell in cells:
-        if cell.baseline in group:
-            low, high = sorted((group[cell.id], group[cell.baseline]))
+        if cell.sampling.baseline in group:
+            low, high = sorted((group[cell.id], group[cell.sampling.baseline]))
             group = {name: low if index == high else index for name, index in group.items()}
     return [[cell for cell in cells if group[cell.id] == index] for index in sorted(set(group.values()))]
 

@@ -1,4 +1,4 @@
-"""From what a user brings, a script with its files or nothing at all, to a cell."""
+"""Gives a cell the user's script with its files, or else the lab's own fetch."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -22,22 +22,19 @@ _NOT_THE_SCRIPTS = (".git", ".hg", ".venv", "venv", ".tox", "__pycache__", "node
 
 
 def with_script(cell: Cell, script: Path, extras: Sequence[Path], choices: Choices) -> Cell:
-    """A --count here declares how many requests the script should have in flight."""
+    """Give the cell a script. A --count declares how many requests the script should have in flight."""
     read_input(script)
     script = Path(os.path.abspath(script))
     files = dict(entry for path in extras for entry in _entries(Path(os.path.abspath(path)), script))
     _check_size(files.values())
     return cell.but(
-        script=script,
-        files=tuple(files.items()),
-        count=choices.count,
-        overlap=choices.count is not None,
-        delay=choices.delay,
+        workload=cell.workload.but(script=script, files=tuple(files.items())),
+        load=cell.load.but(count=choices.count, overlap=choices.count is not None, delay=choices.delay),
     )
 
 
 def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> Cell:
-    """The lab's concurrent fetch, through the client and the kind of concurrency that are installed."""
+    """Give the cell the lab's concurrent fetch, through the client and the scheduler that are installed."""
     have = set(map(canonicalize_name, packages))
     client = next((name for name in ("requests", "httpx", "urllib3") if name in have), "urllib")
     how = next((name for name in ("grequests", "gevent", "eventlet") if name in have), "threads")
@@ -45,13 +42,12 @@ def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> C
         client, how = next(
             ((name, "asyncio") for name in ("httpx", "aiohttp") if name in have), (client, how)
         )
+    delay = DEFAULT_DELAY if choices.delay is None else choices.delay
+    note = f"the lab's own fetch, with {how}" + ("" if how == "grequests" else f" and {client}")
     return cell.but(
-        script=ANY_CLIENT,
-        args=(how, client),
-        count=choices.count or DEFAULT_COUNT,
-        overlap=True,
-        delay=DEFAULT_DELAY if choices.delay is None else choices.delay,
-        note=f"the lab's own fetch, with {how}" + ("" if how == "grequests" else f" and {client}"),
+        workload=cell.workload.but(script=ANY_CLIENT, args=(how, client)),
+        load=cell.load.but(count=choices.count or DEFAULT_COUNT, overlap=True, delay=delay),
+        remarks=cell.remarks.but(note=note),
     )
 
 

@@ -62,6 +62,7 @@ class DockerSandbox(Sandbox):
 class DockerBackend(Backend):
     name = "docker"
     server_name = SERVER_NAME
+    is_isolated = True
 
     def __init__(self, downloads: Downloads) -> None:
         super().__init__(downloads)

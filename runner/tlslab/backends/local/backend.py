@@ -7,10 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tlslab.backends.backend import Backend, Files, Sandbox
+from tlslab.backends.backend import Backend, Link, Sandbox
 from tlslab.backends.channel import Channel
 from tlslab.backends.local.child import Child
 from tlslab.backends.local.prefix import make_prefix
@@ -52,6 +52,7 @@ class LocalSandbox(Sandbox):
 class LocalBackend(Backend):
     name = "local"
     server_name = "localhost"
+    is_isolated = False
 
     def __init__(self, downloads: Downloads) -> None:
         super().__init__(downloads)
@@ -83,14 +84,19 @@ class LocalBackend(Backend):
         self._servers.append(Child("the lab's server", module_command("tlslab_server"), self.cancellation))
         return self._servers[-1].channel
 
-    def sandbox(self, environment: Environment | None, files: Files) -> LocalSandbox:
+    def sandbox(
+        self, environment: Environment | None, files: Mapping[str, Path | bytes | Link]
+    ) -> LocalSandbox:
         """With no environment, the sandbox has the user's own programs and variables."""
         folder = self.cache.scratch()
         for name, content in files.items():
             path = folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, bytes):
+                path.unlink(missing_ok=True)  # it may replace a copy of a read-only file
                 path.write_bytes(content)
+            elif isinstance(content, Link):
+                path.symlink_to(content.target)
             elif content.is_dir():
                 shutil.copytree(content, path, dirs_exist_ok=True, ignore_dangling_symlinks=True)
             else:

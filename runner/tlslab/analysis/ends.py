@@ -1,0 +1,95 @@
+"""What differs between the two ends of a bisection, as an oracle that sides with one or the other."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tlslab.analysis.failures import error_type, steady_text
+from tlslab.analysis.faults import Fault
+from tlslab.analysis.oracle import Oracle, Outcome, Ruling
+from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Ratio
+
+CLEAR_CPU = 1.25
+"""A difference in CPU must be this large, as well as outside its interval."""
+
+_SIDES = {Outcome.CURED: "good", Outcome.SAME: "bad", Outcome.UNBUILT: "unbuilt"}
+_COUNTS: dict[str, Callable[[CellResult], int]] = {
+    "CA loads": lambda result: result.ca_loads or 0,
+    "connections": lambda result: result.server.connections,
+    "SSL contexts": lambda result: result.contexts or 0,
+    "requests": lambda result: result.server.requests,
+}
+
+Test = Callable[[CellResult], bool]
+
+
+def _outcome(result: CellResult) -> str:
+    return f"{result.verdict} ({error_type(result.error)})" if result.error else result.verdict
+
+
+def _error_text(result: CellResult) -> str:
+    return steady_text(result.error)
+
+
+@dataclass(frozen=True)
+class Criterion:
+    name: str
+    oracle: Oracle
+    describe: Callable[[CellResult], str] = _outcome
+
+    def side(self, result: CellResult) -> str:
+        return _SIDES.get(self.oracle.judge(result).outcome, "other")
+
+    def outcome(self, result: CellResult) -> str:
+        return (result.error or "").partition("\n")[0] if result.verdict in NOT_RUN else self.describe(result)
+
+
+def _oracle(is_bad: Test, is_good: Test) -> Oracle:
+    fault = Fault("difference", is_bad, _outcome)
+    return Oracle([fault], lambda result: None if is_good(result) else Ruling(Outcome.OTHER))
+
+
+def _matching(key: Callable[[CellResult], str], good: CellResult, bad: CellResult) -> Oracle:
+    return _oracle(lambda result: key(result) == key(bad), lambda result: key(result) == key(good))
+
+
+def _nearer(is_nearer_bad: Test, good: CellResult) -> Oracle:
+    def is_comparable(result: CellResult) -> bool:
+        return result.verdict == good.verdict
+
+    return _oracle(lambda result: is_comparable(result) and is_nearer_bad(result), is_comparable)
+
+
+def criterion_of(good: CellResult, bad: CellResult) -> Criterion | None:
+    """Return the first thing that differs: the verdict, the error or a count. None leaves only CPU."""
+    if good.verdict != bad.verdict:
+        return Criterion("the verdict", _matching(_outcome, good, bad))
+    if _outcome(good) != _outcome(bad):
+        return Criterion("the error", _matching(_outcome, good, bad))
+    if _error_text(good) != _error_text(bad):
+        return Criterion("the error", _matching(_error_text, good, bad), lambda r: r.error or r.verdict)
+    if good.verdict in BROKEN:
+        return None
+    for name, count in _COUNTS.items():
+        low, high = sorted((count(good), count(bad)))
+        if high > 1.2 * low:  # a race may open a connection more or less
+            return _by_count(name, good, bad)
+    return None
+
+
+def _by_count(name: str, good: CellResult, bad: CellResult) -> Criterion:
+    count = _COUNTS[name]
+    oracle = _nearer(lambda r: abs(count(r) - count(good)) > abs(count(r) - count(bad)), good)
+    return Criterion(f"the number of {name}", oracle, lambda r: f"{_outcome(r)}, {name}: {count(r)}")
+
+
+def cpu_criterion(good: CellResult, bad: Ratio | None) -> Criterion | None:
+    """Compare each release with the good end, and put it with the end that it is nearer to."""
+    if not bad or not bad.is_clear or 1 / CLEAR_CPU < bad.value < CLEAR_CPU:
+        return None
+
+    def ratio(result: CellResult) -> float:
+        return result.comparison.cpu.value if result.comparison and result.comparison.cpu else 1
+
+    oracle = _nearer(lambda result: math.log(ratio(result)) / math.log(bad.value) > 0.5, good)
+    return Criterion("CPU time", oracle, lambda r: f"{_outcome(r)}, {ratio(r):.2f}x the good end's CPU")

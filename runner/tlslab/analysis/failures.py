@@ -1,0 +1,19 @@
+"""Telling one error from another."""
+
+import re
+
+
+def error_type(error: str | None) -> str:
+    return (error or "").partition("\n")[0].partition(":")[0]
+
+
+def steady_text(error: str | None) -> str:
+    """Return the error without the ports, addresses, paths and numbers that differ from run to run."""
+    return re.sub(r"0x[0-9a-f]+|\d+|(?<![\w.])/[^\s'\")]+", "#", error or "")
+
+
+def is_timeout(error: str | None) -> bool:
+    """True if a timeout expired. An error that merely mentions one, as a TypeError may, is not that."""
+    name = error_type(error).rpartition(".")[2]
+    is_io_error = re.fullmatch(r"(SSL|URL|OS|IO|Connection|MaxRetry)Error|error", name)
+    return "timeout" in name.lower() or bool(is_io_error and "timed out" in (error or ""))

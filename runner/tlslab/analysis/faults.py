@@ -1,0 +1,93 @@
+"""The faults that a run shows, each as a test that can be put to another run."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from tlslab.analysis import findings
+from tlslab.analysis.failures import error_type, steady_text
+from tlslab.results.model import BROKEN, SLOW, CellResult, Finding, Verdict, own_frame
+
+CLEAR_SAVING = 0.75
+"""A cost is cured when its count falls to this share."""
+
+# A count that is too low for a finding still tells whether the cost fell.
+_COUNTS: dict[str, Callable[[CellResult], int]] = {
+    "ca-loads": lambda result: result.ca_loads or 0,
+    "connections": lambda result: result.server.connections,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    kind: str
+    """"failure", "slow", or a kind of finding."""
+    is_in: Callable[[CellResult], bool]
+    gone: Callable[[CellResult], str]
+    """Says what a run without the fault showed."""
+    needs_watchers: bool = False
+
+
+def signature(result: CellResult) -> Hashable:
+    """Return what is equal in two runs that failed alike."""
+    return result.verdict, steady_text(result.error)
+
+
+def place_of(finding: Finding) -> tuple[str, ...]:
+    """Identify a finding by its line's text, which an edit further up does not move."""
+    frame = own_frame(finding.stack) or next(reversed(finding.stack), None)
+    return (finding.kind, frame.file, frame.code) if frame else (finding.kind,)
+
+
+def waits_of(result: CellResult) -> dict[tuple[str, ...], Finding]:
+    return {place_of(found): found for found in result.findings if findings.fault_class(found) == "waiting"}
+
+
+def with_close_look(timed: CellResult, look: CellResult) -> CellResult:
+    """Return a timed result with what the watchers saw in other runs of the same cell."""
+    keys = ("timeline", "unpatched", "stale", "modules")
+    result = timed.model_copy(update={key: getattr(look, key) for key in keys})
+    result.reached = sorted({*timed.reached, *look.reached})
+    own = [finding for finding in timed.findings if finding not in findings.of_watchers(timed.findings)]
+    findings.attach(result, [*own, *findings.of_watchers(look.findings)])
+    return result
+
+
+def faults_of(result: CellResult) -> list[Fault]:
+    """Return the faults of the worst class only: the cost of a script that fails is not the question."""
+    if result.verdict in BROKEN:
+        return [Fault("failure", lambda other: signature(other) == signature(result), _without_failure)]
+    waits = [_wait(place, finding) for place, finding in waits_of(result).items()]
+    if result.verdict in SLOW:
+        return [
+            Fault("slow", lambda other: other.verdict in SLOW, lambda _: "the requests overlapped"),
+            *waits,
+        ]
+    return waits or [
+        _cost(found, result) for found in result.findings if findings.fault_class(found) == "cost"
+    ]
+
+
+def _without_failure(result: CellResult) -> str:
+    if result.verdict == Verdict.ERROR:
+        return f"the script's own timeout ended it with {error_type(result.error)}"
+    return "it ran without a failure"
+
+
+def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
+    where = own_frame(finding.stack) or next(reversed(finding.stack), "that place")
+    gone = f"there was no {finding.kind} at {where}"
+    return Fault(finding.kind, lambda other: place in waits_of(other), lambda _: gone, needs_watchers=True)
+
+
+def _cost(finding: Finding, result: CellResult) -> Fault:
+    def of_findings(other: CellResult) -> int:
+        return sum(found.count or 0 for found in other.findings if found.kind == finding.kind)
+
+    count = _COUNTS.get(finding.kind, of_findings)
+    noun = finding.kind.replace("-", " ").replace("ca ", "CA ")
+    return Fault(
+        finding.kind,
+        lambda other: count(other) > CLEAR_SAVING * count(result),
+        lambda other: f"{noun} fell from {count(result)} to {count(other)}",
+        needs_watchers=finding.kind not in _COUNTS,
+    )

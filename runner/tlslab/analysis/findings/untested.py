@@ -1,0 +1,48 @@
+"""What a run could not judge, and how to test it."""
+
+from collections.abc import Iterator
+
+from tlslab.analysis.evidence import Evidence
+from tlslab.base.text import plural
+from tlslab.results.model import BROKEN, Finding
+
+KIND = "untested"
+RANK = 90
+WATCHERS = ()
+
+_DELAYED = 'os.environ["TLSLAB_URL"] + "/delay/1"'
+
+
+def untested(text: str) -> Finding:
+    return Finding(kind=KIND, text=text, remark=True)
+
+
+def find(evidence: Evidence) -> list[Finding]:
+    is_caught = evidence.result.exit_status == 0
+    return [] if evidence.result.verdict in BROKEN and not is_caught else [*map(untested, _gaps(evidence))]
+
+
+def _gaps(evidence: Evidence) -> Iterator[str]:
+    seen, ledger = evidence.seen, evidence.seen.ledger
+    if not ledger.requests:
+        yield (
+            "HTTPS and overlap went untested: no request reached the lab's server. "
+            f"To test them, send two or more at once to {_DELAYED}."
+        )
+    elif ledger.delayed < 2:
+        how_many = "only one request was" if ledger.delayed else "no request was"
+        yield f"Overlap went untested: {how_many} delayed. To test it, send several at once to {_DELAYED}."
+    if ledger.requests and not ledger.handshakes:
+        yield "TLS went untested: all requests used plain HTTP. To test it, use TLSLAB_URL and --proto https."
+    if seen.timed_out:
+        yield "The end of the script went untested: the timeout came first. To test it, raise --timeout."
+    if seen.stopped:
+        if waiting := ledger.requests - ledger.answered:
+            yield (
+                f"{plural(waiting, 'request')} to the lab's server had no answer yet when the command was "
+                "stopped. To see how they end, let it run longer."
+            )
+        yield (
+            "Whether the service answered its own clients went untested: the lab does not see their "
+            "requests. Check the statuses that they got."
+        )

@@ -1,0 +1,157 @@
+"""The one judge of a changed run, and of how many runs it takes to believe it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from typing import Self
+
+from tlslab.analysis.failures import is_timeout
+from tlslab.analysis.faults import Fault, faults_of, waits_of
+from tlslab.base.text import plural
+from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Verdict
+
+MOST_RUNS = 40
+"""Of each side, for one change."""
+FALSE_FIX_RATE = 0.01
+"""For a whole diagnosis, however many changes it tries."""
+_USUAL_CHANGES = 25
+
+
+class Outcome(StrEnum):
+    SAME = "same fault"
+    CURED = "cured"
+    HELPED = "helped"
+    OTHER = "another fault"
+    NO_FIX = "no fix"
+    """The fault is gone, but so is some of the work, or the check of certificates."""
+    UNBUILT = "not tried"
+
+
+@dataclass(frozen=True)
+class Ruling:
+    outcome: Outcome
+    detail: str = ""
+    removed: frozenset[Fault] = frozenset()
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome in (Outcome.CURED, Outcome.HELPED)
+
+    def bears_out(self, claim: "Ruling") -> bool:
+        """True if this run did at least as well as the one that the claim is of."""
+        return self.passed and self.removed >= claim.removed
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What the script's source shows that it means to do, which a run that failed early cannot show."""
+
+    sends_requests: bool = False
+    skips_checks: bool = False
+
+
+Objection = Callable[[CellResult], Ruling | None]
+"""Says why a run that lacks the fault is still no cure."""
+
+
+class Oracle:
+    def __init__(self, faults: Sequence[Fault], objection: Objection) -> None:
+        self.faults = faults
+        self._objection = objection
+
+    @classmethod
+    def of(cls, faulty: CellResult, intent: Intent) -> Self:
+        """Return the oracle for which a cure is the same work, done safely, without this run's faults."""
+        return cls(
+            faults_of(faulty),
+            lambda after: (
+                _another_fault(faulty, after)
+                or _less_work(faulty, after, intent)
+                or _unchecked(faulty, after, intent)
+            ),
+        )
+
+    @property
+    def needs_watchers(self) -> bool:
+        return any(fault.needs_watchers for fault in self.faults)
+
+    def judge(self, after: CellResult) -> Ruling:
+        if after.verdict in NOT_RUN:
+            return Ruling(Outcome.UNBUILT, after.error or "")
+        removed = [fault for fault in self.faults if not fault.is_in(after)]
+        if not removed:
+            return Ruling(Outcome.SAME)
+        if objection := self._objection(after):
+            return objection
+        if len(removed) == len(self.faults):
+            removed_first = removed[:1] if removed[0].kind == "slow" else removed
+            detail = " and ".join(fault.gone(after) for fault in removed_first)
+            return Ruling(Outcome.CURED, detail, frozenset(removed))
+        return Ruling(
+            Outcome.HELPED, " and ".join(fault.gone(after) for fault in removed), frozenset(removed)
+        )
+
+    def shows_all(self, after: CellResult, faulty: CellResult) -> bool:
+        """True if a run has the faulty one's verdict and every one of its faults."""
+        return after.verdict == faulty.verdict and all(fault.is_in(after) for fault in self.faults)
+
+    @staticmethod
+    def is_proven(runs: int, control_failures: int, number: int) -> bool:
+        """True if chance cannot explain that the `number`th change tried passed all its confirming runs.
+
+        Were the change useless, the failures could have fallen on either side. This is the chance that
+        all of them fell on the unchanged side: Fisher's exact test.
+        """
+        chance = math.comb(runs, control_failures) / math.comb(2 * runs, control_failures)
+        # These shares of the rate add up to the whole over endlessly many changes.
+        share = _USUAL_CHANGES / ((_USUAL_CHANGES + number - 1) * (_USUAL_CHANGES + number))
+        return chance <= FALSE_FIX_RATE * share
+
+    @classmethod
+    @cache
+    def runs_needed(cls, runs: int, control_failures: int, number: int) -> int | None:
+        """Return the fewest further runs of each side that could prove it, or None if too many."""
+        possible = range(MOST_RUNS - runs + 1)
+        return next((n for n in possible if cls.is_proven(runs + n, control_failures + n, number)), None)
+
+
+def _another_fault(before: CellResult, after: CellResult) -> Ruling | None:
+    if before.verdict == Verdict.HANG and after.verdict == Verdict.ERROR and is_timeout(after.error):
+        return None
+    if after.verdict in BROKEN:
+        return Ruling(Outcome.OTHER, after.error or f"it ends in a {after.verdict}")
+    if after.verdict == Verdict.INCONCLUSIVE and after.exit_status is None:
+        return Ruling(Outcome.OTHER, "it had not ended at the timeout")
+    if before.verdict in BROKEN:
+        return None
+    if before.verdict == Verdict.CONCURRENT and after.verdict in (Verdict.SERIAL, Verdict.PARTIAL):
+        return Ruling(Outcome.OTHER, f"it became {after.verdict}")
+    new = [finding for place, finding in waits_of(after).items() if place not in waits_of(before)]
+    return Ruling(Outcome.OTHER, new[0].text) if new else None
+
+
+def _less_work(before: CellResult, after: CellResult, intent: Intent) -> Ruling | None:
+    was, now = before.server, after.server
+    # Attempts leave out the retries that the fault itself caused. A crash loses them.
+    due = before.attempts if before.verdict in BROKEN and before.attempts else was.requests
+    if now.requests < due:
+        return Ruling(Outcome.NO_FIX, f"it does less: {plural(now.requests, 'request')} instead of {due}")
+    if intent.sends_requests and not now.requests and before.verdict in BROKEN:
+        return Ruling(Outcome.NO_FIX, "it does less: it sends none of its requests")
+    for route, answers in was.routes.items():
+        if now.routes.get(route, -1) < answers:
+            return Ruling(Outcome.NO_FIX, f"it does less: fewer requests for {route}")
+    if sum(now.errors.values()) > sum(was.errors.values()) and was.routes and not was.errors:
+        return Ruling(Outcome.OTHER, f"the server now answers {next(iter(now.errors))}")
+    if was.connections and (was.sni or was.handshakes) and now.requests and not now.handshakes:
+        return Ruling(Outcome.NO_FIX, "it no longer uses TLS")
+    return None
+
+
+def _unchecked(before: CellResult, after: CellResult, intent: Intent) -> Ruling | None:
+    always_was = before.unverified or (intent.skips_checks and not before.server.sni)
+    if after.unverified and not always_was:
+        return Ruling(Outcome.NO_FIX, "it turns certificate checks off")
+    return None

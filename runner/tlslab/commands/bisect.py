@@ -1,0 +1,210 @@
+"""`tlslab bisect`: the releases between two ends, and the cells that try them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from tlslab.analysis import ends
+from tlslab.analysis.ends import Criterion
+from tlslab.base.errors import LabError, UsageError
+from tlslab.base.text import plural
+from tlslab.commands.environment import UserEnvironment
+from tlslab.engine.builder import Builder
+from tlslab.engine.scheduler import build_all, run_cells
+from tlslab.engine.session import Session
+from tlslab.environments import conda
+from tlslab.results.model import BROKEN, NOT_RUN, Bisection, CellResult, Results, Step
+from tlslab.search.bisect import first_change, search
+from tlslab.spec import catalog
+from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Recipe, Sampling
+from tlslab.spec.expand import Choices, subjects_of
+from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
+
+
+@dataclass(frozen=True)
+class BisectRequest:
+    subject: Cell | UserEnvironment
+    name: str
+    good: str
+    bad: str
+    exhaustive: bool = False
+    keeps_delay: bool = False
+
+
+def bisect(session: Session, request: BisectRequest) -> Results:
+    """Find the first bad release. The results have no `bisection` if the ends do not differ."""
+    subject = request.subject
+    cell = subject if isinstance(subject, Cell) else subject.rebuilt(session)
+    assert isinstance(cell.environment, Recipe)
+    row = row_of(session.builder, cell.environment, request.name, request.good, request.bad)
+    cell = cell if request.keeps_delay else cell.with_short_delay()
+    _Bisect(session, cell, request.name, row).run(request.exhaustive)
+    return session.log.results
+
+
+@dataclass(frozen=True)
+class Row:
+    """The releases from the good end to the bad end, and the environment for each."""
+
+    versions: list[str]
+    recipe: Callable[[str], Recipe]
+
+
+def is_script(subject: str) -> bool:
+    return (subject.endswith(".py") or Path(subject).is_file()) and Path(subject).name != "stage.toml"
+
+
+def stage_cell(stage: str, choices: Choices) -> Cell:
+    cell, *others = subjects_of(catalog.find(stage), choices)
+    if others or not isinstance(cell.environment, Recipe):
+        raise UsageError("bisect needs a stage whose environment the lab builds, and one --python.")
+    return cell
+
+
+def checked_name(name: str, *versions: str) -> str:
+    shapes = {"python": (PYTHON_VERSION, "3.7 or 3.7.2"), "openssl": (OPENSSL_VERSION, "3.0 or 1.1.1w")}
+    if name.lower() not in shapes:
+        try:
+            canonicalize_name(name, validate=True)
+        except ValueError:
+            raise UsageError(f"{name!r} is not the name of a package, nor python or openssl") from None
+        return name
+    pattern, example = shapes[name.lower()]
+    for end in versions:
+        if not pattern.fullmatch(end):
+            raise UsageError(f"{end!r} is not a version of {name}; one looks like {example}")
+    return name.lower()
+
+
+def _between(everything: list[str], good: str, bad: str) -> list[str]:
+    if good == bad:
+        raise UsageError(f"--good and --bad are both {good}. Give two different releases.")
+    first, last = everything.index(good), everything.index(bad)
+    return everything[first : last + 1] if first < last else everything[last : first + 1][::-1]
+
+
+def _package_row(builder: Builder, base: Recipe, name: str, good: str, bad: str) -> Row:
+    index = builder.downloads.index(base.indexes)
+    offered = {offer.version for offer in index.offers(name)}
+    if not offered:
+        raise UsageError(f"the package index has no project {name!r}. Give a package, python or openssl.")
+    releases = index.releases(name)
+    found = []
+    for text in (good, bad):
+        try:
+            version = Version(text)
+        except InvalidVersion:
+            raise UsageError(f"{text!r} is not a version of {name}; one looks like {max(offered)}") from None
+        if version not in offered:
+            near = [v for v in releases if v < version][-2:] + [v for v in releases if v > version][:2]
+            raise UsageError(f"{name} has no release {text}. The nearest are {', '.join(map(str, near))}.")
+        found.append(next(other for other in offered if other == version))
+    everything = [str(version) for version in sorted({*releases, *found})]
+    return Row(_between(everything, *map(str, found)), lambda v: replace(base, install=(f"{name}=={v}",)))
+
+
+def row_of(builder: Builder, base: Recipe, name: str, good: str, bad: str) -> Row:
+    if name == "python":
+        found = [builder.locker.interpreter(end, base.openssl).python for end in (good, bad)]
+        versions = _between(conda.versions(builder.downloads, name), *found)
+        return Row(versions, lambda version: replace(base, python=version, locks=None))
+    if name == "openssl":
+        lock = builder.locker.lock(base)
+        pins = tuple(file.pin for file in lock.pypi)
+        fixed = replace(base, python=lock.python, requirements=pins, constraints=(), locks=None)
+        found = [builder.locker.interpreter(lock.python, end).conda_version(name) for end in (good, bad)]
+        return Row(
+            _between(conda.versions(builder.downloads, name), *found), lambda v: replace(fixed, openssl=v)
+        )
+    return _package_row(builder, base, name, good, bad)
+
+
+class _Bisect:
+    def __init__(self, session: Session, cell: Cell, name: str, row: Row) -> None:
+        self._session = session
+        self._name = name
+        self._versions = row.versions
+        self._samples = max(cell.sampling.samples, MEASURED_SAMPLES)
+        plain = cell.but(remarks=cell.remarks.but(highlight=(*cell.remarks.highlight, name)))
+        self._cells = [
+            plain.derived(f"{name}=={version}", "subject", f"{name}=={version}").but(
+                environment=row.recipe(version),
+                sampling=Sampling(1 if cell.sampling.measure else cell.sampling.samples),
+            )
+            for version in row.versions
+        ]
+        self._results: dict[int, CellResult] = {}
+        self._by_cpu = False
+        self._measure = "fastest" if cell.sampling.measure == "fastest" else "cpu"
+
+    def run(self, exhaustive: bool) -> None:
+        last = len(self._cells) - 1
+        self._session.log.plan(self._cells)
+        self._session.progress.say(
+            f"{plural(last + 1, 'release')} from {self._versions[0]} to {self._versions[-1]}; both ends first"
+        )
+        criterion = self._criterion(last)
+        if criterion is None:
+            return
+        self._session.progress.say(f"the ends differ in {criterion.name}")
+
+        def side_of(index: int) -> str:
+            if index not in self._results:
+                self._try([index])
+            return criterion.side(self._results[index])
+
+        if exhaustive:
+            self._try(list(range(1, last)))
+            good, bad = first_change([side_of(index) for index in range(last + 1)])
+        else:
+            good, bad = search(last + 1, side_of)
+        results = self._session.log.results
+        results.last_good, results.first_bad = self._versions[good], self._versions[bad]
+        results.bisection = Bisection(
+            name=self._name,
+            criterion=criterion.name,
+            steps=[
+                Step(
+                    version=self._versions[index],
+                    side=criterion.side(result),
+                    outcome=criterion.outcome(result),
+                )
+                for index, result in sorted(self._results.items())
+            ],
+            undecided=self._versions[good + 1 : bad],
+            exhaustive=exhaustive,
+        )
+
+    def _criterion(self, last: int) -> Criterion | None:
+        self._try([0, last])
+        for index, end in ((0, "good"), (last, "bad")):
+            if self._results[index].verdict in NOT_RUN:
+                raise LabError(
+                    f"the {end} end, {self._versions[index]}, did not run: {self._results[index].error}"
+                )
+        good, bad = self._results[0], self._results[last]
+        if (criterion := ends.criterion_of(good, bad)) or good.verdict in BROKEN:
+            return criterion
+        self._by_cpu = True
+        self._try([last])
+        comparison = self._results[last].comparison
+        return ends.cpu_criterion(good, comparison.cpu if comparison else None)
+
+    def _try(self, indexes: list[int]) -> None:
+        cells = [self._cells[index] for index in indexes]
+        if self._by_cpu and cells:
+            good = self._cells[0]
+            sampling = Sampling(self._samples, self._measure)
+            sides = [
+                good.but(sampling=sampling),
+                *(cell.but(sampling=sampling.but(baseline=good.id)) for cell in cells),
+            ]
+            build_all(self._session, sides)
+            timed = self._session.timed(sides)
+            self._results |= zip([0, *indexes], map(self._session.log.record, timed), strict=True)
+        else:
+            self._results |= zip(indexes, run_cells(self._session, cells), strict=True)
+        self._session.builder.check_servers()

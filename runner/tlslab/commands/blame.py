@@ -1,0 +1,110 @@
+"""`tlslab blame`: finds the fewest pins of a good freeze that cure a bad one."""
+
+from dataclasses import dataclass
+
+from tlslab.analysis import ends
+from tlslab.analysis.oracle import Outcome
+from tlslab.base.errors import LabError, UsageError
+from tlslab.base.text import plural
+from tlslab.base.threads import parallel_map
+from tlslab.commands import patch
+from tlslab.commands.environment import UserEnvironment
+from tlslab.commands.ideas import FixOptions
+from tlslab.commands.repro import exactly
+from tlslab.engine import problems
+from tlslab.engine.session import Session
+from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results, Search
+from tlslab.search import pins
+from tlslab.search.proof import Prover
+from tlslab.search.records import fix_of
+from tlslab.search.runner import Run
+from tlslab.search.trials import Baseline, Trial
+from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.change import applied
+
+_TRIES_OF_THE_BAD_END = 3
+
+
+@dataclass(frozen=True)
+class BlameRequest:
+    good: UserEnvironment
+    bad: UserEnvironment
+    fixing: FixOptions = FixOptions()  # noqa: RUF009
+
+
+def blame(session: Session, request: BlameRequest) -> Results:
+    """Find the culprits. The results have none if the bad end shows no fault that the good end lacks."""
+    log, fixing = session.log, request.fixing
+    fixing.check(request.bad.cell, [*request.good.requirements, *request.bad.requirements])
+    good_end, bad_end = parallel_map(lambda end: end.rebuilt(session), [request.good, request.bad], 2)
+    was, now = (_pins(session, cell) for cell in (good_end, bad_end))
+    lines = pins.differences(was, now)
+    if not lines:
+        raise UsageError("--good and --bad install the same packages, so there is nothing to compare.")
+    bad = exactly(session, bad_end)
+    bad = bad if request.bad.choices.delay else bad.with_short_delay()
+    good = applied(bad, lines).derived("good", "control", "the good freeze")
+    session.progress.say(f"{plural(len(lines), 'pin')} changed; both ends first")
+    session.progress.is_terse = True
+    good_result, bad_result = parallel_map(lambda cell: _end(session, cell), [good, bad], 2)
+    subject = log.keep(bad, _faultiest(session, bad, bad_result))
+    log.keep(good, good_result)
+    baseline = _baseline(bad, subject, good_result)
+    if not baseline:
+        return log.results
+    if subject.reached and not fixing.allows_side_effects:
+        subject.search = Search(ended="side-effects")
+        return log.results
+
+    def keep(trial: Trial) -> None:
+        cell = trial.cell.derived(f"mixture-{len(log.results.cells) - 1}", "remedy", trial.name)
+        if trial.result:
+            log.keep(cell, trial.result)
+
+    subject.search = Search(ended="interrupted", budget=fixing.budget)
+    prover = Prover(session)
+    prover.begin_rate(baseline)()
+    session.limit_to(fixing.budget)
+    with session.progress.task("mixing", plural(len(lines), "pin")):
+        found = pins.culprits(session, prover, baseline, lines, keep)
+    session.builder.check_servers()
+    subject.search.tried = len(log.results.cells) - 2
+    subject.search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"
+    subject.fixes = [fix_of(found, None)]
+    names = [change.target or "" for change in found.changes] if found.is_fix else []
+    log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]
+    if fixing.write_fix:
+        patch.write(session, [found] if found.is_fix else [], fixing.write_fix, request.bad.requirements)
+    return log.results
+
+
+def _pins(session: Session, cell: Cell) -> dict[str, str]:
+    assert isinstance(cell.environment, Recipe)
+    return session.builder.locker.pins(cell.environment)
+
+
+def _end(session: Session, cell: Cell) -> CellResult:
+    result = problems.looked_at(session, cell)
+    if result.verdict in NOT_RUN:
+        raise LabError(f"{cell.label.change or 'the bad freeze'} did not run: {result.error}")
+    return result
+
+
+def _faultiest(session: Session, cell: Cell, first: CellResult) -> CellResult:
+    """Return the first run if it shows a fault. A race may need a few more, or as many as --repeat asks."""
+    if problems.baseline_of(cell, first).oracle.faults or first.reached:
+        return first
+    more = session.results(Run(cell, -n) for n in range(1, max(_TRIES_OF_THE_BAD_END, cell.sampling.samples)))
+    return next((result for result in more if problems.baseline_of(cell, result).oracle.faults), first)
+
+
+def _baseline(cell: Cell, bad: CellResult, good: CellResult) -> Baseline | None:
+    """Judge by the bad end's faults or, where it has none that a fix would, by a count that differs."""
+    baseline = problems.baseline_of(cell, bad)
+    if baseline.oracle.judge(good).outcome == Outcome.CURED:
+        return baseline
+    criterion = ends.criterion_of(good, bad)
+    is_an_improvement = not problems.baseline_of(cell, good).oracle.faults or good.verdict != bad.verdict
+    if criterion and is_an_improvement and not good.error:
+        return Baseline(cell, bad, criterion.oracle)
+    return None

@@ -1,0 +1,155 @@
+"""`tlslab doctor`: examines the user's own environment in place."""
+
+import os
+import re
+import shutil
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from tlslab.analysis import findings
+from tlslab.backends.host import Inventory, Missing
+from tlslab.base.errors import UsageError
+from tlslab.base.text import printable
+from tlslab.commands import patch
+from tlslab.commands.ideas import FixOptions
+from tlslab.engine.builder import Builder
+from tlslab.engine.diagnosis import Diagnosis
+from tlslab.engine.rebuild import rebuilt
+from tlslab.engine.session import Session
+from tlslab.execution.launch import RunOptions
+from tlslab.execution.process import Follower, run_process
+from tlslab.results.model import Results
+from tlslab.spec.cell import Cell, Host, Label, Load, Program, Recipe, Remarks, ServerProfile, Workload
+from tlslab.spec.expand import Choices
+from tlslab.spec.requirements import Freeze
+from tlslab.spec.user_script import with_lab_fetch, with_script
+
+_NOT_IN_A_FREEZE = ("pip", "wheel", "tlslab")
+
+
+@dataclass(frozen=True)
+class DoctorRequest:
+    words: Sequence[str] = ()
+    """A script with its arguments, or a command. With none, the lab's own fetch runs."""
+    is_command: bool = False
+    interpreter: str | None = None
+    choices: Choices = Choices()  # noqa: RUF009
+    require_sni: bool = False
+    expect: str | None = None
+    fixing: FixOptions = FixOptions()  # noqa: RUF009
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set it to stop a command and have the report."""
+
+
+def doctor(session: Session, request: DoctorRequest) -> Results:
+    python, fixing = _interpreter_at(request.interpreter), request.fixing
+    cell = _cell(python, request)
+    if request.is_command and (fixing.tries or fixing.write_fix):
+        raise UsageError(
+            "a command runs once, so no fix is tried on it. --try and --write-fix need a SCRIPT."
+        )
+    inquiry = replace(fixing.inquiry(cell), rebuild=lambda cell: _copy_of(session.builder, cell))
+    try:
+        inventory = session.builder.inventory(Host(python))
+    except Missing as missing:
+        raise UsageError(f"{missing}. Name a Python with --interpreter.") from None
+    session.progress.say(
+        f"examining {python} (Python {inventory.python}) in place; what it runs has your rights"
+    )
+    if request.is_command:
+        _follow_command(session, cell, request.stop)
+    else:
+        cell = cell if request.words else with_lab_fetch(cell, inventory.packages, request.choices)
+        diagnosis = Diagnosis(session, cell, inquiry)
+        with patch.writing(session, diagnosis, fixing.write_fix):
+            diagnosis.run()
+    return session.log.results
+
+
+def _interpreter_at(path: str | None) -> str:
+    """Find a Python from its path or its environment's folder. The default is the active environment."""
+    if path:
+        found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+        if not found:
+            raise UsageError(f"--interpreter {path}: no such program. Give one such as .venv/bin/python.")
+        return os.path.abspath(found)
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if (prefix := os.environ.get(variable)) and (python := Path(prefix, "bin", "python")).exists():
+            return str(python)
+    return shutil.which("python") or shutil.which("python3") or sys.executable
+
+
+def _cell(python: str, request: DoctorRequest) -> Cell:
+    words = tuple(request.words)
+    cell = Cell(
+        Label("doctor"),
+        Host(python),
+        server=ServerProfile(require_sni=request.require_sni),
+        load=Load(timeout=request.choices.timeout),
+        remarks=Remarks(expect=request.expect),
+    )
+    if request.is_command:
+        path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])
+        if not shutil.which(words[0], path=path):
+            raise UsageError(f"{words[0]!r} is not a program here. For a script, leave out the `--`.")
+        workload = Workload(program=Program(words), variables=(("PATH", path),), folder=Path.cwd())
+        return cell.but(workload=workload, load=cell.load.but(traffic=False))
+    if words:
+        cell = with_script(cell, Path(words[0]), [], request.choices)
+        return cell.but(workload=cell.workload.but(args=words[1:], folder=Path.cwd()))
+    return cell
+
+
+def _follow_command(session: Session, cell: Cell, stop: threading.Event) -> None:
+    """Run a command once, with every watcher: a service is not started again for each."""
+
+    def echo(text: str) -> None:
+        sys.stderr.write(printable(text))
+        sys.stderr.flush()
+
+    session.progress.say("the report comes when the command ends, or at Ctrl-C")
+    options = RunOptions(watch=(findings.TIMELINE, *findings.watchers()))
+    with session.builder.launch(cell, options) as launch:
+        seen = run_process(launch, Follower(lambda _: stop.is_set(), echo, interval=0.1))
+    result = session.runs.to_result(cell, seen, is_watched=True, patching=seen)
+    if not result.python:
+        result.timeline = None
+        result.warnings.append(
+            "No Python process was seen. One that runs with -I, -E or -S keeps the probe out."
+        )
+    session.listener.diagnosis(session.log.record(result))
+
+
+def _copy_of(builder: Builder, cell: Cell) -> Cell:
+    """Return the same script in a rebuilt environment, as near to the user's as the lab can build."""
+    assert isinstance(cell.environment, Host)
+    inventory = builder.inventory(cell.environment)
+    pins = []
+    for name, version in inventory.packages.items():
+        try:
+            pins.append(str(Requirement(f"{name}=={version}")))
+        except InvalidRequirement:
+            continue  # a distribution's own patch level, which no index has
+    workload = cell.workload.but(folder=None) if builder.backend.is_isolated else cell.workload
+    cell = cell.but(environment=_nearest_interpreter(builder, inventory), workload=workload)
+    skip = [*inventory.local_packages, *_NOT_IN_A_FREEZE]
+    return rebuilt(builder, cell, Freeze(requirements=pins), skip, skip_unavailable=True)
+
+
+def _nearest_interpreter(builder: Builder, inventory: Inventory) -> Recipe:
+    """Keep the user's OpenSSL, or at least its series, even with another release of their Python."""
+    exact = re.match(r"OpenSSL ((1\.\d+\.\d+|\d+\.\d+)[\w.]*)", inventory.openssl or "")
+    pythons = [inventory.python, ".".join(inventory.python.split(".")[:2])]
+    for openssl in [*(exact.groups() if exact else ()), None]:
+        for python in pythons:
+            try:
+                builder.locker.interpreter(python, openssl)
+            except (UsageError, ValueError):
+                continue
+            return Recipe(python, openssl)
+    return Recipe(pythons[-1])

@@ -1,0 +1,31 @@
+"""`tlslab explain`: diagnoses cells of a stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tlslab.commands import flame
+from tlslab.engine.diagnosis import Diagnosis, Inquiry
+from tlslab.engine.session import Session
+from tlslab.results.model import Results
+from tlslab.spec.cell import Cell
+from tlslab.spec.change import applied
+
+
+@dataclass(frozen=True)
+class ExplainRequest:
+    cells: Sequence[Cell]
+    inquiry: Inquiry = Inquiry()  # noqa: RUF009
+    flame: Path | None = None
+
+
+def explain(session: Session, request: ExplainRequest) -> Results:
+    for cell in request.cells:
+        diagnosis = Diagnosis(session, cell, request.inquiry)
+        if diagnosis.run().lock and (path := request.flame):
+            session.listener.note(f"Flame graph: {flame.draw(session.builder, cell, path)}")
+            for fix in diagnosis.fixes[:1]:
+                after = path.with_stem(f"{path.stem}-after")
+                drawn = flame.draw(session.builder, applied(cell, fix.changes), after)
+                session.listener.note(f'With "{fix.name}": {drawn}')
+    return session.log.results

@@ -1,0 +1,103 @@
+"""`--write-fix`: the best proven fix, as a diff of the user's own files."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tlslab.base.diffs import unified
+from tlslab.base.errors import UsageError
+from tlslab.base.files import write_whole
+from tlslab.engine.diagnosis import Diagnosis
+from tlslab.engine.session import Session
+from tlslab.search.trials import Trial
+from tlslab.spec.cell import Recipe, package_name
+from tlslab.spec.change import needs_building
+
+_MOST_ROUNDS = 3
+
+
+@contextlib.contextmanager
+def writing(
+    session: Session, diagnosis: Diagnosis, path: Path | None, requirements: Sequence[Path] = ()
+) -> Iterator[None]:
+    """Write the patch when the block ends. After Ctrl-C, a fix that was proven by then is still written."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if path and diagnosis.fixes:
+            write(session, diagnosis.fixes, path, requirements)
+        raise
+    if path:
+        write(session, diagnosis.fixes, path, requirements)
+
+
+def write(session: Session, fixes: Sequence[Trial], path: Path, requirements: Sequence[Path]) -> None:
+    """Write the first of the fixes that a diff can hold, or say why there is none."""
+    reasons = []
+    for fix in fixes:
+        try:
+            diff = b"".join(map(_diff, _files(session, fix, requirements).items()))
+        except UsageError as why:
+            reasons.append(f'a diff cannot hold "{fix.name}", because {str(why).rstrip(".")}')
+        else:
+            write_whole(path, diff)
+            how = f"git apply {shlex.quote(str(path))}"
+            session.listener.note(f'Wrote {path}, with "{fix.name}". To apply it: {how}')
+            return
+    stale = " The file that is there is from before this run." if path.is_file() else ""
+    session.listener.note(f"{path} was not written: {reasons[0] if reasons else 'no fix was proven'}.{stale}")
+
+
+def _diff(file: tuple[Path, bytes]) -> bytes:
+    path, after = file
+    name = os.path.relpath(path.resolve())
+    if Path(name).parts[0] == os.pardir:
+        raise UsageError(f"{path} is outside the working folder")
+    return unified(name, path.read_bytes() if path.exists() else None, after)
+
+
+def _files(session: Session, fix: Trial, requirements: Sequence[Path]) -> dict[Path, bytes]:
+    if fix.changes_interpreter:
+        raise UsageError("it changes the interpreter")
+    if fix.runs_code_first:
+        raise UsageError("its code was not proven in a script of yours")
+    workload = fix.cell.workload
+    files = {path: content for name, content in workload.edits if (path := workload.path_of(name))}
+    return files | _requirements(session, fix, requirements) if needs_building(fix.changes) else files
+
+
+def _requirements(session: Session, fix: Trial, paths: Sequence[Path]) -> dict[Path, bytes]:
+    """Return requirements files that lock to the packages that were proven."""
+    from tlslab.environments.catalog import IndexCatalog
+    from tlslab.environments.target import Target
+    from tlslab.spec.requirements.rewrite import rewritten
+
+    if not paths:
+        raise UsageError("it changes packages, and no requirements file was given")
+    builder, locker = session.builder, session.builder.locker
+    before, proven = fix.baseline.cell.environment, fix.cell.environment
+    assert isinstance(before, Recipe) and isinstance(proven, Recipe)
+    pins: dict[str, str | None] = {}
+    patched = before
+    # Where the files leave versions open, a new pin may move others. Those are pinned too.
+    for _ in range(_MOST_ROUNDS):
+        moved = locker.changed_pins(patched, proven)
+        if not moved:
+            lock = locker.lock(proven)
+            hashes = IndexCatalog(builder.downloads, proven, lock).hashes
+            return rewritten(paths, pins, hashes, Target(lock.python).wants)
+        pins |= moved
+        patched = _with_pins(before, pins)
+    raise UsageError(f"requirements cannot keep {', '.join(moved)} as they were proven")
+
+
+def _with_pins(recipe: Recipe, pins: dict[str, str | None]) -> Recipe:
+    def others(lines: Sequence[str]) -> list[str]:
+        return [line for line in lines if package_name(line) not in pins]
+
+    new = [f"{name}=={version}" for name, version in pins.items() if version]
+    return recipe.but(
+        requirements=(*others(recipe.requirements), *new), constraints=tuple(others(recipe.constraints))
+    )

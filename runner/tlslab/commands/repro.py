@@ -1,0 +1,74 @@
+"""`tlslab repro`: rebuilds a user's environment, diagnoses a script in it, and hands over the results."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tlslab.base.errors import LabError, UsageError
+from tlslab.base.text import plural
+from tlslab.commands import patch
+from tlslab.commands.environment import UserEnvironment
+from tlslab.commands.ideas import FixOptions
+from tlslab.commands.save import check_destination, save_stage
+from tlslab.engine.diagnosis import Diagnosis
+from tlslab.engine.session import Session
+from tlslab.results.model import Results
+from tlslab.search import pins
+from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.change import applied
+
+
+@dataclass(frozen=True)
+class ReproRequest:
+    environment: UserEnvironment
+    fixing: FixOptions = FixOptions()  # noqa: RUF009
+    save: Path | None = None
+    shrink: bool = False
+
+
+def repro(session: Session, request: ReproRequest) -> Results:
+    given, fixing = request.environment, request.fixing
+    if request.shrink and not request.save:
+        raise UsageError("--shrink makes a saved stage smaller, so it needs --save DIR.")
+    if request.save:
+        check_destination(request.save, given.cell)
+    inquiry = fixing.inquiry(given.cell, [path for path, _ in given.freeze.files])
+    try:
+        cell = given.rebuilt(session)
+    except LabError as error:
+        session.log.record(session.runs.failed(given.cell, error))
+        raise
+    diagnosis = Diagnosis(session, cell, inquiry)
+    with patch.writing(session, diagnosis, fixing.write_fix, given.requirements):
+        result = diagnosis.run()
+    if request.save and result.lock:
+        cell = _shrunk(session, diagnosis, cell, fixing.budget) if request.shrink else cell
+        assert isinstance(cell.environment, Recipe)
+        save_stage(request.save, cell, session.builder.locker.lock(cell.environment), result)
+        session.listener.note(f"Saved. Anyone with the folder can run: tlslab run {request.save}")
+    return session.log.results
+
+
+def exactly(session: Session, cell: Cell) -> Cell:
+    """Return the cell with a pin for each package that it has, so that changing one line moves no other."""
+    assert isinstance(cell.environment, Recipe)
+    lock = session.builder.locker.lock(cell.environment)
+    requirements = tuple(sorted(file.pin for file in lock.pypi))
+    return cell.but(
+        environment=cell.environment.but(requirements=requirements, constraints=(), as_written=True)
+    )
+
+
+def _shrunk(session: Session, diagnosis: Diagnosis, cell: Cell, budget: float | None) -> Cell:
+    baseline, result = diagnosis.baseline, diagnosis.result
+    if not baseline:
+        why = "each try would repeat its side effects" if result.search else "it shows no fault to keep"
+        session.listener.note(f"The stage was not shrunk: {why}.")
+        return cell
+    baseline.cell = exactly(session, baseline.cell)
+    session.limit_to(budget)
+    with session.progress.task("shrinking", plural(len(result.packages), "package")):
+        removals = pins.needless(session, baseline)
+    kept = len(result.packages) - len(removals)
+    said = "The budget ended with" if session.budget.is_spent else "The same fault needs"
+    session.listener.note(f"{said} {kept} of the {plural(len(result.packages), 'package')}.")
+    return applied(exactly(session, cell), removals)

@@ -1,0 +1,64 @@
+"""The exit status that a command's results give."""
+
+from collections.abc import Collection
+
+from tlslab.analysis import findings
+from tlslab.base.errors import Exit, UsageError
+from tlslab.results.model import NOT_RUN, CellResult, Finding, Results, Verdict
+
+ANY = "any"
+
+
+def checked_verdict(word: str | None) -> str | None:
+    choices = [verdict.value for verdict in Verdict if verdict not in NOT_RUN]
+    if word not in (None, *choices):
+        raise UsageError(f"--expect {word!r} is not a verdict. The choices are: {', '.join(choices)}")
+    return word
+
+
+def checked_kinds(text: str | None) -> list[str]:
+    """Read the value of --fail-on."""
+    words = [] if text is None else [word.strip().lower() for word in text.split(",") if word.strip()] or [""]
+    choices = [*findings.kinds(), ANY]
+    for word in words:
+        if word not in choices:
+            raise UsageError(
+                f"--fail-on {word!r} is not a kind of finding. The choices are: {', '.join(choices)}"
+            )
+    return words
+
+
+def subjects(results: Results) -> list[CellResult]:
+    return [cell for cell in results.cells if cell.role == "subject"]
+
+
+def status_of(results: Results, fail_on: Collection[str] = ()) -> Exit:
+    """A skipped cell is never a pass where something was expected of it."""
+    cells = subjects(results)
+    if any(cell.verdict == Verdict.UNBUILT != cell.expected for cell in cells):
+        return Exit.LAB
+    if any(cell.verdict == Verdict.SKIPPED and cell.as_expected is False for cell in cells):
+        return Exit.LAB
+    is_unexpected = any(cell.as_expected is False for cell in cells)
+    return (
+        Exit.UNEXPECTED
+        if is_unexpected or any(reason_to_fail(cell, fail_on) for cell in cells)
+        else Exit.DONE
+    )
+
+
+def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:
+    if not fail_on:
+        return None
+    if kinds := dict.fromkeys(found.kind for found in cell.findings if _counts(found, fail_on)):
+        return f"found {', '.join(kinds)}"
+    # An error that the script caught, or that a test provoked, is a finding at most.
+    if cell.verdict in (Verdict.CRASH, Verdict.HANG) or cell.exit_status or cell.error_source == "script":
+        return "the run failed"
+    return None
+
+
+def _counts(finding: Finding, fail_on: Collection[str]) -> bool:
+    if finding.kind == "untested":
+        return finding.kind in fail_on
+    return not finding.remark and (finding.kind in fail_on or ANY in fail_on)

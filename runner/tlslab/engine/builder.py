@@ -1,0 +1,97 @@
+"""Builds what cells need, and lays them out in sandboxes. One session's cells share all of it."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+from tlslab.backends import host
+from tlslab.backends.backend import Backend
+from tlslab.backends.local.backend import LocalBackend
+from tlslab.base.cache import Cache
+from tlslab.base.errors import Failure, LabError
+from tlslab.base.progress import Progress
+from tlslab.base.threads import Once, in_background
+from tlslab.environments.downloads import Downloads
+from tlslab.environments.locking import Locker
+from tlslab.execution.launch import TIMED, Built, Launch, RunOptions, files_of
+from tlslab.execution.server_client import Server
+from tlslab.spec.cell import Cell, Host, Recipe
+
+CANNOT_RUN = (host.Missing, Failure, OSError)
+
+
+class Builder:
+    def __init__(
+        self, cache: Cache, progress: Progress, backend: str = "auto", refresh: bool = False
+    ) -> None:
+        self.cache = cache
+        self.progress = progress
+        self.downloads = Downloads(cache, progress)
+        self.locker = Locker(self.downloads, refresh)
+        self.local = LocalBackend(self.downloads)
+        self._choice = backend
+        self._backend: Once[Backend] = Once()
+        self._servers: Once[Server] = Once()
+        self._programs: Once[Path] = Once()
+        self._inventories: Once[host.Inventory] = Once()
+
+    @property
+    def backend(self) -> Backend:
+        """The backend for environments that the lab builds."""
+        return self._backend(None, self._choose)
+
+    def _choose(self) -> Backend:
+        if self._choice == "local":
+            return self.local
+        from tlslab.backends.docker.backend import DockerBackend
+
+        try:
+            backend = DockerBackend(self.downloads)
+        except LabError:
+            if self._choice == "docker":
+                raise
+            self.progress.say("backend: local, because no Docker engine answers")
+            return self.local
+        if self._choice == "auto":
+            self.progress.say("backend: docker")
+        return backend
+
+    def backend_of(self, cell: Cell) -> Backend:
+        return self.backend if isinstance(cell.environment, Recipe) else self.local
+
+    def inventory(self, environment: Host) -> host.Inventory:
+        return self._inventories(environment, lambda: host.inventory(environment, self.cache.cancellation))
+
+    def build(self, cell: Cell) -> Built:
+        """Lock and build whatever the cell still lacks."""
+        wanted, workload = cell.environment, cell.workload
+        if isinstance(wanted, Recipe):
+            lock = self.locker.lock(wanted)
+            return Built(self.backend, self.backend.build(lock, wanted.indexes), lock.packages)
+        if (program := workload.program) and not workload.folder:
+            built = self._programs(
+                (program, workload.files), lambda: host.built_program(self.local, program, files_of(workload))
+            )
+            return Built(self.local, program=built)
+        return Built(self.local, packages=self.inventory(wanted).packages if wanted.python else {})
+
+    def _server(self, backend: Backend) -> Callable[[], Server]:
+        return lambda: self._servers(backend.name, lambda: Server(backend))
+
+    def start_server(self, cell: Cell) -> None:
+        """Start the cell's server in the background, while environments are built."""
+        in_background(self._server(self.backend_of(cell)))
+
+    def check_servers(self) -> None:
+        """Raise if a server has died. A change that met a dead server was not tried."""
+        for server in self._servers.results():
+            server.check()
+
+    def launch(self, cell: Cell, options: RunOptions = TIMED) -> Launch:
+        built = self.build(cell)
+        return Launch(cell, built, self._server(built.backend), options)
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as closing:
+            for backend in {self.local, *self._backend.results()}:
+                closing.callback(backend.close)

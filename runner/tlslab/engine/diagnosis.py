@@ -1,0 +1,232 @@
+"""Diagnoses a cell: runs it, looks closely, and searches for a fix."""
+
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tlslab.analysis import ratios
+from tlslab.analysis.faults import faults_of, signature, with_close_look
+from tlslab.base.data import SCRIPTS
+from tlslab.base.text import slug
+from tlslab.base.threads import Once, in_background
+from tlslab.engine import problems
+from tlslab.engine.builder import CANNOT_RUN
+from tlslab.engine.scheduler import get_ready, run_cells, start_cell
+from tlslab.engine.session import Session
+from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Rate, Search
+from tlslab.search.candidates import Candidate
+from tlslab.search.fixes import FixSearch
+from tlslab.search.problem import DEFAULT_BUDGET, NoCopy, Problem
+from tlslab.search.records import fix_of
+from tlslab.search.runner import Run, Watch
+from tlslab.search.trials import Baseline, Trial
+from tlslab.spec.cell import Cell, Recipe, Sampling, Workload
+from tlslab.spec.stage import Remedy
+
+SAVING_SAMPLES = 4
+_SIDE_EFFECTS = "each run would repeat the script's side effects"
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """How far a diagnosis goes, and what it tries beside the lab's own candidates."""
+
+    budget: float = DEFAULT_BUDGET
+    allows_side_effects: bool = False
+    wants_patch: bool = False
+    ideas: Sequence[Candidate] = ()
+    remedies: Sequence[Remedy] = ()
+    """The stage's own."""
+    rebuild: Callable[[Cell], Cell] | None = None
+    """Gives a copy of an environment that is not the lab's to change."""
+
+
+class Diagnosis:
+    result: CellResult
+    """The subject's, once it has run. It is kept up to date in the session's results."""
+
+    def __init__(self, session: Session, cell: Cell, inquiry: Inquiry) -> None:
+        self._session = session
+        self._cell = cell.but(sampling=cell.sampling.but(baseline=None))
+        self._inquiry = inquiry
+        self._search: FixSearch | None = None
+        self._ids: dict[Trial, str] = {}
+        self._copies: Once[Baseline] = Once()
+        self.baseline: Baseline | None = None
+
+    @property
+    def fixes(self) -> list[Trial]:
+        return self._search.fixes if self._search else []
+
+    def run(self) -> CellResult:
+        session, cell = self._session, self._cell
+        get_ready(session, [cell])
+        is_alone = bool(cell.sampling.measure or cell.workload.program)
+        subject = (
+            in_background(lambda: run_cells(session, [cell])[0]) if is_alone else start_cell(session, cell)
+        )
+        announced = in_background(lambda: self._announce(subject.result()))
+        if is_alone and (announced.result().verdict in NOT_RUN or cell.workload.program):
+            session.listener.diagnosis(self.result)
+            return self.result
+        try:
+            self._diagnose(announced.result)
+        finally:
+            if announced.done() and not announced.exception():
+                self._write_up()
+                session.listener.diagnosis(self.result)
+        return self.result
+
+    def _announce(self, result: CellResult) -> CellResult:
+        self.result = result
+        self._session.listener.verdict(result)
+        return result
+
+    def _diagnose(self, subject: Callable[[], CellResult]) -> None:
+        """Search on a copy with a short delay while the subject runs. Keep it if the faults match."""
+        session, cell, short = self._session, self._cell, self._cell.with_short_delay()
+        session.progress.is_terse = True
+        looks = [Run(short), Run(short, watch=Watch.CLOSELY), Run(cell, watch=Watch.CLOSELY)]
+        look = [*map(session.start, looks)][-1]
+        import_order = in_background(self._import_order)
+        twin = problems.looked_at(session, short) if short != cell else None
+        if twin and faults_of(twin) and self._may_repeat(twin):
+            self._search_from(short, twin).begin()
+        if subject().verdict in NOT_RUN:
+            return
+        self.result = with_close_look(self.result, look.result())
+        self.result.import_order = import_order.result()
+        self.result.reached = sorted({*self.result.reached, *(twin.reached if twin else ())})
+        if not (twin and _fault_key(twin) == _fault_key(self.result) and self._may_repeat(self.result)):
+            self._search = self.baseline = None
+        if not faults_of(self.result):
+            self._warn_of_other_runs([look.result(), *filter(None, [twin])])
+        elif not self._may_repeat(self.result):
+            self._hold_back()
+        else:
+            search = self._search or self._search_from(cell, self.result)
+            with session.progress.task("searching", "for a fix"):
+                search.run(self._on_fix)
+            self._measure_savings()
+            session.builder.check_servers()
+
+    def _may_repeat(self, result: CellResult) -> bool:
+        return self._inquiry.allows_side_effects or not result.reached
+
+    def _listed(self, cell: Cell, result: CellResult) -> list[Candidate]:
+        can_build = isinstance(cell.environment, Recipe) or bool(self._inquiry.rebuild)
+        return [*self._inquiry.ideas, *problems.listed_remedies(result, self._inquiry.remedies, can_build)]
+
+    def _search_from(self, cell: Cell, result: CellResult) -> FixSearch:
+        session, inquiry = self._session, self._inquiry
+        self.baseline = baseline = problems.baseline_of(cell, result)
+        clues = partial(problems.clues_of, session)
+        problem = Problem(
+            baseline,
+            clues,
+            self._listed(cell, result),
+            partial(self._copies, baseline, lambda: self._copy_of(baseline)) if inquiry.rebuild else None,
+            lambda candidate: problems.written(clues(cell, result), candidate),
+            inquiry.budget,
+            inquiry.wants_patch,
+        )
+        self._search = FixSearch(session, problem)
+        return self._search
+
+    def _copy_of(self, baseline: Baseline) -> Baseline:
+        """Rebuild the environment. A change proves nothing in a copy that is healthy without it."""
+        session, rebuild = self._session, self._inquiry.rebuild
+        assert rebuild
+        session.progress.say("rebuilding the environment, to try changes of its packages")
+        try:
+            copy = rebuild(baseline.cell)
+        except CANNOT_RUN as error:
+            raise NoCopy(f"the environment could not be rebuilt: {error}") from None
+        result = session.log.keep(copy.derived("rebuilt", "control"), problems.looked_at(session, copy))
+        if not baseline.oracle.shows_all(result, baseline.result):
+            raise NoCopy(f"a rebuilt copy does not show the same fault: it is {result.verdict}")
+        return problems.baseline_of(copy, result)
+
+    def _hold_back(self) -> None:
+        baseline = problems.baseline_of(self._cell, self.result)
+        listed = self._listed(self._cell, self.result)
+        self.result.fixes = [fix_of(Trial.not_tried(baseline, one, _SIDE_EFFECTS), None) for one in listed]
+        self.result.search = Search(ended="side-effects", budget=self._inquiry.budget)
+
+    def _warn_of_other_runs(self, others: Sequence[CellResult]) -> None:
+        for other in [other for other in others if other.verdict in BROKEN][:1]:
+            delay = other.settings.delay
+            when = f" with a delay of {delay} s" if delay != self.result.settings.delay else ""
+            self.result.warnings = [
+                *self.result.warnings,
+                f"Another run of the same script{when} ended in {other.error or f'a {other.verdict}'}. "
+                "To catch a fault that comes and goes, use `tlslab repro --repeat 10`.",
+            ]
+
+    def _import_order(self) -> dict[str, str]:
+        cell = self._cell
+        try:
+            if not {"gevent", "urllib3"} <= set(map(str.lower, self._session.builder.build(cell).packages)):
+                return {}
+        except CANNOT_RUN:
+            return {}
+        result = self._session.result(Run(cell.but(workload=Workload(script=SCRIPTS / "import_order.py"))))
+        return {name: str(value) for name, value in result.notes.items()}
+
+    def _measure_savings(self) -> None:
+        """Time each fix of a cost against the unchanged cell."""
+        baseline = self.baseline
+        if not baseline or not {fault.kind for fault in baseline.oracle.faults} <= {
+            "ca-loads",
+            "connections",
+        }:
+            return
+        if fixes := [fix for fix in self.fixes if fix.baseline is baseline]:
+            cells = [baseline.cell, *(fix.cell.derived(str(n), "remedy") for n, fix in enumerate(fixes))]
+            sampling = Sampling(SAVING_SAMPLES, "cpu")
+            before, *after = self._session.timed([cell.but(sampling=sampling) for cell in cells])
+            for fix, result in zip(fixes, after, strict=True):
+                saving = ratios.compare(before, result, "cpu")
+                fix.saving = saving.cpu if saving else None
+
+    def _on_fix(self, trial: Trial) -> None:
+        self._write_up()
+        self._session.listener.fix(self.result, fix_of(trial, self._ids[trial]))
+
+    def _write_up(self) -> None:
+        log, search, baseline = self._session.log, self._search, self.baseline
+        if search and baseline:
+            if baseline.cell != self._cell:
+                log.keep(baseline.cell.derived("unchanged", "control"), baseline.result)
+            trials = [*search.fixes, *(trial for trial in search.trials if not trial.is_fix)]
+            self.result.fixes = [fix_of(trial, self._keep(trial)) for trial in trials]
+            self.result.search = search.summary
+            self.result.rate = _rate(baseline)
+        log.record(self.result)
+
+    def _keep(self, trial: Trial) -> str | None:
+        """List a trial's screening run, under an id of its own, and return the id."""
+        if trial.result and trial not in self._ids:
+            name = slug(trial.name)[:80]
+            suffixes = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+            cells = (trial.cell.derived(suffix, "remedy", trial.name) for suffix in suffixes)
+            cell = next(cell for cell in cells if not self._session.log.has(cell))
+            self._ids[trial] = self._session.log.keep(cell, trial.result).id
+        return self._ids.get(trial)
+
+
+def _fault_key(result: CellResult) -> Hashable:
+    return signature(result), tuple(fault.kind for fault in faults_of(result))
+
+
+def _rate(baseline: Baseline) -> Rate:
+    first = [
+        sample.verdict in BROKEN or sample.verdict == baseline.result.verdict
+        for sample in baseline.result.samples
+    ]
+    return Rate(
+        runs=(len(first) or 1) + len(baseline.unchanged),
+        failures=(sum(first) or 1) + baseline.failures,
+        delay=baseline.cell.load.delay,
+    )

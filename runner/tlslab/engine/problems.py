@@ -1,0 +1,104 @@
+"""Gathers what the search is given: the baseline, the user's sources, and the listed changes."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tlslab.analysis import findings
+from tlslab.analysis.faults import waits_of, with_close_look
+from tlslab.analysis.oracle import Intent, Oracle
+from tlslab.base.data import SCRIPTS
+from tlslab.engine.session import Session
+from tlslab.results.model import BROKEN, SLOW, CellResult, Verdict
+from tlslab.search.candidates import Candidate, Clues
+from tlslab.search.catalog import Catalog
+from tlslab.search.runner import Run, Watch
+from tlslab.search.trials import Baseline
+from tlslab.spec import remedies
+from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.change import Change, CodeFirst, needs_building, source_of
+from tlslab.spec.stage import Remedy
+
+_SKIPS_CHECKS = re.compile(rb"(verify|ssl|verify_ssl|validate_cert)\s*=\s*False|CERT_NONE|_create_unverified")
+
+
+def looked_at(session: Session, cell: Cell) -> CellResult:
+    """Return the cell's timed result with its findings."""
+    timed, look = session.results([Run(cell), Run(cell, watch=Watch.CLOSELY)])
+    return with_close_look(timed, look)
+
+
+def baseline_of(cell: Cell, result: CellResult) -> Baseline:
+    script = source_of(cell, cell.workload.script_name or "")
+    code = b"\n".join([script, *sources_of(cell, result).values()])
+    intent = Intent(b"TLSLAB_URL" in script and cell.load.traffic, bool(_SKIPS_CHECKS.search(code)))
+    return Baseline(cell, result, Oracle.of(result, intent))
+
+
+def sources_of(cell: Cell, result: CellResult) -> Mapping[str, bytes]:
+    """Return the user's Python files, by their names in the working folder."""
+    workload = cell.workload
+    if not workload.script or workload.script.is_relative_to(SCRIPTS):
+        return {}
+    names = [workload.script_name or "", *(name for name, _ in workload.edits)]
+    for root, path in workload.files:
+        names += [str(Path(root, file.relative_to(path))) for file in path.rglob("*.py")] or [root]
+    if workload.folder:  # it may hold anything, so only what the run imported counts
+        folder = os.path.dirname(workload.script_name or "")
+        modules = (os.path.join(folder, *module.split(".")) for module in result.modules)
+        names += [name for module in modules for name in (f"{module}.py", f"{module}/__init__.py")]
+    own = (name for name in names if name == workload.script_name or name.endswith(".py"))
+    return {name: code for name in own if not os.path.isabs(name) and (code := source_of(cell, name))}
+
+
+def clues_of(session: Session, cell: Cell, result: CellResult) -> Clues:
+    sources = sources_of(cell, result)
+    script = cell.workload.script_name
+    return Clues(
+        cell, result, sources, script if script in sources else None, _catalog(session, cell, result)
+    )
+
+
+def _catalog(session: Session, cell: Cell, result: CellResult) -> Catalog | None:
+    from tlslab.environments.catalog import IndexCatalog
+
+    # No release makes a script concurrent that sends its requests one after another.
+    is_plainly_serial = result.verdict in SLOW and not (waits_of(result) or cell.load.overlap)
+    if not isinstance(cell.environment, Recipe) or is_plainly_serial:
+        return None
+    builder = session.builder
+    return IndexCatalog(builder.downloads, cell.environment, builder.locker.lock(cell.environment))
+
+
+def listed_remedies(result: CellResult, own: Sequence[Remedy], can_build: bool) -> Iterator[Candidate]:
+    symptoms = remedies.Symptoms(
+        _remedy_faults(result), result.modules, result.packages, result.python or "", result.error or ""
+    )
+    for remedy in remedies.applicable(symptoms, own):
+        changes = remedies.changes_of(remedy)
+        if can_build or not needs_building(changes):
+            yield Candidate(remedy.name, changes, remedy.hint, promise=0.8)
+
+
+def _remedy_faults(result: CellResult) -> list[str]:
+    """Return the faults of the worst class, by the names that remedies have for them."""
+    if result.verdict in BROKEN:
+        return ["failure", "blocking"] if result.verdict == Verdict.HANG else ["failure"]
+    if result.verdict in SLOW or waits_of(result):
+        return ["blocking"]
+    return [findings.remedy_fault(found.kind) for found in result.findings if findings.fault_class(found)]
+
+
+def written(clues: Clues, candidate: Candidate) -> Candidate | None:
+    """Return the candidate with its code written into the user's script, if that can take it."""
+    from tlslab.search.candidates.edits import remedy_edit
+
+    changes: list[Change | None] = [
+        remedy_edit(clues, change.code, change.when, candidate.name)
+        if isinstance(change, CodeFirst)
+        else change
+        for change in candidate.changes
+    ]
+    return replace(candidate, changes=tuple(filter(None, changes))) if all(changes) else None

@@ -1,0 +1,176 @@
+"""Makes one run of a cell, with the gate runs that its verdict needs, and turns it into a result."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+
+from tlslab.analysis import findings, patches
+from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.result import not_run, result_of
+from tlslab.analysis.verdict import UNGATED, Held, alone_gate, full_peak, peak_gates
+from tlslab.backends.host import Missing
+from tlslab.base.errors import from_os_error, redact
+from tlslab.base.text import digest, slug
+from tlslab.base.threads import in_background
+from tlslab.engine.builder import Builder
+from tlslab.engine.concurrency_limits import Limits, Turn
+from tlslab.engine.isolation import Claim
+from tlslab.execution.events import Holds, Reached, typed
+from tlslab.execution.launch import TIMED, RunOptions
+from tlslab.execution.observation import Observation
+from tlslab.execution.process import Follower, run_process
+from tlslab.execution.server_client import Gate, Status
+from tlslab.results.model import CellResult, Ledger, Verdict
+from tlslab.spec.cell import Cell
+
+_WHILE_STARTING = 0.04
+_WHILE_WAITING = 0.2
+
+IsUnwanted = Callable[[], bool]
+
+
+def _never(*_: object) -> bool:
+    return False
+
+
+class Runs:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.limits = Limits()
+
+    def observe(
+        self,
+        cell: Cell,
+        options: RunOptions = TIMED,
+        is_unwanted: IsUnwanted = _never,
+        on_status: Callable[[Status], bool] = _never,
+        ticket: int | None = None,
+    ) -> Observation:
+        """Run the cell once, in a sandbox of its own, when its turn comes.
+
+        `on_status` returns whether to stop the run. An unwanted one raises CancelledError.
+        """
+        is_isolated = self.builder.build(cell).backend.is_isolated
+        ticket = self.limits.ticket() if ticket is None else ticket
+        while True:
+            with self.limits.turn(ticket, None if is_isolated else Claim.of(cell)) as turn:
+                if is_unwanted():
+                    raise CancelledError
+                seen = self._follow(cell, options, turn, lambda now: on_status(now) or is_unwanted())
+            if is_unwanted():
+                raise CancelledError
+            if not turn.was_disturbed:
+                return seen
+
+    def _follow(
+        self, cell: Cell, options: RunOptions, turn: Turn, on_status: Callable[[Status], bool]
+    ) -> Observation:
+        follower = Follower(interval=_WHILE_STARTING)
+        with self.builder.progress.task("running", cell.id), self.builder.launch(cell, options) as launch:
+
+            def follow(status: Status) -> bool:
+                if follower.interval == _WHILE_STARTING and turn.is_past_its_start(status.ledger):
+                    follower.interval = _WHILE_WAITING
+                    self.limits.has_started(turn, bool(turn.claim and typed(Holds, launch.events_so_far())))
+                return on_status(status)
+
+            follower.on_status = follow
+            seen = run_process(launch, follower)
+            self.limits.has_started(turn, bool(seen.of(Holds)))
+        return seen
+
+    def judged(
+        self,
+        cell: Cell,
+        options: RunOptions = TIMED,
+        is_unwanted: IsUnwanted = _never,
+        ticket: int | None = None,
+        patching: Future[Observation] | None = None,
+    ) -> CellResult:
+        """Run the cell and judge it. `patching` is a run with the timeline watcher."""
+        gates = GateRuns(self, cell, is_unwanted)
+        seen = self.observe(cell, options, is_unwanted, gates.consider, ticket)
+        held = gates.held(seen)
+        return self.to_result(cell, seen, held, bool(options.watch), patching.result() if patching else None)
+
+    def to_result(
+        self,
+        cell: Cell,
+        seen: Observation,
+        held: Held = UNGATED,
+        is_watched: bool = False,
+        patching: Observation | None = None,
+    ) -> CellResult:
+        built, cache = self.builder.build(cell), self.builder.cache
+        result = result_of(cell, seen, held)
+        result.backend = built.backend.name
+        result.packages = built.packages
+        if not built.backend.is_isolated:
+            result.reached = sorted({event.what for event in seen.of(Reached)})
+        if built.environment:
+            lock = built.environment.lock
+            result.lock = lock.id
+            result.python = result.python or lock.python
+            result.conflicts = [note for note in lock.notes if note.startswith("conflict")]
+            # A stage's lock was reviewed when it was made. A user's is news to them.
+            result.warnings += result.conflicts if cell.label.is_stage else lock.notes
+        if patching:
+            patches.attach(result, patching)
+        findings.attach(result, findings.find(Evidence(cell, result, seen, patching), is_watched))
+        log = cache.folder("logs", cache.run_id) / f"{slug(cell.id)[:100]}-{digest(seen.output)[:6]}.log"
+        log.write_text(seen.output, encoding="utf-8", errors="replace")
+        result.log = str(log)
+        return result
+
+    def failed(self, cell: Cell, error: Exception) -> CellResult:
+        """Return the result of a cell that could not be built or started."""
+        cause = from_os_error(error) if isinstance(error, OSError) else error
+        verdict = Verdict.SKIPPED if isinstance(error, Missing) else Verdict.UNBUILT
+        result = not_run(cell, verdict, redact(str(cause)))
+        result.backend = self.builder.backend_of(cell).name
+        return result
+
+
+class GateRuns:
+    """The first starts as soon as the timed run looks short of its peak, so it is usually over first."""
+
+    def __init__(self, runs: Runs, cell: Cell, is_unwanted: IsUnwanted = _never) -> None:
+        self._runs = runs
+        self._cell = cell
+        self._is_unwanted = is_unwanted
+        self._is_over = threading.Event()
+        self._started: dict[Gate, Future[Observation]] = {}
+
+    def consider(self, status: Status) -> bool:
+        ledger, full = status.ledger, full_peak(self._cell)
+        if ledger.answered and ledger.delayed >= 2 and ledger.peak_in_flight < full:
+            self._start(Gate(full))
+        return False
+
+    def _start(self, gate: Gate) -> Future[Observation]:
+        def observe() -> Observation:
+            return self._runs.observe(
+                self._cell,
+                RunOptions(gate=gate),
+                lambda: self._is_over.is_set() or self._is_unwanted(),
+                lambda status: status.gate_open,
+            )
+
+        if gate not in self._started:
+            self._started[gate] = in_background(observe)
+        return self._started[gate]
+
+    def _ledger(self, gate: Gate) -> Ledger:
+        return self._start(gate).result().ledger
+
+    def held(self, timed: Observation) -> Held:
+        held = UNGATED
+        try:
+            for gate in peak_gates(self._cell, timed):
+                if (held.peak or 0) < gate.count:
+                    held = Held(max(held.peak or 0, self._ledger(gate).peak_in_flight))
+            if second := alone_gate(self._cell, timed, held):
+                held = Held(held.peak, stayed_alone=self._ledger(second).gate_peak == 1)
+        finally:
+            self._is_over.set()
+        return held

@@ -1,0 +1,84 @@
+"""The pins that make the difference between a good freeze and a bad one."""
+
+from tlslab.base.text import plural, printable
+from tlslab.reports import fixes, format, grid, outcome
+from tlslab.reports.terminal import blocks
+from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results
+
+
+def _ends(results: Results) -> list[str]:
+    sentences = []
+    for role, name in (("subject", "bad"), ("control", "good")):
+        if cell := next((cell for cell in results.cells if cell.role == role), None):
+            sentences.append(f"With the {name} freeze, it {outcome.predicate(cell)}")
+    return sentences
+
+
+def _move(culprit: Culprit) -> str:
+    if culprit.good is None:
+        return f"{culprit.name} {culprit.bad} was added"
+    if culprit.bad is None:
+        return f"{culprit.name} {culprit.good} was removed"
+    return f"{culprit.name} went from {culprit.good} to {culprit.bad}"
+
+
+def _stopped(results: Results, bad: CellResult) -> str | None:
+    ended = bad.search.ended if bad.search else None
+    if results.interrupted or ended == "interrupted":
+        return "The search was interrupted"
+    if ended == "side-effects":
+        reached = format.listed(bad.reached, 5, ", ")
+        return f"It reached {reached}, and is not repeated without --allow-side-effects"
+    return "The search stopped at its --budget" if ended == "budget" else None
+
+
+def _answer(results: Results, bad: CellResult) -> list[str]:
+    stopped = _stopped(results, bad)
+    if not results.culprits:
+        if stopped:
+            return [f"{stopped}, so no pin is blamed."]
+        if any(cell.verdict in NOT_RUN for cell in results.cells if cell.role != "remedy"):
+            return ["Both freezes must run before a pin can be blamed."]
+        if results.culprits is None:
+            return ["The lab saw no fault in the bad freeze that the good one cures, so no pin is blamed."]
+        return ["No set of pins was found that cures the bad freeze."]
+    is_one = len(results.culprits) == 1
+    proof = next(iter(bad.fixes), None)
+    is_doubtful = stopped or (proof and not proof.worked)
+    noun = ("suspect" if is_doubtful else "culprit") + ("" if is_one else "s")
+    sentences = [f"The {noun}: {'; '.join(map(_move, results.culprits))}."]
+    if proof and proof.worked:
+        sentences.append(fixes.evidence(proof, bad, f"With only {'that' if is_one else 'those'} put back"))
+    elif proof:
+        sentences.append(f"That is not proven: {fixes.counts(proof)}.")
+    return sentences + ([f"{stopped}, so fewer pins may be enough."] if stopped and not is_one else [])
+
+
+def _effort(results: Results) -> list[str]:
+    mixtures = {cell.id: cell for cell in results.cells if cell.role == "remedy"}.values()
+    unbuilt = sum(cell.verdict in NOT_RUN for cell in mixtures)
+    failed = f", of which {unbuilt} could not be built" if unbuilt else ""
+    return [f"The lab tried {plural(len(mixtures), 'mixture')} of the two{failed}."] if mixtures else []
+
+
+def paragraph(results: Results) -> str:
+    bad = next((cell for cell in results.cells if cell.role == "subject"), None)
+    if not bad:
+        return "Neither freeze was run, so no pin is blamed."
+    return " ".join([*_answer(results, bad), *_ends(results), *_effort(results)])
+
+
+def summary(results: Results) -> str:
+    rows = [
+        {"package": culprit.name, "good": culprit.good or "absent", "bad": culprit.bad or "absent"}
+        for culprit in results.culprits or []
+    ]
+    unbuilt = [cell for cell in results.cells if cell.role != "remedy" and cell.verdict in NOT_RUN]
+    return blocks(
+        [
+            grid.wrapped(paragraph(results)),
+            grid.table(rows, (), grid.PROSE) if rows else [],
+            *(grid.wrapped(f"{cell.id}: {cell.error}", hang=2) for cell in unbuilt if cell.error),
+            ["To repeat it:", f"    {printable(results.command)}"] if results.command else [],
+        ]
+    )

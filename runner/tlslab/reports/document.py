@@ -1,0 +1,54 @@
+"""The parts of an account, apart from how the terminal, Markdown or the page shows them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tlslab.reports import format
+from tlslab.results.model import Frame
+
+_INNERMOST = 4
+
+
+@dataclass(frozen=True)
+class Stack:
+    frames: Sequence[Frame]
+    label: str = ""
+
+    def lines(self) -> list[str]:
+        """Return the user's own frames and the last few, with the calls between them folded."""
+        lines = []
+        last = len(self.frames) - 1
+        for is_shown, group in itertools.groupby(
+            enumerate(self.frames), lambda pair: pair[1].owner == "script" or pair[0] > last - _INNERMOST
+        ):
+            run = list(group)
+            if not is_shown and len(run) > 1:
+                modules = dict.fromkeys(format.top_module(at) for _, at in run)
+                lines.append(f"... {len(run)} calls through {', '.join(modules)}")
+                continue
+            for number, at in run:
+                lines.append(format.frame(at))
+                if at.code and (number == last or at.owner == "script"):
+                    lines.append(f"    {at.code}")
+        return lines
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str = ""
+    notes: Sequence[str] = ()
+    verbatim: str = ""
+    """A patch, a command or a script's output, which is never wrapped."""
+    stacks: Sequence[Stack] = ()
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    entries: Sequence[Entry]
+    is_numbered: bool = False
+
+
+def filled(*sections: Section) -> list[Section]:
+    return [section for section in sections if section.entries]

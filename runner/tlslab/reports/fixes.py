@@ -1,0 +1,141 @@
+"""The changes that were tried, each with the runs that its outcome rests on."""
+
+from collections.abc import Sequence
+
+from tlslab.base.text import plural
+from tlslab.reports import format
+from tlslab.reports.document import Entry, Section, filled
+from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Fix
+
+NOT_TRIED = "not tried"
+_SAME = "same fault"
+_GROUPS = {
+    "no fix": "Changes that only hide the fault",
+    "another fault": "Changes that led to another fault",
+    _SAME: "Changes that left the fault as it was",
+    "did not work": "Changes that did not work",
+    NOT_TRIED: "Changes that were not tried",
+}
+
+
+def outcome(fix: Fix) -> str:
+    """Return the fix's outcome. A file from before outcomes existed says only whether it worked."""
+    if fix.worked:
+        return "proven" if fix.runs else "worked"
+    if fix.outcome:
+        return fix.outcome
+    return "helped" if fix.helped else NOT_TRIED if fix.verdict in NOT_RUN else "did not work"
+
+
+def best(cell: CellResult) -> Fix | None:
+    return next((fix for fix in cell.fixes if fix.worked), None)
+
+
+def counts(fix: Fix) -> str:
+    with_it = f"the fault showed in {fix.failures} of {plural(fix.runs, 'run')} with it"
+    return (
+        f"{with_it}, and in {fix.control_failures} of {fix.control_runs} without"
+        if fix.control_runs
+        else with_it
+    )
+
+
+def _delay(fix: Fix, cell: CellResult | None) -> str:
+    differs = cell and cell.server.delayed and fix.delay is not None and fix.delay != cell.settings.delay
+    return f" Those runs had a delay of {fix.delay:g} s." if differs else ""
+
+
+def evidence(fix: Fix, cell: CellResult | None = None, changed: str = "With only that change") -> str:
+    """Say what the runs with a change that worked or helped showed, and what those without it did."""
+    detail = format.first_line(fix.detail)
+    if not fix.runs:
+        is_same_verdict = cell is not None and fix.verdict == cell.verdict
+        seen = detail if is_same_verdict and detail else f"the verdict was {fix.verdict}"
+        text = f"{changed}, {seen} (runs not counted)."
+    elif " fell from " in detail:  # one run's count, which the others need not share
+        text = f"{changed}, {detail}; {counts(fix)}."
+    else:
+        passed = f"{fix.runs - fix.failures} of {plural(fix.runs, 'run')}"
+        without = f"; without it, the fault showed in {fix.control_failures} of {fix.control_runs}"
+        text = (
+            f"{changed}, {detail or 'the fault was gone'} in {passed}{without if fix.control_runs else ''}."
+        )
+    saving = f" CPU without it over CPU with it: {format.ratio(fix.saving)}." if fix.saving else ""
+    weakens = format.full_stop(f" It weakens security: {fix.weakens}") if fix.weakens else ""
+    return text + _delay(fix, cell) + saving + weakens
+
+
+def sentence(fix: Fix, cell: CellResult) -> str:
+    return f"Fix: {format.full_stop(fix.name)} {evidence(fix, cell)}"
+
+
+def line(fix: Fix) -> str:
+    weakens = format.full_stop(f" It weakens security: {fix.weakens}") if fix.weakens else ""
+    return f"Also proven: {fix.name} ({counts(fix)}).{weakens}"
+
+
+def _with_patch(fix: Fix, cell: CellResult) -> Entry:
+    title = f"{fix.name} ({fix.where})" if fix.where else fix.name
+    return Entry(title, [evidence(fix, cell)], fix.change)
+
+
+def _unproven(fix: Fix, cell: CellResult) -> Entry:
+    why = f" {format.as_sentence(format.first_line(fix.detail))}" if fix.detail else ""
+    return Entry(f"{fix.name}: {counts(fix)}.{why}{_delay(fix, cell)}" if fix.runs else f"{fix.name}.{why}")
+
+
+def _reason(fix: Fix) -> str:
+    if outcome(fix) == _SAME:
+        return ""
+    reason = format.first_line(fix.detail)
+    if outcome(fix) == "did not work" and not (reason and fix.verdict in BROKEN):
+        return ", ".join(filter(None, [fix.verdict, reason]))
+    return reason
+
+
+def _by_reason(fixes: Sequence[Fix]) -> list[Entry]:
+    """Give the changes of which the same is said one entry."""
+    names: dict[str, list[str]] = {}
+    for fix in fixes:
+        names.setdefault(_reason(fix), []).append(fix.name)
+    return [Entry(_joined(group), [reason] if reason else []) for reason, group in names.items()]
+
+
+def _joined(names: Sequence[str]) -> str:
+    """Join names, with the releases of one package after a single mention of it."""
+    versions: dict[str, list[str]] = {}
+    for name in names:
+        head, equals, version = name.partition("==")
+        is_one_pin = equals and " " not in version
+        versions.setdefault(head + equals if is_one_pin else name, []).extend([version] if is_one_pin else [])
+    return "; ".join(head + ", ".join(found) for head, found in versions.items())
+
+
+def _having(cell: CellResult, name: str) -> list[Fix]:
+    return [fix for fix in cell.fixes if outcome(fix) == name]
+
+
+def successes(cell: CellResult) -> list[Section]:
+    titles = {
+        "proven": "Fixes that were proven",
+        "worked": "Fixes that worked",
+        "helped": "Changes that removed one fault, and left another",
+    }
+    return filled(
+        *(
+            Section(title, [_with_patch(fix, cell) for fix in _having(cell, name)], is_numbered=True)
+            for name, title in titles.items()
+        )
+    )
+
+
+def failures(cell: CellResult) -> list[Section]:
+    known = {"proven", "worked", "helped", "not proven", *_GROUPS}
+    later = {outcome(fix): f"Changes with the outcome {outcome(fix)}" for fix in cell.fixes}
+    titles = _GROUPS | {name: title for name, title in later.items() if name not in known}
+    return filled(
+        Section(
+            "Changes that were not proven", [_unproven(fix, cell) for fix in _having(cell, "not proven")]
+        ),
+        *(Section(title, _by_reason(_having(cell, name))) for name, title in titles.items()),
+    )

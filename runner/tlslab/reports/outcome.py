@@ -1,0 +1,122 @@
+"""A cell's verdict in words, with the figures of the run that gave it."""
+
+from tlslab.base.text import plural
+from tlslab.reports import format
+from tlslab.results.model import NOT_RUN, SLOW, CellResult, Verdict, own_frame
+
+_UNCAUGHT_IN = {"greenlet": " in a greenlet", "thread": " in a thread"}
+
+
+def has_probe(cell: CellResult) -> bool:
+    return cell.ca_loads is not None
+
+
+def is_attached(cell: CellResult) -> bool:
+    """True for a running process that was only looked at: the lab saw neither its start nor its end."""
+    saw_it_run = has_probe(cell) or cell.server.connections or cell.exit_status is not None
+    return bool(cell.findings) and not saw_it_run and cell.verdict in (Verdict.OK, Verdict.INCONCLUSIVE)
+
+
+def was_caught(cell: CellResult) -> bool:
+    return cell.verdict == Verdict.ERROR and cell.error_source == "request"
+
+
+def sentence(cell: CellResult) -> str:
+    return f"{cell.id} {predicate(cell)}"
+
+
+def predicate(cell: CellResult) -> str:
+    """Return what follows the cell's name: one or more sentences."""
+    if cell.verdict in NOT_RUN:
+        return f"did not run: it is {cell.verdict}."
+    if is_attached(cell):
+        return f"was watched from outside{f' for {format.seconds(cell.seconds)}' if cell.seconds else ''}."
+    if cell.verdict in (Verdict.CONCURRENT, *SLOW):
+        return _overlap(cell)
+    if cell.verdict == Verdict.OK:
+        return _ok(cell)
+    if cell.verdict == Verdict.ERROR:
+        return _error(cell)
+    if cell.verdict == Verdict.HANG:
+        return f"hangs: it had not ended {_at_timeout(cell)}, and {_traffic(cell)}."
+    if cell.verdict == Verdict.CRASH:
+        return f"crashes{f' with {cell.error}' if cell.error else ''}{_place(cell)}."
+    if cell.verdict == Verdict.INCONCLUSIVE:
+        if not cell.server.requests:
+            return "is inconclusive: no request reached the lab's server."
+        return f"is inconclusive: it was still making progress {_at_timeout(cell)}."
+    return f"is {cell.verdict}."
+
+
+def _overlap(cell: CellResult) -> str:
+    server = cell.server
+    if not server.requests:
+        return f"is {cell.verdict}."
+    seconds = server.seconds
+    if seconds is None and len(server.spans) == server.requests:
+        seconds = max(span.end for span in server.spans)
+    took = "arrived" if seconds is None else f"took {format.seconds(seconds)}"
+    peak = server.peak_in_flight if server.timed_peak is None else server.timed_peak
+    at_once = "one at a time" if peak == 1 else f"at most {peak} at a time"
+    sentences = [f"is {cell.verdict}: {plural(server.requests, 'request')} {took}, {at_once}."]
+    if format.is_gate_peak(cell):
+        sentences.append(
+            f"In a second run, where the server held its answers back, the peak was {server.gate_peak}."
+        )
+    if cell.verdict == Verdict.PARTIAL and server.stayed_alone:
+        sentences.append(
+            f"{server.alone} of the {server.delayed} delayed requests were alone at the server, and when "
+            "another run held some of those back, no other request came."
+        )
+    elif cell.verdict == Verdict.PARTIAL and cell.settings.overlap and cell.settings.count:
+        sentences.append(f"The declared count is {cell.settings.count} at once.")
+    return " ".join(sentences)
+
+
+def _ok(cell: CellResult) -> str:
+    server = cell.server
+    was_stopped = cell.exit_status is None and cell.attempts is not None
+    ran = "raised no error that the lab saw before it was stopped" if was_stopped else "ran to its end"
+    if not server.requests:
+        return f"{ran}." if was_stopped else f"{ran}, and the lab saw no error."
+    if server.answered < server.requests:
+        return (
+            f"{ran}. The lab's server answered {server.answered} of its {plural(server.requests, 'request')}."
+        )
+    return f"{ran}, with {plural(server.requests, 'request')} to the lab's server."
+
+
+def _error(cell: CellResult) -> str:
+    error = format.first_line(cell.error or "an error")
+    if error.startswith("exit status"):
+        return format.full_stop(f"ends with {error}")
+    name, _, message = error.partition(": ")
+    said = format.full_stop(f": {message}" if message else "")
+    if was_caught(cell):
+        return f"caught {name} from a request{_place(cell)}{said} {ending(cell)}".strip()
+    if cell.error_source == "future":
+        return f"left an error unread in a future or a task. It is {name}{_place(cell)}{said}"
+    return f"fails with {name}{_UNCAUGHT_IN.get(cell.error_source or '', '')}{_place(cell)}{said}"
+
+
+def ending(cell: CellResult) -> str:
+    """Say how a script that caught its error ended, and why that is still an error."""
+    ended = "ended normally" if cell.exit_status == 0 else f"ended with exit status {cell.exit_status}"
+    then = "It went on until it was stopped" if cell.exit_status is None else f"It then {ended}"
+    return f"{then}; the verdict is error because a request failed."
+
+
+def _place(cell: CellResult) -> str:
+    own = own_frame(cell.error_stack)
+    return f" at {own}" if own else ""
+
+
+def _at_timeout(cell: CellResult) -> str:
+    return f"after {cell.settings.timeout:g} s" if cell.settings.timeout else "at the timeout"
+
+
+def _traffic(cell: CellResult) -> str:
+    server = cell.server
+    if not server.requests:
+        return "no request had reached the lab's server"
+    return f"the lab's server had answered {server.answered} of {plural(server.requests, 'request')}"

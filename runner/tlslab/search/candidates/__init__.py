@@ -1,0 +1,57 @@
+"""Changes that might cure a fault. Every module here is a source of them, and defines:
+
+propose       a function from Clues to Candidates, the most promising first
+MOST_PROMISE  optional: none of its candidates has more, so it is not asked while better ones wait
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from tlslab.results.model import CellResult
+from tlslab.search.catalog import Catalog
+from tlslab.spec.cell import Cell
+from tlslab.spec.change import Change
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a source has to go on. After a first step of a fix, it describes the changed cell."""
+
+    cell: Cell
+    result: CellResult
+    """With the findings and the timeline of the closely observed runs."""
+    sources: Mapping[str, bytes]
+    """The user's Python files, by the names that frames have for them."""
+    script: str | None = None
+    """Which of them is run. A command has none."""
+    catalog: Catalog | None = None
+    """None where packages cannot be changed."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    changes: tuple[Change, ...]
+    hint: str = ""
+    promise: float = 0.5
+    """From 0 to 1. Only the order of tries depends on it."""
+    smaller: tuple["Candidate", ...] = ()
+    """Lesser moves in the same direction, the smallest first. They are bisected if this one works."""
+    weakens: str | None = None
+    refused: str = ""
+    """Why this must not be tried. It is reported, and never run."""
+
+
+@dataclass(frozen=True)
+class Source:
+    propose: Callable[[Clues], Iterator[Candidate]]
+    most_promise: float = 1.0
+
+
+def sources() -> list[Source]:
+    modules = (
+        importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
+    )
+    return [Source(module.propose, getattr(module, "MOST_PROMISE", 1.0)) for module in modules]

@@ -1,0 +1,47 @@
+"""Reduces a set to the parts that are needed.
+
+The test must hold for the whole set. It need not be monotonic: whatever it answers, the set that is
+returned is one for which it held, or the whole.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import TypeVar
+
+from tlslab.search.bisect import first_true
+
+T = TypeVar("T")
+Indexes = frozenset[int]
+
+_MOST_FOR_EVERY_SUBSET = 5
+
+
+def needed(items: Sequence[T], holds: Callable[[list[T]], bool], coupled: bool = False) -> list[T]:
+    """Return items, in their order, for which the test holds, and fails without any one of them.
+
+    It takes about log2(n) tests for each item that is needed, and fewer if those come first. With
+    `coupled`, it also drops groups whose members are needed only by each other.
+    """
+
+    @cache
+    def test(chosen: Indexes) -> bool:
+        return holds([items[index] for index in sorted(chosen)])
+
+    kept: Indexes = frozenset()
+    end = len(items)
+    while end and not test(kept):
+        # The shortest prefix that completes `kept` ends in an item that is needed.
+        end = first_true(end - 1, lambda last, kept=kept: test(kept.union(range(last + 1))))  # type: ignore[misc]
+        kept |= {end}
+    while (fewer := next(filter(test, _subsets(kept, coupled)), None)) is not None:
+        kept = fewer
+    return [items[index] for index in sorted(kept)]
+
+
+def _subsets(kept: Indexes, coupled: bool) -> Iterator[Indexes]:
+    count = len(kept)
+    sizes: Sequence[int] = [count - 1] if count else []
+    if coupled:
+        sizes = range(1, count) if count <= _MOST_FOR_EVERY_SUBSET else [count - 1, count - 2]
+    return (frozenset(subset) for size in sizes for subset in itertools.combinations(sorted(kept), size))

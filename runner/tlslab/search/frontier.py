@@ -1,0 +1,84 @@
+"""The candidates that wait to be tried, the most promising first.
+
+A source may download to make a candidate, so it is asked for one only when that could be the best.
+"""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from tlslab.base.errors import LabError
+from tlslab.search.candidates import Candidate, Clues, Source
+from tlslab.search.trials import Baseline
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What candidates are added to: a baseline, and the steps that were kept so far."""
+
+    baseline: Baseline
+    steps: tuple[Candidate, ...] = ()
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Proposal:
+    origin: Origin
+    candidate: Candidate
+
+    @property
+    def steps(self) -> tuple[Candidate, ...]:
+        return (*self.origin.steps, self.candidate)
+
+
+class Frontier:
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._sources = list(sources)
+        self._waiting: list[tuple[float, int, Proposal | Callable[[], None]]] = []
+        self._order = itertools.count()
+        self.problems: list[str] = []
+        """Why a source stopped before it had run out."""
+
+    def add(self, origin: Origin, candidate: Candidate) -> None:
+        self._push(origin.weight * candidate.promise, Proposal(origin, candidate))
+
+    def later(self, promise: float, work: Callable[[], None]) -> None:
+        """Do work that adds to the frontier, once nothing with more promise waits."""
+        self._push(promise, work)
+
+    def open(self, origin: Origin, clues: Clues) -> None:
+        for source in self._sources:
+            self._draw_later(origin, source.propose(clues), source.most_promise)
+
+    def _draw_later(self, origin: Origin, candidates: Iterator[Candidate], promise: float) -> None:
+        def draw() -> None:
+            try:
+                candidate = next(candidates, None)
+            except LabError as error:
+                self.problems.append(str(error))
+                return
+            if candidate:
+                self.add(origin, candidate)
+                self._draw_later(origin, candidates, candidate.promise)
+
+        self.later(origin.weight * promise, draw)
+
+    def _push(self, promise: float, entry: Proposal | Callable[[], None]) -> None:
+        heapq.heappush(self._waiting, (-promise, next(self._order), entry))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._waiting
+
+    def take(self) -> Proposal | None:
+        """Return the best proposal, or do one piece of the work that comes before it and return None."""
+        entry = heapq.heappop(self._waiting)[2]
+        if isinstance(entry, Proposal):
+            return entry
+        entry()
+        return None
+
+    def ready(self) -> list[Proposal]:
+        """Return the proposals that are made already, the best first."""
+        return [entry for *_, entry in sorted(self._waiting) if isinstance(entry, Proposal)]

@@ -1,0 +1,116 @@
+"""Screens changes with one run, and confirms those that pass with fresh runs of both sides in turn."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from tlslab.analysis.oracle import MOST_RUNS, Oracle, Outcome
+from tlslab.search.runner import Run, Runner
+from tlslab.search.trials import Baseline, Trial
+
+RUNS_FOR_A_RATE = 4
+_CHANCE_OF_A_MISS = 0.03
+_MOST_RUNS_FOR_A_GUESS = 12
+
+
+class Prover:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._confirmed = 0
+        """Each further change must pass a stricter test, so that many tries do not add up to a false fix."""
+
+    def begin_rate(self, baseline: Baseline) -> Callable[[], None]:
+        """Begin a few unchanged runs, to learn whether the fault is steady. Return what waits for them."""
+        futures = [self._runner.start(baseline.fresh()) for _ in range(RUNS_FOR_A_RATE)]
+        return lambda: baseline.unchanged.extend(future.result() for future in futures)
+
+    def screen(self, trial: Trial) -> Trial:
+        trial.result = self._runner.result(trial.screening)
+        trial.ruling = trial.baseline.oracle.judge(trial.result)
+        if trial.ruling.outcome != Outcome.UNBUILT:
+            trial.runs, trial.failures = 1, int(not trial.ruling.passed)
+        return trial
+
+    def seems_cured(self, trial: Trial) -> bool:
+        """Screen with as many runs as the fault's rate needs. This guides a search, and proves nothing."""
+        if self.screen(trial).ruling.outcome != Outcome.CURED:
+            return False
+        baseline = trial.baseline
+        runs = [baseline.fresh(trial.cell) for _ in range(runs_to_see(baseline) - 1)]
+        self._begin(runs)
+        for run in runs:
+            trial.runs += 1
+            if not baseline.oracle.judge(self._runner.result(run)).bears_out(trial.ruling):
+                self._fail(trial, "the fault came back")
+                self._runner.abandon(runs)
+                return False
+        return True
+
+    def confirm(self, trials: Sequence[Trial]) -> None:
+        """Prove or reject trials of one baseline that passed their screening. They share the unchanged runs.
+
+        The screening run is no part of the proof, since the change was picked for passing it.
+        """
+        numbers = {trial: self._confirmed + index for index, trial in enumerate(trials, 1)}
+        self._confirmed += len(trials)
+        undecided = list(trials)
+        for trial in trials:
+            trial.doubt = "its confirming runs were cut short"
+        while undecided:
+            needs = {t: Oracle.runs_needed(t.control_runs, t.control_failures, numbers[t]) for t in undecided}
+            for trial, need in needs.items():
+                if need is None:
+                    trial.doubt = f"the fault is too rare for {MOST_RUNS} runs a side to rule out chance"
+                elif need == 0:
+                    trial.is_proven, trial.doubt = True, ""
+                elif trial.control_runs and self._runner.budget.is_spent:
+                    trial.doubt = "the budget ended before chance was ruled out"
+                else:
+                    continue
+                undecided.remove(trial)
+            if undecided:
+                self._take_turns(undecided, min(needs[trial] or 1 for trial in undecided))
+
+    def _take_turns(self, undecided: list[Trial], count: int) -> None:
+        """Run each side `count` times more. A trial that fails once leaves the list."""
+        baseline = undecided[0].baseline
+        rounds = [(baseline.fresh(), {t: baseline.fresh(t.cell) for t in undecided}) for _ in range(count)]
+        for number, (control, changed) in enumerate(rounds):
+            runs = [control, *changed.values()]
+            self._begin(runs[::-1] if number % 2 else runs)
+        for control, changed in rounds:
+            for trial in list(undecided):
+                ruling = baseline.oracle.judge(self._runner.result(changed[trial]))
+                trial.runs += 1
+                if not ruling.bears_out(trial.ruling):
+                    self._fail(trial, ruling.detail or "the fault came back")
+                    undecided.remove(trial)
+                    self._runner.abandon(later[trial] for _, later in rounds)
+            if not undecided:
+                self._runner.abandon(later for later, _ in rounds)
+                return
+            baseline.unchanged.append(self._runner.result(control))
+            ruling = baseline.oracle.judge(baseline.unchanged[-1])
+            for trial in undecided:
+                trial.control_runs += 1
+                # A run that the lab could not make shows no fault.
+                trial.control_failures += not (
+                    ruling.bears_out(trial.ruling) or ruling.outcome == Outcome.UNBUILT
+                )
+
+    def _begin(self, runs: Sequence[Run]) -> None:
+        for run in runs:
+            self._runner.start(run)
+
+    @staticmethod
+    def _fail(trial: Trial, why: str) -> None:
+        trial.failures += 1
+        trial.doubt = f"it passed at first, but in run {trial.runs}: {why}"
+
+
+def runs_to_see(baseline: Baseline) -> int:
+    """Return how many runs are likely to show the fault if it is there."""
+    runs, failures = len(baseline.unchanged), baseline.failures
+    if failures == runs:
+        return 1
+    rate = (failures + 1) / (runs + 2)
+    return min(_MOST_RUNS_FOR_A_GUESS, math.ceil(math.log(_CHANCE_OF_A_MISS) / math.log(1 - rate)))

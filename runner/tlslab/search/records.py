@@ -1,0 +1,71 @@
+"""Turns a trial into its entry in the result file."""
+
+from collections.abc import Iterator
+
+from tlslab.analysis.oracle import Outcome
+from tlslab.base.diffs import unified
+from tlslab.results.model import CellResult, Fix, Verdict
+from tlslab.search.trials import Trial
+from tlslab.spec.cell import Recipe
+from tlslab.spec.change import CodeFirst, Pin, source_of
+
+
+def fix_of(trial: Trial, cell_id: str | None) -> Fix:
+    ruling, result = trial.ruling, trial.result
+    outcome, detail = ruling.outcome.value, ruling.detail
+    if trial.is_fix:
+        outcome = "proven"
+    elif ruling.passed and not trial.is_proven:
+        outcome, detail = "not proven", trial.doubt or f"in one run, {detail}"
+    places = [change.describe() for change in trial.changes if isinstance(change, CodeFirst)]
+    return Fix(
+        name=trial.name,
+        verdict=result.verdict if result else Verdict.SKIPPED.value,
+        worked=trial.is_fix,
+        helped=trial.is_proven and ruling.outcome == Outcome.HELPED,
+        outcome=outcome,
+        runs=trial.runs,
+        failures=trial.failures,
+        control_runs=trial.control_runs,
+        control_failures=trial.control_failures,
+        delay=trial.cell.load.delay,
+        weakens=trial.weakens,
+        seconds=result.seconds if result else None,
+        change="\n".join(_lines(trial)),
+        where=". ".join(filter(None, [*places, *(step.hint for step in trial.steps)])),
+        detail=detail,
+        cell=cell_id,
+        saving=trial.saving,
+    )
+
+
+def moved_pins(before: CellResult, after: CellResult) -> dict[str, str | None]:
+    """Return each package that differs, dependencies included. None is for one that is gone."""
+    was, now = ({name.lower().replace("_", "-"): name for name in r.packages} for r in (before, after))
+    gone: dict[str, str | None] = {name: None for key, name in was.items() if key not in now}
+    return gone | {
+        name: after.packages[name]
+        for key, name in now.items()
+        if before.packages.get(was.get(key, "")) != after.packages[name]
+    }
+
+
+def _lines(trial: Trial) -> Iterator[str]:
+    """Yield the commands, the code and the diffs that repeat the change."""
+    before, after, recipe = trial.baseline.result, trial.result, trial.cell.environment
+    if trial.changes_interpreter and isinstance(recipe, Recipe):
+        openssl = f" openssl={recipe.openssl}" if recipe.openssl else ""
+        yield f"conda create --name fixed --channel conda-forge python={recipe.python}{openssl}"
+    if after and after.lock:
+        pins = moved_pins(before, after)
+        if gone := [name for name, version in pins.items() if not version]:
+            yield f"pip uninstall -y {' '.join(gone)}"
+        if moved := [f"{name}=={version}" for name, version in pins.items() if version]:
+            yield f"pip install {' '.join(moved)}"
+    elif asked := [f"'{change.requirement}'" for change in trial.changes if isinstance(change, Pin)]:
+        yield f"pip install {' '.join(asked)}"
+    yield from (change.code.strip() for change in trial.changes if isinstance(change, CodeFirst))
+    for name, content in trial.cell.workload.edits:
+        yield (
+            unified(name, source_of(trial.baseline.cell, name), content).decode(errors="replace").rstrip("\n")
+        )

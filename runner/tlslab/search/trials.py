@@ -1,0 +1,107 @@
+"""A trial: one set of changes to a faulty cell, with all the evidence on it."""
+
+import itertools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from tlslab.analysis.oracle import Oracle, Outcome, Ruling
+from tlslab.results.model import CellResult, Ratio, Verdict
+from tlslab.search.candidates import Candidate
+from tlslab.search.runner import Run, Watch
+from tlslab.spec.cell import Cell
+from tlslab.spec.change import Change, CodeFirst, OtherOpenSSL, OtherPython, applied
+
+
+@dataclass(eq=False)
+class Baseline:
+    """A cell that shows the fault, which changed cells are compared with."""
+
+    cell: Cell
+    result: CellResult
+    oracle: Oracle
+    unchanged: list[CellResult] = field(default_factory=list)
+    """Its fresh runs, without the one in which the fault was first seen."""
+    _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
+
+    @property
+    def watch(self) -> Watch:
+        return Watch.FINDINGS if self.oracle.needs_watchers else Watch.NOTHING
+
+    def fresh(self, cell: Cell | None = None) -> Run:
+        """Return a run, of the unchanged cell by default, that has not been made before."""
+        return Run(cell or self.cell, next(self._numbers), self.watch)
+
+    @property
+    def failures(self) -> int:
+        return sum(not self.oracle.judge(result).passed for result in self.unchanged)
+
+
+@dataclass(eq=False)
+class Trial:
+    baseline: Baseline
+    steps: tuple[Candidate, ...]
+    cell: Cell
+    ruling: Ruling = field(default=Ruling(Outcome.UNBUILT))
+    result: CellResult | None = None
+    """Of the screening run."""
+    runs: int = 0
+    failures: int = 0
+    control_runs: int = 0
+    control_failures: int = 0
+    is_proven: bool = False
+    doubt: str = ""
+    """Why a change that passed its screening is not proven."""
+    saving: Ratio | None = None
+
+    @classmethod
+    def of(cls, baseline: Baseline, steps: Sequence[Candidate]) -> Self:
+        """Raises Conflict if the steps cannot be combined."""
+        changes = (change for step in steps for change in step.changes)
+        return cls(baseline, tuple(steps), applied(baseline.cell, changes))
+
+    @classmethod
+    def not_tried(cls, baseline: Baseline, candidate: Candidate, why: str) -> Self:
+        return cls(baseline, (candidate,), baseline.cell, Ruling(Outcome.UNBUILT, why))
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for step in self.steps for change in step.changes]
+
+    @property
+    def name(self) -> str:
+        return " and ".join(step.name for step in self.steps)
+
+    @property
+    def weakens(self) -> str | None:
+        return "; ".join(step.weakens for step in self.steps if step.weakens) or None
+
+    @property
+    def screening(self) -> Run:
+        return Run(self.cell, 0, self.baseline.watch)
+
+    @property
+    def is_fix(self) -> bool:
+        return self.is_proven and self.ruling.outcome == Outcome.CURED
+
+    @property
+    def changes_interpreter(self) -> bool:
+        return any(isinstance(change, OtherPython | OtherOpenSSL) for change in self.changes)
+
+    @property
+    def runs_code_first(self) -> bool:
+        return any(isinstance(change, CodeFirst) for change in self.changes)
+
+    @property
+    def changed_nothing(self) -> bool:
+        """True for an upgrade of what is the newest already, for example."""
+        before, after = self.baseline.result, self.result
+        is_same_lock = bool(after and after.lock and after.lock == before.lock)
+        return is_same_lock and self.cell.workload == self.baseline.cell.workload
+
+    @property
+    def rank(self) -> tuple[Hashable, ...]:
+        """Lower is better: a cure, that weakens nothing, that leaves the run healthy, and changes least."""
+        is_slow = bool(self.result and self.result.verdict in (Verdict.SERIAL, Verdict.PARTIAL))
+        cost = max((change.cost for change in self.changes), default=0)
+        return self.ruling.outcome != Outcome.CURED, bool(self.weakens), is_slow, cost

@@ -1,0 +1,86 @@
+"""What an index and a package's own metadata say of a release."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+_BEFORE_YEARLY = {
+    (2, 6): date(2008, 10, 1),
+    (2, 7): date(2010, 7, 3),
+    (3, 4): date(2014, 3, 16),
+    (3, 5): date(2015, 9, 13),
+    (3, 6): date(2016, 12, 23),
+    (3, 7): date(2018, 6, 27),
+}
+
+
+def python_date(python: str) -> date:
+    """When the series of this Python came out. Since 3.8 that is every October."""
+    major, minor = Version(python).release[:2]
+    return _BEFORE_YEARLY.get((major, minor)) or date(2011 + minor, 10, 15)
+
+
+def openssl_series(text: str) -> str:
+    """1.1.1 for "OpenSSL 1.1.1w  11 Sep 2023", 3.0 for "3.0.13", and "" where there is no version."""
+    found = re.search(r"1\.\d+\.\d+|\d+\.\d+", text)
+    return found[0] if found else ""
+
+
+@dataclass(frozen=True)
+class Release:
+    version: Version
+    day: date | None
+    """None where the index gives no dates."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """A declared requirement that holds on the Python in question."""
+
+    name: str
+    specifier: SpecifierSet
+    extra: str | None = None
+    """The extra of the declaring package that asks for it."""
+
+    def accepts(self, version: Version) -> bool:
+        return self.specifier.contains(version, prereleases=True)
+
+
+@dataclass(frozen=True)
+class Package(Release):
+    """A release with its metadata. Names are canonical."""
+
+    name: str
+    needs: tuple[Need, ...] = ()
+    modules: frozenset[str] = frozenset()
+    """Dotted names, at most three deep."""
+
+    def declares(self, name: str) -> bool:
+        """True if it requires the package, always or for an extra."""
+        return any(need.name == name for need in self.needs)
+
+    def requires(self, name: str) -> bool:
+        return any(need.name == name and not need.extra for need in self.needs)
+
+    def accepts(self, name: str, version: Version) -> bool:
+        return all(need.accepts(version) for need in self.needs if need.name == name and not need.extra)
+
+
+def current_on(releases: Sequence[Release], day: date) -> Release | None:
+    """The highest of the releases that were out by that day."""
+    return max((r for r in releases if r.day and r.day <= day), key=lambda r: r.version, default=None)
+
+
+def owner_of(module_or_file: str, packages: Iterable[Package]) -> Package | None:
+    """The package that holds a module, a name in one, or a file below site-packages.
+
+    The longest match wins, since several packages may share a namespace.
+    """
+    parts = module_or_file.removeprefix("src/").replace("/", ".").split(".")  # Cython keeps `src/`
+    packages = list(packages)
+    prefixes = (".".join(parts[:length]) for length in (3, 2, 1))
+    return next((package for prefix in prefixes for package in packages if prefix in package.modules), None)
