@@ -30,7 +30,8 @@ def _fault(cell: CellResult) -> list[str]:
     if not found:
         return [verdict]
     worst = [found[0].text, _left_unpatched(cell, found[0])]
-    return [verdict, *worst] if cell.verdict in (*BROKEN, Verdict.SERIAL) else [*worst, verdict]
+    verdict_says_most = cell.verdict in (*BROKEN, Verdict.SERIAL) and not hasattr(found[0], "serial_workers")
+    return [verdict, *worst] if verdict_says_most else [*worst, verdict]
 
 
 def _left_unpatched(cell: CellResult, finding: Finding) -> str:
@@ -59,13 +60,18 @@ def closing(cell: CellResult) -> str:
     """Return what was checked or tried, why that ended, and how to go further."""
     if cell.verdict in NOT_RUN:
         return ""
+    if outcome.is_attached(cell):
+        is_clear = cell.verdict == Verdict.OK and not findings.faults(cell)
+        return "No line was seen to hold a hub or an event loop in that time." if is_clear else ""
     has_fault = cell.verdict in BROKEN + SLOW or findings.faults(cell) or cell.fixes
-    return " ".join(filter(None, [_tried(cell), _search(cell)])) if has_fault else _checked(cell)
+    return (
+        " ".join(filter(None, [_tried(cell), _search(cell), *_problems(cell)]))
+        if has_fault
+        else _checked(cell)
+    )
 
 
 def _checked(cell: CellResult) -> str:
-    if outcome.is_attached(cell):
-        return "No line was seen to hold a hub or an event loop in that time."
     if cell.timeline is None or not outcome.has_probe(cell):
         return (
             "No run of it was watched from inside, so blocking, queueing and repeated set-up went untested."
@@ -92,6 +98,12 @@ def _tried(cell: CellResult) -> str:
     return "No change was tried, so no fix is proven."
 
 
+def _problems(cell: CellResult) -> list[str]:
+    return [
+        format.as_sentence(format.first_line(why)) for why in (cell.search.problems if cell.search else [])
+    ]
+
+
 def _search(cell: CellResult) -> str:
     if not (search := cell.search):
         return ""
@@ -109,7 +121,7 @@ def _search(cell: CellResult) -> str:
         return f"The search was interrupted.{following}"
     if search.ended == "off" and search.budget == 0:
         return f"With --budget 0, there was no search beyond the listed remedies.{following}"
-    if search.ended == "exhausted" and not fixes.best(cell):
+    if search.ended == "exhausted" and not (fixes.best(cell) or search.problems):
         further = " no further change" if cell.fixes else " no change"
         return f"The evidence suggests{further}. To test an idea of your own, pass --try PIN or --try FILE."
     return ""

@@ -106,6 +106,7 @@ def sections(cell: CellResult) -> list[Section]:
     return filled(
         *_failure(cell),
         Section("Findings, the worst first" if found[1:] else "Finding", found, is_numbered=bool(found[1:])),
+        Section("Declared requirements that the packages break", [*map(Entry, cell.conflicts)]),
         Section("Also seen, but no fault", remarks),
         Section("What went untested", [Entry(gap.text) for gap in of(cell) if gap.kind == UNTESTED]),
     )

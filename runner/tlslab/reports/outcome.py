@@ -4,7 +4,7 @@ from tlslab.base.text import plural
 from tlslab.reports import format
 from tlslab.results.model import NOT_RUN, SLOW, CellResult, Verdict, own_frame
 
-_UNCAUGHT_IN = {"greenlet": " in a greenlet", "thread": " in a thread"}
+_UNCAUGHT_IN = {"greenlet": " in a greenlet", "thread": " in a thread", "process": " in a child process"}
 
 
 def has_probe(cell: CellResult) -> bool:
@@ -13,8 +13,7 @@ def has_probe(cell: CellResult) -> bool:
 
 def is_attached(cell: CellResult) -> bool:
     """True for a running process that was only looked at: the lab saw neither its start nor its end."""
-    saw_it_run = has_probe(cell) or cell.server.connections or cell.exit_status is not None
-    return bool(cell.findings) and not saw_it_run and cell.verdict in (Verdict.OK, Verdict.INCONCLUSIVE)
+    return "attached" in cell.notes and not has_probe(cell)
 
 
 def was_caught(cell: CellResult) -> bool:
