@@ -88,11 +88,6 @@ def test_an_sdist_that_needs_a_compiler_is_unbuilt(tmp_path):
     assert repro(*words, "--skip", "UJSON").first["skipped_packages"] == ["ujson"]
 
 
-def test_below_3_6_what_a_freeze_lacks_is_named(tmp_path):
-    refused = repro("-r", freeze(tmp_path, "requests==2.21.0"), python="2.7.15", status=2).err
-    assert all(name in refused for name in ("full freeze", "certifi", "chardet", "idna", "urllib3"))
-
-
 def test_a_python_that_does_not_exist_gets_the_nearest():
     assert "The nearest are 2.6.9, 2.7.12" in repro(python="2.7.8", status=2).err
 

@@ -25,6 +25,7 @@ from tlslab.base.text import digest
 
 KEPT_LOGS = 100
 _SEAL = ".seal"
+_USES = "uses"
 
 
 def cache_root() -> Path:
@@ -43,6 +44,8 @@ class Cache:
         self.run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
         self._alive = FileLock(self.root / "runs" / f"{self.run_id}.lock", thread_local=False)
         self._sound: set[Path] = set()
+        self._used: set[Path] = set()
+        self.has_grown = False
 
     def __enter__(self) -> Self:
         with self.lock("runs"):
@@ -73,15 +76,44 @@ class Cache:
         except Timeout:
             return True
 
-    def require_sole_use(self) -> None:
+    def _other_runs(self) -> list[str]:
         others = {entry.stem for entry in self.folder("runs").iterdir()} - {self.run_id}
-        if any(map(self.is_running, others)):
+        return list(filter(self.is_running, others))
+
+    def require_sole_use(self) -> None:
+        if self._other_runs():
             raise LabError(f"another tlslab is using {self.root}. Try again when it has ended.")
 
     def folder(self, *names: str) -> Path:
         path = self.root.joinpath(*names)
         path.mkdir(parents=True, exist_ok=True)
         return path
+
+    def use(self, path: Path) -> Path:
+        """Keep an entry, which need not exist yet, from being evicted while this run lasts."""
+        if path not in self._used:
+            with self.lock(_USES), (self.folder("runs", self.run_id) / _USES).open("ab") as uses:
+                uses.write(os.fsencode(path.relative_to(self.root)) + b"\n")
+                with contextlib.suppress(FileNotFoundError):
+                    os.utime(path)
+            self._used.add(path)
+        return path
+
+    def for_tool(self, name: str) -> Path:
+        """A folder that another program fills and reads."""
+        self.has_grown = True
+        self.use(self.root / name)
+        return self.folder(name)
+
+    @contextlib.contextmanager
+    def used_by_others(self) -> Iterator[set[Path]]:
+        """The entries that other runs use. None of them can begin to use another inside this block."""
+        with self.lock("runs"), self.lock(_USES):
+            names = []
+            for run_id in self._other_runs():
+                with contextlib.suppress(FileNotFoundError):  # it has used nothing yet, or has just ended
+                    names += (self.root / "runs" / run_id / _USES).read_bytes().splitlines()
+            yield {self.root / os.fsdecode(name) for name in names}
 
     def scratch(self) -> Path:
         """A new folder that lasts until the run ends."""
@@ -94,7 +126,7 @@ class Cache:
             yield
 
     def is_built(self, path: Path) -> bool:
-        if path not in self._sound:
+        if self.use(path) not in self._sound:
             with contextlib.suppress(OSError):
                 if (path / _SEAL).read_bytes() == _fingerprint(path):
                     self._sound.add(path)
@@ -105,6 +137,7 @@ class Cache:
 
     def publish(self, made: Path, path: Path) -> None:
         self.seal(made)
+        self.has_grown = True
         if path.exists():
             path.rename(self.scratch() / "damaged")
         made.rename(path)

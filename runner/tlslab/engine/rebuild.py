@@ -33,17 +33,15 @@ def rebuilt(
         indexes=freeze.indexes,
     )
 
-    lacking = ""
     only_sdists = not problems
-    while not lacking:
+    while True:
         cell = cell.but(environment=replace(recipe, skip=tuple(sorted(names))))
         try:
             builder.build(cell)
             break
         except Unavailable as error:
             only_sdists &= isinstance(error, Unbuildable)
-            lacking = error.summary_of_lacking
-            if not lacking and names >= error.problems.keys():
+            if names >= error.problems.keys():
                 raise
             for name, why in error.problems.items():
                 problems.append(
@@ -55,9 +53,8 @@ def rebuilt(
                 raise
             break
 
-    if lacking or (problems and not skip_unavailable):
-        message = "\n".join(filter(None, ["" if skip_unavailable else _listing(problems), lacking]))
-        raise LabError(message) if only_sdists and not lacking else UsageError(message)
+    if problems and not skip_unavailable:
+        raise (LabError if only_sdists else UsageError)(_listing(problems))
     for line in problems:
         builder.progress.say(f"skipping {line} ({line.problem})")
     unnamed = [line.text for line in chosen + problems if not line.name]
@@ -65,8 +62,6 @@ def rebuilt(
 
 
 def _listing(problems: Sequence[Line]) -> str:
-    if not problems:
-        return ""
     in_order = sorted(
         problems, key=lambda line: (line.where.rstrip("0123456789"), len(line.where), line.where)
     )

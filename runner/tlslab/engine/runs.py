@@ -111,9 +111,9 @@ class Runs:
             lock = built.environment.lock
             result.lock = lock.id
             result.python = result.python or lock.python
-            result.conflicts = [note for note in lock.notes if note.startswith("conflict")]
+            result.conflicts = list(lock.conflicts)
             # A stage's lock was reviewed when it was made. A user's is news to them.
-            result.warnings += result.conflicts if cell.label.is_stage else lock.notes
+            result.warnings += result.conflicts if cell.label.is_stage else lock.notes_for(result.modules)
         if patching:
             patches.attach(result, patching)
         findings.attach(result, findings.find(Evidence(cell, result, seen, patching), is_watched))

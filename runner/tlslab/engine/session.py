@@ -16,6 +16,7 @@ from tlslab.engine.builder import CANNOT_RUN, Builder
 from tlslab.engine.result_log import ResultLog
 from tlslab.engine.runs import Runs
 from tlslab.engine.timing import measure
+from tlslab.environments.eviction import evict, size_limit
 from tlslab.execution.launch import TIMED, RunOptions
 from tlslab.execution.observation import Observation
 from tlslab.results.model import CellResult, Fix
@@ -62,6 +63,7 @@ class Session(Runner):
         self._timelines: Once[Future[Observation]] = Once()
 
     def __enter__(self) -> Self:
+        size_limit()  # a mistake in it is reported before any work is done
         self.cache.__enter__()
         return self
 
@@ -70,6 +72,7 @@ class Session(Runner):
         self.progress.close()
         with contextlib.ExitStack() as closing:
             closing.push(self.cache)
+            closing.callback(evict, self.cache)
             closing.callback(self.builder.close)
             if kind in (None, KeyboardInterrupt) or self.log.results.cells:
                 self.log.save(unfinished=kind is not None)

@@ -35,7 +35,7 @@ def _ask(
 
 
 def _ask_channel(downloads: Downloads, **request: Any) -> Any:
-    request |= {"channel": conda_channel(), "cache": str(downloads.cache.folder("repodata"))}
+    request |= {"channel": conda_channel(), "cache": str(downloads.cache.for_tool("repodata"))}
     next_step = "Check the network and proxy, or set TLSLAB_CONDA_MIRROR to a mirror of conda-forge."
     return _ask(
         downloads, request, downloads.network.settings.variables, "read conda-forge's index", next_step
@@ -56,6 +56,11 @@ def versions(downloads: Downloads, name: str) -> list[str]:
     return list(_ask_channel(downloads, op="versions", name=name))
 
 
+def pairs(downloads: Downloads) -> dict[str, list[str]]:
+    """Each release of Python, with the newest OpenSSL of each series that it was built for. Oldest first."""
+    return downloads.interpreters(None, lambda: dict(_ask_channel(downloads, op="pairs")))
+
+
 def install(downloads: Downloads, files: tuple[CondaFile, ...], prefix: Path) -> None:
     """Link the packages into `prefix`, written as if it were /opt/env."""
     paths = downloads.locked(files, Indexes())
@@ -63,7 +68,7 @@ def install(downloads: Downloads, files: tuple[CondaFile, ...], prefix: Path) ->
         "op": "install",
         "files": [dict(file, path=str(path)) for file, path in zip(files, paths, strict=True)],
         "prefix": str(prefix),
-        "cache": str(downloads.cache.folder("conda-packages")),
+        "cache": str(downloads.cache.for_tool("conda-packages")),
     }
     _ask(downloads, request, {}, "unpack conda-forge's packages", "Check that the cache's disk has room.")
 

@@ -91,10 +91,20 @@ class Channel:
             [self._url], specs, gateway=self._gateway, platforms=SUBDIRS, virtual_packages=virtual
         )
 
+    def pairs(self) -> dict[str, list[str]]:
+        newest = {_series(version): version for version in self.versions("openssl")}.values()
+        return {
+            python: [
+                openssl
+                for openssl in newest
+                if any(_accepts(record, self.openssls[openssl]) for record in self.pythons[python])
+            ]
+            for python in self.versions("python")
+        }
+
     async def pair(self, python: str, openssl: str) -> list[RepoDataRecord] | None:
         for record in self.pythons[python]:
-            needs = [rattler.MatchSpec(spec) for spec in record.depends if spec.split()[0] == "openssl"]
-            if needs and all(spec.matches(self.openssls[openssl]) for spec in needs):
+            if _accepts(record, self.openssls[openssl]):
                 try:
                     specs = [f"python =={python} {record.build}", f"openssl =={openssl}"]
                     return await self.solve(specs + RUNTIME)
@@ -142,6 +152,11 @@ class Channel:
             f"conda-forge has no build of Python {python} for OpenSSL {openssl}. "
             f"The nearest pairs: {nearest}.",
         )
+
+
+def _accepts(python: RepoDataRecord, openssl: RepoDataRecord) -> bool:
+    needs = [rattler.MatchSpec(spec) for spec in python.depends if spec.split()[0] == "openssl"]
+    return bool(needs) and all(spec.matches(openssl) for spec in needs)
 
 
 def _is_plain_cpython(build: str) -> bool:
@@ -192,6 +207,8 @@ async def _serve(request: dict[str, Any]) -> Any:
     if request["op"] == "solve":
         return [_entry(record) for record in await channel.solve(request["specs"])]
     await channel.load()
+    if request["op"] == "pairs":
+        return channel.pairs()
     if request["op"] == "versions":
         return channel.versions(request["name"])
     return [_entry(record) for record in await channel.interpreter(request["python"], request["openssl"])]

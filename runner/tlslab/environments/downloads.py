@@ -16,6 +16,7 @@ from tlslab.spec.cell import Indexes
 
 if TYPE_CHECKING:  # a warm run does without the HTTP client, and so without its import
     from tlslab.environments.index import Index
+    from tlslab.environments.metadata import Metadata
     from tlslab.environments.network import Network
 
 AT_ONCE = 8
@@ -43,6 +44,9 @@ class Downloads:
         self._network: Once[Network] = Once()
         self._indexes: Once[Index] = Once()
         self._files: Once[Path] = Once()
+        self.metadata: Once[Metadata] = Once()
+        """What each file says of itself, by its hash."""
+        self.interpreters: Once[dict[str, list[str]]] = Once()
         self._transfers = threading.Semaphore(2 * AT_ONCE)
 
     @property
@@ -57,10 +61,10 @@ class Downloads:
         return self._indexes(extra, lambda: Index(self.network, extra, self.progress))
 
     def locked(self, files: Iterable[File], indexes: Indexes) -> list[Path]:
-        def one(file: File) -> Path:
-            return self.fetch(file.file, file.sha256, lambda: self._url(file, indexes))
+        return parallel_map(lambda file: self.path_of(file, indexes), files, AT_ONCE)
 
-        return parallel_map(one, files, AT_ONCE)
+    def path_of(self, file: File, indexes: Indexes) -> Path:
+        return self.fetch(file.file, file.sha256, lambda: self._url(file, indexes))
 
     def fetch(self, name: str, sha256: str | None, url: Callable[[], str]) -> Path:
         """The file, in a folder named by its hash. An index may not state the hash beforehand."""
@@ -72,15 +76,15 @@ class Downloads:
         if isinstance(file, CondaFile):
             return f"{conda_channel()}/{file.subdir}/{file.file}"
         for offer in self.index(indexes).offers(file.name):
-            if offer.link.filename == file.file:
-                return offer.link.url_without_fragment
+            if offer.filename == file.file:
+                return offer.url
         raise LabError(
             f"could not download {file.file}: the package index does not have it. Check pip's index "
             "settings (`pip config list`), or lock the stage again with `tlslab lock`."
         )
 
     def _cached(self, name: str, sha256: str | None) -> Path | None:
-        path = self.cache.root / "downloads" / str(sha256) / name
+        path = self.cache.use(self.cache.root / "downloads" / str(sha256)) / name
         if not path.is_file():
             return None
         with path.open("rb") as file:
@@ -112,4 +116,6 @@ class Downloads:
                 f"{name} has the wrong hash: its SHA-256 should be {sha256}, but {url} sent {actual}. "
                 "It was not used. Check your mirror or proxy; if the lock was edited, run `tlslab lock`."
             )
+        self.cache.has_grown = True
+        self.cache.use(self.cache.root / "downloads" / actual)
         return draft.replace(self.cache.folder("downloads", actual) / Path(name).name)

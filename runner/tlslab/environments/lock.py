@@ -1,6 +1,7 @@
 """Format 1 of a lock: every file of an environment by name and SHA-256, and no URL."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -11,6 +12,8 @@ from tlslab.base.files import read_toml, write_whole
 from tlslab.base.text import digest
 
 Word = Annotated[str, Field(pattern=r"^\w[\w.+!-]*$")]
+CONFLICT = "conflict: "
+"""Begins each note on a pin that another package declares it cannot work with."""
 
 
 class File(BaseModel):
@@ -50,6 +53,8 @@ class Lock(BaseModel):
     pypi: tuple[File, ...] = ()
     builder: tuple[File, ...] = ()
     """The setuptools that builds sdists. It is not installed."""
+    implied: tuple[str, ...] = ()
+    """Those of `pypi` that nothing asked for, and that `pip freeze` would not list."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -60,6 +65,11 @@ class Lock(BaseModel):
     @property
     def id(self) -> str:
         return "sha256:" + _hash_of(*self.conda, *self.pypi, *self.builder)
+
+    @property
+    def is_trial(self) -> bool:
+        """True for a changed environment, of which a search makes many and keeps none."""
+        return not self.request
 
     @property
     def interpreter_key(self) -> str:
@@ -78,7 +88,18 @@ class Lock(BaseModel):
 
     @property
     def packages(self) -> dict[str, str]:
-        return {file.name: file.version for file in sorted(self.pypi, key=lambda file: file.key)}
+        files = sorted(self.pypi, key=lambda file: file.key)
+        return {file.name: file.version for file in files if file.key not in self.implied}
+
+    @property
+    def conflicts(self) -> tuple[str, ...]:
+        return tuple(note for note in self.notes if note.startswith(CONFLICT))
+
+    def notes_for(self, modules: Collection[str]) -> list[str]:
+        """The notes for a run that imported these. An implied setuptools matters only where it was used."""
+        implied = [file.pin for file in self.pypi if file.key in self.implied]
+        is_used = "setuptools" in modules or "pkg_resources" in modules
+        return [note for note in self.notes if is_used or not note.startswith(tuple(implied))]
 
     def __str__(self) -> str:
         return f"Python {self.python} with OpenSSL {self.conda_version('openssl')}"
@@ -97,6 +118,8 @@ def write_lock(path: Path, lock: Lock) -> None:
     lines = ["# Written by `tlslab lock`.", "format = 1", f"request = {json.dumps(lock.request)}"]
     if lock.notes:
         lines += ["notes = [", *(f"  {json.dumps(note)}," for note in lock.notes), "]"]
+    if lock.implied:
+        lines.append(f"implied = {json.dumps(lock.implied)}")
     for section in ("conda", "pypi", "builder"):
         lines.append(f"{section} = [")
         for file in sorted(getattr(lock, section), key=lambda file: file.key):

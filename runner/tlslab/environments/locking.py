@@ -2,21 +2,30 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
 from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
-from tlslab.environments.lock import File, Lock, read_lock, write_lock
-from tlslab.environments.target import Target
-from tlslab.spec.cell import Recipe
+from tlslab.environments.index_settings import fingerprint
+from tlslab.environments.lock import Lock, read_lock, write_lock
+from tlslab.environments.unavailable import Unreachable
+from tlslab.spec.cell import Indexes, Recipe
 
 
 def committed_locks(folder: Path) -> dict[str, Lock]:
     return {lock.request: lock for lock in map(read_lock, sorted(folder.glob("*.toml")))}
+
+
+def _is_pin(requirement: str) -> bool:
+    return any(
+        s.operator in ("==", "===") and "*" not in s.version for s in Requirement(requirement).specifier
+    )
 
 
 class Locker:
@@ -29,9 +38,11 @@ class Locker:
 
     def lock(self, recipe: Recipe) -> Lock:
         if recipe.install or recipe.remove:
-            base = self.lock(replace(recipe, install=(), remove=()))
-            key = digest(base.id, recipe.install, recipe.remove, recipe.skip)
-            return self._remembered(key, lambda: self._change(base, recipe))
+            base = self.lock(recipe.but(install=(), remove=()))
+            key = digest(base.id, recipe.request, recipe.install, recipe.remove, recipe.as_written)
+            # An upgrade means today's newest release, so yesterday's answer serves only without an index.
+            is_lasting = all(map(_is_pin, recipe.install))
+            return self._remembered(key, recipe.indexes, lambda: self._change(base, recipe), is_lasting)
         if folder := recipe.locks:
             if lock := self._committed(folder, lambda: committed_locks(folder)).get(recipe.request):
                 return lock
@@ -39,44 +50,63 @@ class Locker:
                 f"{folder.parent.name} has no lock for these packages on Python {recipe.python}, so the "
                 f"cache keeps one. To keep it with the stage: tlslab lock {folder.parent}"
             )
-        return self._remembered(recipe.request, lambda: self.resolve(recipe))
+        key = digest(recipe.request, recipe.as_written, bool(recipe.locks))
+        return self._remembered(key, recipe.indexes, lambda: self.resolve(recipe))
+
+    def pins(self, recipe: Recipe) -> dict[str, str]:
+        """The version of each package as it is locked, by canonical name."""
+        return {canonicalize_name(name): version for name, version in self.lock(recipe).packages.items()}
+
+    def changed_pins(self, before: Recipe, after: Recipe) -> dict[str, str | None]:
+        """Each pin that differs between the two locks. A package that is gone has None."""
+        old, new = self.pins(before), self.pins(after)
+        return {name: new.get(name) for name in sorted(old | new) if old.get(name) != new.get(name)}
 
     def resolve(self, recipe: Recipe) -> Lock:
         from tlslab.environments.selection import Selection
 
         with self._downloads.progress.step("resolving", f"for Python {recipe.python}"):
             interpreter = self.interpreter(recipe.python, recipe.openssl)
-            selection = Selection(self._downloads, recipe, Target(interpreter.python))
-            files = selection.of_requirements()
-        return _with(interpreter, recipe.request, files, selection.builder(), selection.notes)
+            return Selection(self._downloads, recipe, interpreter).of_requirements()
 
     def interpreter(self, python: str, openssl: str | None) -> Lock:
         def solve() -> Lock:
             return Lock(format=1, conda=conda.solve_interpreter(self._downloads, python, openssl))
 
-        return self._remembered(digest(python, openssl), solve)
+        return self._remembered(digest(python, openssl), None, solve)
 
     def _change(self, base: Lock, recipe: Recipe) -> Lock:
         from tlslab.environments.selection import Selection
 
-        selection = Selection(self._downloads, replace(recipe, as_of=None), Target(base.python))
-        files = selection.of_changes(base.pypi)
-        return _with(base, "", files, selection.builder(), selection.notes)
+        return Selection(self._downloads, recipe, base).of_changes()
 
-    def _remembered(self, key: str, make: Callable[[], Lock]) -> Lock:
+    def _remembered(
+        self, key: str, indexes: Indexes | None, make: Callable[[], Lock], is_lasting: bool = True
+    ) -> Lock:
+        """The lock that the cache has for the key from the same index, or else a new one."""
+        folder = self._downloads.cache.folder("resolved")
+
         def recall() -> Lock:
-            path = self._downloads.cache.folder("resolved") / f"{key[:32]}.toml"
-            if not self._refresh:
-                with contextlib.suppress(UsageError):  # missing or damaged
-                    return read_lock(path)
-            lock = make()
+            path = folder / f"{key[:32]}{f'-{fingerprint(indexes)}' if indexes else ''}.toml"
+            if is_lasting and not self._refresh and (lock := _read(self._downloads.cache.use(path))):
+                return lock
+            try:
+                lock = make()
+            except Unreachable:
+                earlier = filter(None, map(_read, [path, *sorted(folder.glob(f"{key[:32]}-*.toml"))]))
+                if self._refresh or not (lock := next(earlier, None)):
+                    raise
+                self._downloads.progress.say_once(
+                    "warning: the package index does not answer, so packages are as an earlier run chose them"
+                )
+                return lock
             write_lock(path, lock)
             return lock
 
-        return self._locks(key, recall)
+        return self._locks((key, indexes), recall)
 
 
-def _with(
-    base: Lock, request: str, pypi: tuple[File, ...], builder: tuple[File, ...], notes: list[str]
-) -> Lock:
-    return Lock(format=1, request=request, conda=base.conda, pypi=pypi, builder=builder, notes=tuple(notes))
+def _read(path: Path) -> Lock | None:
+    with contextlib.suppress(UsageError):  # missing or damaged
+        return read_lock(path)
+    return None

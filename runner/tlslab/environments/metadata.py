@@ -1,21 +1,27 @@
 """What a wheel or an sdist says of itself, read without running any of its code."""
 
+import re
 import shutil
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import PathDistribution
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from tlslab.base.errors import LabError
 from tlslab.base.tar import unpack_tar
 
+_MODULE = re.compile(r"(?:[^/]+\.data/(?:pure|plat)lib/)?([\w/]+)(?:\.py|(?:\.[\w-]+)?\.so)")
+
 
 @dataclass(frozen=True)
 class Metadata:
     name: str | None
     requires: tuple[Requirement, ...]
+    modules: frozenset[str] = frozenset()
 
 
 def unpack_sdist(archive: Path, scratch: Path) -> Path:
@@ -35,8 +41,10 @@ def unpack_sdist(archive: Path, scratch: Path) -> Path:
 def of_wheel(path: Path) -> Metadata:
     try:
         with zipfile.ZipFile(path) as wheel:
-            folder = next(e for e in zipfile.Path(wheel).iterdir() if e.name.endswith(".dist-info"))
-            return _read(PathDistribution(folder))
+            names = wheel.namelist()
+            about = next(top for name in names if (top := name.split("/")[0]).endswith(".dist-info"))
+            folder: Any = zipfile.Path(wheel, f"{about}/")
+            return _read(PathDistribution(folder), _modules(names))
     except (zipfile.BadZipFile, StopIteration):
         raise LabError(f"{path.name} is not a valid wheel") from None
 
@@ -45,18 +53,32 @@ def of_sdist(path: Path, scratch: Path) -> Metadata:
     project = unpack_sdist(path, scratch)
     # setuptools lists dependencies in the egg-info; other tools list them in PKG-INFO.
     folder = next((found for glob in ("*.egg-info", "*/*.egg-info") for found in project.glob(glob)), project)
-    return _read(PathDistribution(folder)) if (folder / "PKG-INFO").exists() else Metadata(None, ())
+    roots = {project / "src", project if folder == project else folder.parent}
+    modules = _modules(str(file.relative_to(root)) for root in roots for file in root.rglob("*.py"))
+    if (listed := folder / "top_level.txt").is_file():
+        tops = listed.read_text(errors="replace").split()
+        modules = frozenset({*tops, *(module for module in modules if module.split(".")[0] in tops)})
+    if not (folder / "PKG-INFO").exists():
+        return Metadata(None, (), modules)
+    return _read(PathDistribution(folder), modules)
 
 
-def _read(distribution: PathDistribution) -> Metadata:
-    requires = []
+def _modules(files: Iterable[str]) -> frozenset[str]:
+    """The dotted names that these files give, at most three deep."""
+    paths = [found[1].split("/") for found in map(_MODULE.fullmatch, files) if found]
+    names = {".".join(parts[:depth]) for parts in paths for depth in (1, 2, 3)}
+    return frozenset(name for name in names if not name.endswith("__init__"))
+
+
+def _read(distribution: PathDistribution, modules: frozenset[str]) -> Metadata:
     try:
         name, texts = distribution.metadata["Name"], distribution.requires
     except UnicodeDecodeError:
-        return Metadata(None, ())
+        return Metadata(None, (), modules)
+    requires = []
     for text in texts or []:
         try:
             requires.append(Requirement(text))
         except InvalidRequirement:
             continue  # old metadata may break today's rules; it was installable all the same
-    return Metadata(name, tuple(requires))
+    return Metadata(name, tuple(requires), modules)

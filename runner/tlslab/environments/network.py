@@ -17,6 +17,7 @@ from unearth.fetchers import PyPIClient
 from tlslab.base.cancellation import Cancellation
 from tlslab.base.errors import LabError
 from tlslab.base.helpers import run_helper
+from tlslab.environments.unavailable import Unreachable
 
 R = TypeVar("R")
 
@@ -105,7 +106,7 @@ class Network:
             cause = f"the transfer stalled for {self.settings.timeout:g} s, {ATTEMPTS} times"
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             cause = f"{type(error).__name__}: {error}"
-        raise LabError(f"could not download {what}: {cause}. {NEXT_STEP}")
+        raise Unreachable(f"could not download {what}: {cause}. {NEXT_STEP}")
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -4,8 +4,10 @@ An environment is an interpreter and a list of these trees, so one that differs 
 package costs that package alone.
 """
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import warnings
 from collections.abc import Callable
@@ -24,6 +26,13 @@ Prepare = Callable[[Path], None]
 
 _MAX_BUNDLE_BYTES = 2 * 1024 * 1024
 _MIN_BUNDLE_CERTIFICATES = 20
+# The build ran the compiler that prepare.py names, or asked for a tool that only compiling needs.
+_NEEDS_A_COMPILER = re.compile(
+    r"\bno-compiler\b|No module named '?(Cython|cffi|setuptools_rust|maturin|pybind11|skbuild)\b"
+    r"|\b(pg_config|mysql_config|curl-config|pkg-config|gcc|rustc|cargo)\b.*\b(not found|No such file)"
+    r"|\b(not run|No such file or directory:) '?(pg_config|mysql_config|curl-config|pkg-config|gcc|cc)\b"
+    r"|\b(C|Rust) compiler\b|unknown file type '\.pyx'"
+)
 
 
 def site_packages(lock: Lock) -> str:
@@ -52,7 +61,10 @@ def download(downloads: Downloads, lock: Lock, indexes: Indexes) -> dict[File, P
 
 def build(downloads: Downloads, lock: Lock, archives: dict[File, Path], prepare: Prepare) -> None:
     cache = downloads.cache
-    with cache.lock(f"packages-py{lock.minor}"):
+    folders = folders_of(downloads, lock)
+    with contextlib.ExitStack() as mutexes:
+        for file in unbuilt(downloads, lock):  # always in the order of their names, so never a deadlock
+            mutexes.enter_context(cache.lock(f"package-{file.key}-py{lock.minor}-{file.sha256[:1]}"))
         files = unbuilt(downloads, lock)
         if not files:
             return
@@ -67,7 +79,6 @@ def build(downloads: Downloads, lock: Lock, archives: dict[File, Path], prepare:
             prepare(work)
 
         failures = {}
-        folders = folders_of(downloads, lock)
         for file in files:
             job = work / "jobs" / file.key
             if (job / "failed").exists():
@@ -114,11 +125,14 @@ def _unpack_wheel(wheel: Path, tree: Path, lock: Lock) -> None:
         raise Unbuildable({name: f"{wheel.name} is not a valid wheel: {error}"}) from None
 
 
+def needs_a_compiler(output: str) -> bool:
+    return bool(_NEEDS_A_COMPILER.search(output))
+
+
 def _why(file: File, output: str, lock: Lock) -> str:
     missing = f"{file.version} has no wheel for Python {lock.minor}"
-    signs = ("no-compiler", "running build_ext", "cython", "cffi", "rust", "_config", "pkg-config", "gcc")
     cause = last_lines(output, 1)[:200]
-    if any(sign in output.lower() for sign in signs):
+    if needs_a_compiler(output):
         return f"{missing}, and its sdist needs a compiler, which the lab does not have ({cause})"
     return f"{missing}, and its sdist does not build with setuptools alone and no compiler ({cause})"
 

@@ -1,7 +1,11 @@
-"""Choosing the package files of a lock. Pins are taken as written; only uv chooses versions."""
+"""Chooses the package files of a lock.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+Pins are taken as written. uv chooses for loose lines, and `resolver` for all that must suit a date.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -10,187 +14,258 @@ from packaging.version import InvalidVersion, Version
 
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.threads import parallel_map
-from tlslab.environments import metadata
 from tlslab.environments.downloads import AT_ONCE, Downloads
-from tlslab.environments.lock import File
+from tlslab.environments.lock import CONFLICT, File, Lock
+from tlslab.environments.releases import Releases, need_of
+from tlslab.environments.resolver import Problem, Unresolvable, resolve
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
 from tlslab.environments.uv import choose_versions
 from tlslab.spec.cell import Recipe
+from tlslab.spec.release import Need, Package, exactly, is_dated, python_date
 
-# `pip freeze` leaves setuptools out. Later releases have no pkg_resources, which is what old packages want.
-IMPLIED_SETUPTOOLS = "setuptools<81"
-
-
-@dataclass(frozen=True)
-class Choice:
-    file: File
-    requires: tuple[Requirement, ...]
+_SETUPTOOLS = "setuptools"
+# Later releases have no pkg_resources, which is what packages that ask for any setuptools want.
+_WITH_PKG_RESOURCES = Need(_SETUPTOOLS, SpecifierSet("<81"))
 
 
-def _key(requirement: Requirement) -> str:
-    return canonicalize_name(requirement.name)
+def _pins(need: Need) -> list[str]:
+    return [s.version for s in need.specifier if s.operator in ("==", "===") and "*" not in s.version]
 
 
-def _exact(specifier: SpecifierSet) -> list[str]:
-    return [s.version for s in specifier if s.operator in ("==", "===") and "*" not in s.version]
+def _merged(needs: Iterable[Need]) -> dict[str, Need]:
+    """One requirement for each package."""
+    merged: dict[str, Need] = {}
+    for need in needs:
+        known = merged.get(need.name, need)
+        need = replace(need, specifier=known.specifier & need.specifier, extras=known.extras | need.extras)
+        pins = sorted(set(_pins(need)))
+        if len(pins) > 1 and not any(need.specifier.contains(pin, prereleases=True) for pin in pins):
+            raise UsageError(f"{need.name} is pinned to both {pins[0]} and {pins[-1]}. Keep one line.")
+        merged[need.name] = need
+    return merged
 
 
 class Selection:
-    def __init__(self, downloads: Downloads, recipe: Recipe, target: Target) -> None:
+    """Makes one lock, from an interpreter's lock or from the lock that it changes."""
+
+    def __init__(self, downloads: Downloads, recipe: Recipe, base: Lock) -> None:
         self._downloads = downloads
         self._recipe = recipe
-        self._target = target
-        self._index = downloads.index(recipe.indexes)
-        self._left_out: set[str] = set(map(canonicalize_name, (*recipe.skip, *recipe.remove)))
-        self._extras: dict[str, set[str]] = {}
-        self._chosen: dict[str, Choice] = {}
-        self._problems: dict[str, str] = {}
-        self.notes: list[str] = []
+        self._base = base
+        self._target = Target(base.python)
+        self._releases = Releases(downloads, recipe.indexes, self._target, base.pypi)
+        self._left_out = set(map(canonicalize_name, (*recipe.skip, *recipe.remove)))
+        self._files = {file.key: file for file in base.pypi if file.key not in self._left_out}
+        self._asked = self._read((*recipe.requirements, *recipe.install))
+        self._implied = set(base.implied) - self._left_out
+        self._notes: list[str] = []
 
-    def of_requirements(self) -> tuple[File, ...]:
-        wanted = self._merge(self._recipe.requirements)
-        for name, constraint in self._merge(self._recipe.constraints).items():
-            if name in wanted:
-                wanted[name].specifier &= constraint.specifier
-        pins = {name: _exact(r.specifier) for name, r in wanted.items() if _exact(r.specifier)}
-        self._take({name: versions[0] for name, versions in pins.items()})
-        self._complete([r for name, r in wanted.items() if name not in pins])
-        return self._finish()
+    def of_requirements(self) -> Lock:
+        recipe, python = self._recipe, self._target.python
+        constraints = self._read(recipe.constraints)
+        names = {need.name for need in self._asked}
+        wanted = _merged([*self._asked, *(need for need in constraints if need.name in names)])
+        loose = self._take_pins(wanted)
+        pinned = self._packages()
+        if loose:
+            self._add_loose(loose, constraints)
+            when = f", as of {recipe.as_of}" if recipe.as_of else ""
+            self._note(f"not pinned, so chosen for Python {python}{when}", self._files.keys() - pinned.keys())
 
-    def of_changes(self, base: Iterable[File]) -> tuple[File, ...]:
-        """`base` after `pip uninstall` and `pip install --upgrade`."""
-        changed = self._merge(self._recipe.install)
-        kept = [file for file in base if file.key not in self._left_out and file.key not in changed]
-        self._chosen = {file.key: Choice(file, ()) for file in kept}
-        self._take({name: self._newest(name, requirement.specifier) for name, requirement in changed.items()})
-        # As pip does, move a pin that a changed package cannot work with. Without uv, pins only swap.
-        conflicts = [need for _, need in self._conflicts()] if self._target.has_resolver else []
-        for need in conflicts:
-            if _key(need) not in changed:
-                self._chosen.pop(_key(need), None)
-        self._complete([])
-        return self._finish()
+        before = set(self._files)
+        lacking = [need for _, need in self._needs() if need.name not in self._files]
+        if lacking := [need for need in lacking if not recipe.as_written or need.name == _SETUPTOOLS]:
+            day = recipe.as_of or self._day_of(pinned.values())
+            self._add(lacking, constraints, day)
+            when = (
+                f"as near to {day} as fits" if day else "the newest that fit, since the index gives no dates"
+            )
+            self._note(f"needed but not pinned, so added, {when}", self._files.keys() - before)
+        self._imply_setuptools()
+        return self._lock("" if recipe.as_written else recipe.request)
 
-    def builder(self) -> tuple[File, ...]:
-        if all(choice.file.is_wheel for choice in self._chosen.values()):
-            return ()
-        choice = self._choose("setuptools", self._target.setuptools)
-        if isinstance(choice, str):
-            raise LabError(f"setuptools {self._target.setuptools} is needed to build an sdist: {choice}")
-        return (choice.file,)
+    def of_changes(self) -> Lock:
+        """The base after `pip uninstall` and `pip install --upgrade`, but an upgrade stays within limits."""
+        changed = _merged(self._read(self._recipe.install))
+        before = dict(self._files)
+        self._implied -= changed.keys()
+        loose = self._take_pins(changed)
+        is_unmet = any(package.name in changed and not self._is_met(need) for package, need in self._needs())
+        if loose or (is_unmet and not self._recipe.as_written):
+            self._take_first(self._ways_to_install(changed, loose))
 
-    def _merge(self, texts: Iterable[str]) -> dict[str, Requirement]:
-        merged: dict[str, Requirement] = {}
-        for requirement in map(Requirement, texts):
-            name = _key(requirement)
-            if name in self._left_out or not self._target.wants(requirement):
-                continue
-            requirement.marker = None
-            known = merged.setdefault(name, requirement)
-            known.specifier &= requirement.specifier
-            known.extras |= requirement.extras
-            self._extras[name] = known.extras
-            pins = _exact(known.specifier)
-            if len(pins) > 1 and not all(SpecifierSet(f"=={pins[0]}").contains(pin) for pin in pins):
-                raise UsageError(f"{name} is pinned to both {' and '.join(sorted(pins))}. Keep one line.")
-        return merged
+        followed = {
+            name for name, file in self._files.items() if name not in changed and before.get(name) != file
+        }
+        self._implied -= followed
+        self._note("the change also needs", followed)
+        self._notes += [
+            n for n in self._base.notes if any(n.startswith(before[i].pin) for i in self._implied)
+        ]
+        return self._lock("")
 
-    def _newest(self, name: str, specifier: SpecifierSet) -> str:
-        if exact := _exact(specifier):
-            return exact[0]
-        releases = list(specifier.filter(self._index.releases(name, self._target)))
-        if not releases:
-            raise Unavailable({name: f"no release {specifier} is for Python {self._target.python}"})
-        return str(releases[-1])
+    def _ways_to_install(self, changed: Mapping[str, Need], loose: Sequence[Need]) -> list[Problem]:
+        """Within what the other packages declare, then despite them, then despite the new pins too."""
+        packages = self._packages()
+        others = {name: package for name, package in packages.items() if name not in changed}
+        pinned = {name: packages[name] for name, need in changed.items() if _pins(need)}
+        wanted = [
+            replace(exactly(name, p.version), extras=changed[name].extras) for name, p in pinned.items()
+        ]
+        limits = [] if _SETUPTOOLS in {*changed, *others} else [_WITH_PKG_RESOURCES]
+        limits += [
+            Need(need.name, SpecifierSet(f">={packages[need.name].version.public}"))
+            for need in loose
+            if self._is_met(need)
+        ]
+        day = None if loose else self._day_of(pinned.values())
+        problem = Problem([*wanted, *loose], others, limits, self._left_out, day)
+        declared = [
+            n for p, n in self._needs() if p.name in others and n.name not in pinned and self._is_met(n)
+        ]
+        return [
+            replace(problem, limits=[*limits, *declared]),
+            problem,
+            replace(problem, ignored={*self._left_out, *pinned}),
+        ]
 
-    def _take(self, versions: dict[str, str]) -> None:
-        outcomes = parallel_map(lambda name: self._choose(name, versions[name]), versions, AT_ONCE)
-        for name, outcome in zip(versions, outcomes, strict=True):
-            if isinstance(outcome, str):
-                self._problems[name] = outcome
+    def _read(self, texts: Iterable[str]) -> list[Need]:
+        needs = (need_of(r) for r in map(Requirement, texts) if self._target.wants(r))
+        return [need for need in needs if need.name not in self._left_out]
+
+    def _packages(self) -> dict[str, Package]:
+        return {name: self._releases.described(file) for name, file in self._files.items()}
+
+    def _is_met(self, need: Need) -> bool:
+        return need.name in self._files and need.accepts(Version(self._files[need.name].version))
+
+    def _needs(self) -> Iterator[tuple[Package, Need]]:
+        """What each chosen package requires, with the extras that are asked of it."""
+        packages = self._packages()
+        parts: list[tuple[str, str | None]] = [(name, None) for name in packages]
+        parts += dict.fromkeys((need.name, extra) for need in self._asked for extra in sorted(need.extras))
+        for name, extra in parts:
+            for need in packages[name].needs if name in packages else ():
+                if need.extra == extra and need.name not in self._left_out:
+                    parts += [
+                        (need.name, more) for more in sorted(need.extras) if (need.name, more) not in parts
+                    ]
+                    yield packages[name], need
+
+    def _day_of(self, packages: Iterable[Package]) -> date | None:
+        """The earliest day on which these could have been installed. Bundles of data are upgraded alone."""
+        packages = list(packages)
+        dating = [package for package in packages if not is_dated(package.version)] or packages
+        days = [
+            day
+            for day in parallel_map(lambda p: self._releases.day(p.name, p.version), dating, AT_ONCE)
+            if day
+        ]
+        return max(*days, python_date(self._target.python)) if days else None
+
+    def _take_pins(self, wanted: Mapping[str, Need]) -> list[Need]:
+        """Choose a file for each pin, and return the requirements that are no pins."""
+        loose = [need for need in wanted.values() if not _pins(need)]
+        absent = {need.name: "0" for need in loose if not self._releases.index.by_version(need.name)}
+        self._take(absent | {name: max(_pins(need), key=len) for name, need in wanted.items() if _pins(need)})
+        return loose
+
+    def _take(self, versions: Mapping[str, str]) -> None:
+        def choose(name: str) -> File | str:
+            try:
+                version = Version(versions[name])
+            except InvalidVersion:
+                return f"{versions[name]} is not a version by today's packaging rules"
+            return self._releases.file(name, version) or self._releases.why_no_file(name, version)
+
+        outcomes = dict(zip(versions, parallel_map(choose, versions, AT_ONCE), strict=True))
+        if problems := {name: why for name, why in outcomes.items() if isinstance(why, str)}:
+            raise Unavailable(problems)
+        self._files |= {name: file for name, file in outcomes.items() if isinstance(file, File)}
+
+    def _add_loose(self, loose: Sequence[Need], constraints: Sequence[Need]) -> None:
+        limits = [need for _, need in self._needs() if need.name not in self._files and need.specifier]
+        if not self._target.has_uv:
+            return self._add(loose, [*constraints, *limits], self._recipe.as_of)
+        limits += [] if any(need.name == _SETUPTOOLS for need in self._asked) else [_WITH_PKG_RESOURCES]
+        fixed = {name: package.version for name, package in self._packages().items()}
+        lines = [f"{need.name}[{','.join(need.extras)}]{need.specifier}" for need in loose]
+        chosen = choose_versions(
+            self._downloads, self._recipe, self._target, lines, fixed, list(map(str, limits))
+        )
+        return self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
+
+    def _add(self, wanted: Sequence[Need], limits: Sequence[Need], day: date | None) -> None:
+        """Add packages beside those that are chosen if that is possible, else despite them."""
+        chosen = self._packages()
+        held = [exactly(name, package.version) for name, package in chosen.items()]
+        held += [limit for limit in limits if limit.name not in chosen]
+        problem = Problem(wanted, chosen, held, self._left_out, day)
+        first = problem if _SETUPTOOLS in chosen else replace(problem, limits=[*held, _WITH_PKG_RESOURCES])
+        # Two pins may ask for ranges of one package that do not meet. The first then has its way.
+        fewer = list({need.name: need for need in reversed(wanted)}.values())
+        despite = replace(problem, ignored={*self._left_out, *chosen})
+        self._take_first([first, despite, replace(despite, wanted=fewer)])
+
+    def _take_first(self, problems: Sequence[Problem]) -> None:
+        """Take the solution of the first problem that has one."""
+        for problem in problems:
+            try:
+                solution = resolve(self._releases, problem)
+            except Unresolvable as error:
+                causes = error.causes
             else:
-                self._chosen[name] = outcome
+                return self._take({name: str(package.version) for name, package in solution.items()})
+        asking: dict[str, list[str]] = {}
+        for need, parent in causes:
+            asking.setdefault(need.name, []).append(f"{need} (for {parent})" if parent else str(need))
+        raise Unavailable({name: self._why_unmet(name, texts) for name, texts in asking.items()})
 
-    def _choose(self, name: str, wanted: str) -> Choice | str:
-        """The file to install, or why there is none."""
-        offers = self._index.offers(name)
-        if not offers:
-            return (
-                "the package index has no such project; a private package needs its index in pip's settings"
-            )
-        try:
-            version = Version(wanted)
-        except InvalidVersion:
-            return f"{wanted} is not a version by today's packaging rules"
-        offer = self._index.best(name, version, self._target)
-        if offer is None and any(other.version == version for other in offers):
-            return f"release {wanted} has no file for Python {self._target.python} on Linux x86-64"
-        if offer is None:
-            releases = self._index.releases(name)
-            nearest = [v for v in releases if v < version][-1:] + [v for v in releases if v > version][:1]
-            return f"the package index has no release {wanted} (nearest: {', '.join(map(str, nearest))})"
-        path = self._downloads.fetch(
-            offer.link.filename, offer.sha256, lambda: offer.link.url_without_fragment
+    def _why_unmet(self, name: str, requirements: Sequence[str]) -> str:
+        if not self._releases.index.by_version(name):
+            return self._releases.why_no_file(name, Version("0"))
+        return (
+            f"no release was found that meets {' and '.join(requirements[:4])}, and installs on "
+            f"Python {self._target.python} without a compiler. Pin one"
         )
-        is_sdist = offer.tags is None
-        about = (
-            metadata.of_sdist(path, self._downloads.cache.scratch()) if is_sdist else metadata.of_wheel(path)
-        )
-        shown = about.name if about.name and canonicalize_name(about.name) == name else name
-        file = File(name=shown, version=str(offer.version), file=path.name, sha256=path.parent.name)
-        return Choice(file, about.requires)
 
-    def _needs(self) -> Iterator[tuple[File, Requirement]]:
-        for name, choice in list(self._chosen.items()):
-            extras = ("", *self._extras.get(name, ()))
-            for need in choice.requires:
-                if _key(need) not in self._left_out and any(self._target.wants(need, e) for e in extras):
-                    yield choice.file, need
-
-    def _conflicts(self) -> Iterator[tuple[File, Requirement]]:
-        for file, need in self._needs():
-            other = self._chosen.get(_key(need))
-            if other and not need.specifier.contains(other.file.version, prereleases=True):
-                yield file, need
-
-    def _complete(self, loose: list[Requirement]) -> None:
-        """Add the loose requirements, and the dependencies that nothing asked for."""
-        for requirement in loose:
-            if not self._index.offers(requirement.name):
-                self._take({_key(requirement): "0"})
-        wanted = {str(r): "not pinned" for r in loose if _key(r) not in self._problems}
-        for file, need in self._needs():
-            if _key(need) not in self._chosen and _key(need) not in self._problems:
-                bare = Requirement(str(need))
-                bare.marker = None
-                wanted.setdefault(str(bare), f"needed by {file.name}")
-        if not wanted:
+    def _imply_setuptools(self) -> None:
+        """A stage lists all that it needs, so only a user's freeze is given setuptools."""
+        version = self._target.implied_setuptools
+        if not version or self._recipe.locks or _SETUPTOOLS in self._left_out | self._files.keys():
             return
-        before = set(self._chosen)
-        names = {text: _key(Requirement(text)) for text in wanted}
-        if self._target.has_resolver:
-            implied = "setuptools" in names.values() and "setuptools" not in map(_key, loose)
-            fixed = {name: Version(choice.file.version) for name, choice in self._chosen.items()}
-            asked = [*wanted, IMPLIED_SETUPTOOLS] if implied else list(wanted)
-            versions = choose_versions(self._downloads, self._recipe, self._target, asked, fixed)
-            self._take({name: str(version) for name, version in versions.items() if name not in fixed})
-        else:
-            if lacking := {names[text]: why for text, why in wanted.items() if names[text] != "setuptools"}:
-                raise Unavailable(self._problems, lacking, self._target.python)
-            self._take({"setuptools": self._target.setuptools})
-        if added := [self._chosen[name].file.pin for name in sorted(set(self._chosen) - before)]:
-            when = f", as of {self._recipe.as_of}" if self._recipe.as_of else ""
-            self.notes.append(
-                f"not pinned, so chosen for Python {self._target.python}{when}: {' '.join(added)}"
-            )
+        if self._recipe.requirements and (file := self._releases.file(_SETUPTOOLS, Version(version))):
+            self._files[_SETUPTOOLS] = file
+            self._implied.add(_SETUPTOOLS)
+            self._notes.append(f"{file.pin} was added, since `pip freeze` leaves it out before Python 3.12")
 
-    def _finish(self) -> tuple[File, ...]:
-        if self._problems:
-            raise Unavailable(self._problems)
-        for file, need in self._conflicts():
-            self.notes.append(
-                f"conflict: {file.name} {file.version} requires {need.name}{need.specifier}, but "
-                f"{self._chosen[_key(need)].file.pin} is installed, as pinned"
-            )
-        return tuple(choice.file for choice in self._chosen.values())
+    def _note(self, words: str, names: Iterable[str]) -> None:
+        if pins := [self._files[name].pin for name in sorted(names)]:
+            self._notes.append(f"{words}: {' '.join(pins)}")
+
+    def _builder(self) -> tuple[File, ...]:
+        if all(file.is_wheel for file in self._files.values()):
+            return ()
+        version = Version(self._target.setuptools)
+        if file := next(iter(self._base.builder), None) or self._releases.file(_SETUPTOOLS, version):
+            return (file,)
+        why = self._releases.why_no_file(_SETUPTOOLS, version)
+        raise LabError(f"setuptools {version} is needed to build an sdist: {why}")
+
+    def _lock(self, request: str) -> Lock:
+        for package, need in self._needs():
+            if need.name in self._files and not self._is_met(need):
+                self._notes.append(
+                    f"{CONFLICT}{self._files[package.name].name} {package.version} requires {need}, but "
+                    f"{self._files[need.name].pin} is installed, as pinned"
+                )
+        return Lock(
+            format=1,
+            request=request,
+            notes=tuple(dict.fromkeys(self._notes)),
+            conda=self._base.conda,
+            pypi=tuple(self._files.values()),
+            builder=self._builder(),
+            implied=tuple(sorted(self._implied)),
+        )

@@ -29,21 +29,41 @@ _SETUPTOOLS = {
     (3, 7): "68.0.0",
 }
 
+# One that new virtual environments of each series came with. From 3.12 on they have none.
+_SETUPTOOLS_OF_VENV = {
+    (2, 6): "36.8.0",
+    (2, 7): "41.2.0",
+    (3, 4): "28.8.0",
+    (3, 5): "28.8.0",
+    (3, 6): "40.6.2",
+    (3, 7): "47.1.0",
+    (3, 8): "56.0.0",
+    (3, 9): "58.1.0",
+    (3, 10): "65.5.0",
+    (3, 11): "65.5.0",
+}
+
 
 class Target:
     def __init__(self, python: str) -> None:
         self.python = python
         major, minor = Version(python).release[:2]
         self.minor = (major, minor)
+        self._meets: dict[str | None, bool] = {}
 
     @property
-    def has_resolver(self) -> bool:
+    def has_uv(self) -> bool:
         """uv resolves for 3.6 and later."""
         return self.minor >= (3, 6)
 
     @property
     def setuptools(self) -> str:
         return _SETUPTOOLS.get(self.minor, "75.3.2")
+
+    @property
+    def implied_setuptools(self) -> str | None:
+        """The setuptools of an environment whose freeze names none, since `pip freeze` leaves it out."""
+        return _SETUPTOOLS_OF_VENV.get(self.minor)
 
     @cached_property
     def tag_rank(self) -> dict[tags.Tag, int]:
@@ -57,10 +77,13 @@ class Target:
         return {tag: rank for rank, tag in enumerate(ordered)}
 
     def meets(self, requires_python: str | None) -> bool:
-        try:
-            return SpecifierSet(requires_python or "").contains(self.python, prereleases=True)
-        except InvalidSpecifier:
-            return True  # as pip does
+        if requires_python not in self._meets:
+            try:
+                answer = SpecifierSet(requires_python or "").contains(self.python, prereleases=True)
+            except InvalidSpecifier:
+                answer = True  # as pip does
+            self._meets[requires_python] = answer
+        return self._meets[requires_python]
 
     def wants(self, requirement: Requirement, extra: str = "") -> bool:
         return requirement.marker is None or requirement.marker.evaluate(

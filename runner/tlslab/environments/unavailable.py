@@ -1,26 +1,19 @@
-"""The failure that names packages, so that `repro` can point at their lines or skip them."""
+"""The ways in which packages cannot be had."""
 
 from tlslab.base.errors import LabError
 
 
 class Unavailable(LabError):
-    """`problems` says why each package cannot be had, and `lacking` why each needs a pin."""
+    """`problems` says why each package cannot be had, so that `repro` can point at its line or skip it."""
 
-    def __init__(
-        self, problems: dict[str, str], lacking: dict[str, str] | None = None, python: str = ""
-    ) -> None:
+    def __init__(self, problems: dict[str, str]) -> None:
         self.problems = problems
-        self.lacking = lacking or {}
-        lines = [f"{name}: {why}" for name, why in sorted(problems.items())]
-        if self.lacking:
-            names = ", ".join(f"{name} ({why})" for name, why in sorted(self.lacking.items()))
-            lines.append(
-                f"Nothing resolves versions for Python {python}, so the packages must be a full freeze. "
-                f"It lacks pins for: {names}. Add them, from `pip freeze` in the real environment."
-            )
-        self.summary_of_lacking = lines[-1] if self.lacking else ""
-        super().__init__("\n".join(lines))
+        super().__init__("\n".join(f"{name}: {why}" for name, why in sorted(problems.items())))
 
 
 class Unbuildable(Unavailable):
     """The files exist, but these sdists do not build."""
+
+
+class Unreachable(LabError):
+    """An index or a file's host did not answer, which says nothing of the package."""

@@ -1,4 +1,4 @@
-"""Choosing versions for loose requirements. uv is the only resolver."""
+"""Choosing versions for loose requirements as pip would today, on Python 3.6 and later."""
 
 import sys
 from collections.abc import Collection
@@ -20,16 +20,24 @@ _BUILD_TOOLS = ("setuptools", "wheel")
 
 
 def choose_versions(
-    downloads: Downloads, recipe: Recipe, target: Target, wanted: Collection[str], fixed: dict[str, Version]
+    downloads: Downloads,
+    recipe: Recipe,
+    target: Target,
+    wanted: Collection[str],
+    fixed: dict[str, Version],
+    limits: Collection[str],
 ) -> dict[str, Version]:
-    """Versions for `wanted` and what they need: beside the `fixed` ones if possible, else despite them."""
+    """Versions for `wanted` and what they need: beside the `fixed` ones if possible, else despite them.
+
+    `limits` are what the fixed ones declare of other packages.
+    """
     index = downloads.index(recipe.indexes)
     folder = downloads.cache.scratch()
     settings = downloads.network.settings
     command = [uv.find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-config", "--no-header"]
     command += ["--no-annotate", "--no-python-downloads", "--python", sys.executable, "--color", "never"]
     command += ["--python-version", target.python, "--python-platform", f"x86_64-manylinux_2_{GLIBC_MINOR}"]
-    command += ["--cache-dir", str(downloads.cache.folder("uv")), "--index-strategy", "unsafe-best-match"]
+    command += ["--cache-dir", str(downloads.cache.for_tool("uv")), "--index-strategy", "unsafe-best-match"]
     command += [f"--find-links={link}" for link in index.usable_find_links]
     command += [f"--allow-insecure-host={host}" for host in settings.trusted_hosts]
     command += [] if index.main else ["--no-index"]
@@ -48,7 +56,8 @@ def choose_versions(
 
     message = ""
     pins = [f"{name}=={version}" for name, version in fixed.items()]
-    for held, ignored in ((pins, recipe.skip), ([], (*recipe.skip, *fixed))):
+    despite = (*recipe.skip, *fixed)
+    for held, ignored in (([*pins, *limits], recipe.skip), (list(limits), despite), ([], despite)):
         (folder / "constraints").write_text("\n".join(constraints + held))
         (folder / "excludes").write_text("\n".join(ignored))
         files = ["--directory", str(folder), "--constraints", "constraints", "--excludes", "excludes"]

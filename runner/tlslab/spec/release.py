@@ -24,6 +24,11 @@ def python_date(python: str) -> date:
     return _BEFORE_YEARLY.get((major, minor)) or date(2011 + minor, 10, 15)
 
 
+def is_dated(version: Version) -> bool:
+    """True if the version is a calendar date, as those of bundles of data are. Its jumps mean nothing."""
+    return version.major > 1990
+
+
 def openssl_series(text: str) -> str:
     """1.1.1 for "OpenSSL 1.1.1w  11 Sep 2023", 3.0 for "3.0.13", and "" where there is no version."""
     found = re.search(r"1\.\d+\.\d+|\d+\.\d+", text)
@@ -45,6 +50,11 @@ class Need:
     specifier: SpecifierSet
     extra: str | None = None
     """The extra of the declaring package that asks for it."""
+    extras: frozenset[str] = frozenset()
+    """The extras that it asks of the required package."""
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.specifier}"
 
     def accepts(self, version: Version) -> bool:
         return self.specifier.contains(version, prereleases=True)
@@ -68,6 +78,10 @@ class Package(Release):
 
     def accepts(self, name: str, version: Version) -> bool:
         return all(need.accepts(version) for need in self.needs if need.name == name and not need.extra)
+
+
+def exactly(name: str, version: Version) -> Need:
+    return Need(name, SpecifierSet(f"=={version}"))
 
 
 def current_on(releases: Sequence[Release], day: date) -> Release | None:

@@ -1,0 +1,90 @@
+"""Keeps the cache within its size limit, by removing what has gone unused for longest."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+
+from tlslab.base.cache import Cache, remove_tree
+from tlslab.base.errors import UsageError
+from tlslab.base.files import write_whole
+
+DEFAULT_LIMIT = "10GB"
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMGT]?)(I?)B?")
+_BUILT = ("packages", "interpreters", "bases", "conda-packages")
+"""Folders whose entries keep their size, so that each is measured once."""
+_PLAIN = ("downloads", "resolved")
+_WHOLE = ("uv", "repodata")
+"""Folders that only their tool can take apart."""
+
+
+def size_limit() -> int:
+    """The limit in bytes, from TLSLAB_CACHE_LIMIT."""
+    text = os.environ.get("TLSLAB_CACHE_LIMIT", "").strip() or DEFAULT_LIMIT
+    if not (found := _SIZE.fullmatch(text.upper())):
+        raise UsageError(f"TLSLAB_CACHE_LIMIT is {text!r}, which is no size. Write it as 500MB or 20GB.")
+    number, prefix, binary = found.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " KMGT".index(prefix or " "))
+
+
+def evict(cache: Cache) -> int:
+    """Return the bytes freed. Call it as a run ends: only what other runs use is spared."""
+    limit = size_limit()
+    if not (cache.has_grown or "TLSLAB_CACHE_LIMIT" in os.environ):
+        return 0
+    with contextlib.suppress(OSError):  # a failure here must not undo a run that has ended
+        return _evict(cache, limit)
+    return 0
+
+
+def _evict(cache: Cache, limit: int) -> int:
+    sizes = _sizes(cache)
+    excess = sum(sizes.values()) - limit
+    if excess <= 0:
+        return 0
+    freed = 0
+    # Not `scratch`, which refuses once the run is cancelled.
+    removed = cache.folder("runs", cache.run_id, "evicted")
+    with cache.used_by_others() as used:
+        for number, path in enumerate(sorted(sizes, key=_last_use)):
+            if freed < excess and path not in used and path.parent not in used:
+                with contextlib.suppress(FileNotFoundError):  # another run has evicted it
+                    path.rename(removed / str(number))
+                    freed += sizes[path]
+    remove_tree(removed)
+    return freed
+
+
+def _last_use(path: Path) -> float:
+    with contextlib.suppress(OSError):
+        return path.stat().st_mtime
+    return 0
+
+
+def _sizes(cache: Cache) -> dict[Path, int]:
+    record = cache.root / "sizes.json"
+    known: dict[str, int] = {}
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        known = dict(json.loads(record.read_text()))
+    names = [f"{kind}/{path.name}" for kind in _BUILT for path in cache.root.glob(f"{kind}/*")]
+    built = {name: known.get(name) or _size(cache.root / name) for name in names}
+    if built != known:
+        with contextlib.suppress(OSError):
+            write_whole(record, json.dumps(built))
+    others = [path for kind in _PLAIN for path in cache.root.glob(f"{kind}/[!.]*")]
+    others += [cache.root / name for name in _WHOLE if (cache.root / name).exists()]
+    return {cache.root / name: size for name, size in built.items()} | {path: _size(path) for path in others}
+
+
+def _size(root: Path) -> int:
+    """The bytes that it takes on the disk. A file with hard links counts in full for each."""
+    paths = [
+        os.path.join(parent, name) for parent, folders, files in os.walk(root) for name in folders + files
+    ]
+    size = 0
+    for path in (str(root), *paths):
+        with contextlib.suppress(OSError):
+            size += os.lstat(path).st_blocks * 512
+    return size

@@ -1,0 +1,168 @@
+"""Finds releases that accept each other, keeping what is installed and taking the rest from one date.
+
+resolvelib does the backtracking. To it, `name[extra]` is a package of its own that requires `name`.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import NamedTuple, Protocol
+
+import resolvelib
+from packaging.version import Version
+from resolvelib.structs import RequirementInformation
+
+from tlslab.spec.release import Need, Package, Release, exactly
+
+_MOST_ROUNDS = 300
+_NEAREST = 4
+
+
+class Source(Protocol):
+    def releases(self, name: str) -> Sequence[Release]: ...
+
+    def package(self, name: str, version: Version) -> Package | None: ...
+
+
+@dataclass(frozen=True)
+class Problem:
+    wanted: Sequence[Need]
+    installed: Mapping[str, Package] = field(default_factory=dict)
+    """Each stays if it can. A conflict that they have among themselves may stay too."""
+    limits: Sequence[Need] = ()
+    """These hold for a package that is needed, and ask for none."""
+    ignored: Collection[str] = ()
+    """What packages declare of these does not count."""
+    day: date | None = None
+    """With none, the newest releases are preferred."""
+
+
+class Unresolvable(Exception):
+    def __init__(self, causes: Iterable[tuple[Need, str | None]]) -> None:
+        """Each cause is a requirement that could not be met, and the release that declares it."""
+        self.causes = list(dict.fromkeys(causes))
+
+
+def resolve(source: Source, problem: Problem) -> dict[str, Package]:
+    """The wanted packages and all that they need."""
+    resolver = resolvelib.Resolver(_Provider(source, problem), resolvelib.BaseReporter())
+    rounds = _MOST_ROUNDS + 2 * len(problem.installed)
+    try:
+        result = resolver.resolve([part for need in problem.wanted for part in _split(need)], rounds)
+    except resolvelib.ResolutionImpossible as error:
+        raise Unresolvable(
+            (cause.requirement, cause.parent and f"{cause.parent.name} {cause.parent.version}")
+            for cause in error.causes
+        ) from None
+    except resolvelib.ResolutionTooDeep:
+        raise Unresolvable((need, None) for need in problem.wanted) from None
+    return {choice.name: choice.package for choice in result.mapping.values()}
+
+
+def pinned_version(need: Need) -> Version | None:
+    exact = (s.version for s in need.specifier if s.operator == "==" and "*" not in s.version)
+    return next(map(Version, exact), None)
+
+
+class _Choice(NamedTuple):
+    name: str
+    version: Version
+    extras: frozenset[str]
+    package: Package
+
+
+_Key = tuple[str, frozenset[str]]
+_Information = RequirementInformation[Need, _Choice]
+
+
+def _split(need: Need) -> list[Need]:
+    return [
+        replace(need, extras=frozenset(part)) for part in ([], *([extra] for extra in sorted(need.extras)))
+    ]
+
+
+def _thinned(releases: Sequence[Release]) -> Iterator[Release]:
+    """The first few, then ever fewer, and the last: to look at a release costs a download."""
+    at = 0
+    while at < len(releases) - 1:
+        yield releases[at]
+        at = at + 1 if at < _NEAREST else 2 * at
+    yield from releases[-1:]
+
+
+class _Provider(resolvelib.AbstractProvider[Need, _Choice, _Key]):
+    def __init__(self, source: Source, problem: Problem) -> None:
+        self._source = source
+        self._problem = problem
+        self._rank = {need.name: rank for rank, need in reversed(list(enumerate(problem.wanted)))}
+
+    def identify(self, requirement_or_candidate: Need | _Choice) -> _Key:
+        return requirement_or_candidate.name, requirement_or_candidate.extras
+
+    def get_preference(
+        self,
+        identifier: _Key,
+        resolutions: Mapping[_Key, _Choice],
+        candidates: Mapping[_Key, Iterator[_Choice]],
+        information: Mapping[_Key, Iterator[_Information]],
+        backtrack_causes: Sequence[_Information],
+    ) -> tuple[bool, int, str]:
+        name = identifier[0]
+        is_pinned = any(pinned_version(known.requirement) for known in information[identifier])
+        return not is_pinned, self._rank.get(name, len(self._rank)), name
+
+    def find_matches(
+        self,
+        identifier: _Key,
+        requirements: Mapping[_Key, Iterator[Need]],
+        incompatibilities: Mapping[_Key, Iterator[_Choice]],
+    ) -> Callable[[], Iterator[_Choice]]:
+        name, extras = identifier
+        needs = [*requirements[identifier], *(limit for limit in self._problem.limits if limit.name == name)]
+        needs += requirements.get((name, frozenset()), ()) if extras else ()
+        rejected = {choice.version for choice in incompatibilities[identifier]}
+
+        def matches() -> Iterator[_Choice]:
+            installed = self._problem.installed.get(name)
+            for version in self._versions(name, needs):
+                if version not in rejected and all(need.accepts(version) for need in needs):
+                    is_kept = installed and installed.version == version
+                    if package := installed if is_kept else self._source.package(name, version):
+                        yield _Choice(name, version, extras, package)
+
+        return matches
+
+    def _versions(self, name: str, needs: Sequence[Need]) -> Iterator[Version]:
+        installed, day = self._problem.installed.get(name), self._problem.day
+        if installed:
+            yield installed.version
+        if pinned := next(filter(None, map(pinned_version, needs)), None):
+            yield pinned
+            return
+        everything = self._source.releases(name)
+        releases = [r for r in everything if all(need.accepts(r.version) for need in needs)]
+        later = [release for release in releases if day and release.day and release.day > day]
+        earlier = [
+            release for release in reversed(releases) if not (day and release.day and release.day > day)
+        ]
+        if installed and day and installed.day and installed.day <= day:
+            # It predates the release that it must suit, and one that is older still would suit it less.
+            older = [release for release in earlier if release.version < installed.version]
+            orders = [[release for release in earlier if release.version > installed.version], later, older]
+        else:
+            orders = [earlier, later]
+        yield from (release.version for order in orders for release in _thinned(order))
+
+    def is_satisfied_by(self, requirement: Need, candidate: _Choice) -> bool:
+        return requirement.accepts(candidate.version)
+
+    def get_dependencies(self, candidate: _Choice) -> list[Need]:
+        installed, package = self._problem.installed, candidate.package
+        if candidate.extras:
+            needs = [need for need in package.needs if need.extra in candidate.extras]
+        else:
+            needs = [need for need in package.needs if not need.extra]
+            if package is installed.get(package.name):
+                needs = [n for n in needs if n.name in installed and n.accepts(installed[n.name].version)]
+        itself = [exactly(candidate.name, candidate.version)] if candidate.extras else []
+        return itself + [part for n in needs if n.name not in self._problem.ignored for part in _split(n)]

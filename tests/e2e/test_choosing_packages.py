@@ -1,0 +1,237 @@
+"""Locks, made from a package index on loopback that gives dates."""
+
+import json
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from support import write
+from tlslab.base.cache import Cache
+from tlslab.base.errors import UsageError
+from tlslab.base.progress import Progress
+from tlslab.environments import conda, network
+from tlslab.environments.catalog import IndexCatalog
+from tlslab.environments.downloads import Downloads
+from tlslab.environments.lock import CondaFile
+from tlslab.environments.locking import Locker
+from tlslab.environments.packages import needs_a_compiler
+from tlslab.environments.unavailable import Unavailable, Unreachable
+from tlslab.spec.cell import Indexes, Recipe
+
+
+class Index(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Request)
+        folder.mkdir()
+        self.folder, self.files, self.is_down = folder, {}, False
+        self.indexes = Indexes(f"http://127.0.0.1:{self.server_port}/simple")
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def _list(self, name, filename, day, **more):
+        entry = {"filename": filename, "url": f"/files/{filename}", "upload-time": f"{day}T00:00:00Z"}
+        self.files.setdefault(name, []).append(entry | more)
+
+    def add(self, release, day, *requires, tag="py2.py3-none-any", **more):
+        name, version = release.split()
+        filename = f"{name}-{version}-{tag}.whl"
+        lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {text}" for text in requires)]
+        with zipfile.ZipFile(self.folder / filename, "w") as wheel:
+            wheel.writestr(f"{name}/core.py", "")
+            wheel.writestr(f"{name}-{version}.dist-info/METADATA", "\n".join(lines))
+        self._list(name, filename, day, **more)
+
+    def add_sdist(self, release, day, *requires):
+        name, version = release.split()
+        project = self.folder / f"{name}-{version}"
+        write(project / f"{name}.egg-info/PKG-INFO", f"Name: {name}\nVersion: {version}\n")
+        write(project / f"{name}.egg-info/requires.txt", "\n".join(requires))
+        with tarfile.open(f"{project}.tar.gz", "w:gz") as archive:
+            archive.add(project, project.name)
+        self._list(name, f"{project.name}.tar.gz", day)
+
+
+class _Request(BaseHTTPRequestHandler):
+    def do_GET(self):
+        index, name = self.server, self.path.rstrip("/").rsplit("/", 1)[1]
+        if index.is_down:
+            return self.send_error(410)
+        page = json.dumps({"files": index.files.get(name, [])}).encode()
+        body = page if self.path.startswith("/simple/") else (index.folder / name).read_bytes()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def index(tmp_path):
+    with Index(tmp_path / "index") as server:
+        for version, day in (("1.0", "2020-01-01"), ("1.5", "2021-01-01"), ("2.0", "2024-01-01")):
+            server.add(f"low {version}", day)
+        server.add("high 1.0", "2020-06-01", "low<2", "more; extra == 'fast'")
+        server.add("high 2.0", "2024-02-01", "low>=2", "more")
+        server.add("more 1.0", "2019-01-01")
+        server.add("more 2.0", "2025-01-01")
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def downloads(tmp_path, monkeypatch):
+    """A function that begins a new run on one cache. conda-forge and pip's settings play no part."""
+
+    def interpreter(_, python, openssl):
+        return (CondaFile(name="python", version=python, file="a", sha256="0" * 64, build="0", subdir="a"),)
+
+    settings = network.PipSettings(None, [], [], [], None, None, None, 60)
+    monkeypatch.setenv("TLSLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(conda, "solve_interpreter", interpreter)
+    monkeypatch.setattr(network, "read_pip_settings", lambda _: settings)
+    with Cache() as cache:
+        yield lambda: Downloads(cache, Progress())
+
+
+@pytest.fixture
+def lock(downloads, index):
+    def make(*requirements, python="3.7.2", **more):
+        return Locker(downloads()).lock(
+            Recipe(python, None, requirements, **{"indexes": index.indexes} | more)
+        )
+
+    return make
+
+
+@pytest.mark.parametrize("python", ["2.7.15", "3.7.2"])
+def test_what_a_freeze_lacks_comes_from_its_own_time_and_is_noted(lock, python):
+    made = lock("high==1.0", python=python)
+    assert made.packages == {"high": "1.0", "low": "1.0"}
+    assert made.notes == ("needed but not pinned, so added, as near to 2020-06-01 as fits: low==1.0",)
+
+
+def test_a_dependency_that_did_not_exist_yet_is_the_next_that_fits(lock, index):
+    index.add("early 1.0", "2019-06-01", "low")
+    assert lock("early==1.0").packages["low"] == "1.0"
+
+
+def test_a_dependency_that_cannot_be_had_is_named(lock, index):
+    index.add("odd 1.0", "2020-01-01", "low>5")
+    with pytest.raises(Unavailable, match="low: no release was found that meets low>5"):
+        lock("odd==1.0")
+
+
+def test_below_3_6_loose_lines_are_resolved_together(lock):
+    assert lock("high", "low<2", python="2.7.15").packages == {"high": "1.0", "low": "1.5"}
+
+
+def test_setuptools_is_present_where_pip_freeze_hides_it(lock, index):
+    index.add("setuptools 47.1.0", "2020-05-28")
+    made = lock("low==1.0")
+    assert [file.pin for file in made.pypi] == ["low==1.0", "setuptools==47.1.0"]
+    assert made.packages == {"low": "1.0"}
+    assert made.notes_for(["low"]) == [] and "setuptools==47.1.0 was" in made.notes_for(["pkg_resources"])[0]
+    for other in (lock("low==1.0", python="3.12.0"), lock("low==1.0", skip=("setuptools",))):
+        assert [file.pin for file in other.pypi] == ["low==1.0"]
+
+
+def test_an_upgrade_stays_within_what_dependents_declare(lock):
+    made = lock("high==1.0", "low==1.0", install=("low",))
+    assert (made.packages["low"], made.conflicts) == ("1.5", ())
+
+
+def test_a_pin_that_a_dependent_refuses_is_installed_with_a_warning(lock):
+    made = lock("high==1.0", "low==1.0", install=("low==2.0",))
+    assert made.conflicts == ("conflict: high 1.0 requires low<2, but low==2.0 is installed, as pinned",)
+
+
+def test_a_pin_brings_what_it_needs_from_its_own_time(downloads, index):
+    before = Recipe("3.7.2", None, ("high==1.0", "low==1.0"), indexes=index.indexes)
+    changed = Locker(downloads()).changed_pins(before, before.but(install=("high==2.0",)))
+    assert changed == {"high": "2.0", "low": "2.0", "more": "1.0"}
+
+
+def test_pins_as_written_get_nothing_added_or_moved(lock):
+    assert lock("high==2.0", "low==1.0").packages == {"high": "2.0", "low": "1.0", "more": "1.0"}
+    made = lock("high==2.0", "low==1.0", as_written=True)
+    assert made.packages == {"high": "2.0", "low": "1.0"} and len(made.conflicts) == 1
+
+
+def test_a_constraint_keeps_the_extras_and_holds_for_what_is_added(lock):
+    made = lock("high[fast]==1.0", constraints=("high<2", "low>1"))
+    assert made.packages == {"high": "1.0", "low": "1.5", "more": "1.0"}
+
+
+def test_two_pins_of_one_package_are_each_named_once(lock):
+    with pytest.raises(UsageError, match=r"low is pinned to both 1\.0 and 1\.5\. Keep"):
+        lock("low==1.0", "low==1.0", "low==1.5")
+
+
+def test_an_sdist_made_on_python_2_asks_no_backport_of_python_3(lock, index):
+    index.add_sdist("compat 1.0", "2016-01-01", "enum34")
+    for release in ("enum34 1.0", "setuptools 44.1.1", "setuptools 50.3.2"):
+        index.add(release, "2015-01-01")
+    assert lock("compat==1.0", python="3.5.6").packages == {"compat": "1.0"}
+    assert "enum34" in lock("compat==1.0", python="2.7.15").packages
+
+
+def test_an_upgrade_is_not_remembered_while_the_index_answers(lock, index, capsys):
+    assert lock("low==1.0", install=("low",)).packages["low"] == "2.0"
+    index.add("low 3.0", "2025-01-01")
+    assert lock("low==1.0", install=("low",)).packages["low"] == "3.0"
+    index.is_down = True
+    assert lock("low==1.0", install=("low",)).packages["low"] == "3.0"
+    assert "does not answer" in capsys.readouterr().err
+    with pytest.raises(Unreachable):
+        lock("low==1.0", install=("low==1.5",))
+
+
+def test_a_lock_is_remembered_for_its_own_index(lock, index, tmp_path):
+    first = lock("low==1.0")
+    with Index(tmp_path / "other") as other:
+        other.add("low 1.0", "2020-01-01", "absent; extra == 'other'")
+        assert lock("low==1.0", indexes=other.indexes).id != first.id
+        other.shutdown()
+    index.files.clear()
+    assert lock("low==1.0").id == first.id
+
+
+def test_a_pin_matches_a_local_version_and_a_withdrawn_file_comes_last(lock, index):
+    index.add("big 2.1.0+cpu", "2020-01-01")
+    index.add("redone 1.0", "2020-01-01", tag="py3-none-any", yanked="broken")
+    index.add("redone 1.0", "2020-01-02", tag="1-py3-none-any")
+    files = [file.file for file in lock("big==2.1.0", "redone==1.0").pypi]
+    assert files == ["big-2.1.0+cpu-py2.py3-none-any.whl", "redone-1.0-1-py3-none-any.whl"]
+
+
+def test_the_catalog_offers_only_releases_that_should_install(downloads, lock, index):
+    index.add_sdist("fast 1.0", "2018-01-01")
+    index.add("fast 2.0", "2019-01-01", tag="cp37-cp37m-manylinux1_x86_64")
+    index.add("fast 2.1", "2019-02-01", tag="cp37-cp37m-manylinux1_x86_64", yanked=True)
+    index.add("fast 3.0", "2020-01-01", tag="cp38-cp38-manylinux1_x86_64")
+    index.add_sdist("fast 3.0", "2020-01-01")
+    catalog = IndexCatalog(downloads(), Recipe("3.7.2", indexes=index.indexes), lock("fast==2.0"))
+    assert [str(release.version) for release in catalog.releases("fast")] == ["1.0", "2.0"]
+    fast = catalog.installed({"Fast": "2.0"})["fast"]
+    assert (str(fast.day), fast.modules) == ("2019-01-01", {"fast", "fast.core"})
+    assert [catalog.installs_on(python, {"fast": "2.0"}) for python in ("3.7.9", "3.8.0")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_so"),
+    [
+        ("error: command 'no-compiler' failed: No such file or directory", True),
+        ("Error: pg_config executable not found.", True),
+        ("ModuleNotFoundError: No module named 'setuptools_rust'", True),
+        ("copying truststore/_config.py\nModuleNotFoundError: No module named 'flit_core'", False),
+        ("running build_ext\ncopying aiocffi.py\nSyntaxError: invalid syntax", False),
+    ],
+)
+def test_a_compiler_is_blamed_only_when_the_build_asked_for_one(output, is_so):
+    assert needs_a_compiler(output) == is_so
