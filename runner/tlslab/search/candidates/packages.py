@@ -1,0 +1,116 @@
+"""Removing a package that nothing requires, and adding one that an installed package declares.
+
+A name in an import is never taken for the name of a package: that would run a stranger's code.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from packaging.utils import canonicalize_name
+
+from tlslab.search.candidates import Candidate, Clues
+from tlslab.search.catalog import Catalog
+from tlslab.search.suspects import Suspect, best_promise, imported_by_user, suspects_of, words_of
+from tlslab.spec.change import Pin, Removal
+from tlslab.spec.release import Package, current_on, python_date
+
+MOST_PROMISE = 0.9
+
+_SETUPTOOLS = "setuptools"
+_MISSING_MODULE = re.compile(r"No module named '?(\w+)")
+_FOR_DEVELOPERS = re.compile(r"^(dev|doc|lint|type|typing|mypy|bench|build|sdist|cover|check|nox|tox)|test")
+_LEAST_WEIGHT = 0.3
+
+
+def propose(clues: Clues) -> Iterator[Candidate]:
+    if not (clues.catalog and clues.result.python):
+        return
+    installed = clues.catalog.installed(clues.result.packages)
+    suspects = suspects_of(clues, installed)
+    yield from _setuptools(clues, clues.catalog, clues.result.python, installed)
+    others = [*_removals(clues, suspects, installed), *_extras(clues, suspects)]
+    yield from sorted(others, key=lambda candidate: -candidate.promise)
+
+
+def _removals(
+    clues: Clues, suspects: Mapping[str, Suspect], installed: Mapping[str, Package]
+) -> Iterator[Candidate]:
+    """Libraries use what they find installed, so a package can do harm by being there."""
+    wanted = imported_by_user(clues, installed)
+    shown: dict[str, str] = {canonicalize_name(name): name for name in clues.result.packages}
+    for name, suspect in suspects.items():
+        if (
+            name in shown
+            and name not in wanted
+            and not any(other.requires(name) for other in installed.values())
+        ):
+            yield Candidate(
+                name=f"remove {shown[name]}",
+                changes=(Removal(shown[name]),),
+                hint="no installed package requires it, and the script does not import it",
+                promise=best_promise(clues.result) * suspect.weight * (0.8 if suspect.is_seen else 0.6),
+            )
+
+
+def _extras(clues: Clues, suspects: Mapping[str, Suspect]) -> Iterator[Candidate]:
+    result = clues.result
+    findings = " ".join(finding.text for finding in result.findings if not finding.remark)
+    in_error, in_output = _names_in(f"{result.error or ''} {findings}"), _names_in(result.output)
+    for suspect in suspects.values():
+        package = suspect.package
+        absent: dict[str, set[str]] = {}
+        for need in package.needs:
+            if need.extra and need.name not in suspects and not _FOR_DEVELOPERS.search(need.extra):
+                absent.setdefault(need.extra, set()).add(need.name)
+        for extra, names in absent.items():
+            signs = {_bare(name) for name in (extra, *names)}
+            share = 1 if signs & in_error else 0.7 if signs & in_output else 0.4 * suspect.weight
+            if suspect.weight >= _LEAST_WEIGHT:
+                yield Candidate(
+                    name=f"add {', '.join(sorted(names))}",
+                    changes=(Pin(f"{package.name}[{extra}]=={package.version}"),),
+                    hint=f"{package.name} declares it, as its extra `{extra}`",
+                    # An extra that asks for less is the smaller change.
+                    promise=best_promise(result) * share * (0.9 + 0.1 * suspect.weight) * 0.99 ** len(names),
+                )
+
+
+def _bare(name: str) -> str:
+    """The name without what a package's name adds to its module's: PySocks holds `socks`."""
+    return re.sub(r"^python-?|^py-?|-?py(thon)?$", "", canonicalize_name(name))
+
+
+def _names_in(text: str) -> set[str]:
+    return {_bare(word.split(".")[0]) for word in words_of(text)} - {""}
+
+
+def _setuptools(
+    clues: Clues, catalog: Catalog, python: str, installed: Mapping[str, Package]
+) -> Iterator[Candidate]:
+    """Packages use setuptools without declaring it, because Python used to put it in every environment."""
+    result = clues.result
+    missing = set(_MISSING_MODULE.findall(f"{result.error or ''}\n{result.output}"))
+
+    def provides(package: Package | None) -> bool:
+        # It carries the distutils that Python dropped as `setuptools._distutils`.
+        names = missing | {f"{_SETUPTOOLS}._{module}" for module in missing}
+        return bool(package and names & package.modules)
+
+    if not missing or provides(installed.get(_SETUPTOOLS)):
+        return
+    releases = catalog.releases(_SETUPTOOLS)
+    oldest = current_on(releases, python_date(python)) or next(iter(releases), None)
+    if not (oldest and provides(catalog.package(_SETUPTOOLS, oldest.version))):
+        return
+    days = [package.day for package in installed.values() if package.day]
+    newest = current_on(releases, max([*days, python_date(python)])) or releases[-1]
+    last_of_major = {
+        r.version.major: r.version for r in releases if oldest.version <= r.version <= newest.version
+    }
+    for version in reversed(last_of_major.values()):
+        if provides(catalog.package(_SETUPTOOLS, version)):
+            pin = f"{_SETUPTOOLS}=={version}"
+            yield Candidate(
+                name=pin, changes=(Pin(pin),), hint="it has the missing module", promise=MOST_PROMISE
+            )
+            return

@@ -1,0 +1,144 @@
+"""Other releases of the installed packages: one package at a time, and groups moved to one date."""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date, timedelta
+from functools import partial
+
+from packaging.version import Version
+
+from tlslab.search.candidates import Candidate, Clues
+from tlslab.search.catalog import Catalog
+from tlslab.search.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
+from tlslab.search.moves import Moves, Pins, PinWithOthers
+from tlslab.search.suspects import Suspect, best_promise, suspects_of
+from tlslab.spec.change import Pin
+from tlslab.spec.release import Package, is_dated, python_date
+
+MOST_PROMISE = 0.9
+
+_EACH_FURTHER_GUESS = 0.87
+_MOVES_DEPENDENTS = 0.7
+_LEAVES_A_CONFLICT = 0.4
+_LARGEST_GROUP = 12
+_LEAST_WEIGHT_IN_A_GROUP = 0.2
+_SAME_TIME = timedelta(days=14)
+
+Make = Callable[[float], Candidate | None]
+"""Makes a candidate from its score. That may cost downloads, so it waits for its turn."""
+
+
+def propose(clues: Clues) -> Iterator[Candidate]:
+    if clues.catalog and clues.result.python and clues.result.packages:
+        suspects = suspects_of(clues, clues.catalog.installed(clues.result.packages))
+        yield from _Planner(clues.catalog, suspects, clues.result.python, best_promise(clues.result))
+
+
+def _texts(pins: Pins) -> list[str]:
+    return [f"{name}=={version}" for name, version in pins.items()]
+
+
+class _Planner:
+    """Yields the candidates in the order of their scores, and asks the index no sooner than it must."""
+
+    def __init__(
+        self, catalog: Catalog, suspects: Mapping[str, Suspect], python: str, promise: float
+    ) -> None:
+        self._catalog = catalog
+        self._suspects = suspects
+        self._python = python
+        self._promise = promise
+        self._moves = Moves(catalog, {name: suspect.package for name, suspect in suspects.items()}, python)
+        self._waiting: list[tuple[float, int, Make]] = []
+        self._order = itertools.count()
+
+    def __iter__(self) -> Iterator[Candidate]:
+        self._add(self._groups())
+        unread = list(self._suspects.values())
+        proposed = set()
+        while unread or self._waiting:
+            if unread and (not self._waiting or unread[0].weight > -self._waiting[0][0]):
+                self._add(self._moves_of(unread.pop(0)))
+                continue
+            score, _, make = heapq.heappop(self._waiting)
+            candidate = make(-score)
+            if candidate and (pins := frozenset(candidate.name.split())) not in proposed:
+                proposed.add(pins)
+                yield candidate
+
+    def _add(self, plans: Iterable[tuple[float, Make]]) -> None:
+        for score, make in plans:
+            heapq.heappush(self._waiting, (-score, next(self._order), make))
+
+    def _moves_of(self, suspect: Suspect) -> Iterator[tuple[float, Make]]:
+        package = suspect.package
+        accepted = self._moves.accepted(package.name)
+        refused = set(self._catalog.releases(package.name)) - set(accepted)
+        scored: dict[Version, tuple[float, Guess]] = {}
+        for choice in (self._catalog.releases(package.name), accepted):
+            for guess in guesses_for(suspect, choice, self._suspects, self._python):
+                share = _MOVES_DEPENDENTS if any(r.version == guess.version for r in refused) else 1
+                if guess.score * share > scored.get(guess.version, (0, guess))[0]:
+                    scored[guess.version] = (guess.score * share, guess)
+        for rank, (score, guess) in enumerate(sorted(scored.values(), key=lambda pair: -pair[0])):
+            yield score * _EACH_FURTHER_GUESS**rank, partial(self._move, package, guess)
+
+    def _move(self, package: Package, guess: Guess, score: float) -> Candidate | None:
+        moved = self._catalog.package(package.name, guess.version)
+        if moved is None:
+            return None
+        if pins := self._moves.with_others(moved):
+            return self._candidate(package, guess, pins, score)
+        alone = partial(self._candidate, package, guess, {package.name: guess.version})
+        self._add([(score * _LEAVES_A_CONFLICT, alone)])
+        return None
+
+    def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
+        first, *others = _texts(pins)
+        # A smaller move must not keep a conflict that this one ends.
+        content = [
+            s.package for s in self._suspects.values() if s.package.accepts(package.name, guess.version)
+        ]
+        versions = [
+            release.version
+            for release in self._moves.accepted(package.name)
+            if all(other.accepts(package.name, release.version) for other in content)
+        ]
+        promise = score * self._promise
+        steps = [
+            f"{package.name}=={step}" for step in steps_between(package.version, guess.version, versions)
+        ]
+        return Candidate(
+            name=" ".join((first, *others)),
+            changes=(PinWithOthers(first, tuple(others)) if others else Pin(first),),
+            hint=guess.reason,
+            promise=promise,
+            smaller=tuple(Candidate(step, (Pin(step),), promise=promise) for step in steps),
+        )
+
+    def _groups(self) -> Iterator[tuple[float, Make]]:
+        """Many packages at once, for a fault whose culprit nothing names. The search drops the needless."""
+        dated = [s for s in self._suspects.values() if s.package.day and not is_dated(s.package.version)]
+        days = [day for suspect in dated if (day := suspect.package.day)]
+        for suspect, day, share in zip(dated, days, (0.52, 0.42), strict=False):
+            hint = f"as when {suspect.package.name} {suspect.package.version} came out"
+            yield share * suspect.weight, partial(self._group, day, False, hint)
+        if days:
+            later = max(*days, python_date(self._python)) + CATCHING_UP
+            yield 0.3, partial(self._group, later, True, f"as of {later}")
+            yield 0.22, partial(self._group, days[0] - YEAR, False, f"as of {days[0] - YEAR}")
+            yield 0.27, partial(self._group, date.max, True, "the newest for this Python")
+
+    def _group(self, day: date, upward: bool, hint: str, score: float) -> Candidate | None:
+        members = [
+            package
+            for suspect in self._suspects.values()
+            if suspect.weight >= _LEAST_WEIGHT_IN_A_GROUP
+            and (package := suspect.package).day
+            and not is_dated(package.version)
+            and (package.day < day if upward else package.day > day + _SAME_TIME)
+        ]
+        texts = _texts(self._moves.to_day(members[:_LARGEST_GROUP], day, upward))
+        changes = tuple(map(Pin, texts))
+        return Candidate(" ".join(texts), changes, hint, score * self._promise) if texts else None
