@@ -3,6 +3,8 @@
 prepare.py stdlib        compile the standard library
 prepare.py packages DIR  for each DIR/NAME: install `source`, if present, into `tree`, then
                          compile `tree`. A failed install leaves its output in DIR/NAME/failed.
+prepare.py remove LIST COMMAND...
+                         remove the files in LIST and the folders that this empties, then run COMMAND
 """
 
 import compileall
@@ -83,8 +85,24 @@ def install(job, builder):
     return status == 0
 
 
+def remove(listing):
+    # type: (str) -> None
+    """An empty folder must go too, since Python 3 would import it as a package."""
+    with open(listing, "rb") as file:
+        paths = file.read().split(b"\0")
+    for path in paths:
+        os.unlink(path)
+        folder = os.path.dirname(path)
+        while not os.listdir(folder) and not folder.endswith(b"/site-packages"):
+            os.rmdir(folder)
+            folder = os.path.dirname(folder)
+
+
 def main():
     # type: () -> None
+    if sys.argv[1] == "remove":
+        remove(sys.argv[2])
+        os.execvp(sys.argv[3], sys.argv[3:])
     warnings.simplefilter("ignore")
     if sys.version_info[0] == 2:
         replace_stale_bytecode()

@@ -1,6 +1,7 @@
 """A built environment, as it lies in the cache."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,3 +26,23 @@ class Environment:
         return [
             name for package in self.packages for name in json.loads((package / "bundles.json").read_text())
         ]
+
+
+def nearest_to(environment: Environment, others: Iterable[Environment]) -> Environment:
+    """The one with the same interpreter and the most packages in common, or else the bare interpreter."""
+    alike = [other for other in others if other.interpreter == environment.interpreter]
+    bare = Environment(environment.lock, environment.interpreter)
+    return max([bare, *alike], key=lambda other: len(set(other.packages) & set(environment.packages)))
+
+
+def files_gone(before: Environment, after: Environment) -> list[str]:
+    """The files, relative to the prefix, that only the first has."""
+    names = {
+        path.relative_to(tree)
+        for tree in set(before.trees) - set(after.trees)
+        for path in tree.rglob("*")
+        if not path.is_dir()
+    }
+    # Namespace packages may each bring the same file.
+    sharing = [after.interpreter, *after.trees]
+    return sorted(str(name) for name in names if not any((tree / name).exists() for tree in sharing))

@@ -1,6 +1,7 @@
 """Makes sandboxes that are containers."""
 
 import contextlib
+import os
 import socket
 import tempfile
 import threading
@@ -23,7 +24,7 @@ from tlslab.base.data import IMAGES
 from tlslab.base.tar import unpack_tar
 from tlslab.base.threads import Once, parallel_map
 from tlslab.environments.downloads import Downloads
-from tlslab.environments.environment import Environment
+from tlslab.environments.environment import Environment, files_gone, nearest_to
 from tlslab.environments.lock import Lock, read_lock
 from tlslab.environments.packages import site_packages
 from tlslab.spec.cell import Indexes
@@ -70,6 +71,7 @@ class DockerBackend(Backend):
         self.images = Images(self.api, downloads)
         self._labels = {CACHE_LABEL: self.cache.id, RUN_LABEL: self.cache.run_id}
         self._network: Once[str] = Once()
+        self._imaged: dict[str, Environment] = {}
         self._attached: dict[str, Any] = {}
         self._creating = 0
         self._settled = threading.Condition()
@@ -77,7 +79,9 @@ class DockerBackend(Backend):
 
     def build(self, lock: Lock, indexes: Indexes) -> Environment:
         environment = super().build(lock, indexes)
-        self.images.probed(environment)
+        if not lock.is_trial:
+            self.images.probed(environment)
+            self._imaged[lock.id] = environment
         return environment
 
     def finish_interpreter(self, bare: Environment) -> None:
@@ -100,17 +104,40 @@ class DockerBackend(Backend):
         return self._start(container, "the lab's server, or the Docker engine,")
 
     def sandbox(self, environment: Environment, files: Files) -> Sandbox:
-        return self._sandbox(self.images.probed(environment), files, self._own_network())
+        """An environment that is only tried gets no image: it is the nearest one, with the difference."""
+        known = self._imaged.copy().values()
+        nearest = nearest_to(environment, known) if environment.lock.is_trial else environment
+        added = [tree for tree in environment.trees if tree not in nearest.trees]
+        gone = files_gone(nearest, environment)
+        return self._sandbox(self.images.probed(nearest), files, self._own_network(), added, gone)
 
-    def _sandbox(self, image: str, files: Files, network: str | None) -> DockerSandbox:
-        container = self._create(image, ["python", "-S", f"{ROOT}/agent.py"], network)
-        with asking("copy files in"), tempfile.TemporaryFile(dir=self.cache.scratch()) as archive:
-            write_archive(archive, files, {"agent.py": IMAGES / "agent.py"}, follow_links=True)
-            archive.seek(0)
-            self.api.put_archive(container, ROOT, archive)
+    def _sandbox(
+        self,
+        image: str,
+        files: Files,
+        network: str | None,
+        added: Sequence[Path] = (),
+        gone: Sequence[str] = (),
+    ) -> DockerSandbox:
+        command = ["python", "-S", f"{ROOT}/agent.py"]
+        own: Files = {"agent.py": IMAGES / "agent.py"}
+        if gone:
+            command = ["python", "-S", f"{ROOT}/prepare.py", "remove", f"{ROOT}/gone", *command]
+            listed = b"\0".join(os.fsencode(f"{PREFIX}/{name}") for name in gone)
+            own = {**own, "prepare.py": IMAGES / "prepare.py", "gone": listed}
+        container = self._create(image, command, network)
+        self._copy_in(container, ROOT, [files, own], follow_links=True)
+        if added:
+            self._copy_in(container, "/", [{PREFIX[1:]: tree} for tree in added])
         return DockerSandbox(
             self, container, self._start(container, "the cell's container, or the Docker engine,")
         )
+
+    def _copy_in(self, container: str, at: str, groups: Sequence[Files], follow_links: bool = False) -> None:
+        with asking("copy files in"), tempfile.TemporaryFile(dir=self.cache.scratch()) as archive:
+            write_archive(archive, *groups, follow_links=follow_links)
+            archive.seek(0)
+            self.api.put_archive(container, at, archive)
 
     def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
         assert isinstance(sandbox, DockerSandbox)
