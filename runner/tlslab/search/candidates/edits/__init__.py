@@ -1,0 +1,49 @@
+"""Candidates that edit the user's source, led by the findings.
+
+Each kind of edit is a module with `propose(subject)`. All are pure: the search runs what they write.
+"""
+
+from collections.abc import Iterator
+
+from tlslab.search.candidates import Candidate, Clues
+from tlslab.search.candidates.edits import (
+    blocking,
+    concurrent_use,
+    event_loops,
+    forks,
+    keep_alive,
+    limits,
+    missing_patch,
+    patch_order,
+    reuse,
+    ssl_context,
+)
+from tlslab.search.candidates.edits.remedy import remedy_edit
+from tlslab.search.candidates.edits.subject import Subject
+
+__all__ = ["propose", "remedy_edit"]
+
+_KINDS = (
+    patch_order,
+    missing_patch,
+    blocking,
+    limits,
+    keep_alive,
+    reuse,
+    ssl_context,
+    forks,
+    event_loops,
+    concurrent_use,
+)
+
+
+def propose(clues: Clues) -> Iterator[Candidate]:
+    """Every edit that the clues suggest, the most promising first, and each only once."""
+    subject = Subject(clues)
+    found = [candidate for kind in _KINDS for candidate in kind.propose(subject)]
+    seen = set()
+    for candidate in sorted(found, key=lambda candidate: -candidate.promise):
+        key = candidate.refused or tuple(getattr(change, "after", None) for change in candidate.changes)
+        if key not in seen:
+            seen.add(key)
+            yield candidate

@@ -1,0 +1,138 @@
+"""Moves a call that holds the hub or the event loop into a thread, or makes its sleep cooperative."""
+
+import ast
+import os
+from collections.abc import Iterator
+from functools import partial
+
+from tlslab.search.candidates import Candidate
+from tlslab.search.candidates.edits import locks, nested, threads
+from tlslab.search.candidates.edits.holdups import GREEN, HANDLER_METHODS, Holdup, find
+from tlslab.search.candidates.edits.source import arguments, imports, names
+from tlslab.search.candidates.edits.source.draft import Draft
+from tlslab.search.candidates.edits.source.file import Function, Source, Unsuitable, own_nodes
+from tlslab.search.candidates.edits.subject import Drafts, Subject, offer
+
+# How many threads each scheduler's own pool has. The lab's runs are on this machine.
+_OWN_THREADS = {"gevent": 10, "eventlet": 20, "trio": 40, "asyncio": min(32, (os.cpu_count() or 1) + 4)}
+_MOST_THREADS = 256
+_SLEEPS = {"gen.coroutine": ("yield ", "tornado.gen"), "asyncio.coroutine": ("yield from ", "asyncio")}
+
+
+def propose(subject: Subject) -> Iterator[Candidate]:
+    holdups: list[Holdup] = []
+    for finding in subject.findings("blocking"):
+        if refusal := locks.refusal(subject.project, finding):
+            yield refusal
+            continue
+        try:
+            holdup = find(subject, finding)
+        except Unsuitable as reason:
+            yield Candidate(
+                name="run the blocking call in a thread", changes=(), promise=0.9, refused=str(reason)
+            )
+        else:
+            if holdup and not any(holdup.node is other.node for other in holdups):
+                holdups.append(holdup)
+    if len(holdups) > 1:
+        yield from _variants(subject, holdups, "move every blocking call off the " + _held(holdups[0]), 0.01)
+    for rank, holdup in enumerate(holdups):
+        yield from _variants(subject, [holdup], holdup.name, -0.15 * (len(holdups) > 1) - 0.02 * rank)
+    yield from _plain_handlers(subject, holdups)
+
+
+def _held(holdup: Holdup) -> str:
+    return "hub" if holdup.scheduler in GREEN else "event loop"
+
+
+def _variants(subject: Subject, holdups: list[Holdup], name: str, bonus: float) -> Iterator[Candidate]:
+    """The edit with the scheduler's own threads, and with a pool of its own where those may be too few."""
+    promise = max(holdup.promise for holdup in holdups) + bonus
+    scheduler = holdups[0].scheduler
+    own = _OWN_THREADS.get(scheduler, _OWN_THREADS["asyncio"])
+    wanted = min(subject.declared or subject.result.server.delayed, _MOST_THREADS)
+    if all(holdup.sleeps for holdup in holdups):
+        yield from offer(name, promise, partial(_move, subject, holdups, None))
+        return
+    if scheduler == "gen.coroutine":  # old Tornado has no pool of its own
+        yield from offer(name, promise, partial(_move, subject, holdups, max(wanted, 10)))
+        return
+    short = subject.declared > own
+    yield from offer(name, promise - 0.1 * short, partial(_move, subject, holdups, None))
+    if wanted > own:
+        write = partial(_move, subject, holdups, wanted)
+        yield from offer(f"{name}, with {wanted} threads", promise - 0.1 * (not short), write)
+
+
+def _move(subject: Subject, holdups: list[Holdup], size: int | None, drafts: Drafts) -> None:
+    replaced: dict[Source, list[ast.expr]] = {}
+    converted: set[ast.AST] = set()
+    for holdup in sorted(holdups, key=lambda holdup: holdup.source.start(holdup.node)):
+        source, node, draft = holdup.source, holdup.node, drafts[holdup.source]
+        others = [other.node for other in holdups if other is not holdup and other.source is source]
+        if any(source.within(node, other) for other in others):
+            continue
+        function = source.function(node)
+        if holdup.scheduler == "gen.coroutine" and function and function not in converted:
+            converted.add(function)
+            _make_coroutine(draft, function)
+        if holdup.sleeps and isinstance(node, ast.Call):
+            prefix, module = _SLEEPS.get(holdup.scheduler, ("await ", holdup.scheduler))
+            sleep = imports.refer(draft, module, "sleep", node)
+            draft.replace(node.func, sleep if holdup.scheduler in GREEN else prefix + sleep)
+            replaced.setdefault(source, []).append(node.func)
+            continue
+        how = threads.runner(draft, node, holdup.scheduler, subject.python, size)
+        if isinstance(node, ast.stmt):
+            nested.hand_over(draft, node, how)
+        elif holdup.awaited:
+            parts = [*how.leading, imports.refer(draft, "asyncio", "run", node), source.of(node)]
+            draft.replace(node, f"{how.function}({', '.join(parts)})")
+        elif holdup.spawned and isinstance(node, ast.Call):
+            _spawn_in_thread(draft, node, how)
+        else:
+            threads.hand_over(draft, node, how, holdup.whole or any(source.within(n, node) for n in others))
+    for source, nodes in replaced.items():
+        imports.remove_if_unused(drafts[source], nodes)
+
+
+def _make_coroutine(draft: Draft, function: Function) -> None:
+    if not any(names.last_name(decorator) == "coroutine" for decorator in function.decorator_list):
+        decorator = imports.refer(draft, "tornado.gen", "coroutine", function)
+        draft.insert_lines(function.lineno, f"@{decorator}", draft.source.indent(function))
+
+
+def _spawn_in_thread(draft: Draft, call: ast.Call, how: threads.Runner) -> None:
+    if how.suffix:
+        arguments.prepend(draft, call, f"lambda *args, **kwargs: {how.function}(*args, **kwargs){how.suffix}")
+    else:
+        arguments.prepend(draft, call, how.function)
+
+
+def _plain_handlers(subject: Subject, holdups: list[Holdup]) -> Iterator[Candidate]:
+    """FastAPI runs a handler that is not `async` in a thread, which is its own advice for blocking code."""
+    handlers = {
+        (holdup.source, function)
+        for holdup in holdups
+        if isinstance(function := holdup.source.function(holdup.node), ast.AsyncFunctionDef)
+        and not names.uses(holdup.source, function)
+        and not any(isinstance(n, ast.Await | ast.AsyncWith | ast.AsyncFor) for n in own_nodes(function))
+        and any(_is_route(subject, holdup.source, decorator) for decorator in function.decorator_list)
+    }
+
+    def write(drafts: Drafts) -> None:
+        for source, function in handlers:
+            start = source.offset(function.lineno, function.col_offset)
+            drafts[source].splice(start, source.code.index("def", start), "")
+
+    if handlers and not all(holdup.sleeps for holdup in holdups):
+        listed = ", ".join(sorted(f"{function.name}()" for _, function in handlers))
+        yield from offer(f"make {listed} a plain def", 0.92, write, "FastAPI then runs it in a thread")
+
+
+def _is_route(subject: Subject, source: Source, decorator: ast.expr) -> bool:
+    if not (isinstance(decorator, ast.Call) and isinstance(decorator.func, ast.Attribute)):
+        return False
+    apps = subject.project.origins(source, decorator.func.value)
+    routes = decorator.func.attr in (*HANDLER_METHODS, "api_route", "route")
+    return routes and any(subject.project.callee(*app).startswith(("fastapi.", "starlette.")) for app in apps)

@@ -1,0 +1,184 @@
+"""Edits of the user's source, against the examples in tests/fixtures/edits.
+
+An example's `diff` is a script with its edit: lines that start with - are only before, with + only after.
+`at` has a piece of each of the user's lines on the stack, and `below` the library's frames under them.
+"""
+
+import ast
+import random
+import sysconfig
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from tlslab.results.model import CellResult, Frame
+from tlslab.search.candidates import Candidate, Clues, edits
+from tlslab.search.candidates.edits.source.file import Source
+from tlslab.spec.change import SourceEdit
+
+Example = dict[str, Any]
+EXAMPLES: dict[str, Example] = {
+    f"{path.stem}: {name}": example
+    for path in sorted((Path(__file__).parents[1] / "fixtures" / "edits").glob("*.toml"))
+    for name, example in tomllib.loads(path.read_text()).items()
+}
+EDITED = [name for name, example in EXAMPLES.items() if "refused" not in example]
+
+
+def side(example: Example, left_out: str) -> dict[str, str]:
+    diffs = {"app.py": example["diff"], **example.get("files", {})}
+    return {
+        name: "".join(line[1:] + "\n" for line in diff.splitlines() if not line.startswith(left_out))
+        for name, diff in diffs.items()
+    }
+
+
+def stack(texts: Mapping[str, str], at: list[str], below: list[str]) -> list[Frame]:
+    frames = []
+    for piece in at:
+        name, number, line = next(
+            (name, number, line)
+            for name, text in texts.items()
+            for number, line in enumerate(text.splitlines(), 1)
+            if piece in line and not line.lstrip().startswith(("def ", "async def "))
+        )
+        source = Source(name, texts[name].encode())
+        around = [n.name for n in source.find(ast.stmt) if hasattr(n, "args") and number in source.lines(n)]
+        function = around[-1] if around else "<module>"
+        frames.append(Frame(file=name, line=number, function=function, code=line.strip(), owner="script"))
+    for place in below:
+        file, _, function = place.partition(":")
+        frames.append(Frame(file=file, line=1, function=function, owner="package"))
+    return frames
+
+
+def clues_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8") -> Clues:
+    def with_stack(given: Example) -> Example:
+        return {"text": "", **given, "stack": stack(texts, given.get("at", []), given.get("below", []))}
+
+    result = {"id": "app", "verdict": "serial", "python": "3.12.1", **example.get("result", {})}
+    result["findings"] = [with_stack(finding) for finding in example.get("findings", [])]
+    result["timeline"] = [{"old": "", "new": "", **with_stack(one)} for one in example.get("timeline", [])]
+    sources = {name: text.encode(encoding) for name, text in texts.items()}
+    return Clues(None, CellResult.model_validate(result), sources, "app.py")  # type: ignore[arg-type]
+
+
+def chosen(example: Example, clues: Clues) -> Candidate:
+    """The first candidate, unless the example names a later one."""
+    return next(one for one in edits.propose(clues) if example.get("pick", "") in one.name)
+
+
+def edited(example: Example, clues: Clues) -> dict[str, bytes]:
+    changes = [change for change in chosen(example, clues).changes if isinstance(change, SourceEdit)]
+    assert all(change.before == clues.sources[change.file] for change in changes)
+    return {**clues.sources, **{change.file: change.after for change in changes}}
+
+
+@pytest.mark.parametrize("name", EDITED)
+def test_the_edit_is_exactly_the_examples(name: str) -> None:
+    example = EXAMPLES[name]
+    after = edited(example, clues_of(example, side(example, "+")))
+    assert {file: data.decode() for file, data in after.items()} == side(example, "-") != side(example, "+")
+
+
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in EDITED])
+def test_an_unsafe_edit_is_refused_with_its_reason(name: str) -> None:
+    example = EXAMPLES[name]
+    candidates = list(edits.propose(clues_of(example, side(example, "+"))))
+    assert example["refused"] in candidates[0].refused
+    assert not any(candidate.changes for candidate in candidates)
+
+
+def styled(texts: Mapping[str, str], seed: str) -> tuple[dict[str, str], str]:
+    """The files as another editor would have saved them, and their encoding."""
+    chance = random.Random(seed)
+    encoding = chance.choice(["utf-8", "utf-8-sig", "latin-1", "cp1252"])
+    header = f"# coding: {encoding.removesuffix('-sig')}\n# Zoë's script\n\n"
+    newline, step, ending = (chance.choice(two) for two in (["\n", "\r\n"], ["    ", "\t"], ["\n", ""]))
+    return {
+        file: (header + text.replace("    ", step).removesuffix("\n") + ending).replace("\n", newline)
+        for file, text in texts.items()
+    }, encoding
+
+
+@pytest.mark.parametrize("name", EDITED)
+def test_an_edit_keeps_the_files_encoding_line_ends_and_indentation(name: str) -> None:
+    example = EXAMPLES[name]
+    for seed in (f"{name} {number}" for number in range(4)):
+        (before, encoding), (after, _) = (styled(side(example, left_out), seed) for left_out in "+-")
+        expected = {file: text.encode(encoding) for file, text in after.items()}
+        assert edited(example, clues_of(example, before, encoding)) == expected
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_no_candidate_loses_a_lock_or_turns_a_check_off(name: str) -> None:
+    example = EXAMPLES[name]
+    for candidate in edits.propose(clues_of(example, side(example, "+"))):
+        for change in candidate.changes:
+            assert isinstance(change, SourceEdit)
+            before, after = change.before.decode(), change.after.decode()
+            guarded = [
+                line.strip() for line in before.splitlines() if "Lock(" in line or "Semaphore(" in line
+            ]
+            assert all(line in after for line in guarded)
+            assert all(
+                after.count(word) <= before.count(word) for word in ("False", "CERT_NONE", "unverified")
+            )
+
+
+@pytest.mark.parametrize("module", ["sched", "asyncio/staggered", "asyncio/locks"])
+def test_any_finding_on_any_line_gives_edits_that_compile_and_keep_the_other_functions(module: str) -> None:
+    data = Path(sysconfig.get_path("stdlib"), f"{module}.py").read_bytes()
+    source, chance, count = Source("app.py", data), random.Random(module), 0
+    functions = [node for node in source.find(ast.stmt) if hasattr(node, "args")]
+    calls = [call for call in source.find(ast.Call) if source.function(call)]
+    for call in chance.sample(calls, 12):
+        function = source.function(call)
+        assert function
+        frame = Frame(file="app.py", line=call.lineno, function=function.name, owner="script")
+        scheduler = chance.choice(
+            ["gevent", "eventlet"] + ["asyncio"] * isinstance(function, ast.AsyncFunctionDef)
+        )
+        findings = [
+            {
+                "kind": kind,
+                "text": "",
+                "stack": [frame],
+                "scheduler": scheduler,
+                "held": 1,
+                "waiting_count": 5,
+            }
+            for kind in ("blocking", "queueing", "connections", "ca-loads", "shared-connection")
+        ]
+        result = CellResult.model_validate({"id": "app", "verdict": "serial", "findings": findings})
+        for candidate in edits.propose(Clues(None, result, {"app.py": data}, "app.py")):  # type: ignore[arg-type]
+            for change in candidate.changes:
+                assert isinstance(change, SourceEdit)
+                compile(change.after, "app.py", "exec")
+                others = [node for node in functions if not source.within(call, node)]
+                assert all(source.of(node) in change.after.decode() for node in others)
+                count += 1
+    assert count
+
+
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        ("start", '"""Doc."""\n\nimport a\n\na.go()\n\nimport requests\nimport json\n\nrun()\n'),
+        ("import requests", '"""Doc."""\nimport requests\n\nimport a\n\na.go()\n\nimport json\n\nrun()\n'),
+        ("first request", '"""Doc."""\nimport requests\nimport json\n\nimport a\n\na.go()\n\nrun()\n'),
+    ],
+)
+def test_a_remedy_is_written_where_the_lab_would_have_run_it(when: str, expected: str) -> None:
+    clues = clues_of({}, {"app.py": '"""Doc."""\nimport requests\nimport json\n\nrun()\n'})
+    edit = edits.remedy_edit(clues, "import a; a.go()", when, "go")
+    assert edit and edit.after.decode() == expected
+
+
+def test_a_file_that_is_not_python_gets_no_edit() -> None:
+    clues = clues_of({"result": {"modules": ["gevent"]}}, {"app.py": "import gevent\ndef (:\n"})
+    assert not list(edits.propose(clues))
+    assert edits.remedy_edit(clues, "import a", "start", "") is None
