@@ -1,4 +1,7 @@
-"""`verify.py threads|gevent true|false|file|directory`: COUNT requests at once, each on its own."""
+"""`verify.py threads|gevent true|false|file|directory [empty]`: COUNT requests at once, each on its own.
+
+With `empty`, OpenSSL's default store holds no certificate.
+"""
 
 import sys
 
@@ -31,6 +34,9 @@ def hashed_directory() -> str:
 def get() -> None:
     requests.get(url, verify=verify).raise_for_status()
 
+
+if sys.argv[3:] == ["empty"]:
+    os.environ.update(SSL_CERT_FILE=os.devnull, SSL_CERT_DIR=tempfile.mkdtemp())
 
 choices: dict[str, bool | str] = {"true": True, "false": False, "file": certifi.where()}
 verify = hashed_directory() if sys.argv[2] == "directory" else choices[sys.argv[2]]
