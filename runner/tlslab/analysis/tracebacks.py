@@ -7,7 +7,12 @@ from tlslab.execution.events import Start
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame
 
-_PRINTED = re.compile(r"Traceback \(most recent call last\):\n((?:  .*\n)+)([\w.]+(?::.*)?)$", re.MULTILINE)
+_PRINTED = re.compile(
+    r"(?P<ignored>^Exception ignored .*\n)?Traceback \(most recent call last\):\n(?P<body>(?:  .*\n)+)"
+    r"(?P<error>[\w.]+(?::.*)?)$"
+    r"(?P<chained>(?:\n(?!Traceback ).*){0,20}?\n(?:During handling of t|T)he above exception)?",
+    re.MULTILINE,
+)
 _PRINTED_FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*)(?:\n    (.*))?', re.MULTILINE)
 _CRASHED_THREAD = re.compile(r"^Current thread 0x.*\n((?:  .*\n?)+)", re.MULTILINE)
 _CRASHED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)()', re.MULTILINE)
@@ -17,9 +22,11 @@ _LAST_WORDS = 6
 
 
 def printed(seen: Observation) -> list[tuple[str, list[Frame]]]:
-    """Return each printed exception with its stack."""
+    """Return each printed exception with its stack: of a chain the last, and none that a finalizer raised."""
     return [
-        (error, _frames(seen, _PRINTED_FRAME.findall(body))) for body, error in _PRINTED.findall(seen.output)
+        (found["error"], _frames(seen, _PRINTED_FRAME.findall(found["body"])))
+        for found in _PRINTED.finditer(seen.output)
+        if not (found["ignored"] or found["chained"])
     ]
 
 

@@ -14,33 +14,58 @@ RANK = 20
 WATCHERS = ()
 
 _MOST = 3
+_PROBES_LIMIT = 20
+"""The probe reports no more caught errors than this from one process."""
+_WAYS_TO_STOP = ("KeyboardInterrupt", "SystemExit", "GeneratorExit", "GreenletExit", "CancelledError")
 
 
 def find(evidence: Evidence) -> list[Finding]:
     errors = evidence.seen.of(Error)
+    found = _from_requests(errors)
+    # After any other error, the output's tracebacks may be of that one.
+    if evidence.result.error is None or evidence.result.error_source == "request":
+        found += _from_output(evidence, known={_short_name(error.text) for error in errors})
+    return found[:_MOST]
+
+
+def _from_requests(errors: list[Error]) -> list[Finding]:
     uncaught = [error for error in errors if error.source != "request"]
     failed_processes = {error.pid for error in uncaught}
     known = {error_type(error.text) for error in uncaught}
-    caught = [
-        error for error in errors if error.pid not in failed_processes and error_type(error.text) not in known
-    ]
-    counts = Counter(_place(error.text, error.stack) for error in caught)
+    caught = [e for e in errors if e.pid not in failed_processes and error_type(e.text) not in known]
+    is_cut_short = _PROBES_LIMIT in Counter(error.pid for error in caught).values()
     firsts = {_place(error.text, error.stack): error for error in reversed(caught)}
-    found = [
-        _finding(f"{plural(count, 'request')} raised", firsts[place].text, firsts[place].stack, count)
-        for place, count in counts.most_common(_MOST)
-    ]
-    if not errors and not evidence.result.error:  # else the output's tracebacks are of those errors
-        printed = {_place(*logged): logged for logged in tracebacks.printed(evidence.seen)}
-        found = [_finding("The output shows", *logged, count=None) for logged in printed.values()][:_MOST]
+    found = []
+    for place, count in Counter(_place(error.text, error.stack) for error in caught).most_common():
+        error = firsts[place]
+        requests = f"{'At least ' if is_cut_short else ''}{plural(count, 'request')}"
+        text = f"{requests} raised {_named(error.text, error.stack)}, which was caught."
+        found.append(Finding(kind=KIND, text=text, stack=error.stack, count=count, error=error.text))
     return found
 
 
-def _place(text: str, stack: list[Frame]) -> tuple[str, str]:
-    return error_type(text), str(own_frame(stack))
+def _from_output(evidence: Evidence, known: set[str]) -> list[Finding]:
+    printed = {_place(*logged): logged for logged in tracebacks.printed(evidence.seen)}
+    return [
+        Finding(
+            kind=KIND,
+            text=f"The output shows a traceback of {_named(error, stack)}, which did not end the script.",
+            stack=stack,
+            error=error,
+        )
+        for error, stack in printed.values()
+        if _short_name(error) not in (*known, *_WAYS_TO_STOP)
+    ]
 
 
-def _finding(subject: str, error: str, stack: list[Frame], count: int | None) -> Finding:
+def _short_name(error: str) -> str:
+    return error_type(error).rpartition(".")[2]
+
+
+def _place(error: str, stack: list[Frame]) -> tuple[str, str]:
+    return error_type(error), str(own_frame(stack))
+
+
+def _named(error: str, stack: list[Frame]) -> str:
     own = own_frame(stack)
-    text = f"{subject} {error_type(error)}{f' at {own}' if own else ''}, which was caught."
-    return Finding(kind=KIND, text=text, stack=stack, count=count, error=error)
+    return f"{error_type(error)}{f' at {own}' if own else ''}"

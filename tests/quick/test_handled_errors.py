@@ -1,0 +1,55 @@
+"""Which caught errors become findings, from the probe's events and from printed tracebacks."""
+
+import traceback
+
+from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.findings import handled_error
+from tlslab.execution.observation import Observation
+from tlslab.results.model import CellResult
+
+
+def texts(output="", events=()):
+    seen = Observation(output=output, events=list(events))
+    result = CellResult.model_construct(error=None, error_source=None)
+    return [finding.text for finding in handled_error.find(Evidence(result=result, seen=seen))]
+
+
+def printed(error, cause=None):
+    try:
+        if cause:
+            try:
+                raise cause
+            except Exception:
+                raise error from cause
+        raise error
+    except BaseException:
+        return traceback.format_exc()
+
+
+def caught(text):
+    return {"kind": "error", "source": "request", "text": text, "stack": [], "pid": 7}
+
+
+def test_a_chain_of_exceptions_is_one_finding():
+    (text,) = texts(printed(KeyError("price"), cause=OSError("two\nlines")))
+    assert "KeyError" in text and "OSError" not in text
+
+
+def test_separate_tracebacks_are_separate_findings():
+    first, second = texts(printed(ValueError()) + printed(KeyError("price"), cause=OSError()))
+    assert "ValueError" in first and "KeyError" in second
+
+
+def test_a_finalizer_and_an_interrupt_are_no_errors_of_the_script():
+    ignored = "Exception ignored in: <function remove at 0x1>\n" + printed(RuntimeError("finalized"))
+    assert texts(ignored + printed(KeyboardInterrupt())) == []
+
+
+def test_a_caught_error_that_is_also_logged_counts_once():
+    found = texts(printed(TimeoutError("slow")) + printed(KeyError("price")), [caught("TimeoutError: slow")])
+    assert [text.split()[0] for text in found] == ["1", "The"] and "KeyError" in found[1]
+
+
+def test_a_count_that_the_probe_cut_short_is_a_lower_bound():
+    assert texts(events=[caught("OSError")] * 19)[0].startswith("19 requests")
+    assert texts(events=[caught("OSError")] * 20)[0].startswith("At least 20 requests")
