@@ -11,7 +11,7 @@ from tlslab.results.model import CellResult
 def texts(output="", events=()):
     seen = Observation(output=output, events=list(events))
     result = CellResult.model_construct(error=None, error_source=None)
-    return [finding.text for finding in handled_error.find(Evidence(result=result, seen=seen))]
+    return [finding.text for finding in handled_error.find(Evidence(None, result, seen))]
 
 
 def printed(error, cause=None):
