@@ -1,12 +1,14 @@
 """Telling one error from another."""
 
 import re
+from functools import lru_cache
 
 
 def error_type(error: str | None) -> str:
     return (error or "").partition("\n")[0].partition(":")[0]
 
 
+@lru_cache
 def steady_text(error: str | None) -> str:
     """Return the error without the ports, addresses, paths and numbers that differ from run to run."""
     return re.sub(r"0x[0-9a-f]+|\d+|(?<![\w.])/[^\s'\")]+", "#", error or "")

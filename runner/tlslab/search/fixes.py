@@ -177,6 +177,8 @@ class FixSearch:
         finally:
             self._runner.abandon(self._screening)
             self._runner.limit_to(None)
+        if not self._is_done:
+            self._frontier.look_ahead(_MOST_NEXT - len(self._screening) - len(self._frontier.ready()))
         if not self.fixes:
             self._confirm(self._unconfirmed(self.trials)[:1])  # the best change that only helped
         self._ended = "fix" if self._is_done else "exhausted" if is_exhausted else "budget"

@@ -22,7 +22,7 @@ class Origin:
     weight: float = 1.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Proposal:
     origin: Origin
     candidate: Candidate
@@ -37,6 +37,7 @@ class Frontier:
         self._sources = list(sources)
         self._waiting: list[tuple[float, int, Proposal | Callable[[], None]]] = []
         self._order = itertools.count()
+        self._draws: set[Callable[[], None]] = set()
         self.problems: list[str] = []
         """Why a source stopped before it had run out."""
 
@@ -53,6 +54,7 @@ class Frontier:
 
     def _draw_later(self, origin: Origin, candidates: Iterator[Candidate], promise: float) -> None:
         def draw() -> None:
+            self._draws.remove(draw)
             try:
                 candidate = next(candidates, None)
             except LabError as error:
@@ -62,6 +64,7 @@ class Frontier:
                 self.add(origin, candidate)
                 self._draw_later(origin, candidates, candidate.promise)
 
+        self._draws.add(draw)
         self.later(origin.weight * promise, draw)
 
     def _push(self, promise: float, entry: Proposal | Callable[[], None]) -> None:
@@ -78,6 +81,15 @@ class Frontier:
             return entry
         entry()
         return None
+
+    def look_ahead(self, count: int) -> None:
+        """Ask the most promising sources for a few more candidates, without running anything."""
+        for _ in range(count):
+            if entry := min((entry for entry in self._waiting if entry[2] in self._draws), default=None):
+                self._waiting.remove(entry)
+                heapq.heapify(self._waiting)
+                assert callable(entry[2])
+                entry[2]()
 
     def ready(self) -> list[Proposal]:
         """Return the proposals that are made already, the best first."""

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ MEASURED_SAMPLES = 5
 SHORT_DELAY = 0.2
 
 
+@cache
 def package_name(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 

@@ -1,0 +1,69 @@
+"""A runner that starts no process: a function of the cell gives each result, and time is counted in runs."""
+
+from concurrent.futures import Future
+
+from tlslab.analysis.oracle import Intent, Oracle
+from tlslab.results.model import CellResult, Ledger
+from tlslab.search.candidates import Candidate, Clues, Source
+from tlslab.search.fixes import FixSearch
+from tlslab.search.problem import Problem
+from tlslab.search.runner import Runner
+from tlslab.search.trials import Baseline
+from tlslab.spec.cell import Cell, Label, Recipe
+from tlslab.spec.change import Pin
+
+CELL = Cell(Label("app.py"), Recipe("3.12"))
+
+
+def result(verdict="ok", error=None, requests=3, **fields):
+    server = Ledger(requests=requests, answered=requests)
+    return CellResult(id="app.py", verdict=verdict, error=error, server=server, **fields)
+
+
+OK = result()
+FAILED = result("error", "KeyError: 'primary'")
+UNBUILT = result("unbuilt", "no such release")
+
+
+class FakeRunner(Runner):
+    def __init__(self, behave):
+        self.made = []
+        self._behave = behave
+        super().__init__(clock=lambda: len(self.made))
+
+    def _begin(self, run, unwanted):
+        self.made.append(run)
+        future = Future()
+        future.set_result(self._behave(run.cell))
+        return future
+
+    def timed(self, cells):
+        return [self._behave(cell) for cell in cells]
+
+    @property
+    def environments(self):
+        return {run.cell.environment for run in self.made}
+
+
+def pinned(cell):
+    return set(cell.environment.install)
+
+
+def pin(*texts, **fields):
+    return Candidate(" ".join(texts), tuple(map(Pin, texts)), **fields)
+
+
+def baseline(faulty=FAILED, cell=CELL):
+    return Baseline(cell, faulty, Oracle.of(faulty, Intent()))
+
+
+def searched(behave, listed=(), propose=None, faulty=FAILED, budget=10_000):
+    """Run a whole search. `propose` takes the clues, as a source of candidates does."""
+    runner = FakeRunner(behave)
+    sources = [Source(lambda clues: iter(propose(clues)))] if propose else []
+    problem = Problem(
+        baseline(faulty), lambda cell, seen: Clues(cell, seen, {}), listed, budget=budget, sources=sources
+    )
+    search = FixSearch(runner, problem)
+    search.run()
+    return search, runner
