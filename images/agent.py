@@ -1,4 +1,4 @@
-"""The runner's hands inside a sandbox, on either backend. Python 2.6 and later.
+"""Starts, signals and reaps commands inside a sandbox, on either backend. Python 2.6 and later.
 
 It reads one JSON request a line and writes one JSON message a line:
 
@@ -193,6 +193,8 @@ def trust(authority, bundles):
         if source:
             with open(native(source), "rb") as original:
                 certificates = original.read() + b"\n"
+        if source == copy and authority.encode("ascii") in certificates:
+            continue  # an earlier run had these files
         with open(native(copy + ".new"), "wb") as new:
             new.write(certificates + authority.encode("ascii"))
         os.rename(native(copy + ".new"), native(copy))

@@ -38,6 +38,8 @@ class Sandbox(ABC):
     probe: str
     variables: dict[str, str]
     agent: Channel
+    used_since: float | None = None
+    """When the lab had finished laying it out."""
 
     @property
     def python(self) -> str:

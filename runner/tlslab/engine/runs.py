@@ -20,7 +20,7 @@ from tlslab.execution.launch import TIMED, RunOptions
 from tlslab.execution.observation import Observation
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.server_client import Gate, Status
-from tlslab.results.model import CellResult, Ledger, Verdict
+from tlslab.results.model import SLOW, CellResult, Ledger, Verdict
 from tlslab.spec.cell import Cell
 
 _WHILE_STARTING = 0.04
@@ -92,6 +92,17 @@ class Runs:
         seen = self.observe(cell, options, is_unwanted, gates.consider, ticket)
         held = gates.held(seen)
         return self.to_result(cell, seen, held, bool(options.watch), patching.result() if patching else None)
+
+    def judged_briefly(
+        self, cell: Cell, options: RunOptions, is_unwanted: IsUnwanted, ticket: int
+    ) -> CellResult:
+        """Judge a watched run that only counts in a proof. One that blocks has failed, and needs no gate."""
+        seen = self.observe(cell, options, is_unwanted, ticket=ticket)
+        result = self.to_result(cell, seen, is_watched=True)
+        if result.blocked_at and result.blocked_at.waiting and result.verdict in SLOW:
+            return result
+        held = GateRuns(self, cell, is_unwanted).held(seen)
+        return result if held == UNGATED else self.to_result(cell, seen, held, is_watched=True)
 
     def to_result(
         self,

@@ -84,6 +84,8 @@ class Session(Runner):
 
         def make() -> CellResult:
             try:
+                if run.number > 0 and run.watch == Watch.FINDINGS:
+                    return self.runs.judged_briefly(cell, options, unwanted.is_set, ticket)
                 return self.runs.judged(cell, options, unwanted.is_set, ticket, patching)
             except CANNOT_RUN as error:
                 return self.runs.failed(cell, error)

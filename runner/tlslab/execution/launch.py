@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import ssl
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,6 +91,7 @@ class Launch:
             self.sandbox.agent.receive()
             self.sandbox.agent.send(trust=self.server.ca, bundles=self._bundles())
             self.sandbox.agent.receive()
+            self.sandbox.used_since = time.time()
         except BaseException:
             self.sandbox.close()
             raise

@@ -7,13 +7,14 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from tlslab.backends.backend import Backend, Link, Sandbox
 from tlslab.backends.channel import Channel
 from tlslab.backends.local.child import Child
-from tlslab.backends.local.prefix import make_prefix
+from tlslab.backends.local.prefix import Prefixes
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
@@ -32,6 +33,7 @@ class LocalSandbox(Sandbox):
         self.prefix = os.path.join(self.root, prefix or "")
         self.probe = str(PROBE)
         self._child = agent
+        self.hand_back: Callable[[float], None] | None = None
         self.agent = agent.channel
         self.variables = dict(os.environ)
         if prefix:
@@ -46,6 +48,8 @@ class LocalSandbox(Sandbox):
 
     def close(self) -> None:
         self._child.end(patience=5)
+        if self.hand_back and self.used_since:
+            self.hand_back(self.used_since)
         remove_tree(self.folder)
 
 
@@ -58,6 +62,7 @@ class LocalBackend(Backend):
         super().__init__(downloads)
         self._servers: list[Child] = []
         self._agents: list[Child] = []
+        self._prefixes = Prefixes(self.cache)
 
     def finish_interpreter(self, bare: Environment) -> None:
         if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
@@ -103,8 +108,10 @@ class LocalBackend(Backend):
                 shutil.copy(content, path)
         if environment is None:
             return self._sandbox(folder, None)
-        make_prefix(environment, folder / "env", self.cancellation)
-        return self._sandbox(folder, Path("env"))
+        self._prefixes.put_at(environment, folder / "env")
+        sandbox = self._sandbox(folder, Path("env"))
+        sandbox.hand_back = partial(self._prefixes.take_back, environment, folder / "env")
+        return sandbox
 
     def _sandbox(self, folder: Path, prefix: Path | None) -> LocalSandbox:
         """The prefix may be relative to the folder."""

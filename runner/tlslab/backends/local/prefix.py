@@ -1,9 +1,12 @@
 """A cell's own prefix on the local backend: links to the interpreter, and a copy of the packages."""
 
+import contextlib
 import os
 import shutil
+from collections import defaultdict, deque
 from pathlib import Path
 
+from tlslab.base.cache import Cache
 from tlslab.base.cancellation import Cancellation
 from tlslab.base.errors import LabError, check_for_full_disk
 from tlslab.base.helpers import run_helper
@@ -12,7 +15,38 @@ from tlslab.environments.environment import Environment
 _IMAGE_SHEBANG = b"#!/opt/env/bin/python"
 
 
-def make_prefix(environment: Environment, prefix: Path, cancellation: Cancellation) -> None:
+class Prefixes:
+    """Hands a prefix on to the next run of its environment, if the last one changed nothing in it."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._spare: dict[str, deque[Path]] = defaultdict(deque)
+
+    def put_at(self, environment: Environment, prefix: Path) -> None:
+        try:
+            self._spare[environment.lock.id].pop().rename(prefix)
+        except IndexError:
+            _make_prefix(environment, prefix, self._cache.cancellation)
+
+    def take_back(self, environment: Environment, prefix: Path, used_since: float) -> None:
+        with contextlib.suppress(OSError):
+            if not _has_changed(prefix, used_since):
+                spare = prefix.rename(prefix.parent.with_suffix(".spare"))
+                self._spare[environment.lock.id].append(spare)
+
+
+def _has_changed(folder: Path | str, since: float) -> bool:
+    """A folder's time changes when an entry comes or goes."""
+    with os.scandir(folder) as entries:
+        return os.stat(folder).st_mtime > since or any(
+            _has_changed(entry.path, since)
+            if entry.is_dir(follow_symlinks=False)
+            else entry.stat(follow_symlinks=False).st_mtime > since
+            for entry in entries
+        )
+
+
+def _make_prefix(environment: Environment, prefix: Path, cancellation: Cancellation) -> None:
     prefix.mkdir()
     if trees := [f"{tree}/." for tree in environment.trees]:
         copied = run_helper(
