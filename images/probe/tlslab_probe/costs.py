@@ -10,18 +10,18 @@ MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
-_sites = {}  # type: dict[Any, int]
-_pool_made_at = []  # type: list[tuple[Any, int]]
+_sites = {}  # type: dict[Any, tuple[int, Any]]
+_pool_made_at = []  # type: list[Any]
 
 
-def site_of(stack):
-    # type: (list[tuple[Any, int]]) -> int
-    """A number for this call stack. The stack itself is sent once."""
+def site_of(stack, whole=False):
+    # type: (list[Any], bool) -> int
+    """A number for this call stack, which is sent once. Unless it is `whole`, it is the running thread's."""
     key = frames.identity(stack)
     if key not in _sites:
-        _sites[key] = hash(key)
-        emit("site", site=_sites[key], stack=frames.describe(frames.with_origin(stack)))
-    return _sites[key]
+        _sites[key] = (hash(key), stack)  # the code is kept, so that its id is not used again
+        emit("site", site=hash(key), stack=frames.describe(stack if whole else frames.with_origin(stack)))
+    return _sites[key][0]
 
 
 def _load(original, args, kwargs):
@@ -31,9 +31,12 @@ def _load(original, args, kwargs):
         return original(*args, **kwargs)
     finally:
         cpu = thread_clock() - started
-        callers = frames.positions(sys._getframe(1))
-        if not any(code is _load.__code__ for code, _ in callers):  # one loader may call another
+        callers = frames.exact(frames.callers(sys._getframe(1)))
+        if not any(position[0] is LOADING for position in callers):  # one loader may call another
             emit("ca-load", cpu_seconds=cpu, site=site_of(callers))
+
+
+LOADING = _load.__code__
 
 
 def _new_context(original, args, kwargs):
@@ -56,7 +59,7 @@ def _watching_contexts(holder, constructor):
 
 def _new_pool_manager(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    _pool_made_at[:] = frames.positions(sys._getframe())
+    _pool_made_at[:] = frames.exact(frames.callers(sys._getframe()))
     return original(*args, **kwargs)
 
 

@@ -1,5 +1,6 @@
 """Call stacks as data, outermost frame first, without the probe's or the import system's frames."""
 
+import itertools
 import os
 import sys
 
@@ -13,7 +14,9 @@ get_ident = __import__("_thread" if sys.version_info[0] > 2 else "thread").get_i
 
 PROBE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 STDLIB = os.path.dirname(os.__file__) + os.sep
+PROGRAMS = os.path.dirname(sys.executable or PROBE)
 KEPT_AT_EACH_END = 20
+COROUTINE = 0x80 | 0x100 | 0x200  # of co_flags: async def, types.coroutine and async generators
 
 main_thread = [get_ident()]
 _places = {}  # type: dict[str, tuple[str, str] | None]
@@ -37,21 +40,38 @@ def _classify(path):
             return "package", text(path.rsplit(marker, 1)[1])
     if path.startswith(STDLIB):
         return "stdlib", text(path[len(STDLIB) :])
+    if os.path.dirname(path) == PROGRAMS:  # a package's command, such as gunicorn or pytest
+        return "package", text("bin/" + os.path.basename(path))
     if not os.path.exists(path):  # frozen, generated, or compiled by Cython
         return "stdlib" if path.startswith("<frozen") else "package", text(path)
     inside = os.path.relpath(path)
     return "script", text(path if inside.startswith("..") else inside)
 
 
-def source_line(path, number):
-    # type: (str, int) -> str
+def owner(code):
+    # type: (Any) -> str | None
+    return (place(code.co_filename) or (None, None))[0]
+
+
+def file_name(code):
+    # type: (Any) -> str
+    return (place(code.co_filename) or ("", ""))[1]
+
+
+def source(path):
+    # type: (str) -> list[bytes]
     if path not in _sources:
         try:
-            with open(path, "rb") as source:
-                _sources[path] = source.read().splitlines()
+            with open(path, "rb") as opened:
+                _sources[path] = opened.read().splitlines()
         except EnvironmentError:
             _sources[path] = []
-    return text(b"".join(_sources[path][number - 1 : number])).strip()[:200]
+    return _sources[path]
+
+
+def source_line(path, number):
+    # type: (str, int) -> str
+    return text(b"".join(source(path)[number - 1 : number])).strip()[:200]
 
 
 def positions(frame):
@@ -64,10 +84,42 @@ def positions(frame):
     return found[::-1]
 
 
+def callers(frame):
+    # type: (Any) -> list[Any]
+    """A frame and its callers, outermost first."""
+    found = []
+    while frame is not None:
+        found.append(frame)
+        frame = frame.f_back
+    return found[::-1]
+
+
+class Still(object):
+    """Where a frame was. A frame itself, kept past its return, would keep its variables alive."""
+
+    __slots__ = ("f_code", "f_lasti", "f_lineno", "frame_id")
+
+    def __init__(self, frame):
+        # type: (Any) -> None
+        self.f_code, self.f_lineno, self.f_lasti = frame.f_code, frame.f_lineno, frame.f_lasti
+        self.frame_id = id(frame)
+
+
+def frame_id(frame):
+    # type: (Any) -> int
+    return frame.frame_id if isinstance(frame, Still) else id(frame)
+
+
+def exact(live):
+    # type: (list[Any]) -> list[Any]
+    """The (code, line, instruction) of each frame. They serve wherever positions do."""
+    return [(frame.f_code, frame.f_lineno or 0, frame.f_lasti) for frame in live]
+
+
 def identity(stack):
-    # type: (list[tuple[Any, int]]) -> Any
+    # type: (list[Any]) -> Any
     """A key for the stack. A code object's own hash reads all of its constants."""
-    return tuple((id(code), line) for code, line in stack)
+    return tuple([(id(position[0]), position[1]) for position in stack])
 
 
 def of_traceback(traceback):
@@ -94,25 +146,49 @@ def with_origin(stack, main_greenlet=None):
 
 
 def visible(stack):
-    # type: (list[tuple[Any, int]]) -> list[tuple[Any, int]]
+    # type: (list[Any]) -> list[Any]
     return [position for position in stack if place(position[0].co_filename)]
 
 
-def describe(stack):
-    # type: (list[tuple[Any, int]]) -> list[dict[str, Any]]
-    stack = visible(stack)
-    if len(stack) > 2 * KEPT_AT_EACH_END:
-        stack = stack[:KEPT_AT_EACH_END] + stack[-KEPT_AT_EACH_END:]
-    described = []
-    for code, line in stack:
-        owner, name = place(code.co_filename) or ("", "")
-        described.append(
-            {
-                "file": name,
-                "line": line,
-                "function": text(code.co_name),
-                "code": source_line(code.co_filename, line),
-                "owner": owner,
-            }
-        )
+def own(stack):
+    # type: (list[Any]) -> list[Any]
+    """The positions in the user's own files."""
+    return [position for position in stack if owner(position[0]) == "script"]
+
+
+def _columns(code, instruction):
+    # type: (Any, int) -> list[int] | None
+    """Where the running expression starts and ends: column, last line, last column. Python 3.11 and later."""
+    if not hasattr(code, "co_positions") or instruction < 0:
+        return None
+    for _, last_line, column, last_column in itertools.islice(code.co_positions(), instruction // 2, None):
+        return None if column is None else [column, last_line, last_column]
+    return None
+
+
+def _describe_one(position):
+    # type: (Any) -> dict[str, Any]
+    code, line = position[:2]
+    described = {
+        "file": file_name(code),
+        "line": line,
+        "function": text(code.co_name),
+        "code": source_line(code.co_filename, line),
+        "owner": owner(code),
+    }  # type: dict[str, Any]
+    if code.co_flags & COROUTINE:
+        described["coroutine"] = True
+    columns = len(position) > 2 and owner(code) == "script" and _columns(code, position[2])
+    if columns:
+        described["columns"] = columns
     return described
+
+
+def describe(stack):
+    # type: (list[Any]) -> list[dict[str, Any]]
+    """Of a deep stack, both ends are kept, and the user's innermost frames between them."""
+    stack = visible(stack)
+    kept = KEPT_AT_EACH_END
+    if len(stack) > 2 * kept:
+        stack = stack[:kept] + own(stack[kept:-kept])[-kept // 2 :] + stack[-kept:]
+    return [_describe_one(position) for position in stack]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from pydantic import BaseModel
+
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
 from tlslab.results.model import CellResult, Frame, Rebinding, Stale, Unpatched
@@ -39,11 +41,30 @@ class Patcher(Event):
     stack: list[Frame]
 
 
+class Use(BaseModel):
+    """A line that reads a stale name."""
+
+    line: int
+    code: str
+    function: str
+    function_end: int
+
+
 class StaleName(Event):
     KIND = "stale"
     holder: str
     name: str
     stack: list[Frame]
+    file: str = ""
+    """The holder's."""
+    uses: tuple[Use, ...] = ()
+    is_instance: bool = False
+    is_watched: bool = True
+    """The timeline follows `name`. Any other counts only on a fault's stack."""
+
+    @property
+    def attribute(self) -> str:
+        return self.name.rpartition(".")[2]
 
 
 class Modules(Event):
@@ -61,6 +82,7 @@ def attach(result: CellResult, seen: Observation) -> None:
     result.stale = [
         Stale(holder=event.holder, name=event.name, stack=event.stack)
         for event in _distinct(seen.of(StaleName), lambda event: event.holder)
+        if event.is_watched and not event.is_instance
     ]
     uses_greenlets = seen.of(Patcher) or {"gevent", "eventlet"} & set(result.modules)
     result.unpatched = _unpatched(seen) if uses_greenlets else []

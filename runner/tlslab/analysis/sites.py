@@ -1,23 +1,40 @@
-"""Where repeated work came from, and how much of the CPU it took."""
+"""The call stacks that events name by number, and the words for a place and a cost."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tlslab.execution.events import Site
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame, own_frame
 
 
+def stacks(seen: Observation) -> dict[int, list[Frame]]:
+    return {event.site: event.stack for event in seen.of(Site)}
+
+
 def commonest_stack(seen: Observation, sites: Iterable[int]) -> list[Frame]:
-    site = Counter(sites).most_common(1)[0][0]
-    return next((event.stack for event in seen.of(Site) if event.site == site), [])
+    """Return the stack of most of the events. Stacks that differ only inside a library count together."""
+    known = stacks(seen)
+    found = [known.get(site, []) for site in sites]
+    places = Counter(str(line_of(stack)) for stack in found)
+    return max(found, key=lambda stack: places[str(line_of(stack))], default=[])
+
+
+def line_of(stack: Sequence[Frame]) -> Frame | None:
+    """Return the user's innermost frame, or the innermost of all where none is the user's."""
+    return own_frame(stack) or next(reversed(stack), None)
+
+
+def quoted(stack: Sequence[Frame]) -> str:
+    frame = line_of(stack)
+    if frame is None:
+        return "an unknown line"
+    return f"{frame} (`{frame.code}`)" if frame.code else str(frame)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds:.2f} s"
 
 
 def cpu_share(seen: Observation, seconds: float) -> float:
     return min(1, seconds / max(sum(seen.marked_cpu) or seen.ending.cpu_seconds, 1e-6))
-
-
-def sentence(what: str, share: float | None, stack: list[Frame]) -> str:
-    own = own_frame(stack)
-    cost = "" if share is None else f", for {share:.0%} of the CPU"
-    return what + cost + (f", from {own} (`{own.code}`)." if own else ".")

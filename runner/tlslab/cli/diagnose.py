@@ -2,11 +2,13 @@
 
 import signal
 import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from tlslab.base.errors import UsageError
 from tlslab.cli import environment as own
 from tlslab.cli import options as shared
 from tlslab.cli.options import BackendName
@@ -79,6 +81,15 @@ def doctor(
     interpreter: Annotated[
         str | None, Option(metavar="PATH", help="Default: the active environment's.")
     ] = None,
+    pid: Annotated[
+        int | None,
+        Option(
+            "--pid",
+            min=1,
+            metavar="PID",
+            help="Sample a running process and its workers, for --timeout seconds. Default: 10.",
+        ),
+    ] = None,
     require_sni: own.RequireSni = False,
     expect: own.Expect = None,
     fail_on: own.FailOn = None,
@@ -99,6 +110,10 @@ def doctor(
     Runs the lab's fetch, a script, or a command until it ends or Ctrl-C stops it. They run with
     your rights. Requests to TLSLAB_URL need the CA in the file TLSLAB_CA.
     """
+    if pid is not None:
+        for_a_run = (words, interpreter, require_sni, budget, tries, write_fix, count, delay, expect)
+        _attach(pid, timeout, json, fail_on, any(for_a_run) or allow_side_effects)
+
     from tlslab.cli import session
     from tlslab.commands import status
     from tlslab.commands.doctor import DoctorRequest, doctor
@@ -121,4 +136,19 @@ def doctor(
         for number in (signal.SIGINT, signal.SIGTERM) if request.is_command else ():
             signal.signal(number, lambda *_: request.stop.set())
         results = doctor(opened, request)
+    session.finish(results, kinds)
+
+
+def _attach(pid: int, seconds: float | None, json: Path | None, fail_on: str | None, has_more: bool) -> None:
+    from tlslab.cli import session
+    from tlslab.commands import status
+    from tlslab.commands.attach import attach
+
+    if has_more:
+        raise UsageError("--pid runs nothing itself. It goes only with --timeout, --fail-on and --json.")
+    kinds, stop = status.checked_kinds(fail_on), threading.Event()
+    with session.opened("local", json) as opened:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        results = attach(opened, pid, seconds, stop)
     session.finish(results, kinds)

@@ -1,1 +1,5 @@
-"""Close observation. Each module has `install()`, which may return a function to call at exit."""
+"""Close observation.
+
+A watcher is a module with `install()`, which may return a function to call at exit. The other
+modules are the watchers' shared parts.
+"""

@@ -4,6 +4,8 @@ import gc
 import itertools
 import sys
 
+from tlslab_probe.watch import background
+
 MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
@@ -34,15 +36,8 @@ def instances(*kinds):
     if sys.version_info[0] > 2:  # one call into C, which keeps the GIL throughout
         things, again = itertools.tee(itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()])))
         return list(itertools.compress(things, map(wanted.__contains__, map(type, again))))
-    python2 = sys  # type: Any
-    interval = python2.getcheckinterval()
-    python2.setcheckinterval(2**31 - 1)
-    try:
-        time_slice_ends = [None for _ in range(interval)]  # the new interval starts after the old one
-        del time_slice_ends
+    with background.alone():
         return [thing for thing in gc.get_objects() if type(thing) in wanted]
-    finally:
-        python2.setcheckinterval(interval)
 
 
 def attributes(thing):

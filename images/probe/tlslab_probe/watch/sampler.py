@@ -1,208 +1,280 @@
-"""Where the main thread sits while other greenlets cannot run.
+"""The lines that keep a hub or an event loop from its other work.
 
-A native thread looks at the main thread every few milliseconds. Time counts as *waiting* when the
-same instruction is found twice with no greenlet switch between and the kernel has the thread
-asleep; a thread that is merely starved of CPU is not asleep. Otherwise it counts as *computing*.
+The background thread looks at each scheduler's thread every few milliseconds. While one unit keeps
+that thread, the time goes to the user's innermost line, in one of three states:
+
+- *waiting*: the kernel has the thread asleep, and its CPU clock stands still. A thread that is
+  starved of CPU is not asleep, and one that waits for the GIL wakes every few milliseconds.
+- *disk*: the same, in a wait for a disk.
+- *computing*: the unit has used much CPU without giving way.
 """
 
-import gc
-import os
 import sys
-import time
 
-from tlslab_probe import costs, frames, hooks
-from tlslab_probe.events import cpu_clock, emit, loaded, thread_clock, wall_clock
+from tlslab_probe import costs, frames
+from tlslab_probe.events import cpu_clock, emit, wall_clock
+from tlslab_probe.watch import background, schedulers
+from tlslab_probe.watch.lines import MAX_CHAINS, Line
 
 MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
-INTERVAL = 0.004
-REPORT_EVERY = 0.25
-RECOUNT_EVERY = 0.05
-MAX_CHAINS = 100
-SCHEDULERS = ("gevent/", "src/gevent/", "eventlet/")
-HUBS = ("gevent/hub.py", "eventlet/hubs/")
-
-# Taken now, before gevent or eventlet replaces them.
-_sleep = time.sleep
-_start_thread = __import__("_thread" if sys.version_info[0] > 2 else "thread").start_new_thread
+REPORT_EVERY = 0.1
+WORTH_REPORTING = 0.03
+LONG_TURN = 0.08  # of CPU. Every unit computes a little, and a shorter turn is not held against it
+STILL_BESIDE_THREADS = 0.025  # beside busy threads, a shorter wait may be for the GIL or a mutex
+LOCKED_OUT = 0.04
+GIL_RETRY = 0.005
+# Waits for a new thread or process to be given a core, which take long only on a busy machine.
+STARTING = (("threading.py", "start"), ("subprocess.py", "_execute_child"))
 
 
-def _file(position):
-    # type: (tuple[Any, int]) -> str
-    return (frames.place(position[0].co_filename) or ("", ""))[1]
+def _is_excused(live, scheduler, state):
+    # type: (list[Any], schedulers.Scheduler, str) -> bool
+    """Whether the time since the user's last frame goes to something that is no fault of that line's."""
+    only_stdlib = True
+    for depth, frame in enumerate(live[::-1]):
+        code = frame.f_code
+        owner, name = frames.place(code.co_filename) or (None, "")
+        if owner == "script":
+            return False
+        if code is costs.LOADING or code.co_filename.startswith("<frozen importlib"):
+            return True  # loading CAs has a finding of its own, and an import happens once
+        if (name, code.co_name) in STARTING or (owner is None and code.co_name == "emit"):
+            return True
+        if state == "waiting" and only_stdlib and name.startswith(scheduler.files):
+            # The scheduler's own wait. A green library also wraps calls that it cannot make cooperative.
+            return not isinstance(scheduler, schedulers.Hub) or (depth == 0 and "hub" in name)
+        only_stdlib = only_stdlib and owner != "package"
+    return False
 
 
-def _asleep():
-    # type: () -> bool
-    try:
-        with open("/proc/self/stat", "rb") as stat:
-            return stat.read().rsplit(b")", 1)[1].split()[0] == b"S"
-    except EnvironmentError:
-        return True  # not Linux: an unchanged instruction has to do
+def _after_a_rest(began):
+    # type: (float) -> float
+    """When the heap may be searched again, if the last search began at this time."""
+    return wall_clock() + max(0.02, 50 * min(0.02, wall_clock() - began))
 
 
-def _greenlets_alive():
-    # type: () -> bool
-    kinds = [loaded("gevent", "Greenlet"), loaded("eventlet.greenthread", "GreenThread")]
-    spawned = tuple(kind for kind in kinds if kind)
-    return any(issubclass(type(thing), spawned) and thing and not thing.dead for thing in gc.get_objects())
+class Watch(object):
+    """Follows one scheduler from sample to sample."""
 
+    def __init__(self, sampler, scheduler):
+        # type: (Sampler, schedulers.Scheduler) -> None
+        self.sampler, self.scheduler, self.thread = sampler, scheduler, scheduler.thread
+        self.at = self.turn_began = self.still_since = wall_clock()
+        self.cpu = self.clock()
+        self.starved = self.thread.starved()
+        self.turn = self.where = self.found = self.last_answer = None  # type: Any
+        self.ask_again = 0.0
+        self.turn_cpu = self.lead_in = 0.0  # a wait begins some time before the sample that first finds it
+        self.number = 0
+        self.unproven = []  # type: list[Any]  # samples of this turn that count once it has lasted
+        self.stacks = {}  # type: dict[Any, list[Any]]
 
-class Line(object):
-    """The time spent on one line, by the chain of calls that led there."""
+    def clock(self):
+        # type: () -> float
+        cpu = self.thread.cpu()
+        self.is_exact = cpu is not None
+        return cpu_clock() if cpu is None else cpu
 
-    def __init__(self):
-        # type: () -> None
-        self.seconds = self.reported = 0.0
-        self.chains = {}  # type: dict[Any, list[Any]]  # each holds [seconds, stack]
+    def look(self, top, locked_out):
+        # type: (Any, bool) -> None
+        """Note where the thread is. It moves on whenever this one reads a file, so that comes later."""
+        turn = self.scheduler.turn(top)
+        is_wanted = turn is not None and (locked_out or turn == self.turn)
+        live = [frames.Still(frame) for frame in frames.callers(top)] if is_wanted else []
+        self.found = (turn, turn and (id(top.f_code), top.f_lasti), live)
+        if live and locked_out and wall_clock() > self.ask_again:  # such a turn is over by the next sample
+            began = wall_clock()
+            self.last_answer = self.answer(live, began - self.at)
+            self.ask_again = _after_a_rest(began)
 
-    def add(self, stack, seconds):
-        # type: (list[tuple[Any, int]], float) -> None
+    def sample(self, now, locked_out):
+        # type: (float, bool) -> float
+        """Account for the time since the last sample. Returns the CPU that the thread used in it."""
+        turn, where, live = self.found
+        same_turn = turn is not None and turn == self.turn
+        same_place = same_turn and where == self.where
+        cpu = self.clock()
+        wall, used = now - self.at, max(0.0, cpu - self.cpu)
+        self.at, self.cpu, self.turn, self.where = now, cpu, turn, where
+        if not same_turn:
+            self.sampler.turns += 1
+            self.number, self.turn_began, self.turn_cpu, self.unproven = self.sampler.turns, now, 0.0, []
+        if not same_place or (used and self.is_exact):
+            self.still_since = now
+        if not live:
+            self.lead_in = min(wall - used, background.INTERVAL)
+            return used
+
+        slept = self.slept(wall, used) if locked_out else 0.0
+        if slept > wall / 2:
+            self.count("waiting", live, slept, 0.0, self.last_answer)
+            return used
+        state = self.sleep_state(cpu) if same_place and used < wall / 4 else None
+        if state:
+            self.unproven.append((state, live, wall + max(0.0, self.lead_in), 0.0))
+            if now > self.sampler.contended_until or now - self.still_since > STILL_BESIDE_THREADS:
+                self.prove(("waiting", "disk"))
+            self.lead_in = 0.0
+            return used
+        self.lead_in = 0.0 if same_place else min(wall - used, background.INTERVAL)
+        self.unproven = [each for each in self.unproven if each[0] == "computing"][-MAX_CHAINS:]
+        if used > wall / 20:
+            self.turn_cpu += used
+            self.unproven.append(("computing", live, wall, used))
+            if self.turn_cpu >= LONG_TURN:
+                self.prove(("computing",))
+        return used
+
+    def sleep_state(self, cpu):
+        # type: (float) -> str | None
+        """Reading the state gives up the GIL, so a thread that only wanted the GIL is awake by then."""
+        state = self.thread.state()
+        if self.is_exact and self.clock() != cpu:
+            return None
+        return {"S": "waiting", "D": "disk", None: "waiting"}.get(state)
+
+    def slept(self, wall, used):
+        # type: (float, float) -> float
+        """How long the thread slept in a gap in the samples, in C code that kept the GIL."""
+        before, self.starved = self.starved, self.thread.starved()
+        if before is None or self.starved is None or self.at < self.sampler.contended_until:
+            return 0.0
+        return wall - used - (self.starved - before)
+
+    def prove(self, states):
+        # type: (tuple[str, ...]) -> None
+        proven = [each for each in self.unproven if each[0] in states]
+        self.unproven = [each for each in self.unproven if each[0] not in states]
+        for each in proven:
+            self.count(*each)
+
+    def count(self, state, live, seconds, cpu, answer=None):
+        # type: (str, list[Any], float, float, Any) -> None
+        scheduler, stack = self.scheduler, frames.exact(live)
+        if not frames.visible(stack) or _is_excused(live, scheduler, state):
+            return
         chain = frames.identity(stack)
-        self.seconds += seconds
-        if chain in self.chains or len(self.chains) < MAX_CHAINS:
-            self.chains.setdefault(chain, [0.0, stack])[0] += seconds
+        if chain not in self.stacks:
+            if len(self.stacks) > 10 * MAX_CHAINS:
+                self.stacks.clear()
+            self.stacks[chain] = frames.visible(frames.exact(scheduler.stack(live)))
+        stack = self.stacks[chain]
+        code, number = (frames.own(stack) or stack)[-1][:2]
+        key = (code.co_filename, number, state, scheduler.name)
+        line = self.sampler.lines.get(key)
+        if line is None:
+            line = self.sampler.lines[key] = Line(scheduler.name_for(live), state)
+        began = wall_clock()
+        if not answer and began > line.ask_again:
+            answer = self.answer(live, max(seconds, self.at - self.turn_began))
+            line.ask_again = _after_a_rest(began)
+        if answer:
+            line.holds_others, line.in_unit = answer
+        line.add(self.number, stack, seconds, cpu)
 
-    def main_chain(self):
-        # type: () -> list[tuple[Any, int]]
-        return list(max(self.chains.values(), key=lambda chain: chain[0])[1])
+    def answer(self, live, seconds):
+        # type: (list[Any], float) -> tuple[bool, bool] | None
+        """Whether another unit could run, and whether this is one. None if the turn ends meanwhile."""
+        try:
+            found = self.scheduler.holds_others(live, seconds), self.scheduler.is_inside_a_unit()
+        except (AttributeError, RuntimeError, TypeError):
+            return None  # the scheduler has moved on, and changed what was being read
+        with background.alone():
+            turn = self.scheduler.turn(sys._current_frames().get(self.thread.ident))
+        return found if turn == self.found[0] else None
 
 
 class Sampler(object):
     def __init__(self):
         # type: () -> None
-        self.main = self.current = None  # type: Any
-        self.switches = 0
-        self.running = False
-        self.stopped = True
-        self.cpu_used = {}  # type: dict[int, float]
-        self.switched_at = thread_clock()
         self.reset()
 
     def reset(self):
         # type: () -> None
-        self.totals = {}  # type: dict[Any, Line]  # by code, line number and whether it waited
-        self.began = None  # type: float | None
-        self.counted = (-1, 0.0, False)
+        self.watches = {}  # type: dict[Any, Watch]
+        self.lines = {}  # type: dict[Any, Line]
+        self.turns = 0
+        self.at = self.reported = wall_clock()
+        self.others_cpu = self.wakeups = self.contended_until = 0.0
+        self.sampled = self.sampled_reported = 0.0
 
-    def follow(self, greenlet):
-        # type: (Any) -> None
-        if frames.get_ident() == frames.main_thread[0] and self.main is None:
-            self.main = self.current = greenlet.getcurrent()
-            greenlet.settrace(self.switched)
+    def tick(self, now):
+        # type: (float) -> None
+        wall, self.at = now - self.at, now
+        if not schedulers.running and not self.watches:
+            return
+        cpu, wakeups = background.script_cpu(), background.wakeups()
+        # A thread that waits for the GIL is woken to try again. One that is starved or stopped is not.
+        locked_out = wall > LOCKED_OUT and wakeups - self.wakeups > max(5, wall / GIL_RETRY / 8)
+        used, self.others_cpu, self.wakeups = cpu - self.others_cpu, cpu, wakeups
+        before = self.watches
+        if before:
+            self.sampled += wall
+        watches = [before.get(each) or Watch(self, each) for each in schedulers.alive()]
+        with background.alone():
+            threads = self.look(watches, locked_out)
+        busiest = 0.0
+        for scheduler, watch in self.watches.items():
+            if threads > 1 and locked_out and used - (watch.clock() - watch.cpu) > 0.001:
+                self.contended_until = now + 0.1
+            busiest = max(busiest, watch.sample(now, locked_out and scheduler in before))
+        if threads > 1 and used - busiest > 0.001:
+            self.contended_until = now + 0.1
+        if now - self.reported > REPORT_EVERY:
+            self.reported = now
+            self.report()
+            for watch in self.watches.values():
+                watch.starved = watch.thread.starved()
 
-    def switched(self, _, greenlets):
-        # type: (str, Any) -> None
-        origin, self.current = greenlets
-        self.switches += 1
-        self.began = self.began or wall_clock()
-        now = thread_clock()
-        if id(origin) in self.cpu_used:
-            self.cpu_used[id(origin)] += now - self.switched_at
-        self.switched_at = now
+    def look(self, watches, locked_out):
+        # type: (list[Watch], bool) -> int
+        """Returns the number of threads. No frame outlives this call."""
+        tops = sys._current_frames()
+        tops.pop(frames.get_ident(), None)  # this frame, which would make a cycle with the others in it
+        self.watches = dict((watch.scheduler, watch) for watch in watches if watch.thread.ident in tops)
+        for watch in self.watches.values():
+            watch.look(tops[watch.thread.ident], locked_out)
+        return len(tops)
 
-    def connect(self, original, args, kwargs):
-        # type: (Any, Any, Any) -> Any
-        """The CPU of opening a connection, without that of greenlets which ran meanwhile."""
-        green = self.main is not None and frames.get_ident() == frames.main_thread[0]
-        key = id(self.current if green else args[0])
-        self.cpu_used[key] = (self.switched_at if green else 0) - thread_clock()
-        try:
-            return original(*args, **kwargs)
-        finally:
-            since_switch = thread_clock() - (self.switched_at if green else 0)
-            cpu = self.cpu_used.pop(key, 0) + since_switch
-            emit("connect", cpu_seconds=cpu, site=costs.site_of(frames.positions(sys._getframe())))
-
-    def others_want_to_run(self, now):
-        # type: (float) -> bool
-        """The main greenlet is alone until it spawns others, and may then wait as it likes."""
-        switches, when, answer = self.counted
-        if switches != self.switches or now - when > RECOUNT_EVERY:
-            answer = _greenlets_alive()
-            self.counted = (self.switches, wall_clock() + 10 * (wall_clock() - now), answer)
-        return answer
-
-    def sample(self, previous, wall, cpu):
-        # type: (Any, float, float) -> Any
-        """Account for the time since the last sample, and return where the main thread is."""
-        frame = sys._current_frames().get(frames.main_thread[0])
-        current = self.current
-        if frame is None or current is None:
-            return None
-        where = (self.switches, id(frame), frame.f_lasti)
-        stack = frames.visible(frames.positions(frame))
-        if not stack or (_file(stack[0]).startswith(HUBS) and _file(stack[-1]).startswith(SCHEDULERS)):
-            return None
-        waiting = where == previous and _asleep()
-        if current is self.main and not (waiting and self.others_want_to_run(wall_clock())):
-            return where
-        key = (id(stack[-1][0]), stack[-1][1], waiting)
-        origin = [] if current is self.main else frames.positions(self.main.gr_frame)
-        self.totals.setdefault(key, Line()).add(origin + stack, wall if waiting else min(wall, cpu))
-        self.began = self.began or wall_clock() - wall
-        return where
-
-    def report(self):
-        # type: () -> None
-        for key, line in list(self.totals.items()):
-            if line.seconds >= 0.05 and line.seconds > line.reported:
-                line.reported = line.seconds
-                stack = frames.describe(line.main_chain())
-                emit("blocked", key=hash(key), waiting=key[2], seconds=line.seconds, stack=stack)
-        if self.began and any(line.reported for line in self.totals.values()):
-            emit("sampled", seconds=wall_clock() - self.began)
-
-    def loop(self):
-        # type: () -> None
-        where = None
-        wall = reported = wall_clock()
-        cpu = cpu_clock()
-        try:
-            while self.running:
-                _sleep(INTERVAL)
-                now, cpu_now = wall_clock(), cpu_clock()
-                where = self.sample(where, now - wall, cpu_now - cpu)
-                wall, cpu = now, cpu_now
-                if now - reported > REPORT_EVERY:
-                    self.report()
-                    reported = now
-        finally:
-            self.stopped = True
-
-    def start(self):
-        # type: () -> None
-        self.running, self.stopped = True, False
-        _start_thread(self.loop, ())
-
-    def fork(self, original, args, kwargs):
-        # type: (Any, Any, Any) -> Any
-        """A fork keeps only the thread that called it, so the child needs a sampler of its own."""
-        pid = original(*args, **kwargs)
-        if pid == 0:
-            frames.main_thread[0] = frames.get_ident()
-            self.reset()
-            self.start()
-        return pid
+    def report(self, at_exit=False):
+        # type: (bool) -> None
+        changed = False
+        for key, line in list(self.lines.items()):
+            is_ongoing = any(watch.number == line.turn for watch in self.watches.values())
+            if line.seconds >= WORTH_REPORTING and (line.seconds, is_ongoing) != line.reported:
+                changed, line.reported = True, (line.seconds, is_ongoing)
+                emit(
+                    "blocked",
+                    key=hash(key),
+                    scheduler=line.scheduler,
+                    state=line.state,
+                    seconds=line.seconds,
+                    held=line.held,
+                    cpu_seconds=line.cpu,
+                    longest=line.longest,
+                    count=line.count,
+                    in_unit=line.in_unit,
+                    is_ongoing=is_ongoing,
+                    tests=line.tests,
+                    site=costs.site_of(line.main_chain(), whole=True),
+                )
+        is_due = self.sampled_reported and (at_exit or self.sampled > 1.02 * self.sampled_reported)
+        if changed or is_due:
+            self.sampled_reported = self.sampled
+            emit("sampled", seconds=self.sampled)
 
     def finish(self):
         # type: () -> None
-        self.running = False
-        for _ in range(100):
-            if not self.stopped:
-                _sleep(INTERVAL)
-        self.report()
+        background.stop()
+        self.report(at_exit=True)
 
 
 def install():
     # type: () -> Any
     sampler = Sampler()
-    hooks.after_import("greenlet", sampler.follow)
-    hooks.wrap(os, "fork", sampler.fork)
-    connect = sampler.connect
-    for holder in ("HTTPConnection", "HTTPSConnection", "VerifiedHTTPSConnection"):
-        hooks.after_urllib3(".connection", hooks.wrapping(holder, "connect", connect))
-    sampler.start()
+    schedulers.install()
+    background.every_tick(sampler.tick, sampler.reset)
     return sampler.finish

@@ -1,9 +1,11 @@
 """Who rebinds which name, and who still holds the original."""
 
+import os
 import sys
 
 from tlslab_probe import failures, frames, hooks
 from tlslab_probe.events import emit, qualified, text
+from tlslab_probe.watch import stale
 
 MYPY = False
 if MYPY:
@@ -22,11 +24,14 @@ WATCHED = {
 # Only code that mentions one of these names can rebind a watched one, so no other is examined.
 SUSPECT = frozenset(sum(WATCHED.values(), ("setattr", "delattr", "__dict__", "globals", "vars")))
 PATCHERS = {"patch_all": "gevent/", "monkey_patch": "eventlet/"}
-KEEPS_ORIGINALS = ("gevent", "eventlet", "tlslab_probe", "__original_module", "_")
+# Beside the sampler, the script must keep its speed. A patch comes soon after its library's import, so
+# calls are then followed only for this many after each new import.
+CALLS_AFTER_IMPORT = 20000
 
 _bindings = []  # type: list[list[Any]]  # [namespace, attribute, dotted name, original, current]
 _codes = {}  # type: dict[int, tuple[bool, Any]]
 _imported_by = {}  # type: dict[str, list[tuple[Any, int]]]
+_calls_left = [0]
 
 
 def _watch(module):
@@ -94,42 +99,61 @@ def _profile(frame, event, function):
         _check(frame)
 
 
+def _profile_briefly(frame, event, function):
+    # type: (Any, str, Any) -> None
+    _profile(frame, event, function)
+    _calls_left[0] -= 1
+    if _calls_left[0] <= 0:
+        _calls_left[0] = -1
+        sys.setprofile(None)
+
+
+def _follow_calls():
+    # type: () -> None
+    if "sampler" not in os.environ.get("TLSLAB_WATCH", "").split():
+        sys.setprofile(_profile)
+    elif sys.getprofile() in (None, _profile_briefly):
+        _calls_left[0] = CALLS_AFTER_IMPORT
+        sys.setprofile(_profile_briefly)
+
+
 def _importing(name):
     # type: (str) -> None
     if name not in _imported_by:
-        stack = frames.visible(frames.positions(sys._getframe()))
-        _imported_by[name] = [at for at in stack if (frames.place(at[0].co_filename) or "")[0] == "script"]
+        stale.remember_script()
+        _imported_by[name] = frames.own(frames.positions(sys._getframe()))
+        if _calls_left[0] and frames.get_ident() == frames.main_thread[0]:
+            if _calls_left[0] < 0:
+                _check_unfollowed()
+            _follow_calls()
+
+
+def _check_unfollowed():
+    # type: () -> None
+    """Report what was rebound while no call was followed. Its line is not known."""
+    for binding in _bindings:
+        namespace, attribute, name, _, known = binding
+        value = binding[4] = namespace.get(attribute)
+        if value is not known:
+            emit("rebind", name=name, old=qualified(known), new=qualified(value), stack=[])
 
 
 def _report_stale():
     # type: () -> None
-    patches = set(
-        id(b[4]) for b in _bindings if b[4] is not b[3]
-    )  # one name's original may be another's patch
-    replaced = dict((id(b[3]), b) for b in _bindings[::-1] if b[4] is not b[3] and id(b[3]) not in patches)
-    replaced.pop(id(None), None)
-    seen = set()
-    for name, module in list(sys.modules.items()):
-        if id(module) in seen or (name.startswith(KEEPS_ORIGINALS) and name != "__main__"):
-            continue
-        seen.add(id(module))
-        namespace = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
-        for attribute, value in list(namespace.items()):
-            binding = replaced.get(id(value))
-            if binding and namespace is not binding[0] and not attribute.startswith("orig_"):
-                holder = namespace.get("__name__", name)
-                emit(
-                    "stale",
-                    holder=text("%s.%s" % (holder, attribute)),
-                    name=binding[2],
-                    stack=frames.describe(_imported_by.get(holder, [])),
-                )
+    # One name's original may be another's patch.
+    patches = set(id(b[4]) for b in _bindings if b[4] is not b[3])
+    replaced = [
+        b for b in _bindings[::-1] if b[3] is not None and b[4] is not b[3] and id(b[3]) not in patches
+    ]
+    stale.report(dict((id(b[3]), (b[0], b[2])) for b in replaced), _imported_by)
     emit("modules", names=sorted(text(name) for name, module in list(sys.modules.items()) if module))
 
 
 def _finish():
     # type: () -> None
-    sys.setprofile(None)
+    if sys.getprofile() in (_profile, _profile_briefly):
+        sys.setprofile(None)
+    _check_unfollowed()
     _report_stale()
 
 
@@ -140,5 +164,5 @@ def install():
         hooks.after_import(module, _watch)
     hooks.on_any_import.append(_importing)
     failures.before_first_request.append(_report_stale)  # in case the process never gets to exit
-    sys.setprofile(_profile)
+    _follow_calls()
     return _finish

@@ -1,28 +1,50 @@
-"""Lines that held the hub while other greenlets could have run."""
+"""Lines that held a hub or an event loop while others could have run."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 
+from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.traffic import Traffic, each_is_serial
+from tlslab.base.text import plural
 from tlslab.execution.events import Event
-from tlslab.results.model import Finding, Frame
+from tlslab.execution.observation import Observation
+from tlslab.results.model import Finding, Frame, Verdict
 
 KIND = "blocking"
 RANK = 30
-WATCHERS = ("sampler",)
+WATCHERS = ("sampler", "connections")
 FAULT = "waiting"
 
-WAITING_SECONDS = 0.1
-# Every greenlet computes a little. It is only blocking when one line takes much of the run.
-COMPUTING_SECONDS = 0.5
-COMPUTING_SHARE = 0.3
+WAITING_SECONDS = 0.05
+# Short waits add up in any long run, so they count only as a share of it.
+SHORT_WAITS_SHARE = 0.03
+# Every task computes and reads files a little. That blocks only where one line takes much of the run.
+WORKING_SECONDS = 0.3
+WORKING_SHARE = 0.2
+HUNG_SECONDS = 1.0
+MOST_TESTS_NAMED = 3
+
+_GREEN = ("gevent", "eventlet")
 
 
 class Blocked(Event):
+    """A process's totals so far, for one line in one state."""
+
     KIND = "blocked"
     key: int
-    waiting: bool
+    site: int
+    scheduler: str
+    state: str
     seconds: float
-    stack: list[Frame]
+    held: float
+    """The part of `seconds` in which another unit could have run."""
+    cpu_seconds: float
+    longest: float
+    count: int
+    in_unit: bool
+    is_ongoing: bool = False
+    tests: list[str]
 
 
 class Sampled(Event):
@@ -30,26 +52,104 @@ class Sampled(Event):
     seconds: float
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    seen = evidence.seen
-    latest = {(event.pid, event.key): event for event in seen.of(Blocked) if event.stack}
-    sampled = {event.pid: event.seconds for event in seen.of(Sampled)}
-    lines: dict[tuple[str, bool], list[Blocked]] = defaultdict(list)
-    for event in latest.values():  # workers of one service block on the same line
-        lines[str(event.stack[-1]), event.waiting].append(event)
+@dataclass(frozen=True)
+class _Line:
+    """One line in one state, in all the processes that ran it."""
 
-    found = []
-    for (_, waiting), events in lines.items():
-        seconds = sum(event.seconds for event in events)
-        share = min(1, seconds / max(seconds, sum(sampled.get(event.pid, 0) for event in events)))
-        computed_long = seconds >= COMPUTING_SECONDS and share >= COMPUTING_SHARE
-        if seconds >= WAITING_SECONDS if waiting else computed_long:
-            stack = max(events, key=lambda event: event.seconds).stack
-            text = (
-                f"For {share:.0%} of the time the process {'waited' if waiting else 'computed'} in "
-                f"{stack[-1].function} ({stack[-1]}), where no other greenlet could run."
+    events: list[Blocked]
+    stack: list[Frame]
+    sampled: float
+
+    @property
+    def seconds(self) -> float:
+        return sum(event.seconds for event in self.events)
+
+    @property
+    def longest(self) -> float:
+        return max(event.longest for event in self.events)
+
+    @property
+    def share(self) -> float:
+        return self.seconds / max(self.seconds, self.sampled)
+
+    @property
+    def state(self) -> str:
+        return self.events[0].state
+
+    @property
+    def tests(self) -> list[str]:
+        return list(dict.fromkeys(test for event in self.events for test in event.tests))
+
+    @property
+    def held_others(self) -> bool:
+        held = sum(event.held for event in self.events)
+        if self.state == "waiting":
+            return held >= WAITING_SECONDS and (
+                self.longest >= WAITING_SECONDS or self.share >= SHORT_WAITS_SHARE
             )
-            found.append(
-                Finding(kind=KIND, text=text, stack=stack, seconds=seconds, share=share, waiting=waiting)
-            )
-    return sorted(found, key=lambda finding: -(finding.seconds or 0))
+        if self.state == "computing":  # CPU seconds, which a busy machine does not stretch
+            held *= sum(event.cpu_seconds for event in self.events) / self.seconds
+        return held >= WORKING_SECONDS and self.share >= WORKING_SHARE
+
+    @property
+    def never_returned(self) -> bool:
+        return any(each.is_ongoing and each.in_unit and each.longest >= HUNG_SECONDS for each in self.events)
+
+
+def find(evidence: Evidence) -> list[Finding]:
+    hung = evidence.result.verdict == Verdict.HANG
+    lines = [line for line in _lines(evidence.seen) if line.held_others or (hung and line.never_returned)]
+    found = [_finding(line, hung and line.never_returned) for line in lines]
+    if found and (workers := Traffic.of(evidence.seen).serial_workers(each.pid for each in lines[0].events)):
+        text = f"{each_is_serial(workers)} {found[0].text}"
+        found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
+    return found
+
+
+def _lines(seen: Observation) -> list[_Line]:
+    stacks = sites.stacks(seen)
+    sampled = {event.pid: event.seconds for event in seen.of(Sampled)}
+    latest = {(event.pid, event.key): event for event in seen.of(Blocked) if stacks.get(event.site)}
+    groups = defaultdict(list)
+    for event in sorted(latest.values(), key=lambda event: -event.seconds):
+        groups[str(sites.line_of(stacks[event.site])), event.state].append(event)
+    lines = [
+        _Line(
+            events, stacks[events[0].site], sum(sampled.get(pid, 0) for pid in {each.pid for each in events})
+        )
+        for events in groups.values()
+    ]
+    return sorted(lines, key=lambda line: -line.seconds)
+
+
+def _finding(line: _Line, hung: bool) -> Finding:
+    scheduler, turns = line.events[0].scheduler, sum(event.count for event in line.events)
+    processes = len({event.pid for event in line.events})
+    what, units = (f"{scheduler}'s hub", "greenlet") if scheduler in _GREEN else ("the event loop", "task")
+    text = f"{sites.quoted(line.stack)} blocked {what} for {sites.duration(line.seconds)}"
+    text += f" over {plural(processes, 'worker')}" if processes > 1 else ""
+    text += f", {line.share:.0%} of the time, {activity(line.stack, line.state)}."
+    text += " It had not returned at the timeout." if hung else f" No other {units} could run meanwhile."
+    if tests := line.tests:
+        more = f" and {len(tests) - MOST_TESTS_NAMED} more" if tests[MOST_TESTS_NAMED:] else ""
+        text += f" It happened in {', '.join(tests[:MOST_TESTS_NAMED])}{more}."
+    return Finding(
+        kind=KIND,
+        text=text,
+        stack=line.stack,
+        seconds=round(line.seconds, 4),
+        share=round(line.share, 4),
+        count=turns,
+        longest=round(line.longest, 4),
+        waiting=line.state != "computing",
+        scheduler=scheduler,
+        processes=processes,
+        tests=line.tests,
+    )
+
+
+def activity(stack: list[Frame], state: str) -> str:
+    """Say what the thread was doing, and in which library's function."""
+    doing = {"disk": "waiting for the disk"}.get(state, state)
+    innermost = stack[-1]
+    return doing if innermost is sites.line_of(stack) else f"{doing} in {innermost.function} at {innermost}"

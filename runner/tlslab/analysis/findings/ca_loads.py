@@ -1,5 +1,7 @@
 """CA certificates that are loaded again and again."""
 
+from collections import Counter
+
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
 from tlslab.execution.events import CaLoad
@@ -14,6 +16,8 @@ FAULT = "cost"
 MANY = 20
 DEAR_SECONDS = 0.5
 NOTABLE_SHARE = 0.1
+NEEDED = 2
+"""By each process: the default store, and a bundle."""
 
 
 def find(evidence: Evidence) -> list[Finding]:
@@ -21,8 +25,13 @@ def find(evidence: Evidence) -> list[Finding]:
     loads = seen.counted(CaLoad)
     spent = sum(load.cpu_seconds for load in loads)
     share = sites.cpu_share(seen, spent)
-    if share < NOTABLE_SHARE or not (len(loads) >= MANY or (len(loads) > 2 and spent >= DEAR_SECONDS)):
+    is_repeated = any(count > NEEDED for count in Counter(load.pid for load in loads).values())
+    if not is_repeated or share < NOTABLE_SHARE or (len(loads) < MANY and spent < DEAR_SECONDS):
         return []
-    stack = sites.commonest_stack(seen, (load.site for load in loads))
-    text = sites.sentence(f"The CA certificates were loaded {len(loads)} times", share, stack)
+    dear = [load.site for load in loads if load.cpu_seconds * len(loads) >= spent / 2]
+    stack = sites.commonest_stack(seen, dear)
+    text = (
+        f"The CA certificates were loaded {len(loads)} times, for {sites.duration(spent)}, "
+        f"{share:.0%} of the CPU, from {sites.quoted(stack)}."
+    )
     return [Finding(kind=KIND, text=text, stack=stack, count=len(loads), seconds=spent, share=share)]

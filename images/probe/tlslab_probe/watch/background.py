@@ -1,0 +1,145 @@
+"""One native thread in each process, which calls the watchers that look from outside the script."""
+
+import os
+import sys
+import time
+
+from tlslab_probe import frames, hooks
+from tlslab_probe.events import cpu_clock, emit, text, thread_clock, wall_clock
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+INTERVAL = 0.004
+MAX_LOAD = 0.02  # of one core, for the looks that are taken at every tick
+
+# Taken now, before gevent or eventlet replaces them.
+_sleep = time.sleep
+_start_thread = __import__("_thread" if sys.version_info[0] > 2 else "thread").start_new_thread
+_resource = __import__("resource") if sys.platform.startswith("linux") else None  # type: Any
+_python2 = sys if sys.version_info[0] == 2 else None  # type: Any
+_THIS_THREAD = 1  # RUSAGE_THREAD, which Python 2 does not name
+
+
+class _State(object):
+    running = False
+    thread = None  # type: int | None
+
+
+_watchers = []  # type: list[Any]
+after_fork = []  # type: list[Any]
+
+
+def ident():
+    # type: () -> int | None
+    return _State.thread
+
+
+class alone(object):
+    """Keeps the GIL for a block that does no I/O. Python 3 does that by itself, for a few milliseconds."""
+
+    def __enter__(self):
+        # type: () -> None
+        if _python2:
+            self.interval = _python2.getcheckinterval()
+            _python2.setcheckinterval(2**31 - 1)
+            for _ in range(self.interval if sys.version_info < (2, 7) else 0):
+                pass  # 2.6 starts the new interval only after the old one
+
+    def __exit__(self, *_):
+        # type: (*Any) -> None
+        if _python2:
+            _python2.setcheckinterval(self.interval)
+
+
+def own_cpu():
+    # type: () -> float
+    """The calling thread's CPU seconds, or 0 where they cannot be had."""
+    if hasattr(time, "thread_time"):
+        return float(thread_clock())
+    return float(sum(_resource.getrusage(_THIS_THREAD)[:2])) if _resource else 0.0
+
+
+def script_cpu():
+    # type: () -> float
+    """The CPU seconds of every thread but the calling one."""
+    return float(cpu_clock()) - own_cpu()
+
+
+def wakeups():
+    # type: () -> int
+    """How often the calling thread has slept and been woken."""
+    return int(_resource.getrusage(_THIS_THREAD).ru_nvcsw) if _resource else 0
+
+
+def _tick():
+    # type: () -> None
+    for watcher in list(_watchers):
+        try:
+            watcher(wall_clock())
+        except Exception as error:  # the script must not notice, and the other watchers go on
+            if _State.running:
+                _watchers.remove(watcher)
+                emit("probe-warning", text="a watcher stopped: %s" % text(repr(error)))
+
+
+def _loop():
+    # type: () -> None
+    _State.thread = frames.get_ident()
+    costs = [0.0] * 5
+    try:
+        while _State.running:
+            # The least of the last ticks' costs, so that one dear look does not open a gap.
+            _sleep(max(INTERVAL, min(costs) / MAX_LOAD))
+            before = own_cpu()
+            _tick()
+            costs = costs[1:] + [own_cpu() - before]
+    finally:
+        _State.thread = None
+
+
+def _start():
+    # type: () -> None
+    _State.running, _State.thread = True, None
+    _start_thread(_loop, ())
+
+
+def _fork(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    """A fork keeps only the thread that called it, so the child needs a new one."""
+    pid = original(*args, **kwargs)
+    if pid == 0:
+        frames.main_thread[0] = frames.get_ident()
+        for callback in after_fork:
+            callback()
+        if _State.running:
+            _start()
+    return pid
+
+
+def follow_forks(callback):
+    # type: (Any) -> None
+    """Call this in the child of each fork."""
+    if not after_fork:
+        hooks.wrap(os, "fork", _fork)
+    after_fork.append(callback)
+
+
+def every_tick(watcher, forked):
+    # type: (Any, Any) -> None
+    """Call watcher(now) every few milliseconds, and forked() in the child of each fork."""
+    follow_forks(forked)
+    _watchers.append(watcher)
+    if not _State.running:
+        _start()
+
+
+def stop():
+    # type: () -> None
+    """Returns once the thread has ended, or after half a second."""
+    _State.running = False
+    for _ in range(500):
+        if _State.thread is None:
+            return
+        _sleep(0.001)

@@ -1,0 +1,143 @@
+"""Each connection that the script opens: when, from which port and line, and the CPU of its handshake."""
+
+import sys
+import time
+import weakref
+
+from tlslab_probe import costs, frames, hooks
+from tlslab_probe.events import emit, text, thread_clock
+from tlslab_probe.watch import schedulers, units
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+MAX_REMEMBERED = 200
+MAX_SITES = 1000
+
+_time = time.time
+_sites = {}  # type: dict[Any, int]
+_asked = {}  # type: dict[int, int]  # a site, by the id of an SSL context
+_busy = set()  # type: set[int]  # the sockets in a watched call, which may pass through another
+_spent = weakref.WeakKeyDictionary()  # type: Any  # by TLS object: [CPU, site, whether it replaces one], or None once done
+_earlier = {}  # type: dict[Any, list[Any]]  # by host: weak references to its connections
+
+
+def site_here():
+    # type: () -> int
+    live = frames.callers(sys._getframe(1))
+    key = frames.identity(frames.exact(live))
+    if key not in _sites:
+        if len(_sites) > MAX_SITES:
+            _sites.clear()
+        _sites[key] = costs.site_of(frames.exact(units.with_parent(live)))
+    return _sites[key]
+
+
+def opening_site(context):
+    # type: (Any) -> int
+    """The line that opens a connection. In a loop's callback, it is the last that asked with this context."""
+    in_a_task = any(frame.f_code.co_flags & frames.COROUTINE for frame in frames.callers(sys._getframe()))
+    return site_here() if in_a_task or id(context) not in _asked else _asked[id(context)]
+
+
+def _create_connection(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    if kwargs.get("ssl"):
+        if len(_asked) > MAX_SITES:
+            _asked.clear()
+        _asked[id(kwargs["ssl"])] = site_here()
+    return original(*args, **kwargs)
+
+
+def _connect(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    sock, at = args[0], _time()
+    if id(sock) in _busy:
+        return original(*args, **kwargs)
+    _busy.add(id(sock))
+    try:
+        return original(*args, **kwargs)
+    finally:
+        _busy.discard(id(sock))
+        try:
+            port = sock.getsockname()[1]
+        except (EnvironmentError, IndexError):
+            port = None
+        if isinstance(port, int) and port and sock.type & 0xF == 1:  # SOCK_STREAM
+            # A loop keeps its socket, whose closing is seen at once. Its TLS object lives until a collection.
+            is_a_loops = sock.gettimeout() == 0 and len(args) > 1
+            replaces = is_a_loops and _replaces_one(sock, text(args[1]))
+            emit("connect", at=at, port=port, site=site_here(), replaces=replaces)
+
+
+def _is_closed(connection):
+    # type: (Any) -> bool
+    try:
+        return connection is None or (hasattr(connection, "fileno") and connection.fileno() < 0)
+    except Exception:  # Python 2 and pyOpenSSL say so with errors of their own
+        return True
+
+
+def _replaces_one(connection, host=None):
+    # type: (Any, str | None) -> bool
+    """Whether an earlier connection to the same host has been closed, and is not yet replaced."""
+    host = host or getattr(connection, "server_hostname", "")
+    earlier = _earlier.setdefault(text(host), [])
+    closed = next((each for each in earlier if _is_closed(each())), None)
+    earlier[:] = [each for each in earlier if each is not closed][-MAX_REMEMBERED:] + [
+        weakref.ref(connection)
+    ]
+    return closed is not None
+
+
+def _handshake(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    """A handshake that does not block takes several calls. One under gevent lets other greenlets run."""
+    connection = args[0]
+    if id(connection) in _busy or getattr(connection, "server_side", False):
+        return original(*args, **kwargs)
+    if connection not in _spent:
+        _spent[connection] = [0.0, site_here(), _replaces_one(connection)]
+    spent = _spent[connection]
+    if spent is None:
+        return original(*args, **kwargs)
+    hub = schedulers.hub_of_this_thread()
+    paused, key = (hub.paused, id(hub.current)) if hub else ({}, 0)
+    _busy.add(id(connection))
+    paused[key], started = 0.0, thread_clock()
+    try:
+        result = original(*args, **kwargs)
+    finally:
+        _busy.discard(id(connection))
+        spent[0] += thread_clock() - started - paused.pop(key, 0.0)
+    _spent[connection] = None
+    emit("handshake", cpu_seconds=max(0.0, spent[0]), site=spent[1], replaces=spent[2])
+    return result
+
+
+def _wrap_bio(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    """An event loop shakes hands in a callback, so the line that asked for it is known only here."""
+    connection = original(*args, **kwargs)
+    if not getattr(connection, "server_side", False):
+        _spent[connection] = [0.0, opening_site(args[0]), _replaces_one(connection)]
+    return connection
+
+
+def install():
+    # type: () -> None
+    schedulers.install()
+    for module, holder, method, around in (
+        ("socket", "socket", "connect", _connect),
+        ("gevent.socket", "socket", "connect", _connect),
+        ("eventlet.greenio", "GreenSocket", "connect", _connect),
+        ("asyncio.base_events", "BaseEventLoop", "create_connection", _create_connection),
+        ("uvloop", "Loop", "create_connection", _create_connection),
+        ("ssl", "SSLContext", "wrap_bio", _wrap_bio),
+        ("ssl", "SSLSocket", "do_handshake", _handshake),
+        ("ssl", "SSLObject", "do_handshake", _handshake),
+        ("gevent.ssl", "SSLSocket", "do_handshake", _handshake),
+        ("OpenSSL.SSL", "Connection", "do_handshake", _handshake),
+    ):
+        hooks.after_import(module, hooks.wrapping(holder, method, around))

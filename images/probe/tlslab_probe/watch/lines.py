@@ -1,0 +1,53 @@
+"""The sampler's totals for one line."""
+
+import os
+
+from tlslab_probe import frames
+from tlslab_probe.events import text
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+MAX_CHAINS = 100
+MAX_TESTS = 20
+
+
+class Line(object):
+    """The time spent on one of the user's lines in one state, by the chain of calls that led there."""
+
+    def __init__(self, scheduler, state):
+        # type: (str, str) -> None
+        self.scheduler, self.state = scheduler, state
+        self.seconds = self.held = self.cpu = self.longest = 0.0
+        self.reported = (0.0, False)
+        self.count = 0
+        self.in_unit = False
+        self.tests = []  # type: list[str]
+        self.chains = {}  # type: dict[Any, list[Any]]  # each holds [seconds, stack]
+        self.holds_others = False
+        self.ask_again = 0.0
+        self.turn = None  # type: Any
+        self.in_turn = 0.0
+
+    def add(self, turn, stack, seconds, cpu):
+        # type: (int, list[Any], float, float) -> None
+        if turn != self.turn:
+            self.turn, self.in_turn = turn, 0.0
+            self.count += 1
+        self.seconds += seconds
+        self.cpu += cpu
+        self.in_turn += seconds
+        self.longest = max(self.longest, self.in_turn)
+        chain = frames.identity(stack)
+        if chain in self.chains or len(self.chains) < MAX_CHAINS:
+            self.chains.setdefault(chain, [0.0, stack])[0] += seconds
+        if self.holds_others:
+            self.held += seconds
+            test = text(os.environ.get("PYTEST_CURRENT_TEST", "")).rsplit(" (", 1)[0]
+            if test and test not in self.tests and len(self.tests) < MAX_TESTS:
+                self.tests.append(test)
+
+    def main_chain(self):
+        # type: () -> list[Any]
+        return list(max(self.chains.values(), key=lambda chain: chain[0])[1])

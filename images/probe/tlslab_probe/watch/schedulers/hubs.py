@@ -1,0 +1,116 @@
+"""The hubs of gevent and eventlet."""
+
+import re
+
+from tlslab_probe import frames
+from tlslab_probe.events import loaded, thread_clock
+from tlslab_probe.watch import heap, units
+from tlslab_probe.watch.schedulers.base import Scheduler
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+GREEN = ("gevent/", "src/gevent/", "eventlet/")
+# Where a greenlet or a task waits for time to pass or for a descriptor, and not for another of its kind.
+GREEN_IO = re.compile(
+    r"sleep|trampoline|^_?wait(_read|_write)?$|^(recv|send|read|write|accept|connect|select|poll)"
+)
+GREEN_PRIMITIVES = re.compile(r"(event|queue|lock|semaphore|pool|greenlet|greenthread|thread|threading)\.py$")
+
+
+class Hub(Scheduler):
+    """gevent's or eventlet's. It also keeps a CPU clock for each greenlet that asks for one."""
+
+    files = GREEN
+
+    def __init__(self, name, hub):
+        # type: (str, Any) -> None
+        Scheduler.__init__(self)
+        self.name, self.hub = name, hub
+        self.switches = 0
+        self.paused = {}  # type: dict[int, float]  # by greenlet: CPU that the others have used
+        self.main = self.current = loaded("greenlet", "getcurrent")()
+        while self.main.parent is not None:
+            self.main = self.main.parent
+        settrace = loaded("greenlet", "settrace")
+        self.next_tracer = None  # type: Any
+        self.next_tracer = settrace(self.switched) if settrace else None
+
+    def switched(self, event, greenlets):
+        # type: (str, Any) -> None
+        origin, self.current = greenlets
+        self.switches += 1
+        if self.paused:
+            for greenlet, sign in ((origin, -1), (self.current, 1)):
+                if id(greenlet) in self.paused:
+                    self.paused[id(greenlet)] += sign * thread_clock()
+        if self.next_tracer:
+            self.next_tracer(event, greenlets)
+
+    @property
+    def greenlet(self):
+        # type: () -> Any
+        return getattr(self.hub, "greenlet", self.hub)
+
+    def turn(self, top):
+        # type: (Any) -> Any
+        # A greenlet's gr_frame is None while it runs. Where the script has replaced the tracer, that fails.
+        if self.current.gr_frame is not None:
+            return None
+        if self.current is self.greenlet and not units.has_own_frame(frames.callers(top)):
+            return None
+        return (self.switches,)
+
+    def stack(self, live):
+        # type: (list[Any]) -> list[Any]
+        return frames.callers(self.main.gr_frame) + live
+
+    def is_inside_a_unit(self):
+        # type: () -> bool
+        return self.current is not self.main or bool(self._timeouts())
+
+    def poller(self):
+        # type: () -> int
+        return int((self.hub.loop if self.name == "gevent" else self.hub.poll).fileno())
+
+    def _timeouts(self):
+        # type: () -> list[float]
+        found = heap.instances(loaded(self.name + ".timeout", "Timeout"))
+        return [each.seconds for each in found if getattr(each, "timer", None) and each.pending]
+
+    def holds_others(self, live, seconds):
+        # type: (list[Any], float) -> bool
+        current = self.current
+        spawner = getattr(current, "spawning_greenlet", None)
+        spawner = spawner and spawner()
+        has_callbacks = self.name == "gevent" and len(getattr(self.hub.loop, "_callbacks", None) or ())
+        for other in [self.main] + heap.instances(loaded("greenlet", "greenlet")):
+            if other is current or other is self.greenlet or other.dead:
+                continue
+            if other is not self.main and other.parent is not self.greenlet:
+                continue
+            waiting = frames.callers(other.gr_frame)
+            if not waiting:  # not yet started, or all in compiled code
+                if other is not spawner and (other or not hasattr(other, "start_later")):
+                    return True
+            elif all(frames.file_name(frame.f_code).startswith(GREEN) for frame in waiting):
+                continue  # the library's own housekeeping
+            elif self._waits_for_io(waiting) or (
+                other is not self.main
+                and other is not spawner
+                and (current is not self.main or has_callbacks)
+            ):
+                return True
+        return self.serves() or (seconds > 0.05 and any(limit < seconds for limit in self._timeouts()))
+
+    @staticmethod
+    def _waits_for_io(waiting):
+        # type: (list[Any]) -> bool
+        for frame in waiting[::-1]:
+            name, function = frames.file_name(frame.f_code), frame.f_code.co_name
+            if not name.startswith(GREEN):
+                break
+            if function == "sleep" or (GREEN_IO.search(function) and not GREEN_PRIMITIVES.search(name)):
+                return True
+        return False

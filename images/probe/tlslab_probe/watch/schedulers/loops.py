@@ -1,0 +1,222 @@
+"""The event loops of asyncio, uvloop, trio and Tornado."""
+
+import itertools
+import opcode
+import re
+import sys
+
+from tlslab_probe import frames
+from tlslab_probe.events import loaded
+from tlslab_probe.watch import heap, units
+from tlslab_probe.watch.schedulers.base import Scheduler
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+JOINS = ("wait_for", "_wait", "_wait_for_one", "__aexit__", "_aexit", "_nested_child_finished")
+PRIMITIVES = re.compile(
+    r"^(asyncio/(locks|queues)|trio/_(sync|channel)|anyio/(_core/_sync\w+|streams/memory))\.py"
+)
+# Callbacks that somebody waits for: a timeout's, and another thread's.
+URGENT = re.compile(r"_on_timeout|_release_waiter|run_coroutine_threadsafe")
+
+
+def _waits_for_its_kind(chain):
+    # type: (list[Any]) -> bool
+    """Whether a task waits for other tasks: to end, or to release a lock or a queue of the user's."""
+    for index in range(len(chain) - 1, -1, -1):
+        code = chain[index].f_code
+        name = frames.file_name(code)
+        if not name.startswith(("asyncio/", "trio/", "anyio/")):
+            return False
+        if code.co_name in JOINS:
+            return True
+        if PRIMITIVES.match(name) and index and frames.owner(chain[index - 1].f_code) == "script":
+            return True
+    return False
+
+
+class Loop(Scheduler):
+    """An event loop, for as long as the call that runs it lasts."""
+
+    def __init__(self, loop, base):
+        # type: (Any, Any) -> None
+        Scheduler.__init__(self)
+        self.loop, self.base = loop, base
+
+    def above(self, top):
+        # type: (Any) -> list[Any]
+        """The frames that the loop has called, outermost first."""
+        found = []
+        while top is not None and top is not self.base:
+            found.append(top)
+            top = top.f_back
+        return found[::-1] if top is not None else []
+
+    def stack(self, live):
+        # type: (list[Any]) -> list[Any]
+        return units.with_parent(live)
+
+    def name_for(self, live):
+        # type: (list[Any]) -> str
+        below = itertools.takewhile(lambda frame: frames.frame_id(frame) != id(self.base), live)
+        return (
+            "tornado" if any(frames.file_name(f.f_code).startswith("tornado/") for f in below) else self.name
+        )
+
+
+def _tornado_holds_others(live):
+    # type: (list[Any]) -> bool
+    """A gen.coroutine runs as soon as it is called, so the rest of a list of them does not exist yet."""
+    for index, frame in enumerate(live[1:]):
+        if frame.f_code.co_name == "wrapper" and frames.file_name(frame.f_code) == "tornado/gen.py":
+            caller = live[index]
+            code = bytearray(caller.f_code.co_code[caller.f_lasti :])
+            after_call = [byte for byte in (code[2::2] if sys.version_info >= (3, 6) else code[3:4]) if byte]
+            if after_call and opcode.opname[after_call[0]] in ("LIST_APPEND", "MAP_ADD", "STORE_SUBSCR"):
+                return True
+    runners = [each for each in heap.instances(loaded("tornado.gen", "Runner")) if not each.finished]
+    # A result that nobody else has to compute comes from a timer or a socket.
+    results = set(id(runner.result_future) for runner in runners)
+    waiting = [each for each in runners if not units.is_running(each) and id(each.future) not in results]
+    return len(waiting) > (1 if len(runners) > len(waiting) and len(runners) == 2 else 0)
+
+
+def _mark(frame):
+    # type: (Any) -> Any
+    """Tells one call from the next. A coroutine's frame may be kept, since its task keeps it anyway."""
+    return frame if frame.f_code.co_flags & frames.COROUTINE else (id(frame), id(frame.f_code))
+
+
+class AsyncioLoop(Loop):
+    name = "asyncio"
+    files = ("asyncio/",)
+
+    def turn(self, top):
+        # type: (Any) -> Any
+        for frame in self.above(top)[:4]:
+            if frame.f_code.co_name == "_run":  # of a Handle: a new frame for each callback
+                return (frame,)
+        return None
+
+    def poller(self):
+        # type: () -> int
+        return int(self.loop._selector.fileno())
+
+    def has_callbacks(self):
+        # type: () -> bool
+        return any("_read_from_self" not in name for name in self.due())
+
+    def due(self):
+        # type: () -> list[str]
+        """The names of the callbacks that should have run by now."""
+        now = self.loop.time()
+        handles = list(self.loop._ready) + [each for each in list(self.loop._scheduled) if each._when < now]
+        return [getattr(each._callback, "__qualname__", "") for each in handles if not each._cancelled]
+
+    def holds_others(self, live, seconds):
+        # type: (list[Any], float) -> bool
+        tasks = heap.instances(loaded("asyncio.tasks", "Task"), loaded("asyncio.tasks", "_PyTask"))
+        tasks = [task for task in tasks if getattr(task, "_loop", None) is self.loop and not task.done()]
+        others = [task for task in tasks if not units.is_running(task)]
+        for task in others:
+            waiter = task._fut_waiter
+            if waiter is None or waiter.done():
+                return True
+            is_parent = hasattr(waiter, "_children") or hasattr(waiter, "_fut_waiter")
+            if not is_parent and not _waits_for_its_kind(units.await_chain(units.coroutine_of(task))):
+                return True
+        # Beside a lone task, the callbacks are the loop's own tidying up.
+        is_callback = len(others) == len(tasks)
+        if (is_callback and self.has_callbacks()) or any(URGENT.search(name) for name in self.due()):
+            return True
+        return _tornado_holds_others(live) or self.serves()
+
+
+class Uvloop(AsyncioLoop):
+    """It has no frame of its own, so only a callback can tell whether a task gave way between two samples."""
+
+    rounds = 0
+    is_asking = False
+    last = None  # type: Any
+
+    def turn(self, top):
+        # type: (Any) -> Any
+        called = self.above(top)
+        before, self.last = self.last, _mark(called[0]) if called else None
+        if called and self.last == before and not self.is_asking:
+            self.is_asking = True
+            try:
+                self.loop.call_soon_threadsafe(self.count_round)
+            except RuntimeError:
+                return None  # it has just been closed
+        return self.last and (self.last, self.rounds)
+
+    def count_round(self):
+        # type: () -> None
+        self.rounds += 1
+        self.is_asking = False
+
+    def due(self):
+        # type: () -> list[str]
+        return []
+
+    def poller(self):
+        # type: () -> int
+        return int(self.loop._get_backend_id())
+
+    def has_callbacks(self):
+        # type: () -> bool
+        """Its queue is in C, but a handle lets go of its callback once that has run or is cancelled."""
+        waiting = 0
+        for handle in heap.instances(loaded("uvloop.loop", "Handle")):
+            waiting += not handle.cancelled() and sys.getrefcount(handle) > 3
+        return waiting > 1 + self.is_asking
+
+
+class TornadoLoop(Loop):
+    """The loop that Tornado had before it ran on asyncio."""
+
+    name = "tornado"
+    files = ("tornado/ioloop.py",)
+
+    def turn(self, top):
+        # type: (Any) -> Any
+        called = self.above(top)[1:]  # the first is a wrapper of Tornado's, with no variable of the script's
+        return (called[0],) if called and called[0].f_code.co_name != "poll" else None
+
+    def poller(self):
+        # type: () -> int
+        return int(self.loop._impl.fileno())
+
+    def holds_others(self, live, seconds):
+        # type: (list[Any], float) -> bool
+        return _tornado_holds_others(live) or bool(self.loop._callbacks) or self.serves()
+
+
+class TrioLoop(Loop):
+    name = "trio"
+    files = ("trio/",)
+
+    def __init__(self, _, base):
+        # type: (Any, Any) -> None
+        # A thread-local's __dict__ is this thread's own, whichever thread then reads it.
+        Loop.__init__(self, loaded("trio._core._run", "GLOBAL_RUN_CONTEXT").__dict__, base)
+
+    def turn(self, top):
+        # type: (Any) -> Any
+        task = self.loop.get("task")
+        return (id(task), task._schedule_points) if task is not None and self.above(top) else None
+
+    def holds_others(self, live, seconds):
+        # type: (list[Any], float) -> bool
+        runner = self.loop.get("runner")
+        for task in list(runner.tasks) if runner else []:
+            if task is self.loop.get("task") or task is runner.init_task:
+                continue
+            if task is not runner.main_task and task.parent_nursery.parent_task is runner.init_task:
+                continue  # trio's own
+            if task._next_send is not None or not _waits_for_its_kind(units.await_chain(task.coro)):
+                return True
+        return False

@@ -1,0 +1,108 @@
+"""TLS connections that are written to by another process or event loop than the one that opened them."""
+
+import itertools
+import os
+import weakref
+
+from tlslab_probe import hooks
+from tlslab_probe.events import emit, loaded
+from tlslab_probe.watch import connections, schedulers
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+_getpid = os.getpid
+_numbers = itertools.count(1)
+_opened = weakref.WeakKeyDictionary()  # type: Any
+_forks = [0]
+_outlived = set()  # type: set[int]
+
+
+class Opening(object):
+    def __init__(self, loop, site):
+        # type: (Any, int) -> None
+        self.pid, self.forks, self.number = _getpid(), _forks[0], next(_numbers)
+        self.loop = loop and weakref.ref(loop)
+        self.site = site
+        self.reported = set()  # type: set[Any]
+
+
+def _running_loop():
+    # type: () -> Any
+    get = loaded("asyncio.events", "_get_running_loop")
+    return get() if get else None
+
+
+def _handshake(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    if args[0] not in _opened and not getattr(args[0], "server_side", False):
+        _opened[args[0]] = Opening(None, connections.site_here())  # a socket that blocks belongs to no loop
+    return original(*args, **kwargs)
+
+
+def _wrap_bio(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    connection = original(*args, **kwargs)
+    if not getattr(connection, "server_side", False):
+        _opened[connection] = Opening(_running_loop(), connections.opening_site(args[0]))
+    return connection
+
+
+def _write(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    opening = _opened.get(args[0])
+    if opening is not None:
+        if opening.forks != _forks[0]:
+            _report(opening, "process")
+        elif opening.loop:
+            loop = _running_loop()
+            if loop is not None and loop is not opening.loop():
+                _report(opening, "loop")
+    return original(*args, **kwargs)
+
+
+def _report(opening, across):
+    # type: (Opening, str) -> None
+    """After a fork the opener's own use is reported too, since two users are what makes it a fault."""
+    if (_getpid(), across) not in opening.reported:
+        opening.reported.add((_getpid(), across))
+        emit(
+            "reuse",
+            across=across,
+            opener=opening.pid,
+            number=opening.number,
+            opened_site=opening.site,
+            site=connections.site_here(),
+        )
+
+
+def _loop_starts(loop):
+    # type: (Any) -> None
+    for opening in list(_opened.values()):
+        if opening.loop and opening.loop() is not loop and opening.site not in _outlived:
+            _outlived.add(opening.site)
+            emit("outlived", opened_site=opening.site)
+
+
+def _fork(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    _forks[0] += 1
+    return original(*args, **kwargs)
+
+
+def install():
+    # type: () -> None
+    schedulers.install()
+    schedulers.on_loop_start.append(_loop_starts)
+    hooks.wrap(os, "fork", _fork)
+    hooks.after_import("ssl", hooks.wrapping("SSLContext", "wrap_bio", _wrap_bio))
+    hooks.after_import("ssl", hooks.wrapping("SSLObject", "write", _write))
+    for module, holder, writers in (
+        ("ssl", "SSLSocket", ("send", "write")),
+        ("gevent.ssl", "SSLSocket", ("send", "write")),
+        ("OpenSSL.SSL", "Connection", ("send", "sendall", "write")),
+    ):
+        hooks.after_import(module, hooks.wrapping(holder, "do_handshake", _handshake))
+        for writer in writers:
+            hooks.after_import(module, hooks.wrapping(holder, writer, _write))

@@ -1,0 +1,219 @@
+"""Greenlets, tasks, threads or jobs that waited their turn at a lock, a pool or a client's limit.
+
+The probe reports every group of units that is behind another. Such a group is a queue if the server
+held as many requests as there were units ahead of it, or else if it waited at a lock for long.
+"""
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from tlslab.analysis import sites
+from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.traffic import Traffic, each_is_serial
+from tlslab.base.text import plural
+from tlslab.execution.events import Event
+from tlslab.results.model import BROKEN, Finding, Frame, Verdict
+
+KIND = "queueing"
+RANK = 40
+WATCHERS = ("queues", "connections")
+FAULT = "waiting"
+
+LITTLE_SECONDS = 0.15
+LITTLE_SHARE = 0.3
+MANY_WAITERS = 20
+"""So many are worth a remark even where little time was lost."""
+
+_LOCK = re.compile(r"(lock|semaphore|limiter|mutex)$", re.IGNORECASE)
+_OWN_POOL = re.compile(r"^(concurrent|multiprocessing|queue|asyncio|gevent|eventlet)\.")
+_SURELY_A_LIMIT = re.compile(r"max|limit|size|total|bound|capacity")
+
+
+class Setting(BaseModel):
+    holder_class: str
+    setting: str
+    value: int
+
+
+class Queue(Event):
+    """One group of waiters, in one snapshot."""
+
+    KIND = "queue"
+    at: float
+    site: int
+    unit: str
+    waiters: int | None
+    """None where the work is still with a producer that is parked."""
+    ahead: list[int]
+    """The size of each group that is further on. There is none where nothing will free the waiters."""
+    limiter: str | None
+    settings: list[Setting]
+
+    @property
+    def is_at_a_lock(self) -> bool:
+        return bool(_LOCK.search(self.limiter or ""))
+
+
+@dataclass(frozen=True)
+class _Wait:
+    """All that was seen of the queue at one line."""
+
+    longest: Queue
+    stack: list[Frame]
+    held: int
+    seconds: float
+    requests: int
+    """How many the server got while the queue stood. 0 if those ahead were busy with something else."""
+
+
+def find(evidence: Evidence) -> list[Finding]:
+    stacks, traffic = sites.stacks(evidence.seen), Traffic.of(evidence.seen)
+    lines = defaultdict(list)
+    for event in evidence.seen.of(Queue):
+        if stack := stacks.get(event.site):
+            lines[str(sites.line_of(stack)), event.limiter].append(event)
+    waits = [
+        wait
+        for events in lines.values()
+        if (wait := _behind_requests(events, traffic, stacks) or _behind_other_work(events, stacks))
+    ]
+    waits.sort(key=lambda wait: (wait.longest.unit == "job", -wait.seconds))
+    found = [
+        _finding(wait, _is_long(wait, evidence) and not _is_intended(wait, evidence))
+        for wait in _without_echoes(waits)
+        if _is_long(wait, evidence) or (wait.longest.waiters or 0) >= MANY_WAITERS
+    ]
+    if evidence.result.verdict == Verdict.HANG and not found:
+        found = [_stuck(events[-1], stacks) for events in lines.values() if not events[-1].ahead]
+    found.sort(key=lambda finding: finding.remark)
+    if found and not found[0].remark and (workers := traffic.serial_workers()):
+        text = f"{each_is_serial(workers)} {found[0].text}"
+        found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
+    return found
+
+
+def _behind_requests(events: list[Queue], traffic: Traffic, stacks: dict[int, list[Frame]]) -> _Wait | None:
+    own = {pid: traffic.possibly_from(pid) for pid in {event.pid for event in events}}
+    sightings = [(event, own[event.pid].in_flight(event.at)) for event in events]
+    sightings = [
+        (event, held) for event, held in sightings if held and len(held) in (*event.ahead, sum(event.ahead))
+    ]
+    if not sightings:
+        return None
+    held = max(len(requests) for _, requests in sightings)
+    longest = max(
+        (event for event, each in sightings if len(each) == held), key=lambda event: event.waiters or 0
+    )
+    seconds, requests = 0.0, 0
+    for pid in {event.pid for event, _ in sightings}:
+        during = [each for event, each in sightings if event.pid == pid]
+        first = min(max(request.start for request in each) for each in during)
+        last = max(min(request.end for request in each) for each in during)
+        full = [(start, end) for start, end, count in own[pid].levels() if count >= held]
+        seconds = max(seconds, sum(max(0, min(end, last) - max(start, first)) for start, end in full))
+        # The last waiters go once the queue is empty.
+        requests += held + sum(request.end > first and request.start < last for request in own[pid].requests)
+    return _Wait(longest, stacks[longest.site], held, seconds, requests)
+
+
+def _behind_other_work(events: list[Queue], stacks: dict[int, list[Frame]]) -> _Wait | None:
+    """Without the server as a witness, only a lock counts, and only while its queue is seen to shorten."""
+    events = [event for event in events if event.is_at_a_lock and event.ahead]
+    if not events:
+        return None
+    longest = max(events, key=lambda event: event.waiters or 0)
+    own = [event for event in events if event.pid == longest.pid]
+    steps = itertools.pairwise(own)
+    seconds = sum(b.at - a.at for a, b in steps if (b.waiters or 0) < (a.waiters or 0))
+    held = Counter(min(event.ahead) for event in own).most_common(1)[0][0]
+    return _Wait(longest, stacks[longest.site], held, seconds, 0) if seconds >= LITTLE_SECONDS else None
+
+
+def _without_echoes(waits: list[_Wait]) -> list[_Wait]:
+    """One limit can show twice: in its parked waiters, and in its own list of them."""
+    parked = {(wait.longest.limiter, wait.held) for wait in waits if wait.longest.unit != "job"}
+    named = {
+        (each.holder_class, each.value)
+        for wait in waits
+        if wait.longest.unit != "job"
+        for each in wait.longest.settings
+    }
+    return [w for w in waits if w.longest.unit != "job" or (w.longest.limiter, w.held) not in parked | named]
+
+
+def _is_long(wait: _Wait, evidence: Evidence) -> bool:
+    ledger = evidence.seen.ledger
+    whole = (ledger.seconds if wait.requests else None) or evidence.seen.ending.seconds
+    is_much = wait.seconds >= LITTLE_SHARE * whole or 2 * wait.requests > ledger.requests
+    return is_much and wait.seconds >= LITTLE_SECONDS
+
+
+def _is_intended(wait: _Wait, evidence: Evidence) -> bool:
+    ledger, load, queue = evidence.seen.ledger, evidence.cell.load, wait.longest
+    if not wait.requests:
+        return wait.held > 1 or evidence.result.verdict == Verdict.CONCURRENT
+    # A warm-up that overlapped says nothing of the work after it.
+    is_side_work = 2 * wait.requests < ledger.delayed
+    if load.overlap and load.count:
+        return wait.held >= load.count or (ledger.peak_in_flight >= load.count and is_side_work)
+    if wait.held == 1:
+        return ledger.peak_in_flight > 1 and is_side_work
+    # With no count declared, a semaphore or a pool of workers has the size that its author meant.
+    if queue.is_at_a_lock or _OWN_POOL.search(queue.limiter or ""):
+        return True
+    return (queue.waiters or 0) < 2 * wait.held and evidence.result.verdict not in BROKEN
+
+
+def _setting(queue: Queue, held: int | None) -> dict[str, object]:
+    fitting = [each for each in queue.settings if held in (None, each.value)]
+    best = max(fitting, key=lambda each: bool(_SURELY_A_LIMIT.search(each.setting)), default=None)
+    return {"setting": best.setting, "value": best.value, "owner": best.holder_class} if best else {}
+
+
+def _limit(queue: Queue, setting: dict[str, object]) -> str:
+    if setting:
+        return " The limit is {owner}'s {setting} = {value}.".format_map(setting)
+    return f" The queue is at {queue.limiter}." if queue.limiter else ""
+
+
+def _finding(wait: _Wait, is_fault: bool) -> Finding:
+    queue = wait.longest
+    setting = _setting(queue, wait.held)
+    who = plural(queue.waiters, queue.unit) if queue.waiters else "Further jobs"
+    ahead = f"{plural(wait.held, 'request')} in flight" if wait.requests else f"{wait.held} more"
+    text = f"{who} queued at {sites.quoted(wait.stack)} behind {ahead}, "
+    text += f"and the queue stood for {sites.duration(wait.seconds)}."
+    return Finding(
+        kind=KIND,
+        text=text + _limit(queue, setting),
+        stack=wait.stack,
+        seconds=round(wait.seconds, 4),
+        count=queue.waiters,
+        remark=not is_fault,
+        waiting_count=queue.waiters,
+        held=wait.held,
+        unit=queue.unit,
+        limiter=queue.limiter,
+        **setting,
+    )
+
+
+def _stuck(queue: Queue, stacks: dict[int, list[Frame]]) -> Finding:
+    stack, setting = stacks[queue.site], _setting(queue, None) if len(queue.settings) == 1 else {}
+    who = plural(queue.waiters or 1, queue.unit)
+    text = f"At the timeout, {who} still waited for a turn at {sites.quoted(stack)}."
+    return Finding(
+        kind=KIND,
+        text=text + _limit(queue, setting),
+        stack=stack,
+        count=queue.waiters,
+        waiting_count=queue.waiters,
+        held=0,
+        unit=queue.unit,
+        limiter=queue.limiter,
+        **setting,
+    )

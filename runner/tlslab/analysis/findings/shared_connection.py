@@ -1,0 +1,97 @@
+"""One TLS connection that two processes, or two event loops, used."""
+
+import re
+from collections import defaultdict
+
+from tlslab.analysis import sites
+from tlslab.analysis.evidence import Evidence
+from tlslab.execution.events import Error, Event
+from tlslab.results.model import BROKEN, Finding, Frame
+
+KIND = "shared-connection"
+RANK = 15
+WATCHERS = ("sharing",)
+FAULT = "waiting"
+
+_WRONG_LOOP = re.compile(r"Event loop is closed|different (event )?loop|should be used inside a task")
+
+
+class Reuse(Event):
+    """A write to a connection after a fork, or on another loop than the one that opened it."""
+
+    KIND = "reuse"
+    across: str
+    opener: int
+    number: int
+    opened_site: int
+    site: int
+
+
+class Outlived(Event):
+    """A second event loop started while a connection of the first was still open."""
+
+    KIND = "outlived"
+    opened_site: int
+
+
+def find(evidence: Evidence) -> list[Finding]:
+    stacks = sites.stacks(evidence.seen)
+    uses = defaultdict(list)
+    for event in evidence.seen.of(Reuse):
+        uses[event.across, event.opener, event.number].append(event)
+    found = {}
+    for (across, opener, _), events in uses.items():
+        users = {event.pid for event in events}
+        # Handing a connection over to one child does no harm.
+        if across == "loop" or len(users) > 1 or (users != {opener} and evidence.result.verdict in BROKEN):
+            second = next((event for event in events if event.pid != opener), events[0])
+            opened, used = stacks.get(second.opened_site, []), stacks.get(second.site, [])
+            key = (across, str(sites.line_of(opened)), str(sites.line_of(used)))
+            found[key] = _finding(across, opened, used, len(users | {opener}) if across == "process" else 2)
+    return list(found.values()) or _refused_by_the_client(evidence, stacks)
+
+
+def _refused_by_the_client(evidence: Evidence, stacks: dict[int, list[Frame]]) -> list[Finding]:
+    """Find the use in a traceback, since a client that is bound to its first loop raises before it writes."""
+    for error in evidence.seen.of(Error):
+        for event in evidence.seen.of(Outlived):
+            opened = stacks.get(event.opened_site, [])
+            if (
+                event.pid == error.pid
+                and _WRONG_LOOP.search(error.text)
+                and _client(opened) & _client(error.stack)
+            ):
+                return [_finding("loop", opened, error.stack, 2, "its client was used again")]
+    return []
+
+
+def _client(stack: list[Frame]) -> set[str]:
+    """Return the packages that the user's innermost line had called."""
+    own = [index for index, frame in enumerate(stack) if frame.owner == "script"]
+    return {
+        frame.file.partition("/")[0] for frame in stack[max(own, default=0) :] if frame.owner == "package"
+    }
+
+
+def _place(stack: list[Frame], other: list[Frame]) -> str:
+    """Where one helper both opens and uses the connection, its callers tell the two apart."""
+    own, others = ([frame for frame in each if frame.owner == "script"] for each in (stack, other))
+    differing = (
+        mine for mine, theirs in zip(own[::-1], others[::-1], strict=False) if str(mine) != str(theirs)
+    )
+    caller = next(differing, None)
+    return sites.quoted(stack) + (f", called from {caller}" if caller and caller is not own[-1] else "")
+
+
+def _finding(
+    across: str, opened: list[Frame], used: list[Frame], users: int, how: str = "used again"
+) -> Finding:
+    who, where = (
+        ("two event loops", "on another loop") if across == "loop" else (f"{users} processes", "after a fork")
+    )
+    text = (
+        f"One TLS connection was shared by {who}: it was opened at {_place(opened, used)}, "
+        f"and {how} {where} at {_place(used, opened)}."
+    )
+    opened_stack = [frame.model_dump() for frame in opened]
+    return Finding(kind=KIND, text=text, stack=used, count=users, across=across, opened_stack=opened_stack)

@@ -1,0 +1,191 @@
+"""Locks, pools and limits."""
+
+from watched import Script, on_both
+
+SCRIPTS = [
+    *on_both(
+        "a gevent lock",
+        """
+        from gevent import monkey; monkey.patch_all()
+        import gevent, gevent.lock, requests
+        lock, session = gevent.lock.Semaphore(), requests.Session()
+        def job():
+            with lock: session.get(URL)  # queueing
+        gevent.joinall([gevent.spawn(job) for _ in range(5)])
+        """,
+        held=1,
+    ),
+    Script(
+        "a thread lock, after a warm-up",
+        """
+        import threading, requests
+        from concurrent.futures import ThreadPoolExecutor
+        lock, session = threading.Lock(), requests.Session()
+        def job(_):
+            with lock:  # queueing
+                session.get(URL)
+        with ThreadPoolExecutor(5) as pool:
+            list(pool.map(session.get, [URL] * 5))
+            list(pool.map(job, range(5)))
+        """,
+        held=1,
+    ),
+    Script(
+        "an asyncio semaphore",
+        """
+        import aiohttp, asyncio
+        async def job(session, turn):
+            async with turn:  # queueing
+                async with session.get(URL) as reply:
+                    await reply.read()
+        async def main():
+            async with aiohttp.ClientSession() as session:
+                turn = asyncio.Semaphore(2)
+                await asyncio.gather(*(job(session, turn) for _ in range(8)))
+        asyncio.run(main())
+        """,
+        count=8,
+        held=2,
+    ),
+    Script(
+        "httpx's limit",
+        """
+        import asyncio, httpx
+        async def main():
+            async with httpx.AsyncClient(limits=httpx.Limits(max_connections=2)) as client:
+                await asyncio.gather(*(client.get(URL) for _ in range(8)))  # queueing
+        asyncio.run(main())
+        """,
+        count=8,
+        setting="_max_connections",
+        held=2,
+    ),
+    Script(
+        "aiohttp's limit",
+        """
+        import aiohttp, asyncio
+        async def job(session):
+            async with session.get(URL) as reply:  # queueing
+                await reply.read()
+        async def main():
+            async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=2)) as session:
+                await asyncio.gather(*(job(session) for _ in range(8)))
+        asyncio.run(main())
+        """,
+        count=8,
+        setting="_limit",
+        held=2,
+    ),
+    Script(
+        "urllib3's pool",
+        """
+        import urllib3
+        from concurrent.futures import ThreadPoolExecutor
+        http = urllib3.PoolManager(maxsize=2, block=True)
+        def job(_):
+            http.request("GET", URL)  # queueing
+        list(ThreadPoolExecutor(8).map(job, range(8)))
+        """,
+        count=8,
+        setting="maxsize",
+        held=2,
+    ),
+    Script(
+        "an executor",
+        """
+        import requests
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(requests.Session().get, [URL] * 8))  # queueing
+        """,
+        count=8,
+        setting="_max_workers",
+        held=2,
+    ),
+    Script(
+        "gevent's Pool",
+        """
+        from gevent import monkey; monkey.patch_all()
+        import gevent.pool, requests
+        gevent.pool.Pool(2).map(requests.Session().get, [URL] * 8)  # queueing
+        """,
+        count=8,
+        setting="size",
+        held=2,
+    ),
+    Script(
+        "trio's limiter",
+        """
+        import httpx, trio
+        async def job(client, limiter):
+            async with limiter:  # queueing
+                await client.get(URL)
+        async def main():
+            limiter = trio.CapacityLimiter(2)
+            async with httpx.AsyncClient() as client, trio.open_nursery() as nursery:
+                for _ in range(8):
+                    nursery.start_soon(job, client, limiter)
+        trio.run(main)
+        """,
+        count=8,
+        setting="_total_tokens",
+        held=2,
+    ),
+    Script(
+        "eventlet's GreenPool",
+        """
+        import eventlet; eventlet.monkey_patch()
+        from urllib.request import urlopen
+        pool = eventlet.GreenPool(2)
+        for _ in range(8):
+            pool.spawn(urlopen, URL)  # queueing
+        pool.waitall()
+        """,
+        count=8,
+        setting="size",
+        held=2,
+    ),
+    *on_both(
+        "Tornado's limit",
+        """
+        from tornado import gen, httpclient, ioloop
+        @gen.coroutine
+        def main():
+            client = httpclient.AsyncHTTPClient(max_clients=2)
+            yield [client.fetch(URL, ca_certs=os.environ["TLSLAB_CA"]) for _ in range(8)]  # queueing
+        ioloop.IOLoop.current().run_sync(main)
+        """,
+        count=8,
+        setting="max_clients",
+        held=2,
+    ),
+    Script(
+        "a hang at a pool whose connections leaked",
+        """
+        import urllib3
+        http = urllib3.PoolManager(maxsize=2, block=True)
+        kept = []
+        for _ in range(3):
+            kept.append(http.request("GET", URL, preload_content=False))  # queueing
+        """,
+        timeout=8,
+        setting="maxsize",
+        held=0,
+    ),
+    Script(
+        "a lock in each of two workers",
+        """
+        import requests, threading
+        child = os.fork()
+        lock, s = threading.Lock(), requests.Session()
+        def job():
+            with lock:  # queueing
+                s.get(URL)
+        ts = [threading.Thread(target=job) for _ in range(5)]
+        [t.start() for t in ts]; [t.join() for t in ts]
+        if child: os.wait()
+        """,
+        held=1,
+        says="Each worker is serial",
+    ),
+]
