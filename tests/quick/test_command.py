@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -42,6 +43,14 @@ def test_help_and_list_import_nothing_heavy(command):
     run = tlslab(command, executable=(sys.executable, "-X", "importtime", "-m", "tlslab"))
     imported = {line.rsplit("|", 1)[-1].strip() for line in run.err.splitlines()}
     assert "typer" in imported and not imported & {"docker", "rattler", "aiohttp"}
+
+
+@pytest.mark.parametrize("columns", [60, 80])
+def test_help_gives_each_commands_summary_whole(columns):
+    listed = tlslab("--help", env={"COLUMNS": columns}).out.partition("Commands:\n")[2]
+    summaries = [" ".join(entry.split()) for entry in re.split(r"(?m)^  (?=\w)", listed)[1:]]
+    assert len(summaries) >= 13
+    assert [text for text in summaries if not text.endswith(".") or text.endswith("...")] == []
 
 
 def test_the_runner_holds_no_stages_name():
