@@ -55,7 +55,7 @@ lint: .venv/dev-ready
 	$(BIN)/mypy
 
 quick: lint
-	$(BIN)/pytest tests/quick
+	$(BIN)/pytest tests/quick --numprocesses auto
 
 test: lint
 	$(BIN)/pytest -m "not alone" --numprocesses auto

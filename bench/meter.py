@@ -1,6 +1,7 @@
 """Running a command under a stopwatch and a memory gauge, and the rows that benchmarks report."""
 
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -26,9 +27,13 @@ class Unmeasured(Exception):
 class Row:
     what: str
     value: float
-    limit: float
+    limit: float | None
     unit: str
     detail: str
+
+    @property
+    def is_met(self) -> bool:
+        return self.limit is None or self.value <= self.limit
 
 
 @dataclass
@@ -47,6 +52,16 @@ class Measured:
     @property
     def first_output(self) -> float:
         return self.lines[0][0]
+
+    @property
+    def first_fix(self) -> float:
+        """The second at which the first proven fix was printed, or infinity if none was proven."""
+        if not any(fix["worked"] for fix in self.cells[0]["fixes"]):
+            return math.inf
+        for second, line in self.lines:
+            if "Fix:" in line:
+                return second
+        raise Unmeasured(f"a fix was proven, but no line announces it:\n{self.out}")
 
     @property
     def cells(self) -> list[dict[str, Any]]:

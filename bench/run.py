@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import builds
+import costs
 import first_run
 import runs
 import searches
@@ -22,7 +23,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     for benchmark in (
         *(runs.matrix, runs.probe, runs.explain, runs.thousand, runs.eighty, runs.steadiness),
         *(builds.cold, builds.first_verdict, builds.big_freeze, builds.image_disk),
-        *(first_run.first_run, searches.search, searches.blame),
+        *(first_run.first_run, searches.search, searches.blame, costs.costs),
     )
 }
 
@@ -46,9 +47,9 @@ def holds(name: str) -> bool:
     try:
         for row in BENCHMARKS[name]():
             figure = f"{row.value:.3g}{row.unit}" if row.value < 100 else f"{row.value:.0f}{row.unit}"
-            marked = figure if row.value <= row.limit else f"**{figure}**"
-            show(f"`{name}`", row.what, marked, f"{row.limit:g}{row.unit}", row.detail)
-            is_met &= row.value <= row.limit
+            limit = "" if row.limit is None else f"{row.limit:g}{row.unit}"
+            show(f"`{name}`", row.what, figure if row.is_met else f"**{figure}**", limit, row.detail)
+            is_met &= row.is_met
     except Unmeasured as reason:
         print(f"{name} could not run: {reason}", file=sys.stderr)
         return False

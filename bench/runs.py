@@ -70,15 +70,16 @@ def _overhead(name: str, words: tuple[str, ...], argv: list[str], count: int, pa
 
 
 def explain() -> Iterator[Row]:
-    """The first paragraph has the cause and the first proven fix."""
+    """The cause and the first proven fix are printed together, as one paragraph."""
     for backend, first_limit, last_limit in (("local", 1.5, 3), ("docker", 2, 5)):
         words = ("2", "--python", "3.7", "--backend", backend)
         tlslab("explain", *words)
         explained, plain = tlslab("explain", *words), tlslab("run", *words).seconds
-        yield ratio(
-            f"explain 2, first paragraph / run 2, {backend}", explained.first_output, plain, first_limit
-        )
-        yield ratio(f"explain 2, to its end / run 2, {backend}", explained.seconds, plain, last_limit)
+        for what, seconds, limit in (
+            ("its cause and first proven fix", explained.first_fix, first_limit),
+            ("its end", explained.seconds, last_limit),
+        ):
+            yield ratio(f"warm `explain 2` to {what} / `run 2`, {backend}", seconds, plain, limit)
 
 
 def thousand() -> Iterator[Row]:

@@ -8,12 +8,11 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from support import ROOT, tlslab
+from support import NO_SEARCH, ROOT, tlslab
 
 CASES = {
     path.parent.name: path.parent
@@ -68,11 +67,6 @@ def diagnosis_shortfalls(case, run):
             yield f"{fix['name']} only helped, yet counts as proven"
 
 
-@cache
-def repro_takes(option):
-    return option in tlslab("repro", "--help").out
-
-
 class Scoring:
     """Runs one case, in copies of its folder. `runs` keeps each command's outcome by name."""
 
@@ -116,7 +110,7 @@ class Scoring:
 
     def _diagnose(self, name, copy):
         wants_patch, patch = self.case.get("proven"), copy.parent / "fix.diff"
-        writing = ["--write-fix", patch] if wants_patch and repro_takes("--write-fix") else []
+        writing = ["--write-fix", patch] if wants_patch else []
         run = self._run(name, copy, "repro", "-r", "requirements.txt", *writing)
         yield from diagnosis_shortfalls(self.case, run)
         if wants_patch and run.fixes:
@@ -128,8 +122,7 @@ class Scoring:
         if applied.returncode:
             yield f"git apply refuses the patch: {' '.join(applied.stderr.split())}"
             return
-        no_search = ["--budget", "0"] if repro_takes("--budget") else []
-        cell = self._run(f"{name}-patched", copy, "repro", "-r", "requirements.txt", *no_search).first
+        cell = self._run(f"{name}-patched", copy, "repro", "-r", "requirements.txt", *NO_SEARCH).first
         if cell["verdict"] not in ("ok", "concurrent"):
             yield f"patched, it is {cell['verdict']}"
         left = {found["kind"] for found in cell.get("findings", []) if not found.get("remark")}

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import re
+import shutil
 import socket
 import threading
 import tomllib
@@ -148,6 +149,8 @@ def own_cache(tmp_path):
         for name in BUILT | ({"resolved"} if remembers_locks else set()):
             (cache_root() / name).mkdir(parents=True, exist_ok=True)
             (root / name).symlink_to(cache_root() / name)
+        for known in cache_root().glob("sizes.json"):  # or a run that adds a file would measure all again
+            shutil.copy(known, root)
         return root
 
     return make

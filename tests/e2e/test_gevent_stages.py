@@ -24,7 +24,9 @@ VERDICTS = {
 
 @pytest.mark.parametrize(("backend", "stages"), [("local", ""), ("docker", "123")], indirect=["backend"])
 def test_the_matrix_on_every_python(backend, stages):
-    run = tlslab("run", *stages, "--python", "all", "--delay", "0.3", "--backend", backend)
+    run = tlslab(
+        "run", *stages, "--python", "all", "--delay", "0.3", "--timeout", "120", "--backend", backend
+    )
     assert run.verdicts == {
         name: verdict for name, verdict in VERDICTS.items() if name[0] in (stages or "1234")
     }

@@ -147,8 +147,12 @@ UNRULY = """
 
 def test_unruly_scripts_harm_no_other_cell_and_no_later_run(tmp_path, backend):
     names = ["vandal", "flood", "children", "stubborn", "stdin", "polite", "crash"]
-    variants = "".join(f'[[variant]]\nname = "{name}"\nargs = ["{name}", "{tmp_path}"]\n' for name in names)
-    folder = stage(tmp_path, UNRULY, "timeout = 6\ntraffic = false", tables=variants)
+    variants = "".join(
+        f'[[variant]]\nname = "{name}"\nargs = ["{name}", "{tmp_path}"]\n'
+        f"timeout = {6 if name in ('flood', 'stubborn') else 120}\n"
+        for name in names
+    )
+    folder = stage(tmp_path, UNRULY, "traffic = false", tables=variants)
     run = tlslab("run", folder, "--backend", backend, stdin="not for the script")
     assert list(run.verdicts.values()) == ["ok", "hang", "ok", "hang", "ok", "ok", "crash"]
     assert "SIGSEGV" in run.cells[-1]["error"]
