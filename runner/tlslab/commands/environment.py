@@ -64,7 +64,7 @@ class UserEnvironment:
         cell = rebuilt(builder, self.cell, self.freeze, self.skip, self.skip_unavailable)
         built = builder.build(cell)
         assert built.environment
-        why = "" if self.openssl else ", the OpenSSL of its time (--openssl picks another)"
+        why = "" if self.openssl else ", the lab's default for it (--openssl picks another)"
         say(f"environment: {built.environment.lock}{why}")
         if not self.script:
             return with_lab_fetch(cell, built.packages, self.choices)

@@ -257,7 +257,7 @@ class CellResult(Record):
     server: Ledger = Field(default_factory=Ledger)
     classes: Classes = Field(default_factory=Classes)
     error: str | None = None
-    error_source: str | None = Field(None, description="script, request, greenlet, thread or future")
+    error_source: str | None = Field(None, description="script, request, greenlet, thread, process or future")
     error_stack: list[Frame] = []
     exit_status: int | None = Field(None, description="null if a signal or the lab ended it")
     last_words: list[str] = Field([], description="the last lines of output before a crash")

@@ -1,0 +1,158 @@
+"""The search for a fix, from a real script to a patch that git applies."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from support import NO_SEARCH, TLSLAB, environment, eventually, listing, tlslab, wheel, write
+
+PYTHON = ("--python", "3.7.2", "--openssl", "1.1.1")
+GET = """
+import os, urllib.request
+urllib.request.urlopen(os.environ["TLSLAB_URL"] + "/get").read()
+"""
+
+
+def repro(folder, *words, backend="local", **options):
+    return tlslab("repro", "app.py", *PYTHON, "--backend", backend, *words, cwd=folder, **options)
+
+
+@pytest.fixture
+def project(tmp_path, mirror):
+    """Two packages are broken, the second hidden by the first. The newest release of each is broken too."""
+    for version in range(1, 7):
+        mirror.add(wheel(tmp_path, "first", f"{version}.0", "" if version in (3, 4) else "import gone_one"))
+        mirror.add(wheel(tmp_path, "second", f"{version}.0", "" if version <= 2 else "None.missing"))
+        mirror.add(wheel(tmp_path, "harmless", f"{version}.0"))
+    write(tmp_path / "app/app.py", "import harmless\nimport first\nimport second" + GET)
+    lines = [f"--index-url {mirror.url}/simple", "first==1.0  # ours", "harmless==3.0", "second==4.0"]
+    write(tmp_path / "app/requirements.txt", "\n".join(lines) + "\n")
+    return tmp_path / "app"
+
+
+def test_a_fix_of_two_steps_is_found_reduced_and_written_as_a_patch(project):
+    before = listing(project)
+    run = repro(project, "-r", "requirements.txt", "--write-fix", "../fix.diff", "--budget", "600")
+    assert listing(project) == before
+    (fix,) = [fix for fix in run.first["fixes"] if fix["worked"]]
+    assert (fix["failures"], fix["control_failures"]) == (0, fix["control_runs"]) and fix["runs"] > 7
+    subprocess.run(["git", "apply", "../fix.diff"], cwd=project, check=True)
+    pins = (project / "requirements.txt").read_text().splitlines()[1:]
+    assert pins == ["first==3.0  # ours", "harmless==3.0", "second==2.0"]
+    patched = repro(project, "-r", "requirements.txt", *NO_SEARCH).first
+    assert (patched["verdict"], patched["lock"]) == ("ok", run.by_id[fix["cell"]]["lock"])
+
+
+def test_ideas_are_judged_like_any_change_and_a_budget_of_0_is_no_search(project):
+    diff = "--- a/app.py\n+++ b/app.py\n@@ -1,4 +1,2 @@\n import harmless\n-import first\n-import second\n"
+    write(project / "idea.diff", diff + " import os, urllib.request\n")
+    ideas = ["--try", "idea.diff", "--try", "first==3.0", "--try", "first==99"]
+    run = repro(project, "-r", "requirements.txt", *ideas, *NO_SEARCH)
+    assert {fix["name"]: fix["outcome"] for fix in run.first["fixes"]} == {
+        "idea.diff": "proven",
+        "first==3.0": "another fault",
+        "first==99": "not tried",
+    }
+
+
+def test_blame_names_both_culprits_and_not_the_pin_that_only_moved(project):
+    good = (project / "requirements.txt").read_text().replace("1.0 ", "4.0 ").replace("d==4.0", "d==1.0")
+    write(project / "good.txt", good.replace("harmless==3.0", "harmless==1.0"))
+    ends = ["--good", "good.txt", "--bad", "requirements.txt", "--write-fix", "fix.diff"]
+    run = tlslab("blame", "app.py", *ends, *PYTHON, "--backend", "local", cwd=project)
+    assert run.results["culprits"] == [
+        {"name": "first", "good": "4.0", "bad": "1.0"},
+        {"name": "second", "good": "1.0", "bad": "4.0"},
+    ]
+    subprocess.run(["git", "apply", "fix.diff"], cwd=project, check=True)
+    assert (project / "requirements.txt").read_text() == good
+
+
+def test_blame_checks_both_ends_first(project):
+    write(project / "good.txt", (project / "requirements.txt").read_text().replace("ss==3.0", "ss==1.0"))
+    ends = ["--good", "good.txt", "--bad", "requirements.txt"]
+    run = tlslab("blame", "app.py", *ends, *PYTHON, "--backend", "local", cwd=project, status=1)
+    assert (run.results["culprits"], [cell["verdict"] for cell in run.cells]) == (None, ["error", "error"])
+
+
+def test_a_shrunk_stage_keeps_the_fault_and_only_what_it_needs(project):
+    repro(project, "-r", "requirements.txt", *NO_SEARCH, "--save", "saved", "--shrink")
+    cell = tlslab("run", "./saved", "--backend", "local", cwd=project).first
+    assert (sorted(cell["packages"]), "gone_one" in cell["error"]) == (["first", "harmless"], True)
+
+
+def test_at_ctrl_c_the_results_are_kept_and_the_search_says_so(project, started):
+    write(project / "app.py", "import time\ntime.sleep(1)\nimport first\nraise KeyError")
+    command = [TLSLAB, "repro", "app.py", "-r", "requirements.txt", *PYTHON, "--backend", "local"]
+    process = started([*command, "--json", "out.json"], cwd=project, env=environment())
+    eventually(lambda: "app.py/py3.7.2: error" in process.stderr.readline())
+    process.send_signal(signal.SIGINT)
+    out, _ = process.communicate(timeout=60)
+    results = json.loads((project / "out.json").read_text())
+    assert (process.returncode, results["interrupted"], results["cells"][0]["verdict"]) == (
+        130,
+        True,
+        "error",
+    )
+    assert "gone_one" in out
+
+
+def test_runs_of_a_script_with_a_fixed_port_take_turns(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    script = f"import socket, time\nown = socket.socket()\nown.bind(('127.0.0.1', {port}))\ntime.sleep(0.2)"
+    write(tmp_path / "app.py", script + GET)
+    cell = repro(tmp_path, "--repeat", "5").first
+    assert [sample["verdict"] for sample in cell["samples"]] == ["ok"] * 5
+    assert not any("Another run" in warning for warning in cell["warnings"])
+
+
+def test_side_effects_are_not_multiplied_unasked(tmp_path):
+    calls = []
+
+    def count(listener):
+        with listener:
+            while (connection := listener.accept()[0]).recv(1):
+                calls.append(connection.close())
+
+    listener = socket.create_server(("127.0.0.1", 0), backlog=64)
+    address = listener.getsockname()
+    threading.Thread(target=count, args=(listener,), daemon=True).start()
+    write(
+        tmp_path / "app.py",
+        f"import socket\nsocket.create_connection({address}).send(b'x')\nraise KeyError\n",
+    )
+    write(tmp_path / "idea.diff", "--- a/app.py\n+++ b/app.py\n@@ -3 +3 @@\n-raise KeyError\n+pass\n")
+    run = repro(tmp_path, "--try", "idea.diff")
+    assert (run.fixes, run.first["search"]["ended"], len(calls) <= 3) == ([], "side-effects", True)
+    assert f"127.0.0.1:{address[1]}" in run.prose and "--allow-side-effects" in run.prose
+    assert repro(tmp_path, "--try", "idea.diff", "--allow-side-effects").fixes == ["idea.diff"]
+    socket.create_connection(address).close()
+
+
+def test_doctor_proves_an_edit_in_place_without_touching_the_files(tmp_path):
+    script = """
+        import asyncio, os, ssl, urllib.request
+        context = ssl.create_default_context(cafile=os.environ["TLSLAB_CA"])
+
+        async def fetch():
+            return urllib.request.urlopen(os.environ["TLSLAB_URL"] + "/delay/0.3", context=context)
+
+        async def main():
+            await asyncio.gather(fetch(), fetch(), fetch())
+
+        asyncio.run(main())
+    """
+    app = write(tmp_path / "app/app.py", script)
+    before = listing(app.parent)
+    words = ["--interpreter", sys.executable, "--write-fix", "../fix.diff", "app.py"]
+    assert tlslab("doctor", *words, cwd=app.parent).first["verdict"] == "serial"
+    assert listing(app.parent) == before
+    subprocess.run(["git", "apply", "../fix.diff"], cwd=app.parent, check=True)
+    guarded = tlslab("doctor", "--fail-on", "any", *words[:2], "app.py", cwd=app.parent)
+    assert guarded.first["verdict"] == "concurrent"

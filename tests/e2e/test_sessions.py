@@ -1,0 +1,49 @@
+"""The engine as a library: sessions and changes, with real interpreters."""
+
+import pytest
+
+from support import PINS_2019, write
+from tlslab.commands.run import RunRequest, run
+from tlslab.engine.session import Session
+from tlslab.search.runner import Run
+from tlslab.spec.cell import Cell, Label, Load, Recipe, Workload
+from tlslab.spec.change import CodeFirst, Pin, Removal, applied
+
+
+def cell_of(folder, script):
+    recipe = Recipe("3.7.2", "1.1.1", tuple(PINS_2019))
+    return Cell(Label("app"), recipe, Workload(write(folder / "app.py", script)), load=Load(traffic=False))
+
+
+def test_a_session_outlives_the_cancellation_and_the_end_of_another(tmp_path):
+    cell = cell_of(tmp_path, "print('ran')")
+    with Session("local") as first:
+        with Session("local") as second:
+            assert run(second, RunRequest([cell])).cells[0].output == "ran\n"
+            second.cancellation.cancel()
+            with pytest.raises(KeyboardInterrupt):
+                second.result(Run(cell, 1))
+        assert run(first, RunRequest([cell])).cells[0].output == "ran\n"
+    with Session("local") as third:
+        assert third.result(Run(cell)).verdict == "ok"
+
+
+def test_changes_applied_together_all_take_effect_once(tmp_path):
+    cell = cell_of(tmp_path, "import idna, six; print(idna.__version__, six.__version__)")
+    changes = [Pin("idna==2.7"), CodeFirst("print('a')"), Pin("six==1.12.0"), CodeFirst("print('b')")]
+    with Session("local") as session:
+        result = session.result(Run(applied(cell, [*changes, Removal("grequests")])))
+    assert sorted(result.output.splitlines()) == ["2.7 1.12.0", "a", "b"]
+    assert "grequests" not in result.packages
+
+
+def test_what_one_run_does_to_its_packages_does_not_reach_the_next(tmp_path):
+    script = """
+        import idna
+        with open(idna.__file__, "a") as module:
+            module.write("\\nMARKED = True\\n")
+        print(hasattr(idna, "MARKED"))
+    """
+    cell = cell_of(tmp_path, script)
+    with Session("local") as session:
+        assert [session.result(Run(cell, number)).output for number in range(3)] == ["False\n"] * 3
