@@ -65,7 +65,7 @@ def _shrunk(session: Session, diagnosis: Diagnosis, cell: Cell, budget: float | 
         session.listener.note(f"The stage was not shrunk: {why}.")
         return cell
     baseline.cell = exactly(session, baseline.cell)
-    session.limit_to(budget)
+    session.limit_to(budget or None)  # 0 turns off the search for a fix, and not this
     with session.progress.task("shrinking", plural(len(result.packages), "package")):
         removals = pins.needless(session, baseline)
     kept = len(result.packages) - len(removals)

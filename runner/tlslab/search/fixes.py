@@ -28,6 +28,7 @@ _MOST_EDITS_FOR_A_REMEDY = 3
 _PROMISE_OF_A_COPY = 0.6
 # How much a first step's promise is kept, by whether the run then got further, as far, or less far.
 _WEIGHTS = {1: 1.05, 0: 0.7, -1: 0.35}
+_WEIGHT_OF_ANOTHER_INTERPRETER = 0.05
 
 
 class FixSearch:
@@ -260,7 +261,8 @@ class FixSearch:
             return
         self._seen_faults.add(_fault_key(after))
         gain = 1 if trial.ruling.outcome == Outcome.HELPED else _progress(before, after)
-        origin = Origin(trial.baseline, trial.steps, weight * _WEIGHTS[gain])
+        weight *= _WEIGHTS[gain] * (_WEIGHT_OF_ANOTHER_INTERPRETER if trial.changes_interpreter else 1)
+        origin = Origin(trial.baseline, trial.steps, weight)
 
         def look() -> None:
             run = Run(trial.cell, 0, Watch.CLOSELY)

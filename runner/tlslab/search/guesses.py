@@ -4,6 +4,7 @@ Two packages break each other when one changes after the other was written. So t
 the newer one back to the other's day, or the older one on to a little after the newer one's.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -19,6 +20,7 @@ YEAR = timedelta(days=365)
 
 _HOTFIX = timedelta(days=21)
 _MOST_SMALLER = 15
+_MOST_IN_GAPS = 12
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ def guesses_for(
         *_from_python(package, releases, python),
         *_from_series(package, releases),
     ]
+    if suspect.is_seen:
+        found += _from_gaps(package, releases, {release.version for release, *_ in found if release})
     scale = suspect.weight * (0.4 if is_dated(package.version) and not suspect.is_seen else 1)
     best: dict[Version, Guess] = {}
     for release, score, reason in sorted(found, key=lambda guess: -guess[1]):
@@ -127,6 +131,17 @@ def _from_python(package: Package, releases: Sequence[Release], python: str) -> 
     release = caught_up(releases, day)
     if package.day and package.day < day and release and release.version > package.version:
         yield release, 0.95, f"{package.version} is older than this series of Python"
+
+
+def _from_gaps(package: Package, releases: Sequence[Release], guessed: set[Version]) -> _Found:
+    """The middle of each longest stretch that no guess is in. Good releases may form a range anywhere."""
+    marks = {at for at, release in enumerate(releases) if release.version in {*guessed, package.version}}
+    marks |= {-1, len(releases)}
+    for _ in range(_MOST_IN_GAPS):
+        start, end = max(itertools.pairwise(sorted(marks)), key=lambda gap: (gap[1] - gap[0], gap[0]))
+        if end - start > 1:
+            marks.add(middle := (start + end) // 2)
+            yield releases[middle], 0.24, ""
 
 
 def _from_series(package: Package, releases: Sequence[Release]) -> _Found:
