@@ -1,6 +1,7 @@
 """Answers the search's questions from the package index and conda-forge."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -9,6 +10,7 @@ from tlslab.base.threads import parallel_map
 from tlslab.environments import conda
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock import Lock
+from tlslab.environments.metadata import contents
 from tlslab.environments.releases import Releases
 from tlslab.environments.target import Target
 from tlslab.spec.cell import Recipe
@@ -28,6 +30,11 @@ class IndexCatalog(Releases):
         files = [file for file in self._lock.pypi if file.key in names]
         found = parallel_map(lambda file: self.package(file.key, Version(file.version)), files, AT_ONCE)
         return {package.name: package for package in found if package}
+
+    def contains(self, name: str, version: Version, files: str, patterns: Sequence[str]) -> bool:
+        file = self.file(name, version)
+        found = contents(self._downloads.path_of(file, self._indexes), re.compile(files)) if file else ()
+        return any(all(re.search(pattern.encode(), text) for pattern in patterns) for text in found)
 
     def interpreters(self) -> dict[str, list[str]]:
         return conda.pairs(self._downloads)

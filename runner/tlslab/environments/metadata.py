@@ -2,8 +2,9 @@
 
 import re
 import shutil
+import tarfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import PathDistribution
 from pathlib import Path
@@ -61,6 +62,24 @@ def of_sdist(path: Path, scratch: Path) -> Metadata:
     if not (folder / "PKG-INFO").exists():
         return Metadata(None, (), modules)
     return _read(PathDistribution(folder), modules)
+
+
+def contents(archive: Path, wanted: re.Pattern[str]) -> Iterator[bytes]:
+    """Each file of a wheel or an sdist whose path matches."""
+    try:
+        if zipfile.is_zipfile(archive):
+            with zipfile.ZipFile(archive) as zipped:
+                yield from map(zipped.read, filter(wanted.search, zipped.namelist()))
+        else:
+            with tarfile.open(archive) as tar:
+                files = (
+                    tar.extractfile(member)
+                    for member in tar
+                    if member.isfile() and wanted.search(member.name)
+                )
+                yield from (file.read() for file in files if file)
+    except (zipfile.BadZipFile, tarfile.TarError) as error:
+        raise LabError(f"{archive.name} cannot be read: {error}") from None
 
 
 def _modules(files: Iterable[str]) -> frozenset[str]:

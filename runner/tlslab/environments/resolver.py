@@ -158,11 +158,10 @@ class _Provider(resolvelib.AbstractProvider[Need, _Choice, _Key]):
 
     def get_dependencies(self, candidate: _Choice) -> list[Need]:
         installed, package = self._problem.installed, candidate.package
-        if candidate.extras:
-            needs = [need for need in package.needs if need.extra in candidate.extras]
-        else:
-            needs = [need for need in package.needs if not need.extra]
-            if package is installed.get(package.name):
-                needs = [n for n in needs if n.name in installed and n.accepts(installed[n.name].version)]
+        needs = [need for need in package.needs if need.extra in (candidate.extras or {None})]
+        if package is installed.get(package.name):
+            needs = [
+                n for n in needs if (n.accepts(installed[n.name].version) if n.name in installed else n.extra)
+            ]
         itself = [exactly(candidate.name, candidate.version)] if candidate.extras else []
         return itself + [part for n in needs if n.name not in self._problem.ignored for part in _split(n)]

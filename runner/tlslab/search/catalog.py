@@ -20,6 +20,9 @@ class Catalog(Protocol):
     def installed(self, versions: Mapping[str, str]) -> Mapping[str, Package]:
         """`package` for each of a result's packages, by canonical name."""
 
+    def contains(self, name: str, version: Version, files: str, patterns: Sequence[str]) -> bool:
+        """True if the release has a file whose path matches `files`, and whose text matches every pattern."""
+
     def interpreters(self) -> Mapping[str, Sequence[str]]:
         """Each release of Python, with the newest OpenSSL of each series that it can have. Oldest first."""
 

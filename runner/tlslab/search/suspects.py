@@ -24,6 +24,7 @@ _A_DEPENDENCY = 0.65
 _A_DEPENDENT = 0.55
 
 _WORD = re.compile(r"[A-Za-z_]\w*(?:[.-]\w+)*")
+_PREFIX = re.compile(r"(?<![\w/.-])/[^\s'\"]*/(?:site-packages|python\d\.\d+)/")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import\b|import[ \t]+([^#;\n]+))", re.MULTILINE)
 # These describe a failure or a gap in the test, and lead to no edit of the source.
 _WITHOUT_EDITS = ("handled-error", "http-status", "untested")
@@ -96,6 +97,15 @@ def best_promise(result: CellResult) -> float:
     return 0.9 if result.verdict in (Verdict.ERROR, Verdict.CRASH) and not leads_to_edits else 0.6
 
 
+def said_by(result: CellResult) -> tuple[str, str, str]:
+    """The error, the findings and the output, without the folders above site-packages."""
+    findings = " ".join(finding.text for finding in result.findings if not finding.remark)
+    error, findings, output = (
+        _PREFIX.sub("", text) for text in (result.error or "", findings, result.output)
+    )
+    return error, findings, output
+
+
 def words_of(text: str) -> set[str]:
     return set(_WORD.findall(text))
 
@@ -113,11 +123,12 @@ def _sightings(result: CellResult, packages: Sequence[Package]) -> Iterator[tupl
         for depth, package in enumerate(_owners(reversed(stack), packages)):
             yield package, weight * max(_EACH_CALLER**depth, 0.6)
     failing = [stack[-1].code for stack in (result.error_stack, *(f.stack for f in findings)) if stack]
+    error, found, output = said_by(result)
     texts = [
-        (result.error or "", _IN_THE_ERROR),
+        (error, _IN_THE_ERROR),
         (" ".join(failing), _IN_THE_FAILING_LINE),
-        (" ".join(finding.text for finding in findings), _IN_THE_OUTPUT),
-        (result.output, _IN_THE_OUTPUT),
+        (found, _IN_THE_OUTPUT),
+        (output, _IN_THE_OUTPUT),
         (" ".join(value for _, value in result.classes if isinstance(value, str)), _PATCHES),
     ]
     by_name = {package.name: package for package in packages}

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from tlslab.search.candidates import Candidate, Clues
 from tlslab.search.catalog import Catalog
-from tlslab.search.suspects import Suspect, best_promise, imported_by_user, suspects_of, words_of
+from tlslab.search.suspects import Suspect, best_promise, imported_by_user, said_by, suspects_of, words_of
 from tlslab.spec.change import Pin, Removal
 from tlslab.spec.release import Package, current_on, python_date
 
@@ -54,8 +54,8 @@ def _removals(
 
 def _extras(clues: Clues, suspects: Mapping[str, Suspect]) -> Iterator[Candidate]:
     result = clues.result
-    findings = " ".join(finding.text for finding in result.findings if not finding.remark)
-    in_error, in_output = _names_in(f"{result.error or ''} {findings}"), _names_in(result.output)
+    error, findings, output = said_by(result)
+    in_error, in_output = _names_in(f"{error} {findings}"), _names_in(output)
     for suspect in suspects.values():
         package = suspect.package
         absent: dict[str, set[str]] = {}

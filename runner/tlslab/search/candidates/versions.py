@@ -11,6 +11,7 @@ from packaging.version import Version
 from tlslab.search.candidates import Candidate, Clues
 from tlslab.search.catalog import Catalog
 from tlslab.search.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
+from tlslab.search.missing_names import Holder, missing_in, nearest_holder
 from tlslab.search.moves import Moves, Pins, PinWithOthers
 from tlslab.search.suspects import Suspect, best_promise, suspects_of
 from tlslab.spec.change import Pin
@@ -20,6 +21,7 @@ MOST_PROMISE = 0.9
 
 _EACH_FURTHER_GUESS = 0.87
 _MOVES_DEPENDENTS = 0.7
+_LACKS_THE_NAME = 0.3
 _LEAVES_A_CONFLICT = 0.4
 _LARGEST_GROUP = 12
 _LEAST_WEIGHT_IN_A_GROUP = 0.2
@@ -32,7 +34,9 @@ Make = Callable[[float], Candidate | None]
 def propose(clues: Clues) -> Iterator[Candidate]:
     if clues.catalog and clues.result.python and clues.result.packages:
         suspects = suspects_of(clues, clues.catalog.installed(clues.result.packages))
-        yield from _Planner(clues.catalog, suspects, clues.result.python, best_promise(clues.result))
+        missing = missing_in(clues.result)
+        holder = nearest_holder(clues.catalog, suspects, missing) if missing else None
+        yield from _Planner(clues.catalog, suspects, clues.result.python, best_promise(clues.result), holder)
 
 
 def _texts(pins: Pins) -> list[str]:
@@ -43,18 +47,32 @@ class _Planner:
     """Yields the candidates in the order of their scores, and asks the index no sooner than it must."""
 
     def __init__(
-        self, catalog: Catalog, suspects: Mapping[str, Suspect], python: str, promise: float
+        self,
+        catalog: Catalog,
+        suspects: Mapping[str, Suspect],
+        python: str,
+        promise: float,
+        holder: Holder | None,
     ) -> None:
         self._catalog = catalog
         self._suspects = suspects
         self._python = python
         self._promise = promise
+        self._holder = holder
         self._moves = Moves(catalog, {name: suspect.package for name, suspect in suspects.items()}, python)
         self._waiting: list[tuple[float, int, Make]] = []
         self._order = itertools.count()
 
     def __iter__(self) -> Iterator[Candidate]:
         self._add(self._groups())
+        if holder := self._holder:
+            guess = Guess(holder.version, 1, f"its code has {holder.missing}")
+            share = (
+                1
+                if any(r.version == holder.version for r in self._moves.accepted(holder.name))
+                else _MOVES_DEPENDENTS
+            )
+            self._add([(share, partial(self._move, self._suspects[holder.name].package, guess))])
         unread = list(self._suspects.values())
         proposed = set()
         while unread or self._waiting:
@@ -79,10 +97,18 @@ class _Planner:
         for choice in (self._catalog.releases(package.name), accepted):
             for guess in guesses_for(suspect, choice, self._suspects, self._python):
                 share = _MOVES_DEPENDENTS if any(r.version == guess.version for r in refused) else 1
+                share *= _LACKS_THE_NAME if self._lacks_the_name(package, guess.version) else 1
                 if guess.score * share > scored.get(guess.version, (0, guess))[0]:
                     scored[guess.version] = (guess.score * share, guess)
         for rank, (score, guess) in enumerate(sorted(scored.values(), key=lambda pair: -pair[0])):
             yield score * _EACH_FURTHER_GUESS**rank, partial(self._move, package, guess)
+
+    def _lacks_the_name(self, package: Package, version: Version) -> bool:
+        """True if the release is on the installed one's side of the nearest that has the missing name."""
+        holder = self._holder
+        if not holder or holder.name != package.name or version == holder.version:
+            return False
+        return (version < holder.version) == (package.version < holder.version)
 
     def _move(self, package: Package, guess: Guess, score: float) -> Candidate | None:
         moved = self._catalog.package(package.name, guess.version)
@@ -104,6 +130,7 @@ class _Planner:
             release.version
             for release in self._moves.accepted(package.name)
             if all(other.accepts(package.name, release.version) for other in content)
+            and not self._lacks_the_name(package, release.version)
         ]
         promise = score * self._promise
         steps = [

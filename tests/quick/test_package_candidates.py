@@ -1,0 +1,183 @@
+"""Which changes of packages the search proposes, and in what order, from a made-up index."""
+
+import itertools
+import random
+import re
+from datetime import date, timedelta
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from tlslab.environments.releases import need_of
+from tlslab.results.model import CellResult, Frame
+from tlslab.search.candidates import Clues, interpreters, packages, versions
+from tlslab.spec.cell import Cell, Label, Recipe
+from tlslab.spec.change import applied
+from tlslab.spec.release import Package
+
+CELL = Cell(Label("app.py"), Recipe("3.9"))
+
+
+class Catalog:
+    def __init__(self):
+        self.packages, self.code, self.asked = {}, {}, set()
+
+    def add(self, release, day, *requires, code="", extra=None, modules=()):
+        name, version = release.split()
+        needs = [need_of(Requirement(text)) for text in requires]
+        needs += [need_of(Requirement(text), key) for key, text in (extra or {}).items()]
+        modules = frozenset([name, *modules])
+        package = Package(Version(version), date.fromisoformat(day), name, tuple(needs), modules)
+        self.packages[name, package.version] = package
+        self.code[name, package.version] = code
+
+    def releases(self, name):
+        self.asked.add(name)
+        return sorted((p for p in self.packages.values() if p.name == name), key=lambda p: p.version)
+
+    def package(self, name, version):
+        return self.packages.get((name, version))
+
+    def installed(self, pins):
+        return {name: self.packages[name, Version(version)] for name, version in pins.items()}
+
+    def contains(self, name, version, files, patterns):
+        code = self.code[name, version]
+        return re.search(files, f"{name}/__init__.py") and all(re.search(one, code) for one in patterns)
+
+    def interpreters(self):
+        return {"3.8.5": ["1.1.1w"], "3.9.0": ["1.1.1w", "3.0.9"], "3.10.2": ["3.0.9"], "3.11.1": ["3.0.9"]}
+
+    def installs_on(self, python, pins):
+        return python != "3.11.1"
+
+
+@pytest.fixture
+def catalog():
+    made = Catalog()
+    made.add("client 1.0", "2021-01-01", "wire", extra={"fast": "speedup", "test": "pytest"})
+    made.add("client 1.1", "2023-02-01", "wire")
+    made.add("client 2.0", "2024-01-01", "wire>=2")
+    for version, day in [("1.0", "2020-12-01"), ("1.1", "2021-06-01"), ("1.2", "2022-01-01")]:
+        made.add(
+            f"wire {version}",
+            day,
+            code="class Pool:\n def get(self, a=(), retry=1): pass\n size = 1\nOLD = 1",
+        )
+    made.add("wire 2.0", "2023-01-01", code="class Pool:\n def get(self): retry = 1")
+    made.add("wire 2.1", "2023-06-01", code="class Pool:\n def get(self): pass")
+    for version, day in [("1.0", "2021-01-01"), ("2.0", "2023-01-01")]:
+        made.add(f"idle {version}", day)
+    return made
+
+
+def clues(catalog, pins, error="ValueError: no", stack=("client",), source=b"import client", **more):
+    frames = [Frame(file=f"{name}/__init__.py", line=1, owner="package") for name in stack]
+    keys = {"python": "3.9.0", "packages": dict(pin.split("==") for pin in pins.split())} | more
+    result = CellResult(id="app.py", verdict="error", error=error, error_stack=frames, **keys)
+    return Clues(CELL, result, {"app.py": source}, "app.py", catalog)
+
+
+def names(source, given, count=None):
+    return [candidate.name for candidate in itertools.islice(source.propose(given), count)]
+
+
+def test_the_newer_package_goes_back_and_the_older_goes_on_before_anything_else(catalog):
+    given = clues(catalog, "client==1.0 wire==2.0 idle==1.0", modules=["client", "wire"])
+    assert set(names(versions, given, 3)) == {"wire==1.0", "client==1.1", "client==2.0"}
+    assert "idle" not in catalog.asked
+    assert names(versions, given)[-1] == "idle==2.0"
+
+
+def test_a_move_brings_the_smaller_ones_nearest_first(catalog):
+    move = next(c for c in versions.propose(clues(catalog, "client==1.0 wire==2.1")) if c.name == "wire==1.0")
+    assert [step.name for step in move.smaller] == ["wire==2.0", "wire==1.2", "wire==1.1"]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ImportError: cannot import name 'OLD' from 'wire' (/a/idle/site-packages/wire/__init__.py)",
+        "ImportError: cannot import name OLD",
+        "AttributeError: module 'wire' has no attribute 'OLD'",
+        "AttributeError: 'Pool' object has no attribute 'size'",
+        "TypeError: Pool.get() got an unexpected keyword argument 'retry'",
+        "TypeError: get() got an unexpected keyword argument 'retry'",
+    ],
+)
+def test_the_nearest_release_with_a_missing_name_comes_first(catalog, error):
+    first = next(versions.propose(clues(catalog, "client==1.0 wire==2.1 idle==1.0", error)))
+    assert (first.name, first.smaller) == ("wire==1.2", ())
+
+
+def test_a_declared_conflict_is_ended_first(catalog):
+    assert names(versions, clues(catalog, "client==2.0 wire==1.0"), 1) == ["wire==2.0"]
+
+
+def test_a_package_older_than_its_python_is_upgraded_first(catalog):
+    assert names(versions, clues(catalog, "client==1.0 wire==1.0", python="3.11.1"), 1) == ["client==1.1"]
+
+
+def test_a_dependent_that_refuses_a_move_goes_with_it_as_one_change(catalog):
+    given = clues(catalog, "client==2.0 wire==2.1", "AttributeError: module 'wire' has no attribute 'OLD'")
+    move = next(candidate for candidate in versions.propose(given) if candidate.name.startswith("wire==1.2"))
+    assert len(move.changes) == 1
+    assert applied(CELL, move.changes).environment.install == ("wire==1.2", "client==1.0")
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_candidates_are_distinct_real_and_ordered_and_bundled_pins_accept_each_other(seed):
+    chance, catalog, letters = random.Random(seed), Catalog(), "abcde"
+    for at, name in enumerate(letters):
+        for major in range(1, 6):
+            day = date(2018, 1, 1) + timedelta(days=365 * major + chance.randrange(300))
+            below = chance.sample(letters[at + 1 :], min(2, 4 - at))
+            needs = [
+                f"{other}>={chance.randint(1, min(major, 3))},<={chance.randint(3, 5)}" for other in below
+            ]
+            catalog.add(f"{name} {major}", str(day), *needs)
+    pins = dict.fromkeys(letters, "3")
+    given = clues(catalog, " ".join(f"{name}==3" for name in letters), stack=chance.sample(letters, 2))
+    found = list(versions.propose(given))
+    promises = [candidate.promise for candidate in found]
+    assert len({candidate.name for candidate in found}) == len(found) > 5
+    assert promises == sorted(promises, reverse=True) and promises[0] <= versions.MOST_PROMISE
+    for candidate in found:
+        moved = dict(pin.split("==") for pin in applied(CELL, candidate.changes).environment.install)
+        after = catalog.installed(pins | moved)
+        assert "3" not in moved.values()
+        if len(candidate.changes) == 1 < len(moved):
+            assert all(
+                one.accepts(other.name, other.version) for one in after.values() for other in after.values()
+            )
+
+
+def test_only_what_nothing_requires_or_imports_is_removed(catalog):
+    found = names(packages, clues(catalog, "client==1.0 wire==1.0 idle==1.0", stack=("client", "idle")))
+    assert [name for name in found if name.startswith("remove")] == ["remove idle"] == found[:1]
+
+
+def test_only_a_declared_package_is_added_and_never_the_name_in_an_import(catalog):
+    for module in ("speedup", "stranger"):
+        catalog.add(f"{module} 1.0", "2021-01-01")
+    for module in ("speedup", "stranger"):
+        given = clues(catalog, "client==1.0 wire==1.0", f"ImportError: No module named '{module}'")
+        (added,) = packages.propose(given)
+        assert added.changes[0].requirement == "client[fast]==1.0"
+        assert (added.promise > 0.5) == (module == "speedup")
+
+
+def test_setuptools_is_added_at_a_release_that_has_the_missing_module(catalog):
+    catalog.add("setuptools 50.0", "2020-09-01", modules=["pkg_resources"])
+    catalog.add("setuptools 60.0", "2022-01-01", modules=["pkg_resources"])
+    catalog.add("setuptools 90.0", "2023-01-01")
+    given = clues(catalog, "client==2.0 wire==2.0", "ModuleNotFoundError: No module named 'pkg_resources'")
+    assert names(packages, given) == ["setuptools==60.0"]
+
+
+def test_other_interpreters_keep_the_rest_where_they_can_and_need_the_packages_to_install(catalog):
+    given = clues(catalog, "wire==1.0", openssl="OpenSSL 1.1.1w  11 Sep 2023")
+    assert names(interpreters, given) == ["Python 3.8.5", "Python 3.10.2 with OpenSSL 3.0.9", "OpenSSL 3.0.9"]
+    given.result.error = "SSLError: unsupported protocol"
+    assert names(interpreters, given, 1) == ["OpenSSL 3.0.9"]
