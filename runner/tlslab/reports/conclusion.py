@@ -5,6 +5,7 @@ from tlslab.reports import findings, fixes, format, outcome
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Finding, Verdict
 
 _MOST_NAMED = 5
+_WAITS = ("blocking", "queueing")
 
 
 def is_diagnosed(cell: CellResult) -> bool:
@@ -29,6 +30,8 @@ def _fault(cell: CellResult) -> list[str]:
         found = [one for one in found if not (one.kind == "handled-error" and one.stack == cell.error_stack)]
     if not found:
         return [verdict]
+    if cell.verdict in (Verdict.ERROR, Verdict.CRASH) and found[0].kind in _WAITS:
+        return [verdict, f"Also seen: {found[0].text}"]
     worst = [found[0].text, _left_unpatched(cell, found[0])]
     verdict_says_most = cell.verdict in (*BROKEN, Verdict.SERIAL) and not hasattr(found[0], "serial_workers")
     return [verdict, *worst] if verdict_says_most else [*worst, verdict]

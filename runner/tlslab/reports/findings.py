@@ -72,12 +72,13 @@ def _value(name: str, value: Any) -> str:
     return format.first_line(str(value))
 
 
-def _figures(finding: Finding) -> list[str]:
+def _figures(finding: Finding, cell: CellResult) -> list[str]:
     """Return the figures that the finding's own sentence does not give."""
-    values = {"seconds": finding.seconds, "share": finding.share, "count": finding.count}
+    share = finding.share if finding.seconds else None  # a share of a count adds nothing to the count
+    values = {"seconds": finding.seconds, "share": share, "count": finding.count}
     shown = []
     for name, value in (values | (finding.model_extra or {})).items():
-        if name.endswith("stack") or isinstance(value, bool) or value in (None, "", [], {}):
+        if name.endswith("stack") or isinstance(value, bool) or value in (None, "", [], {}, cell.error):
             continue
         if isinstance(value, dict) and all(str(key) in finding.text for key in value):
             continue
@@ -99,14 +100,13 @@ def _stacks(finding: Finding, cell: CellResult) -> list[Stack]:
 
 def sections(cell: CellResult) -> list[Section]:
     found = [
-        Entry(f"{finding.kind}: {finding.text}", _figures(finding), stacks=_stacks(finding, cell))
+        Entry(f"{finding.kind}: {finding.text}", _figures(finding, cell), stacks=_stacks(finding, cell))
         for finding in faults(cell)
     ]
     remarks = [Entry(finding.text) for finding in of(cell) if finding.remark and finding.kind != UNTESTED]
     return filled(
         *_failure(cell),
         Section("Findings, the worst first" if found[1:] else "Finding", found, is_numbered=bool(found[1:])),
-        Section("Declared requirements that the packages break", [*map(Entry, cell.conflicts)]),
         Section("Also seen, but no fault", remarks),
         Section("What went untested", [Entry(gap.text) for gap in of(cell) if gap.kind == UNTESTED]),
     )
@@ -120,7 +120,7 @@ def _failure(cell: CellResult) -> list[Section]:
     is_old_file = cell.attempts is None and not cell.error_stack
     said = "\n".join(cell.last_words) or (last_lines(cell.output, 12) if is_old_file else "")
     return [
-        Section("Its last output", [Entry(verbatim=said)] if said else []),
+        Section("Its last output", [Entry(verbatim=format.short_paths(said))] if said else []),
         Section("The thread that crashed", stack),
     ]
 

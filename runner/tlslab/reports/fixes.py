@@ -56,6 +56,8 @@ def evidence(fix: Fix, cell: CellResult | None = None, changed: str = "With only
         text = f"{changed}, {detail}; {counts(fix)}."
     else:
         passed = f"{fix.runs - fix.failures} of {plural(fix.runs, 'run')}"
+        if detail.startswith("there was no") and not fix.failures:
+            passed = f"any of {plural(fix.runs, 'run')}"
         without = f"; without it, the fault showed in {fix.control_failures} of {fix.control_runs}"
         text = (
             f"{changed}, {detail or 'the fault was gone'} in {passed}{without if fix.control_runs else ''}."
@@ -71,7 +73,8 @@ def sentence(fix: Fix, cell: CellResult) -> str:
 
 def line(fix: Fix) -> str:
     weakens = format.full_stop(f" It weakens security: {fix.weakens}") if fix.weakens else ""
-    return f"Also proven: {fix.name} ({counts(fix)}).{weakens}"
+    without = f"without it, {fix.control_failures} of {fix.control_runs}"
+    return f"Also proven: {fix.name} (fault in {fix.failures} of {fix.runs} runs; {without}).{weakens}"
 
 
 def _with_patch(fix: Fix, cell: CellResult) -> Entry:

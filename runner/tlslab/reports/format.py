@@ -1,5 +1,6 @@
 """How a result's parts are put into words, the same in every report."""
 
+import re
 from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
@@ -12,8 +13,13 @@ MOST_PACKAGES = 6
 _LONGEST_LINE = 200
 
 
+def short_paths(text: str) -> str:
+    """Name library files as stacks do. Their folder was a run's own, and is gone."""
+    return re.sub(r"(?<![\w./])/[^\s'\"(]{0,300}/lib/python[\d.]+t?/(site-packages/)?", "", text)
+
+
 def first_line(text: str) -> str:
-    line = text.strip().partition("\n")[0]
+    line = short_paths(text).strip().partition("\n")[0]
     return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."
 
 

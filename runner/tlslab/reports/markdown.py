@@ -47,6 +47,7 @@ def _section(section: Section) -> list[str]:
 
 def _account(cell: CellResult) -> list[str]:
     parts = [f"Explained: {text(f'{conclusion.opening(cell)} {conclusion.closing(cell)}')}"]
+    parts += map(text, cell.warnings)
     for section in [*fixes.successes(cell), *findings.sections(cell)]:
         parts += _section(section)
     if others := [part for section in fixes.failures(cell) for part in _section(section)]:

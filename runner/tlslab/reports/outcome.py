@@ -89,16 +89,16 @@ def _error(cell: CellResult) -> str:
     error = format.first_line(cell.error or "an error")
     if error.startswith("exit status"):
         return format.full_stop(f"ends with {error}")
-    name, _, message = error.partition(": ")
-    said = format.full_stop(f": {message}" if message else "")
+    said = format.full_stop(error)
     if was_caught(cell):
-        return f"caught {name} from a request{_place(cell)}{said} {ending(cell)}".strip()
+        return f"caught the error of a request{_place(cell)}: {said} {_ending(cell)}"
     if cell.error_source == "future":
-        return f"left an error unread in a future or a task. It is {name}{_place(cell)}{said}"
-    return f"fails with {name}{_UNCAUGHT_IN.get(cell.error_source or '', '')}{_place(cell)}{said}"
+        raised = f", raised{_place(cell)}" if _place(cell) else ""
+        return f"left an error unread in a future or a task{raised}: {said}"
+    return f"fails{_UNCAUGHT_IN.get(cell.error_source or '', '')}{_place(cell)} with {said}"
 
 
-def ending(cell: CellResult) -> str:
+def _ending(cell: CellResult) -> str:
     """Say how a script that caught its error ended, and why that is still an error."""
     ended = "ended normally" if cell.exit_status == 0 else f"ended with exit status {cell.exit_status}"
     then = "It went on until it was stopped" if cell.exit_status is None else f"It then {ended}"

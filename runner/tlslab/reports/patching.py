@@ -41,7 +41,7 @@ def _stale(cell: CellResult) -> list[str]:
 def _import_order(cell: CellResult) -> list[str]:
     rows = [(f"after {first}", owner) for first, owner in cell.import_order.items()]
     head = "Import order: urllib3.util.ssl_.SSLContext, each in a fresh process"
-    return [head, *(f"  {line}" for line in grid.aligned(rows))] if rows else []
+    return [head, *(f"  {line}" for line in grid.aligned(rows))] if rows and cell.timeline else []
 
 
 def parts(cell: CellResult) -> list[list[str]]:

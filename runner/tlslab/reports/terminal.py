@@ -32,7 +32,10 @@ def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
 
 
 def table(cells: Sequence[CellResult], width: int | None) -> list[str]:
-    return grid.table(rows(cells), ("SNI", "socket", "packages", "note"), width)
+    lines = rows(cells)
+    if all(cell.expected is None for cell in cells):
+        lines = [{name: text for name, text in line.items() if name != "expected"} for line in lines]
+    return grid.table(lines, ("SNI", "socket", "packages", "note"), width)
 
 
 def remarks(cells: Sequence[CellResult]) -> list[list[str]]:
