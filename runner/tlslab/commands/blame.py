@@ -52,8 +52,8 @@ def blame(session: Session, request: BlameRequest) -> Results:
     baseline = _baseline(bad, subject, good_result)
     if not baseline:
         return log.results
-    if subject.reached and not fixing.allows_side_effects:
-        subject.search = Search(ended="side-effects")
+    if (subject.reached or good_result.reached) and not fixing.allows_side_effects:
+        subject.search = Search(ended="side-effects", reached=good_result.reached)
         return log.results
 
     def keep(trial: Trial) -> None:
@@ -62,7 +62,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
             log.keep(cell, trial.result)
 
     subject.search = Search(ended="interrupted", budget=fixing.budget)
-    prover = Prover(session)
+    prover = Prover(session, fixing.allows_side_effects)
     prover.begin_rate(baseline)()
     session.limit_to(fixing.budget)
     with session.progress.task("mixing", plural(len(lines), "pin")):
@@ -70,6 +70,8 @@ def blame(session: Session, request: BlameRequest) -> Results:
     session.builder.check_servers()
     subject.search.tried = len(log.results.cells) - 2
     subject.search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"
+    if prover.reached:
+        subject.search.ended, subject.search.reached = "side-effects", sorted(prover.reached)
     subject.fixes = [fix_of(found, None)]
     names = [change.target or "" for change in found.changes] if found.is_fix else []
     log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]

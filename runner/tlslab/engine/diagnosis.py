@@ -102,6 +102,11 @@ class Diagnosis:
             self._search = self.baseline = None
         if not faults_of(self.result):
             self._warn_of_other_runs([look.result(), *filter(None, [twin])])
+            if self._inquiry.ideas:
+                self.result.warnings = [
+                    *self.result.warnings,
+                    "The run showed no fault, so --try was not used.",
+                ]
         elif not self._may_repeat(self.result):
             self._hold_back()
         else:
@@ -130,6 +135,7 @@ class Diagnosis:
             lambda candidate: problems.written(clues(cell, result), candidate),
             inquiry.budget,
             inquiry.wants_patch,
+            inquiry.allows_side_effects,
         )
         self._search = FixSearch(session, problem)
         return self._search

@@ -27,7 +27,7 @@ def _stopped(results: Results, bad: CellResult) -> str | None:
     if results.interrupted or ended == "interrupted":
         return "The search was interrupted"
     if ended == "side-effects":
-        reached = format.listed(bad.reached, 5, ", ")
+        reached = format.listed(bad.reached or (bad.search.reached if bad.search else []), 5, ", ")
         return f"It reached {reached}, and is not repeated without --allow-side-effects"
     return "The search stopped at its --budget" if ended == "budget" else None
 

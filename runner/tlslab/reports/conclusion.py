@@ -112,9 +112,10 @@ def _search(cell: CellResult) -> str:
         return ""
     following = f" Next would have been: {format.listed(search.next, _MOST_NAMED)}." if search.next else ""
     if search.ended == "side-effects":
-        reached = format.listed(cell.reached, _MOST_NAMED, ", ") or "something beside the lab's server"
+        reached = format.listed(cell.reached or search.reached, _MOST_NAMED, ", ")
+        who = "It" if cell.reached else "With a change, it"
         return (
-            f"It reached {reached}, and each further run would do so again, so the lab did not repeat it to "
+            f"{who} reached {reached}, and each further run would do so again, so the lab did not repeat it to "
             f"find or prove a fix. If that is harmless, pass --allow-side-effects.{following}"
         )
     if search.ended == "budget":

@@ -209,6 +209,7 @@ class Search(Record):
     budget: float | None = None
     next: list[str] = Field([], description="the changes that would have been tried next")
     problems: list[str] = Field([], description="why some kinds of change could not be tried")
+    reached: list[str] = Field([], description="what changed runs reached, so that they were not repeated")
 
 
 class Culprit(Record):

@@ -6,6 +6,7 @@ only `Prover.confirm` makes it a fix.
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
@@ -29,15 +30,18 @@ _PROMISE_OF_A_COPY = 0.6
 # How much a first step's promise is kept, by whether the run then got further, as far, or less far.
 _WEIGHTS = {1: 1.05, 0: 0.7, -1: 0.35}
 _WEIGHT_OF_ANOTHER_INTERPRETER = 0.05
+_MOST_AT_ONCE = 12
+_SECONDS_TO_BUILD = 2.0
 
 
 class FixSearch:
     def __init__(self, runner: Runner, problem: Problem) -> None:
         self._runner = runner
         self._problem = problem
-        self._prover = Prover(runner)
+        self._prover = Prover(runner, problem.allows_side_effects)
         self._frontier = Frontier(problem.sources)
         self._screening: dict[Run, tuple[Trial, Origin]] = {}
+        self._width = runner.width
         self._seen_cells: set[Hashable] = set()
         self._seen_faults: set[Hashable] = set()
         self._announced: list[Trial] = []
@@ -63,6 +67,7 @@ class FixSearch:
             budget=self._problem.budget,
             next=waiting[:_MOST_NEXT] if self._ended in ("budget", "interrupted") else [],
             problems=list(dict.fromkeys(self._frontier.problems)),
+            reached=sorted(self._prover.reached),
         )
 
     def begin(self) -> None:
@@ -91,6 +96,8 @@ class FixSearch:
             self._write_into_script(self.fixes[0])
         if self._is_done:
             self._ended = "fix"
+        elif self._prover.reached:
+            self._ended = "side-effects"
         elif not self._problem.budget:
             self._ended = "off"
         else:
@@ -172,7 +179,7 @@ class FixSearch:
         self._runner.limit_to(self._problem.budget)
         self._open_baselines()
         try:
-            while not self._is_done and (run := self._next_screened()):
+            while not (self._is_done or self._prover.reached) and (run := self._next_screened()):
                 self._follow(*self._screening.pop(run))
             is_exhausted = self._frontier.is_empty and not self._screening
         finally:
@@ -182,7 +189,8 @@ class FixSearch:
             self._frontier.look_ahead(_MOST_NEXT - len(self._screening) - len(self._frontier.ready()))
         if not self.fixes:
             self._confirm(self._unconfirmed(self.trials)[:1])  # the best change that only helped
-        self._ended = "fix" if self._is_done else "exhausted" if is_exhausted else "budget"
+        unfinished = "side-effects" if self._prover.reached else "exhausted" if is_exhausted else "budget"
+        self._ended = "fix" if self._is_done else unfinished
 
     def _open_baselines(self) -> None:
         problem, baseline = self._problem, self._problem.baseline
@@ -206,14 +214,27 @@ class FixSearch:
             self._frontier.open(Origin(copy), self._problem.clues(copy.cell, copy.result))
 
     def _next_screened(self) -> Run | None:
-        """Keep the runner busy, and return a screening run that has ended."""
-        runner = self._runner
-        while len(self._screening) < runner.width and not (self._frontier.is_empty or runner.budget.is_spent):
-            if any(runner.start(run).done() for run in self._screening):
-                break
-            if proposal := self._frontier.take():
-                self._start(proposal)
-        return runner.first_done(self._screening) if self._screening else None
+        """Keep the runner busy, and return a screening run that has ended.
+
+        A script that mostly waits, as in a hang, leaves room for more tries at once. They join one by one.
+        """
+        runner, faulty = self._runner, self._problem.baseline.result
+        waiting = (faulty.seconds or 0) / ((faulty.cpu_seconds or 0) + _SECONDS_TO_BUILD)
+        widest = min(_MOST_AT_ONCE, max(runner.width, round(runner.width * waiting)))
+        while True:
+            while len(self._screening) < self._width and not (
+                self._frontier.is_empty or runner.budget.is_spent
+            ):
+                if any(runner.start(run).done() for run in self._screening):
+                    break
+                if proposal := self._frontier.take():
+                    self._start(proposal)
+            if not self._screening:
+                return None
+            run = runner.first_done(self._screening, _SECONDS_TO_BUILD if self._width < widest else math.inf)
+            if run or runner.budget.is_spent:
+                return run
+            self._width += 1
 
     def _start(self, proposal: Proposal) -> None:
         origin, candidate = proposal.origin, proposal.candidate

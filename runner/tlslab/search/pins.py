@@ -46,7 +46,7 @@ def culprits(
         return Trial.of(baseline, [Candidate(line.describe(), (line,)) for line in chosen])
 
     def cures(chosen: list[FreezeLine]) -> bool:
-        if not chosen or runner.budget.is_spent:
+        if not chosen or runner.budget.is_spent or prover.reached:
             return False
         is_cured = prover.seems_cured(trial := trial_of(chosen))
         on_trial(trial)

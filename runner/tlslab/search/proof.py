@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from tlslab.analysis.oracle import MOST_RUNS, Oracle, Outcome
 from tlslab.search.runner import Run, Runner
 from tlslab.search.trials import Baseline, Trial
+from tlslab.spec.cell import Cell
 
 RUNS_FOR_A_RATE = 4
 _CHANCE_OF_A_MISS = 0.03
@@ -13,8 +14,11 @@ _MOST_RUNS_FOR_A_GUESS = 12
 
 
 class Prover:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, allows_side_effects: bool = False) -> None:
         self._runner = runner
+        self._allows_side_effects = allows_side_effects
+        self.reached: set[str] = set()
+        """What changed runs reached unasked. A cure may take a script further than it ever got."""
         self._confirmed = 0
         """Each further change must pass a stricter test, so that many tries do not add up to a false fix."""
 
@@ -28,11 +32,14 @@ class Prover:
         trial.ruling = trial.baseline.oracle.judge(trial.result)
         if trial.ruling.outcome != Outcome.UNBUILT:
             trial.runs, trial.failures = 1, int(not trial.ruling.passed)
+        if trial.result.reached and not self._allows_side_effects:
+            self.reached.update(trial.result.reached)
+            trial.doubt = f"it reached {', '.join(trial.result.reached)}, so it was not repeated"
         return trial
 
     def seems_cured(self, trial: Trial) -> bool:
         """Screen with as many runs as the fault's rate needs. This guides a search, and proves nothing."""
-        if self.screen(trial).ruling.outcome != Outcome.CURED:
+        if self.screen(trial).ruling.outcome != Outcome.CURED or trial.doubt:
             return False
         baseline = trial.baseline
         runs = [baseline.fresh(trial.cell) for _ in range(runs_to_see(baseline) - 1)]
@@ -50,6 +57,14 @@ class Prover:
 
         The screening run is no part of the proof, since the change was picked for passing it.
         """
+        groups: dict[Cell, list[Trial]] = {}
+        for trial in trials:
+            if not trial.doubt:
+                groups.setdefault(trial.control, []).append(trial)
+        for group in groups.values():
+            self._confirm(group)
+
+    def _confirm(self, trials: Sequence[Trial]) -> None:
         numbers = {trial: self._confirmed + index for index, trial in enumerate(trials, 1)}
         self._confirmed += len(trials)
         undecided = list(trials)
@@ -72,8 +87,10 @@ class Prover:
 
     def _take_turns(self, undecided: list[Trial], count: int) -> None:
         """Run each side `count` times more. A trial that fails once leaves the list."""
-        baseline = undecided[0].baseline
-        rounds = [(baseline.fresh(), {t: baseline.fresh(t.cell) for t in undecided}) for _ in range(count)]
+        baseline, unchanged = undecided[0].baseline, undecided[0].control
+        rounds = [
+            (baseline.fresh(unchanged), {t: baseline.fresh(t.cell) for t in undecided}) for _ in range(count)
+        ]
         for number, (control, changed) in enumerate(rounds):
             runs = [control, *changed.values()]
             self._begin(runs[::-1] if number % 2 else runs)

@@ -81,11 +81,11 @@ class Runner(ABC):
     def results(self, runs: Iterable[Run]) -> list[CellResult]:
         return [future.result() for future in [*map(self.start, runs)]]
 
-    def first_done(self, runs: Collection[Run]) -> Run | None:
-        """Wait for one of the runs to end. Return None if the budget ends first."""
+    def first_done(self, runs: Collection[Run], patience: float = math.inf) -> Run | None:
+        """Wait for one of the runs to end. Return None if the budget or the patience ends first."""
         futures = {self.start(run): run for run in runs}
         if not any(future.done() for future in futures):
-            left = self.budget.left
+            left = min(patience, self.budget.left)
             wait(futures, None if left == math.inf else left, FIRST_COMPLETED)
         return next((run for future, run in futures.items() if future.done()), None)
 

@@ -10,7 +10,7 @@ from tlslab.results.model import CellResult, Ratio, Verdict
 from tlslab.search.candidates import Candidate
 from tlslab.search.runner import Run, Watch
 from tlslab.spec.cell import Cell
-from tlslab.spec.change import Change, CodeFirst, OtherOpenSSL, OtherPython, applied
+from tlslab.spec.change import Change, CodeFirst, OtherOpenSSL, OtherPython, applied, source_of
 
 
 @dataclass(eq=False)
@@ -79,6 +79,14 @@ class Trial:
     @property
     def screening(self) -> Run:
         return Run(self.cell, 0, self.baseline.watch)
+
+    @property
+    def control(self) -> Cell:
+        """The unchanged cell. Edits move a script out of the user's folder, so its control moves too."""
+        cell, edits = self.baseline.cell, self.cell.workload.edits
+        if not (edits and (name := cell.workload.script_name) and cell.workload.folder):
+            return cell
+        return cell.but(workload=cell.workload.but(edits=((name, source_of(cell, name)),)))
 
     @property
     def is_fix(self) -> bool:
