@@ -29,11 +29,9 @@ def find(evidence: Evidence) -> list[Finding]:
 
 
 def _from_requests(errors: list[Error]) -> list[Finding]:
-    uncaught = [error for error in errors if error.source != "request"]
-    failed_processes = {error.pid for error in uncaught}
-    known = {error_type(error.text) for error in uncaught}
-    caught = [e for e in errors if e.pid not in failed_processes and error_type(e.text) not in known]
-    is_cut_short = _PROBES_LIMIT in Counter(error.pid for error in caught).values()
+    uncaught = {error_type(error.text) for error in errors if error.source != "request"}
+    caught = [error for error in errors if error_type(error.text) not in uncaught]
+    is_cut_short = _PROBES_LIMIT in Counter(e.pid for e in errors if e.source == "request").values()
     firsts = {_place(error.text, error.stack): error for error in reversed(caught)}
     found = []
     for place, count in Counter(_place(error.text, error.stack) for error in caught).most_common():
