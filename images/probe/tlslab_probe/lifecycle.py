@@ -1,13 +1,12 @@
 """Starts the probe's parts, and lets them finish however the process ends."""
 
 import atexit
-import gc
 import os
 import signal
 import sys
 
 from tlslab_probe import attempts, classes, clients, costs, failures, frames, futures, hooks, outside
-from tlslab_probe.events import emit, loaded, text
+from tlslab_probe.events import emit, text
 
 MYPY = False
 if MYPY:
@@ -44,16 +43,16 @@ def _uncaught(original, args, kwargs):
     return original(kind, value, traceback)
 
 
-def _timed_out(_, frame):
-    # type: (int, Any) -> None
+def _timed_out(*_):
+    # type: (*Any) -> None
     """The runner's last question before it ends the process: where is everything waiting?"""
-    tops = [top for ident, top in sys._current_frames().items() if ident != frames.get_ident()]
-    greenlet = loaded("greenlet", "greenlet")
-    if greenlet:
-        tops = [thing.gr_frame for thing in gc.get_objects() if issubclass(type(thing), greenlet)] + tops
-    stacks = [frames.describe(frames.positions(top)) for top in [frame] + tops[:MAX_STACKS]]
-    emit("stacks", stacks=[stack for stack in stacks if stack])
-    _exit_at_once(_exit, (124,), {})
+    try:
+        from tlslab_probe.watch import units
+
+        found = units.stacks(MAX_STACKS)
+        emit("stacks", stacks=[one["stack"] for one in found], owners=[one["whose"] for one in found])
+    finally:
+        _exit_at_once(_exit, (124,), {})
 
 
 def _folder():
