@@ -178,8 +178,8 @@ def test_a_fault_that_comes_and_goes_has_its_rate():
 def test_a_change_that_could_not_be_built_is_not_counted_as_tried():
     unbuilt = Fix(name="upgrade gevent", verdict="unbuilt", outcome="not tried", detail="no index")
     useless = Fix(name="patch select", verdict="serial", outcome="same fault", runs=1, failures=1)
-    assert "could try none" in told(serial(fixes=[unbuilt]))
-    assert "tried 1 change, and could not try 1 more" in told(serial(fixes=[unbuilt, useless]))
+    assert "tried none" in told(serial(fixes=[unbuilt]))
+    assert "tried 1 change, and left 1 more untried" in told(serial(fixes=[unbuilt, useless]))
 
 
 def test_sixty_useless_releases_take_a_few_lines():
@@ -218,7 +218,7 @@ def test_every_report_has_the_findings_the_counts_and_the_patch():
         wanted = (
             "It was shared.",
             "users: 2",
-            "opened stack",
+            "where it was opened",
             "app.py:3",
             "9 of 9",
             "+monkey.patch_select()",

@@ -5,6 +5,7 @@ from tlslab.reports import findings, fixes, format, outcome
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Finding, Verdict
 
 _MOST_NAMED = 5
+_MOST_NEXT = 3
 _WAITS = ("blocking", "queueing")
 
 
@@ -94,10 +95,10 @@ def _tried(cell: CellResult) -> str:
     untried = outcomes.count(fixes.NOT_TRIED)
     if tried := len(outcomes) - untried:
         helped = f", of which {outcomes.count('helped')} helped" if "helped" in outcomes else ""
-        more = f", and could not try {untried} more" if untried else ""
+        more = f", and left {untried} more untried" if untried else ""
         return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}."
     if untried:
-        return f"No fix was proven: the lab had {plural(untried, 'change')} in view, and could try none."
+        return f"No fix was proven: the lab had {plural(untried, 'change')} in view, and tried none."
     return "No change was tried, so no fix is proven."
 
 
@@ -110,7 +111,7 @@ def _problems(cell: CellResult) -> list[str]:
 def _search(cell: CellResult) -> str:
     if not (search := cell.search):
         return ""
-    following = f" Next would have been: {format.listed(search.next, _MOST_NAMED)}." if search.next else ""
+    following = f" Next would have been: {'; '.join(search.next[:_MOST_NEXT])}." if search.next else ""
     if search.ended == "side-effects":
         reached = format.listed(cell.reached or search.reached, _MOST_NAMED, ", ")
         who = "It" if cell.reached else "With a change, it"

@@ -16,11 +16,13 @@ class Stack:
     label: str = ""
 
     def lines(self) -> list[str]:
-        """Return the user's own frames and the last few, with the calls between them folded."""
+        """Return the user's own frames and the last few below them, with the calls between them folded."""
         lines = []
         last = len(self.frames) - 1
+        own = [number for number, at in enumerate(self.frames) if at.owner == "script"]
+        tail = max([last - _INNERMOST, *own])
         for is_shown, group in itertools.groupby(
-            enumerate(self.frames), lambda pair: pair[1].owner == "script" or pair[0] > last - _INNERMOST
+            enumerate(self.frames), lambda pair: pair[1].owner == "script" or pair[0] > tail
         ):
             run = list(group)
             if not is_shown and len(run) > 1:

@@ -1,5 +1,6 @@
 """A cell's findings, and the stacks of its failure, as sections."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -15,6 +16,13 @@ COST_KINDS = ("ca-loads", "connections")
 
 _MOST_HANG_STACKS = 5
 _MOST_ITEMS = 5
+_LABELS: dict[str | tuple[str, str], str] = {
+    "seconds": "time",
+    ("blocking", "count"): "times blocked",
+    "opened_stack": "where it was opened",
+    "used_stack": "where it was used",
+    "patch_stack": "where the patch was made",
+}
 _OLD_COSTS = {
     "ca-loads": ("ca-loads", "The CA certificates were loaded {} times"),
     "discarded-connections": ("connections", "{} connections were discarded"),
@@ -61,13 +69,17 @@ def _old_cost(cost: Cost) -> Finding:
     return Finding(kind=kind, text=text, stack=cost.stack)
 
 
+def _label(finding: Finding, name: str) -> str:
+    return _LABELS.get((finding.kind, name)) or _LABELS.get(name, name.replace("_", " "))
+
+
 def _value(name: str, value: Any) -> str:
     if isinstance(value, dict):
         value = [f"{key} ({item})" for key, item in value.items()]
     if isinstance(value, list):
         return format.listed([str(item) for item in value], _MOST_ITEMS, ", ")
     if isinstance(value, float):
-        is_share, is_time = name.endswith("share"), name.endswith("seconds")
+        is_share, is_time = name.endswith("share"), name.endswith(("seconds", "longest"))
         return f"{value:.0%}" if is_share else format.seconds(value) if is_time else f"{value:g}"
     return format.first_line(str(value))
 
@@ -82,8 +94,9 @@ def _figures(finding: Finding, cell: CellResult) -> list[str]:
             continue
         if isinstance(value, dict) and all(str(key) in finding.text for key in value):
             continue
-        if (text := _value(name, value)) not in finding.text:
-            shown.append(f"{'time' if name == 'seconds' else name.replace('_', ' ')}: {text}")
+        text = _value(name, value)
+        if not re.search(rf"(?<![\w:]){re.escape(text)}(?!\w|\.\d)", finding.text):
+            shown.append(f"{_label(finding, name)}: {text}")
     return ["; ".join(shown)] if shown else []
 
 
@@ -92,7 +105,7 @@ def _stacks(finding: Finding, cell: CellResult) -> list[Stack]:
     for name, value in (finding.model_extra or {}).items():
         if name.endswith("stack") and value:
             try:
-                stacks.append(Stack(TypeAdapter(list[Frame]).validate_python(value), name.replace("_", " ")))
+                stacks.append(Stack(TypeAdapter(list[Frame]).validate_python(value), _label(finding, name)))
             except ValidationError:
                 continue  # a later release's key, of another shape
     return stacks

@@ -47,7 +47,7 @@ def _delay(fix: Fix, cell: CellResult | None) -> str:
 
 def evidence(fix: Fix, cell: CellResult | None = None, changed: str = "With only that change") -> str:
     """Say what the runs with a change that worked or helped showed, and what those without it did."""
-    detail = format.first_line(fix.detail)
+    detail = format.first_line(fix.detail).replace(" and there was no ", " and no ")
     if not fix.runs:
         is_same_verdict = cell is not None and fix.verdict == cell.verdict
         seen = detail if is_same_verdict and detail else f"the verdict was {fix.verdict}"
