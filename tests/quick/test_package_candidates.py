@@ -153,9 +153,21 @@ def test_candidates_are_distinct_real_and_ordered_and_bundled_pins_accept_each_o
             )
 
 
-def test_only_what_nothing_requires_or_imports_is_removed(catalog):
+def test_what_the_script_needs_is_not_removed(catalog):
     found = names(packages, clues(catalog, "client==1.0 wire==1.0 idle==1.0", stack=("client", "idle")))
     assert [name for name in found if name.startswith("remove")] == ["remove idle"] == found[:1]
+
+
+def test_a_removal_takes_along_what_would_bring_the_package_back(catalog):
+    catalog.add("plugin 1.0", "2021-01-01", "idle")
+    given = clues(catalog, "client==1.0 wire==1.0 idle==1.0 plugin==1.0", stack=("client", "idle"))
+    (change,) = next(one for one in packages.propose(given) if "idle" in one.name).changes
+    assert change.apply(CELL).environment.remove == ("idle", "plugin")
+
+
+def test_an_optional_package_outside_its_declared_range_is_moved_into_it(catalog):
+    catalog.add("client 3.0", "2021-01-01", extra={"fast": "idle>=2"})
+    assert names(versions, clues(catalog, "client==3.0 idle==1.0"), 3).count("idle==2.0") == 1
 
 
 def test_only_a_declared_package_is_added_and_never_the_name_in_an_import(catalog):

@@ -20,6 +20,7 @@ YEAR = timedelta(days=365)
 
 _HOTFIX = timedelta(days=21)
 _MOST_SMALLER = 15
+_UNSEEN_AND_AT_FAULT = 0.75
 _MOST_IN_GAPS = 12
 
 
@@ -35,20 +36,33 @@ def guesses_for(
 ) -> list[Guess]:
     """The best first, each release once. No score is above the suspect's weight."""
     package = suspect.package
+    own = 1 if suspect.is_seen else _UNSEEN_AND_AT_FAULT
     found = [
         *_from_conflicts(package, releases, suspects),
         *_from_neighbours(suspect, releases, suspects),
         *_from_python(package, releases, python),
-        *_from_series(package, releases),
+        *((release, score * own, reason) for release, score, reason in _from_series(package, releases)),
     ]
     if suspect.is_seen:
         found += _from_gaps(package, releases, {release.version for release, *_ in found if release})
     scale = suspect.weight * (0.4 if is_dated(package.version) and not suspect.is_seen else 1)
+    guesses = [
+        Guess(release.version, score * scale * _chance_to_run(release, package, python), reason)
+        for release, score, reason in found
+        if release and release.version != package.version
+    ]
     best: dict[Version, Guess] = {}
-    for release, score, reason in sorted(found, key=lambda guess: -guess[1]):
-        if release and release.version != package.version:
-            best.setdefault(release.version, Guess(release.version, score * scale, reason))
+    for guess in sorted(guesses, key=lambda guess: -guess.score):
+        best.setdefault(guess.version, guess)
     return list(best.values())
+
+
+def _chance_to_run(release: Release, package: Package, python: str) -> float:
+    """A release from years before both its Python and the installed one seldom works at all."""
+    if not (release.day and package.day):
+        return 1
+    years = (min(package.day, python_date(python)) - release.day) / YEAR
+    return 1 if years < 2 else 0.75 if years < 4 else 0.4
 
 
 def steps_between(start: Version, end: Version, versions: Sequence[Version]) -> list[Version]:
@@ -94,13 +108,14 @@ def _last(releases: Sequence[Release]) -> Release | None:
 
 
 def _from_conflicts(package: Package, releases: Sequence[Release], suspects: Mapping[str, Suspect]) -> _Found:
-    others = [suspect.package for suspect in suspects.values()]
-    objecting = [other for other in others if not other.accepts(package.name, package.version)]
-    for other in objecting:
-        accepted = [release for release in releases if other.accepts(package.name, release.version)]
-        reason = f"{other.name} {other.version} declares that it cannot work with {package.version}"
-        yield _last([release for release in accepted if release.version < package.version]), 1, reason
-        yield next((release for release in accepted if release.version > package.version), None), 1, reason
+    for other in (suspect.package for suspect in suspects.values()):
+        if not other.suits(package.name, package.version):
+            is_required = not other.accepts(package.name, package.version)
+            fits, score = (other.accepts, 1) if is_required else (other.suits, 0.9)
+            fitting = [release for release in releases if fits(package.name, release.version)]
+            reason = f"{other.name} {other.version} declares a range that leaves out {package.version}"
+            yield _last([release for release in fitting if release.version < package.version]), score, reason
+            yield next((r for r in fitting if r.version > package.version), None), score, reason
 
 
 def _from_neighbours(
@@ -162,7 +177,7 @@ def _from_series(package: Package, releases: Sequence[Release]) -> _Found:
         0.62,
         "the last of the series before",
     )
-    yield _last([r for r in older if _major(r.version) != _major(version)]), 0.52, "the major version before"
+    yield _last([r for r in older if _major(r.version) != _major(version)]), 0.56, "the major version before"
     yield _last(older), 0.7 if is_withdrawn else 0.5, "the release before"
     if package.day:
         yield current_on(newer, package.day + YEAR), 0.5, "from a year later"

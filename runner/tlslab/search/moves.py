@@ -10,7 +10,7 @@ from packaging.version import Version
 from tlslab.environments.resolver import Problem, Unresolvable, resolve
 from tlslab.search.catalog import Catalog
 from tlslab.spec.cell import Recipe
-from tlslab.spec.change import Pin
+from tlslab.spec.change import Pin, Removal
 from tlslab.spec.release import Need, Package, Release, current_on, exactly, python_date
 
 Pins = dict[str, Version]
@@ -29,6 +29,21 @@ class PinWithOthers(Pin):
 
     def describe(self) -> str:
         return f"install {' '.join((self.requirement, *self.others))}"
+
+
+@dataclass(frozen=True)
+class RemovalWithOthers(Removal):
+    """A package and those that require it."""
+
+    others: tuple[str, ...] = ()
+
+    def alter(self, recipe: Recipe) -> Recipe:
+        for name in (self.name, *self.others):
+            recipe = Removal(name).alter(recipe)
+        return recipe
+
+    def describe(self) -> str:
+        return f"remove {' '.join((self.name, *self.others))}"
 
 
 class Moves:

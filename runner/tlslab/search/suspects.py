@@ -54,9 +54,8 @@ def suspects_of(clues: Clues, installed: Mapping[str, Package]) -> dict[str, Sus
     modules = set(result.modules)
     unused = {name for name, p in installed.items() if modules and p.modules and not p.modules & modules}
     unused -= seen.keys()
-    links = [
-        (p.name, name) for p in installed.values() for name in {n.name for n in p.needs} & set(installed)
-    ]
+    links = [(p.name, n.name) for p in installed.values() for n in p.needs if not n.is_for_developers]
+    links = [(dependent, dependency) for dependent, dependency in links if dependency in installed]
     weights |= dict.fromkeys(unused, _UNUSED)
     for _ in range(2):
         before = dict(weights)
@@ -76,7 +75,7 @@ def conflicts_of(installed: Mapping[str, Package]) -> list[tuple[str, str]]:
         (package.name, need.name)
         for package in installed.values()
         for need in package.needs
-        if not need.extra and need.name in installed and not need.accepts(installed[need.name].version)
+        if need.name in installed and not package.suits(need.name, installed[need.name].version)
     ]
 
 

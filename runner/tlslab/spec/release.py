@@ -8,6 +8,7 @@ from datetime import date
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+_FOR_DEVELOPERS = re.compile(r"^(dev|doc|lint|type|typing|mypy|bench|build|sdist|cover|check|nox|tox)|test")
 _BEFORE_YEARLY = {
     (2, 6): date(2008, 10, 1),
     (2, 7): date(2010, 7, 3),
@@ -56,6 +57,11 @@ class Need:
     def __str__(self) -> str:
         return f"{self.name}{self.specifier}"
 
+    @property
+    def is_for_developers(self) -> bool:
+        """True if it serves to test or document the declaring package, and not to use it."""
+        return bool(_FOR_DEVELOPERS.search(self.extra or ""))
+
     def accepts(self, version: Version) -> bool:
         return self.specifier.contains(version, prereleases=True)
 
@@ -71,13 +77,18 @@ class Package(Release):
 
     def declares(self, name: str) -> bool:
         """True if it requires the package, always or for an extra."""
-        return any(need.name == name for need in self.needs)
+        return any(need.name == name and not need.is_for_developers for need in self.needs)
 
     def requires(self, name: str) -> bool:
         return any(need.name == name and not need.extra for need in self.needs)
 
     def accepts(self, name: str, version: Version) -> bool:
         return all(need.accepts(version) for need in self.needs if need.name == name and not need.extra)
+
+    def suits(self, name: str, version: Version) -> bool:
+        """As `accepts`, but extras count too: a library uses an optional package wherever it finds one."""
+        needs = (need for need in self.needs if need.name == name and not need.is_for_developers)
+        return all(need.accepts(version) for need in needs)
 
 
 def exactly(name: str, version: Version) -> Need:

@@ -1,4 +1,4 @@
-"""Removing a package that nothing requires, and adding one that an installed package declares.
+"""Removing a package that the script does not import, and adding one that an installed package declares.
 
 A name in an import is never taken for the name of a package: that would run a stranger's code.
 """
@@ -10,6 +10,8 @@ from packaging.utils import canonicalize_name
 
 from tlslab.search.candidates import Candidate, Clues
 from tlslab.search.catalog import Catalog
+from tlslab.search.missing_names import missing_in
+from tlslab.search.moves import RemovalWithOthers
 from tlslab.search.suspects import Suspect, best_promise, imported_by_user, said_by, suspects_of, words_of
 from tlslab.spec.change import Pin, Removal
 from tlslab.spec.release import Package, current_on, python_date
@@ -18,7 +20,8 @@ MOST_PROMISE = 0.9
 
 _SETUPTOOLS = "setuptools"
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)")
-_FOR_DEVELOPERS = re.compile(r"^(dev|doc|lint|type|typing|mypy|bench|build|sdist|cover|check|nox|tox)|test")
+_MOST_REMOVED = 3
+_EACH_DEPENDENT = 0.6
 _LEAST_WEIGHT = 0.3
 
 
@@ -29,7 +32,10 @@ def propose(clues: Clues) -> Iterator[Candidate]:
     suspects = suspects_of(clues, installed)
     yield from _setuptools(clues, clues.catalog, clues.result.python, installed)
     others = [*_removals(clues, suspects, installed), *_extras(clues, suspects)]
-    yield from sorted(others, key=lambda candidate: -candidate.promise)
+    best: dict[str, Candidate] = {}
+    for candidate in sorted(others, key=lambda candidate: -candidate.promise):
+        best.setdefault(candidate.name, candidate)  # several packages may declare the same extra
+    yield from best.values()
 
 
 def _removals(
@@ -39,32 +45,43 @@ def _removals(
     wanted = imported_by_user(clues, installed)
     shown: dict[str, str] = {canonicalize_name(name): name for name in clues.result.packages}
     for name, suspect in suspects.items():
-        if (
-            name in shown
-            and name not in wanted
-            and not any(other.requires(name) for other in installed.values())
-        ):
+        going = _with_dependents(name, installed)
+        if len(going) <= _MOST_REMOVED and all(one in shown and one not in wanted for one in going):
+            first, *others = (shown[one] for one in going)
+            share = (0.8 if suspect.is_seen else 0.6) * _EACH_DEPENDENT ** len(others)
             yield Candidate(
-                name=f"remove {shown[name]}",
-                changes=(Removal(shown[name]),),
-                hint="no installed package requires it, and the script does not import it",
-                promise=best_promise(clues.result) * suspect.weight * (0.8 if suspect.is_seen else 0.6),
+                name=f"remove {' '.join((first, *others))}",
+                changes=(RemovalWithOthers(first, tuple(others)) if others else Removal(first),),
+                hint="" if others else "no installed package requires it",
+                promise=best_promise(clues.result) * suspect.weight * share,
             )
+
+
+def _with_dependents(name: str, installed: Mapping[str, Package]) -> list[str]:
+    """The package, and all that would bring it back if they stayed."""
+    found = [name]
+    for one in found:
+        found += [
+            other.name for other in installed.values() if other.requires(one) and other.name not in found
+        ]
+    return found
 
 
 def _extras(clues: Clues, suspects: Mapping[str, Suspect]) -> Iterator[Candidate]:
     result = clues.result
     error, findings, output = said_by(result)
     in_error, in_output = _names_in(f"{error} {findings}"), _names_in(output)
+    # A library that lacks an optional package may fall back in silence, but it loses no name by that.
+    unnamed = 0.15 if missing_in(result) else 0.4
     for suspect in suspects.values():
         package = suspect.package
         absent: dict[str, set[str]] = {}
         for need in package.needs:
-            if need.extra and need.name not in suspects and not _FOR_DEVELOPERS.search(need.extra):
+            if need.extra and need.name not in suspects and not need.is_for_developers:
                 absent.setdefault(need.extra, set()).add(need.name)
         for extra, names in absent.items():
             signs = {_bare(name) for name in (extra, *names)}
-            share = 1 if signs & in_error else 0.7 if signs & in_output else 0.4 * suspect.weight
+            share = 1 if signs & in_error else 0.7 if signs & in_output else unnamed * suspect.weight
             if suspect.weight >= _LEAST_WEIGHT:
                 yield Candidate(
                     name=f"add {', '.join(sorted(names))}",

@@ -19,7 +19,7 @@ from tlslab.spec.release import Package, is_dated, python_date
 
 MOST_PROMISE = 0.9
 
-_EACH_FURTHER_GUESS = 0.87
+_EACH_FURTHER_GUESS = 0.92
 _MOVES_DEPENDENTS = 0.7
 _LACKS_THE_NAME = 0.3
 _LEAVES_A_CONFLICT = 0.4
