@@ -108,7 +108,19 @@ def test_a_move_brings_the_smaller_ones_nearest_first(catalog):
 )
 def test_the_nearest_release_with_a_missing_name_comes_first(catalog, error):
     first = next(versions.propose(clues(catalog, "client==1.0 wire==2.1 idle==1.0", error)))
-    assert (first.name, first.smaller) == ("wire==1.2", ())
+    assert (first.name, list(first.smaller)) == ("wire==1.2", [])
+
+
+def test_a_name_that_only_prose_mentions_is_still_missing(catalog):
+    catalog.code["wire", Version("2.1")] = '"""Use it as OLD was used."""'
+    given = clues(catalog, "client==1.0 wire==2.1", "AttributeError: module 'wire' has no attribute 'OLD'")
+    assert names(versions, given, 1) == ["wire==1.2"]
+
+
+def test_smaller_moves_bring_their_dependents_too(catalog):
+    catalog.add("wire 0.9", "2020-06-01")
+    move = next(c for c in versions.propose(clues(catalog, "client==2.0 wire==2.1")) if "wire==0.9" in c.name)
+    assert [step.name for step in move.smaller][:2] == ["wire==2.0", "wire==1.2 client==1.0"]
 
 
 def test_a_declared_conflict_is_ended_first(catalog):

@@ -63,7 +63,11 @@ class Missing:
             return [rf"(?s)\bdef {self.function}\((?:(?!\)\s*(?::|->)).)*?\b{self.name}\s*[:=,)]"]
         if self.kind:
             return [rf"(?m)(?:\bdef |\bself\.|^ +){self.name}\s*[(:=]"]
-        return [rf"\b{self.name}\b"] if self.name else []
+        name = self.name
+        defined = rf"^[ \t]*(?:(?:async )?def |class |\w+ as )?{name}[ \t]*(?:[(:=,]|$)"
+        imported = rf"^[ \t]*(?:from|import) .*\b{name}\b"
+        in_a_table = rf"""["'\x00_]{name}["'\x00]"""  # of a compiled module, or of lazy attributes
+        return [f"(?m){defined}|{imported}|{in_a_table}"] if name else []
 
 
 @dataclass(frozen=True)
@@ -83,18 +87,26 @@ def missing_in(result: CellResult) -> Missing | None:
 
 def nearest_holder(catalog: Catalog, suspects: Mapping[str, Suspect], missing: Missing) -> Holder | None:
     owner = owner_of(missing.module or "", [suspect.package for suspect in suspects.values()])
+    if not (owner or missing.name):
+        return None
     files = _ANY_CODE
     if owner and missing.module:
         files = rf"(^|/){missing.module.replace('.', '/')}(/__init__)?\.(py|.*so)$"
 
     def has_it(name: str, version: Version) -> bool:
+        package = catalog.package(name, version)
+        if package and f"{missing.module}.{missing.name}" in package.modules:
+            return True
         return catalog.contains(name, version, files, [*missing.place(), *missing.definition()])
 
     def first_with_it(name: str, row: Sequence[Version]) -> Version:
         return row[first_true(len(row) - 1, lambda at: has_it(name, row[at]))]
 
     def may_hold(package: Package) -> bool:
-        return catalog.contains(package.name, package.version, files, missing.place())
+        """Where the error names no place, a package that mentions the name is taken to be its user."""
+        if place := missing.place():
+            return catalog.contains(package.name, package.version, files, place)
+        return not catalog.contains(package.name, package.version, files, [rf"\b{missing.name}\b"])
 
     likely = [s.package for s in suspects.values() if s.weight >= _LEAST_WEIGHT][:_MOST_READ]
     lacking = (p for p in ([owner] if owner else filter(may_hold, likely)) if not has_it(p.name, p.version))

@@ -6,7 +6,7 @@ MOST_PROMISE  optional: none of its candidates has more, so it is not asked whil
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from tlslab.results.model import CellResult
@@ -37,7 +37,7 @@ class Candidate:
     hint: str = ""
     promise: float = 0.5
     """From 0 to 1. Only the order of tries depends on it."""
-    smaller: tuple["Candidate", ...] = ()
+    smaller: Iterable["Candidate"] = ()
     """Lesser moves in the same direction, the smallest first. They are bisected if this one works."""
     weakens: str | None = None
     refused: str = ""

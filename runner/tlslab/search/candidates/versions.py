@@ -1,13 +1,16 @@
 """Other releases of the installed packages: one package at a time, and groups moved to one date."""
 
+import contextlib
 import heapq
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 
 from packaging.version import Version
 
+from tlslab.base.errors import LabError
 from tlslab.search.candidates import Candidate, Clues
 from tlslab.search.catalog import Catalog
 from tlslab.search.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
@@ -41,6 +44,26 @@ def propose(clues: Clues) -> Iterator[Candidate]:
 
 def _texts(pins: Pins) -> list[str]:
     return [f"{name}=={version}" for name, version in pins.items()]
+
+
+def _pinning(pins: Pins) -> Candidate:
+    first, *others = texts = _texts(pins)
+    return Candidate(" ".join(texts), (PinWithOthers(first, tuple(others)) if others else Pin(first),))
+
+
+class _Later:
+    """Candidates that are made when they are first asked for, since most never are."""
+
+    def __init__(self, make: Callable[[], Iterator[Candidate]]) -> None:
+        self._make = make
+        self._made: list[Candidate] | None = None
+
+    def __iter__(self) -> Iterator[Candidate]:
+        if self._made is None:
+            self._made = []
+            with contextlib.suppress(LabError):  # without them, the whole move is still a fix
+                self._made += self._make()
+        return iter(self._made)
 
 
 class _Planner:
@@ -121,28 +144,29 @@ class _Planner:
         return None
 
     def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
-        first, *others = _texts(pins)
-        # A smaller move must not keep a conflict that this one ends.
-        content = [
-            s.package for s in self._suspects.values() if s.package.accepts(package.name, guess.version)
+        smaller = _Later(lambda: self._smaller(package, guess.version, len(pins) > 1))
+        return replace(_pinning(pins), hint=guess.reason, promise=score * self._promise, smaller=smaller)
+
+    def _smaller(self, package: Package, end: Version, moves_others: bool) -> Iterator[Candidate]:
+        """Moves in the same direction that stop short. None keeps a conflict that the whole move ends."""
+        name = package.name
+        objecting = [
+            s.package for s in self._suspects.values() if not s.package.accepts(name, package.version)
         ]
+        content = [other for other in objecting if other.accepts(name, end)]
+        accepted = {release.version for release in self._moves.accepted(name)}
         versions = [
             release.version
-            for release in self._moves.accepted(package.name)
-            if all(other.accepts(package.name, release.version) for other in content)
+            for release in self._catalog.releases(name)
+            if (moves_others or release.version in accepted)
+            and all(other.accepts(name, release.version) for other in content)
             and not self._lacks_the_name(package, release.version)
         ]
-        promise = score * self._promise
-        steps = [
-            f"{package.name}=={step}" for step in steps_between(package.version, guess.version, versions)
-        ]
-        return Candidate(
-            name=" ".join((first, *others)),
-            changes=(PinWithOthers(first, tuple(others)) if others else Pin(first),),
-            hint=guess.reason,
-            promise=promise,
-            smaller=tuple(Candidate(step, (Pin(step),), promise=promise) for step in steps),
-        )
+        for step in steps_between(package.version, end, versions):
+            if step in accepted:
+                yield _pinning({name: step})
+            elif (moved := self._catalog.package(name, step)) and (pins := self._moves.with_others(moved)):
+                yield _pinning(pins)
 
     def _groups(self) -> Iterator[tuple[float, Make]]:
         """Many packages at once, for a fault whose culprit nothing names. The search drops the needless."""
