@@ -25,7 +25,7 @@ INJECTING = """
 
     urllib3.contrib.pyopenssl.inject_into_urllib3()
     url = os.environ["TLSLAB_URL"] + settings.PATH
-    grequests.map(grequests.get(url, verify=os.environ["TLSLAB_CA"]) for _ in range(4))
+    grequests.map(grequests.get(url, verify=os.environ["TLSLAB_CA"]) for _ in range(3))
 """
 SERVICE = """
     import sqlite3
@@ -67,9 +67,11 @@ def test_do_poll_is_found_and_fixed_with_nothing_changed(venv, tmp_path):
     write(tmp_path / "settings.py", "PATH = '/delay/0.3'")
     before = listing(venv, tmp_path)
     env = {"PYTHONDONTWRITEBYTECODE": None}
-    run = tlslab("doctor", *NO_SEARCH, "--interpreter", venv / "bin/python", "app.py", cwd=tmp_path, env=env)
+    words = [*NO_SEARCH, "--backend", "local", "--interpreter", venv / "bin/python", "app.py"]
+    run = tlslab("doctor", *words, cwd=tmp_path, env=env)
     assert (run.first["verdict"], run.first["blocked_at"]["function"]) == ("serial", "do_poll")
     assert "patch select" in run.fixes
+    assert "doctor/rebuilt" in run.by_id, run.out
     assert run.by_id["doctor/rebuilt"]["verdict"] == "serial" and run.by_id["doctor/remove-pyopenssl"]["lock"]
     assert listing(venv, tmp_path) == before
 

@@ -14,8 +14,6 @@ COMPILES = """
         compile(code + "\\n", name, "exec")
         print(name)
 """
-# Here a CA load costs many times a request, so no noise hides the saving.
-DEAR_LOADS = ("--python", "3.10.2", "--openssl", "3.0.2")
 
 
 def repro(folder, code, *words):
@@ -45,8 +43,10 @@ def test_eventlet_without_its_patch(tmp_path):
 
 
 def loads_with(run, remedy):
-    assert remedy in run.fixes, run.out
-    return next(cell["ca_loads"] for cell in run.cells if cell["variant"] == remedy)
+    """These scripts also reconnect, so the remedy may count as help and not as the whole fix."""
+    (fix,) = [fix for fix in run.first["fixes"] if fix["name"] == remedy]
+    assert fix["worked"] or fix["helped"], run.out
+    return run.by_id[fix["cell"]]["ca_loads"]
 
 
 def test_requests_with_a_context_for_each_connection(tmp_path):
@@ -56,8 +56,8 @@ def test_requests_with_a_context_for_each_connection(tmp_path):
             with requests.Session() as session:
                 session.get(os.environ["TLSLAB_URL"] + "/get")
     """
-    pins = freeze(tmp_path, "requests==2.31.0", "urllib3==2.8.1")
-    run = repro(tmp_path, code, "-r", pins, *DEAR_LOADS)
+    pins = freeze(tmp_path, "requests==2.31.0", "urllib3==2.0.7")
+    run = repro(tmp_path, code, "-r", pins, "--python", "3.7.2")
     assert (run.first["ca_loads"], loads_with(run, "one SSL context for requests")) == (20, 1)
 
 
@@ -67,5 +67,5 @@ def test_urllib_with_a_context_for_each_request(tmp_path):
         for _ in range(20):
             urllib.request.urlopen(os.environ["TLSLAB_URL"] + "/get").read()
     """
-    run = repro(tmp_path, code, *DEAR_LOADS)
+    run = repro(tmp_path, code, "--python", "3.7.2")
     assert (run.first["ca_loads"], loads_with(run, "one default SSL context")) == (20, 1)

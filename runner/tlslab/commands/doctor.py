@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tlslab.analysis import findings
 from tlslab.backends.host import Inventory, Missing
-from tlslab.base.errors import UsageError
+from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import printable
 from tlslab.commands import patch
 from tlslab.commands.ideas import FixOptions
@@ -149,7 +149,7 @@ def _nearest_interpreter(builder: Builder, inventory: Inventory) -> Recipe:
         for python in pythons:
             try:
                 builder.locker.interpreter(python, openssl)
-            except (UsageError, ValueError):
+            except (UsageError, LabError, ValueError):  # no such release, or no such pair
                 continue
             return Recipe(python, openssl)
     return Recipe(pythons[-1])
