@@ -51,7 +51,7 @@ def _variants(subject: Subject, holdups: list[Holdup], name: str, bonus: float) 
     scheduler = holdups[0].scheduler
     own = _OWN_THREADS.get(scheduler, _OWN_THREADS["asyncio"])
     wanted = min(subject.declared or subject.result.server.delayed, _MOST_THREADS)
-    if all(holdup.sleeps for holdup in holdups):
+    if all(holdup.sleeps or holdup.future for holdup in holdups):
         yield from offer(name, promise, partial(_move, subject, holdups, None))
         return
     if scheduler == "gen.coroutine":  # old Tornado has no pool of its own
@@ -73,9 +73,13 @@ def _move(subject: Subject, holdups: list[Holdup], size: int | None, drafts: Dra
         if any(source.within(node, other) for other in others):
             continue
         function = source.function(node)
-        if holdup.scheduler == "gen.coroutine" and function and function not in converted:
+        if isinstance(function, ast.FunctionDef) and function not in converted:
             converted.add(function)
-            _make_coroutine(draft, function)
+            _make_coroutine(draft, function, holdup.scheduler)
+        if holdup.future and isinstance(node, ast.Call):
+            waiter = threads.Runner(imports.refer(draft, "asyncio", "wrap_future", node), "await ")
+            threads.replace(draft, node, waiter, [source.of(holdup.future)])
+            continue
         if holdup.sleeps and isinstance(node, ast.Call):
             prefix, module = _SLEEPS.get(holdup.scheduler, ("await ", holdup.scheduler))
             sleep = imports.refer(draft, module, "sleep", node)
@@ -96,8 +100,12 @@ def _move(subject: Subject, holdups: list[Holdup], size: int | None, drafts: Dra
         imports.remove_if_unused(drafts[source], nodes)
 
 
-def _make_coroutine(draft: Draft, function: Function) -> None:
-    if not any(names.last_name(decorator) == "coroutine" for decorator in function.decorator_list):
+def _make_coroutine(draft: Draft, function: Function, style: str) -> None:
+    is_one = any(names.last_name(decorator) == "coroutine" for decorator in function.decorator_list)
+    if style == "asyncio":
+        start = draft.source.offset(function.lineno, function.col_offset)
+        draft.splice(start, start, "async ")
+    elif style == "gen.coroutine" and not is_one:
         decorator = imports.refer(draft, "tornado.gen", "coroutine", function)
         draft.insert_lines(function.lineno, f"@{decorator}", draft.source.indent(function))
 

@@ -29,6 +29,7 @@ def propose(subject: Subject) -> Iterator[Candidate]:
     clients = [
         pair for pair in instances.clients(project, stacks or subject.stacks) if not pair[0].is_entered
     ]
+    is_single_threaded = not any(project.callee(*site).startswith(_THREADED) for site in project.calls())
     for rank, (made, kind) in enumerate(clients[:2]):
         name, promise = made.source.of(made.target or made.call), 0.9 - 0.3 * rank
         yield from offer(
@@ -37,12 +38,15 @@ def propose(subject: Subject) -> Iterator[Candidate]:
         yield from offer(
             f"keep one {name} for each event loop", promise - 0.1, partial(_one_for_each, subject, made, kind)
         )
+        if is_single_threaded:
+            write = partial(_set_in_each_loop, subject, made)
+            yield from offer(f"set {name} inside the event loop", promise - 0.03, write)
         if kind == "httpx.AsyncClient" and not arguments.keyword(made.call, "limits"):
             hint = "Each request then opens a connection of its own"
             yield from offer(
                 f"keep no connection of {name} open", promise - 0.3, partial(_keep_none, made), hint
             )
-    if not any(project.callee(*site).startswith(_THREADED) for site in project.calls()):
+    if is_single_threaded:
         yield from offer("run everything in one event loop", 0.85, partial(_one_loop, subject))
 
 
@@ -65,6 +69,25 @@ def _open_in_each_loop(subject: Subject, made: Instance, drafts: Drafts) -> None
         header = f"async with {dedented(source, made.call)} as {made.target.id}:"
         blocks.wrap(draft, body[min(map(body.index, statements)) :], header)
     draft.remove(statement)
+
+
+def _set_in_each_loop(subject: Subject, made: Instance, drafts: Drafts) -> None:
+    """For a global that other functions use too: each main coroutine gives it a new value."""
+    source, draft, project, target = made.source, drafts[made.source], subject.project, made.target
+    if not isinstance(target, ast.Name) or source.statement(made.call) not in source.body or made.setup:
+        return
+    roots = [f for f in source.find(ast.AsyncFunctionDef) if call_sites.starts_a_loop(project, source, f)]
+    references = project.references(source, target)
+    if not roots or any(other is not source or not source.function(use) for other, use in references):
+        return
+    value = dedented(source, made.call)
+    for root in roots:
+        body = after_docstring(root.body)
+        if any(source.within(close, root) for close in made.closes):
+            draft.insert_before(body[0], f"global {target.id}\n{target.id} = {value}")
+        else:
+            blocks.wrap(draft, body, f"global {target.id}\nasync with {value} as {target.id}:")
+    draft.replace(made.call, "None")
 
 
 def _one_for_each(subject: Subject, made: Instance, kind: str, drafts: Drafts) -> None:

@@ -43,7 +43,9 @@ def hoist(draft: Draft, patch: ast.stmt, index: int, comment: str) -> None:
         _collect(source, node, libraries, needed)
     passed = source.body[index : source.body.index(source.top(moved))]
     needed = sorted((n for n in needed if source.top(n) not in source.body[:index]), key=source.start)
-    if moved in source.body and all(set(getattr(node, "names", [node])) <= set(needed) for node in passed):
+    own = [node for node in passed if isinstance(node, Import) and _libraries(source, node) <= libraries]
+    in_time = all(node in own or set(getattr(node, "names", [node])) <= set(needed) for node in passed)
+    if moved in source.body and in_time:
         return
     if source.body.index(source.top(moved)) < index:
         return

@@ -35,9 +35,23 @@ class Holdup:
         return isinstance(call, ast.Call) and names.qualified(self.source, call.func) == "time.sleep"
 
     @property
+    def future(self) -> ast.expr | None:
+        """The future, if the node only waits for one."""
+        call = self.node
+        if self.scheduler == "asyncio" and isinstance(call, ast.Call) and not (call.args or call.keywords):
+            return (
+                call.func.value
+                if isinstance(call.func, ast.Attribute) and call.func.attr == "result"
+                else None
+            )
+        return None
+
+    @property
     def name(self) -> str:
         if self.sleeps:
             return f"sleep without blocking at {self.source.place(self.node)}"
+        if self.future:
+            return f"await the future at {self.source.place(self.node)}"
         node = self.node
         if isinstance(node, ast.Call):
             node = node.args[0] if self.spawned else node.func
@@ -54,7 +68,9 @@ def find(subject: Subject, finding: Finding) -> Holdup | None:
     if scheduler in GREEN:
         return _on_a_hub(subject, finding, positions, scheduler, promise) if positions else None
     for position in positions:
-        style = _coroutine_style(position, scheduler)
+        style = _coroutine_style(
+            position, scheduler, subject.version("tornado") >= (5,) and subject.python >= (3, 5)
+        )
         node = call_sites.running(position) if style else None
         if style and node and isinstance(position.source.parent(node), ast.Await):
             waits = names.package(names.qualified(position.source, getattr(node, "func", node))) == "asyncio"
@@ -114,7 +130,7 @@ def _only_waits(subject: Subject, position: Position, node: ast.expr) -> bool:
     return any(names.package(name) in (*GREEN, "grequests") for name in made + below)
 
 
-def _coroutine_style(position: Position, scheduler: str) -> str | None:
+def _coroutine_style(position: Position, scheduler: str, is_modern: bool) -> str | None:
     """How the frame's function awaits, or None if it cannot."""
     statement = position.statement
     source = position.source
@@ -130,7 +146,7 @@ def _coroutine_style(position: Position, scheduler: str) -> str | None:
     owner = source.parent(function)
     bases = [names.qualified(source, base) for base in owner.bases] if isinstance(owner, ast.ClassDef) else []
     if function.name in HANDLER_METHODS and any(base.startswith("tornado.") for base in bases):
-        return "gen.coroutine"  # Tornado takes either kind of method, so it can become one
+        return "asyncio" if is_modern else "gen.coroutine"  # Tornado takes a coroutine here too
     return None
 
 

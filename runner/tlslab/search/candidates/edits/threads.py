@@ -101,14 +101,22 @@ def hand_over(draft: Draft, node: ast.expr, how: Runner, whole: bool) -> None:
         texts = [source.of(node.func), *(source.text[a:b] for a, b in arguments.spans(source, node))]
         wrapped = bool(node.keywords) and not how.keywords
         partial = imports.refer(draft, "functools", "partial", node, bare=True) if wrapped else ""
-        if len(source.lines(node)) > 1:
+        if len(source.lines(node)) > 1 and _keeps_its_lines(source, node, texts, wrapped):
             _in_place(draft, node, how, partial)
             return
         texts = [f"{partial}({', '.join(texts)})"] if wrapped else texts
     else:
         _check_lambda(source, node)
         texts = [f"lambda: {source.of(node)}"]
-    _replace(draft, node, how, [*how.leading, *texts, *how.trailing])
+    replace(draft, node, how, [*how.leading, *texts, *how.trailing])
+
+
+def _keeps_its_lines(source: Source, call: ast.Call, texts: list[str], wrapped: bool) -> bool:
+    """True if laying the call out anew would lose a comment, or would gain nothing."""
+    given = arguments.in_order(source, call)
+    has_comments = source.of(call).count("#") > "".join(texts).count("#")
+    hangs = bool(given) and source.starts_line(given[0])
+    return has_comments or (hangs and not wrapped) or any("\n" in text for text in texts)
 
 
 def hand_over_instead(draft: Draft, call: ast.Call, how: Runner) -> None:
@@ -141,17 +149,18 @@ def _in_place(draft: Draft, call: ast.Call, how: Runner, partial: str) -> None:
     draft.splice(source.end(call), source.end(call), tail)
 
 
-def _replace(draft: Draft, node: ast.expr, how: Runner, texts: list[str]) -> None:
+def replace(draft: Draft, node: ast.expr, how: Runner, texts: list[str]) -> None:
     source = draft.source
     bracket = _needs_brackets(source, node, how)
     head, flat = f"{how.prefix}{how.function}(", ", ".join(texts)
     statement = source.statement(node)
-    growth = len(head + flat + how.suffix) + 1 + 2 * bracket - len(source.of(node))
-    if (
-        len(source.line(node.lineno)) + growth <= source.width
-        or "\n" in flat
-        or source.in_formatted_string(node)
-    ):
+    lines = source.lines(node)
+    around = sum(len(source.line(line)) for line in {lines[0], lines[-1]})
+    around -= sum(
+        len(part) for part in {*source.of(node).splitlines()[:1], *source.of(node).splitlines()[-1:]}
+    )
+    fits = around + len(head + flat + how.suffix) + 1 + 2 * bracket <= source.width
+    if fits or "\n" in flat or source.in_formatted_string(node):
         draft.replace(node, "(" * bracket + f"{head}{flat}){how.suffix}" + ")" * bracket)
         return
     indent = source.indent(node)

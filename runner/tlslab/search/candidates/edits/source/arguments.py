@@ -52,7 +52,8 @@ def prepend(draft: Draft, call: ast.Call, text: str) -> None:
     _check_extensible(source, call)
     given = spans(source, call)
     at = given[0][0] if given else opening(source, call)
-    draft.splice(at, at, f"{text},{separator(source, call)}" if given else text)
+    hangs = given and source.starts_line(in_order(source, call)[0])
+    draft.splice(at, at, f"{text},{separator(source, call) if hangs else ' '}" if given else text)
 
 
 def prepend_parameter(draft: Draft, function: Function, name: str) -> None:
