@@ -1,7 +1,6 @@
 """Moves a call that holds the hub or the event loop into a thread, or makes its sleep cooperative."""
 
 import ast
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,8 +12,6 @@ from tlslab.search.candidates.edits.source.draft import Draft
 from tlslab.search.candidates.edits.source.file import Function, Source, Unsuitable, own_nodes
 from tlslab.search.candidates.edits.subject import Drafts, Subject, offer
 
-# How many threads each scheduler's own pool has. The lab's runs are on this machine.
-_OWN_THREADS = {"gevent": 10, "eventlet": 20, "trio": 40, "asyncio": min(32, (os.cpu_count() or 1) + 4)}
 _MOST_THREADS = 256
 _SLEEPS = {"gen.coroutine": ("yield ", "tornado.gen"), "asyncio.coroutine": ("yield from ", "asyncio")}
 
@@ -49,7 +46,7 @@ def _variants(subject: Subject, holdups: list[Holdup], name: str, bonus: float) 
     """The edit with the scheduler's own threads, and with a pool of its own where those may be too few."""
     promise = max(holdup.promise for holdup in holdups) + bonus
     scheduler = holdups[0].scheduler
-    own = _OWN_THREADS.get(scheduler, _OWN_THREADS["asyncio"])
+    own = threads.OWN.get(scheduler, threads.OWN["asyncio"])
     wanted = min(subject.declared or subject.result.server.delayed, _MOST_THREADS)
     if all(holdup.sleeps or holdup.future for holdup in holdups):
         yield from offer(name, promise, partial(_move, subject, holdups, None))

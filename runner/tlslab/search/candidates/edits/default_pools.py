@@ -11,13 +11,25 @@ from tlslab.search.candidates.edits.source.project import Site
 from tlslab.search.candidates.edits.subject import Drafts, Subject, package_of
 
 
+def class_of_size(size: int) -> str:
+    """The class of the default pool that has so many threads, or ""."""
+    classes = {
+        "asyncio": "concurrent.ThreadPoolExecutor",
+        "gevent": "gevent.ThreadPool",
+        "eventlet": "eventlet",
+    }
+    found = (classes.get(name, "anyio.CapacityLimiter") for name, own in threads.OWN.items() if own == size)
+    return next(found, "")
+
+
 def enlarge(subject: Subject, stack: Sequence[Frame], owner: str, size: int, drafts: Drafts) -> None:
     """`owner` is the class of the pool at which the stack waited."""
     packages = {names.package(owner), *map(package_of, stack)}
     if owner.endswith("ThreadPoolExecutor"):
         _asyncio(subject, size, drafts)
     elif "CapacityLimiter" in owner:
-        _limiter(subject, "anyio" if "anyio" in packages else "trio", size, drafts)
+        is_trio = any(subject.project.callee(*site) == "trio.run" for site in subject.project.calls())
+        _limiter(subject, "trio" if is_trio else "anyio", size, drafts)
     for source, call in subject.project.calls():
         draft, text = drafts[source], source.of(call.func)
         if (
@@ -61,7 +73,7 @@ def _asyncio(subject: Subject, size: int, drafts: Drafts) -> None:
 def _limiter(subject: Subject, library: str, size: int, drafts: Drafts) -> None:
     """The limiter belongs to the running loop, so it is set in the first coroutine or as the app starts."""
     apps = [site for site in subject.project.calls() if subject.project.callee(*site) == "fastapi.FastAPI"]
-    first = _first_statement(subject)
+    first = _first_statement(subject) if subject.uses(library) else None
     for source, node in [first] if first else apps[:1]:
         draft = drafts[source]
         module = imports.refer(draft, library, "to_thread", node)

@@ -46,10 +46,12 @@ def propose(subject: Subject) -> Iterator[Candidate]:
             waiting = number(finding, "waiting_count")
             seen = waiting + number(finding, "held") if waiting else 0
             yield from _shorten(subject, _queue(finding), seen, 0.87)
-    timed_out = _TIMED_OUT_IN_A_QUEUE.search(result.error or "")
-    if timed_out and result.server.peak_in_flight and not subject.findings("queueing"):
-        queue = _Queue(result.error_stack, result.server.peak_in_flight)
-        yield from _shorten(subject, queue, result.attempts or 0, 0.7)
+    peak = result.server.peak_in_flight
+    if peak and not (subject.findings("queueing") or subject.findings("blocking")):
+        if _TIMED_OUT_IN_A_QUEUE.search(result.error or ""):
+            yield from _shorten(subject, _Queue(result.error_stack, peak), result.attempts or 0, 0.7)
+        elif subject.slow:  # no snapshot caught the queue, but a limit that equals the peak is suspect
+            yield from _shorten(subject, _Queue([], peak, owner=default_pools.class_of_size(peak)), 0, 0.7)
     for finding in subject.findings("connections"):
         yield from _keep_more(subject, finding)
 

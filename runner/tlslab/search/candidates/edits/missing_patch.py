@@ -76,8 +76,7 @@ def _add(subject: Subject, entry: Source, calls: list[Site[ast.Call]]) -> Iterat
     late = (
         bool(subject.result.stale) or "RecursionError" in (subject.result.error or "") + subject.result.output
     )
-    queued = subject.findings("queueing") and not subject.findings("blocking")
-    promise = 0.8 if (subject.slow and not queued) or late else 0.4
+    promise = 0.8 if (subject.slow and not subject.only_queues) or late else 0.4
     unpatched = _unpatched(subject)
     if subject.uses("gevent") or subject.uses("grequests"):
         narrow = unpatched or (["select"] if subject.uses("grequests") else [])

@@ -34,6 +34,8 @@ class _Patch:
 def propose(subject: Subject) -> Iterator[Candidate]:
     if not (subject.broken or subject.slow or subject.findings("stale-reference")):
         return
+    if subject.only_queues:
+        return
     patches = _patches(subject)
     for patch in patches:
         early = _early_import(subject, patch)

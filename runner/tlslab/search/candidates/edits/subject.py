@@ -57,6 +57,11 @@ class Subject:
     def findings(self, kind: str) -> list[Finding]:
         return [finding for finding in self.result.findings if finding.kind == kind and not finding.remark]
 
+    @property
+    def only_queues(self) -> bool:
+        """True if the run is slow for a queue, and nothing was seen to block."""
+        return not self.broken and bool(self.findings("queueing")) and not self.findings("blocking")
+
     def version(self, distribution: str) -> tuple[int, ...]:
         """The installed release as numbers, or () if it is not known."""
         installed = {canonicalize_name(name): version for name, version in self.result.packages.items()}

@@ -1,11 +1,15 @@
 """Rewrites an expression so that a thread evaluates it, in the way of each scheduler."""
 
 import ast
+import os
 from dataclasses import dataclass
 
 from tlslab.search.candidates.edits.source import arguments, definitions, imports, names
 from tlslab.search.candidates.edits.source.draft import Draft
 from tlslab.search.candidates.edits.source.file import Source, Unsuitable
+
+# How many threads each scheduler's own pool has. The lab's runs are on this machine.
+OWN = {"gevent": 10, "eventlet": 20, "trio": 40, "asyncio": min(32, (os.cpu_count() or 1) + 4)}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import ast
 
 from tlslab.search.candidates.edits.source.draft import Draft
-from tlslab.search.candidates.edits.source.file import Function, Source, Unsuitable
+from tlslab.search.candidates.edits.source.file import Function, Source
 
 Argument = ast.expr | ast.keyword
 
@@ -49,7 +49,9 @@ def separator(source: Source, call: ast.Call) -> str:
 
 def prepend(draft: Draft, call: ast.Call, text: str) -> None:
     source = draft.source
-    _check_extensible(source, call)
+    if has_bare_generator(source, call):
+        draft.replace(call.args[0], f"({text}, {source.of(call.args[0])})")
+        return
     given = spans(source, call)
     at = given[0][0] if given else opening(source, call)
     hangs = given and source.starts_line(in_order(source, call)[0])
@@ -74,7 +76,9 @@ def prepend_parameter(draft: Draft, function: Function, name: str) -> None:
 def append(draft: Draft, call: ast.Call, text: str) -> None:
     """Adds keyword arguments after the others, but before any `**options`, as Python 2 demands."""
     source = draft.source
-    _check_extensible(source, call)
+    if has_bare_generator(source, call):
+        draft.replace(call.args[0], f"({source.of(call.args[0])}, {text})")
+        return
     given, where, gap = in_order(source, call), spans(source, call), separator(source, call)
     close = source.end(call) - 1
     if not given:
@@ -130,11 +134,6 @@ def hanging(source: Source, indent: str, texts: list[str]) -> str:
 
 def _too_long(source: Source, call: ast.Call, added: int) -> bool:
     return len(source.line(call.lineno)) + added > source.width and not source.in_formatted_string(call)
-
-
-def _check_extensible(source: Source, call: ast.Call) -> None:
-    if has_bare_generator(source, call):
-        raise Unsuitable(f"the call at {source.place(call)} takes a bare generator")
 
 
 def with_another(call: str, argument: str) -> str:
