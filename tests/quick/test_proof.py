@@ -159,3 +159,28 @@ def test_a_cure_that_takes_the_script_on_to_a_side_effect_is_not_repeated(is_lis
         ["127.0.0.1:5432"],
     )
     assert sum(bool(pinned(run.cell)) for run in runner.made) == 1
+
+
+def waiting(verdict, function, seconds):
+    stack = [
+        Frame(file="app.py", line=3, code="run()", owner="script"),
+        Frame(file="a.py", line=1, function=function),
+    ]
+    return result(verdict, findings=[Finding(kind="blocking", text="", stack=stack, seconds=seconds)])
+
+
+@pytest.mark.parametrize(
+    ("function", "seconds", "outcome"),
+    [("read", 0.3, Outcome.CURED), ("read", 1.5, Outcome.HELPED), ("poll", 0.3, Outcome.HELPED)],
+)
+def test_a_short_wait_in_another_call_does_not_keep_a_fault_alive(function, seconds, outcome):
+    oracle = Oracle.of(waiting("serial", "poll", 2), Intent())
+    assert oracle.judge(waiting("concurrent", function, seconds)).outcome == outcome
+
+
+@pytest.mark.parametrize(("share", "outcome"), [(0.03, Outcome.CURED), (0.4, Outcome.HELPED)])
+def test_a_cost_that_is_slight_beside_another_need_not_be_cured(share, outcome):
+    costs = [Finding(kind="ca-loads", text="", share=0.6), Finding(kind="connections", text="", share=share)]
+    before, after = result(findings=costs, ca_loads=20), result(ca_loads=1)
+    before.server.connections = after.server.connections = 20
+    assert Oracle.of(before, Intent()).judge(after).outcome == outcome

@@ -10,6 +10,9 @@ from tlslab.results.model import BROKEN, SLOW, CellResult, Finding, Verdict, own
 CLEAR_SAVING = 0.75
 """A cost is cured when its count falls to this share."""
 
+MINOR = 0.25
+"""Beside another, a wait or a cost of this share is no fault. A busy machine adds short waits to any run."""
+
 # A count that is too low for a finding still tells whether the cost fell.
 _COUNTS: dict[str, Callable[[CellResult], int]] = {
     "ca-loads": lambda result: result.ca_loads or 0,
@@ -39,7 +42,20 @@ def place_of(finding: Finding) -> tuple[str, ...]:
 
 
 def waits_of(result: CellResult) -> dict[tuple[str, ...], Finding]:
-    return {place_of(found): found for found in result.findings if findings.fault_class(found) == "waiting"}
+    """Return the longest wait at each place, the longest first."""
+    waits: dict[tuple[str, ...], Finding] = {}
+    for found in sorted(result.findings, key=lambda found: -(found.seconds or 0)):
+        if findings.fault_class(found) == "waiting":
+            waits.setdefault(place_of(found), found)
+    return waits
+
+
+def is_minor(wait: Finding, beside: Finding) -> bool:
+    """True for a far shorter wait in another call. The same call is the same fault, however brief."""
+    is_elsewhere = [frame.function for frame in wait.stack[-1:]] != [
+        frame.function for frame in beside.stack[-1:]
+    ]
+    return is_elsewhere and wait.seconds is not None and wait.seconds < MINOR * (beside.seconds or 0)
 
 
 def with_close_look(timed: CellResult, look: CellResult) -> CellResult:
@@ -62,9 +78,9 @@ def faults_of(result: CellResult) -> list[Fault]:
             Fault("slow", lambda other: other.verdict in SLOW, lambda _: "the requests overlapped"),
             *waits,
         ]
-    return waits or [
-        _cost(found, result) for found in result.findings if findings.fault_class(found) == "cost"
-    ]
+    costs = [found for found in result.findings if findings.fault_class(found) == "cost"]
+    least = MINOR * max((found.share or 0 for found in costs), default=0)
+    return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
 
 
 def _without_failure(result: CellResult) -> str:
@@ -75,8 +91,17 @@ def _without_failure(result: CellResult) -> str:
 
 def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
     where = own_frame(finding.stack) or next(reversed(finding.stack), "that place")
-    gone = f"there was no {finding.kind} at {where}"
-    return Fault(finding.kind, lambda other: place in waits_of(other), lambda _: gone, needs_watchers=True)
+
+    def is_in(other: CellResult) -> bool:
+        left = waits_of(other).get(place)
+        return bool(left and not is_minor(left, finding))
+
+    def gone(other: CellResult) -> str:
+        if left := waits_of(other).get(place):
+            return f"{finding.kind} at {where} fell from {finding.seconds or 0:.2f} s to {left.seconds or 0:.2f} s"
+        return f"there was no {finding.kind} at {where}"
+
+    return Fault(finding.kind, is_in, gone, needs_watchers=True)
 
 
 def _cost(finding: Finding, result: CellResult) -> Fault:

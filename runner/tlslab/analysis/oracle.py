@@ -8,7 +8,7 @@ from functools import cache
 from typing import Self
 
 from tlslab.analysis.failures import is_timeout
-from tlslab.analysis.faults import Fault, faults_of, waits_of
+from tlslab.analysis.faults import Fault, faults_of, is_minor, waits_of
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Verdict
 
@@ -128,7 +128,13 @@ def _another_fault(before: CellResult, after: CellResult) -> Ruling | None:
         return None
     if before.verdict == Verdict.CONCURRENT and after.verdict in (Verdict.SERIAL, Verdict.PARTIAL):
         return Ruling(Outcome.OTHER, f"it became {after.verdict}")
-    new = [finding for place, finding in waits_of(after).items() if place not in waits_of(before)]
+    old = waits_of(before)
+    worst = next(iter(old.values()), None)
+    new = [
+        wait
+        for at, wait in waits_of(after).items()
+        if at not in old and not (worst and is_minor(wait, worst))
+    ]
     return Ruling(Outcome.OTHER, new[0].text) if new else None
 
 

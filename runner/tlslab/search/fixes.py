@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
+from tlslab.analysis.failures import error_type
 from tlslab.analysis.faults import signature, waits_of, with_close_look
 from tlslab.analysis.oracle import Outcome, Ruling
 from tlslab.base.text import plural
@@ -28,7 +29,7 @@ _MOST_NEXT = 5
 _MOST_EDITS_FOR_A_REMEDY = 3
 _PROMISE_OF_A_COPY = 0.6
 # How much a first step's promise is kept, by whether the run then got further, as far, or less far.
-_WEIGHTS = {1: 1.05, 0: 0.7, -1: 0.35}
+_WEIGHTS = {1: 1.05, 0: 0.7, -1: 0.3}
 _WEIGHT_OF_ANOTHER_INTERPRETER = 0.05
 _MOST_AT_ONCE = 12
 _SECONDS_TO_BUILD = 2.0
@@ -278,7 +279,8 @@ class FixSearch:
         after, before = trial.result, trial.baseline.result
         if not after or trial.ruling.outcome not in (Outcome.HELPED, Outcome.OTHER):
             return
-        if len(trial.steps) >= _MOST_STEPS or _fault_key(after) in self._seen_faults:
+        is_for_another_python = error_type(after.error) == "SyntaxError"
+        if is_for_another_python or len(trial.steps) >= _MOST_STEPS or _fault_key(after) in self._seen_faults:
             return
         self._seen_faults.add(_fault_key(after))
         gain = 1 if trial.ruling.outcome == Outcome.HELPED else _progress(before, after)

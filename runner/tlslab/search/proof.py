@@ -99,7 +99,12 @@ class Prover:
                 ruling = baseline.oracle.judge(self._runner.result(changed[trial]))
                 trial.runs += 1
                 if not ruling.bears_out(trial.ruling):
-                    self._fail(trial, ruling.detail or "the fault came back")
+                    self._fail(
+                        trial,
+                        "one of the faults came back"
+                        if ruling.passed
+                        else ruling.detail or "the fault came back",
+                    )
                     undecided.remove(trial)
                     self._runner.abandon(later[trial] for _, later in rounds)
             if not undecided:
