@@ -98,7 +98,8 @@ def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
 
     def gone(other: CellResult) -> str:
         if left := waits_of(other).get(place):
-            return f"{finding.kind} at {where} fell from {finding.seconds or 0:.2f} s to {left.seconds or 0:.2f} s"
+            was, now = finding.seconds or 0, left.seconds or 0
+            return f"{finding.kind} at {where} fell from {was:.2f} s to {now:.2f} s"
         return f"there was no {finding.kind} at {where}"
 
     return Fault(finding.kind, is_in, gone, needs_watchers=True)
