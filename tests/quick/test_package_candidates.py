@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from tlslab.environments.releases import need_of
 from tlslab.results.model import CellResult, Frame
-from tlslab.search.candidates import Clues, interpreters, packages, versions
+from tlslab.search.candidates import Clues, interpreters, packages, suspect_interpreter, versions
 from tlslab.spec.cell import Cell, Label, Recipe
 from tlslab.spec.change import applied
 from tlslab.spec.release import Package
@@ -205,3 +205,17 @@ def test_other_interpreters_keep_the_rest_where_they_can_and_need_the_packages_t
     assert names(interpreters, given) == ["Python 3.8.5", "Python 3.10.2 with OpenSSL 3.0.9", "OpenSSL 3.0.9"]
     given.result.error = "SSLError: unsupported protocol"
     assert names(interpreters, given, 1) == ["OpenSSL 3.0.9"]
+
+
+@pytest.mark.parametrize(
+    ("error", "stack", "is_early"),
+    [
+        ("AttributeError: module 'ssl' has no attribute 'wrap_socket'", (), True),
+        ("AttributeError: module 'ssl' has no attribute 'wrap_socket'", ("wire",), False),
+        ("SSLError: [SSL: DH_KEY_TOO_SMALL] dh key too small", ("wire",), True),
+        ("ZeroDivisionError: division by zero", (), False),
+    ],
+)
+def test_an_interpreter_is_tried_early_only_if_the_fault_points_at_it(catalog, error, stack, is_early):
+    given = clues(catalog, "wire==1.0", error, stack, openssl="OpenSSL 1.1.1w")
+    assert names(suspect_interpreter, given) == (names(interpreters, given) if is_early else [])

@@ -44,9 +44,12 @@ class Missing:
         return f"`{self.name or self.module}`"
 
     @property
-    def is_pythons_own(self) -> bool:
-        is_built_in = self.kind == "NoneType" or isinstance(getattr(builtins, self.kind or "", None), type)
-        return is_built_in or (self.module or "").split(".")[0] in sys.stdlib_module_names
+    def is_in_stdlib(self) -> bool:
+        return (self.module or "").split(".")[0] in sys.stdlib_module_names
+
+    @property
+    def is_of_a_builtin(self) -> bool:
+        return self.kind == "NoneType" or isinstance(getattr(builtins, self.kind or "", None), type)
 
     def place(self) -> list[str]:
         """Patterns for the file that should have the name."""
@@ -82,12 +85,12 @@ class Holder:
 def missing_in(result: CellResult) -> Missing | None:
     found = (re.search(pattern, text) for text in said_by(result) for pattern in _ERRORS)
     missing = next((Missing(**match.groupdict()) for match in found if match), None)
-    return None if missing and missing.is_pythons_own else missing
+    return None if missing and missing.is_of_a_builtin else missing
 
 
 def nearest_holder(catalog: Catalog, suspects: Mapping[str, Suspect], missing: Missing) -> Holder | None:
     owner = owner_of(missing.module or "", [suspect.package for suspect in suspects.values()])
-    if not (owner or missing.name):
+    if missing.is_in_stdlib or not (owner or missing.name):
         return None
     files = _ANY_CODE
     if owner and missing.module:
