@@ -9,7 +9,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tlslab.environments.releases import need_of
+from tlslab.environments.needs import need_of
 from tlslab.results.model import CellResult, Frame
 from tlslab.search.candidates import Clues, interpreters, packages, suspect_interpreter, versions
 from tlslab.spec.cell import Cell, Label, Recipe

@@ -14,18 +14,13 @@ from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.index_settings import fingerprint
 from tlslab.environments.lock import Lock, read_lock, write_lock
+from tlslab.environments.needs import need_of, pins_in
 from tlslab.environments.unavailable import Unreachable
 from tlslab.spec.cell import Indexes, Recipe
 
 
 def committed_locks(folder: Path) -> dict[str, Lock]:
     return {lock.request: lock for lock in map(read_lock, sorted(folder.glob("*.toml")))}
-
-
-def _is_pin(requirement: str) -> bool:
-    return any(
-        s.operator in ("==", "===") and "*" not in s.version for s in Requirement(requirement).specifier
-    )
 
 
 class Locker:
@@ -41,7 +36,7 @@ class Locker:
             base = self.lock(recipe.but(install=(), remove=()))
             key = digest(base.id, recipe.request, recipe.install, recipe.remove, recipe.as_written)
             # An upgrade means today's newest release, so yesterday's answer serves only without an index.
-            is_lasting = all(map(_is_pin, recipe.install))
+            is_lasting = all(pins_in(need_of(Requirement(text))) for text in recipe.install)
             return self._remembered(key, recipe.indexes, lambda: self._change(base, recipe), is_lasting)
         if folder := recipe.locks:
             if lock := self._committed(folder, lambda: committed_locks(folder)).get(recipe.request):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import date
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -14,6 +13,7 @@ from tlslab.environments import metadata
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.index import Index
 from tlslab.environments.lock import File
+from tlslab.environments.needs import need_of
 from tlslab.environments.target import Target
 from tlslab.spec.cell import Indexes
 from tlslab.spec.release import Need, Package, Release
@@ -30,11 +30,6 @@ _BACKPORTS = (
     "importlib",
     "ordereddict",
 )
-
-
-def need_of(requirement: Requirement, extra: str | None = None) -> Need:
-    extras = frozenset(map(canonicalize_name, requirement.extras))
-    return Need(canonicalize_name(requirement.name), requirement.specifier, extra, extras)
 
 
 class Releases:

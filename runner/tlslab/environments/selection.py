@@ -12,11 +12,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from tlslab.base.errors import LabError, UsageError
+from tlslab.base.errors import LabError
 from tlslab.base.threads import parallel_map
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock import CONFLICT, File, Lock
-from tlslab.environments.releases import Releases, need_of
+from tlslab.environments.needs import merged, need_of, pins_in
+from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import Problem, Unresolvable, resolve
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
@@ -27,23 +28,6 @@ from tlslab.spec.release import Need, Package, exactly, is_dated, python_date
 _SETUPTOOLS = "setuptools"
 # Later releases have no pkg_resources, which is what packages that ask for any setuptools want.
 _WITH_PKG_RESOURCES = Need(_SETUPTOOLS, SpecifierSet("<81"))
-
-
-def _pins(need: Need) -> list[str]:
-    return [s.version for s in need.specifier if s.operator in ("==", "===") and "*" not in s.version]
-
-
-def _merged(needs: Iterable[Need]) -> dict[str, Need]:
-    """One requirement for each package."""
-    merged: dict[str, Need] = {}
-    for need in needs:
-        known = merged.get(need.name, need)
-        need = replace(need, specifier=known.specifier & need.specifier, extras=known.extras | need.extras)
-        pins = sorted(set(_pins(need)))
-        if len(pins) > 1 and not any(need.specifier.contains(pin, prereleases=True) for pin in pins):
-            raise UsageError(f"{need.name} is pinned to both {pins[0]} and {pins[-1]}. Keep one line.")
-        merged[need.name] = need
-    return merged
 
 
 class Selection:
@@ -65,7 +49,7 @@ class Selection:
         recipe, python = self._recipe, self._target.python
         constraints = self._read(recipe.constraints)
         names = {need.name for need in self._asked}
-        wanted = _merged([*self._asked, *(need for need in constraints if need.name in names)])
+        wanted = merged([*self._asked, *(need for need in constraints if need.name in names)])
         loose = self._take_pins(wanted)
         pinned = self._packages()
         if loose:
@@ -78,16 +62,14 @@ class Selection:
         if lacking := [need for need in lacking if not recipe.as_written or need.name == _SETUPTOOLS]:
             day = recipe.as_of or self._day_of(pinned.values())
             self._add(lacking, constraints, day)
-            when = (
-                f"as near to {day} as fits" if day else "the newest that fit, since the index gives no dates"
-            )
+            when = f"as near to {day} as fits" if day else "the newest that fit"
             self._note(f"needed but not pinned, so added, {when}", self._files.keys() - before)
         self._imply_setuptools()
         return self._lock("" if recipe.as_written else recipe.request)
 
     def of_changes(self) -> Lock:
         """The base after `pip uninstall` and `pip install --upgrade`, but an upgrade stays within limits."""
-        changed = _merged(self._read(self._recipe.install))
+        changed = merged(self._read(self._recipe.install))
         before = dict(self._files)
         self._implied -= changed.keys()
         loose = self._take_pins(changed)
@@ -109,7 +91,7 @@ class Selection:
         """Within what the other packages declare, then despite them, then despite the new pins too."""
         packages = self._packages()
         others = {name: package for name, package in packages.items() if name not in changed}
-        pinned = {name: packages[name] for name, need in changed.items() if _pins(need)}
+        pinned = {name: packages[name] for name, need in changed.items() if pins_in(need)}
         wanted = [
             replace(exactly(name, p.version), extras=changed[name].extras) for name, p in pinned.items()
         ]
@@ -166,9 +148,11 @@ class Selection:
 
     def _take_pins(self, wanted: Mapping[str, Need]) -> list[Need]:
         """Choose a file for each pin, and return the requirements that are no pins."""
-        loose = [need for need in wanted.values() if not _pins(need)]
+        loose = [need for need in wanted.values() if not pins_in(need)]
         absent = {need.name: "0" for need in loose if not self._releases.index.by_version(need.name)}
-        self._take(absent | {name: max(_pins(need), key=len) for name, need in wanted.items() if _pins(need)})
+        self._take(
+            absent | {name: max(pins_in(need), key=len) for name, need in wanted.items() if pins_in(need)}
+        )
         return loose
 
     def _take(self, versions: Mapping[str, str]) -> None:
