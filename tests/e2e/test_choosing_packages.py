@@ -43,11 +43,12 @@ class Index(ThreadingHTTPServer):
             wheel.writestr(f"{name}-{version}.dist-info/METADATA", "\n".join(lines))
         self._list(name, filename, day, **more)
 
-    def add_sdist(self, release, day, *requires):
+    def add_sdist(self, release, day, *requires, setup=""):
         name, version = release.split()
         project = self.folder / f"{name}-{version}"
         write(project / f"{name}.egg-info/PKG-INFO", f"Name: {name}\nVersion: {version}\n")
         write(project / f"{name}.egg-info/requires.txt", "\n".join(requires))
+        write(project / "setup.py", setup)
         with tarfile.open(f"{project}.tar.gz", "w:gz") as archive:
             archive.add(project, project.name)
         self._list(name, f"{project.name}.tar.gz", day)
@@ -179,6 +180,20 @@ def test_an_sdist_made_on_python_2_asks_no_backport_of_python_3(lock, index):
         index.add(release, "2015-01-01")
     assert lock("compat==1.0", python="3.5.6").packages == {"compat": "1.0"}
     assert "enum34" in lock("compat==1.0", python="2.7.15").packages
+
+
+def test_an_sdist_made_on_python_3_gets_what_its_setup_adds_for_python_2(lock, index):
+    setup = """
+        if sys.version_info < (3, 4):
+            # as of 3.4 it is built in
+            install_requires.append('low>=1')
+        tests_require.append('more')
+    """
+    index.add_sdist("loop 1.0", "2020-02-01", setup=setup)
+    for release in ("setuptools 44.1.1", "setuptools 68.0.0"):
+        index.add(release, "2015-01-01")
+    assert lock("loop==1.0", python="2.7.15").packages == {"loop": "1.0", "low": "1.0"}
+    assert lock("loop==1.0").packages == {"loop": "1.0"}
 
 
 def test_an_upgrade_is_not_remembered_while_the_index_answers(lock, index, capsys):

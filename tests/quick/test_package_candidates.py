@@ -127,6 +127,11 @@ def test_a_declared_conflict_is_ended_first(catalog):
     assert names(versions, clues(catalog, "client==2.0 wire==1.0"), 1) == ["wire==2.0"]
 
 
+def test_what_the_failing_package_refuses_moves_before_that_package_does(catalog):
+    catalog.add("client 0.9", "2020-12-15", "wire<2")
+    assert names(versions, clues(catalog, "client==0.9 wire==2.1"), 1) == ["wire==1.2"]
+
+
 def test_a_package_older_than_its_python_is_upgraded_first(catalog):
     assert names(versions, clues(catalog, "client==1.0 wire==1.0", python="3.11.1"), 1) == ["client==1.1"]
 

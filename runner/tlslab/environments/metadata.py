@@ -1,11 +1,12 @@
 """What a wheel or an sdist says of itself, read without running any of its code."""
 
+import contextlib
 import re
 import shutil
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,15 @@ from tlslab.base.errors import LabError
 from tlslab.base.tar import unpack_tar
 
 _MODULE = re.compile(r"(?:[^/]+\.data/(?:pure|plat)lib/)?([\w/]+)(?:\.py|(?:\.[\w-]+)?\.so)")
+_IF_OLDER = re.compile(
+    r"^(?P<indent> *)if sys\.version_info(?:\[0?:2\])? *< *\((?P<major>\d),? *(?P<minor>\d+)?\):.*\n"
+    r"(?P<body>(?:(?P=indent) +.*\n)+)",
+    re.MULTILINE,
+)
+_ADDS = re.compile(
+    r"^ *(?:install_)?requires(?:\.append\(|\.extend\(| *\+=)([^#\n]*)", re.MULTILINE | re.IGNORECASE
+)
+_QUOTED = re.compile(r"""["']([^"']+)["']""")
 
 
 @dataclass(frozen=True)
@@ -61,7 +71,18 @@ def of_sdist(path: Path, scratch: Path) -> Metadata:
         modules = frozenset({*tops, *(module for module in modules if module.split(".")[0] in tops)})
     if not (folder / "PKG-INFO").exists():
         return Metadata(None, (), modules)
-    return _read(PathDistribution(folder), modules)
+    about = _read(PathDistribution(folder), modules)
+    return replace(about, requires=(*about.requires, *_for_older_pythons(project / "setup.py")))
+
+
+def _for_older_pythons(setup: Path) -> Iterator[Requirement]:
+    """What setup.py adds below some release of Python. The egg-info has only what its author's Python got."""
+    code = setup.read_text(errors="replace") if setup.is_file() else ""
+    for block in _IF_OLDER.finditer(code):
+        marker = f'python_version < "{block["major"]}.{block["minor"] or 0}"'
+        for text in (text for line in _ADDS.findall(block["body"]) for text in _QUOTED.findall(line)):
+            with contextlib.suppress(InvalidRequirement):
+                yield Requirement(f"{text}; {marker}")
 
 
 def contents(archive: Path, wanted: re.Pattern[str]) -> Iterator[bytes]:

@@ -62,7 +62,7 @@ def _chance_to_run(release: Release, package: Package, python: str) -> float:
     if not (release.day and package.day):
         return 1
     years = (min(package.day, python_date(python)) - release.day) / YEAR
-    return 1 if years < 2 else 0.75 if years < 4 else 0.4
+    return 1 if years < 2 else 0.75 if years < 4 else 0.35 if years < 6 else 0.1
 
 
 def steps_between(start: Version, end: Version, versions: Sequence[Version]) -> list[Version]:

@@ -50,6 +50,9 @@ def suspects_of(clues: Clues, installed: Mapping[str, Package]) -> dict[str, Sus
     weights |= dict.fromkeys(imported_by_user(clues, installed), _IMPORTED_BY_THE_USER)
     weights |= {name: _IN_A_CONFLICT for pair in conflicts_of(installed) for name in pair}
     weights |= {name: max(weight, weights[name]) for name, weight in seen.items()}
+    for objector, refused in conflicts_of(installed):
+        if not installed[objector].accepts(refused, installed[refused].version):
+            weights[refused] = max(weights[refused], seen.get(objector, 0))
     # A crash leaves no list of modules, and a failed import takes its modules off the list.
     modules = set(result.modules)
     unused = {name for name, p in installed.items() if modules and p.modules and not p.modules & modules}

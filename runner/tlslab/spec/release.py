@@ -8,7 +8,7 @@ from datetime import date
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-_FOR_DEVELOPERS = re.compile(r"^(dev|doc|lint|type|typing|mypy|bench|build|sdist|cover|check|nox|tox)|test")
+_FOR_DEVELOPERS = re.compile(r"^(dev|doc|lint|type|typing|mypy|bench|build|sdist|cov|check|nox|tox|ci$)|test")
 _BEFORE_YEARLY = {
     (2, 6): date(2008, 10, 1),
     (2, 7): date(2010, 7, 3),
