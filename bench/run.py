@@ -16,6 +16,7 @@ import costs
 import first_run
 import runs
 import searches
+import watching
 from meter import Row, Unmeasured
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
@@ -24,6 +25,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
         *(runs.matrix, runs.probe, runs.explain, runs.thousand, runs.eighty, runs.steadiness),
         *(builds.cold, builds.first_verdict, builds.big_freeze, builds.image_disk),
         *(first_run.first_run, searches.search, searches.blame, costs.costs),
+        *(watching.throughput, watching.attaching, watching.snapshot),
     )
 }
 

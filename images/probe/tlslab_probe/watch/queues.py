@@ -19,9 +19,9 @@ if MYPY:
 QUIET = 0.015  # seconds in which the process must have used next to no CPU
 NEXT_TO_NONE = 0.0004
 MIN_GAP = 0.04
-ALLOWANCE = 0.15  # seconds of snapshots, after which they are kept to MAX_LOAD
+ALLOWANCE = 0.4  # seconds of snapshots, after which they are kept to MAX_LOAD
 EARLY_LOAD = 0.15
-MAX_LOAD = 0.01
+MAX_LOAD = 0.03
 MAX_GROUPS = 40
 # From 3.11 on, two frames in one call may differ in f_lasti by the length of its inline cache.
 SAME_CALL = 10 if sys.version_info >= (3, 11) else 0

@@ -16,7 +16,7 @@ from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.traffic import Traffic, each_is_serial
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
-from tlslab.results.model import BROKEN, Finding, Frame, Verdict
+from tlslab.results.model import BROKEN, SLOW, Finding, Frame, Verdict
 
 KIND = "queueing"
 RANK = 40
@@ -146,7 +146,10 @@ def _without_echoes(waits: list[_Wait]) -> list[_Wait]:
 
 
 def _is_long(wait: _Wait, evidence: Evidence) -> bool:
-    ledger = evidence.seen.ledger
+    ledger, result = evidence.seen.ledger, evidence.result
+    # A busy machine shortens the time at the limit. The verdict's peak does not depend on that.
+    if result.verdict in SLOW and wait.requests and wait.held == result.server.peak_in_flight:
+        return wait.seconds >= LITTLE_SECONDS / 3
     whole = (ledger.seconds if wait.requests else None) or evidence.seen.ending.seconds
     is_much = wait.seconds >= LITTLE_SHARE * whole or 2 * wait.requests > ledger.requests
     return is_much and wait.seconds >= LITTLE_SECONDS
