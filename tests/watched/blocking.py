@@ -39,7 +39,7 @@ SCRIPTS = [
             ctypes.PyDLL(None).usleep(300000)  # blocking
             await asyncio.sleep(0.05)
         async def main():
-            await asyncio.gather(job(), job(), job())
+            await asyncio.gather(*(job() for _ in range(6)))
         asyncio.run(main())
         """,
     ),

@@ -5,6 +5,7 @@ import sys
 import time
 
 from tlslab_probe import frames
+from tlslab_probe.events import wall_clock
 
 MYPY = False
 if MYPY:
@@ -14,12 +15,15 @@ if MYPY:
 _open, _read, _close = os.open, os.read, os.close
 _clock_gettime = getattr(time, "clock_gettime", None) if sys.platform.startswith("linux") else None
 
+system_calls = [0]  # each gives up the GIL, and may have to wait to have it back
+
 LISTENING_TCP = b"0A"
 LISTENING_UNIX = b"00010000"
 
 
 def _contents(path, limit=1024):
     # type: (str, int) -> bytes
+    system_calls[0] += 3
     try:
         descriptor = _open(path, os.O_RDONLY)
     except OSError:
@@ -53,6 +57,7 @@ class Thread(object):
         self.ident = frames.get_ident()
         self.id = _own_id()
         self.folder = "/proc/self/task/%s/" % self.id  # QEMU fakes /proc/self/stat, but not this
+        self.at_first = (wall_clock(), self.cpu(), self.starved())
 
     def cpu(self):
         # type: () -> float | None

@@ -18,6 +18,7 @@ if MYPY:
 
 QUIET = 0.015  # seconds in which the process must have used next to no CPU
 NEXT_TO_NONE = 0.0004
+ONE_STEP = 0.0001  # with less CPU used since the last snapshot, nothing has moved
 MIN_GAP = 0.04
 ALLOWANCE = 0.4  # seconds of snapshots, after which they are kept to MAX_LOAD
 EARLY_LOAD = 0.15
@@ -226,7 +227,7 @@ class Trigger(object):
         if now - self.looked < QUIET or now < self.not_before - QUIET:
             return
         before, self.cpu, self.looked = self.cpu, background.script_cpu(), now
-        if self.cpu - before > NEXT_TO_NONE or self.cpu - self.cpu_at_snapshot < NEXT_TO_NONE:
+        if self.cpu - before > NEXT_TO_NONE or self.cpu - self.cpu_at_snapshot < ONE_STEP:
             return
         started = background.own_cpu()
         if not kernel.another_thread_is_ready():  # a process that is starved uses no CPU either

@@ -13,7 +13,7 @@ import sys
 
 from tlslab_probe import costs, frames
 from tlslab_probe.events import cpu_clock, emit, wall_clock
-from tlslab_probe.watch import background, schedulers
+from tlslab_probe.watch import background, kernel, schedulers
 from tlslab_probe.watch.lines import MAX_CHAINS, Line
 
 MYPY = False
@@ -26,6 +26,7 @@ LONG_TURN = 0.08  # of CPU. Every unit computes a little, and a shorter turn is 
 STILL_BESIDE_THREADS = 0.025  # beside busy threads, a shorter wait may be for the GIL or a mutex
 LOCKED_OUT = 0.04
 GIL_RETRY = 0.005
+FIRST_SIGHT = 0.01  # the most that one sample counts for, however late it came
 # Waits for a new thread or process to be given a core, which take long only on a busy machine.
 STARTING = (("threading.py", "start"), ("subprocess.py", "_execute_child"))
 
@@ -50,10 +51,10 @@ def _is_excused(live, scheduler, state):
     return False
 
 
-def _after_a_rest(began):
+def _after_a_rest(cpu_before):
     # type: (float) -> float
-    """When the heap may be searched again, if the last search began at this time."""
-    return wall_clock() + max(0.02, 50 * min(0.02, wall_clock() - began))
+    """When the heap may be searched again, given this thread's CPU clock before the last search."""
+    return wall_clock() + max(0.02, 50 * min(0.02, background.own_cpu() - cpu_before))
 
 
 class Watch(object):
@@ -62,13 +63,15 @@ class Watch(object):
     def __init__(self, sampler, scheduler):
         # type: (Sampler, schedulers.Scheduler) -> None
         self.sampler, self.scheduler, self.thread = sampler, scheduler, scheduler.thread
-        self.at = self.turn_began = self.still_since = wall_clock()
-        self.cpu = self.clock()
-        self.starved = self.thread.starved()
+        self.at, cpu, self.starved = self.thread.at_first
+        self.turn_began = self.still_since = self.at
+        self.is_exact = cpu is not None
+        self.cpu = cpu_clock() if cpu is None else cpu
         self.turn = self.where = self.found = self.last_answer = None  # type: Any
         self.ask_again = 0.0
         self.turn_cpu = self.lead_in = 0.0  # a wait begins some time before the sample that first finds it
         self.number = 0
+        self.mostly_sleeps = True
         self.unproven = []  # type: list[Any]  # samples of this turn that count once it has lasted
         self.stacks = {}  # type: dict[Any, list[Any]]
 
@@ -82,12 +85,12 @@ class Watch(object):
         # type: (Any, bool) -> None
         """Note where the thread is. It moves on whenever this one reads a file, so that comes later."""
         turn = self.scheduler.turn(top)
-        is_wanted = turn is not None and (locked_out or turn == self.turn)
+        is_wanted = turn is not None and (locked_out or turn == self.turn or self.mostly_sleeps)
         live = [frames.Still(frame) for frame in frames.callers(top)] if is_wanted else []
         self.found = (turn, turn and (id(top.f_code), top.f_lasti), live)
         if live and locked_out and wall_clock() > self.ask_again:  # such a turn is over by the next sample
-            began = wall_clock()
-            self.last_answer = self.answer(live, began - self.at)
+            began = background.own_cpu()
+            self.last_answer = self.answer(live, wall_clock() - self.at)
             self.ask_again = _after_a_rest(began)
 
     def sample(self, now, locked_out):
@@ -97,8 +100,9 @@ class Watch(object):
         same_turn = turn is not None and turn == self.turn
         same_place = same_turn and where == self.where
         cpu = self.clock()
-        wall, used = now - self.at, max(0.0, cpu - self.cpu)
+        wall, used = max(0.0, now - self.at), max(0.0, cpu - self.cpu)
         self.at, self.cpu, self.turn, self.where = now, cpu, turn, where
+        self.mostly_sleeps = self.is_exact and used < wall / 2
         if not same_turn:
             self.sampler.turns += 1
             self.number, self.turn_began, self.turn_cpu, self.unproven = self.sampler.turns, now, 0.0, []
@@ -112,16 +116,19 @@ class Watch(object):
         if slept > wall / 2:
             self.count("waiting", live, slept, 0.0, self.last_answer)
             return used
-        state = self.sleep_state(cpu) if same_place and used < wall / 4 else None
+        # A wait that is shorter than the interval is seen only once, and stands for the whole interval.
+        is_first_sight = self.mostly_sleeps and not same_place and now > self.sampler.contended_until
+        state = self.sleep_state(cpu) if is_first_sight or (same_place and used < wall / 4) else None
         if state:
-            self.unproven.append((state, live, wall + max(0.0, self.lead_in), 0.0))
+            seconds = min(wall - used, FIRST_SIGHT) if is_first_sight else wall + max(0.0, self.lead_in)
+            self.unproven.append((state, live, seconds, 0.0))
             if now > self.sampler.contended_until or now - self.still_since > STILL_BESIDE_THREADS:
                 self.prove(("waiting", "disk"))
             self.lead_in = 0.0
             return used
         self.lead_in = 0.0 if same_place else min(wall - used, background.INTERVAL)
         self.unproven = [each for each in self.unproven if each[0] == "computing"][-MAX_CHAINS:]
-        if used > wall / 20:
+        if same_turn and used > wall / 20:
             self.turn_cpu += used
             self.unproven.append(("computing", live, wall, used))
             if self.turn_cpu >= LONG_TURN:
@@ -142,7 +149,9 @@ class Watch(object):
         before, self.starved = self.starved, self.thread.starved()
         if before is None or self.starved is None or self.at < self.sampler.contended_until:
             return 0.0
-        return wall - used - (self.starved - before)
+        awake = used + self.starved - before
+        # A thread also sleeps while this one has the GIL. So it must have had the GIL while asleep.
+        return wall - awake if self.sampler.kept_out - awake > LOCKED_OUT / 2 else 0.0
 
     def prove(self, states):
         # type: (tuple[str, ...]) -> None
@@ -167,8 +176,8 @@ class Watch(object):
         line = self.sampler.lines.get(key)
         if line is None:
             line = self.sampler.lines[key] = Line(scheduler.name_for(live), state)
-        began = wall_clock()
-        if not answer and began > line.ask_again:
+        if not answer and wall_clock() > line.ask_again:
+            began = background.own_cpu()
             answer = self.answer(live, max(seconds, self.at - self.turn_began))
             line.ask_again = _after_a_rest(began)
         if answer:
@@ -198,17 +207,19 @@ class Sampler(object):
         self.lines = {}  # type: dict[Any, Line]
         self.turns = 0
         self.at = self.reported = wall_clock()
-        self.others_cpu = self.wakeups = self.contended_until = 0.0
+        self.others_cpu = self.wakeups = self.kept_out = self.contended_until = 0.0
         self.sampled = self.sampled_reported = 0.0
 
     def tick(self, now):
         # type: (float) -> None
         wall, self.at = now - self.at, now
         if not schedulers.running and not self.watches:
+            self.wakeups = background.wakeups() - kernel.system_calls[0]
             return
-        cpu, wakeups = background.script_cpu(), background.wakeups()
+        cpu, wakeups = background.script_cpu(), background.wakeups() - kernel.system_calls[0]
         # A thread that waits for the GIL is woken to try again. One that is starved or stopped is not.
-        locked_out = wall > LOCKED_OUT and wakeups - self.wakeups > max(5, wall / GIL_RETRY / 8)
+        self.kept_out = (wakeups - self.wakeups - 2) * GIL_RETRY
+        locked_out = wall > LOCKED_OUT and self.kept_out > LOCKED_OUT / 2
         used, self.others_cpu, self.wakeups = cpu - self.others_cpu, cpu, wakeups
         before = self.watches
         if before:
@@ -217,10 +228,10 @@ class Sampler(object):
         with background.alone():
             threads = self.look(watches, locked_out)
         busiest = 0.0
-        for scheduler, watch in self.watches.items():
+        for watch in self.watches.values():
             if threads > 1 and locked_out and used - (watch.clock() - watch.cpu) > 0.001:
                 self.contended_until = now + 0.1
-            busiest = max(busiest, watch.sample(now, locked_out and scheduler in before))
+            busiest = max(busiest, watch.sample(now, locked_out))
         if threads > 1 and used - busiest > 0.001:
             self.contended_until = now + 0.1
         if now - self.reported > REPORT_EVERY:

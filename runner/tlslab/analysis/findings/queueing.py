@@ -25,6 +25,8 @@ FAULT = "waiting"
 
 LITTLE_SECONDS = 0.15
 LITTLE_SHARE = 0.3
+MOST_OF_A_RUN = 2.0
+"""The seconds that a queue without requests is held against, since a run includes its start-up."""
 MANY_WAITERS = 20
 """So many are worth a remark even where little time was lost."""
 
@@ -150,7 +152,11 @@ def _is_long(wait: _Wait, evidence: Evidence) -> bool:
     # A busy machine shortens the time at the limit. The verdict's peak does not depend on that.
     if result.verdict in SLOW and wait.requests and wait.held == result.server.peak_in_flight:
         return wait.seconds >= LITTLE_SECONDS / 3
+<<<<<<< Updated upstream
     whole = (ledger.seconds if wait.requests else None) or evidence.seen.ending.seconds
+=======
+    whole = (ledger.seconds or 0) if wait.requests else min(evidence.seen.ending.seconds, MOST_OF_A_RUN)
+>>>>>>> Stashed changes
     is_much = wait.seconds >= LITTLE_SHARE * whole or 2 * wait.requests > ledger.requests
     return is_much and wait.seconds >= LITTLE_SECONDS
 
