@@ -152,11 +152,7 @@ def _is_long(wait: _Wait, evidence: Evidence) -> bool:
     # A busy machine shortens the time at the limit. The verdict's peak does not depend on that.
     if result.verdict in SLOW and wait.requests and wait.held == result.server.peak_in_flight:
         return wait.seconds >= LITTLE_SECONDS / 3
-<<<<<<< Updated upstream
-    whole = (ledger.seconds if wait.requests else None) or evidence.seen.ending.seconds
-=======
     whole = (ledger.seconds or 0) if wait.requests else min(evidence.seen.ending.seconds, MOST_OF_A_RUN)
->>>>>>> Stashed changes
     is_much = wait.seconds >= LITTLE_SHARE * whole or 2 * wait.requests > ledger.requests
     return is_much and wait.seconds >= LITTLE_SECONDS
 
