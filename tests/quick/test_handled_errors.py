@@ -53,3 +53,8 @@ def test_a_caught_error_that_is_also_logged_counts_once():
 def test_a_count_that_the_probe_cut_short_is_a_lower_bound():
     assert texts(events=[caught("OSError")] * 19)[0].startswith("19 requests")
     assert texts(events=[caught("OSError")] * 20)[0].startswith("At least 20 requests")
+
+
+def test_an_error_beside_an_uncaught_one_is_not_said_to_be_caught():
+    last = caught("AttributeError: closing") | {"source": "script"}
+    assert texts(events=[caught("RuntimeError"), last]) == ["1 request also raised RuntimeError."]

@@ -37,7 +37,13 @@ def _from_requests(errors: list[Error]) -> list[Finding]:
     for place, count in Counter(_place(error.text, error.stack) for error in caught).most_common():
         error = firsts[place]
         requests = f"{'At least ' if is_cut_short else ''}{plural(count, 'request')}"
-        text = f"{requests} raised {_named(error.text, error.stack)}, which was caught."
+        named = _named(error.text, error.stack)
+        # Beside an uncaught error, this one may not have been caught, but replaced on its way up.
+        text = (
+            f"{requests} also raised {named}."
+            if uncaught
+            else f"{requests} raised {named}, which was caught."
+        )
         found.append(Finding(kind=KIND, text=text, stack=error.stack, count=count, error=error.text))
     return found
 
