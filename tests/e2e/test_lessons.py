@@ -3,11 +3,14 @@
 Times, ratios and shares may differ, and `...` stands for anything. Lines must come in order.
 """
 
+import os
 import re
+import shutil
+import subprocess
 
 import pytest
 
-from support import ROOT
+from support import ROOT, environment
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("stages/*/README.md"))]
 EXAMPLES = [
@@ -20,7 +23,15 @@ EXAMPLES = [
 
 def steady(text):
     text = re.sub(r"\|[ #]*", " ", text)  # a waterfall's marks move with the times
+    text = re.sub(r"\d+\s+of\s+\d+", "#", text)  # a proof may need a run more
     return " ".join(re.sub(r"\d+(\.\d+)?(\s+s\b|x\b|%)|\([\d.]+ to [\d.]+\)|#+", "#", text).split())
+
+
+def check_shown(shown, out):
+    rest = steady(out)
+    for part in filter(None, map(steady, shown.split("..."))):
+        assert part in rest, out
+        rest = rest.partition(part)[2]
 
 
 @pytest.mark.parametrize(("command", "shown"), EXAMPLES)
@@ -29,11 +40,19 @@ def test_example(command, shown, example, program, request):
         request.getfixturevalue("engine")
     if "stage-12" in command:
         program("crystal")
-    out = example(command, in_docker).out
-    rest = steady(out)
-    for part in filter(None, map(steady, shown.split("..."))):
-        assert part in rest, out
-        rest = rest.partition(part)[2]
+    check_shown(shown, example(command, in_docker).out)
+
+
+def test_the_readme_goes_from_a_freeze_to_an_applied_patch(tmp_path):
+    (block,) = re.findall(r"^```shell-session\n(.*?)^```", PAGES[0].read_text(), re.MULTILINE | re.DOTALL)
+    folder = shutil.copytree(ROOT / "docs" / "example", tmp_path / "example")
+    path = os.pathsep.join([str(ROOT / ".venv" / "bin"), os.environ["PATH"]])
+    env = environment(COLUMNS=80, PATH=path, DOCKER_HOST=f"unix://{tmp_path}/no-engine")
+    for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+        command, _, shown = step.partition("\n")
+        done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        check_shown(shown, done.stdout)
 
 
 def test_every_stage_has_a_lesson_with_an_example():

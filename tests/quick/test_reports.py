@@ -207,7 +207,7 @@ def test_hang_stacks_say_whose_they_are():
 def test_an_attached_process_is_not_said_to_have_run_well():
     gap = Finding(kind="untested", text="Errors cannot be seen from outside.", remark=True)
     text = told(CellResult(id="pid 7", verdict="ok", seconds=10, findings=[gap], notes={"attached": 7}))
-    assert text.startswith("pid 7 was watched from outside for 10.0 s") and gap.text in text
+    assert text.startswith("Process 7 was watched from outside for 10.0 s") and gap.text in text
 
 
 def test_every_report_has_the_findings_the_counts_and_the_patch():

@@ -7,6 +7,7 @@ from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Fin
 _MOST_NAMED = 5
 _MOST_NEXT = 3
 _WAITS = ("blocking", "queueing")
+_FIXABLE = (*_WAITS, *findings.COST_KINDS, "shared-connection")
 
 
 def is_diagnosed(cell: CellResult) -> bool:
@@ -99,6 +100,9 @@ def _tried(cell: CellResult) -> str:
         return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}."
     if untried:
         return f"No fix was proven: the lab had {plural(untried, 'change')} in view, and tried none."
+    is_fixable = cell.verdict in BROKEN + SLOW or any(one.kind in _FIXABLE for one in findings.faults(cell))
+    if cell.id == "doctor" and is_fixable and not cell.search:
+        return "No change was tried, so no fix is proven. `tlslab doctor SCRIPT` searches for one."
     return "No change was tried, so no fix is proven."
 
 

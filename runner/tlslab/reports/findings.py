@@ -92,6 +92,8 @@ def _figures(finding: Finding, cell: CellResult) -> list[str]:
     for name, value in (values | (finding.model_extra or {})).items():
         if name.endswith("stack") or isinstance(value, bool) or value in (None, "", [], {}, cell.error):
             continue
+        if (name, value) == ("processes", 1):
+            continue
         if isinstance(value, dict) and all(str(key) in finding.text for key in value):
             continue
         text = _value(name, value)

@@ -21,7 +21,14 @@ def was_caught(cell: CellResult) -> bool:
 
 
 def sentence(cell: CellResult) -> str:
-    return f"{cell.id} {predicate(cell)}"
+    return f"{_name(cell)} {predicate(cell)}"
+
+
+def _name(cell: CellResult) -> str:
+    if is_attached(cell):
+        pid = cell.notes["attached"]
+        return f"Process {int(pid) if isinstance(pid, float) else pid}"
+    return "The run in your environment" if cell.id == "doctor" else cell.id
 
 
 def predicate(cell: CellResult) -> str:
