@@ -14,7 +14,15 @@ NASTY = "<img src=x onerror=\"document.title='ran'\"></pre></script>" + "long" *
 def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     nasty = {"id": NASTY, "verdict": "a-later-verdict", "error": NASTY, "output": NASTY}
-    (folder / "nasty.json").write_text(json.dumps({"format": 1, "cells": [nasty]}))
+    stack = [{"file": "app.py", "line": 7, "code": NASTY, "owner": "script"}]
+    proof = {"worked": True, "runs": 8, "control_runs": 7, "control_failures": 7, "change": f"+{NASTY}"}
+    diagnosed = {
+        "id": "app.py",
+        "verdict": "serial",
+        "findings": [{"kind": "shared-connection", "text": NASTY, "stack": stack, "opened_stack": stack}],
+        "fixes": [{"name": "an edit", "verdict": "concurrent", **proof}],
+    }
+    (folder / "nasty.json").write_text(json.dumps({"format": 1, "cells": [nasty, diagnosed]}))
     files = [FIXTURES / "format-1" / name for name in ("run.json", "explain.json")]
     tlslab("report", *files, folder / "nasty.json", "--format", "html", "-o", folder / "report.html")
     return folder / "report.html"
@@ -69,6 +77,13 @@ def test_at_phone_width_nothing_sticks_out(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert all(text in page.inner_text("main") for text in ("do_poll", "patch_select()", "Left unpatched"))
     assert page.locator("svg .interval").count() > 0
+
+
+def test_the_patch_and_its_proof_show_before_any_cell_is_opened(page):
+    text = page.inner_text("main")
+    assert "in 8 of 8 runs" in text and f"+{NASTY}" in text and "where it was opened" not in text
+    page.locator("summary", has_text="app.py").click()
+    assert "where it was opened" in page.inner_text("main")
 
 
 def test_dark_and_light_differ(page):

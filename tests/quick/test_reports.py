@@ -167,7 +167,7 @@ def test_a_peak_from_the_gate_run_is_labelled():
 @pytest.mark.parametrize(("source", "words"), [("request", "ended normally"), ("future", "unread")])
 def test_an_error_that_did_not_end_the_script_is_not_said_to(source, words):
     text = told(cell_of("error", error="ReadTimeout: late", error_source=source, error_stack=[OWN]))
-    assert words in text and "at app.py:7: ReadTimeout: late" in text and "fails" not in text
+    assert words in text and "at app.py:7" in text and "ReadTimeout: late" in text and "fails" not in text
 
 
 def test_a_fault_that_comes_and_goes_has_its_rate():

@@ -98,7 +98,7 @@ def _error(cell: CellResult) -> str:
         return format.full_stop(f"ends with {error}")
     said = format.full_stop(error)
     if was_caught(cell):
-        return f"caught the error of a request{_place(cell)}: {said} {_ending(cell)}"
+        return f"had a request fail{_place(cell)} with {said} {_ending(cell)}"
     if cell.error_source == "future":
         raised = f", raised{_place(cell)}" if _place(cell) else ""
         return f"left an error unread in a future or a task{raised}: {said}"
@@ -106,10 +106,10 @@ def _error(cell: CellResult) -> str:
 
 
 def _ending(cell: CellResult) -> str:
-    """Say how a script that caught its error ended, and why that is still an error."""
-    ended = "ended normally" if cell.exit_status == 0 else f"ended with exit status {cell.exit_status}"
-    then = "It went on until it was stopped" if cell.exit_status is None else f"It then {ended}"
-    return f"{then}; the verdict is error because a request failed."
+    if cell.exit_status is None:
+        return "The error was caught."
+    ended = "normally" if cell.exit_status == 0 else f"with exit status {cell.exit_status}"
+    return f"The error was caught, and the script ended {ended}."
 
 
 def _place(cell: CellResult) -> str:

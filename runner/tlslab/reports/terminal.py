@@ -7,7 +7,7 @@ from tlslab.reports import costs, format, grid
 from tlslab.reports.waterfall import waterfalls
 from tlslab.results.model import BROKEN, CellResult, own_frame
 
-_FATES = {"request": "caught by the script: ", "future": "left unread in a future or a task: "}
+_FATES = {"request": "raised by a request, and caught", "future": "left unread in a future or a task"}
 
 
 def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
@@ -51,11 +51,12 @@ def _remarks(cell: CellResult) -> list[str]:
     """Why a cell failed or did not run, and where to read more."""
     lines = []
     if cell.error:
-        lines += grid.wrapped(_FATES.get(cell.error_source or "", "") + cell.error, indent=2, hang=2)
+        lines += grid.wrapped(cell.error, indent=2, hang=2)
         for at in dict.fromkeys(
             format.frame(at) for at in [own_frame(cell.error_stack), *cell.error_stack[-1:]] if at
         ):
             lines += grid.wrapped(f"at {at}", indent=4)
+        lines += grid.wrapped(_FATES.get(cell.error_source or "", ""), indent=4)
     if cell.skipped_packages:
         lines += grid.wrapped(f"left out: {', '.join(cell.skipped_packages)}", indent=2, hang=2)
     for warning in cell.warnings:
