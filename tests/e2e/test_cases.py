@@ -8,10 +8,10 @@ from score import CASES, Scoring
 
 # The name of a fix that must be proven, as a pattern.
 PROVEN = {
-    "late-patch-ssl-recursion": r"patch_all\(\) first",  # an error
+    "aiohttp-async-timeout-4": "async.timeout|aiohttp",  # an error, with a patch and a culprit
     "gevent-greenlet-abi-segfault": "gevent|greenlet",  # a crash
     "gevent-openssl-ignores-timeout": "gevent-openssl",  # a hang
-    "grequests-pyopenssl-epoll-serial": r"patch_all\(\) first",  # requests in turn
+    "requests-inside-async-def": "thread",  # requests in turn, with an edit of the source
     "pool-full-discards-connections": "a larger connection pool",  # a cost
     "py26-requests-no-sni": "add pyOpenSSL, for SNI",  # a server that needs SNI
     "pyopenssl-large-post-wantwrite": "remove pyOpenSSL",  # an old OpenSSL
