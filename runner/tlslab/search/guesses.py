@@ -58,11 +58,12 @@ def guesses_for(
 
 
 def _chance_to_run(release: Release, package: Package, python: str) -> float:
-    """A release from years before both its Python and the installed one seldom works at all."""
+    """A release from years before the installed one seldom suits the script, and even less its Python."""
     if not (release.day and package.day):
         return 1
     years = (min(package.day, python_date(python)) - release.day) / YEAR
-    return 1 if years < 2 else 0.75 if years < 4 else 0.35 if years < 6 else 0.1
+    for_python = 1 if years < 2 else 0.75 if years < 4 else 0.35 if years < 6 else 0.1
+    return min(for_python, 0.65 if package.day - release.day > 4 * YEAR else 1)
 
 
 def steps_between(start: Version, end: Version, versions: Sequence[Version]) -> list[Version]:
