@@ -182,14 +182,14 @@ class FixSearch:
         try:
             while not (self._is_done or self._prover.reached) and (run := self._next_screened()):
                 self._follow(*self._screening.pop(run))
-            is_exhausted = self._frontier.is_empty and not self._screening
         finally:
             self._runner.abandon(self._screening)
-            self._runner.limit_to(None)
-        if not self._is_done:
-            self._frontier.look_ahead(_MOST_NEXT - len(self._screening) - len(self._frontier.ready()))
+        is_exhausted = self._frontier.is_empty and not self._screening
+        if not (self._is_done or self._screening or self._frontier.ready()):
+            self._frontier.look_ahead(_MOST_NEXT)
         if not self.fixes:
             self._confirm(self._unconfirmed(self.trials)[:1])  # the best change that only helped
+        self._runner.limit_to(None)
         unfinished = "side-effects" if self._prover.reached else "exhausted" if is_exhausted else "budget"
         self._ended = "fix" if self._is_done else unfinished
 
