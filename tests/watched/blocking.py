@@ -19,9 +19,10 @@ SCRIPTS = [
         """,
     ),
     Script(
-        "asyncio, many waits of 10 ms",
+        "many waits of 10 ms, beside a heap that takes longer to search",
         """
         import asyncio, time
+        heap = [[] for _ in range(300000)]
         async def job():
             for _ in range(30):
                 time.sleep(0.01)  # blocking

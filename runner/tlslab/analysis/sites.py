@@ -1,5 +1,6 @@
 """The call stacks that events name by number, and the words for a place and a cost."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -29,7 +30,8 @@ def quoted(stack: Sequence[Frame]) -> str:
     frame = line_of(stack)
     if frame is None:
         return "an unknown line"
-    return f"{frame} (`{frame.code}`)" if frame.code else str(frame)
+    code = re.sub(r"""\s+# [^"']*$""", "", frame.code)
+    return f"{frame} (`{code}`)" if code else str(frame)
 
 
 def duration(seconds: float) -> str:

@@ -68,7 +68,7 @@ class Watch(object):
         self.is_exact = cpu is not None
         self.cpu = cpu_clock() if cpu is None else cpu
         self.turn = self.where = self.found = self.last_answer = None  # type: Any
-        self.ask_again = 0.0
+        self.ask_again, self.search_began = 0.0, float("inf")
         self.turn_cpu = self.lead_in = 0.0  # a wait begins some time before the sample that first finds it
         self.number = 0
         self.mostly_sleeps = True
@@ -179,7 +179,11 @@ class Watch(object):
         if not answer and wall_clock() > line.ask_again:
             began = background.own_cpu()
             answer = self.answer(live, max(seconds, self.at - self.turn_began))
-            line.ask_again = _after_a_rest(began)
+            # A search of the heap may outlast a short turn. What it found then serves for the next one.
+            scheduler.is_hurried = not answer and not scheduler.is_hurried
+            self.search_began = began if scheduler.is_hurried else min(began, self.search_began)
+            if not scheduler.is_hurried:
+                line.ask_again, self.search_began = _after_a_rest(self.search_began), float("inf")
         if answer:
             line.holds_others, line.in_unit = answer
         line.add(self.number, stack, seconds, cpu)

@@ -152,4 +152,6 @@ def activity(stack: list[Frame], state: str) -> str:
     """Say what the thread was doing, and in which library's function."""
     doing = {"disk": "waiting for the disk"}.get(state, state)
     innermost = stack[-1]
-    return doing if innermost is sites.line_of(stack) else f"{doing} in {innermost.function} at {innermost}"
+    if innermost is not sites.line_of(stack):
+        return f"{doing} in {innermost.function} at {innermost}"
+    return "asleep in a call into C" if state == "waiting" else doing

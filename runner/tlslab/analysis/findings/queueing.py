@@ -182,7 +182,7 @@ def _setting(queue: Queue, held: int | None) -> dict[str, object]:
 def _limit(queue: Queue, setting: dict[str, object]) -> str:
     if setting:
         return " The limit is {owner}'s {setting} = {value}.".format_map(setting)
-    return f" The queue is at {queue.limiter}." if queue.limiter else ""
+    return f" The queue is at {queue.limiter}." if queue.limiter and not queue.is_at_a_lock else ""
 
 
 def _finding(wait: _Wait, is_fault: bool) -> Finding:

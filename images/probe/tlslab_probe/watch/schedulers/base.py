@@ -1,6 +1,8 @@
 """What the sampler asks of any scheduler."""
 
-from tlslab_probe.watch import kernel
+import weakref
+
+from tlslab_probe.watch import heap, kernel
 
 MYPY = False
 if MYPY:
@@ -15,6 +17,17 @@ class Scheduler(object):
         # type: () -> None
         self.thread = kernel.Thread()
         self.is_server = False
+        self.is_hurried = False
+        self._found = []  # type: list[Any]
+
+    def units(self, *kinds):
+        # type: (*Any) -> list[Any]
+        """The greenlets or tasks on the heap, or in a hurry those that the last search found."""
+        if self.is_hurried:
+            return [unit for unit in [reference() for reference in self._found] if unit is not None]
+        found = heap.instances(*kinds)
+        self._found = [weakref.ref(unit) for unit in found]
+        return found
 
     def turn(self, top):
         # type: (Any) -> Any

@@ -85,7 +85,7 @@ class Hub(Scheduler):
         spawner = getattr(current, "spawning_greenlet", None)
         spawner = spawner and spawner()
         has_callbacks = self.name == "gevent" and len(getattr(self.hub.loop, "_callbacks", None) or ())
-        for other in [self.main] + heap.instances(loaded("greenlet", "greenlet")):
+        for other in [self.main] + self.units(loaded("greenlet", "greenlet")):
             if other is current or other is self.greenlet or other.dead:
                 continue
             if other is not self.main and other.parent is not self.greenlet:

@@ -117,7 +117,7 @@ class AsyncioLoop(Loop):
 
     def holds_others(self, live, seconds):
         # type: (list[Any], float) -> bool
-        tasks = heap.instances(loaded("asyncio.tasks", "Task"), loaded("asyncio.tasks", "_PyTask"))
+        tasks = self.units(loaded("asyncio.tasks", "Task"), loaded("asyncio.tasks", "_PyTask"))
         tasks = [task for task in tasks if getattr(task, "_loop", None) is self.loop and not task.done()]
         others = [task for task in tasks if not units.is_running(task)]
         for task in others:
@@ -128,7 +128,7 @@ class AsyncioLoop(Loop):
             if not is_parent and not _waits_for_its_kind(units.await_chain(units.coroutine_of(task))):
                 return True
         # Beside a lone task, the callbacks are the loop's own tidying up.
-        is_callback = len(others) == len(tasks)
+        is_callback = not any(frame.f_code.co_flags & frames.COROUTINE for frame in live)
         if (is_callback and self.has_callbacks()) or any(URGENT.search(name) for name in self.due()):
             return True
         return _tornado_holds_others(live) or self.serves()
