@@ -22,7 +22,7 @@ async def in_a_thread() -> int:
 
 
 async def with_an_async_client() -> int:
-    return (await client.get(url)).status_code
+    return int((await client.get(url)).status_code)
 
 
 async def main() -> None:

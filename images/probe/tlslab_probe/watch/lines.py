@@ -26,7 +26,8 @@ class Line(object):
         self.tests = []  # type: list[str]
         self.chains = {}  # type: dict[Any, list[Any]]  # each holds [seconds, stack]
         self.holds_others = False
-        self.ask_again = 0.0
+        self.ask_again = self.search_cost = 0.0
+        self.asked_in = 0  # the number of a turn
         self.turn = None  # type: Any
         self.in_turn = 0.0
 

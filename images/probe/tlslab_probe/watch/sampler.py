@@ -51,10 +51,10 @@ def _is_excused(live, scheduler, state):
     return False
 
 
-def _after_a_rest(cpu_before):
+def _after_a_rest(cost):
     # type: (float) -> float
-    """When the heap may be searched again, given this thread's CPU clock before the last search."""
-    return wall_clock() + max(0.02, 50 * min(0.02, background.own_cpu() - cpu_before))
+    """When the heap may be searched again, given the CPU seconds of the last search."""
+    return wall_clock() + max(0.02, 50 * min(0.02, cost))
 
 
 class Watch(object):
@@ -68,7 +68,8 @@ class Watch(object):
         self.is_exact = cpu is not None
         self.cpu = cpu_clock() if cpu is None else cpu
         self.turn = self.where = self.found = self.last_answer = None  # type: Any
-        self.ask_again, self.search_began = 0.0, float("inf")
+        self.ask_again = 0.0
+        self.unanswered = None  # type: Line | None
         self.turn_cpu = self.lead_in = 0.0  # a wait begins some time before the sample that first finds it
         self.number = 0
         self.mostly_sleeps = True
@@ -91,7 +92,7 @@ class Watch(object):
         if live and locked_out and wall_clock() > self.ask_again:  # such a turn is over by the next sample
             began = background.own_cpu()
             self.last_answer = self.answer(live, wall_clock() - self.at)
-            self.ask_again = _after_a_rest(began)
+            self.ask_again = _after_a_rest(background.own_cpu() - began)
 
     def sample(self, now, locked_out):
         # type: (float, bool) -> float
@@ -176,17 +177,29 @@ class Watch(object):
         line = self.sampler.lines.get(key)
         if line is None:
             line = self.sampler.lines[key] = Line(scheduler.name_for(live), state)
-        if not answer and wall_clock() > line.ask_again:
-            began = background.own_cpu()
-            answer = self.answer(live, max(seconds, self.at - self.turn_began))
-            # A search of the heap may outlast a short turn. What it found then serves for the next one.
-            scheduler.is_hurried = not answer and not scheduler.is_hurried
-            self.search_began = began if scheduler.is_hurried else min(began, self.search_began)
-            if not scheduler.is_hurried:
-                line.ask_again, self.search_began = _after_a_rest(self.search_began), float("inf")
+        answer = answer or self.ask(line, live, max(seconds, self.at - self.turn_began), state)
         if answer:
             line.holds_others, line.in_unit = answer
         line.add(self.number, stack, seconds, cpu)
+
+    def ask(self, line, live, seconds, state):
+        # type: (Line, list[Any], float, str) -> tuple[bool, bool] | None
+        """The answer for this turn, unless the line has had its share of searches."""
+        # A line that held up nobody may do so in its next turn. A long wait leaves time to look.
+        is_new = not line.holds_others and line.asked_in != self.number
+        has_time = state == "waiting" and seconds > max(WORTH_REPORTING, 3 * line.search_cost)
+        if wall_clock() < line.ask_again and not (is_new and has_time):
+            return None
+        # A search of the heap may outlast a short turn. What it found then serves for the next one.
+        hurried = self.scheduler.is_hurried = self.unanswered is line
+        began = background.own_cpu()
+        answer = self.answer(live, seconds)
+        self.scheduler.is_hurried, line.asked_in = False, self.number
+        if not hurried:
+            line.search_cost = background.own_cpu() - began
+        self.unanswered = None if answer or hurried else line
+        line.ask_again = 0.0 if self.unanswered else _after_a_rest(line.search_cost)
+        return answer
 
     def answer(self, live, seconds):
         # type: (list[Any], float) -> tuple[bool, bool] | None
