@@ -224,3 +224,9 @@ def test_other_interpreters_keep_the_rest_where_they_can_and_need_the_packages_t
 def test_an_interpreter_is_tried_early_only_if_the_fault_points_at_it(catalog, error, stack, is_early):
     given = clues(catalog, "wire==1.0", error, stack, openssl="OpenSSL 1.1.1w")
     assert names(suspect_interpreter, given) == (names(interpreters, given) if is_early else [])
+
+
+def test_a_name_that_the_ssl_module_lost_points_at_python_before_openssl(catalog):
+    error = "AttributeError: module 'ssl' has no attribute 'wrap_socket'"
+    given = clues(catalog, "wire==1.0", error, (), openssl="OpenSSL 1.1.1w")
+    assert names(interpreters, given, 1) == ["Python 3.8.5"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from tlslab.search.candidates import Candidate, Clues
+from tlslab.search.missing_names import missing_in
 from tlslab.spec.change import OtherOpenSSL, OtherPython
 from tlslab.spec.release import openssl_series
 
@@ -21,7 +22,7 @@ def propose(clues: Clues) -> Iterator[Candidate]:
     builds = catalog.interpreters()
     python, openssl = result.python, openssl_series(result.openssl or "")
     pythons, openssls = _pythons(builds, python, openssl), _openssls(builds, python, openssl)
-    is_about_tls = "ssl" in (result.error or "").lower()
+    is_about_tls = "ssl" in (result.error or "").lower() and not missing_in(result)
     promise = MOST_PROMISE
     for changes in [*openssls, *pythons] if is_about_tls else [*pythons, *openssls]:
         first = changes[0]
