@@ -101,6 +101,15 @@ SCENES = {
         url = os.environ["TLSLAB_HTTP_URL"] + "/delay/5"
         urllib3.PoolManager().request("GET", url, timeout=0.05, retries=3)
     """,
+    "hang": """
+        import os, signal, gevent
+        def wait():
+            gevent.sleep(60)
+        waiting = [gevent.spawn(wait) for _ in range(9)]
+        gevent.sleep(0)
+        os.kill(os.getpid(), signal.SIGURG)  # as the runner does at the timeout
+        gevent.joinall(waiting)
+    """,
     "pool": """
         from multiprocessing.pool import ThreadPool
         pool = ThreadPool(2)
@@ -198,3 +207,9 @@ def test_only_what_nobody_read_is_an_error(scenes):
     if scenes("futures", "start", "python"):
         assert scenes("futures", "error", "text") == ["KeyError: 'unread'"]
         assert sorted(scenes("tasks", "error", "text")) == ["KeyError: 'dropped'", "KeyError: 'kept'"]
+
+
+def test_a_hang_says_whose_each_stack_is(scenes):
+    (owners,), (stacks,) = (scenes("hang", "stacks", key, status=124) for key in ("owners", "stacks"))
+    assert owners[0] == "the main thread" and len(owners) == len(stacks)
+    assert "wait" in [frame["function"] for frame in stacks[owners.index("9 greenlets")]]

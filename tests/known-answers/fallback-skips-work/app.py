@@ -4,7 +4,7 @@ import urllib3
 
 http = urllib3.PoolManager()
 url = os.environ["TLSLAB_URL"] + "/get"
-if hasattr(urllib3, "request") and callable(urllib3.request):
+if hasattr(urllib3, "BaseHTTPResponse"):
     pages = [http.request("GET", url, fields={"page": page}).json() for page in range(4)]
     print(sum(page["total"] for page in pages))
 else:
