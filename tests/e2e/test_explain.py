@@ -139,7 +139,7 @@ def test_a_remedy_that_turns_off_certificate_checks_is_no_fix(tmp_path):
     run = explain(stage(tmp_path, script, tables=remedy))
     (lax,) = [fix for fix in run.first["fixes"] if fix["name"] == "lax"]
     assert (lax["verdict"], lax["worked"]) == ("ok", False)
-    assert "No remedy worked" in run.prose
+    assert "No fix was proven" in run.prose
 
 
 def test_repeated_loads_are_named_with_their_line_and_drawn_before_and_after(tmp_path):

@@ -21,7 +21,9 @@ from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.change import Change, CodeFirst, needs_building, source_of
 from tlslab.spec.stage import Remedy
 
-_SKIPS_CHECKS = re.compile(rb"(verify|ssl|verify_ssl|validate_cert)\s*=\s*False|CERT_NONE|_create_unverified")
+_SKIPS_CHECKS = re.compile(
+    rb"((verify|ssl|verify_ssl|validate_cert)\s*=\s*False|CERT_NONE)\b(?![ \t]+if\b)|_create_unverified"
+)
 
 
 def looked_at(session: Session, cell: Cell) -> CellResult:

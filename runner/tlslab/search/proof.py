@@ -1,12 +1,11 @@
 """Screens changes with one run, and confirms those that pass with fresh runs of both sides in turn."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from tlslab.analysis.oracle import MOST_RUNS, Oracle, Outcome
 from tlslab.search.runner import Run, Runner
 from tlslab.search.trials import Baseline, Trial
-from tlslab.spec.cell import Cell
 
 RUNS_FOR_A_RATE = 4
 _CHANCE_OF_A_MISS = 0.03
@@ -57,10 +56,10 @@ class Prover:
 
         The screening run is no part of the proof, since the change was picked for passing it.
         """
-        groups: dict[Cell, list[Trial]] = {}
+        groups: dict[Hashable, list[Trial]] = {}
         for trial in trials:
             if not trial.doubt:
-                groups.setdefault(trial.control, []).append(trial)
+                groups.setdefault(trial.control.key, []).append(trial)
         for group in groups.values():
             self._confirm(group)
 
