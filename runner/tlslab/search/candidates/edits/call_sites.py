@@ -133,14 +133,36 @@ def is_repeated(project: Project, source: Source, node: ast.AST, depth: int = 0)
 
 
 def callers(project: Project, source: Source, function: Function) -> list[Site[ast.expr]]:
-    """The references to a function, or for `__init__` those to its class."""
+    """What may refer to a function, or for `__init__` to its class."""
     owner = source.parent(function)
-    return project.references(source, owner if owner and function.name == "__init__" else function)
+    if owner and function.name == "__init__":
+        return project.references(source, owner)
+    found = project.references(source, function)
+    return [site for site in found if _is_of(project, site, Site(source, function)) is not False]
 
 
 def calls(project: Project, source: Source, function: Function) -> list[Site[ast.Call]]:
-    found = callers(project, source, function)
-    return [Site(other, call) for other, node in found if (call := call_of(other, node))]
+    """What surely calls the function. Other classes have methods of the same name."""
+    return [
+        Site(site.source, call)
+        for site in callers(project, source, function)
+        if (call := call_of(*site)) and _is_of(project, site, Site(source, function))
+    ]
+
+
+def _is_of(project: Project, reference: Site[ast.expr], function: Site[Function]) -> bool | None:
+    """Whether the object whose method is named is of the method's class, or None if that is not known."""
+    (source, node), owner = reference, function.source.parent(function.node)
+    if not isinstance(owner, ast.ClassDef) or function.node.name == "__init__":
+        return True
+    receiver = getattr(node, "value", node)
+    if names.last_name(receiver) == "self":
+        return source.within(node, owner) or None
+    origins = project.origins(source, receiver)
+    classes = [[binder.node for binder in project.binders(one.source, one.node.func)] for one in origins]
+    if origins and all(owner in found for found in classes):
+        return True
+    return False if origins and not any(classes) else None
 
 
 def call_of(source: Source, node: ast.AST) -> ast.Call | None:

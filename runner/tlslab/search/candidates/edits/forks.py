@@ -43,6 +43,8 @@ def propose(subject: Subject) -> Iterator[Candidate]:
 
 def _closer(kind: str) -> str:
     """The method that drops a client's connections and leaves it usable."""
+    if kind == "boto3.resource":
+        return "meta.client.close"
     return "clear" if kind.startswith("urllib3.") and kind.endswith("Manager") else "close"
 
 

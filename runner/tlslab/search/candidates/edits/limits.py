@@ -100,11 +100,11 @@ def _keep_more(subject: Subject, finding: Finding) -> Iterator[Candidate]:
     found.sort(key=lambda limit: (call_sites.is_repeated(project, *limit.site), limit.site not in used))
     for rank, limit in enumerate(found[:3]):
         promise = 0.4 if call_sites.is_repeated(project, *limit.site) else 0.87
-        yield from _raise(limit, max(size, subject.declared), promise - 0.1 * rank)
+        yield from _raise(limit, subject.connections_to_keep, promise - 0.1 * rank)
 
 
 def _raise(limit: _Limit, size: int, promise: float) -> Iterator[Candidate]:
-    hint = f"{size} is what this run needed. Choose the number that your load needs and the server allows"
+    hint = f"{size} is enough for this run. Choose the number that your load needs and the server allows"
     return offer(f"raise {limit.name} to {size} at {limit.site}", promise, partial(limit.write, size), hint)
 
 

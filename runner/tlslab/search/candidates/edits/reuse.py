@@ -69,7 +69,7 @@ def _use_one(subject: Subject, library: str, plain: list[Site[ast.expr]], drafts
         )
         if value not in draft.defined:
             name = draft.defined[value] = draft.fresh(*instances.usual_names(kind))
-            sized = pools.with_room(draft, kind, value, name, subject.result.server.peak_in_flight, before)
+            sized = pools.with_room(draft, kind, value, name, subject.connections_to_keep, before)
             definitions.define(draft, before, f"{name} = {sized}")
         draft.replace(node, f"{draft.defined[value]}.{names.qualified(source, node).rpartition('.')[2]}")
         if call:

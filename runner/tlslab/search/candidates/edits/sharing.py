@@ -35,11 +35,7 @@ def share(subject: Subject, site: Site[ast.Call], kind: str, drafts: Drafts, dep
     if depth and made.is_entered and _enters_with_work(project, site):
         raise Unsuitable(f"the `with` at {site} runs code of yours, which would be lost")
     alike = _alike(project, made) if not depth else [made]
-    size = (
-        0
-        if depth or any(".mount(" in source.of(s) for s in made.setup)
-        else subject.result.server.peak_in_flight
-    )
+    size = 0 if depth or any(".mount(" in source.of(s) for s in made.setup) else subject.connections_to_keep
     is_async = instances.ASYNC_CLIENT.search(kind) or isinstance(source.statement(call), ast.AsyncWith)
     if is_async and _hand_down(project, alike, kind, size, drafts[source]):
         return

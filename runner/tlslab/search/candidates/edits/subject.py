@@ -1,5 +1,6 @@
 """The clues in the form that the edits read them, and the way from their drafts to a candidate."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -98,6 +99,12 @@ class Subject:
         if source is None:
             return next(iter(self.project.sources.values())) if len(self.project.sources) == 1 else None
         return self.project.first_importer(source)
+
+    @property
+    def connections_to_keep(self) -> int:
+        """Enough for the peak, which a busy machine keeps a little low."""
+        peak = self.result.server.peak_in_flight
+        return max(self.declared, math.ceil(peak / 10) * 10) if peak > 1 else 1
 
     @property
     def declared(self) -> int:

@@ -90,7 +90,11 @@ def append(draft: Draft, call: ast.Call, text: str) -> None:
         if not trailing_comma:
             draft.splice(where[-1][1], where[-1][1], ",")
         draft.insert_lines(last + 1, text + "," * trailing_comma, gap[1:])
-    elif len(source.lines(call)) == 1 and _too_long(source, call, len(text) + 2):
+    elif (
+        len(source.lines(call)) == 1
+        and call.lineno == source.statement(call).lineno
+        and _too_long(source, call, len(text) + 2)
+    ):
         lay_out(draft, call, [*(source.text[start:end] for start, end in where), text])
     else:
         draft.splice(where[-1][1], where[-1][1], f",{gap}{text}")
