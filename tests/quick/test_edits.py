@@ -62,6 +62,7 @@ def clues_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8"
     result = {"id": "app", "verdict": "serial", "python": "3.12.1", **example.get("result", {})}
     result["findings"] = [with_stack(finding) for finding in example.get("findings", [])]
     result["timeline"] = [{"old": "", "new": "", **with_stack(one)} for one in example.get("timeline", [])]
+    result["hang_stacks"] = [with_stack(one)["stack"] for one in example.get("hangs", [])]
     sources = {name: text.encode(encoding) for name, text in texts.items()}
     return Clues(None, CellResult.model_validate(result), sources, "app.py")  # type: ignore[arg-type]
 

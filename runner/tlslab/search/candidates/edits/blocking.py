@@ -108,10 +108,13 @@ def _make_coroutine(draft: Draft, function: Function, style: str) -> None:
 
 
 def _spawn_in_thread(draft: Draft, call: ast.Call, how: threads.Runner) -> None:
-    if how.suffix:
-        arguments.prepend(draft, call, f"lambda *args, **kwargs: {how.function}(*args, **kwargs){how.suffix}")
-    else:
+    spawns = names.last_name(call.func).startswith("spawn")
+    if spawns and not how.suffix:
         arguments.prepend(draft, call, how.function)
+    else:
+        given = "*args, **kwargs" if spawns and call.keywords else "*args"
+        function = draft.source.of(call.args[0])
+        draft.replace(call.args[0], f"lambda {given}: {how.function}({function}, {given}){how.suffix}")
 
 
 def _plain_handlers(subject: Subject, holdups: list[Holdup]) -> Iterator[Candidate]:

@@ -22,7 +22,7 @@ def top_of(source: Source, behind: Collection[ast.stmt] = (), standard_too: bool
     for position, node in enumerate(source.body):
         if _is_setting(source, node) or node in behind:
             index = position + 1
-        elif isinstance(node, Import) and _is_harmless(node, standard_too):
+        elif isinstance(node, Import) and is_harmless(node, standard_too):
             index = index if standard_too else position + 1
         elif not (isinstance(node, Import) and any(node.lineno < later.lineno for later in behind)):
             break
@@ -105,7 +105,7 @@ def _libraries(source: Source, patch: ast.stmt) -> set[str]:
     return {names.package(names.qualified(source, call.func).lstrip(".")) for call in calls[:1]}
 
 
-def _is_harmless(node: Import, standard_too: bool) -> bool:
+def is_harmless(node: Import, standard_too: bool) -> bool:
     modules = [names.package(module) for module in imports.modules_of(node)]
     if standard_too:
         return set(modules) <= _HARMLESS

@@ -14,6 +14,7 @@ from tlslab.search.candidates.edits.subject import Subject, figure, package_of
 GREEN = ("gevent", "eventlet")
 HANDLER_METHODS = ("get", "post", "put", "patch", "delete", "head", "prepare")
 _CONSUMERS = re.compile(r"list|tuple|set|dict|sorted|sum|min|max|any|all|join|extend|next")
+_SPAWNS = re.compile(r"spawn(_n)?|i?map(_unordered)?")
 _STEPS_THAT_READ = ("read", "fetch")
 
 
@@ -99,12 +100,8 @@ def _on_a_hub(
     )
     promise = min(promise, 0.35 if sockets else 0.78 if innermost.owner == "script" else 0.84)
     if node is None or _only_waits(subject, position, node):
-        entered = {frame.function for frame in position.below}
-        for call in source.find(ast.Call):
-            spawns = names.last_name(call.func) in ("spawn", "spawn_n") and call.args
-            if spawns and names.last_name(call.args[0]) in entered:
-                return None if sockets else Holdup(source, call, scheduler, promise, spawned=True)
-        return None
+        spawn = None if sockets else _spawn_of(subject, position)
+        return Holdup(source, spawn, scheduler, promise, spawned=True) if spawn else None
     if sockets and isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         for origin in subject.project.origins(source, node.func.value):
             if subject.result.timeline and origin.source.function(origin.node) is not source.function(node):
@@ -114,6 +111,20 @@ def _on_a_hub(
     moved, whole = _extended(subject, position, node, scheduler)
     _check(subject, positions, moved, green=True)
     return Holdup(source, moved, scheduler, promise, whole)
+
+
+def _spawn_of(subject: Subject, position: Position) -> ast.Call | None:
+    """The call that hands a library's function to greenlets. One that the stack is in comes first."""
+    source, entered = position.source, {frame.function for frame in position.below}
+    spawns = [
+        call
+        for call in source.find(ast.Call)
+        if _SPAWNS.fullmatch(names.last_name(call.func))
+        and call.args
+        and names.last_name(call.args[0])
+        and not any(isinstance(site.node, Function) for site in subject.project.binders(source, call.args[0]))
+    ]
+    return max(spawns, key=lambda call: names.last_name(call.args[0]) in entered, default=None)
 
 
 def _only_waits(subject: Subject, position: Position, node: ast.expr) -> bool:

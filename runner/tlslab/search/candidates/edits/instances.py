@@ -1,6 +1,7 @@
 """An object that the user's code makes: where it is named, set up, used and closed."""
 
 import ast
+import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from tlslab.results.model import Frame
 from tlslab.search.candidates.edits import call_sites
 from tlslab.search.candidates.edits.source import blocks, definitions, imports, names
+from tlslab.search.candidates.edits.source.arguments import append, in_order
 from tlslab.search.candidates.edits.source.draft import Draft, dedented
 from tlslab.search.candidates.edits.source.file import Source, Unsuitable, With
 from tlslab.search.candidates.edits.source.project import Project
@@ -17,6 +19,8 @@ CONTEXT = re.compile(r"(Context|create_\w+_context)$")
 CLIENT = re.compile(r"([sS]ession|[cC]lient|Manager|ConnectionPool|resource)$")
 ONE_AT_A_TIME = re.compile(r"(Connection|\.Http|\.Curl)$")
 ASYNC_CLIENT = re.compile(r"^aio|Async|ClientSession$")
+VERBS = ("get", "post", "put", "patch", "delete", "head", "options", "request", "stream")
+_PER_REQUEST = ("headers", "timeout", "params")
 _SETS_UP = re.compile(r"mount|setopt|(load|set|add|register)(_\w+)?")
 _CHANGES_A_PART = ("update", "append", "pop", "clear", "setdefault")
 _CLOSES = ("close", "aclose", "clear")
@@ -31,6 +35,21 @@ class Instance:
     uses: Sequence[ast.expr]
     setup: Sequence[ast.stmt]
     closes: Sequence[ast.stmt]
+    per_request: Sequence[ast.keyword] = ()  # arguments that its requests are to take instead
+
+    @property
+    def arguments(self) -> list[ast.expr | ast.keyword]:
+        return [one for one in in_order(self.source, self.call) if one not in self.per_request]
+
+    @property
+    def text(self) -> str:
+        if not self.per_request:
+            return dedented(self.source, self.call)
+        return f"{self.source.of(self.call.func)}({', '.join(map(self.source.of, self.arguments))})"
+
+    @property
+    def parts(self) -> list[ast.AST]:
+        return [self.call.func, *self.arguments]
 
     @property
     def is_entered(self) -> bool:
@@ -50,6 +69,23 @@ def instance(source: Source, call: ast.Call) -> Instance:
         [statement for statement, role in roles if role == wanted] for wanted in ("setup", "close")
     )
     return Instance(source, call, target, uses, setup, closes)
+
+
+def to_share(source: Source, call: ast.Call) -> Instance:
+    """The instance, less each varying argument that every one of its requests could take as well."""
+    made = instance(source, call)
+    requests = _requests(made)
+    if len(requests) + len(made.closes) < len(made.uses) or not isinstance(made.target, ast.Name):
+        return made
+    given = {keyword.arg for request in requests for keyword in request.keywords}
+    free = [k for k in call.keywords if k.arg in _PER_REQUEST and not given & {k.arg, None}]
+    return dataclasses.replace(made, per_request=[k for k in free if definitions.first_variable(source, k)])
+
+
+def _requests(made: Instance) -> list[ast.Call]:
+    methods = (made.source.parent(use) for use in made.uses)
+    calls = (call_sites.call_of(made.source, one) for one in methods if one and names.last_name(one) in VERBS)
+    return list(filter(None, calls))
 
 
 def clients(project: Project, stacks: Sequence[Sequence[Frame]]) -> list[tuple[Instance, str]]:
@@ -108,7 +144,7 @@ def recipe(made: Instance, allowed: Sequence[ast.AST] = ()) -> list[ast.stmt]:
     for step in made.setup:
         if step not in neighbours:
             raise Unsuitable(f"{source.place(step)} changes the object in some cases only")
-    parts: list[ast.AST] = [made.call, *made.setup]
+    parts: list[ast.AST] = [*made.parts, *made.setup]
     known = [*allowed, *filter(None, [made.target])]
     for part in parts:
         while name := definitions.first_variable(source, part, known):
@@ -121,9 +157,7 @@ def recipe(made: Instance, allowed: Sequence[ast.AST] = ()) -> list[ast.stmt]:
         for call in source.find(ast.Call, part):
             local = isinstance(call.func, ast.Name) and not names.qualified(source, call.func)
             own = local and names.bindings(source, names.last_name(call.func), call.func)
-            if call is not made.call and (
-                own or names.package(names.qualified(source, call.func)) in _VARYING
-            ):
+            if own or names.package(names.qualified(source, call.func)) in _VARYING:
                 raise Unsuitable(f"`{source.of(call)}` at {source.place(call)} may vary")
     steps = sorted((part for part in parts if isinstance(part, ast.stmt)), key=source.start)
     if outside := next((step for step in steps if step not in neighbours), None):
@@ -137,7 +171,7 @@ def making(made: Instance, steps: Sequence[ast.stmt], name: str, value: str = ""
     for node in sorted([made.call, *steps], key=source.start):
         text = dedented(source, node)
         if node is made.call:
-            text = f"{name} = {value or text}"
+            text = f"{name} = {value or made.text}"
         elif made.target:
             text = re.sub(rf"""(?<![\w."']){re.escape(source.of(made.target))}(?=\.)""", name, text)
         lines.append(text)
@@ -154,6 +188,8 @@ def replace(draft: Draft, made: Instance, steps: Sequence[ast.stmt], name: str) 
         draft.remove(statement)
     else:
         draft.replace(made.call, name)
+    for request in _requests(made) if made.per_request else []:
+        append(draft, request, ", ".join(map(source.of, made.per_request)))
     gone = [*steps, *made.closes]
     for step in gone:
         outer = source.parent(step)

@@ -1,21 +1,31 @@
-"""Drops the setting with which the user's code has each connection closed after one request."""
+"""Lets connections go back to their pool, where the user's code has them closed or leaves them unread."""
 
 import ast
 from collections.abc import Iterator
 from functools import partial
 
+from tlslab.results.model import Frame
 from tlslab.search.candidates import Candidate
+from tlslab.search.candidates.edits import pools
 from tlslab.search.candidates.edits.source import arguments, names
 from tlslab.search.candidates.edits.source.file import Source
-from tlslab.search.candidates.edits.subject import Drafts, Subject, offer
+from tlslab.search.candidates.edits.subject import Drafts, Subject, offer, package_of
 
 _CLOSING = {"force_close": True, "max_keepalive_connections": 0, "keepalive_expiry": 0}
 _HINT = "If it was set for a server that drops idle connections, keep it"
 
 
 def propose(subject: Subject) -> Iterator[Candidate]:
-    if not subject.findings("connections"):
-        return
+    stacks = [finding.stack for finding in subject.findings("connections")]
+    yield from _without_closing(subject) if stacks else ()
+    stacks += filter(pools.is_waited_at, [*subject.result.hang_stacks, subject.result.error_stack])
+    for stack in stacks:
+        for position in subject.project.positions(stack)[:1]:
+            if position.statement:
+                yield from _read_to_the_end(position.source, position.statement, stack)
+
+
+def _without_closing(subject: Subject) -> Iterator[Candidate]:
     for source in subject.project.sources.values():
         for keyword in source.find(ast.keyword):
             if keyword.arg in _CLOSING and _value(keyword.value) == _CLOSING[keyword.arg]:
@@ -25,14 +35,29 @@ def propose(subject: Subject) -> Iterator[Candidate]:
             if _value(value) == "close" and _value(_key(source, value)) == "connection":
                 name = f"keep the connection alive at {source.place(value)}"
                 yield from offer(name, 0.88, partial(_keep_alive, source, value), _HINT)
-    for finding in subject.findings("connections"):
-        for position in subject.project.positions(finding.stack)[:1]:
-            source, statement = position.source, position.statement
-            for keyword in source.find(ast.keyword, statement) if statement else []:
-                if keyword.arg == "stream" and _value(keyword.value) and not _streams(source):
-                    hint = "A connection is kept only once its answer has been read to the end"
-                    name = f"drop stream=True at {source.place(keyword)}"
-                    yield from offer(name, 0.7, partial(_drop, source, keyword), hint)
+
+
+def _read_to_the_end(source: Source, statement: ast.stmt, stack: list[Frame]) -> Iterator[Candidate]:
+    """A connection goes back to its pool only once its answer has been read."""
+    hint = "An answer that is not read keeps its connection from the pool"
+    for keyword in source.find(ast.keyword, statement):
+        unread = (keyword.arg, _value(keyword.value)) in (("stream", True), ("preload_content", False))
+        if unread and not _streams(source):
+            name = f"drop {source.of(keyword)} at {source.place(keyword)}"
+            yield from offer(name, 0.7, partial(_drop, source, keyword), hint)
+    value = getattr(statement, "value", None)
+    if isinstance(value, ast.Await) and "aiohttp" in map(package_of, stack) and not _streams(source):
+        yield from offer(
+            f"read the answer at {source.place(value)}", 0.7, partial(_read, source, value), hint
+        )
+
+
+def _read(source: Source, request: ast.Await, drafts: Drafts) -> None:
+    statement, draft = source.statement(request), drafts[source]
+    if target := names.target_of(source, request):
+        draft.insert_after(statement, f"await {source.of(target)}.read()")
+    elif isinstance(statement, ast.Expr):
+        draft.replace(request, f"await ({source.of(request)}).read()")
 
 
 def _value(node: ast.AST | None) -> object:

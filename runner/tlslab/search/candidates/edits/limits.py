@@ -50,6 +50,10 @@ def propose(subject: Subject) -> Iterator[Candidate]:
     if peak and not (subject.findings("queueing") or subject.findings("blocking")):
         if _TIMED_OUT_IN_A_QUEUE.search(result.error or ""):
             yield from _shorten(subject, _Queue(result.error_stack, peak), result.attempts or 0, 0.7)
+        elif waits := [stack for stack in result.hang_stacks if pools.is_waited_at(stack)]:
+            for limit in _limits(subject.project, pools.RUNNING, _Queue(waits[0], 0)):
+                if limit.is_written and limit.value and limit.value <= result.server.connections:
+                    yield from _raise(limit, max(100, 10 * limit.value), 0.6)
         elif subject.slow:  # no snapshot caught the queue, but a limit that equals the peak is suspect
             yield from _shorten(subject, _Queue([], peak, owner=default_pools.class_of_size(peak)), 0, 0.7)
     for finding in subject.findings("connections"):
@@ -90,17 +94,20 @@ def _shorten(subject: Subject, queue: _Queue, seen: int, promise: float) -> Iter
 
 def _keep_more(subject: Subject, finding: Finding) -> Iterator[Candidate]:
     """A pool that keeps fewer connections than are in use at once closes the rest after each request."""
-    project, size = subject.project, subject.result.server.peak_in_flight
+    project, size = subject.project, max(subject.result.server.peak_in_flight, number(finding, "peak"))
     used = set(call_sites.objects(project, finding.stack))
     found = [
         limit
         for limit in _limits(project, pools.KEPT, _Queue([], 0))
         if (limit.is_written if limit.value is None else limit.value < size)
     ]
+    workers = [one.value for one in _limits(project, pools.WORKERS, _Queue([], 0)) if one.is_written]
+    enough = max([subject.connections_to_keep, *filter(None, workers)])
     found.sort(key=lambda limit: (call_sites.is_repeated(project, *limit.site), limit.site not in used))
     for rank, limit in enumerate(found[:3]):
         promise = 0.4 if call_sites.is_repeated(project, *limit.site) else 0.87
-        yield from _raise(limit, subject.connections_to_keep, promise - 0.1 * rank)
+        yield from _raise(limit, enough, promise - 0.1 * rank)
+        yield from _raise(limit, 3 * enough, promise - 0.1 * rank - 0.25)
 
 
 def _raise(limit: _Limit, size: int, promise: float) -> Iterator[Candidate]:

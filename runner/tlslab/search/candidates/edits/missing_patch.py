@@ -38,9 +38,13 @@ def _name(site: Site[ast.Call]) -> str:
 def _unpatched(subject: Subject) -> list[str]:
     """The modules left unpatched, those on the fault's stack first."""
     modules = dict.fromkeys(names.package(one.name) for one in subject.result.unpatched)
-    innermost = " ".join(f"{stack[-1].file} {stack[-1].code}" for stack in subject.stacks if stack)
-    innermost = innermost.replace("poll", "select").replace("sleep", "time")
-    return sorted(modules, key=lambda module: module not in innermost)
+    return sorted(modules, key=lambda module: module not in _innermost(subject))
+
+
+def _innermost(subject: Subject) -> str:
+    """The text of the places where the fault's stacks end, with calls named after their modules."""
+    text = " ".join(f"{stack[-1].file} {stack[-1].code}" for stack in subject.stacks if stack)
+    return text.replace("poll", "select").replace("sleep", "time")
 
 
 def _widen(subject: Subject, site: Site[ast.Call]) -> Iterator[Candidate]:
@@ -65,7 +69,7 @@ def _widen(subject: Subject, site: Site[ast.Call]) -> Iterator[Candidate]:
         yield from offer("patch everything", promise - 0.1, partial(drop, list(constant)))
         return
     for one in off:
-        seen = one.arg in unpatched
+        seen = one.arg in unpatched or f"{one.arg}" in _innermost(subject)
         yield from offer(f"drop {source.of(one)}", promise - (0 if seen else 0.3), partial(drop, [one]))
     if len(off) > 1:
         yield from offer("patch everything", promise - 0.15, partial(drop, off))

@@ -10,7 +10,7 @@ from tlslab.results.model import Frame
 from tlslab.search.candidates import Candidate
 from tlslab.search.candidates.edits import hoisting
 from tlslab.search.candidates.edits.source import definitions, imports, names
-from tlslab.search.candidates.edits.source.draft import dedented
+from tlslab.search.candidates.edits.source.draft import dedented, moved_text
 from tlslab.search.candidates.edits.source.file import Function, Import, Source
 from tlslab.search.candidates.edits.source.project import Site
 from tlslab.search.candidates.edits.subject import Drafts, Subject, offer, other_stack, package_of
@@ -42,7 +42,11 @@ def propose(subject: Subject) -> Iterator[Candidate]:
         name = f"patch before importing {early}" if early else "patch first"
         if isinstance(patch.steps[0].node, Import):
             name = f"import {patch.library} " + (f"before {early}" if early else "first")
-        yield from offer(name, patch.promise, partial(_move, patch, patches, early))
+        moves = list(offer(name, patch.promise, partial(_move, patch, patches, early)))
+        if any(move.refused for move in moves):
+            write = partial(_delay_imports, patch)
+            moves = [*offer(f"import {early} after the patch", patch.promise, write), *moves]
+        yield from moves
         if len(patches) > 1:
             yield from offer(
                 f"let {patch.library} patch first", patch.promise - 0.2, partial(_move, patch, [], early)
@@ -148,6 +152,37 @@ def _move(patch: _Patch, others: list[_Patch], early: str, drafts: Drafts) -> No
             imports.remove_alias(drafts[source], moved)
         elif index < len(source.body):
             hoisting.hoist(drafts[source], node, index, comment)
+
+
+def _delay_imports(patch: _Patch, drafts: Drafts) -> None:
+    """Where the patch cannot move up, the imports that nothing needs until then move below it."""
+    for source, node in patch.steps:
+        top = source.top(node)
+        running = [top]
+        while isinstance(top, Function) and len(running) < 5 and (calls := names.uses(source, top)):
+            running.append(top := source.top(calls[0]))
+        if isinstance(top, Function) or top is source.body[-1]:
+            continue
+        index = source.body.index(top)
+        earlier = source.body[hoisting.top_of(source) : index]
+        needed = {
+            name.id
+            for statement in (*earlier, *running)
+            for name in source.find(ast.Name, statement)
+            if statement in running or not source.function(name)
+        }
+        late = [
+            statement
+            for statement in earlier
+            if isinstance(statement, Import)
+            and not needed & {names.bound_name(alias) for alias in statement.names}
+            and not hoisting.is_harmless(statement, standard_too=True)
+        ]
+        if late:
+            lines = ["# Imported once the patch is in place.", *(moved_text(source, one) for one in late)]
+            definitions.insert_paragraph(drafts[source], source.body[index + 1], "\n".join(lines))
+        for statement in late:
+            drafts[source].remove(statement)
 
 
 def _called_here(source: Source, node: ast.stmt) -> bool:

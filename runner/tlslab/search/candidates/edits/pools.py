@@ -1,8 +1,10 @@
 """Where the well-known pools and clients take their limits, and how to give one to those that have none."""
 
 import ast
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from tlslab.results.model import Frame
 from tlslab.search.candidates.edits.source import arguments, imports
 from tlslab.search.candidates.edits.source.draft import Draft
 
@@ -59,6 +61,10 @@ RUNNING = {
     "requests_futures.FuturesSession": [Parameter("max_workers", 1, 8)],
     **{f"tornado.{name}": [Parameter("max_clients", None, 10)] for name in _TORNADO},
 }
+WORKERS = {
+    kind: found for kind, found in RUNNING.items() if kind.endswith(("Executor", ".Pool", "ThreadPool"))
+}
+_WAITS_FOR_A_CONNECTION = ("_get_conn", "_wait_for_available_connection", "wait_for_connection")
 
 _HTTPX = Option("limits", "httpx", "Limits", "max_connections", 100, 20)
 _BOTO = Option("config", "botocore.config", "Config", "max_pool_connections", 10, 10)
@@ -69,6 +75,15 @@ OPTIONS = {
 }
 SESSIONS = ("requests.Session", "requests.session")
 SESSION_KEEPS = 10
+
+
+def is_waited_at(stack: Sequence[Frame]) -> bool:
+    """True if the stack waits for a client's pool to have a connection free."""
+    return any(
+        frame.function in _WAITS_FOR_A_CONNECTION
+        or (frame.file, frame.function) == ("aiohttp/connector.py", "connect")
+        for frame in stack
+    )
 
 
 def option_text(draft: Draft, option: Option, size: int, at: ast.AST) -> str:

@@ -10,7 +10,6 @@ from tlslab.search.candidates.edits.source import arguments, definitions, import
 from tlslab.search.candidates.edits.source.project import Project, Site
 from tlslab.search.candidates.edits.subject import Drafts, Subject, offer
 
-_VERBS = ("get", "post", "put", "patch", "delete", "head", "options", "request", "stream")
 _CLASSES = {"requests": "Session", "httpx": "Client"}
 _OF_THE_CLIENT = ("verify", "cert", "proxy", "proxies", "trust_env")  # an httpx client's get() refuses these
 _HINT = "The requests now share any cookies too"
@@ -52,7 +51,7 @@ def plain_requests(project: Project, library: str) -> list[Site[ast.expr]]:
         for node in source.find(ast.expr)
         if isinstance(node, ast.Name | ast.Attribute)
         and isinstance(node.ctx, ast.Load)
-        and names.qualified(source, node) in [f"{library}.{verb}" for verb in _VERBS]
+        and names.qualified(source, node) in [f"{library}.{verb}" for verb in instances.VERBS]
         and (not call_sites.call_of(source, node) or call_sites.is_repeated(project, source, node))
     ]
 

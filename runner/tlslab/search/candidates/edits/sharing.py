@@ -16,7 +16,7 @@ from tlslab.search.candidates.edits.subject import Drafts, Subject
 def share(subject: Subject, site: Site[ast.Call], kind: str, drafts: Drafts, depth: int = 0) -> None:
     """If a function returns the object, or an instance owns it, their callers share instead."""
     project, (source, call) = subject.project, site
-    made, function = instances.instance(source, call), source.function(call)
+    made, function = instances.to_share(source, call), source.function(call)
     results = [node.value for node in own_nodes(function) if isinstance(node, ast.Return)] if function else []
     is_returned = any(value is call or value in made.uses for value in results)
     is_owned = function and function.name == "__init__" and isinstance(made.target, ast.Attribute)
@@ -87,9 +87,9 @@ def _alike(project: Project, made: Instance) -> list[Instance]:
 
     found = [made]
     for call in source.find(ast.Call):
-        if call is made.call or source.of(call) != source.of(made.call):
+        if call is made.call or source.of(call.func) != source.of(made.call.func):
             continue
-        other = instances.instance(source, call)
+        other = instances.to_share(source, call)
         stays = isinstance(other.target, ast.Name) and not any(
             isinstance(source.parent(use), ast.Return) for use in other.uses
         )
@@ -120,7 +120,7 @@ def _hoist(alike: Sequence[Instance], kind: str, size: int, draft: Draft) -> Non
     made, source = alike[0], draft.source
     start, own = _constructor(made), _own_instance(made)
     steps = instances.recipe(made, allowed=own)
-    parts = [made.call, *steps]
+    parts = [*made.parts, *steps]
     key = instances.making(made, steps, "_")
     if start and any(
         source.within(use, part) for arg in own for use in names.uses(source, arg) for part in parts
@@ -128,13 +128,13 @@ def _hoist(alike: Sequence[Instance], kind: str, size: int, draft: Draft) -> Non
         members = {names.bound_name(node) or names.last_name(node) for node in ast.walk(source.top(start))}
         wishes = (f"_{name}" for name in instances.usual_names(kind))
         name = f"{own[0].arg}.{next((one for one in wishes if one not in members), '_shared')}"
-        value = pools.with_room(draft, kind, dedented(source, made.call), name, size, start)
+        value = pools.with_room(draft, kind, made.text, name, size, start)
         draft.insert_after(start.body[-1], instances.making(made, steps, name, value))
     elif not (name := draft.defined.get(key, "")):
         name = draft.defined[key] = _name(alike, kind, draft)
         earliest = min((one.call for one in alike), key=source.start)
         before = definitions.anchor(source, earliest, [*parts, *filter(None, [made.target])])
-        value = pools.with_room(draft, kind, dedented(source, made.call), name, size, before)
+        value = pools.with_room(draft, kind, made.text, name, size, before)
         definitions.define(draft, before, instances.making(made, steps, name, value))
     for one in alike:
         instances.replace(draft, one, instances.recipe(one, allowed=_own_instance(one)), name)
@@ -183,7 +183,7 @@ def _hand_down(project: Project, alike: Sequence[Instance], kind: str, size: int
 
     name = _name(alike, kind, draft)
     for root, statements in roots.items():
-        value = pools.with_room(draft, kind, dedented(source, alike[0].call), name, size, root)
+        value = pools.with_room(draft, kind, alike[0].text, name, size, root)
         header = "\n".join([*(dedented(source, step) for step in steps), f"async with {value} as {name}:"])
         blocks.wrap(draft, root.body[min(map(root.body.index, statements)) :], header)
     for function in passing:
@@ -200,13 +200,13 @@ def _make_on_first_use(alike: Sequence[Instance], kind: str, size: int, draft: D
     made, source = alike[0], draft.source
     steps = instances.recipe(made)
     earliest = min((one.call for one in alike), key=source.start)
-    before = definitions.anchor(source, earliest, [made.call, *steps, *filter(None, [made.target])])
+    before = definitions.anchor(source, earliest, [*made.parts, *steps, *filter(None, [made.target])])
     word = instances.usual_names(kind)[0]
     getter, cache = (
         draft.fresh(f"shared_{word}"),
         imports.refer(draft, "functools", "lru_cache", before, bare=True),
     )
-    value = pools.with_room(draft, kind, dedented(source, made.call), word, size, before)
+    value = pools.with_room(draft, kind, made.text, word, size, before)
     body = f"{instances.making(made, steps, word, value)}\nreturn {word}" if steps else f"return {value}"
     definitions.define(draft, before, f"@{cache}(maxsize=None)\n{definitions.function(source, getter, body)}")
     for one in alike:

@@ -103,7 +103,8 @@ class Subject:
     @property
     def connections_to_keep(self) -> int:
         """Enough for the peak, which a busy machine keeps a little low."""
-        peak = self.result.server.peak_in_flight
+        peaks = [number(finding, "peak") for finding in self.findings("connections")]
+        peak = max([self.result.server.peak_in_flight, *peaks])
         return max(self.declared, math.ceil(peak / 10) * 10) if peak > 1 else 1
 
     @property

@@ -91,6 +91,7 @@ class Draft:
             pieces += [source.text[done:start], re.sub(r"\r\n|\r|\n", source.newline, text)]
             done = end
         text = "".join(pieces) + source.text[done:]
+        text = text if source.text.startswith(("\n", "\r")) else text.lstrip("\r\n")
         if source.text and not source.text.endswith(("\n", "\r")):
             text = text.rstrip("\r\n")
         try:
@@ -134,7 +135,13 @@ class Draft:
                     gaps.append([]) if one in removed else gaps[-1].append(one)
                 above = source.code[: source.line_start(stretch[0])].rstrip()
                 at_an_edge = not source.text[: source.line_start(stretch[0])] or above.endswith(":")
-                widest = [] if at_an_edge or line > source.line_count else max(gaps[0], gaps[-1], key=len)
+                first, last = source.line_start(stretch[0]), source.line_start(stretch[-1])
+                is_refilled = any(first < start <= last for start, *_ in self._splices)
+                widest = (
+                    []
+                    if (at_an_edge and not is_refilled) or line > source.line_count
+                    else max(gaps[0], gaps[-1], key=len)
+                )
                 spare |= set(stretch) - set(widest)
             stretch = []
         return spare
