@@ -120,8 +120,8 @@ def _search(cell: CellResult) -> str:
         reached = format.listed(cell.reached or search.reached, _MOST_NAMED, ", ")
         who = "It" if cell.reached else "With a change, it"
         return (
-            f"{who} reached {reached}, and each further run would do so again, so the lab did not repeat it "
-            f"to find or prove a fix. If that is harmless, pass --allow-side-effects.{following}"
+            f"{who} reached {reached}, and each further run would do so again, so the lab stopped there. "
+            f"If that is harmless, pass --allow-side-effects to let it find and prove a fix.{following}"
         )
     if search.ended == "budget":
         budget = f" of {search.budget:g} s" if search.budget else ""
