@@ -339,3 +339,29 @@ services:
       SSL_CERT_FILE: "/opt/env/ssl/cacert.pem"
       no_proxy: "*"
       TLSLAB_COUNT: "${COUNT:-20}"
+
+  stage-13-py313:
+    <<: *stage
+    image: tlslab/stage-13:py3.13
+    command: ["python", "/opt/probe/summary.py", "lookups.py", "blocking"]
+    environment:
+      TLSLAB_URL: "https://server.tlslab.test:8443"
+      TLSLAB_HTTP_URL: "http://server.tlslab.test:8080"
+      TLSLAB_CA: "/ca/ca.pem"
+      SSL_CERT_FILE: "/opt/env/ssl/cacert.pem"
+      no_proxy: "*"
+      TLSLAB_COUNT: "${COUNT:-5}"
+      TLSLAB_DELAY: "${DELAY:-1}"
+
+  stage-14-py313:
+    <<: *stage
+    image: tlslab/stage-14:py3.13
+    command: ["python", "/opt/probe/summary.py", "turns.py", "client-limit"]
+    environment:
+      TLSLAB_URL: "https://server.tlslab.test:8443"
+      TLSLAB_HTTP_URL: "http://server.tlslab.test:8080"
+      TLSLAB_CA: "/ca/ca.pem"
+      SSL_CERT_FILE: "/opt/env/ssl/cacert.pem"
+      no_proxy: "*"
+      TLSLAB_COUNT: "${COUNT:-5}"
+      TLSLAB_DELAY: "${DELAY:-1}"
