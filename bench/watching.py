@@ -74,8 +74,9 @@ def _serving(python: str, command: str, under: Sequence[object] = ()) -> Iterato
     words = [*map(str, under), python, "-B", "-m", *command.format(port).split()]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "app.py").write_text(APP)
+        # `doctor` gives its command a session, and Linux shares the cores between sessions.
         with subprocess.Popen(
-            words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
         ) as server:
             try:
                 while not _rate(port, 0.5):

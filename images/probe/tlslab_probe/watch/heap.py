@@ -36,11 +36,11 @@ def instances(*kinds):
     if sys.version_info[0] > 2:  # one call into C, which keeps the GIL throughout
         things = []  # type: list[Any]
         everything = itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()]))
-        fill = filter(None, map(things.extend, [everything]))
+        fill = filter(None, map(things.extend, [everything]))  # type: Any
         address = object.__hash__  # a metaclass's own hash, or id()'s audit hook, would run Python code
         is_wanted = map(frozenset(map(address, wanted)).__contains__, map(address, map(type, things)))
         # The list comes to hold itself, and would keep every object alive until the next collection.
-        empty = filter(None, itertools.starmap(things.clear, [()]))
+        empty = filter(None, itertools.starmap(things.clear, [()]))  # type: Any
         return list(itertools.chain(fill, itertools.compress(things, is_wanted), empty))
     with background.alone():
         return [thing for thing in gc.get_objects() if type(thing) in wanted]
