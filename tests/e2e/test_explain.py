@@ -85,7 +85,7 @@ def test_a_healthy_cell_is_not_accused(python):
 
 def test_the_early_import_is_named_and_the_reordering_proven():
     run = explain("6", "--python", "3.7", *BRIEF)
-    assert "import_early.py:3 (`import requests`) ran before the patch" in run.prose
+    assert "import_early.py:3 (`import requests`), before the patch at fetch.py:3" in run.prose
     assert run.fixes == ["patch_all() first", "import grequests first"]
 
 
@@ -156,7 +156,8 @@ def test_repeated_loads_are_named_with_their_line_and_drawn_before_and_after(tmp
 
 def test_connections_that_are_used_once_are_named():
     run = explain("8", "--count", "30")
-    assert {cost["kind"]: cost["count"] for cost in run.first["costs"]}["discarded-connections"] == 29
+    # The script holds each response, and so its connection, while it opens the next.
+    assert {cost["kind"]: cost["count"] for cost in run.first["costs"]}["discarded-connections"] == 28
     assert run.fixes[0] == "one Session for every request"
 
 
