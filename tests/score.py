@@ -123,7 +123,8 @@ class Scoring:
             yield f"git apply refuses the patch: {' '.join(applied.stderr.split())}"
             return
         cell = self._run(f"{name}-patched", copy, "repro", "-r", "requirements.txt", *NO_SEARCH).first
-        if cell["verdict"] not in ("ok", "concurrent"):
+        has_nothing_to_send = "TLSLAB_URL" not in (copy / "app.py").read_text()
+        if cell["verdict"] not in ("ok", "concurrent", *["inconclusive"] * has_nothing_to_send):
             yield f"patched, it is {cell['verdict']}"
         left = {found["kind"] for found in cell.get("findings", []) if not found.get("remark")}
         for kind in sorted(left & {wanted["kind"] for wanted in self.case.get("findings", [])}):

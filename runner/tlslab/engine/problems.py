@@ -35,7 +35,9 @@ def looked_at(session: Session, cell: Cell) -> CellResult:
 def baseline_of(cell: Cell, result: CellResult) -> Baseline:
     script = source_of(cell, cell.workload.script_name or "")
     code = b"\n".join([script, *sources_of(cell, result).values()])
-    intent = Intent(b"TLSLAB_URL" in script and cell.load.traffic, bool(_SKIPS_CHECKS.search(code)))
+    # A script that also names the lab's CA skips the checks only as a fallback.
+    skips_checks = bool(_SKIPS_CHECKS.search(code)) and b"TLSLAB_CA" not in code
+    intent = Intent(b"TLSLAB_URL" in script and cell.load.traffic, skips_checks)
     return Baseline(cell, result, Oracle.of(result, intent))
 
 

@@ -181,7 +181,7 @@ class FixSearch:
         self._open_baselines()
         try:
             while not (self._is_done or self._prover.reached) and (run := self._next_screened()):
-                self._follow(*self._screening.pop(run))
+                self._follow(*self._screening.pop(self._or_a_likelier_cure(run)))
         finally:
             self._runner.abandon(self._screening)
         is_exhausted = self._frontier.is_empty and not self._screening
@@ -236,6 +236,16 @@ class FixSearch:
             if run or runner.budget.is_spent:
                 return run
             self._width += 1
+
+    def _or_a_likelier_cure(self, ended: Run) -> Run:
+        """If a run that has ended cures, give those that were started before it a moment to cure too."""
+
+        def cures(run: Run) -> bool:
+            oracle = self._screening[run][0].baseline.oracle
+            has_ended = self._runner.first_done([run], _SECONDS_TO_BUILD)
+            return bool(has_ended) and oracle.judge(self._runner.result(run)).outcome == Outcome.CURED
+
+        return next(filter(cures, self._screening)) if cures(ended) else ended
 
     def _start(self, proposal: Proposal) -> None:
         origin, candidate = proposal.origin, proposal.candidate
