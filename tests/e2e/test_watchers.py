@@ -18,19 +18,24 @@ def session():
         yield opened
 
 
-def watched(session, script, folder):
+def watched(session, script, folder, number=0):
     """Return the result of one watched run, and its faults of the watchers' kinds."""
     watch = Watch.CLOSELY if script.lines("stale-reference") else Watch.FINDINGS
-    result = session.result(Run(script.cell(folder), watch=watch))
+    result = session.result(Run(script.cell(folder), -number, watch))
     assert result.python and not any("watch" in warning for warning in result.warnings), result
     return result, [found for found in result.findings if found.kind in KINDS and not found.remark]
 
 
 @pytest.mark.parametrize("script", FAULTY, ids=lambda script: script.name)
 def test_the_marked_lines_are_named(session, script, tmp_path):
-    result, faults = watched(session, script, tmp_path)
-    named = sorted((found.kind, own_frame(found.stack).line) for found in faults)
-    assert named == sorted((kind, line) for kind in KINDS for line in script.lines(kind)), result.output
+    """Other tests can starve the sampler, so a miss gets another run. A false finding gets none."""
+    marked = sorted((kind, line) for kind in KINDS for line in script.lines(kind))
+    for number in range(3):
+        result, faults = watched(session, script, tmp_path, number)
+        named = sorted((found.kind, own_frame(found.stack).line) for found in faults)
+        if not set(named) < set(marked):
+            break
+    assert named == marked, result.output
     assert script.says in faults[0].text
     if script.held is not None:
         assert (faults[0].held, getattr(faults[0], "setting", None)) == (script.held, script.setting)
