@@ -7,6 +7,8 @@ It reads one JSON request a line and writes one JSON message a line:
     {"run": [argv], "env": {...}, "cwd": ..., "events": path}
         -> {"output": text}..., {"events": text}..., {"exit": {...}}
     {"signal": "SIGTERM", "group": true}
+    {"changed": [folder, ...]}
+        -> {"changed": whether anything in them was written since the CA was trusted}
 
 When a command ends, so does every process that it left. When the input ends, because the runner
 is done or dead, so does the command.
@@ -200,6 +202,16 @@ def trust(authority, bundles):
         os.rename(native(copy + ".new"), native(copy))
 
 
+def has_changed(folder, since):
+    # type: (str, float) -> bool
+    """A folder's time changes when an entry comes or goes."""
+    return any(
+        os.lstat(os.path.join(parent, name)).st_mtime > since
+        for parent, _, names in os.walk(native(folder))
+        for name in [os.curdir] + names
+    )
+
+
 def run(request, requests, wakeup):
     # type: (Any, Requests, int) -> None
     started = time.time()
@@ -255,13 +267,17 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (10240 if hard < 0 else min(hard, 10240), hard))
     wakeup, alarm = os.pipe()
     requests = Requests()
+    laid_out = 0.0
     send(ready=True)
     try:
         while True:
             request = requests.take()
             if "trust" in request:
                 trust(request["trust"], request["bundles"])
+                laid_out = time.time()
                 send(trusted=True)
+            elif "changed" in request:
+                send(changed=any(has_changed(folder, laid_out) for folder in request["changed"]))
             elif "run" in request:  # a signal that arrives after its command ended is dropped
                 signal.signal(signal.SIGCHLD, lambda *_: os.write(alarm, b"."))
                 signal.siginterrupt(signal.SIGCHLD, False)

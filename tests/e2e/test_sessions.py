@@ -37,13 +37,24 @@ def test_changes_applied_together_all_take_effect_once(tmp_path):
     assert "grequests" not in result.packages
 
 
-def test_what_one_run_does_to_its_packages_does_not_reach_the_next(tmp_path):
-    script = """
-        import idna
-        with open(idna.__file__, "a") as module:
-            module.write("\\nMARKED = True\\n")
-        print(hasattr(idna, "MARKED"))
+@pytest.mark.parametrize("path", ["idna.__file__", "'left.txt'", "os.path.expanduser('~/left')"])
+def test_what_one_run_writes_does_not_reach_the_next(tmp_path, backend, path):
+    script = f"""
+        import idna, os
+        with open({path}, "a+") as file:
+            file.seek(0)
+            print("# marked" in file.read())
+            file.write("# marked")
     """
     cell = cell_of(tmp_path, script)
-    with Session("local") as session:
-        assert [session.result(Run(cell, number)).output for number in range(3)] == ["False\n"] * 3
+    with Session(backend) as session:
+        session.runs.spare.is_worthwhile = True
+        assert [session.result(Run(cell, number)).output for number in range(2)] == ["False\n"] * 2
+
+
+def test_a_container_that_is_left_as_new_serves_again(tmp_path, engine):
+    cell = cell_of(tmp_path, "import socket; print(socket.gethostname())")
+    with Session("docker") as session:
+        session.runs.spare.is_worthwhile = True
+        first, second = (session.result(Run(cell, number)) for number in range(2))
+    assert (first.verdict, second.verdict, first.output) == ("ok", "ok", second.output)

@@ -39,7 +39,7 @@ class Sandbox(ABC):
     variables: dict[str, str]
     agent: Channel
     used_since: float | None = None
-    """When the lab had finished laying it out."""
+    """Set this, before closing it, to have its packages reused if they are unchanged since then."""
 
     @property
     def python(self) -> str:

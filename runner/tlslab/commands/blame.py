@@ -45,7 +45,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     bad = bad if request.bad.choices.delay else bad.with_short_delay()
     good = applied(bad, lines).derived("good", "control", "the good freeze")
     session.progress.say(f"{plural(len(lines), 'pin')} changed; both ends first")
-    session.progress.is_terse = True
+    session.progress.is_terse = session.runs.spare.is_worthwhile = True
     good_result, bad_result = parallel_map(lambda cell: _end(session, cell), [good, bad], 2)
     subject = log.keep(bad, _faultiest(session, bad, bad_result))
     log.keep(good, good_result)

@@ -1,5 +1,6 @@
 """Makes one run of a cell, with the gate runs that its verdict needs, and turns it into a result."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
@@ -15,6 +16,7 @@ from tlslab.base.threads import in_background
 from tlslab.engine.builder import Builder
 from tlslab.engine.concurrency_limits import Limits, Turn
 from tlslab.engine.isolation import Claim
+from tlslab.engine.spare_launches import SpareLaunches
 from tlslab.execution.events import Holds, Reached, typed
 from tlslab.execution.launch import TIMED, RunOptions
 from tlslab.execution.observation import Observation
@@ -37,6 +39,7 @@ class Runs:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.limits = Limits()
+        self.spare = SpareLaunches(builder)
 
     def observe(
         self,
@@ -66,7 +69,8 @@ class Runs:
         self, cell: Cell, options: RunOptions, turn: Turn, on_status: Callable[[Status], bool]
     ) -> Observation:
         follower = Follower(interval=_WHILE_STARTING)
-        with self.builder.progress.task("running", cell.id), self.builder.launch(cell, options) as launch:
+        with self.builder.progress.task("running", cell.id), contextlib.ExitStack() as closing:
+            launch = closing.enter_context(self.spare.take(cell, options))
 
             def follow(status: Status) -> bool:
                 if follower.interval == _WHILE_STARTING and turn.is_past_its_start(status.ledger):
@@ -77,6 +81,8 @@ class Runs:
             follower.on_status = follow
             seen = run_process(launch, follower)
             self.limits.has_started(turn, bool(seen.of(Holds)))
+            if self.spare.keep(launch, seen):
+                closing.pop_all()
         return seen
 
     def judged(

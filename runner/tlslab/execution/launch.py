@@ -91,7 +91,7 @@ class Launch:
             self.sandbox.agent.receive()
             self.sandbox.agent.send(trust=self.server.ca, bundles=self._bundles())
             self.sandbox.agent.receive()
-            self.sandbox.used_since = time.time()
+            self.laid_out = time.time()
         except BaseException:
             self.sandbox.close()
             raise
@@ -169,6 +169,16 @@ class Launch:
         # Unbuffered, or a crash would take the last output with it.
         command = [self.python, "-u", f"{self.sandbox.probe}/launch.py", script, *workload.args]
         return [*self.options.wrapper, *command]
+
+    def is_as_new(self) -> bool:
+        """True if the runs in an isolated sandbox left no file behind, and changed none."""
+        assert self.built.environment
+        sandbox = self.sandbox
+        packages = f"{sandbox.prefix}/lib/python{self.built.environment.lock.minor}/site-packages"
+        sandbox.agent.send(
+            changed=[f"{sandbox.root}/work", sandbox.variables["HOME"], "/tmp", "/dev/shm", packages]
+        )
+        return not sandbox.agent.receive()["changed"]
 
     def events_so_far(self) -> list[RawEvent]:
         """Read the events of a local run that has not ended."""

@@ -45,6 +45,7 @@ class FixSearch:
         self._width = runner.width
         self._seen_cells: set[Hashable] = set()
         self._seen_faults: set[Hashable] = set()
+        self._listed: list[Trial] = []
         self._announced: list[Trial] = []
         self._on_fix: Callable[[Trial], None] | None = None
         self._has_begun = False
@@ -72,7 +73,7 @@ class FixSearch:
         )
 
     def begin(self) -> None:
-        """Screen the listed changes, and confirm the best, without announcing anything."""
+        """Start the listed changes, and confirm the best, without announcing anything."""
         if self._has_begun:
             return
         self._has_begun = True
@@ -80,17 +81,24 @@ class FixSearch:
         own = [
             one for one in self._problem.listed if not (self._problem.rebuilt and needs_building(one.changes))
         ]
-        trials = self._start_listed(baseline, own)
-        wait_for_rate = self._prover.begin_rate(baseline) if baseline.result.verdict in BROKEN else None
-        self._screen_listed(trials)
-        if wait_for_rate:
+        self._listed = trials = self._start_listed(baseline, own)
+        if baseline.result.verdict in BROKEN:  # its rate, and how much work it has, come from other runs
+            wait_for_rate = self._prover.begin_rate(baseline)
+            self._screen_listed(trials)
             wait_for_rate()
-        self._prover.confirm(self._unconfirmed(trials)[:1])
+            self._prover.confirm(self._unconfirmed(trials)[:1])
+            return
+        for trial in trials:  # the least invasive first
+            self._screen_listed([trial])
+            if trial in self.trials and trial.ruling.outcome == Outcome.CURED:
+                self._prover.confirm([trial])
+                return
 
     def run(self, on_fix: Callable[[Trial], None] = lambda _: None) -> None:
         self.begin()
         self._on_fix = on_fix
         self._announce()
+        self._screen_listed([trial for trial in self._listed if not trial.result])
         self._confirm(self._unconfirmed(self.trials))
         self._try_in_copy()
         if self._problem.wants_patch and self.fixes and self.fixes[0].runs_code_first:

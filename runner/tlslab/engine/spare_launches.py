@@ -1,0 +1,49 @@
+"""Keeps a container that a run left as new for the next run of the same cell.
+
+A proof takes dozens of runs, and starting a container costs more than most scripts do. Of a local
+sandbox, only the packages are kept.
+"""
+
+import threading
+
+from tlslab.base.threads import in_background
+from tlslab.engine.builder import Builder
+from tlslab.execution.events import Holds
+from tlslab.execution.launch import Launch, RunOptions
+from tlslab.execution.observation import Observation
+from tlslab.spec.cell import Cell
+
+_MOST_SPARE = 16
+
+
+class SpareLaunches:
+    """Those that are left over end with their backend."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._spare: list[Launch] = []
+        self._changing = threading.Lock()
+        self.is_worthwhile = False
+        """Set it where cells will be repeated."""
+
+    def take(self, cell: Cell, options: RunOptions) -> Launch:
+        with self._changing:
+            for launch in self._spare:
+                if (launch.cell.environment, launch.cell.workload) == (cell.environment, cell.workload):
+                    self._spare.remove(launch)
+                    launch.cell, launch.options = cell, options
+                    return launch
+        return self._builder.launch(cell, options)
+
+    def keep(self, launch: Launch, seen: Observation) -> bool:
+        """Keep a launch if it can serve again. If this returns False, the caller closes it."""
+        if not self.is_worthwhile:
+            return False
+        launch.sandbox.used_since = launch.laid_out
+        if not launch.built.backend.is_isolated or seen.of(Holds) or not launch.is_as_new():
+            return False
+        with self._changing:
+            self._spare.append(launch)
+            if len(self._spare) > _MOST_SPARE:
+                in_background(self._spare.pop(0).sandbox.close)
+        return True
