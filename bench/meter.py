@@ -97,8 +97,13 @@ def _gauge(process: subprocess.Popen[str], peaks: dict[str, float]) -> None:
 
 
 def measured(
-    *command: object, env: Mapping[str, object] | None = None, stdin: str = "", cwd: Path | None = None
+    *command: object,
+    env: Mapping[str, object] | None = None,
+    stdin: str = "",
+    cwd: Path | None = None,
+    gauged: bool = False,
 ) -> Measured:
+    """Run and time a command. With `gauged`, follow its memory too, which takes CPU from it."""
     if not shutil.which(str(command[0])):
         raise Unmeasured(f"it needs {command[0]}")
     found = Measured()
@@ -109,7 +114,8 @@ def measured(
         process = subprocess.Popen(
             [*map(str, command)], stdin=pipe, stdout=pipe, stderr=errors, text=True, env=variables, cwd=cwd
         )
-        threading.Thread(target=_gauge, args=(process, found.megabytes), daemon=True).start()
+        if gauged:
+            threading.Thread(target=_gauge, args=(process, found.megabytes), daemon=True).start()
         assert process.stdin and process.stdout
         with process.stdin:
             process.stdin.write(stdin)
@@ -123,11 +129,17 @@ def measured(
 
 
 def tlslab(
-    command: str, *words: object, env: Mapping[str, object] | None = None, cwd: Path | None = None
+    command: str,
+    *words: object,
+    env: Mapping[str, object] | None = None,
+    cwd: Path | None = None,
+    gauged: bool = False,
 ) -> Measured:
     """For a command that runs cells."""
     with tempfile.TemporaryDirectory() as folder:
-        found = measured(TLSLAB, command, *words, "--json", f"{folder}/results.json", env=env, cwd=cwd)
+        found = measured(
+            TLSLAB, command, *words, "--json", f"{folder}/results.json", env=env, cwd=cwd, gauged=gauged
+        )
         found.results = json.loads(Path(folder, "results.json").read_text())
     return found
 

@@ -40,7 +40,8 @@ def matrix() -> Iterator[Row]:
             f"a cell in the matrix, {backend}, against its time alone", gap, 0.25, " s", "the largest gap"
         )
         if backend == "local":
-            runner, server = run.megabytes["runner"], run.megabytes["server"]
+            peaks = tlslab("run", *LOCAL, gauged=True).megabytes
+            runner, server = peaks["runner"], peaks["server"]
             parts = f"{runner:.0f} MB + {server:.0f} MB"
             yield Row("memory of runner and server in the matrix", runner + server, 300, " MB", parts)
 
@@ -83,12 +84,13 @@ def explain() -> Iterator[Row]:
 
 
 def thousand() -> Iterator[Row]:
-    run = tlslab("run", "1", "--count", 1000, *LOCAL)
+    run = tlslab("run", "1", "--count", 1000, *LOCAL, gauged=True)
     short = sum(2000 - cell["server"]["peak_in_flight"] - cell["server"]["answered"] for cell in run.cells)
     yield Row("stage 1, COUNT=1000: short of the peak, or failed", short, 0, "", "requests")
     yield Row("stage 1, COUNT=1000: memory of the server", run.megabytes["server"], 500, " MB", "")
     few, many = (
-        tlslab("run", "11", "--variant", "1.1.1w", "--samples", 1, "--count", n, *LOCAL) for n in (100, 1000)
+        tlslab("run", "11", "--variant", "1.1.1w", "--samples", 1, "--count", n, *LOCAL, gauged=True)
+        for n in (100, 1000)
     )
     yield ratio("memory, 1000 CA loads / 100", many.megabytes["all"], few.megabytes["all"], 1.2, "MB")
 
@@ -101,7 +103,8 @@ def eighty() -> Iterator[Row]:
             for stage in sorted(ROOT.glob("stages/[1-4]-*"))
         ]
         measured(TLSLAB, "build", *LOCAL)
-        eight, many = tlslab("run", *LOCAL), tlslab("run", *copies, *LOCAL)  # a changed verdict is exit 1
+        # A changed verdict is exit 1.
+        eight, many = (tlslab("run", *stages, *LOCAL, gauged=True) for stages in ([], copies))
     yield ratio("80 cells / 8 cells: time", many.seconds, eight.seconds, 10)
     yield ratio("80 cells / 8 cells: memory", many.megabytes["all"], eight.megabytes["all"], 10, "MB")
 
