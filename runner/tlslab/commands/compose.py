@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tlslab.backends.docker.backend import ROOT, DockerBackend
+from tlslab.backends.docker.backend import DockerBackend
 from tlslab.backends.docker.base_images import SERVER_COMMAND, SERVER_NAME
 from tlslab.backends.docker.images import PREFIX, PROBE_AT, REPOSITORY
+from tlslab.backends.docker.sandbox import ROOT
 from tlslab.base.text import slug
 from tlslab.base.threads import cores, in_background, parallel_map
 from tlslab.engine.session import Session

@@ -1,0 +1,143 @@
+"""Creates, starts and removes the containers of one run."""
+
+import contextlib
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import docker
+from docker.utils.socket import frames_iter
+
+from tlslab.backends.backend import Files
+from tlslab.backends.channel import Channel
+from tlslab.backends.docker import engine, terminal
+from tlslab.backends.docker.archives import write_archive
+from tlslab.backends.docker.engine import asking
+from tlslab.base.cache import Cache
+from tlslab.base.threads import parallel_map
+
+CACHE_LABEL = "tlslab.cache"
+RUN_LABEL = "tlslab.run"
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """The network that a container is on."""
+
+    network: str | None = None
+    aliases: Sequence[str] = ()
+    host_config: Mapping[str, Any] = field(default_factory=dict)
+    """More arguments for `create_host_config`."""
+
+
+NO_NETWORK = Attachment()
+
+
+class Containers:
+    def __init__(self, api: docker.APIClient, cache: Cache) -> None:
+        self.api = api
+        self.cache = cache
+        self.labels = {CACHE_LABEL: cache.id, RUN_LABEL: cache.run_id}
+        """What carries these is removed when the run ends, or by the next run if it was killed."""
+        self._attached: dict[str, Any] = {}
+        self._creating = 0
+        self._settled = threading.Condition()
+        self._sweep(own=False)
+
+    @contextlib.contextmanager
+    def making(self, what: str) -> Iterator[None]:
+        """Wrap a call that creates something. `close` waits for these, or it would miss what they make."""
+        with self._settled:
+            self.cache.cancellation.check()
+            self._creating += 1
+        try:
+            with asking(what):
+                yield
+        finally:
+            with self._settled:
+                self._creating -= 1
+                self._settled.notify_all()
+
+    def create(self, image: str, command: Sequence[str], attachment: Attachment = NO_NETWORK) -> str:
+        network = attachment.network
+        host = self.api.create_host_config(
+            init=True,
+            auto_remove=True,
+            network_mode=network or "none",
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            log_config={"type": "none"},
+            **attachment.host_config,
+        )
+        aliases = list(attachment.aliases)
+        endpoint = {network: self.api.create_endpoint_config(aliases=aliases)} if network else None
+        with self.making("create a container"):
+            # Attached with its input open, a container ends by itself when the runner dies.
+            created = self.api.create_container(
+                image,
+                list(command),
+                stdin_open=True,
+                labels=self.labels,
+                host_config=host,
+                networking_config=endpoint and self.api.create_networking_config(endpoint),
+                use_config_proxy=False,
+                platform="linux/amd64",
+            )
+        return str(created["Id"])
+
+    def copy_in(self, container: str, at: str, groups: Sequence[Files], follow_links: bool = False) -> None:
+        with asking("copy files in"), tempfile.TemporaryFile(dir=self.cache.scratch()) as archive:
+            write_archive(archive, *groups, follow_links=follow_links)
+            archive.seek(0)
+            self.api.put_archive(container, at, archive)
+
+    def start(self, container: str, name: str) -> Channel:
+        """Start the container. `name` is what an error calls it."""
+        with self.making("start a container"):
+            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            attached = self._attached[container] = self.api.attach_socket(container, streams)
+            self.api.start(container)
+        raw = terminal.raw_socket(attached)
+        chunks = (chunk for _, chunk in frames_iter(attached, tty=False))
+        return Channel(name, chunks, raw.sendall, engine.NEXT_STEP, self.cache.cancellation)
+
+    def remove(self, container: str) -> None:
+        with contextlib.suppress(*engine.ERRORS):  # it may be removing itself, or the engine be gone
+            self.api.remove_container(container, force=True)
+        if attached := self._attached.pop(container, None):
+            with contextlib.suppress(OSError, AttributeError):
+                terminal.raw_socket(attached).shutdown(socket.SHUT_RDWR)
+
+    def _sweep(self, own: bool) -> None:
+        """Remove the containers and networks of this run, or else those that dead runs of this cache left."""
+
+        def is_over(labels: dict[str, str]) -> bool:
+            return (
+                labels[RUN_LABEL] == self.cache.run_id
+                if own
+                else not self.cache.is_running(labels[RUN_LABEL])
+            )
+
+        def remove(container: str) -> None:
+            self.remove(container)
+            with contextlib.suppress(*engine.ERRORS):
+                self.api.wait(container, timeout=10, condition="removed")
+
+        filters: Any = {"label": f"{CACHE_LABEL}={self.cache.id}"}
+        with contextlib.suppress(*engine.ERRORS):
+            containers = [
+                c["Id"] for c in self.api.containers(all=True, filters=filters) if is_over(c["Labels"])
+            ]
+            parallel_map(remove, containers, 8)
+            for network in self.api.networks(filters=filters):
+                if is_over(network["Labels"]):
+                    self.api.remove_network(network["Id"])
+
+    def close(self) -> None:
+        with self._settled:
+            self._settled.wait_for(lambda: not self._creating, 30)
+        self.api.timeout = 20
+        self._sweep(own=True)
