@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from tlslab.spec.requirements.freeze import Freeze, Line
+from tlslab.spec.requirements.freeze import Freeze, Line, Parts
 
-__all__ = ["Freeze", "Line", "format_of", "read_freeze"]
+__all__ = ["Freeze", "Line", "Parts", "format_of", "read_freeze"]
 
 _FALLBACK = "pip_format"
 
@@ -24,8 +24,8 @@ def format_of(path: Path) -> ModuleType:
     return next(module for module in modules if module.reads(path))
 
 
-def read_freeze(paths: Iterable[Path]) -> Freeze:
-    freeze = Freeze()
+def read_freeze(paths: Iterable[Path], parts: Parts | None = None) -> Freeze:
+    freeze = Freeze(parts or Parts())
     for path in paths:
         format_of(path).read(path, freeze)
     return freeze

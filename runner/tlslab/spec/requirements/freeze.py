@@ -19,8 +19,18 @@ class Line:
         return f"{self.where}: {self.text[:200]}"
 
 
+@dataclass(frozen=True)
+class Parts:
+    """The optional parts of a project that are asked for."""
+
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    has_default_groups: bool = True
+
+
 @dataclass
 class Freeze:
+    parts: Parts = Parts()
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     lines: dict[str, Line] = field(default_factory=dict)

@@ -1,0 +1,63 @@
+"""A lock that a package manager wrote, and the commands that change its pins."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A requirement that the project itself states."""
+
+    requirement: str
+    place: tuple[str, ...] = ()
+    """The tool's options that name its group or extra."""
+
+
+@dataclass(frozen=True)
+class LockFile:
+    name: str
+    tool: str
+    """uv, poetry, pipenv, pdm or pip."""
+    pinned: frozenset[str] = frozenset()
+    """The lock has all that its tool would install for these, so nothing is added for them."""
+    implies_setuptools: bool = False
+    """The tool's virtual environments come with setuptools before Python 3.12."""
+    declared: tuple[Declared, ...] = ()
+    export: str | None = None
+    """The command that writes the file, where the tool's own lock is another one."""
+
+    def commands(self, pins: Mapping[str, str | None], installed: Mapping[str, str]) -> list[str]:
+        """Return the commands, for the project's folder, that move these pins. None removes a package."""
+        pins = {canonicalize_name(name): version for name, version in pins.items()}
+        if not pins:
+            return []
+        if self.tool == "pip":  # it keeps no list of what was asked for
+            after = {canonicalize_name(name): version for name, version in installed.items()} | pins
+            kept = [f"{name}=={version}" for name, version in sorted(after.items()) if version]
+            return [shlex.join(["pip", "lock", "--no-deps", "-o", self.name, *kept])]
+        lines = [*self._removals([name for name, version in pins.items() if not version])]
+        lines += self._moves({name: version for name, version in pins.items() if version})
+        return [*map(shlex.join, lines), *filter(None, [self.export])]
+
+    def _declarations(self, name: str) -> list[tuple[Requirement, tuple[str, ...]]]:
+        parsed = [(Requirement(one.requirement), one.place) for one in self.declared]
+        return [pair for pair in parsed if canonicalize_name(pair[0].name) == name]
+
+    def _removals(self, names: list[str]) -> Iterator[list[str]]:
+        for name in names:
+            for _, place in self._declarations(name):
+                yield [self.tool, "uninstall" if self.tool == "pipenv" else "remove", *place, name]
+
+    def _moves(self, pins: Mapping[str, str]) -> Iterator[list[str]]:
+        places: dict[tuple[str, ...], list[str]] = {}
+        for name, version in pins.items():
+            for old, place in self._declarations(name) or [(Requirement(name), ())]:
+                extras = f"[{','.join(sorted(old.extras))}]" if old.extras else ""
+                marker = f"; {old.marker}" if old.marker else ""
+                places.setdefault(place, []).append(f"{name}{extras}=={version}{marker}")
+        for place, words in places.items():
+            yield [self.tool, "install" if self.tool == "pipenv" else "add", *place, *words]
