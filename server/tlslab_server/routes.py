@@ -6,9 +6,16 @@ import random
 
 from aiohttp import web
 
+from tlslab_server.echo import echo
+
 MAX_BYTES = 100 * 1024 * 1024
-MAX_ECHO = 64 * 1024
 PATHS = "/get /post /delay/SECONDS /bytes/N /status/CODE /drip?duration=&numbytes=&delay= /ledger"
+_HTTPBIN_BYTES = 100 * 1024
+_STATUS_HEADERS = {
+    **{status: {"Location": "/get"} for status in (301, 302, 303, 305, 307, 308)},
+    401: {"WWW-Authenticate": 'Basic realm="tlslab"'},
+    407: {"Proxy-Authenticate": 'Basic realm="tlslab"'},
+}
 
 
 def is_delayed(path: str) -> bool:
@@ -26,17 +33,16 @@ async def answer(request: web.BaseRequest) -> web.StreamResponse:
         case ["get" | "post" | "put" | "patch" | "delete" as method]:
             if request.method.lower() != method and (method, request.method) != ("get", "HEAD"):
                 raise web.HTTPMethodNotAllowed(request.method, [method.upper()])
-            return await _echo(request)
+            return await echo(request)
         case ["delay", seconds]:
             # The body is read after the wait, as by a slow endpoint: an upload fills the send buffer.
             await asyncio.sleep(_number(seconds))
-            return await _echo(request)
+            return await echo(request)
         case ["bytes", size]:
-            return web.Response(body=random.randbytes(int(_number(size, high=MAX_BYTES))))
-        case ["status", code]:
-            status = int(_number(code, low=200, high=599))
-            moved = status in (301, 302, 303, 307, 308)
-            return web.Response(status=status, headers={"Location": "/get"} if moved else None)
+            body = _bytes(int(_number(size, high=MAX_BYTES)), request.query.get("seed"))
+            return web.Response(body=body, content_type="application/octet-stream")
+        case ["status", codes]:
+            return _status(codes)
         case ["drip"]:
             return await _drip(request)
         case [""]:
@@ -54,25 +60,27 @@ def _number(text: str, low: float = 0, high: float = 1e9) -> float:
     return value
 
 
-async def _echo(request: web.BaseRequest) -> web.Response:
-    if request.headers.get("Expect", "").lower() == "100-continue":
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        request.writer.output_size = 0
-    head, size = b"", 0
-    async for chunk in request.content.iter_any():
-        head += chunk[: MAX_ECHO - len(head)]
-        size += len(chunk)
-    return web.json_response(
-        {
-            "method": request.method,
-            "url": f"{request.scheme}://{request.host}{request.raw_path}",
-            "args": dict(request.query),
-            "headers": dict(request.headers),
-            "origin": request.remote,
-            "data": head.decode(errors="replace"),
-            "bytes": size,
-        }
-    )
+def _bytes(size: int, seed: str | None) -> bytes:
+    """With a seed, the bytes are httpbin's as far as it goes. Its way of drawing them is slow."""
+    if seed is None:
+        return random.randbytes(size)
+    try:
+        generator = random.Random(int(seed))
+    except ValueError:
+        raise web.HTTPBadRequest(text=f"the seed {seed!r} is not a whole number\n") from None
+    head = bytes(generator.randint(0, 255) for _ in range(min(size, _HTTPBIN_BYTES)))
+    return head + generator.randbytes(size - len(head))
+
+
+def _status(codes: str) -> web.Response:
+    """`codes` is one, or several to choose from, each with a weight if it likes: 200:9,503."""
+    choices = [choice.partition(":") for choice in codes.split(",")]
+    statuses = [int(_number(code, low=200, high=599)) for code, _, _ in choices]
+    weights = [_number(weight) if colon else 1 for _, colon, weight in choices]
+    if not any(weights):
+        raise web.HTTPBadRequest(text="every weight is 0\n")
+    (status,) = random.choices(statuses, weights)
+    return web.Response(status=status, headers=_STATUS_HEADERS.get(status))
 
 
 async def _drip(request: web.BaseRequest) -> web.StreamResponse:
