@@ -5,20 +5,25 @@ import os
 import platform
 import shutil
 import signal
+import socket
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from tlslab.backends.backend import Backend, Link, Sandbox
+from tlslab.backends.backend import Backend, Files, Link, Sandbox
 from tlslab.backends.channel import Channel
+from tlslab.backends.local import bundles
+from tlslab.backends.local import network as lab_network
 from tlslab.backends.local.child import Child
 from tlslab.backends.local.prefix import Prefixes
+from tlslab.backends.network import HOST, LAB_NAME, Entrance, Network
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
 from tlslab.base.isolation import module_command
+from tlslab.base.threads import Once
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
 
@@ -26,8 +31,9 @@ _COMPILED = "stdlib-compiled"
 
 
 class LocalSandbox(Sandbox):
-    def __init__(self, folder: Path, prefix: Path | None, agent: Child) -> None:
+    def __init__(self, folder: Path, prefix: Path | None, agent: Child, entrance: Entrance | None) -> None:
         self.folder = folder
+        self._entrance = entrance
         # Libraries for Python 2 fail on a path with an accent, so such a folder goes by another name.
         self.root = f"/proc/{agent.pid}/cwd" if prefix and not str(folder).isascii() else str(folder)
         self.prefix = os.path.join(self.root, prefix or "")
@@ -35,12 +41,24 @@ class LocalSandbox(Sandbox):
         self._child = agent
         self.hand_back: Callable[[float], None] | None = None
         self.agent = agent.channel
-        self.variables = dict(os.environ)
+        self.variables = lab_network.without_proxies(os.environ) if entrance else dict(os.environ)
         if prefix:
             for name in ("home", "tmp"):
                 (folder / name).mkdir()
             self.variables = {"PATH": f"{self.prefix}/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
             self.variables |= {"HOME": f"{self.root}/home", "TMPDIR": f"{self.root}/tmp"}
+
+    def entrance(self) -> Entrance:
+        assert self._entrance
+        return self._entrance
+
+    def trust_in_place(self, authority: str) -> None:
+        """Under `lab`, make the user's own programs trust a CA. No file of theirs changes."""
+        lab_network.trust(self.folder, authority)
+
+    def joined(self, command: Sequence[str]) -> list[str]:
+        """Return a command that runs this one in the sandbox's network."""
+        return [*(lab_network.joining(self._child.pid) if self._entrance else ()), *command]
 
     def fetch(self, name: str, into: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -48,6 +66,8 @@ class LocalSandbox(Sandbox):
 
     def close(self) -> None:
         self._child.end(patience=5)
+        for each in self._entrance.sockets if self._entrance else ():
+            each.close()
         if self.hand_back and self.used_since:
             self.hand_back(self.used_since)
         remove_tree(self.folder)
@@ -63,6 +83,9 @@ class LocalBackend(Backend):
         self._servers: list[Child] = []
         self._agents: list[Child] = []
         self._prefixes = Prefixes(self.cache)
+        self._bundles: Once[set[Path]] = Once()
+        self._to_server: tuple[socket.socket, int] | None = None
+        """A Unix socket to the server, and the descriptor of the server's end."""
 
     def finish_interpreter(self, bare: Environment) -> None:
         if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
@@ -82,17 +105,40 @@ class LocalBackend(Backend):
             command = [sandbox.python, str(work / "prepare.py"), "packages", str(work / "jobs")]
             sandbox.build(command, "install the packages")
 
+    def compiling_sandbox(self, compilers: Path, prefix: Path, files: Files) -> Sandbox:
+        sandbox = self.sandbox(None, {**files, "compilers": Link(compilers)})
+        sandbox.prefix, sandbox.variables = str(prefix), {"LANG": "C.UTF-8"}
+        return sandbox
+
     def build_server(self) -> None:
         """It runs on the lab's own Python."""
 
     def start_server(self) -> Channel:
-        self._servers.append(Child("the lab's server", module_command("tlslab_server"), self.cancellation))
+        command = [*module_command("tlslab_server"), "--name", self.server_name, "--name", LAB_NAME]
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._to_server = ours, theirs.fileno()
+            self._servers.append(
+                Child("the lab's server", command, self.cancellation, None, [theirs.fileno()])
+            )
         return self._servers[-1].channel
 
+    def pass_to_server(self, sockets: Sequence[socket.socket]) -> int:
+        """Send sockets to the server, and return the descriptor from which it can take them."""
+        assert self._to_server
+        ours, theirs = self._to_server
+        with contextlib.suppress(ConnectionError):  # the request that follows tells that it died
+            socket.send_fds(ours, [b"."], [each.fileno() for each in sockets])
+        return theirs
+
     def sandbox(
-        self, environment: Environment | None, files: Mapping[str, Path | bytes | Link]
+        self,
+        environment: Environment | None,
+        files: Mapping[str, Path | bytes | Link],
+        network: Network = HOST,
+        python: str | None = None,
     ) -> LocalSandbox:
-        """With no environment, the sandbox has the user's own programs and variables."""
+        """With no environment, the sandbox has the user's own programs and variables, and their `python`."""
         folder = self.cache.scratch()
         for name, content in files.items():
             path = folder / name
@@ -107,18 +153,32 @@ class LocalBackend(Backend):
             else:
                 shutil.copy(content, path)
         if environment is None:
-            return self._sandbox(folder, None)
+            return self._sandbox(folder, None, network, self._bundles_of(python) if network.is_lab else ())
         self._prefixes.put_at(environment, folder / "env")
-        sandbox = self._sandbox(folder, Path("env"))
+        sandbox = self._sandbox(folder, Path("env"), network)
         sandbox.hand_back = partial(self._prefixes.take_back, environment, folder / "env")
         return sandbox
 
-    def _sandbox(self, folder: Path, prefix: Path | None) -> LocalSandbox:
+    def _bundles_of(self, python: str | None) -> set[Path]:
+        packages = self._bundles(
+            python, lambda: bundles.of_python(python, self.cancellation) if python else set()
+        )
+        return packages | bundles.of_the_system(os.environ)
+
+    def _sandbox(
+        self, folder: Path, prefix: Path | None, network: Network = HOST, trusting: Collection[Path] = ()
+    ) -> LocalSandbox:
         """The prefix may be relative to the folder."""
-        command = [sys.executable, "-I", "-S", str(IMAGES / "agent.py")]
-        agent = Child("the cell's supervisor", command, self.cancellation, folder)
-        self._agents.append(agent)
-        return LocalSandbox(folder, prefix, agent)
+
+        def start(wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()) -> Child:
+            command = [*wrapper, sys.executable, "-I", "-S", str(IMAGES / "agent.py")]
+            agent = Child("the cell's supervisor", command, self.cancellation, folder, descriptors)
+            self._agents.append(agent)
+            return agent
+
+        if network.is_lab:
+            return LocalSandbox(folder, prefix, *lab_network.isolated(start, network, folder, trusting))
+        return LocalSandbox(folder, prefix, start(), None)
 
     def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
         if "TERM" in os.environ:
@@ -126,7 +186,8 @@ class LocalBackend(Backend):
                 "TERM": os.environ["TERM"],
                 "TERMINFO_DIRS": "/lib/terminfo:/usr/share/terminfo",
             }
-        with subprocess.Popen(command, env=variables, cwd=f"{sandbox.root}/work") as process:
+        assert isinstance(sandbox, LocalSandbox)
+        with subprocess.Popen(sandbox.joined(command), env=variables, cwd=f"{sandbox.root}/work") as process:
             previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the console's
             try:
                 return process.wait()
@@ -139,3 +200,5 @@ class LocalBackend(Backend):
             agent.end(patience=5)
         for server in self._servers:
             server.end(patience=0)
+        if self._to_server:
+            self._to_server[0].close()

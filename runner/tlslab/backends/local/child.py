@@ -19,12 +19,18 @@ def _lines(output: IO[bytes]) -> Iterator[bytes]:
 
 class Child:
     def __init__(
-        self, name: str, command: Sequence[str], cancellation: Cancellation, cwd: Path | None = None
+        self,
+        name: str,
+        command: Sequence[str],
+        cancellation: Cancellation,
+        cwd: Path | None = None,
+        descriptors: Sequence[int] = (),
     ) -> None:
         cancellation.check()
         self._process = process = subprocess.Popen(
             command,
             cwd=cwd,
+            pass_fds=descriptors,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -1,0 +1,33 @@
+"""The network that a sandbox is asked to have, and how the server knows the sandbox's connections."""
+
+import socket
+from dataclasses import dataclass
+
+LAB_NAME = "server.tlslab.test"
+"""The host of TLSLAB_URL for a sandbox with a loopback of its own."""
+WEB_PORTS = (80, 443)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Under `lab`, every name leads to the lab's server, and nothing else can be reached."""
+
+    is_lab: bool
+    ports: tuple[int, ...] = WEB_PORTS
+    """Where the server answers for other hosts."""
+
+
+HOST = Network(is_lab=False)
+LAB = Network(is_lab=True)
+
+
+@dataclass(frozen=True)
+class Entrance:
+    """How a sandbox under `lab` comes to the server: from an address, or by sockets of its own."""
+
+    server_address: str
+    """Where every name leads."""
+    peer: str | None = None
+    """A container's address."""
+    sockets: tuple[socket.socket, ...] = ()
+    """A local sandbox's: the resolver's UDP and TCP, HTTPS and HTTP for the lab's name, then each port."""
