@@ -53,6 +53,9 @@ class DockerBackend(Backend):
             remove_tree(work / "jobs")
             sandbox.fetch("build/jobs", work)
 
+    def compiling_sandbox(self, compilers: Path, prefix: Path, files: Files) -> Sandbox:
+        return self._sandbox(self.images.compilers(compilers), files, NO_NETWORK, added=[prefix])
+
     def build_server(self) -> str:
         environment = super().build(read_lock(SERVER_LOCK), Indexes())
         files = source_files(server_source(), f"{PREFIX[1:]}/{site_packages(environment.lock)}/tlslab_server")

@@ -68,6 +68,16 @@ class Images:
         name = f"environment:{environment.lock.python}"
         return self.adding(name, self.packages(environment), source_files(PROBE, PROBE_AT[1:]))
 
+    def compilers(self, folder: Path) -> str:
+        """One image for every Python, which is copied in. Build scripts expect /bin/sh and /usr/bin/env."""
+
+        def files() -> list[Files]:
+            link = self._cache.scratch() / "bin"
+            link.symlink_to("/lab/compilers/bin")
+            return [{"lab/compilers": folder, "bin": link, "usr/bin": link}]
+
+        return self._layer("compilers:gcc", self._base(), folder.name, files)
+
     def adding(self, name: str, parent: str, files: Files) -> str:
         return self._layer(name, parent, content_hash(files), lambda: [files])
 
