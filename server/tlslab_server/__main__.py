@@ -4,7 +4,11 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from tlslab_server import control, standalone
+from tlslab_server import ignore_openssl_configuration
+
+ignore_openssl_configuration()
+
+from tlslab_server import control, standalone  # noqa: E402
 
 parser = argparse.ArgumentParser(prog="tlslab_server")
 parser.add_argument("--host", default="127.0.0.1", help="the address to listen on")
@@ -13,11 +17,14 @@ parser.add_argument("--ca-file", type=Path, help="serve fixed ports, and write t
 parser.add_argument("--port", type=int, default=8443)
 parser.add_argument("--http-port", type=int, default=8080)
 parser.add_argument("--require-sni", action="store_true")
+parser.add_argument("--server", help="the profile that the fixed ports have")
 args = parser.parse_args()
 
 if args.ca_file:
     asyncio.run(
-        standalone.serve(args.host, args.name, args.port, args.http_port, args.ca_file, args.require_sni)
+        standalone.serve(
+            args.host, args.name, args.port, args.http_port, args.ca_file, args.require_sni, args.server
+        )
     )
 else:
     asyncio.run(control.serve(args.host, args.name))

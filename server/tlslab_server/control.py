@@ -7,6 +7,7 @@ import asyncio
 import itertools
 import json
 import sys
+from dataclasses import asdict
 from typing import Any
 
 from tlslab_server.site import Site, prepare_process
@@ -21,10 +22,12 @@ async def serve(host: str, names: list[str]) -> None:
     _reply({"ca": authority.pem})
     while line := await asyncio.to_thread(sys.stdin.readline):
         match json.loads(line):
-            case {"op": "open", "gate": gate, "holds": holds, "require_sni": require_sni}:
+            case {"op": "trust", "profile": profile}:
+                _reply(asdict(authority.trust(profile)))
+            case {"op": "open", "gate": gate, "holds": holds, "require_sni": require_sni, "profile": profile}:
                 number = next(numbers)
-                sites[number] = Site(gate, holds)
-                https, http = await sites[number].listen(authority, host, require_sni)
+                sites[number] = Site(authority, profile, require_sni, gate, holds)
+                https, http = await sites[number].listen(host)
                 _reply({"site": number, "https": https, "http": http})
             case {"op": "status", "site": number}:
                 site = sites[number]

@@ -9,7 +9,7 @@ from typing import Any
 MAX_SPANS = 2000
 """Requests reported one by one. The counts cover all of them."""
 MAX_NAMES = 50
-"""Routes, and errors, that are counted by name."""
+"""Routes, errors, hosts and ends of handshakes that are counted by name."""
 
 
 @dataclass(slots=True)
@@ -20,19 +20,33 @@ class Span:
     delayed: bool
     route: str
     port: int | None
+    restarts: int
     end: float | None = None
     answered: bool = False
+
+
+def _count(counter: Counter[str], name: str) -> None:
+    counter[name if name in counter or len(counter) < MAX_NAMES else "others"] += 1
 
 
 class Ledger:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._last_activity = clock()
-        self._spans: list[Span] = []
         self._sni: Counter[str | None] = Counter()
         self._tls_versions: Counter[str] = Counter()
+        self._handshakes_begun = 0
+        self._handshake_ends: Counter[str] = Counter()
         self._resumed = 0
         self._connections = 0
+        self._restarts = 0
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the requests so far, those in flight among them. Connections and handshakes stay counted."""
+        self._restarts += 1
+        self._spans: list[Span] = []
+        self._hosts: Counter[str] = Counter()
         self._requests = 0
         self._delayed = 0
         self._answered = 0
@@ -57,9 +71,10 @@ class Ledger:
         self._last_activity = self._clock()
         return self._last_activity
 
-    def accepted(self) -> None:
+    def accepted(self, tls: bool = False) -> None:
         self._touch()
         self._connections += 1
+        self._handshakes_begun += tls
 
     def client_hello(self, name: str | None) -> None:
         self._touch()
@@ -68,9 +83,17 @@ class Ledger:
     def handshake(self, version: str, resumed: bool) -> None:
         self._tls_versions[version] += 1
         self._resumed += resumed
+        self._handshake_ends["completed"] += 1
+
+    def handshake_failed(self, how: str) -> None:
+        _count(self._handshake_ends, how)
+
+    def called(self, host: str) -> None:
+        """Count a request to a host other than the lab's own."""
+        _count(self._hosts, host)
 
     def arrived(self, delayed: bool, route: str = "", port: int | None = None) -> Span:
-        span = Span(self._touch(), delayed, route, port)
+        span = Span(self._touch(), delayed, route, port, self._restarts)
         self._began = self._began or time.time()
         if len(self._spans) < MAX_SPANS:
             self._spans.append(span)
@@ -87,6 +110,8 @@ class Ledger:
         return span
 
     def left(self, span: Span, answered: bool, error: str | None = None) -> None:
+        if span.restarts != self._restarts:
+            return
         self._last_end = span.end = self._touch()
         span.answered = answered
         self.in_flight -= 1
@@ -96,8 +121,7 @@ class Ledger:
             self._answered += 1
             self._longest = max(self._longest, span.end - span.start)
         if error:
-            is_named = error in self._errors or len(self._errors) < MAX_NAMES
-            self._errors[error if is_named else "others"] += 1
+            _count(self._errors, error)
             if not self._routes[span.route]:
                 del self._routes[span.route]
         elif answered and span.route in self._routes:
@@ -121,6 +145,7 @@ class Ledger:
         now = self._clock()
         zero = self._spans[0].start if self._spans else now
         middle = max(0, len(self._alone) // 2 - 1)
+        unfinished = Counter(unfinished=self._handshakes_begun - self._handshake_ends.total())
         return self.counts() | {
             "began": self._began,
             "seconds": None if self._last_end is None else round(self._last_end - zero, 4),
@@ -131,6 +156,8 @@ class Ledger:
             "errors": dict(self._errors),
             "sni": [{"name": name, "count": count} for name, count in self._sni.items()],
             "tls_versions": dict(self._tls_versions),
+            "handshake_ends": dict(self._handshake_ends + unfinished),
+            "hosts": dict(self._hosts),
             "spans": [
                 {
                     "start": round(span.start - zero, 4),

@@ -1,18 +1,28 @@
 """A site: one client's pair of ports, with its own ledger and, if asked for, a gate."""
 
 import asyncio
+import contextlib
 import logging
 import resource
+import socket
+import ssl
+import weakref
 from asyncio import sslproto
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from functools import cache, partial
+from typing import Any, Protocol
 
 from aiohttp import web
 
 from tlslab_server import routes
+from tlslab_server.conduct import UnmeasuredRequest
 from tlslab_server.gate import Gate
 from tlslab_server.ledger import Ledger
+from tlslab_server.profiles import PROFILES, OldStack, Profile
+from tlslab_server.tls import standard
+from tlslab_server.tls.session import OnHello, Session
 from tlslab_server.trust import Authority
+from tlslab_server.wire import Wire
 
 BACKLOG = 4096  # the usual 128 drops connections from a burst of a thousand, and so lowers the peak
 
@@ -26,36 +36,128 @@ def prepare_process() -> None:
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
 
 
+class Routes(Protocol):
+    """Answers the requests to a host."""
+
+    def is_delayed(self, request: web.BaseRequest) -> bool: ...
+
+    def name_of(self, request: web.BaseRequest) -> str: ...
+
+    async def answer(self, request: web.BaseRequest) -> web.StreamResponse: ...
+
+
+class _OwnRoutes:
+    name_of = staticmethod(routes.name_of)
+    answer = staticmethod(routes.answer)
+
+    def is_delayed(self, request: web.BaseRequest) -> bool:
+        return routes.is_delayed(request.path)
+
+
+OWN_ROUTES: Routes = _OwnRoutes()
+
+
+def host_of(request: web.BaseRequest) -> str:
+    """Return the name in the Host header, without the port."""
+    host = request.headers.get("Host", "").lower()
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].rstrip(".")
+
+
+def _sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], Session]:
+    if isinstance(profile.tls, OldStack):
+        from tlslab_server.tls import old_stack
+
+        return old_stack.sessions(authority, profile)
+    from tlslab_server.tls import openssl
+
+    return openssl.sessions(authority, profile)
+
+
 class Site(web.Server):
-    def __init__(self, gate_count: int | None = None, holds: Collection[int] = (0,)) -> None:
+    """A profile changes only HTTPS, so the ledger can always be read over HTTP."""
+
+    def __init__(
+        self,
+        authority: Authority,
+        profile: str | None = None,
+        require_sni: bool = False,
+        gate_count: int | None = None,
+        holds: Collection[int] = (0,),
+    ) -> None:
         super().__init__(self._handle, handler_cancellation=True, access_log=None)
         self.ledger = Ledger()
         self.gate = Gate(self.ledger, gate_count, holds=holds) if gate_count else None
+        self.routes_for: Callable[[web.BaseRequest], Routes] = lambda _: OWN_ROUTES
+        self._authority = authority
+        self._profile = PROFILES[profile] if profile else None
+        self._require_sni = require_sni
         self._listeners: list[asyncio.Server] = []
+        self._wires: weakref.WeakSet[Wire] = weakref.WeakSet()
+        self._entrance = cache(self._make_entrance)
 
     async def listen(
-        self, authority: Authority, host: str, require_sni: bool, https_port: int = 0, http_port: int = 0
+        self, host: str, https_port: int = 0, http_port: int = 0, any_name: bool = False
     ) -> tuple[int, int]:
         """Start to accept connections, and return the HTTPS and HTTP ports."""
-        context = authority.context(self.ledger.client_hello, require_sni)
-        for port, tls in ((https_port, context), (http_port, None)):
-            self._listeners.append(
-                await asyncio.get_running_loop().create_server(
-                    self._accept, host, port, ssl=tls, backlog=BACKLOG
-                )
-            )
-        https, http = (listener.sockets[0].getsockname()[1] for listener in self._listeners)
+        https = await self._listen(True, any_name, host=host, port=https_port)
+        http = await self._listen(False, any_name, host=host, port=http_port)
         return https, http
+
+    async def serve(self, listening: socket.socket, tls: bool) -> None:
+        """Accept connections on a socket that was opened elsewhere, with a certificate for any name."""
+        await self._listen(tls, True, sock=listening)
+
+    async def adopt(self, connected: socket.socket, tls: bool) -> None:
+        """Serve a connection that was accepted elsewhere, with a certificate for any name."""
+        accept, context = self._entrance(tls, True)
+        with contextlib.suppress(OSError):  # a failed handshake is in the ledger
+            await asyncio.get_running_loop().connect_accepted_socket(accept, connected, ssl=context)
+
+    async def _listen(self, tls: bool, any_name: bool, **where: Any) -> int:
+        accept, context = self._entrance(tls, any_name)
+        listener = await asyncio.get_running_loop().create_server(
+            accept, ssl=context, backlog=BACKLOG, **where
+        )
+        self._listeners.append(listener)
+        return int(listener.sockets[0].getsockname()[1])
+
+    def restart(self, gate_count: int | None = None, holds: Collection[int] = (0,)) -> None:
+        """Count requests afresh, with a new gate or none. Open connections stay open."""
+        self.ledger.restart()
+        self.gate = Gate(self.ledger, gate_count, holds=holds) if gate_count else None
 
     def close(self) -> None:
         for listener in self._listeners:
             listener.close()
-        for connection in self.connections:
-            if connection.transport:
-                connection.transport.abort()
+        for transport in [*self._wires, *(connection.transport for connection in self.connections)]:
+            if transport:
+                transport.abort()
 
-    def _accept(self) -> asyncio.Protocol:
-        self.ledger.accepted()
+    def _make_entrance(
+        self, tls: bool, any_name: bool
+    ) -> tuple[Callable[[], asyncio.Protocol], ssl.SSLContext | None]:
+        """Return what asyncio serves a socket with: a maker of protocols, and a context if TLS is its job."""
+
+        def on_hello(name: str | None) -> tuple[str, ...]:
+            self.ledger.client_hello(name)
+            return self._authority.names_for(name, self._require_sni, any_name)
+
+        if not tls:
+            return partial(self._accept, tls), None
+        if not (profile := self._profile):
+            context = standard.context(self._authority, on_hello, self.ledger.handshake_failed)
+            return partial(self._accept, tls), context
+        new_session = _sessions(self._authority, profile)
+
+        def accept() -> Wire:
+            self.ledger.accepted(tls)
+            self._wires.add(wire := Wire(profile, new_session(on_hello), self.ledger, self))
+            return wire
+
+        return accept, None
+
+    def _accept(self, tls: bool) -> asyncio.Protocol:
+        self.ledger.accepted(tls)
         return self()
 
     def connection_made(self, handler: Any, transport: asyncio.Transport) -> None:
@@ -63,14 +165,27 @@ class Site(web.Server):
         if tls := transport.get_extra_info("ssl_object"):
             self.ledger.handshake(tls.version(), tls.session_reused)
 
+    def _make_request(
+        self, message: Any, payload: Any, protocol: Any, writer: Any, task: Any
+    ) -> web.BaseRequest:
+        if self._profile and self._profile.ends_by_closing and isinstance(protocol.transport, Wire):
+            last = message._replace(should_close=True)
+            return UnmeasuredRequest(last, payload, protocol, writer, task, self._loop)
+        return super()._make_request(message, payload, protocol, writer, task)
+
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if request.path == "/ledger":
+        routes = self.routes_for(request)
+        if routes is OWN_ROUTES and request.path == "/ledger":
             return web.json_response(self.ledger.report())
-        delayed = routes.is_delayed(request.path)
-        peer = request.transport and request.transport.get_extra_info("peername")
+        if (host := host_of(request)) and host not in self._authority.names:
+            self.ledger.called(host)
+        delayed, transport = routes.is_delayed(request), request.transport
+        peer = transport and transport.get_extra_info("peername")
         span = self.ledger.arrived(delayed, routes.name_of(request), peer[1] if peer else None)
         answered, error = True, None
         try:
+            if self._profile and self._profile.before_answer and isinstance(transport, Wire):
+                await self._profile.before_answer(request, transport)
             if delayed and self.gate:
                 await self.gate.wait()
             return await routes.answer(request)

@@ -28,6 +28,15 @@ class Status:
     gate_open: bool
 
 
+@dataclass(frozen=True)
+class Trust:
+    """What a client of one profile is given."""
+
+    ca: str
+    files: dict[str, str]
+    """The content of each further file, by the variable that names it."""
+
+
 class Server:
     def __init__(self, backend: Backend) -> None:
         self.name = backend.server_name
@@ -40,6 +49,9 @@ class Server:
             self._channel.send(**request)
             return self._channel.receive()
 
+    def trust(self, profile: str | None) -> Trust:
+        return Trust(**self.ask(op="trust", profile=profile)) if profile else Trust(self.ca, {})
+
     def check(self) -> None:
         """Raise if the server has died."""
         with self._turn:
@@ -48,7 +60,7 @@ class Server:
     @contextlib.contextmanager
     def site(self, profile: ServerProfile, gate: Gate | None = None) -> Iterator["Site"]:
         count, holds = (gate.count, gate.holds) if gate else (None, ())
-        opened = self.ask(op="open", gate=count, holds=holds, require_sni=profile.require_sni)
+        opened = self.ask(op="open", gate=count, holds=holds, require_sni=profile.require_sni, profile=None)
         try:
             urls = (f"{scheme}://{self.name}:{opened[scheme]}" for scheme in ("https", "http"))
             yield Site(self, opened["site"], *urls)

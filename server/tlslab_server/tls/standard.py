@@ -1,0 +1,40 @@
+"""The default server's TLS: the standard library's, as asyncio drives it."""
+
+import ssl
+from collections.abc import Callable
+from functools import cache
+
+import trustme
+
+from tlslab_server.tls.session import OnHello, ending_of
+from tlslab_server.trust import Authority
+
+
+def context(authority: Authority, on_hello: OnHello, on_failure: Callable[[str], None]) -> ssl.SSLContext:
+    class Witnessed(ssl.SSLObject):
+        def do_handshake(self) -> None:
+            try:
+                super().do_handshake()
+            except ssl.SSLError as error:
+                if error.errno == ssl.SSL_ERROR_SSL:
+                    on_failure(ending_of(error.reason or "unknown error"))
+                raise
+
+    @cache
+    def serving(names: tuple[str, ...]) -> ssl.SSLContext:
+        return _serving(authority.certificate(*names))
+
+    def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
+        if (names := on_hello(name)) != authority.names:
+            connection.context = serving(names)
+
+    first = serving(authority.names)
+    first.sni_callback = choose
+    first.sslobject_class = Witnessed
+    return first
+
+
+def _serving(certificate: trustme.LeafCert) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    certificate.configure_cert(context)
+    return context
