@@ -2,10 +2,9 @@
 
 import errno
 import os
-import re
 from enum import IntEnum
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+from tlslab.base.secrets import redact as redact
 
 
 class Exit(IntEnum):
@@ -14,11 +13,6 @@ class Exit(IntEnum):
     USAGE = 2
     LAB = 125
     INTERRUPTED = 130
-
-
-def redact(text: str) -> str:
-    """Take the user name and password out of every URL."""
-    return _CREDENTIALS.sub("****@", text)
 
 
 class Failure(Exception):

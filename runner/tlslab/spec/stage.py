@@ -13,6 +13,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_toml
 from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 from tlslab.results.model import Verdict
+from tlslab.spec.settings import VARIABLE_NAME
 
 PYTHON_VERSION = re.compile(r"\d\.\d{1,2}(\.\d{1,3})?")
 OPENSSL_VERSION = re.compile(r"\d(\.\d{1,2}){0,2}[a-z]{0,2}")
@@ -21,6 +22,12 @@ OPENSSL_VERSION = re.compile(r"\d(\.\d{1,2}){0,2}[a-z]{0,2}")
 def _requirement(text: str) -> str:
     if Requirement(text).url:
         raise ValueError(f"{text!r} is a URL. Only packages from an index can be locked")
+    return text
+
+
+def _variable_name(text: str) -> str:
+    if not VARIABLE_NAME.fullmatch(text):  # it may hold a value, so it is not quoted
+        raise ValueError("it should be a name such as API_KEY. A stage holds no values")
     return text
 
 
@@ -36,6 +43,7 @@ def _like(pattern: re.Pattern[str], example: str) -> AfterValidator:
 RequirementText = Annotated[str, AfterValidator(_requirement)]
 PythonVersion = Annotated[str, _like(PYTHON_VERSION, '"3.7" or "3.7.2"')]
 OpenSSLVersion = Annotated[str, _like(OPENSSL_VERSION, '"3.0" or "1.1.1w"')]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
 Moment = Annotated[
     str, _like(re.compile(r"start|first request|import [\w.]+"), '"start", "first request" or "import ssl"')
 ]
@@ -66,6 +74,11 @@ class CellKeys(Table):
     overlap: bool = False
     traffic: bool = True
     require_sni: bool = False
+    server: str | None = None
+    network: Literal["lab", "host"] | None = None
+    routes: str | None = None
+    load: str | None = None
+    env: list[VariableName] = []
     expect: Verdict | None = None
     note: str | None = None
 
@@ -107,6 +120,7 @@ class StageFile(CellKeys):
     format: Literal[1]
     title: str
     script: str | None = None
+    command: Annotated[list[str], Field(min_length=1)] | None = None
     files: list[str] = []
     program: ProgramTable | None = None
     host: HostTable | None = None
@@ -122,8 +136,10 @@ class StageFile(CellKeys):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        if (self.script is None) == (self.program is None):
-            raise ValueError("a stage has either `script` or `[program]`")
+        if [self.script, self.command, self.program].count(None) != 2:
+            raise ValueError("a stage has exactly one of `script`, `command` and `[program]`")
+        if self.command and not self.python:
+            raise ValueError('`command` runs in an environment, so it needs a `[python."3.13"]` table')
         if [bool(self.python), self.host is not None, self.program is not None].count(True) != 1:
             raise ValueError('a stage has exactly one of `[python."3.13"]` tables, `[host]` and `[program]`')
         for label in self.default_pythons:
@@ -158,6 +174,10 @@ class Stage:
     def number(self) -> int | None:
         head = self.name.partition("-")[0]
         return int(head) if head.isdecimal() else None
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.folder.parent == STAGES.resolve()
 
     @property
     def default_pythons(self) -> list[str]:

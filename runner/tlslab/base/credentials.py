@@ -1,0 +1,187 @@
+"""Finds passwords and tokens by their place and their shape: in URLs, headers and a command's arguments."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import unquote
+
+Span = tuple[int, int]
+
+MASK = "****"
+URL = re.compile(r"""://[^\s"<>`]+""")
+"""A URL from the end of its scheme on."""
+
+_NAME = re.compile(
+    r"passw(or)?d|passphrase|secret|token(?!s|iz)|credential|(api|access|private|license)key|authorization"
+    r"|(?<![a-z])(pass|pwd?|keys?|auth|sig|signature|dsn|pin|cookie|salt|bearer|jwt|pat)(?![a-z])"
+)
+_NAMES_A_PLACE = re.compile(r"(file|path|dir|url|uri|type|name|header|backend|class)$|^-*no-")
+_ISSUED = (
+    r"(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|[sr]k_(?:live|test)_|pypi-Ag)[\w-]{16,}"
+    r"|A[KS]IA[A-Z\d]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
+)
+_UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.I)
+_SHAPES = re.compile(
+    rf"\b(?:({_ISSUED})|Bearer +((?=[\w.~+/-]*\d)[\w.~+/-]{{8,}}=*)|Basic +([A-Za-z\d+/]{{4,}}=*))"
+    r"|PRIVATE KEY-----((?:[\w+/=\s:,\\]|-(?!-)){40,})"
+)
+_TEMPLATE = re.compile(r"\$\{\w+\}|^\$[A-Z_]+$|\{[\w.\[\]'\"()]*\}|%(\(\w+\))?s(?![\da-fA-F])|^\*+$")
+_USER = re.compile(r"://([^/]*|[^/:@]*:(?!\d*/)[^@]*)@")
+_PARAMETER = re.compile(r"[?&;]([\w.%\[\]-]+)=([^&;#')]+)")
+_FOLDER = re.compile(r"/([^/?#')]+)")
+_BEFORE_A_COMMIT = ("/blob", "/tree", "/commit", "/archive", "/raw")
+_USUAL_FOLDER = re.compile(
+    r"\+?simple|pypi|python|api|v\d|packages?|projects|groups|repository|artifactory|_packaging|whl|wheels"
+    r"|files|index|root|cpu|cu\d+|t|-|\d{1,5}|\*+|\$\{\w+\}|.*\.(whl|zip|tar\.\w+|tgz|html?|txt)"
+)
+_ASSIGNMENT = re.compile(
+    r"""(?<![^\s=;,&({"'])(-{0,2}[A-Za-z_][\w.-]*)["']?(=|: *)(?!//)(?:"([^"]*)"|'([^']*)'|([^\s;]+))"""
+)
+_OPTION = re.compile(r"""(?<!\S)(--?[A-Za-z][\w-]*) +(?!-)(?:"([^"]*)"|'([^']*)'|(\S+))""")
+_HEADER = re.compile(r"([\w-]+): +(?:(?:Bearer|Basic|Token) +)?(.+)", re.I)
+_PAIR = re.compile(r"([\w.-]+)=(.+)", re.S)
+_SHELL_LINE = ("-c", "-lc", "-ec")
+_LOGIN_OPTIONS = ("-u", "--user", "-a", "--proxy-user")
+_HARMLESS_VARIABLE = re.compile(r"PYTHON.*|GEVENT_.*|LC_.*|LANG|TZ|.*(PATH|_MODULE|_APP|_DIR|_FILE|_ARGS)")
+
+
+def masked(text: str, spans: Iterable[Span]) -> str:
+    parts, position = [], 0
+    for start, end in sorted(spans):
+        if start > position or not parts:
+            parts += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join([*parts, text[position:]])
+
+
+def without_credentials(text: str) -> str:
+    """Mask by place and shape alone. The result never depends on what `secrets` remembers."""
+    return masked(text, in_text(text))
+
+
+def is_secret_name(name: str) -> bool:
+    """True for a variable, an option or a parameter such as DB_PASSWORD, --token or apiKey."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
+    return bool(_NAME.search(words)) and not _NAMES_A_PLACE.search(words)
+
+
+def is_token(text: str) -> bool:
+    """True if the text holds a run of characters that no person would have chosen as a name."""
+    for run in re.findall(r"[A-Za-z\d]{12,}", text):
+        pieces = re.findall(r"\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", run)
+        if len(pieces) >= 5 and len(run) / len(pieces) < 3.6:
+            return True
+    return bool(_UUID.search(text) or re.search(r"[\da-f]{24}", text))
+
+
+def in_text(text: str) -> list[Span]:
+    spans = []
+    for url in URL.finditer(text) if "://" in text else ():
+        spans += [(url.start() + start, url.start() + end) for start, end in _in_url(url[0])]
+    for found in _SHAPES.finditer(text):
+        if not found[3] or _is_login(found[3]):
+            spans.append(found.span(found.lastindex or 0))
+    return spans + (list(_in_query(text)) if "?" in text else [])
+
+
+def _is_login(encoded: str) -> bool:
+    try:
+        login = base64.b64decode(encoded).decode()
+    except ValueError:
+        return False
+    return ":" in login and login.isprintable()
+
+
+def _in_url(url: str) -> Iterator[Span]:
+    user = _USER.match(url)
+    if user and user[1] and not _TEMPLATE.search(user[1].split(":", 1)[-1]):
+        yield user.span(1)
+    for folder in _folders(url):
+        is_name = (
+            "." in folder[1][-8:] or "@" in folder[1] or url.endswith(_BEFORE_A_COMMIT, 0, folder.start())
+        )
+        if is_token(folder[1]) and not is_name:
+            yield folder.span(1)
+
+
+def _folders(url: str) -> Iterator[re.Match[str]]:
+    start = user.end() if (user := _USER.match(url)) else len("://")
+    query = url.find("?", start)
+    return _FOLDER.finditer(url, start, len(url) if query < 0 else query)
+
+
+def _in_query(text: str) -> Iterator[Span]:
+    """A server's log and urllib3's errors show a query with no scheme or host before it."""
+    for query in re.finditer(r"""\?[\w.%\[\]-]+[=&][^\s"<>`]+""", text):
+        for found in _PARAMETER.finditer(text, *query.span()):
+            if (is_secret_name(found[1]) or is_token(found[2])) and not _TEMPLATE.search(found[2]):
+                yield found.span(2)
+
+
+def passwords(text: str) -> Iterator[str]:
+    """Each credential that `in_text` finds, as its owner would type it."""
+    for start, end in in_text(text):
+        user, colon, password = text[start:end].partition(":")
+        is_user = text[end : end + 1] == "@"
+        yield from [unquote(password)] if is_user and colon else []
+        if not is_user or is_token(user) or (not password and len(user) >= 8):
+            yield unquote(user if is_user else text[start:end])
+
+
+def inside(value: str) -> Iterator[str]:
+    """The credentials in a setting that holds more: a URL, a connection string, JSON, a list or a key."""
+    yield from passwords(value)
+    yield from (value[start:end] for start, end in _assigned(value, variables_too=False))
+    yield from filter(is_token, re.findall(r"[\w+/=-]+", value) if "://" not in value else ())
+    if login := re.fullmatch(r"[\w.@-]+:(?!//)(\S{8,})", value):
+        yield login[1]
+
+
+def package_addresses(url: str) -> Iterator[tuple[str, list[Span]]]:
+    """Each beginning of an index's or a file's URL that may end in a token, with the places to hide."""
+    start = user.end() if (user := _USER.match(url)) else len("://")
+    spans = [folder.span(1) for folder in _folders(url) if not _USUAL_FOLDER.fullmatch(folder[1])]
+    spans += [found.span(2) for found in _PARAMETER.finditer(url) if not _TEMPLATE.search(found[2])]
+    spans = [(a - start, b - start) for a, b in spans if a > start and "#" not in url[:a]]
+    for number, (_, end) in enumerate(spans, 1):
+        yield url[start : start + end], spans[:number]
+
+
+def in_command(words: Sequence[str]) -> list[list[Span]]:
+    """The places of credentials in each word. A word may be a whole line for a shell."""
+    found = []
+    for before, word in zip(["", *words], words, strict=False):
+        spans = in_text(word) + list(_assigned(word, variables_too=True))
+        is_value = before.startswith("-") and "=" not in before and not word.startswith("-")
+        if is_value and " " not in before and is_secret_name(before):
+            spans = [(0, len(word))]
+        elif (header := _HEADER.fullmatch(word)) and is_secret_name(header[1]):
+            spans = [header.span(2)]
+        elif (pair := _PAIR.fullmatch(word)) and before not in _SHELL_LINE and is_secret_name(pair[1]):
+            spans = [pair.span(2)]
+        elif before in _LOGIN_OPTIONS and ":" in word:
+            spans.append((word.index(":") + 1, len(word)))
+        elif bare := re.fullmatch(r"(?:--[\w-]+=)?([\w+-]{16,}=*)", word):
+            spans += [bare.span(1)] if is_token(bare[1]) else []
+        for option in _OPTION.finditer(word):
+            spans += [option.span(option.lastindex or 0)] if is_secret_name(option[1]) else []
+        found.append([(start, end) for start, end in spans if start < end])
+    return found
+
+
+def _assigned(text: str, variables_too: bool) -> Iterator[Span]:
+    """The values of NAME=VALUE and "name": "value" that may be secret."""
+    position = 0
+    while found := _ASSIGNMENT.search(text, position):
+        name, value, position = found[1], found[found.lastindex or 0], found.end(2)
+        is_labelled = found[2] != ":" or text[found.end(1)] in "\"'"  # unlike auth:app
+        is_secret = is_secret_name(name) or (
+            variables_too and found[2] == "=" and _may_be_secret(name, value)
+        )
+        if is_labelled and is_secret and not _TEMPLATE.fullmatch(value):
+            yield found.span(found.lastindex or 0)
+
+
+def _may_be_secret(variable: str, value: str) -> bool:
+    is_plain = len(value) < 8 or (value.isalpha() and len(value) <= 12) or "://" in value
+    return variable.isupper() and not (is_plain or _HARMLESS_VARIABLE.fullmatch(variable))

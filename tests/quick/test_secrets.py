@@ -1,0 +1,165 @@
+"""What is masked, in which spellings, and what must be left alone."""
+
+import base64
+import html
+import json
+import shlex
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tlslab.base import secrets
+from tlslab.base.secrets import redact, redact_command, remember_package_urls, remember_setting
+
+KEY = "zebra/Quartz+9 é'\"\\&walrus"
+TOKEN = "q7Zr4Lk9Xw2Tb6Nm8Vd3"
+
+
+@pytest.fixture(autouse=True)
+def no_secrets():
+    secrets.forget()
+    yield
+    secrets.forget()
+
+
+def b64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        *(str, str.upper, repr, ascii, quote, quote_plus, json.dumps, html.escape, shlex.quote),
+        lambda key: repr(key.encode()),
+        lambda key: quote(quote(key, safe="")),
+        lambda key: repr(json.dumps({"key": key})),
+        lambda key: json.dumps(repr(key)),
+    ],
+)
+def test_a_value_is_masked_however_it_is_printed(spell):
+    remember_setting("BILLING", KEY)
+    said = redact(f"before {spell(KEY)} after")
+    assert said.startswith("before ") and said.endswith(" after")
+    assert not any(part in said.lower() for part in ("zebra", "quartz", "walrus"))
+
+
+@pytest.mark.parametrize("text", [KEY, f"a:{KEY}", f"me:{KEY}", f"you:{KEY}", f"{KEY}:"])
+def test_a_value_is_masked_at_any_place_in_base64(text):
+    remember_setting("BILLING", KEY)
+    assert len(redact(b64(text)).replace("****", "")) <= 5
+
+
+@given(st.integers(4, len(TOKEN)))
+def test_what_a_cut_leaves_of_a_secret_is_masked(kept):
+    remember_setting("API_KEY", TOKEN)
+    head, tail, filler = TOKEN[:kept], TOKEN[-kept:], " ." * 100
+    assert redact(filler + head) == filler + "****" and redact(tail + filler) == "****" + filler
+    for gap in ("...", "\n[tlslab: 9 bytes of output left out]\n"):
+        assert redact(f"x {head}{gap}{tail} y") == f"x ****{gap}**** y"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "postgres://app:walrus%40nine@db.example/x",
+        "host=db user=app password=walrus@nine",
+        '{"user": "app", "password": "walrus@nine"}',
+        "app:walrus@nine",
+    ],
+)
+def test_the_password_inside_a_value_is_masked_alone(value):
+    remember_setting("DATABASE", value)
+    assert redact("app was refused with walrus@nine") == "app was refused with ****"
+
+
+def test_short_values_leave_versions_numbers_and_verdicts_alone():
+    for pair in ("DEBUG=1", "N=10", "USE_AUTH=true", "LOG=error", "MODE=serial", "PY=3.11", "LIB=requests"):
+        remember_setting(*pair.split("="))
+    said = "app.py:1 is serial on 3.11.1: 10 requests took 1 s, with no error"
+    assert redact(said) == said
+    printed = "DEBUG=1 {'N': '10'} HTTP/1.1 line 1 on 3.11.1 in serial mode"
+    assert (
+        redact(printed, is_quoted=True) == "DEBUG=**** {'N': '****'} HTTP/1.1 line 1 on 3.11.1 in **** mode"
+    )
+
+
+def test_a_short_password_is_masked_as_a_word():
+    remember_setting("PIN", "482")
+    assert redact("482 is not 14820 or 1.482", is_quoted=True) == "**** is not 14820 or 1.482"
+
+
+def test_a_file_or_a_package_keeps_its_name_unless_it_is_a_password():
+    remember_setting("FLASK_APP", "billing_api.py")
+    remember_setting("DB_PASSWORD", "psycopg2")
+    secrets.declare_public(["billing_api.py", "psycopg2"])
+    assert redact("billing_api.py:3 psycopg2") == "billing_api.py:3 ****"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("https://me:p@ss@host.example/a", "https://****@host.example/a"),
+        ("https://me:pa/ss@host.example/a", "https://****@host.example/a"),
+        (f"https://host.example/t/{TOKEN}/a", "https://host.example/t/****/a"),
+        ("with url: /a?page=2&private_token=abc (Caused", "with url: /a?page=2&private_token=**** (Caused"),
+        (f"{{'Authorization': 'Basic {b64('a:b')}'}}", "{'Authorization': 'Basic ****'}"),
+        ("Authorization: Bearer abcdefg1", "Authorization: Bearer ****"),
+    ],
+)
+def test_credentials_show_by_their_place(text, shown):
+    assert redact(text) == shown == redact(shown)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://localhost:8443/delay/1?n=3 and mail me@host.example",
+        "https://host.example:8443/users/me@host.example",
+        "https://${USER}:${TOKEN}@host.example/simple",
+        'get(f"https://host.example/a?token={token}", "https://%s:%s@host.example")',
+        "git+https://host.example/org/repo.git@0583f544d0ae0a839c6e12d245a4929d3adc33f5#egg=repo",
+        "https://host.example/packages/pyOpenSSL-19.0.0-py2.py3-none-any.whl",
+        "Basic authentication failed for the Bearer scheme",
+    ],
+)
+def test_other_text_is_left_alone(text):
+    assert redact(text) == text
+
+
+def test_any_unusual_folder_of_an_index_is_taken_for_a_token():
+    remember_package_urls("--index-url https://me:walrus-nine@index.example/t/plainword/simple/?k=other\n")
+    assert redact("no https://index.example/t/plainword/simple/six/ for walrus-nine") == (
+        "no https://index.example/t/****/simple/six/ for ****"
+    )
+    assert "other" not in redact("https://index.example/t/plainword/simple/?k=other")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "env DB_PASSWORD=HIDE app",
+        "env 'DB_PASSWORD=HIDE' app",
+        "env STRIPE=HIDE PYTHONPATH=src/billing app",
+        "app --token HIDE --port 8123",
+        "app --api-key=HIDE",
+        "app --broker amqp://HIDE@mq.example/",
+        "curl -H 'Authorization: Bearer HIDE' -u me:HIDE",
+        "sh -c 'DB_PASSWORD=HIDE app --secret HIDE --port 1'",
+        'app --config \'{"apiKey": "HIDE"}\'',
+    ],
+)
+def test_a_commands_secrets_are_masked_and_nothing_else(line):
+    words = shlex.split(line.replace("HIDE", "walrus-nine"))
+    assert redact_command(words) == shlex.split(line.replace("HIDE", "****"))
+    secrets.remember_command(words)
+    assert redact("it was walrus-nine") == "it was ****"
+
+
+def test_an_ordinary_command_is_kept():
+    words = shlex.split(
+        "env DEBUG=1 gunicorn auth:app -k gevent --keyfile key.pem --keep-alive 5 --max-tokens 100 "
+        "-b 127.0.0.1:8123 --no-auth test_something_with_2_workers --load http://127.0.0.1:8123/pay?amount=5"
+    )
+    assert redact_command(words) == words

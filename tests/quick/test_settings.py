@@ -1,0 +1,69 @@
+"""--env and --env-file."""
+
+import pytest
+
+from tlslab.base import secrets
+from tlslab.base.errors import UsageError
+from tlslab.spec.settings import inherited, read_settings
+
+
+@pytest.fixture(autouse=True)
+def no_secrets():
+    yield
+    secrets.forget()
+
+
+@pytest.mark.parametrize(("mark", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_a_file_is_read_as_dotenv_reads_it_and_an_option_wins(tmp_path, monkeypatch, mark, newline):
+    monkeypatch.setenv("OWN", "from-the-shell")
+    lines = [
+        "A=1 # why",
+        "",
+        "# B=2",
+        "export C='a ${A}'",
+        'D="two',
+        'lines ${A}"',
+        "E=",
+        "OWN",
+        "F=x=y",
+        "G=old",
+    ]
+    (tmp_path / "env").write_bytes((mark + newline.join(lines)).encode())
+    assert dict(read_settings(["G=new=er"], [tmp_path / "env"])) == {
+        "A": "1",
+        "C": "a ${A}",
+        "D": "two\nlines 1",
+        "E": "",
+        "OWN": "from-the-shell",
+        "F": "x=y",
+        "G": "new=er",
+    }
+    assert secrets.redact("it is from-the-shell") == "it is ****"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'KEY="walrus',
+        "KEY walrus",
+        "=walrus",
+        "walrus",
+        "KEY: walrus",
+        "9walrus=1",
+        "K=walrus\0",
+        "TLSLAB_URL=walrus",
+    ],
+)
+def test_a_malformed_line_is_named_and_never_quoted(tmp_path, line):
+    (tmp_path / "env").write_text(f"A=1\n\n\n{line}\n")
+    with pytest.raises(UsageError, match="env, line 4") as refusal:
+        read_settings([], [tmp_path / "env"])
+    assert "walrus" not in str(refusal.value)
+
+
+def test_a_name_that_is_not_set_is_refused_but_a_stage_may_name_it(monkeypatch):
+    monkeypatch.delenv("ABSENT", raising=False)
+    monkeypatch.setenv("PRESENT", "yes")
+    with pytest.raises(UsageError, match="ABSENT is not set"):
+        read_settings(["ABSENT"], [])
+    assert inherited(["ABSENT", "PRESENT"]) == (("PRESENT", "yes"),)
