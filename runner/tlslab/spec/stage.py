@@ -13,6 +13,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_toml
 from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 from tlslab.results.model import Verdict
+from tlslab.spec.servers import checked_name
 from tlslab.spec.settings import VARIABLE_NAME
 
 PYTHON_VERSION = re.compile(r"\d\.\d{1,2}(\.\d{1,3})?")
@@ -40,6 +41,16 @@ def _like(pattern: re.Pattern[str], example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _server(or_all: bool = False) -> AfterValidator:
+    def check(text: str) -> str:
+        try:
+            return checked_name(text, or_all)
+        except UsageError as error:
+            raise ValueError(str(error)) from None
+
+    return AfterValidator(check)
+
+
 RequirementText = Annotated[str, AfterValidator(_requirement)]
 PythonVersion = Annotated[str, _like(PYTHON_VERSION, '"3.7" or "3.7.2"')]
 OpenSSLVersion = Annotated[str, _like(OPENSSL_VERSION, '"3.0" or "1.1.1w"')]
@@ -58,6 +69,15 @@ class PublishedTable(Table):
     source: str
 
 
+class Against(Table):
+    """Keys that hold only against some of the server profiles."""
+
+    servers: list[Annotated[str, _server()]]
+    args: list[str] = []
+    timeout: Annotated[float, Field(gt=0, le=MAX_SECONDS)] | None = None
+    expect: Verdict | None = None
+
+
 class CellKeys(Table):
     """Keys that the stage, a Python and a variant may each set. See `expand.merged` for who wins."""
 
@@ -74,7 +94,8 @@ class CellKeys(Table):
     overlap: bool = False
     traffic: bool = True
     require_sni: bool = False
-    server: str | None = None
+    server: Annotated[str, _server(or_all=True)] | None = None
+    against: list[Against] = []
     network: Literal["lab", "host"] | None = None
     routes: str | None = None
     load: str | None = None
@@ -85,6 +106,8 @@ class CellKeys(Table):
 
 class Variant(CellKeys):
     name: Annotated[str, _like(re.compile(r"\w[\w.+-]*"), "a word, such as shared-context")]
+    python: PythonVersion | None = None
+    """The one Python that it runs on. By default it runs on each."""
     baseline: str | None = None
     published: PublishedTable | None = None
 
@@ -149,12 +172,20 @@ class StageFile(CellKeys):
         if self.explain not in (None, *names):
             raise ValueError(f"explain names {self.explain!r}; the variants are {', '.join(names) or 'none'}")
         for variant in self.variant:
-            if names.count(variant.name) > 1:
-                raise ValueError(f"two variants are named {variant.name!r}")
-            others = [name for name in names if name != variant.name]
-            if variant.baseline not in (None, *others):
-                raise ValueError(f"baseline {variant.baseline!r} is not one of {', '.join(others)}")
+            if variant.python not in (None, *self.python):
+                raise ValueError(f"a variant has python {variant.python!r}, and no such table is here")
+        for label in self.python or [""]:
+            names = [variant.name for variant in self.variants_of(label)]
+            for variant in self.variants_of(label):
+                if names.count(variant.name) > 1:
+                    raise ValueError(f"two variants are named {variant.name!r}")
+                others = [name for name in names if name != variant.name]
+                if variant.baseline not in (None, *others):
+                    raise ValueError(f"baseline {variant.baseline!r} is not one of {', '.join(others)}")
         return self
+
+    def variants_of(self, python: str) -> list[Variant]:
+        return [variant for variant in self.variant if variant.python in (None, python)]
 
 
 @dataclass(frozen=True)
