@@ -13,7 +13,7 @@ KNOBS = $(WHERE) $(call option,COUNT,--count) $(call option,DELAY,--delay) $(cal
 	$(call option,PROFILE_STATS_COUNT,--profile-stats-count) \
 	$(call switch,TRACE,--trace) $(call switch,SOCKET_CLASS,--socket-class) $(call option,LOG_LEVEL,--log-level)
 
-.PHONY: help setup matrix images report test quick lint cases bench generated requirements
+.PHONY: help setup matrix images report test quick long lint cases bench generated requirements
 
 help:
 	@echo "make stage-N   run one stage; start with stage-2"
@@ -58,8 +58,11 @@ quick: lint
 	$(BIN)/pytest tests/quick --numprocesses auto
 
 test: lint
-	$(BIN)/pytest -m "not alone" --numprocesses auto
-	$(BIN)/pytest -m alone
+	$(BIN)/pytest -m "not alone and not long" --numprocesses auto
+	$(BIN)/pytest -m "alone and not long"
+
+long: .venv/dev-ready
+	$(BIN)/pytest -m long
 
 cases: .venv/dev-ready
 	@$(BIN)/python tests/score.py $(call option,JOBS,--jobs) $(call option,BACKEND,--backend) \

@@ -101,7 +101,7 @@ def compile_what_runs_use() -> None:
     jobs = [
         ["-c", IMPORT_ALL, "tlslab"],
         ["-c", IMPORT_ALL, "tlslab_server"],
-        ["-m", "pip", "config", "list"],
+        ["-m", "pip", "install", "--help"],
     ]
     quiet = subprocess.DEVNULL  # what fails here fails again, with its message, when it is used
     for process in [subprocess.Popen([PYTHON, "-I", *job], stdout=quiet, stderr=quiet) for job in jobs]:

@@ -6,10 +6,14 @@ from tlslab.spec.cell import Cell, Label, Recipe
 from tlslab.spec.expand import Choices
 from tlslab.spec.requirements import read_freeze
 from tlslab.spec.requirements.freeze import MAX_PACKAGES
-from tlslab.spec.user_script import with_lab_fetch, with_script
+from tlslab.spec.user_script import UserRun, with_lab_fetch
 
 CLEAN = "requests==2.21.0\nzope.event==4.4\n"
 CELL = Cell(Label("test"), Recipe("3.7"))
+
+
+def brought(script, extras):
+    return list(dict(UserRun((str(script),)).cell(CELL.label, CELL.environment, extras).workload.files))
 
 
 def request_of(path):
@@ -79,12 +83,12 @@ def test_brought_files_keep_their_place_beside_the_script(tmp_path):
     script = write(tmp_path / "app" / "main.py", "")
     extras = [write(tmp_path / "app" / "lib" / "a.py", ""), write(tmp_path / "elsewhere" / "b.py", "")]
     write(tmp_path / "app" / ".git" / "HEAD", "")
-    assert list(dict(with_script(CELL, script, extras, Choices()).workload.files)) == ["lib/a.py", "b.py"]
-    assert list(dict(with_script(CELL, script, [script.parent], Choices()).workload.files)) == ["lib"]
+    assert brought(script, extras) == ["lib/a.py", "b.py"]
+    assert brought(script, [script.parent]) == ["lib"]
 
 
 def test_too_much_to_bring_is_refused(tmp_path):
     with (tmp_path / "data").open("wb") as sparse:
         sparse.truncate(2**30)
     with pytest.raises(UsageError, match="256 MB"):
-        with_script(CELL, write(tmp_path / "app.py", ""), [tmp_path / "data"], Choices())
+        brought(write(tmp_path / "app.py", ""), [tmp_path / "data"])

@@ -44,6 +44,9 @@ def not_run(cell: Cell, verdict: Verdict, reason: str | None = None) -> CellResu
         delay=load.delay,
         proto=cell.server.proto,
         timeout=cell.time_limit,
+        server=cell.server.name,
+        network=cell.server.network,
+        env=[name for name, _ in cell.workload.settings],
     )
     return CellResult(**labels_of(cell), verdict=verdict.value, error=reason, settings=settings)
 
@@ -60,7 +63,7 @@ def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> CellResult
     _add_timings(result, seen)
 
     result.warnings = list(dict.fromkeys(event.text for event in seen.of(events.ProbeWarning)))
-    is_users_script = not (cell.label.is_stage or cell.workload.program)
+    is_users_script = not (cell.label.is_stage or cell.workload.program or cell.workload.command)
     if judgement.verdict == Verdict.INCONCLUSIVE:
         late = f"It was still making progress after {cell.time_limit or 0:g} s. Raise --timeout."
         result.warnings.append(late if seen.timed_out else NO_TRAFFIC)

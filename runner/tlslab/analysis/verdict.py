@@ -65,7 +65,7 @@ def peak_gates(cell: Cell, seen: Observation) -> list[Gate]:
 
     The second is for a script whose first delayed request is a warm-up.
     """
-    if cell.workload.is_command or judge(cell, seen).verdict not in SLOW:
+    if cell.runs_once or judge(cell, seen).verdict not in SLOW:
         return []
     return [Gate(full_peak(cell), (first,)) for first in dict.fromkeys((0, seen.ledger.peak_began))]
 
@@ -74,7 +74,7 @@ def alone_gate(cell: Cell, seen: Observation, held: Held) -> Gate | None:
     """Return the gate that tests a full peak which most of the requests had no part in."""
     ledger = seen.ledger
     most_were_alone = 2 * min(ledger.alone, ledger.delayed - (held.peak or 0)) > ledger.delayed
-    if cell.workload.is_command or not most_were_alone:
+    if cell.runs_once or not most_were_alone:
         return None
     return (
         Gate(2, tuple(ledger.middle_alone)) if judge(cell, seen, held).verdict == Verdict.CONCURRENT else None

@@ -1,5 +1,6 @@
 """The commands that find what changed: bisect and blame."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,27 +15,21 @@ from tlslab.cli.options import BackendName
 
 
 def bisect(
+    running: own.Running,
+    rebuilding: own.Rebuilding,
     name: Annotated[str, Argument(help="A package, python or openssl.")],
     good: Annotated[str, Option(metavar="V", help="A release that behaves well.")],
     bad: Annotated[str, Option(metavar="V", help="One that does not. It may be the older.")],
-    subject: Annotated[str | None, Argument(metavar="[STAGE | SCRIPT]")] = None,
+    words: Annotated[
+        list[str] | None, Argument(metavar="[STAGE | SCRIPT [-- ARG...] | -- COMMAND...]")
+    ] = None,
     python: Annotated[
         str | None, Option(metavar="V", help="One of the stage's, or for a script any.")
     ] = None,
     every: Annotated[bool, Option("--all", help="Run every release in the range.")] = False,
     variant: shared.Variant = None,
     requirements: own.Requirements = None,
-    openssl: own.OpenSSL = None,
-    as_of: own.AsOf = None,
-    require_sni: own.RequireSni = False,
-    repeat: own.Repeat = 1,
-    extras: own.With = None,
-    skip: own.Skip = None,
-    skip_unavailable: own.SkipUnavailable = False,
-    count: shared.Count = None,
-    delay: shared.Delay = None,
     backend: shared.Backend = BackendName.AUTO,
-    timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Find the release of a package, of Python or of OpenSSL at which a stage or a script changes."""
@@ -43,37 +38,36 @@ def bisect(
     from tlslab.commands.environment import UserEnvironment
     from tlslab.reports import bisection, terminal
     from tlslab.spec.cell import Cell
-    from tlslab.spec.expand import Choices
 
     name = checked_name(name, good, bad)
-    choices = Choices(python, variant, count, delay, None, timeout, repeat if repeat > 1 else None)
+    run = running.of(words)
     chosen: Cell | UserEnvironment
-    if subject is None or is_script(subject):
+    if not words or run.is_command or is_script(words[0]):
         python = good if name == "python" else python
-        if not python or not (subject or requirements):
+        if not python or not (words or requirements):
             raise UsageError("bisect needs a STAGE, or else --python with a SCRIPT or -r FILE.")
-        chosen = UserEnvironment(
-            python=python,
-            script=Path(subject) if subject else None,
-            requirements=requirements or (),
-            choices=choices,
-            openssl=openssl,
-            as_of=as_of.date() if as_of else None,
-            require_sni=require_sni,
-            repeat=repeat,
-            extras=extras or (),
-            skip=skip or (),
-            skip_unavailable=skip_unavailable,
-        )
+        chosen = rebuilding.of(run, python, requirements)
     else:
-        chosen = stage_cell(subject, choices)
-        if requirements or openssl or as_of or extras or skip:
+        samples = rebuilding.repeat if rebuilding.repeat > 1 else None
+        chosen = stage_cell(words[0], replace(run.choices, pythons=python, variant=variant, samples=samples))
+        for_a_script = rebuilding.openssl, rebuilding.as_of, rebuilding.extras, rebuilding.skip, words[1:]
+        if (
+            requirements
+            or any(for_a_script)
+            or run.settings
+            or run.url
+            or run.server.network
+            or running.routes
+        ):
             raise UsageError(
-                "-r, --openssl, --as-of, --with and --skip go with a SCRIPT. A stage has its own."
+                "-r, --openssl, --as-of, --with, --skip, --env, --load, --network and --routes go with a "
+                "SCRIPT or a command. A stage has its own."
             )
 
     with session.opened(backend, json) as opened:
-        results = bisect(opened, BisectRequest(chosen, name, good, bad, every, keeps_delay=delay is not None))
+        results = bisect(
+            opened, BisectRequest(chosen, name, good, bad, every, keeps_delay=running.delay is not None)
+        )
         if results.bisection:
             opened.listener.note(bisection.summary(results))
         else:
@@ -85,55 +79,30 @@ def bisect(
 
 
 def blame(
+    running: own.Running,
+    rebuilding: own.Rebuilding,
     good: Annotated[Path, Option(metavar="FILE", help="A freeze with which the script works.")],
     bad: Annotated[Path, Option(metavar="FILE", help="One with which it does not.")],
-    python: own.AnyPython,
-    script: Annotated[Path | None, Argument(help="Default: the lab's concurrent fetch.")] = None,
-    openssl: own.OpenSSL = None,
-    as_of: own.AsOf = None,
-    require_sni: own.RequireSni = False,
+    python: Annotated[str, Option(metavar="V", help=own.ANY_PYTHON)],
+    words: own.Words = None,
     budget: Annotated[
         float | None,
         Option(parser=shared.number(float, 0, MAX_SECONDS), metavar="SECONDS", help="Default: no limit."),
     ] = None,
     write_fix: own.WriteFix = None,
     allow_side_effects: shared.SideEffects = False,
-    repeat: own.Repeat = 1,
-    extras: own.With = None,
-    skip: own.Skip = None,
-    skip_unavailable: own.SkipUnavailable = False,
     refresh: own.Refresh = False,
-    count: shared.Count = None,
-    delay: shared.Delay = None,
-    proto: shared.Proto = None,
     backend: shared.Backend = BackendName.AUTO,
-    timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Find the fewest pins of a good freeze that cure a bad one when they are put back."""
     from tlslab.cli import session
     from tlslab.commands.blame import BlameRequest, blame
-    from tlslab.commands.environment import UserEnvironment
     from tlslab.commands.ideas import FixOptions
     from tlslab.reports.blame import summary
-    from tlslab.spec.expand import Choices
 
-    good_end, bad_end = (
-        UserEnvironment(
-            python=python,
-            script=script,
-            requirements=[freeze],
-            choices=Choices(count=count, delay=delay, proto=proto and proto.value, timeout=timeout),
-            openssl=openssl,
-            as_of=as_of.date() if as_of else None,
-            require_sni=require_sni,
-            repeat=repeat,
-            extras=extras or (),
-            skip=skip or (),
-            skip_unavailable=skip_unavailable,
-        )
-        for freeze in (good, bad)
-    )
+    run = running.of(words)
+    good_end, bad_end = (rebuilding.of(run, python, [freeze]) for freeze in (good, bad))
     fixing = FixOptions(budget, (), write_fix, allow_side_effects)
     with session.opened(backend, json, refresh) as opened:
         results = blame(opened, BlameRequest(good_end, bad_end, fixing))

@@ -15,6 +15,7 @@ from tlslab.base.errors import Exit, Failure, from_os_error
 from tlslab.base.isolation import ignore_pythonpath
 from tlslab.base.progress import say
 from tlslab.cli import bisect, diagnose, stages, upkeep
+from tlslab.cli.groups import GroupedHelp, flattened
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
@@ -37,7 +38,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for _name, _command in _COMMANDS.items():
     # Without a summary of its own, a command's first line is cut to fit.
-    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
+    _summary = (_command.__doc__ or "").partition("\n")[0]
+    app.command(_name, cls=GroupedHelp, short_help=_summary)(flattened(_command))
 
 
 def _show_version(is_asked: bool) -> None:

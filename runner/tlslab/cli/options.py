@@ -60,6 +60,13 @@ Delay = Annotated[
     Option(parser=number(float, 0, MAX_SECONDS), metavar="S", help="How long each answer takes."),
 ]
 Proto = Annotated[ProtoName | None, Option(case_sensitive=False, help="The protocol of TLSLAB_URL.")]
+Server = Annotated[
+    str | None,
+    Option(metavar="PROFILE|all", help="How the server behaves. `tlslab list --servers` has the names."),
+]
+Untrusted = Annotated[
+    bool, Option("--untrusted", help="A stranger's stage: run it in Docker alone, or refuse.")
+]
 Samples = Annotated[
     int | None, Option(parser=number(int, 1, MAX_SAMPLES), metavar="N", help="Runs of each cell.")
 ]

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import sys
+import threading
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -101,6 +102,14 @@ def opened(
         finally:
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.SIG_IGN)  # closing must not be cut short
+
+
+def stop_signal() -> threading.Event:
+    """From now on, have Ctrl-C and SIGTERM set the event, and interrupt nothing."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
 
 
 def finish(results: Results, fail_on: Collection[str] = ()) -> None:

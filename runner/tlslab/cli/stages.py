@@ -28,6 +28,7 @@ def run(
     count: shared.Count = None,
     delay: shared.Delay = None,
     proto: shared.Proto = None,
+    server: shared.Server = None,
     samples: shared.Samples = None,
     shard: Annotated[str | None, Option(metavar="K/N", help="Run only part K of N of the cells.")] = None,
     profile: Annotated[bool, Option("--profile", help="Show the calls that took longest.")] = False,
@@ -49,7 +50,7 @@ def run(
     from tlslab.spec.expand import Choices, cells_of
     from tlslab.spec.shard import shard as part_of
 
-    choices = Choices(python, variant, count, delay, proto and proto.value, timeout, samples)
+    choices = Choices(python, variant, count, delay, proto and proto.value, timeout, samples, server)
     cells = cells_of(catalog.select(stages or []), choices)
     cells = cells if shard is None else part_of(cells, shard)
     profiles = Profiles(profile, profile_stats_count, trace, socket_class, log_level and log_level.value)
@@ -66,6 +67,7 @@ def explain(
     count: shared.Count = None,
     delay: shared.Delay = None,
     proto: shared.Proto = None,
+    server: shared.Server = None,
     flame: Annotated[
         Path | None,
         Option(metavar="[FILE]", callback=shared.writable, help="Draw SVG flame graphs, before and after."),
@@ -84,7 +86,9 @@ def explain(
     from tlslab.spec.expand import Choices, subjects_of
 
     found = catalog.find(stage)
-    cells = subjects_of(found, Choices(python, variant, count, delay, proto and proto.value, timeout))
+    cells = subjects_of(
+        found, Choices(python, variant, count, delay, proto and proto.value, timeout, server=server)
+    )
     if flame and (len(cells) > 1 or not found.data.python):
         raise UsageError("--flame draws one cell, in an environment that the lab builds. Give one --python.")
     if not python and len(found.data.python) > 1:

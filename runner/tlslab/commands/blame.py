@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from tlslab.analysis import ends
+from tlslab.analysis.faults import faults_of
 from tlslab.analysis.oracle import Outcome
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.base.threads import parallel_map
 from tlslab.commands import patch
-from tlslab.commands.environment import UserEnvironment
+from tlslab.commands.environment import UserEnvironment, exactly
 from tlslab.commands.ideas import FixOptions
-from tlslab.commands.repro import exactly
 from tlslab.engine import problems
 from tlslab.engine.session import Session
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results, Search
@@ -42,10 +42,10 @@ def blame(session: Session, request: BlameRequest) -> Results:
     if not lines:
         raise UsageError("--good and --bad install the same packages, so there is nothing to compare.")
     bad = exactly(session, bad_end)
-    bad = bad if request.bad.choices.delay else bad.with_short_delay()
+    bad = bad if request.bad.run.choices.delay else bad.with_short_delay()
     good = applied(bad, lines).derived("good", "control", "the good freeze")
     session.progress.say(f"{plural(len(lines), 'pin')} changed; both ends first")
-    session.progress.is_terse = session.runs.spare.is_worthwhile = True
+    session.expect_many_runs()
     good_result, bad_result = parallel_map(lambda cell: _end(session, cell), [good, bad], 2)
     subject = log.keep(bad, _faultiest(session, bad, bad_result))
     log.keep(good, good_result)
@@ -94,10 +94,10 @@ def _end(session: Session, cell: Cell) -> CellResult:
 
 def _faultiest(session: Session, cell: Cell, first: CellResult) -> CellResult:
     """Return the first run if it shows a fault. A race may need a few more, or as many as --repeat asks."""
-    if problems.baseline_of(cell, first).oracle.faults or first.reached:
+    if faults_of(first) or first.reached:
         return first
     more = session.results(Run(cell, -n) for n in range(1, max(_TRIES_OF_THE_BAD_END, cell.sampling.samples)))
-    return next((result for result in more if problems.baseline_of(cell, result).oracle.faults), first)
+    return next((result for result in more if faults_of(result)), first)
 
 
 def _baseline(cell: Cell, bad: CellResult, good: CellResult) -> Baseline | None:
@@ -106,7 +106,7 @@ def _baseline(cell: Cell, bad: CellResult, good: CellResult) -> Baseline | None:
     if baseline.oracle.judge(good).outcome == Outcome.CURED:
         return baseline
     criterion = ends.criterion_of(good, bad)
-    is_an_improvement = not problems.baseline_of(cell, good).oracle.faults or good.verdict != bad.verdict
+    is_an_improvement = not faults_of(good) or good.verdict != bad.verdict
     if criterion and is_an_improvement and not good.error:
         return Baseline(cell, bad, criterion.oracle)
     return None

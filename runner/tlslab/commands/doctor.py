@@ -5,8 +5,8 @@ import re
 import shutil
 import sys
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -21,37 +21,31 @@ from tlslab.engine.builder import Builder
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
-from tlslab.execution.launch import RunOptions
+from tlslab.execution.launch import RunOptions, path_with
 from tlslab.execution.process import Follower, run_process
 from tlslab.results.model import Results
-from tlslab.spec.cell import Cell, Host, Label, Load, Program, Recipe, Remarks, ServerProfile, Workload
-from tlslab.spec.expand import Choices
+from tlslab.spec.cell import Cell, Host, Label, Recipe
 from tlslab.spec.requirements import Freeze
-from tlslab.spec.user_script import with_lab_fetch, with_script
+from tlslab.spec.user_script import UserRun, with_lab_fetch
 
 _NOT_IN_A_FREEZE = ("pip", "wheel", "tlslab")
 
 
 @dataclass(frozen=True)
 class DoctorRequest:
-    words: Sequence[str] = ()
-    """A script with its arguments, or a command. With none, the lab's own fetch runs."""
-    is_command: bool = False
+    run: UserRun = UserRun()  # noqa: RUF009
     interpreter: str | None = None
-    choices: Choices = Choices()  # noqa: RUF009
-    require_sni: bool = False
-    expect: str | None = None
     fixing: FixOptions = FixOptions()  # noqa: RUF009
-    stop: threading.Event = field(default_factory=threading.Event)
-    """Set it to stop a command and have the report."""
+    stop_signal: Callable[[], threading.Event] = threading.Event
+    """Gives the event that stops a command without a load, to have the report."""
 
 
 def doctor(session: Session, request: DoctorRequest) -> Results:
-    python, fixing = _interpreter_at(request.interpreter), request.fixing
-    cell = _cell(python, request)
-    if request.is_command and (fixing.tries or fixing.write_fix):
+    python, fixing, run = _interpreter_at(request.interpreter), request.fixing, request.run
+    cell = _cell(python, run)
+    if cell.runs_once and (fixing.tries or fixing.write_fix):
         raise UsageError(
-            "a command runs once, so no fix is tried on it. --try and --write-fix need a SCRIPT."
+            "a command runs once, so no fix is tried on it. --try and --write-fix need a SCRIPT, or --load."
         )
     inquiry = replace(fixing.inquiry(cell), rebuild=lambda cell: _copy_of(session.builder, cell))
     try:
@@ -61,10 +55,10 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
     session.progress.say(
         f"examining {python} (Python {inventory.python}) in place; what it runs has your rights"
     )
-    if request.is_command:
-        _follow_command(session, cell, request.stop)
+    if cell.runs_once:
+        _follow_command(session, cell, request.stop_signal())
     else:
-        cell = cell if request.words else with_lab_fetch(cell, inventory.packages, request.choices)
+        cell = cell if run.words else with_lab_fetch(cell, inventory.packages, run.choices)
         diagnosis = Diagnosis(session, cell, inquiry)
         with patch.writing(session, diagnosis, fixing.write_fix):
             diagnosis.run()
@@ -84,25 +78,14 @@ def _interpreter_at(path: str | None) -> str:
     return shutil.which("python") or shutil.which("python3") or sys.executable
 
 
-def _cell(python: str, request: DoctorRequest) -> Cell:
-    words = tuple(request.words)
-    cell = Cell(
-        Label("doctor"),
-        Host(python),
-        server=ServerProfile(require_sni=request.require_sni),
-        load=Load(timeout=request.choices.timeout),
-        remarks=Remarks(expect=request.expect),
-    )
-    if request.is_command:
-        path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])
-        if not shutil.which(words[0], path=path):
-            raise UsageError(f"{words[0]!r} is not a program here. For a script, leave out the `--`.")
-        workload = Workload(program=Program(words), variables=(("PATH", path),), folder=Path.cwd())
-        return cell.but(workload=workload, load=cell.load.but(traffic=False))
-    if words:
-        cell = with_script(cell, Path(words[0]), [], request.choices)
-        return cell.but(workload=cell.workload.but(args=words[1:], folder=Path.cwd()))
-    return cell
+def _cell(python: str, run: UserRun) -> Cell:
+    cell = run.cell(Label("doctor"), Host(python))
+    if not run.words:
+        return cell
+    cell = cell.but(workload=cell.workload.but(folder=Path.cwd()))
+    if run.is_command and not shutil.which(run.words[0], path=path_with(python)):
+        raise UsageError(f"{run.words[0]!r} is not a program here. For a script, leave out the `--`.")
+    return cell.but(load=cell.load.but(traffic=False)) if cell.runs_once else cell
 
 
 def _follow_command(session: Session, cell: Cell, stop: threading.Event) -> None:

@@ -1,7 +1,7 @@
 """An environment that a user brings, with the script to run in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -9,31 +9,37 @@ from pathlib import Path
 from tlslab.base.errors import UsageError
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
-from tlslab.spec.cell import Cell, Label, Load, Recipe, Remarks, Sampling, ServerProfile
-from tlslab.spec.expand import Choices
-from tlslab.spec.requirements import Freeze, read_freeze
+from tlslab.spec.cell import Cell, Image, Label, Recipe, Sampling
+from tlslab.spec.requirements import Freeze, Parts, read_freeze
 from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
-from tlslab.spec.user_script import with_lab_fetch, with_script
+from tlslab.spec.user_script import UserRun, with_lab_fetch
 
 
 @dataclass(frozen=True)
 class UserEnvironment:
-    python: str
-    script: Path | None = None
+    run: UserRun
+    python: str | None = None
+    image: str | None = None
     requirements: Sequence[Path] = ()
-    choices: Choices = Choices()  # noqa: RUF009
+    parts: Parts = Parts()  # noqa: RUF009
     openssl: str | None = None
     as_of: date | None = None
-    require_sni: bool = False
     repeat: int = 1
     extras: Sequence[Path] = ()
     skip: Sequence[str] = ()
     skip_unavailable: bool = False
-    expect: str | None = None
 
     def __post_init__(self) -> None:
         """Check all that can be checked without the network."""
-        if not PYTHON_VERSION.fullmatch(self.python):
+        if self.image is not None:
+            if self.python or self.requirements or self.openssl or self.as_of or self.skip:
+                raise UsageError(
+                    "--image has its own Python and packages. "
+                    "Leave out --python, -r, --openssl, --as-of and --skip."
+                )
+        elif self.python is None:
+            raise UsageError("Missing option '--python'. Give a version such as 3.12, or else --image.")
+        elif not PYTHON_VERSION.fullmatch(self.python):
             raise UsageError(f"--python {self.python!r} should be a version, such as 2.7 or 3.12.4")
         if self.openssl is not None and not OPENSSL_VERSION.fullmatch(self.openssl):
             raise UsageError(f"--openssl {self.openssl!r} should be a version, such as 1.1.1w or 3.0")
@@ -42,19 +48,24 @@ class UserEnvironment:
     @cached_property
     def cell(self) -> Cell:
         """The cell without its packages."""
-        cell = Cell(
-            Label(self.script.name if self.script else "fetch", python=self.python),
-            Recipe(self.python, self.openssl, as_of=self.as_of),
-            server=ServerProfile(self.choices.proto or "https", self.require_sni),
-            load=Load(timeout=self.choices.timeout),
-            sampling=Sampling(self.repeat),
-            remarks=Remarks(expect=self.expect),
+        run, extras = self.run, self.extras
+        if run.is_command and len(run.words) == 1 and run.words[0].endswith(".py"):
+            run = replace(run, is_command=False)
+        if run.is_command:
+            run = replace(run, server=run.server.but(network=run.server.network or "lab"))
+            extras = extras or ([] if self.image else [Path.cwd()])
+        label = Label(Path(run.words[0]).name if run.words else "fetch", python=self.python)
+        program = run.words[0] if run.is_command else None
+        environment = (
+            Recipe(self.python, self.openssl, as_of=self.as_of)
+            if self.python
+            else Image(self.image or "", program)
         )
-        return with_script(cell, self.script, self.extras, self.choices) if self.script else cell
+        return run.cell(label, environment, extras).but(sampling=Sampling(self.repeat))
 
     @cached_property
     def freeze(self) -> Freeze:
-        return read_freeze(self.requirements)
+        return read_freeze(self.requirements, self.parts)
 
     def rebuilt(self, session: Session) -> Cell:
         builder, say = session.builder, session.progress.say_once
@@ -66,8 +77,18 @@ class UserEnvironment:
         assert built.environment
         why = "" if self.openssl else ", the lab's default for it (--openssl picks another)"
         say(f"environment: {built.environment.lock}{why}")
-        if not self.script:
-            return with_lab_fetch(cell, built.packages, self.choices)
+        if not self.run.words:
+            return with_lab_fetch(cell, built.packages, self.run.choices)
         reach = "no network but the lab's" if built.backend.is_isolated else "your rights"
         say(f"the script runs with {reach}")
         return cell
+
+
+def exactly(session: Session, cell: Cell) -> Cell:
+    """Return the cell with a pin for each package that it has, so that changing one line moves no other."""
+    assert isinstance(cell.environment, Recipe)
+    lock = session.builder.locker.lock(cell.environment)
+    requirements = tuple(sorted(file.pin for file in lock.pypi))
+    return cell.but(
+        environment=cell.environment.but(requirements=requirements, constraints=(), as_written=True)
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.commands import patch
-from tlslab.commands.environment import UserEnvironment
+from tlslab.commands.environment import UserEnvironment, exactly
 from tlslab.commands.ideas import FixOptions
 from tlslab.commands.save import check_destination, save_stage
 from tlslab.engine.diagnosis import Diagnosis
@@ -46,16 +46,6 @@ def repro(session: Session, request: ReproRequest) -> Results:
         save_stage(request.save, cell, session.builder.locker.lock(cell.environment), result)
         session.listener.note(f"Saved. Anyone with the folder can run: tlslab run {request.save}")
     return session.log.results
-
-
-def exactly(session: Session, cell: Cell) -> Cell:
-    """Return the cell with a pin for each package that it has, so that changing one line moves no other."""
-    assert isinstance(cell.environment, Recipe)
-    lock = session.builder.locker.lock(cell.environment)
-    requirements = tuple(sorted(file.pin for file in lock.pypi))
-    return cell.but(
-        environment=cell.environment.but(requirements=requirements, constraints=(), as_written=True)
-    )
 
 
 def _shrunk(session: Session, diagnosis: Diagnosis, cell: Cell, budget: float | None) -> Cell:

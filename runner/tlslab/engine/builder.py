@@ -57,7 +57,7 @@ class Builder:
         return backend
 
     def backend_of(self, cell: Cell) -> Backend:
-        return self.backend if isinstance(cell.environment, Recipe) else self.local
+        return self.local if isinstance(cell.environment, Host) else self.backend
 
     def inventory(self, environment: Host) -> host.Inventory:
         return self._inventories(environment, lambda: host.inventory(environment, self.cache.cancellation))
@@ -68,7 +68,8 @@ class Builder:
         if isinstance(wanted, Recipe):
             lock = self.locker.lock(wanted)
             return Built(self.backend, self.backend.build(lock, wanted.indexes), lock.packages)
-        if (program := workload.program) and not workload.folder:
+        assert isinstance(wanted, Host)
+        if program := workload.program:
             built = self._programs(
                 (program, workload.files), lambda: host.built_program(self.local, program, files_of(workload))
             )

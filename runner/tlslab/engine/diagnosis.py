@@ -86,7 +86,7 @@ class Diagnosis:
     def _diagnose(self, subject: Callable[[], CellResult]) -> None:
         """Search on a copy with a short delay while the subject runs. Keep it if the faults match."""
         session, cell, short = self._session, self._cell, self._cell.with_short_delay()
-        session.progress.is_terse = session.runs.spare.is_worthwhile = True
+        session.expect_many_runs()
         looks = [Run(short), Run(short, watch=Watch.CLOSELY), Run(cell, watch=Watch.CLOSELY)]
         look = [*map(session.start, looks)][-1]
         import_order = in_background(self._import_order)

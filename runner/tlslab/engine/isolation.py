@@ -7,7 +7,7 @@ to take a fixed port or file, it runs in turn, and a run of it that had company 
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
-from tlslab.spec.cell import Cell
+from tlslab.spec.cell import Cell, Image
 
 
 @dataclass(eq=False)
@@ -22,8 +22,9 @@ class Claim:
     @classmethod
     def of(cls, cell: Cell) -> "Claim":
         workload = cell.workload
-        script = workload.script, workload.program
-        return cls(script, (script, workload.args, cell.environment.python))
+        script = workload.script, workload.program, workload.command
+        python = None if isinstance(cell.environment, Image) else cell.environment.python
+        return cls(script, (script, workload.args, python))
 
 
 class Isolation:

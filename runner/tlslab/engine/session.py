@@ -77,6 +77,10 @@ class Session(Runner):
             if kind in (None, KeyboardInterrupt) or self.log.results.cells:
                 self.log.save(unfinished=kind is not None)
 
+    def expect_many_runs(self) -> None:
+        """Report progress briefly from now on, and keep sandboxes for reuse."""
+        self.progress.is_terse = self.runs.spare.is_worthwhile = True
+
     def _begin(self, run: Run, unwanted: threading.Event) -> Future[CellResult]:
         cell, ticket = run.cell, self.runs.limits.ticket()
         options = TIMED if run.watch == Watch.NOTHING else RunOptions(watch=findings.watchers())

@@ -65,6 +65,11 @@ def settings_of(load: Load) -> dict[str, str]:
     return {name: format(value, ".10g") for name, value in settings.items() if value is not None}
 
 
+def path_with(python: str) -> str:
+    """Return the user's PATH, with the commands of this Python's environment first."""
+    return os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])
+
+
 def setup_of(workload: Workload, folder: str) -> dict[str, str]:
     steps = [[step.when, f"{folder}/{step.name}"] for step in workload.setup]
     return {"TLSLAB_SETUP": json.dumps(steps)} if steps else {}
@@ -128,6 +133,7 @@ class Launch:
         """Return the variables that a script may read, without the probe's."""
         cell, root = self.cell, self.sandbox.root
         variables = self.sandbox.variables | settings_of(cell.load) | dict(cell.workload.variables)
+        variables |= dict(cell.workload.settings)
         variables |= {
             "TLSLAB_URL": site.http_url if cell.server.proto == "http" else site.https_url,
             "TLSLAB_HTTP_URL": site.http_url,
@@ -135,6 +141,8 @@ class Launch:
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONIOENCODING": "utf-8",
         }
+        if cell.workload.command and isinstance(cell.environment, Host):
+            variables["PATH"] = path_with(self.python)
         if self._has_own_store:
             variables["SSL_CERT_FILE"] = f"{root}/store.pem"
         if not self.built.environment:
@@ -162,6 +170,8 @@ class Launch:
 
     def _command(self) -> list[str]:
         workload = self.cell.workload
+        if workload.command:
+            return list(workload.command)
         if workload.program:
             return [*workload.program.command, *workload.args]
         is_in_place = workload.folder and not workload.edits

@@ -76,13 +76,13 @@ class _Process:
 
     def _stop(self) -> None:
         self._stopped = True
-        if self._cell.workload.is_command:  # a service stops its own workers
+        if self._cell.runs_once:  # a service stops its own workers
             self._signal("SIGTERM", False, _GRACE_SECONDS)
         else:
             self._signal("SIGKILL", True, math.inf)
 
     def _time_out(self) -> None:
-        if self._cell.workload.is_command:
+        if self._cell.runs_once:
             self._stop()
         else:
             self._timed_out = True

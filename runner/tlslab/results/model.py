@@ -86,6 +86,8 @@ class Ledger(Record):
     idle: float = Field(0, description="seconds from the last activity to the end of the run")
     sni: list[ServerName] = []
     tls_versions: dict[str, int] = {}
+    handshake_ends: dict[str, int] = Field({}, description="handshakes by how they ended")
+    hosts: dict[str, int] = Field({}, description="requests to other hosts than that of TLSLAB_URL")
     spans: list[Span] = Field([], description="the first 2000 requests")
 
 
@@ -102,6 +104,19 @@ class Settings(Record):
     delay: float | None = None
     proto: str = "https"
     timeout: float | None = None
+    server: str | None = Field(None, description="the server's profile; null for the default")
+    network: str | None = Field(None, description="lab or host")
+    env: list[str] = Field([], description="the names of the user's variables")
+
+
+class LoadResult(Record):
+    """What a service did with the lab's requests."""
+
+    url: str
+    listened: bool = False
+    other_ports: list[int] = Field([], description="where it listened instead")
+    answers: dict[str, int] = Field({}, description="by status, or by why none came")
+    seconds: float | None = Field(None, description="from the first request to the last answer")
 
 
 class Timing(Record):
@@ -256,6 +271,7 @@ class CellResult(Record):
     cpu_seconds: float | None = None
     fastest_cpu_seconds: float | None = Field(None, description="of the cheapest block of marked work")
     server: Ledger = Field(default_factory=Ledger)
+    load: LoadResult | None = None
     classes: Classes = Field(default_factory=Classes)
     error: str | None = None
     error_source: str | None = Field(None, description="script, request, greenlet, thread, process or future")
@@ -276,6 +292,7 @@ class CellResult(Record):
     warnings: list[str] = []
     output: str = Field("", description="the end of the script's output")
     log: str | None = None
+    sources: dict[str, str] = Field({}, description="the user's files that a report shows, by name")
     ca_loads: int | None = None
     contexts: int | None = None
     costs: list[Cost] = []

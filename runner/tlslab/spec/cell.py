@@ -13,6 +13,8 @@ from packaging.utils import canonicalize_name
 
 from tlslab.base.text import digest
 from tlslab.results.model import Published
+from tlslab.spec.lock_file import LockFile
+from tlslab.spec.sources import Indexes as Indexes
 
 DEFAULT_TIMEOUT = 60.0
 MEASURED_SAMPLES = 5
@@ -37,15 +39,6 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Indexes:
-    """Index options from a requirements file. They may hold passwords, so they are never stored."""
-
-    main: str | None = field(default=None, repr=False)
-    extra: tuple[str, ...] = field(default=(), repr=False)
-    find_links: tuple[str, ...] = field(default=(), repr=False)
-
-
-@dataclass(frozen=True)
 class Recipe(Value):
     """An environment for the lab to build. `install` and `remove` change it once it is locked."""
 
@@ -57,7 +50,9 @@ class Recipe(Value):
     skip: tuple[str, ...] = ()
     install: tuple[str, ...] = ()
     remove: tuple[str, ...] = ()
-    indexes: Indexes = Indexes()
+    indexes: Indexes = Indexes()  # noqa: RUF009
+    lock_file: LockFile | None = None
+    """The package manager's lock that the requirements come from."""
     locks: Path | None = None
     """A stage's folder of committed locks."""
     as_written: bool = False
@@ -78,6 +73,15 @@ class Host:
     python: str | None
     modules: tuple[str, ...] = ()
     """The cell is skipped unless the interpreter has these."""
+
+
+@dataclass(frozen=True)
+class Image(Value):
+    """The user's own Docker image, with its own Python and packages."""
+
+    name: str
+    program: str | None = None
+    """The first word of the command, which tells which of its Pythons is meant."""
 
 
 @dataclass(frozen=True)
@@ -127,10 +131,12 @@ class Label(Value):
 
 @dataclass(frozen=True)
 class Workload(Value):
-    """What runs: a script or a program, with all that goes beside it."""
+    """What runs: a script, a command or a program, with all that goes beside it."""
 
     script: Path | None = None
     program: Program | None = None
+    command: tuple[str, ...] = ()
+    """A command of the cell's Python environment, such as gunicorn's."""
     args: tuple[str, ...] = ()
     files: tuple[tuple[str, Path], ...] = ()
     """Files and folders to put beside the script, each with its name there."""
@@ -138,13 +144,10 @@ class Workload(Value):
     """Other contents for some of the files, by their names in the working folder."""
     setup: tuple[Setup, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
+    settings: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """The user's own variables. Their values are secret."""
     folder: Path | None = None
     """The user's working folder, for a workload that runs there and is not copied."""
-
-    @property
-    def is_command(self) -> bool:
-        """True for a command given to `doctor`, which runs once, until it ends or is stopped."""
-        return self.folder is not None and self.program is not None
 
     @property
     def script_name(self) -> str | None:
@@ -178,6 +181,12 @@ class Workload(Value):
 class ServerProfile(Value):
     proto: str = "https"
     require_sni: bool = False
+    name: str | None = None
+    """How the server behaves. None is the default server."""
+    network: str | None = None
+    """"lab" or "host". None is the backend's default."""
+    routes: str | None = None
+    """What other hosts answer: the text of a checked routes file."""
 
 
 @dataclass(frozen=True)
@@ -190,6 +199,8 @@ class Load(Value):
     """`count` requests should be in flight at once."""
     traffic: bool = True
     timeout: float | None = None
+    url: str | None = None
+    """For a service: where the lab sends it `count` requests at once."""
 
     @property
     def serial_seconds(self) -> float:
@@ -219,7 +230,7 @@ class Remarks(Value):
 @dataclass(frozen=True)
 class Cell(Value):
     label: Label
-    environment: Recipe | Host
+    environment: Recipe | Host | Image
     workload: Workload = Workload()
     server: ServerProfile = ServerProfile()
     load: Load = Load()
@@ -236,9 +247,14 @@ class Cell(Value):
         return self.environment, self.workload, self.server, self.load
 
     @property
+    def runs_once(self) -> bool:
+        """True for a command that `doctor` follows with no load, until it ends or is stopped."""
+        return bool(self.workload.command and self.workload.folder and not self.load.url)
+
+    @property
     def time_limit(self) -> float | None:
         load = self.load
-        if load.timeout is None and not self.workload.is_command:
+        if load.timeout is None and not self.runs_once:
             return DEFAULT_TIMEOUT + 1.5 * load.serial_seconds + 0.2 * (load.count or 0)
         return load.timeout
 

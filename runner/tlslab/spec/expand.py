@@ -41,6 +41,8 @@ class Choices:
     proto: str | None = None
     timeout: float | None = None
     samples: int | None = None
+    server: str | None = None
+    """The name of a server profile, or "all"."""
 
     @property
     def python_words(self) -> list[str]:

@@ -1,7 +1,8 @@
-"""Gives a cell the user's script with its files, or else the lab's own fetch."""
+"""Gives a cell the user's script or command with its files, or else the lab's own fetch."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -9,8 +10,9 @@ from packaging.utils import canonicalize_name
 from tlslab.base.data import SCRIPTS
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
-from tlslab.spec.cell import Cell
+from tlslab.spec.cell import Cell, Host, Image, Label, Load, Recipe, Remarks, ServerProfile, Workload
 from tlslab.spec.expand import Choices
+from tlslab.spec.load_url import checked_url
 
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
@@ -21,16 +23,42 @@ ANY_CLIENT = SCRIPTS / "any_client.py"
 _NOT_THE_SCRIPTS = (".git", ".hg", ".venv", "venv", ".tox", "__pycache__", "node_modules")
 
 
-def with_script(cell: Cell, script: Path, extras: Sequence[Path], choices: Choices) -> Cell:
-    """Give the cell a script. A --count declares how many requests the script should have in flight."""
-    read_input(script)
-    script = Path(os.path.abspath(script))
-    files = dict(entry for path in extras for entry in _entries(Path(os.path.abspath(path)), script))
-    _check_size(files.values())
-    return cell.but(
-        workload=cell.workload.but(script=script, files=tuple(files.items())),
-        load=cell.load.but(count=choices.count, overlap=choices.count is not None, delay=choices.delay),
-    )
+@dataclass(frozen=True)
+class UserRun:
+    """What a user asks the lab to run, and against what."""
+
+    words: tuple[str, ...] = ()
+    """A script with its arguments, or a command. With none, the lab's own fetch runs."""
+    is_command: bool = False
+    settings: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    url: str | None = None
+    server: ServerProfile = ServerProfile()  # noqa: RUF009
+    choices: Choices = Choices()  # noqa: RUF009
+    expect: str | None = None
+
+    @property
+    def load(self) -> Load:
+        """A --count declares how many requests should be in flight at once."""
+        count, delay, timeout = self.choices.count, self.choices.delay, self.choices.timeout
+        if self.url is None:
+            return Load(count, delay, overlap=count is not None, timeout=timeout)
+        delay = DEFAULT_DELAY if delay is None else delay
+        return Load(count or DEFAULT_COUNT, delay, overlap=True, timeout=timeout, url=checked_url(self.url))
+
+    def cell(self, label: Label, environment: Recipe | Host | Image, extras: Sequence[Path] = ()) -> Cell:
+        """Return the cell. Without words it has nothing to run, until `with_lab_fetch`."""
+        if self.url is not None and not self.words:
+            raise UsageError("--load needs the service's command, such as: -- uvicorn api:app --port 8000")
+        workload = Workload(settings=self.settings)
+        if self.is_command:
+            workload = workload.but(command=self.words, files=_files(extras, Path.cwd(), None))
+        elif self.words:
+            read_input(Path(self.words[0]))
+            script = Path(os.path.abspath(self.words[0]))
+            workload = workload.but(
+                script=script, args=self.words[1:], files=_files(extras, script.parent, script)
+            )
+        return Cell(label, environment, workload, self.server, self.load, remarks=Remarks(expect=self.expect))
 
 
 def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> Cell:
@@ -51,16 +79,28 @@ def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> C
     )
 
 
-def _entries(path: Path, script: Path) -> Iterator[tuple[str, Path]]:
-    """Below the script's folder a path keeps its place. Any other goes beside the script."""
+def _files(extras: Sequence[Path], folder: Path, script: Path | None) -> tuple[tuple[str, Path], ...]:
+    paths = (Path(os.path.abspath(path)) for path in extras)
+    files = {name: path for extra in paths for name, path in _entries(extra, folder) if path != script}
+    _check_size(files.values())
+    return tuple(files.items())
+
+
+def _entries(path: Path, folder: Path) -> Iterator[tuple[str, Path]]:
+    """Below the working folder a path keeps its place. Any other goes into that folder."""
     if not path.exists():
         raise UsageError(f"--with {path}: no such file or folder")
-    if path == script.parent:
+    if path == folder:
         for child in sorted(path.iterdir()):
-            if child != script and child.name not in _NOT_THE_SCRIPTS and (child.is_dir() or child.is_file()):
+            is_environment = (child / "pyvenv.cfg").exists()
+            if (
+                child.name not in _NOT_THE_SCRIPTS
+                and not is_environment
+                and (child.is_dir() or child.is_file())
+            ):
                 yield child.name, child
-    elif path != script:
-        yield str(path.relative_to(script.parent)) if path.is_relative_to(script.parent) else path.name, path
+    else:
+        yield str(path.relative_to(folder)) if path.is_relative_to(folder) else path.name, path
 
 
 def _walk(path: Path) -> Iterator[Path]:

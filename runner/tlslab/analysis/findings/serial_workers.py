@@ -13,7 +13,7 @@ WATCHERS = ("connections",)
 def find(evidence: Evidence) -> list[Finding]:
     """A script's own pool of processes is meant to work so. It is a fault only short of a declared count."""
     is_slow = evidence.result.verdict in SLOW
-    if not (is_slow or evidence.cell.workload.is_command):
+    if not (is_slow or evidence.cell.runs_once):
         return []
     workers = Traffic.of(evidence.seen).serial_workers()
     if not workers or any(not found.remark for kind in (blocking, queueing) for found in kind.find(evidence)):
