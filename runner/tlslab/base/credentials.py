@@ -46,7 +46,8 @@ _HARMLESS_VARIABLE = re.compile(r"PYTHON.*|GEVENT_.*|LC_.*|LANG|TZ|.*(PATH|_MODU
 
 
 def masked(text: str, spans: Iterable[Span]) -> str:
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for start, end in sorted(spans):
         if start > position or not parts:
             parts += [text[position:start], MASK]

@@ -78,7 +78,8 @@ class Running:
         from tlslab.spec.expand import Choices
         from tlslab.spec.user_script import UserRun
 
-        settings, routes = (), None
+        settings: tuple[tuple[str, str], ...] = ()
+        routes = None
         if self.env or self.env_file:
             from tlslab.spec.settings import read_settings
 
@@ -91,7 +92,7 @@ class Running:
         return UserRun(
             words=tuple(words or ()),
             is_command=bool(words) and sys.argv[-len(words or []) - 1] == "--",
-            settings=tuple(settings),
+            settings=settings,
             url=self.load,
             server=ServerProfile(proto or "https", self.require_sni, self.server, network, routes),
             choices=Choices(None, None, self.count, self.delay, proto, self.timeout, server=self.server),
