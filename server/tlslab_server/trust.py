@@ -29,6 +29,7 @@ class Authority:
         self.pem = self._ca.cert_pem.bytes().decode()
         self.chain = cache(self._chain)
         self.certificate = cache(self._certificate)
+        self.trust = cache(self._trust)
 
     @property
     def root(self) -> x509.Certificate:
@@ -52,7 +53,7 @@ class Authority:
             return (OTHER_TENANT,) if require_sni else self.names
         return (sni,) if any_name and sni.isascii() and sni not in self.names else self.names
 
-    def trust(self, profile_name: str | None) -> Trust:
+    def _trust(self, profile_name: str | None) -> Trust:
         if profile_name is None:
             return Trust(self.pem, {})
         profile = PROFILES[profile_name]

@@ -45,3 +45,17 @@ def table(rows: Sequence[dict[str, str]], movable: Sequence[str], width: int | N
         for name in (name for name in moved if row[name] != "-"):
             lines += wrapped(f"{name}: {row[name]}", indent=4, hang=2, width=width or PROSE)
     return lines
+
+
+def folded(rows: Sequence[Sequence[str]], width: int | None) -> list[list[str]]:
+    """Return as many tables as the columns need to fit. Each begins with the first column."""
+
+    def lines(first: int, last: int) -> list[str]:
+        return aligned([[row[0], *row[first:last]] for row in rows])
+
+    tables, first = [], 1
+    for last in range(2, len(rows[0])):
+        if width and max(map(len, lines(first, last + 1))) > width:
+            tables.append(lines(first, last))
+            first = last
+    return [*tables, lines(first, len(rows[0]))]

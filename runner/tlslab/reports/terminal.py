@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tlslab.base.text import printable
-from tlslab.reports import costs, format, grid
+from tlslab.reports import costs, format, grid, servers
 from tlslab.reports.waterfall import waterfalls
 from tlslab.results.model import BROKEN, CellResult, own_frame
 
@@ -18,6 +18,7 @@ def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
             "Python": format.python(cell),
             "OpenSSL": format.openssl(cell),
             "packages": format.packages(cell, cells),
+            "server": cell.settings.server or format.NONE,
             "time": format.seconds(cell.seconds),
             "peak": format.peak(cell),
             "socket": cell.classes.socket or format.NONE,
@@ -33,8 +34,8 @@ def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
 
 def table(cells: Sequence[CellResult], width: int | None) -> list[str]:
     lines = rows(cells)
-    if all(cell.expected is None for cell in cells):
-        lines = [{name: text for name, text in line.items() if name != "expected"} for line in lines]
+    unused = [name for name in ("server", "expected") if all(line[name] == format.NONE for line in lines)]
+    lines = [{name: text for name, text in line.items() if name not in unused} for line in lines]
     return grid.table(lines, ("SNI", "socket", "packages", "note"), width)
 
 
@@ -57,6 +58,8 @@ def _remarks(cell: CellResult) -> list[str]:
         ):
             lines += grid.wrapped(f"at {at}", indent=4)
         lines += grid.wrapped(_FATES.get(cell.error_source or "", ""), indent=4)
+    if handshakes := servers.handshakes(cell):
+        lines += grid.wrapped(f"handshakes at the lab's server: {handshakes}", indent=2, hang=2)
     if cell.skipped_packages:
         lines += grid.wrapped(f"left out: {', '.join(cell.skipped_packages)}", indent=2, hang=2)
     for warning in cell.warnings:
@@ -79,14 +82,18 @@ def blocks(parts: Sequence[Sequence[str]]) -> str:
 
 def summary(cells: Sequence[CellResult], width: int | None) -> str:
     """With no width, as for a pipe, each cell is one line."""
-    compared = costs.compared(cells)
-    plain = [cell for cell in cells if (cell.stage or "") not in compared]
+    grids = servers.grids(cells)
+    others = servers.outside(cells, grids)
+    compared = costs.compared(others)
+    plain = [cell for cell in others if (cell.stage or "") not in compared]
+    surprises = [cell for found in grids for cell in found.surprises]
     return blocks(
         [
             table(plain, width) if plain else [],
             waterfalls(plain, width or grid.PROSE),
             *(costs.section(stage, group, width) for stage, group in compared.items()),
+            *(part for found in grids for part in servers.lines(found, width)),
             *(part for cell in cells for part in _profiles(cell)),
-            *remarks(cells),
+            *remarks([*others, *surprises]),
         ]
     )

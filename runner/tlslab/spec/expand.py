@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -27,6 +27,7 @@ from tlslab.spec.cell import (
     free_name,
     package_name,
 )
+from tlslab.spec.servers import ALL, PROFILES, checked_name
 from tlslab.spec.stage import PYTHON_VERSION, CellKeys, ProgramTable, Stage, Variant
 
 
@@ -51,11 +52,14 @@ class Choices:
 
 def cells_of(stages: Sequence[Stage], choices: Choices) -> list[Cell]:
     _check_pythons(stages, choices.python_words)
+    if choices.server is not None:
+        checked_name(choices.server, or_all=True)
     cells = [
-        _cell(stage, label, python, variant, choices)
+        cell
         for stage in stages
         for label, python in _pythons(stage, choices.python_words)
-        for variant in (*stage.data.variant,) or (None,)
+        for variant in (*stage.data.variants_of(label),) or (None,)
+        for cell in _cells(stage, label, python, variant, choices)
     ]
     if choices.variant is None:
         return cells
@@ -68,6 +72,8 @@ def cells_of(stages: Sequence[Stage], choices: Choices) -> list[Cell]:
 
 def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
     """One cell for each Python that was asked for, or one in all: that which shows the stage's fault."""
+    if choices.server is not None:
+        checked_name(choices.server)
     cells = cells_of([stage], choices)
     by_python: dict[str | None, list[Cell]] = {}
     for cell in cells:
@@ -81,6 +87,16 @@ def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
             ),
         )
         for group in by_python.values()
+    ]
+
+
+def against_each(cell: Cell) -> list[Cell]:
+    """Return the cell once for each server profile."""
+    return [
+        cell.but(
+            label=cell.label.but(suffixes=(*cell.label.suffixes, name)), server=cell.server.but(name=name)
+        )
+        for name in PROFILES
     ]
 
 
@@ -145,14 +161,37 @@ def _program(table: ProgramTable) -> Program:
     return Program(tuple(table.command), tuple(table.build), tuple(table.needs.items()))
 
 
-def _cell(stage: Stage, label: str, python: str | None, variant: Variant | None, choices: Choices) -> Cell:
+def _cells(
+    stage: Stage, label: str, python: str | None, variant: Variant | None, choices: Choices
+) -> Iterator[Cell]:
+    """Yield a cell for each server profile. Its id names a profile that is not the stage's own."""
+    keys = merged(stage.data, stage.data.python.get(label), variant)
+    wanted = choices.server or keys.server
+    for name in list(PROFILES) if wanted == ALL else [wanted]:
+        suffixes = (name,) if name and name != keys.server else ()
+        named = Label(stage.name, True, label or None, variant.name if variant else None, suffixes=suffixes)
+        yield _cell(stage, named, python, variant, _against(keys, name), choices)
+
+
+def _against(keys: CellKeys, server: str | None) -> CellKeys:
+    """Return the keys for one profile. What a stage expects of its own server says nothing of another."""
+    own = {} if keys.server in (server, ALL) else {"expect": None}
+    tables = [
+        CellKeys.model_construct(**table.model_dump(exclude_unset=True, exclude={"servers"}))
+        for table in keys.against
+        if server in table.servers
+    ]
+    return merged(keys, CellKeys.model_construct(**own, server=server), *tables)
+
+
+def _cell(
+    stage: Stage, named: Label, python: str | None, variant: Variant | None, keys: CellKeys, choices: Choices
+) -> Cell:
     data = stage.data
-    keys = merged(data, data.python.get(label), variant)
-    named = Label(stage.name, True, label or None, variant.name if variant else None)
     environment: Recipe | Host = Host(python, tuple(data.host.modules) if data.host else ())
     if data.python:
         environment = Recipe(
-            keys.version or label,
+            keys.version or named.python or "",
             keys.openssl,
             tuple(keys.packages),
             skip=tuple(keys.skip),
@@ -189,7 +228,8 @@ def _cell(stage: Stage, label: str, python: str | None, variant: Variant | None,
         highlight=tuple(data.highlight),
         skipped=tuple(keys.skip),
     )
-    return Cell(named, environment, workload, ServerProfile(proto, keys.require_sni), load, sampling, remarks)
+    server = ServerProfile(proto, keys.require_sni, name=keys.server)
+    return Cell(named, environment, workload, server, load, sampling, remarks)
 
 
 def _setup(stage: Stage, names: Sequence[str]) -> tuple[Setup, ...]:

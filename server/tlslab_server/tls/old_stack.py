@@ -104,8 +104,10 @@ def _parsed(certificate: x509.Certificate) -> X509:
 
 
 def _overlook(hello: ClientHello, stack: OldStack) -> None:
+    # The name has been read already, and tlslite refuses some that clients send, such as my_api.
+    unknown = (ExtensionType.server_name, *stack.unknown_extensions)
     if hello.extensions:
-        hello.extensions = [each for each in hello.extensions if each.extType not in stack.unknown_extensions]
+        hello.extensions = [each for each in hello.extensions if each.extType not in unknown]
     if groups := hello.getExtension(ExtensionType.supported_groups):
         groups.groups = [group for group in groups.groups if group not in _NAMED_DH_GROUPS]
     suites = [suite for suite in hello.cipher_suites if suite not in stack.unknown_suites]

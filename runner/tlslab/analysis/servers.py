@@ -1,0 +1,54 @@
+"""What a result says of server profiles: which may reproduce its error, and what a profile did not test."""
+
+from tlslab.results.model import HEALTHY, CellResult, Ledger
+from tlslab.spec.servers import Profile, matching
+
+
+def failed_handshakes(ledger: Ledger) -> dict[str, int]:
+    return {how: count for how, count in ledger.handshake_ends.items() if how != "completed"}
+
+
+def warnings(result: CellResult) -> list[str]:
+    return [text for text in (_lookalikes(result), unexercised(result)) if text]
+
+
+def _errors(result: CellResult) -> list[str]:
+    """Return what went wrong, in the words that the catalog's patterns are for."""
+    waits = [f"hangs in {stack[-1].function}" for stack in result.hang_stacks if stack]
+    caught = [finding.text for finding in result.findings if finding.kind == "handled-error"]
+    return [result.error or "", *waits, *caught]
+
+
+def _lookalikes(result: CellResult) -> str | None:
+    """Name the profiles that give an error which the script met at some other server."""
+    if result.server.connections and not result.reached:
+        return None
+    found = dict.fromkeys(profile for error in _errors(result) for profile in matching(error))
+    if not (profiles := [profile for profile in found if profile.name != result.settings.server]):
+        return None
+    choices = "; or ".join(map(_choice, profiles))
+    return f"The lab may reproduce this error, with the script's requests pointed at TLSLAB_URL: {choices}."
+
+
+def _choice(profile: Profile) -> str:
+    return f"`--server {profile.name}` is a server that {profile.does}"
+
+
+def unexercised(result: CellResult) -> str | None:
+    """Say why a run tells nothing of the fault that its profile is for."""
+    ledger = result.server
+    statuses = {error.partition(" ")[0] for error in ledger.errors}
+    is_healthy = result.verdict in HEALTHY
+    match result.settings.server:
+        case "pha" if "403" in statuses:
+            return (
+                "This server answers 403 unless the client offers post-handshake authentication and has "
+                "the certificate in the file TLSLAB_CLIENT_CERT."
+            )
+        case "early-413" if is_healthy and "413" not in statuses:
+            return "Untested: no request had a body over 100 KB, which this server refuses."
+        case "idle-race" if is_healthy and ledger.answered == ledger.requests:
+            return "Untested: no connection was used for a second request, at which this server closes it."
+        case str() if is_healthy and not ledger.handshake_ends:
+            return "Untested: the lab's server got no HTTPS connection, and a profile changes only HTTPS."
+    return None
