@@ -6,41 +6,92 @@ The server ends when its input does, so it cannot outlive a runner that was kill
 import asyncio
 import itertools
 import json
+import os
+import socket
 import sys
 from dataclasses import asdict
 from typing import Any
 
+from tlslab_server.entrances import Entrances, Guest
+from tlslab_server.hosts import Hosts
 from tlslab_server.site import Site, prepare_process
 from tlslab_server.trust import Authority
+
+Message = dict[str, Any]
+
+_MOST_SOCKETS = 253  # in one message
+
+
+class _Control:
+    def __init__(self, host: str, names: list[str]) -> None:
+        self._host = host
+        self.authority = Authority(names)
+        self._entrances = Entrances(host)
+        self._sites: dict[int, Site] = {}
+        self._guests: dict[int, Guest] = {}
+        self._numbers = itertools.count(1)
+
+    async def answer(self, request: Message) -> Message:
+        match request:
+            case {"op": "trust", "profile": profile}:
+                return asdict(self.authority.trust(profile))
+            case {"op": "open", "gate": gate, "holds": holds, "require_sni": require_sni, "profile": profile}:
+                number = next(self._numbers)
+                site = self._sites[number] = Site(self.authority, profile, require_sni, gate, holds)
+                https, http = await (
+                    self._admit(number, lab) if (lab := request["lab"]) else site.listen(self._host)
+                )
+                return {"site": number, "https": https, "http": http}
+            case {"op": "restart", "site": number, "gate": gate, "holds": holds}:
+                self._sites[number].restart(gate, holds)
+                return {}
+            case {"op": "status", "site": number}:
+                site = self._sites[number]
+                gate_open = bool(site.gate and site.gate.is_open)
+                return site.ledger.counts() | {"gate_open": gate_open, "in_flight": site.ledger.in_flight}
+            case {"op": "report", "site": number}:
+                site, guest = self._sites[number], self._guests.get(number)
+                uncalled = guest.uncalled if guest else []
+                return site.ledger.report() | {
+                    "gate_peak": site.gate and site.gate.peak,
+                    "uncalled": uncalled,
+                }
+            case {"op": "close", "site": number}:
+                if guest := self._guests.pop(number, None):
+                    guest.leave()
+                self._sites.pop(number).close()
+                return {}
+        raise ValueError(f"unknown request: {request}")
+
+    async def _admit(self, number: int, lab: Message) -> tuple[int, int]:
+        """Let the site answer for every host of a sandbox. Return the ports of the lab's own name."""
+        site, hosts = self._sites[number], Hosts(lab["routes"], lab["delay"])
+        sockets = [] if lab["peer"] else _received(lab["descriptor"])
+        if sockets:
+            https, http = (each.getsockname()[1] for each in sockets[2:4])
+        else:
+            https, http = await site.listen(self._host, any_name=True)
+        guest = self._guests[number] = Guest(site, hosts, self.authority.names, https, http)
+        if sockets:
+            await self._entrances.admit_by_sockets(guest, lab["address"], sockets)
+        else:
+            await self._entrances.admit_by_address(guest, lab["address"], lab["peer"], lab["ports"])
+        return https, http
+
+
+def _received(descriptor: int) -> list[socket.socket]:
+    """Take the sockets that the runner sent just before its request."""
+    with socket.socket(fileno=os.dup(descriptor)) as runner:
+        return [socket.socket(fileno=each) for each in socket.recv_fds(runner, 1, _MOST_SOCKETS)[1]]
 
 
 async def serve(host: str, names: list[str]) -> None:
     prepare_process()
-    authority = Authority(names)
-    sites: dict[int, Site] = {}
-    numbers = itertools.count(1)
-    _reply({"ca": authority.pem})
+    control = _Control(host, names)
+    _reply({"ca": control.authority.pem})
     while line := await asyncio.to_thread(sys.stdin.readline):
-        match json.loads(line):
-            case {"op": "trust", "profile": profile}:
-                _reply(asdict(authority.trust(profile)))
-            case {"op": "open", "gate": gate, "holds": holds, "require_sni": require_sni, "profile": profile}:
-                number = next(numbers)
-                sites[number] = Site(authority, profile, require_sni, gate, holds)
-                https, http = await sites[number].listen(host)
-                _reply({"site": number, "https": https, "http": http})
-            case {"op": "status", "site": number}:
-                site = sites[number]
-                _reply(site.ledger.counts() | {"gate_open": bool(site.gate and site.gate.is_open)})
-            case {"op": "report", "site": number}:
-                site = sites[number]
-                _reply(site.ledger.report() | {"gate_peak": site.gate and site.gate.peak})
-            case {"op": "close", "site": number}:
-                sites.pop(number).close()
-                _reply({})
-            case unknown:
-                raise ValueError(f"unknown request: {unknown}")
+        _reply(await control.answer(json.loads(line)))
 
 
-def _reply(message: dict[str, Any]) -> None:
+def _reply(message: Message) -> None:
     print(json.dumps(message), flush=True)

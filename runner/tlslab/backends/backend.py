@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from tlslab.backends.channel import Channel
+from tlslab.backends.network import LAB, Entrance, Network
 from tlslab.base.errors import LabError
 from tlslab.base.text import last_lines
 from tlslab.base.threads import Once, in_background
@@ -117,7 +118,11 @@ class Backend(ABC):
     def start_server(self) -> Channel: ...
 
     @abstractmethod
-    def sandbox(self, environment: Environment, files: Files) -> Sandbox: ...
+    def sandbox(self, environment: Environment, files: Files, network: Network = LAB) -> Sandbox: ...
+
+    @abstractmethod
+    def entrance(self, sandbox: Sandbox) -> Entrance:
+        """Return how a sandbox under `lab` comes to the server."""
 
     @abstractmethod
     def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:

@@ -8,8 +8,11 @@ from typing import Any
 
 from tlslab.backends.backend import Backend
 from tlslab.backends.channel import Message
+from tlslab.backends.local.backend import LocalBackend
+from tlslab.backends.network import LAB_NAME, Entrance
 from tlslab.results.model import Ledger
 from tlslab.spec.cell import ServerProfile
+from tlslab.spec.routes import parse_routes
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,16 @@ class Status:
     ledger: Ledger
     """The counts alone."""
     gate_open: bool
+    in_flight: int = 0
+
+
+@dataclass(frozen=True)
+class OtherHosts:
+    """Asks the server to answer for every host of a sandbox under `lab`."""
+
+    entrance: Entrance
+    ports: tuple[int, ...]
+    delay: float
 
 
 @dataclass(frozen=True)
@@ -40,8 +53,9 @@ class Trust:
 class Server:
     def __init__(self, backend: Backend) -> None:
         self.name = backend.server_name
+        self._backend = backend
         self._channel = backend.start_server()
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()
         self.ca: str = self._channel.receive()["ca"]
 
     def ask(self, **request: Any) -> Message:
@@ -58,14 +72,32 @@ class Server:
             self._channel.poll(0)
 
     @contextlib.contextmanager
-    def site(self, profile: ServerProfile, gate: Gate | None = None) -> Iterator["Site"]:
-        count, holds = (gate.count, gate.holds) if gate else (None, ())
-        opened = self.ask(op="open", gate=count, holds=holds, require_sni=profile.require_sni, profile=None)
+    def site(
+        self, profile: ServerProfile, gate: Gate | None = None, others: OtherHosts | None = None
+    ) -> Iterator["Site"]:
+        with self._turn:  # a sandbox's sockets must reach the server in the order of the requests
+            lab = others and self._described(others, profile.routes)
+            opened = self.ask(
+                op="open", **_keys(gate), require_sni=profile.require_sni, profile=profile.name, lab=lab
+            )
         try:
-            urls = (f"{scheme}://{self.name}:{opened[scheme]}" for scheme in ("https", "http"))
+            name = LAB_NAME if others else self.name
+            urls = (f"{scheme}://{name}:{opened[scheme]}" for scheme in ("https", "http"))
             yield Site(self, opened["site"], *urls)
         finally:
             self.ask(op="close", site=opened["site"])
+
+    def _described(self, others: OtherHosts, routes: str | None) -> Message:
+        entrance = others.entrance
+        lab: Message = {"address": entrance.server_address, "peer": entrance.peer, "ports": others.ports}
+        if isinstance(self._backend, LocalBackend):
+            lab["descriptor"] = self._backend.pass_to_server(entrance.sockets)
+        entries = [route.model_dump() for route in parse_routes(routes)] if routes else []
+        return lab | {"routes": entries, "delay": others.delay}
+
+
+def _keys(gate: Gate | None) -> Message:
+    return {"gate": gate and gate.count, "holds": gate.holds if gate else ()}
 
 
 @dataclass(frozen=True)
@@ -77,8 +109,12 @@ class Site:
 
     def status(self) -> Status:
         counts = self.server.ask(op="status", site=self.number)
-        gate_open = counts.pop("gate_open")
-        return Status(Ledger(**counts), gate_open)
+        gate_open, in_flight = counts.pop("gate_open"), counts.pop("in_flight")
+        return Status(Ledger(**counts), gate_open, in_flight)
+
+    def restart(self, gate: Gate | None = None) -> None:
+        """Count requests afresh, behind a new gate or none. Open connections stay open."""
+        self.server.ask(op="restart", site=self.number, **_keys(gate))
 
     def ledger(self) -> Ledger:
         return Ledger(**self.server.ask(op="report", site=self.number))

@@ -24,7 +24,7 @@ _Text = str | int | float
 
 
 class Route(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
     host: str = "*"
     path: str = "*"
@@ -114,7 +114,7 @@ class Route(BaseModel):
 
 
 class _File(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
     routes: list[Route]
 

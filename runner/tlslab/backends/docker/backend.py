@@ -14,6 +14,7 @@ from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.images import PREFIX, Images
 from tlslab.backends.docker.network import LabNetwork
 from tlslab.backends.docker.sandbox import ROOT, DockerSandbox
+from tlslab.backends.network import LAB, Entrance, Network
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
 from tlslab.environments.downloads import Downloads
@@ -64,13 +65,13 @@ class DockerBackend(Backend):
     def start_server(self) -> Channel:
         return self.network.start_server(self.build_server())
 
-    def sandbox(self, environment: Environment, files: Files) -> Sandbox:
+    def sandbox(self, environment: Environment, files: Files, network: Network = LAB) -> Sandbox:
         """An environment that is only tried gets no image: it is the nearest one, with the difference."""
         known = self._imaged.copy().values()
         nearest = nearest_to(environment, known) if environment.lock.is_trial else environment
         added = [tree for tree in environment.trees if tree not in nearest.trees]
         gone = files_gone(nearest, environment)
-        return self._sandbox(self.images.probed(nearest), files, self.network.for_cell(), added, gone)
+        return self._sandbox(self.images.probed(nearest), files, self.network.for_cell(network), added, gone)
 
     def _sandbox(
         self,
@@ -92,6 +93,10 @@ class DockerBackend(Backend):
             self.containers.copy_in(container, "/", [{PREFIX[1:]: tree} for tree in added])
         agent = self.containers.start(container, "the cell's container, or the Docker engine,")
         return DockerSandbox(self.containers, container, agent)
+
+    def entrance(self, sandbox: Sandbox) -> Entrance:
+        assert isinstance(sandbox, DockerSandbox)
+        return self.network.entrance(sandbox.container)
 
     def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
         assert isinstance(sandbox, DockerSandbox)

@@ -31,6 +31,8 @@ class Attachment:
     aliases: Sequence[str] = ()
     host_config: Mapping[str, Any] = field(default_factory=dict)
     """More arguments for `create_host_config`."""
+    address: str | None = None
+    second_network: str | None = None
 
 
 NO_NETWORK = Attachment()
@@ -72,8 +74,8 @@ class Containers:
             log_config={"type": "none"},
             **attachment.host_config,
         )
-        aliases = list(attachment.aliases)
-        endpoint = {network: self.api.create_endpoint_config(aliases=aliases)} if network else None
+        where = {"aliases": list(attachment.aliases), "ipv4_address": attachment.address}
+        endpoint = {network: self.api.create_endpoint_config(**where)} if network else None
         with self.making("create a container"):
             # Attached with its input open, a container ends by itself when the runner dies.
             created = self.api.create_container(
@@ -86,6 +88,8 @@ class Containers:
                 use_config_proxy=False,
                 platform="linux/amd64",
             )
+            if attachment.second_network:
+                self.api.connect_container_to_network(created["Id"], attachment.second_network)
         return str(created["Id"])
 
     def copy_in(self, container: str, at: str, groups: Sequence[Files], follow_links: bool = False) -> None:

@@ -33,7 +33,7 @@ _COMPILED = "stdlib-compiled"
 class LocalSandbox(Sandbox):
     def __init__(self, folder: Path, prefix: Path | None, agent: Child, entrance: Entrance | None) -> None:
         self.folder = folder
-        self._entrance = entrance
+        self.entrance = entrance
         # Libraries for Python 2 fail on a path with an accent, so such a folder goes by another name.
         self.root = f"/proc/{agent.pid}/cwd" if prefix and not str(folder).isascii() else str(folder)
         self.prefix = os.path.join(self.root, prefix or "")
@@ -48,17 +48,13 @@ class LocalSandbox(Sandbox):
             self.variables = {"PATH": f"{self.prefix}/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
             self.variables |= {"HOME": f"{self.root}/home", "TMPDIR": f"{self.root}/tmp"}
 
-    def entrance(self) -> Entrance:
-        assert self._entrance
-        return self._entrance
-
     def trust_in_place(self, authority: str) -> None:
         """Under `lab`, make the user's own programs trust a CA. No file of theirs changes."""
         lab_network.trust(self.folder, authority)
 
     def joined(self, command: Sequence[str]) -> list[str]:
         """Return a command that runs this one in the sandbox's network."""
-        return [*(lab_network.joining(self._child.pid) if self._entrance else ()), *command]
+        return [*(lab_network.joining(self._child.pid) if self.entrance else ()), *command]
 
     def fetch(self, name: str, into: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -66,7 +62,7 @@ class LocalSandbox(Sandbox):
 
     def close(self) -> None:
         self._child.end(patience=5)
-        for each in self._entrance.sockets if self._entrance else ():
+        for each in self.entrance.sockets if self.entrance else ():
             each.close()
         if self.hand_back and self.used_since:
             self.hand_back(self.used_since)
@@ -179,6 +175,10 @@ class LocalBackend(Backend):
         if network.is_lab:
             return LocalSandbox(folder, prefix, *lab_network.isolated(start, network, folder, trusting))
         return LocalSandbox(folder, prefix, start(), None)
+
+    def entrance(self, sandbox: Sandbox) -> Entrance:
+        assert isinstance(sandbox, LocalSandbox) and sandbox.entrance
+        return sandbox.entrance
 
     def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
         if "TERM" in os.environ:

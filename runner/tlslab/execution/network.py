@@ -1,0 +1,67 @@
+"""Decides which network a cell runs in, and at which ports the lab answers for other hosts."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from tlslab.backends.backend import Backend
+from tlslab.backends.network import HOST, WEB_PORTS, Network
+from tlslab.spec.cell import Cell, Workload
+from tlslab.spec.routes import parse_routes
+
+_URL_WITH_PORT = re.compile(r"\b(?:http|ws)s?://(?:[^/\s@]*@)?([\w.{}%$-]+):(\d{1,5})\b", re.IGNORECASE)
+_USUAL_PORTS = (*WEB_PORTS, 8080, 8443)
+_MOST_NAMED_PORTS = 40
+_SOURCES = (".py", ".toml", ".json", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".env")
+_MOST_FILES = 500
+_MOST_BYTES = 256 * 1024
+
+
+def is_lab(cell: Cell, backend: Backend) -> bool:
+    """True if the cell has a loopback of its own, and reaches nothing but the lab's server."""
+    if cell.server.network:
+        return cell.server.network == "lab"
+    return backend.is_isolated or cell.server.routes is not None
+
+
+def network_of(cell: Cell, backend: Backend) -> Network:
+    if not is_lab(cell, backend):
+        return HOST
+    ports = {*_USUAL_PORTS, *_named_ports(cell.workload.but(edits=(), setup=()))}
+    if cell.server.routes:
+        ports |= {route.port for route in parse_routes(cell.server.routes) if route.port}
+    return Network(is_lab=True, ports=tuple(sorted(ports)))
+
+
+@cache
+def _named_ports(workload: Workload) -> list[int]:
+    """The ports of the HTTP URLs in the workload's settings, arguments and files."""
+    ports = (
+        int(port)
+        for text in _texts(workload)
+        for host, port in _URL_WITH_PORT.findall(text)
+        if host != "localhost" and not host.replace(".", "").isdigit()
+    )
+    return [port for port in dict.fromkeys(ports) if 0 < port < 65536][:_MOST_NAMED_PORTS]
+
+
+def _texts(workload: Workload) -> Iterator[str]:
+    yield from (value for _, value in (*workload.settings, *workload.variables))
+    yield from (*workload.args, *workload.command, *(workload.program.command if workload.program else ()))
+    if workload.folder:  # it runs in place, with the user's variables
+        yield from (value for name, value in os.environ.items() if not name.lower().endswith("_proxy"))
+    roots = filter(None, [workload.script, *(path for _, path in workload.files), workload.folder])
+    for _, path in zip(range(_MOST_FILES), (path for root in roots for path in _files(root)), strict=False):
+        if path.name.endswith(_SOURCES) and path.is_file() and os.access(path, os.R_OK):
+            with path.open(encoding="latin-1") as file:
+                yield file.read(_MOST_BYTES)
+
+
+def _files(root: Path) -> Iterator[Path]:
+    yield root
+    for parent, folders, names in os.walk(root):
+        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
+        folders[:] = [] if is_environment else sorted(name for name in folders if name[0] not in "._")
+        yield from (Path(parent, name) for name in (os.curdir, *sorted(names)))

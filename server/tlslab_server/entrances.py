@@ -1,0 +1,149 @@
+"""Brings a sandbox's look-ups and connections to its site, whatever name and port they are for."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable, Collection, Coroutine, Sequence
+from typing import Any
+
+from aiohttp import web
+
+from tlslab_server.hosts import Hosts, port_of
+from tlslab_server.ledger import MAX_NAMES
+from tlslab_server.names import Resolver
+from tlslab_server.site import BACKLOG, OWN_ROUTES, Routes, Site, host_of
+
+_IS_TLS = {443: True, 80: False}
+_HANDSHAKE = b"\x16"
+
+
+class Guest:
+    """One site, as a sandbox under `lab` meets it."""
+
+    def __init__(self, site: Site, hosts: Hosts, own_names: Collection[str], https: int, http: int) -> None:
+        self.site = site
+        self.own_ports = {https: True, http: False}
+        """Whether each port of the lab's own name has TLS."""
+        self.on_leaving: Callable[[], object] = lambda: None
+        self._looked_up: dict[str, bool] = {}
+        """Other hosts' names, and whether each got a request."""
+        self._hosts = hosts
+        self._own_names = own_names
+        self.tasks = Tasks()
+        site.routes_for = self._routes_for
+
+    def _routes_for(self, request: web.BaseRequest) -> Routes:
+        if (host := host_of(request)) in self._looked_up:
+            self._looked_up[host] = True
+        is_own = port_of(request) in self.own_ports or host in self._own_names
+        return OWN_ROUTES if is_own else self._hosts.answer_for(request)
+
+    def asked_for(self, name: str) -> None:
+        if name not in self._own_names and len(self._looked_up) < MAX_NAMES:
+            self._looked_up.setdefault(name, False)
+
+    @property
+    def uncalled(self) -> list[str]:
+        """The names that were looked up and got no request, as a database's would."""
+        return [name for name, was_called in self._looked_up.items() if not was_called]
+
+    def leave(self) -> None:
+        self.tasks.cancel()
+        self.on_leaving()
+
+    async def receive(self, connection: socket.socket) -> None:
+        """At a port that could be either, the client's first byte tells whether it speaks TLS."""
+        try:
+            is_tls = (_IS_TLS | self.own_ports).get(connection.getsockname()[1])
+            if is_tls is None:
+                is_tls = await _first_byte(connection) == _HANDSHAKE
+        except BaseException:
+            connection.close()
+            raise
+        await self.site.adopt(connection, is_tls)
+
+
+class Tasks(set[asyncio.Task[None]]):
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self.add(task)
+        task.add_done_callback(self.discard)
+        return task
+
+    def cancel(self) -> None:
+        for task in self:
+            task.cancel()
+
+
+class Entrance:
+    """A resolver and listening ports. Containers share one, and a local sandbox has its own."""
+
+    def __init__(self, address: str, guest_at: Callable[[str], Guest | None]) -> None:
+        self._guest_at = guest_at
+        self.resolver = Resolver(address, self._asked_for)
+        self._tasks = Tasks()
+        self.ports: set[int] = set()
+
+    def _asked_for(self, client: str, name: str) -> None:
+        if guest := self._guest_at(client):
+            guest.asked_for(name)
+
+    def serve(self, listener: socket.socket) -> None:
+        listener.setblocking(False)
+        self.ports.add(listener.getsockname()[1])
+        self._tasks.start(self._accept(listener)).add_done_callback(lambda _: listener.close())
+
+    async def _accept(self, listener: socket.socket) -> None:
+        while True:
+            try:
+                connection, peer = await asyncio.get_running_loop().sock_accept(listener)
+            except OSError:  # out of descriptors, until some connection ends
+                await asyncio.sleep(0.1)
+                continue
+            if guest := self._guest_at(peer[0]):
+                guest.tasks.start(guest.receive(connection))
+            else:
+                connection.close()
+
+    def close(self) -> None:
+        self.resolver.close()
+        self._tasks.cancel()
+
+
+class Entrances:
+    """All the entrances of one server."""
+
+    def __init__(self, host: str) -> None:
+        self._host = host
+        self._peers: dict[str, Guest] = {}
+        self._shared: Entrance | None = None
+
+    async def admit_by_sockets(self, guest: Guest, address: str, sockets: Sequence[socket.socket]) -> None:
+        """The first two sockets are the resolver's."""
+        entrance = Entrance(address, lambda _: guest)
+        await entrance.resolver.serve(*sockets[:2])
+        for listener in sockets[2:]:
+            entrance.serve(listener)
+        guest.on_leaving = entrance.close
+
+    async def admit_by_address(self, guest: Guest, address: str, peer: str, ports: Collection[int]) -> None:
+        if not self._shared:
+            self._shared = Entrance(address, self._peers.get)
+            datagrams = socket.socket(type=socket.SOCK_DGRAM)
+            datagrams.bind((self._host, 53))
+            await self._shared.resolver.serve(datagrams, socket.create_server((self._host, 53)))
+        for port in set(ports) - self._shared.ports:
+            with contextlib.suppress(OSError):  # the resolver has it, or by chance a site
+                self._shared.serve(socket.create_server((self._host, port), backlog=BACKLOG))
+        self._peers[peer] = guest
+        guest.on_leaving = lambda: self._peers.get(peer) is guest and self._peers.pop(peer)
+
+
+async def _first_byte(connection: socket.socket) -> bytes:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(connection, readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(connection)
+    return connection.recv(1, socket.MSG_PEEK)
