@@ -9,7 +9,7 @@ option = $(if $($1),$2 "$$$1")
 switch = $(if $(filter-out 0 no false,$($1)),$2)
 WHERE = $(call option,PYVERSIONS,--python) $(call option,BACKEND,--backend)
 KNOBS = $(WHERE) $(call option,COUNT,--count) $(call option,DELAY,--delay) $(call option,PROTO,--proto) \
-	$(call option,SAMPLES,--samples) $(call switch,PROFILE,--profile) \
+	$(call option,SERVER,--server) $(call option,SAMPLES,--samples) $(call switch,PROFILE,--profile) \
 	$(call option,PROFILE_STATS_COUNT,--profile-stats-count) \
 	$(call switch,TRACE,--trace) $(call switch,SOCKET_CLASS,--socket-class) $(call option,LOG_LEVEL,--log-level)
 
@@ -20,7 +20,7 @@ help:
 	@echo "make matrix    run stages 1 to 4      make report  the same, into report.html"
 	@echo "make images    build Compose's images make test    lint, and every test"
 	@echo "make quick     lint, and the pure tests make cases   score the lab on known faults"
-	@echo "knobs: PYVERSIONS COUNT DELAY PROTO SAMPLES BACKEND RESULTS PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
+	@echo "knobs: PYVERSIONS COUNT DELAY PROTO SERVER SAMPLES BACKEND RESULTS PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
 
 setup: .venv/ready
 

@@ -41,7 +41,7 @@ def repro(
     from tlslab.commands.repro import ReproRequest, repro
 
     kinds = status.checked_kinds(fail_on)
-    environment = rebuilding.of(running.of(words, expect), python, requirements, image)
+    environment = rebuilding.of(running.of(words, expect, has_grid=True), python, requirements, image)
     with session.opened(backend, json, refresh, verdict_first=True) as opened:
         results = repro(opened, ReproRequest(environment, fixing.options(), save, shrink))
     session.finish(results, kinds)
@@ -94,7 +94,9 @@ def doctor(
     else:
         from tlslab.commands.doctor import DoctorRequest, doctor
 
-        request = DoctorRequest(running.of(words, expect), interpreter, fixing.options(), session.stop_signal)
+        request = DoctorRequest(
+            running.of(words, expect, has_grid=True), interpreter, fixing.options(), session.stop_signal
+        )
         where = "local" if backend == BackendName.AUTO else backend
         with session.opened(where, json, verdict_first=True) as opened:
             results = doctor(opened, request)

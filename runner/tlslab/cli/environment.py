@@ -71,13 +71,15 @@ class Running:
     ] = None
     routes: Annotated[Path | None, Option(metavar="FILE", help="What those hosts answer.")] = None
 
-    def of(self, words: list[str] | None, expect: str | None = None) -> "UserRun":
+    def of(self, words: list[str] | None, expect: str | None = None, has_grid: bool = False) -> "UserRun":
         """Return the run of these words: a script with its arguments or, after `--`, a command."""
         from tlslab.commands.status import checked_verdict
         from tlslab.spec.cell import ServerProfile
         from tlslab.spec.expand import Choices
+        from tlslab.spec.servers import ALL, checked_name
         from tlslab.spec.user_script import UserRun
 
+        profile = None if self.server is None or checked_name(self.server, has_grid) == ALL else self.server
         settings: tuple[tuple[str, str], ...] = ()
         routes = None
         if self.env or self.env_file:
@@ -94,7 +96,7 @@ class Running:
             is_command=bool(words) and sys.argv[-len(words or []) - 1] == "--",
             settings=settings,
             url=self.load,
-            server=ServerProfile(proto or "https", self.require_sni, self.server, network, routes),
+            server=ServerProfile(proto or "https", self.require_sni, profile, network, routes),
             choices=Choices(None, None, self.count, self.delay, proto, self.timeout, server=self.server),
             expect=checked_verdict(expect),
         )

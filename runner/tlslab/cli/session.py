@@ -53,6 +53,9 @@ class Printer(Listener):
         self.note(explanation.proven_line(fix) if result.id in self._led else explanation.lead(result))
         self._led.add(result.id)
 
+    def grid(self, results: Sequence[CellResult]) -> None:
+        self.note(terminal.summary(results, width()))
+
     def diagnosis(self, result: CellResult) -> None:
         self.explained.add(result.id)
         with_table, with_lead = result.id not in self._tabled, result.id not in self._led

@@ -105,6 +105,7 @@ def shell(
     stage: shared.Stage,
     python: shared.Pythons = None,
     variant: shared.Variant = None,
+    server: shared.Server = None,
     backend: shared.Backend = BackendName.AUTO,
 ) -> None:
     """Open a stage's Python console, with the server running and TLSLAB_URL set."""
@@ -113,7 +114,7 @@ def shell(
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, subjects_of
 
-    cell, *others = subjects_of(catalog.find(stage), Choices(python, variant))
+    cell, *others = subjects_of(catalog.find(stage), Choices(python, variant, server=server))
     if others or cell.workload.program:
         raise UsageError("a console needs a stage that runs Python, and one --python.")
     with session.opened(backend) as opened:
@@ -121,12 +122,22 @@ def shell(
     raise Exit(status)
 
 
-def list_stages(stages: shared.Stages = None) -> None:
-    """List the stages, or the cells of those that are named."""
+def list_stages(
+    stages: shared.Stages = None,
+    servers: Annotated[bool, Option("--servers", help="List the server profiles instead.")] = False,
+) -> None:
+    """List the stages, the cells of those that are named, or the server profiles."""
     from tlslab.reports import grid
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, cells_of
 
+    if servers:
+        from tlslab.reports.servers import listing
+
+        if stages:
+            raise UsageError("--servers lists the profiles, and takes no STAGE.")
+        print(listing())
+        return
     if stages:
         cells = cells_of(catalog.select(stages), Choices(pythons="all"))
         print(

@@ -56,18 +56,24 @@ def serve(
     require_sni: Annotated[
         bool, Option("--require-sni", help="No SNI gets another host's certificate.")
     ] = False,
+    server: shared.Server = None,
 ) -> None:
     """Run the lab's server alone on loopback, and print the variables that point at it."""
     import asyncio
     import errno
 
     from tlslab.base.cache import Cache
+    from tlslab.spec.servers import checked_name
+    from tlslab_server import ignore_openssl_configuration
+
+    profile = None if server is None else checked_name(server)
+    ignore_openssl_configuration()
     from tlslab_server import standalone
 
     with Cache() as cache:
         try:
             path = (ca_file or cache.scratch() / "ca.pem").resolve()
-            asyncio.run(standalone.serve("127.0.0.1", [], port, http_port, path, require_sni))
+            asyncio.run(standalone.serve("127.0.0.1", [], port, http_port, path, require_sni, profile))
         except OSError as error:
             if error.errno not in (errno.EADDRINUSE, errno.EACCES):
                 raise

@@ -15,7 +15,7 @@ from tlslab.analysis import findings
 from tlslab.backends.host import Inventory, Missing
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import printable
-from tlslab.commands import patch
+from tlslab.commands import patch, servers
 from tlslab.commands.ideas import FixOptions
 from tlslab.engine.builder import Builder
 from tlslab.engine.diagnosis import Diagnosis
@@ -26,6 +26,7 @@ from tlslab.execution.process import Follower, run_process
 from tlslab.results.model import Results
 from tlslab.spec.cell import Cell, Host, Label, Recipe
 from tlslab.spec.requirements import Freeze
+from tlslab.spec.servers import ALL
 from tlslab.spec.user_script import UserRun, with_lab_fetch
 
 _NOT_IN_A_FREEZE = ("pip", "wheel", "tlslab")
@@ -47,6 +48,8 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
         raise UsageError(
             "a command runs once, so no fix is tried on it. --try and --write-fix need a SCRIPT, or --load."
         )
+    if is_grid := run.choices.server == ALL:
+        servers.check_grid(cell, fixing)
     inquiry = replace(fixing.inquiry(cell), rebuild=lambda cell: _copy_of(session.builder, cell))
     try:
         inventory = session.builder.inventory(Host(python))
@@ -59,6 +62,8 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
         _follow_command(session, cell, request.stop_signal())
     else:
         cell = cell if run.words else with_lab_fetch(cell, inventory.packages, run.choices)
+        if is_grid:
+            return servers.run_grid(session, cell, fixing)
         diagnosis = Diagnosis(session, cell, inquiry)
         with patch.writing(session, diagnosis, fixing.write_fix):
             diagnosis.run()

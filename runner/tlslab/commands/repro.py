@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
-from tlslab.commands import patch
+from tlslab.commands import patch, servers
 from tlslab.commands.environment import UserEnvironment, exactly
 from tlslab.commands.ideas import FixOptions
 from tlslab.commands.save import check_destination, save_stage
@@ -15,6 +15,7 @@ from tlslab.results.model import Results
 from tlslab.search import pins
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.change import applied
+from tlslab.spec.servers import ALL
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ def repro(session: Session, request: ReproRequest) -> Results:
     given, fixing = request.environment, request.fixing
     if request.shrink and not request.save:
         raise UsageError("--shrink makes a saved stage smaller, so it needs --save DIR.")
+    if is_grid := given.run.choices.server == ALL:
+        servers.check_grid(given.cell, fixing, bool(request.save))
     if request.save:
         check_destination(request.save, given.cell)
     inquiry = fixing.inquiry(given.cell, [path for path, _ in given.freeze.files])
@@ -37,6 +40,8 @@ def repro(session: Session, request: ReproRequest) -> Results:
     except LabError as error:
         session.log.record(session.runs.failed(given.cell, error))
         raise
+    if is_grid:
+        return servers.run_grid(session, cell, fixing)
     diagnosis = Diagnosis(session, cell, inquiry)
     with patch.writing(session, diagnosis, fixing.write_fix, given.requirements):
         result = diagnosis.run()

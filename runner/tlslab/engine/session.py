@@ -36,6 +36,9 @@ class Listener:
     def diagnosis(self, result: CellResult) -> None:
         """The diagnosis has ended, or was interrupted."""
 
+    def grid(self, results: Sequence[CellResult]) -> None:
+        """A subject has run against each server profile."""
+
     def note(self, text: str) -> None:
         """Something was made, such as a file."""
 

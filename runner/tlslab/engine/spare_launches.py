@@ -29,7 +29,11 @@ class SpareLaunches:
     def take(self, cell: Cell, options: RunOptions) -> Launch:
         with self._changing:
             for launch in self._spare:
-                if (launch.cell.environment, launch.cell.workload) == (cell.environment, cell.workload):
+                is_alike = (launch.cell.environment, launch.cell.workload) == (
+                    cell.environment,
+                    cell.workload,
+                )
+                if is_alike and launch.trust == launch.server.trust(cell.server.name):
                     self._spare.remove(launch)
                     launch.cell, launch.options = cell, options
                     return launch

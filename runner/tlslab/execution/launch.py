@@ -94,8 +94,8 @@ class Launch:
         try:
             self.server = server()
             self.sandbox.agent.receive()
-            self.sandbox.agent.send(trust=self.server.ca, bundles=self._bundles())
-            self.sandbox.agent.receive()
+            self.trust = self.server.trust(cell.server.name)
+            self._write_trust()
             self.laid_out = time.time()
         except BaseException:
             self.sandbox.close()
@@ -118,6 +118,20 @@ class Launch:
         """False for the user's own Pythons, which keep the trust that they have."""
         return bool(self.built.environment or self.built.program)
 
+    def _write_trust(self) -> None:
+        """Add the lab's CA to the bundles, then a profile's further roots, and write the profile's files."""
+        bundles = self._bundles()
+        parts = [(self.server.ca, bundles)]
+        if others := self.trust.ca.removeprefix(self.server.ca):
+            parts.append((others, [(copy, copy) for _, copy in bundles]))
+        parts += [(self.trust.files[name], [(None, path)]) for name, path in self._profile_files().items()]
+        for content, copies in parts:
+            self.sandbox.agent.send(trust=content, bundles=copies)
+            self.sandbox.agent.receive()
+
+    def _profile_files(self) -> dict[str, str]:
+        return {name: f"{self.sandbox.root}/{name.lower()}.pem" for name in self.trust.files}
+
     def _bundles(self) -> list[tuple[str | None, str]]:
         root, prefix = self.sandbox.root, self.sandbox.prefix
         bundles: list[tuple[str | None, str]] = [(None, f"{root}/ca.pem")]
@@ -138,6 +152,7 @@ class Launch:
             "TLSLAB_URL": site.http_url if cell.server.proto == "http" else site.https_url,
             "TLSLAB_HTTP_URL": site.http_url,
             "TLSLAB_CA": f"{root}/ca.pem",
+            **self._profile_files(),
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONIOENCODING": "utf-8",
         }
