@@ -63,6 +63,7 @@ def clues_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8"
     result["findings"] = [with_stack(finding) for finding in example.get("findings", [])]
     result["timeline"] = [{"old": "", "new": "", **with_stack(one)} for one in example.get("timeline", [])]
     result["hang_stacks"] = [with_stack(one)["stack"] for one in example.get("hangs", [])]
+    result["error_stack"] = with_stack(example.get("error", {}))["stack"]
     sources = {name: text.encode(encoding) for name, text in texts.items()}
     return Clues(None, CellResult.model_validate(result), sources, "app.py")  # type: ignore[arg-type]
 
@@ -93,12 +94,13 @@ def test_an_unsafe_edit_is_refused_with_its_reason(name: str) -> None:
     assert not any(candidate.changes for candidate in candidates)
 
 
-def styled(texts: Mapping[str, str], seed: str) -> tuple[dict[str, str], str]:
+def styled(texts: Mapping[str, str], seed: str, shows_its_step: bool) -> tuple[dict[str, str], str]:
     """The files as another editor would have saved them, and their encoding."""
     chance = random.Random(seed)
     encoding = chance.choice(["utf-8", "utf-8-sig", "latin-1", "cp1252"])
     header = f"# coding: {encoding.removesuffix('-sig')}\n# Zoë's script\n\n"
     newline, step, ending = (chance.choice(two) for two in (["\n", "\r\n"], ["    ", "\t"], ["\n", ""]))
+    step = step if shows_its_step else "    "
     return {
         file: (header + text.replace("    ", step).removesuffix("\n") + ending).replace("\n", newline)
         for file, text in texts.items()
@@ -108,8 +110,9 @@ def styled(texts: Mapping[str, str], seed: str) -> tuple[dict[str, str], str]:
 @pytest.mark.parametrize("name", EDITED)
 def test_an_edit_keeps_the_files_encoding_line_ends_and_indentation(name: str) -> None:
     example = EXAMPLES[name]
+    is_indented = "\n    " in "".join(side(example, "+").values())
     for seed in (f"{name} {number}" for number in range(4)):
-        (before, encoding), (after, _) = (styled(side(example, left_out), seed) for left_out in "+-")
+        (before, encoding), (after, _) = (styled(side(example, out), seed, is_indented) for out in "+-")
         expected = {file: text.encode(encoding) for file, text in after.items()}
         assert edited(example, clues_of(example, before, encoding)) == expected
 

@@ -17,11 +17,12 @@ def is_diagnosed(cell: CellResult) -> bool:
 
 
 def opening(cell: CellResult) -> str:
-    """Return the verdict, the worst finding, the fault's rate and the first fix."""
+    """Return the verdict, the worst finding, the fault's rate, advice for the server and the first fix."""
     if cell.verdict in NOT_RUN:
         return outcome.sentence(cell)
     fix = fixes.best(cell)
-    return " ".join(filter(None, [*_fault(cell), _rate(cell), fixes.sentence(fix, cell) if fix else ""]))
+    remedies = [fixes.advice(cell), fixes.sentence(fix, cell) if fix else ""]
+    return " ".join(filter(None, [*_fault(cell), _rate(cell), *remedies]))
 
 
 def _fault(cell: CellResult) -> list[str]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from tlslab.analysis.refusals import AFTER_THE_HANDSHAKE, refusals_in
 from tlslab.base.text import plural
 from tlslab.reports import format
 from tlslab.reports.document import Entry, Section, filled
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Fix
+from tlslab.spec import servers
 
 NOT_TRIED = "not tried"
 _SAME = "same fault"
@@ -29,6 +31,18 @@ def outcome(fix: Fix) -> str:
 
 def best(cell: CellResult) -> Fix | None:
     return next((fix for fix in cell.fixes if fix.worked), None)
+
+
+def advice(cell: CellResult) -> str:
+    """Say what the server's owner should change. The lab's default server has nothing to be changed."""
+    refusals = refusals_in(cell)
+    label = "Advice for the server's owner, which the lab did not test"
+    if profile := servers.PROFILES.get(cell.settings.server or ""):
+        return f"{label}: {profile.advice}" if refusals else ""
+    if not cell.reached or set(refusals) <= set(AFTER_THE_HANDSHAKE):
+        return ""
+    likely = [f"If it {profile.does}: {profile.advice}" for profile in servers.matching(cell.error or "")]
+    return f"{label}. {' '.join(likely)}" if likely else ""
 
 
 def counts(fix: Fix) -> str:
@@ -63,8 +77,11 @@ def evidence(fix: Fix, cell: CellResult | None = None, changed: str = "With only
             f"{changed}, {detail or 'the fault was gone'} in {passed}{without if fix.control_runs else ''}."
         )
     saving = f" CPU without it over CPU with it: {format.ratio(fix.saving)}." if fix.saving else ""
-    weakens = format.full_stop(f" It weakens security: {fix.weakens}") if fix.weakens else ""
-    return text + _delay(fix, cell) + saving + weakens
+    return text + _delay(fix, cell) + saving + _cost(fix)
+
+
+def _cost(fix: Fix) -> str:
+    return format.full_stop(f" It weakens security: {fix.weakens}") if fix.weakens else ""
 
 
 def sentence(fix: Fix, cell: CellResult) -> str:
@@ -72,9 +89,8 @@ def sentence(fix: Fix, cell: CellResult) -> str:
 
 
 def line(fix: Fix) -> str:
-    weakens = format.full_stop(f" It weakens security: {fix.weakens}") if fix.weakens else ""
     without = f"without it, {fix.control_failures} of {fix.control_runs}"
-    return f"Also proven: {fix.name} (fault in {fix.failures} of {fix.runs} runs; {without}).{weakens}"
+    return f"Also proven: {fix.name} (fault in {fix.failures} of {fix.runs} runs; {without}).{_cost(fix)}"
 
 
 def _with_patch(fix: Fix, cell: CellResult) -> Entry:
@@ -84,7 +100,8 @@ def _with_patch(fix: Fix, cell: CellResult) -> Entry:
 
 def _unproven(fix: Fix, cell: CellResult) -> Entry:
     why = f" {format.as_sentence(format.first_line(fix.detail))}" if fix.detail else ""
-    return Entry(f"{fix.name}: {counts(fix)}.{why}{_delay(fix, cell)}" if fix.runs else f"{fix.name}.{why}")
+    text = f"{fix.name}: {counts(fix)}.{why}{_delay(fix, cell)}" if fix.runs else f"{fix.name}.{why}"
+    return Entry(text + _cost(fix))
 
 
 def _reason(fix: Fix) -> str:

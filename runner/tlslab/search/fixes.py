@@ -13,15 +13,17 @@ from dataclasses import replace
 from tlslab.analysis.failures import error_type
 from tlslab.analysis.faults import signature, waits_of, with_close_look
 from tlslab.analysis.oracle import Outcome, Ruling
+from tlslab.analysis.refusals import refusals_in
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, CellResult, Search, own_frame
-from tlslab.search.candidates import Candidate
+from tlslab.search import weakening
+from tlslab.search.candidates import NARROW_PROMISE, Candidate
 from tlslab.search.frontier import Frontier, Origin, Proposal
 from tlslab.search.problem import NoCopy, Problem
 from tlslab.search.proof import Prover
 from tlslab.search.reduction import reduced
 from tlslab.search.runner import Run, Runner, Watch
-from tlslab.search.trials import Baseline, Trial
+from tlslab.search.trials import Baseline, Trial, targets_of
 from tlslab.spec.change import Conflict, needs_building
 
 _MOST_STEPS = 5
@@ -31,6 +33,10 @@ _PROMISE_OF_A_COPY = 0.6
 # How much a first step's promise is kept, by whether the run then got further, as far, or less far.
 _WEIGHTS = {1: 1.05, 0: 0.7, -1: 0.3}
 _WEIGHT_OF_ANOTHER_INTERPRETER = 0.05
+# A TLS setting that meets another refusal is followed up after the other settings, and before any package.
+_WEIGHT_OF_A_SETTING = NARROW_PROMISE
+_PROMISE_OF_SETTINGS = _WEIGHT_OF_A_SETTING * NARROW_PROMISE
+_TRIES_FOR_A_FREE_FIX = 6
 _MOST_AT_ONCE = 12
 _SECONDS_TO_BUILD = 2.0
 
@@ -49,6 +55,7 @@ class FixSearch:
         self._announced: list[Trial] = []
         self._on_fix: Callable[[Trial], None] | None = None
         self._has_begun = False
+        self._tries_left = _TRIES_FOR_A_FREE_FIX
         self._ended = "interrupted"
         self.trials: list[Trial] = []
 
@@ -118,6 +125,22 @@ class FixSearch:
         return any(
             not (fix.weakens or fix.changes_interpreter or (wants_patch and fix.runs_code_first))
             for fix in self.fixes
+        )
+
+    @property
+    def _costly_fix(self) -> Trial | None:
+        """The best fix so far, if it weakens something."""
+        return next((fix for fix in self.fixes[:1] if fix.weakens), None)
+
+    @property
+    def _wants_only_settings(self) -> bool:
+        """True once a fix that weakens something is proven, and only a narrower setting could do better.
+
+        Where a looser setting cures, the client refused on purpose, and no other release accepts for free.
+        """
+        fix = self._costly_fix
+        return bool(
+            fix and (fix.is_narrow or not self._tries_left or weakening.is_unavoidable(fix.baseline.result))
         )
 
     def _start_listed(self, baseline: Baseline, candidates: Sequence[Candidate]) -> list[Trial]:
@@ -193,13 +216,15 @@ class FixSearch:
         finally:
             self._runner.abandon(self._screening)
         is_exhausted = self._frontier.is_empty and not self._screening
-        if not (self._is_done or self._screening or self._frontier.ready()):
+        has_more = self._screening or self._frontier.has(_PROMISE_OF_SETTINGS)
+        is_done = self._is_done or (self._wants_only_settings and not has_more)
+        if not (is_done or self._screening or self._frontier.ready()):
             self._frontier.look_ahead(_MOST_NEXT)
         if not self.fixes:
             self._confirm(self._unconfirmed(self.trials)[:1])  # the best change that only helped
         self._runner.limit_to(None)
         unfinished = "side-effects" if self._prover.reached else "exhausted" if is_exhausted else "budget"
-        self._ended = "fix" if self._is_done else unfinished
+        self._ended = "fix" if is_done else unfinished
 
     def _open_baselines(self) -> None:
         problem, baseline = self._problem, self._problem.baseline
@@ -231,9 +256,7 @@ class FixSearch:
         waiting = (faulty.seconds or 0) / ((faulty.cpu_seconds or 0) + _SECONDS_TO_BUILD)
         widest = min(_MOST_AT_ONCE, max(runner.width, round(runner.width * waiting)))
         while True:
-            while len(self._screening) < self._width and not (
-                self._frontier.is_empty or runner.budget.is_spent
-            ):
+            while len(self._screening) < self._width and self._has_a_next() and not runner.budget.is_spent:
                 if any(runner.start(run).done() for run in self._screening):
                     break
                 if proposal := self._frontier.take():
@@ -245,13 +268,21 @@ class FixSearch:
                 return run
             self._width += 1
 
+    def _has_a_next(self) -> bool:
+        """Packages wait while settings are screened: those need no download, and one of them may do."""
+        is_busy = any(trial.is_narrow for trial, _ in self._screening.values())
+        return self._frontier.has(_PROMISE_OF_SETTINGS if is_busy or self._wants_only_settings else 0)
+
     def _or_a_likelier_cure(self, ended: Run) -> Run:
         """If a run that has ended cures, give those that were started before it a moment to cure too."""
 
         def cures(run: Run) -> bool:
-            oracle = self._screening[run][0].baseline.oracle
-            has_ended = self._runner.first_done([run], _SECONDS_TO_BUILD)
-            return bool(has_ended) and oracle.judge(self._runner.result(run)).outcome == Outcome.CURED
+            trial = self._screening[run][0]
+            has_ended = self._runner.first_done([run], math.inf if trial.is_narrow else _SECONDS_TO_BUILD)
+            return (
+                bool(has_ended)
+                and trial.baseline.oracle.judge(self._runner.result(run)).outcome == Outcome.CURED
+            )
 
         return next(filter(cures, self._screening)) if cures(ended) else ended
 
@@ -266,10 +297,17 @@ class FixSearch:
             return
         with contextlib.suppress(Conflict):
             trial = Trial.of(origin.baseline, _without_undone(proposal.steps))
-            if trial.cell.key not in self._seen_cells:
+            if trial.cell.key not in self._seen_cells and self._may_do_better(trial):
                 self._seen_cells.add(trial.cell.key)
+                self._tries_left -= bool(self._costly_fix and not trial.is_narrow)
                 self._screening[trial.screening] = trial, origin
                 self._runner.start(trial.screening)
+
+    def _may_do_better(self, trial: Trial) -> bool:
+        fix = self._costly_fix
+        return not fix or (
+            trial.exposure < fix.exposure and (trial.is_narrow or not self._wants_only_settings)
+        )
 
     def _follow(self, trial: Trial, origin: Origin) -> None:
         if self._prover.screen(trial).changed_nothing:
@@ -277,8 +315,13 @@ class FixSearch:
         self.trials.append(trial)
         if trial.ruling.outcome != Outcome.CURED:
             self._go_on_from(trial, origin.weight)
+        elif (fix := self._costly_fix) and trial.rank >= fix.rank:
+            trial.doubt = "it passed one run, and was left at that: a proven fix weakens no more"
         elif self._prover.seems_cured(trial):
             self._prove(trial)
+            self._screening = {
+                run: one for run, one in self._screening.items() if self._may_do_better(one[0])
+            }
 
     def _prove(self, whole: Trial) -> None:
         """Prove the reduced change or, failing that, the whole. Other tries wait, to leave it the machine."""
@@ -302,7 +345,11 @@ class FixSearch:
             return
         self._seen_faults.add(_fault_key(after))
         gain = 1 if trial.ruling.outcome == Outcome.HELPED else _progress(before, after)
-        weight *= _WEIGHTS[gain] * (_WEIGHT_OF_ANOTHER_INTERPRETER if trial.changes_interpreter else 1)
+        if trial.is_narrow and refusals_in(after):
+            weight = _WEIGHT_OF_A_SETTING
+        else:
+            weight *= _WEIGHTS[gain] * (_WEIGHT_OF_ANOTHER_INTERPRETER if trial.changes_interpreter else 1)
+        trial.baseline.uncovered[targets_of(trial.steps[-1])] = after
         origin = Origin(trial.baseline, trial.steps, weight)
 
         def look() -> None:
@@ -334,8 +381,7 @@ def _without_undone(steps: Sequence[Candidate]) -> list[Candidate]:
     return [
         step
         for index, step in enumerate(steps)
-        if not {change.target or change for change in step.changes}
-        <= {change.target for later in steps[index + 1 :] for change in later.changes}
+        if not targets_of(step) <= {change.target for later in steps[index + 1 :] for change in later.changes}
     ]
 
 

@@ -74,6 +74,10 @@ class Frontier:
     def is_empty(self) -> bool:
         return not self._waiting
 
+    def has(self, promise: float) -> bool:
+        """True if anything waits that has at least so much promise."""
+        return bool(self._waiting) and -self._waiting[0][0] >= promise
+
     def take(self) -> Proposal | None:
         """Return the best proposal, or do one piece of the work that comes before it and return None."""
         entry = heapq.heappop(self._waiting)[2]

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from packaging.utils import canonicalize_name
-
 from tlslab.results.model import CellResult
 from tlslab.search import ddmin
 from tlslab.search.candidates import Candidate
@@ -11,14 +9,12 @@ from tlslab.search.proof import Prover, runs_to_see
 from tlslab.search.runner import Run, Runner
 from tlslab.search.trials import Baseline, Trial
 from tlslab.spec.change import FreezeLine, applied
+from tlslab.spec.pins import changed_pins
 
 
 def differences(good: Mapping[str, str], bad: Mapping[str, str]) -> list[FreezeLine]:
     """Return the changes that turn the bad packages into the good ones."""
-    was, now = ({canonicalize_name(name): pin for name, pin in pins.items()} for pins in (good, bad))
-    return [
-        FreezeLine(name, was.get(name)) for name in sorted({*was, *now}) if was.get(name) != now.get(name)
-    ]
+    return [FreezeLine(name, version) for name, version in changed_pins(bad, good).items()]
 
 
 def _suspects_first(lines: Sequence[FreezeLine], faulty: CellResult) -> list[FreezeLine]:

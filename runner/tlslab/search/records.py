@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from tlslab.analysis.oracle import Outcome
 from tlslab.base.diffs import unified
-from tlslab.results.model import CellResult, Fix, Verdict
+from tlslab.results.model import Fix, Verdict
 from tlslab.search.trials import Trial
 from tlslab.spec.cell import Recipe
 from tlslab.spec.change import CodeFirst, Pin, source_of
+from tlslab.spec.pins import changed_pins
 
 
 def fix_of(trial: Trial, cell_id: str | None) -> Fix:
@@ -39,17 +40,6 @@ def fix_of(trial: Trial, cell_id: str | None) -> Fix:
     )
 
 
-def moved_pins(before: CellResult, after: CellResult) -> dict[str, str | None]:
-    """Return each package that differs, dependencies included. None is for one that is gone."""
-    was, now = ({name.lower().replace("_", "-"): name for name in r.packages} for r in (before, after))
-    gone: dict[str, str | None] = {name: None for key, name in was.items() if key not in now}
-    return gone | {
-        name: after.packages[name]
-        for key, name in now.items()
-        if before.packages.get(was.get(key, "")) != after.packages[name]
-    }
-
-
 def _lines(trial: Trial) -> Iterator[str]:
     """Yield the commands, the code and the diffs that repeat the change."""
     before, after, recipe = trial.baseline.result, trial.result, trial.cell.environment
@@ -57,7 +47,7 @@ def _lines(trial: Trial) -> Iterator[str]:
         openssl = f" openssl={recipe.openssl}" if recipe.openssl else ""
         yield f"conda create --name fixed --channel conda-forge python={recipe.python}{openssl}"
     if after and after.lock:
-        pins = moved_pins(before, after)
+        pins = changed_pins(before.packages, after.packages)
         if gone := [name for name, version in pins.items() if not version]:
             yield f"pip uninstall -y {' '.join(gone)}"
         if moved := [f"{name}=={version}" for name, version in pins.items() if version]:

@@ -7,10 +7,14 @@ from typing import Self
 
 from tlslab.analysis.oracle import Oracle, Outcome, Ruling
 from tlslab.results.model import CellResult, Ratio, Verdict
+from tlslab.search import weakening
 from tlslab.search.candidates import Candidate
 from tlslab.search.runner import Run, Watch
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change, CodeFirst, OtherOpenSSL, OtherPython, applied, source_of
+
+_WHOLE_PROCESS = 10_000
+"""The exposure of a weakening change that is not kept to one client."""
 
 
 @dataclass(eq=False)
@@ -22,6 +26,8 @@ class Baseline:
     oracle: Oracle
     unchanged: list[CellResult] = field(default_factory=list)
     """Its fresh runs, without the one in which the fault was first seen."""
+    uncovered: dict[Hashable, CellResult] = field(default_factory=dict)
+    """The fault that each first step of a fix led to, by what the step sets."""
     _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
     @property
@@ -74,7 +80,29 @@ class Trial:
 
     @property
     def weakens(self) -> str | None:
-        return "; ".join(step.weakens for step in self.steps if step.weakens) or None
+        return "; ".join([*(step.weakens for step in self.steps if step.weakens), *self._costs]) or None
+
+    @property
+    def _costs(self) -> list[str]:
+        """What the run shows that the steps give up, of those that do not say so themselves."""
+        silent = [step for step in self.steps if step.exposure is None and not step.weakens]
+        if not (silent and self.result and self.ruling.passed):
+            return []
+        changes, baseline = [change for step in silent for change in step.changes], self.baseline
+        faults = [baseline.result, *(baseline.uncovered.get(targets_of(step)) for step in self.steps[:-1])]
+        costs = (weakening.of_cure(fault, self.result, changes) for fault in faults if fault)
+        return list(dict.fromkeys(filter(None, costs)))
+
+    @property
+    def exposure(self) -> int:
+        """How much security it gives up. Before its run, this is the least that it may be."""
+        is_wide = self._costs or any(step.weakens and step.exposure is None for step in self.steps)
+        return sum(step.exposure or 0 for step in self.steps) + _WHOLE_PROCESS * bool(is_wide)
+
+    @property
+    def is_narrow(self) -> bool:
+        """True if it only changes TLS settings in the user's source."""
+        return all(step.exposure is not None for step in self.steps)
 
     @property
     def screening(self) -> Run:
@@ -109,7 +137,11 @@ class Trial:
 
     @property
     def rank(self) -> tuple[Hashable, ...]:
-        """Lower is better: a cure, that weakens nothing, that leaves the run healthy, and changes least."""
+        """Lower is better: a cure, that weakens least, that leaves the run healthy, and changes least."""
         is_slow = bool(self.result and self.result.verdict in (Verdict.SERIAL, Verdict.PARTIAL))
         cost = max((change.cost for change in self.changes), default=0)
-        return self.ruling.outcome != Outcome.CURED, bool(self.weakens), is_slow, cost
+        return self.ruling.outcome != Outcome.CURED, self.exposure, is_slow, cost
+
+
+def targets_of(step: Candidate) -> frozenset[Hashable]:
+    return frozenset(change.target or change for change in step.changes)

@@ -14,6 +14,9 @@ from tlslab.search.catalog import Catalog
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change
 
+NARROW_PROMISE = 0.95
+"""A change of TLS settings has at least this much, so all are tried before any package is moved."""
+
 
 @dataclass(frozen=True)
 class Clues:
@@ -40,6 +43,8 @@ class Candidate:
     smaller: Iterable["Candidate"] = ()
     """Lesser moves in the same direction, the smallest first. They are bisected if this one works."""
     weakens: str | None = None
+    exposure: int | None = None
+    """For a change of TLS settings, how much it gives up: 0 for nothing, and more for worse or wider."""
     refused: str = ""
     """Why this must not be tried. It is reported, and never run."""
 

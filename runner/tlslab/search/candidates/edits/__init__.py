@@ -15,8 +15,10 @@ from tlslab.search.candidates.edits import (
     limits,
     missing_patch,
     patch_order,
+    retries,
     reuse,
     ssl_context,
+    tls,
 )
 from tlslab.search.candidates.edits.remedy import remedy_edit
 from tlslab.search.candidates.edits.subject import Subject
@@ -24,6 +26,8 @@ from tlslab.search.candidates.edits.subject import Subject
 __all__ = ["propose", "remedy_edit"]
 
 _KINDS = (
+    tls,
+    retries,
     patch_order,
     missing_patch,
     blocking,

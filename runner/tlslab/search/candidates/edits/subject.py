@@ -1,12 +1,12 @@
 """The clues in the form that the edits read them, and the way from their drafts to a candidate."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from packaging.utils import canonicalize_name
 
+from tlslab.base.versions import version_numbers
 from tlslab.results.model import BROKEN, SLOW, Finding, Frame
 from tlslab.search.candidates import Candidate, Clues
 from tlslab.search.candidates.edits.source import names
@@ -14,6 +14,7 @@ from tlslab.search.candidates.edits.source.draft import Draft
 from tlslab.search.candidates.edits.source.file import Source, Unsuitable
 from tlslab.search.candidates.edits.source.project import Project
 from tlslab.spec.change import SourceEdit
+from tlslab.spec.servers import PROFILES
 
 
 class Drafts(dict[Source, Draft]):
@@ -53,7 +54,7 @@ class Subject:
         self._script = clues.script
         self.broken = self.result.verdict in BROKEN
         self.slow = self.result.verdict in SLOW or bool(self.findings("blocking"))
-        self.python = _numbers(self.result.python or "") or (3, 11)
+        self.python = version_numbers(self.result.python or "") or (3, 11)
 
     def findings(self, kind: str) -> list[Finding]:
         return [finding for finding in self.result.findings if finding.kind == kind and not finding.remark]
@@ -66,7 +67,13 @@ class Subject:
     def version(self, distribution: str) -> tuple[int, ...]:
         """The installed release as numbers, or () if it is not known."""
         installed = {canonicalize_name(name): version for name, version in self.result.packages.items()}
-        return _numbers(installed.get(canonicalize_name(distribution), ""))
+        return version_numbers(installed.get(canonicalize_name(distribution), ""))
+
+    def has_variable(self, name: str) -> bool:
+        """True if the run's environment had it, from the lab's server or from the user."""
+        settings = self.result.settings
+        profile = PROFILES.get(settings.server or "")
+        return name in (*(profile.variables if profile else ()), *settings.env)
 
     @cached_property
     def stacks(self) -> list[list[Frame]]:
@@ -133,8 +140,3 @@ def package_of(frame: Frame) -> str:
     """The top-level module of a library's frame, or "" for one of the user's."""
     path = frame.file.removeprefix("src/")  # as Cython records it
     return "" if frame.owner == "script" else path.partition("/")[0].removesuffix(".py")
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    found = re.search(r"\d+(\.\d+)*", version)
-    return tuple(map(int, found[0].split("."))) if found else ()

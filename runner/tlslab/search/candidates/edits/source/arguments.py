@@ -90,11 +90,7 @@ def append(draft: Draft, call: ast.Call, text: str) -> None:
         if not trailing_comma:
             draft.splice(where[-1][1], where[-1][1], ",")
         draft.insert_lines(last + 1, text + "," * trailing_comma, gap[1:])
-    elif (
-        len(source.lines(call)) == 1
-        and call.lineno == source.statement(call).lineno
-        and _too_long(source, call, len(text) + 2)
-    ):
+    elif _outgrows_its_line(source, call, len(text) + 2):
         lay_out(draft, call, [*(source.text[start:end] for start, end in where), text])
     else:
         draft.splice(where[-1][1], where[-1][1], f",{gap}{text}")
@@ -102,10 +98,18 @@ def append(draft: Draft, call: ast.Call, text: str) -> None:
 
 def put(draft: Draft, call: ast.Call, name: str, value: str) -> None:
     """Sets a keyword argument, whether or not the call has it."""
-    if present := keyword(call, name):
-        draft.replace(present.value, value)
-    else:
+    source, present = draft.source, keyword(call, name)
+    if present is None:
         append(draft, call, f"{name}={value}")
+    elif _outgrows_its_line(source, call, len(value) - len(source.of(present.value))):
+        pairs = zip(in_order(source, call), spans(source, call), strict=True)
+        lay_out(
+            draft,
+            call,
+            [f"{name}={value}" if one is present else source.text[slice(*at)] for one, at in pairs],
+        )
+    else:
+        draft.replace(present.value, value)
 
 
 def remove(draft: Draft, call: ast.Call, unwanted: list[ast.keyword]) -> None:
@@ -136,8 +140,10 @@ def hanging(source: Source, indent: str, texts: list[str]) -> str:
     return f"\n{inner}" + f",\n{inner}".join(texts) + f"{comma}\n{indent}"
 
 
-def _too_long(source: Source, call: ast.Call, added: int) -> bool:
-    return len(source.line(call.lineno)) + added > source.width and not source.in_formatted_string(call)
+def _outgrows_its_line(source: Source, call: ast.Call, added: int) -> bool:
+    is_one_line = len(source.lines(call)) == 1 and call.lineno == source.statement(call).lineno
+    is_too_long = added > 0 and len(source.line(call.lineno)) + added > source.width
+    return is_one_line and is_too_long and not source.in_formatted_string(call)
 
 
 def with_another(call: str, argument: str) -> str:

@@ -43,6 +43,10 @@ def anchor(source: Source, user: ast.AST, needs: Sequence[ast.AST] = ()) -> ast.
 def define(draft: Draft, before: ast.stmt, text: str) -> None:
     """Inserts a definition at an `anchor`, spaced as its neighbours call for."""
     source = draft.source
+    if _ends_in_a_block(earlier := draft.last_definition.get(before, "")):
+        draft.withdraw(earlier)
+        text = f"{earlier}\n\n\n{text}"
+    draft.last_definition[before] = text.strip("\n")
     index = source.tree.body.index(before)
     if not index or not source.starts_line(before):
         insert_paragraph(draft, before, text)
@@ -54,8 +58,12 @@ def define(draft: Draft, before: ast.stmt, text: str) -> None:
     above = 2 if wide_above else 1 if isinstance(previous, Import) or hasattr(previous, "body") else 0
     above = max(above, not isinstance(previous, ast.Assign | ast.AnnAssign) or text.startswith("#"))
     present = source.lines_with_comments(before).start - line
-    below = max(0, (2 if text.split("\n")[-1][:1].isspace() else 1) - present)
+    below = max(0, (2 if _ends_in_a_block(text) else 1) - present)
     draft.insert_lines(line, "\n" * above + text + "\n" * below)
+
+
+def _ends_in_a_block(text: str) -> bool:
+    return text.split("\n")[-1][:1].isspace()
 
 
 def constant(draft: Draft, before: ast.stmt, value: str, *wishes: str) -> str:

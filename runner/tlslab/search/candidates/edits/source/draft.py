@@ -18,6 +18,9 @@ class Draft:
         self.gaps: set[tuple[int, str]] = set()  # the blank lines that set new imports apart
         self.defined: dict[str, str] = {}  # the name that `definitions.define` gave to each value
         self.introduced: set[str] = set()
+        self.members: dict[str, list[str]] = {}  # what each new `from` import names
+        self.last_definition: dict[ast.stmt, str] = {}  # the text that was last defined before a statement
+        self._inserted: dict[str, tuple[int, int, tuple[object, ...], str]] = {}
         self._splices: list[tuple[int, int, tuple[object, ...], str]] = []
         self._removed_lines: set[int] = set()
         self._removed: list[ast.stmt] = []
@@ -35,6 +38,11 @@ class Draft:
         at = self.source.line_start(line)
         unended = at == len(self.source.text) and self.source.text[-1:] not in ("", "\n", "\r")
         self.splice(at, at, "\n" + "\n".join(lines) if unended else "\n".join(lines) + "\n", rank)
+        self._inserted[text.strip("\n")] = self._splices[-1]
+
+    def withdraw(self, text: str) -> None:
+        """Takes back the lines that were inserted with this text."""
+        self._splices.remove(self._inserted.pop(text))
 
     def insert_before(self, node: ast.stmt, text: str) -> None:
         source = self.source

@@ -130,6 +130,11 @@ def _add(draft: Draft, origin: str, name: str, at: ast.AST) -> None:
             else:
                 draft.splice(source.end(node.names[-1]), source.end(node.names[-1]), f", {name}")
             return
+    if origin:
+        if members := draft.members.setdefault(origin, []):
+            draft.withdraw(f"from {origin} import {', '.join(sorted(members))}")
+        members.append(name)
+        text = f"from {origin} import {', '.join(sorted(members))}"
     standard = is_standard(origin or name)
     group = [node for node in present if is_standard(modules_of(node)[0]) == standard]
     if not standard:  # a library that patches on import must stay first, so a new one never leads
