@@ -8,7 +8,7 @@ from tlslab.backends import host
 from tlslab.backends.backend import Backend
 from tlslab.backends.local.backend import LocalBackend
 from tlslab.base.cache import Cache
-from tlslab.base.errors import Failure, LabError
+from tlslab.base.errors import Failure
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, in_background
 from tlslab.environments.downloads import Downloads
@@ -44,10 +44,11 @@ class Builder:
         if self._choice == "local":
             return self.local
         from tlslab.backends.docker.backend import DockerBackend
+        from tlslab.backends.docker.engine import NoLocalEngine
 
         try:
             backend = DockerBackend(self.downloads)
-        except LabError:
+        except NoLocalEngine:
             if self._choice == "docker":
                 raise
             self.progress.say("backend: local, because no Docker engine answers")

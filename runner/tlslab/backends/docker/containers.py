@@ -1,7 +1,6 @@
 """Creates, starts and removes the containers of one run."""
 
 import contextlib
-import socket
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import docker
-from docker.utils.socket import frames_iter
 
 from tlslab.backends.backend import Files
 from tlslab.backends.channel import Channel
-from tlslab.backends.docker import engine, terminal
+from tlslab.backends.docker import engine
 from tlslab.backends.docker.archives import write_archive
 from tlslab.backends.docker.engine import asking
+from tlslab.backends.docker.stream import Stream
 from tlslab.base.cache import Cache
 from tlslab.base.threads import parallel_map
 
@@ -44,7 +43,7 @@ class Containers:
         self.cache = cache
         self.labels = {CACHE_LABEL: cache.id, RUN_LABEL: cache.run_id}
         """What carries these is removed when the run ends, or by the next run if it was killed."""
-        self._attached: dict[str, Any] = {}
+        self._streams: dict[str, Stream] = {}
         self._creating = 0
         self._settled = threading.Condition()
         self._sweep(own=False)
@@ -102,18 +101,16 @@ class Containers:
         """Start the container. `name` is what an error calls it."""
         with self.making("start a container"):
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-            attached = self._attached[container] = self.api.attach_socket(container, streams)
+            stream = self._streams[container] = Stream(self.api.attach_socket(container, streams))
             self.api.start(container)
-        raw = terminal.raw_socket(attached)
-        chunks = (chunk for _, chunk in frames_iter(attached, tty=False))
-        return Channel(name, chunks, raw.sendall, engine.NEXT_STEP, self.cache.cancellation)
+        chunks = (chunk for _, chunk in stream.frames())
+        return Channel(name, chunks, stream.send, engine.NEXT_STEP, self.cache.cancellation)
 
     def remove(self, container: str) -> None:
         with contextlib.suppress(*engine.ERRORS):  # it may be removing itself, or the engine be gone
             self.api.remove_container(container, force=True)
-        if attached := self._attached.pop(container, None):
-            with contextlib.suppress(OSError, AttributeError):
-                terminal.raw_socket(attached).shutdown(socket.SHUT_RDWR)
+        if stream := self._streams.pop(container, None):
+            stream.close()
 
     def _sweep(self, own: bool) -> None:
         """Remove the containers and networks of this run, or else those that dead runs of this cache left."""

@@ -3,24 +3,15 @@
 import contextlib
 import os
 import shutil
-import socket
 import sys
 import termios
 import time
 import tty
-from typing import Any
 
 import docker
-from docker.utils.socket import STDERR, frames_iter
 
+from tlslab.backends.docker.stream import STDERR, STDOUT, Stream
 from tlslab.base.threads import in_background
-
-
-def raw_socket(attached: Any) -> Any:
-    """The SDK hands back a reader around the socket for some kinds of connection."""
-    raw = getattr(attached, "_sock", attached)
-    raw.settimeout(None)
-    return raw
 
 
 def attach(
@@ -30,13 +21,12 @@ def attach(
     execution = api.exec_create(
         container, command, stdin=True, tty=interactive, environment=variables, workdir=cwd
     )
-    attached = api.exec_start(execution, tty=interactive, socket=True)
-    raw = raw_socket(attached)
+    stream = Stream(api.exec_start(execution, tty=interactive, socket=True))
 
     def feed() -> None:
         while data := os.read(0, 65536):
-            raw.sendall(data)
-        raw.shutdown(socket.SHUT_WR)
+            stream.send(data)
+        stream.end_input()
 
     with contextlib.ExitStack() as restore:
         if interactive:
@@ -45,8 +35,8 @@ def attach(
             restore.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
             tty.setraw(0)
         in_background(feed)
-        for stream, data in frames_iter(attached, tty=interactive):
-            target = sys.stderr if stream == STDERR else sys.stdout
+        for which, data in ((STDOUT, chunk) for chunk in stream.chunks()) if interactive else stream.frames():
+            target = sys.stderr if which == STDERR else sys.stdout
             target.buffer.write(data)
             target.flush()
     while (state := api.exec_inspect(execution))["Running"]:
