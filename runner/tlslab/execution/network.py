@@ -26,6 +26,13 @@ def is_lab(cell: Cell, backend: Backend) -> bool:
     return backend.is_isolated or cell.server.routes is not None
 
 
+def reach_of(cell: Cell, backend: Backend) -> str:
+    """Say what the user's code can get at."""
+    if backend.is_isolated:
+        return "no network but the lab's" if is_lab(cell, backend) else "the real network, in a container"
+    return "your rights, and no network but the lab's" if is_lab(cell, backend) else "your rights"
+
+
 def network_of(cell: Cell, backend: Backend) -> Network:
     if not is_lab(cell, backend):
         return HOST
