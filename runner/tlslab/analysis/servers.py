@@ -8,6 +8,16 @@ def failed_handshakes(ledger: Ledger) -> dict[str, int]:
     return {how: count for how, count in ledger.handshake_ends.items() if how != "completed"}
 
 
+def refusal(ledger: Ledger) -> str | None:
+    """Say how the handshakes ended, if the client tried some and completed none."""
+    ends = failed_handshakes(ledger)
+    return (
+        f"no TLS handshake was completed ({'; '.join(sorted(ends))})"
+        if ends and not ledger.handshakes
+        else None
+    )
+
+
 def warnings(result: CellResult) -> list[str]:
     return [text for text in (_lookalikes(result), unexercised(result)) if text]
 

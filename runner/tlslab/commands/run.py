@@ -44,6 +44,7 @@ def run(session: Session, request: RunRequest) -> Results:
             return {}  # the timed run says why
 
     cells = request.cells
+    session.runs.spare.is_worthwhile = len({cell.server.name for cell in cells}) > 1
     jobs = [(cell, options) for cell in cells if cell.workload.script for options in request.profiles.runs]
     timed = in_background(lambda: run_cells(session, cells))
     if any(cell.sampling.measure for cell in cells):

@@ -13,6 +13,7 @@ from tlslab.spec.servers import GROUPS, PROFILES
 
 _MOST_PACKAGES = 4
 _LONGEST_ERROR = 160
+_LONGEST_LINE = 200
 
 
 def listing() -> str:
@@ -46,6 +47,20 @@ class Grid:
     rows: dict[str, list[CellResult | None]]
 
     @property
+    def caption(self) -> str:
+        return f"{self.title}, against {len(self.rows)} server profiles"
+
+    @property
+    def marks(self) -> list[list[str]]:
+        """The headings and then the verdicts, as rows of text. A ! marks a verdict that was not expected."""
+        rows = [[name, *values] for name, values in self.headings.items()]
+        for name, row in self.rows.items():
+            rows.append(
+                [name, *(mark(cell) + "!" * bool(cell and cell.as_expected is False) for cell in row)]
+            )
+        return rows
+
+    @property
     def cells(self) -> list[CellResult]:
         return [cell for row in self.rows.values() for cell in row if cell]
 
@@ -62,10 +77,11 @@ class Grid:
 
     @property
     def shared_failure(self) -> str | None:
-        """The failure that every cell has, which is then no profile's doing."""
+        """A sentence on the failure that every cell has, which is then no profile's doing."""
         first, *others = map(_reason, self.cells)
-        is_whole = len(self.rows) == len(PROFILES)
-        return first if is_whole and all(other == first for other in others) else None
+        if first and len(self.rows) == len(PROFILES) and all(other == first for other in others):
+            return f"It is the same against every profile, so none is the cause: {first}"
+        return None
 
 
 def grids(cells: Sequence[CellResult]) -> list[Grid]:
@@ -155,22 +171,14 @@ def _reasons(cells: Sequence[CellResult]) -> list[str]:
 
 def lines(found: Grid, width: int | None) -> list[list[str]]:
     """Return the grid's paragraphs. Columns that do not fit go in a further table."""
-    rows = [[name, *values] for name, values in found.headings.items()]
-    for name, row in found.rows.items():
-        rows.append([name, *(mark(cell) + "!" * bool(cell and cell.as_expected is False) for cell in row)])
-    parts = [grid.wrapped(f"{found.title}, against {len(found.rows)} server profiles:")]
-    parts += grid.folded(rows, width)
+    parts = [grid.wrapped(f"{found.caption}:"), *grid.folded(found.marks, width)]
     if any(cell.as_expected is False for cell in found.cells):
         parts.append(["A verdict with a ! is not the one that was expected."])
     if failure := found.shared_failure:
-        return [
-            *parts,
-            grid.wrapped(f"It is the same against every profile, so none is the cause: {failure}"),
-        ]
-    reasons = [
-        line
-        for name, texts in found.reasons.items()
-        for line in [name, *(line for text in texts for line in grid.wrapped(text, 2, 2, width or 200))]
-    ]
+        return [*parts, grid.wrapped(failure)]
+    reasons = []
+    for name, texts in found.reasons.items():
+        reasons += grid.wrapped(name)
+        reasons += [line for text in texts for line in grid.wrapped(text, 2, 2, width or _LONGEST_LINE)]
     hint = "`--server PROFILE` on repro, doctor or explain diagnoses one, and searches for its fix."
     return [*parts, reasons, grid.wrapped(hint)] if reasons else parts
