@@ -71,8 +71,9 @@ class Thread(object):
 
     def starved(self):
         # type: () -> float | None
-        """Seconds spent ready to run while every core was taken."""
-        return self._schedule(1)
+        """Seconds spent ready to run while every core was taken, or that a hypervisor may have kept."""
+        waited = self._schedule(1)
+        return None if waited is None else waited + _stolen()
 
     def _schedule(self, field):
         # type: (int) -> float | None
@@ -83,6 +84,13 @@ class Thread(object):
         # type: () -> str | None
         """R if it runs or could, S if it sleeps, D if it waits for a disk."""
         return _state(self.folder)
+
+
+def _stolen():
+    # type: () -> float
+    """The seconds for which a hypervisor has kept this machine's cores. No thread's clock counts them."""
+    fields = _contents("/proc/stat").partition(b"\n")[0].split()
+    return int(fields[8]) / float(os.sysconf("SC_CLK_TCK")) if len(fields) > 8 else 0.0
 
 
 def _state(folder):
