@@ -7,6 +7,8 @@ It reads one JSON request a line and writes one JSON message a line:
     {"run": [argv], "env": {...}, "cwd": ..., "events": path}
         -> {"output": text}..., {"events": text}..., {"exit": {...}}
     {"signal": "SIGTERM", "group": true}
+    {"beside": [script, step, arg...], "env": {...}}, while a command runs
+        -> {"beside": its exit status}
     {"changed": [folder, ...]}
         -> {"changed": whether anything in them was written since the CA was trusted}
 
@@ -152,13 +154,32 @@ def enter_session():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
 
 
-def supervise(pid, output, requests, wakeup):
-    # type: (int, Output, Requests, int) -> tuple[int, Any]
+def variables_of(request):
+    # type: (Any) -> dict[str, str]
+    return dict((native(name), native(value)) for name, value in request["env"].items())
+
+
+def start_beside(request):
+    # type: (Any) -> Any
+    """Start a script of the lab's on this Python. It is given this process's id, after its first argument."""
+    words = [native(word) for word in request["beside"]]
+    command = [sys.executable, "-S", "-B"] + words[:2] + [str(os.getpid())] + words[2:]
+    variables = dict(os.environ, **variables_of(request))
+    for name in [name for name in variables if name.startswith("PYTHON") and sys.flags.ignore_environment]:
+        del variables[name]
+    with open(os.devnull, "r+") as nothing:
+        return subprocess.Popen(command, env=variables, stdin=nothing, stdout=nothing, close_fds=True)
+
+
+def supervise(pid, output, requests, wakeup, beside):
+    # type: (int, Output, Requests, int, list[Any]) -> tuple[int, Any]
     sources = [0, wakeup, output.descriptor]
     while True:
         ended, status, usage = os.wait4(pid, os.WNOHANG)
         if ended:
             return status, usage
+        if beside and beside[0].poll() is not None:
+            send(beside=beside.pop().returncode)
         try:
             readable = [0] if requests.ready() else select.select(sources, [], [], 0.2)[0]
         except select.error as error:
@@ -171,7 +192,10 @@ def supervise(pid, output, requests, wakeup):
             sources.remove(output.descriptor)
         if 0 in readable:
             request = requests.take()
-            kill(-pid if request["group"] else pid, getattr(signal, request["signal"]))
+            if "beside" in request:
+                beside.append(start_beside(request))
+            else:
+                kill(-pid if request["group"] else pid, getattr(signal, request["signal"]))
 
 
 def send_events(path):
@@ -184,7 +208,10 @@ def send_events(path):
             if not lines:
                 break
             send(events=b"".join(lines).decode("utf-8", "replace"))
-    os.unlink(path)
+    folder, name = os.path.split(path)
+    for entry in os.listdir(folder):
+        if entry.partition(".")[0] == name:  # with the marks of a load
+            os.unlink(os.path.join(folder, entry))
 
 
 def trust(authority, bundles):
@@ -220,7 +247,7 @@ def run(request, requests, wakeup):
         with open(os.devnull) as nothing:
             child = subprocess.Popen(
                 [native(word) for word in request["run"]],
-                env=dict((native(name), native(value)) for name, value in request["env"].items()),
+                env=variables_of(request),
                 cwd=native(request["cwd"]),
                 stdin=nothing,
                 stdout=writer,
@@ -235,10 +262,14 @@ def run(request, requests, wakeup):
     finally:
         os.close(writer)
     output = Output(reader)
+    beside = []  # type: list[Any]
     try:
-        status, usage = supervise(child.pid, output, requests, wakeup)
+        status, usage = supervise(child.pid, output, requests, wakeup, beside)
         seconds = time.time() - started
     finally:
+        for process in beside:
+            kill(process.pid, signal.SIGKILL)
+            process.wait()
         end_everything(child.pid)
         child.returncode = 0  # reaped above; Popen must not wait for it again
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -7,7 +7,7 @@ each greenlet, task or thread that was already there and had not had its turn.
 import os
 import sys
 
-from tlslab_probe import frames
+from tlslab_probe import frames, service
 from tlslab_probe.events import emit, loaded
 
 MYPY = False
@@ -19,6 +19,7 @@ class _Tally(object):
     def __init__(self):
         # type: () -> None
         self.pid = os.getpid()
+        self.is_early = service.is_starting()
         self.counts = {}  # type: dict[tuple[str, str], int]
         self.threads = set(frames.main_thread)
         self.waiting = None  # type: dict[int, tuple[Any, set[Any]]] | None
@@ -30,7 +31,8 @@ _tallies = [_Tally()]
 
 def _tally():
     # type: () -> _Tally
-    if _tallies[0].pid != os.getpid():  # the parent reports its own
+    # A parent reports its own, and what a service did before its load does not count.
+    if _tallies[0].pid != os.getpid() or (_tallies[0].is_early and not service.is_starting()):
         _tallies[0] = _Tally()
     return _tallies[0]
 

@@ -18,6 +18,17 @@ PROGRAMS = os.path.dirname(sys.executable or PROBE)
 KEPT_AT_EACH_END = 20
 COROUTINE = 0x80 | 0x100 | 0x200  # of co_flags: async def, types.coroutine and async generators
 
+
+def _working_folder():
+    # type: () -> str
+    """Where the run began. A command such as `gunicorn --chdir` starts its workers elsewhere."""
+    try:
+        return os.path.realpath(os.environ.get("TLSLAB_FOLDER") or os.getcwd())
+    except OSError:  # it was removed
+        return os.sep
+
+
+FOLDER = _working_folder()
 main_thread = [get_ident()]
 _places = {}  # type: dict[str, tuple[str, str] | None]
 _sources = {}  # type: dict[str, list[bytes]]
@@ -44,7 +55,7 @@ def _classify(path):
         return "package", text("bin/" + os.path.basename(path))
     if not os.path.exists(path):  # frozen, generated, or compiled by Cython
         return "stdlib" if path.startswith("<frozen") else "package", text(path)
-    inside = os.path.relpath(path)
+    inside = os.path.relpath(path, FOLDER)
     return "script", text(path if inside.startswith("..") else inside)
 
 

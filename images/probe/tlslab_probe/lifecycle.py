@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from tlslab_probe import attempts, classes, clients, costs, failures, frames, futures, hooks, outside
+from tlslab_probe import attempts, classes, clients, costs, failures, frames, futures, hooks, outside, service
 from tlslab_probe.events import emit, text
 
 MYPY = False
@@ -43,8 +43,18 @@ def _uncaught(original, args, kwargs):
     return original(kind, value, traceback)
 
 
-def _timed_out(*_):
+def _asked(*_):
     # type: (*Any) -> None
+    if not service.has_reached(service.STOPPING):
+        _timed_out()
+    try:
+        _finish()  # now, since a service that is stopped by a signal runs no exit handlers
+    finally:
+        signal.signal(signal.SIGURG, signal.SIG_IGN)
+
+
+def _timed_out():
+    # type: () -> None
     """The runner's last question before it ends the process: where is everything waiting?"""
     try:
         from tlslab_probe.watch import units
@@ -55,17 +65,9 @@ def _timed_out(*_):
         _exit_at_once(_exit, (124,), {})
 
 
-def _folder():
-    # type: () -> str
-    try:
-        return text(os.getcwd())
-    except OSError:  # it was removed
-        return ""
-
-
 def start():
     # type: () -> None
-    emit("start", python=sys.version.split()[0], folder=_folder())
+    emit("start", python=sys.version.split()[0], folder=text(frames.FOLDER))
     hooks.install()
     failures.install()
     clients.install()
@@ -73,11 +75,12 @@ def start():
     outside.install()
     classes.install()
     costs.install()
+    service.install()
     _finishers.extend([classes.report_versions, outside.check_open_sockets, futures.finish, attempts.report])
     atexit.register(_finish)
     hooks.wrap(os, "_exit", _exit_at_once)
     hooks.wrap(sys, "excepthook", _uncaught)
-    signal.signal(signal.SIGURG, _timed_out)
+    signal.signal(signal.SIGURG, _asked)
     if sys.version_info[0] > 2:
         import faulthandler
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from tlslab.analysis import tracebacks
+from tlslab.analysis import service, tracebacks
 from tlslab.analysis.verdict import UNGATED, Held, judge
 from tlslab.execution import events
 from tlslab.execution.observation import Observation
@@ -58,6 +58,7 @@ def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> CellResult
     peak = seen.ledger.peak_in_flight
     gated = {"timed_peak": peak, "gate_peak": held.peak, "stayed_alone": held.stayed_alone}
     result.server = seen.ledger.model_copy(update=gated | {"peak_in_flight": max(peak, held.peak or 0)})
+    result.load = service.load_of(cell.load, seen)
     _add_ending(result, seen)
     _add_probes_reports(result, seen)
     _add_timings(result, seen)
@@ -66,10 +67,21 @@ def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> CellResult
     is_users_script = not (cell.label.is_stage or cell.workload.program or cell.workload.command)
     if judgement.verdict == Verdict.INCONCLUSIVE:
         late = f"It was still making progress after {cell.time_limit or 0:g} s. Raise --timeout."
-        result.warnings.append(late if seen.timed_out else NO_TRAFFIC)
+        result.warnings.append(late if seen.timed_out and seen.ledger.requests else _no_traffic(cell, result))
+    elif result.verdict == Verdict.HANG and not cell.load.url and (ports := _ports(seen)):
+        result.warnings.append(f"It was listening on {ports[0]}. To load a service, give --load URL.")
     elif is_users_script and not (seen.ledger.connections or result.attempts) and _failed_to_connect(result):
         result.warnings.append(NO_TRAFFIC)
     return result
+
+
+def _no_traffic(cell: Cell, result: CellResult) -> str:
+    if not (cell.load.url or cell.workload.command):
+        return NO_TRAFFIC
+    if cell.server.network != "lab" and not cell.server.routes:
+        return "No request reached the lab's server. With --network lab, every host name leads to it."
+    where = "a path whose handler calls another host" if result.load else "the URL at which it listens"
+    return f"No request reached the lab's server. For a service, give --load {where}."
 
 
 def _add_ending(result: CellResult, seen: Observation) -> None:
@@ -100,6 +112,10 @@ def _add_probes_reports(result: CellResult, seen: Observation) -> None:
     result.notes = {note.name: note.value for note in seen.of(events.Note)}
     for line in seen.of(events.Line):
         result.profiles.setdefault(line.section, []).append(line.text)
+
+
+def _ports(seen: Observation) -> list[str]:
+    return [event.what for event in seen.of(events.Holds) if event.what.startswith("port ")]
 
 
 def _failed_to_connect(result: CellResult) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from tlslab.analysis.failures import error_type
 from tlslab.execution.events import Start
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame
@@ -19,14 +20,15 @@ _CRASHED_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)()', re.MULTILIN
 _FATAL = "Fatal Python error"
 _LABS_OWN = re.compile(r"/tlslab_probe/|/probe/(launch|sitecustomize)\.py$|^<frozen importlib")
 _LAST_WORDS = 6
+_WAYS_TO_STOP = ("KeyboardInterrupt", "SystemExit", "GeneratorExit", "GreenletExit", "CancelledError")
 
 
 def printed(seen: Observation) -> list[tuple[str, list[Frame]]]:
     """Return each printed exception with its stack: of a chain the last, and none that a finalizer raised."""
     return [
         (found["error"], _frames(seen, _PRINTED_FRAME.findall(found["body"])))
-        for found in _PRINTED.finditer(seen.output)
-        if not (found["ignored"] or found["chained"])
+        for found in _PRINTED.finditer(seen.output[: seen.stopped_at])
+        if not (found["ignored"] or found["chained"] or error_type(found["error"]).endswith(_WAYS_TO_STOP))
     ]
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from tlslab.analysis import tracebacks
+from tlslab.analysis import service, tracebacks
 from tlslab.base.text import last_lines
 from tlslab.execution.events import Error
 from tlslab.execution.observation import Observation
 from tlslab.execution.server_client import Gate
-from tlslab.results.model import SLOW, Frame, Ledger, Verdict
+from tlslab.results.model import SLOW, Frame, Ledger, LoadResult, Verdict
 from tlslab.spec.cell import Cell
 
 QUIET_SECONDS = 2.0
@@ -47,17 +47,36 @@ def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
 
     error = min(seen.of(Error), key=weight, default=None)
     details = (error.text, error.stack, error.source) if error else (None, [], None)
-    if seen.timed_out:
+    load = service.load_of(cell.load, seen)
+    if load and (failure := _of_service(load, seen)):
+        return failure
+    is_idle = bool(cell.workload.command) and not load and service.is_idle(seen)
+    was_stopped = seen.stopped or is_idle
+    if seen.timed_out and not is_idle:
         progressing = _is_progressing(seen.ledger, cell.time_limit or 0)
         return Judgement(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, *details)
-    if ending.signal and not seen.stopped:
+    if ending.signal and not was_stopped:
         return Judgement(Verdict.CRASH, ending.signal, tracebacks.crashed_thread(seen))
     if error:
         return Judgement(Verdict.ERROR, *details)
-    if ending.status and not seen.stopped:
+    if ending.status and not was_stopped:
         said = last_lines(seen.output, 1)[:300]
         return Judgement(Verdict.ERROR, f"exit status {ending.status}" + (f": {said}" if said else ""))
     return Judgement(_overlap(cell, seen.ledger, held))
+
+
+def _of_service(load: LoadResult, seen: Observation) -> Judgement | None:
+    """Judge a service that failed its clients. A hang, or its own crash, is judged as a script's is."""
+    complaint = service.complaint(load)
+    is_crash = seen.ending.signal and not seen.stopped
+    is_hang = seen.timed_out and not load.other_ports
+    if not complaint or is_crash or is_hang:
+        return None
+    if cause := service.cause(seen):
+        return Judgement(Verdict.ERROR, cause.text, cause.stack, service.SOURCE)
+    if crashed := tracebacks.crashed_thread(seen):
+        return Judgement(Verdict.CRASH, "a fatal signal in a worker", crashed, service.SOURCE)
+    return Judgement(Verdict.ERROR, complaint, source=service.SOURCE)
 
 
 def peak_gates(cell: Cell, seen: Observation) -> list[Gate]:
@@ -87,7 +106,9 @@ def _overlap(cell: Cell, ledger: Ledger, held: Held) -> Verdict:
     if ledger.delayed < 2:
         return Verdict.OK
     peak = max(ledger.peak_in_flight, held.peak or 0)
-    if peak >= full_peak(cell) and not held.stayed_alone:
+    # A service may answer some of its load from a cache.
+    full = min(full_peak(cell), ledger.delayed) if cell.load.url else full_peak(cell)
+    if peak >= full and not held.stayed_alone:
         return Verdict.CONCURRENT
     return Verdict.PARTIAL if peak > 1 else Verdict.SERIAL
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from tlslab.base.errors import UsageError
 from tlslab.base.limits import MAX_SAMPLES
 from tlslab.cli import options as shared
 from tlslab.cli.options import number, writable
@@ -79,6 +80,8 @@ class Running:
         from tlslab.spec.servers import ALL, checked_name
         from tlslab.spec.user_script import UserRun
 
+        if sys.argv[-1] == "--" and not words:
+            raise UsageError("the command after `--` is missing. Give one such as: -- uvicorn api:app")
         profile = None if self.server is None or checked_name(self.server, has_grid) == ALL else self.server
         settings: tuple[tuple[str, str], ...] = ()
         routes = None

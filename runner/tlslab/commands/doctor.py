@@ -23,11 +23,12 @@ from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
 from tlslab.execution.launch import RunOptions, path_with
 from tlslab.execution.process import Follower, run_process
+from tlslab.execution.service import check_port_is_free
 from tlslab.results.model import Results
 from tlslab.spec.cell import Cell, Host, Label, Recipe
 from tlslab.spec.requirements import Freeze
 from tlslab.spec.servers import ALL
-from tlslab.spec.user_script import UserRun, with_lab_fetch
+from tlslab.spec.user_script import UserRun, files_in, with_lab_fetch
 
 _NOT_IN_A_FREEZE = ("pip", "wheel", "tlslab")
 
@@ -44,6 +45,7 @@ class DoctorRequest:
 def doctor(session: Session, request: DoctorRequest) -> Results:
     python, fixing, run = _interpreter_at(request.interpreter), request.fixing, request.run
     cell = _cell(python, run)
+    check_port_is_free(cell.load)
     if cell.runs_once and (fixing.tries or fixing.write_fix):
         raise UsageError(
             "a command runs once, so no fix is tried on it. --try and --write-fix need a SCRIPT, or --load."
@@ -123,7 +125,12 @@ def _copy_of(builder: Builder, cell: Cell) -> Cell:
             pins.append(str(Requirement(f"{name}=={version}")))
         except InvalidRequirement:
             continue  # a distribution's own patch level, which no index has
-    workload = cell.workload.but(folder=None) if builder.backend.is_isolated else cell.workload
+    workload = cell.workload
+    if builder.backend.is_isolated:
+        files = files_in(workload.folder) if workload.command and workload.folder else ()
+        workload = workload.but(folder=None, files=files)
+    if workload.command and "bin" in Path(workload.command[0]).parts[:-1]:  # its program is the copy's own
+        workload = workload.but(command=(os.path.basename(workload.command[0]), *workload.command[1:]))
     cell = cell.but(environment=_nearest_interpreter(builder, inventory), workload=workload)
     skip = [*inventory.local_packages, *_NOT_IN_A_FREEZE]
     return rebuilt(builder, cell, Freeze(requirements=pins), skip, skip_unavailable=True)

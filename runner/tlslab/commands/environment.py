@@ -7,8 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from tlslab.base.errors import UsageError
+from tlslab.base.files import read_input
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
+from tlslab.execution.service import check_port_is_free
 from tlslab.spec.cell import Cell, Image, Label, Recipe, Sampling
 from tlslab.spec.requirements import Freeze, Parts, read_freeze
 from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
@@ -43,18 +45,20 @@ class UserEnvironment:
             raise UsageError(f"--python {self.python!r} should be a version, such as 2.7 or 3.12.4")
         if self.openssl is not None and not OPENSSL_VERSION.fullmatch(self.openssl):
             raise UsageError(f"--openssl {self.openssl!r} should be a version, such as 1.1.1w or 3.0")
-        _ = self.cell, self.freeze
+        _ = self.freeze
+        check_port_is_free(self.cell.load)
 
     @cached_property
     def cell(self) -> Cell:
         """The cell without its packages."""
         run, extras = self.run, self.extras
-        if run.is_command and len(run.words) == 1 and run.words[0].endswith(".py"):
-            run = replace(run, is_command=False)
         if run.is_command:
             run = replace(run, server=run.server.but(network=run.server.network or "lab"))
             extras = extras or ([] if self.image else [Path.cwd()])
         label = Label(Path(run.words[0]).name if run.words else "fetch", python=self.python)
+        if run.is_command and run.words[0].endswith(".py") and not self.image:
+            read_input(Path(run.words[0]))
+            run = replace(run, words=("python", *run.words))  # its first line may name a Python of the host's
         program = run.words[0] if run.is_command else None
         environment = (
             Recipe(self.python, self.openssl, as_of=self.as_of)
@@ -80,7 +84,7 @@ class UserEnvironment:
         if not self.run.words:
             return with_lab_fetch(cell, built.packages, self.run.choices)
         reach = "no network but the lab's" if built.backend.is_isolated else "your rights"
-        say(f"the script runs with {reach}")
+        say(f"the {'command' if cell.workload.command else 'script'} runs with {reach}")
         return cell
 
 

@@ -52,6 +52,8 @@ def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:
         return None
     if kinds := dict.fromkeys(found.kind for found in cell.findings if _counts(found, fail_on)):
         return f"found {', '.join(kinds)}"
+    if cell.load and cell.error_source == "service":
+        return "the service failed its load"
     # An error that the script caught, or that a test provoked, is a finding at most.
     if cell.verdict in (Verdict.CRASH, Verdict.HANG) or cell.exit_status or cell.error_source == "script":
         return "the run failed"

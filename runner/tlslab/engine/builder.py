@@ -13,6 +13,7 @@ from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, in_background
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.locking import Locker
+from tlslab.execution.command import check_program
 from tlslab.execution.launch import TIMED, Built, Launch, RunOptions, files_of
 from tlslab.execution.server_client import Server
 from tlslab.spec.cell import Cell, Host, Recipe
@@ -68,7 +69,10 @@ class Builder:
         wanted, workload = cell.environment, cell.workload
         if isinstance(wanted, Recipe):
             lock = self.locker.lock(wanted)
-            return Built(self.backend, self.backend.build(lock, wanted.indexes), lock.packages)
+            rebuilt = Built(self.backend, self.backend.build(lock, wanted.indexes), lock.packages)
+            if workload.command:
+                check_program(workload, rebuilt)
+            return rebuilt
         assert isinstance(wanted, Host)
         if program := workload.program:
             built = self._programs(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from tlslab.analysis import ratios
+from tlslab.analysis import ratios, service
 from tlslab.analysis.faults import faults_of, signature, with_close_look
 from tlslab.base.data import SCRIPTS
 from tlslab.base.text import slug
@@ -21,7 +21,7 @@ from tlslab.search.problem import DEFAULT_BUDGET, NoCopy, Problem
 from tlslab.search.records import fix_of
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline, Trial
-from tlslab.spec.cell import Cell, Recipe, Sampling, Workload
+from tlslab.spec.cell import SHORT_DELAY, Cell, Recipe, Sampling, Workload
 from tlslab.spec.stage import Remedy
 
 SAVING_SAMPLES = 4
@@ -91,7 +91,7 @@ class Diagnosis:
         look = [*map(session.start, looks)][-1]
         import_order = in_background(self._import_order)
         twin = problems.looked_at(session, short) if short != cell else None
-        if twin and faults_of(twin) and self._may_repeat(twin):
+        if twin and faults_of(twin) and self._may_repeat(twin) and not service.is_misdirected(twin):
             self._search_from(short, twin).begin()
         if subject().verdict in NOT_RUN:
             return
@@ -107,6 +107,8 @@ class Diagnosis:
                     *self.result.warnings,
                     "The run showed no fault, so --try was not used.",
                 ]
+        elif service.is_misdirected(self.result):
+            self._search = self.baseline = None
         elif not self._may_repeat(self.result):
             self._hold_back()
         else:
@@ -121,7 +123,11 @@ class Diagnosis:
 
     def _listed(self, cell: Cell, result: CellResult) -> list[Candidate]:
         can_build = isinstance(cell.environment, Recipe) or bool(self._inquiry.rebuild)
-        return [*self._inquiry.ideas, *problems.listed_remedies(result, self._inquiry.remedies, can_build)]
+        listed = list(problems.listed_remedies(result, self._inquiry.remedies, can_build))
+        if cell.workload.command:  # the lab does not start its Python, so code can only go into its files
+            clues = problems.clues_of(self._session, cell, result)
+            listed = list(filter(None, (problems.written(clues, candidate) for candidate in listed)))
+        return [*self._inquiry.ideas, *listed]
 
     def _search_from(self, cell: Cell, result: CellResult) -> FixSearch:
         session, inquiry = self._session, self._inquiry
@@ -209,6 +215,9 @@ class Diagnosis:
             self.result.fixes = [fix_of(trial, self._keep(trial)) for trial in trials]
             self.result.search = search.summary
             self.result.rate = _rate(baseline)
+            if baseline.result.server.longest_request > SHORT_DELAY * 2 and baseline.cell != self._cell:
+                for record in [self.result.rate, *self.result.fixes]:  # its URLs or routes set their own
+                    record.delay = self._cell.load.delay
         log.record(self.result)
 
     def _keep(self, trial: Trial) -> str | None:

@@ -17,6 +17,8 @@ class Claim:
     script: Hashable
     kind: Hashable
     """Runs of one kind are likely to take the same ports and files."""
+    listens: bool = False
+    """It is known beforehand to take a port."""
     company: set[Hashable] = field(default_factory=set)
 
     @classmethod
@@ -24,7 +26,7 @@ class Claim:
         workload = cell.workload
         script = workload.script, workload.program, workload.command
         python = None if isinstance(cell.environment, Image) else cell.environment.python
-        return cls(script, (script, workload.args, python))
+        return cls(script, (script, workload.args, python), bool(cell.load.url))
 
 
 class Isolation:
@@ -35,6 +37,8 @@ class Isolation:
         self._holders: set[Hashable] = set()
 
     def allows(self, claim: Claim, running: Collection[Claim]) -> bool:
+        if claim.listens and any(other.listens for other in running):
+            return False
         if claim.script in self._holders:
             return not any(other.script in self._holders for other in running)
         return claim.kind in self._known or not any(other.kind == claim.kind for other in running)

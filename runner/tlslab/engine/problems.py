@@ -16,7 +16,7 @@ from tlslab.search.candidates import Candidate, Clues
 from tlslab.search.catalog import Catalog
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
-from tlslab.spec import remedies
+from tlslab.spec import entry_module, remedies
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.change import Change, CodeFirst, needs_building, source_of
 from tlslab.spec.stage import Remedy
@@ -37,29 +37,37 @@ def baseline_of(cell: Cell, result: CellResult) -> Baseline:
     code = b"\n".join([script, *sources_of(cell, result).values()])
     # A script that also names the lab's CA skips the checks only as a fallback.
     skips_checks = bool(_SKIPS_CHECKS.search(code)) and b"TLSLAB_CA" not in code
-    intent = Intent(b"TLSLAB_URL" in script and cell.load.traffic, skips_checks)
+    names_the_lab = b"TLSLAB_URL" in (code if cell.workload.command else script)
+    intent = Intent(names_the_lab and cell.load.traffic, skips_checks)
     return Baseline(cell, result, Oracle.of(result, intent))
 
 
 def sources_of(cell: Cell, result: CellResult) -> Mapping[str, bytes]:
     """Return the user's Python files, by their names in the working folder."""
     workload = cell.workload
-    if not workload.script or workload.script.is_relative_to(SCRIPTS):
+    if not workload.command and (not workload.script or workload.script.is_relative_to(SCRIPTS)):
         return {}
-    names = [workload.script_name or "", *(name for name, _ in workload.edits)]
+    names = [*filter(None, [workload.script_name]), *(name for name, _ in workload.edits)]
     for root, path in workload.files:
         names += [str(Path(root, file.relative_to(path))) for file in path.rglob("*.py")] or [root]
     if workload.folder:  # it may hold anything, so only what the run imported counts
         folder = os.path.dirname(workload.script_name or "")
         modules = (os.path.join(folder, *module.split(".")) for module in result.modules)
         names += [name for module in modules for name in (f"{module}.py", f"{module}/__init__.py")]
+        names += [*entry_module.named_by(workload.command), *_own_files(result)]
     own = (name for name in names if name == workload.script_name or name.endswith(".py"))
     return {name: code for name in own if not os.path.isabs(name) and (code := source_of(cell, name))}
 
 
+def _own_files(result: CellResult) -> list[str]:
+    """Return the user's files on the stacks of the faults, the outermost first."""
+    stacks = [result.error_stack, *(found.stack for found in result.findings), *result.hang_stacks]
+    return [frame.file for stack in stacks for frame in stack if frame.owner == "script"]
+
+
 def clues_of(session: Session, cell: Cell, result: CellResult) -> Clues:
     sources = sources_of(cell, result)
-    script = cell.workload.script_name
+    script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, _own_files(result))
     return Clues(
         cell, result, sources, script if script in sources else None, _catalog(session, cell, result)
     )

@@ -139,12 +139,16 @@ def _helpers_cpu() -> float:
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF))
 
 
-def sample(pid: int, seconds: float, stop: threading.Event) -> Samples:
-    """Take the stacks of a process and of those below it, until the time is up or `stop` is set."""
+def check_can_attach(pid: int) -> None:
     if not (processes.PROC / "self" / "task").is_dir():
         raise LabError("--pid needs Linux. Start the service with `tlslab doctor -- COMMAND` instead.")
     if pid <= 0 or pid == os.getpid() or not processes.is_alive(pid):
         raise UsageError(f"--pid {pid}: there is no such process. `pgrep -a python` lists some.")
+
+
+def sample(pid: int, seconds: float, stop: threading.Event) -> Samples:
+    """Take the stacks of a process and of those below it, until the time is up or `stop` is set."""
+    check_can_attach(pid)
     py_spy, began, cpu = _py_spy(), time.monotonic(), _helpers_cpu()
     deadline, listed, rounds = began + seconds, began - RELIST_SECONDS, 0
     readers: dict[int, _Reader] = {}

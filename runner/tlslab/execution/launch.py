@@ -181,7 +181,16 @@ class Launch:
         ):  # requests reads every variable on every request: a timed run gets no spare one
             variables |= {"TLSLAB_WATCH": " ".join(self.options.watch), "PYTHONUNBUFFERED": "1"}
         cwd = str(workload.folder) if workload.folder and not workload.edits else work
+        if workload.command:
+            variables["TLSLAB_FOLDER"] = cwd
+        if self.cell.load.url:
+            variables |= {"TLSLAB_SERVICE": "1", "PYTHONUNBUFFERED": "1"}
         sandbox.agent.send(run=self._command(), env=variables, cwd=cwd, events=events)
+
+    def run_loader(self, step: str, *args: str) -> None:
+        """Start a step of the load beside the running service."""
+        variables = {"TLSLAB_EVENTS": f"{self.sandbox.root}/events", "TLSLAB_LOAD": self.cell.load.url}
+        self.sandbox.agent.send(beside=[f"{self.sandbox.probe}/load.py", step, *args], env=variables)
 
     def _command(self) -> list[str]:
         workload = self.cell.workload

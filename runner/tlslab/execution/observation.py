@@ -30,6 +30,8 @@ class Observation:
     timed_out: bool = False
     stopped: bool = False
     """Ended on request, so that its signal or status says nothing of the script."""
+    stopped_at: int | None = None
+    """The length of the output when a service's load was over. The rest tells of its stop."""
 
     def of(self, kind: type[E]) -> list[E]:
         return typed(kind, self.events)

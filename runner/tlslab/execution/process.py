@@ -5,14 +5,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tlslab.backends.channel import Message
 from tlslab.execution.events import RawEvent, parse_events
 from tlslab.execution.launch import Launch
 from tlslab.execution.observation import Ending, Observation
 from tlslab.execution.server_client import Site, Status
+from tlslab.execution.service import Loader, of_the_load
 from tlslab.results.model import Ledger
 
 _STACKS_SECONDS = 1.0
 _GRACE_SECONDS = 15.0
+_IDLE_GRACE_SECONDS = 5.0
+_NO_LOAD_YET = Status(Ledger(), gate_open=False)
 
 
 @dataclass
@@ -39,38 +43,57 @@ class _Process:
         self._kill_at = math.inf
         self._ledger: Ledger | None = None
         self._timed_out = self._stopped = False
+        self._loader = Loader(launch, site) if launch.cell.load.url else None
+        self._stopped_at: int | None = None
 
     def follow(self, follower: Follower) -> Observation:
         output: list[str] = []
         events: list[RawEvent] = []
         looked = time.monotonic()
         deadline = looked + (self._cell.time_limit or math.inf)
+        self._go_on_loading({}, output)
         while "exit" not in (message := self._agent.poll(follower.interval) or {}):
             if "output" in message:
                 output.append(message["output"])
                 follower.on_output(message["output"])
             events += parse_events(message.get("events", "").splitlines())
+            self._go_on_loading(message, output)
             now = time.monotonic()
             if now >= self._kill_at:
                 self._agent.send(signal="SIGKILL", group=True)
                 self._kill_at = math.inf
             elif self._ledger is None and now - looked >= follower.interval:
                 looked = now
-                if follower.on_status(self._site.status()):
+                is_starting = self._loader and not self._loader.has_sent
+                if follower.on_status(_NO_LOAD_YET if is_starting else self._site.status()):
                     self._stop()
                 elif now >= deadline:
                     self._time_out()
         return Observation(
             Ending(**message["exit"]),
             self._ledger or self._site.ledger(),
-            events,
+            of_the_load(events),
             "".join(output),
             self._timed_out,
             self._stopped,
+            self._stopped_at,
         )
 
+    def _go_on_loading(self, message: Message, output: list[str]) -> None:
+        if not (loader := self._loader):
+            return
+        if "beside" in message:
+            loader.step_ended(message["beside"])
+        is_over = loader.advance()
+        if (is_over or loader.is_stopping) and not self._stopped:
+            self._stopped, self._stopped_at = True, sum(map(len, output))
+            self._ledger = self._site.ledger()
+        if is_over:
+            self._signal("SIGTERM", False, _IDLE_GRACE_SECONDS)
+
     def _signal(self, name: str, group: bool, patience: float) -> None:
-        self._ledger = self._site.ledger()  # first, because a client's death is activity too
+        self._loader = None
+        self._ledger = self._ledger or self._site.ledger()  # first, because a client's death is activity too
         self._agent.send(signal=name, group=group)
         self._kill_at = time.monotonic() + patience
 
@@ -78,6 +101,8 @@ class _Process:
         self._stopped = True
         if self._cell.runs_once:  # a service stops its own workers
             self._signal("SIGTERM", False, _GRACE_SECONDS)
+        elif self._loader and self._cell.workload.folder:  # in place, it may have files to remove
+            self._signal("SIGTERM", False, _IDLE_GRACE_SECONDS)
         else:
             self._signal("SIGKILL", True, math.inf)
 

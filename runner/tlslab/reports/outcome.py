@@ -1,7 +1,7 @@
 """A cell's verdict in words, with the figures of the run that gave it."""
 
 from tlslab.base.text import plural
-from tlslab.reports import format
+from tlslab.reports import format, load
 from tlslab.results.model import NOT_RUN, SLOW, CellResult, Verdict, own_frame
 
 _UNCAUGHT_IN = {"greenlet": " in a greenlet", "thread": " in a thread", "process": " in a child process"}
@@ -35,6 +35,12 @@ def predicate(cell: CellResult) -> str:
     """Return what follows the cell's name: one or more sentences."""
     if cell.verdict in NOT_RUN:
         return f"did not run: it is {cell.verdict}."
+    if cell.load and cell.verdict == Verdict.ERROR and cell.error_source == "service":
+        return load.failure(cell, cell.load)
+    return " ".join(filter(None, [_verdict(cell), cell.load and load.sentence(cell.load)]))
+
+
+def _verdict(cell: CellResult) -> str:
     if is_attached(cell):
         return f"was watched from outside{f' for {format.seconds(cell.seconds)}' if cell.seconds else ''}."
     if cell.verdict in (Verdict.CONCURRENT, *SLOW):
@@ -44,7 +50,8 @@ def predicate(cell: CellResult) -> str:
     if cell.verdict == Verdict.ERROR:
         return _error(cell)
     if cell.verdict == Verdict.HANG:
-        return f"hangs: it had not ended {_at_timeout(cell)}, and {_traffic(cell)}."
+        done = "answered its load" if cell.load else "ended"
+        return f"hangs: it had not {done} {_at_timeout(cell)}, and {_traffic(cell)}."
     if cell.verdict == Verdict.CRASH:
         return f"crashes{f' with {cell.error}' if cell.error else ''}{_place(cell)}."
     if cell.verdict == Verdict.INCONCLUSIVE:

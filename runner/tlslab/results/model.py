@@ -118,6 +118,10 @@ class LoadResult(Record):
     answers: dict[str, int] = Field({}, description="by status, or by why none came")
     seconds: float | None = Field(None, description="from the first request to the last answer")
 
+    @property
+    def failures(self) -> dict[str, int]:
+        return {name: count for name, count in self.answers.items() if not name.isdigit() or int(name) >= 400}
+
 
 class Timing(Record):
     seconds: float

@@ -36,6 +36,11 @@ def address_of(url: str) -> tuple[str, int]:
     return parts.hostname, parts.port
 
 
+def place_of(url: str) -> str:
+    """Return a checked URL's host and port as text."""
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
 def _is_loopback(host: str) -> bool:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback

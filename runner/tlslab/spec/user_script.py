@@ -79,6 +79,11 @@ def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> C
     )
 
 
+def files_in(folder: Path) -> tuple[tuple[str, Path], ...]:
+    """Return what `--with .` brings from a working folder."""
+    return _files([folder], folder, None)
+
+
 def _files(extras: Sequence[Path], folder: Path, script: Path | None) -> tuple[tuple[str, Path], ...]:
     paths = (Path(os.path.abspath(path)) for path in extras)
     files = {name: path for extra in paths for name, path in _entries(extra, folder) if path != script}

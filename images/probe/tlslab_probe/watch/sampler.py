@@ -11,7 +11,7 @@ that thread, the time goes to the user's innermost line, in one of three states:
 
 import sys
 
-from tlslab_probe import costs, frames
+from tlslab_probe import costs, frames, service
 from tlslab_probe.events import cpu_clock, emit, wall_clock
 from tlslab_probe.watch import background, kernel, schedulers
 from tlslab_probe.watch.lines import MAX_CHAINS, Line
@@ -27,6 +27,9 @@ STILL_BESIDE_THREADS = 0.025  # beside busy threads, a shorter wait may be for t
 LOCKED_OUT = 0.04
 GIL_RETRY = 0.005
 FIRST_SIGHT = 0.01  # the most that one sample counts for, however late it came
+# On a busy machine a call that computes looks asleep now and then, but only briefly and seldom.
+BRIEF_WAIT = 0.25
+MOSTLY_COMPUTES = 4
 # Waits for a new thread or process to be given a core, which take long only on a busy machine.
 STARTING = (("threading.py", "start"), ("subprocess.py", "_execute_child"))
 
@@ -75,6 +78,7 @@ class Watch(object):
         self.mostly_sleeps = True
         self.unproven = []  # type: list[Any]  # samples of this turn that count once it has lasted
         self.stacks = {}  # type: dict[Any, list[Any]]
+        self.balance = {}  # type: dict[Any, float]  # of each instruction: its CPU, less its weighted waits
 
     def clock(self):
         # type: () -> float
@@ -109,20 +113,24 @@ class Watch(object):
             self.number, self.turn_began, self.turn_cpu, self.unproven = self.sampler.turns, now, 0.0, []
         if not same_place or (used and self.is_exact):
             self.still_since = now
+        if where:
+            self.balance[where] = self.balance.get(where, 0.0) + used
         if not live:
             self.lead_in = min(wall - used, background.INTERVAL)
             return used
 
         slept = self.slept(wall, used) if locked_out else 0.0
         if slept > wall / 2:
-            self.count("waiting", live, slept, 0.0, self.last_answer)
+            if not self.is_noise(slept, slept):
+                self.count("waiting", live, slept, 0.0, self.last_answer)
             return used
         # A wait that is shorter than the interval is seen only once, and stands for the whole interval.
         is_first_sight = self.mostly_sleeps and not same_place and now > self.sampler.contended_until
         state = self.sleep_state(cpu) if is_first_sight or (same_place and used < wall / 4) else None
         if state:
             seconds = min(wall - used, FIRST_SIGHT) if is_first_sight else wall + max(0.0, self.lead_in)
-            self.unproven.append((state, live, seconds, 0.0))
+            if not self.is_noise(seconds, now - self.still_since):
+                self.unproven.append((state, live, seconds, 0.0))
             if now > self.sampler.contended_until or now - self.still_since > STILL_BESIDE_THREADS:
                 self.prove(("waiting", "disk"))
             self.lead_in = 0.0
@@ -135,6 +143,12 @@ class Watch(object):
             if self.turn_cpu >= LONG_TURN:
                 self.prove(("computing",))
         return used
+
+    def is_noise(self, seconds, lasted):
+        # type: (float, float) -> bool
+        """Whether a wait is a brief one, at an instruction that has mostly been seen to compute."""
+        self.balance[self.where] = self.balance.get(self.where, 0.0) - MOSTLY_COMPUTES * seconds
+        return lasted < BRIEF_WAIT and self.balance[self.where] > 0
 
     def sleep_state(self, cpu):
         # type: (float) -> str | None
@@ -226,9 +240,14 @@ class Sampler(object):
         self.at = self.reported = wall_clock()
         self.others_cpu = self.wakeups = self.kept_out = self.contended_until = 0.0
         self.sampled = self.sampled_reported = 0.0
+        self.is_early = service.IS_SERVICE
 
     def tick(self, now):
         # type: (float) -> None
+        if self.is_early:  # what a service does before its load holds up no request
+            kernel.system_calls[0] += 1
+            if not service.is_starting():
+                self.is_early, self.lines, self.sampled = False, {}, 0.0
         wall, self.at = now - self.at, now
         if not schedulers.running and not self.watches:
             self.wakeups = background.wakeups() - kernel.system_calls[0]
@@ -253,7 +272,8 @@ class Sampler(object):
             self.contended_until = now + 0.1
         if now - self.reported > REPORT_EVERY:
             self.reported = now
-            self.report()
+            if not self.is_early:
+                self.report()
             for watch in self.watches.values():
                 watch.starved = watch.thread.starved()
 

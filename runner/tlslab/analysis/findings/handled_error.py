@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tlslab.analysis import tracebacks
+from tlslab.analysis import service, tracebacks
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.failures import error_type
 from tlslab.base.text import plural
@@ -16,11 +16,12 @@ WATCHERS = ()
 _MOST = 3
 _PROBES_LIMIT = 20
 """The probe reports no more caught errors than this from one process."""
-_WAYS_TO_STOP = ("KeyboardInterrupt", "SystemExit", "GeneratorExit", "GreenletExit", "CancelledError")
 
 
 def find(evidence: Evidence) -> list[Finding]:
     errors = evidence.seen.of(Error)
+    if evidence.result.error_source == service.SOURCE:  # it failed its client, so it did not go on
+        return []
     found = _from_requests(errors)
     # After any other error, the output's tracebacks may be of that one.
     if evidence.result.error is None or evidence.result.error_source == "request":
@@ -58,7 +59,7 @@ def _from_output(evidence: Evidence, known: set[str]) -> list[Finding]:
             error=error,
         )
         for error, stack in printed.values()
-        if _short_name(error) not in (*known, *_WAYS_TO_STOP)
+        if _short_name(error) not in known
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tlslab.analysis import service
 from tlslab.analysis.evidence import Evidence
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, Finding
@@ -24,19 +25,31 @@ def find(evidence: Evidence) -> list[Finding]:
 
 def _gaps(evidence: Evidence) -> Iterator[str]:
     seen, ledger = evidence.seen, evidence.seen.ledger
-    if not ledger.requests:
+    is_service = bool(evidence.cell.load.url)
+    if is_service and not ledger.requests:
+        yield "HTTPS and overlap went untested: under the load, no request reached the lab's server."
+    elif not ledger.requests:
         yield (
             "HTTPS and overlap went untested: no request reached the lab's server. "
             f"To test them, send two or more at once to {_DELAYED}."
         )
     elif ledger.delayed < 2:
         how_many = "only one request was" if ledger.delayed else "no request was"
-        yield f"Overlap went untested: {how_many} delayed. To test it, send several at once to {_DELAYED}."
+        how = "give a --count of two or more, and a --delay" if is_service and ledger.hosts else None
+        yield (
+            f"Overlap went untested: {how_many} delayed. "
+            f"To test it, {how or f'send several at once to {_DELAYED}'}."
+        )
     if ledger.requests and not ledger.handshakes:
         yield "TLS went untested: all requests used plain HTTP. To test it, use TLSLAB_URL and --proto https."
-    if seen.timed_out:
+    if evidence.cell.workload.command and not is_service and service.is_idle(seen):
+        yield (
+            "The command was waiting for work at its timeout, and was stopped. "
+            "If it serves HTTP, --load URL sends it requests. If not, a shorter --timeout saves the wait."
+        )
+    elif seen.timed_out:
         yield "The end of the script went untested: the timeout came first. To test it, raise --timeout."
-    if seen.stopped:
+    if seen.stopped and not is_service:
         if waiting := ledger.requests - ledger.answered:
             yield (
                 f"{plural(waiting, 'request')} to the lab's server had no answer yet when the command was "

@@ -1,0 +1,57 @@
+"""What the probe does differently in a service that the lab loads: only the load counts.
+
+`load.py` marks each phase with a file beside the events, so that no signal disturbs the service.
+"""
+
+import os
+
+from tlslab_probe import failures, frames
+from tlslab_probe.events import PATH, emit
+from tlslab_probe.hooks import after_import, wrapping
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+LOADED, STOPPING = ".loaded", ".stopping"
+IS_SERVICE = bool(PATH and os.environ.get("TLSLAB_SERVICE"))
+_ERROR = 40  # logging's level
+
+_logged = [0]
+
+
+def mark(phase):
+    # type: (str) -> None
+    open("%s%s" % (PATH, phase), "w").close()
+
+
+def has_reached(phase):
+    # type: (str) -> bool
+    return IS_SERVICE and os.path.exists("%s%s" % (PATH, phase))
+
+
+def is_starting():
+    # type: () -> bool
+    return IS_SERVICE and not has_reached(LOADED)
+
+
+def _handle(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    """A framework turns a handler's exception into a 500, and logs it, though often not to the output."""
+    try:
+        kind, value, traceback = args[1].exc_info
+        is_wanted = args[1].levelno >= _ERROR and kind.__name__ not in failures.WAYS_TO_STOP
+        if is_wanted and _logged[0] < 5 * failures.MAX_REPORTED:
+            _logged[0] += 1
+            stack = frames.describe(frames.of_traceback(traceback))
+            emit("logged-error", source="service", text=failures.summary(kind, value), stack=stack)
+    except Exception:
+        pass  # most records have no exception
+    return original(*args, **kwargs)
+
+
+def install():
+    # type: () -> None
+    if IS_SERVICE:
+        # Not `handle` or above: logging finds the caller's line by counting frames before that.
+        after_import("logging", wrapping("Logger", "callHandlers", _handle))

@@ -1,0 +1,43 @@
+"""Checks that an environment has the program which a command begins with."""
+
+import difflib
+import shutil
+from pathlib import Path
+
+from tlslab.base.errors import UsageError
+from tlslab.execution.launch import Built
+from tlslab.spec.cell import Workload
+
+_SYSTEM_PATH = "/usr/bin:/bin"
+
+
+def check_program(workload: Workload, built: Built) -> None:
+    """Raise unless it is the environment's, one of the user's files or, locally, a tool such as `sh`."""
+    assert built.environment
+    name = workload.command[0]
+    if "/" in name:
+        path = Path(name) if Path(name).is_absolute() else workload.path_of(name)
+        if not (path and path.is_file()):
+            raise UsageError(f"{name}: no such file is in the working folder. Bring it with --with.")
+        if "bin" in Path(name).parts[:-1] and _is_python(path):
+            raise UsageError(f"{name} belongs to another environment. Name it without its folder.")
+        return
+    trees = [built.environment.interpreter, *built.environment.trees]
+    if any((tree / "bin" / name).exists() for tree in trees):
+        return
+    tool = None if built.backend.is_isolated else shutil.which(name, path=_SYSTEM_PATH)
+    if tool and not _is_python(Path(tool)):
+        return
+    known = [path.name for tree in trees[1:] for path in tree.glob("bin/*")]
+    nearest = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))
+    raise UsageError(
+        f"the environment has no command {name!r}.{nearest} Add its package to the file of -r, "
+        "or start with `python -m`."
+    )
+
+
+def _is_python(program: Path) -> bool:
+    """True for a Python, or a script for one, which would not run in the lab's environment."""
+    with program.open("rb") as file:
+        first = file.readline(200)
+    return program.name.startswith("python") or (first.startswith(b"#!") and b"python" in first)

@@ -1,0 +1,164 @@
+"""Takes a service through its load: waits until it listens, sends the requests, and lets it settle."""
+
+import contextlib
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from tlslab.base.data import PROBE
+from tlslab.base.errors import LabError, UsageError
+from tlslab.execution.events import Error, Event, RawEvent, parse_events
+from tlslab.execution.launch import Launch
+from tlslab.execution.server_client import Site
+from tlslab.spec.cell import Load
+from tlslab.spec.load_url import address_of, place_of
+
+_LISTENS_ELSEWHERE = 3
+_QUIET_SECONDS = 0.1
+_PATIENCE = 5.0
+"""For requests of the service's own, beyond their delay. One that polls is never quiet."""
+
+# Before the load these tell of the start, and after it of the stop.
+_OF_A_TIME = {"attempts", "ca-load", "context", "discard", "queue", "work", "work-start"}
+
+
+class Listens(Event):
+    KIND = "listens"
+
+
+class ListensElsewhere(Event):
+    KIND = "listens-elsewhere"
+    ports: list[int]
+
+
+class LoadStart(Event):
+    KIND = "load-start"
+
+
+class Answer(Event):
+    KIND = "answer"
+    status: int | None = None
+    failure: str = ""
+
+
+class LoggedError(Error):
+    KIND: ClassVar[str] = "logged-error"
+
+
+class EarlyError(Error):
+    """An error from before the load."""
+
+    KIND: ClassVar[str] = "early-error"
+
+
+def answers_at(url: str) -> bool:
+    """True if something on this machine accepts connections at the URL's port."""
+    with contextlib.suppress(OSError), socket.create_connection(address_of(url), timeout=1):
+        return True
+    return False
+
+
+def check_port_is_free(load: Load) -> None:
+    """Refuse to go on where the load might reach a process that the lab did not start."""
+    if load.url and answers_at(load.url):
+        raise UsageError(
+            f"--load: something already answers on {place_of(load.url)}. Stop it, or use another "
+            "port. `tlslab doctor --pid PID --load URL` examines a service that is running."
+        )
+
+
+def of_the_load(events: list[RawEvent]) -> list[RawEvent]:
+    """Return the events without those that the service's start and its stop gave, if it got its load."""
+    kinds = [event["kind"] for event in events]
+    if LoadStart.KIND not in kinds:
+        return events
+    start = kinds.index(LoadStart.KIND)
+    end = kinds.index("load-end") if "load-end" in kinds else len(kinds)
+    errors = (Error.KIND, LoggedError.KIND)
+    early = [
+        event | {"kind": EarlyError.KIND} if event["kind"] in errors else event
+        for event in events[:start]
+        if event["kind"] not in _OF_A_TIME
+    ]
+    # An unread future's error is found only at the end.
+    late = [each for each in events[end:] if each["kind"] not in errors or each.get("source") == "future"]
+    return [*early, *events[start:end], *late]
+
+
+class Loader:
+    """Runs the steps of `images/probe/load.py` beside the service, each when the one before has ended."""
+
+    def __init__(self, launch: Launch, site: Site) -> None:
+        self._launch = launch
+        self._site = site
+        self._load = launch.cell.load
+        self._status: int | None = None
+        self._steps = self._all_steps()
+        self.has_sent = self.is_stopping = False
+
+    def step_ended(self, status: int) -> None:
+        self._status = status
+
+    def advance(self) -> bool:
+        """Go on as far as can be done now. Return whether the service is to be stopped."""
+        return next(self._steps, True) is True
+
+    def _all_steps(self) -> Iterator[None]:
+        yield from self._step("wait")
+        if self._status == _LISTENS_ELSEWHERE:
+            return
+        if self._site.status().in_flight:  # it is still starting
+            yield from self._until_quiet()
+            yield from self._step("wait")
+        self._site.restart(self._launch.options.gate)
+        self.has_sent = True
+        yield from self._step("send", str(self._load.count))
+        yield from self._until_quiet()
+        self.is_stopping = True
+        yield from self._step("finish")
+
+    def _step(self, name: str, *args: str) -> Iterator[None]:
+        self._status = None
+        self._launch.run_loader(name, *args)
+        while self._status is None:
+            yield
+        if self._status not in (0, _LISTENS_ELSEWHERE):
+            raise LabError(f"the lab could not {name} the load: its helper ended with {self._status}.")
+
+    def _until_quiet(self) -> Iterator[None]:
+        """Wait for requests that a service makes after it has answered, or before it is asked."""
+        deadline = time.monotonic() + _PATIENCE + self._load.serial_seconds
+        while time.monotonic() < deadline:
+            status = self._site.status()
+            if not status.in_flight and (status.ledger.idle >= _QUIET_SECONDS or not status.ledger.requests):
+                return
+            yield
+
+
+@contextlib.contextmanager
+def sending(load: Load, pid: int) -> Iterator[tuple["subprocess.Popen[bytes]", Callable[[], list[RawEvent]]]]:
+    """Send the load to a service that the lab did not start. Give the sender, and a reader of its events."""
+    with tempfile.TemporaryDirectory() as folder:
+        events = Path(folder, "events")
+        events.touch()
+        command = [
+            sys.executable,
+            "-E",
+            "-S",
+            "-B",
+            str(PROBE / "load.py"),
+            "send",
+            str(pid),
+            str(load.count),
+        ]
+        variables = {"TLSLAB_EVENTS": str(events), "TLSLAB_LOAD": load.url or ""}
+        with subprocess.Popen(command, env=variables, start_new_session=True) as sender:
+            try:
+                yield sender, lambda: parse_events(events.read_text().splitlines())
+            finally:
+                sender.kill()

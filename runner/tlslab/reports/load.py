@@ -1,0 +1,50 @@
+"""What a service did with its load, in words."""
+
+from tlslab.base.text import plural
+from tlslab.reports import format
+from tlslab.results.model import CellResult, LoadResult, own_frame
+from tlslab.spec.load_url import place_of
+
+
+def answers(load: LoadResult) -> str:
+    """Such as "status 500 to 3 requests, and no answer to 2 requests"."""
+    parts = [f"{_answer(name)} to {plural(count, 'request')}" for name, count in load.answers.items()]
+    return ", and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def _answer(name: str) -> str:
+    if name.isdigit():
+        return f"status {name}"
+    return name if name == "no answer" else f"no answer ({name})"
+
+
+def sentence(load: LoadResult) -> str:
+    """Say how the load went, after a verdict that is about the service's own requests."""
+    if not load.listened:
+        return f"It never listened on {place_of(load.url)}."
+    took = "" if load.seconds is None else f", in {format.seconds(load.seconds)}"
+    return f"Under the load it gave {answers(load)}{took}." if load.answers else ""
+
+
+def failure(cell: CellResult, load: LoadResult) -> str:
+    """Return what follows the name of a service that failed its clients."""
+    own = own_frame(cell.error_stack)
+    error = format.full_stop(format.first_line(cell.error or ""))
+    cause = f" It fails{f' at {own}' if own else ''} with {error}" if cell.error_stack else ""
+    if load.answers:
+        return f"fails under load: it gave {answers(load)}.{cause}"
+    if load.listened:
+        return f"ended before it got its load.{cause or _ending(cell)}"
+    never = f"never listened on {place_of(load.url)}."
+    if ports := ", ".join(map(str, load.other_ports)):
+        return f"{never} It listens on port {ports}: give that to --load.{cause}"
+    return never + (cause or _ending(cell))
+
+
+def _ending(cell: CellResult) -> str:
+    if cell.exit_status is None:
+        return ""
+    if cell.exit_status == 0:
+        return " It ended normally. A service must stay in the foreground."
+    said = format.first_line(cell.output.strip().rpartition("\n")[2])
+    return f" It ended with exit status {cell.exit_status}" + (format.full_stop(f": {said}") if said else ".")
