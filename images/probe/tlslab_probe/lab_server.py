@@ -10,14 +10,16 @@ if MYPY:
 def _host_and_port(url):
     # type: (str) -> tuple[str, str]
     authority = url.partition("://")[2].partition("/")[0].partition("?")[0]
-    host, _, port = authority.rpartition("@")[2].rpartition(":")
-    return host.strip("[]"), port
+    address = authority.rpartition("@")[2]
+    host, colon, port = address.rpartition(":")
+    return (host.strip("[]"), port) if colon and "]" not in port else (address.strip("[]"), "")
 
 
 _URLS = tuple(os.environ.get(name, "none") + "/" for name in ("TLSLAB_URL", "TLSLAB_HTTP_URL"))
 _ADDRESSES = [_host_and_port(url) for url in _URLS]
 _NAME = _ADDRESSES[0][0]
 _PORTS = [port for _, port in _ADDRESSES if port]
+_IS_EVERY_HOST = os.environ.get("TLSLAB_NETWORK") == "lab"
 
 
 def is_loopback(host):
@@ -28,6 +30,8 @@ def is_loopback(host):
 def is_at(host, port):
     # type: (str, Any) -> bool
     """True for the server's address. In a container's network, no other host has its ports."""
+    if _IS_EVERY_HOST:
+        return not is_loopback(host)
     return str(port) in _PORTS and (host == _NAME or is_loopback(host) == is_loopback(_NAME))
 
 

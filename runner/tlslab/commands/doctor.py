@@ -22,6 +22,7 @@ from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
 from tlslab.execution.launch import RunOptions, path_with
+from tlslab.execution.network import reach_of
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.service import check_port_is_free
 from tlslab.results.model import Results
@@ -57,9 +58,8 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
         inventory = session.builder.inventory(Host(python))
     except Missing as missing:
         raise UsageError(f"{missing}. Name a Python with --interpreter.") from None
-    session.progress.say(
-        f"examining {python} (Python {inventory.python}) in place; what it runs has your rights"
-    )
+    reach = reach_of(cell, session.builder.local)
+    session.progress.say(f"examining {python} (Python {inventory.python}) in place; what it runs has {reach}")
     if cell.runs_once:
         _follow_command(session, cell, request.stop_signal())
     else:

@@ -10,6 +10,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
+from tlslab.execution.network import reach_of
 from tlslab.execution.service import check_port_is_free
 from tlslab.spec.cell import Cell, Image, Label, Recipe, Sampling
 from tlslab.spec.requirements import Freeze, Parts, read_freeze
@@ -83,7 +84,7 @@ class UserEnvironment:
         say(f"environment: {built.environment.lock}{why}")
         if not self.run.words:
             return with_lab_fetch(cell, built.packages, self.run.choices)
-        reach = "no network but the lab's" if built.backend.is_isolated else "your rights"
+        reach = reach_of(cell, built.backend)
         say(f"the {'command' if cell.workload.command else 'script'} runs with {reach}")
         return cell
 

@@ -14,7 +14,7 @@ def shell(session: Session, cell: Cell) -> int:
         built = builder.build(cell)
     except Missing as missing:
         raise LabError(str(missing)) from None
-    with builder.launch(cell) as launch, launch.server.site(cell.server) as site:
+    with builder.launch(cell) as launch, launch.site() as site:
         files = ", ".join(filter(None, [*(step.name for step in workload.setup), workload.script_name]))
         session.progress.say(
             f"{cell.id}: the server is at os.environ['TLSLAB_URL'], and this folder has {files}"

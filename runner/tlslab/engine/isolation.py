@@ -22,11 +22,11 @@ class Claim:
     company: set[Hashable] = field(default_factory=set)
 
     @classmethod
-    def of(cls, cell: Cell) -> "Claim":
+    def of(cls, cell: Cell, shares_ports: bool) -> "Claim":
         workload = cell.workload
         script = workload.script, workload.program, workload.command
         python = None if isinstance(cell.environment, Image) else cell.environment.python
-        return cls(script, (script, workload.args, python), bool(cell.load.url))
+        return cls(script, (script, workload.args, python), shares_ports and bool(cell.load.url))
 
 
 class Isolation:

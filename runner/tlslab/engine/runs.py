@@ -2,8 +2,9 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
+from functools import partial
 
 from tlslab.analysis import findings, patches, servers
 from tlslab.analysis.evidence import Evidence
@@ -18,7 +19,8 @@ from tlslab.engine.concurrency_limits import Limits, Turn
 from tlslab.engine.isolation import Claim
 from tlslab.engine.spare_launches import SpareLaunches
 from tlslab.execution.events import Holds, Reached, typed
-from tlslab.execution.launch import TIMED, RunOptions
+from tlslab.execution.launch import TIMED, Launch, RunOptions
+from tlslab.execution.network import is_lab
 from tlslab.execution.observation import Observation
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.server_client import Gate, Status
@@ -33,6 +35,11 @@ IsUnwanted = Callable[[], bool]
 
 def _never(*_: object) -> bool:
     return False
+
+
+def _shares(launch: Launch, held: Sequence[Holds]) -> bool:
+    """True if a run took what other runs can take too. Under `lab`, its ports are its own."""
+    return any(not (launch.network.is_lab and each.what.startswith(("port ", "@"))) for each in held)
 
 
 class Runs:
@@ -53,10 +60,11 @@ class Runs:
 
         `on_status` returns whether to stop the run. An unwanted one raises CancelledError.
         """
-        is_isolated = self.builder.build(cell).backend.is_isolated
+        backend = self.builder.build(cell).backend
+        claim = None if backend.is_isolated else partial(Claim.of, cell, not is_lab(cell, backend))
         ticket = self.limits.ticket() if ticket is None else ticket
         while True:
-            with self.limits.turn(ticket, None if is_isolated else Claim.of(cell)) as turn:
+            with self.limits.turn(ticket, claim() if claim else None) as turn:
                 if is_unwanted():
                     raise CancelledError
                 seen = self._follow(cell, options, turn, lambda now: on_status(now) or is_unwanted())
@@ -75,12 +83,14 @@ class Runs:
             def follow(status: Status) -> bool:
                 if follower.interval == _WHILE_STARTING and turn.is_past_its_start(status.ledger):
                     follower.interval = _WHILE_WAITING
-                    self.limits.has_started(turn, bool(turn.claim and typed(Holds, launch.events_so_far())))
+                    self.limits.has_started(
+                        turn, bool(turn.claim) and _shares(launch, typed(Holds, launch.events_so_far()))
+                    )
                 return on_status(status)
 
             follower.on_status = follow
             seen = run_process(launch, follower)
-            self.limits.has_started(turn, bool(seen.of(Holds)))
+            self.limits.has_started(turn, _shares(launch, seen.of(Holds)))
             if self.spare.keep(launch, seen):
                 closing.pop_all()
         return seen
@@ -122,7 +132,7 @@ class Runs:
         result = result_of(cell, seen, held)
         result.backend = built.backend.name
         result.packages = built.packages
-        if not built.backend.is_isolated:
+        if not built.backend.is_isolated or not is_lab(cell, built.backend):
             result.reached = sorted({event.what for event in seen.of(Reached)})
         if built.environment:
             lock = built.environment.lock

@@ -10,6 +10,7 @@ from tlslab.base.threads import in_background
 from tlslab.engine.builder import Builder
 from tlslab.execution.events import Holds
 from tlslab.execution.launch import Launch, RunOptions
+from tlslab.execution.network import network_of
 from tlslab.execution.observation import Observation
 from tlslab.spec.cell import Cell
 
@@ -29,10 +30,8 @@ class SpareLaunches:
     def take(self, cell: Cell, options: RunOptions) -> Launch:
         with self._changing:
             for launch in self._spare:
-                is_alike = (launch.cell.environment, launch.cell.workload) == (
-                    cell.environment,
-                    cell.workload,
-                )
+                has = launch.cell.environment, launch.cell.workload, launch.network
+                is_alike = has == (cell.environment, cell.workload, network_of(cell, launch.built.backend))
                 if is_alike and launch.trust == launch.server.trust(cell.server.name):
                     self._spare.remove(launch)
                     launch.cell, launch.options = cell, options

@@ -6,6 +6,7 @@ import shutil
 import ssl
 import time
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -14,8 +15,10 @@ from tlslab.backends.backend import Backend, Files, Link, Sandbox
 from tlslab.backends.local.backend import LocalBackend, LocalSandbox
 from tlslab.environments.environment import DEFAULT_STORE, Environment
 from tlslab.execution.events import RawEvent, parse_events
-from tlslab.execution.server_client import Gate, Server, Site
+from tlslab.execution.network import network_of
+from tlslab.execution.server_client import Gate, OtherHosts, Server, Site
 from tlslab.spec.cell import Cell, Host, Load, Workload
+from tlslab.spec.user_script import DEFAULT_DELAY
 
 
 @dataclass(frozen=True)
@@ -83,14 +86,18 @@ class Launch:
         self.cell = cell
         self.built = built
         self.options = options
+        self.network = network = network_of(cell, built.backend)
         workload = cell.workload
         files: Files = {"work": built.program} if built.program else {"work/.keep": b"", **files_of(workload)}
         if isinstance(built.backend, LocalBackend):
             links = _links_around(workload.folder, files) if workload.folder and workload.edits else {}
-            self.sandbox: Sandbox = built.backend.sandbox(built.environment, {**files, **links})
+            python = self.python if isinstance(cell.environment, Host) and cell.environment.python else None
+            self.sandbox: Sandbox = built.backend.sandbox(
+                built.environment, {**files, **links}, network, python
+            )
         else:
             assert built.environment
-            self.sandbox = built.backend.sandbox(built.environment, files)
+            self.sandbox = built.backend.sandbox(built.environment, files, network)
         try:
             self.server = server()
             self.sandbox.agent.receive()
@@ -128,6 +135,16 @@ class Launch:
         for content, copies in parts:
             self.sandbox.agent.send(trust=content, bundles=copies)
             self.sandbox.agent.receive()
+        if isinstance(self.sandbox, LocalSandbox):
+            self.sandbox.trust_in_place(self.trust.ca)
+
+    def site(self) -> AbstractContextManager[Site]:
+        """Open the server's site for one run. Under `lab`, it answers for every host."""
+        cell, others = self.cell, None
+        if self.network.is_lab:
+            delay = DEFAULT_DELAY if cell.load.delay is None else cell.load.delay
+            others = OtherHosts(self.built.backend.entrance(self.sandbox), self.network.ports, delay)
+        return self.server.site(cell.server, self.options.gate, others)
 
     def _profile_files(self) -> dict[str, str]:
         return {name: f"{self.sandbox.root}/{name.lower()}.pem" for name in self.trust.files}
@@ -160,12 +177,16 @@ class Launch:
             variables["PATH"] = path_with(self.python)
         if self._has_own_store:
             variables["SSL_CERT_FILE"] = f"{root}/store.pem"
+        if self.network.is_lab:
+            variables["TLSLAB_NETWORK"] = "lab"
         if not self.built.environment:
+            variables["TLSLAB_HOST"] = "1"
+        if not (self.built.environment or self.network.is_lab):
             exempt = variables.get("no_proxy") or variables.get("NO_PROXY")
             exempt = (
                 f"{exempt},{self.server.name}" if exempt and exempt != "*" else exempt or self.server.name
             )
-            variables |= {"TLSLAB_HOST": "1", "no_proxy": exempt, "NO_PROXY": exempt}
+            variables |= {"no_proxy": exempt, "NO_PROXY": exempt}
         return variables
 
     def start(self, site: Site) -> None:

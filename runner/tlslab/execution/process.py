@@ -10,7 +10,7 @@ from tlslab.execution.events import RawEvent, parse_events
 from tlslab.execution.launch import Launch
 from tlslab.execution.observation import Ending, Observation
 from tlslab.execution.server_client import Site, Status
-from tlslab.execution.service import Loader, of_the_load
+from tlslab.execution.service import Loader, check_port_is_free, of_the_load
 from tlslab.results.model import Ledger
 
 _STACKS_SECONDS = 1.0
@@ -30,7 +30,9 @@ class Follower:
 
 
 def run_process(launch: Launch, follower: Follower) -> Observation:
-    with launch.server.site(launch.cell.server, launch.options.gate) as site:
+    if not (launch.network.is_lab or launch.built.backend.is_isolated):
+        check_port_is_free(launch.cell.load)
+    with launch.site() as site:
         launch.start(site)
         return _Process(launch, site).follow(follower)
 

@@ -88,6 +88,7 @@ class Ledger(Record):
     tls_versions: dict[str, int] = {}
     handshake_ends: dict[str, int] = Field({}, description="handshakes by how they ended")
     hosts: dict[str, int] = Field({}, description="requests to other hosts than that of TLSLAB_URL")
+    uncalled: list[str] = Field([], description="names that were looked up, and got no HTTP request")
     spans: list[Span] = Field([], description="the first 2000 requests")
 
 
