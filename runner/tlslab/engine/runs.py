@@ -4,7 +4,6 @@ import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from functools import partial
 
 from tlslab.analysis import findings, patches, servers
 from tlslab.analysis.evidence import Evidence
@@ -61,10 +60,10 @@ class Runs:
         `on_status` returns whether to stop the run. An unwanted one raises CancelledError.
         """
         backend = self.builder.build(cell).backend
-        claim = None if backend.is_isolated else partial(Claim.of, cell, not is_lab(cell, backend))
         ticket = self.limits.ticket() if ticket is None else ticket
         while True:
-            with self.limits.turn(ticket, claim() if claim else None) as turn:
+            claim = None if backend.is_isolated else Claim.of(cell, not is_lab(cell, backend))
+            with self.limits.turn(ticket, claim) as turn:
                 if is_unwanted():
                     raise CancelledError
                 seen = self._follow(cell, options, turn, lambda now: on_status(now) or is_unwanted())
