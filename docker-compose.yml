@@ -34,6 +34,8 @@ services:
       interval: 1s
       retries: 60
 
+  # 15-old-servers needs server profiles, so it runs only with `tlslab run`.
+
   stage-1-py27:
     <<: *stage
     image: tlslab/stage-1:py2.7

@@ -69,13 +69,17 @@ class Service:
 
 
 def services(stages: Sequence[Stage], pythons: str = "all") -> list[Service]:
-    """One for each stage and Python. Where a stage has variants, it runs the one that `explain` would."""
+    """One for each stage and Python. Where a stage has variants, it runs the one that `explain` would.
+
+    The file's one server is the default one, so a cell that needs a profile has no service.
+    """
     found = []
     for stage in stages:
         name = f"stage-{slug(stage.name) if stage.number is None else stage.number}"
         for cell in subjects_of(stage, Choices(pythons="all")) if stage.data.python else []:
             python = f"py{cell.label.python}"
-            if pythons == "all" or cell.label.python in Choices(pythons).python_words:
+            is_chosen = pythons == "all" or cell.label.python in Choices(pythons).python_words
+            if is_chosen and not cell.server.name:
                 found.append(
                     Service(f"{name}-{python.replace('.', '')}", f"{REPOSITORY}{name}:{python}", cell)
                 )
@@ -84,6 +88,11 @@ def services(stages: Sequence[Stage], pythons: str = "all") -> list[Service]:
 
 def compose_file(stages: Sequence[Stage]) -> str:
     lines = [_HEAD]
+    for stage in stages:
+        if stage.data.python and not services([stage]):
+            lines.append(
+                f"  # {slug(stage.name)} needs server profiles, so it runs only with `tlslab run`.\n"
+            )
     for service in services(stages):
         cell = service.cell
         workload = cell.workload
