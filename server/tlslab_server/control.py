@@ -43,6 +43,8 @@ class _Control:
                 )
                 return {"site": number, "https": https, "http": http}
             case {"op": "restart", "site": number, "gate": gate, "holds": holds}:
+                if guest := self._guests.get(number):
+                    guest.restart()
                 self._sites[number].restart(gate, holds)
                 return {}
             case {"op": "status", "site": number}:
@@ -51,11 +53,8 @@ class _Control:
                 return site.ledger.counts() | {"gate_open": gate_open, "in_flight": site.ledger.in_flight}
             case {"op": "report", "site": number}:
                 site, guest = self._sites[number], self._guests.get(number)
-                uncalled = guest.uncalled if guest else []
-                return site.ledger.report() | {
-                    "gate_peak": site.gate and site.gate.peak,
-                    "uncalled": uncalled,
-                }
+                of_hosts = guest.report() if guest else {}
+                return site.ledger.report() | {"gate_peak": site.gate and site.gate.peak} | of_hosts
             case {"op": "close", "site": number}:
                 if guest := self._guests.pop(number, None):
                     guest.leave()

@@ -28,6 +28,7 @@ class Guest:
         self._looked_up: dict[str, bool] = {}
         """Other hosts' names, and whether each got a request."""
         self._hosts = hosts
+        self._earlier_hosts: list[str] = []
         self._own_names = own_names
         self.tasks = Tasks()
         site.routes_for = self._routes_for
@@ -42,10 +43,15 @@ class Guest:
         if name not in self._own_names and len(self._looked_up) < MAX_NAMES:
             self._looked_up.setdefault(name, False)
 
-    @property
-    def uncalled(self) -> list[str]:
-        """The names that were looked up and got no request, as a database's would."""
-        return [name for name, was_called in self._looked_up.items() if not was_called]
+    def report(self) -> dict[str, Any]:
+        """More keys for the ledger. An uncalled name was looked up and got no request, as a database's."""
+        uncalled = [name for name, was_called in self._looked_up.items() if not was_called]
+        return {"uncalled": uncalled, "unrouted": self._hosts.unrouted, "earlier_hosts": self._earlier_hosts}
+
+    def restart(self) -> None:
+        """Call it before the ledger forgets the hosts so far."""
+        self._earlier_hosts = sorted({*self._earlier_hosts, *self.site.ledger.report()["hosts"]})
+        self._hosts.unrouted = 0
 
     def leave(self) -> None:
         self.tasks.cancel()

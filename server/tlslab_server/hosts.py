@@ -3,9 +3,9 @@
 import asyncio
 import base64
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 from aiohttp import web
@@ -23,7 +23,8 @@ def port_of(request: web.BaseRequest) -> int | None:
 
 
 def _fits(pattern: str, text: str) -> bool:
-    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text, re.DOTALL))
+    """Only * is special."""
+    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
 @dataclass
@@ -104,9 +105,12 @@ class Hosts:
     def __init__(self, entries: Sequence[Mapping[str, Any]], delay: float) -> None:
         self._routes = [*(Route(**entry) for entry in entries), Route()]
         self._delay = delay
+        self.unrouted = 0
+        """Requests that fitted none of the entries."""
 
     def answer_for(self, request: web.BaseRequest) -> Answer:
         route = next(route for route in self._routes if route.fits(request))
+        self.unrouted += route is self._routes[-1]
         if route.times:
             route.times -= 1
         return Answer(route, self._delay if route.delay is None else route.delay)

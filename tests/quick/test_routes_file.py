@@ -32,6 +32,30 @@ def test_toml_and_json_say_the_same(tmp_path, text):
     assert parse_routes(from_json) == parse_routes(read_routes(write(tmp_path / "routes.toml", TOML)))
 
 
+ANSWER = {"status": 503, "headers": {"Content-Type": "application/json"}, "body": [1], "delay": 0.2}
+PLAIN = {"host": "api.example", "path": "/users/*", "query": {"page": "2"}, **ANSWER}
+RESPELLED = {"status_code": "503", "json": [1], "delay": "200ms"}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        PLAIN,
+        {"route": [{"url": "https://api.example/users/{id}?page=2", **RESPELLED}]},
+        [{"Host": "https://api.example/", "path": "/users/<int:id>", "params": {"page": 2}, **ANSWER}],
+        {"api.example": {"/users/*?page=2": ANSWER}},
+        {"routes": {"api.example/users/*?page=2": RESPELLED}},
+    ],
+)
+def test_other_spellings_say_the_same(document):
+    assert parse_routes(json.dumps(document)) == parse_routes(json.dumps([PLAIN]))
+
+
+def test_a_hosts_own_keys_answer_its_other_paths():
+    routes = parse_routes('["api.example"]\nstatus = 404\n["api.example"."/up"]\nstatus = 204\n')
+    assert [(route.path, route.status) for route in routes] == [("/up", 204), ("*", 404)]
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -41,11 +65,16 @@ def test_toml_and_json_say_the_same(tmp_path, text):
         ('[{}, {"stauts": 200}]', "routes.1.stauts: unknown key. The keys here are host, path"),
         ('[{"status": 42}]', "routes.0.status"),
         ('[{"delay": -1}]', "routes.0.delay"),
-        ('[{"host": "https://api.example"}]', "is not a host"),
+        ('[{"host": "bücher.example"}]', "is not a host"),
         ('[{"host": "localhost:9000"}]', "does not lead to the lab's server"),
         ('[{"host": "api.example:70000"}]', "70000 is not a port"),
         ('[{"path": "v1"}]', "must begin with /"),
-        ('[{"path": "/v1?a=1"}]', "has a query"),
+        ('[{"path": "/v1/.*"}]', "looks like a regular expression"),
+        ('[{"url": "https://api.example/a", "path": "/b"}]', "gives its path twice"),
+        ('[{"json": {}, "body": "a"}]', "gives its body twice"),
+        ('{"api.example": {"/v1": 200}}', "routes.0./v1: unknown key"),
+        ('{"rutes": [{}]}', "rutes: unknown key"),
+        ('{"routes": 5}', "should be a valid list"),
         ('[{"headers": {"A": "b\\r\\nC: d"}}]', "one line of text"),
         ('[{"headers": {"Content-Length": 5}}]', "the server sets Content-Length"),
         ('[{"body": "a", "body_base64": "YQ=="}]', "both body and body_base64"),

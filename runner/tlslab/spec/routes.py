@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input, validated
+from tlslab.spec.route_spellings import canonical
 
 MOST_PORTS = 200
 _JSON = re.compile(r"\s*(\{|\[\s*[{\]])")
@@ -54,8 +55,8 @@ class Route(BaseModel):
     def _is_a_path(cls, path: str) -> str:
         if not path.startswith(("/", "*")):
             raise ValueError(f"{path!r} must begin with / or *")
-        if "?" in path:
-            raise ValueError(f'{path!r} has a query. Give that apart, as query = {{ name = "value" }}')
+        if "/.*" in path or path.endswith("$"):
+            raise ValueError(f"{path!r} looks like a regular expression. A * alone stands for any text")
         return path
 
     @field_validator("method")
@@ -76,7 +77,7 @@ class Route(BaseModel):
         checked = {}
         for name, given in headers.items():
             values = [_text(name, value) for value in (given if isinstance(given, list) else [given])]
-            if not _TOKEN.fullmatch(name) or re.search(r"[\0-\x08\n-\x1f\x7f]", "".join(values)):
+            if not _TOKEN.fullmatch(name) or re.search(r"[\0-\x08\n-\x1f\x7f\ud800-\udfff]", "".join(values)):
                 raise ValueError(f"{name!r} cannot be sent: a header is a name, and one line of text")
             checked[name] = values
         return checked
@@ -142,8 +143,11 @@ def parse_routes(text: str, path: Path = Path("the routes file")) -> list[Route]
         document = json.loads(text) if kind == "JSON" else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid {kind}: {error}. A routes file is TOML or JSON.") from None
-    document = {"routes": document} if isinstance(document, list) else document
-    if not isinstance(document, dict) or not document.get("routes"):
+    try:
+        document = canonical(document)
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid: {error}") from None
+    if not document["routes"]:
         raise UsageError(f"{path} has no routes. {_EXAMPLE}")
     routes = validated(path, document, _File).routes
     if len({route.port for route in routes}) > MOST_PORTS:

@@ -1,0 +1,192 @@
+"""`--network` and `--routes`. Other hosts are named only where the lab's network is known to hold."""
+
+import json
+import os
+import signal
+import socket
+import sys
+
+import pytest
+
+from support import (
+    NO_SEARCH,
+    ROOT,
+    TLSLAB,
+    descendants,
+    environment,
+    eventually,
+    freeze,
+    is_alive,
+    listing,
+    tlslab,
+    write,
+)
+
+BRIEF = ("--delay", "0.05", *NO_SEARCH)
+BOTO3 = ROOT / "tests/cases/boto3-pool-of-ten"
+LISTING = """
+    [[routes]]
+    host = "*.example"
+    path = "/invoices"
+    query = { list-type = 2 }
+    headers = { Content-Type = "application/xml" }
+    body = '''<ListBucketResult>
+      <Contents><Key>2024/a.pdf</Key></Contents><Contents><Key>2024/b.pdf</Key></Contents>
+    </ListBucketResult>'''
+
+    [[routes]]
+    method = "PUT"
+    body = ""
+    delay = 0
+"""
+LISTER = """
+    import os
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    import boto3
+
+    s3 = boto3.client(
+        "s3", "us-east-1", endpoint_url="https://s3.cloud.example",
+        aws_access_key_id="dummy", aws_secret_access_key="dummy",
+    )
+    listed = s3.list_objects_v2(Bucket="invoices")["Contents"]
+    assert [each["Key"] for each in listed] == ["2024/a.pdf", "2024/b.pdf"]
+    s3.put_object(Bucket="invoices", Key="c.pdf", Body=b"x" * 100_000)
+"""
+ROUTES = [
+    {"host": "api.example", "path": "/retried", "times": 1, "status": 503, "headers": {"Retry-After": 1}},
+    {
+        "host": "api.example",
+        "path": "/users/*",
+        "method": "POST",
+        "status": 201,
+        "body": {"id": 7},
+        "delay": 0,
+    },
+    {"host": "files.example:9443", "body_base64": "AP8="},
+]
+TOUR = """
+    import json, os, socket, sys
+    from urllib.error import HTTPError
+    from urllib.request import urlopen
+
+    def ask(url, data=None):
+        try:
+            response = urlopen(url, data)
+        except HTTPError as error:
+            response = error
+        return response.status, response.read()
+
+    own = socket.create_server(("", 443))  # a service may take a port that it also calls
+    status, body = ask("https://api.example/delay/soon")
+    assert (status, json.loads(body)["host"]) == (200, "api.example")
+    assert ask("http://plain.example/ledger")[0] == ask("http://users.test:8001/")[0] == 200
+    assert [ask("https://api.example/retried")[0] for _ in range(2)] == [503, 200]
+    assert ask("https://api.example/users/new", b"{}") == (201, b'{"id": 7}')
+    assert ask("https://files.example:" + "9443/") == (200, b"\\0\\xff")
+    assert [ask(os.environ["TLSLAB_URL"] + path)[0] for path in ("/get", "/absent")] == [200, 404]
+    assert {each[0] for each in socket.getaddrinfo("db.test", 5432)} == {socket.AF_INET}
+    assert socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1])))
+    assert not [name for name in os.environ if name.lower().endswith("_proxy")]
+"""
+
+
+@pytest.fixture
+def listener():
+    """A server of the test's own, on the host."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server
+
+
+def boto3_environment():
+    return (
+        "-r",
+        BOTO3 / "requirements.txt",
+        "--python",
+        json.loads((BOTO3 / "case.json").read_text())["python"],
+    )
+
+
+def test_boto3_lists_objects_from_a_routes_file(backend, tmp_path):
+    script, routes = write(tmp_path / "app.py", LISTER), write(tmp_path / "routes.toml", LISTING)
+    run = tlslab("repro", script, *boto3_environment(), "--routes", routes, "--backend", backend, *BRIEF)
+    assert (run.first["verdict"], run.first["reached"]) == ("ok", []), run.out
+    assert run.first["server"]["hosts"] == {"s3.cloud.example": 2}
+
+
+def test_every_name_leads_to_the_lab_and_nothing_else_is_there(backend, tmp_path, listener):
+    script, routes = write(tmp_path / "app.py", TOUR), write(tmp_path / "routes.json", json.dumps(ROUTES))
+    options = (*boto3_environment(), "--routes", routes, "--backend", backend, *BRIEF)
+    run = tlslab("repro", script, *options, "--", listener.getsockname()[1])
+    server = run.first["server"]
+    assert (run.first["verdict"], run.first["reached"]) == ("serial", []), run.out
+    assert server["hosts"] == {"api.example": 4, "plain.example": 1, "users.test": 1, "files.example": 1}
+    assert (server["requests"], server["delayed"]) == (9, 6)
+    assert (server["uncalled"], server["unrouted"]) == (["db.test"], 4)
+
+
+def test_doctor_trusts_the_lab_without_changing_a_bundle(tmp_path):
+    import certifi
+
+    script = """
+        import os, ssl, sys, urllib.request, certifi, requests
+        from pip._vendor import certifi as vendored
+
+        assert os.getuid() == int(sys.argv[1])
+        assert requests.get("https://api.example/", verify=certifi.where()).ok
+        context = ssl.create_default_context(cafile=vendored.where())
+        urllib.request.urlopen("https://api.example/", context=context)
+        urllib.request.urlopen("https://api.example/")
+    """
+    routes = write(tmp_path / "routes.json", '[{"delay": 0}]')
+    before = listing(ROOT / os.path.dirname(certifi.where()))
+    words = ("--interpreter", sys.executable, "--routes", routes, write(tmp_path / "app.py", script))
+    run = tlslab("doctor", *words, os.getuid(), cwd=tmp_path, env={"HTTPS_PROXY": "http://127.0.0.1:9"})
+    assert (run.first["verdict"], run.first["server"]["hosts"]) == ("ok", {"api.example": 3}), run.out
+    assert listing(ROOT / os.path.dirname(certifi.where())) == before
+
+
+def test_a_system_that_forbids_the_isolation_is_refused(tmp_path, program):
+    """The limit is set in a namespace of the test's own."""
+    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
+    confined = (program("unshare"), "-Ur", "sh", "-c", forbid, "sh", TLSLAB)
+    script = write(tmp_path / "app.py", "open('ran', 'w')\n")
+    run = tlslab("doctor", "--network", "lab", script, executable=confined, cwd=tmp_path, status=125)
+    assert "--backend docker" in " ".join((run.out + run.err).split())
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_killed_runner_leaves_no_process_in_the_network(tmp_path, started):
+    script = write(tmp_path / "app.py", "import time\nopen('began', 'w')\ntime.sleep(600)\n")
+    words = ["doctor", "--interpreter", sys.executable, "--network", "lab", "--timeout", 600, script]
+    runner = started([TLSLAB, *words], cwd=tmp_path, env=environment())
+    eventually((tmp_path / "began").exists)
+    family = descendants(runner.pid)
+    runner.send_signal(signal.SIGKILL)
+    eventually(lambda: not any(map(is_alive, family)))
+
+
+@pytest.mark.long
+def test_resolvers_that_bypass_libc_and_clients_with_bundles_of_their_own(backend, tmp_path):
+    script = """
+        import asyncio, os
+        os.environ["GEVENT_RESOLVER"] = "ares"
+        import aiohttp, dns.resolver, gevent.socket, httplib2
+        from eventlet.support import greendns
+
+        async def fetch():
+            connector = aiohttp.TCPConnector(resolver=aiohttp.AsyncResolver())
+            async with aiohttp.ClientSession(connector=connector) as s:
+                (await s.get("https://aiodns.example/")).raise_for_status()
+
+        asyncio.run(fetch())
+        assert httplib2.Http().request("https://httplib2.example/")[0].status == 200
+        found = {dns.resolver.resolve("dns.example", tcp=tcp)[0].address for tcp in (False, True)}
+        for module in (gevent.socket, greendns):
+            found |= {each[4][0] for each in module.getaddrinfo("green.example", 443)}
+        assert len(found) == 1
+    """
+    pins = freeze(tmp_path, "aiohttp", "aiodns", "dnspython", "gevent", "eventlet", "httplib2")
+    options = ("-r", pins, "--python", "3.12", "--network", "lab", "--backend", backend, *BRIEF)
+    run = tlslab("repro", write(tmp_path / "app.py", script), *options)
+    assert run.first["verdict"] == "ok", run.out
+    assert run.first["server"]["hosts"] == {"aiodns.example": 1, "httplib2.example": 1}
