@@ -26,23 +26,16 @@ def check_grid(cell: Cell, fixing: FixOptions, saves: bool = False) -> None:
 
 
 def run_grid(session: Session, cell: Cell, fixing: FixOptions) -> Results:
-    """Where a script can reach other hosts, its first run shows whether it may be repeated."""
-    cells = [cell, *against_each(cell)]
+    """Run against the default server first, which shows whether the script may be repeated."""
     session.expect_many_runs()
-    if not (
-        fixing.allows_side_effects
-        or session.builder.backend_of(cell).is_isolated
-        or cell.server.network == "lab"
-    ):
-        (first,) = run_cells(session, [cells.pop(0)])
-        if first.reached:
-            first.warnings = [
-                *first.warnings,
-                f"No profile was tried, since each run would reach {', '.join(first.reached)} again. "
-                "--allow-side-effects runs them all the same.",
-            ]
-        if first.reached or first.verdict in NOT_RUN:
-            cells = []
-    run_cells(session, cells)
+    (first,) = run_cells(session, [cell])
+    if first.reached and not fixing.allows_side_effects:
+        first.warnings = [
+            *first.warnings,
+            f"No profile was tried, since each run would reach {', '.join(first.reached)} again. "
+            "--allow-side-effects runs them all the same.",
+        ]
+    elif first.verdict not in NOT_RUN:
+        run_cells(session, against_each(cell))
     session.listener.grid(session.log.results.cells)
     return session.log.results

@@ -27,7 +27,9 @@ from tlslab.spec.cell import (
     free_name,
     package_name,
 )
+from tlslab.spec.load_url import checked_url
 from tlslab.spec.servers import ALL, PROFILES, checked_name
+from tlslab.spec.settings import inherited
 from tlslab.spec.stage import PYTHON_VERSION, CellKeys, ProgramTable, Stage, Variant
 
 
@@ -205,16 +207,21 @@ def _cell(
     workload = Workload(
         script=stage.file(data.script) if data.script else None,
         program=_program(data.program) if data.program else None,
-        args=tuple(keys.args),
+        command=(*data.command, *keys.args) if data.command else (),
+        args=() if data.command else tuple(keys.args),
         files=tuple((name_in_sandbox(name), stage.file(name)) for name in data.files),
         setup=_setup(stage, keys.setup),
+        settings=inherited(keys.env),
     )
+    if keys.load and not keys.count:
+        raise UsageError(f"{stage.folder / 'stage.toml'} has `load`, so it needs a `count` of requests")
     load = Load(
         count=count,
         delay=keys.delay if choices.delay is None or keys.delay is None else choices.delay,
-        overlap=keys.overlap,
+        overlap=keys.overlap or bool(keys.load),
         traffic=keys.traffic,
         timeout=choices.timeout or keys.timeout,
+        url=checked_url(keys.load) if keys.load else None,
     )
     sampling = Sampling(
         samples=choices.samples or data.samples or (MEASURED_SAMPLES if measure else 1),
@@ -228,8 +235,17 @@ def _cell(
         highlight=tuple(data.highlight),
         skipped=tuple(keys.skip),
     )
-    server = ServerProfile(proto, keys.require_sni, name=keys.server)
-    return Cell(named, environment, workload, server, load, sampling, remarks)
+    return Cell(named, environment, workload, _server(stage, keys, proto), load, sampling, remarks)
+
+
+def _server(stage: Stage, keys: CellKeys, proto: str) -> ServerProfile:
+    network = keys.network or ("lab" if stage.data.command else None)
+    routes = None
+    if keys.routes:
+        from tlslab.spec.routes import read_routes  # its models take time to build
+
+        routes = read_routes(stage.file(keys.routes))
+    return ServerProfile(proto, keys.require_sni, keys.server, network, routes)
 
 
 def _setup(stage: Stage, names: Sequence[str]) -> tuple[Setup, ...]:

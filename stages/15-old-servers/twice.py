@@ -1,4 +1,4 @@
-"""`get.py CLIENT [upload]`: two requests on one connection, with every setting as the client has it."""
+"""`twice.py CLIENT [upload]`: two requests on one connection, with every setting as the client has it."""
 
 import os
 import sys
