@@ -11,6 +11,7 @@ from tlslab_server.echo import echo
 MAX_BYTES = 100 * 1024 * 1024
 PATHS = "/get /post /delay/SECONDS /bytes/N /status/CODE /drip?duration=&numbytes=&delay= /ledger"
 _HTTPBIN_BYTES = 100 * 1024
+_EMPTY_PAGE = {"Content-Type": "text/html; charset=utf-8"}
 _STATUS_HEADERS = {
     **{status: {"Location": "/get"} for status in (301, 302, 303, 305, 307, 308)},
     401: {"WWW-Authenticate": 'Basic realm="tlslab"'},
@@ -31,6 +32,8 @@ def name_of(request: web.BaseRequest) -> str:
 async def answer(request: web.BaseRequest) -> web.StreamResponse:
     match request.path.split("/")[1:]:
         case ["get" | "post" | "put" | "patch" | "delete" as method]:
+            if request.method == "OPTIONS":
+                return web.Response(headers={"Allow": f"{method.upper()}, OPTIONS"})
             if request.method.lower() != method and (method, request.method) != ("get", "HEAD"):
                 raise web.HTTPMethodNotAllowed(request.method, [method.upper()])
             return await echo(request)
@@ -80,7 +83,7 @@ def _status(codes: str) -> web.Response:
     if not any(weights):
         raise web.HTTPBadRequest(text="every weight is 0\n")
     (status,) = random.choices(statuses, weights)
-    return web.Response(status=status, headers=_STATUS_HEADERS.get(status))
+    return web.Response(status=status, headers=_STATUS_HEADERS.get(status, _EMPTY_PAGE))
 
 
 async def _drip(request: web.BaseRequest) -> web.StreamResponse:

@@ -61,6 +61,7 @@ def test_a_hosts_own_keys_answer_its_other_paths():
     [
         ("", "has no routes"),
         ("[[routes]\n", "not valid TOML"),
+        ("[[routes]]\nstatus =\xa0200", "in 'status =\\xa0200'"),
         ('{"routes": [}', "not valid JSON"),
         ('[{}, {"stauts": 200}]', "routes.1.stauts: unknown key. The keys here are host, path"),
         ('[{"status": 42}]', "routes.0.status"),

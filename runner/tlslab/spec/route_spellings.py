@@ -75,8 +75,8 @@ def _respelled(given: Entry) -> Entry:
         kind = entry.pop("content_type")
         if "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = kind
-    if isinstance(status := entry.get("status"), str) and re.fullmatch(r"[0-9]{3}", status):
-        entry["status"] = int(status)
+    if status := re.fullmatch(r"([0-9]{3})(\.0)?", str(entry.get("status"))):
+        entry["status"] = int(status[1])
     if isinstance(delay := entry.get("delay"), str) and (duration := _DURATION.fullmatch(delay)):
         entry["delay"] = float(duration[1]) / (1000 if duration[2] == "ms" else 1)
     return entry

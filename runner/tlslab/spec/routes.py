@@ -126,6 +126,13 @@ def _text(name: str, value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
+def _line_named(error: str, text: str) -> str:
+    """Quote the line that a parser's error names, so that an invisible character shows."""
+    named = re.search(r"line (\d+)", error)
+    lines = text.split("\n")[int(named[1]) - 1 :] if named else []
+    return f", in {lines[0].strip()[:60]!r}" if lines else ""
+
+
 def read_routes(path: Path) -> str:
     """Return the text of a routes file, or say what is wrong with it."""
     try:
@@ -140,9 +147,10 @@ def read_routes(path: Path) -> str:
 def parse_routes(text: str, path: Path = Path("the routes file")) -> list[Route]:
     kind = "JSON" if _JSON.match(text) or (path.suffix == ".json" and "[[" not in text) else "TOML"
     try:
-        document = json.loads(text) if kind == "JSON" else tomllib.loads(text)
+        document = json.loads(text) if kind == "JSON" and text.strip() else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid {kind}: {error}. A routes file is TOML or JSON.") from None
+        said = f"{error}{_line_named(str(error), text)}"
+        raise UsageError(f"{path} is not valid {kind}: {said}. A routes file is TOML or JSON.") from None
     try:
         document = canonical(document)
     except ValueError as error:
