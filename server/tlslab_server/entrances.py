@@ -32,6 +32,7 @@ class Guest:
         self._own_names = own_names
         self.tasks = Tasks()
         site.routes_for = self._routes_for
+        site.names_without_sni = self._looked_up.keys
 
     def _routes_for(self, request: web.BaseRequest) -> Routes:
         if (host := host_of(request)) in self._looked_up:

@@ -88,6 +88,8 @@ class Site(web.Server):
         self.ledger = Ledger()
         self.gate = Gate(self.ledger, gate_count, holds=holds) if gate_count else None
         self.routes_for: Callable[[web.BaseRequest], Routes] = lambda _: OWN_ROUTES
+        self.names_without_sni: Callable[[], Collection[str]] = tuple
+        """More names for the certificate of a client that does not say which host it wants."""
         self._authority = authority
         self._profile = PROFILES[profile] if profile else None
         self._require_sni = require_sni
@@ -140,7 +142,8 @@ class Site(web.Server):
 
         def on_hello(name: str | None) -> tuple[str, ...]:
             self.ledger.client_hello(name)
-            return self._authority.names_for(name, self._require_sni, any_name)
+            guessed = () if name or self._require_sni else self.names_without_sni()
+            return (*self._authority.names_for(name, self._require_sni, any_name), *guessed)
 
         if not tls:
             return partial(self._accept, tls), None

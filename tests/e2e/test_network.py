@@ -65,7 +65,7 @@ ROUTES = [
     {"host": "files.example:9443", "body_base64": "AP8="},
 ]
 TOUR = """
-    import json, os, socket, sys
+    import json, os, socket, ssl, sys
     from urllib.error import HTTPError
     from urllib.request import urlopen
 
@@ -79,6 +79,10 @@ TOUR = """
     own = socket.create_server(("", 443))  # a service may take a port that it also calls
     status, body = ask("https://api.example/delay/soon")
     assert (status, json.loads(body)["host"]) == (200, "api.example")
+    unnamed = ssl.create_default_context()
+    unnamed.check_hostname = False
+    with unnamed.wrap_socket(socket.create_connection(("plain.example", 443))) as without_sni:
+        assert ("DNS", "plain.example") in without_sni.getpeercert()["subjectAltName"]
     assert ask("http://plain.example/ledger")[0] == ask("http://users.test:8001/")[0] == 200
     assert [ask("https://api.example/retried")[0] for _ in range(2)] == [503, 200]
     assert ask("https://api.example/users/new", b"{}") == (201, b'{"id": 7}')
