@@ -187,10 +187,10 @@ class Site(web.Server):
         span = self.ledger.arrived(delayed, routes.name_of(request), peer[1] if peer else None)
         answered, error = True, None
         try:
+            if delayed and self.gate:  # first, or a client whose requests are refused would look serial
+                await self.gate.wait()
             if self._profile and self._profile.before_answer and isinstance(transport, Wire):
                 await self._profile.before_answer(request, transport)
-            if delayed and self.gate:
-                await self.gate.wait()
             return await routes.answer(request)
         except web.HTTPError as refusal:  # an error status that was asked for is returned, not raised
             error = f"{refusal.status} for {request.method} {request.path[:200]}"

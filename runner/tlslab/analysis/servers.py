@@ -1,7 +1,10 @@
 """What a result says of server profiles: which may reproduce its error, and what a profile did not test."""
 
-from tlslab.results.model import HEALTHY, CellResult, Ledger
+from tlslab.results.model import HEALTHY, SLOW, CellResult, Ledger
 from tlslab.spec.servers import Profile, matching
+
+PASSED = (*HEALTHY, *SLOW)
+"""The verdicts of a run that no server broke, however its requests overlapped."""
 
 
 def failed_handshakes(ledger: Ledger) -> dict[str, int]:
@@ -48,17 +51,17 @@ def unexercised(result: CellResult) -> str | None:
     """Say why a run tells nothing of the fault that its profile is for."""
     ledger = result.server
     statuses = {error.partition(" ")[0] for error in ledger.errors}
-    is_healthy = result.verdict in HEALTHY
+    passed = result.verdict in PASSED
     match result.settings.server:
         case "pha" if "403" in statuses:
             return (
                 "This server answers 403 unless the client offers post-handshake authentication and has "
                 "the certificate in the file TLSLAB_CLIENT_CERT."
             )
-        case "early-413" if is_healthy and "413" not in statuses:
+        case "early-413" if passed and "413" not in statuses:
             return "Untested: no request had a body over 100 KB, which this server refuses."
-        case "idle-race" if is_healthy and ledger.answered == ledger.requests:
+        case "idle-race" if passed and ledger.answered == ledger.requests:
             return "Untested: no connection was used for a second request, at which this server closes it."
-        case str() if is_healthy and not ledger.handshake_ends:
+        case str() if passed and not ledger.handshake_ends:
             return "Untested: the lab's server got no HTTPS connection, and a profile changes only HTTPS."
     return None

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from tlslab.analysis.servers import failed_handshakes, unexercised
+from tlslab.analysis.servers import PASSED, failed_handshakes, unexercised
 from tlslab.reports import format, grid
-from tlslab.results.model import HEALTHY, NOT_RUN, CellResult, Verdict, own_frame
+from tlslab.results.model import NOT_RUN, CellResult, Verdict, own_frame
 from tlslab.spec.servers import GROUPS, PROFILES
 
 _MOST_PACKAGES = 4
@@ -137,14 +137,14 @@ def mark(cell: CellResult | None) -> str:
     """Return the verdict, or the error statuses that a script got without failing."""
     if not cell:
         return format.NONE
-    return (cell.verdict in HEALTHY and ",".join(_statuses(cell))) or cell.verdict
+    return (cell.verdict in PASSED and ",".join(_statuses(cell))) or cell.verdict
 
 
 def short_error(text: str) -> str:
     """Return the innermost error, without the layers that HTTP clients wrap around it."""
     line = re.sub(r" ?\(_ssl\.c:\d+\)", "", format.short_paths(text).strip().partition("\n")[0])
-    if inner := re.search(r"\[SSL[^\]]*\].*", line):
-        line = re.sub(r"[\"',)\]]+$", "", inner[0]) if inner.start() > line.find("(") >= 0 else inner[0]
+    if inner := re.search(r"\[SSL(: \w+)?\] .*", line):
+        line = inner[0].rstrip("\"',)]")
     elif cause := re.search(r"\(Caused by (.*)\)$", line):
         line = cause[1]
     return line if len(line) <= _LONGEST_ERROR else f"{line[:_LONGEST_ERROR]}..."
@@ -156,7 +156,7 @@ def _reason(cell: CellResult) -> str | None:
         return f"hangs at {format.frame(stack[-1])}" + (f", called from {own}" if own else "")
     if cell.error:
         return short_error(cell.error)
-    if cell.verdict in HEALTHY and _statuses(cell):
+    if cell.verdict in PASSED and _statuses(cell):
         return f"answered with {', '.join(_statuses(cell))}, and the script went on"
     return None
 
