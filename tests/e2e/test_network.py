@@ -26,8 +26,8 @@ BRIEF = ("--delay", "0.05", *NO_SEARCH)
 BOTO3 = ROOT / "tests/cases/boto3-pool-of-ten"
 LISTING = """
     [[routes]]
-    host = "*.example"
-    path = "/invoices"
+    host = "*.s3.cloud.example"
+    path = "/"
     query = { list-type = 2 }
     headers = { Content-Type = "application/xml" }
     body = '''<ListBucketResult>
@@ -42,11 +42,12 @@ LISTING = """
 LISTER = """
     import os
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    import boto3
+    import boto3, botocore.config
 
     s3 = boto3.client(
         "s3", "us-east-1", endpoint_url="https://s3.cloud.example",
         aws_access_key_id="dummy", aws_secret_access_key="dummy",
+        config=botocore.config.Config(s3={"addressing_style": "virtual"}),
     )
     listed = s3.list_objects_v2(Bucket="invoices")["Contents"]
     assert [each["Key"] for each in listed] == ["2024/a.pdf", "2024/b.pdf"]
@@ -90,6 +91,7 @@ TOUR = """
     assert [ask(os.environ["TLSLAB_URL"] + path)[0] for path in ("/get", "/absent")] == [200, 404]
     assert {each[0] for each in socket.getaddrinfo("db.test", 5432)} == {socket.AF_INET}
     assert socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1])))
+    socket.create_server(("127.0.0.1", int(sys.argv[1])))
     assert not [name for name in os.environ if name.lower().endswith("_proxy")]
 """
 
@@ -114,7 +116,7 @@ def test_boto3_lists_objects_from_a_routes_file(backend, tmp_path):
     script, routes = write(tmp_path / "app.py", LISTER), write(tmp_path / "routes.toml", LISTING)
     run = tlslab("repro", script, *boto3_environment(), "--routes", routes, "--backend", backend, *BRIEF)
     assert (run.first["verdict"], run.first["reached"]) == ("ok", []), run.out
-    assert run.first["server"]["hosts"] == {"s3.cloud.example": 2}
+    assert run.first["server"]["hosts"] == {"invoices.s3.cloud.example": 2}
 
 
 def test_every_name_leads_to_the_lab_and_nothing_else_is_there(backend, tmp_path, listener):
@@ -147,6 +149,14 @@ def test_doctor_trusts_the_lab_without_changing_a_bundle(tmp_path):
     run = tlslab("doctor", *words, os.getuid(), cwd=tmp_path, env={"HTTPS_PROXY": "http://127.0.0.1:9"})
     assert (run.first["verdict"], run.first["server"]["hosts"]) == ("ok", {"api.example": 3}), run.out
     assert listing(ROOT / os.path.dirname(certifi.where())) == before
+
+
+def test_a_profile_applies_to_other_hosts(tmp_path):
+    code = "import sys, urllib.request as u; sys.tracebacklimit = 0; u.urlopen('https://api.example/')"
+    options = ("--interpreter", sys.executable, "--network", "lab", "--server", "hello-eof", *BRIEF)
+    run = tlslab("doctor", *options, "--", "python", "-c", code, cwd=tmp_path)
+    assert run.first["verdict"] == "error"
+    assert run.first["server"]["handshake_ends"] == {"server hung up on the hello": 1}
 
 
 def test_a_system_that_forbids_the_isolation_is_refused(tmp_path, program):
@@ -190,7 +200,8 @@ def test_resolvers_that_bypass_libc_and_clients_with_bundles_of_their_own(backen
         assert len(found) == 1
     """
     pins = freeze(tmp_path, "aiohttp", "aiodns", "dnspython", "gevent", "eventlet", "httplib2")
-    options = ("-r", pins, "--python", "3.12", "--network", "lab", "--backend", backend, *BRIEF)
+    routes = write(tmp_path / "routes.json", '[{"delay": 0}]')
+    options = ("-r", pins, "--python", "3.12", "--routes", routes, "--backend", backend)
     run = tlslab("repro", write(tmp_path / "app.py", script), *options)
     assert run.first["verdict"] == "ok", run.out
     assert run.first["server"]["hosts"] == {"aiodns.example": 1, "httplib2.example": 1}
