@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format
+from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format, servers
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
 
@@ -31,8 +31,9 @@ def _column(cell: CellResult) -> str:
 def matrices(cells: Sequence[CellResult]) -> list[Matrix]:
     """Neighbouring stages share a table while they share their Pythons, so that none is mostly empty."""
     stages: dict[str, dict[str, dict[str, list[int]]]] = {}
+    in_grids = {id(cell) for grid in servers.grids(cells) for cell in grid.cells}
     for number, cell in enumerate(cells):
-        if cell.role == "subject":
+        if cell.role == "subject" and id(cell) not in in_grids:
             rows = stages.setdefault(cell.stage or "", {})
             rows.setdefault(format.label(cell), {}).setdefault(_column(cell), []).append(number)
     found: list[Matrix] = []
@@ -72,7 +73,8 @@ def facts(cell: CellResult) -> dict[str, str]:
         "requests that arrived": server.requests,
         "first request to last answer": server.seconds and format.seconds(server.seconds),
         "connections": server.connections,
-        "handshakes": server.handshakes,
+        "server profile": cell.settings.server,
+        "handshakes": servers.handshakes(cell) or server.handshakes,
         "SNI": format.server_names(cell),
         "CA loads": cell.ca_loads,
         "Python": cell.python,
@@ -105,6 +107,7 @@ def html(report: Shared) -> str:
         "conclusion": conclusion,
         "findings": findings,
         "fixes": fixes,
+        "servers": servers,
         "own_frame": own_frame,
         "bisected": bisection.paragraph,
         "blamed": blame.paragraph,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format, terminal
+from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format, servers, terminal
 from tlslab.reports.document import Section
 from tlslab.reports.merge import Shared
 from tlslab.results.model import CellResult
@@ -33,6 +33,14 @@ def _table(rows: Sequence[dict[str, str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _grid(grid: servers.Grid) -> list[str]:
+    head, *rows = ([text(value) for value in row] for row in grid.marks)
+    table = "\n".join(f"| {' | '.join(line)} |" for line in [head, ["---"] * len(head), *rows])
+    reasons = [f"- {text(name)}: {' <br> '.join(map(text, texts))}" for name, texts in grid.reasons.items()]
+    said = text(grid.shared_failure or "") or "\n".join(reasons)
+    return [f"{text(grid.caption)}:", table, *filter(None, [said])]
+
+
 def _section(section: Section) -> list[str]:
     parts = [f"**{text(section.title)}**"]
     for entry in section.entries:
@@ -60,6 +68,8 @@ def _details(cell: CellResult, is_diagnosed: bool) -> list[str]:
     if cell.error:
         more = "..." if len(cell.error) > MOST_ERROR else ""
         parts.append(f"Error in {text(cell.id)}: {text(cell.error[:MOST_ERROR])}{more}")
+    if handshakes := servers.handshakes(cell):
+        parts.append(f"Handshakes in {text(cell.id)}: {text(handshakes)}")
     if cell.skipped_packages:
         parts.append(f"Left out of {text(cell.id)}: {text(', '.join(cell.skipped_packages))}")
     if cell.stage is None and cell.packages and not cell.variant:
@@ -69,7 +79,8 @@ def _details(cell: CellResult, is_diagnosed: bool) -> list[str]:
 
 
 def markdown(report: Shared) -> str:
-    cells = report.subjects or report.cells
+    grids = servers.grids(report.cells)
+    cells = servers.outside(report.subjects or report.cells, grids)
     diagnosed = report.diagnosed
     compared = costs.compared(cells)
     plain = [cell for cell in cells if (cell.stage or "") not in compared]
@@ -77,12 +88,15 @@ def markdown(report: Shared) -> str:
     parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
     parts += [text(bisection.paragraph(file)) for file in report.files if file.bisection]
     parts += [text(blame.paragraph(file)) for file in report.files if file.culprits is not None]
-    parts += [_table(terminal.rows(plain))] if plain else [] if compared else ["No cell was run."]
+    parts += [_table(terminal.rows(plain))] if plain else [] if compared or grids else ["No cell was run."]
+    parts += [part for grid in grids for part in _grid(grid)]
     for stage, group in compared.items():
         parts += [f"Costs in {text(stage)}, with 95% intervals:", _table(costs.rows(group))]
     parts += [part for cell in cells for part in _details(cell, cell in diagnosed)]
     if report.commands:
-        backends = " and ".join(dict.fromkeys(cell.backend for cell in cells if cell.backend))
+        backends = " and ".join(
+            dict.fromkeys(cell.backend for cell in report.subjects or report.cells if cell.backend)
+        )
         parts += [f"To repeat it{f' (it ran on the {text(backends)} backend)' if backends else ''}:"]
         parts += [fenced("\n".join(report.commands))]
     return "\n\n".join(parts) + "\n"

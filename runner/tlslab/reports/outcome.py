@@ -1,5 +1,6 @@
 """A cell's verdict in words, with the figures of the run that gave it."""
 
+from tlslab.analysis.servers import refusal
 from tlslab.base.text import plural
 from tlslab.reports import format, load
 from tlslab.results.model import NOT_RUN, SLOW, CellResult, Verdict, own_frame
@@ -56,7 +57,8 @@ def _verdict(cell: CellResult) -> str:
         return f"crashes{f' with {cell.error}' if cell.error else ''}{_place(cell)}."
     if cell.verdict == Verdict.INCONCLUSIVE:
         if not cell.server.requests:
-            return "is inconclusive: no request reached the lab's server."
+            why = refusal(cell.server) or "no request reached the lab's server"
+            return f"is inconclusive: {why}."
         return f"is inconclusive: it was still making progress {_at_timeout(cell)}."
     return f"is {cell.verdict}."
 
@@ -103,6 +105,8 @@ def _error(cell: CellResult) -> str:
     error = format.first_line(cell.error or "an error")
     if error.startswith("exit status"):
         return format.full_stop(f"ends with {error}")
+    if error == refusal(cell.server):
+        return f"fails: {error}. The script itself ended normally."
     said = format.full_stop(error)
     if was_caught(cell):
         return f"had a request fail{_place(cell)} with {said} {_ending(cell)}"
@@ -131,5 +135,5 @@ def _at_timeout(cell: CellResult) -> str:
 def _traffic(cell: CellResult) -> str:
     server = cell.server
     if not server.requests:
-        return "no request had reached the lab's server"
+        return refusal(server) or "no request had reached the lab's server"
     return f"the lab's server had answered {server.answered} of {plural(server.requests, 'request')}"
