@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from tlslab.base import outputs
 from tlslab.base.errors import UsageError
 
 MAX_INPUT_BYTES = 2 * 1024 * 1024
@@ -34,6 +35,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 
 def read_input(path: Path, limit: int = MAX_INPUT_BYTES) -> bytes:
+    outputs.protect(path)
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)

@@ -8,6 +8,7 @@ session has ended.
 """
 
 import base64
+import codecs
 import html
 import json
 import os
@@ -30,7 +31,10 @@ _CUT = re.compile(r"\.\.\.|…|\n\[tlslab: [^\]\n]*\]\n|`\)")
 _SWITCH = re.compile(
     r".?|true|false|yes|no|on|off|none|null|debug|info|warn|warning|error|critical", re.I | re.S
 )
-_WORD_OR_NUMBER = re.compile(r"[a-z]{1,12}|[A-Z][a-z]{1,11}|[A-Z]{1,12}|\d{1,7}|\d{1,4}(\.\d{1,4}){1,3}")
+_WORD_OR_NUMBER = re.compile(
+    r"[a-z]{1,12}|[A-Z][a-z]{1,11}|[A-Z]{1,12}|\d{1,7}|\d{1,4}(\.\d{1,4}){1,3}"
+    r"|(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0)(:\d{1,5})?/?"
+)
 _NOT_AN_INDEX = ("file", "git", "ssh", "+http", "+https")
 _BASE64 = re.compile(r"[\w+/%-]*=*")
 
@@ -64,6 +68,9 @@ def remember_setting(name: str, value: str) -> None:
         )
         _assignments[name, value] = re.compile(pattern)
     _add(value.strip(), is_secret_name(name) or is_token(value))
+    for line in value.splitlines() if "\n" in value.strip() else ():
+        if len(line.strip()) >= _DISTINCT:
+            _add(line.strip(), is_credential=False)
     for part in credentials.inside(value):
         remember(part)
 
@@ -96,6 +103,12 @@ def declare_public(words: Iterable[str]) -> None:
         _redact.cache_clear()
 
 
+def names_of_file(name: str) -> set[str]:
+    """Return a file's name as settings and commands spell it: as a path, and as a module."""
+    module = name.removesuffix(".py").removesuffix("/__init__").split("/") if name.endswith(".py") else []
+    return {name, os.path.basename(name), *(".".join(module[start:]) for start in range(len(module)))}
+
+
 def forget() -> None:
     for known in (_secrets, _assignments, _addresses, _public):
         known.clear()
@@ -115,9 +128,27 @@ def redact_command(words: Sequence[str]) -> list[str]:
     return [redact(masked(*pair)) for pair in zip(words, credentials.in_command(words), strict=True)]
 
 
-def redact_file(content: bytes) -> bytes:
-    """Mask a text file, and change no other byte of it."""
-    return redact(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+def redact_file(content: bytes, only_settings: bool = False) -> bytes:
+    """Mask a file, and change no other byte of it. With `only_settings`, mask just what was remembered."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes a freeze
+    encoding, errors = ("utf-16", "replace") if is_wide else ("utf-8", "surrogateescape")
+    text = content.decode(encoding, errors)
+    hidden = masked(text, _remembered(text, is_quoted=True)) if only_settings else redact(text)
+    return content if hidden == text else hidden.encode(encoding, errors)
+
+
+class Lines:
+    """Masks a service's output as it comes. A secret may span two pieces, so only whole lines are given."""
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def add(self, text: str) -> str:
+        lines, newline, self._held = (self._held + text).rpartition("\n")
+        return redact(lines + newline, is_quoted=True)
+
+    def rest(self) -> str:
+        return self.add("\n") if self._held else ""
 
 
 def _add(value: str, is_credential: bool) -> None:
@@ -168,7 +199,11 @@ def _lower(text: str) -> str:
 
 @lru_cache(maxsize=50_000)
 def _redact(text: str, is_quoted: bool) -> str:
-    spans = credentials.in_text(text)
+    return masked(text, credentials.in_text(text) + _remembered(text, is_quoted))
+
+
+def _remembered(text: str, is_quoted: bool) -> list[Span]:
+    spans: list[Span] = []
     lowered = _lower(text)
     cuts = [found.span() for found in _CUT.finditer(text)] if _secrets else []
     if len(text) >= _SHORTEST_CUT_TEXT:
@@ -184,7 +219,7 @@ def _redact(text: str, is_quoted: bool) -> str:
         for start, end in _places(address, text):
             if not text[end : end + 1].isalnum():
                 spans += [(start + first, start + last) for first, last in hidden]
-    return masked(text, spans)
+    return spans
 
 
 def _places(part: str, text: str) -> Iterator[Span]:

@@ -9,6 +9,7 @@ from tlslab import __version__
 from tlslab.analysis.result import labels_of
 from tlslab.base.errors import LabError
 from tlslab.base.progress import Progress
+from tlslab.engine.shown_sources import shown_sources
 from tlslab.results import file
 from tlslab.results.model import CellResult, Results
 from tlslab.spec.cell import Cell
@@ -22,6 +23,7 @@ class ResultLog:
         self._progress = progress
         self._path = path
         self._cells: dict[str, CellResult | None] = {}
+        self._subjects: dict[str, Cell] = {}
         self._turn = threading.RLock()
         self._saved = 0.0
 
@@ -30,12 +32,15 @@ class ResultLog:
         with self._turn:
             for cell in cells:
                 self._cells.setdefault(cell.id, None)
+                self._subjects[cell.id] = cell
 
     def record(self, result: CellResult) -> CellResult:
         with self._turn:
             if self._cells.get(result.id) is None and result.role == "subject":
                 took = "" if result.seconds is None else f" in {result.seconds:.2f} s"
                 self._progress.say(f"{result.id}: {result.verdict}{took}")
+            if result.role == "subject" and (subject := self._subjects.get(result.id)):
+                result.sources = shown_sources(subject, result)
             self._cells[result.id] = result
             self.results.cells = [cell for cell in self._cells.values() if cell]
             is_pipe = self._path and self._path.exists() and not self._path.is_file()
@@ -48,6 +53,7 @@ class ResultLog:
 
     def keep(self, cell: Cell, result: CellResult) -> CellResult:
         """Record a run under the cell's own label. An equal cell with another label may have made it."""
+        self._subjects[cell.id] = cell
         return self.record(result.model_copy(update=labels_of(cell)))
 
     def has(self, cell: Cell) -> bool:

@@ -211,7 +211,7 @@ def _cell(
         args=() if data.command else tuple(keys.args),
         files=tuple((name_in_sandbox(name), stage.file(name)) for name in data.files),
         setup=_setup(stage, keys.setup),
-        settings=inherited(keys.env),
+        settings=() if stage.is_untrusted else inherited(keys.env),
     )
     if keys.load and not keys.count:
         raise UsageError(f"{stage.folder / 'stage.toml'} has `load`, so it needs a `count` of requests")

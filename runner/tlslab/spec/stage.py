@@ -1,5 +1,6 @@
 """Format 1 of stage.toml."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Annotated, Literal, Self
 from packaging.requirements import Requirement
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from tlslab.base import outputs
 from tlslab.base.data import STAGES
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_toml
 from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 from tlslab.results.model import Verdict
+from tlslab.spec import confinement
 from tlslab.spec.servers import checked_name
 from tlslab.spec.settings import VARIABLE_NAME
 
@@ -192,10 +195,27 @@ class StageFile(CellKeys):
 class Stage:
     folder: Path
     data: StageFile
+    is_untrusted: bool = False
+    """It is a stranger's, and was found to ask for nothing that a container cannot give."""
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls(folder.resolve(), read_toml(folder / "stage.toml", StageFile))
+    def load(cls, folder: Path, is_untrusted: bool = False) -> Self:
+        if is_untrusted:
+            confinement.check_files(folder.resolve(), ["stage.toml"])
+        stage = cls(folder.resolve(), read_toml(folder / "stage.toml", StageFile), is_untrusted)
+        if is_untrusted:
+            confinement.check(stage)
+        outputs.protect(stage.folder / "locks")
+        return stage
+
+    @property
+    def tables(self) -> list[CellKeys]:
+        return [self.data, *self.data.python.values(), *self.data.variant]
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the variables that it asks for."""
+        return list(dict.fromkeys(name for table in self.tables for name in table.env))
 
     @property
     def name(self) -> str:
@@ -217,6 +237,7 @@ class Stage:
     def file(self, name: str) -> Path:
         """A file of the stage's own, else one that the lab's stages share."""
         for path in (self.folder / name, STAGES / name):
-            if path.exists():
+            if os.path.exists(path):
+                outputs.protect(path)
                 return path
         raise UsageError(f"{self.folder / 'stage.toml'} names {name!r}, which is not in its folder")

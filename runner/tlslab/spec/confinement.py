@@ -1,0 +1,68 @@
+"""What a stranger's stage may ask for: nothing on the host, and no file from outside its own folder."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from tlslab.base.errors import UsageError
+
+if TYPE_CHECKING:
+    from tlslab.spec.stage import Stage
+
+MAX_FILES = 20_000
+MAX_BYTES = 256 * 1024 * 1024
+
+_NAME = r"[A-Za-z\d][\w.-]*"
+_REQUIREMENT = re.compile(rf"""({_NAME})(?:[\[ (<>=!~;][\w .,*+!<>=~;'"()\[\]-]*)?""", re.ASCII)
+_ARCHIVE = re.compile(r".*\.(whl|zip|tar|t[gbxl]z2?|tar\.\w+)", re.I)
+
+
+def refusal(folder: Path, reason: str) -> UsageError:
+    return UsageError(f"--untrusted refuses {folder}: {reason}.")
+
+
+def check_files(folder: Path, names: Iterable[str]) -> None:
+    """Refuse a name that leads out of the folder, or to a folder in which a link does."""
+    count = size = 0
+    for name in names:
+        if os.path.isabs(name) or os.pardir in PurePath(name).parts or "\0" in name:
+            raise refusal(folder, f"it names {name!r}, a path that may lead outside its folder")
+        for path in _reached(folder, folder / name, ()):
+            count, size = count + 1, size + path.stat().st_size
+            if count > MAX_FILES or size > MAX_BYTES:
+                raise refusal(folder, f"it has more than {MAX_FILES} files or {MAX_BYTES // 2**20} MB")
+
+
+def _reached(folder: Path, path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    real, name = Path(os.path.realpath(path)), str(path.relative_to(folder))
+    if not real.is_relative_to(folder):
+        raise refusal(folder, f"{name!r} leads outside its folder, through a link")
+    if real in above or (path.is_symlink() and not os.path.exists(path)):
+        raise refusal(folder, f"{name!r} is a link that leads nowhere, or in a circle")
+    if not os.path.exists(path):
+        return  # it is one of the lab's own, or whatever asks for it says that it is missing
+    if not (real.is_file() or real.is_dir()):
+        raise refusal(folder, f"{name!r} is neither a file nor a folder")
+    yield real
+    for child in sorted(path.iterdir()) if real.is_dir() else ():
+        yield from _reached(folder, child, (*above, real))
+
+
+def check(stage: "Stage") -> None:
+    """Refuse a stage that asks for more than a container gives, in any of its tables."""
+    data, folder = stage.data, stage.folder
+    if data.program:
+        raise refusal(folder, f"its [program] would run {data.program.command[0]!r} on this host")
+    if data.host:
+        raise refusal(folder, "its [host] table would run its script in a Python of this host")
+    tables = stage.tables
+    names = [data.script, *data.files, *(name for table in tables for name in (*table.setup, table.routes))]
+    check_files(folder, filter(None, ["locks", *names]))
+    packages = [text for table in tables for text in (*table.packages, *table.skip)]
+    packages += [text for remedy in data.remedy for text in (*remedy.install, *remedy.remove)]
+    for text in packages:  # a resolver would take a path or an option here, too
+        found = _REQUIREMENT.fullmatch(text.strip(" "))
+        if not found or _ARCHIVE.fullmatch(found[1]):
+            raise refusal(folder, f"{text!r} is not the name of a package in an index")
