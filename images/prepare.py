@@ -1,8 +1,10 @@
 """The build steps that need the target interpreter. Python 2.6 and later; always offline.
 
 prepare.py stdlib        compile the standard library
-prepare.py packages DIR  for each DIR/NAME: install `source`, if present, into `tree`, then
-                         compile `tree`. A failed install leaves its output in DIR/NAME/failed.
+prepare.py packages DIR [COMPILERS]
+                         for each DIR/NAME: install `source`, if present, into `tree`, then compile
+                         `tree`. An install leaves `out` as build_wheel.py does, with `installed` in
+                         it if it succeeded. With a `plan.json`, build_wheel.py does the job instead.
 prepare.py remove LIST COMMAND...
                          remove the files in LIST and the folders that this empties, then run COMMAND
 """
@@ -23,12 +25,43 @@ if MYPY:
 SITE = "lib/python%d.%d/site-packages" % sys.version_info[:2]
 
 # Runs setup.py as pip does: with setuptools imported first, so that distutils projects gain its options.
+# It notes in the folder `out` what the build asks for, and stops early where that is known to be lacking.
 SETUP = """
-import os, sys, setuptools, setuptools.dist
-setuptools.dist.Distribution.fetch_build_eggs = lambda self, requires: []
+def begin():
+    import json, os, sys, setuptools.dist
+    out, supplied = sys.argv.pop(1), json.loads(sys.argv.pop(1))
+    run_commands = setuptools.dist.Distribution.run_commands
+
+    def fetch_build_eggs(self, requires):
+        lines = requires.splitlines() if hasattr(requires, "splitlines") else [str(r) for r in requires]
+        with open(os.path.join(out, "requires"), "a") as file:
+            file.write("".join(line + "\\n" for line in lines))
+        if supplied is not None and set(filter(None, (line.strip() for line in lines))) - set(supplied):
+            os._exit(1)
+        return []
+
+    def run_unless_compiled(self):
+        if self.ext_modules and os.environ.get("CC") == "no-compiler":
+            open(os.path.join(out, "needs-compiler"), "w").close()
+            os._exit(1)
+        return run_commands(self)
+
+    setuptools.dist.Distribution.fetch_build_eggs = fetch_build_eggs
+    setuptools.dist.Distribution.run_commands = run_unless_compiled
+
+import os, sys, setuptools
+begin()
+del begin
 sys.argv[0] = __file__ = os.path.abspath("setup.py")
 source = open(__file__, "rb").read() if os.path.exists(__file__) else b"setuptools.setup()"
 exec(compile(source.replace(b"\\r\\n", b"\\n") + b"\\n", __file__, "exec"))
+"""
+
+# Stands in for each compiler, so that a build which can do without one still shows that it would use one.
+NO_COMPILER = """#!%s -S
+import os, sys
+open(os.path.join(os.environ["BUILD_OUT"], "needs-compiler"), "w").close()
+sys.exit(1)
 """
 
 
@@ -53,35 +86,48 @@ def replace_stale_bytecode():
     setattr(py_compile, "compile", unlink_first)  # noqa: B010
 
 
+def as_bytes(path):
+    # type: (Any) -> bytes
+    return path if isinstance(path, bytes) else os.fsencode(path)
+
+
+def write_program(path, text):
+    # type: (str, bytes) -> None
+    with open(path + ".new", "wb") as file:
+        file.write(text)
+    os.chmod(path + ".new", 0o755)
+    os.rename(path + ".new", path)
+
+
+def without_compilers(tools, out):
+    # type: (str, str) -> dict[str, str]
+    """Put stand-ins for the compilers in the folder `tools`, and return the build's variables."""
+    os.mkdir(tools)
+    for name in ("no-compiler", "cc", "gcc", "c++", "g++"):
+        write_program(os.path.join(tools, name), as_bytes(NO_COMPILER % sys.executable))
+    variables = dict.fromkeys(["CC", "CXX", "LDSHARED"], "no-compiler")
+    return dict(variables, PATH=tools + os.pathsep + os.path.dirname(sys.executable), BUILD_OUT=out)
+
+
+def run_python(words, folder, variables, out):
+    # type: (list[str], str, dict[str, str], str) -> int
+    with open(os.path.join(out, "log"), "wb") as log:
+        command = [sys.executable, "-u", "-c"] + words
+        return subprocess.call(command, cwd=folder, env=variables, stdout=log, stderr=log)
+
+
 def install(job, builder):
     # type: (str, str) -> bool
-    tree = os.path.join(job, "tree")
-    # No compiler on either backend, so that a package with optional speed-ups comes out the same.
-    variables = dict(os.environ, PYTHONPATH=builder, PATH=os.path.dirname(sys.executable))
-    variables.update(CC="no-compiler", CXX="no-compiler", LDSHARED="no-compiler")
-    log = os.path.join(job, "failed")
-    with open(log, "wb") as output:
-        status = subprocess.call(
-            [
-                sys.executable,
-                "-c",
-                SETUP,
-                "install",
-                "--single-version-externally-managed",
-                "--no-compile",
-                "--root=" + tree,
-                "--prefix=/",
-                "--install-lib=/" + SITE,
-                "--install-scripts=/bin",
-            ],
-            cwd=os.path.join(job, "source"),
-            env=variables,
-            stdout=output,
-            stderr=output,
-        )
-    shutil.rmtree(os.path.join(job, "source"))
+    tree, source, tools, out = (os.path.join(job, name) for name in ("tree", "source", "tools", "out"))
+    os.mkdir(out)
+    variables = dict(os.environ, PYTHONPATH=builder, **without_compilers(tools, out))
+    words = [SETUP, out, "null", "install", "--single-version-externally-managed", "--no-compile"]
+    words += ["--root=" + tree, "--prefix=/", "--install-lib=/" + SITE, "--install-scripts=/bin"]
+    status = run_python(words, source, variables, out)
+    shutil.rmtree(source)
+    shutil.rmtree(tools)
     if status == 0:
-        os.unlink(log)
+        open(os.path.join(out, "installed"), "w").close()
     return status == 0
 
 
@@ -113,7 +159,11 @@ def main():
     builder = os.path.join(os.path.dirname(root), "builder", SITE)
     for name in sorted(os.listdir(root)):
         job = os.path.join(root, name)
-        if not os.path.isdir(os.path.join(job, "source")) or install(job, builder):
+        if os.path.exists(os.path.join(job, "plan.json")):
+            import build_wheel
+
+            build_wheel.build(job, sys.argv[3] if sys.argv[3:] else None)
+        elif not os.path.isdir(os.path.join(job, "source")) or install(job, builder):
             compile_tree(os.path.join(job, "tree"), "tests?")
 
 

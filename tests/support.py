@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import textwrap
 import time
@@ -143,6 +144,21 @@ def wheel(folder, name, version, code="", python="py3"):
         archive.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         archive.writestr(f"{about}/RECORD", "")
     return path
+
+
+def sdist(folder, name, files, setup="", before=""):
+    project = folder / f"{name}-1.0"
+    write(project / "PKG-INFO", f"Metadata-Version: 1.1\nName: {name}\nVersion: 1.0\n")
+    lines = [
+        "from setuptools import Extension, setup",
+        before,
+        f"setup(name={name!r}, version='1.0', {setup})",
+    ]
+    write(project / "setup.py", "\n".join(lines))
+    for path, text in files.items():
+        write(project / path, text)
+    with tarfile.open(f"{project}.tar.gz", "w:gz") as archive:
+        archive.add(project, project.name)
 
 
 def listing(*folders):

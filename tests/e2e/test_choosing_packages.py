@@ -17,7 +17,6 @@ from tlslab.environments.catalog import IndexCatalog
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock import CondaFile
 from tlslab.environments.locking import Locker
-from tlslab.environments.packages import needs_a_compiler
 from tlslab.environments.unavailable import Unavailable, Unreachable
 from tlslab.spec.cell import Indexes, Recipe
 
@@ -236,17 +235,3 @@ def test_the_catalog_offers_only_releases_that_should_install(downloads, lock, i
     fast = catalog.installed({"Fast": "2.0"})["fast"]
     assert (str(fast.day), fast.modules) == ("2019-01-01", {"fast", "fast.core"})
     assert [catalog.installs_on(python, {"fast": "2.0"}) for python in ("3.7.9", "3.8.0")] == [True, False]
-
-
-@pytest.mark.parametrize(
-    ("output", "is_so"),
-    [
-        ("error: command 'no-compiler' failed: No such file or directory", True),
-        ("Error: pg_config executable not found.", True),
-        ("ModuleNotFoundError: No module named 'setuptools_rust'", True),
-        ("copying truststore/_config.py\nModuleNotFoundError: No module named 'flit_core'", False),
-        ("running build_ext\ncopying aiocffi.py\nSyntaxError: invalid syntax", False),
-    ],
-)
-def test_a_compiler_is_blamed_only_when_the_build_asked_for_one(output, is_so):
-    assert needs_a_compiler(output) == is_so

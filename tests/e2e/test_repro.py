@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import NO_SEARCH, PINS_2019, PYOPENSSL_2019, freeze, stage, tlslab, wheel, write
+from support import NO_SEARCH, PINS_2019, PYOPENSSL_2019, freeze, sdist, stage, tlslab, wheel, write
 
 
 def repro(*words, python="3.7.2", backend="local", **options):
@@ -72,20 +72,23 @@ def test_conflicting_pins_install_as_written_and_loose_ones_resolve_as_of_a_date
 
 
 def test_every_line_that_cannot_be_rebuilt_is_named_at_once(tmp_path):
-    lines = ["six==1.12.0", "-e .", "tlslab-no-such-package==1.0", "idna==99", "ujson==1.35"]
+    sdist(tmp_path, "tlslab_broken", {}, before="raise SystemExit('it is broken')")
+    lines = ["six==1.12.0", "-e .", "tlslab-no-such-package==1.0", "idna==99", "tlslab-broken==1.0"]
+    lines.append(f"--find-links {tmp_path}")
     words = [script(tmp_path, "import six"), "-r", freeze(tmp_path, *lines)]
     refused = repro(*words, status=2).err
     assert [number for number in range(1, 6) if f"line {number}:" in refused] == [2, 3, 4, 5]
-    assert "needs a compiler" in refused
+    assert "it is broken" in refused
     cell = repro(*words, "--skip-unavailable").first
     assert (cell["packages"], len(cell["skipped_packages"])) == ({"six": "1.12.0"}, 4)
 
 
-def test_an_sdist_that_needs_a_compiler_is_unbuilt(tmp_path):
-    words = [script(tmp_path, ""), "-r", freeze(tmp_path, "ujson==1.35")]
+def test_an_sdist_that_does_not_build_is_unbuilt(tmp_path):
+    sdist(tmp_path, "tlslab_broken", {}, before="raise SystemExit('it is broken')")
+    words = [script(tmp_path, ""), "-r", freeze(tmp_path, f"--find-links {tmp_path}", "tlslab-broken==1.0")]
     cell = repro(*words, status=125).first
-    assert cell["verdict"] == "unbuilt" and "ujson" in cell["error"]
-    assert repro(*words, "--skip", "UJSON").first["skipped_packages"] == ["ujson"]
+    assert cell["verdict"] == "unbuilt" and "tlslab-broken" in cell["error"]
+    assert repro(*words, "--skip", "TLSLAB_broken").first["skipped_packages"] == ["tlslab-broken"]
 
 
 def test_a_python_that_does_not_exist_gets_the_nearest():

@@ -1,20 +1,23 @@
 """What the two backends have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from tlslab.backends.channel import Channel
 from tlslab.backends.network import LAB, Entrance, Network
+from tlslab.base.cache import remove_tree
 from tlslab.base.errors import LabError
 from tlslab.base.text import last_lines
 from tlslab.base.threads import Once, in_background
 from tlslab.environments import conda, packages
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
-from tlslab.environments.lock import Lock
+from tlslab.environments.lock import File, Lock
+from tlslab.environments.sdists.workshop import Toolchain, Workshop
 from tlslab.spec.cell import Indexes
 
 
@@ -83,6 +86,9 @@ class Backend(ABC):
         self.cancellation = downloads.cancellation
         self._environments: Once[Environment] = Once()
         self._interpreters: Once[Environment] = Once()
+        self._source_builds: Once[None] = Once()
+        self.may_compile: Callable[[File], bool] = lambda _: True
+        """Whether a release that needs a compiler gets one. If not, it is `Unbuildable`."""
 
     def build(self, lock: Lock, indexes: Indexes) -> Environment:
         """Make whatever the cache lacks of this environment."""
@@ -94,8 +100,20 @@ class Backend(ABC):
         archives = in_background(lambda: packages.download(self.downloads, lock, indexes))
         bare = self._interpreters(lock.interpreter_key, lambda: self._build_interpreter(lock))
         if archives.result():
-            packages.build(self.downloads, lock, archives.result(), lambda work: self._prepare(bare, work))
-        return Environment(lock, bare.interpreter, tuple(packages.folders_of(self.downloads, lock).values()))
+            workshop = Workshop(bare.interpreter, partial(self._prepare, bare), self._compile)
+            installer = packages.Installer(
+                self.downloads, indexes, lock, workshop, self._source_builds, self.may_compile
+            )
+            installer.install(archives.result())
+        return Environment(lock, bare.interpreter, packages.folders_of(self.downloads, lock))
+
+    def _compile(self, toolchain: Toolchain, work: Path) -> None:
+        """See `Workshop.compile`."""
+        with self.compiling_sandbox(toolchain.compilers, toolchain.prefix, {"build": work}) as sandbox:
+            command = [sandbox.python, "-B", "prepare.py", "packages", "jobs", f"{sandbox.root}/compilers"]
+            sandbox.build(command, "compile a source release", "build")
+            remove_tree(work / "jobs")
+            sandbox.fetch("build/jobs", work)
 
     def _build_interpreter(self, lock: Lock) -> Environment:
         bare = Environment(Lock(format=1, conda=lock.conda), conda.interpreter(self.downloads, lock))
@@ -108,7 +126,11 @@ class Backend(ABC):
 
     @abstractmethod
     def _prepare(self, bare: Environment, work: Path) -> None:
-        """See `packages.Prepare`."""
+        """See `Workshop.prepare`."""
+
+    @abstractmethod
+    def compiling_sandbox(self, compilers: Path, prefix: Path, files: Files) -> Sandbox:
+        """A sandbox whose Python is that of `prefix`, with `compilers` below its root."""
 
     @abstractmethod
     def build_server(self) -> object:

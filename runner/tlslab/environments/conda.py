@@ -1,6 +1,9 @@
 """Interpreters and OpenSSL from conda-forge."""
 
+import fnmatch
 import json
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +16,12 @@ from tlslab.environments.downloads import Downloads, conda_channel
 from tlslab.environments.lock import CondaFile, Lock
 from tlslab.spec.cell import Indexes
 
-# Never read when a script runs. terminfo also has names that differ only in case.
-_UNUSED = ("man", "conda-meta", "share/man", "share/doc", "share/info", "share/terminfo")
-_UNUSED_PATTERNS = ("lib/terminfo", "lib/*.a", "lib/python*/config*/*.a", "lib/python*/test")
+# terminfo also has names that differ only in case.
+NEVER_READ = (
+    *("man", "conda-meta", "share/man", "share/doc", "share/info", "share/terminfo", "lib/terminfo"),
+    "lib/python*/test",
+)
+_ONLY_FOR_COMPILING = ("lib/*.a", "lib/python*/config*/*.a")
 
 
 def _ask(
@@ -51,6 +57,15 @@ def solve(downloads: Downloads, specs: list[str]) -> tuple[CondaFile, ...]:
     return tuple(CondaFile(**entry) for entry in _ask_channel(downloads, op="solve", specs=specs))
 
 
+def solve_beside(
+    downloads: Downloads, installed: Iterable[CondaFile], specs: list[str]
+) -> tuple[list[CondaFile], list[str]]:
+    """The files for as many of the specs as suit what is installed, and the specs that do not."""
+    versions = {file.name: file.version for file in installed}
+    reply = _ask_channel(downloads, op="beside", installed=versions, specs=specs)
+    return [CondaFile(**entry) for entry in reply["files"]], reply["unmet"]
+
+
 def versions(downloads: Downloads, name: str) -> list[str]:
     """Every release of "python" or "openssl", oldest first."""
     return list(_ask_channel(downloads, op="versions", name=name))
@@ -73,19 +88,26 @@ def install(downloads: Downloads, files: tuple[CondaFile, ...], prefix: Path) ->
     _ask(downloads, request, {}, "unpack conda-forge's packages", "Check that the cache's disk has room.")
 
 
+def remove_matching(prefix: Path, patterns: Iterable[str]) -> None:
+    for pattern in patterns:
+        folder, _, name = pattern.rpartition("/")
+        # Listed by name, since a glob without a wildcard passes over a dangling link.
+        for parent in filter(Path.is_dir, list(prefix.glob(folder)) if folder else [prefix]):
+            for path in (parent / found for found in fnmatch.filter(os.listdir(parent), name)):
+                if path.is_dir() and not path.is_symlink():
+                    remove_tree(path)
+                else:
+                    path.unlink()
+
+
 def interpreter(downloads: Downloads, lock: Lock) -> Path:
     """The lock's Python and libraries with no packages. Python finds its prefix wherever that is."""
 
     def make(prefix: Path) -> None:
         with downloads.progress.step("building", str(lock)):
             install(downloads, lock.conda, prefix)
-        unused = [prefix / name for name in _UNUSED]
         # Python 2's distutils reads pyconfig.h even to install pure Python.
-        unused += [path for path in prefix.glob("include/*") if not path.name.startswith("python")]
-        for path in unused + [path for pattern in _UNUSED_PATTERNS for path in prefix.glob(pattern)]:
-            if path.is_dir() and not path.is_symlink():
-                remove_tree(path)
-            else:
-                path.unlink(missing_ok=True)
+        headers = [path for path in prefix.glob("include/*") if not path.name.startswith("python")]
+        remove_matching(prefix, (*NEVER_READ, *_ONLY_FOR_COMPILING, *(f"include/{p.name}" for p in headers)))
 
     return downloads.cache.built("interpreters", lock.interpreter_key, make)

@@ -5,9 +5,11 @@ and cannot crash the runner as its threads are torn down.
 """
 
 import asyncio
+import contextlib
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +81,7 @@ class Channel:
     def versions(self, name: str) -> list[str]:
         return sorted(self.pythons if name == "python" else self.openssls, key=_order)
 
-    async def solve(self, specs: list[str]) -> list[RepoDataRecord]:
+    async def solve(self, specs: list[str], constraints: Sequence[str] = ()) -> list[RepoDataRecord]:
         system = {"__glibc": f"2.{GLIBC_MINOR}", "__unix": "0", "__linux": "4.18"}
         virtual = [
             rattler.GenericVirtualPackage(
@@ -88,8 +90,32 @@ class Channel:
             for name, version in system.items()
         ]
         return await rattler.solve(
-            [self._url], specs, gateway=self._gateway, platforms=SUBDIRS, virtual_packages=virtual
+            [self._url],
+            specs,
+            gateway=self._gateway,
+            platforms=SUBDIRS,
+            virtual_packages=virtual,
+            constraints=constraints,
         )
+
+    async def beside(self, installed: dict[str, str], specs: list[str]) -> dict[str, Any]:
+        """Solve for the installed versions if that is possible, else for their OpenSSL and Python alone."""
+        every = [f"{name} =={version}" for name, version in installed.items()]
+        least = [pin for pin in every if pin.split()[0] in ("openssl", "python")]
+
+        async def solved(wanted: list[str]) -> list[RepoDataRecord] | None:
+            for constraints in (every, least):
+                with contextlib.suppress(SolverError):
+                    return await self.solve(wanted, constraints)
+            return None
+
+        met = specs
+        if (records := await solved(specs) if specs else []) is None:
+            met, records = [], []
+            for spec in specs:
+                if more := await solved([*met, spec]):
+                    met, records = [*met, spec], more
+        return {"files": list(map(_entry, records)), "unmet": [spec for spec in specs if spec not in met]}
 
     def pairs(self) -> dict[str, list[str]]:
         newest = {_series(version): version for version in self.versions("openssl")}.values()
@@ -206,6 +232,8 @@ async def _serve(request: dict[str, Any]) -> Any:
     channel = Channel(request["channel"], request["cache"])
     if request["op"] == "solve":
         return [_entry(record) for record in await channel.solve(request["specs"])]
+    if request["op"] == "beside":
+        return await channel.beside(request["installed"], request["specs"])
     await channel.load()
     if request["op"] == "pairs":
         return channel.pairs()

@@ -6,50 +6,66 @@ package costs that package alone.
 
 import contextlib
 import json
-import os
-import re
 import shutil
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
-from tlslab.base.text import digest, last_lines, plural
+from tlslab.base.text import digest, plural
+from tlslab.base.threads import Once
+from tlslab.environments import trees
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock import File, Lock
+from tlslab.environments.sdists import compilers
+from tlslab.environments.sdists.workshop import Workshop
 from tlslab.environments.unavailable import Unbuildable
 from tlslab.spec.cell import Indexes
 
-Prepare = Callable[[Path], None]
-"""Runs `prepare.py packages jobs` in a folder, with the lock's interpreter, on a backend."""
+if TYPE_CHECKING:  # a warm run builds nothing, and so does without these imports
+    from tlslab.environments.sdists.build import SourceBuild
+    from tlslab.environments.sdists.supplies import Supplies
 
-_MAX_BUNDLE_BYTES = 2 * 1024 * 1024
-_MIN_BUNDLE_CERTIFICATES = 20
-# The build ran the compiler that prepare.py names, or asked for a tool that only compiling needs.
-_NEEDS_A_COMPILER = re.compile(
-    r"\bno-compiler\b|No module named '?(Cython|cffi|setuptools_rust|maturin|pybind11|skbuild)\b"
-    r"|\b(pg_config|mysql_config|curl-config|pkg-config|gcc|rustc|cargo)\b.*\b(not found|No such file)"
-    r"|\b(not run|No such file or directory:) '?(pg_config|mysql_config|curl-config|pkg-config|gcc|cc)\b"
-    r"|\b(C|Rust) compiler\b|unknown file type '\.pyx'"
-)
+
+class _Places(NamedTuple):
+    """Where a file's tree is kept, by what went into it."""
+
+    plain: Path
+    compiled: Path
+    linked: Path
+    """It loads libraries of this very interpreter, such as its OpenSSL, or ones chosen to suit those."""
 
 
 def site_packages(lock: Lock) -> str:
     return f"lib/python{lock.minor}/site-packages"
 
 
-def folders_of(downloads: Downloads, lock: Lock) -> dict[File, Path]:
+def _places(downloads: Downloads, lock: Lock, file: File) -> _Places:
+    def place(*more: object) -> Path:
+        name = f"{file.key}-{file.version}-py{lock.minor}-{digest(file.sha256, *more)[:10]}"
+        return downloads.cache.root / "packages" / name
+
+    if file.is_wheel:
+        return _Places(*[place()] * 3)
+    settings = compilers.flags(), compilers.own_libraries()
+    return _Places(place("plain"), place(settings), place(settings, lock.interpreter_key))
+
+
+def _built(downloads: Downloads, lock: Lock, file: File) -> Path | None:
+    return next(filter(downloads.cache.is_built, dict.fromkeys(_places(downloads, lock, file))), None)
+
+
+def folders_of(downloads: Downloads, lock: Lock) -> tuple[Path, ...]:
     """Each holds `tree`, laid out like a prefix, and `bundles.json`, the tree's CA bundles."""
-    root = downloads.cache.folder("packages")
-    return {
-        file: root / f"{file.key}-{file.version}-py{lock.minor}-{digest(file.sha256)[:10]}"
-        for file in sorted(lock.pypi, key=lambda file: file.key)
-    }
+    files = sorted(lock.pypi, key=lambda file: file.key)
+    return tuple(filter(None, (_built(downloads, lock, file) for file in files)))
 
 
 def unbuilt(downloads: Downloads, lock: Lock) -> list[File]:
-    return [file for file, path in folders_of(downloads, lock).items() if not downloads.cache.is_built(path)]
+    return [file for file in sorted(lock.pypi, key=lambda f: f.key) if not _built(downloads, lock, file)]
 
 
 def download(downloads: Downloads, lock: Lock, indexes: Indexes) -> dict[File, Path]:
@@ -59,91 +75,125 @@ def download(downloads: Downloads, lock: Lock, indexes: Indexes) -> dict[File, P
     return dict(zip(files, downloads.locked(files, indexes), strict=True))
 
 
-def build(downloads: Downloads, lock: Lock, archives: dict[File, Path], prepare: Prepare) -> None:
-    cache = downloads.cache
-    folders = folders_of(downloads, lock)
-    with contextlib.ExitStack() as mutexes:
-        for file in unbuilt(downloads, lock):  # always in the order of their names, so never a deadlock
-            mutexes.enter_context(cache.lock(f"package-{file.key}-py{lock.minor}-{file.sha256[:1]}"))
-        files = unbuilt(downloads, lock)
-        if not files:
-            return
-        what = files[0].pin if len(files) == 1 else plural(len(files), "package")
-        with downloads.progress.step("installing", f"{what} for Python {lock.python}"):
-            work = cache.scratch()
-            shutil.copy(IMAGES / "prepare.py", work)
-            for file in files:
-                _lay_out(file, archives[file], work / "jobs" / file.key, lock)
-            if not all(file.is_wheel for file in files):
-                _unpack_wheel(archives[lock.builder[0]], work / "builder", lock)
-            prepare(work)
+@dataclass(frozen=True)
+class Installer:
+    """Makes the trees that the cache lacks of one lock."""
 
-        failures = {}
-        for file in files:
+    downloads: Downloads
+    indexes: Indexes
+    lock: Lock
+    workshop: Workshop
+    source_builds: Once[None]
+    """Those of the whole session, so that a release which fails is compiled only once."""
+    may_compile: Callable[[File], bool]
+    building: Collection[File] = ()
+    """The releases whose builds need this lock."""
+
+    def install(self, archives: dict[File, Path]) -> None:
+        failures: dict[str, str] = {}
+        for source, supplies in self._install_with_setuptools(archives, failures):
+            file = source.file
+            key = (file.sha256, self.lock.interpreter_key, self.may_compile(file))
+            try:
+                if file in self.building:
+                    raise Unbuildable({file.key: f"{file.version} has no wheel, and needs itself to build"})
+                self.source_builds(key, partial(self._build, source, supplies))
+            except Unbuildable as error:
+                failures |= error.problems
+        if failures:
+            raise Unbuildable(failures)
+
+    def _install_with_setuptools(
+        self, archives: dict[File, Path], failures: dict[str, str]
+    ) -> list[tuple["SourceBuild", "Supplies"]]:
+        """Install the wheels, and the sdists for which setuptools is enough. Return the others."""
+        from tlslab.environments.sdists import supplies
+        from tlslab.environments.sdists.attempt import Attempt
+
+        downloads, lock = self.downloads, self.lock
+        with contextlib.ExitStack() as mutexes:
+            for file in unbuilt(downloads, lock):  # always in the order of their names, so never a deadlock
+                mutexes.enter_context(
+                    downloads.cache.lock(f"package-{file.key}-py{lock.minor}-{file.sha256[:1]}")
+                )
+            if not (files := unbuilt(downloads, lock)):
+                return []
+            what = files[0].pin if len(files) == 1 else plural(len(files), "package")
+            with downloads.progress.step("installing", f"{what} for Python {lock.python}"):
+                work = self._new_work()
+                jobs = {file: work / "jobs" / file.key for file in files}
+                sources = {f: self._source(f, archives[f], jobs[f]) for f in files if not f.is_wheel}
+                needed = {file: supplies.declared(source.project, lock) for file, source in sources.items()}
+                for file, job in jobs.items():
+                    if file.is_wheel:
+                        trees.unpack_wheel(archives[file], job / "tree", site_packages(lock), file)
+                    elif needed[file]:
+                        remove_tree(job)
+                if sources:
+                    trees.unpack_wheel(
+                        archives[lock.builder[0]], work / "builder", site_packages(lock), lock.builder[0]
+                    )
+                if any(job.exists() for job in jobs.values()):
+                    self.workshop.prepare(work)
+
+            for file, job in jobs.items():
+                if file in sources and not needed[file]:
+                    attempt = Attempt.read(job / "out")
+                    remove_tree(job / "out")
+                    trees.rewrite_scripts(job / "tree", site_packages(lock))
+                    needed[file] = supplies.after(attempt, needed[file], sources[file].project, lock)
+                    if not (needed[file] or attempt.has_succeeded):
+                        failures |= sources[file].failure(attempt).problems
+                if not needed.get(file) and file.key not in failures:
+                    self._publish(job, _places(downloads, lock, file).plain)
+            remove_tree(work)
+        return [(sources[file], more) for file, more in needed.items() if more]
+
+    def _source(self, file: File, archive: Path, job: Path) -> "SourceBuild":
+        from tlslab.environments.metadata import unpack_sdist
+        from tlslab.environments.sdists.build import SourceBuild
+        from tlslab.environments.sdists.project import Project
+
+        (job / "tree").mkdir(parents=True)
+        unpack_sdist(archive, job / "unpacked").rename(job / "source")
+        remove_tree(job / "unpacked")
+
+        def trees_of(lock: Lock) -> list[Path]:
+            may_compile = self.may_compile(file)
+            inner = replace(
+                self, lock=lock, may_compile=lambda _: may_compile, building=(*self.building, file)
+            )
+            inner.install(download(self.downloads, lock, self.indexes))
+            return [folder / "tree" for folder in folders_of(self.downloads, lock)]
+
+        project = Project.read(job / "source")
+        return SourceBuild(
+            self.downloads, self.indexes, self.lock, file, archive, project, self.workshop, trees_of
+        )
+
+    def _build(self, source: "SourceBuild", supplies: "Supplies") -> None:
+        downloads, lock, file = self.downloads, self.lock, source.file
+        places = _places(downloads, lock, file)
+        with downloads.cache.lock(places.compiled.name), contextlib.closing(source):
+            if _built(downloads, lock, file):
+                return
+            wheel = source.wheel(supplies, self.may_compile(file))
+            work = self._new_work()
             job = work / "jobs" / file.key
-            if (job / "failed").exists():
-                failures[file.key] = _why(file, (job / "failed").read_text(errors="replace"), lock)
-            else:
-                (job / "bundles.json").write_text(json.dumps(_bundles(job / "tree")))
-                cache.publish(job, folders[file])
-        remove_tree(work)
-    if failures:
-        raise Unbuildable(failures)
+            trees.unpack_wheel(wheel.path, job / "tree", site_packages(lock), file)
+            for name, library in wheel.libraries.items():
+                (job / "tree" / "lib").mkdir(exist_ok=True)
+                shutil.copy(library, job / "tree" / "lib" / name)
+            self.workshop.prepare(work)
+            compiled = places.compiled if wheel.is_portable else places.linked
+            self._publish(job, compiled if wheel.is_compiled else places.plain)
 
+    def _new_work(self) -> Path:
+        work = self.downloads.cache.scratch()
+        shutil.copy(IMAGES / "prepare.py", work)
+        return work
 
-def _lay_out(file: File, archive: Path, job: Path, lock: Lock) -> None:
-    from tlslab.environments.metadata import unpack_sdist
-
-    (job / "tree").mkdir(parents=True)
-    if file.is_wheel:
-        _unpack_wheel(archive, job / "tree", lock)
-    else:
-        unpacked = job.with_name(f"{job.name}.sdist")
-        unpack_sdist(archive, unpacked).rename(job / "source")
-        remove_tree(unpacked)
-
-
-def _unpack_wheel(wheel: Path, tree: Path, lock: Lock) -> None:
-    import installer
-    from installer.destinations import SchemeDictionaryDestination
-    from installer.sources import WheelFile
-
-    site = site_packages(lock)
-    scheme = {"purelib": site, "platlib": site, "scripts": "bin", "headers": "include", "data": ""}
-    destination = SchemeDictionaryDestination(
-        {name: str(tree / path) for name, path in scheme.items()},
-        interpreter="/opt/env/bin/python",
-        script_kind="posix",
-        overwrite_existing=True,
-    )
-    warnings.filterwarnings("ignore", module="installer")  # about stray files in old wheels
-    try:
-        with WheelFile.open(wheel) as source:
-            installer.install(source, destination, {"INSTALLER": b"tlslab\n"})
-    except (installer.exceptions.InstallerError, ValueError, AssertionError, KeyError) as error:
-        name = next(file.key for file in (*lock.pypi, *lock.builder) if file.file == wheel.name)
-        raise Unbuildable({name: f"{wheel.name} is not a valid wheel: {error}"}) from None
-
-
-def needs_a_compiler(output: str) -> bool:
-    return bool(_NEEDS_A_COMPILER.search(output))
-
-
-def _why(file: File, output: str, lock: Lock) -> str:
-    missing = f"{file.version} has no wheel for Python {lock.minor}"
-    cause = last_lines(output, 1)[:200]
-    if needs_a_compiler(output):
-        return f"{missing}, and its sdist needs a compiler, which the lab does not have ({cause})"
-    return f"{missing}, and its sdist does not build with setuptools alone and no compiler ({cause})"
-
-
-def _bundles(tree: Path) -> list[str]:
-    """Every full-size CA bundle: certifi's, and those that packages carry with them."""
-    found = []
-    for parent, _, names in os.walk(tree):
-        for path in (Path(parent, name) for name in names if name.endswith((".pem", ".crt", "cacerts.txt"))):
-            if path.is_file() and path.stat().st_size < _MAX_BUNDLE_BYTES:
-                certificates = path.read_bytes().count(b"-----BEGIN CERTIFICATE-----")
-                if certificates >= _MIN_BUNDLE_CERTIFICATES:
-                    found.append(str(path.relative_to(tree)))
-    return found
+    def _publish(self, job: Path, place: Path) -> None:
+        (job / "bundles.json").write_text(json.dumps(trees.bundles_in(job / "tree")))
+        self.downloads.cache.folder("packages")
+        self.downloads.cache.publish(job, place)
