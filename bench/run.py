@@ -14,6 +14,7 @@ from pathlib import Path
 import builds
 import costs
 import first_run
+import isolation
 import runs
 import searches
 import watching
@@ -26,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
         *(builds.cold, builds.first_verdict, builds.big_freeze, builds.image_disk),
         *(first_run.first_run, searches.search, searches.blame, costs.costs),
         *(watching.throughput, watching.attaching, watching.snapshot),
+        isolation.lab_network,
     )
 }
 

@@ -94,6 +94,11 @@ def test_kill_9_leaves_a_whole_file_and_the_next_run_clears_up(leftovers, in_mid
     assert not any(map(is_alive, family)) and leftovers(backend) == []
 
 
+def test_kill_9_leaves_no_container_or_network(in_mid_run, engine):
+    in_mid_run("docker").kill()
+    eventually(lambda: not in_docker(engine))
+
+
 def test_the_servers_death_is_not_the_scripts_fault(request, in_mid_run, backend):
     process = in_mid_run(backend)
     if backend == "local":

@@ -16,7 +16,7 @@ KEPT_OUTPUT = 8000
 MOST_STACKS = 20
 NO_TRAFFIC = (
     "No request reached the lab's server. Point the script's requests at os.environ[\"TLSLAB_URL\"] + "
-    '"/delay/1", with verify=os.environ["TLSLAB_CA"].'
+    '"/delay/1", with verify=os.environ["TLSLAB_CA"]. Or, under --network lab, call any host by name.'
 )
 
 
@@ -71,7 +71,7 @@ def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> CellResult
     elif result.verdict == Verdict.HANG and not cell.load.url and (ports := _ports(seen)):
         result.warnings.append(f"It was listening on {ports[0]}. To load a service, give --load URL.")
     elif is_users_script and not (seen.ledger.connections or result.attempts) and _failed_to_connect(result):
-        result.warnings.append(NO_TRAFFIC)
+        result.warnings += [] if seen.ledger.uncalled else [NO_TRAFFIC]  # its names did lead to the lab
     return result
 
 

@@ -68,9 +68,20 @@ class Running:
     ] = False
     network: Annotated[
         NetworkName | None,
-        Option(case_sensitive=False, help="lab: every host name leads to the lab's server, and no further."),
+        Option(
+            case_sensitive=False,
+            help="lab: every host name leads to the lab's server, and nothing else can be reached. "
+            "The default in Docker, for repro's commands and with --routes. host: the real network.",
+        ),
     ] = None
-    routes: Annotated[Path | None, Option(metavar="FILE", help="What those hosts answer.")] = None
+    routes: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help='What those hosts answer, in TOML or JSON: {"routes": [{"host": "*.example", '
+            '"path": "/v1/*", "status": 200, "headers": {}, "body": "text", "delay": 0}]}',
+        ),
+    ] = None
 
     def of(self, words: list[str] | None, expect: str | None = None, has_grid: bool = False) -> "UserRun":
         """Return the run of these words: a script with its arguments or, after `--`, a command."""
@@ -85,6 +96,7 @@ class Running:
         profile = None if self.server is None or checked_name(self.server, has_grid) == ALL else self.server
         settings: tuple[tuple[str, str], ...] = ()
         routes = None
+        proto, network = self.proto and self.proto.value, self.network and self.network.value
         if self.env or self.env_file:
             from tlslab.spec.settings import read_settings
 
@@ -92,8 +104,9 @@ class Running:
         if self.routes:
             from tlslab.spec.routes import read_routes
 
-            routes = read_routes(self.routes)
-        proto, network = self.proto and self.proto.value, self.network and self.network.value
+            if network == "host":
+                raise UsageError("--routes needs --network lab: under host, names lead to the real hosts.")
+            network, routes = "lab", read_routes(self.routes)
         return UserRun(
             words=tuple(words or ()),
             is_command=bool(words) and sys.argv[-len(words or []) - 1] == "--",

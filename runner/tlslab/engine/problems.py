@@ -38,7 +38,7 @@ def baseline_of(cell: Cell, result: CellResult) -> Baseline:
     # A script that also names the lab's CA skips the checks only as a fallback.
     skips_checks = bool(_SKIPS_CHECKS.search(code)) and b"TLSLAB_CA" not in code
     names_the_lab = b"TLSLAB_URL" in (code if cell.workload.command else script)
-    intent = Intent(names_the_lab and cell.load.traffic, skips_checks)
+    intent = Intent((names_the_lab or bool(result.attempts)) and cell.load.traffic, skips_checks)
     return Baseline(cell, result, Oracle.of(result, intent))
 
 

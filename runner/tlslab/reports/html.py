@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format, servers
+from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format, hosts, servers
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
 
@@ -85,6 +85,7 @@ def facts(cell: CellResult) -> dict[str, str]:
         "pyOpenSSL Connection": cell.classes.pyopenssl_connection,
         "poll": cell.classes.poll,
         "blocked at": cell.blocked_at and format.frame(cell.blocked_at),
+        "hosts called": hosts.called(cell),
         "also reached": ", ".join(cell.reached),
         "left out": ", ".join(cell.skipped_packages),
         "note": cell.note,

@@ -3,7 +3,18 @@
 import re
 from collections.abc import Sequence
 
-from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format, servers, terminal
+from tlslab.reports import (
+    bisection,
+    blame,
+    conclusion,
+    costs,
+    findings,
+    fixes,
+    format,
+    hosts,
+    servers,
+    terminal,
+)
 from tlslab.reports.document import Section
 from tlslab.reports.merge import Shared
 from tlslab.results.model import CellResult
@@ -55,7 +66,7 @@ def _section(section: Section) -> list[str]:
 
 def _account(cell: CellResult) -> list[str]:
     parts = [f"Explained: {text(f'{conclusion.opening(cell)} {conclusion.closing(cell)}')}"]
-    parts += map(text, cell.warnings)
+    parts += map(text, filter(None, [hosts.paragraph(cell), *cell.warnings]))
     for section in [*fixes.successes(cell), *findings.sections(cell)]:
         parts += _section(section)
     if others := [part for section in fixes.failures(cell) for part in _section(section)]:

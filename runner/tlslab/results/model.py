@@ -89,6 +89,8 @@ class Ledger(Record):
     handshake_ends: dict[str, int] = Field({}, description="handshakes by how they ended")
     hosts: dict[str, int] = Field({}, description="requests to other hosts than that of TLSLAB_URL")
     uncalled: list[str] = Field([], description="names that were looked up, and got no HTTP request")
+    unrouted: int = Field(0, description="requests to other hosts that fitted no entry of --routes")
+    earlier_hosts: list[str] = Field([], description="hosts that a service called before its load")
     spans: list[Span] = Field([], description="the first 2000 requests")
 
 

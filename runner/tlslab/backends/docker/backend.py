@@ -105,4 +105,5 @@ class DockerBackend(Backend):
 
     def close(self) -> None:
         self.containers.close()
+        self.network.close()
         self.images.wait_for_builds(30)

@@ -9,8 +9,9 @@ from docker.types import IPAMConfig, IPAMPool
 
 from tlslab.backends.channel import Channel
 from tlslab.backends.docker.base_images import SERVER_COMMAND, SERVER_NAME
-from tlslab.backends.docker.containers import Attachment, Containers
+from tlslab.backends.docker.containers import RUN_LABEL, Attachment, Containers
 from tlslab.backends.docker.engine import NEXT_STEP, asking
+from tlslab.backends.docker.janitor import Janitor
 from tlslab.backends.network import Entrance, Network
 from tlslab.base.errors import LabError
 from tlslab.base.threads import Once
@@ -33,6 +34,7 @@ class LabNetwork:
     def __init__(self, containers: Containers) -> None:
         self._containers = containers
         self._made: Once[_Made] = Once()
+        self._janitors: list[Janitor] = []
 
     def start_server(self, image: str) -> Channel:
         made = self._network()
@@ -53,6 +55,11 @@ class LabNetwork:
             networks = self._containers.api.inspect_container(container)["NetworkSettings"]["Networks"]
         return Entrance(made.server_address, peer=networks[made.name]["IPAddress"])
 
+    def close(self) -> None:
+        """Call it once the containers and the network have been removed."""
+        while self._janitors:
+            self._janitors.pop().dismiss()
+
     def _network(self) -> _Made:
         return self._made(None, self._create)
 
@@ -62,6 +69,7 @@ class LabNetwork:
         subnets = list(_TEST_RANGE.subnets(new_prefix=22))
         random.shuffle(subnets)
         with containers.making("create a network"):
+            self._janitors.append(Janitor(f"{RUN_LABEL}={containers.cache.run_id}"))
             for subnet in subnets:
                 _, for_cells = subnet.subnets()
                 pool = IPAMPool(str(subnet), iprange=str(for_cells), gateway=str(subnet[1]))

@@ -1,0 +1,48 @@
+"""Removes a run's containers and network if the runner is killed. Docker never removes a network itself."""
+
+import contextlib
+import subprocess
+import sys
+import time
+
+from tlslab.backends.docker import engine
+from tlslab.base.isolation import module_command
+
+_PATIENCE = 30.0
+
+
+class Janitor:
+    """A shell that waits for a line. If its input ends without one, it becomes this module."""
+
+    def __init__(self, label: str) -> None:
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", 'read -r _ || exec "$@"', "sh", *module_command(__name__), label],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def dismiss(self) -> None:
+        self._process.communicate(b"\n")
+
+
+def _clear(label: str) -> None:
+    """It takes several rounds: a container may be removing itself, and holds the network until it has."""
+    api, deadline = engine.connect(), time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        containers = api.containers(all=True, filters={"label": label})
+        networks = api.networks(filters={"label": label})
+        if not (containers or networks):
+            return
+        for container in containers:
+            with contextlib.suppress(*engine.ERRORS):
+                api.remove_container(container["Id"], force=True)
+        for network in networks:
+            with contextlib.suppress(*engine.ERRORS):
+                api.remove_network(network["Id"])
+        time.sleep(0.1)
+
+
+if __name__ == "__main__":
+    _clear(sys.argv[1])
