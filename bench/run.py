@@ -15,6 +15,7 @@ import builds
 import costs
 import first_run
 import isolation
+import profiles
 import runs
 import searches
 import watching
@@ -28,6 +29,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
         *(first_run.first_run, searches.search, searches.blame, costs.costs),
         *(watching.throughput, watching.attaching, watching.snapshot),
         isolation.lab_network,
+        *(profiles.server_start, profiles.server_grid),
     )
 }
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from tlslab.analysis import service, tracebacks
+from tlslab.analysis.servers import refusal
 from tlslab.base.text import last_lines
 from tlslab.execution.events import Error
 from tlslab.execution.observation import Observation
@@ -62,6 +63,8 @@ def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
     if ending.status and not was_stopped:
         said = last_lines(seen.output, 1)[:300]
         return Judgement(Verdict.ERROR, f"exit status {ending.status}" + (f": {said}" if said else ""))
+    if cell.server.name and cell.load.traffic and not seen.stopped and (refused := refusal(seen.ledger)):
+        return Judgement(Verdict.ERROR, refused)  # the script caught it where the probe does not look
     return Judgement(_overlap(cell, seen.ledger, held))
 
 

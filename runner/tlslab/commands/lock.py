@@ -20,7 +20,7 @@ def recipes_of(stage: Stage) -> dict[Path, Recipe]:
     found: dict[str, tuple[Path, Recipe]] = {}
     for cell in cells_of([stage], Choices(pythons="all")) if stage.data.python else []:
         assert isinstance(cell.environment, Recipe)
-        path = stage.folder / "locks" / f"{slug(cell.label.but(subject='').id)}.toml"
+        path = stage.folder / "locks" / f"{slug(cell.label.but(subject='', suffixes=()).id)}.toml"
         found.setdefault(cell.environment.request, (path, cell.environment))
     return dict(found.values())
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tlslab.analysis import service
 from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.servers import refusal
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, Finding
 
@@ -19,8 +20,8 @@ def untested(text: str) -> Finding:
 
 
 def find(evidence: Evidence) -> list[Finding]:
-    is_caught = evidence.result.exit_status == 0
-    return [] if evidence.result.verdict in BROKEN and not is_caught else [*map(untested, _gaps(evidence))]
+    went_on = evidence.result.exit_status == 0 and not refusal(evidence.seen.ledger)
+    return [] if evidence.result.verdict in BROKEN and not went_on else [*map(untested, _gaps(evidence))]
 
 
 def _gaps(evidence: Evidence) -> Iterator[str]:
