@@ -46,6 +46,8 @@ class Cache:
         self._sound: set[Path] = set()
         self._used: set[Path] = set()
         self.has_grown = False
+        self.is_for_strangers = False
+        """Under --untrusted: no package's code runs on the host, and what such code builds is kept apart."""
 
     def __enter__(self) -> Self:
         with self.lock("runs"):

@@ -36,7 +36,10 @@ def bisect(
     from tlslab.cli import session
     from tlslab.commands.bisect import BisectRequest, bisect, checked_name, is_script, stage_cell
     from tlslab.commands.environment import UserEnvironment
+    from tlslab.commands.untrusted import admit
     from tlslab.reports import bisection, terminal
+    from tlslab.results.redaction import redacted
+    from tlslab.spec import catalog
     from tlslab.spec.cell import Cell
 
     name = checked_name(name, good, bad)
@@ -65,13 +68,15 @@ def bisect(
             )
 
     with session.opened(backend, json) as opened:
+        if isinstance(chosen, Cell):
+            admit(opened, [catalog.find(run.words[0])], [chosen])
         results = bisect(
             opened, BisectRequest(chosen, name, good, bad, every, keeps_delay=running.delay is not None)
         )
         if results.bisection:
-            opened.listener.note(bisection.summary(results))
+            opened.listener.note(bisection.summary(redacted(results)))
         else:
-            opened.listener.note("\n".join(terminal.table(results.cells, session.width())))
+            opened.listener.note("\n".join(terminal.table(redacted(results).cells, session.width())))
             opened.listener.note(
                 "The two ends do not differ in verdict, error, counts or CPU, so there is nothing to find."
             )
@@ -100,11 +105,12 @@ def blame(
     from tlslab.commands.blame import BlameRequest, blame
     from tlslab.commands.ideas import FixOptions
     from tlslab.reports.blame import summary
+    from tlslab.results.redaction import redacted
 
     run = running.of(words)
     good_end, bad_end = (rebuilding.of(run, python, [freeze]) for freeze in (good, bad))
     fixing = FixOptions(budget, (), write_fix, allow_side_effects)
     with session.opened(backend, json, refresh) as opened:
         results = blame(opened, BlameRequest(good_end, bad_end, fixing))
-        opened.listener.note(summary(results))
+        opened.listener.note(summary(redacted(results)))
     raise typer.Exit(Exit.DONE if results.culprits else Exit.UNEXPECTED)

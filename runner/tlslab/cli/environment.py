@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from tlslab.base import secrets
 from tlslab.base.errors import UsageError
 from tlslab.base.limits import MAX_SAMPLES
 from tlslab.cli import options as shared
@@ -94,6 +95,7 @@ class Running:
         if sys.argv[-1] == "--" and not words:
             raise UsageError("the command after `--` is missing. Give one such as: -- uvicorn api:app")
         profile = None if self.server is None or checked_name(self.server, has_grid) == ALL else self.server
+        secrets.remember_command([*(words or ()), self.load or ""])
         settings: tuple[tuple[str, str], ...] = ()
         routes = None
         proto, network = self.proto and self.proto.value, self.network and self.network.value
@@ -111,6 +113,7 @@ class Running:
             words=tuple(words or ()),
             is_command=bool(words) and sys.argv[-len(words or []) - 1] == "--",
             settings=settings,
+            env_files=tuple(self.env_file or ()),
             url=self.load,
             server=ServerProfile(proto or "https", self.require_sni, profile, network, routes),
             choices=Choices(None, None, self.count, self.delay, proto, self.timeout, server=self.server),

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Annotated
 
@@ -87,6 +88,7 @@ def _status() -> int:
 
 def main() -> None:
     ignore_pythonpath()
+    sys.excepthook = lambda *raised: say("".join(traceback.format_exception(*raised)).rstrip())
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -7,8 +7,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, CallbackParam, Option
 
+from tlslab.base import outputs
 from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 
 
@@ -35,7 +36,7 @@ def number(kind: type[int] | type[float], low: float, high: float) -> Callable[[
     return parse
 
 
-def writable(path: Path | None) -> Path | None:
+def writable(path: Path | None, param: CallbackParam) -> Path | None:
     """Checked first, so that a long run is not lost at its end."""
     if path and path.is_dir():
         raise BadParameter(f"{path} is a folder. Name a file.")
@@ -43,6 +44,8 @@ def writable(path: Path | None) -> Path | None:
         raise BadParameter(f"{path} cannot be written: there is no folder {path.parent}")
     if path and not os.access(path if path.exists() else path.parent, os.W_OK):
         raise BadParameter(f"{path} cannot be written: permission denied")
+    if path:
+        outputs.declare(param.opts[0], path)
     return path
 
 
@@ -66,6 +69,9 @@ Server = Annotated[
 ]
 Untrusted = Annotated[
     bool, Option("--untrusted", help="A stranger's stage: run it in Docker alone, or refuse.")
+]
+StageEnv = Annotated[
+    list[str] | None, Option(metavar="NAME[=VALUE]", help="Set a variable. Its value is kept secret.")
 ]
 Samples = Annotated[
     int | None, Option(parser=number(int, 1, MAX_SAMPLES), metavar="N", help="Runs of each cell.")

@@ -12,13 +12,14 @@ from pathlib import Path
 
 import typer
 
-from tlslab.base.errors import redact
 from tlslab.base.progress import Progress, say
+from tlslab.base.secrets import redact, redact_command
 from tlslab.base.text import plural
 from tlslab.commands import status
 from tlslab.engine.session import Listener, Session
 from tlslab.reports import explanation, terminal
 from tlslab.results.model import CellResult, Fix, Results
+from tlslab.results.redaction import redacted
 
 _OUTPUTS = ("--json", "--save", "--write-fix")
 
@@ -41,23 +42,25 @@ class Printer(Listener):
 
     def note(self, text: str) -> None:
         with self._session.progress.paused(), contextlib.suppress(BrokenPipeError):
-            print("\n" * self._has_printed + text, flush=True)
+            print("\n" * self._has_printed + redact(text), flush=True)
         self._has_printed = True
 
     def verdict(self, result: CellResult) -> None:
         if self._verdict_first:
             self._tabled.add(result.id)
-            self.note(terminal.summary([result], width()))
+            self.note(terminal.summary([redacted(result)], width()))
 
     def fix(self, result: CellResult, fix: Fix) -> None:
+        result, fix = redacted(result), redacted(fix)
         self.note(explanation.proven_line(fix) if result.id in self._led else explanation.lead(result))
         self._led.add(result.id)
 
     def grid(self, results: Sequence[CellResult]) -> None:
-        self.note(terminal.summary(results, width()))
+        self.note(terminal.summary(list(map(redacted, results)), width()))
 
     def diagnosis(self, result: CellResult) -> None:
         self.explained.add(result.id)
+        result = redacted(result)
         with_table, with_lead = result.id not in self._tabled, result.id not in self._led
         self.note(
             explanation.account(result, self._session.log.results.cells, width(), with_table, with_lead)
@@ -65,7 +68,7 @@ class Printer(Listener):
 
 
 def repeating_command(words: Sequence[str]) -> str:
-    """Return the command as it was typed, less where its results went."""
+    """Return the command as it was typed, less where its results went and the values of variables."""
     kept: list[str] = []
     rest = iter(words)
     for word in rest:
@@ -73,9 +76,12 @@ def repeating_command(words: Sequence[str]) -> str:
             kept += [word, *rest]
         elif word in _OUTPUTS:
             next(rest, None)
+        elif word.partition("=")[0] == "--env":
+            name = (word.partition("=")[2] or next(rest, "")).partition("=")[0]
+            kept += ["--env", f"{name}=dummy" if "--untrusted" in words else name]
         elif word.partition("=")[0] not in (*_OUTPUTS, "--shrink"):
             kept.append(word)
-    return redact(shlex.join(["tlslab", *kept]))
+    return shlex.join(["tlslab", *redact_command(kept)])
 
 
 def _progress() -> Progress:
@@ -100,7 +106,7 @@ def opened(
             finished = status.subjects(session.log.results)
             say(f"interrupted, with {plural(len(finished), 'cell')} finished")
             if unshown := [cell for cell in finished if cell.id not in printer.explained]:
-                printer.note(terminal.summary(unshown, width()))
+                printer.grid(unshown)
             raise
         finally:
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -116,6 +122,8 @@ def stop_signal() -> threading.Event:
 
 
 def finish(results: Results, fail_on: Collection[str] = ()) -> None:
-    for reason in filter(None, (status.reason_to_fail(cell, fail_on) for cell in status.subjects(results))):
+    for reason in filter(
+        None, (status.reason_to_fail(cell, fail_on) for cell in status.subjects(redacted(results)))
+    ):
         say(f"--fail-on: {reason}")
     raise typer.Exit(status.status_of(results, fail_on))

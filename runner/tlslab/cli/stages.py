@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from tlslab.base import outputs
 from tlslab.base.errors import UsageError
 from tlslab.base.progress import say
 from tlslab.cli import options as shared
@@ -38,6 +39,8 @@ def run(
     trace: Annotated[bool, Option("--trace", help="Show the path from the script to the read.")] = False,
     socket_class: Annotated[bool, Option("--socket-class", help="Show each request's socket class.")] = False,
     log_level: Annotated[LogLevel | None, Option(case_sensitive=False, help="Show urllib3's log.")] = None,
+    env: shared.StageEnv = None,
+    untrusted: shared.Untrusted = False,
     backend: shared.Backend = BackendName.AUTO,
     timeout: shared.Timeout = None,
     json: shared.Json = None,
@@ -45,18 +48,23 @@ def run(
     """Run stages and print the verdict table. With no STAGE, the matrix: stages 1 to 4."""
     from tlslab.cli import session
     from tlslab.commands.run import Profiles, RunRequest, run
+    from tlslab.commands.untrusted import admit, backend_for, prepared
     from tlslab.reports import terminal
+    from tlslab.results.redaction import redacted
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, cells_of
     from tlslab.spec.shard import shard as part_of
 
     choices = Choices(python, variant, count, delay, proto and proto.value, timeout, samples, server)
-    cells = cells_of(catalog.select(stages or []), choices)
+    chosen = catalog.select(stages or [], untrusted)
+    cells = prepared(cells_of(chosen, choices), env or (), untrusted)
     cells = cells if shard is None else part_of(cells, shard)
     profiles = Profiles(profile, profile_stats_count, trace, socket_class, log_level and log_level.value)
-    with session.opened(backend, json) as opened:
+    with session.opened(backend_for(backend, untrusted), json) as opened:
+        admit(opened, chosen, cells)
         results = run(opened, RunRequest(cells, profiles))
-        opened.listener.note(terminal.summary(results.cells, session.width()) or "This shard has no cells.")
+        summary = terminal.summary(redacted(results).cells, session.width())
+        opened.listener.note(summary or "This shard has no cells.")
     session.finish(results)
 
 
@@ -74,21 +82,27 @@ def explain(
     ] = None,
     budget: shared.Budget = None,
     allow_side_effects: shared.SideEffects = False,
+    env: shared.StageEnv = None,
+    untrusted: shared.Untrusted = False,
     backend: shared.Backend = BackendName.AUTO,
     timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Show who patched what and which line blocked, and prove fixes by running them."""
     from tlslab.cli import session
-    from tlslab.commands.explain import ExplainRequest, explain
+    from tlslab.commands.explain import ExplainRequest, after_the_fix, explain
     from tlslab.commands.ideas import FixOptions
+    from tlslab.commands.untrusted import admit, backend_for, prepared
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, subjects_of
 
-    found = catalog.find(stage)
+    if flame:
+        outputs.declare("--flame", after_the_fix(flame))
+    found = catalog.find(stage, untrusted)
     cells = subjects_of(
         found, Choices(python, variant, count, delay, proto and proto.value, timeout, server=server)
     )
+    cells = prepared(cells, env or (), untrusted)
     if flame and (len(cells) > 1 or not found.data.python):
         raise UsageError("--flame draws one cell, in an environment that the lab builds. Give one --python.")
     if not python and len(found.data.python) > 1:
@@ -96,7 +110,8 @@ def explain(
     if not variant and found.data.variant:
         say(f"explaining {cells[0].label.variant}; --variant chooses another, from `tlslab list {stage}`")
     inquiry = FixOptions(budget, allows_side_effects=allow_side_effects).inquiry(cells[0])
-    with session.opened(backend, json) as opened:
+    with session.opened(backend_for(backend, untrusted), json) as opened:
+        admit(opened, [found], cells)
         results = explain(opened, ExplainRequest(cells, replace(inquiry, remedies=found.data.remedy), flame))
     session.finish(results)
 
@@ -111,13 +126,16 @@ def shell(
     """Open a stage's Python console, with the server running and TLSLAB_URL set."""
     from tlslab.cli import session
     from tlslab.commands.shell import shell
+    from tlslab.commands.untrusted import admit
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, subjects_of
 
-    cell, *others = subjects_of(catalog.find(stage), Choices(python, variant, server=server))
+    found = catalog.find(stage)
+    cell, *others = subjects_of(found, Choices(python, variant, server=server))
     if others or cell.workload.program:
         raise UsageError("a console needs a stage that runs Python, and one --python.")
     with session.opened(backend) as opened:
+        admit(opened, [found], [cell])
         status = shell(opened, cell)
     raise Exit(status)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tlslab.base.errors import Exit, LabError, UsageError
+from tlslab.base.errors import Exit, LabError
 from tlslab.cli import options as shared
 from tlslab.cli.options import BackendName
 
@@ -32,8 +32,6 @@ def report(
     from tlslab.reports import html, markdown, merge
     from tlslab.results import file
 
-    if out and out.resolve() in [path.resolve() for path in files]:
-        raise UsageError(f"{out} is one of the result files, and the report would replace it.")
     joined = merge.shared([file.read(path) for path in files], str(Path.home()))
     is_page = format == Format.HTML if format else bool(out and out.suffix in (".html", ".htm"))
     text = html.html(joined) if is_page else markdown.markdown(joined)
@@ -98,6 +96,10 @@ def lock(
         print("\n".join(missing) or "every environment has its lock")
         raise typer.Exit(Exit.UNEXPECTED if missing else Exit.DONE)
     with session.opened("local", refresh=True) as opened:
+        for stage in (stage for stage in chosen if not stage.is_built_in):
+            opened.progress.say(
+                f"note: choosing the packages of {stage.name} may run their code on this host"
+            )
         for path in locks.write_locks(opened, chosen, keep, images_too=not stages):
             print(f"wrote {path}")
 
@@ -112,6 +114,7 @@ def build(
 ) -> None:
     """Fill the cache, so that these stages then run with no network. With no STAGE, the matrix."""
     from tlslab.cli import session
+    from tlslab.commands import untrusted
     from tlslab.commands.build import build
     from tlslab.spec import catalog
     from tlslab.spec.expand import Choices, cells_of
@@ -119,6 +122,7 @@ def build(
     chosen = catalog.select(stages or (["all"] if compose else []))
     cells = cells_of(chosen, Choices(python))
     with session.opened("docker" if compose else backend) as opened:
+        untrusted.admit(opened, chosen, cells)
         if compose:
             from tlslab.commands.compose import build_images, services
 

@@ -13,6 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tlslab.analysis import findings
 from tlslab.backends.host import Inventory, Missing
+from tlslab.base import outputs, secrets
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import printable
 from tlslab.commands import patch, servers
@@ -86,9 +87,11 @@ def _interpreter_at(path: str | None) -> str:
 
 
 def _cell(python: str, run: UserRun) -> Cell:
+    outputs.protect(Path(python))
     cell = run.cell(Label("doctor"), Host(python))
     if not run.words:
         return cell
+    outputs.protect(Path.cwd())
     cell = cell.but(workload=cell.workload.but(folder=Path.cwd()))
     if run.is_command and not shutil.which(run.words[0], path=path_with(python)):
         raise UsageError(f"{run.words[0]!r} is not a program here. For a script, leave out the `--`.")
@@ -98,14 +101,17 @@ def _cell(python: str, run: UserRun) -> Cell:
 def _follow_command(session: Session, cell: Cell, stop: threading.Event) -> None:
     """Run a command once, with every watcher: a service is not started again for each."""
 
+    lines = secrets.Lines()
+
     def echo(text: str) -> None:
-        sys.stderr.write(printable(text))
+        sys.stderr.write(printable(lines.add(text)))
         sys.stderr.flush()
 
     session.progress.say("the report comes when the command ends, or at Ctrl-C")
     options = RunOptions(watch=(findings.TIMELINE, *findings.watchers()))
     with session.builder.launch(cell, options) as launch:
         seen = run_process(launch, Follower(lambda _: stop.is_set(), echo, interval=0.1))
+    sys.stderr.write(printable(lines.rest()))
     result = session.runs.to_result(cell, seen, is_watched=True, patching=seen)
     if not result.python:
         result.timeline = None

@@ -19,13 +19,16 @@ class ExplainRequest:
     flame: Path | None = None
 
 
+def after_the_fix(flame: Path) -> Path:
+    return flame.with_stem(f"{flame.stem}-after")
+
+
 def explain(session: Session, request: ExplainRequest) -> Results:
     for cell in request.cells:
         diagnosis = Diagnosis(session, cell, request.inquiry)
         if diagnosis.run().lock and (path := request.flame):
             session.listener.note(f"Flame graph: {flame.draw(session.builder, cell, path)}")
             for fix in diagnosis.fixes[:1]:
-                after = path.with_stem(f"{path.stem}-after")
-                drawn = flame.draw(session.builder, applied(cell, fix.changes), after)
+                drawn = flame.draw(session.builder, applied(cell, fix.changes), after_the_fix(path))
                 session.listener.note(f'With "{fix.name}": {drawn}')
     return session.log.results

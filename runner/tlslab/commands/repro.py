@@ -8,12 +8,12 @@ from tlslab.base.text import plural
 from tlslab.commands import patch, servers
 from tlslab.commands.environment import UserEnvironment, exactly
 from tlslab.commands.ideas import FixOptions
-from tlslab.commands.save import check_destination, save_stage
+from tlslab.commands.save import check_destination, save
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.session import Session
 from tlslab.results.model import Results
 from tlslab.search import pins
-from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.cell import Cell
 from tlslab.spec.change import applied
 from tlslab.spec.servers import ALL
 
@@ -47,9 +47,7 @@ def repro(session: Session, request: ReproRequest) -> Results:
         result = diagnosis.run()
     if request.save and result.lock:
         cell = _shrunk(session, diagnosis, cell, fixing.budget) if request.shrink else cell
-        assert isinstance(cell.environment, Recipe)
-        save_stage(request.save, cell, session.builder.locker.lock(cell.environment), result)
-        session.listener.note(f"Saved. Anyone with the folder can run: tlslab run {request.save}")
+        save(session, request.save, given, cell, result)
     return session.log.results
 
 

@@ -145,7 +145,7 @@ class Runs:
         findings.attach(result, findings.find(Evidence(cell, result, seen, patching), is_watched))
         result.warnings += servers.warnings(result)
         log = cache.folder("logs", cache.run_id) / f"{slug(cell.id)[:100]}-{digest(seen.output)[:6]}.log"
-        log.write_text(seen.output, encoding="utf-8", errors="replace")
+        log.write_text(redact(seen.output, is_quoted=True), encoding="utf-8", errors="replace")
         result.log = str(log)
         return result
 

@@ -8,7 +8,18 @@ from pathlib import Path
 
 import jinja2
 
-from tlslab.reports import bisection, blame, conclusion, costs, findings, fixes, format, hosts, servers
+from tlslab.reports import (
+    bisection,
+    blame,
+    circumstances,
+    conclusion,
+    costs,
+    findings,
+    fixes,
+    format,
+    hosts,
+    servers,
+)
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
 
@@ -73,13 +84,11 @@ def facts(cell: CellResult) -> dict[str, str]:
         "requests that arrived": server.requests,
         "first request to last answer": server.seconds and format.seconds(server.seconds),
         "connections": server.connections,
-        "server profile": cell.settings.server,
+        **circumstances.setting(cell),
         "handshakes": servers.handshakes(cell) or server.handshakes,
         "SNI": format.server_names(cell),
         "CA loads": cell.ca_loads,
-        "Python": cell.python,
-        "OpenSSL": cell.openssl,
-        "cryptography's OpenSSL": cell.cryptography_openssl,
+        **circumstances.versions(cell),
         "socket": cell.classes.socket,
         "SSLContext": cell.classes.ssl_context,
         "pyOpenSSL Connection": cell.classes.pyopenssl_connection,
@@ -105,6 +114,7 @@ def html(report: Shared) -> str:
     )
     templates.globals |= {"format": format, "costs": costs, "kind": _kind, "facts": facts}
     templates.globals |= {
+        "circumstances": circumstances,
         "conclusion": conclusion,
         "findings": findings,
         "fixes": fixes,

@@ -1,11 +1,13 @@
-"""A report that is short enough to paste into an issue."""
+"""A report that stands alone, and fits in a GitHub issue."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tlslab.reports import (
     bisection,
     blame,
+    circumstances,
     conclusion,
     costs,
     findings,
@@ -17,14 +19,41 @@ from tlslab.reports import (
 )
 from tlslab.reports.document import Section
 from tlslab.reports.merge import Shared
-from tlslab.results.model import CellResult
+from tlslab.results.model import BROKEN, HEALTHY, CellResult
 
-MOST_ERROR = 600
+MOST_BYTES = 65_000
+"""GitHub takes 65,536 characters. The rest is for a few words of the reporter's."""
+_MOST_IN_COMMANDS = 4000
+_MOST_IN_A_TABLE = 300
+_SHORTENED = (
+    "This report was shortened to fit in an issue. The result file and `--format html` have the rest."
+)
 _DIFF_HEADS = ("--- ", "diff ")
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@<!-- -->", "#": "#<!-- -->"}
 # An underscore inside a word is plain text already.
 _MARKUP = re.compile(r"[\\`*\[\]|~$&<>@#]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
+
+
+@dataclass(frozen=True)
+class _Room:
+    """How many characters one source, patch or paragraph may take, and how long a list may be."""
+
+    source: int
+    patch: int
+    prose: int
+    entries: int
+    rows: int
+    has_extras: bool = False
+
+
+_ROOMS = (
+    _Room(MOST_BYTES, MOST_BYTES, 4000, 100, 1000, has_extras=True),
+    _Room(40_000, 20_000, 2000, 5, 300),
+    _Room(12_000, 20_000, 2000, 5, 200),
+    _Room(4000, 8000, 1000, 2, 100),
+    _Room(1500, 3000, 600, 1, 50),
+)
 
 
 def text(value: str) -> str:
@@ -40,7 +69,11 @@ def fenced(value: str, language: str = "") -> str:
 
 def _table(rows: Sequence[dict[str, str]]) -> str:
     headings = [name for name in rows[0] if any(row[name] != format.NONE for row in rows)]
-    lines = [headings, ["---"] * len(headings), *([text(row[name]) for name in headings] for row in rows)]
+    lines = [
+        headings,
+        ["---"] * len(headings),
+        *([text(_cut(row[name], _MOST_IN_A_TABLE)) for name in headings] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -52,62 +85,118 @@ def _grid(grid: servers.Grid) -> list[str]:
     return [f"{text(grid.caption)}:", table, *filter(None, [said])]
 
 
-def _section(section: Section) -> list[str]:
+def _cut(value: str, most: int) -> str:
+    if len(value) <= most:
+        return value
+    return f"{value[: most * 2 // 3]}\n[{len(value) - most} characters are left out]\n{value[-most // 3 :]}"
+
+
+def _folded(summary: str, parts: Sequence[str]) -> list[str]:
+    return ["\n\n".join([f"<details><summary>{summary}</summary>", *parts, "</details>"])] if parts else []
+
+
+def _section(section: Section, room: _Room) -> list[str]:
     parts = [f"**{text(section.title)}**"]
-    for entry in section.entries:
+    for entry in section.entries[: room.entries]:
         if entry.text:
-            parts.append("- " + " <br> ".join(map(text, [entry.text, *entry.notes])))
+            lines = (text(_cut(line, room.prose)) for line in [entry.text, *entry.notes])
+            parts.append("- " + " <br> ".join(lines))
         if entry.verbatim:
-            parts.append(fenced(entry.verbatim, "diff" if entry.verbatim.startswith(_DIFF_HEADS) else ""))
+            language = "diff" if entry.verbatim.startswith(_DIFF_HEADS) else ""
+            parts.append(fenced(_cut(entry.verbatim, room.patch), language))
         for stack in entry.stacks:
-            parts.append(fenced("\n".join([f"{stack.label}:" if stack.label else "", *stack.lines()])))
-    return parts
+            lines = (_cut(line, room.prose) for line in stack.lines())
+            parts.append(fenced(_cut("\n".join([stack.label and f"{stack.label}:", *lines]), 2 * room.prose)))
+    more = len(section.entries) - room.entries
+    return parts + [f"And {more} more, in the result file."] * (more > 0)
 
 
-def _account(cell: CellResult) -> list[str]:
-    parts = [f"Explained: {text(f'{conclusion.opening(cell)} {conclusion.closing(cell)}')}"]
-    parts += map(text, filter(None, [hosts.paragraph(cell), *cell.warnings]))
+def _account(cell: CellResult, room: _Room) -> list[str]:
+    said = f"{conclusion.opening(cell)} {conclusion.closing(cell)}"
+    parts = [f"Explained: {text(_cut(said, 2 * room.prose))}"]
+    remarks = filter(None, [hosts.paragraph(cell), *cell.warnings[: room.entries]])
+    parts += [text(_cut(remark, room.prose)) for remark in remarks]
     for section in [*fixes.successes(cell), *findings.sections(cell)]:
-        parts += _section(section)
-    if others := [part for section in fixes.failures(cell) for part in _section(section)]:
-        parts += ["<details><summary>Other changes</summary>", *others, "</details>"]
-    return parts
+        parts += _section(section, room)
+    others = [part for section in fixes.failures(cell) for part in _section(section, room)]
+    return parts + _folded("Other changes", others if room.has_extras else [])
 
 
-def _details(cell: CellResult, is_diagnosed: bool) -> list[str]:
-    parts = _account(cell) if is_diagnosed else []
+def _details(cell: CellResult, is_diagnosed: bool, is_alone: bool, room: _Room) -> list[str]:
+    name = text(_cut(cell.id, room.prose))
+    parts = _account(cell, room) if is_diagnosed else []
     if cell.error:
-        more = "..." if len(cell.error) > MOST_ERROR else ""
-        parts.append(f"Error in {text(cell.id)}: {text(cell.error[:MOST_ERROR])}{more}")
+        error = _cut(cell.error.strip(), room.prose)
+        parts += (
+            [f"Error in {name}:", fenced(error)] if "\n" in error else [f"Error in {name}: {text(error)}"]
+        )
+    if cell.verdict in BROKEN and not is_diagnosed:
+        parts += [part for section in findings.sections(cell) for part in _section(section, room)]
+    if cell.verdict in BROKEN and cell.output.strip() and room.has_extras:
+        parts += _folded("The end of its output", [fenced(format.short_paths(cell.output)[-room.prose :])])
     if handshakes := servers.handshakes(cell):
-        parts.append(f"Handshakes in {text(cell.id)}: {text(handshakes)}")
+        parts.append(f"Handshakes in {name}: {text(handshakes)}")
     if cell.skipped_packages:
-        parts.append(f"Left out of {text(cell.id)}: {text(', '.join(cell.skipped_packages))}")
-    if cell.stage is None and cell.packages and not cell.variant:
-        pins = "\n".join(f"{name}=={version}" for name, version in cell.packages.items())
-        parts += ["<details><summary>Packages</summary>", fenced(pins), "</details>"]
+        parts.append(f"Left out of {name}: {text(_cut(', '.join(cell.skipped_packages), room.prose))}")
+    if is_diagnosed or is_alone or (cell.stage is None and not cell.variant):
+        facts = circumstances.versions(cell) | circumstances.setting(cell)
+        lines = [f"- {text(what)}: {text(_cut(value, room.prose))}" for what, value in facts.items()]
+        parts += [f"**What {name} ran with**", "\n".join(lines)] if lines else []
+        pins = "\n".join(f"{package}=={version}" for package, version in cell.packages.items())
+        parts += _folded("Packages", [fenced(_cut(pins, room.patch))] if pins else [])
     return parts
 
 
-def markdown(report: Shared) -> str:
+def _source(source: circumstances.Source, room: _Room) -> list[str]:
+    code = source.text if len(source.text) <= room.source else _cut(source.excerpt(), room.source)
+    return [f"**{text(source.name)}**", fenced(code, "python")]
+
+
+def _body(report: Shared, room: _Room) -> list[str]:
     grids = servers.grids(report.cells)
     cells = servers.outside(report.subjects or report.cells, grids)
-    diagnosed = report.diagnosed
+    diagnosed = set(map(id, report.diagnosed))
     compared = costs.compared(cells)
     plain = [cell for cell in cells if (cell.stage or "") not in compared]
     parts = ["### tlslab results"]
     parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
     parts += [text(bisection.paragraph(file)) for file in report.files if file.bisection]
     parts += [text(blame.paragraph(file)) for file in report.files if file.culprits is not None]
-    parts += [_table(terminal.rows(plain))] if plain else [] if compared or grids else ["No cell was run."]
+    if len(plain) > room.rows:
+        parts.append(f"The table has {room.rows} of the {len(plain)} cells, those with faults first.")
+        plain = sorted(plain, key=lambda cell: (cell.as_expected is not False, cell.verdict in HEALTHY))
+    if plain:
+        parts.append(_table(terminal.rows(plain[: room.rows])))
+    elif not (compared or grids):
+        parts.append("No cell was run.")
     parts += [part for grid in grids for part in _grid(grid)]
     for stage, group in compared.items():
         parts += [f"Costs in {text(stage)}, with 95% intervals:", _table(costs.rows(group))]
-    parts += [part for cell in cells for part in _details(cell, cell in diagnosed)]
-    if report.commands:
-        backends = " and ".join(
-            dict.fromkeys(cell.backend for cell in report.subjects or report.cells if cell.backend)
-        )
-        parts += [f"To repeat it{f' (it ran on the {text(backends)} backend)' if backends else ''}:"]
-        parts += [fenced("\n".join(report.commands))]
-    return "\n\n".join(parts) + "\n"
+    for cell in sorted(cells, key=lambda cell: id(cell) not in diagnosed):
+        parts += _details(cell, id(cell) in diagnosed, len(cells) == 1, room)
+    files = [part for source in circumstances.sources(report.subjects) for part in _source(source, room)]
+    return parts + (files if diagnosed or len(cells) == 1 else _folded("The scripts", files))
+
+
+def _size(parts: Sequence[str]) -> int:
+    return sum(len(part.encode(errors="replace")) + len("\n\n") for part in parts)
+
+
+def markdown(report: Shared) -> str:
+    """Return the fullest report that fits. Whatever is cut, the commands that repeat the run stay."""
+    ending = [
+        part
+        for words, commands in circumstances.repeating(report).items()
+        for part in (text(_cut(words, 500)), fenced(_cut("\n".join(commands), _MOST_IN_COMMANDS)))
+    ]
+    for room in _ROOMS:
+        parts = _body(report, room)
+        ending += [_SHORTENED] if room is _ROOMS[1] else []
+        if _size([*parts, *ending]) <= MOST_BYTES:
+            return "\n\n".join([*parts, *ending]) + "\n"
+    kept, left = [], MOST_BYTES - _size(ending)
+    for part in parts:
+        if _size([part]) <= left:
+            kept.append(part)
+            left -= _size([part])
+    return "\n\n".join([*kept, *ending]) + "\n"

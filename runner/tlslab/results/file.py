@@ -6,12 +6,13 @@ from pathlib import Path
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input, validated, write_whole
 from tlslab.results.model import Results
+from tlslab.results.redaction import redacted
 
 MAX_BYTES = 256 * 1024 * 1024
 
 
 def write(path: Path, results: Results) -> None:
-    write_whole(path, json.dumps(results.model_dump(), indent=1) + "\n")
+    write_whole(path, json.dumps(redacted(results).model_dump(), indent=1) + "\n")
 
 
 def read(path: Path) -> Results:

@@ -343,6 +343,7 @@ class Results(Record):
     format: Literal[1]
     tlslab: str | None = None
     command: str | None = Field(None, description="repeats the run")
+    stage_command: str | None = Field(None, description="runs the saved stage, as a stranger should")
     interrupted: bool = False
     cells: list[CellResult]
     last_good: str | None = None

@@ -27,6 +27,7 @@ _OF_NO_USE = {
 _TELLING_WORD = re.compile(r"(?<![a-z])(secrets?|credentials?|creds|passwords?|tokens?|api.?keys?)(?![a-z])")
 _CODE = (".py", ".pyi", ".html", ".js", ".css", ".md", ".rst")
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY( BLOCK)?-----")
+_PACKAGE_LIST = re.compile(r"(req|constraints|freeze|pins|deps).*\.(txt|in|pip)$|Pipfile$", re.I)
 _SETTING = re.compile(rb"(export +)?[A-Z][A-Z\d_]*=.*")
 
 
@@ -38,6 +39,11 @@ class Entry:
     """Why it is left out."""
     caution: str | None = None
     """Why it would have been, had it not been named."""
+
+    @property
+    def lists_packages(self) -> bool:
+        """True for a file in which any folder of a URL may be an index's token."""
+        return bool(_PACKAGE_LIST.search(self.name))
 
 
 class Chooser:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from tlslab.base import outputs
 from tlslab.base.data import SCRIPTS
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
@@ -31,6 +32,7 @@ class UserRun:
     """A script with its arguments, or a command. With none, the lab's own fetch runs."""
     is_command: bool = False
     settings: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    env_files: tuple[Path, ...] = ()
     url: str | None = None
     server: ServerProfile = ServerProfile()  # noqa: RUF009
     choices: Choices = Choices()  # noqa: RUF009
@@ -85,6 +87,8 @@ def files_in(folder: Path) -> tuple[tuple[str, Path], ...]:
 
 
 def _files(extras: Sequence[Path], folder: Path, script: Path | None) -> tuple[tuple[str, Path], ...]:
+    for extra in extras:
+        outputs.protect(extra)
     paths = (Path(os.path.abspath(path)) for path in extras)
     files = {name: path for extra in paths for name, path in _entries(extra, folder) if path != script}
     _check_size(files.values())

@@ -1,0 +1,85 @@
+"""Stages from outside the lab: held in Docker under `--untrusted`, and otherwise announced."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from tlslab.base.credentials import is_secret_name
+from tlslab.base.errors import LabError, UsageError
+from tlslab.engine.session import Session
+from tlslab.environments.locking import committed_locks
+from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.settings import read_settings
+from tlslab.spec.stage import Stage
+
+
+def backend_for(choice: str, is_untrusted: bool) -> str:
+    if is_untrusted and choice == "local":
+        raise UsageError("--untrusted runs a stage in Docker alone, so it cannot have --backend local.")
+    return "docker" if is_untrusted else choice
+
+
+def prepared(cells: Sequence[Cell], env: Sequence[str], is_untrusted: bool) -> list[Cell]:
+    """Return the cells with the variables that the command line gives, and an untrusted one's network."""
+    if is_untrusted and any("=" not in word for word in env):
+        raise UsageError("--untrusted passes on none of your variables. Give --env a value: NAME=VALUE.")
+    given = dict(read_settings(env, ()))
+
+    def prepare(cell: Cell) -> Cell:
+        settings = tuple((dict(cell.workload.settings) | given).items())
+        server = cell.server.but(network="lab") if is_untrusted else cell.server
+        return cell.but(workload=cell.workload.but(settings=settings), server=server)
+
+    return list(map(prepare, cells))
+
+
+def admit(session: Session, stages: Sequence[Stage], cells: Sequence[Cell]) -> None:
+    """Before anything runs, make sure of Docker for an untrusted stage, or say what the host will run."""
+    for stage in stages:
+        own = [cell for cell in cells if cell.label.subject == stage.name]
+        if stage.is_untrusted:
+            session.cache.is_for_strangers = True
+            try:
+                _ = session.builder.backend
+            except LabError as error:
+                why = str(error).partition("\n")[0].partition(". ")[0]
+                raise LabError(f"--untrusted needs Docker, and runs nothing without it: {why}") from None
+        if stage.is_built_in or not own:
+            continue
+        has = dict.fromkeys(name for cell in own for name, _ in cell.workload.settings)
+        if not stage.is_untrusted and (risks := _risks(session, stage, own)):
+            hint = " If it is a stranger's, stop and add --untrusted." if stage.data.python else ""
+            session.progress.say(f"note: {stage.name} is not the lab's own, and {' and '.join(risks)}.{hint}")
+        if lacking := [name for name in stage.variables if name not in has]:
+            session.progress.say(f"{stage.name} runs without {', '.join(lacking)}; --env NAME=VALUE sets one")
+        if stage.data.python and len(stages) == 1:
+            folder = os.path.relpath(stage.folder)
+            folder = str(stage.folder) if folder.startswith(os.pardir) else folder
+            session.log.results.stage_command = suggestion(Path(folder), stage.variables)
+
+
+def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> list[str]:
+    risks = []
+    recipes = [cell.environment for cell in cells if isinstance(cell.environment, Recipe)]
+    if not recipes or not session.builder.backend.is_isolated:
+        risks.append("runs on this host, with your rights")
+    elif {recipe.request for recipe in recipes} - committed_locks(stage.folder / "locks").keys():
+        risks.append("has no lock, so choosing its packages may run their code on this host")
+    elif any(remedy.install for remedy in stage.data.remedy):
+        risks.append("has remedies whose packages may run their code on this host as they are chosen")
+    if taken := [name for name in stage.variables if name in os.environ]:
+        risks.append(f"gets your {', '.join(taken)}")
+    paths = [path for cell in cells for _, path in cell.workload.files]
+    if outside := [path for path in paths if not path.resolve().is_relative_to(stage.folder)]:
+        risks.append(f"takes {outside[0].resolve()} from outside its folder")
+    if any(cell.server.network == "host" for cell in cells):
+        risks.append("has the real network")
+    return risks
+
+
+def suggestion(folder: Path, variables: Sequence[str] = ()) -> str:
+    """Return the command that runs a stage safely. With its slash, the path is no built-in stage's name."""
+    path = str(folder) if folder.is_absolute() or folder.parts[:1] == (os.pardir,) else f"./{folder}"
+    dummies = [word for name in variables if is_secret_name(name) for word in ("--env", f"{name}=dummy")]
+    return shlex.join(["tlslab", "run", "--untrusted", path, *dummies])

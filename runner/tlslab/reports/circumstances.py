@@ -1,0 +1,99 @@
+"""What a reader needs beside the account: the versions, the load, the hosts, the files and the commands."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tlslab.base.text import plural
+from tlslab.reports import format, load
+from tlslab.reports.merge import Shared
+from tlslab.results.model import CellResult
+
+_MOST_NAMED = 30
+_FIRST_LINES = 30
+_LINES_AROUND = 10
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str
+    lines: frozenset[int]
+    """Those that a stack passes through."""
+
+    def excerpt(self) -> str:
+        """Return the imports at the top and the lines around each stack's, with the gaps marked."""
+
+        def is_kept(pair: tuple[int, str]) -> bool:
+            return pair[0] <= _FIRST_LINES or any(abs(pair[0] - at) <= _LINES_AROUND for at in self.lines)
+
+        shown = []
+        for kept, group in itertools.groupby(enumerate(self.text.split("\n"), 1), is_kept):
+            numbers, lines = zip(*group, strict=True)
+            gap = [f"# [lines {numbers[0]} to {numbers[-1]} are left out]"]
+            shown += [line if len(line) <= 300 else f"{line[:300]}..." for line in lines] if kept else gap
+        return "\n".join(shown)
+
+
+def versions(cell: CellResult) -> dict[str, str]:
+    found = {
+        "Python": cell.python,
+        "OpenSSL": cell.openssl,
+        "cryptography's OpenSSL": cell.cryptography_openssl,
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def setting(cell: CellResult) -> dict[str, str]:
+    """Return what the cell ran against, and what it called."""
+    settings = cell.settings
+    hosts = [f"{name} ({plural(count, 'request')})" for name, count in cell.server.hosts.items()]
+    found = {
+        "load": _load(cell),
+        "hosts called": format.listed(hosts, _MOST_NAMED, ", "),
+        "looked up, but not called": format.listed(cell.server.uncalled, _MOST_NAMED, ", "),
+        "the server's delay": "" if settings.delay is None else f"{settings.delay:g} s",
+        "server profile": settings.server,
+        "network": settings.network,
+        "variables, without their values": format.listed(settings.env, _MOST_NAMED, ", "),
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def _load(cell: CellResult) -> str:
+    if not cell.load:
+        return ""
+    sent = f"{plural(cell.settings.count, 'request')} at once to " if cell.settings.count else ""
+    return f"{sent}{cell.load.url}. {load.sentence(cell.load)}".strip()
+
+
+def sources(cells: Sequence[CellResult]) -> list[Source]:
+    """Return each file once, however many cells ran it."""
+    lines: dict[tuple[str, str], set[int]] = {}
+    for cell in cells:
+        stacks = [cell.error_stack, *(finding.stack for finding in cell.findings), *cell.hang_stacks]
+        for name, text in cell.sources.items():
+            own = {at.line for stack in stacks for at in stack if at.file.removeprefix("./") == name}
+            lines.setdefault((name, text), set()).update(own)
+    return [Source(name, text, frozenset(own)) for (name, text), own in lines.items() if text.strip()]
+
+
+def repeating(report: Shared) -> dict[str, list[str]]:
+    """Return the commands that repeat the run, under the words that introduce them."""
+    cells = report.subjects or report.cells
+    backends = " and ".join(dict.fromkeys(cell.backend for cell in cells if cell.backend))
+    releases = " and ".join(dict.fromkeys(file.tlslab for file in report.files if file.tlslab))
+    ran = [f"on the {backends} backend" if backends else "", f"with tlslab {releases}" if releases else ""]
+    where = f" (it ran {', '.join(filter(None, ran))})" if any(ran) else ""
+    saved = list(dict.fromkeys(file.stage_command for file in report.files if file.stage_command))
+    found = {
+        f"To repeat it{where}:": report.commands,
+        "With the stage's folder, anyone can run it, confined to Docker:": saved,
+    }
+    if not saved and any(
+        line.startswith("tlslab repro") and "--image" not in line for line in report.commands
+    ):
+        found["Add --save DIR to write a folder, which anyone can run, confined to Docker:"] = [
+            "tlslab run --untrusted ./DIR"
+        ]
+    return {words: commands for words, commands in found.items() if commands}
