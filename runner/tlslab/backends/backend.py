@@ -49,6 +49,13 @@ class Sandbox(ABC):
     def python(self) -> str:
         return f"{self.prefix}/bin/python"
 
+    @property
+    def work(self) -> str:
+        return f"{self.root}/work"
+
+    def trust_in_place(self, authority: str) -> None:  # noqa: B027
+        """Make programs that the lab did not build trust a CA, if the sandbox has any."""
+
     @abstractmethod
     def fetch(self, name: str, into: Path) -> None:
         """Move the file or folder `name`, below the root, into a folder of the host."""

@@ -124,6 +124,7 @@ def _follow_command(session: Session, cell: Cell, stop: threading.Event) -> None
 def _copy_of(builder: Builder, cell: Cell) -> Cell:
     """Return the same script in a rebuilt environment, as near to the user's as the lab can build."""
     assert isinstance(cell.environment, Host)
+    builder.progress.say("rebuilding the environment, to try changes of its packages")
     inventory = builder.inventory(cell.environment)
     pins = []
     for name, version in inventory.packages.items():

@@ -9,6 +9,7 @@ from pathlib import Path
 from tlslab.base.diffs import unified
 from tlslab.base.errors import UsageError
 from tlslab.base.files import write_whole
+from tlslab.commands.image import names_of_sources
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.session import Session
 from tlslab.search.trials import Trial
@@ -38,21 +39,24 @@ def write(session: Session, fixes: Sequence[Trial], path: Path, requirements: Se
     reasons = []
     for fix in fixes:
         try:
-            diff = b"".join(map(_diff, _files(session, fix, requirements).items()))
+            files = _files(session, fix, requirements)
+            names = names_of_sources(fix.cell, files)
+            diff = b"".join(_diff(file, after, names.get(file)) for file, after in files.items())
         except UsageError as why:
             reasons.append(f'a diff cannot hold "{fix.name}", because {str(why).rstrip(".")}')
         else:
             write_whole(path, diff)
             how = f"git apply {shlex.quote(str(path))}"
+            if not all(map(os.path.exists, names.values())):
+                how += ", in the folder that is copied to the image's working folder"
             session.listener.note(f'Wrote {path}, with "{fix.name}". To apply it: {how}')
             return
     stale = " The file that is there is from before this run." if path.is_file() else ""
     session.listener.note(f"{path} was not written: {reasons[0] if reasons else 'no fix was proven'}.{stale}")
 
 
-def _diff(file: tuple[Path, bytes]) -> bytes:
-    path, after = file
-    name = os.path.relpath(path.resolve())
+def _diff(path: Path, after: bytes, name: str | None) -> bytes:
+    name = name or os.path.relpath(path.resolve())
     if Path(name).parts[0] == os.pardir:
         raise UsageError(f"{path} is outside the working folder")
     return unified(name, path.read_bytes() if path.exists() else None, after)

@@ -1,11 +1,11 @@
 """`tlslab repro`: rebuilds a user's environment, diagnoses a script in it, and hands over the results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
-from tlslab.commands import patch, servers
+from tlslab.commands import image, patch, servers
 from tlslab.commands.environment import UserEnvironment, exactly
 from tlslab.commands.ideas import FixOptions
 from tlslab.commands.save import check_destination, save
@@ -32,11 +32,17 @@ def repro(session: Session, request: ReproRequest) -> Results:
         raise UsageError("--shrink makes a saved stage smaller, so it needs --save DIR.")
     if is_grid := given.run.choices.server == ALL:
         servers.check_grid(given.cell, fixing, bool(request.save))
+    if request.save and given.image is not None:
+        raise UsageError(
+            "--save cannot hold an image. Share the image and this command, or use -r and --python."
+        )
     if request.save:
         check_destination(request.save, given.cell)
     inquiry = fixing.inquiry(given.cell, [path for path, _ in given.freeze.files])
+    if given.image is not None:
+        inquiry = replace(inquiry, rebuild=image.no_copy)
     try:
-        cell = given.rebuilt(session)
+        cell = given.rebuilt(session) if given.image is None else image.cell_in_image(session, given)
     except LabError as error:
         session.log.record(session.runs.failed(given.cell, error))
         raise

@@ -8,7 +8,7 @@ from tlslab.backends import host
 from tlslab.backends.backend import Backend
 from tlslab.backends.local.backend import LocalBackend
 from tlslab.base.cache import Cache
-from tlslab.base.errors import Failure
+from tlslab.base.errors import Failure, UsageError
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, in_background
 from tlslab.environments.downloads import Downloads
@@ -16,7 +16,7 @@ from tlslab.environments.locking import Locker
 from tlslab.execution.command import check_program
 from tlslab.execution.launch import TIMED, Built, Launch, RunOptions, files_of
 from tlslab.execution.server_client import Server
-from tlslab.spec.cell import Cell, Host, Recipe
+from tlslab.spec.cell import Cell, Host, Image, Recipe
 
 CANNOT_RUN = (host.Missing, Failure, OSError)
 
@@ -73,7 +73,13 @@ class Builder:
             if workload.command:
                 check_program(workload, rebuilt)
             return rebuilt
-        assert isinstance(wanted, Host)
+        if isinstance(wanted, Image):
+            from tlslab.backends.docker.backend import DockerBackend
+
+            if not isinstance(self.backend, DockerBackend):
+                raise UsageError("--image needs a Docker engine, and the docker backend.")
+            image = self.backend.user_image(wanted)
+            return Built(self.backend, packages=image.survey.packages, image=image)
         if program := workload.program:
             built = self._programs(
                 (program, workload.files), lambda: host.built_program(self.local, program, files_of(workload))

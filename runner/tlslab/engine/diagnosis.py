@@ -150,7 +150,6 @@ class Diagnosis:
         """Rebuild the environment. A change proves nothing in a copy that is healthy without it."""
         session, rebuild = self._session, self._inquiry.rebuild
         assert rebuild
-        session.progress.say("rebuilding the environment, to try changes of its packages")
         try:
             copy = rebuild(baseline.cell)
         except CANNOT_RUN as error:

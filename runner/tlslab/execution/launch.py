@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from tlslab.backends.backend import Backend, Files, Link, Sandbox
 from tlslab.backends.local.backend import LocalBackend, LocalSandbox
@@ -19,6 +19,9 @@ from tlslab.execution.network import network_of
 from tlslab.execution.server_client import Gate, OtherHosts, Server, Site
 from tlslab.spec.cell import Cell, Host, Load, Workload
 from tlslab.spec.user_script import DEFAULT_DELAY
+
+if TYPE_CHECKING:
+    from tlslab.backends.docker.user_image.image import UserImage
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Built:
     """None for the user's own programs."""
     packages: dict[str, str] = field(default_factory=dict)
     program: Path | None = None
+    image: "UserImage | None" = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,8 @@ class Launch:
             self.sandbox: Sandbox = built.backend.sandbox(
                 built.environment, {**files, **links}, network, python
             )
+        elif built.image:
+            self.sandbox = built.image.sandbox(files, network)
         else:
             assert built.environment
             self.sandbox = built.backend.sandbox(built.environment, files, network)
@@ -135,8 +141,7 @@ class Launch:
         for content, copies in parts:
             self.sandbox.agent.send(trust=content, bundles=copies)
             self.sandbox.agent.receive()
-        if isinstance(self.sandbox, LocalSandbox):
-            self.sandbox.trust_in_place(self.trust.ca)
+        self.sandbox.trust_in_place(self.trust.ca)
 
     def site(self) -> AbstractContextManager[Site]:
         """Open the server's site for one run. Under `lab`, it answers for every host."""
@@ -191,7 +196,7 @@ class Launch:
 
     def start(self, site: Site) -> None:
         workload, sandbox = self.cell.workload, self.sandbox
-        work, events = f"{sandbox.root}/work", f"{sandbox.root}/events"
+        work, events = sandbox.work, f"{sandbox.root}/events"
         variables = self.variables(site) | setup_of(workload, work) | dict(self.options.variables)
         variables |= {
             "TLSLAB_EVENTS": events,
@@ -227,7 +232,8 @@ class Launch:
 
     def is_as_new(self) -> bool:
         """True if the runs in an isolated sandbox left no file behind, and changed none."""
-        assert self.built.environment
+        if not self.built.environment:
+            return False  # in a user's image, a run may write anywhere
         sandbox = self.sandbox
         packages = f"{sandbox.prefix}/lib/python{self.built.environment.lock.minor}/site-packages"
         sandbox.agent.send(

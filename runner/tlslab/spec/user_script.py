@@ -49,7 +49,7 @@ class UserRun:
 
     def cell(self, label: Label, environment: Recipe | Host | Image, extras: Sequence[Path] = ()) -> Cell:
         """Return the cell. Without words it has nothing to run, until `with_lab_fetch`."""
-        if self.url is not None and not self.words:
+        if self.url is not None and not self.words and not isinstance(environment, Image):
             raise UsageError("--load needs the service's command, such as: -- uvicorn api:app --port 8000")
         workload = Workload(settings=self.settings)
         if self.is_command:

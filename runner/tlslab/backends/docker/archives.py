@@ -3,7 +3,7 @@
 import io
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -12,31 +12,39 @@ from tlslab.base.text import digest
 
 USER = 1000
 
+Adjust = Callable[[tarfile.TarInfo], tarfile.TarInfo]
 
-def _owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    """The lab's user owns everything, as in a virtual environment. Times stay: .pyc files record them."""
-    member.uid = member.gid = USER
+
+def owned(member: tarfile.TarInfo, user: tuple[int, int] = (USER, USER)) -> tarfile.TarInfo:
+    """One user owns everything, as in a virtual environment. Times stay: .pyc files record them."""
+    member.uid, member.gid = user
     member.uname = member.gname = ""
     member.mtime = int(member.mtime)
     member.mode |= 0o755 if member.isdir() else 0o644
     return member
 
 
-def write_archive(target: IO[bytes], *groups: Files, follow_links: bool = False) -> None:
-    """Several groups may put files in the same folder."""
+def write_archive(
+    target: IO[bytes],
+    *groups: Files,
+    follow_links: bool = False,
+    adjust: Adjust = owned,
+    parents: bool = True,
+) -> None:
+    """Several groups may put files in the same folder. Without `parents`, existing folders stay as they are."""
     with tarfile.open(fileobj=target, mode="w", dereference=follow_links) as archive:
-        parents = {parent for files in groups for name in files for parent in PurePosixPath(name).parents}
-        for parent in sorted(parents - {PurePosixPath(".")}):
+        above = {parent for files in groups for name in files for parent in PurePosixPath(name).parents}
+        for parent in sorted(above - {PurePosixPath(".")}) if parents else ():
             folder = tarfile.TarInfo(str(parent))
             folder.type = tarfile.DIRTYPE
-            archive.addfile(_owned(folder))
+            archive.addfile(adjust(folder))
         for name, content in (item for files in groups for item in files.items()):
             if isinstance(content, Path):
-                archive.add(content, name, filter=_owned)
+                archive.add(content, name, filter=adjust)
             else:
                 member = tarfile.TarInfo(name)
                 member.size = len(content)
-                archive.addfile(_owned(member), io.BytesIO(content))
+                archive.addfile(adjust(member), io.BytesIO(content))
 
 
 def source_files(folder: Path, at: str) -> dict[str, bytes]:

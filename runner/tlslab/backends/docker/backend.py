@@ -14,14 +14,16 @@ from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.images import PREFIX, Images
 from tlslab.backends.docker.network import LabNetwork
 from tlslab.backends.docker.sandbox import ROOT, DockerSandbox
+from tlslab.backends.docker.user_image.image import UserImage
 from tlslab.backends.network import LAB, Entrance, Network
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
+from tlslab.base.threads import Once
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment, files_gone, nearest_to
 from tlslab.environments.lock import Lock, read_lock
 from tlslab.environments.packages import site_packages
-from tlslab.spec.cell import Indexes
+from tlslab.spec.cell import Image, Indexes
 
 
 class DockerBackend(Backend):
@@ -36,6 +38,10 @@ class DockerBackend(Backend):
         self.containers = Containers(self.api, self.cache)
         self.network = LabNetwork(self.containers)
         self._imaged: dict[str, Environment] = {}
+        self._user_images: Once[UserImage] = Once()
+
+    def user_image(self, wanted: Image) -> UserImage:
+        return self._user_images(wanted, lambda: UserImage(self.containers, self.network, wanted))
 
     def build(self, lock: Lock, indexes: Indexes) -> Environment:
         environment = super().build(lock, indexes)

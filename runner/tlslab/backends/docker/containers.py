@@ -63,14 +63,26 @@ class Containers:
                 self._settled.notify_all()
 
     def create(self, image: str, command: Sequence[str], attachment: Attachment = NO_NETWORK) -> str:
+        """Create a container of one of the lab's images."""
+        host = {"init": True, "cap_drop": ["ALL"]}
+        return self._create(image, attachment, host, command=list(command), platform="linux/amd64")
+
+    def create_of_users(self, image: str, command: Sequence[str], attachment: Attachment = NO_NETWORK) -> str:
+        """Create a container of a user's image, in which the command replaces the entry point.
+
+        It keeps Docker's usual rights, since a service may start as root and then become another user.
+        """
+        host = {"cap_drop": ["NET_RAW"]}
+        return self._create(image, attachment, host, entrypoint=list(command), healthcheck={"test": ["NONE"]})
+
+    def _create(self, image: str, attachment: Attachment, rights: Mapping[str, Any], **options: Any) -> str:
         network = attachment.network
         host = self.api.create_host_config(
-            init=True,
             auto_remove=True,
             network_mode=network or "none",
-            cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             log_config={"type": "none"},
+            **rights,
             **attachment.host_config,
         )
         where = {"aliases": list(attachment.aliases), "ipv4_address": attachment.address}
@@ -79,36 +91,36 @@ class Containers:
             # Attached with its input open, a container ends by itself when the runner dies.
             created = self.api.create_container(
                 image,
-                list(command),
                 stdin_open=True,
                 labels=self.labels,
                 host_config=host,
                 networking_config=endpoint and self.api.create_networking_config(endpoint),
                 use_config_proxy=False,
-                platform="linux/amd64",
+                **options,
             )
             if attachment.second_network:
                 self.api.connect_container_to_network(created["Id"], attachment.second_network)
         return str(created["Id"])
 
-    def copy_in(self, container: str, at: str, groups: Sequence[Files], follow_links: bool = False) -> None:
+    def copy_in(self, container: str, at: str, groups: Sequence[Files], **options: Any) -> None:
+        """Copy files into a folder of the container. The options are those of `write_archive`."""
         with asking("copy files in"), tempfile.TemporaryFile(dir=self.cache.scratch()) as archive:
-            write_archive(archive, *groups, follow_links=follow_links)
+            write_archive(archive, *groups, **options)
             archive.seek(0)
             self.api.put_archive(container, at, archive)
 
-    def start(self, container: str, name: str) -> Channel:
+    def start(self, container: str, name: str, next_step: str = engine.NEXT_STEP) -> Channel:
         """Start the container. `name` is what an error calls it."""
         with self.making("start a container"):
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             stream = self._streams[container] = Stream(self.api.attach_socket(container, streams))
             self.api.start(container)
         chunks = (chunk for _, chunk in stream.frames())
-        return Channel(name, chunks, stream.send, engine.NEXT_STEP, self.cache.cancellation)
+        return Channel(name, chunks, stream.send, next_step, self.cache.cancellation)
 
     def remove(self, container: str) -> None:
         with contextlib.suppress(*engine.ERRORS):  # it may be removing itself, or the engine be gone
-            self.api.remove_container(container, force=True)
+            self.api.remove_container(container, v=True, force=True)
         if stream := self._streams.pop(container, None):
             stream.close()
 

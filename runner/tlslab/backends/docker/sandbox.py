@@ -31,7 +31,7 @@ class DockerSandbox(Sandbox):
             contextlib.suppress(NotFound),
             tempfile.TemporaryFile(dir=into) as file,
         ):
-            chunks, _ = self._containers.api.get_archive(self.container, f"{ROOT}/{name}")
+            chunks, _ = self._containers.api.get_archive(self.container, f"{self.root}/{name}")
             file.writelines(chunks)
             file.seek(0)
             unpack_tar(file, into, name)

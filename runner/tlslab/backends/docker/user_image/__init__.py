@@ -1,0 +1,1 @@
+"""A user's own image. Only its throwaway containers are ever changed."""

@@ -1,0 +1,55 @@
+"""A sandbox that is a container of a user's image."""
+
+import functools
+from pathlib import PurePosixPath
+
+from tlslab.backends.channel import Channel
+from tlslab.backends.docker.archives import owned
+from tlslab.backends.docker.containers import Containers
+from tlslab.backends.docker.sandbox import DockerSandbox
+from tlslab.backends.docker.user_image.survey import Survey
+
+ROOT = "/.tlslab"
+
+
+class ImageSandbox(DockerSandbox):
+    root, probe = ROOT, f"{ROOT}/probe"
+
+    def __init__(
+        self,
+        containers: Containers,
+        container: str,
+        agent: Channel,
+        python: str,
+        work: str,
+        survey: Survey,
+        variables: dict[str, str],
+    ) -> None:
+        super().__init__(containers, container, agent)
+        self._python, self._work, self._survey = python, work, survey
+        self.prefix = str(PurePosixPath(python).parent.parent)
+        self.variables = {"HOME": survey.home} | variables
+
+    @property
+    def python(self) -> str:
+        return self._python
+
+    @property
+    def work(self) -> str:
+        return self._work
+
+    def trust_in_place(self, authority: str) -> None:
+        """Add a CA to every store, so that no variable has to point elsewhere.
+
+        The engine writes them, since the image's user may not be allowed to.
+        """
+        from OpenSSL import crypto
+
+        survey, pem = self._survey, authority.encode()
+        name_hash = crypto.load_certificate(crypto.FILETYPE_PEM, pem).subject_name_hash()
+        stores = {path: content + b"\n" + pem for path, content in survey.stores.items()}
+        stores |= {f"{folder}/{name_hash:08x}.0": pem for folder in survey.store_folders}
+        stores |= {survey.missing_store: pem} if survey.missing_store else {}
+        files = {path[1:]: content for path, content in stores.items()}
+        as_roots = functools.partial(owned, user=(0, 0))
+        self._containers.copy_in(self.container, "/", [files], adjust=as_roots, parents=False)
