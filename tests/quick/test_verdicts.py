@@ -56,9 +56,9 @@ def test_the_exception_that_ended_the_script_outranks_a_swallowed_one():
     assert judge(CELL, seen(events=events[:2])).error == "Child's"
 
 
-def test_a_command_is_never_gated():
+def test_a_command_in_the_users_own_folder_is_never_gated():
     assert peak_gates(CELL, seen(1))
-    assert not peak_gates(CELL.but(workload=Workload(program=Program(("gunicorn",)), folder=Path())), seen(1))
+    assert not peak_gates(CELL.but(workload=Workload(command=("gunicorn",), folder=Path())), seen(1))
 
 
 def test_a_peak_that_most_requests_had_no_part_in_is_tested_by_a_gate():

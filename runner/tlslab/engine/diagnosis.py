@@ -215,8 +215,9 @@ class Diagnosis:
             self.result.search = search.summary
             self.result.rate = _rate(baseline)
             if baseline.result.server.longest_request > SHORT_DELAY * 2 and baseline.cell != self._cell:
-                for record in [self.result.rate, *self.result.fixes]:  # its URLs or routes set their own
-                    record.delay = self._cell.load.delay
+                self.result.rate.delay = self._cell.load.delay  # its URLs or routes set their own
+                for fix in self.result.fixes:
+                    fix.delay = self._cell.load.delay
         log.record(self.result)
 
     def _keep(self, trial: Trial) -> str | None:

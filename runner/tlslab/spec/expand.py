@@ -177,7 +177,7 @@ def _cells(
 
 def _against(keys: CellKeys, server: str | None) -> CellKeys:
     """Return the keys for one profile. What a stage expects of its own server says nothing of another."""
-    own = {} if keys.server in (server, ALL) else {"expect": None}
+    own: dict[str, Any] = {} if keys.server in (server, ALL) else {"expect": None}
     tables = [
         CellKeys.model_construct(**table.model_dump(exclude_unset=True, exclude={"servers"}))
         for table in keys.against
