@@ -99,7 +99,7 @@ def _remarks(image: "UserImage", cell: Cell, is_own_command: bool) -> Iterator[s
     if cell.workload.command and is_own_command:
         yield f"the service is the image's own command: {shlex.join(image.command)}"
     elif image.entrypoint and list(cell.workload.command[:1]) != image.entrypoint[:1]:
-        yield f"the image's entry point, {image.entrypoint[0]}, is not run, unless your command starts with it"
+        yield f"the image's entry point, {image.entrypoint[0]}, is run only if your command starts with it"
     if image.proxies and cell.server.network != "host":
         yield f"the image's {' and '.join(image.proxies)} is left out, since the lab's network has no proxy"
     if survey.missing_store:

@@ -31,7 +31,7 @@ def write_archive(
     adjust: Adjust = owned,
     parents: bool = True,
 ) -> None:
-    """Several groups may put files in the same folder. Without `parents`, existing folders stay as they are."""
+    """Several groups may put files in one folder. Without `parents`, existing folders stay as they are."""
     with tarfile.open(fileobj=target, mode="w", dereference=follow_links) as archive:
         above = {parent for files in groups for name in files for parent in PurePosixPath(name).parents}
         for parent in sorted(above - {PurePosixPath(".")}) if parents else ():

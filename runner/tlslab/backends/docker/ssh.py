@@ -40,8 +40,9 @@ def _dial(command: list[str]) -> socket.socket:
     with _logging_in:
         with theirs:
             # In a session of its own, it outlives Ctrl-C for long enough to remove the containers.
+            end = theirs.fileno()
             ssh = subprocess.Popen(
-                command, stdin=theirs, stdout=theirs, stderr=subprocess.PIPE, start_new_session=True
+                command, stdin=end, stdout=end, stderr=subprocess.PIPE, start_new_session=True
             )
         ended = in_background(ssh.communicate)
         try:
