@@ -127,11 +127,11 @@ def _write_own_files(draft: Path, cell: Cell, lock: Lock, result: CellResult, li
     listing.copied.append(str(path.relative_to(draft)))
 
     files = [name for name, _ in cell.workload.files if (draft / name).exists()]
-    exact = _keys(cell, files, lock) | {"skip": list(recipe.skip), "expect": result.verdict}
+    exact: dict[str, Any] = _keys(cell, files, lock) | {"skip": list(recipe.skip), "expect": result.verdict}
     keys = exact | {
         "command": secrets.redact_command(exact["command"]),
         "args": secrets.redact_command(exact["args"]),
-        "load": exact["load"] and secrets.redact(exact["load"]),
+        "load": cell.load.url and secrets.redact(cell.load.url),
     }
     document = {key: value for key, value in keys.items() if value or (key == "delay" and value == 0)}
     document["python"] = {lock.minor: {"version": lock.python, "openssl": recipe.openssl, "packages": pins}}

@@ -27,7 +27,7 @@ class Source:
         def is_kept(pair: tuple[int, str]) -> bool:
             return pair[0] <= _FIRST_LINES or any(abs(pair[0] - at) <= _LINES_AROUND for at in self.lines)
 
-        shown = []
+        shown: list[str] = []
         for kept, group in itertools.groupby(enumerate(self.text.split("\n"), 1), is_kept):
             numbers, lines = zip(*group, strict=True)
             gap = [f"# [lines {numbers[0]} to {numbers[-1]} are left out]"]
