@@ -1,6 +1,7 @@
 """Locks, made from a package index on loopback that gives dates."""
 
 import json
+import os
 import tarfile
 import threading
 import zipfile
@@ -12,7 +13,7 @@ from support import write
 from tlslab.base.cache import Cache
 from tlslab.base.errors import UsageError
 from tlslab.base.progress import Progress
-from tlslab.environments import conda, network
+from tlslab.environments import conda
 from tlslab.environments.catalog import IndexCatalog
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock import CondaFile
@@ -90,11 +91,12 @@ def downloads(tmp_path, monkeypatch):
     def interpreter(_, python, openssl):
         return (CondaFile(name="python", version=python, file="a", sha256="0" * 64, build="0", subdir="a"),)
 
-    settings = network.PipSettings(None, [], [], [], None, None, None, 60)
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("TLSLAB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(conda, "solve_interpreter", interpreter)
-    monkeypatch.setattr(network, "read_pip_settings", lambda _: settings)
     with Cache() as cache:
         yield lambda: Downloads(cache, Progress())
 

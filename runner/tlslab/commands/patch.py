@@ -49,7 +49,8 @@ def write(session: Session, fixes: Sequence[Trial], path: Path, requirements: Se
             how = f"git apply {shlex.quote(str(path))}"
             if not all(map(os.path.exists, names.values())):
                 how += ", in the folder that is copied to the image's working folder"
-            session.listener.note(f'Wrote {path}, with "{fix.name}". To apply it: {how}')
+            rest = "".join(f"\nThen: {command}" for command in _lock_commands(session, fix))
+            session.listener.note(f'Wrote {path}, with "{fix.name}". To apply it: {how}{rest}')
             return
     stale = " The file that is there is from before this run." if path.is_file() else ""
     session.listener.note(f"{path} was not written: {reasons[0] if reasons else 'no fix was proven'}.{stale}")
@@ -69,7 +70,20 @@ def _files(session: Session, fix: Trial, requirements: Sequence[Path]) -> dict[P
         raise UsageError("its code was not proven in a script of yours")
     workload = fix.cell.workload
     files = {path: content for name, content in workload.edits if (path := workload.path_of(name))}
+    if commands := _lock_commands(session, fix):
+        if not files:
+            raise UsageError(f"a generated lock is for its own tool to change. Run: {' && '.join(commands)}")
+        return files
     return files | _requirements(session, fix, requirements) if needs_building(fix.changes) else files
+
+
+def _lock_commands(session: Session, fix: Trial) -> list[str]:
+    """Return the commands that give a package manager's lock the pins that were proven."""
+    before, proven = fix.baseline.cell.environment, fix.cell.environment
+    if not (isinstance(before, Recipe) and isinstance(proven, Recipe) and before.lock_file):
+        return []
+    locker = session.builder.locker
+    return before.lock_file.commands(locker.changed_pins(before, proven), locker.pins(before))
 
 
 def _requirements(session: Session, fix: Trial, paths: Sequence[Path]) -> dict[Path, bytes]:

@@ -1,16 +1,21 @@
 """Rebuilds a user's environment, and names at once every line that cannot be rebuilt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.engine.builder import Builder
-from tlslab.environments.unavailable import Unavailable, Unbuildable
+from tlslab.environments.target import Target
+from tlslab.environments.unavailable import Unavailable
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.requirements import Freeze, Line
+from tlslab.spec.requirements.freeze import BUILD_FOLDER, NOT_A_REQUIREMENT
+
+MOST_LISTED = 20
 
 
 def rebuilt(
@@ -18,35 +23,38 @@ def rebuilt(
 ) -> Cell:
     """Return the cell with an environment that builds. Its recipe must have no packages yet.
 
-    The failure is the lab's when sdists that do not build are all that is wrong, else the user's.
+    A line that cannot be rebuilt is the lab's failure, so that `git bisect run` skips the commit.
     """
     assert isinstance(cell.environment, Recipe)
-    asked = {*skip, *map(canonicalize_name, skip)}
-    chosen = [line for line in freeze.unrebuildable if {line.name, line.text, line.text.split()[-1]} & asked]
-    problems = [line for line in freeze.unrebuildable if line not in chosen]
-    names = {line.name for line in freeze.unrebuildable if line.name}
-    names |= {canonicalize_name(word) for word in skip if not any(word in line.text for line in chosen)}
     recipe = replace(
         cell.environment,
         requirements=tuple(freeze.requirements),
         constraints=tuple(freeze.constraints),
         indexes=freeze.indexes,
+        lock_file=freeze.lock_file,
     )
+    holds = _checked_markers(builder, recipe, freeze)
+    unrebuildable = [line for line in freeze.unrebuildable if holds(line.marker)]
+    asked = {*skip, *map(canonicalize_name, skip)}
+    chosen = [line for line in unrebuildable if {line.name, line.text, *line.text.split()[-1:]} & asked]
+    problems = [line for line in unrebuildable if line not in chosen]
+    names = {line.name for line in unrebuildable if line.name}
+    names |= {canonicalize_name(word) for word in skip if not any(word in line.text for line in chosen)}
+    malformed = [line for line in problems if line.problem == NOT_A_REQUIREMENT]
+    if len(malformed) > len(freeze.requirements) and not skip_unavailable:  # it is some other kind of file
+        raise UsageError(_listing(problems))
 
-    only_sdists = not problems
     while True:
         cell = cell.but(environment=replace(recipe, skip=tuple(sorted(names))))
         try:
             builder.build(cell)
             break
         except Unavailable as error:
-            only_sdists &= isinstance(error, Unbuildable)
             if names >= error.problems.keys():
                 raise
             for name, why in error.problems.items():
-                problems.append(
-                    replace(freeze.lines.get(name) or Line("a dependency", name, name), problem=why)
-                )
+                asking = (line for line in freeze.lines.get(name, ()) if holds(line.marker))
+                problems.append(replace(next(asking, Line("a dependency", name, name)), problem=why))
             names |= error.problems.keys()
         except LabError:
             if skip_unavailable or not problems:
@@ -54,21 +62,38 @@ def rebuilt(
             break
 
     if problems and not skip_unavailable:
-        raise (LabError if only_sdists else UsageError)(_listing(problems))
-    for line in problems:
+        raise LabError(_listing(problems))
+    for line in problems[:MOST_LISTED]:
         builder.progress.say(f"skipping {line} ({line.problem})")
+    if more := problems[MOST_LISTED:]:
+        builder.progress.say(f"skipping {len(more)} more, which the result file names")
     unnamed = [line.text for line in chosen + problems if not line.name]
     return cell.but(remarks=cell.remarks.but(skipped=(*sorted(names), *unnamed)))
+
+
+def _checked_markers(builder: Builder, recipe: Recipe, freeze: Freeze) -> Callable[[str | None], bool]:
+    """Refuse files that are not for the recipe's Python, and return the judge of markers on it."""
+
+    def holds(marker: str | None) -> bool:
+        if not marker:
+            return True
+        return Target(builder.locker.interpreter(recipe.python, recipe.openssl).python).holds(Marker(marker))
+
+    for warning in freeze.warnings:
+        builder.progress.say_once(f"warning: {warning}")
+    for marker, claim in freeze.conditions:
+        if not holds(marker):
+            raise UsageError(f"{claim}, and not for Python {recipe.python} on Linux. Give another --python.")
+    return holds
 
 
 def _listing(problems: Sequence[Line]) -> str:
     in_order = sorted(
         problems, key=lambda line: (line.where.rstrip("0123456789"), len(line.where), line.where)
     )
-    return "\n".join(
-        [
-            f"{plural(len(problems), 'line')} cannot be rebuilt:",
-            *(f"  {line}\n      {line.problem}" for line in in_order),
-            "To go on without them, add --skip NAME for each, or --skip-unavailable.",
-        ]
-    )
+    lines = [f"{plural(len(problems), 'line')} cannot be rebuilt:"]
+    lines += [f"  {line}\n      {line.problem}" for line in in_order[:MOST_LISTED]]
+    lines += [f"  and {len(problems) - MOST_LISTED} more"] if len(problems) > MOST_LISTED else []
+    if any(line.problem == BUILD_FOLDER or line.text.startswith("-----") for line in problems):
+        return "\n".join([*lines, "Save the versions instead: pip list --format=freeze > freeze.txt"])
+    return "\n".join([*lines, "To go on without them, add --skip NAME for each, or --skip-unavailable."])

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
 from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
 from tlslab.base.progress import Progress
@@ -15,6 +17,8 @@ from tlslab.environments.lock import CondaFile, File
 from tlslab.spec.cell import Indexes
 
 if TYPE_CHECKING:  # a warm run does without the HTTP client, and so without its import
+    from pip._vendor.requests import Response
+
     from tlslab.environments.index import Index
     from tlslab.environments.metadata import Metadata
     from tlslab.environments.network import Network
@@ -51,33 +55,41 @@ class Downloads:
 
     @property
     def network(self) -> "Network":
+        """By pip's settings alone."""
+        return self.network_for(Indexes())
+
+    def network_for(self, indexes: Indexes) -> "Network":
         from tlslab.environments.network import Network
 
-        return self._network(None, lambda: Network(self.cancellation))
+        return self._network(indexes, lambda: Network(self.cache, indexes))
 
     def index(self, extra: Indexes) -> "Index":
         from tlslab.environments.index import Index
 
-        return self._indexes(extra, lambda: Index(self.network, extra, self.progress))
+        return self._indexes(extra, lambda: Index(self.network_for(extra), extra, self.progress))
 
     def locked(self, files: Iterable[File], indexes: Indexes) -> list[Path]:
         return parallel_map(lambda file: self.path_of(file, indexes), files, AT_ONCE)
 
     def path_of(self, file: File, indexes: Indexes) -> Path:
-        return self.fetch(file.file, file.sha256, lambda: self._url(file, indexes))
+        return self.fetch(file.file, file.sha256, lambda: self._url(file, indexes), indexes)
 
-    def fetch(self, name: str, sha256: str | None, url: Callable[[], str]) -> Path:
+    def fetch(self, name: str, sha256: str | None, url: Callable[[], str], indexes: Indexes) -> Path:
         """The file, in a folder named by its hash. An index may not state the hash beforehand."""
         return self._files(
-            (name, sha256), lambda: self._cached(name, sha256) or self._get(name, sha256, url())
+            (name, sha256), lambda: self._cached(name, sha256) or self._get(name, sha256, url(), indexes)
         )
 
     def _url(self, file: File, indexes: Indexes) -> str:
         if isinstance(file, CondaFile):
             return f"{conda_channel()}/{file.subdir}/{file.file}"
-        for offer in self.index(indexes).offers(file.name):
-            if offer.filename == file.file:
-                return offer.url
+        index = self.index(indexes)
+        for files_of in (index.own_files, index.listed_files):
+            named = [
+                offer for offer in files_of(file.name, Version(file.version)) if offer.filename == file.file
+            ]
+            if named:  # two indexes may each have their own file of that name
+                return max(named, key=lambda offer: offer.sha256 == file.sha256).url
         raise LabError(
             f"could not download {file.file}: the package index does not have it. Check pip's index "
             "settings (`pip config list`), or lock the stage again with `tlslab lock`."
@@ -90,19 +102,18 @@ class Downloads:
         with path.open("rb") as file:
             return path if hashlib.file_digest(file, "sha256").hexdigest() == sha256 else None
 
-    def _get(self, name: str, sha256: str | None, url: str) -> Path:
+    def _get(self, name: str, sha256: str | None, url: str, indexes: Indexes) -> Path:
+        from pip._internal.network.utils import HEADERS, response_chunks
+
         draft = self.cache.scratch() / "download"
 
-        def transfer() -> str:
+        def transfer(response: "Response") -> str:
             hashed = hashlib.sha256()
-            headers = {"Accept-Encoding": "identity"}
             with (
-                self.network.client.stream("GET", url, headers=headers) as response,
                 draft.open("wb") as file,
                 self.progress.task("downloading", name, _size(response.headers), in_bytes=True) as advance,
             ):
-                response.raise_for_status()
-                for chunk in response.iter_raw():
+                for chunk in response_chunks(response):
                     self.cancellation.check()
                     advance(len(chunk))
                     hashed.update(chunk)
@@ -110,7 +121,7 @@ class Downloads:
             return hashed.hexdigest()
 
         with self._transfers:
-            actual = self.network.with_retries(f"{name} from {url}", transfer)
+            actual = self.network_for(indexes).get(f"{name} from {url}", url, HEADERS, transfer)
         if sha256 and actual != sha256:
             raise LabError(
                 f"{name} has the wrong hash: its SHA-256 should be {sha256}, but {url} sent {actual}. "

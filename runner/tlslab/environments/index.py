@@ -1,45 +1,53 @@
-"""The package index: which files a project has, and which of them suits a target."""
+"""The package indexes together: which files a project has, and which of them suit a target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import date
-from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from unearth import Link
-from unearth.collector import IndexPage, parse_html_page
+from pip._internal.models.link import Link
 
-from tlslab.base.errors import LabError
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once
 from tlslab.environments.network import Network
-from tlslab.environments.offer import Offer, offers_of_json, offers_of_links
+from tlslab.environments.offer import Offer, offers_of_links
+from tlslab.environments.pages import Pages
 from tlslab.environments.target import Target
-from tlslab.environments.unavailable import Unreachable
+from tlslab.environments.unavailable import Refused, Unreachable
 from tlslab.spec.cell import Indexes
 
-_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+# Some indexes answer 403 for a project that they lack.
+_ABSENT = (403, 404)
+# Sdists are built with these, so `--no-binary :all:` cannot hold for them.
+_BUILD_TOOLS = ("setuptools", "wheel")
 
 
 class Index:
-    def __init__(self, network: Network, extra: Indexes, progress: Progress) -> None:
+    def __init__(self, network: Network, given: Indexes, progress: Progress) -> None:
         self._progress = progress
-        self._network = network
-        settings = network.settings
-        self.main = extra.main or settings.index
-        self.others = [*settings.extra_indexes, *extra.extra]
-        self.find_links = [*settings.find_links, *extra.find_links]
+        self._settings = network.settings
+        self._pages = Pages(network)
+        self._own_index = dict(given.own_index)
+        self._own_links: dict[str, list[Link]] = {}
+        for name, url in given.own_files:
+            self._own_links.setdefault(name, []).append(Link(url))
         self._offers: Once[dict[Version, list[Offer]]] = Once()
-        self._unreachable: set[str] = set()
+        self._down: dict[str, Unreachable] = {}
+        self._remarks: dict[str, list[str]] = {}
+        self._ignored = [
+            url for url in (*self._settings.indexes, *self._settings.find_links) if not network.is_secure(url)
+        ]
+        for url in self._ignored:
+            progress.say_once(
+                f"warning: {url} is not HTTPS and no --trusted-host, so it is left out, as in pip"
+            )
 
-    @property
-    def usable_others(self) -> list[str]:
-        return [index for index in self.others if index not in self._unreachable]
+    def usable(self, sources: Iterable[str]) -> list[str]:
+        return [url for url in sources if url not in self._down and url not in self._ignored]
 
-    @property
-    def usable_find_links(self) -> list[str]:
-        folders = [str(Path(link).resolve()) for link in self.find_links if Path(link).is_dir()]
-        return folders + [link for link in self.find_links if "://" in link and link not in self._unreachable]
+    def remarks(self, name: str) -> list[str]:
+        """Why sources may have kept the project back."""
+        return self._remarks.get(canonicalize_name(name), [])
 
     def by_version(self, name: str) -> dict[Version, list[Offer]]:
         """The project's files, by release, oldest first."""
@@ -56,15 +64,35 @@ class Index:
     def offers(self, name: str) -> list[Offer]:
         return [offer for offers in self.by_version(name).values() for offer in offers]
 
+    def own_files(self, name: str, version: Version) -> list[Offer]:
+        """The files of a release that the user's requirements name by their addresses."""
+        key = canonicalize_name(name)
+        return _matching(offers_of_links(key, self._own_links.get(key, ())), version)
+
+    def listed_files(self, name: str, version: Version) -> list[Offer]:
+        return _matching(self.offers(name), version)
+
+    def rank(self, name: str, offer: Offer, target: Target) -> int | None:
+        """Return `Offer.rank`, but None for a kind of file that `--no-binary` or `--only-binary` forbids."""
+        key = canonicalize_name(name)
+        kind = "binary" if offer.tags else "source"
+        is_allowed = kind in self._settings.formats.get_allowed_formats(key) or key in _BUILD_TOOLS
+        return offer.rank(target) if is_allowed else None
+
+    def ranked(self, name: str, offers: Iterable[Offer], target: Target) -> list[Offer]:
+        """Return the files that install, in pip's order of choice. A withdrawn file comes last."""
+        ranks = {offer: rank for offer in offers if (rank := self.rank(name, offer, target)) is not None}
+        return sorted(ranks, key=lambda o: (not o.is_yanked, o.version, -ranks[o], o.build), reverse=True)
+
     def best(self, name: str, version: Version, target: Target) -> Offer | None:
-        """The file that pip takes: 2.1.0+cpu matches 2.1.0, and a withdrawn file comes last."""
-        releases = self.by_version(name)
-        matches = [version, *(other for other in releases if other.local and other.public == str(version))]
-        usable = [o for match in matches for o in releases.get(match, ()) if o.rank(target) is not None]
-        return max(usable, key=lambda o: (not o.is_yanked, o.version, -(o.rank(target) or 0)), default=None)
+        """The file that pip takes."""
+        offers = self.ranked(name, self.own_files(name, version), target)
+        return next(iter(offers or self.ranked(name, self.listed_files(name, version), target)), None)
 
     def day(self, name: str, version: Version) -> date | None:
         """When the release's first file came out, if the index says so."""
+        if self.own_files(name, version) and canonicalize_name(name) not in self._own_index:
+            return None  # pip would not tell an index the name of such a package
         return min((offer.day for offer in self.by_version(name).get(version, ()) if offer.day), default=None)
 
     def releases(self, name: str, target: Target | None = None, as_of: date | None = None) -> list[Version]:
@@ -75,46 +103,46 @@ class Index:
             if not version.is_prerelease
             and any(
                 not offer.is_yanked
-                and (target is None or offer.rank(target) is not None)
+                and (target is None or self.rank(name, offer, target) is not None)
                 and not (as_of and offer.day and offer.day > as_of)
                 for offer in offers
             )
         ]
 
-    def _collect(self, key: str) -> Iterator[Offer]:
-        if self.main:
-            yield from self._page(f"{self.main.rstrip('/')}/{key}/", key)
-        pages = {index: f"{index.rstrip('/')}/{key}/" for index in self.others}
-        for location in self.find_links:
-            folder = Link(location).file_path if location.startswith("file:") else Path(location)
-            if folder.is_dir():
-                yield from offers_of_links(key, map(Link.from_path, sorted(folder.resolve().iterdir())))
-            elif "://" in location:
-                pages[location] = location
-        for source, url in pages.items():
+    def _collect(self, key: str) -> list[Offer]:
+        """Ask every source. As in pip, one that fails is passed over, if another has the project."""
+        settings, pages = self._settings, self._pages
+        indexes = [self._own_index[key]] if key in self._own_index else settings.indexes
+        links = [] if key in self._own_index else settings.find_links
+        sources = dict.fromkeys(links, pages.of_links) | dict.fromkeys(indexes, pages.of_index)
+        remarks = self._remarks[key] = [] if indexes else ["--no-index is set"]
+        offers: list[Offer] = []
+        failures = {url: self._down[url] for url in sources if url in self._down}
+        for url in self.usable(sources):
             try:
-                yield from [] if source in self._unreachable else self._page(url, key)
-            except LabError:  # as with pip, only the main index must answer
-                if source not in self._unreachable:
-                    self._unreachable.add(source)
-                    self._progress.say(f"warning: {source} does not answer, so it is left out")
+                offers += sources[url](url, key)
+            except Refused as error:
+                if error.answer not in _ABSENT:
+                    failures[url] = error
+                elif url in links:
+                    remarks.append(f"--find-links {url} is not there")
+                elif error.answer != 404:
+                    remarks.append(f"{url} answered {error.answer}")
+            except Unreachable as error:
+                failures[url] = self._down[url] = error
+        if indexes and indexes[0] in failures and not offers:
+            raise failures[indexes[0]]
+        for url, failure in failures.items():
+            answer = failure.answer if isinstance(failure, Refused) else None
+            remarks.append(f"{url} answered {answer}" if answer else f"{url} does not answer")
+            self._progress.say_once(f"warning: {remarks[-1]}, so it is left out")
+        return offers
 
-    def _page(self, url: str, key: str) -> list[Offer]:
-        if url.startswith("file:") and url.endswith("/"):
-            url += "index.html"
 
-        def fetch() -> list[Offer]:
-            response = self._network.client.get(url, headers={"Accept": _ACCEPT})
-            if response.status_code == 404:
-                return []
-            response.raise_for_status()
-            kind = response.headers.get("Content-Type", "")
-            if "json" not in kind:
-                page = IndexPage(Link(str(response.url)), response.content, response.encoding, kind)
-                return offers_of_links(key, parse_html_page(page))
-            try:
-                return offers_of_json(key, response.json()["files"], str(response.url))
-            except (ValueError, LookupError, TypeError):
-                raise Unreachable(f"{url} is not a page of a package index") from None
-
-        return self._network.with_retries(f"the list of {key}'s files from {url}", fetch)
+def _matching(offers: Iterable[Offer], version: Version) -> list[Offer]:
+    """2.1.0+cpu matches 2.1.0."""
+    return [
+        offer
+        for offer in offers
+        if offer.version == version or (offer.version.local and Version(offer.version.public) == version)
+    ]

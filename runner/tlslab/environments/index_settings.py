@@ -1,29 +1,40 @@
-"""Tells, without starting pip, whether the settings that choose the package index have changed."""
+"""Tells, without importing pip, whether the settings that choose the package index have changed."""
 
 import contextlib
 import os
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import platformdirs
 
-from tlslab.base.errors import redact
+from tlslab.base.credentials import without_credentials
 from tlslab.base.text import digest
 from tlslab.spec.cell import Indexes
 
-_VARIABLES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX")
+_VARIABLES = ("INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS", "NO_INDEX", "NO_BINARY", "ONLY_BINARY", "PRE")
 
 
 def fingerprint(indexes: Indexes) -> str:
-    """It changes with a requirements file's options, pip's variables or files, and a folder of wheels."""
+    """It changes with a requirements file's options, pip's variables or files, and a local package."""
     settings = [indexes.main or "", *indexes.extra, *indexes.find_links]
-    settings += [os.environ.get(name, "") for name in _VARIABLES]
+    settings += [f"{name} {url}" for name, url in indexes.own_index]
+    settings += [os.environ.get(f"PIP_{name}", "") for name in _VARIABLES]
     folders = ["/etc", "~/.pip", "~/.config/pip", platformdirs.user_config_dir("pip"), sys.prefix]
     folders += platformdirs.site_config_dir("pip", multipath=True).split(os.pathsep)
     for name in [*(f"{folder}/pip.conf" for folder in folders), os.environ.get("PIP_CONFIG_FILE", "")]:
         with contextlib.suppress(OSError):
             settings.append(Path(os.path.expanduser(name)).read_text(errors="replace"))
-    for link in (*indexes.find_links, *os.environ.get("PIP_FIND_LINKS", "").split()):
-        with contextlib.suppress(OSError):
-            settings += sorted(os.listdir(link.removeprefix("file://")))
-    return digest([redact(text) for text in settings])[:8]
+    places = [*indexes.find_links, *os.environ.get("PIP_FIND_LINKS", "").split()]
+    files = [_files_at(place) for place in (*places, *(url for _, url in indexes.own_files))]
+    switches = indexes.no_index, indexes.allows_prereleases
+    return digest(list(map(without_credentials, settings)), files, switches)[:8]
+
+
+def _files_at(place: str) -> list[tuple[str, int, int]]:
+    """List a local folder or file, so that a wheel that was built again under its old name counts as new."""
+    path = Path(unquote(place.removeprefix("file://")) if place.startswith("file:") else place)
+    with contextlib.suppress(OSError):
+        found = {file.name: file.stat() for file in (path.iterdir() if path.is_dir() else [path])}
+        return sorted((name, status.st_size, status.st_mtime_ns) for name, status in found.items())
+    return []

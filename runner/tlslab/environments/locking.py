@@ -1,12 +1,13 @@
 """From a recipe to its lock: a committed one, one remembered in the cache, or a new one."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tlslab.base.credentials import without_credentials
 from tlslab.base.errors import UsageError
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
@@ -45,7 +46,7 @@ class Locker:
                 f"{folder.parent.name} has no lock for these packages on Python {recipe.python}, so the "
                 f"cache keeps one. To keep it with the stage: tlslab lock {folder.parent}"
             )
-        key = digest(recipe.request, recipe.as_written, bool(recipe.locks))
+        key = digest(recipe.request, recipe.as_written, bool(recipe.locks), *_demands(recipe))
         return self._remembered(key, recipe.indexes, lambda: self.resolve(recipe))
 
     def pins(self, recipe: Recipe) -> dict[str, str]:
@@ -99,6 +100,16 @@ class Locker:
             return lock
 
         return self._locks((key, indexes), recall)
+
+
+def _demands(recipe: Recipe) -> Iterator[object]:
+    """What else a remembered lock must have met, even one that serves because the index does not answer."""
+    indexes = recipe.indexes
+    if indexes.hashes or indexes.formats or indexes.own_files:
+        files = [without_credentials(url) for _, url in indexes.own_files]
+        yield sorted(indexes.hashes), indexes.is_for_one_platform, indexes.formats, files
+    if lock_file := recipe.lock_file:
+        yield lock_file.name, sorted(lock_file.pinned), lock_file.implies_setuptools
 
 
 def _read(path: Path) -> Lock | None:

@@ -1,115 +1,86 @@
-"""The host's way to the network: the user's pip settings, and one HTTP client that obeys them."""
+"""The host's way to the network: pip's own session, with its log-ins, certificates, proxy and retries."""
 
-import ast
-import os
-import ssl
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import TypeVar
+from urllib.parse import quote, urlsplit
 
-import httpx2
-import tenacity
-from unearth import PackageFinder
-from unearth.auth import MultiDomainBasicAuth
-from unearth.fetchers import PyPIClient
+from pip._internal.cli.index_command import SessionCommandMixin
+from pip._internal.exceptions import ConnectionTimeoutError, DiagnosticPipError
+from pip._internal.models.link import Link
+from pip._vendor import requests, urllib3
 
-from tlslab.base.cancellation import Cancellation
+from tlslab.base import secrets
+from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
-from tlslab.base.helpers import run_helper
-from tlslab.environments.unavailable import Unreachable
+from tlslab.environments.pip_settings import PipSettings
+from tlslab.environments.unavailable import Refused, Unreachable
+from tlslab.spec.sources import Indexes
 
 R = TypeVar("R")
 
-ATTEMPTS = 3
 NEXT_STEP = "Check the network, and pip's index, proxy and cert settings (`pip config list`), then run again."
 
-
-@dataclass(frozen=True)
-class PipSettings:
-    index: str | None
-    extra_indexes: list[str]
-    find_links: list[str]
-    trusted_hosts: list[str]
-    proxy: str | None
-    cert: str | None
-    client_cert: str | None
-    timeout: float
-
-    @property
-    def variables(self) -> dict[str, str]:
-        """The proxy and the CA as uv and rattler take them."""
-        variables = {"SSL_CERT_FILE": self.cert, "SSL_CLIENT_CERT": self.client_cert}
-        variables |= dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"), self.proxy)
-        return {name: value for name, value in variables.items() if value}
-
-
-def read_pip_settings(cancellation: Cancellation) -> PipSettings:
-    listed = run_helper(cancellation, [sys.executable, "-I", "-m", "pip", "config", "list"])
-    if listed.returncode:
-        raise LabError(f"pip cannot read its own settings: {listed.stdout.strip()} {listed.stderr.strip()}")
-    pairs = [line.split("=", 1) for line in listed.stdout.splitlines() if "=" in line]
-    found: dict[str, str] = {}
-    for section in ("global.", "install.", ":env:."):  # in pip's order of precedence
-        for key, value in pairs:
-            if key.startswith(section):
-                name = key.removeprefix(section).replace("default-timeout", "timeout")
-                found[name] = ast.literal_eval(value)
-    no_index = found.get("no-index", "").lower() in ("1", "true", "yes", "on")
-    bundles = (found.get("cert"), *map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")))
-    return PipSettings(
-        index=None if no_index else found.get("index-url") or PackageFinder().sources[0]["url"],
-        extra_indexes=[] if no_index else found.get("extra-index-url", "").split(),
-        find_links=found.get("find-links", "").split(),
-        trusted_hosts=found.get("trusted-host", "").split(),
-        proxy=found.get("proxy") or None,
-        cert=next(filter(None, bundles), None),
-        client_cert=found.get("client-cert") or None,
-        timeout=float(found.get("timeout") or 15),
-    )
+_BROKEN_BODY = (requests.RequestException, urllib3.exceptions.HTTPError)
+_TIMEOUTS = (ConnectionTimeoutError, urllib3.exceptions.ReadTimeoutError)
 
 
 class Network:
-    def __init__(self, cancellation: Cancellation) -> None:
-        self._cancellation = cancellation
-        self.settings = settings = read_pip_settings(cancellation)
+    def __init__(self, cache: Cache, given: Indexes) -> None:
+        self._cancellation = cache.cancellation
+        self.settings = PipSettings(cache, given)
         try:
-            context = ssl.create_default_context(cafile=settings.cert) if settings.cert else None
-            context = context or httpx2.create_ssl_context()
-            if settings.client_cert:
-                context.load_cert_chain(settings.client_cert)
-            self.client = PyPIClient(
-                trusted_hosts=settings.trusted_hosts,
-                verify=context,
-                proxy=settings.proxy,
-                timeout=httpx2.Timeout(settings.timeout, pool=None),
-                follow_redirects=True,
-                auth=MultiDomainBasicAuth(prompting=False),
-            )
-        except (OSError, ValueError, ImportError) as error:
-            raise LabError(f"cannot use the proxy or certificate settings: {error}. {NEXT_STEP}") from None
+            self._session = SessionCommandMixin()._build_session(self.settings.options)
+        except (OSError, ValueError) as error:
+            raise LabError(f"cannot use pip's settings: {error}. {NEXT_STEP}") from None
+        # Of two URLs for one index pip takes the first, so those with a log-in go first.
+        self._session.update_index_urls(sorted(self.settings.logins, key=lambda url: "@" not in url))
 
-    def with_retries(self, what: str, fetch: Callable[[], R]) -> R:
-        """Try again after a broken, stalled or overloaded transfer, and then give up with a cause."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=tenacity.wait_exponential(0.25),
-            before=lambda _: self._cancellation.check(),
-            reraise=True,
-        )
+    def is_secure(self, url: str) -> bool:
+        """False for plain HTTP to another machine that is no trusted host. pip does not ask such an index."""
+        return self._session.is_secure_origin(Link(url))
+
+    def with_login(self, url: str) -> str:
+        """Return the URL with the log-in that pip has used for its host, as from .netrc or a keyring."""
+        parts = urlsplit(url)
+        if not (login := self._session.auth.passwords.get(parts.netloc)):
+            return url
+        user, password = (quote(part or "", safe="") for part in login)
+        url = parts._replace(netloc=f"{user}:{password}@{parts.netloc}").geturl()
+        secrets.remember_package_urls(url)
+        return url
+
+    def get(
+        self, what: str, url: str, headers: Mapping[str, str], read: Callable[[requests.Response], R]
+    ) -> R:
+        """Return what `read` makes of the response. The session repeats a request, and this a broken body."""
+        for _ in range(1 + max(0, self.settings.options.resume_retries)):
+            self._cancellation.check()
+            with self._response(what, url, headers) as response:
+                try:
+                    return read(response)
+                except _BROKEN_BODY as error:
+                    cause = self._cause(error)
+        raise Refused(_message(what, cause))
+
+    def _response(self, what: str, url: str, headers: Mapping[str, str]) -> requests.Response:
         try:
-            return retrying(fetch)
-        except httpx2.HTTPStatusError as error:
-            cause = f"{error.request.url} answered {error.response.status_code}"
-        except httpx2.TimeoutException:
-            cause = f"the transfer stalled for {self.settings.timeout:g} s, {ATTEMPTS} times"
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            cause = f"{type(error).__name__}: {error}"
-        raise Unreachable(f"could not download {what}: {cause}. {NEXT_STEP}")
+            response = self._session.get(url, headers=headers, stream=True)
+        except requests.exceptions.RetryError as error:
+            raise Refused(_message(what, self._cause(error))) from None
+        except (DiagnosticPipError, urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+            raise Unreachable(_message(what, self._cause(error))) from None
+        if (status := response.status_code) >= 400:
+            response.close()
+            raise Refused(_message(what, f"{response.url} answered {status}"), status)
+        return response
+
+    def _cause(self, error: BaseException) -> str:
+        if any(isinstance(part, _TIMEOUTS) for part in (error, *error.args)):
+            return f"the transfer stalled for {self.settings.options.timeout:g} s"
+        if isinstance(error, DiagnosticPipError):
+            return f"{error.reference.replace('-', ' ')}: {error.context}".rstrip(".")
+        return str(getattr(next(iter(error.args), None), "reason", error))
 
 
-def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, httpx2.HTTPStatusError):
-        return error.response.status_code >= 500 or error.response.status_code == 429
-    return isinstance(error, httpx2.TransportError)
+def _message(what: str, cause: str) -> str:
+    return f"could not download {what}: {cause}. {NEXT_STEP}"

@@ -4,6 +4,7 @@ A project may have ten thousand, and a search reads many projects, so little of 
 """
 
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from urllib.parse import urldefrag, urljoin
 from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from unearth import Link
+from pip._internal.models.link import Link
 
 from tlslab.environments.target import Target
 
@@ -39,6 +40,12 @@ class Offer(NamedTuple):
     @property
     def url(self) -> str:
         return urldefrag(urljoin(self.page, self.address)).url
+
+    @property
+    def build(self) -> int:
+        """The number that sets a rebuilt wheel above the first."""
+        found = re.fullmatch(r"[^-]+-[^-]+-(\d+)[^-]*(-[^-]+){3}\.whl", self.filename)
+        return int(found[1]) if found else -1
 
     @property
     def is_compiled_for_linux(self) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from datetime import date
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -11,10 +12,13 @@ from tlslab.base.cache import remove_tree
 from tlslab.base.threads import Once
 from tlslab.environments import metadata
 from tlslab.environments.downloads import Downloads
+from tlslab.environments.hashes import Hashes
 from tlslab.environments.index import Index
 from tlslab.environments.lock import File
 from tlslab.environments.needs import need_of
+from tlslab.environments.offer import Offer
 from tlslab.environments.target import Target
+from tlslab.environments.unavailable import Unavailable, Unreachable
 from tlslab.spec.cell import Indexes
 from tlslab.spec.release import Need, Package, Release
 
@@ -59,7 +63,7 @@ class Releases:
         is_sdist_in_use = any(file.key == name and not file.is_wheel for file in self._known.values())
         is_compiled = False
         for version, offers in index.by_version(name).items():
-            fitting = [offer for offer in offers if not offer.is_yanked and offer.rank(target) is not None]
+            fitting = [o for o in offers if not o.is_yanked and index.rank(name, o, target) is not None]
             is_compiled = is_compiled or any(offer.is_compiled_for_linux for offer in offers)
             # Where a release has wheels for other Pythons only, its sdist is not for this one either.
             is_for_others = any(offer.filename.endswith("-none-any.whl") for offer in offers)
@@ -77,25 +81,57 @@ class Releases:
         )
 
     def _fetch(self, name: str, version: Version) -> File | None:
-        offer = self.index.best(name, version, self._target)
-        if offer is None:
-            return None
-        path = self._downloads.fetch(offer.filename, offer.sha256, lambda: offer.url)
-        file = File(name=name, version=str(offer.version), file=path.name, sha256=path.parent.name)
-        shown = self._metadata(file).name
-        return file.model_copy(update={"name": shown}) if shown and canonicalize_name(shown) == name else file
+        """Take the best file that installs and that the user's hashes allow."""
+        index, target = self.index, self._target
+        hashes = self._hashes(name, version)
+        own = index.own_files(name, version)
+        offers = index.ranked(name, own, target)
+        if own and not offers and self._indexes.is_for_one_platform:
+            hashes, own = Hashes(), []
+        if not own:
+            listed = index.listed_files(name, version)
+            offers = index.ranked(name, listed, target)
+            is_foreign = hashes.names_any(listed) and not hashes.names_any(offers)
+            hashes = Hashes() if is_foreign and self._indexes.is_for_one_platform else hashes
+        for offer in filter(hashes.may_allow, offers):
+            path = self._download(name, offer, is_own=bool(own))
+            if hashes.allows(path):
+                file = File(name=name, version=str(offer.version), file=path.name, sha256=path.parent.name)
+                shown = self._metadata(file).name
+                is_respelled = shown and canonicalize_name(shown) == name
+                return file.model_copy(update={"name": shown}) if is_respelled else file
+        if offers:
+            actual = offers[0].sha256 or self._download(name, offers[0], bool(own)).parent.name
+            raise Unavailable({name: hashes.why_refused(offers[0].filename, actual)})
+        return None
+
+    def _hashes(self, name: str, version: Version) -> Hashes:
+        listed = self._indexes.hashes
+        return Hashes(frozenset(h for key, text, h in listed if key == name and Version(text) == version))
+
+    def _download(self, name: str, offer: Offer, is_own: bool) -> Path:
+        try:
+            return self._downloads.fetch(offer.filename, offer.sha256, lambda: offer.url, self._indexes)
+        except Unreachable as error:
+            if is_own:  # the fault of one line, where an index's would be that of all
+                raise Unavailable({name: str(error)}) from None
+            raise
 
     def why_no_file(self, name: str, version: Version) -> str:
-        offered = self.index.by_version(name)
-        if not offered:
-            return (
-                "the package index has no such project; a private package needs its index in pip's settings"
-            )
-        if version in offered:
-            return f"release {version} has no file for Python {self._target.python} on Linux x86-64"
-        releases = self.index.releases(name)
+        index = self.index
+        if offers := index.own_files(name, version) or index.listed_files(name, version):
+            is_forbidden = any(offer.rank(self._target) is not None for offer in offers)
+            rule = " that --no-binary and --only-binary allow" if is_forbidden else ""
+            return f"release {version} has no file for Python {self._target.python} on Linux x86-64{rule}"
+        remarks = "".join(f"; {remark}" for remark in index.remarks(name))
+        if not index.by_version(name):
+            hint = remarks or "; a private package needs its index in pip's settings"
+            return f"the package index has no such project{hint}"
+        releases = index.releases(name)
         nearest = [v for v in releases if v < version][-1:] + [v for v in releases if v > version][:1]
-        return f"the package index has no release {version} (nearest: {', '.join(map(str, nearest))})"
+        return (
+            f"the package index has no release {version} (nearest: {', '.join(map(str, nearest))}){remarks}"
+        )
 
     def package(self, name: str, version: Version) -> Package | None:
         """The release with its requirements and modules, or None if it has no file for this Python."""

@@ -58,13 +58,15 @@ class Selection:
             self._note(f"not pinned, so chosen for Python {python}{when}", self._files.keys() - pinned.keys())
 
         before = set(self._files)
-        lacking = [need for _, need in self._needs() if need.name not in self._files]
+        whole = recipe.lock_file.pinned if recipe.lock_file else ()
+        lacking = [n for p, n in self._needs() if n.name not in self._files and p.name not in whole]
         if lacking := [need for need in lacking if not recipe.as_written or need.name == _SETUPTOOLS]:
             day = recipe.as_of or self._day_of(pinned.values())
             self._add(lacking, constraints, day)
             when = f"as near to {day} as fits" if day else "the newest that fit"
             self._note(f"needed but not pinned, so added, {when}", self._files.keys() - before)
         self._imply_setuptools()
+        self._note_gaps_in_the_lock()
         return self._lock("" if recipe.as_written else recipe.request)
 
     def of_changes(self) -> Lock:
@@ -161,7 +163,10 @@ class Selection:
                 version = Version(versions[name])
             except InvalidVersion:
                 return f"{versions[name]} is not a version by today's packaging rules"
-            return self._releases.file(name, version) or self._releases.why_no_file(name, version)
+            try:
+                return self._releases.file(name, version) or self._releases.why_no_file(name, version)
+            except Unavailable as error:
+                return error.problems[name]
 
         outcomes = dict(zip(versions, parallel_map(choose, versions, AT_ONCE), strict=True))
         if problems := {name: why for name, why in outcomes.items() if isinstance(why, str)}:
@@ -170,7 +175,8 @@ class Selection:
 
     def _add_loose(self, loose: Sequence[Need], constraints: Sequence[Need]) -> None:
         limits = [need for _, need in self._needs() if need.name not in self._files and need.specifier]
-        if not self._target.has_uv:
+        own_index = dict(self._recipe.indexes.own_index)  # uv's command line cannot tie a package to an index
+        if not self._target.has_uv or any(need.name in own_index for need in loose):
             return self._add(loose, [*constraints, *limits], self._recipe.as_of)
         limits += [] if any(need.name == _SETUPTOOLS for need in self._asked) else [_WITH_PKG_RESOURCES]
         fixed = {name: package.version for name, package in self._packages().items()}
@@ -219,10 +225,20 @@ class Selection:
         version = self._target.implied_setuptools
         if not version or self._recipe.locks or _SETUPTOOLS in self._left_out | self._files.keys():
             return
+        if self._recipe.lock_file and not self._recipe.lock_file.implies_setuptools:
+            return
         if self._recipe.requirements and (file := self._releases.file(_SETUPTOOLS, Version(version))):
             self._files[_SETUPTOOLS] = file
             self._implied.add(_SETUPTOOLS)
             self._notes.append(f"{file.pin} was added, since `pip freeze` leaves it out before Python 3.12")
+
+    def _note_gaps_in_the_lock(self) -> None:
+        if lock_file := self._recipe.lock_file:
+            self._notes += [
+                f"{package.name} {package.version} requires {need}, which {lock_file.name} leaves out"
+                for package, need in self._needs()
+                if need.name not in self._files and package.name in lock_file.pinned
+            ]
 
     def _note(self, words: str, names: Iterable[str]) -> None:
         if pins := [self._files[name].pin for name in sorted(names)]:

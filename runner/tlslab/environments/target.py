@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from packaging import tags
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
@@ -86,7 +87,10 @@ class Target:
         return self._meets[requires_python]
 
     def wants(self, requirement: Requirement, extra: str = "") -> bool:
-        return requirement.marker is None or requirement.marker.evaluate(
+        return requirement.marker is None or self.holds(requirement.marker, extra)
+
+    def holds(self, marker: Marker, extra: str = "") -> bool:
+        return marker.evaluate(
             {
                 "extra": extra,
                 "implementation_name": "cpython",

@@ -17,3 +17,12 @@ class Unbuildable(Unavailable):
 
 class Unreachable(LabError):
     """An index or a file's host did not answer, which says nothing of the package."""
+
+
+class Refused(Unreachable):
+    """The host is there, but did not give this page or file."""
+
+    def __init__(self, message: str, answer: int | None = None) -> None:
+        super().__init__(message)
+        self.answer = answer
+        """The HTTP status, if one was the cause."""

@@ -1,5 +1,6 @@
 """Choosing versions for loose requirements as pip would today, on Python 3.6 and later."""
 
+import os
 import sys
 from collections.abc import Collection
 from datetime import date, timedelta
@@ -8,12 +9,14 @@ import uv
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
+from pip._internal.models.link import Link
+from pip._internal.utils.filetypes import is_archive_file
 
 from tlslab.base.errors import LabError
 from tlslab.base.helpers import run_helper
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.target import GLIBC_MINOR, Target
-from tlslab.spec.cell import Recipe
+from tlslab.spec.cell import Indexes, Recipe
 
 # uv builds an sdist's metadata on the host's Python, which the tools of an old date cannot do.
 _BUILD_TOOLS = ("setuptools", "wheel")
@@ -33,18 +36,13 @@ def choose_versions(
     """
     index = downloads.index(recipe.indexes)
     folder = downloads.cache.scratch()
-    settings = downloads.network.settings
-    command = [uv.find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-config", "--no-header"]
+    options, variables = _sources(downloads, recipe.indexes)
+    # The lab downloads by pip's settings, so the user's own settings for uv must not choose.
+    command = ["env", *(f"-u{name}" for name in os.environ if name[:3] == "UV_" and name not in variables)]
+    command += [uv.find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-config", "--no-header", *options]
     command += ["--no-annotate", "--no-python-downloads", "--python", sys.executable, "--color", "never"]
     command += ["--python-version", target.python, "--python-platform", f"x86_64-manylinux_2_{GLIBC_MINOR}"]
     command += ["--cache-dir", str(downloads.cache.for_tool("uv")), "--index-strategy", "unsafe-best-match"]
-    command += [f"--find-links={link}" for link in index.usable_find_links]
-    command += [f"--allow-insecure-host={host}" for host in settings.trusted_hosts]
-    command += [] if index.main else ["--no-index"]
-    # In the environment, where a password in a URL is not on show to other users.
-    variables = settings.variables | {"UV_HTTP_TIMEOUT": str(max(1, round(settings.timeout)))}
-    variables |= {"UV_DEFAULT_INDEX": index.main} if index.main else {}
-    variables |= {"UV_INDEX": " ".join(index.usable_others)} if index.usable_others else {}
 
     constraints = list(recipe.constraints)
     if recipe.as_of:
@@ -69,3 +67,31 @@ def choose_versions(
     raise LabError(
         f"uv could not choose versions for {', '.join(wanted)} on Python {target.python}:\n{message}"
     )
+
+
+def _sources(downloads: Downloads, indexes: Indexes) -> tuple[list[str], dict[str, str]]:
+    """Return pip's settings as uv's options and variables. A URL may hold a password, so it is no option."""
+    index, network = downloads.index(indexes), downloads.network_for(indexes)
+    settings, pip = network.settings, network.settings.options
+    urls = [network.with_login(url) for url in index.usable(settings.indexes)]
+    links = [network.with_login(url) for url in index.usable(settings.find_links) if _is_listing(url)]
+    options = [f"--allow-insecure-host={host}" for host in pip.trusted_hosts]
+    options += [f"--no-binary={name}" for name in sorted(settings.formats.no_binary - {":all:"})]
+    options += [f"--only-binary={name}" for name in sorted(settings.formats.only_binary)]
+    options += ["--prerelease=allow"] if settings.allows_prereleases else []
+    options += [] if urls else ["--no-index"]
+    variables = {
+        "UV_DEFAULT_INDEX": " ".join(urls[:1]),
+        "UV_INDEX": " ".join(urls[1:]),
+        "UV_FIND_LINKS": ",".join(link.replace(",", "%2C") for link in links),
+        "UV_HTTP_TIMEOUT": str(max(1, round(pip.timeout))),
+        "UV_HTTP_RETRIES": str(pip.retries),
+        "UV_SYSTEM_CERTS": "1",
+    }
+    return options, settings.variables | {name: value for name, value in variables.items() if value}
+
+
+def _is_listing(url: str) -> bool:
+    """uv stops at a place for links that is missing or is itself a package, where pip goes on."""
+    link = Link(url)
+    return not is_archive_file(link.filename) and (not link.is_file or os.path.exists(link.file_path))

@@ -48,10 +48,13 @@ def _lines(trial: Trial) -> Iterator[str]:
         yield f"conda create --name fixed --channel conda-forge python={recipe.python}{openssl}"
     if after and after.lock:
         pins = changed_pins(before.packages, after.packages)
-        if gone := [name for name, version in pins.items() if not version]:
-            yield f"pip uninstall -y {' '.join(gone)}"
-        if moved := [f"{name}=={version}" for name, version in pins.items() if version]:
-            yield f"pip install {' '.join(moved)}"
+        if isinstance(recipe, Recipe) and recipe.lock_file:
+            yield from recipe.lock_file.commands(pins, before.packages)
+        else:
+            if gone := [name for name, version in pins.items() if not version]:
+                yield f"pip uninstall -y {' '.join(gone)}"
+            if moved := [f"{name}=={version}" for name, version in pins.items() if version]:
+                yield f"pip install {' '.join(moved)}"
     elif asked := [f"'{change.requirement}'" for change in trial.changes if isinstance(change, Pin)]:
         yield f"pip install {' '.join(asked)}"
     yield from (change.code.strip() for change in trial.changes if isinstance(change, CodeFirst))

@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+# For a package that only another package asks for, which no command takes out of a lock.
+_UNINSTALL = {
+    "uv": ("uv", "pip", "uninstall"),
+    **{tool: (tool, "run", "pip", "uninstall", "-y") for tool in ("poetry", "pipenv", "pdm")},
+}
+
 
 @dataclass(frozen=True)
 class Declared:
@@ -21,7 +27,7 @@ class Declared:
 class LockFile:
     name: str
     tool: str
-    """uv, poetry, pipenv, pdm or pip."""
+    """uv, poetry, pipenv, pdm, pip, or "uv pip" for `uv pip compile`."""
     pinned: frozenset[str] = frozenset()
     """The lock has all that its tool would install for these, so nothing is added for them."""
     implies_setuptools: bool = False
@@ -39,9 +45,19 @@ class LockFile:
             after = {canonicalize_name(name): version for name, version in installed.items()} | pins
             kept = [f"{name}=={version}" for name, version in sorted(after.items()) if version]
             return [shlex.join(["pip", "lock", "--no-deps", "-o", self.name, *kept])]
-        lines = [*self._removals([name for name, version in pins.items() if not version])]
-        lines += self._moves({name: version for name, version in pins.items() if version})
-        return [*map(shlex.join, lines), *filter(None, [self.export])]
+        moved = {name: version for name, version in pins.items() if version}
+        gone = [name for name in pins if name not in moved]
+        if self.tool == "uv pip":
+            upgrades = shlex.join(f"--upgrade-package={name}=={version}" for name, version in moved.items())
+            omissions = shlex.join(f"--no-emit-package={name}" for name in gone)
+            return [" ".join(filter(None, [self.export, upgrades, omissions]))]
+        lines = [*map(shlex.join, (*self._removals(gone), *self._moves(moved)))]
+        lines += [self.export] if lines and self.export else []
+        if indirect := [name for name in gone if self.declared and not self._declarations(name)]:
+            lines.append(
+                f"{shlex.join([*_UNINSTALL[self.tool], *indirect])}  # after each install of the lock"
+            )
+        return lines
 
     def _declarations(self, name: str) -> list[tuple[Requirement, tuple[str, ...]]]:
         parsed = [(Requirement(one.requirement), one.place) for one in self.declared]
@@ -49,7 +65,8 @@ class LockFile:
 
     def _removals(self, names: list[str]) -> Iterator[list[str]]:
         for name in names:
-            for _, place in self._declarations(name):
+            places = [place for _, place in self._declarations(name)] if self.declared else [()]
+            for place in dict.fromkeys(places):
                 yield [self.tool, "uninstall" if self.tool == "pipenv" else "remove", *place, name]
 
     def _moves(self, pins: Mapping[str, str]) -> Iterator[list[str]]:

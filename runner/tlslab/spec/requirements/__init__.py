@@ -1,7 +1,10 @@
 """A user's requirements files.
 
 Each format is a module `NAME_format.py` beside this one, with `reads(path)`, which tells whether a
-file is of that format, and `read(path, freeze)`. A file that no other format claims is pip's.
+file is of that format, and `read(path, freeze)`. A file that no other format claims is pip's. Every
+run asks each of them, so they import their libraries only to read.
+
+Markers stay on the requirements, to be judged once the exact Python is known.
 """
 
 import importlib
@@ -10,6 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+from tlslab.base.errors import UsageError
 from tlslab.spec.requirements.freeze import Freeze, Line, Parts
 
 __all__ = ["Freeze", "Line", "Parts", "format_of", "read_freeze"]
@@ -28,4 +32,8 @@ def read_freeze(paths: Iterable[Path], parts: Parts | None = None) -> Freeze:
     freeze = Freeze(parts or Parts())
     for path in paths:
         format_of(path).read(path, freeze)
+    if (freeze.parts.extras or freeze.parts.groups) and not freeze.has_parts:
+        raise UsageError(
+            "--extra and --group choose parts of a project, so -r must name its lock or pyproject.toml."
+        )
     return freeze

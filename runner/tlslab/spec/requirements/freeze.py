@@ -1,11 +1,29 @@
 """What a user's requirements files ask for, whatever their format."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
-from tlslab.spec.cell import Indexes
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from tlslab.base import secrets
+from tlslab.base.errors import UsageError
+from tlslab.spec.lock_file import LockFile
+from tlslab.spec.sources import Indexes
 
 MAX_PACKAGES = 2000
+
+EDITABLE = "an editable install"
+LOCAL_PATH = "a local path"
+VERSION_CONTROL = "a version-control URL"
+URL = "a URL that is no wheel or source release"
+BUILD_FOLDER = "a path on the machine that built the package, as `pip freeze` shows it under conda"
+NOT_A_REQUIREMENT = "not a requirement; the file should hold NAME==VERSION lines, as `pip freeze` writes"
 
 
 @dataclass(frozen=True)
@@ -14,6 +32,7 @@ class Line:
     text: str
     name: str | None = None
     problem: str | None = None
+    marker: str | None = None
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text[:200]}"
@@ -28,14 +47,158 @@ class Parts:
     has_default_groups: bool = True
 
 
+class Condition(NamedTuple):
+    """A marker that must hold for a file to be used, and what to say of the file if it does not."""
+
+    marker: str
+    claim: str
+
+
 @dataclass
 class Freeze:
     parts: Parts = Parts()
+    has_parts: bool = False
+    """One of the files is of a format with extras and groups."""
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
-    lines: dict[str, Line] = field(default_factory=dict)
-    """The line that asks for each package."""
+    lines: dict[str, list[Line]] = field(default_factory=dict)
+    """The lines that ask for each package."""
     unrebuildable: list[Line] = field(default_factory=list)
-    indexes: Indexes = field(default_factory=Indexes)
+    conditions: list[Condition] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    lock_file: LockFile | None = None
     files: list[tuple[Path, bool]] = field(default_factory=list)
     """Each file that was read, included ones too, and whether it was read as constraints."""
+    sources: Indexes = field(default_factory=Indexes)
+    """The part of `indexes` that is not about single files."""
+    _own_files: list[tuple[str, str]] = field(default_factory=list, repr=False)
+    _hashes: set[tuple[str, str, str]] = field(default_factory=set, repr=False)
+
+    @cached_property
+    def indexes(self) -> Indexes:
+        """Ask only when every file has been read."""
+        return replace(self.sources, own_files=tuple(self._own_files), hashes=frozenset(self._hashes))
+
+    def require(self, where: str, text: str, hashes: Iterable[str] = (), shown: str | None = None) -> str:
+        """Add a requirement, and return its package's name. It may name a wheel or an sdist by its URL."""
+        secrets.remember_package_urls(text)
+        requirement = parsed(where, text)
+        name, marker = canonicalize_name(requirement.name), str(requirement.marker or "") or None
+        line = Line(where, secrets.redact(shown or text), name, marker=marker)
+        if url := requirement.url:
+            release = release_at(url)
+            if problem := _why_not_fetched(url, release and release[0] == name):
+                self.leave_out(replace(line, problem=problem))
+                return name
+            assert release
+            self.add_file(name, url)
+            fragment = urlsplit(url).fragment.split("&")
+            hashes = [
+                *hashes,
+                *(part.replace("=", ":") for part in fragment if part.startswith(("sha", "md5"))),
+            ]
+            extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+            requirement = Requirement(with_marker(f"{name}{extras}=={release[1]}", marker))
+        self.requirements.append(str(requirement))
+        self.lines.setdefault(name, []).append(line)
+        self.add_hashes(requirement, hashes)
+        self._check_size(line)
+        return name
+
+    def leave_out(self, line: Line) -> None:
+        """Note a line that cannot be rebuilt."""
+        secrets.remember_package_urls(line.text)
+        self.unrebuildable.append(replace(line, text=secrets.redact(line.text)))
+        self._check_size(line)
+
+    def _check_size(self, line: Line) -> None:
+        if len(self.requirements) + len(self.unrebuildable) > MAX_PACKAGES:
+            raise UsageError(f"{line.where} is past the limit of {MAX_PACKAGES} packages")
+
+    def add_hashes(self, requirement: Requirement, hashes: Iterable[str]) -> None:
+        for version in (
+            clause.version for clause in requirement.specifier if clause.operator in ("==", "===")
+        ):
+            if _is_version(version):
+                name = canonicalize_name(requirement.name)
+                self._hashes |= {(name, version, value.lower()) for value in hashes}
+
+    def add_file(self, name: str, url: str) -> None:
+        secrets.remember_package_urls(url)
+        self._own_files.append((name, url.partition("#")[0]))
+
+    def add_sources(self, **more: Sequence[Any]) -> None:
+        """Add to the lists of `Indexes`."""
+        for values in more.values():
+            for value in values:
+                secrets.remember_package_urls(value if isinstance(value, str) else value[1])
+        longer: dict[str, Any] = {key: (*getattr(self.sources, key), *values) for key, values in more.items()}
+        self.sources = replace(self.sources, **longer)
+
+    def use_index(self, url: str) -> None:
+        """As pip's `--index-url` does, put one index in the place of all that were named before."""
+        secrets.remember_package_urls(url)
+        self.sources = replace(self.sources, main=url, extra=())
+
+    def add_lock(self, lock_file: LockFile) -> None:
+        """Of several locks, the first is the one that fixes are written for."""
+        first = self.lock_file or lock_file
+        self.lock_file = replace(first, pinned=first.pinned | lock_file.pinned)
+
+    def chosen_parts(
+        self, path: Path, extras: Collection[str], groups: Collection[str], default_groups: Iterable[str]
+    ) -> tuple[set[str], set[str]]:
+        """Return the extras and the groups to install, out of those that a file has."""
+        self.has_parts = True
+        asked = [{*map(canonicalize_name, names)} for names in (self.parts.extras, self.parts.groups)]
+        for kind, names, offered in zip(("extra", "group"), asked, (extras, groups), strict=True):
+            if unknown := sorted(names - set(map(canonicalize_name, offered))):
+                others = (
+                    f"Its {kind}s are {', '.join(sorted(offered))}." if offered else f"It has no {kind}s."
+                )
+                raise UsageError(f"--{kind} {unknown[0]}: {path} has no such {kind}. {others}")
+        defaults = map(canonicalize_name, default_groups if self.parts.has_default_groups else ())
+        return {*asked[0]}, {*asked[1], *defaults}
+
+
+def parsed(where: str, text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement as error:
+        raise UsageError(
+            f"{where}: {text[:200]!r} is not a requirement: {str(error).splitlines()[0]}"
+        ) from None
+
+
+def with_marker(requirement: str, marker: str | None) -> str:
+    return f"{requirement} ; {marker}" if marker else requirement
+
+
+def release_at(url: str) -> tuple[str, Version] | None:
+    """Return the name and the version of the wheel or sdist that a URL ends in."""
+    filename = unquote(urlsplit(url).path.rpartition("/")[2])
+    try:
+        return (parse_wheel_filename if filename.endswith(".whl") else parse_sdist_filename)(filename)[:2]
+    except ValueError:
+        return None
+
+
+def _why_not_fetched(url: str, is_release: bool | None) -> str | None:
+    parts = urlsplit(url)
+    if parts.scheme in ("http", "https"):
+        return None if is_release else URL
+    if parts.scheme not in ("file", ""):
+        return VERSION_CONTROL
+    path = Path(unquote(parts.path))
+    if not path.exists() and {"work", "conda-bld", "feedstock_root", "croot"} & set(path.parts[2:]):
+        return BUILD_FOLDER
+    if is_release:
+        return None if parts.scheme and path.is_file() else "a file that is not on this machine"
+    return LOCAL_PATH
+
+
+def _is_version(text: str) -> bool:
+    try:
+        return bool(Version(text))
+    except InvalidVersion:
+        return False

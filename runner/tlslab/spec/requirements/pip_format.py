@@ -1,23 +1,60 @@
 """A requirements file, read with pip's own rules."""
 
 import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pip_requirements_parser as pip
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tlslab.base.errors import UsageError, redact
+from tlslab.base import secrets
+from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
-from tlslab.spec.cell import Indexes
-from tlslab.spec.requirements.freeze import MAX_PACKAGES, Freeze, Line
+from tlslab.spec.requirements.freeze import (
+    EDITABLE,
+    LOCAL_PATH,
+    NOT_A_REQUIREMENT,
+    URL,
+    VERSION_CONTROL,
+    Freeze,
+    Line,
+    release_at,
+    with_marker,
+)
 
 MAX_LINES = 40_000
+MAX_LINE_LENGTH = 100_000
 MAX_FILES = 100
 
 # Debian and Ubuntu put this in every freeze. No such release exists.
 _STRAY = "pkg-resources"
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+# pip's search for a comment takes quadratic time in a run of spaces.
+_LONG_GAP = re.compile(r"[^\S\r\n]{20,}")
+# Newer than the parser. None of them changes what a pin installs.
+_LATER_OPTIONS = re.compile(
+    r"(?<!\S)(?:(?:--config-settings?|-C|--all-releases|--only-final)[= ]\s*(?:\S*\"[^\"]*\"|\S+)"
+    r"|--no-require-hashes)"
+)
+_OTHER_FILES = {
+    "Pipfile": "Give its lock, Pipfile.lock.",
+    "pdm.lock": "Export it first: pdm export -f pylock -o pylock.toml",
+    "setup.py": "Save a freeze of its environment: pip freeze > freeze.txt",
+    "setup.cfg": "Save a freeze of its environment: pip freeze > freeze.txt",
+    "environment.yml": "Save a freeze of that environment: pip list --format=freeze > freeze.txt",
+}
+
+
+class Entry(NamedTuple):
+    number: int
+    text: str
+    """As it is written, with its variables."""
+    parsed: Any
+    """The parser's `InstallRequirement` or `OptionLine`, or None for a line that pip refuses."""
 
 
 def reads(path: Path) -> bool:
@@ -32,64 +69,123 @@ def read(path: Path, freeze: Freeze, constraint: bool = False) -> None:
     freeze.files.append((path, constraint))
     if len(freeze.files) > MAX_FILES:
         raise UsageError(f"{path}: more than the limit of {MAX_FILES} included files")
+    if advice := _OTHER_FILES.get(path.name):
+        raise UsageError(f"{path} is not of a format that -r reads. {advice}")
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a file. Save the freeze to one: pip freeze > freeze.txt")
-    if read_input(path).count(b"\n") > MAX_LINES:
-        raise UsageError(f"{path} has more than the limit of {MAX_LINES} lines")
+    for entry in entries(path):
+        where = f"{path}, line {entry.number}"
+        if unset := [name for name in _VARIABLE.findall(entry.text) if not os.environ.get(name)]:
+            freeze.warnings.append(f"{where} uses the variable {unset[0]}, which is not set")
+        if isinstance(entry.parsed, pip.OptionLine):
+            _add_options(freeze, entry.parsed.options, path, where)
+        else:
+            _add_requirement(freeze, entry, where, constraint)
+
+
+def entries(path: Path) -> Iterator[Entry]:
+    """Yield each line that is no comment, with those that continue it."""
     try:
-        for entry in pip.RequirementsFile.parse(str(path), include_nested=False):
-            _add(freeze, entry, path, constraint)
-            if len(freeze.requirements) + len(freeze.unrebuildable) > MAX_PACKAGES:
-                raise UsageError(f"{path} has more than the limit of {MAX_PACKAGES} packages")
-    except (UnicodeError, LookupError, pip.PipError) as error:
+        content = pip.auto_decode(read_input(path))
+    except (UnicodeError, LookupError) as error:
         raise UsageError(f"cannot read {path}: {error}. Save it again as UTF-8.") from None
+    if "\0" in content:
+        raise UsageError(f"cannot read {path}: it is not text, or is UTF-16 with no mark. Save it as UTF-8.")
+    lines = content.splitlines()
+    if len(lines) > MAX_LINES:
+        raise UsageError(f"{path} has more than the limit of {MAX_LINES} lines")
+    shortened = (_LONG_GAP.sub(" ", _within_limit(path, n, line)) for n, line in enumerate(lines, 1))
+    for number, line in pip.join_lines(enumerate(shortened, 1)):
+        text = pip.COMMENT_RE.sub("", _LONG_GAP.sub(" ", _within_limit(path, number, line))).strip()
+        expanded = _VARIABLE.sub(lambda found: os.environ.get(found[1]) or found[0], text)
+        secrets.remember_package_urls(expanded)
+        if known := _LATER_OPTIONS.sub("", expanded).strip():
+            yield Entry(number, text, _parsed(known, number, path))
 
 
-def _add(freeze: Freeze, entry: Any, path: Path, constraint: bool) -> None:
-    where, text = f"{path}, line {entry.line_number}", redact(entry.line.strip())
-    if isinstance(entry, pip.OptionLine):
-        _add_options(freeze, entry.options, path, where)
-    elif isinstance(entry, pip.InstallRequirement):
-        name = canonicalize_name(entry.name) if entry.name else None
-        if problem := why_unrebuildable(entry):
-            freeze.unrebuildable.append(Line(where, text, name, problem))
-        elif name and name != _STRAY:
-            (freeze.constraints if constraint else freeze.requirements).append(requirement_of(entry))
-            if not constraint:
-                freeze.lines.setdefault(name, Line(where, text.split(" --hash")[0].strip(), name))
-    elif type(entry) is pip.InvalidRequirementLine:
-        problem = "not a requirement; the file should hold NAME==VERSION lines, as `pip freeze` writes"
-        freeze.unrebuildable.append(Line(where, text, None, problem))
+def _within_limit(path: Path, number: int, line: str) -> str:
+    if len(line) > MAX_LINE_LENGTH:
+        raise UsageError(f"{path}, line {number} is longer than the limit of {MAX_LINE_LENGTH} characters")
+    return line
+
+
+def _parsed(text: str, number: int, path: Path) -> Any:
+    try:
+        requirement, options, _ = pip.get_line_parser()(text)
+        line = pip.ParsedLine(pip.RequirementLine(text, number, str(path)), requirement, options, False)
+        found = next(pip.handle_line(line))
+        return found if isinstance(found, pip.OptionLine) else pip.build_req_from_parsedreq(found)
+    except Exception:  # the parser has no one class for a line that it refuses
+        return None
+
+
+def _add_requirement(freeze: Freeze, entry: Entry, where: str, constraint: bool) -> None:
+    found, shown = entry.parsed, entry.text.split(" --hash")[0].strip()
+    if found is None:
+        return freeze.leave_out(Line(where, shown, None, NOT_A_REQUIREMENT))
+    name = canonicalize_name(found.name) if found.name else None
+    marker = str(found.marker) if found.marker else None
+    if found.link and not found.is_editable and not constraint:
+        url = found.link.url if ":" in found.link.url else Path(found.link.url).absolute().as_uri()
+        release = release_at(url)
+        if name := name or (canonicalize_name(release[0]) if release else None):
+            extras = f"[{','.join(sorted(found.extras))}]" if found.extras else ""
+            freeze.require(where, with_marker(f"{name}{extras} @ {url}", marker), found.hash_options, shown)
+            return None
+    if problem := why_unpinnable(found):
+        freeze.leave_out(Line(where, shown, name, problem, marker))
+    elif constraint:
+        freeze.constraints.append(requirement_of(found))
+        freeze.add_hashes(Requirement(requirement_of(found)), found.hash_options)
+    elif name != _STRAY:
+        freeze.require(where, requirement_of(found), found.hash_options, shown)
+    return None
 
 
 def _add_options(freeze: Freeze, options: dict[str, Any], path: Path, where: str) -> None:
     for key in ("requirements", "constraints"):
         for name in options.get(key, []):
-            if not (path.parent / name).is_file():
+            if not os.path.isfile(path.parent / name):
                 raise UsageError(f"{where} includes {name}, which is not a file here. Copy it along.")
             read(path.parent / name, freeze, constraint=key == "constraints")
-    known = freeze.indexes
-    links = [link if "://" in link else str(path.parent / link) for link in options.get("find_links", [])]
-    freeze.indexes = Indexes(
-        os.path.expandvars(options.get("index_url") or "") or known.main,
-        (*known.extra, *map(os.path.expandvars, options.get("extra_index_urls", []))),
-        (*known.find_links, *links),
+    if url := options.get("index_url"):
+        freeze.use_index(url)
+    kinds = ("no-binary", "only-binary")
+    freeze.add_sources(
+        extra=options.get("extra_index_urls", ()),
+        find_links=[_place(link, path) for link in options.get("find_links", ())],
+        trusted_hosts=options.get("trusted_hosts", ()),
+        formats=[(kind, value) for kind in kinds for value in options.get(kind.replace("-", "_"), ())],
+    )
+    freeze.sources = replace(
+        freeze.sources,
+        no_index=freeze.sources.no_index or "no_index" in options,
+        allows_prereleases=freeze.sources.allows_prereleases or "pre" in options,
     )
 
 
-def requirement_of(entry: Any) -> str:
-    return f"{entry.req} ; {entry.marker}" if entry.marker else str(entry.req)
+def _place(link: str, path: Path) -> str:
+    """As in pip, a relative path begins at the file if something is there, else at the working folder."""
+    if "://" in link or link.startswith("file:/"):
+        return link
+    link = os.path.expanduser(link.removeprefix("file:"))
+    return os.path.abspath(path.parent / link if os.path.exists(path.parent / link) else link)
 
 
-def why_unrebuildable(entry: Any) -> str | None:
-    if entry.is_editable:
-        return "an editable install"
-    if entry.link:
-        if entry.is_vcs_url:
-            return "a version-control URL"
-        return "a URL" if entry.link.scheme.startswith("http") else "a local path"
+def requirement_of(found: Any) -> str:
+    return with_marker(str(found.req), found.marker and str(found.marker))
+
+
+def why_unpinnable(found: Any) -> str | None:
+    """Say why a line is no name with versions."""
+    if found.is_editable:
+        return EDITABLE
+    if found.link:
+        if found.is_vcs_url:
+            return VERSION_CONTROL
+        return URL if found.link.scheme.startswith("http") else LOCAL_PATH
     try:
-        Requirement(str(entry.req))
+        Requirement(requirement_of(found))
     except InvalidRequirement:
         return "a version that today's packaging rules reject"
     return None

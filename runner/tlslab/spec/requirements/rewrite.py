@@ -11,7 +11,8 @@ from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
-from tlslab.spec.requirements import format_of, pip_format, read_freeze
+from tlslab.spec.requirements import format_of, pip_format, pyproject_format, read_freeze
+from tlslab.spec.requirements.rewrite_project import ProjectFile
 
 Hashes = Callable[[str, str], Sequence[str]]
 """From a name and a version to the hashes of that release's files, each as `sha256:HEX`."""
@@ -20,7 +21,7 @@ Hashes = Callable[[str, str], Sequence[str]]
 _MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 
 _GAP = r"(?:[ \t]|\\(?:\r\n|\r|\n))*"
-_CLAUSE = rf"[<>=!~]=?=?{_GAP}[\w.*+!-]+"
+_CLAUSE = rf"[<>=!~]=?=?{_GAP}[\w.*+!${{}}-]+"
 _REQUIREMENT = re.compile(
     rf"\s*(?P<name>[\w.-]+(?:{_GAP}\[[^\]]*\])?)"
     rf"(?:{_GAP}\(?{_GAP}(?P<specifier>{_CLAUSE}(?:{_GAP},{_GAP}{_CLAUSE})*))?"
@@ -58,16 +59,14 @@ class _File:
         self._inserted: dict[int, str] = {}
         self.entries = [
             _Entry(
-                canonicalize_name(entry.name),
-                None
-                if pip_format.why_unrebuildable(entry)
-                else Requirement(pip_format.requirement_of(entry)),
-                bool(entry.hash_options),
-                entry.line_number - 1,
-                self._end_of(entry.line_number - 1),
+                canonicalize_name(found.name),
+                None if pip_format.why_unpinnable(found) else Requirement(pip_format.requirement_of(found)),
+                bool(found.hash_options),
+                number - 1,
+                self._end_of(number - 1),
             )
-            for entry in pip.RequirementsFile.parse(str(path), include_nested=False)
-            if isinstance(entry, pip.InstallRequirement) and entry.name
+            for number, _, found in pip_format.entries(path)
+            if isinstance(found, pip.InstallRequirement) and found.name
         ]
         # Taken now, because edits empty the lines.
         self._ends_with_notes = {entry.start: self._after_notes(entry.end) for entry in self.entries}
@@ -152,10 +151,13 @@ def rewritten(
     if not read_as:
         raise UsageError("there is no requirements file to write the pins in. Give one with -r.")
     by_path: dict[Path, _File] = {}
+    projects: list[ProjectFile] = []
     for path, is_constraints in sorted(read_as, key=lambda pair: pair[1]):
-        if format_of(path) is not pip_format:
+        if format_of(path) is pyproject_format:
+            projects.append(ProjectFile(path, applies))
+        elif format_of(path) is not pip_format:
             raise UsageError(f"{path} is written by another tool, so change its pins with that tool")
-        if path.resolve() not in by_path:
+        elif path.resolve() not in by_path:
             by_path[path.resolve()] = _File(path, is_constraints)
     files = list(by_path.values())
     is_hashed = any(entry.hashed for file in files for entry in file.entries)
@@ -167,6 +169,7 @@ def rewritten(
             for entry in file.entries
             if entry.name == name and (not entry.requirement or applies(entry.requirement))
         ]
+        declaring = [project for project in projects if project.change(name, version)]
         if version is None:
             for file, entry in naming:
                 if not file.is_constraints:
@@ -176,10 +179,13 @@ def rewritten(
         if is_hashed and not values:
             raise UsageError(f"{files[0].path} checks hashes, and none is known for {name} {version}")
         _pin(naming, version, values)
-        if all(file.is_constraints for file, _ in naming):
-            longest = max((f for f in files if not f.is_constraints), key=lambda file: len(file.entries))
-            longest.add(name, version, values)
-    return {file.path: file.after for file in files if file.after != file.before}
+        if not declaring and all(file.is_constraints for file, _ in naming):
+            if lists := [file for file in files if not file.is_constraints]:
+                max(lists, key=lambda file: len(file.entries)).add(name, version, values)
+            else:
+                projects[0].add(name, version)
+    everything: list[_File | ProjectFile] = [*files, *projects]
+    return {file.path: file.after for file in everything if file.after != file.before}
 
 
 def _pin(naming: Sequence[tuple[_File, _Entry]], version: str, hashes: Sequence[str]) -> None:

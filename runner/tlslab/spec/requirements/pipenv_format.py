@@ -1,0 +1,145 @@
+"""Pipfile.lock, as `pipenv sync` installs it."""
+
+import json
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from packaging.utils import canonicalize_name
+from pydantic import ConfigDict, Field
+
+from tlslab.base.errors import UsageError
+from tlslab.base.files import validated
+from tlslab.spec.lock_file import Declared, LockFile
+from tlslab.spec.requirements import documents
+from tlslab.spec.requirements.freeze import EDITABLE, VERSION_CONTROL, Freeze, Line, with_marker
+
+_MAIN, _DEV = "default", "develop"
+_IN_PIPFILE = {_MAIN: "packages", _DEV: "dev-packages"}
+_MARKERS = (
+    "os_name",
+    "sys_platform",
+    "platform_machine",
+    "platform_system",
+    "python_version",
+    "python_full_version",
+)
+
+
+class _Package(documents.Table):
+    model_config = ConfigDict(extra="allow")
+
+    version: str = ""
+    hashes: list[str] = []  # noqa: RUF012
+    extras: list[str] = []  # noqa: RUF012
+    markers: str | None = None
+    index: str | None = None
+    file: str | None = None
+    path: str | None = None
+    editable: bool = False
+
+    @property
+    def marker(self) -> str | None:
+        """A Pipfile may give each variable of a marker as a key of its own."""
+        own = [f"{key} {value}" for key, value in (self.model_extra or {}).items() if key in _MARKERS]
+        return " and ".join(f"({part})" for part in (self.markers, *own) if part) or None
+
+    def named(self, name: str) -> str:
+        return f"{name}[{','.join(self.extras)}]" if self.extras else name
+
+
+class _Source(documents.Table):
+    name: str = ""
+    url: str
+    verify_ssl: bool = True
+
+
+class _Meta(documents.Table):
+    sources: list[_Source] = []  # noqa: RUF012
+
+
+class _Lock(documents.Table):
+    meta: _Meta = Field(alias="_meta")
+    categories: dict[str, dict[str, _Package]]
+
+
+def reads(path: Path) -> bool:
+    return documents.looks_like(path, r"Pipfile\.lock", r"\A\s*\{", r'"_meta"\s*:')
+
+
+def read(path: Path, freeze: Freeze) -> None:
+    freeze.files.append((path, False))
+    lock = _load(path)
+    offered = {*lock.categories, *(["dev"] if _DEV in lock.categories else [])}
+    _, groups = freeze.chosen_parts(path, (), offered, ())
+    groups |= {_MAIN, *([_DEV] if "dev" in groups else [])}
+    urls = {source.name: os.path.expandvars(source.url) for source in lock.meta.sources}
+    freeze.add_sources(
+        credentials=list(urls.values()),
+        trusted_hosts=[_host(urls[source.name]) for source in lock.meta.sources if not source.verify_ssl],
+    )
+    first = next(iter(urls.values()), None)
+    if first and not documents.is_public(first):
+        freeze.use_index(first)
+
+    packages: dict[str, _Package] = {}
+    for category in sorted(lock.categories, key=lambda name: name == _MAIN):  # the main one has the last word
+        if canonicalize_name(category) in groups:
+            packages |= {canonicalize_name(name): one for name, one in lock.categories[category].items()}
+    for name, package in packages.items():
+        _add(path, name, package, freeze)
+        if (url := urls.get(package.index or "", first)) and url != first:
+            freeze.add_sources(
+                own_index=[(name, url)] if freeze.sources.main or not documents.is_public(url) else []
+            )
+    freeze.add_lock(LockFile(path.name, "pipenv", frozenset(packages), True, _declared(path, lock)))
+
+
+def _load(path: Path) -> _Lock:
+    try:
+        document = json.loads(documents.text_of(path))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(document, dict) or "_meta" not in document:
+        raise UsageError(f'{path} is not a lock of Pipenv\'s: it has no "_meta".')
+    return validated(path, {"_meta": document.pop("_meta"), "categories": document}, _Lock)
+
+
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def _add(path: Path, name: str, package: _Package, freeze: Freeze) -> None:
+    where, place = str(path), package.file or package.path
+    marker = documents.for_parts(where, package.marker, ())
+    others = package.model_extra or {}
+    if repository := next(filter(None, map(others.get, ("git", "hg", "svn", "bzr"))), None):
+        freeze.leave_out(Line(where, f"{name} @ {repository}", name, VERSION_CONTROL, marker))
+    elif place and Path(place) == Path():
+        pass  # the project itself, whose source comes with the command or by --with
+    elif place and package.editable:
+        freeze.leave_out(Line(where, f"{name} @ {place}", name, EDITABLE, marker))
+    else:
+        source = (
+            f" @ {documents.url_of(os.path.expandvars(place), path.parent)}" if place else package.version
+        )
+        text = package.named(name) + (source if source != "*" else "")
+        freeze.require(where, with_marker(text, marker), package.hashes, text)
+
+
+def _declared(path: Path, lock: _Lock) -> tuple[Declared, ...]:
+    """Return what the Pipfile asks for. Without it, the lock tells, since only those name their index."""
+    pipfile = path.with_name("Pipfile")
+    asked = documents.toml_of(pipfile) if pipfile.is_file() else None
+    found = []
+    for category, packages in lock.categories.items():
+        names = asked and {
+            canonicalize_name(name) for name in asked.get(_IN_PIPFILE.get(category, category), ())
+        }
+        place = {_MAIN: (), _DEV: ("--dev",)}.get(category, ("--categories", category))
+        for name, package in packages.items():
+            if package.version and (
+                canonicalize_name(name) in names if names else package.index and not asked
+            ):
+                found.append(Declared(package.named(name), place))
+    return tuple(found)

@@ -1,0 +1,130 @@
+"""poetry.lock, as `poetry install` installs it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from tlslab.base.files import validated
+from tlslab.spec.lock_file import LockFile
+from tlslab.spec.requirements import documents
+from tlslab.spec.requirements.documents import Table
+from tlslab.spec.requirements.freeze import LOCAL_PATH, VERSION_CONTROL, Condition, Freeze, Line, with_marker
+
+# ruff: noqa: RUF012
+
+MAIN = "main"
+
+
+class _File(Table):
+    hash: str
+
+
+class _Source(Table):
+    type: str = "legacy"
+    url: str
+    reference: str = ""
+
+
+class Package(Table):
+    name: str
+    version: str
+    python_versions: str = "*"
+    groups: list[str] | None = None
+    markers: str | dict[str, str] = ""
+    files: list[_File] = []
+    source: _Source | None = None
+    # Before Poetry 2, only these told who needs a package.
+    category: str = MAIN
+    optional: bool = False
+    dependencies: dict[str, str | dict[str, Any] | list[dict[str, Any]]] = {}
+    extras: dict[str, list[str]] = {}
+
+    @property
+    def key(self) -> str:
+        return canonicalize_name(self.name)
+
+
+class _Metadata(Table):
+    python_versions: str = "*"
+    files: dict[str, list[_File]] = {}
+
+
+class Lock(Table):
+    package: list[Package] = []
+    extras: dict[str, list[str]] = {}
+    metadata: _Metadata
+
+
+def reads(path: Path) -> bool:
+    return documents.looks_like(path, r"poetry\.lock", r"^\[\[package\]\]", r"^python-versions *=")
+
+
+def read(path: Path, freeze: Freeze) -> None:
+    from tlslab.spec.requirements.project import project_beside
+
+    freeze.files.append((path, False))
+    lock = validated(path, documents.toml_of(path), Lock)
+    project = project_beside(path)
+    all_groups = {MAIN, *(group for one in lock.package for group in one.groups or [one.category])}
+    all_groups |= project.groups if project else set()
+    optional = project.optional_groups if project else set()
+    extras, groups = freeze.chosen_parts(path, lock.extras, all_groups, all_groups - optional)
+    groups.add(MAIN)
+    if (python := lock.metadata.python_versions) != "*":
+        freeze.conditions.append(Condition(_python_marker(path, python), f"{path} is for Python {python}"))
+
+    if all(package.groups for package in lock.package):
+        chosen = list(_in_groups(lock, groups))
+    else:
+        from tlslab.spec.requirements.poetry_graph import needed
+
+        chosen = needed(path, lock, project, extras, groups)
+        if not project:
+            freeze.warnings.append(
+                f"{path} is from Poetry 1, and needs its pyproject.toml to tell groups apart"
+            )
+    for package, marker in chosen:
+        _add(path, lock, package, documents.for_parts(str(path), marker, extras), freeze)
+    freeze.add_sources(credentials=project.index_urls if project else ())
+    pinned = frozenset(package.key for package, _ in chosen)
+    freeze.add_lock(
+        LockFile(path.name, "poetry", pinned, True, project.declared("poetry") if project else ())
+    )
+
+
+def _python_marker(path: Path, versions: str) -> str:
+    """Loading poetry-core takes a while, so a range in standard syntax does without it."""
+    if versions[:1] in "<>!" and "|" not in versions and " " not in versions.replace(", ", ","):
+        return documents.python_marker(path, versions)
+    from tlslab.spec.requirements.poetry_syntax import python_marker
+
+    return python_marker(path, versions)
+
+
+def _in_groups(lock: Lock, groups: set[str]) -> Iterator[tuple[Package, str | None]]:
+    for package in lock.package:
+        own = package.markers
+        wanting = [group for group in package.groups or () if canonicalize_name(group) in groups]
+        if markers := [own if isinstance(own, str) else own.get(group, "") for group in wanting]:
+            yield package, " or ".join(f"({one})" for one in dict.fromkeys(markers)) if all(markers) else None
+
+
+def _add(path: Path, lock: Lock, package: Package, marker: str | None, freeze: Freeze) -> None:
+    where, name, source = str(path), package.key, package.source
+    older = (files for key, files in lock.metadata.files.items() if canonicalize_name(key) == name)
+    hashes = [file.hash for file in package.files or next(older, [])]
+    if source and source.type in ("git", "directory"):
+        problem = VERSION_CONTROL if source.type == "git" else LOCAL_PATH
+        freeze.leave_out(Line(where, f"{name} @ {source.url}", name, problem, marker))
+    elif source and source.type in ("url", "file"):
+        freeze.require(
+            where, with_marker(f"{name} @ {documents.url_of(source.url, path.parent)}", marker), hashes
+        )
+    else:
+        pin = f"{name}=={package.version}"
+        freeze.require(where, with_marker(pin, marker), hashes, pin)
+        if source and not documents.is_public(source.url):
+            url = documents.with_login(source.url, "POETRY_HTTP_BASIC", source.reference)
+            freeze.add_sources(own_index=[(name, url)])

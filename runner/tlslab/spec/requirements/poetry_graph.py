@@ -1,0 +1,113 @@
+"""Works out where each package of a Poetry 1 lock is needed. Later locks state that themselves."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+from poetry.core.constraints.version import Version
+from poetry.core.packages.dependency import Dependency
+from poetry.core.version.markers import AnyMarker, BaseMarker, EmptyMarker, parse_marker
+
+from tlslab.base.errors import UsageError
+from tlslab.spec.requirements.documents import ALWAYS
+from tlslab.spec.requirements.freeze import parsed
+from tlslab.spec.requirements.poetry_format import Lock, Package
+from tlslab.spec.requirements.poetry_syntax import dependency_of, python_marker
+from tlslab.spec.requirements.project import Project
+
+_MOST_ROUNDS = 100
+
+
+class _Edge(NamedTuple):
+    dependency: Dependency
+    marker: BaseMarker
+    """Where it is asked for."""
+
+
+def needed(
+    path: Path, lock: Lock, project: Project | None, extras: set[str], groups: set[str]
+) -> list[tuple[Package, str | None]]:
+    """Return each package that these parts need, with the marker under which they do."""
+    try:
+        roots = [_Edge(one, one.marker) for one in _roots(lock, project, extras, groups)]
+        edges: list[_Edge] = []
+        below: list[_Edge] = roots
+        chosen: list[tuple[Package, BaseMarker]] = []
+        for _ in range(_MOST_ROUNDS):  # each round reaches one level deeper
+            if [(str(e.dependency), e.marker) for e in below] == [
+                (str(e.dependency), e.marker) for e in edges
+            ]:
+                break
+            edges, below, chosen = below, list(roots), []
+            for name in sorted({edge.dependency.name for edge in edges}):
+                asking = [edge for edge in edges if edge.dependency.name == name]
+                for package, marker in _releases(
+                    path, [one for one in lock.package if one.key == name], asking
+                ):
+                    chosen.append((package, marker))
+                    below += _edges_of(path, package, marker, asking)
+    except ValueError as error:
+        raise UsageError(f"{path} is not a valid lock: {error}") from None
+    return [(package, None if marker.is_any() else str(marker)) for package, marker in chosen]
+
+
+def _roots(lock: Lock, project: Project | None, extras: set[str], groups: set[str]) -> Iterator[Dependency]:
+    """Yield what the project asks for. Without its file, that is whatever no other package requires."""
+    if project:
+        for one in project.dependencies():
+            if one.extra in (None, *extras) and one.group in (None, *groups):
+                asked = parsed(str(project.path), one.text)
+                dependency = Dependency(asked.name, str(asked.specifier) or "*", extras=asked.extras)
+                dependency.marker = str(asked.marker or "")
+                yield dependency
+        return
+    required = {canonicalize_name(name) for package in lock.package for name in package.dependencies}
+    lists = [names for extra, names in lock.extras.items() if canonicalize_name(extra) in extras]
+    optional = {canonicalize_name(name) for names in lists for name in names}
+    for package in lock.package:
+        is_top = package.key not in required and not package.optional and package.category in groups
+        if is_top or package.key in optional:
+            yield Dependency(package.name, "*", extras=package.extras)
+
+
+def _either(markers: Iterator[BaseMarker]) -> BaseMarker:
+    nowhere: BaseMarker = EmptyMarker()
+    return reduce(lambda one, other: one.union(other), markers, nowhere)
+
+
+def _releases(
+    path: Path, locked: Sequence[Package], asking: Sequence[_Edge]
+) -> Iterator[tuple[Package, BaseMarker]]:
+    """Give each place the newest of the locked releases that suits its Python and all who ask there."""
+    left = _either(edge.marker for edge in asking)
+    for package in sorted(locked, key=lambda one: Version.parse(one.version), reverse=True):
+        marker = left
+        if len(locked) > 1:
+            version = Version.parse(package.version)
+            refusing = _either(
+                edge.marker for edge in asking if not edge.dependency.constraint.allows(version)
+            )
+            python = python_marker(path, package.python_versions)
+            marker = left.intersect(refusing.invert())
+            marker = marker.intersect(AnyMarker() if python == ALWAYS else parse_marker(python))
+            left = left.intersect(marker.invert())
+        if not marker.is_empty():
+            yield package, marker
+
+
+def _edges_of(path: Path, package: Package, marker: BaseMarker, asking: Sequence[_Edge]) -> Iterator[_Edge]:
+    for name, value in package.dependencies.items():
+        for one in value if isinstance(value, list) else [value]:
+            dependency = dependency_of(path, name, one)
+            where = marker.intersect(dependency.marker.without_extras())
+            if dependency.is_optional():
+                having = {
+                    canonicalize_name(extra)
+                    for extra, texts in package.extras.items()
+                    if dependency.name in (canonicalize_name(text.split()[0].split("[")[0]) for text in texts)
+                }
+                where = where.intersect(_either(e.marker for e in asking if having & e.dependency.extras))
+            if not where.is_empty():
+                yield _Edge(dependency, where)

@@ -1,0 +1,84 @@
+"""A pyproject.toml with some dependencies pinned, added or removed, and its layout kept."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tlslab.base.errors import UsageError
+from tlslab.base.files import read_input
+from tlslab.spec.requirements.freeze import with_marker
+
+
+class ProjectFile:
+    def __init__(self, path: Path, applies: Callable[[Requirement], bool]) -> None:
+        self.path = path
+        self.before = read_input(path)
+        self._applies = applies
+        text = self.before.decode()
+        self._mark = "\ufeff" if text.startswith("\ufeff") else ""
+        self._is_crlf = "\r\n" in text and text.count("\r\n") == text.count("\n")
+        text = text.removeprefix(self._mark)
+        self._document: Any = tomlkit.parse(text.replace("\r\n", "\n") if self._is_crlf else text)
+        self._standard = self._document.get("project", {})
+        self._poetry = self._document.get("tool", {}).get("poetry", {})
+
+    @property
+    def after(self) -> bytes:
+        text = tomlkit.dumps(self._document)
+        return (self._mark + (text.replace("\n", "\r\n") if self._is_crlf else text)).encode()
+
+    def change(self, name: str, version: str | None) -> bool:
+        """Pin the package wherever it is declared, or with None remove it. True if it is declared."""
+        changed = [self._in_list(texts, name, version) for texts in self._lists()]
+        changed += [self._in_table(table, name, version) for table in self._tables()]
+        return any(changed)
+
+    def add(self, name: str, version: str) -> None:
+        if "dependencies" in self._poetry and not self._standard.get("dependencies"):
+            self._poetry["dependencies"][name] = version
+        elif self._standard and "dependencies" not in self._standard.get("dynamic", ()):
+            self._standard.setdefault("dependencies", []).append(f"{name}=={version}")
+        else:
+            raise UsageError(f"{self.path} has no list of dependencies to add {name} to")
+
+    def _lists(self) -> Iterator[list[Any]]:
+        uv = self._document.get("tool", {}).get("uv", {})
+        yield self._standard.get("dependencies", [])
+        yield from self._standard.get("optional-dependencies", {}).values()
+        yield from self._document.get("dependency-groups", {}).values()
+        yield uv.get("dev-dependencies", [])
+
+    def _tables(self) -> Iterator[dict[str, Any]]:
+        yield from (self._poetry.get(key, {}) for key in ("dependencies", "dev-dependencies"))
+        yield from (group.get("dependencies", {}) for group in self._poetry.get("group", {}).values())
+
+    def _in_list(self, texts: list[Any], name: str, version: str | None) -> bool:
+        parsed = [(at, Requirement(text)) for at, text in enumerate(texts) if isinstance(text, str)]
+        naming = [
+            (at, old) for at, old in parsed if canonicalize_name(old.name) == name and self._applies(old)
+        ]
+        for at, old in reversed(naming):
+            if version is None:
+                del texts[at]
+            else:
+                extras = f"[{','.join(sorted(old.extras))}]" if old.extras else ""
+                marker = str(old.marker or "").replace('"', "'")
+                texts[at] = with_marker(f"{old.name}{extras}=={version}", marker)
+        return bool(naming)
+
+    def _in_table(self, table: dict[str, Any], name: str, version: str | None) -> bool:
+        keys = [key for key in table if canonicalize_name(key) == name]
+        for key in keys:
+            if version is None:
+                del table[key]
+            elif isinstance(table[key], str):
+                table[key] = version
+            elif isinstance(table[key], Mapping) and not {"git", "path", "url"} & table[key].keys():
+                table[key]["version"] = version
+            else:
+                raise UsageError(f"{self.path} gives {key} several ranges, or a source of its own")
+        return bool(keys)
