@@ -76,7 +76,7 @@ def test_every_line_that_cannot_be_rebuilt_is_named_at_once(tmp_path):
     lines = ["six==1.12.0", "-e .", "tlslab-no-such-package==1.0", "idna==99", "tlslab-broken==1.0"]
     lines.append(f"--find-links {tmp_path}")
     words = [script(tmp_path, "import six"), "-r", freeze(tmp_path, *lines)]
-    refused = repro(*words, status=2).err
+    refused = repro(*words, status=125).err
     assert [number for number in range(1, 6) if f"line {number}:" in refused] == [2, 3, 4, 5]
     assert "it is broken" in refused
     cell = repro(*words, "--skip-unavailable").first

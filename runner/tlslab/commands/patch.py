@@ -9,6 +9,7 @@ from pathlib import Path
 from tlslab.base.diffs import unified
 from tlslab.base.errors import UsageError
 from tlslab.base.files import write_whole
+from tlslab.base.secrets import redact_file
 from tlslab.commands.image import names_of_sources
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.session import Session
@@ -51,6 +52,10 @@ def write(session: Session, fixes: Sequence[Trial], path: Path, requirements: Se
                 how += ", in the folder that is copied to the image's working folder"
             rest = "".join(f"\nThen: {command}" for command in _lock_commands(session, fix))
             session.listener.note(f'Wrote {path}, with "{fix.name}". To apply it: {how}{rest}')
+            if redact_file(diff) != diff:
+                session.progress.say(
+                    f"warning: {path} holds a secret, unmasked so that it applies. Keep it private."
+                )
             return
     stale = " The file that is there is from before this run." if path.is_file() else ""
     session.listener.note(f"{path} was not written: {reasons[0] if reasons else 'no fix was proven'}.{stale}")

@@ -81,6 +81,8 @@ class Locker:
     ) -> Lock:
         """The lock that the cache has for the key from the same index, or else a new one."""
         folder = self._downloads.cache.folder("resolved")
+        if indexes and self._downloads.cache.is_for_strangers:  # another resolver chooses for them
+            key = digest(key, "untrusted")
 
         def recall() -> Lock:
             path = folder / f"{key[:32]}{f'-{fingerprint(indexes)}' if indexes else ''}.toml"

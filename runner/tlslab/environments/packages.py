@@ -44,8 +44,11 @@ def site_packages(lock: Lock) -> str:
 
 
 def _places(downloads: Downloads, lock: Lock, file: File) -> _Places:
+    # A stranger's setup.py can alter any tree that is built beside it, so trusted runs share none of those.
+    origin = ["untrusted"] if downloads.cache.is_for_strangers else []
+
     def place(*more: object) -> Path:
-        name = f"{file.key}-{file.version}-py{lock.minor}-{digest(file.sha256, *more)[:10]}"
+        name = f"{file.key}-{file.version}-py{lock.minor}-{digest(file.sha256, *more, *origin)[:10]}"
         return downloads.cache.root / "packages" / name
 
     if file.is_wheel:

@@ -175,8 +175,7 @@ class Selection:
 
     def _add_loose(self, loose: Sequence[Need], constraints: Sequence[Need]) -> None:
         limits = [need for _, need in self._needs() if need.name not in self._files and need.specifier]
-        own_index = dict(self._recipe.indexes.own_index)  # uv's command line cannot tie a package to an index
-        if not self._target.has_uv or any(need.name in own_index for need in loose):
+        if not self._suits_uv(loose):
             return self._add(loose, [*constraints, *limits], self._recipe.as_of)
         limits += [] if any(need.name == _SETUPTOOLS for need in self._asked) else [_WITH_PKG_RESOURCES]
         fixed = {name: package.version for name, package in self._packages().items()}
@@ -185,6 +184,11 @@ class Selection:
             self._downloads, self._recipe, self._target, lines, fixed, list(map(str, limits))
         )
         return self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
+
+    def _suits_uv(self, loose: Sequence[Need]) -> bool:
+        """uv runs an sdist's setup.py on the host, and its command line cannot tie a package to an index."""
+        is_tied = dict(self._recipe.indexes.own_index).keys() & {need.name for need in loose}
+        return self._target.has_uv and not is_tied and not self._downloads.cache.is_for_strangers
 
     def _add(self, wanted: Sequence[Need], limits: Sequence[Need], day: date | None) -> None:
         """Add packages beside those that are chosen if that is possible, else despite them."""
