@@ -1,10 +1,13 @@
 # Generated from the stages by `make generated`. Build the images with `make images`, then:
 #
-#     docker-compose run --rm stage-2-py27
-#     COUNT=5 DELAY=0.5 docker-compose run --rm stage-3-py37
-#     docker-compose down --volumes
+#     docker compose run --rm stage-2-py27
+#     COUNT=5 DELAY=0.5 docker compose run --rm stage-3-py37
+#     docker compose down --volumes
+#
+# The images exist only on your engine. No registry is asked for them, where the names could be anyone's.
 x-stage: &stage
   profiles: [stages]
+  pull_policy: never
   init: true
   working_dir: /lab/work
   networks: [lab]
@@ -23,6 +26,7 @@ volumes:
 services:
   server:
     image: tlslab/server:compose
+    pull_policy: never
     command: ["python", "-m", "tlslab_server", "--host", "0.0.0.0", "--name", "server.tlslab.test", "--ca-file", "/ca/ca.pem", "--require-sni"]
     init: true
     volumes: ["ca:/ca"]

@@ -25,11 +25,14 @@ _HEALTHY = f"import socket; socket.create_connection(('localhost', 8080)).close(
 _HEAD = f"""\
 # Generated from the stages by `make generated`. Build the images with `make images`, then:
 #
-#     docker-compose run --rm stage-2-py27
-#     COUNT=5 DELAY=0.5 docker-compose run --rm stage-3-py37
-#     docker-compose down --volumes
+#     docker compose run --rm stage-2-py27
+#     COUNT=5 DELAY=0.5 docker compose run --rm stage-3-py37
+#     docker compose down --volumes
+#
+# The images exist only on your engine. No registry is asked for them, where the names could be anyone's.
 x-stage: &stage
   profiles: [stages]
+  pull_policy: never
   init: true
   working_dir: {ROOT}/work
   networks: [lab]
@@ -48,6 +51,7 @@ volumes:
 services:
   server:
     image: {SERVER_IMAGE}
+    pull_policy: never
     command: {json.dumps([*SERVER_COMMAND, "--ca-file", _CA, "--require-sni"])}
     init: true
     volumes: ["ca:/ca"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
+from tlslab.base.secrets import redact
 from tlslab.base.text import slug
 from tlslab.base.threads import in_background
 from tlslab.environments.downloads import Downloads
@@ -129,7 +130,7 @@ class SourceBuild:
         """Say what was missing and what the build said, and keep its whole output."""
         cache = self.downloads.cache
         log = cache.folder("logs", cache.run_id) / f"build-{slug(self.file.pin)}-{self.lock.python}.log"
-        log.write_text(attempt.log, encoding="utf-8")
+        log.write_text(redact(attempt.log), encoding="utf-8")
         missing = [f"the header {name}" for name in attempt.missing_headers[-1:]]
         missing += [f"the library {name}" for name in attempt.missing_libraries[-1:]]
         lines = [f"does not build: {missing[0]} is missing." if missing else "does not build:"]
