@@ -56,7 +56,7 @@ class UserEnvironment:
         if run.is_command:
             run = replace(run, server=run.server.but(network=run.server.network or "lab"))
             extras = extras or ([] if self.image else [Path.cwd()])
-        label = Label(Path(run.words[0]).name if run.words else "fetch", python=self.python)
+        label = Label(run.name, python=self.python)
         if run.is_command and run.words[0].endswith(".py") and not self.image:
             read_input(Path(run.words[0]))
             run = replace(run, words=("python", *run.words))  # its first line may name a Python of the host's

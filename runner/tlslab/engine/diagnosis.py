@@ -242,6 +242,6 @@ def _rate(baseline: Baseline) -> Rate:
     ]
     return Rate(
         runs=(len(first) or 1) + len(baseline.unchanged),
-        failures=(sum(first) or 1) + baseline.failures,
+        failures=(sum(first) or 1) + baseline.faulty_runs,
         delay=baseline.cell.load.delay,
     )

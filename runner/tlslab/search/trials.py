@@ -40,7 +40,13 @@ class Baseline:
 
     @property
     def failures(self) -> int:
+        """How many of the fresh runs showed all of the faults."""
         return sum(not self.oracle.judge(result).passed for result in self.unchanged)
+
+    @property
+    def faulty_runs(self) -> int:
+        """How many showed any."""
+        return sum(self.oracle.judge(result).outcome != Outcome.CURED for result in self.unchanged)
 
 
 @dataclass(eq=False)

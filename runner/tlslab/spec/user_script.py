@@ -39,6 +39,13 @@ class UserRun:
     expect: str | None = None
 
     @property
+    def name(self) -> str:
+        """What the results call it: the script, the program, or the module of `python -m`."""
+        is_module = self.is_command and self.words[1:2] == ("-m",) and self.words[0].startswith("python")
+        words = self.words[2:] if is_module else self.words
+        return Path(words[0]).name if words else "fetch"
+
+    @property
     def load(self) -> Load:
         """A --count declares how many requests should be in flight at once."""
         count, delay, timeout = self.choices.count, self.choices.delay, self.choices.timeout
