@@ -15,7 +15,7 @@ _LONGEST_LINE = 200
 
 def short_paths(text: str) -> str:
     """Name library files as stacks do. Their folder was a run's own, and is gone."""
-    return re.sub(r"(?<![\w./])/[^\s'\"(]{0,300}/lib/python[\d.]+t?/(site-packages/)?", "", text)
+    return re.sub(r"(?<![\w./])~?/[^\s'\"(]{0,300}/lib/python[\d.]+t?/(site-packages/)?", "", text)
 
 
 def first_line(text: str) -> str:

@@ -1,6 +1,7 @@
 """A cell: one experiment, made of a few small values."""
 
 import itertools
+import re
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -148,6 +149,15 @@ class Workload(Value):
     """The user's own variables. Their values are secret."""
     folder: Path | None = None
     """The user's working folder, for a workload that runs there and is not copied."""
+
+    def without_env(self) -> Self:
+        """Return the workload with a leading `env NAME=VALUE...` as variables. A container has no `env`."""
+        words = self.command[1:]
+        count = next((at for at, word in enumerate(words) if not re.match(r"[A-Za-z_]\w*=", word)), 0)
+        if not count or PurePath(self.command[0]).name != "env" or words[count].startswith("-"):
+            return self
+        variables = (word.partition("=")[::2] for word in words[:count])
+        return self.but(command=words[count:], variables=(*self.variables, *variables))
 
     @property
     def script_name(self) -> str | None:

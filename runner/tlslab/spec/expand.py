@@ -212,7 +212,7 @@ def _cell(
         files=tuple((name_in_sandbox(name), stage.file(name)) for name in data.files),
         setup=_setup(stage, keys.setup),
         settings=() if stage.is_untrusted else inherited(keys.env),
-    )
+    ).without_env()
     if keys.load and not keys.count:
         raise UsageError(f"{stage.folder / 'stage.toml'} has `load`, so it needs a `count` of requests")
     load = Load(

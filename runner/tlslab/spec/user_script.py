@@ -61,6 +61,9 @@ class UserRun:
         workload = Workload(settings=self.settings)
         if self.is_command:
             workload = workload.but(command=self.words, files=_files(extras, Path.cwd(), None))
+            if isinstance(environment, Recipe):
+                workload = workload.without_env()
+                label = label.but(subject=Path(workload.command[0]).name) if workload.variables else label
         elif self.words:
             read_input(Path(self.words[0]))
             script = Path(os.path.abspath(self.words[0]))
