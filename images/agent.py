@@ -195,6 +195,8 @@ def supervise(pid, output, requests, wakeup, beside):
             if "beside" in request:
                 beside.append(start_beside(request))
             else:
+                for process in beside:  # or it would report the end of the service as the service's answer
+                    kill(process.pid, signal.SIGKILL)
                 kill(-pid if request["group"] else pid, getattr(signal, request["signal"]))
 
 

@@ -144,6 +144,17 @@ def test_the_verdict_covers_the_load_alone_and_the_service_is_stopped_cleanly(tm
     assert "stopped cleanly" in cell["output"]
 
 
+@pytest.mark.long
+def test_a_service_that_waits_for_itself_hangs_and_is_cured_with_no_other_host(tmp_path):
+    source = API.replace('"https://api.billing.example/v1/invoices"', '"http://127.0.0.1:8000/openapi.json"')
+    write(tmp_path / "api.py", source)
+    options = [*PYTHON, "-r", freeze(tmp_path, *FASTAPI), "--backend", "local", "--env", "BILLING_KEY=dummy"]
+    options += ["--load", "localhost:8000/invoice", "--count", 2, "--timeout", 10]
+    run = tlslab("repro", *options, "--", "uvicorn", "api:app", cwd=tmp_path)
+    assert (run.first["verdict"], run.first["load"]["answers"]) == ("hang", {"no answer": 2})
+    assert run.fixes == ["run requests.get in a thread"]
+
+
 def test_a_failing_handler_is_reported_with_its_own_traceback(tmp_path, port):
     run = plain(tmp_path, port, "/broken", options=("--fail-on", "blocking"), status=1)
     assert (run.first["verdict"], run.first["error"]) == ("error", "KeyError: 'absent'")

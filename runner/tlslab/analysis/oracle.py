@@ -122,7 +122,8 @@ def _another_fault(before: CellResult, after: CellResult) -> Ruling | None:
         return None
     if after.verdict in BROKEN:
         return Ruling(Outcome.OTHER, after.error or f"it ends in a {after.verdict}")
-    if after.verdict == Verdict.INCONCLUSIVE and after.exit_status is None:
+    has_ended = after.load.is_served if after.load else after.exit_status is not None
+    if after.verdict == Verdict.INCONCLUSIVE and not has_ended:
         return Ruling(Outcome.OTHER, "it had not ended at the timeout")
     if before.verdict in BROKEN:
         return None

@@ -68,17 +68,17 @@ def _own_files(result: CellResult) -> list[str]:
 def clues_of(session: Session, cell: Cell, result: CellResult) -> Clues:
     sources = sources_of(cell, result)
     script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, _own_files(result))
-    return Clues(
-        cell, result, sources, script if script in sources else None, _catalog(session, cell, result)
-    )
+    clues = Clues(cell, result, sources, script if script in sources else None, None)
+    return replace(clues, catalog=_catalog(session, cell, clues))
 
 
-def _catalog(session: Session, cell: Cell, result: CellResult) -> Catalog | None:
+def _catalog(session: Session, cell: Cell, clues: Clues) -> Catalog | None:
     from tlslab.environments.catalog import IndexCatalog
+    from tlslab.search.candidates.edits import queues_only_at_own_locks
 
-    # No release makes a script concurrent that sends its requests one after another.
-    is_plainly_serial = result.verdict in SLOW and not (waits_of(result) or cell.load.overlap)
-    if not isinstance(cell.environment, Recipe) or is_plainly_serial:
+    # No release makes a script concurrent that sends its requests one after another, or takes a lock.
+    is_plainly_serial = clues.result.verdict in SLOW and not (waits_of(clues.result) or cell.load.overlap)
+    if not isinstance(cell.environment, Recipe) or is_plainly_serial or queues_only_at_own_locks(clues):
         return None
     builder = session.builder
     return IndexCatalog(builder.downloads, cell.environment, builder.locker.lock(cell.environment))

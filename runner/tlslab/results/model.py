@@ -125,6 +125,10 @@ class LoadResult(Record):
     def failures(self) -> dict[str, int]:
         return {name: count for name, count in self.answers.items() if not name.isdigit() or int(name) >= 400}
 
+    @property
+    def is_served(self) -> bool:
+        return bool(self.answers) and not self.failures
+
 
 class Timing(Record):
     seconds: float

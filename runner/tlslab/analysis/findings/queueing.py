@@ -30,7 +30,8 @@ MOST_OF_A_RUN = 2.0
 MANY_WAITERS = 20
 """So many are worth a remark even where little time was lost."""
 
-_LOCK = re.compile(r"(lock|semaphore|limiter|mutex)$", re.IGNORECASE)
+_MUTEX = re.compile(r"(lock(type)?|mutex)$", re.IGNORECASE)
+_LOCK = re.compile(rf"{_MUTEX.pattern}|(semaphore|limiter)$", re.IGNORECASE)
 _OWN_POOL = re.compile(r"^(concurrent|multiprocessing|queue|asyncio|gevent|eventlet)\.")
 _SURELY_A_LIMIT = re.compile(r"max|limit|size|total|bound|capacity")
 
@@ -175,6 +176,7 @@ def _is_intended(wait: _Wait, evidence: Evidence) -> bool:
 
 def _setting(queue: Queue, held: int | None) -> dict[str, object]:
     fitting = [each for each in queue.settings if held in (None, each.value)]
+    fitting = [each for each in fitting if not _MUTEX.search(each.holder_class)]  # its 1 cannot be set
     best = max(fitting, key=lambda each: bool(_SURELY_A_LIMIT.search(each.setting)), default=None)
     return {"setting": best.setting, "value": best.value, "owner": best.holder_class} if best else {}
 

@@ -13,6 +13,7 @@ from tlslab.search.candidates.edits import (
     forks,
     keep_alive,
     limits,
+    locks,
     missing_patch,
     patch_order,
     retries,
@@ -23,7 +24,7 @@ from tlslab.search.candidates.edits import (
 from tlslab.search.candidates.edits.remedy import remedy_edit
 from tlslab.search.candidates.edits.subject import Subject
 
-__all__ = ["propose", "remedy_edit"]
+__all__ = ["propose", "queues_only_at_own_locks", "remedy_edit"]
 
 _KINDS = (
     tls,
@@ -39,6 +40,12 @@ _KINDS = (
     event_loops,
     concurrent_use,
 )
+
+
+def queues_only_at_own_locks(clues: Clues) -> bool:
+    subject = Subject(clues)
+    queues = subject.findings("queueing")
+    return subject.only_queues and all(locks.refusal(subject.project, queue) for queue in queues)
 
 
 def propose(clues: Clues) -> Iterator[Candidate]:
