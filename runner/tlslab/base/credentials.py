@@ -11,8 +11,11 @@ MASK = "****"
 URL = re.compile(r"""://[^\s"<>`]+""")
 """A URL from the end of its scheme on."""
 
+_SURE_NAME = re.compile(
+    r"passw(or)?d|passphrase|secret|token(?!s|iz)|credential|(api|access|private|license)[_-]?key|authorization"
+)
 _NAME = re.compile(
-    r"passw(or)?d|passphrase|secret|token(?!s|iz)|credential|(api|access|private|license)key|authorization"
+    rf"{_SURE_NAME.pattern}"
     r"|(?<![a-z])(pass|pwd?|keys?|auth|sig|signature|dsn|pin|cookie|salt|bearer|jwt|pat)(?![a-z])"
 )
 _NAMES_A_PLACE = re.compile(r"(file|path|dir|url|uri|type|name|header|backend|class)$|^-*no-")
@@ -38,6 +41,14 @@ _ASSIGNMENT = re.compile(
     r"""(?<![^\s=;,&({"'])(-{0,2}[A-Za-z_][\w.-]*)["']?(=|: *)(?!//)(?:"([^"]*)"|'([^']*)'|([^\s;]+))"""
 )
 _OPTION = re.compile(r"""(?<!\S)(--?[A-Za-z][\w-]*) +(?!-)(?:"([^"]*)"|'([^']*)'|(\S+))""")
+_ENTRY = re.compile(
+    r"""(?<![\w.-])([\w.-]+)["']?(?=(?: *= *|: *)(?:"((?:\\.|[^"\\\n])*)"|'([^'\n]*)')"""
+    r"""|=([^\s"'{\[=]+)|(?::| =) +([^\s"'{\[|>&*#!][^\r\n]*?)[ ,]*(?: #|\r?$))""",
+    re.M,
+)
+_NO_SECRET = re.compile(
+    r"[\W\d]{0,5}|[^\w]*\d+(\.\d+)+|true|false|yes|no|on|off|none|null|\$[\w{(].*|\{\{.*", re.I
+)
 _HEADER = re.compile(r"([\w-]+): +(?:(?:Bearer|Basic|Token) +)?(.+)", re.I)
 _PAIR = re.compile(r"([\w.-]+)=(.+)", re.S)
 _SHELL_LINE = ("-c", "-lc", "-ec")
@@ -83,6 +94,18 @@ def in_text(text: str) -> list[Span]:
         if not found[3] or _is_login(found[3]):
             spans.append(found.span(found.lastindex or 0))
     return spans + (list(_in_query(text)) if "?" in text else [])
+
+
+def in_configuration(text: str) -> Iterator[Span]:
+    """The values of keys such as `password`, in YAML, TOML, INI, JSON or a shell script.
+
+    A looser name such as `key` does not count here, since data is full of those.
+    """
+    for found in _ENTRY.finditer(text):
+        value = found.lastindex or 0
+        is_secret = _SURE_NAME.search(found[1].lower()) and is_secret_name(found[1])
+        if is_secret and not (_NO_SECRET.fullmatch(found[value]) or _TEMPLATE.fullmatch(found[value])):
+            yield found.span(value)
 
 
 def _is_login(encoded: str) -> bool:

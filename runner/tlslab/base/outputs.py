@@ -21,6 +21,7 @@ _BEGINNINGS = {
 _KINDS = {"--json": "a result file", "--write-fix": "a diff", "--flame": "a flame graph"}
 
 _declared: list[tuple[str, Path]] = []
+_refused: dict[Path, str] = {}
 
 
 def declare(flag: str, path: Path) -> None:
@@ -39,18 +40,25 @@ def declared() -> list[tuple[str, Path]]:
 
 def forget() -> None:
     _declared.clear()
+    _refused.clear()
 
 
 def protect(path: Path) -> None:
     """Refuse an output that would replace this file, or a file in this folder that is no earlier output."""
     for flag, output in _declared:
         if os.path.isdir(path):
-            is_precious = output.is_file() and output.stat().st_size and not _is_earlier(flag, output)
-            is_input = is_precious and _holds(path, output)
+            is_input = output.is_file() and not _is_spare(flag, output) and _holds(path, output)
         else:
             is_input = _is_same(path, output)
         if is_input:
-            raise UsageError(f"{flag} {output} would replace one of your input files. Name a new one.")
+            _refused[output] = f"{flag} {output} would replace one of your input files. Name a new one."
+            check(output)
+
+
+def check(output: Path) -> None:
+    """Refuse to write what was found to be an input, though that refusal may have become a cell's result."""
+    if output in _refused:
+        raise UsageError(_refused[output])
 
 
 def kind_of(path: Path) -> str | None:
@@ -60,7 +68,10 @@ def kind_of(path: Path) -> str | None:
     return next((kind for kind, pattern in _BEGINNINGS.items() if pattern.match(beginning)), None)
 
 
-def _is_earlier(flag: str, path: Path) -> bool:
+def _is_spare(flag: str, path: Path) -> bool:
+    """True for an earlier output, or an empty file such as mktemp makes. An empty module has a use."""
+    if not path.stat().st_size:
+        return path.suffix != ".py"
     return flag in _KINDS and kind_of(path) == _KINDS[flag]
 
 

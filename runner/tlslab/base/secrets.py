@@ -14,7 +14,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
@@ -128,12 +128,22 @@ def redact_command(words: Sequence[str]) -> list[str]:
     return [redact(masked(*pair)) for pair in zip(words, credentials.in_command(words), strict=True)]
 
 
-def redact_file(content: bytes, only_settings: bool = False) -> bytes:
-    """Mask a file, and change no other byte of it. With `only_settings`, mask just what was remembered."""
+def redact_settings(text: str) -> str:
+    """Mask just what was remembered, however short, in a file that is shared for the sake of its secrets."""
+    return masked(text, _remembered(text, is_quoted=True))
+
+
+def redact_configuration(text: str) -> str:
+    """Mask the values of keys such as `password` too."""
+    return redact(masked(text, credentials.in_configuration(text)))
+
+
+def redact_file(content: bytes, mask: Callable[[str], str] = redact) -> bytes:
+    """Mask a file, and change no other byte of it."""
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes a freeze
     encoding, errors = ("utf-16", "replace") if is_wide else ("utf-8", "surrogateescape")
     text = content.decode(encoding, errors)
-    hidden = masked(text, _remembered(text, is_quoted=True)) if only_settings else redact(text)
+    hidden = mask(text)
     return content if hidden == text else hidden.encode(encoding, errors)
 
 

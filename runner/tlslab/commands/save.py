@@ -1,8 +1,10 @@
 """`repro --save`: a stage folder that gives someone else the same run, and none of its secrets."""
 
+import json
+import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import tomli_w
 
 from tlslab.base import outputs, secrets
+from tlslab.base.credentials import is_secret_name
 from tlslab.base.errors import UsageError
 from tlslab.base.text import plural, printable
 from tlslab.commands.environment import UserEnvironment
@@ -24,6 +27,9 @@ from tlslab.spec.shareable import Chooser, Entry
 _ROUTES = "stage.routes"
 _OWN = ("stage.toml", "locks", _ROUTES)
 _MOST_LISTED = 200
+_YAML_ALIAS = re.compile(r"^( *(?:- +|(?:- +)?[\w.-]+: +))(\*{4}\S*)(?= +#| *\r?$)", re.M)
+"""YAML would take a value that begins with a mask for an alias."""
+_REQUIRED_VARIABLE = re.compile(rb"""environ\[["'](\w+)["']\]""")
 
 
 @dataclass
@@ -77,13 +83,13 @@ def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, res
         draft.replace(target)
 
     variables = [name for name, _ in cell.workload.settings]
-    session.log.results.stage_command = command = suggestion(folder, variables)
+    session.log.results.stage_command = command = suggestion(folder, _needed_variables(cell, target))
     lines = [
         f"Saved {folder}, with {plural(len(listing.copied + listing.masked), 'file')}.",
         *listing.lines(),
     ]
     lines += [f"It has the names, and no values, of {', '.join(variables)}."] if variables else []
-    lines += ["A secret written in your own source cannot be detected: read the folder before you share it."]
+    lines += ["A secret in your own source or data cannot be detected: read the folder before you share it."]
     session.listener.note("\n".join(map(printable, [*lines, f"Anyone with it can run: {command}"])))
 
 
@@ -105,7 +111,7 @@ def _copy(entry: Entry, copy: Path, listing: _Listing) -> None:
     is_binary = b"\0" in content[:8000] and content[:2] not in (b"\xff\xfe", b"\xfe\xff")
     if entry.lists_packages:
         secrets.remember_package_urls(content.replace(b"\0", b"").decode(errors="replace"))
-    shared = secrets.redact_file(content, only_settings=bool(entry.caution))
+    shared = secrets.redact_file(content, _mask_for(entry, is_binary))
     if is_binary and shared != content:
         listing.left_out.setdefault("it holds a secret, and is not text", []).append(entry.name)
         return
@@ -115,6 +121,24 @@ def _copy(entry: Entry, copy: Path, listing: _Listing) -> None:
     (listing.copied if shared == content else listing.masked).append(entry.name)
     if entry.caution:
         listing.cautions.append(f"warning: {entry.name} was copied because you named it ({entry.caution}).")
+
+
+def _mask_for(entry: Entry, is_binary: bool) -> Callable[[str], str]:
+    mask: Callable[[str], str] = secrets.redact_configuration if entry.is_configuration else secrets.redact
+    mask = secrets.redact_settings if entry.caution or (is_binary and entry.is_named) else mask
+    if entry.name.endswith((".yaml", ".yml")):
+        return lambda text: _YAML_ALIAS.sub(lambda found: f"{found[1]}{json.dumps(found[2])}", mask(text))
+    return mask
+
+
+def _needed_variables(cell: Cell, folder: Path) -> dict[str, str]:
+    """Return the variables that the saved code cannot do without, as far as that shows.
+
+    Any other is best left unset, since the code's own default is likelier to work than a stand-in.
+    """
+    code = b"".join(path.read_bytes() for path in folder.rglob("*.py") if path.is_file())
+    required = set(map(bytes.decode, _REQUIRED_VARIABLE.findall(code)))
+    return {name: value for name, value in cell.workload.settings if name in required or is_secret_name(name)}
 
 
 def _write_own_files(draft: Path, cell: Cell, lock: Lock, result: CellResult, listing: _Listing) -> None:
@@ -144,11 +168,12 @@ def _write_own_files(draft: Path, cell: Cell, lock: Lock, result: CellResult, li
 
 def _keys(cell: Cell, files: Sequence[str], lock: Lock) -> dict[str, Any]:
     workload, load, server = cell.workload, cell.load, cell.server
+    assignments = [f"{name}={value}" for name, value in workload.variables]
     return {
         "format": 1,
         "title": secrets.redact(f"{cell.label.subject} on Python {lock.python}"),
         "script": workload.script and workload.script.name,
-        "command": list(workload.command),
+        "command": ["env", *assignments, *workload.command] if assignments else list(workload.command),
         "args": list(workload.args),
         "files": files,
         "env": [name for name, _ in workload.settings],

@@ -1,8 +1,9 @@
 """Stages from outside the lab: held in Docker under `--untrusted`, and otherwise announced."""
 
 import os
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tlslab.base.credentials import is_secret_name
@@ -47,7 +48,7 @@ def admit(session: Session, stages: Sequence[Stage], cells: Sequence[Cell]) -> N
                 raise LabError(f"--untrusted needs Docker, and runs nothing without it: {why}") from None
         if stage.is_built_in or not own:
             continue
-        has = dict.fromkeys(name for cell in own for name, _ in cell.workload.settings)
+        has = dict(pair for cell in own for pair in cell.workload.settings)
         if not stage.is_untrusted and (risks := _risks(session, stage, own)):
             hint = " If it is a stranger's, stop and add --untrusted." if stage.data.python else ""
             session.progress.say(f"note: {stage.name} is not the lab's own, and {' and '.join(risks)}.{hint}")
@@ -56,7 +57,8 @@ def admit(session: Session, stages: Sequence[Stage], cells: Sequence[Cell]) -> N
         if stage.data.python and len(stages) == 1:
             folder = os.path.relpath(stage.folder)
             folder = str(stage.folder) if folder.startswith(os.pardir) else folder
-            session.log.results.stage_command = suggestion(Path(folder), stage.variables)
+            needed = dict.fromkeys(filter(is_secret_name, stage.variables), "") | has
+            session.log.results.stage_command = suggestion(Path(folder), needed)
 
 
 def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> list[str]:
@@ -78,8 +80,18 @@ def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> list[str]:
     return risks
 
 
-def suggestion(folder: Path, variables: Sequence[str] = ()) -> str:
-    """Return the command that runs a stage safely. With its slash, the path is no built-in stage's name."""
+def suggestion(folder: Path, variables: Mapping[str, str]) -> str:
+    """Return the command that runs a stage safely, with a stand-in for the value of each variable.
+
+    With its slash, the path is no built-in stage's name.
+    """
     path = str(folder) if folder.is_absolute() or folder.parts[:1] == (os.pardir,) else f"./{folder}"
-    dummies = [word for name in variables if is_secret_name(name) for word in ("--env", f"{name}=dummy")]
+    dummies = [word for name, value in variables.items() for word in ("--env", f"{name}={_stand_in(value)}")]
     return shlex.join(["tlslab", "run", "--untrusted", path, *dummies])
+
+
+def _stand_in(value: str) -> str:
+    """Return a value that parses as this one does, and tells no more of it than its kind."""
+    if url := re.match(r"[a-z][a-z\d+]*://", value):
+        return f"{url[0]}dummy.example"
+    return "1" if re.fullmatch(r"[\d.]+", value) else "dummy"

@@ -118,6 +118,7 @@ def html(report: Shared) -> str:
         "conclusion": conclusion,
         "findings": findings,
         "fixes": fixes,
+        "hosts": hosts,
         "servers": servers,
         "own_frame": own_frame,
         "bisected": bisection.paragraph,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tlslab.base.text import last_lines
 from tlslab.reports import (
     bisection,
     blame,
@@ -25,6 +26,7 @@ MOST_BYTES = 65_000
 """GitHub takes 65,536 characters. The rest is for a few words of the reporter's."""
 _MOST_IN_COMMANDS = 4000
 _MOST_IN_A_TABLE = 300
+_LINES_OF_OUTPUT = 30
 _SHORTENED = (
     "This report was shortened to fit in an issue. The result file and `--format html` have the rest."
 )
@@ -133,7 +135,8 @@ def _details(cell: CellResult, is_diagnosed: bool, is_alone: bool, room: _Room) 
     if cell.verdict in BROKEN and not is_diagnosed:
         parts += [part for section in findings.sections(cell) for part in _section(section, room)]
     if cell.verdict in BROKEN and cell.output.strip() and room.has_extras:
-        parts += _folded("The end of its output", [fenced(format.short_paths(cell.output)[-room.prose :])])
+        output = last_lines(format.short_paths(cell.output), _LINES_OF_OUTPUT)
+        parts += _folded("The end of its output", [fenced(_cut(output, room.prose))])
     if handshakes := servers.handshakes(cell):
         parts.append(f"Handshakes in {name}: {text(handshakes)}")
     if cell.skipped_packages:

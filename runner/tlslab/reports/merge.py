@@ -12,6 +12,8 @@ from tlslab.results.model import CellResult, Results
 
 # A file may come from any machine, so every usual home is known by its shape.
 _HOMES = r"(?:/var|/usr|/export)?/(?:home|Users)/[^/\s'\":]+|/root|[A-Z]:\\+Users\\+[^\\\s'\"]+"
+_CODE = ("sources", "change", "code")
+"""Here /home/feed may be a route, so only a home that is known to name the reporter is left out."""
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,26 @@ class Shared:
         return any(file.interrupted for file in self.files)
 
 
-def _scrubbed(value: Any, homes: re.Pattern[str]) -> Any:
+def _scrubbed(value: Any, homes: re.Pattern[str], own: re.Pattern[str]) -> Any:
     if isinstance(value, str):
         return printable(redact(homes.sub("~", value)))
     if isinstance(value, dict):
-        return {_scrubbed(key, homes): _scrubbed(item, homes) for key, item in value.items()}
-    return [_scrubbed(item, homes) for item in value] if isinstance(value, list) else value
+        return {
+            _scrubbed(key, homes, own): _scrubbed(item, own if key in _CODE else homes, own)
+            for key, item in value.items()
+        }
+    return [_scrubbed(item, homes, own) for item in value] if isinstance(value, list) else value
+
+
+def _folders(*patterns: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w.~-])(?:{'|'.join(patterns) or '(?!)'})(?![\w.-])")
 
 
 def shared(files: Sequence[Results], home: str) -> Shared:
     """A cell that is in two files unchanged counts once. Two runs of one cell are both kept."""
     own = [re.escape(home.rstrip("/"))] if home.strip("/") else []
-    homes = re.compile(rf"(?<![\w.~-])(?:{'|'.join([*own, _HOMES])})(?![\w.-])")
-    clean = [Results.model_validate(_scrubbed(file.model_dump(), homes)) for file in files]
+    homes = _folders(*own, _HOMES), _folders(*own if home != "/root" else ())
+    clean = [Results.model_validate(_scrubbed(file.model_dump(), *homes)) for file in files]
     cells = {cell.model_dump_json(): cell for file in clean for cell in file.cells}.values()
     return Shared(clean, sorted(cells, key=_stage_number))
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from tlslab.base import outputs
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input, validated, write_whole
 from tlslab.results.model import Results
@@ -12,6 +13,7 @@ MAX_BYTES = 256 * 1024 * 1024
 
 
 def write(path: Path, results: Results) -> None:
+    outputs.check(path)
     write_whole(path, json.dumps(redacted(results).model_dump(), indent=1) + "\n")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from tlslab.base import secrets
-from tlslab.results.model import CellResult, Fix, Frame, Record
+from tlslab.results.model import CellResult, Finding, Fix, Frame, Record
 
 Result = TypeVar("Result", bound=Record)
 
@@ -21,6 +21,8 @@ _NOT_A_SERVICES = {
     *("last_good", "first_bad", "undecided", "handshake_ends", "fixes", "skipped_packages"),
 }
 """Keys whose text no service wrote, so that a plain word or a number in it is not a variable's value."""
+_FOUND_BY_STACKS = ("blocking", "queueing", "ca-loads", "connections", "stale-reference")
+"""Kinds of finding that quote nothing of a service's but its code."""
 
 
 def redacted(result: Result) -> Result:
@@ -44,6 +46,7 @@ def _masked(value: Any, is_quoted: bool) -> Any:
     if isinstance(value, list):
         return [_masked(item, is_quoted) for item in value]
     if isinstance(value, Record):
+        is_quoted &= not (isinstance(value, Finding) and value.kind in _FOUND_BY_STACKS)
         return value.model_copy(update={key: _under(key, item, is_quoted) for key, item in value})
     if not isinstance(value, dict):
         return value

@@ -28,6 +28,9 @@ _TELLING_WORD = re.compile(r"(?<![a-z])(secrets?|credentials?|creds|passwords?|t
 _CODE = (".py", ".pyi", ".html", ".js", ".css", ".md", ".rst")
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY( BLOCK)?-----")
 _PACKAGE_LIST = re.compile(r"(req|constraints|freeze|pins|deps).*\.(txt|in|pip)$|Pipfile$", re.I)
+_CONFIGURATION = re.compile(
+    r"\.(ya?ml|toml|ini|cfg|conf|json|properties|sh|service)$|(docker|proc|make)file[^/]*$", re.I
+)
 _SETTING = re.compile(rb"(export +)?[A-Z][A-Z\d_]*=.*")
 
 
@@ -39,6 +42,11 @@ class Entry:
     """Why it is left out."""
     caution: str | None = None
     """Why it would have been, had it not been named."""
+    is_named: bool = False
+
+    @property
+    def is_configuration(self) -> bool:
+        return bool(_CONFIGURATION.search(self.name)) and not self.name.endswith(".py")
 
     @property
     def lists_packages(self) -> bool:
@@ -56,7 +64,7 @@ class Chooser:
     def entries(self, name: str, path: Path) -> Iterator[Entry]:
         """Yield each file at or below the path, and each folder that is empty or is left out whole."""
         if path in self._named and path.is_file():
-            yield Entry(name, path, caution=self._secrecy(path))
+            yield Entry(name, path, caution=self._secrecy(path), is_named=True)
         elif path not in self._named and (objection := self._objection(path)):
             yield Entry(name, path, objection)
         elif path.is_dir() and (children := sorted(path.iterdir())):
