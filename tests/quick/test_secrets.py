@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 from tlslab.base import secrets
 from tlslab.base.secrets import redact, redact_command, remember_package_urls, remember_setting
+from tlslab.results.model import CellResult, Finding, Frame
+from tlslab.results.redaction import redacted
 
 KEY = "zebra/Quartz+9 é'\"\\&walrus"
 TOKEN = "q7Zr4Lk9Xw2Tb6Nm8Vd3"
@@ -155,6 +157,40 @@ def test_a_commands_secrets_are_masked_and_nothing_else(line):
     assert redact_command(words) == shlex.split(line.replace("HIDE", "****"))
     secrets.remember_command(words)
     assert redact("it was walrus-nine") == "it was ****"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "  password: HIDE # why",
+        "  - POSTGRES_PASSWORD=HIDE\r",
+        'api_key = "HIDE"',
+        "client_secret = HIDE",
+        '{"user": "me", "accessToken":"HIDE", "port": 1}',
+        "ENV DB_PASSWORD=HIDE PORT=1",
+        "web: API_TOKEN='HIDE' gunicorn api:app",
+    ],
+)
+def test_a_password_in_a_configuration_file_is_masked_by_its_key(line):
+    text = f"first: 1\n{line}\nlast: 2\n"
+    assert secrets.redact_configuration(text.replace("HIDE", "walrus#9")) == text.replace("HIDE", "****")
+
+
+def test_the_rest_of_a_configuration_file_is_kept():
+    lines = ['{"Key": "a.txt"}', "password: ${DB_PASSWORD}", "token_url: https://id.example/t", "secrets:"]
+    lines += ["  token_lifetime: 3600", "use_token = true", 'secretstorage = "^3.3"', 'password = ""']
+    assert secrets.redact_configuration("\n".join(lines)) == "\n".join(lines)
+
+
+def test_common_values_change_nothing_that_the_lab_found():
+    frame = Frame(file="api.py", line=1000, code="wait(1000, 'production')", owner="script")
+    found = Finding(kind="blocking", text="api.py:1000 blocked the event loop of asyncio", stack=[frame])
+    cell = CellResult(id="api/py3.11", verdict="serial", python="3.11.2", findings=[found])
+    values = ["1", "1000", "asyncio", "production", "serial", "3.11.2", "api", "true", "event"]
+    for number, value in enumerate(values):
+        remember_setting(f"SETTING_{number}", value)
+    assert redacted(cell) == cell
+    assert redacted(cell.model_copy(update={"output": "in production"})).output == "in ****"
 
 
 def test_an_ordinary_command_is_kept():

@@ -151,8 +151,9 @@ def _details(cell: CellResult, is_diagnosed: bool, is_alone: bool, room: _Room) 
 
 
 def _source(source: circumstances.Source, room: _Room) -> list[str]:
-    code = source.text if len(source.text) <= room.source else _cut(source.excerpt(), room.source)
-    return [f"**{text(source.name)}**", fenced(code, "python")]
+    if len(source.text) <= room.source:
+        return [f"**{text(source.name)}**", fenced(source.text, "python")]
+    return [f"**{text(source.name)}**, shortened", fenced(_cut(source.excerpt(), room.source), "python")]
 
 
 def _body(report: Shared, room: _Room) -> list[str]:

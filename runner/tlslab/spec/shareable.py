@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from tlslab.base import outputs
 from tlslab.base.files import MAX_INPUT_BYTES
+from tlslab.spec.gitignore import Ignored
 
 _BY_NAME = {
     "an env file": ".env .env[._-]* *.env *.env.local .envrc .flaskenv",
@@ -59,7 +58,7 @@ class Chooser:
         """`named` are the files and folders that the user asked for one by one."""
         self._named = {Path(os.path.abspath(path)) for path in named}
         self._env_files = {path.resolve() for path in env_files}
-        self._specs: dict[Path, GitIgnoreSpec] = {}
+        self._ignored = Ignored()
 
     def entries(self, name: str, path: Path) -> Iterator[Entry]:
         """Yield each file at or below the path, and each folder that is empty or is left out whole."""
@@ -112,37 +111,8 @@ class Chooser:
         return "an env file" if is_env else None
 
     def _is_ignored(self, path: Path) -> bool:
-        """The nearest .gitignore with a word on the path decides. Naming an ignored folder overrules it."""
         roots = [parent for parent in path.parents if parent in self._named]
-        for folder in _governing(path, roots[-1] if roots else path.parent):
-            is_overruled = any(self._verdict(folder, root) for root in roots if folder in root.parents)
-            if not is_overruled and (verdict := self._verdict(folder, path)) is not None:
-                return verdict
-        return False
-
-    def _verdict(self, folder: Path, path: Path) -> bool | None:
-        if folder not in self._specs:
-            files = [file for file in (folder / ".git/info/exclude", folder / ".gitignore") if file.is_file()]
-            texts = [file.read_text(encoding="utf-8-sig", errors="surrogateescape") for file in files]
-            lines = [line for text in texts for line in text.splitlines()]
-            self._specs[folder] = GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
-        return self._specs[folder].check_file(f"{path.relative_to(folder)}{'/' * path.is_dir()}").include
-
-
-def _is_pattern(line: str) -> bool:
-    """git passes over a malformed line."""
-    try:
-        GitIgnoreSpec.from_lines([line])
-    except (ValueError, re.error):
-        return False
-    return True
-
-
-def _governing(path: Path, root: Path) -> list[Path]:
-    """The folders whose .gitignore counts: up to the repository's top or, with none, the working folder."""
-    tops = [parent for parent in path.parents if (parent / ".git").exists()]
-    top = tops[0] if tops else Path.cwd() if Path.cwd() in root.parents else root
-    return [parent for parent in path.parents if parent.is_relative_to(top)]
+        return self._ignored.holds(path, roots[-1] if roots else path.parent)
 
 
 def _by_name(path: Path, reasons: dict[str, str]) -> str | None:
