@@ -20,6 +20,7 @@ CELLS_PER_CORE = 8
 BYTES_PER_CELL = 256 * 1024 * 1024
 _QUIET_SECONDS = 0.08
 _LONGEST_START = 2.0
+"""Seconds of a core. A run that has had them, and has sent nothing, may be waiting for something else."""
 
 
 def memory() -> int:
@@ -34,16 +35,29 @@ def most_in_flight(cores: int, memory: int) -> int:
     return max(1, min(CELLS_PER_CORE * cores, memory // 2 // BYTES_PER_CELL))
 
 
+def share_of_a_core() -> float:
+    """Return how much of a core each process that wants one gets just now, as far as the system says."""
+    try:
+        others = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1
+    except (OSError, ValueError, IndexError):
+        return 1.0
+    return min(1.0, (os.cpu_count() or 1) / max(1, others))
+
+
 class Turn:
     def __init__(self, claim: Claim | None) -> None:
         self.claim = claim
         self.was_disturbed = False
-        self._began: float | None = None
+        self._looked: float | None = None
+        self._offered = 0.0
 
     def is_past_its_start(self, ledger: Ledger) -> bool:
-        self._began = self._began or time.monotonic()
+        """Wall time would let runs pile up on a busy machine, until each is slow enough to seem hung."""
+        now = time.monotonic()
+        self._offered += (now - (self._looked or now)) * share_of_a_core()
+        self._looked = now
         is_waiting = bool(ledger.requests) and ledger.idle >= _QUIET_SECONDS
-        return is_waiting or time.monotonic() - self._began > _LONGEST_START
+        return is_waiting or self._offered > _LONGEST_START
 
 
 class Limits:
