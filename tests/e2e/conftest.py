@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import hashlib
+import os
 import re
 import shutil
 import socket
@@ -14,8 +15,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from packaging.utils import canonicalize_name
 
+from package_index import without_pips_settings
 from support import ROOT, completed, environment
-from tlslab.base.cache import cache_root
+from tlslab.base.cache import Cache, cache_root
+from tlslab.base.progress import Progress
+from tlslab.environments import conda
+from tlslab.environments.downloads import Downloads
+from tlslab.environments.lock import CondaFile
 
 
 def in_background(work, *args):
@@ -94,6 +100,21 @@ def mirror():
         yield server
         server.closed.set()
         server.shutdown()
+
+
+@pytest.fixture
+def downloads(tmp_path, monkeypatch):
+    """A function that begins a new run on one cache. conda-forge and this machine's pip play no part."""
+
+    def interpreter(_, python, openssl):
+        return (CondaFile(name="python", version=python, file="a", sha256="0" * 64, build="0", subdir="a"),)
+
+    for name, value in without_pips_settings(os.environ).items():
+        monkeypatch.setenv(name, value) if value else monkeypatch.delenv(name)
+    monkeypatch.setenv("TLSLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(conda, "solve_interpreter", interpreter)
+    with Cache() as cache:
+        yield lambda: Downloads(cache, Progress())
 
 
 class Relay:

@@ -1,74 +1,13 @@
 """Locks, made from a package index on loopback that gives dates."""
 
-import json
-import os
-import tarfile
-import threading
-import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
-from support import write
-from tlslab.base.cache import Cache
+from package_index import Index
 from tlslab.base.errors import UsageError
-from tlslab.base.progress import Progress
-from tlslab.environments import conda
 from tlslab.environments.catalog import IndexCatalog
-from tlslab.environments.downloads import Downloads
-from tlslab.environments.lock import CondaFile
 from tlslab.environments.locking import Locker
 from tlslab.environments.unavailable import Unavailable, Unreachable
-from tlslab.spec.cell import Indexes, Recipe
-
-
-class Index(ThreadingHTTPServer):
-    def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), _Request)
-        folder.mkdir()
-        self.folder, self.files, self.is_down = folder, {}, False
-        self.indexes = Indexes(f"http://127.0.0.1:{self.server_port}/simple")
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-
-    def _list(self, name, filename, day, **more):
-        entry = {"filename": filename, "url": f"/files/{filename}", "upload-time": f"{day}T00:00:00Z"}
-        self.files.setdefault(name, []).append(entry | more)
-
-    def add(self, release, day, *requires, tag="py2.py3-none-any", **more):
-        name, version = release.split()
-        filename = f"{name}-{version}-{tag}.whl"
-        lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {text}" for text in requires)]
-        with zipfile.ZipFile(self.folder / filename, "w") as wheel:
-            wheel.writestr(f"{name}/core.py", "")
-            wheel.writestr(f"{name}-{version}.dist-info/METADATA", "\n".join(lines))
-        self._list(name, filename, day, **more)
-
-    def add_sdist(self, release, day, *requires, setup=""):
-        name, version = release.split()
-        project = self.folder / f"{name}-{version}"
-        write(project / f"{name}.egg-info/PKG-INFO", f"Name: {name}\nVersion: {version}\n")
-        write(project / f"{name}.egg-info/requires.txt", "\n".join(requires))
-        write(project / "setup.py", setup)
-        with tarfile.open(f"{project}.tar.gz", "w:gz") as archive:
-            archive.add(project, project.name)
-        self._list(name, f"{project.name}.tar.gz", day)
-
-
-class _Request(BaseHTTPRequestHandler):
-    def do_GET(self):
-        index, name = self.server, self.path.rstrip("/").rsplit("/", 1)[1]
-        if index.is_down:
-            return self.send_error(410)
-        page = json.dumps({"files": index.files.get(name, [])}).encode()
-        body = page if self.path.startswith("/simple/") else (index.folder / name).read_bytes()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        return self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+from tlslab.spec.cell import Recipe
 
 
 @pytest.fixture
@@ -81,24 +20,6 @@ def index(tmp_path):
         server.add("more 1.0", "2019-01-01")
         server.add("more 2.0", "2025-01-01")
         yield server
-        server.shutdown()
-
-
-@pytest.fixture
-def downloads(tmp_path, monkeypatch):
-    """A function that begins a new run on one cache. conda-forge and pip's settings play no part."""
-
-    def interpreter(_, python, openssl):
-        return (CondaFile(name="python", version=python, file="a", sha256="0" * 64, build="0", subdir="a"),)
-
-    for name in [name for name in os.environ if name.startswith("PIP_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("TLSLAB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(conda, "solve_interpreter", interpreter)
-    with Cache() as cache:
-        yield lambda: Downloads(cache, Progress())
 
 
 @pytest.fixture
@@ -213,7 +134,6 @@ def test_a_lock_is_remembered_for_its_own_index(lock, index, tmp_path):
     with Index(tmp_path / "other") as other:
         other.add("low 1.0", "2020-01-01", "absent; extra == 'other'")
         assert lock("low==1.0", indexes=other.indexes).id != first.id
-        other.shutdown()
     index.files.clear()
     assert lock("low==1.0").id == first.id
 

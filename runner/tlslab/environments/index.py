@@ -33,6 +33,7 @@ class Index:
             self._own_links.setdefault(name, []).append(Link(url))
         self._offers: Once[dict[Version, list[Offer]]] = Once()
         self._down: dict[str, Unreachable] = {}
+        self._has_served: dict[str, bool] = {}
         self._remarks: dict[str, list[str]] = {}
         self._ignored = [
             url for url in (*self._settings.indexes, *self._settings.find_links) if not network.is_secure(url)
@@ -42,8 +43,12 @@ class Index:
                 f"warning: {url} is not HTTPS and no --trusted-host, so it is left out, as in pip"
             )
 
-    def usable(self, sources: Iterable[str]) -> list[str]:
+    def _usable(self, sources: Iterable[str]) -> list[str]:
         return [url for url in sources if url not in self._down and url not in self._ignored]
+
+    def working(self, sources: Iterable[str]) -> list[str]:
+        """Leave out the sources that have only failed so far. pip passes over those, where uv stops."""
+        return [url for url in self._usable(sources) if self._has_served.get(url, True)]
 
     def remarks(self, name: str) -> list[str]:
         """Why sources may have kept the project back."""
@@ -118,10 +123,13 @@ class Index:
         remarks = self._remarks[key] = [] if indexes else ["--no-index is set"]
         offers: list[Offer] = []
         failures = {url: self._down[url] for url in sources if url in self._down}
-        for url in self.usable(sources):
+        for url in self._usable(sources):
             try:
                 offers += sources[url](url, key)
+                self._has_served[url] = True
             except Refused as error:
+                if error.answer not in _ABSENT or url in links:
+                    self._has_served.setdefault(url, False)
                 if error.answer not in _ABSENT:
                     failures[url] = error
                 elif url in links:

@@ -18,6 +18,7 @@ from tlslab.environments.lock import Lock, read_lock, write_lock
 from tlslab.environments.needs import need_of, pins_in
 from tlslab.environments.unavailable import Unreachable
 from tlslab.spec.cell import Indexes, Recipe
+from tlslab.spec.pins import changed_pins
 
 
 def committed_locks(folder: Path) -> dict[str, Lock]:
@@ -55,8 +56,7 @@ class Locker:
 
     def changed_pins(self, before: Recipe, after: Recipe) -> dict[str, str | None]:
         """Each pin that differs between the two locks. A package that is gone has None."""
-        old, new = self.pins(before), self.pins(after)
-        return {name: new.get(name) for name in sorted(old | new) if old.get(name) != new.get(name)}
+        return changed_pins(self.pins(before), self.pins(after))
 
     def resolve(self, recipe: Recipe) -> Lock:
         from tlslab.environments.selection import Selection

@@ -23,6 +23,7 @@ from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
 from tlslab.environments.uv import choose_versions
 from tlslab.spec.cell import Recipe
+from tlslab.spec.pins import with_extras
 from tlslab.spec.release import Need, Package, exactly, is_dated, python_date
 
 _SETUPTOOLS = "setuptools"
@@ -179,7 +180,7 @@ class Selection:
             return self._add(loose, [*constraints, *limits], self._recipe.as_of)
         limits += [] if any(need.name == _SETUPTOOLS for need in self._asked) else [_WITH_PKG_RESOURCES]
         fixed = {name: package.version for name, package in self._packages().items()}
-        lines = [f"{need.name}[{','.join(need.extras)}]{need.specifier}" for need in loose]
+        lines = [f"{with_extras(need.name, need.extras)}{need.specifier}" for need in loose]
         chosen = choose_versions(
             self._downloads, self._recipe, self._target, lines, fixed, list(map(str, limits))
         )

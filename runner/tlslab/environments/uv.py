@@ -1,9 +1,11 @@
 """Choosing versions for loose requirements as pip would today, on Python 3.6 and later."""
 
+import html
 import os
 import sys
 from collections.abc import Collection
 from datetime import date, timedelta
+from pathlib import Path
 
 import uv
 from packaging.requirements import Requirement
@@ -36,7 +38,7 @@ def choose_versions(
     """
     index = downloads.index(recipe.indexes)
     folder = downloads.cache.scratch()
-    options, variables = _sources(downloads, recipe.indexes)
+    options, variables = _sources(downloads, recipe.indexes, folder)
     # The lab downloads by pip's settings, so the user's own settings for uv must not choose.
     command = ["env", *(f"-u{name}" for name in os.environ if name[:3] == "UV_" and name not in variables)]
     command += [uv.find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-config", "--no-header", *options]
@@ -69,12 +71,12 @@ def choose_versions(
     )
 
 
-def _sources(downloads: Downloads, indexes: Indexes) -> tuple[list[str], dict[str, str]]:
+def _sources(downloads: Downloads, indexes: Indexes, folder: Path) -> tuple[list[str], dict[str, str]]:
     """Return pip's settings as uv's options and variables. A URL may hold a password, so it is no option."""
     index, network = downloads.index(indexes), downloads.network_for(indexes)
     settings, pip = network.settings, network.settings.options
-    urls = [network.with_login(url) for url in index.usable(settings.indexes)]
-    links = [network.with_login(url) for url in index.usable(settings.find_links) if _is_listing(url)]
+    urls = [network.with_login(url) for url in index.working(settings.indexes)]
+    links = _listings([network.with_login(url) for url in index.working(settings.find_links)], folder)
     options = [f"--allow-insecure-host={host}" for host in pip.trusted_hosts]
     options += [f"--no-binary={name}" for name in sorted(settings.formats.no_binary - {":all:"})]
     options += [f"--only-binary={name}" for name in sorted(settings.formats.only_binary)]
@@ -91,7 +93,11 @@ def _sources(downloads: Downloads, indexes: Indexes) -> tuple[list[str], dict[st
     return options, settings.variables | {name: value for name, value in variables.items() if value}
 
 
-def _is_listing(url: str) -> bool:
-    """uv stops at a place for links that is missing or is itself a package, where pip goes on."""
-    link = Link(url)
-    return not is_archive_file(link.filename) and (not link.is_file or os.path.exists(link.file_path))
+def _listings(links: list[str], folder: Path) -> list[str]:
+    """pip takes a package itself as a place for links. uv needs a page that lists it."""
+    packages = [url for url in links if is_archive_file(Link(url).filename)]
+    if not packages:
+        return links
+    page = folder / "links.html"
+    page.write_text("\n".join(f'<a href="{html.escape(url)}"></a>' for url in packages), encoding="utf-8")
+    return [*(url for url in links if url not in packages), page.as_uri()]

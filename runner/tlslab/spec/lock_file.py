@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tlslab.spec.pins import with_extras
+
 # For a package that only another package asks for, which no command takes out of a lock.
 _UNINSTALL = {
     "uv": ("uv", "pip", "uninstall"),
@@ -73,8 +75,7 @@ class LockFile:
         places: dict[tuple[str, ...], list[str]] = {}
         for name, version in pins.items():
             for old, place in self._declarations(name) or [(Requirement(name), ())]:
-                extras = f"[{','.join(sorted(old.extras))}]" if old.extras else ""
                 marker = f"; {old.marker}" if old.marker else ""
-                places.setdefault(place, []).append(f"{name}{extras}=={version}{marker}")
+                places.setdefault(place, []).append(f"{with_extras(name, old.extras)}=={version}{marker}")
         for place, words in places.items():
             yield [self.tool, "install" if self.tool == "pipenv" else "add", *place, *words]

@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from tlslab.base import secrets
 from tlslab.base.errors import UsageError
 from tlslab.spec.lock_file import LockFile
+from tlslab.spec.pins import with_extras
 from tlslab.spec.sources import Indexes
 
 MAX_PACKAGES = 2000
@@ -97,8 +98,8 @@ class Freeze:
                 *hashes,
                 *(part.replace("=", ":") for part in fragment if part.startswith(("sha", "md5"))),
             ]
-            extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-            requirement = Requirement(with_marker(f"{name}{extras}=={release[1]}", marker))
+            pin = f"{with_extras(name, requirement.extras)}=={release[1]}"
+            requirement = Requirement(with_marker(pin, marker))
         self.requirements.append(str(requirement))
         self.lines.setdefault(name, []).append(line)
         self.add_hashes(requirement, hashes)

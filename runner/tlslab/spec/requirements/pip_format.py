@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 from tlslab.base import secrets
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements.freeze import (
     EDITABLE,
     LOCAL_PATH,
@@ -129,8 +130,8 @@ def _add_requirement(freeze: Freeze, entry: Entry, where: str, constraint: bool)
         url = found.link.url if ":" in found.link.url else Path(found.link.url).absolute().as_uri()
         release = release_at(url)
         if name := name or (canonicalize_name(release[0]) if release else None):
-            extras = f"[{','.join(sorted(found.extras))}]" if found.extras else ""
-            freeze.require(where, with_marker(f"{name}{extras} @ {url}", marker), found.hash_options, shown)
+            text = f"{with_extras(name, found.extras)} @ {url}"
+            freeze.require(where, with_marker(text, marker), found.hash_options, shown)
             return None
     if problem := why_unpinnable(found):
         freeze.leave_out(Line(where, shown, name, problem, marker))

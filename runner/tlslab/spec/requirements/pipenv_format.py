@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field
 from tlslab.base.errors import UsageError
 from tlslab.base.files import validated
 from tlslab.spec.lock_file import Declared, LockFile
+from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import EDITABLE, VERSION_CONTROL, Freeze, Line, with_marker
 
@@ -43,9 +44,6 @@ class _Package(documents.Table):
         """A Pipfile may give each variable of a marker as a key of its own."""
         own = [f"{key} {value}" for key, value in (self.model_extra or {}).items() if key in _MARKERS]
         return " and ".join(f"({part})" for part in (self.markers, *own) if part) or None
-
-    def named(self, name: str) -> str:
-        return f"{name}[{','.join(self.extras)}]" if self.extras else name
 
 
 class _Source(documents.Table):
@@ -123,7 +121,7 @@ def _add(path: Path, name: str, package: _Package, freeze: Freeze) -> None:
         source = (
             f" @ {documents.url_of(os.path.expandvars(place), path.parent)}" if place else package.version
         )
-        text = package.named(name) + (source if source != "*" else "")
+        text = with_extras(name, package.extras) + (source if source != "*" else "")
         freeze.require(where, with_marker(text, marker), package.hashes, text)
 
 
@@ -141,5 +139,5 @@ def _declared(path: Path, lock: _Lock) -> tuple[Declared, ...]:
             if package.version and (
                 canonicalize_name(name) in names if names else package.index and not asked
             ):
-                found.append(Declared(package.named(name), place))
+                found.append(Declared(with_extras(name, package.extras), place))
     return tuple(found)

@@ -12,6 +12,7 @@ from pydantic import Field
 from tlslab.base.errors import UsageError
 from tlslab.base.files import validated
 from tlslab.spec.lock_file import Declared
+from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.documents import Table
 from tlslab.spec.requirements.freeze import parsed, with_marker
@@ -181,8 +182,7 @@ class Project(Table):
         for source in sources or [{}]:
             marker = " and ".join(f"({part})" for part in (own, source.get("marker")) if part)
             url = _url_in(source, self.path.parent)
-            extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-            placed = with_marker(f"{name}{extras} @ {url}", marker) if url else text
+            placed = with_marker(f"{with_extras(name, requirement.extras)} @ {url}", marker) if url else text
             yield Dependency(placed, extra, group, source.get("index") or source.get("source"))
         if sources and all(source.get("marker") for source in sources):  # the index serves everywhere else
             yield Dependency(text, extra, group)

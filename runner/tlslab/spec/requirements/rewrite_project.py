@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements.freeze import with_marker
 
 
@@ -65,9 +66,8 @@ class ProjectFile:
             if version is None:
                 del texts[at]
             else:
-                extras = f"[{','.join(sorted(old.extras))}]" if old.extras else ""
                 marker = str(old.marker or "").replace('"', "'")
-                texts[at] = with_marker(f"{old.name}{extras}=={version}", marker)
+                texts[at] = with_marker(f"{with_extras(old.name, old.extras)}=={version}", marker)
         return bool(naming)
 
     def _in_table(self, table: dict[str, Any], name: str, version: str | None) -> bool:
