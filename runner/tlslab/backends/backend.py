@@ -1,7 +1,7 @@
 """What the two backends have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from tlslab.base.threads import Once, in_background
 from tlslab.environments import conda, packages
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
-from tlslab.environments.lock import File, Lock
+from tlslab.environments.lock import Lock
 from tlslab.environments.sdists.workshop import Toolchain, Workshop
 from tlslab.spec.cell import Indexes
 
@@ -94,8 +94,6 @@ class Backend(ABC):
         self._environments: Once[Environment] = Once()
         self._interpreters: Once[Environment] = Once()
         self._source_builds: Once[None] = Once()
-        self.may_compile: Callable[[File], bool] = lambda _: True
-        """Whether a release that needs a compiler gets one. If not, it is `Unbuildable`."""
 
     def build(self, lock: Lock, indexes: Indexes) -> Environment:
         """Make whatever the cache lacks of this environment."""
@@ -108,9 +106,7 @@ class Backend(ABC):
         bare = self._interpreters(lock.interpreter_key, lambda: self._build_interpreter(lock))
         if archives.result():
             workshop = Workshop(bare.interpreter, partial(self._prepare, bare), self._compile)
-            installer = packages.Installer(
-                self.downloads, indexes, lock, workshop, self._source_builds, self.may_compile
-            )
+            installer = packages.Installer(self.downloads, indexes, lock, workshop, self._source_builds)
             installer.install(archives.result())
         return Environment(lock, bare.interpreter, packages.folders_of(self.downloads, lock))
 

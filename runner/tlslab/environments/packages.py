@@ -7,7 +7,7 @@ package costs that package alone.
 import contextlib
 import json
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -88,7 +88,6 @@ class Installer:
     workshop: Workshop
     source_builds: Once[None]
     """Those of the whole session, so that a release which fails is compiled only once."""
-    may_compile: Callable[[File], bool]
     building: Collection[File] = ()
     """The releases whose builds need this lock."""
 
@@ -96,7 +95,7 @@ class Installer:
         failures: dict[str, str] = {}
         for source, supplies in self._install_with_setuptools(archives, failures):
             file = source.file
-            key = (file.sha256, self.lock.interpreter_key, self.may_compile(file))
+            key = (file.sha256, self.lock.interpreter_key)
             try:
                 if file in self.building:
                     raise Unbuildable({file.key: f"{file.version} has no wheel, and needs itself to build"})
@@ -162,10 +161,7 @@ class Installer:
         remove_tree(job / "unpacked")
 
         def trees_of(lock: Lock) -> list[Path]:
-            may_compile = self.may_compile(file)
-            inner = replace(
-                self, lock=lock, may_compile=lambda _: may_compile, building=(*self.building, file)
-            )
+            inner = replace(self, lock=lock, building=(*self.building, file))
             inner.install(download(self.downloads, lock, self.indexes))
             return [folder / "tree" for folder in folders_of(self.downloads, lock)]
 
@@ -180,7 +176,7 @@ class Installer:
         with downloads.cache.lock(places.compiled.name), contextlib.closing(source):
             if _built(downloads, lock, file):
                 return
-            wheel = source.wheel(supplies, self.may_compile(file))
+            wheel = source.wheel(supplies)
             work = self._new_work()
             job = work / "jobs" / file.key
             trees.unpack_wheel(wheel.path, job / "tree", site_packages(lock), file)

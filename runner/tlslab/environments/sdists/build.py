@@ -53,7 +53,7 @@ class SourceBuild:
         self._unmet: list[str] = []
         self._toolchain: Toolchain | None = None
 
-    def wheel(self, given: Supplies, may_compile: bool) -> Wheel:
+    def wheel(self, given: Supplies) -> Wheel:
         """Raises `Unbuildable`. Call `close` once the wheel and its libraries are copied."""
         while True:
             if given.needs_rust(self.lock):
@@ -61,8 +61,6 @@ class SourceBuild:
                     "needs a Rust compiler, which the lab does not have. "
                     "Pin a release that has a wheel, or use --image"
                 )
-            if given.compiler and not may_compile:
-                raise self._refusal("needs a compiler, and the search for a fix does not wait for one")
             attempt = self._attempt(given)
             more = supplies.after(attempt, given, self.project, self.lock)
             if more == given:
