@@ -87,6 +87,11 @@ def test_short_values_leave_versions_numbers_and_verdicts_alone():
     )
 
 
+def test_a_long_word_is_masked_in_a_services_text_even_inside_another_or_cut_short():
+    remember_setting("CODE", "walrusvalue")
+    assert redact("prewalrusvalues and walrusv...", is_quoted=True) == "pre****s and ****..."
+
+
 def test_a_short_password_is_masked_as_a_word():
     remember_setting("PIN", "482")
     assert redact("482 is not 14820 or 1.482", is_quoted=True) == "**** is not 14820 or 1.482"
@@ -177,7 +182,12 @@ def test_a_password_in_a_configuration_file_is_masked_by_its_key(line):
 
 
 def test_the_rest_of_a_configuration_file_is_kept():
-    lines = ['{"Key": "a.txt"}', "password: ${DB_PASSWORD}", "token_url: https://id.example/t", "secrets:"]
+    lines = [
+        '{"Key": "a.txt", "next_token": null, "n": 1}',
+        "password: ${DB_PASSWORD}",
+        "token_url: https://id.example/t",
+        "secrets:",
+    ]
     lines += ["  token_lifetime: 3600", "use_token = true", 'secretstorage = "^3.3"', 'password = ""']
     assert secrets.redact_configuration("\n".join(lines)) == "\n".join(lines)
 

@@ -41,10 +41,10 @@ _ASSIGNMENT = re.compile(
     r"""(?<![^\s=;,&({"'])(-{0,2}[A-Za-z_][\w.-]*)["']?(=|: *)(?!//)(?:"([^"]*)"|'([^']*)'|([^\s;]+))"""
 )
 _OPTION = re.compile(r"""(?<!\S)(--?[A-Za-z][\w-]*) +(?!-)(?:"([^"]*)"|'([^']*)'|(\S+))""")
-_ENTRY = re.compile(
-    r"""(?<![\w.-])([\w.-]+)["']?(?=(?: *= *|: *)(?:"((?:\\.|[^"\\\n])*)"|'([^'\n]*)')"""
-    r"""|=([^\s"'{\[=]+)|(?::| =) +([^\s"'{\[|>&*#!][^\r\n]*?)[ ,]*(?: #|\r?$))""",
-    re.M,
+_KEY = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?= *[=:])""")
+_ITS_VALUE = re.compile(
+    r"""(?: *= *|: *)(?:"((?:\\.|[^"\\\n])*)"|'([^'\n]*)')|=([^\s"'{\[=]+)"""
+    r"""|(?::| +=) +((?![!"#&'*>\[{|])\S+(?: +[^\s#]\S*){0,20})"""
 )
 _NO_SECRET = re.compile(
     r"[\W\d]{0,5}|[^\w]*\d+(\.\d+)+|true|false|yes|no|on|off|none|null|\$[\w{(].*|\{\{.*", re.I
@@ -101,11 +101,13 @@ def in_configuration(text: str) -> Iterator[Span]:
 
     A looser name such as `key` does not count here, since data is full of those.
     """
-    for found in _ENTRY.finditer(text):
-        value = found.lastindex or 0
-        is_secret = _SURE_NAME.search(found[1].lower()) and is_secret_name(found[1])
-        if is_secret and not (_NO_SECRET.fullmatch(found[value]) or _TEMPLATE.fullmatch(found[value])):
-            yield found.span(value)
+    for key in _KEY.finditer(text):
+        is_secret = _SURE_NAME.search(key[1].lower()) and is_secret_name(key[1])
+        if is_secret and (found := _ITS_VALUE.match(text, key.end())):
+            value = found[found.lastindex or 0]
+            is_text = key[0] == key[1] or found.lastindex in (1, 2)  # in JSON, all text has quotes
+            if is_text and not (_NO_SECRET.fullmatch(value) or _TEMPLATE.fullmatch(value)):
+                yield found.span(found.lastindex or 0)
 
 
 def _is_login(encoded: str) -> bool:

@@ -48,6 +48,11 @@ class _Secret:
     is_ordinary: bool
     """It could as well be a word or a number of the lab's own, so it is hidden only in a service's text."""
 
+    @property
+    def is_distinct(self) -> bool:
+        """True if it is hidden even inside a longer word, and where text was cut in the middle of it."""
+        return len(self.value) >= _DISTINCT and (self.value.isalpha() or not self.is_ordinary)
+
 
 _secrets: dict[str, _Secret] = {}
 _assignments: dict[tuple[str, str], re.Pattern[str]] = {}
@@ -172,8 +177,12 @@ def _add(value: str, is_credential: bool) -> None:
     _redact.cache_clear()
 
 
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
 def _escaped(text: str) -> set[str]:
-    data = os.fsencode(text)
+    data = _bytes(text)
     return {
         text,
         *(quote(data), quote(data, safe=""), quote(data, safe="!#$%&'()*+,/:;=?@[]~"), quote_plus(data)),
@@ -188,13 +197,13 @@ def _spellings(value: str) -> tuple[str, ...]:
     """The value as a program may print it, escaped up to twice, in lower case."""
     forms = {twice for once in _escaped(value) for twice in _escaped(once)}
     if len(value) >= _DISTINCT:
-        forms |= {os.fsencode(value).hex(), os.fsencode(value).decode("latin-1")}
+        forms |= {_bytes(value).hex(), _bytes(value).decode("latin-1")}
     return tuple(filter(None, {_lower(form) for form in forms}))
 
 
 def _in_base64(value: str) -> tuple[str, ...]:
     """The characters that the value alone decides, at each of its three places among other bytes."""
-    data, forms = os.fsencode(value), set()
+    data, forms = _bytes(value), set()
     for before in range(3):
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
             whole = encode(bytes(before) + data).decode()
@@ -221,7 +230,7 @@ def _remembered(text: str, is_quoted: bool) -> list[Span]:
     for secret in list(_secrets.values()):
         if (is_quoted or not secret.is_ordinary) and (secret.is_credential or secret.value not in _public):
             spans += _whole(secret, text, lowered)
-            if len(secret.value) >= _DISTINCT and not secret.is_ordinary:
+            if secret.is_distinct:
                 spans += _parts(secret, lowered, cuts)
     for (name, _), pattern in list(_assignments.items()) if is_quoted else ():
         spans += [found.span(1) for found in pattern.finditer(text)] if name in text else []
@@ -240,10 +249,9 @@ def _places(part: str, text: str) -> Iterator[Span]:
 
 
 def _whole(secret: _Secret, text: str, lowered: str) -> Iterator[Span]:
-    is_distinct = len(secret.value) >= _DISTINCT and not secret.is_ordinary
     for spelling in secret.spellings:
         for start, end in _places(spelling, lowered):
-            if is_distinct or _stands_alone(text, start, end):
+            if secret.is_distinct or _stands_alone(text, start, end):
                 yield start, end
     for encoding in secret.encodings:
         for start, end in _places(encoding, text):
@@ -262,7 +270,7 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 def _parts(secret: _Secret, text: str, cuts: Sequence[Span]) -> Iterator[Span]:
     """The beginning or the end of a secret, where text was cut. A long part of a credential, anywhere."""
     is_opaque = secret.is_credential and "://" not in secret.value
-    least = _CUT_PART if is_opaque else _LONG_PART
+    least = _LONG_PART if "://" in secret.value else _CUT_PART if is_opaque else _DISTINCT - 2
     befores, afters = {start for start, _ in cuts}, {end for _, end in cuts}
     for form in secret.spellings if cuts or is_opaque else ():
         for start, _ in _places(form[:least], text):

@@ -32,7 +32,7 @@ def read_settings(env: Sequence[str], files: Sequence[Path]) -> Settings:
         secrets.remember_setting(name, value)
         if name.startswith("TLSLAB_"):
             raise UsageError(f"{where} sets {name}. Names that begin with TLSLAB_ are the lab's own.")
-        if "\0" in value or len(os.fsencode(f"{name}={value}")) > _MAX_BYTES:
+        if "\0" in value or len(f"{name}={value}".encode(errors="surrogateescape")) > _MAX_BYTES:
             raise UsageError(f"{where}: a variable cannot hold a NUL character, or more than 128 KB.")
         found[name] = value
     return tuple(found.items())
