@@ -18,7 +18,7 @@ KNOBS = $(WHERE) $(call option,COUNT,--count) $(call option,DELAY,--delay) $(cal
 help:
 	@echo "make stage-N   run one stage; start with stage-2"
 	@echo "make matrix    run stages 1 to 4      make report  the same, into report.html"
-	@echo "make images    build Compose's images make test    lint, and every test"
+	@echo "make images    build Compose's images make test    lint, and the tests"
 	@echo "make quick     lint, and the pure tests make cases   score the lab on known faults"
 	@echo "knobs: PYVERSIONS COUNT DELAY PROTO SERVER SAMPLES BACKEND RESULTS PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
 

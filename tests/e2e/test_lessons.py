@@ -43,9 +43,13 @@ def test_example(command, shown, example, program, request):
     check_shown(shown, example(command, in_docker).out)
 
 
-def test_the_readme_goes_from_a_freeze_to_an_applied_patch(tmp_path):
-    (block,) = re.findall(r"^```shell-session\n(.*?)^```", PAGES[0].read_text(), re.MULTILINE | re.DOTALL)
-    folder = shutil.copytree(ROOT / "docs" / "example", tmp_path / "example")
+@pytest.mark.parametrize(
+    ("page", "files"), [("README.md", "example"), ("docs/diagnosing.md", "example/service")]
+)
+def test_a_walk_through_goes_from_requirements_to_an_applied_patch(tmp_path, page, files):
+    text = (ROOT / page).read_text().replace("\\\n", "")
+    (block,) = re.findall(r"^```shell-session\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    folder = shutil.copytree(ROOT / "docs" / files, tmp_path / "example")
     path = os.pathsep.join([str(ROOT / ".venv" / "bin"), os.environ["PATH"]])
     env = environment(COLUMNS=80, PATH=path, DOCKER_HOST=f"unix://{tmp_path}/no-engine")
     for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:

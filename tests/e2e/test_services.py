@@ -1,5 +1,6 @@
 """Services as they are: commands, their workers, and the load."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -7,27 +8,25 @@ from pathlib import Path
 
 import pytest
 
-from support import NO_SEARCH, eventually, freeze, is_alive, make_venv, tlslab, write
+from support import (
+    NO_SEARCH,
+    ROOT,
+    TLSLAB,
+    descendants,
+    eventually,
+    freeze,
+    is_alive,
+    make_venv,
+    tlslab,
+    write,
+)
 
-FASTAPI = ["fastapi==0.115.6", "uvicorn==0.32.1", "requests==2.32.3"]
+EXAMPLE = ROOT / "docs" / "example" / "service"
+FASTAPI = (EXAMPLE / "requirements.txt").read_text().split()
 FLASK = ["flask==3.0.3", "gunicorn==23.0.0", "gevent==24.11.1", "requests==2.32.3"]
 PYTHON = ("--python", "3.11")
 
-API = """
-    import os
-
-    import requests
-    from fastapi import FastAPI
-
-    app = FastAPI()
-
-
-    @app.get("/invoice")
-    async def invoice():
-        headers = {"Authorization": os.environ["BILLING_KEY"]}
-        answer = requests.get("https://api.billing.example/v1/invoices", headers=headers)
-        return answer.json()
-"""
+API = (EXAMPLE / "api.py").read_text()
 
 PRELOADED = """
     import requests
@@ -96,6 +95,7 @@ def plain(folder, port, path, *words, options=(), **keys):
     return tlslab("repro", *PYTHON, *load, *options, "--", *command, cwd=folder, **keys)
 
 
+@pytest.mark.parametrize("backend", [pytest.param("local", marks=pytest.mark.long), "docker"], indirect=True)
 def test_a_blocking_handler_is_named_and_its_patch_makes_the_service_concurrent(tmp_path, backend):
     write(tmp_path / "api.py", API)
     options = [
@@ -122,6 +122,7 @@ def test_a_blocking_handler_is_named_and_its_patch_makes_the_service_concurrent(
     assert tlslab("repro", *options, *command, cwd=tmp_path).first["verdict"] == "concurrent"
 
 
+@pytest.mark.parametrize("backend", ["local", pytest.param("docker", marks=pytest.mark.long)], indirect=True)
 def test_a_preloaded_service_gets_its_recursion_error_and_a_patch(tmp_path, backend):
     write(tmp_path / "app.py", PRELOADED)
     options = [*PYTHON, "-r", freeze(tmp_path, *FLASK), "--backend", backend]
@@ -248,3 +249,20 @@ def test_doctor_loads_a_running_service_and_leaves_it_running(tmp_path, port):
             service.kill()
     assert cell["load"]["answers"] == {"200": 4}
     assert cell["blocked_at"]["code"] == "time.sleep(1)"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_the_lab_leaves_no_worker_behind(tmp_path, started, number):
+    write(tmp_path / "app.py", PRELOADED)
+    options = [*PYTHON, "-r", freeze(tmp_path, *FLASK), "--backend", "local", *NO_SEARCH]
+    options += ["--load", "localhost:8000", "--delay", 60]
+    lab = started([TLSLAB, "repro", *options, "--", "gunicorn", "-w", 2, "app:app"], cwd=tmp_path)
+
+    def family():
+        below = descendants(lab.pid)
+        return sum("bin/gunicorn" in command for command in below.values()) >= 3 and below
+
+    processes = eventually(family)
+    lab.send_signal(number)
+    assert lab.wait() == (130 if number == signal.SIGINT else -number)
+    eventually(lambda: not any(map(is_alive, processes)))

@@ -11,7 +11,7 @@ from tlslab.commands.status import status_of
 from tlslab.execution.events import parse_events
 from tlslab.execution.observation import Ending, Observation
 from tlslab.results.model import HEALTHY, CellResult, Finding, Ledger, Results
-from tlslab.spec.cell import Cell, Label, Load, Program, Recipe, Remarks, Workload
+from tlslab.spec.cell import Cell, Label, Load, Recipe, Remarks, Workload
 
 CELL = Cell(Label("test"), Recipe("3.7"), load=Load(count=10, overlap=True, timeout=8))
 UNDECLARED = CELL.but(load=Load(timeout=8))
