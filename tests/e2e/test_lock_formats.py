@@ -217,6 +217,24 @@ def test_a_fix_to_a_pyproject_is_a_diff_of_it(project):
 
 
 @pytest.mark.parametrize("kind", ["uv"])
+def test_a_command_imports_the_project_and_its_workspace_from_their_source(project, tmp_path):
+    build = '[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'
+    member = f'[project]\nname = "common"\nversion = "1"\ndependencies = ["crypto"]\n{build}'
+    write(project.folder / "libs/common/pyproject.toml", member)
+    write(project.folder / "libs/common/src/common/__init__.py", "import crypto.core")
+    write(project.folder / "src/service/__init__.py", "import common")
+    with (project.folder / "pyproject.toml").open("a") as file:
+        file.write(f'{build}[tool.uv.workspace]\nmembers = ["libs/*"]\n')
+    project.run("uv add --no-sync common")
+    words = ["-r", "uv.lock", "--python", "3.12", "--backend", "local", *NO_SEARCH]
+    command = ["--save", tmp_path / "saved", "--", "python", "-c", "import service"]
+    cell = tlslab("repro", *words, *command, cwd=project.folder).first
+    assert (cell["error"], cell["skipped_packages"], cell["packages"]) == (None, [], MAIN | DEV | TLS)
+    assert tlslab("run", tmp_path / "saved", "--backend", "local").first["error"] is None
+    assert "common @ libs/common" in tlslab("repro", "app.py", *words, cwd=project.folder, status=125).err
+
+
+@pytest.mark.parametrize("kind", ["uv"])
 def test_a_lock_for_other_pythons_is_refused(project):
     refused = tlslab(
         "repro", "app.py", "-r", "uv.lock", "--python", "3.7.2", cwd=project.folder, status=2

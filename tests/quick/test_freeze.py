@@ -5,7 +5,7 @@ from tlslab.base.errors import UsageError
 from tlslab.spec.cell import Cell, Label, Recipe
 from tlslab.spec.expand import Choices
 from tlslab.spec.requirements import read_freeze
-from tlslab.spec.requirements.freeze import MAX_PACKAGES
+from tlslab.spec.requirements.freeze import BUILD_FOLDER, LOCAL_PATH, MAX_PACKAGES, NOT_A_REQUIREMENT
 from tlslab.spec.user_script import UserRun, with_lab_fetch
 
 CLEAN = "requests==2.21.0\nzope.event==4.4\n"
@@ -92,3 +92,27 @@ def test_too_much_to_bring_is_refused(tmp_path):
         sparse.truncate(2**30)
     with pytest.raises(UsageError, match="256 MB"):
         brought(write(tmp_path / "app.py", ""), [tmp_path / "data"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("freeze.txt", "six" + " " * 1_900_000 + "x", "line 1 is longer than the limit"),
+        ("uv.lock", "<<<<<<< HEAD\nversion = 1\n", "merge conflict"),
+        ("poetry.lock", "[[package]\n", "not valid TOML"),
+        ("Pipfile.lock", "[]", 'no "_meta"'),
+        ("pylock.toml", 'lock-version = "1.0"\n', "created-by"),
+        ("pyproject.toml", '[project]\nname = "a"\ndynamic = ["dependencies"]\n', "only a build can tell"),
+        ("Pipfile", "[packages]\n", "Give its lock"),
+    ],
+    ids=lambda value: value[:14],
+)
+def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, message):
+    with pytest.raises(UsageError, match=message):
+        read_freeze([write(tmp_path / name, content)])
+
+
+def test_a_conda_freeze_is_told_from_a_path_of_the_users(tmp_path):
+    lines = ["pyOpenSSL @ file:///home/conda/feedstock_root/build_artifacts/pyopenssl_16/work", "./vendor/x"]
+    found = read_freeze([freeze(tmp_path, *lines, "a" * 300)])
+    assert [line.problem for line in found.unrebuildable] == [BUILD_FOLDER, LOCAL_PATH, NOT_A_REQUIREMENT]

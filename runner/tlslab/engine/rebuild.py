@@ -14,6 +14,7 @@ from tlslab.environments.unavailable import Unavailable
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.requirements import Freeze, Line
 from tlslab.spec.requirements.freeze import BUILD_FOLDER, NOT_A_REQUIREMENT
+from tlslab.spec.requirements.own_code import import_root, importing
 
 MOST_LISTED = 20
 
@@ -37,8 +38,9 @@ def rebuilt(
     unrebuildable = [line for line in freeze.unrebuildable if holds(line.marker)]
     asked = {*skip, *map(canonicalize_name, skip)}
     chosen = [line for line in unrebuildable if {line.name, line.text, *line.text.split()[-1:]} & asked]
-    problems = [line for line in unrebuildable if line not in chosen]
     names = {line.name for line in unrebuildable if line.name}
+    cell, own = _with_own_code(builder, cell, freeze, [line for line in unrebuildable if line not in chosen])
+    problems = [line for line in unrebuildable if line not in chosen + own]
     names |= {canonicalize_name(word) for word in skip if not any(word in line.text for line in chosen)}
     malformed = [line for line in problems if line.problem == NOT_A_REQUIREMENT]
     if len(malformed) > len(freeze.requirements) and not skip_unavailable:  # it is some other kind of file
@@ -68,7 +70,21 @@ def rebuilt(
     if more := problems[MOST_LISTED:]:
         builder.progress.say(f"skipping {len(more)} more, which the result file names")
     unnamed = [line.text for line in chosen + problems if not line.name]
-    return cell.but(remarks=cell.remarks.but(skipped=(*sorted(names), *unnamed)))
+    skipped = sorted(names - {line.name for line in own})
+    return cell.but(remarks=cell.remarks.but(skipped=(*skipped, *unnamed)))
+
+
+def _with_own_code(
+    builder: Builder, cell: Cell, freeze: Freeze, lines: Sequence[Line]
+) -> tuple[Cell, list[Line]]:
+    """Return the cell with the project's own packages on its path, and the lines that this meets."""
+    folders = {line: line.folder for line in lines if line.folder and import_root(cell.workload, line.folder)}
+    workload = importing(cell.workload, [*freeze.projects, *folders.values()])
+    if workload != cell.workload:
+        builder.progress.say_once(
+            f"your own packages come from their source: {'='.join(workload.variables[-1])}"
+        )
+    return cell.but(workload=workload), list(folders)
 
 
 def _checked_markers(builder: Builder, recipe: Recipe, freeze: Freeze) -> Callable[[str | None], bool]:

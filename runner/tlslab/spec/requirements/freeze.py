@@ -34,6 +34,8 @@ class Line:
     name: str | None = None
     problem: str | None = None
     marker: str | None = None
+    folder: Path | None = None
+    """The source of a project's own package, such as a member of its workspace."""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text[:200]}"
@@ -65,6 +67,8 @@ class Freeze:
     lines: dict[str, list[Line]] = field(default_factory=dict)
     """The lines that ask for each package."""
     unrebuildable: list[Line] = field(default_factory=list)
+    projects: list[Path] = field(default_factory=list)
+    """The folder of each project that its tool installs along with the dependencies."""
     conditions: list[Condition] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     lock_file: LockFile | None = None
@@ -111,6 +115,15 @@ class Freeze:
         secrets.remember_package_urls(line.text)
         self.unrebuildable.append(replace(line, text=secrets.redact(line.text)))
         self._check_size(line)
+
+    def add_folder(self, path: Path, name: str, place: str, marker: str | None) -> None:
+        """Add a package that a lock takes from a folder, which is relative to the lock."""
+        if Path(place) == Path():
+            self.projects.append(path.parent)
+        else:
+            self.leave_out(
+                Line(str(path), f"{name} @ {place}", name, LOCAL_PATH, marker, path.parent / place)
+            )
 
     def _check_size(self, line: Line) -> None:
         if len(self.requirements) + len(self.unrebuildable) > MAX_PACKAGES:

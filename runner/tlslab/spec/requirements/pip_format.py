@@ -30,6 +30,8 @@ from tlslab.spec.requirements.freeze import (
 MAX_LINES = 40_000
 MAX_LINE_LENGTH = 100_000
 MAX_FILES = 100
+_LONGEST_NAME = 255
+"""A wheel's file name begins with it."""
 
 # Debian and Ubuntu put this in every freeze. No such release exists.
 _STRAY = "pkg-resources"
@@ -72,6 +74,8 @@ def read(path: Path, freeze: Freeze, constraint: bool = False) -> None:
         raise UsageError(f"{path}: more than the limit of {MAX_FILES} included files")
     if advice := _OTHER_FILES.get(path.name):
         raise UsageError(f"{path} is not of a format that -r reads. {advice}")
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Give its lock, its pyproject.toml or its requirements file.")
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a file. Save the freeze to one: pip freeze > freeze.txt")
     for entry in entries(path):
@@ -122,7 +126,7 @@ def _parsed(text: str, number: int, path: Path) -> Any:
 
 def _add_requirement(freeze: Freeze, entry: Entry, where: str, constraint: bool) -> None:
     found, shown = entry.parsed, entry.text.split(" --hash")[0].strip()
-    if found is None:
+    if found is None or len(found.name or "") > _LONGEST_NAME:
         return freeze.leave_out(Line(where, shown, None, NOT_A_REQUIREMENT))
     name = canonicalize_name(found.name) if found.name else None
     marker = str(found.marker) if found.marker else None

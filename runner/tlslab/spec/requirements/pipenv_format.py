@@ -113,8 +113,8 @@ def _add(path: Path, name: str, package: _Package, freeze: Freeze) -> None:
     others = package.model_extra or {}
     if repository := next(filter(None, map(others.get, ("git", "hg", "svn", "bzr"))), None):
         freeze.leave_out(Line(where, f"{name} @ {repository}", name, VERSION_CONTROL, marker))
-    elif place and Path(place) == Path():
-        pass  # the project itself, whose source comes with the command or by --with
+    elif place and (path.parent / place.removeprefix("file:")).is_dir():
+        freeze.add_folder(path, name, place.removeprefix("file:"), marker)
     elif place and package.editable:
         freeze.leave_out(Line(where, f"{name} @ {place}", name, EDITABLE, marker))
     else:

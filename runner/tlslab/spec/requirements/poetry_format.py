@@ -10,7 +10,7 @@ from tlslab.base.files import validated
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.documents import Table
-from tlslab.spec.requirements.freeze import LOCAL_PATH, VERSION_CONTROL, Condition, Freeze, Line, with_marker
+from tlslab.spec.requirements.freeze import VERSION_CONTROL, Condition, Freeze, Line, with_marker
 
 # ruff: noqa: RUF012
 
@@ -88,6 +88,7 @@ def read(path: Path, freeze: Freeze) -> None:
     for package, marker in chosen:
         _add(path, lock, package, documents.for_parts(str(path), marker, extras), freeze)
     freeze.add_sources(credentials=project.index_urls if project else ())
+    freeze.projects += [path.parent] if project and project.tool.poetry.package_mode else []
     pinned = frozenset(package.key for package, _ in chosen)
     freeze.add_lock(
         LockFile(path.name, "poetry", pinned, True, project.declared("poetry") if project else ())
@@ -115,9 +116,10 @@ def _add(path: Path, lock: Lock, package: Package, marker: str | None, freeze: F
     where, name, source = str(path), package.key, package.source
     older = (files for key, files in lock.metadata.files.items() if canonicalize_name(key) == name)
     hashes = [file.hash for file in package.files or next(older, [])]
-    if source and source.type in ("git", "directory"):
-        problem = VERSION_CONTROL if source.type == "git" else LOCAL_PATH
-        freeze.leave_out(Line(where, f"{name} @ {source.url}", name, problem, marker))
+    if source and source.type == "git":
+        freeze.leave_out(Line(where, f"{name} @ {source.url}", name, VERSION_CONTROL, marker))
+    elif source and source.type == "directory":
+        freeze.add_folder(path, name, source.url, marker)
     elif source and source.type in ("url", "file"):
         freeze.require(
             where, with_marker(f"{name} @ {documents.url_of(source.url, path.parent)}", marker), hashes

@@ -76,6 +76,7 @@ class _PoetryGroup(Table):
 
 class _Poetry(Table):
     name: str = ""
+    package_mode: bool = True
     dependencies: PoetryTable = {}
     dev_dependencies: PoetryTable = {}
     group: dict[str, _PoetryGroup] = {}
@@ -91,6 +92,7 @@ class _Tools(Table):
 
 class Project(Table):
     path: Path
+    build_system: dict[str, Any] = {}
     project: _Standard = Field(default_factory=_Standard)
     dependency_groups: dict[str, list[str | dict[str, str]]] = {}
     tool: _Tools = Field(default_factory=_Tools)

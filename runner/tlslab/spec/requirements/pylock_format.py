@@ -9,15 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tlslab.base.errors import UsageError
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.freeze import (
-    LOCAL_PATH,
-    VERSION_CONTROL,
-    Condition,
-    Freeze,
-    Line,
-    release_at,
-    with_marker,
-)
+from tlslab.spec.requirements.freeze import VERSION_CONTROL, Condition, Freeze, Line, release_at, with_marker
 
 if TYPE_CHECKING:
     from packaging.pylock import Package, Pylock
@@ -76,9 +68,7 @@ def _add(path: Path, package: "Package", marker: str | None, freeze: Freeze) -> 
     if vcs := package.vcs:
         return freeze.leave_out(Line(where, f"{name} @ {vcs.url or vcs.path}", name, VERSION_CONTROL, marker))
     if folder := package.directory:
-        is_the_project = Path(folder.path) == Path()  # its source comes with the command or by --with
-        line = Line(where, f"{name} @ {folder.path}", name, LOCAL_PATH, marker)
-        return None if is_the_project else freeze.leave_out(line)
+        return freeze.add_folder(path, name, folder.path, marker)
     files = [file for file in (package.archive, package.sdist, *(package.wheels or ())) if file]
     urls = [documents.url_of(file.path or file.url or "", path.parent) for file in files]
     hashes = [f"{kind}:{value}" for file in files for kind, value in file.hashes.items()]

@@ -1,4 +1,4 @@
-"""pyproject.toml: the project's dependencies, without the project itself."""
+"""pyproject.toml: the dependencies that a project declares."""
 
 import os
 from dataclasses import replace
@@ -32,6 +32,7 @@ def read(path: Path, freeze: Freeze) -> None:
         raise UsageError(f"{path} has no [project] or [tool.poetry], so it lists no dependencies.")
     files = _dynamic_files(project)
     extras, groups = freeze.chosen_parts(path, project.extras | (files.keys() - {""}), project.groups, ())
+    freeze.projects += [path.parent] if project.build_system and project.tool.poetry.package_mode else []
     _add_python(project, freeze)
     _add_indexes(project, freeze)
 

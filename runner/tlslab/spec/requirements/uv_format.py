@@ -55,7 +55,11 @@ def read(path: Path, freeze: Freeze) -> None:
     options = [f"--extra={name}" for name in sorted(extras)] + [
         f"--group={g}" for g in sorted(groups & all_groups)
     ]
-    options += ["--no-emit-project"] if root else ["--all-packages", "--no-emit-workspace"]
+    options += [] if root else ["--all-packages", "--no-emit-workspace"]
+    if not root:
+        freeze.projects += [
+            path.parent / one.source["editable"] for one in members if "editable" in one.source
+        ]
     exported = pylock_format.validated(path, _exported(path, options))
     pinned = pylock_format.add_packages(path, exported, freeze, extras, groups)
     freeze.add_sources(credentials=project.index_urls if project else ())
