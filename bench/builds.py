@@ -2,12 +2,13 @@
 
 import json
 import random
+import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from meter import LOCAL, ROOT, TLSLAB, Row, measured, ratio, tlslab
+from meter import LOCAL, ROOT, TLSLAB, Row, Unmeasured, measured, ratio, tlslab
 from tlslab.environments.lock import Lock, read_lock
 from wheels import write_wheel
 
@@ -49,6 +50,24 @@ def first_verdict() -> Iterator[Row]:
             _by_hand(lock, folder / "env") + measured(folder / "env/bin/python", folder / "app.py").seconds
         )
     yield ratio(f"first verdict for {len(lock.pypi)} packages / by hand", ours, theirs, 1)
+
+
+def compiled() -> Iterator[Row]:
+    """psycopg2 has only a source release, and psycopg2-binary is the same code as a wheel."""
+    with tempfile.TemporaryDirectory() as name:
+        script, freeze = Path(name, "app.py"), Path(name, "freeze.txt")
+        script.write_text("import psycopg2")
+
+        def seconds(package: str) -> float:
+            freeze.write_text(f"{package}==2.9.9")
+            run = tlslab("repro", script, "-r", freeze, "--python", "3.9", *LOCAL)
+            if run.cells[0]["exit_status"] != 0:
+                raise Unmeasured(f"{package} does not import:\n{run.out}")
+            return run.seconds
+
+        _, *pairs = [(seconds("psycopg2"), seconds("psycopg2-binary")) for _ in range(8)]  # the first builds
+    source, wheel = (statistics.median(side) for side in zip(*pairs, strict=True))
+    yield ratio("a second run with a compiled package / with a wheel", source, wheel, 1.1)
 
 
 def _megabytes(folder: Path) -> float:

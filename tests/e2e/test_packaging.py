@@ -1,6 +1,7 @@
 """The lab as others get it: a wheel, a git URL, a checkout in an awkward place, and Compose."""
 
 import hashlib
+import os
 import re
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ import uuid
 
 import pytest
 
-from support import ROOT, environment, freeze, make_venv, tlslab, wheel, write
+from support import NO_SEARCH, ROOT, environment, freeze, make_venv, tlslab, wheel, write
 
 
 def call(*words, **options):
@@ -46,6 +47,22 @@ def test_an_install_works_outside_the_checkout(checkout, tmp_path, source, own_c
     installed = {"executable": [tmp_path / "venv/bin/tlslab"], "cwd": tmp_path, "env": env}
     run = tlslab("run", "2", "--count", "3", "--delay", "0.2", "--backend", "local", **installed)
     assert list(run.verdicts.values()) == ["serial", "serial"] and mirror.asked == []
+    script, pins = write(tmp_path / "app.py", "import tlslab_own"), freeze(tmp_path, "tlslab-own==1.0")
+    mirror.add(wheel(tmp_path, "tlslab_own", "1.0"))
+    env |= {"TLSLAB_CONDA_MIRROR": os.environ.get("TLSLAB_CONDA_MIRROR")}
+    words = [
+        script,
+        "-r",
+        pins,
+        "--python",
+        "3.7.2",
+        "--skip",
+        "setuptools",
+        "--backend",
+        "local",
+        *NO_SEARCH,
+    ]
+    assert tlslab("repro", *words, **installed).first["exit_status"] == 0
     assert (
         "<svg"
         in tlslab("report", ROOT / "tests/fixtures/format-1/run.json", "--format", "html", **installed).out

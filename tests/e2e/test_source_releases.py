@@ -1,6 +1,29 @@
 """Source releases that the tests make: their scripts, their build tools, and their C."""
 
-from support import NO_SEARCH, freeze, sdist, tlslab, write
+import re
+from pathlib import Path
+
+import pytest
+
+from support import NO_SEARCH, freeze, sdist, stage, tlslab, write
+
+MODULE = """
+    #include <Python.h>
+    #include <%(header)s>
+
+    static PyObject *ask(PyObject *self, PyObject *none) { return PyUnicode_FromString(%(answer)s); }
+    static PyMethodDef methods[] = {{"ask", ask, METH_NOARGS, NULL}, {NULL}};
+    static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "%(name)s", NULL, -1, methods};
+    PyMODINIT_FUNC PyInit_%(name)s(void) { return PyModule_Create(&module); }
+"""
+
+
+def with_extension(folder, name, header, answer, options="", suffix="c"):
+    """Write a release of one module, whose `ask()` returns a C expression. Return its pin."""
+    source = MODULE % {"name": name, "header": header, "answer": answer}
+    extension = f"Extension({name!r}, ['module.{suffix}'], {options})"
+    sdist(folder, name, {f"module.{suffix}": source}, f"ext_modules=[{extension}]")
+    return f"{name}==1.0"
 
 
 def repro(folder, code, *pins, python="3.7.2", backend="local", words=(), **options):
@@ -29,3 +52,70 @@ def test_scripts_start_the_environments_python_whichever_backend_built_them(tmp_
         pins = ["tlslab-tool==1.0", "chardet==3.0.4"]
         cell = repro(tmp_path, code, *pins, backend=backend, words=["--skip", "setuptools"]).first
         assert cell["error"] is None
+
+
+def test_extensions_are_built_against_the_environments_openssl_and_only_once(tmp_path, backend):
+    pins = [
+        with_extension(
+            tmp_path, "tlslab_ssl", "openssl/crypto.h", "OpenSSL_version(0)", "libraries=['crypto']"
+        ),
+        with_extension(
+            tmp_path, "tlslab_cxx", "string", "std::to_string(42).c_str()", "optional=True", "cpp"
+        ),
+    ]
+    code = """
+        import ssl, tlslab_cxx, tlslab_ssl
+        assert (tlslab_ssl.ask(), tlslab_cxx.ask()) == (ssl.OPENSSL_VERSION, "42")
+    """
+    first, second = (repro(tmp_path, code, *pins, backend=backend) for _ in range(2))
+    assert (first.first["exit_status"], second.first["exit_status"]) == (0, 0), first.first["output"]
+    assert "compiling" in first.err and "compiling" not in second.err
+
+
+def test_a_library_that_the_compiler_misses_is_supplied(tmp_path):
+    pin = with_extension(tmp_path, "tlslab_yaml", "yaml.h", "yaml_get_version_string()", "libraries=['yaml']")
+    cell = repro(tmp_path, "import tlslab_yaml; print(tlslab_yaml.ask())", pin).first
+    assert re.fullmatch(r"0\.\d+\.\d+\n", cell["output"])
+
+
+def test_a_failed_build_shows_the_compilers_error_and_the_missing_header(tmp_path):
+    pin = with_extension(tmp_path, "tlslab_lacking", "nowhere/absent.h", '""')
+    said = repro(tmp_path, "", pin, status=2).err
+    assert "the header nowhere/absent.h is missing" in said
+    assert "module.c:2:10: fatal error: nowhere/absent.h: No such file" in said
+    assert "gcc" in Path(re.search(r"The whole output is in (.*)", said)[1]).read_text()
+
+
+def test_a_release_that_needs_no_compiler_fetches_none(tmp_path, own_cache):
+    files = {"tlslab_pure.py": "", "examples/unused.c": "int main(void) { return 0; }"}
+    sdist(tmp_path, "tlslab_pure", files, "py_modules=['tlslab_pure']")
+    cache = own_cache()
+    run = repro(tmp_path, "import tlslab_pure", "tlslab-pure==1.0", env={"TLSLAB_CACHE": cache.parent})
+    assert run.first["exit_status"] == 0 and not (cache / "compilers").exists()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("python", "pins", "modules"),
+    [
+        ("3.9", ["psycopg2==2.9.9"], ["psycopg2._psycopg"]),
+        ("2.7", ["gevent==1.0.2", "greenlet==0.4.7"], ["gevent.core", "gevent.ares", "greenlet"]),
+    ],
+    ids=["psycopg2", "gevent"],
+)
+def test_real_releases_build_and_their_c_modules_import(tmp_path, backend, python, pins, modules):
+    code = "".join(f"import {name}\nprint({name}.__file__)\n" for name in modules)
+    env = {"TLSLAB_CFLAGS": f"-DBUILT_BY_{backend}"}  # or one backend would use what the other built
+    output = repro(tmp_path, code, *pins, python=python, backend=backend, env=env).first["output"]
+    assert [Path(line).suffix for line in output.splitlines()] == [".so"] * len(modules), output
+
+
+def test_a_strangers_release_is_chosen_and_built_without_running_on_the_host(tmp_path, engine, mirror):
+    marker = tmp_path / "ran-on-the-host"
+    before = f"import os\nif os.path.isdir({str(tmp_path)!r}): open({str(marker)!r}, 'w').close()"
+    sdist(tmp_path, "tlslab_nosy", {"tlslab_nosy.py": ""}, "py_modules=['tlslab_nosy']", before)
+    mirror.add(tmp_path / "tlslab_nosy-1.0.tar.gz")
+    folder = stage(tmp_path / "theirs", "import tlslab_nosy", packages=["tlslab-nosy"])
+    env = {"PIP_EXTRA_INDEX_URL": f"{mirror.url}/simple"}
+    cell = tlslab("run", "--untrusted", folder, env=env).first
+    assert (cell["backend"], cell["exit_status"], marker.exists()) == ("docker", 0, False)

@@ -37,9 +37,15 @@ def draw(builder: Builder, cell: Cell, path: Path) -> str:
             if samples and not (native and (_BEHIND in seen.output or samples <= 4 * errors)):
                 write_whole(path, _picture(launch, builder.cache.scratch()))
                 return f"{path} ({samples} samples, {'with' if native else 'without'} native frames)"
-    raise LabError(
-        f"py-spy could not draw {cell.id}:\n{last_lines(seen.output, 2)}\nTry the other --backend."
-    )
+    raise LabError(f"py-spy could not draw {cell.id}:\n{last_lines(seen.output, 2)}\n{_next_step(builder)}")
+
+
+def _next_step(builder: Builder) -> str:
+    from tlslab.backends.docker.backend import DockerBackend
+
+    if isinstance(builder.backend, DockerBackend) and builder.backend.is_emulated:
+        return "This engine emulates x86-64, and py-spy cannot read an emulated process. Leave out --flame."
+    return "Try the other --backend."
 
 
 def _picture(launch: Launch, folder: Path) -> str:

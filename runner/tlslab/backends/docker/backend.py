@@ -40,6 +40,12 @@ class DockerBackend(Backend):
         self._imaged: dict[str, Environment] = {}
         self._user_images: Once[UserImage] = Once()
 
+    @property
+    def is_emulated(self) -> bool:
+        """True if the engine's processor is not the one that the lab's images are for."""
+        with asking("describe itself"):
+            return bool(self.api.version()["Arch"] != "amd64")
+
     def user_image(self, wanted: Image) -> UserImage:
         return self._user_images(wanted, lambda: UserImage(self.containers, self.network, wanted))
 

@@ -165,6 +165,8 @@ class LocalBackend(Backend):
         self, folder: Path, prefix: Path | None, network: Network = HOST, trusting: Collection[Path] = ()
     ) -> LocalSandbox:
         """The prefix may be relative to the folder."""
+        if self.cache.is_for_strangers:  # every build and every run on the host comes through here
+            raise LabError("--untrusted runs nothing on this host, and that includes builds.")
 
         def start(wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()) -> Child:
             command = [*wrapper, sys.executable, "-I", "-S", str(IMAGES / "agent.py")]

@@ -1,0 +1,52 @@
+"""Platforms that can be stood in for here: an emulated processor, and Windows as Python names it."""
+
+import sys
+
+from support import NO_SEARCH, tlslab, write
+
+BLOCKING = """
+    import asyncio
+    import os
+    import ssl
+    from urllib.request import urlopen
+
+    CONTEXT = ssl.create_default_context(cafile=os.environ["TLSLAB_CA"])
+
+
+    async def fetch():
+        await asyncio.sleep(0.3)
+        return urlopen(os.environ["TLSLAB_URL"] + "/delay/0.5", context=CONTEXT).read()
+
+
+    async def main():
+        await asyncio.gather(fetch(), fetch(), fetch())
+
+
+    assert "qemu" in os.readlink(f"/proc/{os.getpid()}/task/{os.getpid()}/exe")
+    asyncio.run(main())
+"""
+
+
+def test_a_blocked_line_is_found_under_qemu(program, tmp_path):
+    write(tmp_path / "app.py", BLOCKING)
+    command = [program("qemu-x86_64-static"), sys.executable, "app.py"]
+    cell = tlslab("doctor", *NO_SEARCH, "--interpreter", sys.executable, "--", *command, cwd=tmp_path).first
+    assert cell["error"] is None
+    (found,) = (found for found in cell["findings"] if found["kind"] == "blocking")
+    assert [frame["line"] for frame in found["stack"] if frame["owner"] == "script"][-1] == 11
+
+
+def test_native_windows_is_told_of_wsl_before_anything_that_it_lacks_is_imported():
+    code = """if True:
+        import sys
+        from importlib.metadata import entry_points
+
+        (command,) = entry_points(group="console_scripts", name="tlslab")
+        sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "typer"]))
+        main = command.load()
+        sys.platform = "win32"
+        main()
+    """
+    run = tlslab("list", executable=[sys.executable, "-c", code], status=125)
+    (line,) = run.err.splitlines()
+    assert "WSL 2" in line
