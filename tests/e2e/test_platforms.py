@@ -32,7 +32,8 @@ def test_a_blocked_line_is_found_under_qemu(program, tmp_path):
     command = [program("qemu-x86_64-static"), sys.executable, "app.py"]
     cell = tlslab("doctor", *NO_SEARCH, "--interpreter", sys.executable, "--", *command, cwd=tmp_path).first
     assert cell["error"] is None
-    (found,) = (found for found in cell["findings"] if found["kind"] == "blocking")
+    (found,) = (found for found in cell["findings"] if "waiting in read" in found["text"])
+    assert found["kind"] == "blocking"
     assert [frame["line"] for frame in found["stack"] if frame["owner"] == "script"][-1] == 11
 
 

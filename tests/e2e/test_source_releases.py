@@ -80,7 +80,7 @@ def test_a_library_that_the_compiler_misses_is_supplied(tmp_path):
 
 def test_a_failed_build_shows_the_compilers_error_and_the_missing_header(tmp_path):
     pin = with_extension(tmp_path, "tlslab_lacking", "nowhere/absent.h", '""')
-    said = repro(tmp_path, "", pin, status=2).err
+    said = repro(tmp_path, "", pin, status=125).err
     assert "the header nowhere/absent.h is missing" in said
     assert "module.c:2:10: fatal error: nowhere/absent.h: No such file" in said
     assert "gcc" in Path(re.search(r"The whole output is in (.*)", said)[1]).read_text()

@@ -59,10 +59,13 @@ def image(engine, tmp_path):
     tags = []
 
     def build(parent, lines):
+        if parent != "scratch":
+            engine.api.inspect_image(parent)  # for one that it lacks, the engine would ask a registry
         write(tmp_path / "Dockerfile", f"    FROM {parent}\n{lines}")
-        tags.append(f"tlslab-test-{uuid.uuid4().hex[:8]}:1")
-        engine.images.build(path=str(tmp_path), tag=tags[-1], network_mode="none", rm=True, forcerm=True)
-        return tags[-1]
+        tag = f"tlslab-test-{uuid.uuid4().hex[:8]}:1"
+        engine.images.build(path=str(tmp_path), tag=tag, network_mode="none", rm=True, forcerm=True)
+        tags.append(tag)
+        return tag
 
     yield build
     for tag in tags:
@@ -73,7 +76,7 @@ def image(engine, tmp_path):
 def shell_less(engine):
     """Python 3.7 with gevent and requests, and no other program."""
     tlslab("build", "1", "--compose", "--python", "3.7")
-    return "tlslab/stage-1:py37"
+    return "tlslab/stage-1:py3.7"
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +135,7 @@ def test_what_cannot_be_examined_gets_one_message(image, shell_less, tmp_path):
     for words, said in (
         (("tlslab-test-absent:1", script), "has no such image"),
         (("Not A Name", script), "has no such image"),
-        (("", script), "has no such image"),
+        (("", script), "--image is empty"),
         ((empty, script), "has no Python on its PATH"),
         ((broken, script), "/usr/bin/python3"),
         ((shell_less, "--", "gunicorn", "app:app"), "has no program 'gunicorn'"),

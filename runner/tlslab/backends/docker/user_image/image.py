@@ -57,6 +57,8 @@ class UserImage:
             )
 
     def _inspect(self) -> dict[str, Any]:
+        if not self.name:  # as when a shell variable is unset
+            raise UsageError("--image is empty. Give the name of an image, as `docker images` lists it.")
         with asking(f"look for {self.name}"):
             try:
                 return dict(self._containers.api.inspect_image(self.name))
