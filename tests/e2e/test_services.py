@@ -143,6 +143,8 @@ def test_the_verdict_covers_the_load_alone_and_the_service_is_stopped_cleanly(tm
     cell = plain(tmp_path, port, "/", *words).first
     assert (cell["verdict"], cell["server"]["requests"]) == (verdict, 3)
     assert "stopped cleanly" in cell["output"]
+    named = [(found["kind"], own_line(found["stack"])["function"]) for found in cell["findings"]]
+    assert named == ([] if words else [("serial-workers", "call")])
 
 
 @pytest.mark.long

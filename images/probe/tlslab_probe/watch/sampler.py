@@ -240,10 +240,12 @@ class Sampler(object):
         self.at = self.reported = wall_clock()
         self.others_cpu = self.wakeups = self.kept_out = self.contended_until = 0.0
         self.sampled = self.sampled_reported = 0.0
-        self.is_early = service.IS_SERVICE
+        self.is_early, self.is_late = service.IS_SERVICE, False
 
     def tick(self, now):
         # type: (float) -> None
+        if self.is_late:
+            return
         if self.is_early:  # what a service does before its load holds up no request
             kernel.system_calls[0] += 1
             if not service.is_starting():
@@ -273,7 +275,9 @@ class Sampler(object):
         if now - self.reported > REPORT_EVERY:
             self.reported = now
             if not self.is_early:
-                self.report()
+                kernel.system_calls[0] += service.IS_SERVICE
+                self.is_late = service.has_reached(service.STOPPING)
+                self.report(self.is_late)
             for watch in self.watches.values():
                 watch.starved = watch.thread.starved()
 
@@ -287,7 +291,7 @@ class Sampler(object):
             watch.look(tops[watch.thread.ident], locked_out)
         return len(tops)
 
-    def report(self, at_exit=False):
+    def report(self, is_last=False):
         # type: (bool) -> None
         changed = False
         for key, line in list(self.lines.items()):
@@ -309,7 +313,7 @@ class Sampler(object):
                     tests=line.tests,
                     site=costs.site_of(line.main_chain(), whole=True),
                 )
-        is_due = self.sampled_reported and (at_exit or self.sampled > 1.02 * self.sampled_reported)
+        is_due = self.sampled_reported and (is_last or self.sampled > 1.02 * self.sampled_reported)
         if changed or is_due:
             self.sampled_reported = self.sampled
             emit("sampled", seconds=self.sampled)
@@ -317,7 +321,7 @@ class Sampler(object):
     def finish(self):
         # type: () -> None
         background.stop()
-        self.report(at_exit=True)
+        self.report(is_last=True)
 
 
 def install():

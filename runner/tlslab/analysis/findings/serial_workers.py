@@ -1,13 +1,20 @@
 """Workers that each sent one request at a time, where no blocked line or queue says why."""
 
+from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.findings import blocking, queueing
-from tlslab.analysis.traffic import Traffic, each_is_serial
-from tlslab.results.model import SLOW, Finding
+from tlslab.analysis.traffic import Connect, Traffic, each_is_serial
+from tlslab.results.model import SLOW, Finding, Verdict, own_frame
 
 KIND = "serial-workers"
 RANK = 28
 WATCHERS = ("connections",)
+
+_ONE_THREAD = (
+    "No line was seen to block a hub or an event loop, and no queue inside the service. That is how a worker "
+    "with one thread behaves: its other requests wait to be accepted. If the code is safe to run so, give it "
+    "threads or greenlets through its server's options. No run can show that safe, so it is not tried."
+)
 
 
 def find(evidence: Evidence) -> list[Finding]:
@@ -16,6 +23,20 @@ def find(evidence: Evidence) -> list[Finding]:
     if not (is_slow or evidence.cell.runs_once):
         return []
     workers = Traffic.of(evidence.seen).serial_workers()
-    if not workers or any(not found.remark for kind in (blocking, queueing) for found in kind.find(evidence)):
+    is_loaded = bool(evidence.cell.load.url)
+    if not (workers or (is_loaded and evidence.result.verdict == Verdict.SERIAL)):
         return []
+    if any(not found.remark for kind in (blocking, queueing) for found in kind.find(evidence)):
+        return []
+    if is_loaded:
+        return [_of_a_service(evidence, workers)]
     return [Finding(kind=KIND, text=each_is_serial(workers), serial_workers=workers, remark=not is_slow)]
+
+
+def _of_a_service(evidence: Evidence, workers: int) -> Finding:
+    stacks = sites.stacks(evidence.seen)
+    connects = (stacks.get(connect.site, []) for connect in reversed(evidence.seen.of(Connect)))
+    stack = next(filter(own_frame, connects), [])
+    seen = each_is_serial(workers) if workers else "The service made its calls one at a time."
+    where = f" They came from {sites.quoted(stack)}." if stack else ""
+    return Finding(kind=KIND, text=f"{seen}{where} {_ONE_THREAD}", stack=stack, serial_workers=workers or 1)
