@@ -77,7 +77,8 @@ def _files(session: Session, fix: Trial, requirements: Sequence[Path]) -> dict[P
     files = {path: content for name, content in workload.edits if (path := workload.path_of(name))}
     if commands := _lock_commands(session, fix):
         if not files:
-            raise UsageError(f"a generated lock is for its own tool to change. Run: {' && '.join(commands)}")
+            steps = ", then ".join(f"`{command}`" for command in commands)
+            raise UsageError(f"a generated lock is for its own tool to change. Run {steps}")
         return files
     return files | _requirements(session, fix, requirements) if needs_building(fix.changes) else files
 
