@@ -138,3 +138,21 @@ def test_compose_shows_the_slowdown(engine, program):
     assert "5 of 5 requests" in slow and "WrappedSocket" in slow and "gevent_openssl.SSL.Connection" in cured
     seconds = next(float(line.split()[1]) for line in slow.splitlines() if line.startswith("time"))
     assert seconds >= 5 * 0.4  # the server's delays add up; no machine is fast enough to hide that
+
+
+@pytest.mark.long
+def test_the_ci_example_works_in_another_repository(checkout, tmp_path):
+    """uv stands in for pipx. The other steps run as they are written."""
+    docs = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
+    install, check, report = re.findall(r"run: (.*)", re.search(r"```yaml\n(jobs:.*?)```", docs, re.S)[1])
+    assert install.startswith('pipx install "git+')
+    make_venv(tmp_path / "venv", f"git+{checkout.as_uri()}", compiled=False)
+    shutil.rmtree(checkout)
+    theirs, summary = tmp_path / "theirs", tmp_path / "summary.md"
+    write(theirs / "requirements.txt", "requests==2.32.3\n")
+    env = environment(PATH=f"{tmp_path}/venv/bin:/usr/bin:/bin", GITHUB_STEP_SUMMARY=summary)
+    for code, status in (("requests.get(os.environ['TLSLAB_URL'] + '/get')", 0), ("{}['absent']", 1)):
+        write(theirs / "app.py", f"import os, requests\n{code}\n")
+        assert subprocess.run(check, shell=True, cwd=theirs, env=env).returncode == status
+        call("sh", "-c", report, cwd=theirs, env=env)
+    assert "KeyError: 'absent'" in summary.read_text()
