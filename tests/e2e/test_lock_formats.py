@@ -199,7 +199,7 @@ def test_the_command_that_blame_prints_makes_the_tool_lock_the_cure(kind, projec
     assert run.results["culprits"] == [{"name": "base", "good": "1.0", "bad": "2.0"}]
     assert project.path.read_bytes() == before and not (project.folder / "fix.diff").exists()
     commands = run.first["fixes"][0]["change"].splitlines()
-    assert commands[0].split()[0] == kind.split()[0] and commands[0] in run.prose
+    assert commands[0].split()[0] == kind.split()[0] and f"To undo it:\n    {commands[0]}\n" in run.out
 
     project.run(" && ".join(commands))
     cell = tlslab("repro", *words, "-r", project.path.name, *NO_SEARCH, cwd=project.folder).first

@@ -68,6 +68,12 @@ def paragraph(results: Results) -> str:
     return " ".join([*_answer(results, bad), *_ends(results), *_effort(results)])
 
 
+def _undoing(results: Results) -> list[str]:
+    """Return the commands that put the culprits back, if that is a proven fix."""
+    fix = next((fix for cell in results.cells for fix in cell.fixes if fix.worked and fix.change), None)
+    return ["To undo it:", *(f"    {printable(line)}" for line in fix.change.splitlines())] if fix else []
+
+
 def summary(results: Results) -> str:
     rows = [
         {"package": culprit.name, "good": culprit.good or "absent", "bad": culprit.bad or "absent"}
@@ -78,6 +84,7 @@ def summary(results: Results) -> str:
         [
             grid.wrapped(paragraph(results)),
             grid.table(rows, (), grid.PROSE) if rows else [],
+            _undoing(results),
             *(grid.wrapped(f"{cell.id}: {cell.error}", hang=2) for cell in unbuilt if cell.error),
             ["To repeat it:", f"    {printable(results.command)}"] if results.command else [],
         ]
