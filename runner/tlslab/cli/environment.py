@@ -132,6 +132,9 @@ class Rebuilding:
         datetime | None,
         Option(formats=["%Y-%m-%d"], metavar="DATE", help="Resolve as the index stood that day."),
     ] = None
+    package: Annotated[
+        str | None, Option(metavar="NAME", help="A member of the uv workspace in -r. Default: as `uv sync`.")
+    ] = None
     extra: Annotated[list[str] | None, Option(metavar="NAME", help="An extra of the project in -r.")] = None
     group: Annotated[list[str] | None, Option(metavar="NAME", help="A dependency group of it.")] = None
     no_default_groups: Annotated[
@@ -160,7 +163,9 @@ class Rebuilding:
             python=python,
             image=image,
             requirements=requirements or (),
-            parts=Parts(tuple(self.extra or ()), tuple(self.group or ()), not self.no_default_groups),
+            parts=Parts(
+                tuple(self.extra or ()), tuple(self.group or ()), not self.no_default_groups, self.package
+            ),
             openssl=self.openssl,
             as_of=self.as_of.date() if self.as_of else None,
             repeat=self.repeat,

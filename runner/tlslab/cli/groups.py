@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 _HEADINGS = {
     "The environment": "--python --requirement --image --interpreter --pid --good --bad --variant --openssl "
-    "--as-of --extra --group --no-default-groups --skip --skip-unavailable --refresh",
+    "--as-of --package --extra --group --no-default-groups --skip --skip-unavailable --refresh",
     "What runs": "--with --env --env-file --load --count --repeat --samples --shard --timeout",
     "The server and the network": "--server --delay --proto --require-sni --network --routes",
     "The search": "--budget --try --all --allow-side-effects",

@@ -19,13 +19,17 @@ def fingerprint(indexes: Indexes) -> str:
     """It changes with a requirements file's options, pip's variables or files, and a local package."""
     settings = [indexes.main or "", *indexes.extra, *indexes.find_links]
     settings += [f"{name} {url}" for name, url in indexes.own_index]
+    settings += [f"{rank} {url}" for rank, tier in enumerate(indexes.order.tiers) for url in tier]
+    settings += ["falls through"] if indexes.order.falls_through else []
+    settings += [*indexes.uv.options, *indexes.uv.overrides]
+    settings += [str(indexes.uv.exclude_newer)] if indexes.uv.exclude_newer else []
     settings += [os.environ.get(f"PIP_{name}", "") for name in _VARIABLES]
     folders = ["/etc", "~/.pip", "~/.config/pip", platformdirs.user_config_dir("pip"), sys.prefix]
     folders += platformdirs.site_config_dir("pip", multipath=True).split(os.pathsep)
     for name in [*(f"{folder}/pip.conf" for folder in folders), os.environ.get("PIP_CONFIG_FILE", "")]:
         with contextlib.suppress(OSError):
             settings.append(Path(os.path.expanduser(name)).read_text(errors="replace"))
-    places = [*indexes.find_links, *os.environ.get("PIP_FIND_LINKS", "").split()]
+    places = [*indexes.find_links, *indexes.order.flat, *os.environ.get("PIP_FIND_LINKS", "").split()]
     files = [_files_at(place) for place in (*places, *(url for _, url in indexes.own_files))]
     switches = indexes.no_index, indexes.allows_prereleases
     return digest(list(map(without_credentials, settings)), files, switches)[:8]

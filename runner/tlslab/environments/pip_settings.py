@@ -17,7 +17,7 @@ from pip._vendor import certifi
 from tlslab.base import secrets
 from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
-from tlslab.spec.sources import Indexes
+from tlslab.spec.sources import PUBLIC, Indexes
 
 # pip's log would show URLs past the lab's masking.
 logging.getLogger("pip").addHandler(logging.NullHandler())
@@ -58,9 +58,10 @@ class PipSettings:
         indexes = [*([given.main] if given.main else configured), *given.extra]
         self.indexes: list[str] = [] if options.no_index or given.no_index else list(dict.fromkeys(indexes))
         """The main one is first."""
-        self.find_links = [_as_url(link) for link in (*options.find_links, *given.find_links)]
-        self.logins = [*indexes, *given.credentials, *dict(given.own_index).values(), *configured]
-        self.logins += self.find_links
+        self.given_links = [_as_url(link) for link in given.find_links]
+        self.find_links = [*map(_as_url, options.find_links), *self.given_links]
+        named = [url for url in (*given.order.urls, *dict(given.own_index).values()) if url != PUBLIC]
+        self.logins = [*indexes, *given.credentials, *named, *configured, *self.find_links]
         """Every URL that may say how to log in to its host."""
         self.formats: FormatControl = options.format_control
         for kind, value in given.formats:

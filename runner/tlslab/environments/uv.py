@@ -4,7 +4,7 @@ import html
 import os
 import sys
 from collections.abc import Collection
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
 import uv
@@ -19,6 +19,7 @@ from tlslab.base.helpers import run_helper
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.target import GLIBC_MINOR, Target
 from tlslab.spec.cell import Indexes, Recipe
+from tlslab.spec.sources import PUBLIC
 
 # uv builds an sdist's metadata on the host's Python, which the tools of an old date cannot do.
 _BUILD_TOOLS = ("setuptools", "wheel")
@@ -44,11 +45,14 @@ def choose_versions(
     command += [uv.find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-config", "--no-header", *options]
     command += ["--no-annotate", "--no-python-downloads", "--python", sys.executable, "--color", "never"]
     command += ["--python-version", target.python, "--python-platform", f"x86_64-manylinux_2_{GLIBC_MINOR}"]
-    command += ["--cache-dir", str(downloads.cache.for_tool("uv")), "--index-strategy", "unsafe-best-match"]
+    command += ["--cache-dir", str(downloads.cache.for_tool("uv")), *recipe.indexes.uv.options]
+    if overrides := recipe.indexes.uv.overrides:
+        (folder / "overrides").write_text("\n".join(overrides))
+        command += ["--overrides", "overrides"]
 
     constraints = list(recipe.constraints)
     if recipe.as_of:
-        command += ["--exclude-newer", f"{recipe.as_of + timedelta(days=1)}T00:00:00Z"]
+        command += ["--exclude-newer", _cut_off(recipe.as_of, recipe.indexes.uv.exclude_newer)]
         for tool in _BUILD_TOOLS:
             command += ["--exclude-newer-package", f"{tool}={date.today() + timedelta(days=2)}"]
             if tool not in fixed:
@@ -71,20 +75,32 @@ def choose_versions(
     )
 
 
+def _cut_off(day: date, stated: datetime | None) -> str:
+    """Return the end of the day, or the moment within it that the user's file states."""
+    end = datetime.combine(day + timedelta(days=1), time(), UTC)
+    return (stated if stated and end - timedelta(days=1) < stated < end else end).isoformat()
+
+
 def _sources(downloads: Downloads, indexes: Indexes, folder: Path) -> tuple[list[str], dict[str, str]]:
     """Return pip's settings as uv's options and variables. A URL may hold a password, so it is no option."""
     index, network = downloads.index(indexes), downloads.network_for(indexes)
     settings, pip = network.settings, network.settings.options
-    urls = [network.with_login(url) for url in index.working(settings.indexes)]
-    links = _listings([network.with_login(url) for url in index.working(settings.find_links)], folder)
-    options = [f"--allow-insecure-host={host}" for host in pip.trusted_hosts]
+    of_pip = index.working(settings.indexes)
+    of_pip = [*of_pip[1:], *of_pip[:1]]  # uv asks its default index last
+    urls = [one for url in indexes.order.urls or [PUBLIC] for one in (of_pip if url == PUBLIC else [url])]
+    urls = [network.with_login(url) for url in urls]
+    places = settings.given_links if indexes.order.tiers and of_pip else settings.find_links
+    links = _listings([network.with_login(url) for url in index.working(places)], folder)
+    options = [f"--index-strategy={'first-index' if indexes.order.tiers[1:] else 'unsafe-best-match'}"]
+    options += [f"--allow-insecure-host={host}" for host in pip.trusted_hosts]
     options += [f"--no-binary={name}" for name in sorted(settings.formats.no_binary - {":all:"})]
     options += [f"--only-binary={name}" for name in sorted(settings.formats.only_binary)]
-    options += ["--prerelease=allow"] if settings.allows_prereleases else []
+    has_rule = any(option.startswith("--prerelease=") for option in indexes.uv.options)
+    options += ["--prerelease=allow"] if settings.allows_prereleases and not has_rule else []
     options += [] if urls else ["--no-index"]
     variables = {
-        "UV_DEFAULT_INDEX": " ".join(urls[:1]),
-        "UV_INDEX": " ".join(urls[1:]),
+        "UV_DEFAULT_INDEX": " ".join(urls[-1:]),
+        "UV_INDEX": " ".join(urls[:-1]),
         "UV_FIND_LINKS": ",".join(link.replace(",", "%2C") for link in links),
         "UV_HTTP_TIMEOUT": str(max(1, round(pip.timeout))),
         "UV_HTTP_RETRIES": str(pip.retries),

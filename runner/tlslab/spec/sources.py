@@ -1,6 +1,39 @@
 """Where packages come from, and which of their files may be taken."""
 
 from dataclasses import dataclass
+from datetime import datetime
+
+PUBLIC = "pip's own"
+"""In place of an index's URL: what pip's settings name, which is PyPI or a mirror of it."""
+
+
+@dataclass(frozen=True, repr=False)
+class Order:
+    """The order in which a project's own tool asks its indexes."""
+
+    tiers: tuple[tuple[str, ...], ...] = ()
+    """The indexes of one tier are merged. A later tier is asked only for a package that they lack."""
+    falls_through: bool = False
+    """A later tier is also asked when the earlier ones have the package, but no release that is wanted."""
+    flat: tuple[str, ...] = ()
+    """The indexes that are one folder or page of files."""
+    ignored_answers: tuple[tuple[str, int], ...] = ()
+    """Indexes, each with a status besides 404 that means "no such package" there."""
+
+    @property
+    def urls(self) -> list[str]:
+        return [url for tier in self.tiers for url in tier]
+
+
+@dataclass(frozen=True, repr=False)
+class UvChoice:
+    """The settings in `[tool.uv]` that change which releases uv chooses."""
+
+    options: tuple[str, ...] = ()
+    """As on uv's command line."""
+    overrides: tuple[str, ...] = ()
+    """Requirements that replace what any package declares of those packages."""
+    exclude_newer: datetime | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,7 +49,10 @@ class Indexes:
     credentials: tuple[str, ...] = ()
     """URLs that serve only to log in to their hosts."""
     own_index: tuple[tuple[str, str], ...] = ()
-    """Packages that come from one index alone, each with its URL."""
+    """Packages that come from one index alone, each with its URL or `PUBLIC`."""
+    order: Order = Order()
+    """With no tiers, all indexes are merged, as in pip."""
+    uv: UvChoice = UvChoice()
     own_files: tuple[tuple[str, str], ...] = ()
     """Packages, each with the URL of a wheel or an sdist. These files stand for their releases."""
     hashes: frozenset[tuple[str, str, str]] = frozenset()
@@ -26,3 +62,10 @@ class Indexes:
     formats: tuple[tuple[str, str], ...] = ()
     """Each `no-binary` or `only-binary`, in order, with its value."""
     allows_prereleases: bool = False
+
+    @property
+    def suits_uv(self) -> bool:
+        """True if uv's command line can say where each package comes from."""
+        order = self.order
+        is_plain = not (order.flat or order.ignored_answers or (order.falls_through and order.tiers[1:]))
+        return is_plain and not self.own_index

@@ -48,6 +48,8 @@ class Parts:
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     has_default_groups: bool = True
+    package: str | None = None
+    """A member of a uv workspace."""
 
 
 class Condition(NamedTuple):
