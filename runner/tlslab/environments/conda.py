@@ -11,7 +11,7 @@ from tlslab.base.cache import remove_tree
 from tlslab.base.errors import LabError, UsageError, check_for_full_disk
 from tlslab.base.helpers import run_helper
 from tlslab.base.isolation import module_command
-from tlslab.base.text import last_lines
+from tlslab.base.text import digest, last_lines
 from tlslab.environments.downloads import Downloads, conda_channel
 from tlslab.environments.lock import CondaFile, Lock
 from tlslab.spec.cell import Indexes
@@ -22,6 +22,9 @@ NEVER_READ = (
     "lib/python*/test",
 )
 _ONLY_FOR_COMPILING = ("lib/*.a", "lib/python*/config*/*.a")
+_TIME_ZONE_PATH = """
+build_time_vars['TZPATH'] = __import__('sys').base_prefix + '/share/zoneinfo:/usr/share/zoneinfo'
+"""
 
 
 def _ask(
@@ -109,5 +112,15 @@ def interpreter(downloads: Downloads, lock: Lock) -> Path:
         # Python 2's distutils reads pyconfig.h even to install pure Python.
         headers = [path for path in prefix.glob("include/*") if not path.name.startswith("python")]
         remove_matching(prefix, (*NEVER_READ, *_ONLY_FOR_COMPILING, *(f"include/{p.name}" for p in headers)))
+        _find_time_zones_anywhere(prefix, lock.minor)
 
-    return downloads.cache.built("interpreters", lock.interpreter_key, make)
+    key = digest(lock.interpreter_key, _TIME_ZONE_PATH)[:16]
+    return downloads.cache.built("interpreters", key, make)
+
+
+def _find_time_zones_anywhere(prefix: Path, minor: str) -> None:
+    """Make `zoneinfo` look in the prefix wherever that is, and then where the system has its zones."""
+    for path in prefix.glob(f"lib/python{minor}/_sysconfigdata*.py"):
+        if b"'TZPATH'" in (settings := path.read_bytes()):
+            path.unlink()  # it may be a hard link
+            path.write_bytes(settings + _TIME_ZONE_PATH.encode())

@@ -4,6 +4,7 @@ import difflib
 import shutil
 from pathlib import Path
 
+from tlslab.backends.backend import Backend
 from tlslab.base.errors import UsageError
 from tlslab.execution.launch import Built
 from tlslab.spec.cell import Workload
@@ -12,7 +13,7 @@ _SYSTEM_PATH = "/usr/bin:/bin"
 
 
 def check_program(workload: Workload, built: Built) -> None:
-    """Raise unless it is the environment's, one of the user's files or, locally, a tool such as `sh`."""
+    """Raise unless it is the environment's, one of the user's files, or a tool such as `sh`."""
     assert built.environment
     name = workload.command[0]
     if "/" in name:
@@ -25,8 +26,7 @@ def check_program(workload: Workload, built: Built) -> None:
     trees = [built.environment.interpreter, *built.environment.trees]
     if any((tree / "bin" / name).exists() for tree in trees):
         return
-    tool = None if built.backend.is_isolated else shutil.which(name, path=_SYSTEM_PATH)
-    if tool and not _is_python(Path(tool)):
+    if _is_system_tool(name, built.backend):
         return
     known = [path.name for tree in trees[1:] for path in tree.glob("bin/*")]
     nearest = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))
@@ -34,6 +34,15 @@ def check_program(workload: Workload, built: Built) -> None:
         f"the environment has no command {name!r}.{nearest} Add its package to the file of -r, "
         "or start with `python -m`."
     )
+
+
+def _is_system_tool(name: str, backend: Backend) -> bool:
+    if backend.is_isolated:
+        from tlslab.backends.docker import system
+
+        return system.has_program(backend.downloads, name)
+    tool = shutil.which(name, path=_SYSTEM_PATH)
+    return tool is not None and not _is_python(Path(tool))
 
 
 def _is_python(program: Path) -> bool:

@@ -6,7 +6,11 @@ from pathlib import Path
 from tlslab.base.data import IMAGES
 from tlslab.spec.cell import Recipe
 
-BASE_SPECS = ["sysroot_linux-64 2.28.*"]
+# A later curl brings ICU, which is as large as all the other tools together.
+BASE_SPECS = [
+    *("sysroot_linux-64 2.28.*", "libxcrypt1", "tzdata", "bash", "coreutils", "curl 8.14.*", "diffutils"),
+    *("findutils", "gawk", "grep", "gzip", "procps-ng", "sed", "tar", "which"),
+]
 BASE_LOCK = IMAGES / "locks" / "base.toml"
 
 SERVER = Recipe(

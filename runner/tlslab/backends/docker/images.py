@@ -10,34 +10,22 @@ import docker
 from docker.errors import NotFound
 
 from tlslab.backends.backend import Files
+from tlslab.backends.docker import system
 from tlslab.backends.docker.archives import content_hash, source_files, write_archive
-from tlslab.backends.docker.base_images import BASE_LOCK
 from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
-from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
-from tlslab.environments.lock import read_lock
 
 REPOSITORY = "tlslab/"
 PREFIX = "/opt/env"
 PROBE_AT = "/opt/probe"
 _HASH = 16
 """The length of the hash that ends each tag."""
-
-_SYSTEM: Files = {
-    "etc/passwd": b"root:x:0:0::/:/none\nlab:x:1000:1000::/home/lab:/none\n",
-    "etc/group": b"root:x:0:\nlab:x:1000:\n",
-    "etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
-    # dnspython, and so eventlet, looks these up as it is imported.
-    "etc/protocols": b"ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
-    "etc/services": b"domain 53/tcp\ndomain 53/udp\nhttp 80/tcp www\nhttps 443/tcp\n",
-    **{f"{folder}/.keep": b"" for folder in ("tmp", "home/lab", "lab", "ca")},
-}
 
 
 class Images:
@@ -54,7 +42,7 @@ class Images:
             return [{PREFIX[1:]: bare.interpreter, "opt/prepare.py": IMAGES / "prepare.py"}]
 
         name = f"python:{bare.lock.python}"
-        return self._layer(name, self._base(), bare.lock.interpreter_key, files, "interpreter")
+        return self._layer(name, self._system(), bare.interpreter.name, files, "interpreter")
 
     def packages(self, environment: Environment) -> str:
         parent = self.interpreter(environment)
@@ -69,14 +57,8 @@ class Images:
         return self.adding(name, self.packages(environment), source_files(PROBE, PROBE_AT[1:]))
 
     def compilers(self, folder: Path) -> str:
-        """One image for every Python, which is copied in. Build scripts expect /bin/sh and /usr/bin/env."""
-
-        def files() -> list[Files]:
-            link = self._cache.scratch() / "bin"
-            link.symlink_to("/lab/compilers/bin")
-            return [{"lab/compilers": folder, "bin": link, "usr/bin": link}]
-
-        return self._layer("compilers:gcc", self._base(), folder.name, files)
+        """One image for every Python, which is copied in."""
+        return self._layer("compilers:gcc", self._system(), folder.name, lambda: [{"lab/compilers": folder}])
 
     def adding(self, name: str, parent: str, files: Files) -> str:
         return self._layer(name, parent, content_hash(files), lambda: [files])
@@ -88,10 +70,16 @@ class Images:
 
     def _base(self) -> str:
         def tag() -> str:
-            key = digest(read_lock(BASE_LOCK).id, (IMAGES / "Dockerfile").read_text(), content_hash(_SYSTEM))
+            key = digest((IMAGES / "Dockerfile").read_text(), content_hash(system.own_files()))
             return self._ensure(f"{REPOSITORY}base:{key[:_HASH]}", "base", None, list)
 
         return self._tags("base", tag)
+
+    def _system(self) -> str:
+        def files() -> list[Files]:
+            return [system.locked_files(self._downloads)]
+
+        return self._tags("system", lambda: self._layer("system:linux", self._base(), system.key(), files))
 
     def _layer(
         self, name: str, parent: str, key: str, files: Callable[[], Sequence[Files]], target: str = "layer"
@@ -115,25 +103,13 @@ class Images:
                     remove_tree(work)
         return tag
 
-    def _base_archive(self) -> Path:
-        def make(folder: Path) -> None:
-            prefix = self._cache.scratch()
-            conda.install(self._downloads, read_lock(BASE_LOCK).conda, prefix)
-            sysroot = next(prefix.glob("*/sysroot"))
-            libraries = {f"lib64/{path.name}": path for path in sorted(sysroot.glob("lib64/*.so*"))}
-            locale = {"usr/lib/locale/C.utf8": sysroot / "usr/lib64/locale/C.utf8"}
-            with (folder / "base.tar").open("wb") as archive:
-                write_archive(archive, libraries, locale, _SYSTEM)
-            remove_tree(prefix)
-
-        key = digest(read_lock(BASE_LOCK).id, content_hash(_SYSTEM))[:16]
-        return self._cache.built("bases", key, make) / "base.tar"
-
     def _context(self, work: Path, groups: Sequence[Files]) -> Path:
         with (work / "layer.tar").open("wb") as layer:
             write_archive(layer, *groups)
+        with (work / "base.tar").open("wb") as base:
+            write_archive(base, system.own_files())
         with tarfile.open(work / "context.tar", "w") as context:
-            for path in (IMAGES / "Dockerfile", self._base_archive(), work / "layer.tar"):
+            for path in (IMAGES / "Dockerfile", work / "base.tar", work / "layer.tar"):
                 context.add(path, path.name)
         return work / "context.tar"
 

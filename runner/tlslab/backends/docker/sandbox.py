@@ -11,6 +11,7 @@ from tlslab.backends.channel import Channel
 from tlslab.backends.docker.containers import Containers
 from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.images import PREFIX, PROBE_AT
+from tlslab.backends.docker.system import PATH
 from tlslab.base.tar import unpack_tar
 
 ROOT = "/lab"
@@ -23,7 +24,7 @@ class DockerSandbox(Sandbox):
         self._containers = containers
         self.container = container
         self.agent = agent
-        self.variables = {"PATH": f"{PREFIX}/bin", "HOME": "/home/lab", "LANG": "C.UTF-8"}
+        self.variables = {"PATH": PATH, "HOME": "/home/lab", "LANG": "C.UTF-8", "USER": "lab"}
 
     def fetch(self, name: str, into: Path) -> None:
         with (

@@ -73,6 +73,6 @@ def _make_prefix(environment: Environment, prefix: Path, cancellation: Cancellat
         shutil.copy(source / "bin" / "python", executable)
     for alias in (f"python{environment.lock.minor}", f"python{environment.lock.minor[0]}"):
         (prefix / "bin" / alias).symlink_to("python")
-    for folder in ("", "bin", "lib", stdlib):
+    for folder in (name for name in ("", "bin", "lib", "share", stdlib) if (source / name).is_dir()):
         for name in set(os.listdir(source / folder)) - set(os.listdir(prefix / folder)):
             os.symlink(source / folder / name, prefix / folder / name)
