@@ -83,6 +83,8 @@ class Ledger(Record):
     seconds: float | None = Field(None, description="from the first request to the last answer")
     routes: dict[str, int] = Field({}, description="answers by method and route, without `errors`")
     errors: dict[str, int] = Field({}, description="error statuses that were not asked for, with their paths")
+    refused: dict[str, int] = Field({}, description="requests that the server could not take, by reason")
+    from_python: int = Field(0, description="requests whose User-Agent is that of a Python client")
     idle: float = Field(0, description="seconds from the last activity to the end of the run")
     sni: list[ServerName] = []
     tls_versions: dict[str, int] = {}
