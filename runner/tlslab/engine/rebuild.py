@@ -14,7 +14,7 @@ from tlslab.environments.unavailable import Unavailable
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.requirements import Freeze, Line
 from tlslab.spec.requirements.freeze import BUILD_FOLDER, NOT_A_REQUIREMENT
-from tlslab.spec.requirements.own_code import import_root, importing
+from tlslab.spec.requirements.own_code import additions, importing, is_provided
 
 MOST_LISTED = 20
 
@@ -78,11 +78,11 @@ def _with_own_code(
     builder: Builder, cell: Cell, freeze: Freeze, lines: Sequence[Line]
 ) -> tuple[Cell, list[Line]]:
     """Return the cell with the project's own packages on its path, and the lines that this meets."""
-    folders = {line: line.folder for line in lines if line.folder and import_root(cell.workload, line.folder)}
+    folders = {line: line.folder for line in lines if line.folder and is_provided(cell.workload, line.folder)}
     workload = importing(cell.workload, [*freeze.projects, *folders.values()])
     if workload != cell.workload:
         builder.progress.say_once(
-            f"your own packages come from their source: {'='.join(workload.variables[-1])}"
+            f"your own packages come from their source: {additions(cell.workload, workload)}"
         )
     return cell.but(workload=workload), list(folders)
 

@@ -13,7 +13,7 @@ from tlslab.base.threads import Once
 from tlslab.environments import metadata
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.hashes import Hashes
-from tlslab.environments.index import Index
+from tlslab.environments.index import Files, Index
 from tlslab.environments.lock import File
 from tlslab.environments.needs import need_of
 from tlslab.environments.offer import Offer
@@ -55,14 +55,18 @@ class Releases:
 
     def releases(self, name: str) -> list[Release]:
         """Final releases that are not withdrawn and should install without a compiler, oldest first."""
-        return self._releases(name, lambda: list(self._usable(name)))
+        return self._releases(name, lambda: list(self._usable(name, self.index.by_version(name))))
 
-    def _usable(self, name: str) -> Iterator[Release]:
+    def by_tier(self, name: str) -> Iterator[list[Release]]:
+        """Yield the same for each tier of indexes that may serve the package, in their order."""
+        return (list(self._usable(name, files)) for files in self.index.by_tier(name))
+
+    def _usable(self, name: str, files: Files) -> Iterator[Release]:
         index, target = self.index, self._target
         # An sdist is taken for pure Python until its project begins to compile wheels, or if one is in use.
         is_sdist_in_use = any(file.key == name and not file.is_wheel for file in self._known.values())
         is_compiled = False
-        for version, offers in index.by_version(name).items():
+        for version, offers in files.items():
             fitting = [o for o in offers if not o.is_yanked and index.rank(name, o, target) is not None]
             is_compiled = is_compiled or any(offer.is_compiled_for_linux for offer in offers)
             # Where a release has wheels for other Pythons only, its sdist is not for this one either.

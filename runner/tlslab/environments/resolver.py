@@ -35,6 +35,8 @@ class Problem:
     """What packages declare of these does not count."""
     day: date | None = None
     """With none, the newest releases are preferred."""
+    tiers: Callable[[str], Iterable[Sequence[Release]]] | None = None
+    """A package's releases in each tier of indexes. The first tier that has a fitting one serves."""
 
 
 class Unresolvable(Exception):
@@ -139,8 +141,9 @@ class _Provider(resolvelib.AbstractProvider[Need, _Choice, _Key]):
         if pinned := next(filter(None, map(pinned_version, needs)), None):
             yield pinned
             return
-        everything = self._source.releases(name)
-        releases = [r for r in everything if all(need.accepts(r.version) for need in needs)]
+        tiers = self._problem.tiers(name) if self._problem.tiers else [self._source.releases(name)]
+        fitting = ([r for r in tier if all(need.accepts(r.version) for need in needs)] for tier in tiers)
+        releases: list[Release] = next(filter(None, fitting), [])
         later = [release for release in releases if day and release.day and release.day > day]
         earlier = [
             release for release in reversed(releases) if not (day and release.day and release.day > day)

@@ -176,7 +176,7 @@ class Selection:
 
     def _add_loose(self, loose: Sequence[Need], constraints: Sequence[Need]) -> None:
         limits = [need for _, need in self._needs() if need.name not in self._files and need.specifier]
-        if not self._suits_uv(loose):
+        if not self._suits_uv():
             return self._add(loose, [*constraints, *limits], self._recipe.as_of)
         limits += [] if any(need.name == _SETUPTOOLS for need in self._asked) else [_WITH_PKG_RESOURCES]
         fixed = {name: package.version for name, package in self._packages().items()}
@@ -186,10 +186,10 @@ class Selection:
         )
         return self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
 
-    def _suits_uv(self, loose: Sequence[Need]) -> bool:
+    def _suits_uv(self) -> bool:
         """uv runs an sdist's setup.py on the host, and its command line cannot tie a package to an index."""
-        is_tied = dict(self._recipe.indexes.own_index).keys() & {need.name for need in loose}
-        return self._target.has_uv and not is_tied and not self._downloads.cache.is_for_strangers
+        is_trusted = not self._downloads.cache.is_for_strangers
+        return self._target.has_uv and self._recipe.indexes.suits_uv and is_trusted
 
     def _add(self, wanted: Sequence[Need], limits: Sequence[Need], day: date | None) -> None:
         """Add packages beside those that are chosen if that is possible, else despite them."""
@@ -205,9 +205,10 @@ class Selection:
 
     def _take_first(self, problems: Sequence[Problem]) -> None:
         """Take the solution of the first problem that has one."""
+        tiers = self._releases.by_tier if self._recipe.indexes.order.falls_through else None
         for problem in problems:
             try:
-                solution = resolve(self._releases, problem)
+                solution = resolve(self._releases, replace(problem, tiers=tiers))
             except Unresolvable as error:
                 causes = error.causes
             else:
