@@ -85,9 +85,9 @@ class Tasks(set[asyncio.Task[None]]):
 class Entrance:
     """A resolver and listening ports. Containers share one, and a local sandbox has its own."""
 
-    def __init__(self, address: str, guest_at: Callable[[str], Guest | None]) -> None:
+    def __init__(self, address_for: Callable[[str], str], guest_at: Callable[[str], Guest | None]) -> None:
         self._guest_at = guest_at
-        self.resolver = Resolver(address, self._asked_for)
+        self.resolver = Resolver(address_for, self._asked_for)
         self._tasks = Tasks()
         self.ports: set[int] = set()
 
@@ -123,11 +123,13 @@ class Entrances:
     def __init__(self, host: str) -> None:
         self._host = host
         self._peers: dict[str, Guest] = {}
+        self._addresses: dict[str, str] = {}
+        """The server's address on each container's network."""
         self._shared: Entrance | None = None
 
     async def admit_by_sockets(self, guest: Guest, address: str, sockets: Sequence[socket.socket]) -> None:
         """The first two sockets are the resolver's."""
-        entrance = Entrance(address, lambda _: guest)
+        entrance = Entrance(lambda _: address, lambda _: guest)
         await entrance.resolver.serve(*sockets[:2])
         for listener in sockets[2:]:
             entrance.serve(listener)
@@ -135,14 +137,14 @@ class Entrances:
 
     async def admit_by_address(self, guest: Guest, address: str, peer: str, ports: Collection[int]) -> None:
         if not self._shared:
-            self._shared = Entrance(address, self._peers.get)
+            self._shared = Entrance(lambda client: self._addresses.get(client, address), self._peers.get)
             datagrams = socket.socket(type=socket.SOCK_DGRAM)
             datagrams.bind((self._host, 53))
             await self._shared.resolver.serve(datagrams, socket.create_server((self._host, 53)))
         for port in set(ports) - self._shared.ports:
             with contextlib.suppress(OSError):  # the resolver has it, or by chance a site
                 self._shared.serve(socket.create_server((self._host, port), backlog=BACKLOG))
-        self._peers[peer] = guest
+        self._peers[peer], self._addresses[peer] = guest, address
         guest.on_leaving = lambda: self._peers.get(peer) is guest and self._peers.pop(peer)
 
 

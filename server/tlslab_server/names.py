@@ -35,8 +35,9 @@ def reply_to(query: bytes, address: str) -> tuple[bytes, str | None]:
 
 
 class Resolver(asyncio.DatagramProtocol):
-    def __init__(self, address: str, on_name: OnName) -> None:
-        self._address = address
+    def __init__(self, address_for: Callable[[str], str], on_name: OnName) -> None:
+        """`address_for` gives the address at which a client reaches the server."""
+        self._address_for = address_for
         self._on_name = on_name
 
     async def serve(self, datagrams: socket.socket, listener: socket.socket) -> None:
@@ -49,7 +50,7 @@ class Resolver(asyncio.DatagramProtocol):
         self._tcp.close()
 
     def _reply(self, query: bytes, client: str) -> bytes:
-        reply, name = reply_to(query, self._address)
+        reply, name = reply_to(query, self._address_for(client))
         if name:
             self._on_name(client, name)
         return reply

@@ -108,6 +108,8 @@ def _tried(cell: CellResult) -> str:
 
 
 def _problems(cell: CellResult) -> list[str]:
+    if cell.search and cell.search.ended == "side-effects":
+        return cell.search.problems
     return [
         format.as_sentence(format.first_line(why)) for why in (cell.search.problems if cell.search else [])
     ]
@@ -117,7 +119,7 @@ def _search(cell: CellResult) -> str:
     if not (search := cell.search):
         return ""
     following = f" Next would have been: {'; '.join(search.next[:_MOST_NEXT])}." if search.next else ""
-    if search.ended == "side-effects":
+    if search.ended == "side-effects" and not search.problems:  # a file from before runs were sealed
         reached = format.listed(cell.reached or search.reached, _MOST_NAMED, ", ")
         who = "It" if cell.reached else "With a change, it"
         return (
