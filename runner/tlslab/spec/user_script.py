@@ -1,7 +1,8 @@
 """Gives a cell the user's script or command with its files, or else the lab's own fetch."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tlslab.base import outputs
 from tlslab.base.data import SCRIPTS
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.base.folders import flaw_of, walk
 from tlslab.spec.cell import Cell, Host, Image, Label, Load, Recipe, Remarks, ServerProfile, Workload
 from tlslab.spec.expand import Choices
 from tlslab.spec.load_url import checked_url
@@ -99,43 +101,39 @@ def files_in(folder: Path) -> tuple[tuple[str, Path], ...]:
 def _files(extras: Sequence[Path], folder: Path, script: Path | None) -> tuple[tuple[str, Path], ...]:
     for extra in extras:
         outputs.protect(extra)
-    paths = (Path(os.path.abspath(path)) for path in extras)
+    paths = [Path(os.path.abspath(path)) for path in extras]
     files = {name: path for extra in paths for name, path in _entries(extra, folder) if path != script}
-    _check_size(files.values())
+    _check_size(files, "the working folder holds" if paths == [Path.cwd()] else "--with brings")
     return tuple(files.items())
 
 
 def _entries(path: Path, folder: Path) -> Iterator[tuple[str, Path]]:
     """Below the working folder a path keeps its place. Any other goes into that folder."""
-    if not path.exists():
+    if not os.path.lexists(path):
         raise UsageError(f"--with {path}: no such file or folder")
+    if flaw := flaw_of(path):
+        raise UsageError(f"cannot copy {path}: {flaw}")
     if path == folder:
         for child in sorted(path.iterdir()):
-            is_environment = (child / "pyvenv.cfg").exists()
-            if (
-                child.name not in _NOT_THE_SCRIPTS
-                and not is_environment
-                and (child.is_dir() or child.is_file())
-            ):
+            is_environment = os.path.exists(child / "pyvenv.cfg")
+            if child.name not in _NOT_THE_SCRIPTS and not is_environment and not flaw_of(child):
                 yield child.name, child
     else:
         yield str(path.relative_to(folder)) if path.is_relative_to(folder) else path.name, path
 
 
-def _walk(path: Path) -> Iterator[Path]:
-    yield path
-    for parent, folders, names in os.walk(path, followlinks=True):
-        yield from (Path(parent, name) for name in folders + names)
-
-
-def _check_size(roots: Collection[Path]) -> None:
+def _check_size(files: Mapping[str, Path], what: str) -> None:
+    counts: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
     size = 0
-    for number, path in enumerate(path for root in roots for path in _walk(root)):
-        if not (path.is_file() or path.is_dir()) or not os.access(path, os.R_OK):
-            raise UsageError(f"--with takes in {path}, which is not a file or folder that can be read")
-        size += path.stat().st_size
+    for number, (name, path) in enumerate((name, path) for name in files for path in walk(files[name])):
+        own_size = path.stat().st_size
+        size += own_size
+        counts[name] += 1
+        sizes[name] += own_size
         if number >= MAX_FILES or size > MAX_BYTES:
+            [(largest, _)] = (sizes if size > MAX_BYTES else counts).most_common(1)
             raise UsageError(
-                f"--with brings more than the limit of {MAX_FILES} files or {MAX_BYTES // 2**20} MB. "
-                "Name only what the script needs."
+                f"{what} more than the limit of {MAX_FILES} files or {MAX_BYTES // 2**20} MB, "
+                f"much of it in {largest}. Name only what the run needs, each with --with."
             )

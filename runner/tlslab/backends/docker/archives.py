@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from tlslab.backends.backend import Files
+from tlslab.base.folders import walk
 from tlslab.base.text import digest
 
 USER = 1000
@@ -39,7 +40,11 @@ def write_archive(
             folder.type = tarfile.DIRTYPE
             archive.addfile(adjust(folder))
         for name, content in (item for files in groups for item in files.items()):
-            if isinstance(content, Path):
+            if isinstance(content, Path) and follow_links:
+                for path in walk(content):
+                    inside = PurePosixPath(name, path.relative_to(content))
+                    archive.add(path, str(inside), recursive=False, filter=adjust)
+            elif isinstance(content, Path):
                 archive.add(content, name, filter=adjust)
             else:
                 member = tarfile.TarInfo(name)
