@@ -1,0 +1,22 @@
+"""Reads what `images/probe/opened_files.py` saw of a run."""
+
+import os
+
+from tlslab.execution.events import Event
+from tlslab.execution.observation import Observation
+
+
+class Opened(Event):
+    KIND = "opened"
+    files: list[str]
+    folders: list[str]
+
+
+def opened_in(seen: Observation) -> list[str] | None:
+    """Return the files that a run read and the folders that it used, or None if nothing watched them.
+
+    The names start at the working folder.
+    """
+    event = seen.first(Opened)
+    names = [*event.files, *event.folders] if event else []
+    return [os.fsdecode(name.encode("latin-1", "replace")) for name in names if name] if event else None
