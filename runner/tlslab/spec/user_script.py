@@ -126,7 +126,8 @@ def _check_size(files: Mapping[str, Path], what: str) -> None:
     counts: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
     size = 0
-    for number, (name, path) in enumerate((name, path) for name in files for path in walk(files[name])):
+    found = ((name, path) for name, root in files.items() for path in walk(root))
+    for number, (name, path) in enumerate(found):
         own_size = path.stat().st_size
         size += own_size
         counts[name] += 1
