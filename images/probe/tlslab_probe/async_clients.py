@@ -5,6 +5,18 @@ from typing import Any
 from tlslab_probe import attempts, clients
 
 
+def _named_as_original(around: Any) -> Any:
+    """A task's repr, and the warning that a coroutine was never awaited, show the coroutine's name."""
+
+    def start(original: Any, args: Any, kwargs: Any) -> Any:
+        coroutine = around(original, args, kwargs)
+        for name in ("__name__", "__qualname__"):
+            setattr(coroutine, name, getattr(original, name, getattr(coroutine, name)))
+        return coroutine
+
+    return start
+
+
 def watcher(layer: "tuple[str, str]") -> Any:
     async def watched_async_request(original: Any, args: Any, kwargs: Any) -> Any:
         clients.starting_request(layer, args, kwargs)
@@ -14,9 +26,10 @@ def watcher(layer: "tuple[str, str]") -> Any:
             clients.request_failed()
             raise
 
-    return watched_async_request
+    return _named_as_original(watched_async_request)
 
 
+@_named_as_original
 async def may_be_retried(original: Any, args: Any, kwargs: Any) -> Any:
     try:
         return await original(*args, **kwargs)

@@ -1,8 +1,10 @@
 """Acting on a module just after the script has imported it, and wrapping what it defines."""
 
 import sys
+from types import MethodType
 
 from tlslab_probe.events import emit, text
+from tlslab_probe.proxies import FunctionProxy, Proxy, passes_through
 
 MYPY = False
 if MYPY:
@@ -27,20 +29,34 @@ def after_urllib3(submodule, callback):
         after_import(package + submodule, callback)
 
 
+def _declared(owner, name):
+    # type: (Any, str) -> Any
+    """Return a class's attribute as the class that defines it holds it. None if `owner` is no class."""
+    if not hasattr(owner, "__bases__"):
+        return None
+    for base in getattr(owner, "__mro__", [owner]):
+        if name in vars(base):
+            return vars(base)[name]
+    # Python 2's classic classes have no __mro__.
+    return next((_declared(base, name) for base in owner.__bases__ if hasattr(base, name)), None)
+
+
 def wrap(owner, name, around):
     # type: (Any, str, Any) -> None
     """Send calls of owner.name to around(original, args, kwargs), if owner has such a thing."""
     original = getattr(owner, name, None)
-    if owner is None or original is None or getattr(original, "tlslab_around", None) is around:
+    if owner is None or original is None:
         return
-
-    def wrapper(*args, **kwargs):
-        # type: (*Any, **Any) -> Any
-        return around(original, args, kwargs)
-
-    wrapper.__name__, wrapper.__doc__ = name, original.__doc__
-    wrapper.__dict__.update(__wrapped__=original, tlslab_around=around)
-    setattr(owner, name, staticmethod(wrapper) if name == "__new__" else wrapper)
+    declared = _declared(owner, name)
+    is_unbound = isinstance(original, MethodType) and original.__self__ is None  # on Python 2
+    if is_unbound or isinstance(declared, classmethod):
+        original = original.__func__
+    if passes_through(original, around):
+        return
+    binds = is_unbound or (hasattr(type(original), "__get__") and not isinstance(original, MethodType))
+    proxy = (FunctionProxy if binds else Proxy)(original, around, owner, name)
+    is_decorated = isinstance(declared, (staticmethod, classmethod))
+    setattr(owner, name, type(declared)(proxy) if is_decorated else proxy)
 
 
 def wrapping(holder, name, around):

@@ -5,6 +5,7 @@ import sys
 
 from tlslab_probe.hooks import after_import, wrap
 from tlslab_probe.outside import WRITING, audit
+from tlslab_probe.proxies import Proxy
 
 MYPY = False
 if MYPY:
@@ -18,34 +19,21 @@ SOCKET_EVENTS = {
 }
 
 
-class _Audited(object):
-    """Stands in for a built-in function. Like one, it does not become a method when a class holds it."""
-
-    def __init__(self, module, name, tell):
-        # type: (Any, str, Any) -> None
-        self.__wrapped__ = getattr(module, name)
-        self.__module__, self.__name__, self.__doc__ = module.__name__, name, self.__wrapped__.__doc__
-        self._tell = tell
-
-    def __call__(*args, **kwargs):
-        # type: (*Any, **Any) -> Any
-        self, args = args[0], args[1:]
-        try:
-            self._tell(*args, **kwargs)
-        except Exception:
-            pass  # arguments that the call itself is about to refuse
-        return self.__wrapped__(*args, **kwargs)
-
-    def __reduce__(self):
-        # type: () -> str
-        return self.__name__
-
-
 def _replace(module, name, tell):
     # type: (Any, str, Any) -> None
+    """Have each call of a module's function go to `tell` first."""
+
+    def audited(original, args, kwargs):
+        # type: (Any, Any, Any) -> Any
+        try:
+            tell(*args, **kwargs)
+        except Exception:
+            pass  # arguments that the call itself is about to refuse
+        return original(*args, **kwargs)
+
     original = getattr(module, name, None)
-    if original is not None and not isinstance(original, _Audited):
-        setattr(module, name, _Audited(module, name, tell))
+    if original is not None and not isinstance(original, Proxy):
+        wrap(module, name, audited)
         for abilities in ("supports_dir_fd", "supports_follow_symlinks"):
             if original in getattr(os, abilities, ()):
                 getattr(os, abilities).add(getattr(module, name))
