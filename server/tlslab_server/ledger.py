@@ -1,5 +1,6 @@
 """What the server saw of one client: connections, handshakes and requests."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +11,7 @@ MAX_SPANS = 2000
 """Requests reported one by one. The counts cover all of them."""
 MAX_NAMES = 50
 """Routes, errors, hosts and ends of handshakes that are counted by name."""
+_PYTHON_CLIENT = re.compile(r"python|urllib|aiohttp|tornado", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -56,6 +58,8 @@ class Ledger:
         self._last_end: float | None = None
         self._routes: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
+        self._refused: Counter[str] = Counter()
+        self._from_python = 0
         self._only: Span | None = None
         """The request in flight, while it has had no company."""
         self._alone: list[int] = []
@@ -92,12 +96,19 @@ class Ledger:
         """Count a request to a host other than the lab's own."""
         _count(self._hosts, host)
 
+    def sent_by(self, user_agent: str) -> None:
+        self._from_python += bool(_PYTHON_CLIENT.search(user_agent))
+
+    def refused(self, reason: str) -> None:
+        """Count what the server could not take, for a limit of its own."""
+        _count(self._refused, reason)
+
     def arrived(self, delayed: bool, route: str = "", port: int | None = None) -> Span:
         span = Span(self._touch(), delayed, route, port, self._restarts)
         self._began = self._began or time.time()
         if len(self._spans) < MAX_SPANS:
             self._spans.append(span)
-        if len(self._routes) < MAX_NAMES:
+        if route and len(self._routes) < MAX_NAMES:
             self._routes.setdefault(route, 0)
         self._only = None if self.in_flight else span
         if not self.in_flight:
@@ -154,6 +165,8 @@ class Ledger:
             "peak_began": self._peak_began,
             "routes": dict(self._routes),
             "errors": dict(self._errors),
+            "refused": dict(self._refused),
+            "from_python": self._from_python,
             "sni": [{"name": name, "count": count} for name, count in self._sni.items()],
             "tls_versions": dict(self._tls_versions),
             "handshake_ends": dict(self._handshake_ends + unfinished),

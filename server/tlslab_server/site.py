@@ -19,6 +19,7 @@ from tlslab_server.conduct import UnmeasuredRequest
 from tlslab_server.gate import Gate
 from tlslab_server.ledger import Ledger
 from tlslab_server.profiles import PROFILES, OldStack, Profile
+from tlslab_server.protocol import NOT_HTTP, Connection
 from tlslab_server.tls import standard
 from tlslab_server.tls.session import OnHello, Session
 from tlslab_server.trust import Authority
@@ -84,7 +85,7 @@ class Site(web.Server):
         gate_count: int | None = None,
         holds: Collection[int] = (0,),
     ) -> None:
-        super().__init__(self._handle, handler_cancellation=True, access_log=None)
+        super().__init__(self._handle, handler_cancellation=True)
         self.ledger = Ledger()
         self.gate = Gate(self.ledger, gate_count, holds=holds) if gate_count else None
         self.routes_for: Callable[[web.BaseRequest], Routes] = lambda _: OWN_ROUTES
@@ -96,6 +97,14 @@ class Site(web.Server):
         self._listeners: list[asyncio.Server] = []
         self._wires: weakref.WeakSet[Wire] = weakref.WeakSet()
         self._entrance = cache(self._make_entrance)
+
+    def __call__(self) -> Connection:
+        return Connection(self, self._refused)
+
+    def _refused(self, reason: str, has_arrived: bool) -> None:
+        if not has_arrived and reason != NOT_HTTP:
+            self.ledger.left(self.ledger.arrived(delayed=False), answered=True)
+        self.ledger.refused(reason)
 
     async def listen(
         self, host: str, https_port: int = 0, http_port: int = 0, any_name: bool = False
@@ -185,6 +194,7 @@ class Site(web.Server):
         delayed, transport = routes.is_delayed(request), request.transport
         peer = transport and transport.get_extra_info("peername")
         span = self.ledger.arrived(delayed, routes.name_of(request), peer[1] if peer else None)
+        self.ledger.sent_by(request.headers.get("User-Agent", ""))
         answered, error = True, None
         try:
             if delayed and self.gate:  # first, or a client whose requests are refused would look serial
