@@ -4,6 +4,8 @@ It reads one JSON request a line and writes one JSON message a line:
 
     {"trust": PEM, "bundles": [[source, copy], ...]}
         -> {"trusted": true}
+    {"probe": folder, "files": how many open files the next command wants}
+        -> {"files": how many it gets}. Its events will also tell of Pythons that had no probe.
     {"run": [argv], "env": {...}, "cwd": ..., "events": path}
         -> {"output": text}..., {"events": text}..., {"exit": {...}}
     {"signal": "SIGTERM", "group": true}
@@ -34,6 +36,7 @@ if MYPY:
 OUTPUT_HEAD = 768 * 1024
 OUTPUT_TAIL = 256 * 1024
 EVENTS_LIMIT = 64 * 1024 * 1024
+USUAL_OPEN_FILES = 10240  # not all that is allowed: Python 2 closes each in turn when it starts a child
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -171,8 +174,8 @@ def start_beside(request):
         return subprocess.Popen(command, env=variables, stdin=nothing, stdout=nothing, close_fds=True)
 
 
-def supervise(pid, output, requests, wakeup, beside):
-    # type: (int, Output, Requests, int, list[Any]) -> tuple[int, Any]
+def supervise(pid, output, requests, wakeup, beside, search):
+    # type: (int, Output, Requests, int, list[Any], Any) -> tuple[int, Any]
     sources = [0, wakeup, output.descriptor]
     while True:
         ended, status, usage = os.wait4(pid, os.WNOHANG)
@@ -180,8 +183,9 @@ def supervise(pid, output, requests, wakeup, beside):
             return status, usage
         if beside and beside[0].poll() is not None:
             send(beside=beside.pop().returncode)
+        pause = search.step() if search else 0.2
         try:
-            readable = [0] if requests.ready() else select.select(sources, [], [], 0.2)[0]
+            readable = [0] if requests.ready() else select.select(sources, [], [], pause)[0]
         except select.error as error:
             if error.args[0] != errno.EINTR:
                 raise
@@ -194,6 +198,7 @@ def supervise(pid, output, requests, wakeup, beside):
             request = requests.take()
             if "beside" in request:
                 beside.append(start_beside(request))
+                search.ignore(beside[-1].pid)
             else:
                 for process in beside:  # or it would report the end of the service as the service's answer
                     kill(process.pid, signal.SIGKILL)
@@ -241,8 +246,27 @@ def has_changed(folder, since):
     )
 
 
-def run(request, requests, wakeup):
-    # type: (Any, Requests, int) -> None
+def allow_open_files(wanted):
+    # type: (int) -> int
+    """Set the limit that commands inherit, as far as the system allows, and return it."""
+    hard, wanted = resource.getrlimit(resource.RLIMIT_NOFILE)[1], max(wanted, USUAL_OPEN_FILES)
+    allowed = wanted if hard < 0 else min(hard, wanted)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return allowed
+
+
+def search_for_unprobed(probe):
+    # type: (str) -> Any
+    sys.dont_write_bytecode = True
+    if native(probe) not in sys.path:
+        sys.path.append(native(probe))
+    from tlslab_probe import unprobed
+
+    return unprobed.Search()
+
+
+def run(request, requests, wakeup, search):
+    # type: (Any, Requests, int, Any) -> None
     started = time.time()
     reader, writer = os.pipe()
     try:
@@ -266,7 +290,7 @@ def run(request, requests, wakeup):
     output = Output(reader)
     beside = []  # type: list[Any]
     try:
-        status, usage = supervise(child.pid, output, requests, wakeup, beside)
+        status, usage = supervise(child.pid, output, requests, wakeup, beside, search)
         seconds = time.time() - started
     finally:
         for process in beside:
@@ -278,6 +302,8 @@ def run(request, requests, wakeup):
     output.finish()
     os.close(reader)
     send_events(native(request["events"]))
+    if search:
+        send(events="".join(json.dumps(event) + "\n" for event in search.events()))
     names = dict(
         (getattr(signal, name), name) for name in sorted(dir(signal), reverse=True) if name.isalpha()
     )
@@ -296,11 +322,10 @@ def main():
     # type: () -> None
     adopt_orphans()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (10240 if hard < 0 else min(hard, 10240), hard))
+    allow_open_files(USUAL_OPEN_FILES)
     wakeup, alarm = os.pipe()
     requests = Requests()
-    laid_out = 0.0
+    laid_out, search = 0.0, None
     send(ready=True)
     try:
         while True:
@@ -311,10 +336,14 @@ def main():
                 send(trusted=True)
             elif "changed" in request:
                 send(changed=any(has_changed(folder, laid_out) for folder in request["changed"]))
+            elif "probe" in request:
+                search = search_for_unprobed(request["probe"])
+                send(files=allow_open_files(request["files"]))
             elif "run" in request:  # a signal that arrives after its command ended is dropped
                 signal.signal(signal.SIGCHLD, lambda *_: os.write(alarm, b"."))
                 signal.siginterrupt(signal.SIGCHLD, False)
-                run(request, requests, wakeup)
+                run(request, requests, wakeup, search)
+                search = None
     except EOFError:
         pass
     except EnvironmentError as error:

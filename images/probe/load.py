@@ -9,13 +9,15 @@ The service is PID and the processes below it. The URL is in TLSLAB_LOAD. What h
 
 import base64
 import os
+import resource
+import select
 import signal
 import socket
 import sys
 import threading
 import time
 
-from tlslab_probe import service
+from tlslab_probe import procfs, service
 from tlslab_probe.events import emit, text, wall_clock
 
 MYPY = False
@@ -32,37 +34,14 @@ QUIET_POLLS = 6
 LONGEST_SETTLING = 10.0
 ELSEWHERE_SECONDS = 10.0
 LONGEST_FINISH = 3.0
-
-
-def _read(path):
-    # type: (str) -> bytes
-    try:
-        with open(path, "rb") as file:
-            return file.read()
-    except EnvironmentError:
-        return b""
-
-
-def _entries(folder):
-    # type: (str) -> list[str]
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
-
-
-def _stat(folder):
-    # type: (str) -> list[bytes]
-    """The fields after the program's name: its state, its parent, and so on."""
-    return _read(folder + "/stat").rpartition(b")")[2].split()
+MOST_THREADS = 128
+"""That send requests, and as many that read answers. A request that waits takes none."""
 
 
 def processes(root):
     # type: (int) -> list[int]
     """The service's processes. This one's parent is never among them."""
-    stats = [
-        (int(name), _stat("/proc/%s/task/%s" % (name, name))) for name in _entries("/proc") if name.isdigit()
-    ]
+    stats = [(pid, procfs.main_thread(pid)) for pid in procfs.pids()]
     parents = [(pid, int(fields[1])) for pid, fields in stats if fields and fields[0] != b"Z"]
     found = [root]
     for parent in found:
@@ -72,23 +51,15 @@ def processes(root):
 
 def cpu_seconds(pids):
     # type: (list[int]) -> float
-    ticks = sum(int(field) for pid in pids for field in _stat("/proc/%d" % pid)[11:15])
+    ticks = sum(int(field) for pid in pids for field in procfs.stat("/proc/%d" % pid)[11:15])
     return ticks / float(os.sysconf("SC_CLK_TCK"))
 
 
 def ports_of(pids):
     # type: (list[int]) -> list[int]
     """The TCP ports at which the processes listen."""
-    files = set()
-    for pid in pids:
-        for name in _entries("/proc/%d/fd" % pid):
-            try:
-                files.add(os.readlink("/proc/%d/fd/%s" % (pid, name)))
-            except OSError:
-                pass  # closed since
-    rows = [row.split() for table in ("tcp", "tcp6") for row in _read("/proc/net/" + table).splitlines()[1:]]
-    own = [row for row in rows if row[3] == b"0A" and "socket:[%d]" % int(row[9]) in files]
-    return sorted(set(int(row[1].rpartition(b":")[2], 16) for row in own))
+    own = set(inode for pid in pids for inode in procfs.sockets(pid))
+    return sorted(set(port for inode, port, listens in procfs.tcp_sockets() if listens and inode in own))
 
 
 class Activity(object):
@@ -104,7 +75,7 @@ class Activity(object):
         # type: () -> None
         time.sleep(POLL)
         before, self.pids = self.pids, processes(self.root)
-        states = [_stat("/proc/%d/task/%d" % (pid, pid))[:1] for pid in self.pids]
+        states = [procfs.main_thread(pid)[:1] for pid in self.pids]
         is_busy = before != self.pids or [b"R"] in states or [b"D"] in states
         self.quiet_polls = 0 if is_busy else self.quiet_polls + 1
 
@@ -140,14 +111,15 @@ def wait(url, root):
     return 0
 
 
-def _connection(url):
-    # type: (Any) -> Any
+def _connections(url, count):
+    # type: (Any, int) -> list[Any]
     client = __import__("httplib") if _PY2 else __import__("http.client").client  # type: Any
     if url.scheme == "http":
-        return client.HTTPConnection(url.hostname, url.port)
+        return [client.HTTPConnection(url.hostname, url.port) for _ in range(count)]
     # The service's own certificate is not the subject, and is seldom made out to loopback.
     unchecked = getattr(__import__("ssl"), "_create_unverified_context", None)
-    return client.HTTPSConnection(url.hostname, url.port, **({"context": unchecked()} if unchecked else {}))
+    options = {"context": unchecked()} if unchecked else {}
+    return [client.HTTPSConnection(url.hostname, url.port, **options) for _ in range(count)]
 
 
 def _headers(url):
@@ -160,33 +132,87 @@ def _headers(url):
     return headers
 
 
-def _request(url, connection, go):
-    # type: (Any, Any, Any) -> None
-    """No redirect is followed, since it may lead off loopback."""
-    go.wait()
-    try:
-        connection.request("GET", url.path + ("?" + url.query if url.query else ""), headers=_headers(url))
-        response = connection.getresponse()
-        while response.read(65536):
-            pass
-        emit("answer", status=response.status)
-    except Exception as error:
-        emit("answer", failure=text(getattr(error, "strerror", None) or type(error).__name__))
-    finally:
+class Burst(object):
+    """Requests that are all in flight at once. No redirect is followed, since it may lead off loopback."""
+
+    def __init__(self, url, count):
+        # type: (Any, int) -> None
+        self.url = url
+        self.go = threading.Event()
+        self.unsent = _connections(url, count)
+        self.unended = set(self.unsent)
+        self.waiting = {}  # type: dict[int, Any]
+        self.poller = select.epoll()
+        self.all_ended, self.tell_all_ended = os.pipe()
+        self.poller.register(self.all_ended, select.EPOLLIN)
+
+    def send_requests(self):
+        # type: () -> None
+        url = self.url
+        self.go.wait()
+        while True:
+            try:
+                connection = self.unsent.pop()
+            except IndexError:
+                return
+            try:
+                connection.request("GET", url.path + (url.query and "?" + url.query), headers=_headers(url))
+                self.waiting[connection.sock.fileno()] = connection
+                self.poller.register(connection.sock, select.EPOLLIN | select.EPOLLONESHOT)
+            except Exception as error:
+                self._end(connection, failure=_reason(error))
+
+    def read_answers(self):
+        # type: () -> None
+        while self.unended:
+            for descriptor, _ in self.poller.poll(-1, 1):
+                if descriptor != self.all_ended:
+                    self._read(self.waiting.pop(descriptor))
+
+    def _read(self, connection):
+        # type: (Any) -> None
+        try:
+            response = connection.getresponse()
+            while response.read(65536):
+                pass
+            self._end(connection, status=response.status)
+        except Exception as error:
+            self._end(connection, failure=_reason(error))
+
+    def _end(self, connection, **answer):
+        # type: (Any, **Any) -> None
         connection.close()
+        emit("answer", **answer)
+        self.unended.discard(connection)
+        if not self.unended:
+            os.write(self.tell_all_ended, b".")
+
+
+def _reason(error):
+    # type: (Exception) -> str
+    return text(getattr(error, "strerror", None) or type(error).__name__)
+
+
+def _allow_open_files(wanted):
+    # type: (int) -> None
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(hard, wanted), hard))
 
 
 def send(url, root, count):
     # type: (Any, int, int) -> int
-    go = threading.Event()
+    _allow_open_files(count + 2 * MOST_THREADS)
+    burst = Burst(url, count)
     threading.stack_size(512 * 1024)
-    threads = [threading.Thread(target=_request, args=(url, _connection(url), go)) for _ in range(count)]
+    jobs = [burst.send_requests, burst.read_answers] * min(count, MOST_THREADS)
+    threads = [threading.Thread(target=job) for job in jobs]
     for thread in threads:
         thread.start()
     emit("load-start")
     service.mark(service.LOADED)
     cpu, began = cpu_seconds(processes(root)), wall_clock()
-    go.set()
+    burst.go.set()
     for thread in threads:
         thread.join()
     seconds = wall_clock() - began
@@ -197,7 +223,9 @@ def send(url, root, count):
 
 def _catches(pid, number):
     # type: (int, int) -> bool
-    lines = [line for line in _read("/proc/%d/status" % pid).splitlines() if line.startswith(b"SigCgt:")]
+    lines = [
+        line for line in procfs.read("/proc/%d/status" % pid).splitlines() if line.startswith(b"SigCgt:")
+    ]
     return bool(lines and int(lines[0].split()[1], 16) >> (number - 1) & 1)
 
 

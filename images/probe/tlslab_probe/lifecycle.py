@@ -5,7 +5,19 @@ import os
 import signal
 import sys
 
-from tlslab_probe import attempts, classes, clients, costs, failures, frames, futures, hooks, outside, service
+from tlslab_probe import (
+    attempts,
+    classes,
+    clients,
+    costs,
+    failures,
+    frames,
+    futures,
+    hooks,
+    outside,
+    procfs,
+    service,
+)
 from tlslab_probe.events import emit, text
 
 MYPY = False
@@ -67,7 +79,8 @@ def _timed_out():
 
 def start():
     # type: () -> None
-    emit("start", python=sys.version.split()[0], folder=text(frames.FOLDER))
+    address_space = procfs.address_space(procfs.stat("/proc/self"))
+    emit("start", python=sys.version.split()[0], folder=text(frames.FOLDER), address_space=address_space)
     hooks.install()
     failures.install()
     clients.install()

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from tlslab.analysis import findings
+from tlslab.analysis.findings.untested import is_unobserved
 from tlslab.base.errors import Exit, UsageError
 from tlslab.results.model import NOT_RUN, CellResult, Finding, Results, Verdict
 
@@ -50,6 +51,8 @@ def status_of(results: Results, fail_on: Collection[str] = ()) -> Exit:
 def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:
     if not fail_on:
         return None
+    if any(map(is_unobserved, cell.findings)):
+        return "a Python process sent requests unobserved, so its faults would not have been found"
     if kinds := dict.fromkeys(found.kind for found in cell.findings if _counts(found, fail_on)):
         return f"found {', '.join(kinds)}"
     if cell.load and cell.error_source == "service":

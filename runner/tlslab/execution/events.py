@@ -48,6 +48,17 @@ class Start(Event):
     KIND = "start"
     python: str
     folder: str = ""
+    address_space: int = 0
+    """Shared with the process's forks, which send no event of this kind."""
+
+
+class Unprobed(Event):
+    """From the agent: a Python process in which it saw no probe."""
+
+    KIND = "unprobed"
+    address_space: int
+    command: list[str]
+    has_connected: bool
 
 
 class OpenSSL(Event):

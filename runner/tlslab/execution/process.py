@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tlslab.backends.channel import Message
+from tlslab.execution import open_files
 from tlslab.execution.events import RawEvent, parse_events
 from tlslab.execution.launch import Launch
 from tlslab.execution.observation import Ending, Observation
@@ -32,9 +33,17 @@ class Follower:
 def run_process(launch: Launch, follower: Follower) -> Observation:
     if not (launch.network.is_lab or launch.built.backend.is_isolated):
         check_port_is_free(launch.cell.load)
+    _prepare_agent(launch)
     with launch.site() as site:
         launch.start(site)
         return _Process(launch, site).follow(follower)
+
+
+def _prepare_agent(launch: Launch) -> None:
+    """Have the agent look for Pythons without a probe, and make room for the load's open files."""
+    agent, load = launch.sandbox.agent, launch.cell.load
+    agent.send(probe=launch.sandbox.probe, files=open_files.wanted(load))
+    open_files.check(load, agent.receive()["files"], launch.built.backend.is_isolated)
 
 
 class _Process:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tlslab.analysis import service
+from tlslab.analysis import service, unobserved
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.servers import refusal
 from tlslab.base.text import plural
@@ -21,7 +21,30 @@ def untested(text: str) -> Finding:
 
 def find(evidence: Evidence) -> list[Finding]:
     went_on = evidence.result.exit_status == 0 and not refusal(evidence.seen.ledger)
-    return [] if evidence.result.verdict in BROKEN and not went_on else [*map(untested, _gaps(evidence))]
+    gaps = () if evidence.result.verdict in BROKEN and not went_on else _gaps(evidence)
+    return [*_unobserved(evidence), *_refused(evidence), *map(untested, gaps)]
+
+
+def is_unobserved(finding: Finding) -> bool:
+    """Check whether the finding is of a Python process that sent requests with no probe in it."""
+    return getattr(finding, "unobserved", False)
+
+
+def _unobserved(evidence: Evidence) -> Iterator[Finding]:
+    if (processes := unobserved.senders(evidence.seen)) is not None:
+        text = unobserved.sentence(processes)
+        yield Finding(kind=KIND, text=text, remark=True, count=len(processes) or None, unobserved=True)
+
+
+def _refused(evidence: Evidence) -> Iterator[Finding]:
+    if refused := evidence.seen.ledger.refused:
+        count = sum(refused.values())
+        text = (
+            f"The lab's server refused {plural(count, 'request')}, since it does not take "
+            f"{', or '.join(refused)}. That is a limit of the lab, so an error that followed is no proof of "
+            "a fault in your code. To test against a server of your own, use --network host."
+        )
+        yield Finding(kind=KIND, text=text, remark=True, count=count, refused=refused)
 
 
 def _gaps(evidence: Evidence) -> Iterator[str]:
