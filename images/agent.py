@@ -6,7 +6,7 @@ It reads one JSON request a line and writes one JSON message a line:
         -> {"trusted": true}
     {"probe": folder, "files": how many open files the next command wants}
         -> {"files": how many it gets}. Its events will also tell of Pythons that had no probe.
-    {"run": [argv], "env": {...}, "cwd": ..., "events": path}
+    {"run": [argv], "env": {...}, "cwd": ..., "events": path, "witness": [script, arg...] or null}
         -> {"output": text}..., {"events": text}..., {"exit": {...}}
     {"signal": "SIGTERM", "group": true}
     {"beside": [script, step, arg...], "env": {...}}, while a command runs
@@ -174,6 +174,15 @@ def start_beside(request):
         return subprocess.Popen(command, env=variables, stdin=nothing, stdout=nothing, close_fds=True)
 
 
+def start_witness(words):
+    # type: (list[Any]) -> Any
+    """Start a script of the lab's that prints a line when it is ready, and events when its input ends."""
+    command = [sys.executable, "-S", "-B"] + ["-E"] * sys.flags.ignore_environment + list(map(native, words))
+    witness = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, close_fds=True)  # type: Any
+    os.read(witness.stdout.fileno(), 1)
+    return witness
+
+
 def supervise(pid, output, requests, wakeup, beside, search):
     # type: (int, Output, Requests, int, list[Any], Any) -> tuple[int, Any]
     sources = [0, wakeup, output.descriptor]
@@ -267,6 +276,9 @@ def search_for_unprobed(probe):
 
 def run(request, requests, wakeup, search):
     # type: (Any, Requests, int, Any) -> None
+    witness = request.get("witness") and start_witness(request["witness"])
+    if witness and search:
+        search.ignore(witness.pid)
     started = time.time()
     reader, writer = os.pipe()
     try:
@@ -292,6 +304,8 @@ def run(request, requests, wakeup, search):
     try:
         status, usage = supervise(child.pid, output, requests, wakeup, beside, search)
         seconds = time.time() - started
+        if witness:
+            send(events=witness.communicate()[0].decode("ascii"))
     finally:
         for process in beside:
             kill(process.pid, signal.SIGKILL)
