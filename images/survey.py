@@ -82,6 +82,16 @@ def packages():
     return found
 
 
+def site_packages():
+    # type: () -> str | None
+    """Return a folder whose .pth files this Python reads even under -I."""
+    import site
+
+    # Python 2.6 and the old virtualenv lack the function.
+    folders = getattr(site, "getsitepackages", list)() + [os.path.dirname(os.__file__) + "/site-packages"]
+    return next((os.path.realpath(folder) for folder in folders if os.path.isdir(folder)), None)
+
+
 def is_python(path):
     # type: (str) -> bool
     if path.endswith(".py"):
@@ -169,6 +179,7 @@ def main():
         about={
             "python": sys.version.split()[0],
             "packages": packages(),
+            "site_packages": site_packages(),
             "user": [os.getuid(), os.getgid()],
             "folder": os.getcwd(),
             "home": os.environ.get("HOME", "/"),

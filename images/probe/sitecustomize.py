@@ -3,6 +3,8 @@
 import os
 import sys
 
+import tlslab_start
+
 
 def _run_the_hidden_one():
     # type: () -> None
@@ -21,8 +23,5 @@ def _run_the_hidden_one():
         sys.modules.setdefault("sitecustomize", this)
 
 
-if os.environ.get("TLSLAB_EVENTS"):
-    from tlslab_probe import lifecycle
-
-    lifecycle.start()
+tlslab_start.start()
 _run_the_hidden_one()

@@ -5,7 +5,6 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 
 import pytest
 
@@ -102,7 +101,7 @@ def test_at_ctrl_c_the_results_are_kept_and_the_search_says_so(project, started)
     assert "gone_one" in out
 
 
-def test_runs_of_a_script_with_a_fixed_port_take_turns(tmp_path):
+def test_runs_of_a_script_with_a_fixed_port_do_not_disturb_each_other(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     script = f"import socket, time\nown = socket.socket()\nown.bind(('127.0.0.1', {port}))\ntime.sleep(0.2)"
@@ -110,29 +109,6 @@ def test_runs_of_a_script_with_a_fixed_port_take_turns(tmp_path):
     cell = repro(tmp_path, "--repeat", "5").first
     assert [sample["verdict"] for sample in cell["samples"]] == ["ok"] * 5
     assert not any("Another run" in warning for warning in cell["warnings"])
-
-
-def test_side_effects_are_not_multiplied_unasked(tmp_path):
-    calls = []
-
-    def count(listener):
-        with listener:
-            while (connection := listener.accept()[0]).recv(1):
-                calls.append(connection.close())
-
-    listener = socket.create_server(("127.0.0.1", 0), backlog=64)
-    address = listener.getsockname()
-    threading.Thread(target=count, args=(listener,), daemon=True).start()
-    write(
-        tmp_path / "app.py",
-        f"import socket\nsocket.create_connection({address}).send(b'x')\nraise KeyError\n",
-    )
-    write(tmp_path / "idea.diff", "--- a/app.py\n+++ b/app.py\n@@ -3 +3 @@\n-raise KeyError\n+pass\n")
-    run = repro(tmp_path, "--try", "idea.diff")
-    assert (run.fixes, run.first["search"]["ended"], len(calls) <= 3) == ([], "side-effects", True)
-    assert f"127.0.0.1:{address[1]}" in run.prose and "--allow-side-effects" in run.prose
-    assert repro(tmp_path, "--try", "idea.diff", "--allow-side-effects").fixes == ["idea.diff"]
-    socket.create_connection(address).close()
 
 
 def test_doctor_proves_an_edit_in_place_without_touching_the_files(tmp_path):

@@ -64,11 +64,12 @@ def in_mid_run(tmp_path, started, leftovers):
 
 def test_containers_are_shut_in(in_mid_run, engine):
     process = in_mid_run("docker")
-    *containers, network = in_docker(engine)
-    assert network["Internal"] and containers
+    networks = {each["Name"]: each["Internal"] for each in in_docker(engine) if "Internal" in each}
+    containers = [each for each in in_docker(engine) if "Mounts" in each]
+    assert all(networks.values()) and containers
     for container in containers:
         assert (container["Mounts"], container["Ports"]) == ([], [])
-        assert list(container["NetworkSettings"]["Networks"]) == [network["Name"]]
+        assert container["NetworkSettings"]["Networks"].keys() <= networks.keys()
         assert engine.api.inspect_image(container["ImageID"])["Config"]["User"] == "1000:1000"
     process.terminate()
     assert process.wait(120) == 130

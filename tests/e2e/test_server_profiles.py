@@ -171,7 +171,7 @@ def test_an_error_against_another_server_names_the_profile(bare, started, tmp_pa
     assert "`--server no-intermediate` is a server that" in tlslab("doctor", *words, cwd=tmp_path).prose
 
 
-def test_a_script_with_side_effects_is_not_repeated_for_the_grid(bare, tmp_path):
+def test_a_script_that_fails_when_sealed_gets_no_grid(bare, tmp_path):
     with socket.create_server(("127.0.0.1", 0), backlog=64) as other:
         script = write(tmp_path / "app.py", f"import socket\nsocket.create_connection({other.getsockname()})")
         run = tlslab("doctor", script, "--interpreter", bare, "--server", "all", cwd=tmp_path)

@@ -145,22 +145,6 @@ def test_a_cure_that_does_far_less_than_another_is_no_fix():
     assert [fix.name for fix in search.fixes] == ["cure==1"]
 
 
-@pytest.mark.parametrize("is_listed", [True, False])
-def test_a_cure_that_takes_the_script_on_to_a_side_effect_is_not_repeated(is_listed):
-    offers = [CURE, pin("later==1")]
-    search, runner = searched(
-        lambda cell: result(reached=["127.0.0.1:5432"]) if pinned(cell) else FAILED,
-        offers[:is_listed],
-        lambda _: offers,
-    )
-    assert (search.fixes, search.summary.ended, search.summary.reached) == (
-        [],
-        "side-effects",
-        ["127.0.0.1:5432"],
-    )
-    assert sum(bool(pinned(run.cell)) for run in runner.made) == 1
-
-
 def waiting(verdict, function, seconds):
     stack = [
         Frame(file="app.py", line=3, code="run()", owner="script"),

@@ -56,6 +56,9 @@ class Sandbox(ABC):
     def trust_in_place(self, authority: str) -> None:  # noqa: B027
         """Make programs that the lab did not build trust a CA, if the sandbox has any."""
 
+    def add_probe_entry(self) -> None:  # noqa: B027
+        """Give a Python that the lab did not build the probe's .pth file, unless it has it already."""
+
     @abstractmethod
     def fetch(self, name: str, into: Path) -> None:
         """Move the file or folder `name`, below the root, into a folder of the host."""
@@ -144,6 +147,10 @@ class Backend(ABC):
 
     @abstractmethod
     def sandbox(self, environment: Environment, files: Files, network: Network = LAB) -> Sandbox: ...
+
+    @abstractmethod
+    def obstacle_to_sealing(self) -> str | None:
+        """Say why this system cannot seal a sandbox, if it cannot."""
 
     @abstractmethod
     def entrance(self, sandbox: Sandbox) -> Entrance:

@@ -30,6 +30,8 @@ class Inventory:
     packages: dict[str, str]
     local_packages: tuple[str, ...]
     """Installed from a folder or a URL, so that no index has them."""
+    site_packages: str | None
+    """A folder whose .pth files it reads even under -I."""
 
 
 def inventory(host: Host, cancellation: Cancellation) -> Inventory:
@@ -56,6 +58,7 @@ def inventory(host: Host, cancellation: Cancellation) -> Inventory:
         about["openssl"],
         {found[key].name: found[key].version for key in sorted(found)},
         tuple(key for key in found if found[key].read_text("direct_url.json")),
+        next(iter(about["sites"]), None),
     )
 
 

@@ -15,6 +15,8 @@ class Network:
     is_lab: bool
     ports: tuple[int, ...] = WEB_PORTS
     """Where the server answers for other hosts."""
+    is_sealed: bool = False
+    """Under `lab`: nor does it reach another sandbox, or the host's files, sockets and processes."""
 
 
 HOST = Network(is_lab=False)

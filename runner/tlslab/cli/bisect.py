@@ -29,6 +29,7 @@ def bisect(
     every: Annotated[bool, Option("--all", help="Run every release in the range.")] = False,
     variant: shared.Variant = None,
     requirements: own.Requirements = None,
+    allow_side_effects: shared.SideEffects = False,
     backend: shared.Backend = BackendName.AUTO,
     json: shared.Json = None,
 ) -> None:
@@ -47,7 +48,7 @@ def bisect(
     chosen: Cell | UserEnvironment
     if not words or run.is_command or is_script(words[0]):
         python = good if name == "python" else python
-        if not python or not (words or requirements):
+        if not (words or requirements):
             raise UsageError("bisect needs a STAGE, or else --python with a SCRIPT or -r FILE.")
         chosen = rebuilding.of(run, python, requirements)
     else:
@@ -57,17 +58,19 @@ def bisect(
         if (
             requirements
             or any(for_a_script)
+            or rebuilding.package
             or run.settings
             or run.url
             or run.server.network
             or running.routes
         ):
             raise UsageError(
-                "-r, --openssl, --as-of, --with, --skip, --env, --load, --network and --routes go with a "
-                "SCRIPT or a command. A stage has its own."
+                "-r, --openssl, --as-of, --package, --with, --skip, --env, --load, --network and --routes "
+                "go with a SCRIPT or a command. A stage has its own."
             )
 
     with session.opened(backend, json) as opened:
+        opened.allow_side_effects(allow_side_effects)
         if isinstance(chosen, Cell):
             admit(opened, [catalog.find(run.words[0])], [chosen])
         results = bisect(
@@ -88,7 +91,7 @@ def blame(
     rebuilding: own.Rebuilding,
     good: Annotated[Path, Option(metavar="FILE", help="A freeze with which the script works.")],
     bad: Annotated[Path, Option(metavar="FILE", help="One with which it does not.")],
-    python: Annotated[str, Option(metavar="V", help=own.ANY_PYTHON)],
+    python: Annotated[str | None, Option(metavar="V", help=own.ANY_PYTHON)] = None,
     words: own.Words = None,
     budget: Annotated[
         float | None,

@@ -96,5 +96,5 @@ Budget = Annotated[
 ]
 SideEffects = Annotated[
     bool,
-    Option("--allow-side-effects", help="Repeat a script even if it reaches more than the lab's server."),
+    Option("--allow-side-effects", help="Seal no run: each may act on your files and services."),
 ]

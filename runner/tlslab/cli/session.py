@@ -17,7 +17,7 @@ from tlslab.base.secrets import redact, redact_command
 from tlslab.base.text import plural
 from tlslab.commands import status
 from tlslab.engine.session import Listener, Session
-from tlslab.reports import explanation, terminal
+from tlslab.reports import explanation, grid, sealing, terminal
 from tlslab.results.model import CellResult, Fix, Results
 from tlslab.results.redaction import redacted
 
@@ -38,6 +38,7 @@ class Printer(Listener):
         self._has_printed = False
         self._tabled: set[str] = set()
         self._led: set[str] = set()
+        self._said_unsealed: int | None = None
         self.explained: set[str] = set()
 
     def note(self, text: str) -> None:
@@ -65,6 +66,14 @@ class Printer(Listener):
         self.note(
             explanation.account(result, self._session.log.results.cells, width(), with_table, with_lead)
         )
+        self.say_sealing()
+
+    def say_sealing(self) -> None:
+        """Say how often the user's code ran unsealed, unless that figure has been said."""
+        record = self._session.runs.seals.record
+        if (text := sealing.paragraph(record)) and record.unsealed_runs != self._said_unsealed:
+            self._said_unsealed = record.unsealed_runs
+            self.note("\n".join(grid.wrapped(text)))
 
 
 def repeating_command(words: Sequence[str]) -> str:
@@ -100,6 +109,7 @@ def opened(
         session.listener = printer = Printer(session, verdict_first)
         try:
             yield session
+            printer.say_sealing()
         except KeyboardInterrupt:
             session.cancellation.cancel()
             session.progress.close()
@@ -107,6 +117,7 @@ def opened(
             say(f"interrupted, with {plural(len(finished), 'cell')} finished")
             if unshown := [cell for cell in finished if cell.id not in printer.explained]:
                 printer.grid(unshown)
+            printer.say_sealing()
             raise
         finally:
             for number in (signal.SIGINT, signal.SIGTERM):

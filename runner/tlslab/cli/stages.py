@@ -39,6 +39,7 @@ def run(
     trace: Annotated[bool, Option("--trace", help="Show the path from the script to the read.")] = False,
     socket_class: Annotated[bool, Option("--socket-class", help="Show each request's socket class.")] = False,
     log_level: Annotated[LogLevel | None, Option(case_sensitive=False, help="Show urllib3's log.")] = None,
+    allow_side_effects: shared.SideEffects = False,
     env: shared.StageEnv = None,
     untrusted: shared.Untrusted = False,
     backend: shared.Backend = BackendName.AUTO,
@@ -61,6 +62,7 @@ def run(
     cells = cells if shard is None else part_of(cells, shard)
     profiles = Profiles(profile, profile_stats_count, trace, socket_class, log_level and log_level.value)
     with session.opened(backend_for(backend, untrusted), json) as opened:
+        opened.allow_side_effects(allow_side_effects)
         admit(opened, chosen, cells)
         results = run(opened, RunRequest(cells, profiles))
         summary = terminal.summary(redacted(results).cells, session.width())
@@ -109,8 +111,9 @@ def explain(
         say(f"explaining {cells[0].id}; --python chooses among {', '.join(found.data.python)}")
     if not variant and found.data.variant:
         say(f"explaining {cells[0].label.variant}; --variant chooses another, from `tlslab list {stage}`")
-    inquiry = FixOptions(budget, allows_side_effects=allow_side_effects).inquiry(cells[0])
+    inquiry = FixOptions(budget).inquiry(cells[0])
     with session.opened(backend_for(backend, untrusted), json) as opened:
+        opened.allow_side_effects(allow_side_effects)
         admit(opened, [found], cells)
         results = explain(opened, ExplainRequest(cells, replace(inquiry, remedies=found.data.remedy), flame))
     session.finish(results)

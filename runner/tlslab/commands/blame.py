@@ -12,7 +12,9 @@ from tlslab.commands import patch
 from tlslab.commands.environment import UserEnvironment, exactly
 from tlslab.commands.ideas import FixOptions
 from tlslab.engine import problems
+from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
+from tlslab.reports.sealing import NO_SEAL
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results, Search
 from tlslab.search import pins
 from tlslab.search.proof import Prover
@@ -35,6 +37,7 @@ class BlameRequest:
 def blame(session: Session, request: BlameRequest) -> Results:
     """Find the culprits. The results have none if the bad end shows no fault that the good end lacks."""
     log, fixing = session.log, request.fixing
+    session.allow_side_effects(fixing.allows_side_effects)
     fixing.check(request.bad.cell, [*request.good.requirements, *request.bad.requirements])
     good_end, bad_end = parallel_map(lambda end: end.rebuilt(session), [request.good, request.bad], 2)
     was, now = (_pins(session, cell) for cell in (good_end, bad_end))
@@ -44,6 +47,9 @@ def blame(session: Session, request: BlameRequest) -> Results:
     bad = exactly(session, bad_end)
     bad = bad if request.bad.run.choices.delay else bad.with_short_delay()
     good = applied(bad, lines).derived("good", "control", "the good freeze")
+    if session.runs.seals.obstacle(bad):
+        run_for_real(session, bad, is_watched=True).search = Search(ended="side-effects", problems=[NO_SEAL])
+        return log.results
     session.progress.say(f"{plural(len(lines), 'pin')} changed; both ends first")
     session.expect_many_runs()
     good_result, bad_result = parallel_map(lambda cell: _end(session, cell), [good, bad], 2)
@@ -52,9 +58,6 @@ def blame(session: Session, request: BlameRequest) -> Results:
     baseline = _baseline(bad, subject, good_result)
     if not baseline:
         return log.results
-    if (subject.reached or good_result.reached) and not fixing.allows_side_effects:
-        subject.search = Search(ended="side-effects", reached=good_result.reached)
-        return log.results
 
     def keep(trial: Trial) -> None:
         cell = trial.cell.derived(f"mixture-{len(log.results.cells) - 1}", "remedy", trial.name)
@@ -62,7 +65,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
             log.keep(cell, trial.result)
 
     subject.search = Search(ended="interrupted", budget=fixing.budget)
-    prover = Prover(session, fixing.allows_side_effects)
+    prover = Prover(session)
     prover.begin_rate(baseline)()
     session.limit_to(fixing.budget)
     with session.progress.task("mixing", plural(len(lines), "pin")):
@@ -70,8 +73,6 @@ def blame(session: Session, request: BlameRequest) -> Results:
     session.builder.check_servers()
     subject.search.tried = len(log.results.cells) - 2
     subject.search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"
-    if prover.reached:
-        subject.search.ended, subject.search.reached = "side-effects", sorted(prover.reached)
     subject.fixes = [fix_of(found, None)]
     names = [change.target or "" for change in found.changes] if found.is_fix else []
     log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]
@@ -94,7 +95,7 @@ def _end(session: Session, cell: Cell) -> CellResult:
 
 def _faultiest(session: Session, cell: Cell, first: CellResult) -> CellResult:
     """Return the first run if it shows a fault. A race may need a few more, or as many as --repeat asks."""
-    if faults_of(first) or first.reached:
+    if faults_of(first):
         return first
     more = session.results(Run(cell, -n) for n in range(1, max(_TRIES_OF_THE_BAD_END, cell.sampling.samples)))
     return next((result for result in more if faults_of(result)), first)

@@ -23,7 +23,6 @@ from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
 from tlslab.execution.launch import RunOptions, path_with
-from tlslab.execution.network import reach_of
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.service import check_port_is_free
 from tlslab.results.model import Results
@@ -46,6 +45,7 @@ class DoctorRequest:
 
 def doctor(session: Session, request: DoctorRequest) -> Results:
     python, fixing, run = _interpreter_at(request.interpreter), request.fixing, request.run
+    session.allow_side_effects(fixing.allows_side_effects)
     cell = _cell(python, run)
     check_port_is_free(cell.load)
     if cell.runs_once and (fixing.tries or fixing.write_fix):
@@ -59,14 +59,14 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
         inventory = session.builder.inventory(Host(python))
     except Missing as missing:
         raise UsageError(f"{missing}. Name a Python with --interpreter.") from None
-    reach = reach_of(cell, session.builder.local)
-    session.progress.say(f"examining {python} (Python {inventory.python}) in place; what it runs has {reach}")
+    reach = f"; {session.runs.seals.describe(cell)}" if run.words else ""
+    session.progress.say(f"examining {python} (Python {inventory.python}) in place{reach}")
     if cell.runs_once:
         _follow_command(session, cell, request.stop_signal())
     else:
         cell = cell if run.words else with_lab_fetch(cell, inventory.packages, run.choices)
         if is_grid:
-            return servers.run_grid(session, cell, fixing)
+            return servers.run_grid(session, cell)
         diagnosis = Diagnosis(session, cell, inquiry)
         with patch.writing(session, diagnosis, fixing.write_fix):
             diagnosis.run()
@@ -108,16 +108,13 @@ def _follow_command(session: Session, cell: Cell, stop: threading.Event) -> None
         sys.stderr.flush()
 
     session.progress.say("the report comes when the command ends, or at Ctrl-C")
-    options = RunOptions(watch=(findings.TIMELINE, *findings.watchers()))
-    with session.builder.launch(cell, options) as launch:
+    options = RunOptions(watch=(findings.TIMELINE, *findings.watchers()), is_first=True)
+    with session.runs.launch(cell, options) as launch:
         seen = run_process(launch, Follower(lambda _: stop.is_set(), echo, interval=0.1))
     sys.stderr.write(printable(lines.rest()))
     result = session.runs.to_result(cell, seen, is_watched=True, patching=seen)
     if not result.python:
         result.timeline = None
-        result.warnings.append(
-            "No Python process was seen. One that runs with -I, -E or -S keeps the probe out."
-        )
     session.listener.diagnosis(session.log.record(result))
 
 

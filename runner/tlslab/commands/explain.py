@@ -26,9 +26,9 @@ def after_the_fix(flame: Path) -> Path:
 def explain(session: Session, request: ExplainRequest) -> Results:
     for cell in request.cells:
         diagnosis = Diagnosis(session, cell, request.inquiry)
-        if diagnosis.run().lock and (path := request.flame):
-            session.listener.note(f"Flame graph: {flame.draw(session.builder, cell, path)}")
+        if diagnosis.run().lock and (path := request.flame) and not session.runs.seals.obstacle(cell):
+            session.listener.note(f"Flame graph: {flame.draw(session.runs, cell, path)}")
             for fix in diagnosis.fixes[:1]:
-                drawn = flame.draw(session.builder, applied(cell, fix.changes), after_the_fix(path))
+                drawn = flame.draw(session.runs, applied(cell, fix.changes), after_the_fix(path))
                 session.listener.note(f'With "{fix.name}": {drawn}')
     return session.log.results

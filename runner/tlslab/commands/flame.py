@@ -7,6 +7,7 @@ from tlslab.base.errors import LabError
 from tlslab.base.files import write_whole
 from tlslab.base.text import last_lines
 from tlslab.engine.builder import Builder
+from tlslab.engine.runs import Runs
 from tlslab.execution.launch import Launch, RunOptions
 from tlslab.execution.process import Follower, run_process
 from tlslab.spec.cell import Cell
@@ -18,9 +19,9 @@ _RECORD = ("record", "--idle", "--rate", "100", "--format", "flamegraph")
 _BEHIND = "behind in sampling"
 
 
-def draw(builder: Builder, cell: Cell, path: Path) -> str:
+def draw(runs: Runs, cell: Cell, path: Path) -> str:
     """Draw a cell, and say what was drawn. Native frames are dropped where they cannot be unwound in time."""
-    cell = Pin(PY_SPY).apply(cell)
+    cell, builder = Pin(PY_SPY).apply(cell), runs.builder
     for native in (True, False):
         wrapper = (
             "py-spy",
@@ -30,7 +31,7 @@ def draw(builder: Builder, cell: Cell, path: Path) -> str:
             f"../{_PICTURE}",
             "--",
         )
-        with builder.launch(cell, RunOptions(wrapper=wrapper)) as launch:
+        with runs.launch(cell, RunOptions(wrapper=wrapper)) as launch:
             seen = run_process(launch, _until_behind() if native else Follower())
             counts = re.search(r"Samples: (\d+) Errors: (\d+)", seen.output)
             samples, errors = map(int, counts.groups()) if counts else (0, 0)

@@ -15,7 +15,6 @@ from tlslab.base.errors import UsageError
 from tlslab.base.text import plural
 from tlslab.commands.environment import UserEnvironment
 from tlslab.engine.session import Session
-from tlslab.execution.network import reach_of
 from tlslab.search.problem import NoCopy
 from tlslab.spec.cell import Cell, Image
 from tlslab.spec.user_script import with_lab_fetch
@@ -42,8 +41,7 @@ def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
     for remark in _remarks(image, cell, is_own_command=not run.words):
         session.progress.say_once(remark)
     if run.words or run.url:
-        reach = reach_of(cell, session.builder.backend)
-        session.progress.say_once(f"the {'command' if cell.workload.command else 'script'} runs with {reach}")
+        session.progress.say_once(session.runs.seals.describe(cell))
 
     # The lab's server opens the ports that these name.
     variables = image.variables | (image.proxies if cell.server.network == "host" else {})

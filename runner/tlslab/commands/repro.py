@@ -28,6 +28,7 @@ class ReproRequest:
 
 def repro(session: Session, request: ReproRequest) -> Results:
     given, fixing = request.environment, request.fixing
+    session.allow_side_effects(fixing.allows_side_effects)
     if request.shrink and not request.save:
         raise UsageError("--shrink makes a saved stage smaller, so it needs --save DIR.")
     if is_grid := given.run.choices.server == ALL:
@@ -47,7 +48,9 @@ def repro(session: Session, request: ReproRequest) -> Results:
         session.log.record(session.runs.failed(given.cell, error))
         raise
     if is_grid:
-        return servers.run_grid(session, cell, fixing)
+        return servers.run_grid(session, cell)
+    if request.save:
+        cell = cell.but(workload=cell.workload.but(notes_opened_files=bool(cell.workload.files)))
     diagnosis = Diagnosis(session, cell, inquiry)
     with patch.writing(session, diagnosis, fixing.write_fix, given.requirements):
         result = diagnosis.run()

@@ -4,7 +4,8 @@ from tlslab.base.errors import UsageError
 from tlslab.commands.ideas import FixOptions
 from tlslab.engine.scheduler import run_cells
 from tlslab.engine.session import Session
-from tlslab.results.model import NOT_RUN, Results
+from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Results
+from tlslab.search.runner import Run
 from tlslab.spec.cell import Cell
 from tlslab.spec.expand import against_each
 
@@ -25,17 +26,25 @@ def check_grid(cell: Cell, fixing: FixOptions, saves: bool = False) -> None:
         raise UsageError("a profile changes only HTTPS, so --server all does not go with --proto http.")
 
 
-def run_grid(session: Session, cell: Cell, fixing: FixOptions) -> Results:
-    """Run against the default server first, which shows whether the script may be repeated."""
+def run_grid(session: Session, cell: Cell) -> Results:
+    """Run against the default server first, which shows whether sealed runs can stand for a real one."""
     session.expect_many_runs()
+    was_real = session.runs.seals.is_first_run_real(cell)
     (first,) = run_cells(session, [cell])
-    if first.reached and not fixing.allows_side_effects:
-        first.warnings = [
-            *first.warnings,
-            f"No profile was tried, since each run would reach {', '.join(first.reached)} again. "
-            "--allow-side-effects runs them all the same.",
-        ]
-    elif first.verdict not in NOT_RUN:
-        run_cells(session, against_each(cell))
+    if first.verdict not in NOT_RUN:
+        if why := was_real and _reason_to_stop(session, cell, first):
+            advice = "--allow-side-effects runs them all the same."
+            first.warnings = [*first.warnings, f"No profile was tried, since {why}. {advice}"]
+        else:
+            run_cells(session, against_each(cell))
     session.listener.grid(session.log.results.cells)
     return session.log.results
+
+
+def _reason_to_stop(session: Session, cell: Cell, real: CellResult) -> str | None:
+    if session.runs.seals.obstacle(cell):
+        return "this system cannot seal a run"
+    sealed = session.result(Run(cell))
+    if sealed.verdict in BROKEN and real.verdict not in BROKEN:
+        return f"a sealed run fails even against the default server ({sealed.error or sealed.verdict})"
+    return None

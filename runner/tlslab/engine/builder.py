@@ -85,13 +85,18 @@ class Builder:
                 (program, workload.files), lambda: host.built_program(self.local, program, files_of(workload))
             )
             return Built(self.local, program=built)
-        return Built(self.local, packages=self.inventory(wanted).packages if wanted.python else {})
+        if not wanted.python:
+            return Built(self.local)
+        inventory = self.inventory(wanted)
+        return Built(self.local, packages=inventory.packages, site_packages=inventory.site_packages)
 
     def _server(self, backend: Backend) -> Callable[[], Server]:
         return lambda: self._servers(backend.name, lambda: Server(backend))
 
     def start_server(self, cell: Cell) -> None:
-        """Start the cell's server in the background, while environments are built."""
+        """Start the cell's server and try out the seal in the background, while environments are built."""
+        if cell.is_users_code:
+            in_background(self.backend_of(cell).obstacle_to_sealing)
         in_background(self._server(self.backend_of(cell)))
 
     def check_servers(self) -> None:
@@ -99,9 +104,9 @@ class Builder:
         for server in self._servers.results():
             server.check()
 
-    def launch(self, cell: Cell, options: RunOptions = TIMED) -> Launch:
+    def launch(self, cell: Cell, options: RunOptions = TIMED, is_sealed: bool = False) -> Launch:
         built = self.build(cell)
-        return Launch(cell, built, self._server(built.backend), options)
+        return Launch(cell, built, self._server(built.backend), options, is_sealed)
 
     def close(self) -> None:
         with contextlib.ExitStack() as closing:

@@ -13,11 +13,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tlslab.base.threads import cores
-from tlslab.engine.isolation import Claim, Isolation
+from tlslab.execution import open_files
 from tlslab.results.model import Ledger
 
 CELLS_PER_CORE = 8
 BYTES_PER_CELL = 256 * 1024 * 1024
+MOST_REQUESTS = 2000
+"""In flight, over all runs. Each may be a thread, and is a file of the server's. A larger run goes alone."""
 _QUIET_SECONDS = 0.08
 _LONGEST_START = 2.0
 """Seconds of a core. A run that has had them, and has sent nothing, may be waiting for something else."""
@@ -45,9 +47,9 @@ def share_of_a_core() -> float:
 
 
 class Turn:
-    def __init__(self, claim: Claim | None) -> None:
-        self.claim = claim
-        self.was_disturbed = False
+    def __init__(self, is_unsealed: bool = False, requests: int = 0) -> None:
+        self.is_unsealed = is_unsealed
+        self.requests = requests
         self._looked: float | None = None
         self._offered = 0.0
 
@@ -66,20 +68,20 @@ class Limits:
     def __init__(self) -> None:
         self.most_running = most_in_flight(cores(), memory())
         self._most_starting = cores()
+        self._most_requests = min(MOST_REQUESTS, open_files.allowed_here() / 2)
         self._tickets = itertools.count()
         self._changed = threading.Condition()
         self._waiting: dict[Turn, int] = {}
         self._starting: set[Turn] = set()
         self._running: set[Turn] = set()
-        self._isolation = Isolation()
 
     def ticket(self) -> int:
         return next(self._tickets)
 
     @contextlib.contextmanager
-    def turn(self, ticket: int, claim: Claim | None) -> Iterator[Turn]:
-        """Wait for a turn. A run in a sandbox with its own ports and files needs no claim."""
-        turn = Turn(claim)
+    def turn(self, ticket: int, is_unsealed: bool, requests: int = 0) -> Iterator[Turn]:
+        """Wait for a turn. Unsealed runs of the user's code share the real system, so they never overlap."""
+        turn = Turn(is_unsealed, requests)
         with self._changed:
             self._waiting[turn] = ticket
             self._admit()
@@ -90,25 +92,22 @@ class Limits:
             with self._changed:
                 self._starting.discard(turn)
                 self._running.remove(turn)
-                turn.was_disturbed = bool(claim and self._isolation.was_disturbed(claim))
                 self._admit()
 
-    def has_started(self, turn: Turn, holds: bool) -> None:
-        """Let the next run start. `holds` says whether this one took a fixed port or file."""
+    def has_started(self, turn: Turn) -> None:
+        """Let the next run start."""
         with self._changed:
             self._starting.discard(turn)
-            if turn.claim:
-                self._isolation.learn(turn.claim, holds)
             self._admit()
 
     def _admit(self) -> None:
         for turn in sorted(self._waiting, key=self._waiting.__getitem__):
             if len(self._starting) >= self._most_starting or len(self._running) >= self.most_running:
                 break
-            claims = [other.claim for other in self._running if other.claim]
-            if not turn.claim or self._isolation.allows(turn.claim, claims):
-                if turn.claim:
-                    self._isolation.admit(turn.claim, claims)
+            requests = sum(other.requests for other in self._running)
+            if requests and requests + turn.requests > self._most_requests:
+                break
+            if not (turn.is_unsealed and any(other.is_unsealed for other in self._running)):
                 del self._waiting[turn]
                 self._starting.add(turn)
                 self._running.add(turn)

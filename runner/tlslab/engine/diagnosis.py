@@ -12,8 +12,10 @@ from tlslab.base.text import slug
 from tlslab.base.threads import Once, in_background
 from tlslab.engine import problems
 from tlslab.engine.builder import CANNOT_RUN
-from tlslab.engine.scheduler import get_ready, run_cells, start_cell
+from tlslab.engine.reproduction import sealed_baseline
+from tlslab.engine.scheduler import get_ready, run_cells, run_for_real, start_cell
 from tlslab.engine.session import Session
+from tlslab.reports import sealing
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Rate, Search
 from tlslab.search.candidates import Candidate
 from tlslab.search.fixes import FixSearch
@@ -33,7 +35,6 @@ class Inquiry:
     """How far a diagnosis goes, and what it tries beside the lab's own candidates."""
 
     budget: float = DEFAULT_BUDGET
-    allows_side_effects: bool = False
     wants_patch: bool = False
     ideas: Sequence[Candidate] = ()
     remedies: Sequence[Remedy] = ()
@@ -63,15 +64,19 @@ class Diagnosis:
         session, cell = self._session, self._cell
         get_ready(session, [cell])
         is_alone = bool(cell.sampling.measure or cell.workload.program)
-        subject = (
-            in_background(lambda: run_cells(session, [cell])[0]) if is_alone else start_cell(session, cell)
-        )
+        is_real = session.runs.seals.is_first_run_real(cell) and not cell.workload.program
+        if is_real:
+            subject = in_background(lambda: run_for_real(session, cell, is_watched=True))
+        elif is_alone:
+            subject = in_background(lambda: run_cells(session, [cell])[0])
+        else:
+            subject = start_cell(session, cell)
         announced = in_background(lambda: self._announce(subject.result()))
         if is_alone and (announced.result().verdict in NOT_RUN or cell.workload.program):
             session.listener.diagnosis(self.result)
             return self.result
         try:
-            self._diagnose(announced.result)
+            (self._diagnose_real_run if is_real else self._diagnose)(announced.result)
         finally:
             if announced.done() and not announced.exception():
                 self._write_up()
@@ -91,35 +96,53 @@ class Diagnosis:
         look = [*map(session.start, looks)][-1]
         import_order = in_background(self._import_order)
         twin = problems.looked_at(session, short) if short != cell else None
-        if twin and faults_of(twin) and self._may_repeat(twin) and not service.is_misdirected(twin):
-            self._search_from(short, twin).begin()
+        if twin and faults_of(twin) and not service.is_misdirected(twin):
+            self._search_from(problems.baseline_of(short, twin)).begin()
         if subject().verdict in NOT_RUN:
             return
         self.result = with_close_look(self.result, look.result())
         self.result.import_order = import_order.result()
         self.result.reached = sorted({*self.result.reached, *(twin.reached if twin else ())})
-        if not (twin and _fault_key(twin) == _fault_key(self.result) and self._may_repeat(self.result)):
+        if not (twin and _fault_key(twin) == _fault_key(self.result) and self._has_a_fault_to_fix()):
             self._search = self.baseline = None
         if not faults_of(self.result):
             self._warn_of_other_runs([look.result(), *filter(None, [twin])])
-            if self._inquiry.ideas:
-                self.result.warnings = [
-                    *self.result.warnings,
-                    "The run showed no fault, so --try was not used.",
-                ]
-        elif service.is_misdirected(self.result):
-            self._search = self.baseline = None
-        elif not self._may_repeat(self.result):
-            self._hold_back()
-        else:
-            search = self._search or self._search_from(cell, self.result)
-            with session.progress.task("searching", "for a fix"):
-                search.run(self._on_fix)
-            self._measure_savings()
-            session.builder.check_servers()
+            self._warn_of_unused_ideas()
+        elif self._has_a_fault_to_fix():
+            self._find_fixes(self._search or self._search_from(problems.baseline_of(cell, self.result)))
 
-    def _may_repeat(self, result: CellResult) -> bool:
-        return self._inquiry.allows_side_effects or not result.reached
+    def _diagnose_real_run(self, subject: Callable[[], CellResult]) -> None:
+        """Wait for the one unsealed run. Search in sealed runs, if they show its fault."""
+        session, cell = self._session, self._cell
+        import_order = in_background(self._import_order)
+        if subject().verdict in NOT_RUN:
+            return
+        self.result.import_order = import_order.result()
+        if not faults_of(self.result):
+            self._warn_of_unused_ideas()
+        elif self._has_a_fault_to_fix() and session.runs.seals.obstacle(cell):
+            self._hold_back(sealing.NO_SEAL)
+        elif self._has_a_fault_to_fix():
+            session.expect_many_runs()
+            with session.progress.task("repeating", "it in sealed runs"):
+                baseline, without_the_fault = sealed_baseline(session, cell, self.result)
+            if baseline:
+                self._find_fixes(self._search_from(baseline))
+            else:
+                self._hold_back(sealing.not_reproduced(self.result, without_the_fault))
+
+    def _has_a_fault_to_fix(self) -> bool:
+        return bool(faults_of(self.result)) and not service.is_misdirected(self.result)
+
+    def _find_fixes(self, search: FixSearch) -> None:
+        with self._session.progress.task("searching", "for a fix"):
+            search.run(self._on_fix)
+        self._measure_savings()
+        self._session.builder.check_servers()
+
+    def _warn_of_unused_ideas(self) -> None:
+        if self._inquiry.ideas:
+            self.result.warnings = [*self.result.warnings, "The run showed no fault, so --try was not used."]
 
     def _listed(self, cell: Cell, result: CellResult) -> list[Candidate]:
         can_build = isinstance(cell.environment, Recipe) or bool(self._inquiry.rebuild)
@@ -129,9 +152,9 @@ class Diagnosis:
             listed = list(filter(None, (problems.written(clues, candidate) for candidate in listed)))
         return [*self._inquiry.ideas, *listed]
 
-    def _search_from(self, cell: Cell, result: CellResult) -> FixSearch:
-        session, inquiry = self._session, self._inquiry
-        self.baseline = baseline = problems.baseline_of(cell, result)
+    def _search_from(self, baseline: Baseline) -> FixSearch:
+        session, inquiry, cell, result = self._session, self._inquiry, baseline.cell, baseline.result
+        self.baseline = baseline
         clues = partial(problems.clues_of, session)
         problem = Problem(
             baseline,
@@ -141,7 +164,6 @@ class Diagnosis:
             lambda candidate: problems.written(clues(cell, result), candidate),
             inquiry.budget,
             inquiry.wants_patch,
-            inquiry.allows_side_effects,
         )
         self._search = FixSearch(session, problem)
         return self._search
@@ -159,11 +181,13 @@ class Diagnosis:
             raise NoCopy(f"a rebuilt copy does not show the same fault: it is {result.verdict}")
         return problems.baseline_of(copy, result)
 
-    def _hold_back(self) -> None:
+    def _hold_back(self, why: str) -> None:
         baseline = problems.baseline_of(self._cell, self.result)
         listed = self._listed(self._cell, self.result)
         self.result.fixes = [fix_of(Trial.not_tried(baseline, one, _SIDE_EFFECTS), None) for one in listed]
-        self.result.search = Search(ended="side-effects", budget=self._inquiry.budget)
+        self.result.search = Search(
+            ended="side-effects", budget=self._inquiry.budget, problems=[why], reached=self.result.reached
+        )
 
     def _warn_of_other_runs(self, others: Sequence[CellResult]) -> None:
         for other in [other for other in others if other.verdict in BROKEN][:1]:

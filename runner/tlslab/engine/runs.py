@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 
 from tlslab.analysis import findings, patches, servers
@@ -15,12 +15,13 @@ from tlslab.base.text import digest, slug
 from tlslab.base.threads import in_background
 from tlslab.engine.builder import Builder
 from tlslab.engine.concurrency_limits import Limits, Turn
-from tlslab.engine.isolation import Claim
+from tlslab.engine.sealing import Seals, as_sealed
 from tlslab.engine.spare_launches import SpareLaunches
-from tlslab.execution.events import Holds, Reached, typed
+from tlslab.execution.events import Reached
 from tlslab.execution.launch import TIMED, Launch, RunOptions
-from tlslab.execution.network import is_lab
 from tlslab.execution.observation import Observation
+from tlslab.execution.open_files import at_once
+from tlslab.execution.opened_files import opened_in
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.server_client import Gate, Status
 from tlslab.results.model import SLOW, CellResult, Ledger, Verdict
@@ -36,16 +37,16 @@ def _never(*_: object) -> bool:
     return False
 
 
-def _shares(launch: Launch, held: Sequence[Holds]) -> bool:
-    """True if a run took what other runs can take too. Under `lab`, its ports are its own."""
-    return any(not (launch.network.is_lab and each.what.startswith(("port ", "@"))) for each in held)
-
-
 class Runs:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
+        self.seals = Seals(builder)
         self.limits = Limits()
         self.spare = SpareLaunches(builder)
+
+    def launch(self, cell: Cell, options: RunOptions) -> Launch:
+        """Lay a cell out for one run, sealed if it has to be."""
+        return self.spare.take(cell, options, self.seals.admit(cell, options.is_first))
 
     def observe(
         self,
@@ -59,40 +60,35 @@ class Runs:
 
         `on_status` returns whether to stop the run. An unwanted one raises CancelledError.
         """
-        backend = self.builder.build(cell).backend
+        self.builder.build(cell)
         ticket = self.limits.ticket() if ticket is None else ticket
-        while True:
-            claim = None if backend.is_isolated else Claim.of(cell, not is_lab(cell, backend))
-            with self.limits.turn(ticket, claim) as turn:
-                if is_unwanted():
-                    raise CancelledError
-                seen = self._follow(cell, options, turn, lambda now: on_status(now) or is_unwanted())
+        with self.limits.turn(ticket, self.seals.takes_turns(cell), at_once(cell.load)) as turn:
             if is_unwanted():
                 raise CancelledError
-            if not turn.was_disturbed:
-                return seen
+            seen = self._follow(cell, options, turn, lambda now: on_status(now) or is_unwanted())
+        if is_unwanted():
+            raise CancelledError
+        return seen
 
     def _follow(
         self, cell: Cell, options: RunOptions, turn: Turn, on_status: Callable[[Status], bool]
     ) -> Observation:
         follower = Follower(interval=_WHILE_STARTING)
         with self.builder.progress.task("running", cell.id), contextlib.ExitStack() as closing:
-            launch = closing.enter_context(self.spare.take(cell, options))
+            launch = closing.enter_context(self.launch(cell, options))
 
             def follow(status: Status) -> bool:
                 if follower.interval == _WHILE_STARTING and turn.is_past_its_start(status.ledger):
                     follower.interval = _WHILE_WAITING
-                    self.limits.has_started(
-                        turn, bool(turn.claim) and _shares(launch, typed(Holds, launch.events_so_far()))
-                    )
+                    self.limits.has_started(turn)
                 return on_status(status)
 
             follower.on_status = follow
             seen = run_process(launch, follower)
-            self.limits.has_started(turn, _shares(launch, seen.of(Holds)))
+            self.limits.has_started(turn)
             if self.spare.keep(launch, seen):
                 closing.pop_all()
-        return seen
+        return as_sealed(seen) if launch.network.is_sealed else seen
 
     def judged(
         self,
@@ -107,6 +103,16 @@ class Runs:
         seen = self.observe(cell, options, is_unwanted, gates.consider, ticket)
         held = gates.held(seen)
         return self.to_result(cell, seen, held, bool(options.watch), patching.result() if patching else None)
+
+    def judged_for_real(self, cell: Cell, is_watched: bool) -> CellResult:
+        """Make the one unsealed run, and judge it. If it is watched, it has every watcher at once.
+
+        Its gate runs are sealed, and wait for its end: until then, the files that they read are changing.
+        """
+        watch = (findings.TIMELINE, *findings.watchers()) if is_watched else ()
+        seen = self.observe(cell, RunOptions(watch, is_first=True))
+        held = UNGATED if self.seals.obstacle(cell) else GateRuns(self, cell).held(seen)
+        return self.to_result(cell, seen, held, is_watched, seen if is_watched else None)
 
     def judged_briefly(
         self, cell: Cell, options: RunOptions, is_unwanted: IsUnwanted, ticket: int
@@ -131,8 +137,8 @@ class Runs:
         result = result_of(cell, seen, held)
         result.backend = built.backend.name
         result.packages = built.packages
-        if not built.backend.is_isolated or not is_lab(cell, built.backend):
-            result.reached = sorted({event.what for event in seen.of(Reached)})
+        result.opened = opened_in(seen)
+        result.reached = sorted({event.what for event in seen.of(Reached)})
         if built.environment:
             lock = built.environment.lock
             result.lock = lock.id

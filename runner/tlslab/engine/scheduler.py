@@ -9,7 +9,8 @@ from tlslab.base.text import plural
 from tlslab.base.threads import cores, in_background, parallel_map
 from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.session import Session
-from tlslab.results.model import SLOW, CellResult
+from tlslab.execution import open_files
+from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Cell
 from tlslab.spec.shard import comparisons
@@ -30,22 +31,64 @@ def build_all(session: Session, cells: Sequence[Cell]) -> None:
 
 
 def get_ready(session: Session, cells: Sequence[Cell]) -> None:
+    for cell in cells:
+        if not session.builder.backend_of(cell).is_isolated:  # a container's limit is known once it runs
+            open_files.check(cell.load, open_files.allowed_here())
     session.log.plan(cells)
     for cell in {type(cell.environment): cell for cell in cells}.values():
         session.builder.start_server(cell)
     build_all(session, cells)
 
 
+def _samples(session: Session, cell: Cell, count: int) -> Future[list[CellResult]]:
+    # A search numbers its fresh runs upwards, so it never meets these.
+    samples = [Run(cell, -number) for number in range(count)]
+    width = session.runs.limits.most_running  # a run that waits for its turn is a thread
+    for sample in samples[:width]:
+        session.start(sample)
+
+    def result(sample: Run) -> CellResult:
+        session.cancellation.check()
+        return session.result(sample)
+
+    return in_background(lambda: parallel_map(result, samples, width))
+
+
+def _keep(session: Session, cell: Cell, runs: Sequence[CellResult]) -> CellResult:
+    return session.log.keep(cell, combined(runs) if runs[1:] else runs[0])
+
+
 def start_cell(session: Session, cell: Cell) -> Future[CellResult]:
     """Start all of a cell's samples, and record its result when they have ended."""
-    # A search numbers its fresh runs upwards, so it never meets these.
-    futures = [session.start(Run(cell, -number)) for number in range(cell.sampling.samples)]
+    samples = _samples(session, cell, cell.sampling.samples)
+    return in_background(lambda: _keep(session, cell, samples.result()))
 
-    def finish() -> CellResult:
-        runs = [future.result() for future in futures]
-        return session.log.keep(cell, combined(runs) if runs[1:] else runs[0])
 
-    return in_background(finish)
+def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> CellResult:
+    """Make the one unsealed run, then the cell's other samples under seal, and record the result."""
+    try:
+        real = session.runs.judged_for_real(cell, is_watched)
+    except CANNOT_RUN as error:
+        real = session.runs.failed(cell, error)
+    may_repeat = real.verdict not in NOT_RUN and not session.runs.seals.obstacle(cell)
+    sealed = _samples(session, cell, cell.sampling.samples - 1).result() if may_repeat else []
+    if sealed and all(run.verdict in BROKEN for run in sealed) and real.verdict not in BROKEN:
+        failure = sealed[0].error or f"a {sealed[0].verdict}"
+        real.warnings.append(
+            f"Only this run counts: each sealed repeat ended in {failure}, "
+            "which the seal may have caused. --allow-side-effects repeats it unsealed."
+        )
+        sealed = []
+    return _keep(session, cell, [real, *sealed])
+
+
+def _cell_to_run_for_real(session: Session, cells: Sequence[Cell]) -> Cell | None:
+    """Pick the cell that has the unsealed run. Cells that are compared are sealed alike, if they can be."""
+    seals, users = session.runs.seals, [cell for cell in cells if cell.is_users_code]
+    if not (users and seals.is_first_run_real(users[0])):
+        return None
+    is_compared = users[1:] or users[0].sampling.measure or seals.record.sealed_runs
+    return None if is_compared and not seals.obstacle(users[0]) else users[0]
 
 
 def _likely_seconds(cell: Cell) -> float:
@@ -55,16 +98,20 @@ def _likely_seconds(cell: Cell) -> float:
 
 def run_cells(session: Session, cells: Sequence[Cell]) -> list[CellResult]:
     get_ready(session, cells)
-    waiting = sorted((cell for cell in cells if not cell.sampling.measure), key=_likely_seconds, reverse=True)
-    results = []
+    real = _cell_to_run_for_real(session, cells)
+    results = [run_for_real(session, real)] if real else []
+    others = [cell for cell in cells if cell is not real]
+    waiting = sorted(
+        (cell for cell in others if not cell.sampling.measure), key=_likely_seconds, reverse=True
+    )
     if waiting:
         show = session.progress.step if waiting[1:] else session.progress.task
         with show("running", plural(len(waiting), "cell"), len(waiting)) as advance:
             futures = [start_cell(session, cell) for cell in waiting]
             for future in futures:
                 future.add_done_callback(lambda _: advance(1))
-            results = [future.result() for future in futures]
-    for group in comparisons([cell for cell in cells if cell.sampling.measure]):
+            results += [future.result() for future in futures]
+    for group in comparisons([cell for cell in others if cell.sampling.measure]):
         results += map(session.log.record, session.timed(group))
     by_id = {result.id: result for result in results}
     return [by_id[cell.id] for cell in cells]

@@ -63,6 +63,7 @@ class Session(Runner):
         self.builder = Builder(self.cache, self.progress, backend, refresh)
         self.runs = Runs(self.builder)
         self.log = ResultLog(self.progress, command, json)
+        self.log.results.sealing = self.runs.seals.record
         self._timelines: Once[Future[Observation]] = Once()
 
     def __enter__(self) -> Self:
@@ -79,6 +80,10 @@ class Session(Runner):
             closing.callback(self.builder.close)
             if kind in (None, KeyboardInterrupt) or self.log.results.cells:
                 self.log.save(unfinished=kind is not None)
+
+    def allow_side_effects(self, is_allowed: bool) -> None:
+        """Choose, before any run, whether the user's code may run unsealed again and again."""
+        self.runs.seals.record.side_effects_allowed = is_allowed
 
     def expect_many_runs(self) -> None:
         """Report progress briefly from now on, and keep sandboxes for reuse."""

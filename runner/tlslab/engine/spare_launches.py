@@ -27,16 +27,17 @@ class SpareLaunches:
         self.is_worthwhile = False
         """Set it where cells will be repeated."""
 
-    def take(self, cell: Cell, options: RunOptions) -> Launch:
+    def take(self, cell: Cell, options: RunOptions, is_sealed: bool) -> Launch:
         with self._changing:
             for launch in self._spare:
                 has = launch.cell.environment, launch.cell.workload, launch.network
-                is_alike = has == (cell.environment, cell.workload, network_of(cell, launch.built.backend))
+                network = network_of(cell, launch.built.backend, is_sealed)
+                is_alike = has == (cell.environment, cell.workload, network)
                 if is_alike and launch.trust == launch.server.trust(cell.server.name):
                     self._spare.remove(launch)
                     launch.cell, launch.options = cell, options
                     return launch
-        return self._builder.launch(cell, options)
+        return self._builder.launch(cell, options, is_sealed)
 
     def keep(self, launch: Launch, seen: Observation) -> bool:
         """Keep a launch if it can serve again. If this returns False, the caller closes it."""

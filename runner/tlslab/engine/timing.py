@@ -17,7 +17,7 @@ from tlslab.spec.cell import Cell
 
 
 class _Side:
-    """One cell of a comparison. Its sandbox lasts for all of its samples."""
+    """One cell of a comparison. The lab's own keeps one sandbox for all of its samples."""
 
     def __init__(self, runs: Runs, cell: Cell) -> None:
         self._runs = runs
@@ -30,7 +30,8 @@ class _Side:
 
     def warm_up(self) -> None:
         try:
-            self._launch = self._runs.builder.launch(self.cell)
+            if not self.cell.is_users_code:
+                self._launch = self._runs.builder.launch(self.cell)
         except CANNOT_RUN as error:
             self._failure = error
         self.sample()
@@ -38,10 +39,10 @@ class _Side:
             self._samples.clear()
 
     def sample(self) -> None:
-        if not self._launch or self._failure or self._is_stuck:
+        if self._failure or self._is_stuck:
             return
         try:
-            seen = run_process(self._launch, Follower())
+            seen = run_process(self._launch, Follower()) if self._launch else self._runs.observe(self.cell)
             if self._held == UNGATED:
                 self._held = GateRuns(self._runs, self.cell).held(seen)
             self._samples.append(self._runs.to_result(self.cell, seen, self._held))

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from tlslab.backends import probe_entry
 from tlslab.backends.backend import Backend, Files, Link, Sandbox
-from tlslab.backends.local.backend import LocalBackend, LocalSandbox
+from tlslab.backends.local.backend import HostPython, LocalBackend
 from tlslab.environments.environment import DEFAULT_STORE, Environment
-from tlslab.execution.events import RawEvent, parse_events
+from tlslab.environments.packages import site_packages
 from tlslab.execution.network import network_of
 from tlslab.execution.server_client import Gate, OtherHosts, Server, Site
 from tlslab.spec.cell import Cell, Host, Load, Workload
@@ -34,6 +35,8 @@ class Built:
     packages: dict[str, str] = field(default_factory=dict)
     program: Path | None = None
     image: "UserImage | None" = None
+    site_packages: str | None = None
+    """Of the user's own Python."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class RunOptions:
     gate: Gate | None = None
     wrapper: tuple[str, ...] = ()
     """A command to run the script under."""
+    is_first: bool = False
+    """It is the command's first run of the user's code, which alone may be unsealed."""
 
 
 TIMED = RunOptions()
@@ -84,20 +89,24 @@ def setup_of(workload: Workload, folder: str) -> dict[str, str]:
 
 class Launch:
     def __init__(
-        self, cell: Cell, built: Built, server: Callable[[], Server], options: RunOptions = TIMED
+        self,
+        cell: Cell,
+        built: Built,
+        server: Callable[[], Server],
+        options: RunOptions = TIMED,
+        is_sealed: bool = False,
     ) -> None:
         """Make the sandbox, while the server may still be starting."""
         self.cell = cell
         self.built = built
         self.options = options
-        self.network = network = network_of(cell, built.backend)
+        self.network = network = network_of(cell, built.backend, is_sealed)
         workload = cell.workload
         files: Files = {"work": built.program} if built.program else {"work/.keep": b"", **files_of(workload)}
         if isinstance(built.backend, LocalBackend):
             links = _links_around(workload.folder, files) if workload.folder and workload.edits else {}
-            python = self.python if isinstance(cell.environment, Host) and cell.environment.python else None
             self.sandbox: Sandbox = built.backend.sandbox(
-                built.environment, {**files, **links}, network, python
+                built.environment, {**files, **links}, network, self._host_python()
             )
         elif built.image:
             self.sandbox = built.image.sandbox(files, network)
@@ -109,6 +118,8 @@ class Launch:
             self.sandbox.agent.receive()
             self.trust = self.server.trust(cell.server.name)
             self._write_trust()
+            if cell.is_users_code:
+                self._add_probe_entry()
             self.laid_out = time.time()
         except BaseException:
             self.sandbox.close()
@@ -126,6 +137,29 @@ class Launch:
             return os.path.abspath(shutil.which(self.cell.environment.python or "") or "")
         return self.sandbox.python
 
+    def _host_python(self) -> HostPython | None:
+        cell = self.cell
+        if not (isinstance(cell.environment, Host) and cell.environment.python):
+            return None
+        # For anyone but root the .pth file needs a user namespace, in which sudo fails. A script has the
+        # probe from its launcher, so its real run is spared that.
+        is_free = self.network.is_lab or not os.geteuid()
+        has_entry = cell.is_users_code and (is_free or cell.workload.command)
+        return HostPython(self.python, self.built.site_packages if has_entry else None)
+
+    def _write(self, path: str, text: str) -> None:
+        """Have the agent write a file of ASCII."""
+        self.sandbox.agent.send(trust=text, bundles=[(None, path)])
+        self.sandbox.agent.receive()
+
+    def _add_probe_entry(self) -> None:
+        sandbox = self.sandbox
+        if environment := self.built.environment:
+            path = f"{sandbox.prefix}/{site_packages(environment.lock)}/{probe_entry.NAME}"
+            self._write(path, probe_entry.content(sandbox.probe, sandbox.root))
+        else:
+            sandbox.add_probe_entry()
+
     @property
     def _has_own_store(self) -> bool:
         """False for the user's own Pythons, which keep the trust that they have."""
@@ -137,10 +171,11 @@ class Launch:
         parts = [(self.server.ca, bundles)]
         if others := self.trust.ca.removeprefix(self.server.ca):
             parts.append((others, [(copy, copy) for _, copy in bundles]))
-        parts += [(self.trust.files[name], [(None, path)]) for name, path in self._profile_files().items()]
         for content, copies in parts:
             self.sandbox.agent.send(trust=content, bundles=copies)
             self.sandbox.agent.receive()
+        for name, path in self._profile_files().items():
+            self._write(path, self.trust.files[name])
         self.sandbox.trust_in_place(self.trust.ca)
 
     def site(self) -> AbstractContextManager[Site]:
@@ -211,7 +246,16 @@ class Launch:
             variables["TLSLAB_FOLDER"] = cwd
         if self.cell.load.url:
             variables |= {"TLSLAB_SERVICE": "1", "PYTHONUNBUFFERED": "1"}
-        sandbox.agent.send(run=self._command(), env=variables, cwd=cwd, events=events)
+        if self.cell.is_users_code:
+            self._write(f"{sandbox.root}/{probe_entry.VARIABLES}", json.dumps(self._the_labs(variables, cwd)))
+        witness = [f"{sandbox.probe}/opened_files.py", work] if workload.notes_opened_files else None
+        sandbox.agent.send(run=self._command(), env=variables, cwd=cwd, events=events, witness=witness)
+
+    def _the_labs(self, variables: dict[str, str], cwd: str) -> dict[str, str]:
+        """Pick the variables that a process needs for the probe and the lab's server. Set-up runs once."""
+        names = [name for name in variables if name.startswith("TLSLAB_") and name != "TLSLAB_SETUP"]
+        names += ["SSL_CERT_FILE"] if self._has_own_store else []
+        return {"TLSLAB_FOLDER": cwd} | {name: variables[name] for name in names}
 
     def run_loader(self, step: str, *args: str) -> None:
         """Start a step of the load beside the running service."""
@@ -240,11 +284,3 @@ class Launch:
             changed=[f"{sandbox.root}/work", sandbox.variables["HOME"], "/tmp", "/dev/shm", packages]
         )
         return not sandbox.agent.receive()["changed"]
-
-    def events_so_far(self) -> list[RawEvent]:
-        """Read the events of a local run that has not ended."""
-        assert isinstance(self.sandbox, LocalSandbox)
-        try:
-            return parse_events((self.sandbox.folder / "events").read_text(errors="replace").splitlines())
-        except FileNotFoundError:
-            return []

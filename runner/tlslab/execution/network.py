@@ -27,19 +27,18 @@ def is_lab(cell: Cell, backend: Backend) -> bool:
 
 
 def reach_of(cell: Cell, backend: Backend) -> str:
-    """Say what the user's code can get at."""
-    if backend.is_isolated:
-        return "no network but the lab's" if is_lab(cell, backend) else "the real network, in a container"
-    return "your rights, and no network but the lab's" if is_lab(cell, backend) else "your rights"
+    """Say what an unsealed run of the cell can get at."""
+    network = "no network but the lab's" if is_lab(cell, backend) else "the real network"
+    return f"{network}, in a container" if backend.is_isolated else f"your rights, and {network}"
 
 
-def network_of(cell: Cell, backend: Backend) -> Network:
-    if not is_lab(cell, backend):
+def network_of(cell: Cell, backend: Backend, is_sealed: bool = False) -> Network:
+    if not (is_sealed or is_lab(cell, backend)):
         return HOST
     ports = {*_USUAL_PORTS, *_named_ports(cell.workload.but(edits=(), setup=()))}
     if cell.server.routes:
         ports |= {route.port for route in parse_routes(cell.server.routes) if route.port}
-    return Network(is_lab=True, ports=tuple(sorted(ports)))
+    return Network(is_lab=True, ports=tuple(sorted(ports)), is_sealed=is_sealed)
 
 
 @cache

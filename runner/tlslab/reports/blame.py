@@ -26,6 +26,8 @@ def _stopped(results: Results, bad: CellResult) -> str | None:
     ended = bad.search.ended if bad.search else None
     if results.interrupted or ended == "interrupted":
         return "The search was interrupted"
+    if bad.search and ended == "side-effects" and bad.search.problems:
+        return "This system cannot seal a run, and the bad freeze ran once"
     if ended == "side-effects":
         reached = format.listed(bad.reached or (bad.search.reached if bad.search else []), 5, ", ")
         return f"It reached {reached}, and is not repeated without --allow-side-effects"

@@ -237,7 +237,16 @@ class Search(Record):
     budget: float | None = None
     next: list[str] = Field([], description="the changes that would have been tried next")
     problems: list[str] = Field([], description="why some kinds of change could not be tried")
-    reached: list[str] = Field([], description="what changed runs reached, so that they were not repeated")
+    reached: list[str] = Field([], description="what the unsealed run reached, if the search ended for that")
+
+
+class Sealing(Record):
+    """How often a command ran the user's code, in all of its cells."""
+
+    unsealed_runs: int = Field(0, description="runs that could act on real files and services")
+    sealed_runs: int = 0
+    obstacle: str | None = Field(None, description="why this system cannot seal a run")
+    side_effects_allowed: bool = False
 
 
 class Culprit(Record):
@@ -321,6 +330,7 @@ class CellResult(Record):
     stale: list[Stale] = []
     import_order: dict[str, str] = {}
     modules: SkipJsonSchema[list[str]] = Field([], exclude=True)
+    opened: SkipJsonSchema[list[str] | None] = Field(None, exclude=True)
     findings: list[Finding] = Field([], description="the worst first")
     rate: Rate | None = None
     fixes: list[Fix] = []
@@ -356,3 +366,4 @@ class Results(Record):
     first_bad: str | None = None
     bisection: Bisection | None = None
     culprits: list[Culprit] | None = None
+    sealing: Sealing | None = None

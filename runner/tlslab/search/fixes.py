@@ -45,7 +45,7 @@ class FixSearch:
     def __init__(self, runner: Runner, problem: Problem) -> None:
         self._runner = runner
         self._problem = problem
-        self._prover = Prover(runner, problem.allows_side_effects)
+        self._prover = Prover(runner)
         self._frontier = Frontier(problem.sources)
         self._screening: dict[Run, tuple[Trial, Origin]] = {}
         self._width = runner.width
@@ -76,7 +76,6 @@ class FixSearch:
             budget=self._problem.budget,
             next=waiting[:_MOST_NEXT] if self._ended in ("budget", "interrupted") else [],
             problems=list(dict.fromkeys(self._frontier.problems)),
-            reached=sorted(self._prover.reached),
         )
 
     def begin(self) -> None:
@@ -112,8 +111,6 @@ class FixSearch:
             self._write_into_script(self.fixes[0])
         if self._is_done:
             self._ended = "fix"
-        elif self._prover.reached:
-            self._ended = "side-effects"
         elif not self._problem.budget:
             self._ended = "off"
         else:
@@ -211,7 +208,7 @@ class FixSearch:
         self._runner.limit_to(self._problem.budget)
         self._open_baselines()
         try:
-            while not (self._is_done or self._prover.reached) and (run := self._next_screened()):
+            while not self._is_done and (run := self._next_screened()):
                 self._follow(*self._screening.pop(self._or_a_likelier_cure(run)))
         finally:
             self._runner.abandon(self._screening)
@@ -223,7 +220,7 @@ class FixSearch:
         if not self.fixes:
             self._confirm(self._unconfirmed(self.trials)[:1])  # the best change that only helped
         self._runner.limit_to(None)
-        unfinished = "side-effects" if self._prover.reached else "exhausted" if is_exhausted else "budget"
+        unfinished = "exhausted" if is_exhausted else "budget"
         self._ended = "fix" if is_done else unfinished
 
     def _open_baselines(self) -> None:

@@ -42,7 +42,7 @@ def culprits(
         return Trial.of(baseline, [Candidate(line.describe(), (line,)) for line in chosen])
 
     def cures(chosen: list[FreezeLine]) -> bool:
-        if not chosen or runner.budget.is_spent or prover.reached:
+        if not chosen or runner.budget.is_spent:
             return False
         is_cured = prover.seems_cured(trial := trial_of(chosen))
         on_trial(trial)

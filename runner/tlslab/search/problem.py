@@ -28,5 +28,4 @@ class Problem:
     """Gives a candidate with the code that it would run first written into the user's script."""
     budget: float = DEFAULT_BUDGET
     wants_patch: bool = False
-    allows_side_effects: bool = False
     sources: Sequence[Source] = field(default_factory=candidates.sources)

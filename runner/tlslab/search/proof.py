@@ -13,11 +13,8 @@ _MOST_RUNS_FOR_A_GUESS = 12
 
 
 class Prover:
-    def __init__(self, runner: Runner, allows_side_effects: bool = False) -> None:
+    def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._allows_side_effects = allows_side_effects
-        self.reached: set[str] = set()
-        """What changed runs reached unasked. A cure may take a script further than it ever got."""
         self._confirmed = 0
         """Each further change must pass a stricter test, so that many tries do not add up to a false fix."""
 
@@ -31,9 +28,6 @@ class Prover:
         trial.ruling = trial.baseline.oracle.judge(trial.result)
         if trial.ruling.outcome != Outcome.UNBUILT:
             trial.runs, trial.failures = 1, int(not trial.ruling.passed)
-        if trial.result.reached and not self._allows_side_effects:
-            self.reached.update(trial.result.reached)
-            trial.doubt = f"it reached {', '.join(trial.result.reached)}, so it was not repeated"
         return trial
 
     def seems_cured(self, trial: Trial) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, Self
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tlslab.base.data import SCRIPTS
 from tlslab.base.text import digest
 from tlslab.results.model import Published
 from tlslab.spec.lock_file import LockFile
@@ -123,6 +124,8 @@ class Label(Value):
     suffixes: tuple[str, ...] = ()
     change: str | None = None
     """What sets a derived cell apart from the cell that it came from."""
+    is_built_in: bool = False
+    """It is of one of the lab's own stages."""
 
     @property
     def id(self) -> str:
@@ -149,6 +152,8 @@ class Workload(Value):
     """The user's own variables. Their values are secret."""
     folder: Path | None = None
     """The user's working folder, for a workload that runs there and is not copied."""
+    notes_opened_files: bool = False
+    """Its results say which of the files a run read."""
 
     def without_env(self) -> Self:
         """Return the workload with a leading `env NAME=VALUE...` as variables. A container has no `env`."""
@@ -255,6 +260,12 @@ class Cell(Value):
     def key(self) -> Hashable:
         """Equal for two cells whose runs can stand for each other."""
         return self.environment, self.workload, self.server, self.load
+
+    @property
+    def is_users_code(self) -> bool:
+        """False for the lab's own stages and scripts, which have no side effects."""
+        script = self.workload.script
+        return not (self.label.is_built_in or (script and script.is_relative_to(SCRIPTS)))
 
     @property
     def runs_once(self) -> bool:

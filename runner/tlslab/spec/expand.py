@@ -172,6 +172,7 @@ def _cells(
     for name in list(PROFILES) if wanted == ALL else [wanted]:
         suffixes = (name,) if name and name != keys.server else ()
         named = Label(stage.name, True, label or None, variant.name if variant else None, suffixes=suffixes)
+        named = named.but(is_built_in=stage.is_built_in)
         yield _cell(stage, named, python, variant, _against(keys, name), choices)
 
 

@@ -106,9 +106,12 @@ class DockerBackend(Backend):
         agent = self.containers.start(container, "the cell's container, or the Docker engine,")
         return DockerSandbox(self.containers, container, agent)
 
+    def obstacle_to_sealing(self) -> str | None:
+        return self.network.obstacle_to_sealing()
+
     def entrance(self, sandbox: Sandbox) -> Entrance:
         assert isinstance(sandbox, DockerSandbox)
-        return self.network.entrance(sandbox.container)
+        return self.network.entrance(sandbox.container, sandbox.python)
 
     def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
         assert isinstance(sandbox, DockerSandbox)

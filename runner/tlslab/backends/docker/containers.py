@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +32,7 @@ class Attachment:
     """More arguments for `create_host_config`."""
     address: str | None = None
     second_network: str | None = None
+    on_removal: Callable[[], object] = lambda: None
 
 
 NO_NETWORK = Attachment()
@@ -44,6 +45,7 @@ class Containers:
         self.labels = {CACHE_LABEL: cache.id, RUN_LABEL: cache.run_id}
         """What carries these is removed when the run ends, or by the next run if it was killed."""
         self._streams: dict[str, Stream] = {}
+        self._attachments: dict[str, Attachment] = {}
         self._creating = 0
         self._settled = threading.Condition()
         self._sweep(own=False)
@@ -100,6 +102,7 @@ class Containers:
             )
             if attachment.second_network:
                 self.api.connect_container_to_network(created["Id"], attachment.second_network)
+        self._attachments[created["Id"]] = attachment
         return str(created["Id"])
 
     def copy_in(self, container: str, at: str, groups: Sequence[Files], **options: Any) -> None:
@@ -123,6 +126,7 @@ class Containers:
             self.api.remove_container(container, v=True, force=True)
         if stream := self._streams.pop(container, None):
             stream.close()
+        self._attachments.pop(container, NO_NETWORK).on_removal()
 
     def _sweep(self, own: bool) -> None:
         """Remove the containers and networks of this run, or else those that dead runs of this cache left."""
@@ -145,9 +149,8 @@ class Containers:
                 c["Id"] for c in self.api.containers(all=True, filters=filters) if is_over(c["Labels"])
             ]
             parallel_map(remove, containers, 8)
-            for network in self.api.networks(filters=filters):
-                if is_over(network["Labels"]):
-                    self.api.remove_network(network["Id"])
+            networks = [each["Id"] for each in self.api.networks(filters=filters) if is_over(each["Labels"])]
+            parallel_map(self.api.remove_network, networks, 8)
 
     def close(self) -> None:
         with self._settled:

@@ -8,20 +8,25 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from tlslab.backends import probe_entry
 from tlslab.backends.backend import Backend, Files, Link, Sandbox
 from tlslab.backends.channel import Channel
-from tlslab.backends.local import bundles
+from tlslab.backends.local import bundles, isolation
 from tlslab.backends.local import network as lab_network
 from tlslab.backends.local.child import Child
+from tlslab.backends.local.login import login_variables
+from tlslab.backends.local.namespaces.network import SERVER_ADDRESS
 from tlslab.backends.local.prefix import Prefixes
-from tlslab.backends.network import HOST, LAB_NAME, Entrance, Network
+from tlslab.backends.network import HOST, LAB, LAB_NAME, Entrance, Network
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
+from tlslab.base.folders import copy_folder
 from tlslab.base.isolation import module_command
 from tlslab.base.threads import Once
 from tlslab.environments.downloads import Downloads
@@ -30,12 +35,24 @@ from tlslab.environments.environment import Environment
 _COMPILED = "stdlib-compiled"
 
 
+@dataclass(frozen=True)
+class HostPython:
+    """The user's own Python, as a sandbox is to have it."""
+
+    path: str
+    site_packages: str | None = None
+    """Where the probe's .pth file should appear, in the sandbox's own view."""
+
+
 class LocalSandbox(Sandbox):
-    def __init__(self, folder: Path, prefix: Path | None, agent: Child, entrance: Entrance | None) -> None:
+    def __init__(
+        self, folder: Path, prefix: Path | None, agent: Child, entrance: Entrance | None, is_sealed: bool
+    ) -> None:
         self.folder = folder
         self.entrance = entrance
         # Libraries for Python 2 fail on a path with an accent, so such a folder goes by another name.
-        self.root = f"/proc/{agent.pid}/cwd" if prefix and not str(folder).isascii() else str(folder)
+        alias = f"/proc/{1 if is_sealed else agent.pid}/cwd"
+        self.root = alias if prefix and not str(folder).isascii() else str(folder)
         self.prefix = os.path.join(self.root, prefix or "")
         self.probe = str(PROBE)
         self._child = agent
@@ -47,6 +64,7 @@ class LocalSandbox(Sandbox):
                 (folder / name).mkdir()
             self.variables = {"PATH": f"{self.prefix}/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
             self.variables |= {"HOME": f"{self.root}/home", "TMPDIR": f"{self.root}/tmp"}
+            self.variables |= login_variables(self.prefix)
 
     def trust_in_place(self, authority: str) -> None:
         """Under `lab`, make the user's own programs trust a CA. No file of theirs changes."""
@@ -54,7 +72,7 @@ class LocalSandbox(Sandbox):
 
     def joined(self, command: Sequence[str]) -> list[str]:
         """Return a command that runs this one in the sandbox's network."""
-        return [*(lab_network.joining(self._child.pid) if self.entrance else ()), *command]
+        return [*(isolation.joining(self._child.pid) if self.entrance else ()), *command]
 
     def fetch(self, name: str, into: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -67,6 +85,11 @@ class LocalSandbox(Sandbox):
         if self.hand_back and self.used_since:
             self.hand_back(self.used_since)
         remove_tree(self.folder)
+        remove_tree(_layers_of(self.folder))
+
+
+def _layers_of(folder: Path) -> Path:
+    return folder.with_suffix(".layers")
 
 
 class LocalBackend(Backend):
@@ -80,6 +103,7 @@ class LocalBackend(Backend):
         self._agents: list[Child] = []
         self._prefixes = Prefixes(self.cache)
         self._bundles: Once[set[Path]] = Once()
+        self._obstacle: Once[str | None] = Once()
         self._to_server: tuple[socket.socket, int] | None = None
         """A Unix socket to the server, and the descriptor of the server's end."""
 
@@ -132,7 +156,7 @@ class LocalBackend(Backend):
         environment: Environment | None,
         files: Mapping[str, Path | bytes | Link],
         network: Network = HOST,
-        python: str | None = None,
+        python: HostPython | None = None,
     ) -> LocalSandbox:
         """With no environment, the sandbox has the user's own programs and variables, and their `python`."""
         folder = self.cache.scratch()
@@ -145,38 +169,79 @@ class LocalBackend(Backend):
             elif isinstance(content, Link):
                 path.symlink_to(content.target)
             elif content.is_dir():
-                shutil.copytree(content, path, dirs_exist_ok=True, ignore_dangling_symlinks=True)
+                copy_folder(content, path)
             else:
                 shutil.copy(content, path)
         if environment is None:
-            return self._sandbox(folder, None, network, self._bundles_of(python) if network.is_lab else ())
+            return self._sandbox(folder, None, network, python)
         self._prefixes.put_at(environment, folder / "env")
         sandbox = self._sandbox(folder, Path("env"), network)
         sandbox.hand_back = partial(self._prefixes.take_back, environment, folder / "env")
         return sandbox
 
-    def _bundles_of(self, python: str | None) -> set[Path]:
-        packages = self._bundles(
-            python, lambda: bundles.of_python(python, self.cancellation) if python else set()
-        )
-        return packages | bundles.of_the_system(os.environ)
+    def _bundles_of(self, python: HostPython | None) -> set[Path]:
+        system = bundles.of_the_system(os.environ)
+        if not python:
+            return system
+        return system | self._bundles(python.path, lambda: bundles.of_python(python.path, self.cancellation))
+
+    def obstacle_to_sealing(self) -> str | None:
+        def try_to_seal() -> str | None:
+            try:
+                self._isolated(self.cache.scratch(), None, replace(LAB, is_sealed=True), None).close()
+            except isolation.NoNamespaces as refusal:
+                return str(refusal)
+            return None
+
+        return self._obstacle(None, try_to_seal)
 
     def _sandbox(
-        self, folder: Path, prefix: Path | None, network: Network = HOST, trusting: Collection[Path] = ()
+        self, folder: Path, prefix: Path | None, network: Network = HOST, python: HostPython | None = None
     ) -> LocalSandbox:
         """The prefix may be relative to the folder."""
+        try:
+            if network.is_lab or (python and python.site_packages):
+                return self._isolated(folder, prefix, network, python)
+        except isolation.NoNamespaces as refusal:
+            if network.is_lab:
+                raise lab_network.refusal(str(refusal)) from None
+        return LocalSandbox(folder, prefix, self._start_agent(folder), None, is_sealed=False)
+
+    def _isolated(
+        self, folder: Path, prefix: Path | None, network: Network, python: HostPython | None
+    ) -> LocalSandbox:
+        binds, additions = [], {}
+        if network.is_lab:
+            binds = lab_network.replacements(
+                folder, bundles.of_the_system({}) if prefix else self._bundles_of(python)
+            )
+        if python and python.site_packages:
+            entry = probe_entry.content(str(PROBE), str(folder))
+            additions[f"{python.site_packages}/{probe_entry.NAME}"] = entry
+        of_other_runs = [self.cache.root / "runs", self.cache.root / "logs"]
+        _layers_of(folder).mkdir()
+        agent, sockets = isolation.isolated(
+            partial(self._start_agent, folder),
+            {
+                "ports": list(network.ports) if network.is_lab else None,
+                "binds": binds,
+                "additions": additions,
+                "layers": str(_layers_of(folder)),
+                "seal": isolation.seal_around(folder, of_other_runs) if network.is_sealed else None,
+            },
+        )
+        entrance = Entrance(SERVER_ADDRESS, sockets=sockets) if network.is_lab else None
+        return LocalSandbox(folder, prefix, agent, entrance, network.is_sealed)
+
+    def _start_agent(
+        self, folder: Path, wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()
+    ) -> Child:
         if self.cache.is_for_strangers:  # every build and every run on the host comes through here
             raise LabError("--untrusted runs nothing on this host, and that includes builds.")
-
-        def start(wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()) -> Child:
-            command = [*wrapper, sys.executable, "-I", "-S", str(IMAGES / "agent.py")]
-            agent = Child("the cell's supervisor", command, self.cancellation, folder, descriptors)
-            self._agents.append(agent)
-            return agent
-
-        if network.is_lab:
-            return LocalSandbox(folder, prefix, *lab_network.isolated(start, network, folder, trusting))
-        return LocalSandbox(folder, prefix, start(), None)
+        command = [*wrapper, sys.executable, "-I", "-S", str(IMAGES / "agent.py")]
+        agent = Child("the cell's supervisor", command, self.cancellation, folder, descriptors)
+        self._agents.append(agent)
+        return agent
 
     def entrance(self, sandbox: Sandbox) -> Entrance:
         assert isinstance(sandbox, LocalSandbox) and sandbox.entrance

@@ -3,6 +3,7 @@
 import functools
 from pathlib import PurePosixPath
 
+from tlslab.backends import probe_entry
 from tlslab.backends.channel import Channel
 from tlslab.backends.docker.archives import owned
 from tlslab.backends.docker.containers import Containers
@@ -39,10 +40,7 @@ class ImageSandbox(DockerSandbox):
         return self._work
 
     def trust_in_place(self, authority: str) -> None:
-        """Add a CA to every store, so that no variable has to point elsewhere.
-
-        The engine writes them, since the image's user may not be allowed to.
-        """
+        """Add a CA to every store, so that no variable has to point elsewhere."""
         from OpenSSL import crypto
 
         survey, pem = self._survey, authority.encode()
@@ -50,6 +48,15 @@ class ImageSandbox(DockerSandbox):
         stores = {path: content + b"\n" + pem for path, content in survey.stores.items()}
         stores |= {f"{folder}/{name_hash:08x}.0": pem for folder in survey.store_folders}
         stores |= {survey.missing_store: pem} if survey.missing_store else {}
-        files = {path[1:]: content for path, content in stores.items()}
+        self._write_as_root(stores)
+
+    def add_probe_entry(self) -> None:
+        if folder := self._survey.site_packages:
+            entry = probe_entry.content(self.probe, self.root)
+            self._write_as_root({f"{folder}/{probe_entry.NAME}": entry.encode()})
+
+    def _write_as_root(self, contents: dict[str, bytes]) -> None:
+        """Have the engine write files, since the image's user may not be allowed to."""
+        files = {path[1:]: content for path, content in contents.items()}
         as_roots = functools.partial(owned, user=(0, 0))
         self._containers.copy_in(self.container, "/", [files], adjust=as_roots, parents=False)

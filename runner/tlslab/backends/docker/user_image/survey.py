@@ -14,6 +14,7 @@ class Survey:
     python: str
     """The version."""
     packages: dict[str, str]
+    site_packages: str | None
     user: tuple[int, int]
     folder: str
     home: str

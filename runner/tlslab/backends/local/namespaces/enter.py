@@ -1,0 +1,111 @@
+"""Enters namespaces, and then runs a command in them.
+
+    new DESCRIPTOR PLAN COMMAND...   make them, and tell DESCRIPTOR how that went
+    join PID COMMAND...              enter those of a process that is not sealed
+
+The answer is a full stop with the server's sockets, if there are any, or else the cause of the failure.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import sys
+from typing import TypedDict
+
+from tlslab.backends.local.namespaces import kernel, network, sealed_root
+from tlslab.backends.local.namespaces.overlays import Layers
+
+
+class Seal(TypedDict):
+    own: str
+    """The sandbox's folder: the only one whose writes the host sees."""
+    hidden: list[str]
+    written: list[str]
+    needed: list[str]
+    """Paths without which no run could tell anything."""
+
+
+class Plan(TypedDict):
+    ports: list[int] | None
+    """Where the lab's server answers. With None, the network stays the host's."""
+    binds: list[tuple[str, str]]
+    """Each file, with the one that it hides."""
+    additions: dict[str, str]
+    """The text of each file that appears in a folder of the host's. Writes to that folder are not kept."""
+    layers: str
+    seal: Seal | None
+
+
+def _enter(plan: Plan) -> list[socket.socket]:
+    """Carry the plan out, and return the server's sockets."""
+    seal, ports = plan["seal"], plan["ports"]
+    # Root mounts first: only outside a user namespace can one overlay cover a whole file system.
+    is_root = kernel.unshare_as_root(kernel.NEW_MOUNTS)
+    if not is_root:
+        kernel.unshare_as_user(kernel.NEW_MOUNTS)
+    kernel.keep_mounts_from_the_host()
+    mounts = sealed_root.mount_points()
+    layers = Layers(plan["layers"], is_root) if seal else None
+    root = sealed_root.SealedRoot(layers, mounts, seal["written"]) if seal and layers else None
+    with contextlib.suppress(OSError):  # a process that goes unobserved for want of these is reported
+        for path, text in plan["additions"].items():
+            layers = layers or Layers(plan["layers"], is_root)
+            (folder, name), upper = os.path.split(path), layers.new_folder()
+            kernel.write(f"{upper}/{name}", text)
+            layers.mount(folder, root.place_of(folder) if root else folder, upper)
+    if ports is None:
+        return []
+    if is_root:
+        kernel.unshare_as_user(kernel.NEW_MOUNTS)
+    kernel.call("unshare", kernel.NEW_NETWORK)
+    sockets = network.make_networks(ports)
+    if seal and root:
+        _become_first_process()
+        root.enter(seal["own"], seal["hidden"])
+        for path in seal["needed"]:
+            if not os.path.exists(path):
+                raise OSError(0, f"no overlay can show {path}")
+    for source, target in plan["binds"]:
+        if os.path.exists(target):
+            kernel.bind(source, target)
+    if seal:
+        kernel.give_up_mounting()
+    return sockets
+
+
+def _become_first_process() -> None:
+    """Go on in a child that sees none of the host's processes or shared memory. The parent waits for it."""
+    kernel.call("unshare", kernel.NEW_PROCESSES | kernel.NEW_IPC)
+    if child := os.fork():
+        os.closerange(0, os.sysconf("SC_OPEN_MAX"))
+        os.waitpid(child, 0)
+        os._exit(0)
+    kernel.die_with_parent()
+
+
+def _new(descriptor: int, plan: Plan) -> None:
+    with socket.socket(fileno=descriptor) as runner:
+        try:
+            sockets = _enter(plan)
+        except (OSError, kernel.Unsafe) as error:
+            runner.send(os.fsencode(getattr(error, "strerror", None) or str(error)))
+            sys.exit(1)
+        socket.send_fds(runner, [b"."], [each.fileno() for each in sockets])
+
+
+def _join(pid: int) -> None:
+    folder = os.getcwd()
+    for namespace in [os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net", "mnt")]:
+        kernel.call("setns", namespace, 0)
+    os.chdir(folder)
+
+
+def main(words: list[str]) -> None:
+    if words[0] == "new":
+        _new(int(words[1]), json.loads(words[2]))
+        command = words[3:]
+    else:
+        _join(int(words[1]))
+        command = words[2:]
+    os.execv(command[0], command)  # which also gives up the rights that a new namespace brought

@@ -1,0 +1,240 @@
+"""The user's code acts on real files and services once at most, and sealed runs leave no trace."""
+
+import contextlib
+import os
+import socket
+import sqlite3
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from support import NO_SEARCH, TLSLAB, listing, make_venv, stage, tlslab, write
+
+PYTHON = ("--python", "3.7.2", "--openssl", "1.1.1")
+ACTS = """
+import contextlib, glob, os, socket, sqlite3, subprocess
+
+for path in sorted(glob.glob("{folder}/*.job"))[:1]:
+    os.remove(path)
+with contextlib.suppress(sqlite3.Error), sqlite3.connect("{folder}/bank.db") as bank:
+    bank.execute("update account set balance = balance - 10")
+with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as daemon:
+    daemon.connect("{folder}/daemon")
+    daemon.recv(1)
+subprocess.call(["curl", "-s", "--noproxy", "*", "-d", "x", "http://127.0.0.1:{port}/"])
+"""
+BLOCKS = """
+import asyncio, ssl, urllib.request
+context = ssl.create_default_context(cafile=os.environ["TLSLAB_CA"])
+
+async def fetch():
+    return urllib.request.urlopen(os.environ["TLSLAB_URL"] + "/delay/0.6", context=context)
+
+async def main():
+    await asyncio.gather(fetch(), fetch(), fetch())
+
+asyncio.run(main())
+"""
+CURE = "--- a/app.py\n+++ b/app.py\n@@ -3 +3 @@\n-raise KeyError\n+pass\n"
+
+
+@contextlib.contextmanager
+def counting(listener):
+    """Counts a listener's connections, before it closes each."""
+    accepted = []
+
+    def accept():
+        with contextlib.suppress(OSError):
+            while True:
+                accepted.append(listener.accept()[0])
+                accepted[-1].close()
+
+    with listener:
+        threading.Thread(target=accept, daemon=True).start()
+        yield accepted
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture
+def world(tmp_path_factory, program):
+    """Files, a database, a Unix socket and a server, with a script that acts on each once."""
+    program("curl")
+    folder = tmp_path_factory.mktemp("w")
+    for number in range(30):
+        (folder / f"{number}.job").touch()
+    bank = sqlite3.connect(folder / "bank.db")
+    bank.executescript("create table account (balance); insert into account values (0)")
+    web, daemon = socket.create_server(("127.0.0.1", 0)), socket.socket(socket.AF_UNIX)
+    daemon.bind(str(folder / "daemon"))
+    daemon.listen()
+
+    def effects():
+        ((balance,),) = bank.execute("select balance from account").fetchall()
+        return [30 - len(list(folder.glob("*.job"))), balance // -10, len(messages), len(posts)]
+
+    with contextlib.closing(bank), counting(web) as posts, counting(daemon) as messages:
+        port = web.getsockname()[1]
+        yield SimpleNamespace(script=ACTS.format(folder=folder, port=port), effects=effects, port=port)
+
+
+@pytest.fixture
+def bare(once):
+    return once("a bare venv for sealing", make_venv)
+
+
+@pytest.fixture
+def unprivileged(program):
+    """The command, for a user who is not the machine's root."""
+    return program("unshare"), "--user", "--map-user=1000", "--map-group=1000", TLSLAB
+
+
+@pytest.fixture
+def without_namespaces(program):
+    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
+    return program("unshare"), "-Ur", "sh", "-c", forbid, "sh", TLSLAB
+
+
+@pytest.mark.parametrize(("command", "unsealed"), [("doctor", 1), ("repro", 1), ("repro --network lab", 0)])
+def test_each_effect_happens_once_at_most_and_the_fix_is_proven(world, bare, tmp_path, command, unsealed):
+    script = write(tmp_path / "app.py", world.script + BLOCKS)
+    where = ("--interpreter", bare) if command == "doctor" else ("--python", "3.12", "--backend", "local")
+    run = tlslab(*command.split(), "app.py", *where, cwd=tmp_path)
+    assert world.effects() == [unsealed] * 4
+    line = next(frame for frame in reversed(run.first["blocked_at"]["stack"]) if frame["owner"] == "script")
+    assert "urlopen" in script.read_text().splitlines()[line["line"] - 1] and run.fixes, run.out
+    assert run.results["sealing"]["unsealed_runs"] == unsealed and run.results["sealing"]["sealed_runs"] > 14
+    assert f"ran unsealed {'once' if unsealed else '0 times'}" in run.prose
+
+
+def test_repeats_and_a_saved_stage_are_sealed_too(world, tmp_path, unprivileged):
+    folder = stage(tmp_path / "own", world.script, "traffic = false", [])
+    run = tlslab("run", folder, "--samples", "4", "--backend", "local", executable=unprivileged)
+    assert [sample["verdict"] for sample in run.first["samples"]] == ["ok"] * 4
+    assert world.effects() == [1] * 4
+
+
+def test_a_fault_that_needs_the_real_system_ends_the_search(world, bare, tmp_path):
+    script = f"import socket, sys\nsocket.socket().connect_ex(('127.0.0.1', {world.port})) and sys.exit()\n"
+    write(tmp_path / "app.py", script + "raise KeyError\n")
+    write(tmp_path / "idea.diff", CURE)
+    words = ("doctor", "app.py", "--interpreter", bare, "--try", "idea.diff")
+    run = tlslab(*words, cwd=tmp_path)
+    assert (run.first["verdict"], run.fixes, run.first["search"]["ended"]) == ("error", [], "side-effects")
+    assert "none of 20 sealed runs" in run.prose and f"127.0.0.1:{world.port}" in run.prose
+    assert world.effects()[3] == 1
+
+
+def test_allowed_side_effects_are_counted_and_take_turns(bare, tmp_path):
+    script = (
+        "import os, time; os.mkdir('busy'); time.sleep(0.1); os.rmdir('busy')\nopen('runs', 'a').write('.')\n"
+    )
+    write(tmp_path / "app.py", script + "raise KeyError\n")
+    words = ("app.py", "--interpreter", bare, "--allow-side-effects", *NO_SEARCH)
+    run = tlslab("doctor", *words, cwd=tmp_path)
+    assert run.results["sealing"]["unsealed_runs"] == len((tmp_path / "runs").read_text()) > 3
+    assert run.first["error"] == "KeyError" and not run.results["sealing"]["sealed_runs"]
+
+
+def test_a_system_that_cannot_seal_runs_the_code_once(world, bare, tmp_path, without_namespaces):
+    write(tmp_path / "app.py", world.script + BLOCKS)
+    run = tlslab("doctor", "app.py", "--interpreter", bare, cwd=tmp_path, executable=without_namespaces)
+    assert world.effects() == [1] * 4
+    assert (run.first["verdict"], run.first["findings"][0]["kind"], run.fixes) == ("serial", "blocking", [])
+    assert "Docker" in run.prose and "--allow-side-effects" in run.prose
+    words = ("run", "2", "--python", "3.7", "--count", "3", "--delay", "0.2", "--backend", "local")
+    assert tlslab(*words, executable=without_namespaces).first["verdict"] == "serial"
+
+
+ESCAPES = """
+    import os, signal, socket, subprocess, sys, tempfile
+    folder, pid = sys.argv[1], int(sys.argv[2])
+
+    def fails(action, *args):
+        try:
+            action(*args)
+        except OSError:
+            return True
+
+    assert open(folder + "/kept").read() == "real"
+    for place in (folder, "/var/tmp", "/dev/shm"):
+        open(os.path.join(place, os.path.basename(folder)), "x").close()  # no earlier run left it
+    open(folder + "/kept", "w").write("changed")
+    subprocess.check_call(["rm", "-r", folder + "/tree"])
+    assert fails(os.kill, pid, signal.SIGTERM) and fails(os.listdir, "/proc/%d/root" % pid)
+    assert fails(os.open, folder + "/pipe", os.O_WRONLY | os.O_NONBLOCK)
+    assert fails(socket.socket(socket.AF_UNIX).connect, "\\0" + folder)
+    assert fails(open, "/proc/sys/kernel/hostname", "a")
+    assert len(os.listdir(os.path.dirname(os.path.dirname(os.environ["TLSLAB_CA"])))) == 1
+    os.openpty(), tempfile.mkdtemp()
+"""
+
+
+@pytest.mark.parametrize("as_root", [True, False])
+def test_a_sealed_run_reads_the_host_and_changes_nothing(tmp_path, started, unprivileged, as_root):
+    folder = tmp_path / f"data, {os.getpid()}: {as_root}"
+    write(folder / "kept", "real")
+    write(folder / "tree/leaf", "")
+    os.mkfifo(folder / "pipe")
+    reader = os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    service = started(["sleep", "600"])
+    before = listing(folder)
+    with socket.socket(socket.AF_UNIX) as abstract:
+        abstract.bind(f"\0{folder}")
+        abstract.listen()
+        words = (*PYTHON, "--backend", "local", "--network", "lab", "--repeat", "3", *NO_SEARCH)
+        script = write(tmp_path / "app.py", ESCAPES)
+        executable = (TLSLAB,) if as_root else unprivileged
+        run = tlslab("repro", script, *words, "--", folder, service.pid, executable=executable)
+    os.close(reader)
+    assert [sample["error"] for sample in run.first["samples"]] == [None] * 3, run.out
+    assert listing(folder) == before and service.poll() is None
+
+
+NEIGHBOURS = """
+    import os, socket, subprocess, urllib.request
+    subprocess.check_call("test ! -e /etc/left && echo > /etc/left", shell=True)
+    own = socket.create_connection((socket.gethostbyname("api.example"), 80)).getsockname()[0]
+    listener = socket.socket()
+    listener.bind(("", 7000))
+    listener.listen()
+    urllib.request.urlopen("http://api.example/")
+    start, _, last = own.rpartition(".")
+    for other in {int(last) - 1, int(last) + 1}:
+        with socket.socket() as client:
+            client.settimeout(0.2)
+            assert client.connect_ex(("%s.%d" % (start, other), 7000))
+    urllib.request.urlopen("http://api.example/")
+"""
+
+
+def test_sealed_containers_do_not_see_each_other(engine, tmp_path):
+    words = (*PYTHON, "--backend", "docker", "--repeat", "5", *NO_SEARCH)
+    run = tlslab("repro", write(tmp_path / "app.py", NEIGHBOURS), *words)
+    assert [sample["error"] for sample in run.first["samples"]] == [None] * 5, run.out
+
+
+LAUNCHERS = {
+    "a new PYTHONPATH": "PYTHONPATH=. python app.py",
+    "isolated mode": "python -I app.py",
+    "no variables": 'env -i "$(command -v python)" app.py',
+    "its own sitecustomize": "PYTHONPATH=boot:$PYTHONPATH python app.py && test -e booted",
+}
+
+
+@pytest.mark.parametrize("where", ["doctor", "local", "docker"])
+def test_the_probe_survives_launchers(request, bare, tmp_path, where):
+    """One command starts a Python in each way, and each of them loads the CAs three times."""
+    write(tmp_path / "app.py", "import ssl\nfor _ in range(3): ssl.SSLContext().load_default_certs()\n")
+    write(tmp_path / "boot/sitecustomize.py", "open('booted', 'w').close()\n")
+    before = listing(bare)
+    words = ("doctor", "--interpreter", bare)
+    if where == "docker":
+        request.getfixturevalue("engine")
+    if where != "doctor":
+        words = ("repro", *PYTHON, "--backend", where, *NO_SEARCH)
+    run = tlslab(
+        *words, "--", "sh", "-c", " && ".join(f"({line})" for line in LAUNCHERS.values()), cwd=tmp_path
+    )
+    assert (run.first["exit_status"], run.first["ca_loads"]) == (0, 3 * len(LAUNCHERS)), run.out
+    assert listing(bare) == before
