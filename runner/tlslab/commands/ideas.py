@@ -41,7 +41,6 @@ class FixOptions:
         self.check(cell, requirements)
         return Inquiry(
             budget=DEFAULT_BUDGET if self.budget is None else self.budget,
-            allows_side_effects=self.allows_side_effects,
             wants_patch=bool(self.write_fix),
             ideas=[_idea(word, cell, requirements) for word in dict.fromkeys(self.tries)],
         )
@@ -77,7 +76,7 @@ def _changes_in(diff: Path, cell: Cell, requirements: Sequence[Path]) -> tuple[C
                 raise UsageError(f"--try {diff} deletes {file}. The lab tries only changed and new files.")
             if Path(file).resolve() in inside:
                 changes += _pins_moved(Path(file), copy / file)
-            else:
+            if Path(file).resolve() not in inside or Path(os.path.abspath(file)) == cell.workload.script:
                 changes.append(_edit(diff, cell, file, (copy / file).read_bytes()))
     if not changes:
         raise UsageError(f"--try {diff} changes nothing that the script runs with")
