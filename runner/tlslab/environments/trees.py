@@ -37,7 +37,8 @@ def unpack_wheel(wheel: Path, tree: Path, site: str, file: File) -> None:
     from installer.sources import WheelFile
 
     tree.mkdir(parents=True)
-    warnings.filterwarnings("ignore", module="installer")  # about stray files in old wheels
+    # It warns of each stray .pyc in an old wheel, in the name of its caller.
+    warnings.filterwarnings("ignore", module=rf"installer|{re.escape(__name__)}")
     try:
         with WheelFile.open(wheel) as source:
             installer.install(source, _destination(tree, site), {"INSTALLER": b"tlslab\n"})
