@@ -3,8 +3,9 @@
 prepare.py stdlib        compile the standard library
 prepare.py packages DIR [COMPILERS]
                          for each DIR/NAME: install `source`, if present, into `tree`, then compile
-                         `tree`. An install leaves `out` as build_wheel.py does, with `installed` in
-                         it if it succeeded. With a `plan.json`, build_wheel.py does the job instead.
+                         `tree`. `builder` names the folder in DIR/../builders with its setuptools.
+                         An install leaves `out` as build_wheel.py does, with `installed` in it if
+                         it succeeded. With a `plan.json`, build_wheel.py does the job instead.
 prepare.py remove LIST COMMAND...
                          remove the files in LIST and the folders that this empties, then run COMMAND
 """
@@ -116,10 +117,12 @@ def run_python(words, folder, variables, out):
         return subprocess.call(command, cwd=folder, env=variables, stdout=log, stderr=log)
 
 
-def install(job, builder):
+def install(job, builders):
     # type: (str, str) -> bool
     tree, source, tools, out = (os.path.join(job, name) for name in ("tree", "source", "tools", "out"))
     os.mkdir(out)
+    with open(os.path.join(job, "builder")) as file:
+        builder = os.path.join(builders, file.read(), SITE)
     variables = dict(os.environ, PYTHONPATH=builder, **without_compilers(tools, out))
     words = [SETUP, out, "null", "install", "--single-version-externally-managed", "--no-compile"]
     words += ["--root=" + tree, "--prefix=/", "--install-lib=/" + SITE, "--install-scripts=/bin"]
@@ -156,14 +159,14 @@ def main():
         compile_tree(os.path.dirname(os.__file__), "tests?|idlelib|lib2to3|turtledemo|pydoc_data")
         return
     root = os.path.abspath(sys.argv[2])
-    builder = os.path.join(os.path.dirname(root), "builder", SITE)
+    builders = os.path.join(os.path.dirname(root), "builders")
     for name in sorted(os.listdir(root)):
         job = os.path.join(root, name)
         if os.path.exists(os.path.join(job, "plan.json")):
             import build_wheel
 
             build_wheel.build(job, sys.argv[3] if sys.argv[3:] else None)
-        elif not os.path.isdir(os.path.join(job, "source")) or install(job, builder):
+        elif not os.path.isdir(os.path.join(job, "source")) or install(job, builders):
             compile_tree(os.path.join(job, "tree"), "tests?")
 
 

@@ -65,7 +65,7 @@ class Index(_Server):
     def url_with(self, login):
         return self.url.replace("://", f"://{login}@")
 
-    def _list(self, name, path, day, **more):
+    def add_file(self, name, path, day, **more):
         sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
         entry = {"filename": path.name, "url": f"/files/{path.name}", "hashes": {"sha256": sha256}}
         self.files.setdefault(name, []).append(entry | {"upload-time": f"{day}T00:00:00Z"} | more)
@@ -89,18 +89,21 @@ class Index(_Server):
         with zipfile.ZipFile(path, "w") as wheel:
             for member, text in members.items():
                 wheel.writestr(zipfile.ZipInfo(member), text)
-        return self._list(name, path, day, **more)
+        return self.add_file(name, path, day, **more)
 
-    def add_sdist(self, release, day, *requires, setup=""):
+    def add_sdist(self, release, day, *requires, setup="", is_static=False):
+        """With `is_static`, uv can read its metadata without a build."""
         name, version = release.split()
         project = self.folder / f"{name}-{version}"
         write(project / f"{name}.egg-info/PKG-INFO", f"Name: {name}\nVersion: {version}\n")
         write(project / f"{name}.egg-info/requires.txt", "\n".join(requires))
         write(project / "setup.py", setup)
+        if is_static:
+            write(project / "PKG-INFO", f"Metadata-Version: 2.2\nName: {name}\nVersion: {version}\n")
         path = self.folder / f"{project.name}.tar.gz"
         with tarfile.open(path, "w:gz") as archive:
             archive.add(project, project.name)
-        return self._list(name, path, day)
+        return self.add_file(name, path, day)
 
 
 class _IndexRequest(_Quiet):

@@ -6,7 +6,7 @@ from package_index import Index
 from tlslab.base.errors import UsageError
 from tlslab.environments.catalog import IndexCatalog
 from tlslab.environments.locking import Locker
-from tlslab.environments.unavailable import Unavailable, Unreachable
+from tlslab.environments.unavailable import Unavailable, Unbuildable, Unreachable
 from tlslab.spec.cell import Recipe
 
 
@@ -157,3 +157,95 @@ def test_the_catalog_offers_only_releases_that_should_install(downloads, lock, i
     fast = catalog.installed({"Fast": "2.0"})["fast"]
     assert (str(fast.day), fast.modules) == ("2019-01-01", {"fast", "fast.core"})
     assert [catalog.installs_on(python, {"fast": "2.0"}) for python in ("3.7.9", "3.8.0")] == [True, False]
+
+
+def test_a_wheel_for_plain_linux_installs_but_a_manylinux_one_comes_first(lock, index):
+    index.add("own 1.0", "2020-01-01", tag="cp37-cp37m-linux_x86_64")
+    index.add("both 1.0", "2020-01-01", tag="cp37-cp37m-linux_x86_64")
+    index.add("both 1.0", "2020-01-01", tag="cp37-cp37m-manylinux1_x86_64")
+    for lines in (("own==1.0", "both==1.0"), ("own", "both")):
+        assert sorted(file.file for file in lock(*lines).pypi) == [
+            "both-1.0-cp37-cp37m-manylinux1_x86_64.whl",
+            "own-1.0-cp37-cp37m-linux_x86_64.whl",
+        ]
+
+
+@pytest.fixture
+def with_setuptools(index):
+    for version, day in (("40.0", "2018-07-01"), ("50.0", "2020-09-01"), ("68.0", "2023-06-01")):
+        index.add(f"setuptools {version}", day)
+    index.add("setuptools 80.0", "2023-07-01")
+
+
+def test_a_later_wheel_is_chosen_before_an_sdist_that_its_project_had_left_behind(
+    lock, index, with_setuptools
+):
+    index.add_sdist("fast 1.0", "2016-01-01")
+    index.add_sdist("fast 2.0", "2020-01-01")
+    index.add("fast 2.0", "2020-01-01", tag="cp36-cp36m-manylinux1_x86_64")
+    index.add("fast 3.0", "2021-01-01", tag="cp37-cp37m-manylinux1_x86_64")
+    index.add("app 1.0", "2019-01-01", "fast")
+    index.add("app 2.0", "2020-06-01", "fast")
+    index.add("app 3.0", "2020-06-01", "fast>1,<3")
+    chosen = [lock(f"app=={version}").packages["fast"] for version in ("1.0", "2.0", "3.0")]
+    assert chosen == ["1.0", "3.0", "2.0"]
+
+
+def test_an_sdist_is_built_with_the_setuptools_of_the_freezes_time(lock, index, with_setuptools):
+    index.add_sdist("old 1.0", "2019-01-01", "low")
+    index.add_sdist("new 1.0", "2023-06-15")
+
+    def builds(made):
+        sdists = [file for file in made.pypi if not file.is_wheel]
+        return {f.key: (f.built_as_of, made.builder_of(f).version, f.built_beside) for f in sdists}
+
+    assert builds(lock("old==1.0", "low==1.0")) == {"old": ("2020-01-01", "40.0", "low==1.0")}
+    assert builds(lock("old==1.0", "low==1.5")) == {"old": ("2021-01-01", "50.0", "low==1.5")}
+    assert builds(lock("old==1.0", "low==2.0")) == {"old": ("2024-01-01", "68.0", "low==2.0")}
+    assert builds(lock("old==1.0", "low==1.0", install=("new==1.0",))) == {
+        "old": ("2020-01-01", "40.0", "low==1.0"),
+        "new": ("2023-06-15", "68.0", ""),
+    }
+
+
+def failing_on(*pins):
+    """A stand-in for a backend's build, in which these releases do not build."""
+
+    def build(lock):
+        if failed := {file.key: f"{file.version} fails" for file in lock.pypi if file.pin in pins}:
+            raise Unbuildable(failed)
+        return lock.packages
+
+    return build
+
+
+@pytest.mark.parametrize("python", ["2.7.15", "3.7.2"])
+@pytest.mark.parametrize("line", ["app==1.0", "app", "shaky"])
+def test_a_chosen_sdist_that_fails_gives_way_and_the_choice_is_remembered(
+    downloads, index, with_setuptools, python, line
+):
+    index.add("shaky 1.0", "2019-01-01")
+    for version in ("2.0", "3.0"):
+        index.add_sdist(f"shaky {version}", "2020-01-01", is_static=True)
+    index.add("app 1.0", "2020-06-01", "shaky")
+    recipe, locker = Recipe(python, None, (line,), indexes=index.indexes), Locker(downloads())
+    assert locker.lock(recipe).packages["shaky"] == "3.0"
+    assert locker.built(recipe, failing_on("shaky==3.0"))["shaky"] == "1.0"
+    for made in (locker.lock(recipe), Locker(downloads()).lock(recipe)):
+        assert made.packages["shaky"] == "1.0" and "does not build: shaky==3.0" in made.notes[-1]
+
+
+def test_a_pin_that_fails_stays_and_so_does_a_choice_with_no_other(downloads, index, with_setuptools):
+    for version in ("1.0", "2.0"):
+        index.add_sdist(f"shaky {version}", "2020-01-01")
+    index.add("app 1.0", "2020-06-01", "shaky")
+
+    def built(line, *failing):
+        recipe = Recipe("3.7.2", None, (line,), indexes=index.indexes)
+        return Locker(downloads()).built(recipe, failing_on(*failing))
+
+    with pytest.raises(Unbuildable, match=r"shaky: 2\.0 fails"):
+        built("shaky==2.0", "shaky==2.0")
+    with pytest.raises(Unbuildable, match=r"shaky: 2\.0 fails"):
+        built("app==1.0", "shaky==2.0", "shaky==1.0")
+    assert built("app==1.0", "shaky==2.0")["shaky"] == "1.0"

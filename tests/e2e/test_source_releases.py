@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from package_index import Index
 from support import NO_SEARCH, freeze, sdist, stage, tlslab, write
 
 MODULE = """
@@ -92,6 +93,25 @@ def test_a_release_that_needs_no_compiler_fetches_none(tmp_path, own_cache):
     cache = own_cache()
     run = repro(tmp_path, "import tlslab_pure", "tlslab-pure==1.0", env={"TLSLAB_CACHE": cache.parent})
     assert run.first["exit_status"] == 0 and not (cache / "compilers").exists()
+
+
+def test_build_tools_are_of_the_freezes_time_or_else_of_the_releases(tmp_path):
+    """idna stands for a build tool, and chardet's pin dates the freeze."""
+    noting = "import idna, setuptools\nversions = setuptools.__version__, idna.__version__\n"
+    noting += "with open(%r, 'w') as file: print('TOOLS =', versions, file=file)"
+    files = {"pyproject.toml": "[build-system]\nrequires = ['setuptools', 'wheel', 'idna']"}
+    with Index(tmp_path / "index") as index:
+        for name, check in (("tlslab_any", ""), ("tlslab_old", "\nassert idna.__version__ == '2.8'")):
+            sdist(index.folder, name, files, f"py_modules=[{name!r}]", noting % f"{name}.py" + check)
+            index.add_file(name.replace("_", "-"), index.folder / f"{name}-1.0.tar.gz", "2019-01-01")
+
+        def tools(*pins):
+            code = "import tlslab_any, tlslab_old; print(*tlslab_any.TOOLS, *tlslab_old.TOOLS)"
+            lines = [f"--extra-index-url {index.url}", "tlslab-any==1.0", "tlslab-old==1.0", *pins]
+            return repro(tmp_path / "here", code, *lines).first["output"].split()
+
+        assert tools("chardet==3.0.4") == ["40.6.3", "2.8", "40.6.3", "2.8"]
+        assert tools("chardet==4.0.0") == ["51.0.0", "2.10", "40.6.3", "2.8"]
 
 
 @pytest.mark.long

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Collection
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from packaging.utils import canonicalize_name
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tlslab.base.files import read_toml, write_whole
 from tlslab.base.text import digest
@@ -23,6 +24,17 @@ class File(BaseModel):
     version: Word
     file: Word
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    built_as_of: str = ""
+    """For an sdist, the day that its build requirements come from. With none, the release's own."""
+    built_by: Word | Literal[""] = ""
+    """The version of its setuptools, among the lock's `builder`."""
+    built_beside: Annotated[str, Field(pattern=r"^([\w.-]+==[\w.+!-]+( |$))*$")] = ""
+    """The pins of what it loads. Its build gets these very releases if it asks for them."""
+
+    @field_validator("built_as_of")
+    @classmethod
+    def _is_a_day(cls, text: str) -> str:
+        return text and date.fromisoformat(text).isoformat()
 
     @property
     def key(self) -> str:
@@ -31,6 +43,10 @@ class File(BaseModel):
     @property
     def is_wheel(self) -> bool:
         return self.file.endswith(".whl")
+
+    @property
+    def build_settings(self) -> tuple[str, ...]:
+        return (self.built_as_of, self.built_by, self.built_beside) if self.built_by else ()
 
     @property
     def pin(self) -> str:
@@ -52,7 +68,7 @@ class Lock(BaseModel):
     conda: tuple[CondaFile, ...]
     pypi: tuple[File, ...] = ()
     builder: tuple[File, ...] = ()
-    """The setuptools that builds sdists. It is not installed."""
+    """Each setuptools that builds an sdist. None of them is installed."""
     implied: tuple[str, ...] = ()
     """Those of `pypi` that nothing asked for, and that `pip freeze` would not list."""
 
@@ -74,6 +90,9 @@ class Lock(BaseModel):
     @property
     def interpreter_key(self) -> str:
         return _hash_of(*self.conda)[:16]
+
+    def builder_of(self, sdist: File) -> File:
+        return next((file for file in self.builder if file.version == sdist.built_by), self.builder[0])
 
     def conda_version(self, name: str) -> str:
         return next((file.version for file in self.conda if file.name == name), "")
@@ -106,7 +125,7 @@ class Lock(BaseModel):
 
 
 def _hash_of(*files: File) -> str:
-    return digest(*sorted((file.key, file.version, file.file, file.sha256) for file in files))
+    return digest(*sorted((f.key, f.version, f.file, f.sha256, *f.build_settings) for f in files))
 
 
 def read_lock(path: Path) -> Lock:
@@ -123,7 +142,7 @@ def write_lock(path: Path, lock: Lock) -> None:
     for section in ("conda", "pypi", "builder"):
         lines.append(f"{section} = [")
         for file in sorted(getattr(lock, section), key=lambda file: file.key):
-            keys = sorted(dict(file), key=lambda key: key in ("file", "sha256"))
+            keys = sorted((key for key, value in file if value), key=lambda key: key in ("file", "sha256"))
             lines.append("  { " + ", ".join(f'{key} = "{getattr(file, key)}"' for key in keys) + " },")
         lines.append("]")
     path.parent.mkdir(parents=True, exist_ok=True)

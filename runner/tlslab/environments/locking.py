@@ -1,24 +1,31 @@
 """From a recipe to its lock: a committed one, one remembered in the cache, or a new one."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tlslab.base.credentials import without_credentials
-from tlslab.base.errors import UsageError
+from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
 from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.index_settings import fingerprint
-from tlslab.environments.lock import Lock, read_lock, write_lock
+from tlslab.environments.lock import File, Lock, read_lock, write_lock
 from tlslab.environments.needs import need_of, pins_in
-from tlslab.environments.unavailable import Unreachable
+from tlslab.environments.unavailable import Unbuildable, Unreachable
 from tlslab.spec.cell import Indexes, Recipe
 from tlslab.spec.pins import changed_pins
+
+T = TypeVar("T")
+
+_RULES = 2
+"""Counts the changes to how packages are chosen, after which remembered locks no longer serve."""
+_MOST_CHOICES = 4
 
 
 def committed_locks(folder: Path) -> dict[str, Lock]:
@@ -32,23 +39,78 @@ class Locker:
         self._refresh = refresh
         self._locks: Once[Lock] = Once()
         self._committed: Once[dict[str, Lock]] = Once()
+        self._replaced: dict[Recipe, Lock] = {}
 
     def lock(self, recipe: Recipe) -> Lock:
-        if recipe.install or recipe.remove:
-            base = self.lock(recipe.but(install=(), remove=()))
-            key = digest(base.id, recipe.request, recipe.install, recipe.remove, recipe.as_written)
-            # An upgrade means today's newest release, so yesterday's answer serves only without an index.
-            is_lasting = all(pins_in(need_of(Requirement(text))) for text in recipe.install)
-            return self._remembered(key, recipe.indexes, lambda: self._change(base, recipe), is_lasting)
-        if folder := recipe.locks:
-            if lock := self._committed(folder, lambda: committed_locks(folder)).get(recipe.request):
-                return lock
+        if lock := self._replaced.get(recipe) or self._of_stage(recipe):
+            return lock
+        # An upgrade means today's newest release, so yesterday's answer serves only without an index.
+        is_lasting = all(pins_in(need_of(Requirement(text))) for text in recipe.install)
+        return self._remembered(self._key(recipe), recipe.indexes, lambda: self.resolve(recipe), is_lasting)
+
+    def built(self, recipe: Recipe, build: Callable[[Lock], T]) -> T:
+        """Build the recipe's lock. If an sdist that the lab chose does not build, choose another release.
+
+        From then on the recipe's lock is the one that built.
+        """
+        lock = self.lock(recipe)
+        failed: list[File] = []
+        problems: dict[str, str] = {}
+        for _ in range(_MOST_CHOICES):
+            try:
+                result = build(lock)
+            except Unbuildable as error:
+                fixed = self._fixed(recipe)
+                if of_fixed := {name: why for name, why in error.problems.items() if name in fixed}:
+                    raise Unbuildable(of_fixed) from None
+                problems = {name: problems.get(name, why) for name, why in error.problems.items()}
+                failed += [file for file in lock.pypi if file.key in problems]
+                if not (other := self._without(recipe, failed)):
+                    break
+                lock = other
+            else:
+                if failed:
+                    self._replaced[recipe] = lock
+                    write_lock(self._path(self._key(recipe), recipe.indexes), lock)
+                return result
+        raise Unbuildable(problems)
+
+    def _fixed(self, recipe: Recipe) -> set[str]:
+        """The packages whose releases are not the lab's to choose."""
+        given = self._base_of(recipe) or self._of_stage(recipe)
+        texts = (*recipe.requirements, *recipe.constraints, *recipe.install)
+        names = {need.name for need in map(need_of, map(Requirement, texts)) if pins_in(need)}
+        if given:
+            names |= {file.key for file in set(given.pypi) & set(self.lock(recipe).pypi)}
+        return names
+
+    def _without(self, recipe: Recipe, failed: Collection[File]) -> Lock | None:
+        """Return a lock that has none of these files, if there is one."""
+        try:
+            lock = self.resolve(recipe, failed)
+        except LabError:
+            return None
+        return None if {file.sha256 for file in failed} & {file.sha256 for file in lock.pypi} else lock
+
+    def _base_of(self, recipe: Recipe) -> Lock | None:
+        """The lock that the recipe changes, if it changes one."""
+        return self.lock(recipe.but(install=(), remove=())) if recipe.install or recipe.remove else None
+
+    def _of_stage(self, recipe: Recipe) -> Lock | None:
+        if not (folder := recipe.locks) or recipe.install or recipe.remove:
+            return None
+        lock = self._committed(folder, lambda: committed_locks(folder)).get(recipe.request)
+        if not lock:
             self._downloads.progress.say_once(
                 f"{folder.parent.name} has no lock for these packages on Python {recipe.python}, so the "
                 f"cache keeps one. To keep it with the stage: tlslab lock {folder.parent}"
             )
-        key = digest(recipe.request, recipe.as_written, bool(recipe.locks), *_demands(recipe))
-        return self._remembered(key, recipe.indexes, lambda: self.resolve(recipe))
+        return lock
+
+    def _key(self, recipe: Recipe) -> str:
+        if base := self._base_of(recipe):
+            return digest(_RULES, base.id, recipe.request, recipe.install, recipe.remove, recipe.as_written)
+        return digest(_RULES, recipe.request, recipe.as_written, bool(recipe.locks), *_demands(recipe))
 
     def pins(self, recipe: Recipe) -> dict[str, str]:
         """The version of each package as it is locked, by canonical name."""
@@ -58,12 +120,14 @@ class Locker:
         """Each pin that differs between the two locks. A package that is gone has None."""
         return changed_pins(self.pins(before), self.pins(after))
 
-    def resolve(self, recipe: Recipe) -> Lock:
+    def resolve(self, recipe: Recipe, failed: Collection[File] = ()) -> Lock:
         from tlslab.environments.selection import Selection
 
+        if base := self._base_of(recipe):
+            return Selection(self._downloads, recipe, base, failed).of_changes()
         with self._downloads.progress.step("resolving", f"for Python {recipe.python}"):
             interpreter = self.interpreter(recipe.python, recipe.openssl)
-            return Selection(self._downloads, recipe, interpreter).of_requirements()
+            return Selection(self._downloads, recipe, interpreter, failed).of_requirements()
 
     def interpreter(self, python: str, openssl: str | None) -> Lock:
         def solve() -> Lock:
@@ -71,27 +135,26 @@ class Locker:
 
         return self._remembered(digest(python, openssl), None, solve)
 
-    def _change(self, base: Lock, recipe: Recipe) -> Lock:
-        from tlslab.environments.selection import Selection
-
-        return Selection(self._downloads, recipe, base).of_changes()
+    def _path(self, key: str, indexes: Indexes | None) -> Path:
+        if indexes and self._downloads.cache.is_for_strangers:  # another resolver chooses for them
+            key = digest(key, "untrusted")
+        name = f"{key[:32]}{f'-{fingerprint(indexes)}' if indexes else ''}.toml"
+        return self._downloads.cache.folder("resolved") / name
 
     def _remembered(
         self, key: str, indexes: Indexes | None, make: Callable[[], Lock], is_lasting: bool = True
     ) -> Lock:
         """The lock that the cache has for the key from the same index, or else a new one."""
-        folder = self._downloads.cache.folder("resolved")
-        if indexes and self._downloads.cache.is_for_strangers:  # another resolver chooses for them
-            key = digest(key, "untrusted")
 
         def recall() -> Lock:
-            path = folder / f"{key[:32]}{f'-{fingerprint(indexes)}' if indexes else ''}.toml"
+            path = self._path(key, indexes)
             if is_lasting and not self._refresh and (lock := _read(self._downloads.cache.use(path))):
                 return lock
             try:
                 lock = make()
             except Unreachable:
-                earlier = filter(None, map(_read, [path, *sorted(folder.glob(f"{key[:32]}-*.toml"))]))
+                of_other_indexes = sorted(path.parent.glob(f"{path.name[:32]}-*.toml"))
+                earlier = filter(None, map(_read, [path, *of_other_indexes]))
                 if self._refresh or not (lock := next(earlier, None)):
                     raise
                 self._downloads.progress.say_once(

@@ -43,7 +43,8 @@ def site_packages(lock: Lock) -> str:
     return f"lib/python{lock.minor}/site-packages"
 
 
-def _places(downloads: Downloads, lock: Lock, file: File) -> _Places:
+def _places(downloads: Downloads, lock: Lock, file: File, is_dated: bool = False) -> _Places:
+    """`is_dated` is for a build with more than the lock's setuptools, which other freezes cannot share."""
     # A stranger's setup.py can alter any tree that is built beside it, so trusted runs share none of those.
     origin = ["untrusted"] if downloads.cache.is_for_strangers else []
 
@@ -54,11 +55,13 @@ def _places(downloads: Downloads, lock: Lock, file: File) -> _Places:
     if file.is_wheel:
         return _Places(*[place()] * 3)
     settings = compilers.flags(), compilers.own_libraries()
-    return _Places(place("plain"), place(settings), place(settings, lock.interpreter_key))
+    tools = lock.builder_of(file).sha256, file.build_settings if is_dated else None
+    return _Places(place(tools), place(tools, settings), place(tools, settings, lock.interpreter_key))
 
 
 def _built(downloads: Downloads, lock: Lock, file: File) -> Path | None:
-    return next(filter(downloads.cache.is_built, dict.fromkeys(_places(downloads, lock, file))), None)
+    places = (*_places(downloads, lock, file), *_places(downloads, lock, file, is_dated=True))
+    return next(filter(downloads.cache.is_built, dict.fromkeys(places)), None)
 
 
 def folders_of(downloads: Downloads, lock: Lock) -> tuple[Path, ...]:
@@ -74,7 +77,7 @@ def unbuilt(downloads: Downloads, lock: Lock) -> list[File]:
 def download(downloads: Downloads, lock: Lock, indexes: Indexes) -> dict[File, Path]:
     """The files that building the lock's packages still needs."""
     files = unbuilt(downloads, lock)
-    files += lock.builder if not all(file.is_wheel for file in files) else ()
+    files += list(dict.fromkeys(lock.builder_of(file) for file in files if not file.is_wheel))
     return dict(zip(files, downloads.locked(files, indexes), strict=True))
 
 
@@ -93,11 +96,11 @@ class Installer:
 
     def install(self, archives: dict[File, Path]) -> None:
         failures: dict[str, str] = {}
-        for source, supplies in self._install_with_setuptools(archives, failures):
+        for source, supplies in self._install_with_setuptools(archives):
             file = source.file
-            key = (file.sha256, self.lock.interpreter_key)
+            key = (file, self.lock.builder_of(file), self.lock.interpreter_key)
             try:
-                if file in self.building:
+                if any(file.sha256 == other.sha256 for other in self.building):
                     raise Unbuildable({file.key: f"{file.version} has no wheel, and needs itself to build"})
                 self.source_builds(key, partial(self._build, source, supplies))
             except Unbuildable as error:
@@ -105,9 +108,7 @@ class Installer:
         if failures:
             raise Unbuildable(failures)
 
-    def _install_with_setuptools(
-        self, archives: dict[File, Path], failures: dict[str, str]
-    ) -> list[tuple["SourceBuild", "Supplies"]]:
+    def _install_with_setuptools(self, archives: dict[File, Path]) -> list[tuple["SourceBuild", "Supplies"]]:
         """Install the wheels, and the sdists for which setuptools is enough. Return the others."""
         from tlslab.environments.sdists import supplies
         from tlslab.environments.sdists.attempt import Attempt
@@ -125,16 +126,14 @@ class Installer:
                 work = self._new_work()
                 jobs = {file: work / "jobs" / file.key for file in files}
                 sources = {f: self._source(f, archives[f], jobs[f]) for f in files if not f.is_wheel}
-                needed = {file: supplies.declared(source.project, lock) for file, source in sources.items()}
+                needed = {f: supplies.declared(source.project, lock, f) for f, source in sources.items()}
                 for file, job in jobs.items():
                     if file.is_wheel:
                         trees.unpack_wheel(archives[file], job / "tree", site_packages(lock), file)
                     elif needed[file]:
                         remove_tree(job)
-                if sources:
-                    trees.unpack_wheel(
-                        archives[lock.builder[0]], work / "builder", site_packages(lock), lock.builder[0]
-                    )
+                    else:
+                        self._give_setuptools(job, lock.builder_of(file), archives)
                 if any(job.exists() for job in jobs.values()):
                     self.workshop.prepare(work)
 
@@ -145,11 +144,18 @@ class Installer:
                     trees.rewrite_scripts(job / "tree", site_packages(lock))
                     needed[file] = supplies.after(attempt, needed[file], sources[file].project, lock)
                     if not (needed[file] or attempt.has_succeeded):
-                        failures |= sources[file].failure(attempt).problems
-                if not needed.get(file) and file.key not in failures:
+                        sources[file].failed = attempt
+                if file.is_wheel or not (needed[file] or sources[file].failed):
                     self._publish(job, _places(downloads, lock, file).plain)
             remove_tree(work)
-        return [(sources[file], more) for file, more in needed.items() if more]
+        return [(sources[file], more) for file, more in needed.items() if more or sources[file].failed]
+
+    def _give_setuptools(self, job: Path, setuptools: File, archives: dict[File, Path]) -> None:
+        """Name the job's setuptools, which lies beside the jobs so that they can share it."""
+        folder = job.parents[1] / "builders" / setuptools.version
+        if not folder.exists():
+            trees.unpack_wheel(archives[setuptools], folder, site_packages(self.lock), setuptools)
+        (job / "builder").write_text(setuptools.version)
 
     def _source(self, file: File, archive: Path, job: Path) -> "SourceBuild":
         from tlslab.environments.metadata import unpack_sdist
@@ -172,8 +178,7 @@ class Installer:
 
     def _build(self, source: "SourceBuild", supplies: "Supplies") -> None:
         downloads, lock, file = self.downloads, self.lock, source.file
-        places = _places(downloads, lock, file)
-        with downloads.cache.lock(places.compiled.name), contextlib.closing(source):
+        with downloads.cache.lock(_places(downloads, lock, file).compiled.name), contextlib.closing(source):
             if _built(downloads, lock, file):
                 return
             wheel = source.wheel(supplies)
@@ -184,6 +189,7 @@ class Installer:
                 (job / "tree" / "lib").mkdir(exist_ok=True)
                 shutil.copy(library, job / "tree" / "lib" / name)
             self.workshop.prepare(work)
+            places = _places(downloads, lock, file, wheel.is_dated)
             compiled = places.compiled if wheel.is_portable else places.linked
             self._publish(job, compiled if wheel.is_compiled else places.plain)
 

@@ -43,7 +43,7 @@ class Releases:
         """`known` files stand for their releases, whatever the index offers today."""
         self._downloads = downloads
         self._indexes = indexes
-        self._target = target
+        self.target = target
         self._known = {(file.key, Version(file.version)): file for file in known}
         self._releases: Once[list[Release]] = Once()
         self._files: Once[File | None] = Once()
@@ -61,8 +61,29 @@ class Releases:
         """Yield the same for each tier of indexes that may serve the package, in their order."""
         return (list(self._usable(name, files)) for files in self.index.by_tier(name))
 
-    def _usable(self, name: str, files: Files) -> Iterator[Release]:
-        index, target = self.index, self._target
+    def with_any_sdist(self, name: str) -> Iterator[list[Release]]:
+        """Yield each tier's releases as `by_tier` does, and those that have to be compiled too."""
+        return (list(self._usable(name, files, compiles=True)) for files in self.index.by_tier(name))
+
+    def has_wheel(self, name: str, version: Version) -> bool:
+        files = next((files for files in self.index.by_tier(name) if version in files), {})
+        offers = self.index.ranked(name, files.get(version, ()), self.target)
+        return any(offer.tags for offer in offers)
+
+    def is_last_resort(self, name: str, version: Version, day: date | None) -> bool:
+        """Check whether a release has only an sdist here, though its project had wheels by that day.
+
+        Its wheels were then for other Pythons, or it is older than the project's first ones.
+        """
+        if self.has_wheel(name, version):
+            return False
+        if all(release.version != version for release in self.releases(name)):
+            return True
+        compiled = (offer for offer in self.index.offers(name) if offer.is_compiled_for_linux)
+        return any(not (day and offer.day and offer.day > day) for offer in compiled)
+
+    def _usable(self, name: str, files: Files, compiles: bool = False) -> Iterator[Release]:
+        index, target = self.index, self.target
         # An sdist is taken for pure Python until its project begins to compile wheels, or if one is in use.
         is_sdist_in_use = any(file.key == name and not file.is_wheel for file in self._known.values())
         is_compiled = False
@@ -71,7 +92,8 @@ class Releases:
             is_compiled = is_compiled or any(offer.is_compiled_for_linux for offer in offers)
             # Where a release has wheels for other Pythons only, its sdist is not for this one either.
             is_for_others = any(offer.filename.endswith("-none-any.whl") for offer in offers)
-            may_build = is_sdist_in_use or not (is_compiled or (is_for_others and target.minor < (3, 0)))
+            is_plain = not (is_compiled or (is_for_others and target.minor < (3, 0)))
+            may_build = compiles or is_sdist_in_use or is_plain
             if not version.is_prerelease and any(offer.tags or may_build for offer in fitting):
                 yield Release(version, index.day(name, version))
 
@@ -86,7 +108,7 @@ class Releases:
 
     def _fetch(self, name: str, version: Version) -> File | None:
         """Take the best file that installs and that the user's hashes allow."""
-        index, target = self.index, self._target
+        index, target = self.index, self.target
         hashes = self._hashes(name, version)
         own = index.own_files(name, version)
         offers = index.ranked(name, own, target)
@@ -124,9 +146,9 @@ class Releases:
     def why_no_file(self, name: str, version: Version) -> str:
         index = self.index
         if offers := index.own_files(name, version) or index.listed_files(name, version):
-            is_forbidden = any(offer.rank(self._target) is not None for offer in offers)
+            is_forbidden = any(offer.rank(self.target) is not None for offer in offers)
             rule = " that --no-binary and --only-binary allow" if is_forbidden else ""
-            return f"release {version} has no file for Python {self._target.python} on Linux x86-64{rule}"
+            return f"release {version} has no file for Python {self.target.python} on Linux x86-64{rule}"
         remarks = "".join(f"; {remark}" for remark in index.remarks(name))
         if not index.by_version(name):
             hint = remarks or "; a private package needs its index in pip's settings"
@@ -154,7 +176,7 @@ class Releases:
         return self._packages((file, day), describe)
 
     def _needs(self, file: File, about: metadata.Metadata) -> Iterator[Need]:
-        target = self._target
+        target = self.target
         for requirement in about.requires:
             need = need_of(requirement)
             if not file.is_wheel and target.minor > (3, 0) and need.name in _BACKPORTS:

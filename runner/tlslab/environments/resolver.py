@@ -37,6 +37,8 @@ class Problem:
     """With none, the newest releases are preferred."""
     tiers: Callable[[str], Iterable[Sequence[Release]]] | None = None
     """A package's releases in each tier of indexes. The first tier that has a fitting one serves."""
+    last_resort: Callable[[str, Version], bool] | None = None
+    """Whether a release should be tried only after all others, of whatever date."""
 
 
 class Unresolvable(Exception):
@@ -154,7 +156,11 @@ class _Provider(resolvelib.AbstractProvider[Need, _Choice, _Key]):
             orders = [[release for release in earlier if release.version > installed.version], later, older]
         else:
             orders = [earlier, later]
-        yield from (release.version for order in orders for release in _thinned(order))
+        is_last = self._problem.last_resort
+        last = {release for release in releases if is_last and is_last(name, release.version)}
+        for wanted in (False, True):
+            for order in orders:
+                yield from (r.version for r in _thinned([r for r in order if (r in last) == wanted]))
 
     def is_satisfied_by(self, requirement: Need, candidate: _Choice) -> bool:
         return requirement.accepts(candidate.version)

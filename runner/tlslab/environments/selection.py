@@ -3,22 +3,23 @@
 Pins are taken as written. uv chooses for loose lines, and `resolver` for all that must suit a date.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from tlslab.base.errors import LabError
 from tlslab.base.threads import parallel_map
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock import CONFLICT, File, Lock
 from tlslab.environments.needs import merged, need_of, pins_in
 from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import Problem, Unresolvable, resolve
+from tlslab.environments.sdists.dating import dated
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
 from tlslab.environments.uv import choose_versions
@@ -31,10 +32,18 @@ _SETUPTOOLS = "setuptools"
 _WITH_PKG_RESOURCES = Need(_SETUPTOOLS, SpecifierSet("<81"))
 
 
+def _other_than(name: str, version: Version) -> Need:
+    return Need(name, SpecifierSet(f"!={version}"))
+
+
 class Selection:
     """Makes one lock, from an interpreter's lock or from the lock that it changes."""
 
-    def __init__(self, downloads: Downloads, recipe: Recipe, base: Lock) -> None:
+    def __init__(
+        self, downloads: Downloads, recipe: Recipe, base: Lock, failed: Collection[File] = ()
+    ) -> None:
+        """`failed` are sdists that the lab chose before, and that do not build."""
+        self._failed = failed
         self._downloads = downloads
         self._recipe = recipe
         self._base = base
@@ -181,10 +190,32 @@ class Selection:
         limits += [] if any(need.name == _SETUPTOOLS for need in self._asked) else [_WITH_PKG_RESOURCES]
         fixed = {name: package.version for name, package in self._packages().items()}
         lines = [f"{with_extras(need.name, need.extras)}{need.specifier}" for need in loose]
-        chosen = choose_versions(
-            self._downloads, self._recipe, self._target, lines, fixed, list(map(str, limits))
-        )
+        for avoided in self._ways_to_avoid_failed():
+            held = list(map(str, [*limits, *avoided]))
+            chosen = choose_versions(self._downloads, self._recipe, self._target, lines, fixed, held)
+            if all(need.name not in chosen or need.accepts(chosen[need.name]) for need in avoided):
+                break
         return self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
+
+    def _ways_to_avoid_failed(self) -> Iterator[list[Need]]:
+        """Yield limits that leave out every sdist of the projects that failed, then only those that did."""
+        releases = self._releases
+        if self._failed:
+            yield [
+                _other_than(name, version)
+                for name in sorted({file.key for file in self._failed})
+                for version in releases.index.releases(name, self._target)
+                if not releases.has_wheel(name, version)
+            ]
+        yield self._not_failed()
+
+    def _not_failed(self) -> list[Need]:
+        return [_other_than(file.key, Version(file.version)) for file in self._failed]
+
+    def _is_last_resort(self, day: date | None, name: str, version: Version) -> bool:
+        if any(file.key == name for file in self._failed):
+            return not self._releases.has_wheel(name, version)
+        return self._releases.is_last_resort(name, version, day)
 
     def _suits_uv(self) -> bool:
         """uv runs an sdist's setup.py on the host, and its command line cannot tie a package to an index."""
@@ -201,14 +232,18 @@ class Selection:
         # Two pins may ask for ranges of one package that do not meet. The first then has its way.
         fewer = list({need.name: need for need in reversed(wanted)}.values())
         despite = replace(problem, ignored={*self._left_out, *chosen})
-        self._take_first([first, despite, replace(despite, wanted=fewer)])
+        self._take_first([first, despite, replace(despite, wanted=fewer)], compiles=True)
 
-    def _take_first(self, problems: Sequence[Problem]) -> None:
-        """Take the solution of the first problem that has one."""
-        tiers = self._releases.by_tier if self._recipe.indexes.order.falls_through else None
+    def _take_first(self, problems: Sequence[Problem], compiles: bool = False) -> None:
+        """Take the solution of the first problem that has one. With `compiles`, any sdist may be in it."""
+        tiers = self._releases.with_any_sdist if compiles else self._releases.by_tier
         for problem in problems:
+            limits = [*problem.limits, *self._not_failed()]
+            last_resort = partial(self._is_last_resort, problem.day)
             try:
-                solution = resolve(self._releases, replace(problem, tiers=tiers))
+                solution = resolve(
+                    self._releases, replace(problem, limits=limits, tiers=tiers, last_resort=last_resort)
+                )
             except Unresolvable as error:
                 causes = error.causes
             else:
@@ -223,7 +258,7 @@ class Selection:
             return self._releases.why_no_file(name, Version("0"))
         return (
             f"no release was found that meets {' and '.join(requirements[:4])}, and installs on "
-            f"Python {self._target.python} without a compiler. Pin one"
+            f"Python {self._target.python}. Pin one"
         )
 
     def _imply_setuptools(self) -> None:
@@ -250,14 +285,21 @@ class Selection:
         if pins := [self._files[name].pin for name in sorted(names)]:
             self._notes.append(f"{words}: {' '.join(pins)}")
 
-    def _builder(self) -> tuple[File, ...]:
-        if all(file.is_wheel for file in self._files.values()):
-            return ()
-        version = Version(self._target.setuptools)
-        if file := next(iter(self._base.builder), None) or self._releases.file(_SETUPTOOLS, version):
-            return (file,)
-        why = self._releases.why_no_file(_SETUPTOOLS, version)
-        raise LabError(f"setuptools {version} is needed to build an sdist: {why}")
+    def _date_builds(self) -> tuple[File, ...]:
+        """Give each new sdist the freeze's time, and return every setuptools that the sdists need.
+
+        One that the base has stays as it was built, as it would under pip.
+        """
+        sdists = [file for file in self._files.values() if not file.is_wheel]
+        builders = [self._base.builder_of(file) for file in sdists if file in self._base.pypi]
+        if new := [file for file in sdists if file not in self._base.pypi]:
+            listed = [package for name, package in self._packages().items() if name not in self._implied]
+            as_of = self._recipe.as_of
+            day = max(as_of, python_date(self._target.python)) if as_of else self._day_of(listed)
+            for file in new:
+                self._files[file.key], setuptools = dated(self._releases, file, self._files.values(), day)
+                builders.append(setuptools)
+        return tuple(dict.fromkeys(builders))
 
     def _lock(self, request: str) -> Lock:
         for package, need in self._needs():
@@ -266,12 +308,15 @@ class Selection:
                     f"{CONFLICT}{self._files[package.name].name} {package.version} requires {need}, but "
                     f"{self._files[need.name].pin} is installed, as pinned"
                 )
+        if passed := [file.pin for file in self._failed]:
+            self._notes.append(f"chosen first, but passed over since it does not build: {' '.join(passed)}")
+        builders = self._date_builds()
         return Lock(
             format=1,
             request=request,
             notes=tuple(dict.fromkeys(self._notes)),
             conda=self._base.conda,
             pypi=tuple(self._files.values()),
-            builder=self._builder(),
+            builder=builders,
             implied=tuple(sorted(self._implied)),
         )

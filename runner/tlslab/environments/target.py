@@ -10,7 +10,7 @@ from packaging.version import Version
 
 GLIBC_MINOR = 28
 
-_PLATFORMS = [
+_MANYLINUX = [
     f"{name}_x86_64"
     for minor in range(GLIBC_MINOR, 4, -1)
     for name in (
@@ -19,16 +19,8 @@ _PLATFORMS = [
     )
     if name
 ]
-
-# The last release for each Python. For newer ones, the last series with pkg_resources and `setup.py install`.
-_SETUPTOOLS = {
-    (2, 6): "36.8.0",
-    (2, 7): "44.1.1",
-    (3, 4): "43.0.0",
-    (3, 5): "50.3.2",
-    (3, 6): "59.6.0",
-    (3, 7): "68.0.0",
-}
+# The last is what `pip wheel` makes, and what private indexes often hold.
+_PLATFORMS = [*_MANYLINUX, "linux_x86_64"]
 
 # One that new virtual environments of each series came with. From 3.12 on they have none.
 _SETUPTOOLS_OF_VENV = {
@@ -56,10 +48,6 @@ class Target:
     def has_uv(self) -> bool:
         """uv resolves for 3.6 and later."""
         return self.minor >= (3, 6)
-
-    @property
-    def setuptools(self) -> str:
-        return _SETUPTOOLS.get(self.minor, "75.3.2")
 
     @property
     def implied_setuptools(self) -> str | None:

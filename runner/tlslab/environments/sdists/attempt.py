@@ -56,6 +56,10 @@ class Attempt:
         return [] if self.has_succeeded else _MISSING_MODULE.findall(last_lines(self.log, 10))
 
     @property
+    def has_compiler_errors(self) -> bool:
+        return bool(_COMPILER_ERROR.search(self.log))
+
+    @property
     def errors(self) -> list[str]:
         """The compiler's first errors, or else the last lines of the log."""
         lines = list(dict.fromkeys(_COMPILER_ERROR.findall(self.log)))[:_SHOWN]

@@ -14,13 +14,15 @@ from tlslab.base.threads import in_background
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock import File, Lock
 from tlslab.environments.metadata import unpack_sdist
+from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import Unresolvable
 from tlslab.environments.sdists import compilers, libraries, supplies
 from tlslab.environments.sdists.attempt import Attempt
 from tlslab.environments.sdists.project import Project
-from tlslab.environments.sdists.requirements import build_lock, needs_in
+from tlslab.environments.sdists.requirements import Period, build_lock, needs_in, periods
 from tlslab.environments.sdists.supplies import Supplies
 from tlslab.environments.sdists.workshop import Toolchain, Workshop
+from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable, Unbuildable
 from tlslab.spec.cell import Indexes
 
@@ -33,6 +35,8 @@ class Wheel:
     is_compiled: bool
     is_portable: bool
     """Whether it suits every interpreter of the series, whatever its OpenSSL and other libraries."""
+    is_dated: bool
+    """Whether its build had tools that the lock's setuptools does not determine."""
     libraries: dict[str, Path]
     """Those that it loads and the interpreter lacks, by the names that it asks for."""
 
@@ -48,39 +52,76 @@ class SourceBuild:
     workshop: Workshop
     trees_of: Callable[[Lock], list[Path]]
     """Installs the build's own Python packages."""
+    failed: Attempt | None = None
+    """The first attempt that failed for no lack of supplies."""
 
     def __post_init__(self) -> None:
         self._unmet: list[str] = []
         self._toolchain: Toolchain | None = None
+        known = (*self.lock.pypi, *self.lock.builder)
+        self._releases = Releases(self.downloads, self.indexes, Target(self.lock.python), known)
 
     def wheel(self, given: Supplies) -> Wheel:
         """Raises `Unbuildable`. Call `close` once the wheel and its libraries are copied."""
+        tried = {self._tools_of(given, self._first_period())} if self.failed else set()
+        refusal: Unbuildable | None = None
+        for period in periods(self._releases, self.lock, self.file):
+            if self._tools_of(given, period) in tried:
+                continue
+            try:
+                attempt, given = self._attempts(given, period)
+            except Unbuildable as error:
+                refusal = refusal or error
+                continue
+            if attempt.wheel:
+                return self._result(attempt, given, period)
+            self.failed = self.failed or attempt
+            tried.add(self._tools_of(given, period))
+            lacks_library = attempt.missing_headers or attempt.missing_libraries
+            if lacks_library or (attempt.has_compiler_errors and not given.has_other_tools(self.lock)):
+                break  # other tools would give the compiler the same work
+        if self.failed:
+            raise self._failure(self.failed)
+        assert refusal
+        raise refusal
+
+    def _first_period(self) -> Period:
+        return next(periods(self._releases, self.lock, self.file))
+
+    def _tools_of(self, given: Supplies, period: Period) -> Period | File:
+        """Return as much of a period as makes a difference to a build with these supplies."""
+        return period if given.has_other_tools(self.lock) else period.setuptools
+
+    def _attempts(self, given: Supplies, period: Period) -> tuple[Attempt, Supplies]:
+        """Try until the build asks for nothing more. Return the last attempt, and what it had."""
         while True:
             if given.needs_rust(self.lock):
                 raise self._refusal(
                     "needs a Rust compiler, which the lab does not have. "
                     "Pin a release that has a wheel, or use --image"
                 )
-            attempt = self._attempt(given)
+            attempt = self._attempt(given, period)
             more = supplies.after(attempt, given, self.project, self.lock)
             if more == given:
-                break
+                return attempt, given
             given = more
-        if not attempt.wheel:
-            raise self.failure(attempt)
 
+    def _result(self, attempt: Attempt, given: Supplies, period: Period) -> Wheel:
+        assert attempt.wheel
         prefix = self._toolchain.prefix if self._toolchain else self.workshop.interpreter
         if foreign := [name for name in attempt.links if not (prefix / "lib" / name).exists()]:
             raise self._refusal(f"was linked to {foreign[0]}, which is not in the environment")
         lacking = [name for name in attempt.links if not (self.workshop.interpreter / "lib" / name).exists()]
         is_portable = not self._unmet and set(attempt.links) <= _IN_EVERY_INTERPRETER
-        return Wheel(attempt.wheel, given.compiler, is_portable, {n: prefix / "lib" / n for n in lacking})
+        is_dated = given.has_other_tools(self.lock) or not given.accepts(period.setuptools, self.lock)
+        loaded = {name: prefix / "lib" / name for name in lacking}
+        return Wheel(attempt.wheel, given.compiler, is_portable, is_dated, loaded)
 
     def close(self) -> None:
         if self._toolchain:
             remove_tree(self._toolchain.prefix)
 
-    def _attempt(self, given: Supplies) -> Attempt:
+    def _attempt(self, given: Supplies, period: Period) -> Attempt:
         fetching = in_background(lambda: self._tools(given.libraries) if given.compiler else None)
         work = self.downloads.cache.scratch()
         job = work / "jobs" / self.file.key
@@ -88,7 +129,7 @@ class SourceBuild:
             shutil.copy(IMAGES / name, work)
         unpack_sdist(self.archive, job / "unpacked").rename(job / "source")
         remove_tree(job / "unpacked")
-        for tree in self._requirements(given):
+        for tree in self._requirements(given, period):
             shutil.copytree(tree, job / "requires", symlinks=True, dirs_exist_ok=True)
         plan = {"backend": self.project.backend, "backend_path": self.project.backend_path}
         plan |= {"requires": given.requires, "flags": compilers.flags()}
@@ -111,12 +152,12 @@ class SourceBuild:
         prefix = compilers.build_prefix(self.downloads, self.lock, files)
         return Toolchain(folder.result(), prefix)
 
-    def _requirements(self, given: Supplies) -> list[Path]:
+    def _requirements(self, given: Supplies, period: Period) -> list[Path]:
         needs = needs_in(given.requires, self.lock)
         try:
             uses_setuptools = self.project.uses_setuptools
             return self.trees_of(
-                build_lock(self.downloads, self.indexes, self.lock, self.file, needs, uses_setuptools)
+                build_lock(self._releases, self.lock, self.file, period, needs, uses_setuptools)
             )
         except Unresolvable as error:
             unmet = " and ".join(dict.fromkeys(str(need) for need, _ in error.causes))
@@ -124,7 +165,7 @@ class SourceBuild:
         except Unavailable as error:
             raise self._refusal(f"is built with a package that cannot be had:\n{error}") from None
 
-    def failure(self, attempt: Attempt) -> Unbuildable:
+    def _failure(self, attempt: Attempt) -> Unbuildable:
         """Say what was missing and what the build said, and keep its whole output."""
         cache = self.downloads.cache
         log = cache.folder("logs", cache.run_id) / f"build-{slug(self.file.pin)}-{self.lock.python}.log"

@@ -1,29 +1,48 @@
-"""Chooses the Python packages that a build needs, as they were when the release came out.
-
-So an old release is not built by a Cython that breaks it, and what comes out does not depend on the
-rest of the environment.
-"""
+"""Chooses the Python packages that a build needs, as they were in the freeze's own time."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock import File, Lock
 from tlslab.environments.needs import need_of
 from tlslab.environments.releases import Releases
-from tlslab.environments.resolver import Problem, resolve
+from tlslab.environments.resolver import Problem, Unresolvable, resolve
+from tlslab.environments.sdists.dating import setuptools_on
 from tlslab.environments.target import Target
-from tlslab.spec.cell import Indexes
 from tlslab.spec.release import Need, python_date
 
 _FIRST_LINUX_WHEELS = date(2017, 1, 1)
 """Before this, the build tools would have to be compiled themselves."""
 _MAKES_WHEELS_ITSELF = Version("70.1")
+
+
+@dataclass(frozen=True)
+class Period:
+    """The time that a build's tools come from."""
+
+    day: date | None
+    setuptools: File
+
+
+def periods(releases: Releases, lock: Lock, file: File) -> Iterator[Period]:
+    """Yield the freeze's time, then the times to try if the release does not build with those tools.
+
+    The user may have had a wheel from an earlier build, so the next is the release's own time. The last
+    is that with the newest setuptools.
+    """
+    own = releases.day(file.key, Version(file.version))
+    own = own and max(own, python_date(lock.python), _FIRST_LINUX_WHEELS)
+    freeze = max(date.fromisoformat(file.built_as_of), _FIRST_LINUX_WHEELS) if file.built_as_of else own
+    yield Period(freeze, lock.builder_of(file))
+    yield Period(own, setuptools_on(releases, own))
+    yield Period(own, setuptools_on(releases, None))
 
 
 def needs_in(texts: Iterable[str], lock: Lock) -> list[Need]:
@@ -37,21 +56,25 @@ def needs_in(texts: Iterable[str], lock: Lock) -> list[Need]:
 
 
 def build_lock(
-    downloads: Downloads, indexes: Indexes, lock: Lock, file: File, needs: list[Need], with_setuptools: bool
+    releases: Releases, lock: Lock, file: File, period: Period, needs: list[Need], with_setuptools: bool
 ) -> Lock:
     """The environment in which `file` builds. Raises `resolver.Unresolvable`."""
-    target = Target(lock.python)
-    releases = Releases(downloads, indexes, target, lock.builder)
-    (setuptools,) = lock.builder
+    setuptools = period.setuptools
     tools = [Need("setuptools", SpecifierSet())]
     if Version(setuptools.version) < _MAKES_WHEELS_ITSELF or any(need.name == "wheel" for need in needs):
         # The first has dropped Python 2.6 without saying so, and the second has no bdist_wheel.
-        tools.append(Need("wheel", SpecifierSet("<0.30" if target.minor == (2, 6) else "<0.46")))
-    preferred = resolve(releases, Problem(tools, {"setuptools": releases.described(setuptools)}))
+        tools.append(Need("wheel", SpecifierSet("<0.30" if releases.target.minor == (2, 6) else "<0.46")))
+    its_day = releases.day("setuptools", Version(setuptools.version))
+    its_day = its_day and max(its_day, python_date(lock.python))
+    preferred = resolve(releases, Problem(tools, {"setuptools": releases.described(setuptools)}, day=its_day))
 
-    day = releases.day(file.key, Version(file.version))
-    day = day and max(day, python_date(lock.python), _FIRST_LINUX_WHEELS)
     wanted = [*needs, *(Need(tool.name, SpecifierSet()) for tool in tools if with_setuptools)]
-    chosen = resolve(releases, Problem(wanted, preferred, day=day))
-    files = (releases.file(name, package.version) for name, package in chosen.items())
-    return Lock(format=1, conda=lock.conda, pypi=tuple(filter(None, files)), builder=lock.builder)
+    last_resort = partial(releases.is_last_resort, day=period.day)
+    problem = Problem(wanted, preferred, day=period.day, last_resort=last_resort)
+    try:
+        chosen = resolve(releases, replace(problem, limits=needs_in(file.built_beside.split(), lock)))
+    except Unresolvable:
+        chosen = resolve(releases, problem)
+    files = tuple(filter(None, (releases.file(name, package.version) for name, package in chosen.items())))
+    builders = tuple(dict.fromkeys((setuptools, *lock.builder)))
+    return Lock(format=1, conda=lock.conda, pypi=files, builder=builders)

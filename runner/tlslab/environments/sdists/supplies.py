@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
-from tlslab.environments.lock import Lock
+from tlslab.environments.lock import File, Lock
 from tlslab.environments.sdists import libraries
 from tlslab.environments.sdists.attempt import Attempt
 from tlslab.environments.sdists.project import Project
@@ -13,6 +14,11 @@ from tlslab.environments.sdists.requirements import needs_in
 # Packages that make extensions. Old releases import them without declaring them.
 _EXTENSION_TOOLS = {"cffi", "cython", "nanobind", "numpy", "pybind11", "setuptools-rust"}
 _RUST_TOOLS = {"maturin", "setuptools-rust"}
+_REMOVED_FROM_SETUPTOOLS = {
+    "use_2to3 is invalid": "setuptools<58",
+    "cannot import name 'Feature' from 'setuptools'": "setuptools<46",
+}
+_BASIC_TOOLS = {"setuptools", "wheel"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,14 @@ class Supplies:
     def __bool__(self) -> bool:
         return bool(self.requires or self.compiler)
 
+    def has_other_tools(self, lock: Lock) -> bool:
+        """Check whether it has Python packages besides setuptools and wheel."""
+        return not _names(self.requires, lock) <= _BASIC_TOOLS
+
+    def accepts(self, tool: File, lock: Lock) -> bool:
+        needs = (need for need in needs_in(self.requires, lock) if need.name == tool.key)
+        return all(need.accepts(Version(tool.version)) for need in needs)
+
     def needs_rust(self, lock: Lock) -> bool:
         return bool(_names(self.requires, lock) & _RUST_TOOLS)
 
@@ -34,12 +48,12 @@ def _names(texts: tuple[str, ...], lock: Lock) -> set[str]:
     return {need.name for need in needs_in(texts, lock)}
 
 
-def declared(project: Project, lock: Lock) -> Supplies:
+def declared(project: Project, lock: Lock, file: File) -> Supplies:
     """What is known to be needed before the first attempt."""
     names = _names(project.requires, lock)
-    if project.uses_setuptools and names <= {"setuptools", "wheel"}:
-        return Supplies()
     supplies = Supplies(project.requires or ("setuptools",))
+    if project.uses_setuptools and names <= _BASIC_TOOLS and supplies.accepts(lock.builder_of(file), lock):
+        return Supplies()
     return _with_compiler(supplies, project) if project.has_c and names & _EXTENSION_TOOLS else supplies
 
 
@@ -65,7 +79,7 @@ def _undeclared(attempt: Attempt, lock: Lock) -> list[str]:
     pins = {file.key: file.pin for file in lock.pypi if file.key != "setuptools" and file.is_wheel}
     names = map(canonicalize_name, attempt.missing_modules)
     found = [n if n in _EXTENSION_TOOLS else pins[n] for n in names if n in _EXTENSION_TOOLS or n in pins]
-    return found + ["setuptools<58"] * ("use_2to3 is invalid" in attempt.log)
+    return found + [limit for sign, limit in _REMOVED_FROM_SETUPTOOLS.items() if sign in attempt.log]
 
 
 def _with_compiler(supplies: Supplies, project: Project) -> Supplies:
