@@ -15,7 +15,9 @@ from tlslab.base.files import read_input, validated
 from tlslab.spec.route_spellings import canonical
 
 MOST_PORTS = 200
-_JSON = re.compile(r"\s*(\{|\[\s*[{\]])")
+MOST_LEVELS = 100
+# A TOML file opens with two brackets at most, and a name follows them.
+_JSON = re.compile(r"\s*(\{|\[\s*(\[\s*)?[{\]]|(\[\s*){3})")
 _HOST = re.compile(r"(?P<name>[\w*.-]+)(:(?P<port>\d{1,5}))?", re.ASCII)
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FRAMING = ("content-length", "transfer-encoding")
@@ -133,6 +135,21 @@ def _line_named(error: str, text: str) -> str:
     return f", in {lines[0].strip()[:60]!r}" if lines else ""
 
 
+def _depth(document: Any) -> int:
+    depth, level = 0, [document]
+    while nested := [one for one in level if isinstance(one, list | dict)]:
+        level = [value for one in nested for value in (one.values() if isinstance(one, dict) else one)]
+        depth += 1
+    return depth
+
+
+def _too_deep(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} nests lists and tables more deeply than the limit of {MOST_LEVELS} levels. "
+        "Give such a body as text."
+    )
+
+
 def read_routes(path: Path) -> str:
     """Return the text of a routes file, or say what is wrong with it."""
     try:
@@ -148,9 +165,13 @@ def parse_routes(text: str, path: Path = Path("the routes file")) -> list[Route]
     kind = "JSON" if _JSON.match(text) or (path.suffix == ".json" and "[[" not in text) else "TOML"
     try:
         document = json.loads(text) if kind == "JSON" and text.strip() else tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise _too_deep(path) from None
+    except ValueError as error:
         said = f"{error}{_line_named(str(error), text)}"
         raise UsageError(f"{path} is not valid {kind}: {said}. A routes file is TOML or JSON.") from None
+    if _depth(document) > MOST_LEVELS:
+        raise _too_deep(path)
     try:
         document = canonical(document)
     except ValueError as error:
