@@ -4,12 +4,13 @@ import io
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tlslab.base import secrets
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.spec.compose_dialect import compare_with_compose
 
 Settings = tuple[tuple[str, str], ...]
 
@@ -17,13 +18,17 @@ VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
 _MAX_BYTES = 128 * 1024 - 1  # Linux starts no program with a longer NAME=VALUE
 
 
-def read_settings(env: Sequence[str], files: Sequence[Path]) -> Settings:
+def read_settings(
+    env: Sequence[str], files: Sequence[Path], warn: Callable[[str], None] = lambda _: None
+) -> Settings:
     """Read the files in order, and then each NAME[=VALUE]. The last value of a name stands.
 
     A NAME alone has the value of the user's own variable. No message quotes a line, which may be secret.
     """
     found: dict[str, str] = {}
-    for where, name, value in itertools.chain(*(_entries(path, found) for path in files), _options(env)):
+    for where, name, value in itertools.chain(
+        *(_entries(path, found, warn) for path in files), _options(env)
+    ):
         if not VARIABLE_NAME.fullmatch(name):
             raise UsageError(f"{where} should be NAME=VALUE, with a name such as API_KEY.")
         if value is None and (value := os.environ.get(name)) is None:
@@ -49,7 +54,9 @@ def _options(env: Sequence[str]) -> Iterator[tuple[str, str, str | None]]:
         yield f"--env number {number}" if env[1:] else "--env", name, value if equals else None
 
 
-def _entries(path: Path, earlier: Mapping[str, str]) -> Iterator[tuple[str, str, str | None]]:
+def _entries(
+    path: Path, earlier: Mapping[str, str], warn: Callable[[str], None]
+) -> Iterator[tuple[str, str, str | None]]:
     from dotenv.parser import parse_stream
     from dotenv.variables import parse_variables
 
@@ -69,5 +76,7 @@ def _entries(path: Path, earlier: Mapping[str, str]) -> Iterator[tuple[str, str,
             for name in known.keys() & set(re.findall(r"\$\{(\w+)", value)):
                 secrets.remember_setting(name, known[name])
             value = "".join(atom.resolve(known) for atom in parse_variables(value))
+        if value is not None:
+            compare_with_compose(where, source.partition("=")[2], value, earlier, warn)
         if entry.key is not None:
             yield where, entry.key, value
