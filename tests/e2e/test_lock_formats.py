@@ -37,6 +37,10 @@ POETRY_SOURCE = """
 [[tool.poetry.source]]
 name = "company"
 url = "URL"
+
+[tool.poetry.group.all_ds]
+optional = true
+dependencies = { driver = "*" }
 """
 POETRY_1 = """
 [tool.poetry]
@@ -65,18 +69,36 @@ winonly = { version = "*", sys_platform = "== 'win32'" }
 checker = "*"
 """
 UV = {"pyproject.toml": STANDARD + '[[tool.uv.index]]\nurl = "URL"\ndefault = true\n'}
+EARLY_UV = {
+    "pyproject.toml": STANDARD.replace(
+        "[dependency-groups]\ndev", '[tool.uv]\nindex-url = "URL"\ndev-dependencies'
+    )
+}
+EARLY_POETRY = {"pyproject.toml": POETRY_1 + POETRY_SOURCE}
 
 # For each kind: the file for -r, the project's own files, and the command that writes the first.
 KINDS = {
     "uv": ("uv.lock", UV, "uv lock"),
+    "uv 0.2": ("uv.lock", EARLY_UV, "uv lock --index-url $PIP_INDEX_URL"),
+    "uv 0.4": ("uv.lock", EARLY_UV, "uv lock"),
+    "uv 0.8": ("uv.lock", UV, "uv lock"),
     "uv export": ("pylock.toml", UV, "uv export --format pylock.toml -o pylock.toml"),
     "pip": ("pylock.toml", {}, f"pip lock {shlex.join(ASKED)}"),
     "poetry": ("poetry.lock", {"pyproject.toml": STANDARD + POETRY_SOURCE}, "poetry lock"),
-    "poetry 1": ("poetry.lock", {"pyproject.toml": POETRY_1 + POETRY_SOURCE}, "poetry lock"),
+    "poetry 2.1": ("poetry.lock", EARLY_POETRY, "poetry lock"),
+    "poetry 1": ("poetry.lock", EARLY_POETRY, "poetry lock"),
     "pipenv": ("Pipfile.lock", {"Pipfile": PIPFILE}, "pipenv lock"),
     "pyproject": ("pyproject.toml", UV, "true"),
 }
-TOOLS = {"poetry": "poetry>=2.3,<3", "poetry 1": "poetry>=1.8,<2", "pipenv": "pipenv"}
+TOOLS = {
+    "uv 0.2": "uv==0.2.20",  # its lock is of a form that today's uv refuses
+    "uv 0.4": "uv==0.4.30",  # the last series with no revision
+    "uv 0.8": "uv==0.8.24",
+    "poetry": "poetry>=2.3,<3",
+    "poetry 2.1": "poetry==2.1.4",  # the last that keeps a group's name as it is spelled
+    "poetry 1": "poetry>=1.8,<2",
+    "pipenv": "pipenv",
+}
 
 
 def kinds(*usual, but=()):
@@ -96,7 +118,7 @@ def index(tmp_path):
         needs = ["base", "speedup; extra == 'fast'", "winonly; os_name == 'nt'"]
         server.add("web 1.0", DAY, *needs, extras=["fast"], code="import base.core")
         server.add("base 2.0", DAY, code="raise ImportError('this release is broken')")
-        for name in ("base", "speedup", "winonly", "backport", "checker", "crypto"):
+        for name in ("base", "speedup", "winonly", "backport", "checker", "crypto", "driver"):
             server.add(f"{name} 1.0", "2023-01-01")
         yield server
 
@@ -163,7 +185,7 @@ def test_each_format_installs_exactly_its_pins(kind, project, index, request):
         assert (cell["error"], cell["packages"]) == (None, pins_of(kind))
 
 
-@kinds("uv", "uv export", "pip", "poetry", "pipenv", "pyproject")
+@kinds(*KINDS)
 def test_markers_and_parts_are_judged_for_the_target(kind, project, locked, index):
     index.add("setuptools 56.0.0", DAY)
     usual = pins_of(kind)
@@ -175,6 +197,8 @@ def test_markers_and_parts_are_judged_for_the_target(kind, project, locked, inde
         assert locked(has_default_groups=False) == MAIN
     if kind not in ("pip", "uv export", "pipenv"):
         assert locked(extras=("TLS",)) == usual | TLS
+    if kind.startswith("poetry"):
+        assert locked(groups=("all_ds",)) == usual | {"driver": "1.0"}
     with pytest.raises(UsageError, match=r"--extra nope: .* has no such extra"):
         locked(extras=("nope",))
 
@@ -188,7 +212,7 @@ def test_markers_and_parts_are_judged_for_the_target(kind, project, locked, inde
             locked(path=saved)
 
 
-@kinds("uv", but=["pyproject"])
+@kinds("uv", but=["pyproject", "uv 0.2"])
 def test_the_command_that_blame_prints_makes_the_tool_lock_the_cure(kind, project, index):
     good = [f"{name}=={version}" for name, version in (pins_of(kind) | {"base": "1.0"}).items()]
     write(project.folder / "good.txt", "\n".join([f"-i {index.url}", *good]))
@@ -231,7 +255,9 @@ def test_a_command_imports_the_project_and_its_workspace_from_their_source(proje
     cell = tlslab("repro", *words, *command, cwd=project.folder).first
     assert (cell["error"], cell["skipped_packages"], cell["packages"]) == (None, [], MAIN | DEV | TLS)
     assert tlslab("run", tmp_path / "saved", "--backend", "local").first["error"] is None
-    assert "common @ libs/common" in tlslab("repro", "app.py", *words, cwd=project.folder, status=125).err
+    write(project.folder / "app.py", "import common\n")
+    cell = tlslab("repro", "app.py", "--package", "common", *words, cwd=project.folder).first
+    assert (cell["error"], cell["packages"]) == (None, TLS)
 
 
 @pytest.mark.parametrize("kind", ["uv"])
@@ -240,3 +266,16 @@ def test_a_lock_for_other_pythons_is_refused(project):
         "repro", "app.py", "-r", "uv.lock", "--python", "3.7.2", cwd=project.folder, status=2
     ).err
     assert "uv.lock is for Python >=3.8" in refused
+
+
+def test_a_script_with_inline_metadata_needs_no_options_and_its_fix_is_a_diff_of_that(index, tmp_path):
+    lines = ["/// script", 'requires-python = "==3.12.*"', 'dependencies = ["web"]', "[[tool.uv.index]]"]
+    lines += [f'url = "{index.url}"', "default = true", "///"]
+    block = "".join(f"# {line}\n" for line in lines)
+    script = write(tmp_path / "app.py", f"{block}import web.core\n")
+    words = ["repro", "app.py", "--backend", "local", *NO_SEARCH]
+    cell = tlslab(*words, "--try", "base==1.0", "--write-fix", "fix.diff", cwd=tmp_path).first
+    assert cell["packages"] == {"web": "1.0", "base": "2.0"} and "is broken" in cell["error"]
+    subprocess.run(["git", "apply", "fix.diff"], cwd=tmp_path, check=True)
+    assert script.read_text() == block.replace('"web"', '"web", "base==1.0"') + "import web.core\n"
+    assert tlslab(*words, cwd=tmp_path).first["error"] is None

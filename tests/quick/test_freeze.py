@@ -103,7 +103,6 @@ def test_too_much_to_bring_is_refused(tmp_path):
         ("Pipfile.lock", "[]", 'no "_meta"'),
         ("pylock.toml", 'lock-version = "1.0"\n', "created-by"),
         ("pyproject.toml", '[project]\nname = "a"\ndynamic = ["dependencies"]\n', "only a build can tell"),
-        ("Pipfile", "[packages]\n", "Give its lock"),
     ],
     ids=lambda value: value[:14],
 )

@@ -33,7 +33,10 @@ Words = Annotated[
 Requirements = Annotated[
     list[Path] | None,
     Option(
-        "-r", "--requirement", metavar="FILE", help="A pip freeze, requirements, a lock or pyproject.toml."
+        "-r",
+        "--requirement",
+        metavar="FILE",
+        help="A pip freeze, requirements, a lock or pyproject.toml. Default: the script's inline metadata.",
     ),
 ]
 Refresh = Annotated[bool, Option("--refresh", help="Resolve again, instead of using the remembered lock.")]
@@ -44,7 +47,7 @@ FailOn = Annotated[
 WriteFix = Annotated[
     Path | None, Option(metavar="FILE", callback=writable, help="Write the best proven fix as a diff.")
 ]
-ANY_PYTHON = "Any CPython from 2.6 on, such as 2.7 or 3.12.4."
+ANY_PYTHON = "Any CPython from 2.6 on, such as 2.7 or 3.12.4. Default: by the script's inline metadata."
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,10 @@ class Running:
         list[str] | None,
         Option(metavar="NAME[=VALUE]", help="Set a variable, or pass yours on. Its value is kept secret."),
     ] = None
-    env_file: Annotated[list[Path] | None, Option(metavar="FILE", help="Set the variables in a file.")] = None
+    env_file: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Set the variables in a file, read as python-dotenv reads it."),
+    ] = None
     load: Annotated[
         str | None, Option(metavar="URL", help="Send the service --count requests at once, on loopback.")
     ] = None
@@ -100,9 +106,10 @@ class Running:
         routes = None
         proto, network = self.proto and self.proto.value, self.network and self.network.value
         if self.env or self.env_file:
+            from tlslab.base.progress import say
             from tlslab.spec.settings import read_settings
 
-            settings = read_settings(self.env or (), self.env_file or ())
+            settings = read_settings(self.env or (), self.env_file or (), say)
         if self.routes:
             from tlslab.spec.routes import read_routes
 
@@ -155,9 +162,12 @@ class Rebuilding:
     def of(
         self, run: "UserRun", python: str | None, requirements: list[Path] | None, image: str | None = None
     ) -> "UserEnvironment":
-        from tlslab.commands.environment import UserEnvironment
+        from tlslab.commands.environment import UserEnvironment, sources_of
         from tlslab.spec.requirements import Parts
 
+        notes: list[str] = []
+        if image is None:
+            python, requirements, notes = sources_of(run, python, requirements or (), self.package)
         return UserEnvironment(
             run=run,
             python=python,
@@ -172,6 +182,7 @@ class Rebuilding:
             extras=self.extras or (),
             skip=self.skip or (),
             skip_unavailable=self.skip_unavailable,
+            notes=notes,
         )
 
 

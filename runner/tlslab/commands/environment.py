@@ -1,10 +1,12 @@
 """An environment that a user brings, with the script to run in it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
@@ -13,7 +15,7 @@ from tlslab.engine.session import Session
 from tlslab.execution.network import reach_of
 from tlslab.execution.service import check_port_is_free
 from tlslab.spec.cell import Cell, Image, Label, Recipe, Sampling
-from tlslab.spec.requirements import Freeze, Parts, read_freeze
+from tlslab.spec.requirements import Freeze, Parts, format_of, read_freeze
 from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
 from tlslab.spec.user_script import UserRun, with_lab_fetch
 
@@ -31,6 +33,8 @@ class UserEnvironment:
     extras: Sequence[Path] = ()
     skip: Sequence[str] = ()
     skip_unavailable: bool = False
+    notes: Sequence[str] = ()
+    """The choices that were made for the user."""
 
     def __post_init__(self) -> None:
         """Check all that can be checked without the network."""
@@ -41,7 +45,10 @@ class UserEnvironment:
                     "Leave out --python, -r, --openssl, --as-of and --skip."
                 )
         elif self.python is None:
-            raise UsageError("Missing option '--python'. Give a version such as 3.12, or else --image.")
+            raise UsageError(
+                "Missing option '--python'. Give a version such as 3.12, or else --image, "
+                "or a script with inline metadata (`# /// script`)."
+            )
         elif not PYTHON_VERSION.fullmatch(self.python):
             raise UsageError(f"--python {self.python!r} should be a version, such as 2.7 or 3.12.4")
         if self.openssl is not None and not OPENSSL_VERSION.fullmatch(self.openssl):
@@ -62,7 +69,7 @@ class UserEnvironment:
             run = replace(run, words=("python", *run.words))  # its first line may name a Python of the host's
         program = run.words[0] if run.is_command else None
         environment = (
-            Recipe(self.python, self.openssl, as_of=self.as_of)
+            Recipe(self.python, self.openssl, as_of=self.as_of or self.freeze.as_of)
             if self.python
             else Image(self.image or "", program)
         )
@@ -74,10 +81,15 @@ class UserEnvironment:
 
     def rebuilt(self, session: Session) -> Cell:
         builder, say = session.builder, session.progress.say_once
-        if self.requirements and not (self.freeze.requirements or self.freeze.unrebuildable):
+        for note in (*self.notes, *self.freeze.notes):
+            say(note)
+        is_empty = not (self.freeze.requirements or self.freeze.unrebuildable)
+        if self.requirements and is_empty and not self.freeze.has_parts:
             say(f"warning: {', '.join(map(str, self.requirements))} names no package. Did `pip freeze` fail?")
         builder.start_server(self.cell)
-        cell = rebuilt(builder, self.cell, self.freeze, self.skip, self.skip_unavailable)
+        cell = rebuilt(
+            builder, self.cell, self.freeze, [*self.skip, *self.freeze.excluded], self.skip_unavailable
+        )
         built = builder.build(cell)
         assert built.environment
         why = "" if self.openssl else ", the lab's default for it (--openssl picks another)"
@@ -87,6 +99,42 @@ class UserEnvironment:
         reach = reach_of(cell, built.backend)
         say(f"the {'command' if cell.workload.command else 'script'} runs with {reach}")
         return cell
+
+
+class Sources(NamedTuple):
+    python: str | None
+    requirements: list[Path]
+    notes: list[str]
+
+
+def sources_of(
+    run: UserRun, python: str | None, requirements: Sequence[Path], package: str | None
+) -> Sources:
+    """Complete --python and -r from a script's inline metadata. What the user gave stands."""
+    from tlslab.spec.requirements import pyproject_format, script_format
+
+    files, notes = list(requirements), []
+    if package:
+        files = [
+            pyproject_format.file_of_member(path, package) if format_of(path) is pyproject_format else path
+            for path in files
+        ]
+    script = next(filter(script_format.reads, [*files, *_script_of(run)]), None)
+    if script and not files:
+        files = [script]
+        notes.append(f"the packages come from the inline metadata of {script}")
+    elif script and script not in files:
+        notes.append(f"-r replaces the packages in the inline metadata of {script}")
+    if script and python is None:
+        python = script_format.python_for(script)
+        notes.append(f"Python {python} suits {script} (--python picks another)")
+    return Sources(python, files, notes)
+
+
+def _script_of(run: UserRun) -> list[Path]:
+    """Return the script that runs, also where a command is `python SCRIPT`."""
+    is_python = run.is_command and bool(re.fullmatch(r"python[\d.]*", run.words[0]))
+    return [Path(word) for word in run.words[is_python : is_python + 1]]
 
 
 def exactly(session: Session, cell: Cell) -> Cell:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tlslab.base.diffs import unified
@@ -80,7 +80,11 @@ def _files(session: Session, fix: Trial, requirements: Sequence[Path]) -> dict[P
             steps = ", then ".join(f"`{command}`" for command in commands)
             raise UsageError(f"a generated lock is for its own tool to change. Run {steps}")
         return files
-    return files | _requirements(session, fix, requirements) if needs_building(fix.changes) else files
+    if not needs_building(fix.changes):
+        return files
+    edited = {path.resolve(): content for path, content in files.items()}
+    pinned = _requirements(session, fix, requirements, edited)
+    return edited | {path.resolve(): content for path, content in pinned.items()}
 
 
 def _lock_commands(session: Session, fix: Trial) -> list[str]:
@@ -88,11 +92,15 @@ def _lock_commands(session: Session, fix: Trial) -> list[str]:
     before, proven = fix.baseline.cell.environment, fix.cell.environment
     if not (isinstance(before, Recipe) and isinstance(proven, Recipe) and before.lock_file):
         return []
+    if not before.lock_file.is_generated:
+        return []
     locker = session.builder.locker
     return before.lock_file.commands(locker.changed_pins(before, proven), locker.pins(before))
 
 
-def _requirements(session: Session, fix: Trial, paths: Sequence[Path]) -> dict[Path, bytes]:
+def _requirements(
+    session: Session, fix: Trial, paths: Sequence[Path], edited: Mapping[Path, bytes]
+) -> dict[Path, bytes]:
     """Return requirements files that lock to the packages that were proven."""
     from tlslab.environments.catalog import IndexCatalog
     from tlslab.environments.target import Target
@@ -110,8 +118,8 @@ def _requirements(session: Session, fix: Trial, paths: Sequence[Path]) -> dict[P
         moved = locker.changed_pins(patched, proven)
         if not moved:
             lock = locker.lock(proven)
-            hashes = IndexCatalog(builder.downloads, proven, lock).hashes
-            return rewritten(paths, pins, hashes, Target(lock.python).wants)
+            catalog = IndexCatalog(builder.downloads, proven, lock)
+            return rewritten(paths, pins, catalog.hashes, Target(lock.python).wants, catalog.released, edited)
         pins |= moved
         patched = _with_pins(before, pins)
     raise UsageError(f"requirements cannot keep {', '.join(moved)} as they were proven")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from datetime import date
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -47,6 +48,11 @@ class IndexCatalog(Releases):
             and (offer.tags or canonicalize_name(name) in sdists)
             for name, version in versions.items()
         )
+
+    def released(self, name: str, version: str) -> date | None:
+        """When the last file of the release came out, if the index says so."""
+        offers = self.index.listed_files(name, Version(version))
+        return max((offer.day for offer in offers if offer.day), default=None)
 
     def hashes(self, name: str, version: str) -> list[str]:
         """Those of every file of the release, as a requirements file has them."""

@@ -37,6 +37,10 @@ class LockFile:
     declared: tuple[Declared, ...] = ()
     export: str | None = None
     """The command that writes the file, where the tool's own lock is another one."""
+    place: tuple[str, ...] = ()
+    """The tool's options that say where a package goes that is declared nowhere."""
+    is_generated: bool = True
+    """False for a script's inline metadata, which has no pins of its own and which a diff may change."""
 
     def commands(self, pins: Mapping[str, str | None], installed: Mapping[str, str]) -> list[str]:
         """Return the commands, for the project's folder, that move these pins. None removes a package."""
@@ -67,14 +71,14 @@ class LockFile:
 
     def _removals(self, names: list[str]) -> Iterator[list[str]]:
         for name in names:
-            places = [place for _, place in self._declarations(name)] if self.declared else [()]
+            places = [place for _, place in self._declarations(name)] if self.declared else [self.place]
             for place in dict.fromkeys(places):
                 yield [self.tool, "uninstall" if self.tool == "pipenv" else "remove", *place, name]
 
     def _moves(self, pins: Mapping[str, str]) -> Iterator[list[str]]:
         places: dict[tuple[str, ...], list[str]] = {}
         for name, version in pins.items():
-            for old, place in self._declarations(name) or [(Requirement(name), ())]:
+            for old, place in self._declarations(name) or [(Requirement(name), self.place)]:
                 marker = f"; {old.marker}" if old.marker else ""
                 places.setdefault(place, []).append(f"{with_extras(name, old.extras)}=={version}{marker}")
         for place, words in places.items():

@@ -67,5 +67,5 @@ class Indexes:
     def suits_uv(self) -> bool:
         """True if uv's command line can say where each package comes from."""
         order = self.order
-        is_plain = not (order.flat or order.ignored_answers or (order.falls_through and order.tiers[1:]))
-        return is_plain and not self.own_index
+        has_own_rules = order.urls[1:] and (order.ignored_answers or order.falls_through)
+        return not (self.own_index or order.flat or has_own_rules)

@@ -18,12 +18,13 @@ from tlslab.spec.requirements.freeze import Freeze, Line, Parts
 
 __all__ = ["Freeze", "Line", "Parts", "format_of", "read_freeze"]
 
-_FALLBACK = "pip_format"
+_FIRST, _FALLBACK = "script_format", "pip_format"
+"""A script may quote any other format."""
 
 
 def format_of(path: Path) -> ModuleType:
     names = [module.name for module in pkgutil.iter_modules(__path__) if module.name.endswith("_format")]
-    names.sort(key=lambda name: name == _FALLBACK)
+    names.sort(key=lambda name: (name == _FALLBACK, name != _FIRST))
     modules = (importlib.import_module(f"{__name__}.{name}") for name in names)
     return next(module for module in modules if module.reads(path))
 
@@ -35,5 +36,9 @@ def read_freeze(paths: Iterable[Path], parts: Parts | None = None) -> Freeze:
     if (freeze.parts.extras or freeze.parts.groups) and not freeze.has_parts:
         raise UsageError(
             "--extra and --group choose parts of a project, so -r must name its lock or pyproject.toml."
+        )
+    if freeze.parts.package and not freeze.has_members:
+        raise UsageError(
+            "--package chooses a member of a uv workspace, so -r must name its uv.lock or pyproject.toml."
         )
     return freeze

@@ -20,6 +20,14 @@ MAX_LOCK_BYTES = 16 * 1024 * 1024
 ALWAYS, NEVER = 'os_name == "posix"', 'os_name != "posix"'
 """Markers for a target of the lab."""
 
+_LINUX = {
+    "os_name": "posix",
+    "sys_platform": "linux",
+    "platform_system": "Linux",
+    "platform_machine": "x86_64",
+    "implementation_name": "cpython",
+    "platform_python_implementation": "CPython",
+}
 _HEAD = 64 * 1024
 _IN_PARTS = re.compile(r'"(?P<name>[^"]+)" (?P<operator>in|not in) (?P<set>extras|dependency_groups)\b')
 _IS_EXTRA = re.compile(r'\b(?P<set>extra) (?P<operator>==|!=) "(?P<name>[^"]+)"')
@@ -91,6 +99,22 @@ def is_public(url: str) -> bool:
     return host in (PyPI.netloc, PyPI.file_storage_domain) or bool(re.fullmatch(r"pypi\.python\.\w+", host))
 
 
+def host_of(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def may_hold(marker: str | None) -> bool:
+    """Tell whether a marker holds for any Python that the lab builds."""
+    if not marker:
+        return True
+    parsed = Marker(marker)
+    return any(
+        parsed.evaluate(_LINUX | {"python_version": series, "python_full_version": f"{series}.{patch}"})
+        for series in (*(f"3.{minor}" for minor in range(4, 20)), "2.7")
+        for patch in (0, 99)
+    )
+
+
 def with_login(url: str, prefix: str, name: str) -> str:
     """Return an index's URL with the log-in from PREFIX_NAME_USERNAME and PREFIX_NAME_PASSWORD."""
     stem = f"{prefix}_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
@@ -98,8 +122,7 @@ def with_login(url: str, prefix: str, name: str) -> str:
         quote(os.environ.get(f"{stem}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD")
     )
     parts = urlsplit(url)
-    host = parts.netloc.rpartition("@")[2]
-    return parts._replace(netloc=f"{user}:{password}@{host}").geturl() if user or password else url
+    return parts._replace(netloc=f"{user}:{password}@{host_of(url)}").geturl() if user or password else url
 
 
 def url_of(place: str, folder: Path) -> str:

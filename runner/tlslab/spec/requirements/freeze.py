@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from tlslab.base import secrets
 from tlslab.base.errors import UsageError
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.pins import with_extras
-from tlslab.spec.sources import Indexes
+from tlslab.spec.sources import PUBLIC, Indexes
 
 MAX_PACKAGES = 2000
 
@@ -64,6 +65,8 @@ class Freeze:
     parts: Parts = Parts()
     has_parts: bool = False
     """One of the files is of a format with extras and groups."""
+    has_members: bool = False
+    """One of the files has the member that is asked for."""
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     lines: dict[str, list[Line]] = field(default_factory=dict)
@@ -73,6 +76,12 @@ class Freeze:
     """The folder of each project that its tool installs along with the dependencies."""
     conditions: list[Condition] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """The choices that were made for the user."""
+    as_of: date | None = None
+    """The last day whose releases a file allows."""
+    excluded: list[str] = field(default_factory=list)
+    """The packages that a file leaves out, whoever requires them."""
     lock_file: LockFile | None = None
     files: list[tuple[Path, bool]] = field(default_factory=list)
     """Each file that was read, included ones too, and whether it was read as constraints."""
@@ -84,7 +93,10 @@ class Freeze:
     @cached_property
     def indexes(self) -> Indexes:
         """Ask only when every file has been read."""
-        return replace(self.sources, own_files=tuple(self._own_files), hashes=frozenset(self._hashes))
+        sources, order = self.sources, self.sources.order
+        if order.tiers and PUBLIC not in order.urls and (sources.main or sources.extra):
+            order = replace(order, tiers=(*order.tiers, (PUBLIC,)))  # a requirements file names more
+        return replace(sources, order=order, own_files=tuple(self._own_files), hashes=frozenset(self._hashes))
 
     def require(self, where: str, text: str, hashes: Iterable[str] = (), shown: str | None = None) -> str:
         """Add a requirement, and return its package's name. It may name a wheel or an sdist by its URL."""
@@ -151,6 +163,10 @@ class Freeze:
         longer: dict[str, Any] = {key: (*getattr(self.sources, key), *values) for key, values in more.items()}
         self.sources = replace(self.sources, **longer)
 
+    def tie(self, name: str, url: str) -> None:
+        """Take a package from this index alone."""
+        self.add_sources(own_index=[(name, url)])
+
     def use_index(self, url: str) -> None:
         """As pip's `--index-url` does, put one index in the place of all that were named before."""
         secrets.remember_package_urls(url)
@@ -158,7 +174,7 @@ class Freeze:
 
     def add_lock(self, lock_file: LockFile) -> None:
         """Of several locks, the first is the one that fixes are written for."""
-        first = self.lock_file or lock_file
+        first = self.lock_file if self.lock_file and self.lock_file.is_generated else lock_file
         self.lock_file = replace(first, pinned=first.pinned | lock_file.pinned)
 
     def chosen_parts(

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tlslab.spec.cell import Workload
+from tlslab.spec.user_script import files_in
 
 _VARIABLE = "PYTHONPATH"
 _NOT_INSTALLED = ("test", "tests", "docs", "examples", "setup.py", "conftest.py")
@@ -30,6 +31,12 @@ def import_root(workload: Workload, project: Path) -> str | None:
 
 def importing(workload: Workload, projects: Iterable[Path]) -> Workload:
     """Put the projects on a command's path, or their modules beside a script."""
+    if workload.script:
+        taken = {workload.script.name, *(Path(name).parts[0] for name, _ in workload.files)}
+        modules = {path.name: path for one in projects for path in _modules(one) if path.name not in taken}
+        for package in filter(Path.is_dir, modules.values()):
+            files_in(package)  # refuses one that is too large to copy
+        return workload.but(files=(*workload.files, *modules.items()))
     roots = dict.fromkeys(filter(None, (import_root(workload, project) for project in projects)))
     return workload.but(variables=(*workload.variables, (_VARIABLE, ":".join(roots)))) if roots else workload
 

@@ -26,6 +26,7 @@ from tlslab.spec.requirements.freeze import (
     release_at,
     with_marker,
 )
+from tlslab.spec.requirements.other_formats import refuse_other_format
 
 MAX_LINES = 40_000
 MAX_LINE_LENGTH = 100_000
@@ -43,13 +44,6 @@ _LATER_OPTIONS = re.compile(
     r"(?<!\S)(?:(?:--config-settings?|-C|--all-releases|--only-final)[= ]\s*(?:\S*\"[^\"]*\"|\S+)"
     r"|--no-require-hashes)"
 )
-_OTHER_FILES = {
-    "Pipfile": "Give its lock, Pipfile.lock.",
-    "pdm.lock": "Export it first: pdm export -f pylock -o pylock.toml",
-    "setup.py": "Save a freeze of its environment: pip freeze > freeze.txt",
-    "setup.cfg": "Save a freeze of its environment: pip freeze > freeze.txt",
-    "environment.yml": "Save a freeze of that environment: pip list --format=freeze > freeze.txt",
-}
 
 
 class Entry(NamedTuple):
@@ -72,8 +66,6 @@ def read(path: Path, freeze: Freeze, constraint: bool = False) -> None:
     freeze.files.append((path, constraint))
     if len(freeze.files) > MAX_FILES:
         raise UsageError(f"{path}: more than the limit of {MAX_FILES} included files")
-    if advice := _OTHER_FILES.get(path.name):
-        raise UsageError(f"{path} is not of a format that -r reads. {advice}")
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Give its lock, its pyproject.toml or its requirements file.")
     if path.exists() and not path.is_file():
@@ -96,6 +88,7 @@ def entries(path: Path) -> Iterator[Entry]:
         raise UsageError(f"cannot read {path}: {error}. Save it again as UTF-8.") from None
     if "\0" in content:
         raise UsageError(f"cannot read {path}: it is not text, or is UTF-16 with no mark. Save it as UTF-8.")
+    refuse_other_format(path, content)
     lines = content.splitlines()
     if len(lines) > MAX_LINES:
         raise UsageError(f"{path} has more than the limit of {MAX_LINES} lines")

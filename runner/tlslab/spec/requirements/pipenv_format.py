@@ -2,8 +2,8 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 from pydantic import ConfigDict, Field
@@ -14,6 +14,7 @@ from tlslab.spec.lock_file import Declared, LockFile
 from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import EDITABLE, VERSION_CONTROL, Freeze, Line, with_marker
+from tlslab.spec.sources import PUBLIC, Order
 
 _MAIN, _DEV = "default", "develop"
 _IN_PIPFILE = {_MAIN: "packages", _DEV: "dev-packages"}
@@ -74,11 +75,13 @@ def read(path: Path, freeze: Freeze) -> None:
     urls = {source.name: os.path.expandvars(source.url) for source in lock.meta.sources}
     freeze.add_sources(
         credentials=list(urls.values()),
-        trusted_hosts=[_host(urls[source.name]) for source in lock.meta.sources if not source.verify_ssl],
+        trusted_hosts=[
+            documents.host_of(urls[source.name]) for source in lock.meta.sources if not source.verify_ssl
+        ],
     )
     first = next(iter(urls.values()), None)
     if first and not documents.is_public(first):
-        freeze.use_index(first)
+        freeze.sources = replace(freeze.sources, order=Order(((first,),)))
 
     packages: dict[str, _Package] = {}
     for category in sorted(lock.categories, key=lambda name: name == _MAIN):  # the main one has the last word
@@ -87,9 +90,7 @@ def read(path: Path, freeze: Freeze) -> None:
     for name, package in packages.items():
         _add(path, name, package, freeze)
         if (url := urls.get(package.index or "", first)) and url != first:
-            freeze.add_sources(
-                own_index=[(name, url)] if freeze.sources.main or not documents.is_public(url) else []
-            )
+            freeze.tie(name, PUBLIC if documents.is_public(url) else url)
     freeze.add_lock(LockFile(path.name, "pipenv", frozenset(packages), True, _declared(path, lock)))
 
 
@@ -101,10 +102,6 @@ def _load(path: Path) -> _Lock:
     if not isinstance(document, dict) or "_meta" not in document:
         raise UsageError(f'{path} is not a lock of Pipenv\'s: it has no "_meta".')
     return validated(path, {"_meta": document.pop("_meta"), "categories": document}, _Lock)
-
-
-def _host(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def _add(path: Path, name: str, package: _Package, freeze: Freeze) -> None:

@@ -40,6 +40,9 @@ class Package(Table):
     optional: bool = False
     dependencies: dict[str, str | dict[str, Any] | list[dict[str, Any]]] = {}
     extras: dict[str, list[str]] = {}
+    # Before Poetry 1.1, a package told where it is needed, and those that require it often did not.
+    marker: str = ""
+    requirements: dict[str, str] = {}
 
     @property
     def key(self) -> str:
@@ -49,6 +52,8 @@ class Package(Table):
 class _Metadata(Table):
     python_versions: str = "*"
     files: dict[str, list[_File]] = {}
+    hashes: dict[str, list[str]] = {}
+    """In place of `files`, before Poetry 1."""
 
 
 class Lock(Table):
@@ -62,12 +67,14 @@ def reads(path: Path) -> bool:
 
 
 def read(path: Path, freeze: Freeze) -> None:
+    from tlslab.spec.requirements.index_order import add_indexes_of_lock
     from tlslab.spec.requirements.project import project_beside
 
     freeze.files.append((path, False))
     lock = validated(path, documents.toml_of(path), Lock)
     project = project_beside(path)
-    all_groups = {MAIN, *(group for one in lock.package for group in one.groups or [one.category])}
+    locked_groups = (group for one in lock.package for group in one.groups or [one.category])
+    all_groups: set[str] = {MAIN, *map(canonicalize_name, locked_groups)}
     all_groups |= project.groups if project else set()
     optional = project.optional_groups if project else set()
     extras, groups = freeze.chosen_parts(path, lock.extras, all_groups, all_groups - optional)
@@ -87,9 +94,9 @@ def read(path: Path, freeze: Freeze) -> None:
             )
     for package, marker in chosen:
         _add(path, lock, package, documents.for_parts(str(path), marker, extras), freeze)
-    freeze.add_sources(credentials=project.index_urls if project else ())
     freeze.projects += [path.parent] if project and project.tool.poetry.package_mode else []
     pinned = frozenset(package.key for package, _ in chosen)
+    add_indexes_of_lock(project, freeze, pinned)
     freeze.add_lock(
         LockFile(path.name, "poetry", pinned, True, project.declared("poetry") if project else ())
     )
@@ -116,6 +123,7 @@ def _add(path: Path, lock: Lock, package: Package, marker: str | None, freeze: F
     where, name, source = str(path), package.key, package.source
     older = (files for key, files in lock.metadata.files.items() if canonicalize_name(key) == name)
     hashes = [file.hash for file in package.files or next(older, [])]
+    hashes += [f"sha256:{value}" for value in lock.metadata.hashes.get(name, ()) if len(value) == 64]
     if source and source.type == "git":
         freeze.leave_out(Line(where, f"{name} @ {source.url}", name, VERSION_CONTROL, marker))
     elif source and source.type == "directory":
@@ -127,6 +135,5 @@ def _add(path: Path, lock: Lock, package: Package, marker: str | None, freeze: F
     else:
         pin = f"{name}=={package.version}"
         freeze.require(where, with_marker(pin, marker), hashes, pin)
-        if source and not documents.is_public(source.url):
-            url = documents.with_login(source.url, "POETRY_HTTP_BASIC", source.reference)
-            freeze.add_sources(own_index=[(name, url)])
+        if source and not documents.is_public(source.url) and documents.may_hold(marker):
+            freeze.tie(name, documents.with_login(source.url, "POETRY_HTTP_BASIC", source.reference))

@@ -83,18 +83,24 @@ def _releases(
     """Give each place the newest of the locked releases that suits its Python and all who ask there."""
     left = _either(edge.marker for edge in asking)
     for package in sorted(locked, key=lambda one: Version.parse(one.version), reverse=True):
-        marker = left
+        marker = left.intersect(_stated_marker(path, package))
         if len(locked) > 1:
             version = Version.parse(package.version)
             refusing = _either(
                 edge.marker for edge in asking if not edge.dependency.constraint.allows(version)
             )
             python = python_marker(path, package.python_versions)
-            marker = left.intersect(refusing.invert())
+            marker = marker.intersect(refusing.invert())
             marker = marker.intersect(AnyMarker() if python == ALWAYS else parse_marker(python))
             left = left.intersect(marker.invert())
         if not marker.is_empty():
             yield package, marker
+
+
+def _stated_marker(path: Path, package: Package) -> BaseMarker:
+    """Return where a lock from before Poetry 1.1 says that the package is needed."""
+    keys = package.requirements | ({"markers": package.marker} if package.marker else {})
+    return dependency_of(path, package.name, keys).marker.without_extras() if keys else AnyMarker()
 
 
 def _edges_of(path: Path, package: Package, marker: BaseMarker, asking: Sequence[_Edge]) -> Iterator[_Edge]:

@@ -22,7 +22,8 @@ def dependency_of(where: Path, name: str, value: str | Mapping[str, Any]) -> Dep
         {"version": value} if isinstance(value, str) else {key: value[key] for key in _KEYS if key in value}
     )
     try:
-        return Factory.create_dependency(name, {"version": "*"} | keys)
+        versions = keys.get("version", "*").strip("() ")  # Poetry 1.1 let them stand in parentheses
+        return Factory.create_dependency(name, keys | {"version": versions})
     except (ValueError, TypeError, AttributeError) as error:
         raise UsageError(f"{where}: the dependency {name} is not valid: {error}") from None
 

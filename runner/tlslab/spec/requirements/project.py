@@ -1,11 +1,11 @@
 """What a pyproject.toml declares, by the standard or in the tables of uv and Poetry."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from packaging.dependency_groups import resolve_dependency_groups
 from packaging.utils import canonicalize_name
 from pydantic import Field
 
@@ -16,6 +16,7 @@ from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.documents import Table
 from tlslab.spec.requirements.freeze import parsed, with_marker
+from tlslab.spec.requirements.uv_settings import UvSettings, combined
 
 # ruff: noqa: RUF012
 
@@ -40,32 +41,32 @@ class _Standard(Table):
     dynamic: list[str] = []
 
 
-class _UvIndex(Table):
-    name: str = ""
-    url: str
-    default: bool = False
-    explicit: bool = False
-    format: str = "simple"
+class _Workspace(Table):
+    members: list[str] = []
+    exclude: list[str] = []
 
 
-class _Uv(Table):
+class _Uv(UvSettings):
     default_groups: list[str] | Literal["all"] = ["dev"]
     dev_dependencies: list[str] = []
     constraint_dependencies: list[str] = []
     override_dependencies: list[Any] = []
-    index: list[_UvIndex] = []
-    index_url: str | None = None
-    extra_index_url: list[str] = []
-    find_links: list[str] = []
-    no_index: bool = False
+    exclude_dependencies: list[Any] = []
     sources: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
+    workspace: _Workspace | None = None
 
 
-class _PoetrySource(Table):
+class PoetrySource(Table):
     name: str
     url: str | None = None
     priority: str = "primary"
+    default: bool = False
     secondary: bool = False
+
+    @property
+    def rank(self) -> str:
+        """The priority, which two flags stated before Poetry 1.5."""
+        return "default" if self.default else "secondary" if self.secondary else self.priority.lower()
 
 
 class _PoetryGroup(Table):
@@ -81,7 +82,7 @@ class _Poetry(Table):
     dev_dependencies: PoetryTable = {}
     group: dict[str, _PoetryGroup] = {}
     extras: dict[str, list[str]] = {}
-    source: list[_PoetrySource] = []
+    source: list[PoetrySource] = []
 
 
 class _Tools(Table):
@@ -92,6 +93,7 @@ class _Tools(Table):
 
 class Project(Table):
     path: Path
+    is_script: bool = False
     build_system: dict[str, Any] = {}
     project: _Standard = Field(default_factory=_Standard)
     dependency_groups: dict[str, list[str | dict[str, str]]] = {}
@@ -116,22 +118,25 @@ class Project(Table):
         """Those that `poetry install` leaves out."""
         return {canonicalize_name(name) for name, group in self.tool.poetry.group.items() if group.optional}
 
-    @property
-    def named_indexes(self) -> dict[str, str]:
-        """Each has the log-in that its tool would take from the environment."""
-        uv, poetry = self.tool.uv.index, self.tool.poetry.source
-        urls = {one.name or one.url: documents.with_login(one.url, "UV_INDEX", one.name) for one in uv}
-        urls |= {
-            one.name: documents.with_login(one.url, "POETRY_HTTP_BASIC", one.name)
-            for one in poetry
-            if one.url
-        }
-        return {name: documents.url_of(url, self.path.parent) for name, url in urls.items()}
+    @cached_property
+    def uv_settings(self) -> UvSettings:
+        """The user's settings for uv count only where uv is the project's tool."""
+        has_uvs_files = any(self.path.with_name(name).is_file() for name in ("uv.lock", "uv.toml"))
+        if self.is_script or has_uvs_files or "uv" in self.tool.model_fields_set:
+            return combined(self.tool.uv, self.path, self.is_script)
+        return UvSettings()
 
-    @property
-    def index_urls(self) -> list[str]:
-        uv = self.tool.uv
-        return [*self.named_indexes.values(), *filter(None, [uv.index_url]), *uv.extra_index_url]
+    def with_sources_of(self, root: "Project") -> "Project":
+        """Return the member of a workspace with the root's sources for the packages that it gives none."""
+        own = set(map(canonicalize_name, self.tool.uv.sources))
+        inherited = {
+            name: [_located(source, root.path.parent) for source in _as_list(value)]
+            for name, value in root.tool.uv.sources.items()
+            if canonicalize_name(name) not in own
+        }
+        member = self.model_copy(deep=True)
+        member.tool.uv.sources |= inherited
+        return member
 
     def dependencies(self) -> Iterator[Dependency]:
         """Yield all of them, whichever extra or group they are in."""
@@ -141,18 +146,38 @@ class Project(Table):
         for extra, texts in standard.optional_dependencies.items():
             for text in texts:
                 yield from self._sourced(text, extra=canonicalize_name(extra))
-        for group, members in (*self._standard_groups(), ("dev", self.tool.uv.dev_dependencies)):
-            for text in members:
-                yield from self._sourced(text, group=canonicalize_name(group))
         if not standard.dependencies:  # else Poetry's table only says where those come from
             yield from self._of_poetry(poetry.dependencies, None)
-        yield from self._of_poetry(poetry.dev_dependencies, "dev")
-        for group, table in poetry.group.items():
-            for part in (
-                table,
-                *(poetry.group[name] for name in table.include_groups if name in poetry.group),
-            ):
-                yield from self._of_poetry(part.dependencies, canonicalize_name(group))
+        for group in sorted(self.groups):
+            for included in self._with_included(group):
+                yield from self._of_group(included, group)
+
+    def _with_included(self, group: str) -> list[str]:
+        """Return the group, and those that it includes at any depth, in either kind of table."""
+        found = [group]
+        for name in found:
+            standard = [entry for entries in _named(self.dependency_groups, name) for entry in entries]
+            included = [entry.get("include-group", "") for entry in standard if isinstance(entry, dict)]
+            included += [
+                one for table in _named(self.tool.poetry.group, name) for one in table.include_groups
+            ]
+            for other in map(canonicalize_name, included):
+                if other not in self.groups:
+                    raise UsageError(f"{self.path}: the group {name} includes {other!r}, which is no group.")
+                found += [] if other in found else [other]
+        return found
+
+    def _of_group(self, name: str, group: str) -> Iterator[Dependency]:
+        """Yield what the group of that name lists itself, as dependencies of `group`."""
+        lists = _named(self.dependency_groups, name)
+        tables = [table.dependencies for table in _named(self.tool.poetry.group, name)]
+        if name == "dev":
+            lists.append(self.tool.uv.dev_dependencies)
+            tables.append(self.tool.poetry.dev_dependencies)
+        for text in (entry for entries in lists for entry in entries if isinstance(entry, str)):
+            yield from self._sourced(text, group=group)
+        for table in tables:
+            yield from self._of_poetry(table, group)
 
     def declared(self, tool: str) -> tuple[Declared, ...]:
         """Return the dependencies, each with the options that name its place to `TOOL add`."""
@@ -163,23 +188,15 @@ class Project(Table):
             found.append(Declared(one.text, (*option.split(), name) if name else ()))
         return tuple(found)
 
-    def _standard_groups(self) -> Iterator[tuple[str, tuple[str, ...]]]:
-        for group in self.dependency_groups:
-            try:
-                yield group, resolve_dependency_groups(self.dependency_groups, group)
-            except ExceptionGroup as errors:
-                raise UsageError(f"{self.path}: the group {group}: {errors.exceptions[0]}") from None
-
     def _sourced(self, text: str, extra: str | None = None, group: str | None = None) -> Iterator[Dependency]:
         """Yield a standard requirement with each source that uv's or Poetry's table gives it."""
         requirement = parsed(str(self.path), text)
         tables = (self.tool.uv.sources, self.tool.poetry.dependencies)
         name = canonicalize_name(requirement.name)
-        found = [value for table in tables for key, value in table.items() if canonicalize_name(key) == name]
+        found = [value for table in tables for value in _named(table, name)]
         sources = [one for value in found for one in _as_list(value) if isinstance(one, dict)]
-        sources = [
-            one for one in sources if one.get("extra", extra) == extra and one.get("group", group) == group
-        ]
+        sources = [one for one in sources if _is_for(one, "extra", extra) and _is_for(one, "group", group)]
+        sources = [one for one in sources if self._may_apply(one, extra)]
         own = str(requirement.marker or "")
         for source in sources or [{}]:
             marker = " and ".join(f"({part})" for part in (own, source.get("marker")) if part)
@@ -188,6 +205,10 @@ class Project(Table):
             yield Dependency(placed, extra, group, source.get("index") or source.get("source"))
         if sources and all(source.get("marker") for source in sources):  # the index serves everywhere else
             yield Dependency(text, extra, group)
+
+    def _may_apply(self, source: dict[str, Any], extra: str | None) -> bool:
+        marker = source.get("marker")
+        return documents.may_hold(documents.for_parts(str(self.path), marker and str(marker), [extra or ""]))
 
     def _of_poetry(self, table: PoetryTable, group: str | None) -> Iterator[Dependency]:
         from tlslab.spec.requirements.poetry_syntax import requirement_of
@@ -206,6 +227,19 @@ class Project(Table):
                 yield from (Dependency(text, extra, group, keys.get("source")) for extra in extras)
 
 
+def _named(table: Mapping[str, Any], name: str) -> list[Any]:
+    """Return the values whose keys are a spelling of the canonical name."""
+    return [value for key, value in table.items() if canonicalize_name(key) == name]
+
+
+def _is_for(source: dict[str, Any], key: str, part: str | None) -> bool:
+    return key not in source or canonicalize_name(str(source[key])) == part
+
+
+def _located(source: dict[str, Any], folder: Path) -> dict[str, Any]:
+    return source | {"path": documents.url_of(str(source["path"]), folder)} if "path" in source else source
+
+
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -218,7 +252,7 @@ def _url_in(source: dict[str, Any], folder: Path) -> str | None:
 
 
 def read_project(path: Path) -> Project:
-    return validated(path, documents.toml_of(path) | {"path": path}, Project)
+    return validated(path, documents.toml_of(path) | {"path": path, "is_script": False}, Project)
 
 
 def project_beside(lock: Path) -> Project | None:

@@ -10,6 +10,7 @@ from tlslab.base.errors import UsageError
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import VERSION_CONTROL, Condition, Freeze, Line, release_at, with_marker
+from tlslab.spec.requirements.uv_revisions import NO_HASH
 
 if TYPE_CHECKING:
     from packaging.pylock import Package, Pylock
@@ -20,6 +21,7 @@ def reads(path: Path) -> bool:
 
 
 def read(path: Path, freeze: Freeze) -> None:
+    from tlslab.spec.requirements.index_order import add_indexes_of_lock
     from tlslab.spec.requirements.project import project_beside
 
     freeze.files.append((path, False))
@@ -32,7 +34,7 @@ def read(path: Path, freeze: Freeze) -> None:
     freeze.sources = replace(freeze.sources, is_for_one_platform=True)
     lock_file = _lock_file(path, lock.created_by)
     if project := project_beside(path):
-        freeze.add_sources(credentials=project.index_urls)
+        add_indexes_of_lock(project, freeze, pinned)
         lock_file = replace(lock_file, declared=project.declared(lock_file.tool))
     freeze.add_lock(replace(lock_file, pinned=pinned))
 
@@ -71,18 +73,18 @@ def _add(path: Path, package: "Package", marker: str | None, freeze: Freeze) -> 
         return freeze.add_folder(path, name, folder.path, marker)
     files = [file for file in (package.archive, package.sdist, *(package.wheels or ())) if file]
     urls = [documents.url_of(file.path or file.url or "", path.parent) for file in files]
-    hashes = [f"{kind}:{value}" for file in files for kind, value in file.hashes.items()]
+    hashes = [f"{kind}:{value}" for file in files for kind, value in file.hashes.items() if value != NO_HASH]
     release = next(filter(None, map(release_at, urls)), None)
     version = package.version or (release and release[1])
     if package.archive or not version:
         freeze.require(where, with_marker(f"{name} @ {urls[0]}", marker), hashes)
         return None
     freeze.require(where, with_marker(f"{name}=={version}", marker), hashes, f"{name}=={version}")
-    if not documents.is_public(package.index or urls[0]):
+    if not documents.is_public(package.index or urls[0]) and documents.may_hold(marker):
         for url in urls:
             freeze.add_file(name, url)
         if package.index and package.index.startswith("http"):
-            freeze.add_sources(own_index=[(name, package.index)])
+            freeze.tie(name, package.index)
     return None
 
 

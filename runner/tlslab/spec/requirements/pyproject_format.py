@@ -1,9 +1,9 @@
 """pyproject.toml: the dependencies that a project declares."""
 
 import os
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -13,6 +13,7 @@ from tlslab.spec.requirements.freeze import Condition, Freeze, parsed
 
 if TYPE_CHECKING:
     from tlslab.spec.requirements.project import Project
+    from tlslab.spec.requirements.workspace import Workspace
 
 _LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
 
@@ -24,40 +25,96 @@ def reads(path: Path) -> bool:
 def read(path: Path, freeze: Freeze) -> None:
     from tlslab.spec.requirements.project import read_project
 
-    freeze.files.append((path, False))
     project = read_project(path)
-    if not (
-        {"project", "dependency_groups"} & project.model_fields_set or project.tool.poetry.model_fields_set
-    ):
+    has_tables = {"project", "dependency_groups"} & project.model_fields_set
+    if not (has_tables or project.tool.poetry.model_fields_set or project.tool.uv.workspace):
         raise UsageError(f"{path} has no [project] or [tool.poetry], so it lists no dependencies.")
-    files = _dynamic_files(project)
-    extras, groups = freeze.chosen_parts(path, project.extras | (files.keys() - {""}), project.groups, ())
-    freeze.projects += [path.parent] if project.build_system and project.tool.poetry.package_mode else []
-    _add_python(project, freeze)
-    _add_indexes(project, freeze)
-
-    dependencies = [(one, parsed(str(path), one.text)) for one in project.dependencies()]
-    for _ in range(len(project.extras)):  # an extra or a group may ask for the project's other extras
-        for one, asked in dependencies:
-            if canonicalize_name(asked.name) == project.name and one.extra in (None, *extras):
-                extras |= set(map(canonicalize_name, asked.extras)) if one.group in (None, *groups) else set()
-    for one, asked in dependencies:
-        is_chosen = one.extra in (None, *extras) and one.group in (None, *groups)
-        if is_chosen and canonicalize_name(asked.name) != project.name:
-            name = freeze.require(str(path), one.text)
-            if (url := project.named_indexes.get(one.index or "")) and not documents.is_public(url):
-                freeze.add_sources(own_index=[(name, url)])
-    for extra in sorted({"", *extras} & files.keys()):
-        from tlslab.spec.requirements import pip_format
-
-        for name in files[extra]:
-            pip_format.read(path.parent / name, freeze)
-
-    freeze.constraints += [str(parsed(str(path), text)) for text in project.tool.uv.constraint_dependencies]
-    if project.tool.uv.override_dependencies:
-        freeze.warnings.append(f"{path} has override-dependencies, which count only through uv.lock")
+    add_project(project, freeze)
     if lock := next(filter(os.path.isfile, map(path.with_name, _LOCKS)), None):
         freeze.warnings.append(f"{path} leaves versions open. For the locked ones, give -r {lock}")
+
+
+def file_of_member(path: Path, name: str) -> Path:
+    """Return the pyproject.toml of a member of the workspace that this one belongs to."""
+    from tlslab.spec.requirements.project import read_project
+    from tlslab.spec.requirements.workspace import member_named, workspace_of
+
+    members = workspace_of(read_project(path)).members
+    return members[member_named(name, path, members)].path
+
+
+def add_project(project: "Project", freeze: Freeze) -> None:
+    """Add what a project or a script declares, with the members of its workspace that it needs."""
+    from tlslab.spec.requirements.index_order import add_indexes
+    from tlslab.spec.requirements.uv_choice import add_choice
+    from tlslab.spec.requirements.workspace import workspace_of
+
+    workspace = workspace_of(project)
+    chosen = _chosen_members(project, workspace, freeze)
+    all_extras = {extra for one in chosen for extra in (*one.extras, *_dynamic_files(one)) if extra}
+    extras, groups = freeze.chosen_parts(
+        project.path, all_extras, {g for one in chosen for g in one.groups}, ()
+    )
+    add_indexes(workspace.root, freeze)
+    add_choice(workspace.root, freeze)
+    asked = [(None, None), *((extra, None) for extra in sorted(extras)), *((None, g) for g in sorted(groups))]
+    parts = [_Part(one, extra, group) for one in chosen for extra, group in asked]
+    for part in parts:
+        for other in _add_part(part, workspace, freeze):
+            parts += [] if other in parts else [other]
+    used = {part.project.path: part.project for part in parts}
+    for one in used.values():
+        _add_python(one, freeze)
+        is_installed = (one.build_system and one.tool.poetry.package_mode) or one not in chosen
+        freeze.projects += [one.path.parent] if is_installed else []
+    freeze.files += [(path, False) for path in dict.fromkeys([*used, workspace.root.path])]
+
+
+class _Part(NamedTuple):
+    """A project's own dependencies, or those of one extra or group."""
+
+    project: "Project"
+    extra: str | None
+    group: str | None
+
+
+def _chosen_members(project: "Project", workspace: "Workspace", freeze: Freeze) -> list["Project"]:
+    from tlslab.spec.requirements.workspace import member_named
+
+    members = workspace.members
+    if (name := freeze.parts.package) and not project.is_script:
+        freeze.has_members = True
+        return [members[member_named(name, project.path, members)]]
+    if project is not workspace.root:
+        return [members[project.name]]
+    others = [one for one in members.values() if one is not project]
+    if others and not project.project.dependencies and not project.project.dynamic:
+        freeze.notes.append(f"{project.path} itself needs nothing, so every member is installed")
+        return [*others, project]
+    return [project]
+
+
+def _add_part(part: _Part, workspace: "Workspace", freeze: Freeze) -> Iterator[_Part]:
+    """Add the part's packages, and yield the parts of the workspace's own that it asks for."""
+    from tlslab.spec.requirements import pip_format
+    from tlslab.spec.requirements.index_order import index_named
+    from tlslab.spec.requirements.uv_choice import overridden
+
+    project, where = part.project, str(part.project.path)
+    for one in project.dependencies():
+        if (one.extra, one.group) != (part.extra, part.group):
+            continue
+        asked = parsed(where, one.text)
+        if member := workspace.members.get(canonicalize_name(asked.name)):
+            extras = sorted(map(canonicalize_name, asked.extras))
+            yield from (_Part(member, extra, None) for extra in (None, *extras))
+            continue
+        for text in overridden(one.text, freeze):
+            name = freeze.require(where, text)
+            if one.index and documents.may_hold(documents.for_parts(where, str(asked.marker or ""), ())):
+                freeze.tie(name, index_named(one.index, [project, workspace.root]))
+    for file in () if part.group else _dynamic_files(project).get(part.extra or "", ()):
+        pip_format.read(project.path.parent / file, freeze)
 
 
 def _dynamic_files(project: "Project") -> dict[str, list[str]]:
@@ -92,25 +149,3 @@ def _add_python(project: "Project", freeze: Freeze) -> None:
     else:
         return
     freeze.conditions.append(Condition(marker, f"{path} is for Python {python}"))
-
-
-def _add_indexes(project: "Project", freeze: Freeze) -> None:
-    uv, poetry, urls = project.tool.uv, project.tool.poetry.source, project.named_indexes
-    shared = [one for one in uv.index if not one.explicit]
-    main = [urls[one.name or one.url] for one in shared if one.default] + [*filter(None, [uv.index_url])]
-    extra = [urls[one.name or one.url] for one in shared if not one.default and one.format != "flat"]
-    links = [urls[one.name or one.url] for one in shared if one.format == "flat"]
-    # A primary source turns Poetry's use of PyPI off, unless that is named too, with no URL.
-    primary = [
-        one for one in poetry if one.url and one.priority in ("default", "primary") and not one.secondary
-    ]
-    main += [urls[one.name] for one in primary] if all(one.url for one in poetry) else []
-    extra += [urls[one.name] for one in poetry if one.url and one.priority != "explicit"]
-    if main and not documents.is_public(main[0]):
-        freeze.use_index(main[0])
-    freeze.add_sources(
-        extra=[*extra, *uv.extra_index_url],
-        find_links=[*links, *(documents.url_of(link, project.path.parent) for link in uv.find_links)],
-        credentials=project.index_urls,
-    )
-    freeze.sources = replace(freeze.sources, no_index=freeze.sources.no_index or uv.no_index)

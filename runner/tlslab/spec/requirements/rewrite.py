@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
+from functools import partial
 from pathlib import Path
 
 import pip_requirements_parser as pip
@@ -11,8 +13,8 @@ from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
-from tlslab.spec.requirements import format_of, pip_format, pyproject_format, read_freeze
-from tlslab.spec.requirements.rewrite_project import ProjectFile
+from tlslab.spec.requirements import format_of, pip_format, pyproject_format, read_freeze, script_format
+from tlslab.spec.requirements.rewrite_project import ProjectFile, ScriptFile
 
 Hashes = Callable[[str, str], Sequence[str]]
 """From a name and a version to the hashes of that release's files, each as `sha256:HEX`."""
@@ -142,10 +144,13 @@ def rewritten(
     pins: Mapping[str, str | None],
     hashes: Hashes | None = None,
     applies: Callable[[Requirement], bool] = lambda _: True,
+    released: Callable[[str, str], date | None] = lambda name, version: None,
+    edited: Mapping[Path, bytes] | None = None,
 ) -> dict[Path, bytes]:
     """The new content of each file that must change, included files too. None removes a pin.
 
     `applies` tells whether a line's marker holds on the Python in question. Other lines stay.
+    `edited` has the content of scripts that the same fix changes, by their resolved paths.
     """
     read_as = read_freeze(paths).files
     if not read_as:
@@ -154,7 +159,9 @@ def rewritten(
     projects: list[ProjectFile] = []
     for path, is_constraints in sorted(read_as, key=lambda pair: pair[1]):
         if format_of(path) is pyproject_format:
-            projects.append(ProjectFile(path, applies))
+            projects.append(ProjectFile(path, read_input(path), applies))
+        elif format_of(path) is script_format:
+            projects.append(ScriptFile(path, (edited or {}).get(path.resolve()) or read_input(path), applies))
         elif format_of(path) is not pip_format:
             raise UsageError(f"{path} is written by another tool, so change its pins with that tool")
         elif path.resolve() not in by_path:
@@ -175,6 +182,8 @@ def rewritten(
                 if not file.is_constraints:
                     file.remove(entry)
             continue
+        for project in projects:
+            project.admit(name, partial(released, name, version))
         values = hashes(name, version) if hashes and is_hashed else ()
         if is_hashed and not values:
             raise UsageError(f"{files[0].path} checks hashes, and none is known for {name} {version}")

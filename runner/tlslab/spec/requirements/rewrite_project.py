@@ -1,6 +1,7 @@
-"""A pyproject.toml with some dependencies pinned, added or removed, and its layout kept."""
+"""A pyproject.toml or a script with some dependencies pinned, added or removed, and its layout kept."""
 
 from collections.abc import Callable, Iterator, Mapping
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +10,25 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
-from tlslab.base.files import read_input
 from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements.freeze import with_marker
+from tlslab.spec.requirements.inline_metadata import block_of
+from tlslab.spec.requirements.uv_settings import moment_of
 
 
 class ProjectFile:
-    def __init__(self, path: Path, applies: Callable[[Requirement], bool]) -> None:
+    def __init__(self, path: Path, content: bytes, applies: Callable[[Requirement], bool]) -> None:
         self.path = path
-        self.before = read_input(path)
+        self.before = content
         self._applies = applies
-        text = self.before.decode()
+        text = content.decode()
         self._mark = "\ufeff" if text.startswith("\ufeff") else ""
         self._is_crlf = "\r\n" in text and text.count("\r\n") == text.count("\n")
         text = text.removeprefix(self._mark)
         self._document: Any = tomlkit.parse(text.replace("\r\n", "\n") if self._is_crlf else text)
         self._standard = self._document.get("project", {})
         self._poetry = self._document.get("tool", {}).get("poetry", {})
+        self._uv = self._document.get("tool", {}).get("uv", {})
 
     @property
     def after(self) -> bytes:
@@ -36,6 +39,8 @@ class ProjectFile:
         """Pin the package wherever it is declared, or with None remove it. True if it is declared."""
         changed = [self._in_list(texts, name, version) for texts in self._lists()]
         changed += [self._in_table(table, name, version) for table in self._tables()]
+        for key in ("constraint-dependencies", "override-dependencies") if version else ():
+            self._in_list(self._uv.get(key, []), name, version)
         return any(changed)
 
     def add(self, name: str, version: str) -> None:
@@ -46,12 +51,20 @@ class ProjectFile:
         else:
             raise UsageError(f"{self.path} has no list of dependencies to add {name} to")
 
+    def admit(self, name: str, released: Callable[[], date | None]) -> None:
+        """Exempt a package from `exclude-newer`, if that would hide the release which it is pinned to."""
+        limits = self._uv.get("exclude-newer-package", {})
+        key = next((key for key in limits if canonicalize_name(key) == name), name)
+        limit = limits.get(key, self._uv.get("exclude-newer"))
+        if limit and (day := released()) and day >= moment_of(self.path, limit).date():
+            table = self._uv.setdefault("exclude-newer-package", tomlkit.inline_table())
+            table[key] = f"{date.today() + timedelta(days=1)}T00:00:00Z"
+
     def _lists(self) -> Iterator[list[Any]]:
-        uv = self._document.get("tool", {}).get("uv", {})
         yield self._standard.get("dependencies", [])
         yield from self._standard.get("optional-dependencies", {}).values()
         yield from self._document.get("dependency-groups", {}).values()
-        yield uv.get("dev-dependencies", [])
+        yield self._uv.get("dev-dependencies", [])
 
     def _tables(self) -> Iterator[dict[str, Any]]:
         yield from (self._poetry.get(key, {}) for key in ("dependencies", "dev-dependencies"))
@@ -82,3 +95,20 @@ class ProjectFile:
             else:
                 raise UsageError(f"{self.path} gives {key} several ranges, or a source of its own")
         return bool(keys)
+
+
+class ScriptFile(ProjectFile):
+    """A script, whose inline metadata has at its top what a project has in `[project]`."""
+
+    def __init__(self, path: Path, content: bytes, applies: Callable[[Requirement], bool]) -> None:
+        self._block = block_of(path, content)
+        super().__init__(path, self._block.toml, applies)
+        self.before = content
+        self._standard = self._document
+
+    @property
+    def after(self) -> bytes:
+        return self._block.with_toml(super().after)
+
+    def add(self, name: str, version: str) -> None:
+        self._standard.setdefault("dependencies", []).append(f"{name}=={version}")
