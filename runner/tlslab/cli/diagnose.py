@@ -33,8 +33,8 @@ def repro(
 ) -> None:
     """Rebuild an environment, run a script or a service in it, and search for the fix.
 
-    That is your code. The local backend runs it with your rights; docker gives it no network but the
-    lab's. The lab's server is at TLSLAB_URL and, under --network lab, at every host name.
+    Your code runs unsealed once at most, and only on the host's network. A sealed run keeps no writes,
+    and reaches only the lab's server. That is at TLSLAB_URL and, under --network lab, at every host name.
     """
     from tlslab.cli import session
     from tlslab.commands import status
@@ -73,7 +73,8 @@ def doctor(
     """Examine an existing environment in place, and change nothing in it.
 
     Runs the lab's fetch, a script, or a command: with --load until that is answered, else until it ends
-    or Ctrl-C stops it. They run with your rights. Requests to TLSLAB_URL need the CA in the file TLSLAB_CA.
+    or Ctrl-C stops it. The first run has your rights, and every other is sealed.
+    Requests to TLSLAB_URL need the CA in the file TLSLAB_CA.
     """
     from tlslab.cli import session
     from tlslab.commands import status

@@ -12,7 +12,6 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
-from tlslab.execution.network import reach_of
 from tlslab.execution.service import check_port_is_free
 from tlslab.spec.cell import Cell, Image, Label, Recipe, Sampling
 from tlslab.spec.requirements import Freeze, Parts, format_of, read_freeze
@@ -96,8 +95,7 @@ class UserEnvironment:
         say(f"environment: {built.environment.lock}{why}")
         if not self.run.words:
             return with_lab_fetch(cell, built.packages, self.run.choices)
-        reach = reach_of(cell, built.backend)
-        say(f"the {'command' if cell.workload.command else 'script'} runs with {reach}")
+        say(session.runs.seals.describe(cell))
         return cell
 
 
