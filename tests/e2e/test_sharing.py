@@ -1,8 +1,10 @@
 """A reporter saves a stage and writes a report, and a maintainer who does not trust them runs it."""
 
+import contextlib
 import json
 import os
 import shlex
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -20,6 +22,7 @@ SERVICE = """
     import requests
     import tlslab_shared
 
+    open("compose.yaml").read(), open("other/requirements-dev.txt").read()
     KEY, WORKERS = os.environ["BILLING"], int(os.environ["WORKERS"])
     print(dict(os.environ), sys.argv, base64.b64encode(KEY.encode()))
 
@@ -95,7 +98,8 @@ def test_no_planted_secret_leaves_and_a_stranger_runs_the_saved_service(tmp_path
     assert 'password: "****"\n  port: 5432' in written[project / "pyopenssl/compose.yaml"]
     left_out = [line for line in run.out.splitlines() if line.startswith("  left out (")]
     names = {name for line in left_out for name in line.partition("): ")[2].split(", ")}
-    assert names == {"settings.env", ".env", "secrets.yaml", "deploy", "notes/"}
+    unread = {".gitignore", "requirements.txt", "routes.json"}
+    assert names == {"settings.env", ".env", "secrets.yaml", "deploy", "notes/", *unread}
     assert shlex.join(suggested(run)) in written[tmp_path / "report.md"]
 
     elsewhere = tmp_path / "maintainer"
@@ -103,11 +107,60 @@ def test_no_planted_secret_leaves_and_a_stranger_runs_the_saved_service(tmp_path
     (project / "pyopenssl").rename(elsewhere / "pyopenssl")
     theirs = {"OWN": "the-maintainers", "PIP_FIND_LINKS": tmp_path}
     again = tlslab(*suggested(run), cwd=elsewhere, env=theirs).first
-    same = ("verdict", "error", "lock", "packages")
+    same = ("verdict", "lock", "packages")
+    assert again["error"] == run.first["error"].replace("****", "dummy")
     assert [again[key] for key in same] == [run.first[key] for key in same]
     assert (again["backend"], again["settings"]["server"]) == ("docker", "ragged-eof")
     log = Path(again["log"]).read_text()
     assert "'WORKERS'" in log and "'OWN'" not in log
+
+
+READER = """
+    import ctypes, os, sqlite3, subprocess, sys
+    SECRET_KEY = "walrus-in-the-source"
+    open("data/by-python.txt").read()
+    ctypes.CDLL(None).fopen(b"data/by-c.txt", b"r") or sys.exit("no file for C")
+    subprocess.check_call([sys.executable, "-ES", "-c", "open('data/by-a-child.txt')"])
+    open("logs/out.txt", "a").write("x")
+    sqlite3.connect("store").execute("select * from sqlite_master")
+    if os.path.exists(".env"):
+        os.environ.update(line.strip().split("=") for line in open(".env"))
+    print(SECRET_KEY, os.environ["REGION"])
+    try:
+        import local_settings
+    except ImportError:
+        pass
+    raise KeyError("the fault")
+"""
+
+
+@pytest.mark.parametrize(("backend", "python"), [("local", "2.6"), ("docker", "3.7.2")])
+def test_a_stage_has_the_code_and_what_the_run_read(tmp_path, request, backend, python):
+    if backend == "docker":
+        request.getfixturevalue("engine")
+    project = tmp_path / "project"
+    read = ["data/by-python.txt", "data/by-c.txt", "data/by-a-child.txt"]
+    files = dict.fromkeys([*read, "unused.py"], "") | dict.fromkeys(["data/unread", "logs/out.txt"], "walrus")
+    files |= {"app.py": READER, ".env": "REGION=walrus-in-an-env-file", ".gitignore": "local_*"}
+    for name, text in (files | {"local_settings.py": "CUSTOMER = 'walrus'"}).items():
+        write(project / name, text)
+    with contextlib.closing(sqlite3.connect(project / "store")) as database:
+        database.execute("create table walrus(a)")
+    os.symlink("nowhere", project / "data/gone")
+    os.symlink("..", project / "data/up")
+    os.mkfifo(project / "data/pipe")
+    words = ["--python", python, "--backend", backend, *NO_SEARCH, "--save", "../saved"]
+    run = tlslab("repro", *words, "--", "python", "app.py", cwd=project)
+
+    saved = {
+        str(path.relative_to(tmp_path / "saved")): text for path, text in texts(tmp_path / "saved").items()
+    }
+    assert {name for name in saved if "locks/" not in name} == {"stage.toml", "app.py", "unused.py", *read}
+    assert "walrus" not in str([saved, run.results, run.out, run.err, Path(run.first["log"]).read_text()])
+    assert "the run read .env, local_settings.py" in run.out and "(a database): store" in run.out
+    command = [word for word in suggested(run) if word != "--untrusted"]
+    again = tlslab(*command, "--backend", backend, cwd=project).first
+    assert again["error"] == run.first["error"] == "KeyError: 'the fault'"
 
 
 @pytest.fixture(scope="module")

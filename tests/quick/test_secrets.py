@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import shlex
+from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from tlslab.base import secrets
 from tlslab.base.secrets import redact, redact_command, remember_package_urls, remember_setting
+from tlslab.commands.untrusted import suggestion
 from tlslab.results.model import CellResult, Finding, Frame
 from tlslab.results.redaction import redacted
 
@@ -164,34 +166,6 @@ def test_a_commands_secrets_are_masked_and_nothing_else(line):
     assert redact("it was walrus-nine") == "it was ****"
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "  password: HIDE # why",
-        "  - POSTGRES_PASSWORD=HIDE\r",
-        'api_key = "HIDE"',
-        "client_secret = HIDE",
-        '{"user": "me", "accessToken":"HIDE", "port": 1}',
-        "ENV DB_PASSWORD=HIDE PORT=1",
-        "web: API_TOKEN='HIDE' gunicorn api:app",
-    ],
-)
-def test_a_password_in_a_configuration_file_is_masked_by_its_key(line):
-    text = f"first: 1\n{line}\nlast: 2\n"
-    assert secrets.redact_configuration(text.replace("HIDE", "walrus#9")) == text.replace("HIDE", "****")
-
-
-def test_the_rest_of_a_configuration_file_is_kept():
-    lines = [
-        '{"Key": "a.txt", "next_token": null, "n": 1}',
-        "password: ${DB_PASSWORD}",
-        "token_url: https://id.example/t",
-        "secrets:",
-    ]
-    lines += ["  token_lifetime: 3600", "use_token = true", 'secretstorage = "^3.3"', 'password = ""']
-    assert secrets.redact_configuration("\n".join(lines)) == "\n".join(lines)
-
-
 def test_common_values_change_nothing_that_the_lab_found():
     frame = Frame(file="api.py", line=1000, code="wait(1000, 'production')", owner="script")
     found = Finding(kind="blocking", text="api.py:1000 blocked the event loop of asyncio", stack=[frame])
@@ -209,3 +183,76 @@ def test_an_ordinary_command_is_kept():
         "-b 127.0.0.1:8123 --no-auth test_something_with_2_workers --load http://127.0.0.1:8123/pay?amount=5"
     )
     assert redact_command(words) == words
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        r"send: b'GET / HTTP/1.1\r\nHost: a.example\r\nX-Api-Key: HIDE\r\nCookie: a=HIDE; b=HIDE\r\n\r\n'",
+        r"send: b'GET / HTTP/1.1\r\nAuthorization: Token HIDE\r\nX-Auth-Token: HIDE\r\nAccept: */*\r\n'",
+        "header: Set-Cookie: sid=HIDE; Path=/; HttpOnly",
+        "> Ocp-Apim-Subscription-Key: HIDE",
+        "> proxy-authorization: HIDE",
+        "{'Accept': '*/*', 'X-Api-Key': 'HIDE', 'Cookie': 'sid=HIDE', 'PRIVATE-TOKEN': 'HIDE'}",
+        "Headers([(b'host', b'a.example'), (b'x-api-key', b'HIDE'), (b'cookie', b'sid=HIDE')])",
+        "{'HTTP_X_API_KEY': 'HIDE', 'HTTP_COOKIE': 'sid=HIDE', 'PATH_INFO': '/'}",
+        r'{"msg": "sent {\"X-Goog-Api-Key\": \"HIDE\", \"n\": 1}"}',
+        '[{"name": "X-Api-Key", "value": "HIDE"}, {"name": "Accept", "value": "text"}]',
+        "<RequestsCookieJar[<Cookie sid=HIDE for a.example/>]> cookies={'sid': 'HIDE'}",
+        "Settings(user='me', db_password='HIDE')",
+        "<soap:Body><ns:Password>HIDE</ns:Password></soap:Body>",
+        'blocked at app.py:3 (`get(url, auth=("me", "HIDE"))`)',
+        '  File "app.py", line 3, in f\n    key = os.getenv("API_KEY", "HIDE")',
+    ],
+)
+@pytest.mark.parametrize("value", ["walrus", "walrus-9/x"])
+def test_a_credential_in_a_log_shows_by_its_name(line, value):
+    assert redact(line.replace("HIDE", value)) == line.replace("HIDE", "****")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "KeyError: 'API_KEY'",
+        "ValueError: Invalid token: expired",
+        "connect(password=password, token=self.token, api_key=settings.KEY2, secret=secrets[0])",
+        "def login(password: str, authorization: Optional[str] = None):",
+        "fields = ('password', 'email')",
+        "{'token_type': 'bearer', 'max_tokens': 100, 'password': 'This field is required.'}",
+        "WWW-Authenticate: Basic realm=api",
+        "PWD=/home/me/app token_url='https://id.example/t'",
+    ],
+)
+def test_a_name_alone_masks_nothing(line):
+    assert redact(line) == line
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "tool @ https://github.com/acme-corp/PyQt5WebEngine2",
+        "tool @ https://git.corp.example/team/tool",
+        f"tool @ https://github.com/acme/tool?rev={'0583f544d0' * 4}#{'0583f544d0' * 4}",
+        "https://github.com/acme/tool/archive/refs/tags/v1.zip",
+        'tool = {git = "https://git.corp.example/team/tool", ref = "main"}',
+    ],
+)
+def test_a_repositorys_name_stays_readable(line):
+    remember_package_urls(line)
+    assert redact(line) == line
+
+
+def test_a_token_beside_a_repositorys_name_does_not():
+    line = f"tool @ https://me:walrus-nine@github.com/acme/tool?token={TOKEN}"
+    remember_package_urls(line)
+    assert redact(line) == "tool @ https://****@github.com/acme/tool?token=****"
+    remember_package_urls(line := "tool @ https://files.example/plainword/tool-1.0.tar.gz")
+    assert "plainword" not in redact(line)
+
+
+def test_a_stand_in_is_not_masked():
+    command = suggestion(Path("saved"), {"DB_PASSWORD": "walrus", "API_URL": "https://walrus.example/v1"})
+    assert command.endswith("--env DB_PASSWORD=dummy --env API_URL=https://dummy.example")
+    for pair in shlex.split(command)[5::2]:  # as on the maintainer's side
+        remember_setting(*pair.split("="))
+    assert redact(command, is_quoted=True) == command == shlex.join(redact_command(shlex.split(command)))

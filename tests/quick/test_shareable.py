@@ -1,25 +1,89 @@
 """Which files go into a saved stage."""
 
+import contextlib
+import dbm.dumb
 import os
 import random
+import sqlite3
 import subprocess
 
 import pytest
 
 from support import write
+from tlslab.commands.stage_files import copy_files
+from tlslab.spec.gitignore import Ignored
 from tlslab.spec.shareable import Chooser
 from tlslab.spec.user_script import files_in
 
 
-def chosen(folder, *named):
+@pytest.fixture(autouse=True)
+def no_rules_of_the_users(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / ".git/users"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".git"))
+
+
+def chosen(folder, *named, opened=None):
     """Each name that `--with folder` brings, with why it is left out, or None."""
-    chooser = Chooser([folder, *named])
+    everything = {str(path.relative_to(folder)) for path in folder.rglob("*")}
+    chooser = Chooser([folder, *named], everything if opened is None else opened)
     entries = (entry for name, path in files_in(folder) for entry in chooser.entries(name, path))
-    return {entry.name: entry.objection for entry in entries}
+    return {entry.name: entry.objection for entry in entries if entry.objection or entry.path.is_file()}
 
 
-def copied(folder, *named):
-    return {name for name, objection in chosen(folder, *named).items() if not objection}
+def copied(folder, *named, opened=None):
+    return {name for name, objection in chosen(folder, *named, opened=opened).items() if not objection}
+
+
+def test_only_code_and_what_was_read_or_named_is_taken(tmp_path):
+    for name in ("app.py", "pkg/unused.py", "pkg/read.json", "pkg/unread.json", "notes.md", "named.csv"):
+        write(tmp_path / name, "x")
+    write(tmp_path / "bin/serve", "#!/usr/bin/env python3\n")
+    taken = copied(tmp_path, tmp_path / "named.csv", tmp_path / "pkg", opened={"pkg/read.json"})
+    assert taken == {"app.py", "pkg/unused.py", "bin/serve", "pkg/read.json", "named.csv"}
+
+
+def test_a_database_and_its_journals_stay_out_whatever_their_names(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "store.bin")) as database:
+        database.executescript("pragma journal_mode=wal; create table t(a); insert into t values (1);")
+        write(tmp_path / "backup.sql", "--\n-- PostgreSQL database dump\n--\n")
+        with dbm.dumb.open(str(tmp_path / "shelf"), "c") as shelf:
+            shelf["a"] = "b"
+        for name in ("empty.sqlite3", "gone.db-journal", "pgdata/PG_VERSION", "db.py", "schema.sql"):
+            write(tmp_path / name, "")
+        assert {"store.bin-wal", "store.bin-shm", "shelf.dat"} < chosen(tmp_path).keys()
+        assert set(chosen(tmp_path).values()) == {"a database", None}
+        assert copied(tmp_path) == {"db.py", "schema.sql"}
+        assert "store.bin" in copied(tmp_path, tmp_path / "store.bin")
+
+
+def test_the_users_own_rules_hold_in_a_worktree_too(tmp_path):
+    write(tmp_path / ".git/users", f"[core]\n\texcludesFile = {tmp_path}/.git/mine\n")
+    write(tmp_path / ".git/mine", "scratch.py\n")
+    write(tmp_path / ".git/info/exclude", "local.py\n")
+    write(tmp_path / ".git/worktrees/tree/commondir", "../..\n")
+    write(tmp_path / "tree/.git", f"gitdir: {tmp_path}/.git/worktrees/tree\n")
+    for name in ("app.py", "scratch.py", "local.py"):
+        write(tmp_path / "tree" / name, "")
+    assert copied(tmp_path / "tree") == {"app.py"}
+
+
+def test_the_listing_warns_of_what_was_read_and_is_left_out(tmp_path):
+    folder, draft = tmp_path / "project", tmp_path / "draft"
+    names = ("db.sqlite3", "docs/a.md", "docs/b.md", "static/a.css", "logs/old.txt", "data/read.txt")
+    for name, text in (
+        dict.fromkeys(names, "x") | {"app.py": "serve('static')", ".gitignore": "logs"}
+    ).items():
+        write(folder / name, text)
+    (folder / "data/gone").symlink_to("nowhere")
+    opened = {"db.sqlite3", "data", "data/read.txt", "logs"}
+    chooser = Chooser([folder], opened)
+    entries = [entry for name, path in files_in(folder) for entry in chooser.entries(name, path)]
+    said = "\n".join(copy_files(entries, opened, draft).lines(is_whole_folder=True))
+    saved = {str(path.relative_to(draft)) for path in draft.rglob("*")}
+    assert saved == {"app.py", "data", "data/read.txt", "logs", "static"}
+    assert "(the run did not read it): .gitignore, docs/, static/a.css" in said
+    assert "(a link that leads nowhere): data/gone" in said
+    assert "the run read db.sqlite3, which the stage lacks" in said and "--with . --with db.sqlite3" in said
 
 
 def test_env_files_keys_and_the_like_are_left_out_unless_named(tmp_path):
@@ -65,6 +129,10 @@ def test_what_git_ignores_is_left_out(tmp_path, seed):
     git = ["git", "-c", f"core.excludesFile={os.devnull}", "ls-files", "-z", "--others", "--exclude-standard"]
     listed = subprocess.check_output(git, cwd=tmp_path, encoding="utf-8")
     assert copied(tmp_path) == set(listed.split("\0")[:-1])
+    files = [path for path in tmp_path.rglob("*") if path.is_file() and ".git" not in path.parts]
+    assert {str(path.relative_to(tmp_path)) for path in files if not Ignored().covers(path)} == copied(
+        tmp_path
+    )
 
 
 def test_a_rule_that_keeps_folders_does_not_keep_their_files(tmp_path):

@@ -8,14 +8,12 @@ from urllib.parse import unquote
 Span = tuple[int, int]
 
 MASK = "****"
+STAND_IN = "dummy"
 URL = re.compile(r"""://[^\s"<>`]+""")
 """A URL from the end of its scheme on."""
 
-_SURE_NAME = re.compile(
-    r"passw(or)?d|passphrase|secret|token(?!s|iz)|credential|(api|access|private|license)[_-]?key|authorization"
-)
 _NAME = re.compile(
-    rf"{_SURE_NAME.pattern}"
+    r"passw(or)?d|passphrase|secret|token(?!s|iz)|credential|(api|access|private|license)[_-]?key|authorization"
     r"|(?<![a-z])(pass|pwd?|keys?|auth|sig|signature|dsn|pin|cookie|salt|bearer|jwt|pat)(?![a-z])"
 )
 _NAMES_A_PLACE = re.compile(r"(file|path|dir|url|uri|type|name|header|backend|class)$|^-*no-")
@@ -33,6 +31,12 @@ _USER = re.compile(r"://([^/]*|[^/:@]*:(?!\d*/)[^@]*)@")
 _PARAMETER = re.compile(r"[?&;]([\w.%\[\]-]+)=([^&;#')]+)")
 _FOLDER = re.compile(r"/([^/?#')]+)")
 _BEFORE_A_COMMIT = ("/blob", "/tree", "/commit", "/archive", "/raw")
+_REPOSITORY = re.compile(
+    r"://([^/]*@)?((www\.|codeload\.)?(github\.com|gitlab\.com|bitbucket\.org|codeberg\.org)"
+    r"|raw\.githubusercontent\.com)/(?!api/)[\w.-]+/[\w.-]+"
+)
+"""The beginning of a URL that is known to name a repository, as owner/name."""
+_NAMES_A_REVISION = ("rev", "tag", "branch", "ref", "subdirectory")
 _USUAL_FOLDER = re.compile(
     r"\+?simple|pypi|python|api|v\d|packages?|projects|groups|repository|artifactory|_packaging|whl|wheels"
     r"|files|index|root|cpu|cu\d+|t|-|\d{1,5}|\*+|\$\{\w+\}|.*\.(whl|zip|tar\.\w+|tgz|html?|txt)"
@@ -41,14 +45,6 @@ _ASSIGNMENT = re.compile(
     r"""(?<![^\s=;,&({"'])(-{0,2}[A-Za-z_][\w.-]*)["']?(=|: *)(?!//)(?:"([^"]*)"|'([^']*)'|([^\s;]+))"""
 )
 _OPTION = re.compile(r"""(?<!\S)(--?[A-Za-z][\w-]*) +(?!-)(?:"([^"]*)"|'([^']*)'|(\S+))""")
-_KEY = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?= *[=:])""")
-_ITS_VALUE = re.compile(
-    r"""(?: *= *|: *)(?:"((?:\\.|[^"\\\n])*)"|'([^'\n]*)')|=([^\s"'{\[=]+)"""
-    r"""|(?::| +=) +((?![!"#&'*>\[{|])\S+(?: +[^\s#]\S*){0,20})"""
-)
-_NO_SECRET = re.compile(
-    r"[\W\d]{0,5}|[^\w]*\d+(\.\d+)+|true|false|yes|no|on|off|none|null|\$[\w{(].*|\{\{.*", re.I
-)
 _HEADER = re.compile(r"([\w-]+): +(?:(?:Bearer|Basic|Token) +)?(.+)", re.I)
 _PAIR = re.compile(r"([\w.-]+)=(.+)", re.S)
 _SHELL_LINE = ("-c", "-lc", "-ec")
@@ -56,14 +52,29 @@ _LOGIN_OPTIONS = ("-u", "--user", "-a", "--proxy-user")
 _HARMLESS_VARIABLE = re.compile(r"PYTHON.*|GEVENT_.*|LC_.*|LANG|TZ|.*(PATH|_MODULE|_APP|_DIR|_FILE|_ARGS)")
 
 
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """Return the spans in order, with those that touch or overlap joined."""
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
+
+
 def masked(text: str, spans: Iterable[Span]) -> str:
     parts: list[str] = []
     position = 0
-    for start, end in sorted(spans):
-        if start > position or not parts:
-            parts += [text[position:start], MASK]
-        position = max(position, end)
+    for start, end in merged(spans):
+        parts += [text[position:start], MASK]
+        position = end
     return "".join([*parts, text[position:]])
+
+
+def is_stand_in(value: str) -> bool:
+    """True for a value that the lab itself suggests in the place of a variable's."""
+    return bool(re.fullmatch(rf"{STAND_IN}|[a-z][a-z\d+]*://({STAND_IN}\.example|/{STAND_IN})", value))
 
 
 def without_credentials(text: str) -> str:
@@ -96,20 +107,6 @@ def in_text(text: str) -> list[Span]:
     return spans + (list(_in_query(text)) if "?" in text else [])
 
 
-def in_configuration(text: str) -> Iterator[Span]:
-    """The values of keys such as `password`, in YAML, TOML, INI, JSON or a shell script.
-
-    A looser name such as `key` does not count here, since data is full of those.
-    """
-    for key in _KEY.finditer(text):
-        is_secret = _SURE_NAME.search(key[1].lower()) and is_secret_name(key[1])
-        if is_secret and (found := _ITS_VALUE.match(text, key.end())):
-            value = found[found.lastindex or 0]
-            is_text = key[0] == key[1] or found.lastindex in (1, 2)  # in JSON, all text has quotes
-            if is_text and not (_NO_SECRET.fullmatch(value) or _TEMPLATE.fullmatch(value)):
-                yield found.span(found.lastindex or 0)
-
-
 def _is_login(encoded: str) -> bool:
     try:
         login = base64.b64decode(encoded).decode()
@@ -131,7 +128,8 @@ def _in_url(url: str) -> Iterator[Span]:
 
 
 def _folders(url: str) -> Iterator[re.Match[str]]:
-    start = user.end() if (user := _USER.match(url)) else len("://")
+    known = _REPOSITORY.match(url) or _USER.match(url)
+    start = known.end() if known else len("://")
     query = url.find("?", start)
     return _FOLDER.finditer(url, start, len(url) if query < 0 else query)
 
@@ -140,7 +138,8 @@ def _in_query(text: str) -> Iterator[Span]:
     """A server's log and urllib3's errors show a query with no scheme or host before it."""
     for query in re.finditer(r"""\?[\w.%\[\]-]+[=&][^\s"<>`]+""", text):
         for found in _PARAMETER.finditer(text, *query.span()):
-            if (is_secret_name(found[1]) or is_token(found[2])) and not _TEMPLATE.search(found[2]):
+            is_random = is_token(found[2]) and found[1] not in _NAMES_A_REVISION
+            if (is_secret_name(found[1]) or is_random) and not _TEMPLATE.search(found[2]):
                 yield found.span(2)
 
 
@@ -161,6 +160,14 @@ def inside(value: str) -> Iterator[str]:
     yield from filter(is_token, re.findall(r"[\w+/=-]+", value) if "://" not in value else ())
     if login := re.fullmatch(r"[\w.@-]+:(?!//)(\S{8,})", value):
         yield login[1]
+
+
+def names_a_repository(before: str, url: str) -> bool:
+    """True for the URL of a repository, or of a file in a well-known host's. `before` ends in its scheme."""
+    is_marked = re.search(r"""(git|ssh|\+https?|\bgit["']? *[=:] *["']https?)$""", before)
+    # A direct reference names either an archive or a repository.
+    is_direct = re.search(r"@ *https?$", before) and not re.search(r"\.(whl|zip|tar|tgz|tbz)\b", url)
+    return bool(is_marked or is_direct or _REPOSITORY.match(url) or re.search(r"\.git\b(?![.-])", url))
 
 
 def package_addresses(url: str) -> Iterator[tuple[str, list[Span]]]:
@@ -191,7 +198,9 @@ def in_command(words: Sequence[str]) -> list[list[Span]]:
             spans += [bare.span(1)] if is_token(bare[1]) else []
         for option in _OPTION.finditer(word):
             spans += [option.span(option.lastindex or 0)] if is_secret_name(option[1]) else []
-        found.append([(start, end) for start, end in spans if start < end])
+        found.append(
+            [(start, end) for start, end in spans if start < end and not is_stand_in(word[start:end])]
+        )
     return found
 
 

@@ -19,11 +19,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
-from tlslab.base import credentials
-from tlslab.base.credentials import MASK, Span, is_secret_name, is_token, masked
+from tlslab.base import credentials, named_values
+from tlslab.base.credentials import MASK, Span, is_secret_name, is_stand_in, is_token, masked
+from tlslab.base.secret_names import is_a_name, is_sure
 
 _DISTINCT = 8
 """A value of this length does not stand inside another word by chance."""
+_SHORTEST_PASSWORD = 6
 _LONG_PART = 12
 _CUT_PART = 4
 _SHORTEST_CUT_TEXT = 200
@@ -35,7 +37,9 @@ _WORD_OR_NUMBER = re.compile(
     r"[a-z]{1,12}|[A-Z][a-z]{1,11}|[A-Z]{1,12}|\d{1,7}|\d{1,4}(\.\d{1,4}){1,3}"
     r"|(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0)(:\d{1,5})?/?"
 )
-_NOT_AN_INDEX = ("file", "git", "ssh", "+http", "+https")
+_WORDS = re.compile(r"[A-Za-z]+([ _.-][A-Za-z]+)*")
+_PLACE_OR_NUMBER = re.compile(r"[\w:-]*[./][\w./:-]*|\d+")
+_TRACEBACK_LINE = re.compile(r'\s*File ".*", line \d+|\S+:\d+: \w+Warning')
 _BASE64 = re.compile(r"[\w+/%-]*=*")
 
 
@@ -47,37 +51,53 @@ class _Secret:
     is_credential: bool
     is_ordinary: bool
     """It could as well be a word or a number of the lab's own, so it is hidden only in a service's text."""
+    is_given: bool = True
+    """False for one that the lab came upon in the user's files."""
+    variable: str = ""
 
     @property
     def is_distinct(self) -> bool:
         """True if it is hidden even inside a longer word, and where text was cut in the middle of it."""
-        return len(self.value) >= _DISTINCT and (self.value.isalpha() or not self.is_ordinary)
+        is_long_word = self.value.isalpha() and self.is_given
+        return len(self.value) >= _DISTINCT and (is_long_word or not self.is_ordinary)
 
 
 _secrets: dict[str, _Secret] = {}
 _assignments: dict[tuple[str, str], re.Pattern[str]] = {}
 _addresses: dict[str, list[Span]] = {}
 _public: set[str] = set()
+_withheld: set[str] = set()
+_revision = 0
 
 
-def remember(value: str) -> None:
-    """Hide a password or a token from now on."""
-    _add(value, is_credential=True)
+def remember(value: str, is_given: bool = True) -> None:
+    """Hide a password or a token from now on. Without `is_given`, it comes from one of the user's files."""
+    _add(value, True, is_given)
 
 
-def remember_setting(name: str, value: str) -> None:
+def remember_setting(name: str, value: str, is_given: bool = True) -> None:
     """Hide a variable's value from now on. One such as 1 or true is hidden only where it follows its name."""
+    if is_stand_in(value):
+        return
     if value:
         pattern = (
             rf"""(?<!\w){re.escape(name)}\\?['"]?(?: ?[=:,] ?| )[bu]?\\?['"]?({re.escape(value)})(?!\w)"""
         )
         _assignments[name, value] = re.compile(pattern)
-    _add(value.strip(), is_secret_name(name) or is_token(value))
+    is_credential = is_secret_name(name) if is_given else is_sure(name)
+    _add(value.strip(), is_credential or is_token(value), is_given, name)
     for line in value.splitlines() if "\n" in value.strip() else ():
         if len(line.strip()) >= _DISTINCT:
-            _add(line.strip(), is_credential=False)
+            _add(line.strip(), False, is_given)
     for part in credentials.inside(value):
-        remember(part)
+        _add(part, True, is_given, name)
+
+
+def withhold(lines: Iterable[str]) -> None:
+    """Hide these lines of source where a service quotes them, as pytest does, unless it is in a traceback."""
+    if new := {line.strip() for line in lines if len(line.strip()) >= _DISTINCT} - _withheld:
+        _withheld.update(new)
+        _changed()
 
 
 def remember_package_urls(text: str) -> None:
@@ -88,9 +108,10 @@ def remember_package_urls(text: str) -> None:
     for password in credentials.passwords(text):
         remember(password)
     for url in credentials.URL.finditer(text):
-        if not text.endswith(_NOT_AN_INDEX, 0, url.start()):
+        before = text[max(0, url.start() - 30) : url.start()]
+        if not (before.endswith("file") or credentials.names_a_repository(before, url[0])):
             _addresses.update(credentials.package_addresses(url[0]))
-    _redact.cache_clear()
+    _changed()
 
 
 def remember_command(words: Sequence[str]) -> None:
@@ -105,7 +126,7 @@ def declare_public(words: Iterable[str]) -> None:
     """Name what reports show in its own right, such as packages and files. A mask would only give it away."""
     if new := set(words) - _public:
         _public.update(new)
-        _redact.cache_clear()
+        _changed()
 
 
 def names_of_file(name: str) -> set[str]:
@@ -114,14 +135,25 @@ def names_of_file(name: str) -> set[str]:
     return {name, os.path.basename(name), *(".".join(module[start:]) for start in range(len(module)))}
 
 
-def forget() -> None:
-    for known in (_secrets, _assignments, _addresses, _public):
-        known.clear()
+def revision() -> int:
+    """Return a number that changes with what is remembered, for a cache of masked text."""
+    return _revision
+
+
+def _changed() -> None:
+    global _revision
+    _revision += 1
     _redact.cache_clear()
 
 
+def forget() -> None:
+    for known in (_secrets, _assignments, _addresses, _public, _withheld):
+        known.clear()
+    _changed()
+
+
 def redact(text: str, is_quoted: bool = False) -> str:
-    """Mask what was remembered, and the credentials that show by their place, as in a URL.
+    """Mask what was remembered, and the credentials that show by their place or by their name.
 
     Pass `is_quoted` for text that a service wrote, or that may quote it. Short values and plain words
     are masked only there.
@@ -133,14 +165,23 @@ def redact_command(words: Sequence[str]) -> list[str]:
     return [redact(masked(*pair)) for pair in zip(words, credentials.in_command(words), strict=True)]
 
 
-def redact_settings(text: str) -> str:
-    """Mask just what was remembered, however short, in a file that is shared for the sake of its secrets."""
-    return masked(text, _remembered(text, is_quoted=True))
+def redact_given(text: str) -> str:
+    """Mask just what the command was given, however short, in a file that is shared for its secrets."""
+    given = [secret for secret in list(_secrets.values()) if secret.is_given]
+    return masked(text, _values(text, given) + _in_addresses(text))
 
 
-def redact_configuration(text: str) -> str:
-    """Mask the values of keys such as `password` too."""
-    return redact(masked(text, credentials.in_configuration(text)))
+def in_code(text: str) -> list[Span]:
+    """Return the places of remembered values in a file that must go on working."""
+    spans = _in_addresses(text)
+    for secret in _hidden(is_quoted=True):
+        if not secret.is_ordinary:
+            places = _values(text, [secret]) if secret.is_given else _whole(secret, text, _prepared(text)[0])
+            spans += [place for place in places if not _is_own_default(secret, text, place)]
+        elif secret.is_credential and len(secret.value) >= _SHORTEST_PASSWORD and not _may_be_code(secret):
+            alone = re.finditer(rf"""(?<!\[)(["'])({re.escape(secret.value)})\1(?!:)""", text)
+            spans += [found.span(2) for found in alone]
+    return spans
 
 
 def redact_file(content: bytes, mask: Callable[[str], str] = redact) -> bytes:
@@ -166,15 +207,32 @@ class Lines:
         return self.add("\n") if self._held else ""
 
 
-def _add(value: str, is_credential: bool) -> None:
+def _add(value: str, is_credential: bool, is_given: bool, variable: str = "") -> None:
     known = _secrets.get(value)
     is_figure = len(value) < (3 if not value.isdecimal() else 4)
-    if not (_SWITCH.fullmatch(value) or (is_figure and not is_credential) or value == MASK):
+    is_harmless = _SWITCH.fullmatch(value) or (is_figure and not is_credential) or value == MASK
+    if not (is_harmless or is_stand_in(value) or (not is_given and _is_a_common_name(value))):
         is_credential |= bool(known and known.is_credential)
-        is_plain = len(value) < _DISTINCT or bool(_WORD_OR_NUMBER.fullmatch(value))
-        is_ordinary = len(value) < 6 if is_credential else is_plain
-        _secrets[value] = _Secret(value, _spellings(value), _in_base64(value), is_credential, is_ordinary)
-    _redact.cache_clear()
+        is_given |= bool(known and known.is_given)
+        variable = variable or (known.variable if known else "")
+        is_ordinary = _is_ordinary(value, is_credential, is_given, variable)
+        forms = _spellings(value), _in_base64(value)
+        _secrets[value] = _Secret(value, *forms, is_credential, is_ordinary, is_given, variable)
+    _changed()
+
+
+def _is_a_common_name(value: str) -> bool:
+    """True for a password such as `password` or `access_token`. Masking it would hide code, and tell it."""
+    return is_a_name(value) and bool(re.fullmatch(r"(?i)(.*[_-])?(pass(word)?|secret|token|key)", value))
+
+
+def _is_ordinary(value: str, is_credential: bool, is_given: bool, variable: str) -> bool:
+    is_short_or_literal = len(value) <= _LONG_PART or not variable
+    if not is_given and _WORDS.fullmatch(value) and is_short_or_literal and not is_token(value):
+        return True  # as `postgres` is, in many a developer's .env
+    if is_credential:
+        return len(value) < _SHORTEST_PASSWORD
+    return len(value) < _DISTINCT or bool(_WORD_OR_NUMBER.fullmatch(value))
 
 
 def _bytes(text: str) -> bytes:
@@ -218,27 +276,74 @@ def _lower(text: str) -> str:
 
 @lru_cache(maxsize=50_000)
 def _redact(text: str, is_quoted: bool) -> str:
-    return masked(text, credentials.in_text(text) + _remembered(text, is_quoted))
+    spans = [*credentials.in_text(text), *named_values.in_text(text), *_in_addresses(text)]
+    spans += _values(text, _hidden(is_quoted))
+    if is_quoted:
+        spans += _withheld_lines(text) if _withheld else ()
+        for (name, _), pattern in list(_assignments.items()):
+            spans += [found.span(1) for found in pattern.finditer(text)] if name in text else []
+    return masked(text, spans)
 
 
-def _remembered(text: str, is_quoted: bool) -> list[Span]:
+def _hidden(is_quoted: bool) -> list[_Secret]:
+    known = (secret for secret in list(_secrets.values()) if is_quoted or not secret.is_ordinary)
+    return [secret for secret in known if not _is_public(secret)]
+
+
+def _is_public(secret: _Secret) -> bool:
+    """True for a setting that names a file, a package or something in one."""
+    if secret.is_credential and (secret.is_given or not secret.is_ordinary):
+        return False
+    path = re.fullmatch(r"(\w+)(\.\w+)+[.:][A-Z]\w+", secret.value)
+    return secret.value in _public or bool(path and path[1] in _public)
+
+
+def _may_be_code(secret: _Secret) -> bool:
+    """True for a literal that is a word or an identifier. The same one elsewhere is likely no secret."""
+    return not secret.variable and ("_" in secret.value or bool(_WORD_OR_NUMBER.fullmatch(secret.value)))
+
+
+def _is_own_default(secret: _Secret, text: str, place: Span) -> bool:
+    """True where code gives a variable the address, path or number that an env file only repeats."""
+    if secret.is_given or secret.is_credential or not _PLACE_OR_NUMBER.fullmatch(secret.value):
+        return False
+    return (
+        bool(secret.variable) and secret.variable.lower() in text[max(0, place[0] - 100) : place[0]].lower()
+    )
+
+
+def _values(text: str, known: Sequence[_Secret]) -> list[Span]:
     spans: list[Span] = []
-    lowered = _lower(text)
-    cuts = [found.span() for found in _CUT.finditer(text)] if _secrets else []
-    if len(text) >= _SHORTEST_CUT_TEXT:
-        cuts += [(0, 0), (len(text), len(text))]
-    for secret in list(_secrets.values()):
-        if (is_quoted or not secret.is_ordinary) and (secret.is_credential or secret.value not in _public):
-            spans += _whole(secret, text, lowered)
-            if secret.is_distinct:
-                spans += _parts(secret, lowered, cuts)
-    for (name, _), pattern in list(_assignments.items()) if is_quoted else ():
-        spans += [found.span(1) for found in pattern.finditer(text)] if name in text else []
+    lowered, cuts = _prepared(text) if known else ("", [])
+    for secret in known:
+        spans += _whole(secret, text, lowered)
+        if secret.is_distinct:
+            spans += _parts(secret, lowered, cuts)
+    return spans
+
+
+@lru_cache(maxsize=1)
+def _prepared(text: str) -> tuple[str, list[Span]]:
+    """Return the text in lower case, and the places at which it was cut."""
+    ends = [(0, 0), (len(text), len(text))] if len(text) >= _SHORTEST_CUT_TEXT else []
+    return _lower(text), [*(found.span() for found in _CUT.finditer(text)), *ends]
+
+
+def _in_addresses(text: str) -> list[Span]:
+    spans: list[Span] = []
     for address, hidden in list(_addresses.items()):
         for start, end in _places(address, text):
             if not text[end : end + 1].isalnum():
                 spans += [(start + first, start + last) for first, last in hidden]
     return spans
+
+
+def _withheld_lines(text: str) -> Iterator[Span]:
+    above = ""
+    for line in re.finditer(r"(?m)^[ \t>|-]*(?:\d+[ \t:|│]+)?(.*\S)", text):
+        if line[1] in _withheld and not _TRACEBACK_LINE.match(above):
+            yield line.span(1)
+        above = line[0]
 
 
 def _places(part: str, text: str) -> Iterator[Span]:

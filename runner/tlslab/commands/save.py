@@ -1,11 +1,9 @@
 """`repro --save`: a stage folder that gives someone else the same run, and none of its secrets."""
 
-import json
+import os
 import re
-import shutil
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,38 +14,22 @@ from tlslab.base.credentials import is_secret_name
 from tlslab.base.errors import UsageError
 from tlslab.base.text import plural, printable
 from tlslab.commands.environment import UserEnvironment
+from tlslab.commands.stage_files import Listing, copy_files
 from tlslab.commands.untrusted import suggestion
 from tlslab.engine.session import Session
 from tlslab.environments.lock import Lock, write_lock
-from tlslab.reports.format import listed
 from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell, Recipe
-from tlslab.spec.shareable import Chooser, Entry
+from tlslab.spec.own_secrets import variables_in
+from tlslab.spec.shareable import ENV_FILE, Chooser, Entry
 
 _ROUTES = "stage.routes"
 _OWN = ("stage.toml", "locks", _ROUTES)
-_MOST_LISTED = 200
-_YAML_ALIAS = re.compile(r"^( *(?:- +|(?:- +)?[\w.-]+: +))(\*{4}\S*)(?= +#| *\r?$)", re.M)
-"""YAML would take a value that begins with a mask for an alias."""
-_REQUIRED_VARIABLE = re.compile(rb"""environ\[["'](\w+)["']\]""")
-
-
-@dataclass
-class _Listing:
-    copied: list[str] = field(default_factory=list)
-    masked: list[str] = field(default_factory=list)
-    left_out: dict[str, list[str]] = field(default_factory=dict)
-    """Names, by the reason."""
-    cautions: list[str] = field(default_factory=list)
-
-    def lines(self) -> list[str]:
-        groups = {"copied": self.copied, "copied with secrets masked as ****": self.masked}
-        groups |= {f"left out ({why})": names for why, names in self.left_out.items()}
-        lines = [
-            f"  {title}: {listed(names, _MOST_LISTED, ', ')}" for title, names in groups.items() if names
-        ]
-        lines += ["To save one that was left out, name it with --with."] if self.left_out else []
-        return [*lines, *self.cautions]
+_REQUIRED_VARIABLE = re.compile(r"""(?:environ\[|\w\()\s*["']([A-Z_]\w*)["']\s*(?:[\])]|, *cast=\w+\))""")
+"""A variable that is asked for with no default."""
+_REQUIRED_FIELD = re.compile(r"(?m)^ +(\w+): [\w.\[\]]+\s*$")
+"""A field with no default, which pydantic's settings fill from a variable."""
+_OPTIONAL_VARIABLE = re.compile(r"""(?:getenv|\.get)\(\s*["'](\w+)["']\s*\)""")
 
 
 def check_destination(folder: Path, cell: Cell) -> None:
@@ -68,80 +50,75 @@ def check_destination(folder: Path, cell: Cell) -> None:
 def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, result: CellResult) -> None:
     """Write the stage, and list what went into it and what did not."""
     assert isinstance(cell.environment, Recipe)
-    lock, entries = session.builder.locker.lock(cell.environment), _entries(given, cell)
+    lock, opened = session.builder.locker.lock(cell.environment), _opened(session, result)
+    entries = _entries(given, cell, opened)
     secrets.declare_public(name for entry in entries for name in secrets.names_of_file(entry.name))
     secrets.declare_public(lock.packages)
-    listing, target = _Listing(), folder.resolve()
+    target = folder.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
+    entries = [entry for entry in entries if not Path(os.path.realpath(entry.path)).is_relative_to(target)]
+    variables = dict(cell.workload.settings)
+    variables |= _of_env_files(entries, opened or set()) | variables
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".tlslab-draft-") as parent:
         draft = Path(parent, "stage")
         draft.mkdir()
-        for entry in entries:
-            if not entry.path.resolve().is_relative_to(target):
-                _copy(entry, draft / entry.name, listing)
-        _write_own_files(draft, cell, lock, result, listing)
+        listing = copy_files(entries, opened or set(), draft)
+        _write_own_files(draft, cell, list(variables), lock, result, listing)
         draft.replace(target)
 
-    variables = [name for name, _ in cell.workload.settings]
-    session.log.results.stage_command = command = suggestion(folder, _needed_variables(cell, target))
+    needed = _needed_variables(variables, target)
+    session.log.results.stage_command = command = suggestion(folder, needed)
     lines = [
         f"Saved {folder}, with {plural(len(listing.copied + listing.masked), 'file')}.",
-        *listing.lines(),
+        *listing.lines(is_whole_folder=bool(cell.workload.command and not given.extras)),
     ]
     lines += [f"It has the names, and no values, of {', '.join(variables)}."] if variables else []
-    lines += ["A secret in your own source or data cannot be detected: read the folder before you share it."]
+    lines += [
+        "A secret with no telling name or shape cannot be detected: read the folder before you share it."
+    ]
     session.listener.note("\n".join(map(printable, [*lines, f"Anyone with it can run: {command}"])))
 
 
-def _entries(given: UserEnvironment, cell: Cell) -> list[Entry]:
+def _opened(session: Session, result: CellResult) -> set[str] | None:
+    """Return what the subject read, and what it read once it was fixed, which may take it further."""
+    if result.opened is None:
+        return None
+    fixed = {fix.cell for fix in result.fixes if fix.worked or fix.helped}
+    cells = [result, *(cell for cell in session.log.results.cells if cell.id in fixed)]
+    return {name for cell in cells for name in cell.opened or ()}
+
+
+def _entries(given: UserEnvironment, cell: Cell, opened: set[str] | None) -> list[Entry]:
     script = cell.workload.script
     files = [*([(script.name, script)] if script else []), *cell.workload.files]
-    chooser = Chooser([*filter(None, [script]), *(given.extras or [Path.cwd()])], given.run.env_files)
+    chooser = Chooser([*filter(None, [script]), *(given.extras or [Path.cwd()])], opened, given.run.env_files)
     return list({entry.name: entry for name, path in files for entry in chooser.entries(name, path)}.values())
 
 
-def _copy(entry: Entry, copy: Path, listing: _Listing) -> None:
-    if entry.objection:
-        listing.left_out.setdefault(entry.objection, []).append(entry.name + "/" * entry.path.is_dir())
-        return
-    if entry.path.is_dir():
-        copy.mkdir(parents=True, exist_ok=True)
-        return
-    content = entry.path.read_bytes()
-    is_binary = b"\0" in content[:8000] and content[:2] not in (b"\xff\xfe", b"\xfe\xff")
-    if entry.lists_packages:
-        secrets.remember_package_urls(content.replace(b"\0", b"").decode(errors="replace"))
-    shared = secrets.redact_file(content, _mask_for(entry, is_binary))
-    if is_binary and shared != content:
-        listing.left_out.setdefault("it holds a secret, and is not text", []).append(entry.name)
-        return
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    copy.write_bytes(shared)
-    shutil.copymode(entry.path, copy)
-    (listing.copied if shared == content else listing.masked).append(entry.name)
-    if entry.caution:
-        listing.cautions.append(f"warning: {entry.name} was copied because you named it ({entry.caution}).")
+def _of_env_files(entries: Sequence[Entry], opened: set[str]) -> dict[str, str]:
+    """Return the variables of the env files that the run read for itself, and that the stage lacks."""
+    read = (entry.path for entry in entries if entry.objection == ENV_FILE and entry.name in opened)
+    found = {name: value for path in read for name, value in variables_in(path).items()}
+    return {name: found[name] for name in found if name.isidentifier() and not name.startswith("TLSLAB_")}
 
 
-def _mask_for(entry: Entry, is_binary: bool) -> Callable[[str], str]:
-    mask: Callable[[str], str] = secrets.redact_configuration if entry.is_configuration else secrets.redact
-    mask = secrets.redact_settings if entry.caution or (is_binary and entry.is_named) else mask
-    if entry.name.endswith((".yaml", ".yml")):
-        return lambda text: _YAML_ALIAS.sub(lambda found: f"{found[1]}{json.dumps(found[2])}", mask(text))
-    return mask
-
-
-def _needed_variables(cell: Cell, folder: Path) -> dict[str, str]:
+def _needed_variables(variables: dict[str, str], folder: Path) -> dict[str, str]:
     """Return the variables that the saved code cannot do without, as far as that shows.
 
     Any other is best left unset, since the code's own default is likelier to work than a stand-in.
     """
-    code = b"".join(path.read_bytes() for path in folder.rglob("*.py") if path.is_file())
-    required = set(map(bytes.decode, _REQUIRED_VARIABLE.findall(code)))
-    return {name: value for name, value in cell.workload.settings if name in required or is_secret_name(name)}
+    code = "".join(path.read_text("latin-1") for path in folder.rglob("*.py") if path.is_file())
+    required = set(_REQUIRED_VARIABLE.findall(code))
+    required |= set(map(str.upper, _REQUIRED_FIELD.findall(code) if "BaseSettings" in code else ()))
+    # Where None will do, a stand-in could switch something on. An address or a number is there to be used.
+    is_usable = re.compile(r"[a-z][a-z\d+]*://.*|\d{2,}").fullmatch
+    required -= {name for name in _OPTIONAL_VARIABLE.findall(code) if not is_usable(variables.get(name, ""))}
+    return {name: value for name, value in variables.items() if name in required or is_secret_name(name)}
 
 
-def _write_own_files(draft: Path, cell: Cell, lock: Lock, result: CellResult, listing: _Listing) -> None:
+def _write_own_files(
+    draft: Path, cell: Cell, variables: list[str], lock: Lock, result: CellResult, listing: Listing
+) -> None:
     assert isinstance(cell.environment, Recipe)
     pins = tuple(file.pin for file in sorted(lock.pypi, key=lambda file: file.key))
     recipe = Recipe(lock.python, lock.conda_version("openssl"), pins, skip=cell.environment.skip)
@@ -151,7 +128,10 @@ def _write_own_files(draft: Path, cell: Cell, lock: Lock, result: CellResult, li
     listing.copied.append(str(path.relative_to(draft)))
 
     files = [name for name, _ in cell.workload.files if (draft / name).exists()]
-    exact: dict[str, Any] = _keys(cell, files, lock) | {"skip": list(recipe.skip), "expect": result.verdict}
+    exact: dict[str, Any] = _keys(cell, files, variables, lock) | {
+        "skip": list(recipe.skip),
+        "expect": result.verdict,
+    }
     keys = exact | {
         "command": secrets.redact_command(exact["command"]),
         "args": secrets.redact_command(exact["args"]),
@@ -166,7 +146,7 @@ def _write_own_files(draft: Path, cell: Cell, lock: Lock, result: CellResult, li
         (listing.copied if secrets.redact(routes) == routes else listing.masked).append(_ROUTES)
 
 
-def _keys(cell: Cell, files: Sequence[str], lock: Lock) -> dict[str, Any]:
+def _keys(cell: Cell, files: Sequence[str], variables: list[str], lock: Lock) -> dict[str, Any]:
     workload, load, server = cell.workload, cell.load, cell.server
     assignments = [f"{name}={value}" for name, value in workload.variables]
     return {
@@ -176,7 +156,7 @@ def _keys(cell: Cell, files: Sequence[str], lock: Lock) -> dict[str, Any]:
         "command": ["env", *assignments, *workload.command] if assignments else list(workload.command),
         "args": list(workload.args),
         "files": files,
-        "env": [name for name, _ in workload.settings],
+        "env": variables,
         "load": load.url,
         "count": load.count,
         "overlap": load.overlap,

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tlslab.base.credentials import is_secret_name
+from tlslab.base.credentials import STAND_IN, is_secret_name
 from tlslab.base.errors import LabError, UsageError
 from tlslab.engine.session import Session
 from tlslab.environments.locking import committed_locks
@@ -92,6 +92,8 @@ def suggestion(folder: Path, variables: Mapping[str, str]) -> str:
 
 def _stand_in(value: str) -> str:
     """Return a value that parses as this one does, and tells no more of it than its kind."""
-    if url := re.match(r"[a-z][a-z\d+]*://", value):
-        return f"{url[0]}dummy.example"
-    return "1" if re.fullmatch(r"[\d.]+", value) else "dummy"
+    if url := re.match(r"([a-z][a-z\d+]*://)(/?)", value):
+        return f"{url[0]}{STAND_IN}" if url[2] else f"{url[1]}{STAND_IN}.example"
+    if value.lower() in ("true", "false", "yes", "no", "on", "off"):
+        return "false"
+    return "1" if re.fullmatch(r"[\d.]+", value) else STAND_IN

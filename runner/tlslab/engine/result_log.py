@@ -9,7 +9,7 @@ from tlslab import __version__
 from tlslab.analysis.result import labels_of
 from tlslab.base.errors import LabError
 from tlslab.base.progress import Progress
-from tlslab.engine.shown_sources import shown_sources
+from tlslab.engine.shown_sources import shown_sources, withhold_ignored
 from tlslab.results import file
 from tlslab.results.model import CellResult, Results
 from tlslab.spec.cell import Cell
@@ -41,6 +41,7 @@ class ResultLog:
                 self._progress.say(f"{result.id}: {result.verdict}{took}")
             if result.role == "subject" and (subject := self._subjects.get(result.id)):
                 result.sources = shown_sources(subject, result)
+                withhold_ignored(subject, result)
             self._cells[result.id] = result
             self.results.cells = [cell for cell in self._cells.values() if cell]
             is_pipe = self._path and self._path.exists() and not self._path.is_file()

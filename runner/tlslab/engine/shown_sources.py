@@ -1,14 +1,13 @@
 """Picks the user's files that a report should show: the script, and those that the evidence names."""
 
-import io
 import os
 import re
-import tokenize
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
+from tlslab.base import secrets
 from tlslab.results.model import CellResult
-from tlslab.spec import entry_module
+from tlslab.spec import entry_module, quoting
 from tlslab.spec.cell import Cell
 
 MOST_FILES = 8
@@ -17,16 +16,31 @@ MOST_BYTES = 256 * 1024
 
 def shown_sources(cell: Cell, result: CellResult) -> dict[str, str]:
     workload = cell.workload
-    contents = {step.name: step.code for step in workload.setup}
-    if workload.script and workload.script.is_file():
-        contents = {workload.script_name or "": workload.script.read_bytes(), **contents}
-    for name in dict.fromkeys(_names(cell, result)):
-        # A frame's name comes from inside the sandbox, so it must not lead to any other file.
-        is_plain = name.endswith(".py") and not os.path.isabs(name) and os.pardir not in PurePath(name).parts
-        path = workload.path_of(name) if is_plain and len(contents) < MOST_FILES else None
-        if path and os.path.isfile(path):
-            contents.setdefault(name, path.read_bytes())
-    return {name: _text(code) for name, code in contents.items() if len(code) <= MOST_BYTES}
+    shown = {step.name: quoting.decoded(step.code) for step in workload.setup}
+    script = [workload.script_name or ""] if workload.script else []
+    for name in dict.fromkeys([*script, *_names(cell, result)]):
+        path = workload.script if name in script else _own_file(cell, name)
+        if path and len(shown) < MOST_FILES and os.path.isfile(path) and path.stat().st_size <= MOST_BYTES:
+            shown.setdefault(name, quoting.shown_file(cell, result, name, path.read_bytes()))
+    return dict(sorted(shown.items(), key=lambda item: item[0] not in script))
+
+
+def withhold_ignored(cell: Cell, result: CellResult) -> None:
+    """Keep an ignored file's other lines out of the run's output, where a test runner quotes them."""
+    mentioned = re.findall(r"(?<![\w./-])(?:\S*/work/)?([\w./-]+\.py)\b", result.output)
+    inside = (name.removeprefix(f"{cell.workload.folder}/") for name in mentioned)
+    for name in dict.fromkeys([*_names(cell, result), *inside]):
+        path = _own_file(cell, name)
+        if path and os.path.isfile(path) and os.access(path, os.R_OK) and quoting.is_ignored(cell, name):
+            kept = quoting.lines_on_stacks(result, name)
+            lines = enumerate(quoting.decoded(path.read_bytes()).split("\n"), 1)
+            secrets.withhold(line for number, line in lines if number not in kept)
+
+
+def _own_file(cell: Cell, name: str) -> Path | None:
+    """A name that comes from inside the sandbox must not lead to any other file."""
+    is_plain = name.endswith(".py") and not os.path.isabs(name) and os.pardir not in PurePath(name).parts
+    return cell.workload.path_of(name) if is_plain else None
 
 
 def _names(cell: Cell, result: CellResult) -> Iterator[str]:
@@ -35,11 +49,3 @@ def _names(cell: Cell, result: CellResult) -> Iterator[str]:
     for fix in result.fixes:
         yield from re.findall(r"^--- a/(.+?)\t?$", fix.change, re.M) if fix.worked else ()
     yield from entry_module.named_by(cell.workload.command)
-
-
-def _text(code: bytes) -> str:
-    try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(code).readline)
-        return code.decode(encoding, errors="replace")
-    except (SyntaxError, LookupError):
-        return code.decode(errors="replace")

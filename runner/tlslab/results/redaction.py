@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from tlslab.base import secrets
+from tlslab.base import file_masks, secrets
 from tlslab.results.model import CellResult, Finding, Fix, Frame, Record
 
 Result = TypeVar("Result", bound=Record)
@@ -63,4 +63,8 @@ def _masked(value: Any, is_quoted: bool) -> Any:
 def _under(key: str, value: Any, is_quoted: bool) -> Any:
     if key in _THE_LABS_OWN:
         return value
+    if key == "sources":
+        value = {name: file_masks.in_python(text) for name, text in value.items()}
+    elif key == "code" and isinstance(value, str):
+        value = file_masks.in_python(value)
     return _masked(value, key == "detail" or (is_quoted and key not in _NOT_A_SERVICES))

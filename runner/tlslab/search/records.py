@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from tlslab.analysis.oracle import Outcome
-from tlslab.base.diffs import unified
 from tlslab.results.model import Fix, Verdict
 from tlslab.search.trials import Trial
 from tlslab.spec.cell import Recipe
-from tlslab.spec.change import CodeFirst, Pin, source_of
+from tlslab.spec.change import CodeFirst, Pin
 from tlslab.spec.pins import changed_pins
+from tlslab.spec.quoting import shown_diff
 
 
 def fix_of(trial: Trial, cell_id: str | None) -> Fix:
@@ -59,6 +59,4 @@ def _lines(trial: Trial) -> Iterator[str]:
         yield f"pip install {' '.join(asked)}"
     yield from (change.code.strip() for change in trial.changes if isinstance(change, CodeFirst))
     for name, content in trial.cell.workload.edits:
-        yield (
-            unified(name, source_of(trial.baseline.cell, name), content).decode(errors="replace").rstrip("\n")
-        )
+        yield shown_diff(trial.baseline.cell, trial.baseline.result, name, content)

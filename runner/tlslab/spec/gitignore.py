@@ -1,11 +1,14 @@
 """Tells whether git would ignore a path, with no need of git or of a repository."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec, Pattern
+
+_EXCLUDES_FILE = re.compile(r"""(?im)^\s*excludesfile\s*=\s*"?([^"#;\n]*[^"#;\s])""")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,15 @@ class Ignored:
                     return rule.ignores
         return False
 
+    def covers(self, path: Path) -> bool:
+        """True if git ignores the file, a folder above it, or the file that it is a link to."""
+        for place in {Path(os.path.abspath(path)), Path(os.path.realpath(path))}:
+            top = _governing(place, place.parent)[-1]
+            steps = [step for step in (place, *place.parents) if top in step.parents]
+            if any(self.holds(step, top) for step in steps):
+                return True
+        return False
+
 
 def _governing(path: Path, root: Path) -> Sequence[Path]:
     """The folders whose .gitignore counts: up to the repository's top or, with none, the working folder."""
@@ -57,9 +69,26 @@ def _governing(path: Path, root: Path) -> Sequence[Path]:
     return [parent for parent in path.parents if parent.is_relative_to(top)]
 
 
+def _text(file: Path) -> str:
+    is_readable = os.path.isfile(file) and os.access(file, os.R_OK)
+    return file.read_text(encoding="utf-8-sig", errors="surrogateescape") if is_readable else ""
+
+
+def _of_the_repository(top: Path) -> list[Path]:
+    """Return the user's own file of rules, and then the repository's. A worktree shares the latter."""
+    own = top / (_text(top / ".git").removeprefix("gitdir:").strip() or ".git")
+    shared = own / _text(own / "commondir").strip()
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git")
+    users = os.environ.get("GIT_CONFIG_GLOBAL")
+    configs = [Path(users)] if users else [folder / "config", Path(os.path.expanduser("~/.gitconfig"))]
+    named = [name for file in (*configs, shared / "config") for name in _EXCLUDES_FILE.findall(_text(file))]
+    return [top / os.path.expanduser(named[-1]) if named else folder / "ignore", shared / "info/exclude"]
+
+
 def _rules_in(folder: Path) -> Iterator[_Rule]:
-    for file in filter(Path.is_file, (folder / ".git/info/exclude", folder / ".gitignore")):
-        for line in file.read_text(encoding="utf-8-sig", errors="surrogateescape").split("\n"):
+    wider = _of_the_repository(folder) if os.path.exists(folder / ".git") else []
+    for file in (*wider, folder / ".gitignore"):
+        for line in _text(file).split("\n"):
             text, is_for_folders = re.subn(r"/ *$", "", line)
             try:
                 patterns = GitIgnoreSpec.from_lines([text]).patterns

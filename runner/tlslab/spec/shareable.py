@@ -2,17 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
 from tlslab.base import outputs
 from tlslab.base.files import MAX_INPUT_BYTES
+from tlslab.base.folders import flaw_of
+from tlslab.spec import file_kinds
 from tlslab.spec.gitignore import Ignored
 
+ENV_FILE = "an env file"
+NOT_OPENED = "the run did not read it"
+NOT_WATCHED = "the lab could not see which files the run read"
+
 _BY_NAME = {
-    "an env file": ".env .env[._-]* *.env *.env.local .envrc .flaskenv",
     "a key or a certificate": "*.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.keytab *.kdbx *.gpg "
     "id_rsa* id_dsa* id_ecdsa* id_ed25519* .ssh .gnupg",
     "it usually holds credentials": ".netrc _netrc .pypirc .npmrc pip.conf pip.ini auth.toml .pgpass .my.cnf "
@@ -27,10 +32,6 @@ _TELLING_WORD = re.compile(r"(?<![a-z])(secrets?|credentials?|creds|passwords?|t
 _CODE = (".py", ".pyi", ".html", ".js", ".css", ".md", ".rst")
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY( BLOCK)?-----")
 _PACKAGE_LIST = re.compile(r"(req|constraints|freeze|pins|deps).*\.(txt|in|pip)$|Pipfile$", re.I)
-_CONFIGURATION = re.compile(
-    r"\.(ya?ml|toml|ini|cfg|conf|json|properties|sh|service)$|(docker|proc|make)file[^/]*$", re.I
-)
-_SETTING = re.compile(rb"(export +)?[A-Z][A-Z\d_]*=.*")
 
 
 @dataclass(frozen=True)
@@ -44,39 +45,46 @@ class Entry:
     is_named: bool = False
 
     @property
-    def is_configuration(self) -> bool:
-        return bool(_CONFIGURATION.search(self.name)) and not self.name.endswith(".py")
-
-    @property
     def lists_packages(self) -> bool:
         """True for a file in which any folder of a URL may be an index's token."""
         return bool(_PACKAGE_LIST.search(self.name))
 
 
 class Chooser:
-    def __init__(self, named: Sequence[Path], env_files: Sequence[Path] = ()) -> None:
-        """`named` are the files and folders that the user asked for one by one."""
+    def __init__(
+        self, named: Sequence[Path], opened: Collection[str] | None, env_files: Sequence[Path] = ()
+    ) -> None:
+        """`named` are the files and folders that the user asked for one by one.
+
+        `opened` has the names of the files that the run read, or is None if those are not known.
+        """
         self._named = {Path(os.path.abspath(path)) for path in named}
+        self._opened = opened
         self._env_files = {path.resolve() for path in env_files}
         self._ignored = Ignored()
 
     def entries(self, name: str, path: Path) -> Iterator[Entry]:
-        """Yield each file at or below the path, and each folder that is empty or is left out whole."""
+        """Yield each file and folder at or below the path, but for what is in a folder that is left out."""
         if path in self._named and path.is_file():
             yield Entry(name, path, caution=self._secrecy(path), is_named=True)
         elif path not in self._named and (objection := self._objection(path)):
             yield Entry(name, path, objection)
-        elif path.is_dir() and (children := sorted(path.iterdir())):
-            for child in children:
-                yield from self.entries(f"{name}/{child.name}", child)
-        else:
+        elif path.is_dir():
             yield Entry(name, path)
+            for child in sorted(path.iterdir()):
+                yield from self.entries(f"{name}/{child.name}", child)
+        elif file_kinds.is_python(path) or name in (self._opened or ()):
+            yield Entry(name, path)
+        else:
+            yield Entry(name, path, NOT_WATCHED if self._opened is None else NOT_OPENED)
 
     def _objection(self, path: Path) -> str | None:
+        if flaw := flaw_of(path):
+            return flaw
         if path.is_symlink():
             real = path.resolve()
             roots = [root for root in self._named if real.is_relative_to(root.resolve())]
-            if not roots or path.parent.resolve().is_relative_to(real):
+            if not roots:
                 return "a link to a place outside what was named"
             steps = real.relative_to(roots[0].resolve())
             if any(self._objection(roots[0] / step) for step in [steps, *steps.parents][:-1]):
@@ -88,17 +96,21 @@ class Chooser:
         if path.is_dir():
             marks = {"pyvenv.cfg": "a virtual environment", "stage.toml": "a saved stage"}
             return next((what for mark, what in marks.items() if (path / mark).exists()), None)
-        return outputs.kind_of(path) if path.is_file() else "neither a file nor a folder"
+        return outputs.kind_of(path)
 
     def _secrecy(self, path: Path) -> str | None:
         if path.resolve() in self._env_files:
-            return "an env file"
+            return ENV_FILE
         is_code = (path / "__init__.py").exists() if path.is_dir() else path.suffix in _CODE
         if is_code:
             return None
+        if file_kinds.is_env_file(path.name):
+            return ENV_FILE
+        if file_kinds.is_database(path):
+            return "a database"
         if objection := _by_name(path, _BY_NAME):
             return objection
-        if _TELLING_WORD.search(path.name.lower()):
+        if _TELLING_WORD.search(path.name.lower()) and not (path.is_dir() and any(path.glob("*.py"))):
             return "its name speaks of secrets"
         if not path.is_file():
             return None
@@ -106,9 +118,7 @@ class Chooser:
             beginning = file.read(MAX_INPUT_BYTES)
         if _PRIVATE_KEY.search(beginning):
             return "it holds a private key"
-        lines = [line for line in beginning.splitlines() if line.strip() and not line.startswith(b"#")]
-        is_env = lines and all(_SETTING.fullmatch(line) and b"==" not in line[:-2] for line in lines)
-        return "an env file" if is_env else None
+        return ENV_FILE if file_kinds.holds_settings(beginning.decode("utf-8-sig", "replace")) else None
 
     def _is_ignored(self, path: Path) -> bool:
         roots = [parent for parent in path.parents if parent in self._named]

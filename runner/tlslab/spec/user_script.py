@@ -13,6 +13,7 @@ from tlslab.base.data import SCRIPTS
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.base.folders import flaw_of, walk
+from tlslab.spec import own_secrets
 from tlslab.spec.cell import Cell, Host, Image, Label, Load, Recipe, Remarks, ServerProfile, Workload
 from tlslab.spec.expand import Choices
 from tlslab.spec.load_url import checked_url
@@ -72,7 +73,15 @@ class UserRun:
             workload = workload.but(
                 script=script, args=self.words[1:], files=_files(extras, script.parent, script)
             )
+        if self.words:
+            _learn_secrets(workload, is_in_place=isinstance(environment, Host))
         return Cell(label, environment, workload, self.server, self.load, remarks=Remarks(expect=self.expect))
+
+
+def _learn_secrets(workload: Workload, is_in_place: bool) -> None:
+    script = [workload.script] if workload.script else []
+    folders = [*(path.parent for path in script), Path.cwd()]
+    own_secrets.learn([*script, *(folders if is_in_place else (path for _, path in workload.files))], folders)
 
 
 def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> Cell:

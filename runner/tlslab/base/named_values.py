@@ -1,0 +1,167 @@
+"""Finds the values that stand under a secret's name in logs, headers and configuration files."""
+
+import re
+from collections.abc import Iterator
+
+from tlslab.base.credentials import Span
+from tlslab.base.python_literals import secret_literals, tokens_of
+from tlslab.base.secret_names import STEMS, is_a_name, is_sure, is_telling, secret_parts
+
+_QUOTED = (
+    r"""(?:\\"((?:(?!\\").){,4000})\\"|\\'((?:(?!\\').){,4000})\\'"""
+    r"""|"((?:\\.|[^"\\\n]){,4000})"|'((?:\\.|''|[^'\\\n]){,4000})')"""
+)
+_CLOSE = r"""(?:\\?["'])?"""
+_NAME = re.compile(r"(?<![\w.-])(?:(?<=\\)[nrt])?+([\w.-]++)")
+_QUOTED_VALUE = re.compile(rf"{_CLOSE}\]?[ \t]*(?::|=>?)[ \t]*(?:\[(?=\S))?[bu]?{_QUOTED}")
+_SECOND_OF_A_PAIR = re.compile(rf"""\\?["'], ?[bu]?{_QUOTED}\)""")
+_REST_OF_A_HEADER = re.compile(r""": ?((?:(?<==)"[^"\r\n]*"|(?<==)'|(?!\\+[rn]|\\+["'])[^\r\n"'`])+)""")
+_BARE_VALUE = re.compile(r"""(?:=|: )((?![\[{(<=])(?:(?!\\+[rn"'])[^\s"'`,;&)\]}<>])++)""")
+_ELEMENT_TEXT = re.compile(
+    r"(?: [^<>]{,200})?(?<!/)>\s*(?:<!\[CDATA\[(.{,4000}?)\]\]>|([^<>]*[^<>\s]))\s*</", re.S
+)
+_LABEL = re.compile(r"""(?<![A-Za-z])(?:name|key)\\?["']?[ \t]*[:=>][ \t]*\\?["']?\Z""", re.I)
+_VALUE_KEY = (
+    rf"""(?<![\w-])[vV]alue{_CLOSE}[ \t]*[:=][ \t]*(?:{_QUOTED}|((?![|>&*!])[^\s"'{{\[#,}}][^\s,}}]*))"""
+)
+_VALUE_AFTER = re.compile(
+    rf"{_CLOSE},?(?:[ \t]+#.*)?\s*{_CLOSE}{_VALUE_KEY}|</\w+>\s*<\w*-?[vV]alue>([^<]+)<"
+)
+_VALUE_BEFORE = re.compile(rf"""{_VALUE_KEY},?\s*["']?\Z""")
+_JAR_COOKIE = re.compile(r"<Cookie [^\s=]+=(\S+) for |\bCookie\(version=\d, name='[^']*', value='([^']+)'")
+_COOKIE_TABLE = re.compile(r"""(?i:cookies)["']? ?[:=] ?\{([^{}]*)\}""")
+_QUOTED_CODE = re.compile(r'`([^`\n]+)`|File "[^"\n]*", line \d+.*\n[ |]+(.*)')
+_CODE = re.compile(r"[A-Za-z_][A-Za-z_.]*:?|[\w.]+[(\[].*|[a-z_]\w*(\.\w+)+|\d{,7}|\d+\.\d+\w*")
+
+_SETTING = re.compile(
+    r"""(?:["']?[ \t]*[:=][ \t]*(?:&\w+ +|!!str +)?)(?:\"{3}(.*?)\"{3}|'{3}(.*?)'{3})"""
+    r"""|=(?![\s"'{\[=])([^\s"']+)"""
+    r"""|(?::|[ \t]+=|=)[ \t]+(?:&\w+ +|!!str +)?((?![!"#&'*>\[{|])\S+(?: +[^\s#]\S*){0,20})"""
+    r"""|["']: *(\d{6,})(?![.\d])""",
+    re.S,
+)
+_IN_BRACES = re.compile(r"[^,}]*[^,}\s]")
+_DIRECTIVE = re.compile(r"""[ \t]+["']?([^\s"';=:]+)["']?;?[ \t]*\r?$""", re.M)
+_OPENS_A_BLOCK = re.compile(r"""["']?[ \t]*[:=][ \t]*(?:([|>][+-]?)|\[)?[ \t]*(?:#.*)?\r?\n""")
+_ITEM = re.compile(r"""[ \t]*(?:- +)?(?:["']?[\w.-]+["']?: +)?["']?([^\s"'#].*?)["']?,?[ \t]*\r?$""")
+_LIST = re.compile(r"""["']?[ \t]*[:=][ \t]*\[([^\[\]\n]*)\]""")
+_DEFAULT = re.compile(r""":-?([^\s{}$"']+)\}""")
+
+
+def in_text(text: str) -> list[Span]:
+    """Find secrets in any text. It may quote code, so `token=token` and `password: str` are left alone."""
+    spans: list[Span] = []
+    for name in _telling_names(text):
+        if value := _value_in_text(text, name):
+            spans += _secret(text, name[1], value)
+    for quote in _QUOTED_CODE.finditer(text):
+        at, code = quote.start(quote.lastindex or 0), quote[quote.lastindex or 0]
+        literals = secret_literals(tokens_of(code)) if "'" in code or '"' in code else ()
+        spans += [(at + start, at + end) for start, end in literals]
+    if "ookie" in text:
+        spans += [_last_group(found) for found in _JAR_COOKIE.finditer(text)]
+        for table in _COOKIE_TABLE.finditer(text):
+            for found in re.compile(f": ?{_QUOTED}").finditer(text, *table.span(1)):
+                spans += _secret(text, "cookie", _last_group(found))
+    return spans
+
+
+def in_configuration(text: str) -> list[Span]:
+    """Find secrets in YAML, TOML, INI, JSON, XML or a shell script, where a value needs no quotes."""
+    spans: list[Span] = []
+    for name in _telling_names(text):
+        if name[1].lower() == "key":  # data is full of those
+            continue
+        if value := _setting(text, name) or _value_in_text(text, name):
+            spans += _secret(text, name[1], value)
+        for item, is_direct in _items(text, name):
+            spans += _secret(text, name[1], item, is_direct)
+    return spans
+
+
+def _telling_names(text: str) -> Iterator[re.Match[str]]:
+    position = 0
+    for line in text.splitlines(keepends=True):
+        lowered = line.lower()
+        if any(stem in lowered for stem in STEMS):
+            names = _NAME.finditer(text, position, position + len(line))
+            yield from (name for name in names if len(name[1]) <= 100 and is_telling(name[1]))
+        position += len(line)
+
+
+def _last_group(found: re.Match[str]) -> Span:
+    return found.span(found.lastindex or 0)
+
+
+def _secret(text: str, name: str, value: Span, is_direct: bool = True) -> list[Span]:
+    parts = secret_parts(name, text[value[0] : value[1]], is_direct)
+    return [(value[0] + start, value[0] + end) for start, end in parts]
+
+
+def _before(text: str, position: int, most: int = 30) -> str:
+    return text[max(0, position - most) : position]
+
+
+def _value_in_text(text: str, name: re.Match[str]) -> Span | None:
+    before, end = _before(text, name.start(1)), name.end()
+    if label := _LABEL.search(before):
+        return _labelled_value(text, name.start(1) - len(label[0]), end)
+    if re.search(r"<(\w+:)?\Z", before) and (found := _ELEMENT_TEXT.match(text, end)):
+        return _last_group(found)
+    if found := _QUOTED_VALUE.match(text, end):
+        return _last_group(found)
+    is_header = _is_header(name[1])
+    if re.search(r"""\([bu]?\\?["']\Z""", before) and (found := _SECOND_OF_A_PAIR.match(text, end)):
+        is_word = re.fullmatch(r"[a-z_]+", found[found.lastindex or 0])  # as in a list of fields
+        return _last_group(found) if is_header or not is_word else None
+    if is_header and (found := _REST_OF_A_HEADER.match(text, end)):
+        is_code = not name[1].count("-") and re.match(r"(str|bytes|Optional|Annotated)\b", found[1])
+        is_prose = re.fullmatch(r"[a-z]+( [a-z]+)+\W*", found[1])
+        return None if is_code or is_prose else found.span(1)
+    if (found := _BARE_VALUE.match(text, end)) and not _CODE.fullmatch(found[1]):
+        return None if is_a_name(found[1].rstrip("0123456789")) else found.span(1)
+    return None
+
+
+def _is_header(name: str) -> bool:
+    is_hyphenated = "-" in name.strip("-") and not name.startswith("-") and "." not in name
+    return is_hyphenated or name.lower() in ("cookie", "authorization", "apikey")
+
+
+def _labelled_value(text: str, label: int, end: int) -> Span | None:
+    """Return the value that goes with `name: API_TOKEN`, after it or before it."""
+    if found := _VALUE_AFTER.match(text, end):
+        return _last_group(found)
+    if text[end : end + 1] in ("'", '"') and (found := _ELEMENT_TEXT.match(text, end + 1)):
+        return _last_group(found)
+    found = _VALUE_BEFORE.search(text, max(0, label - 500), label)
+    return _last_group(found) if found else None
+
+
+def _setting(text: str, name: re.Match[str]) -> Span | None:
+    line = _before(text, name.start(1), 200).rpartition("\n")[2]
+    if line.endswith("${") and (found := _DEFAULT.match(text, name.end())):
+        return found.span(1)
+    if found := _SETTING.match(text, name.end()):
+        start, end = _last_group(found)
+        is_inline = found.lastindex == 4 and line.count("{") > line.count("}")
+        inline = _IN_BRACES.match(text, start, end) if is_inline else None
+        return inline.span() if inline else (start, end)
+    is_directive = line.strip() in ("", "ENV") and is_sure(name[1])
+    return found.span(1) if is_directive and (found := _DIRECTIVE.match(text, name.end())) else None
+
+
+def _items(text: str, name: re.Match[str]) -> Iterator[tuple[Span, bool]]:
+    """Yield the values in a list or a block below the name, each with whether it is the name's own."""
+    if found := _LIST.match(text, name.end()):
+        for item in re.compile(r"""[^\s"',][^"',]*""").finditer(text, *found.span(1)):
+            yield item.span(), False
+    elif found := _OPENS_A_BLOCK.match(text, name.end()):
+        depth = len(_before(text, name.start(1), 200).rpartition("\n")[2].rstrip("\"'"))
+        for line in re.compile(r"( *)(\S.*?)\r?$", re.M).finditer(text, found.end()):
+            if len(line[1]) + line[2].startswith("- ") <= depth:
+                return
+            if found[1]:
+                yield line.span(2), True
+            elif entry := _ITEM.match(text, *line.span()):
+                yield entry.span(1), False

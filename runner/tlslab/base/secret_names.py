@@ -1,0 +1,139 @@
+"""Judges whether a value is a secret, from the name that it stands under and from its own look.
+
+A name that ends in a secret's word, such as DB_PASSWORD, gives any value away. One that only has such a
+word, such as CACHE_KEY, does so for a value that looks random.
+"""
+
+import re
+from functools import lru_cache
+
+from tlslab.base.credentials import MASK, Span, is_secret_name, is_stand_in, is_token
+
+STEMS = ("pass", "pw", "secret", "token", "cred", "key", "auth", "cookie", "sig", "salt", "session", "jwt")
+"""Every name that can give a value away has one of these in it, so text with none need not be parsed."""
+
+_KINDS_OF_KEY = (
+    "api|app|access|account|admin|auth|client|consumer|deploy|encryption|fernet|hmac|jwt|licen[cs]e|master"
+    "|private|secret|security|service|shared|signing|subscription"
+)
+_SURE_END = re.compile(
+    rf"(passw(or)?ds?|passphrase|passcode|secret|token|credential|authorization|({_KINDS_OF_KEY})_?keys?"
+    r"|(^|_|db|pg)(pass|pwd?)|(^|_)(cookie|pepper))$"
+)
+_QUALIFIER = re.compile(
+    r"(_(prod|production|dev|development|test|staging|live|local|default|old|new|primary|secondary|value"
+    r"|base|fallbacks?|hash|b|hex|str|string|raw|v|\d+))+$"
+)
+_OF_ANOTHER_THING = re.compile(
+    r"(^|_)(is|has|use|no|allow|requires?|show|hide|get|ask|change|reset|forgot|invalid|missing|wrong|err|error"
+    r"|msg|next|page|continuation|pagination|input|output|start|end|stop)_(?!.*_)"
+)
+_DESCRIBES_A_SECRET = re.compile(
+    r"(^|_)(file(name)?|path|dir|ur[li]|endpoint|type|name|header|backend|class|field|param|prefix|suffix|env|var"
+    r"|algo?|algorithm|method|scheme|hashers?|version|format|pattern|regex|re|chars|alphabet|label|template"
+    r"|length|size|arn|ref|encoding)s?$|(^|_)(public|pub|primary|foreign|sort|cache|idempotency)_?key"
+)
+_TELLING_WORD = re.compile(r"passw|secret|token(?!s|iz)|credential|api_?key")
+_SESSION = re.compile(r"session_?id$|^x_(.*_)?session$|(^|_)(cookies|tokens)$")
+_CREDENTIAL_HEADER = re.compile(r"^(http_)?x_(.*_)?(auth|authentication|key|signature|session(_id)?|jwt)$")
+_COOKIE = re.compile(r"(^|http_|set_)cookie$")
+_SCHEME = re.compile(r"(Bearer|Basic|Token|Digest|OAuth|Negotiate|Api-?Key|JWT|Bot|AWS4-[\w-]+)( +|$)", re.I)
+_PLACEHOLDER = re.compile(
+    r"\$?\{\{.*?\}\}|\{%.*?%\}|\$\{.*?\}+|\$\(.*?\)|\{[\w.\[\]'\"()!:]*\}|%(\(\w+\))?[srd]"
+)
+_NO_SECRET = re.compile(
+    r"[\W_]*|.{,2}|[\W\d]{,5}|\W*\d+(\.[\d*]+)+\S*|(?i:true|false|yes|no|on|off|none|null|nil|undefined|str|bool)"
+    r"|\$[A-Za-z_]\w*|%[A-Z_]+%|@[\w.]+@|<[^<>]*>|\[[A-Z]+\]|--?[a-z][a-z-]*|_[a-z_]+|\d+_[a-z_]+\w*"
+    r"|.*(\\[wdsbWS]\b|\\u[\da-fA-F]{4}|\[\^?\w-\w|\w\|\w+\|\w).*"  # a regular expression
+)
+_PLACE = re.compile(
+    r"[a-z][a-z\d+.-]*://\S*|[~.]*(/[\w.<>:-]*)+|[A-Z]:\\.*"
+    r"|[\w./-]+\.(pem|key|crt|p12|json|txt|ya?ml|html|py|cfg|ini|env)|[a-z_]\w*(\.[a-z_]\w*)+[.:][A-Za-z_]+"
+    r"|(\.[a-z_][a-z_\d]*)+"
+)
+_SENTENCE = re.compile(r"[A-Z][a-z']*,?( +[^\W\d][^\s\d]*)+ *|.* .*[a-z][.:?] *", re.S)
+_NAME_OF_A_SETTING = re.compile(r"[A-Z]+(_[A-Z]+)+|[A-Z][A-Za-z]*(-[A-Z][A-Za-z]*)+")
+_CLASS_NAME = re.compile(r"(V\d)([A-Z][a-z]+)+|[A-Z]\w+(Error|Exception|Field|Class)")
+_RANDOM = re.compile(r"[A-Za-z]\d+[A-Za-z]+\d|\d{4}|\w[!#$^&]+\w.*\d|\d.*\w[!#$^&]")
+
+
+@lru_cache(maxsize=10_000)
+def _normal(name: str) -> str:
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)
+    return "_".join(words).lower()
+
+
+@lru_cache(maxsize=10_000)
+def is_sure(name: str) -> bool:
+    """True for a name whose value is a secret whatever it looks like."""
+    words = _QUALIFIER.sub("", _normal(name))
+    is_header = _CREDENTIAL_HEADER.search(words) and not _DESCRIBES_A_SECRET.search(words)
+    return bool(is_header or (_SURE_END.search(words) and not _OF_ANOTHER_THING.search(words)))
+
+
+@lru_cache(maxsize=10_000)
+def is_telling(name: str) -> bool:
+    """True for a name whose value may be a secret."""
+    words = _normal(name)
+    has_a_word = is_secret_name(words) or _SESSION.search(words)
+    return is_sure(name) or bool(has_a_word and not _DESCRIBES_A_SECRET.search(words))
+
+
+def secret_parts(name: str, value: str, is_direct: bool = True) -> list[Span]:
+    """Return the places in the value that are secret. A header's scheme and a cookie's name are not.
+
+    Without `is_direct` the value is only near the name, as an argument of the call that is assigned to it.
+    """
+    if not is_telling(name):
+        return []
+    if _COOKIE.search(_normal(name)) and "=" in value:
+        return _cookie_values(value, only_first="set" in name.lower())
+    start = scheme.end() if (scheme := _SCHEME.match(value)) else 0
+    return [(start, len(value))] if _is_secret(name, value[start:], is_direct) else []
+
+
+def is_a_name(value: str) -> bool:
+    """True for a value such as `password` or `access_token`, which code has as a key or a variable too."""
+    return bool(re.fullmatch(r"[A-Za-z]+([_-][A-Za-z]+)?", value)) and is_telling(value)
+
+
+def _cookie_values(cookies: str, only_first: bool) -> list[Span]:
+    pairs = list(re.finditer(r"[^\s;=]+=([^;]+)", cookies))[: 1 if only_first else None]
+    return [pair.span(1) for pair in pairs if not _is_filled_in_later(pair[1])]
+
+
+def _is_filled_in_later(value: str) -> bool:
+    rest = _PLACEHOLDER.sub("", value).replace(MASK, "")
+    return rest != value and not any(map(_looks_random, rest.split()))
+
+
+def _looks_random(value: str) -> bool:
+    is_mixed = len(value) >= 8 and _RANDOM.search(value) and re.search("[A-Za-z]", value)
+    return not re.search(r"[\s\\\[]", value.strip()) and bool(is_mixed or is_token(value))
+
+
+def _is_secret(name: str, value: str, is_direct: bool) -> bool:
+    if _NO_SECRET.fullmatch(value) or is_stand_in(value) or _is_filled_in_later(value):
+        return False
+    if _PLACE.fullmatch(value) and ("://" in value or not is_token(value)):
+        return False
+    if _CLASS_NAME.fullmatch(value) and _TELLING_WORD.search(value.lower()):
+        return False
+    words = _normal(name)
+    if is_direct and is_sure(name):
+        return not _only_speaks_of(words, value)
+    if is_direct and _TELLING_WORD.search(words) and re.fullmatch(r"[A-Za-z]{4,}\d+\S?", value):
+        return not _TELLING_WORD.search(value.lower())
+    is_any_key = words in ("key", "keys") and not name.isupper()
+    return is_token(value) and " " not in value if is_any_key else _looks_random(value)
+
+
+def _only_speaks_of(words: str, value: str) -> bool:
+    """True for a label, a message or a variable's name, as in `ACCESS_TOKEN = "access_token"`."""
+    own = set(_normal(value).split("_"))
+    repeats_the_name = re.fullmatch(r"[A-Za-z_. :-]+", value) and own <= set(words.split("_"))
+    names_a_setting = _NAME_OF_A_SETTING.fullmatch(value) and is_a_name(
+        "_".join(_normal(value).split("_")[-2:])
+    )
+    has_spaces_in_vain = " " in value.strip() and words.endswith(("token", "cookie"))  # a token has none
+    return bool(repeats_the_name or names_a_setting or has_spaces_in_vain or _SENTENCE.fullmatch(value))
