@@ -5,14 +5,14 @@ It reads one JSON request a line and writes one JSON message a line:
     {"trust": PEM, "bundles": [[source, copy], ...]}
         -> {"trusted": true}
     {"probe": folder, "files": how many open files the next command wants}
-        -> {"files": how many it gets}. Its events will also tell of Pythons that had no probe.
+        -> nothing, but that command's events will also tell of Pythons that had no probe
     {"run": [argv], "env": {...}, "cwd": ..., "events": path, "witness": [script, arg...] or null}
         -> {"output": text}..., {"events": text}..., {"exit": {...}}
     {"signal": "SIGTERM", "group": true}
     {"beside": [script, step, arg...], "env": {...}}, while a command runs
         -> {"beside": its exit status}
-    {"changed": [folder, ...]}
-        -> {"changed": whether anything in them was written since the CA was trusted}
+    {"changed": [folder, ...], "but": a folder whose own time does not count}
+        -> {"changed": whether anything in them was written since the CA was trusted, or IPC objects remain}
 
 When a command ends, so does every process that it left. When the input ends, because the runner
 is done or dead, so does the command.
@@ -245,23 +245,37 @@ def trust(authority, bundles):
         os.rename(native(copy + ".new"), native(copy))
 
 
-def has_changed(folder, since):
-    # type: (str, float) -> bool
-    """A folder's time changes when an entry comes or goes."""
-    return any(
-        os.lstat(os.path.join(parent, name)).st_mtime > since
-        for parent, _, names in os.walk(native(folder))
-        for name in [os.curdir] + names
-    )
+def has_changed(folder, since, but):
+    # type: (str, float, str) -> bool
+    """Check one file system's part of a folder. A folder's time changes when an entry comes or goes.
+
+    The time of the folder `but` does not count, though its entries do.
+    """
+    for parent, folders, names in os.walk(folder):
+        own = os.lstat(os.path.join(parent, os.curdir))
+        folders[:] = [name for name in folders if os.lstat(os.path.join(parent, name)).st_dev == own.st_dev]
+        if parent != but and own.st_mtime > since:
+            return True
+        if any(os.lstat(os.path.join(parent, name)).st_mtime > since for name in names):
+            return True
+    return False
+
+
+def has_ipc_objects():
+    # type: () -> bool
+    """Check for System V's shared memory, semaphores and queues, which outlive their processes."""
+    for table in filter(os.path.exists, ["/proc/sysvipc/" + kind for kind in ("shm", "sem", "msg")]):
+        with open(table) as rows:
+            if rows.readlines()[1:]:
+                return True
+    return False
 
 
 def allow_open_files(wanted):
-    # type: (int) -> int
-    """Set the limit that commands inherit, as far as the system allows, and return it."""
+    # type: (int) -> None
+    """Set the limit that commands inherit, as far as the system allows."""
     hard, wanted = resource.getrlimit(resource.RLIMIT_NOFILE)[1], max(wanted, USUAL_OPEN_FILES)
-    allowed = wanted if hard < 0 else min(hard, wanted)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    return allowed
+    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(hard, wanted), hard))
 
 
 def search_for_unprobed(probe):
@@ -349,10 +363,11 @@ def main():
                 laid_out = time.time()
                 send(trusted=True)
             elif "changed" in request:
-                send(changed=any(has_changed(folder, laid_out) for folder in request["changed"]))
+                folders, but = map(native, request["changed"]), native(request.get("but") or "")
+                send(changed=has_ipc_objects() or any(has_changed(each, laid_out, but) for each in folders))
             elif "probe" in request:
                 search = search_for_unprobed(request["probe"])
-                send(files=allow_open_files(request["files"]))
+                allow_open_files(request["files"])
             elif "run" in request:  # a signal that arrives after its command ended is dropped
                 signal.signal(signal.SIGCHLD, lambda *_: os.write(alarm, b"."))
                 signal.siginterrupt(signal.SIGCHLD, False)

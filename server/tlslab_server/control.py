@@ -85,9 +85,9 @@ def _received(descriptor: int) -> list[socket.socket]:
 
 
 async def serve(host: str, names: list[str]) -> None:
-    prepare_process()
+    files = prepare_process()
     control = _Control(host, names)
-    _reply({"ca": control.authority.pem})
+    _reply({"ca": control.authority.pem, "files": files})
     while line := await asyncio.to_thread(sys.stdin.readline):
         _reply(await control.answer(json.loads(line)))
 

@@ -7,7 +7,7 @@ import resource
 import socket
 import ssl
 import weakref
-from asyncio import sslproto
+from asyncio import constants, sslproto
 from collections.abc import Callable, Collection
 from functools import cache, partial
 from typing import Any, Protocol
@@ -28,13 +28,19 @@ from tlslab_server.wire import Wire
 BACKLOG = 4096  # the usual 128 drops connections from a burst of a thousand, and so lowers the peak
 
 
-def prepare_process() -> None:
-    """Make room for thousands of connections, and stay quiet about clients that break off."""
+def prepare_process() -> int:
+    """Make room for thousands of connections, and stay quiet about clients that break off.
+
+    Return how many files may be open.
+    """
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
     resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     sslproto.SSLProtocol.max_size = 32 * 1024  # asyncio's read buffer is 256 KB for each connection
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    # A client with thousands of handshakes under way can take over the usual minute to get back to one.
+    constants.SSL_HANDSHAKE_TIMEOUT = 3600.0
+    return wanted
 
 
 class Routes(Protocol):

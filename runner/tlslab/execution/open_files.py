@@ -6,6 +6,7 @@ import resource
 from tlslab.base.errors import UsageError
 from tlslab.spec.cell import Load
 
+_LOWEST_LIMIT = 1024
 _SPARE = 128
 """For a process's own files."""
 
@@ -25,10 +26,23 @@ def wanted(load: Load) -> int:
     return 4 * at_once(load) + _SPARE
 
 
+def is_modest(load: Load) -> bool:
+    """Check whether the load fits the lowest limit that systems have, so that none need be asked."""
+    return _needed(load) <= _LOWEST_LIMIT
+
+
+def _each(load: Load) -> int:
+    """A service has two sockets for each request."""
+    return 2 if load.url else 1
+
+
+def _needed(load: Load) -> int:
+    return _each(load) * at_once(load) + _SPARE
+
+
 def check(load: Load, allowed: float, in_docker: bool = False) -> None:
-    """Refuse a count that would end in "Too many open files". A service has two sockets for each request."""
-    each = 2 if load.url else 1
-    needed = each * at_once(load) + _SPARE
+    """Refuse a count that would end in "Too many open files"."""
+    each, needed = _each(load), _needed(load)
     if at_once(load) and needed > allowed:
         limit = "the Docker engine's default-ulimits" if in_docker else "`ulimit -Hn`"
         raise UsageError(

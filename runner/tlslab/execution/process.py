@@ -33,17 +33,10 @@ class Follower:
 def run_process(launch: Launch, follower: Follower) -> Observation:
     if not (launch.network.is_lab or launch.built.backend.is_isolated):
         check_port_is_free(launch.cell.load)
-    _prepare_agent(launch)
+    launch.sandbox.agent.send(probe=launch.sandbox.probe, files=open_files.wanted(launch.cell.load))
     with launch.site() as site:
         launch.start(site)
         return _Process(launch, site).follow(follower)
-
-
-def _prepare_agent(launch: Launch) -> None:
-    """Have the agent look for Pythons without a probe, and make room for the load's open files."""
-    agent, load = launch.sandbox.agent, launch.cell.load
-    agent.send(probe=launch.sandbox.probe, files=open_files.wanted(load))
-    open_files.check(load, agent.receive()["files"], launch.built.backend.is_isolated)
 
 
 class _Process:

@@ -56,7 +56,10 @@ class Server:
         self._backend = backend
         self._channel = backend.start_server()
         self._turn = threading.RLock()
-        self.ca: str = self._channel.receive()["ca"]
+        greeting = self._channel.receive()
+        self.ca: str = greeting["ca"]
+        self.open_files: int = greeting["files"]
+        """How many a process may have where the server runs, and so in that backend's sandboxes."""
 
     def ask(self, **request: Any) -> Message:
         with self._turn:
