@@ -29,7 +29,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
         *(builds.cold, builds.first_verdict, builds.big_freeze, builds.image_disk),
         *(first_run.first_run, searches.search, searches.blame, costs.costs),
         *(watching.throughput, watching.attaching, watching.snapshot),
-        *(isolation.lab_network, compiling.compiled),
+        *(isolation.lab_network, isolation.sealing, compiling.compiled),
         *(profiles.server_start, profiles.server_grid),
     )
 }

@@ -5,11 +5,19 @@ import os
 import socket
 import sqlite3
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
+import docker
 import pytest
 
 from support import NO_SEARCH, TLSLAB, listing, make_venv, stage, tlslab, write
+from tlslab.backends.docker import resolver
+from tlslab.backends.docker.network import LabNetwork
+from tlslab.engine.diagnosis import Diagnosis, Inquiry
+from tlslab.engine.scheduler import run_cells
+from tlslab.engine.session import Session
+from tlslab.spec.cell import Cell, Label, Recipe, Workload
 
 PYTHON = ("--python", "3.7.2", "--openssl", "1.1.1")
 ACTS = """
@@ -238,3 +246,34 @@ def test_the_probe_survives_launchers(request, bare, tmp_path, where):
     )
     assert (run.first["exit_status"], run.first["ca_loads"]) == (0, 3 * len(LAUNCHERS)), run.out
     assert listing(bare) == before
+
+
+def test_an_engine_that_forwards_no_look_ups_still_leads_names_to_the_lab(engine, tmp_path, monkeypatch):
+    """The engine is given a resolver that answers nothing, as if it dropped each query."""
+    for_cell = LabNetwork.for_cell
+    monkeypatch.setattr(resolver, "drops_look_ups", lambda _: True)
+    monkeypatch.setattr(
+        LabNetwork, "for_cell", lambda *args: replace(for_cell(*args), host_config={"dns": ["127.0.0.2"]})
+    )
+    script = write(
+        tmp_path / "app.py", "import urllib.request\nurllib.request.urlopen('https://api.example/')"
+    )
+    with Session("docker") as session:
+        (result,) = run_cells(session, [Cell(Label("app"), Recipe("3.7.2", "1.1.1"), Workload(script))])
+    assert result.server.hosts == {"api.example": 1}, result.error
+
+
+def test_an_engine_whose_networks_reach_its_host_cannot_seal(engine, tmp_path, monkeypatch):
+    """The option is dropped on its way to the engine, as Podman drops it."""
+    create = docker.APIClient.create_network
+    monkeypatch.setattr(
+        docker.APIClient, "create_network", lambda *args, options, **others: create(*args, **others)
+    )
+    cell = Cell(
+        Label("app"), Recipe("3.7.2", "1.1.1"), Workload(write(tmp_path / "app.py", "raise KeyError"))
+    )
+    with Session("docker") as session:
+        result = Diagnosis(session, cell, Inquiry()).run()
+    record = session.log.results.sealing
+    assert (result.error, record.unsealed_runs, record.sealed_runs) == ("KeyError", 1, 0)
+    assert "Podman" in record.obstacle

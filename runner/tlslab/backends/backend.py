@@ -1,5 +1,6 @@
 """What the two backends have in common."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -58,6 +59,10 @@ class Sandbox(ABC):
 
     def add_probe_entry(self) -> None:  # noqa: B027
         """Give a Python that the lab did not build the probe's .pth file, unless it has it already."""
+
+    def how_many_fit(self) -> float:
+        """Return how many sandboxes half of the free disk holds, if each writes what this one has written."""
+        return math.inf
 
     @abstractmethod
     def fetch(self, name: str, into: Path) -> None:

@@ -100,6 +100,11 @@ class Limits:
             self._starting.discard(turn)
             self._admit()
 
+    def run_at_most(self, count: float) -> None:
+        """Lower the number of runs at once, though never below one."""
+        with self._changed:
+            self.most_running = max(1, int(min(self.most_running, count)))
+
     def _admit(self) -> None:
         for turn in sorted(self._waiting, key=self._waiting.__getitem__):
             if len(self._starting) >= self._most_starting or len(self._running) >= self.most_running:

@@ -85,6 +85,7 @@ class Runs:
 
             follower.on_status = follow
             seen = run_process(launch, follower)
+            self.limits.run_at_most(launch.sandbox.how_many_fit())
             self.limits.has_started(turn)
             if self.spare.keep(launch, seen):
                 closing.pop_all()

@@ -1,6 +1,7 @@
 """Makes sandboxes that are a folder and a process."""
 
 import contextlib
+import math
 import os
 import platform
 import shutil
@@ -69,6 +70,14 @@ class LocalSandbox(Sandbox):
     def trust_in_place(self, authority: str) -> None:
         """Under `lab`, make the user's own programs trust a CA. No file of theirs changes."""
         lab_network.trust(self.folder, authority)
+
+    def how_many_fit(self) -> float:
+        """A sealed run gets a whole copy of each file that it opens for writing, such as a database."""
+        paths = (
+            Path(parent, name) for parent, _, names in os.walk(_layers_of(self.folder)) for name in names
+        )
+        written = sum(path.lstat().st_blocks * 512 for path in paths if os.path.lexists(path))
+        return shutil.disk_usage(self.folder).free / 2 / written if written else math.inf
 
     def joined(self, command: Sequence[str]) -> list[str]:
         """Return a command that runs this one in the sandbox's network."""
