@@ -133,6 +133,15 @@ def test_a_fault_that_needs_the_real_system_ends_the_search(world, bare, tmp_pat
     assert world.effects()[3] == 1
 
 
+def test_an_edit_is_tried_where_the_file_lies(bare, tmp_path):
+    script = f"import os\nassert (os.getcwd(), __file__) == {str(tmp_path), f'{tmp_path}/app.py'}\n"
+    write(tmp_path / "app.py", script + "raise KeyError\n")
+    write(tmp_path / "idea.diff", CURE)
+    before = listing(tmp_path)
+    run = tlslab("doctor", "app.py", "--interpreter", bare, "--try", "idea.diff", cwd=tmp_path)
+    assert run.fixes == ["idea.diff"] and listing(tmp_path) == before
+
+
 def test_allowed_side_effects_are_counted_and_take_turns(bare, tmp_path):
     script = (
         "import os, time; os.mkdir('busy'); time.sleep(0.1); os.rmdir('busy')\nopen('runs', 'a').write('.')\n"

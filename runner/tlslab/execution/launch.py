@@ -72,6 +72,13 @@ def _links_around(folder: Path, replaced: Collection[str]) -> dict[str, Link]:
     return {f"work/{entry}": Link(folder / entry) for entry in entries - parents - paths}
 
 
+def _originals(workload: Workload) -> dict[str, Path]:
+    """Return the user's file for each edit of a workload that runs in place, unless one of them is new."""
+    folder = workload.folder
+    paths = {f"work/{name}": folder / name for name, _ in workload.edits} if folder else {}
+    return paths if all(path.is_file() for path in paths.values()) else {}
+
+
 def settings_of(load: Load) -> dict[str, str]:
     settings = {"TLSLAB_COUNT": load.count, "TLSLAB_DELAY": load.delay}
     return {name: format(value, ".10g") for name, value in settings.items() if value is not None}
@@ -103,10 +110,12 @@ class Launch:
         self.network = network = network_of(cell, built.backend, is_sealed)
         workload = cell.workload
         files: Files = {"work": built.program} if built.program else {"work/.keep": b"", **files_of(workload)}
+        originals = _originals(workload) if is_sealed else {}
+        self._is_in_place = bool(workload.folder) and len(originals) == len(workload.edits)
         if isinstance(built.backend, LocalBackend):
-            links = _links_around(workload.folder, files) if workload.folder and workload.edits else {}
+            links = _links_around(workload.folder, files) if workload.folder and not self._is_in_place else {}
             self.sandbox: Sandbox = built.backend.sandbox(
-                built.environment, {**files, **links}, network, self._host_python()
+                built.environment, {**files, **links}, network, self._host_python(), originals
             )
         elif built.image:
             self.sandbox = built.image.sandbox(files, network)
@@ -241,7 +250,7 @@ class Launch:
             self.options.watch
         ):  # requests reads every variable on every request: a timed run gets no spare one
             variables |= {"TLSLAB_WATCH": " ".join(self.options.watch), "PYTHONUNBUFFERED": "1"}
-        cwd = str(workload.folder) if workload.folder and not workload.edits else work
+        cwd = str(workload.folder) if self._is_in_place else work
         if workload.command:
             variables["TLSLAB_FOLDER"] = cwd
         if self.cell.load.url:
@@ -268,8 +277,7 @@ class Launch:
             return list(workload.command)
         if workload.program:
             return [*workload.program.command, *workload.args]
-        is_in_place = workload.folder and not workload.edits
-        script = str(workload.script) if is_in_place else os.path.join(".", workload.script_name or "")
+        script = str(workload.script) if self._is_in_place else os.path.join(".", workload.script_name or "")
         # Unbuffered, or a crash would take the last output with it.
         command = [self.python, "-u", f"{self.sandbox.probe}/launch.py", script, *workload.args]
         return [*self.options.wrapper, *command]

@@ -166,8 +166,12 @@ class LocalBackend(Backend):
         files: Mapping[str, Path | bytes | Link],
         network: Network = HOST,
         python: HostPython | None = None,
+        shown_at: Mapping[str, Path] | None = None,
     ) -> LocalSandbox:
-        """With no environment, the sandbox has the user's own programs and variables, and their `python`."""
+        """With no environment, the sandbox has the user's own programs and variables, and their `python`.
+
+        In a sealed one, each file named in `shown_at` hides that file of the host's.
+        """
         folder = self.cache.scratch()
         for name, content in files.items():
             path = folder / name
@@ -181,10 +185,11 @@ class LocalBackend(Backend):
                 copy_folder(content, path)
             else:
                 shutil.copy(content, path)
+        binds = [(str(folder / name), str(path)) for name, path in (shown_at or {}).items()]
         if environment is None:
-            return self._sandbox(folder, None, network, python)
+            return self._sandbox(folder, None, network, python, binds)
         self._prefixes.put_at(environment, folder / "env")
-        sandbox = self._sandbox(folder, Path("env"), network)
+        sandbox = self._sandbox(folder, Path("env"), network, binds=binds)
         sandbox.hand_back = partial(self._prefixes.take_back, environment, folder / "env")
         return sandbox
 
@@ -197,7 +202,7 @@ class LocalBackend(Backend):
     def obstacle_to_sealing(self) -> str | None:
         def try_to_seal() -> str | None:
             try:
-                self._isolated(self.cache.scratch(), None, replace(LAB, is_sealed=True), None).close()
+                self._isolated(self.cache.scratch(), None, replace(LAB, is_sealed=True)).close()
             except isolation.NoNamespaces as refusal:
                 return str(refusal)
             return None
@@ -205,25 +210,34 @@ class LocalBackend(Backend):
         return self._obstacle(None, try_to_seal)
 
     def _sandbox(
-        self, folder: Path, prefix: Path | None, network: Network = HOST, python: HostPython | None = None
+        self,
+        folder: Path,
+        prefix: Path | None,
+        network: Network = HOST,
+        python: HostPython | None = None,
+        binds: Sequence[tuple[str, str]] = (),
     ) -> LocalSandbox:
         """The prefix may be relative to the folder."""
         try:
             if network.is_lab or (python and python.site_packages):
-                return self._isolated(folder, prefix, network, python)
+                return self._isolated(folder, prefix, network, python, binds)
         except isolation.NoNamespaces as refusal:
             if network.is_lab:
                 raise lab_network.refusal(str(refusal)) from None
         return LocalSandbox(folder, prefix, self._start_agent(folder), None, is_sealed=False)
 
     def _isolated(
-        self, folder: Path, prefix: Path | None, network: Network, python: HostPython | None
+        self,
+        folder: Path,
+        prefix: Path | None,
+        network: Network,
+        python: HostPython | None = None,
+        binds: Sequence[tuple[str, str]] = (),
     ) -> LocalSandbox:
-        binds, additions = [], {}
+        additions = {}
         if network.is_lab:
-            binds = lab_network.replacements(
-                folder, bundles.of_the_system({}) if prefix else self._bundles_of(python)
-            )
+            trusted = bundles.of_the_system({}) if prefix else self._bundles_of(python)
+            binds = [*binds, *lab_network.replacements(folder, trusted)]
         if python and python.site_packages:
             entry = probe_entry.content(str(PROBE), str(folder))
             additions[f"{python.site_packages}/{probe_entry.NAME}"] = entry
@@ -233,7 +247,7 @@ class LocalBackend(Backend):
             partial(self._start_agent, folder),
             {
                 "ports": list(network.ports) if network.is_lab else None,
-                "binds": binds,
+                "binds": list(binds),
                 "additions": additions,
                 "layers": str(_layers_of(folder)),
                 "seal": isolation.seal_around(folder, of_other_runs) if network.is_sealed else None,
