@@ -249,3 +249,8 @@ def test_a_pin_that_fails_stays_and_so_does_a_choice_with_no_other(downloads, in
     with pytest.raises(Unbuildable, match=r"shaky: 2\.0 fails"):
         built("app==1.0", "shaky==2.0", "shaky==1.0")
     assert built("app==1.0", "shaky==2.0")["shaky"] == "1.0"
+
+
+def test_a_loose_sdist_that_does_not_build_on_the_hosts_python_is_still_chosen(lock, index, with_setuptools):
+    index.add_sdist("aged 1.0", "2020-01-01", "low<2", setup="print 'for an old Python'")
+    assert lock("aged").packages == {"aged": "1.0", "low": "1.5"}

@@ -1,5 +1,7 @@
 """An environment has what programs expect of a Linux machine, so the lab adds no fault of its own."""
 
+import zipfile
+
 import pytest
 
 from support import NO_SEARCH, freeze, tlslab, wheel, write
@@ -29,14 +31,20 @@ IN_DOCKER = """
     store = "/etc/ssl/certs/ca-certificates.crt"
     subprocess.check_call(["curl", "-sSf", "--cacert", store, os.environ["TLSLAB_URL"] + "/delay/0"])
 """
+OWN_ZONES = """
+    import zoneinfo
+    zoneinfo.reset_tzpath(zoneinfo.TZPATH[:1])  # as on a host that has none
+    zoneinfo.ZoneInfo("Europe/Berlin")
+"""
 
 
 @pytest.mark.parametrize("python", ["2.7", "3.13"])
 def test_programs_find_what_a_linux_machine_has(tmp_path, backend, python):
     code = EVERY_PYTHON + (IN_DOCKER if backend == "docker" else "")
     if python != "2.7":
-        code += "    import zoneinfo; zoneinfo.ZoneInfo('Europe/Berlin')\n"
-    wheel(tmp_path, "tlslab_plain", "1.0", python="py2.py3")
+        code += OWN_ZONES
+    with zipfile.ZipFile(wheel(tmp_path, "tlslab_plain", "1.0", python="py2.py3"), "a") as archive:
+        archive.writestr("tlslab_plain-1.0.data/data/share/notes.txt", "")  # beside the time zones
     pins = freeze(tmp_path, f"--find-links {tmp_path}", "tlslab-plain==1.0")
     words = ["-r", pins, "--python", python, "--backend", backend, *NO_SEARCH]
     write(tmp_path / "app.py", code + "    print('all there')\n")

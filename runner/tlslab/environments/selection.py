@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from tlslab.base.errors import LabError
 from tlslab.base.threads import parallel_map
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock import CONFLICT, File, Lock
@@ -185,9 +186,18 @@ class Selection:
 
     def _add_loose(self, loose: Sequence[Need], constraints: Sequence[Need]) -> None:
         limits = [need for _, need in self._needs() if need.name not in self._files and need.specifier]
-        if not self._suits_uv():
-            return self._add(loose, [*constraints, *limits], self._recipe.as_of)
-        limits += [] if any(need.name == _SETUPTOOLS for need in self._asked) else [_WITH_PKG_RESOURCES]
+        if self._suits_uv():
+            try:
+                return self._add_by_uv(loose, limits)
+            except LabError as error:
+                # uv reads an sdist by building it on the host's Python, where an old one may not build.
+                if "Failed to build" not in str(error):
+                    raise
+        return self._add(loose, [*constraints, *limits], self._recipe.as_of)
+
+    def _add_by_uv(self, loose: Sequence[Need], limits: Sequence[Need]) -> None:
+        if all(need.name != _SETUPTOOLS for need in self._asked):
+            limits = [*limits, _WITH_PKG_RESOURCES]
         fixed = {name: package.version for name, package in self._packages().items()}
         lines = [f"{with_extras(need.name, need.extras)}{need.specifier}" for need in loose]
         for avoided in self._ways_to_avoid_failed():
@@ -195,7 +205,7 @@ class Selection:
             chosen = choose_versions(self._downloads, self._recipe, self._target, lines, fixed, held)
             if all(need.name not in chosen or need.accepts(chosen[need.name]) for need in avoided):
                 break
-        return self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
+        self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
 
     def _ways_to_avoid_failed(self) -> Iterator[list[Need]]:
         """Yield limits that leave out every sdist of the projects that failed, then only those that did."""

@@ -45,6 +45,8 @@ _SIGNS = {
 _LIBRARY = {sign: name for name, signs in _SIGNS.items() for sign in signs.split()}
 # From 2.14 on, conda-forge keeps its headers in a package of another name.
 _SPECS = {"libxml2": "libxml2 <2.14"}
+# What a build says of a library that is too new for it, and the packages to give it then.
+_TOO_NEW = {"could not determine PostgreSQL version": ("libpq <10", "postgresql <10")}
 
 ALWAYS = ("libxcrypt", "zlib")
 """Any machine with a compiler has these. Python.h itself includes crypt.h, up to 3.8."""
@@ -54,6 +56,11 @@ def providing(signs: list[str]) -> list[str]:
     """The libraries that have these headers, programs or linker names."""
     names = (_LIBRARY[sign] for sign in signs if sign in _LIBRARY)
     return [_SPECS.get(name, name) for name in dict.fromkeys(names)]
+
+
+def older_ones(log: str) -> list[str]:
+    """The earlier versions of libraries that a build's output asks for."""
+    return [spec for sign, specs in _TOO_NEW.items() if sign in log for spec in specs]
 
 
 def named_in(script: str) -> list[str]:

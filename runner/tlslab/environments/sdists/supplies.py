@@ -66,6 +66,7 @@ def after(attempt: Attempt, given: Supplies, project: Project, lock: Lock) -> Su
     more = replace(given, requires=tuple(dict.fromkeys((*given.requires, *asked))))
     if given.compiler:
         lacking = libraries.providing([*attempt.missing_headers, *attempt.missing_libraries])
+        lacking += libraries.older_ones(attempt.log)
         more = replace(more, libraries=tuple(dict.fromkeys((*given.libraries, *lacking))))
     elif attempt.needs_compiler or (project.has_c and not attempt.has_succeeded and more == given):
         more = _with_compiler(more, project)
