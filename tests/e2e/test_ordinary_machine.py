@@ -13,7 +13,7 @@ EVERY_PYTHON = """
     os.environ["TZ"] = "Europe/Berlin"
     time.tzset()
     assert time.tzname == ("CET", "CEST")
-    assert getpass.getuser()
+    assert getpass.getuser() == os.environ["USER"]
     assert subprocess.check_output("echo a b | cut -c3 | sed s/b/c/", shell=True) == b"c\\n"
     assert ctypes.CDLL(ctypes.util.find_library("m") or "absent").cos
     assert socket.gethostbyname(socket.gethostname())
