@@ -13,6 +13,7 @@ from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, in_background
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.locking import Locker
+from tlslab.execution import open_files
 from tlslab.execution.command import check_program
 from tlslab.execution.launch import TIMED, Built, Launch, RunOptions, files_of
 from tlslab.execution.server_client import Server
@@ -68,8 +69,8 @@ class Builder:
         """Lock and build whatever the cell still lacks."""
         wanted, workload = cell.environment, cell.workload
         if isinstance(wanted, Recipe):
-            lock = self.locker.lock(wanted)
-            rebuilt = Built(self.backend, self.backend.build(lock, wanted.indexes), lock.packages)
+            environment = self.locker.built(wanted, lambda lock: self.backend.build(lock, wanted.indexes))
+            rebuilt = Built(self.backend, environment, self.locker.lock(wanted).packages)
             if workload.command:
                 check_program(workload, rebuilt)
             return rebuilt
@@ -98,6 +99,12 @@ class Builder:
         if cell.is_users_code:
             in_background(self.backend_of(cell).obstacle_to_sealing)
         in_background(self._server(self.backend_of(cell)))
+
+    def check_open_files(self, cell: Cell) -> None:
+        """Refuse a load that needs more open files than its backend allows."""
+        if not open_files.is_modest(cell.load):
+            backend = self.backend_of(cell)
+            open_files.check(cell.load, self._server(backend)().open_files, backend.is_isolated)
 
     def check_servers(self) -> None:
         """Raise if a server has died. A change that met a dead server was not tried."""

@@ -9,7 +9,6 @@ from tlslab.base.text import plural
 from tlslab.base.threads import cores, in_background, parallel_map
 from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.session import Session
-from tlslab.execution import open_files
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Cell
@@ -32,8 +31,7 @@ def build_all(session: Session, cells: Sequence[Cell]) -> None:
 
 def get_ready(session: Session, cells: Sequence[Cell]) -> None:
     for cell in cells:
-        if not session.builder.backend_of(cell).is_isolated:  # a container's limit is known once it runs
-            open_files.check(cell.load, open_files.allowed_here())
+        session.builder.check_open_files(cell)
     session.log.plan(cells)
     for cell in {type(cell.environment): cell for cell in cells}.values():
         session.builder.start_server(cell)
