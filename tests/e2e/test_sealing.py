@@ -17,6 +17,8 @@ from tlslab.backends.docker.network import LabNetwork
 from tlslab.engine.diagnosis import Diagnosis, Inquiry
 from tlslab.engine.scheduler import run_cells
 from tlslab.engine.session import Session
+from tlslab.execution.launch import TIMED
+from tlslab.execution.process import Follower, run_process
 from tlslab.spec.cell import Cell, Label, Recipe, Workload
 
 PYTHON = ("--python", "3.7.2", "--openssl", "1.1.1")
@@ -133,6 +135,13 @@ def test_a_fault_that_needs_the_real_system_ends_the_search(world, bare, tmp_pat
     assert world.effects()[3] == 1
 
 
+def test_repeats_that_only_the_seal_fails_are_no_fault(world, tmp_path):
+    write(tmp_path / "app.py", f"import socket\nsocket.create_connection(('127.0.0.1', {world.port}))")
+    cell = tlslab("repro", "app.py", *PYTHON, "--backend", "local", "--repeat", "3", cwd=tmp_path).first
+    assert (cell["error"], world.effects()[3]) == (None, 1)
+    assert any("the seal may have caused" in warning for warning in cell["warnings"])
+
+
 def test_an_edit_is_tried_where_the_file_lies(bare, tmp_path):
     script = f"import os\nassert (os.getcwd(), __file__) == {str(tmp_path), f'{tmp_path}/app.py'}\n"
     write(tmp_path / "app.py", script + "raise KeyError\n")
@@ -209,8 +218,7 @@ def test_a_sealed_run_reads_the_host_and_changes_nothing(tmp_path, started, unpr
 
 
 NEIGHBOURS = """
-    import os, socket, subprocess, urllib.request
-    subprocess.check_call("test ! -e /etc/left && echo > /etc/left", shell=True)
+    import socket, urllib.request
     own = socket.create_connection((socket.gethostbyname("api.example"), 80)).getsockname()[0]
     listener = socket.socket()
     listener.bind(("", 7000))
@@ -229,6 +237,16 @@ def test_sealed_containers_do_not_see_each_other(engine, tmp_path):
     words = (*PYTHON, "--backend", "docker", "--repeat", "5", *NO_SEARCH)
     run = tlslab("repro", write(tmp_path / "app.py", NEIGHBOURS), *words)
     assert [sample["error"] for sample in run.first["samples"]] == [None] * 5, run.out
+
+
+@pytest.mark.parametrize(
+    ("command", "is_kept"), [("true", True), ("echo > ../left", False), ("echo > /etc/left", False)]
+)
+def test_a_container_serves_again_only_if_no_child_wrote_in_it(engine, tmp_path, command, is_kept):
+    script = write(tmp_path / "app.py", f"import subprocess\nsubprocess.check_call({command!r}, shell=True)")
+    cell = Cell(Label("app"), Recipe("3.7.2", "1.1.1"), Workload(script))
+    with Session("docker") as session, session.runs.launch(cell, TIMED) as launch:
+        assert (run_process(launch, Follower()).ending.status, launch.is_as_new()) == (0, is_kept)
 
 
 LAUNCHERS = {

@@ -97,7 +97,7 @@ def test_large_layers_lower_the_runs_at_once_to_no_less_than_one():
     assert limits.most_running == 1
 
 
-def result(verdict, error=None, **waits):
+def result(verdict, error=None, line=1, **waits):
     findings = [
         {
             "kind": "blocking",
@@ -107,7 +107,8 @@ def result(verdict, error=None, **waits):
         }
         for code, seconds in waits.items()
     ]
-    return CellResult(id="a", verdict=verdict, error=error, findings=findings)
+    stack = [{"file": "a.py", "line": line, "owner": "script"}]
+    return CellResult(id="a", verdict=verdict, error=error, error_stack=stack, findings=findings)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +120,9 @@ def result(verdict, error=None, **waits):
         (result("inconclusive", get=5), result("serial", get=5), True),
         (result("error", "Bad: localhost:1"), result("error", "Bad: server.tlslab.test:2"), True),
         (result("error", "KeyError"), result("error", "ConnectionRefusedError"), False),
+        (result("error", "RecursionError: too deep in comparison"), result("error", "RecursionError"), True),
+        (result("error", "KeyError: 'a'"), result("error", "KeyError: 'b'", line=2), False),
+        (result("error", "OSError: reset"), result("error", "OSError: [Errno 111] refused"), False),
         (result("error", "KeyError"), result("unbuilt", "KeyError"), False),
     ],
 )

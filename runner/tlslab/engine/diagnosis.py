@@ -117,6 +117,8 @@ class Diagnosis:
         import_order = in_background(self._import_order)
         if subject().verdict in NOT_RUN:
             return
+        if self.result.timeline is None:  # one of its sealed repeats stands for it
+            self.result = with_close_look(self.result, session.result(Run(cell, watch=Watch.CLOSELY)))
         self.result.import_order = import_order.result()
         if not faults_of(self.result):
             self._warn_of_unused_ideas()

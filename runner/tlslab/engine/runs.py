@@ -87,7 +87,7 @@ class Runs:
             seen = run_process(launch, follower)
             self.limits.run_at_most(launch.sandbox.how_many_fit())
             self.limits.has_started(turn)
-            if self.spare.keep(launch, seen):
+            if self.spare.keep(launch):
                 closing.pop_all()
         return as_sealed(seen) if launch.network.is_sealed else seen
 

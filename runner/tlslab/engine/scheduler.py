@@ -8,6 +8,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.text import plural
 from tlslab.base.threads import cores, in_background, parallel_map
 from tlslab.engine.builder import CANNOT_RUN
+from tlslab.engine.reproduction import batches
 from tlslab.engine.session import Session
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult
 from tlslab.search.runner import Run
@@ -70,14 +71,19 @@ def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> Cell
         real = session.runs.failed(cell, error)
     may_repeat = real.verdict not in NOT_RUN and not session.runs.seals.obstacle(cell)
     sealed = _samples(session, cell, cell.sampling.samples - 1).result() if may_repeat else []
-    if sealed and all(run.verdict in BROKEN for run in sealed) and real.verdict not in BROKEN:
+    if sealed and real.verdict not in BROKEN and _always_fails_sealed(session, cell):
         failure = sealed[0].error or f"a {sealed[0].verdict}"
         real.warnings.append(
-            f"Only this run counts: each sealed repeat ended in {failure}, "
+            f"Only this run counts: every sealed one failed, as with {failure}, "
             "which the seal may have caused. --allow-side-effects repeats it unsealed."
         )
         sealed = []
     return _keep(session, cell, [real, *sealed])
+
+
+def _always_fails_sealed(session: Session, cell: Cell) -> bool:
+    """False as soon as one sealed run passes: the others' failures are then a race, and not the seal's."""
+    return all(run.verdict in BROKEN for batch in batches(session, cell) for run in batch)
 
 
 def _cell_to_run_for_real(session: Session, cells: Sequence[Cell]) -> Cell | None:

@@ -8,10 +8,8 @@ import threading
 
 from tlslab.base.threads import in_background
 from tlslab.engine.builder import Builder
-from tlslab.execution.events import Holds
 from tlslab.execution.launch import Launch, RunOptions
 from tlslab.execution.network import network_of
-from tlslab.execution.observation import Observation
 from tlslab.spec.cell import Cell
 
 _MOST_SPARE = 16
@@ -39,12 +37,12 @@ class SpareLaunches:
                     return launch
         return self._builder.launch(cell, options, is_sealed)
 
-    def keep(self, launch: Launch, seen: Observation) -> bool:
+    def keep(self, launch: Launch) -> bool:
         """Keep a launch if it can serve again. If this returns False, the caller closes it."""
         if not self.is_worthwhile:
             return False
         launch.sandbox.used_since = launch.laid_out
-        if not launch.built.backend.is_isolated or seen.of(Holds) or not launch.is_as_new():
+        if not launch.built.backend.is_isolated or not launch.is_as_new():
             return False
         with self._changing:
             self._spare.append(launch)

@@ -287,8 +287,6 @@ class Launch:
         if not self.built.environment:
             return False  # in a user's image, a run may write anywhere
         sandbox = self.sandbox
-        packages = f"{sandbox.prefix}/lib/python{self.built.environment.lock.minor}/site-packages"
-        sandbox.agent.send(
-            changed=[f"{sandbox.root}/work", sandbox.variables["HOME"], "/tmp", "/dev/shm", packages]
-        )
+        folders = ["/", "/dev/shm", "/dev/mqueue"] if self.cell.is_users_code else [sandbox.work, "/tmp"]
+        sandbox.agent.send(changed=folders, but=sandbox.root)
         return not sandbox.agent.receive()["changed"]
