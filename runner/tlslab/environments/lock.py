@@ -45,10 +45,6 @@ class File(BaseModel):
         return self.file.endswith(".whl")
 
     @property
-    def build_settings(self) -> tuple[str, ...]:
-        return (self.built_as_of, self.built_by, self.built_beside) if self.built_by else ()
-
-    @property
     def pin(self) -> str:
         return f"{self.name}=={self.version}"
 
@@ -125,7 +121,7 @@ class Lock(BaseModel):
 
 
 def _hash_of(*files: File) -> str:
-    return digest(*sorted((f.key, f.version, f.file, f.sha256, *f.build_settings) for f in files))
+    return digest(*sorted((file.key, file.version, file.file, file.sha256) for file in files))
 
 
 def read_lock(path: Path) -> Lock:

@@ -55,7 +55,8 @@ def _places(downloads: Downloads, lock: Lock, file: File, is_dated: bool = False
     if file.is_wheel:
         return _Places(*[place()] * 3)
     settings = compilers.flags(), compilers.own_libraries()
-    tools = lock.builder_of(file).sha256, file.build_settings if is_dated else None
+    dating = (file.built_as_of, file.built_beside) if is_dated else None
+    tools = lock.builder_of(file).sha256, dating
     return _Places(place(tools), place(tools, settings), place(tools, settings, lock.interpreter_key))
 
 
