@@ -17,13 +17,13 @@ EVERY_PYTHON = """
     assert subprocess.check_output("echo a b | cut -c3 | sed s/b/c/", shell=True) == b"c\\n"
     assert ctypes.CDLL(ctypes.util.find_library("m") or "absent").cos
     assert socket.gethostbyname(socket.gethostname())
+    curses.setupterm("xterm", 1)
 """
 IN_DOCKER = """
     import mimetypes, pwd, ssl
     assert mimetypes.guess_type("a.xlsx")[0].endswith("spreadsheetml.sheet")
     assert (socket.getservbyname("smtp"), socket.getprotobyname("sctp")) == (25, 132)
     assert pwd.getpwnam("nobody") and os.path.isfile("/etc/localtime") and os.access("/var/tmp", os.W_OK)
-    curses.setupterm("xterm-256color", 1)
     for name, expected in (("en_US.UTF-8", (".", "October")), ("de_DE.UTF-8", (",", "Oktober"))):
         locale.setlocale(locale.LC_ALL, name)
         assert (locale.localeconv()["decimal_point"], locale.nl_langinfo(locale.MON_10)) == expected

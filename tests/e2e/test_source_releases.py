@@ -114,6 +114,17 @@ def test_build_tools_are_of_the_freezes_time_or_else_of_the_releases(tmp_path):
         assert tools("chardet==4.0.0") == ["51.0.0", "2.10", "40.6.3", "2.8"]
 
 
+def test_a_dependency_that_the_lab_chose_gives_way_if_it_does_not_build(tmp_path):
+    with Index(tmp_path / "index") as index:
+        index.add("app 1.0", "2020-06-01", "shaky")
+        index.add_sdist("shaky 1.0", "2020-01-01", setup="raise SystemExit('no')")
+        index.add("shaky 2.0", "2021-01-01")
+        index.add("setuptools 47.1.0", "2020-05-28")
+        run = repro(tmp_path / "here", "import shaky.core", f"--index-url {index.url}", "app==1.0")
+    assert (run.first["exit_status"], run.first["packages"]["shaky"]) == (0, "2.0")
+    assert "passed over since it does not build: shaky==1.0" in run.prose
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("python", "pins", "modules"),

@@ -6,6 +6,7 @@ import shutil
 from collections import defaultdict, deque
 from pathlib import Path
 
+from tlslab.backends.local.login import link_terminals
 from tlslab.base.cache import Cache
 from tlslab.base.cancellation import Cancellation
 from tlslab.base.errors import LabError, check_for_full_disk
@@ -61,6 +62,7 @@ def _make_prefix(environment: Environment, prefix: Path, cancellation: Cancellat
         if rest is not None:
             script.write_bytes(b"#!/usr/bin/env python" + rest)
 
+    link_terminals(prefix)
     source = environment.interpreter
     stdlib = f"lib/python{environment.lock.minor}"
     (prefix / stdlib / "site-packages").mkdir(parents=True, exist_ok=True)
