@@ -272,10 +272,7 @@ class LocalBackend(Backend):
 
     def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
         if "TERM" in os.environ:
-            variables = variables | {
-                "TERM": os.environ["TERM"],
-                "TERMINFO_DIRS": "/lib/terminfo:/usr/share/terminfo",
-            }
+            variables = variables | {"TERM": os.environ["TERM"]}
         assert isinstance(sandbox, LocalSandbox)
         with subprocess.Popen(sandbox.joined(command), env=variables, cwd=f"{sandbox.root}/work") as process:
             previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the console's
