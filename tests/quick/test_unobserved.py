@@ -10,12 +10,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from support import ROOT, write
-from tlslab.analysis import findings, unobserved
+from tlslab.analysis import findings, service, unobserved
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.result import result_of
 from tlslab.commands.status import reason_to_fail
 from tlslab.execution.events import parse_events
 from tlslab.execution.observation import Ending, Observation
+from tlslab.reports import conclusion
 from tlslab.results.model import Ledger
 from tlslab.spec.cell import Cell, Label, Recipe
 
@@ -142,3 +143,17 @@ def test_a_refusal_is_said_to_be_the_labs_limit():
     (finding,) = judged([START], status=1, refused={"more than 1000 headers": 2}).findings
     assert finding.kind == "untested"
     assert "more than 1000 headers. That is a limit of the lab" in finding.text
+
+
+@pytest.mark.parametrize(
+    ("error", "is_the_labs"), [("HTTP Error 431: Too Large", True), ("KeyError: 1", False)]
+)
+def test_no_fix_is_sought_for_an_error_that_a_refusal_caused(error, is_the_labs):
+    event = {"kind": "error", "source": "script", "text": error, "stack": []}
+    result = judged([START, event], status=1, refused={"more than 1000 headers": 1})
+    assert service.is_misdirected(result) == is_the_labs
+    assert "a limit of the lab" in conclusion.opening(result)
+
+
+def test_the_account_opens_with_the_unobserved_process():
+    assert "sent requests unobserved" in conclusion.opening(judged([START, SENDER]))

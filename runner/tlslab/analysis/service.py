@@ -1,5 +1,6 @@
 """What a service did with its load, and which of its errors explains a bad answer."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from tlslab.spec.load_url import place_of
 
 SOURCE = "service"
 UNANSWERED = "no answer"
+_REFUSAL = re.compile(r"\b(400|431|500)\b")  # the statuses with which the lab's server refuses
 
 
 def load_of(load: Load, seen: Observation) -> LoadResult | None:
@@ -81,7 +83,12 @@ def is_idle(seen: Observation) -> bool:
 
 
 def is_misdirected(result: CellResult) -> bool:
-    """True if the load went to the wrong port or path, or lacked a login. No fix cures that."""
+    """True if the load went to the wrong port or path, lacked a login, or met a limit of the lab's server.
+
+    No fix cures that.
+    """
+    if result.server.refused and _REFUSAL.search(result.error or ""):
+        return True
     load = result.load
     if not load or result.error_stack:
         return False

@@ -1,5 +1,6 @@
 """The two paragraphs of a diagnosis: what is wrong, and how far the lab got. Each rests on an observation."""
 
+from tlslab.analysis.findings.untested import is_unobserved
 from tlslab.base.text import plural
 from tlslab.reports import findings, fixes, format, outcome
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Finding, Verdict
@@ -22,7 +23,7 @@ def opening(cell: CellResult) -> str:
         return outcome.sentence(cell)
     fix = fixes.best(cell)
     remedies = [fixes.advice(cell), fixes.sentence(fix, cell) if fix else ""]
-    return " ".join(filter(None, [*_fault(cell), _rate(cell), *remedies]))
+    return " ".join(filter(None, [*_fault(cell), *_blind_spots(cell), _rate(cell), *remedies]))
 
 
 def _fault(cell: CellResult) -> list[str]:
@@ -38,6 +39,17 @@ def _fault(cell: CellResult) -> list[str]:
     worst = [found[0].text, _left_unpatched(cell, found[0])]
     verdict_says_most = cell.verdict in (*BROKEN, Verdict.SERIAL) and not hasattr(found[0], "serial_workers")
     return [verdict, *worst] if verdict_says_most else [*worst, verdict]
+
+
+def _blind_spots(cell: CellResult) -> list[str]:
+    """Return what the verdict must not be read without. The findings have the detail."""
+    said = []
+    if cell.verdict in BROKEN and cell.server.refused:
+        limits = ", or ".join(cell.server.refused)
+        said.append(f"The cause may be a limit of the lab, whose server does not take {limits}.")
+    if any(map(is_unobserved, cell.findings)):
+        said.append("A Python process sent requests unobserved, so its faults could not be seen.")
+    return said
 
 
 def _left_unpatched(cell: CellResult, finding: Finding) -> str:
@@ -84,6 +96,8 @@ def _checked(cell: CellResult) -> str:
         )
     queues = "queues at locks and pools, " if cell.attempts is not None else ""
     scope = "this run" if cell.verdict in HEALTHY else "the part that ran"
+    if any(map(is_unobserved, cell.findings)):
+        scope = "the processes that it observed"
     return (
         f"The lab looked for errors, blocking calls, {queues}repeated CA loads and discarded connections, "
         f"and found no fault in {scope}."
