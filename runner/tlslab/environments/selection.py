@@ -63,6 +63,8 @@ class Selection:
         wanted = merged([*self._asked, *(need for need in constraints if need.name in names)])
         loose = self._take_pins(wanted)
         pinned = self._packages()
+        if recipe.lock_file and not recipe.lock_file.is_generated:  # a script gets the newest, as by `uv run`
+            loose += [need for _, need in self._needs() if need.name not in self._files]
         if loose:
             self._add_loose(loose, constraints)
             when = f", as of {recipe.as_of}" if recipe.as_of else ""
