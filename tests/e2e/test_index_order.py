@@ -169,3 +169,9 @@ def test_pipenv_takes_each_package_from_one_source(locked, company, public, tmp_
     lock = write(tmp_path / "Pipfile.lock", json.dumps({"_meta": {"sources": sources}, "default": packages}))
     assert locked(lock) == OWN | {"web": "1.0"}
     assert all("web" in path for path in public.asked)
+
+
+def test_a_pin_in_a_script_gets_the_newest_dependencies_as_from_uv(locked, public, tmp_path):
+    public.add("shop 1.0", DAY, "web")
+    script = write(tmp_path / "app.py", '# /// script\n# dependencies = ["shop==1.0"]\n# ///\n')
+    assert locked(script) == {"shop": "1.0", "web": "2.0"}
