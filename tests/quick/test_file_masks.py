@@ -44,12 +44,21 @@ def no_secrets():
         'get(url, auth=("me", "HIDE"), cookies={"sid": "HIDE"}, headers={"Authorization": "Bearer HIDE"})',
         'HTTPBasicAuth("me", "HIDE"), smtp.login("me", "HIDE"), request.add_header("X-Api-Key", "HIDE")',
         'if password == "HIDE": pass',
+        'user, password = "admin", "HIDE"',
+        'SECRET_KEY = "HIDE" + "HIDE"\njwt.encode(claims, "HIDE")',
         '# OLD_PASSWORD = "HIDE"\r\nprint "Python 2"',
     ],
 )
 @pytest.mark.parametrize("value", ["walrus", "$a9%s(k2x7q0#{w"])
 def test_a_literal_under_a_secrets_name_is_masked(code, value):
     assert in_python(code.replace("HIDE", value)) == code.replace("HIDE", "****")
+
+
+@pytest.mark.parametrize(
+    "value", ["1234", "Correct Horse Battery", "my.secret.value", "SOME_SECRET_VALUE", "$walrus", "Z[a-z]9"]
+)
+def test_a_password_may_look_like_anything(value):
+    assert in_python(f"password = {value!r}") == "password = '****'"
 
 
 def test_a_looser_name_needs_a_value_that_looks_random():
@@ -109,6 +118,10 @@ def test_masked_source_parses_wherever_the_secret_lies(value, other, data):
         "  - POSTGRES_PASSWORD=HIDE\r",
         "env:\n  - name: API_TOKEN\n    value: HIDE\n  - name: MODE\n    value: fast",
         'env:\n  - value: "HIDE"\n    name: API_TOKEN',
+        "- name: DB_PASS\n  description: why\n  value: 'HIDE'",
+        "password:\n  HIDE",
+        "kind: Secret\nmetadata:\n  name: db\nstringData:\n  any: HIDE",
+        '<setting name="ApiKey" as="String">\n <value>HIDE</value><a to="Server=a;Password=HIDE;Port=1"/>',
         "private_key: |\n  HIDE\n  HIDE",
         "db: {user: me, password: HIDE, port: 1}",
         "password: ${DB_PASSWORD:-HIDE}",
@@ -135,6 +148,7 @@ def test_the_rest_of_a_configuration_file_is_kept():
     lines = ['{"Key": "a.txt", "next_token": null, "n": 1}', "password: ${DB_PASSWORD}", "secrets:", "  - db"]
     lines += ["token_url: https://id.example/t", "token_lifetime: 3600", "use_token = true", 'password = ""']
     lines += ['secretstorage = "^3.3"', "proxy_pass http://app;", "- name: API_TOKEN", "  valueFrom: vault"]
+    lines += ["Password:", "  properties:", "    email:", "      type: string"]
     assert in_configuration("\n".join(lines)) == "\n".join(lines)
 
 
@@ -163,6 +177,16 @@ def test_the_folders_own_secrets_are_masked_wherever_they_are_printed(tmp_path, 
     UserRun(("serve",), is_command=True).cell(Label("serve"), environment, [tmp_path])
     printed = "walrus-in-env-1 walrus2 walrus-region-3 walrus-unclosed-4 walrus-in-source-5 walrusword"
     assert redact(f"{printed} api.billing.example", is_quoted=True) == "**** " * 6 + "api.billing.example"
+
+
+def test_a_setting_that_the_command_or_a_files_name_shows_stays_whole(tmp_path, monkeypatch):
+    write(tmp_path / ".env", "PROJECT=billing_service\nPREFIX=/api/v2/items\nREGION=walrus-north-1\n")
+    write(tmp_path / "billing_service_api/views.py", "")
+    monkeypatch.chdir(tmp_path)
+    run = UserRun(("serve",), is_command=True, url="http://127.0.0.1:8000/api/v2/items")
+    run.cell(Label("serve"), Recipe("3.12"), [tmp_path])
+    said = f"billing_service_api/views.py:3 under {run.url} in "
+    assert redact(said + "walrus-north-1") == said + "****"
 
 
 def test_an_env_files_ordinary_values_leave_the_code_working(tmp_path, monkeypatch):

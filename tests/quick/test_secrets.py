@@ -192,6 +192,7 @@ def test_an_ordinary_command_is_kept():
         r"send: b'GET / HTTP/1.1\r\nAuthorization: Token HIDE\r\nX-Auth-Token: HIDE\r\nAccept: */*\r\n'",
         "header: Set-Cookie: sid=HIDE; Path=/; HttpOnly",
         "> Ocp-Apim-Subscription-Key: HIDE",
+        "sent X-Auth-Token: HIDE to a.example",
         "> proxy-authorization: HIDE",
         "{'Accept': '*/*', 'X-Api-Key': 'HIDE', 'Cookie': 'sid=HIDE', 'PRIVATE-TOKEN': 'HIDE'}",
         "Headers([(b'host', b'a.example'), (b'x-api-key', b'HIDE'), (b'cookie', b'sid=HIDE')])",

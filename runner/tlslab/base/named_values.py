@@ -15,8 +15,11 @@ _CLOSE = r"""(?:\\?["'])?"""
 _NAME = re.compile(r"(?<![\w.-])(?:(?<=\\)[nrt])?+([\w.-]++)")
 _QUOTED_VALUE = re.compile(rf"{_CLOSE}\]?[ \t]*(?::|=>?)[ \t]*(?:\[(?=\S))?[bu]?{_QUOTED}")
 _SECOND_OF_A_PAIR = re.compile(rf"""\\?["'], ?[bu]?{_QUOTED}\)""")
-_REST_OF_A_HEADER = re.compile(r""": ?((?:(?<==)"[^"\r\n]*"|(?<==)'|(?!\\+[rn]|\\+["'])[^\r\n"'`])+)""")
-_BARE_VALUE = re.compile(r"""(?:=|: )((?![\[{(<=])(?:(?!\\+[rn"'])[^\s"'`,;&)\]}<>])++)""")
+_REST_OF_A_HEADER = re.compile(
+    r""": ?((?:(?<==)"[^"\r\n]*"|(?<==)'|(?!\\+[rn]|\\+["'])[^\r\n"'`]){1,8000})"""
+)
+_WORD_OF_A_HEADER = re.compile(r""": ?((?:Bearer |Token |Basic )?(?:(?!\\+[rn"'])[^\s"'`,]){1,8000}+)""")
+_BARE_VALUE = re.compile(r"""(?:=|: )((?![\[{(<=])(?:(?!\\+[rn"'])[^\s"'`,;&)\]}<>]){1,8000}+)""")
 _ELEMENT_TEXT = re.compile(
     r"(?: [^<>]{,200})?(?<!/)>\s*(?:<!\[CDATA\[(.{,4000}?)\]\]>|([^<>]*[^<>\s]))\s*</", re.S
 )
@@ -24,8 +27,10 @@ _LABEL = re.compile(r"""(?<![A-Za-z])(?:name|key)\\?["']?[ \t]*[:=>][ \t]*\\?["'
 _VALUE_KEY = (
     rf"""(?<![\w-])[vV]alue{_CLOSE}[ \t]*[:=][ \t]*(?:{_QUOTED}|((?![|>&*!])[^\s"'{{\[#,}}][^\s,}}]*))"""
 )
+_OTHER_KEYS = r"""(?:[ \t]+#.*)?(?:\r?\n[ \t]*(?!value\b|name\b)[#\w].*){,3}?"""
 _VALUE_AFTER = re.compile(
-    rf"{_CLOSE},?(?:[ \t]+#.*)?\s*{_CLOSE}{_VALUE_KEY}|</\w+>\s*<\w*-?[vV]alue>([^<]+)<"
+    rf"""{_CLOSE},?(?:{_OTHER_KEYS}|(?: [\w:]+="[^"]*")+?)\s*{_CLOSE}{_VALUE_KEY}"""
+    r"""|(?:</\w+|"[^<>]{,200})>\s*<\w*-?[vV]alue>([^<]+)<"""
 )
 _VALUE_BEFORE = re.compile(rf"""{_VALUE_KEY},?\s*["']?\Z""")
 _JAR_COOKIE = re.compile(r"<Cookie [^\s=]+=(\S+) for |\bCookie\(version=\d, name='[^']*', value='([^']+)'")
@@ -34,12 +39,14 @@ _QUOTED_CODE = re.compile(r'`([^`\n]+)`|File "[^"\n]*", line \d+.*\n[ |]+(.*)')
 _CODE = re.compile(r"[A-Za-z_][A-Za-z_.]*:?|[\w.]+[(\[].*|[a-z_]\w*(\.\w+)+|\d{,7}|\d+\.\d+\w*")
 
 _SETTING = re.compile(
-    r"""(?:["']?[ \t]*[:=][ \t]*(?:&\w+ +|!!str +)?)(?:\"{3}(.*?)\"{3}|'{3}(.*?)'{3})"""
-    r"""|=(?![\s"'{\[=])([^\s"']+)"""
-    r"""|(?::|[ \t]+=|=)[ \t]+(?:&\w+ +|!!str +)?((?![!"#&'*>\[{|])\S+(?: +[^\s#]\S*){0,20})"""
-    r"""|["']: *(\d{6,})(?![.\d])""",
+    r"""(?:["']?[ \t]*[:=][ \t]*)(?:\"{3}(.*?)\"{3}|'{3}(.*?)'{3})"""
+    r"""|=(?![\s"'{\[=])((?:(?!;[\w ]+=)[^\s"'])+)"""
+    r"""|[ \t]*[:=][ \t]+(?:[&!]\S+ +)?((?![!"#&'*>\[{|])\S+(?: +[^\s#]\S*){0,20})"""
+    r"""|["']: *(\d{4,})(?![.\d])|: +[&!]\S+ +["']([^"'\n]*)""",
     re.S,
 )
+_TO_THE_LINES_END = re.compile(r"\S+(?: +[^\s#;]\S*){0,20}")
+_SECRETS_DATA = re.compile(r"(?m)^kind: *Secret\s*\n(?:(?!---).*\n)*?(data|stringData)(?=:)")
 _IN_BRACES = re.compile(r"[^,}]*[^,}\s]")
 _DIRECTIVE = re.compile(r"""[ \t]+["']?([^\s"';=:]+)["']?;?[ \t]*\r?$""", re.M)
 _OPENS_A_BLOCK = re.compile(r"""["']?[ \t]*[:=][ \t]*(?:([|>][+-]?)|\[)?[ \t]*(?:#.*)?\r?\n""")
@@ -51,9 +58,11 @@ _DEFAULT = re.compile(r""":-?([^\s{}$"']+)\}""")
 def in_text(text: str) -> list[Span]:
     """Find secrets in any text. It may quote code, so `token=token` and `password: str` are left alone."""
     spans: list[Span] = []
+    done = 0
     for name in _telling_names(text):
-        if value := _value_in_text(text, name):
-            spans += _secret(text, name[1], value)
+        if name.end() >= done and (value := _value_in_text(text, name)):
+            spans += (parts := _secret(text, name[1], value))
+            done = _resume_at(text, name, value, bool(parts))
     for quote in _QUOTED_CODE.finditer(text):
         at, code = quote.start(quote.lastindex or 0), quote[quote.lastindex or 0]
         literals = secret_literals(tokens_of(code)) if "'" in code or '"' in code else ()
@@ -69,13 +78,17 @@ def in_text(text: str) -> list[Span]:
 def in_configuration(text: str) -> list[Span]:
     """Find secrets in YAML, TOML, INI, JSON, XML or a shell script, where a value needs no quotes."""
     spans: list[Span] = []
+    done = 0
     for name in _telling_names(text):
-        if name[1].lower() == "key":  # data is full of those
+        if name.end() < done or name[1].lower() == "key":  # data is full of those
             continue
         if value := _setting(text, name) or _value_in_text(text, name):
-            spans += _secret(text, name[1], value)
+            spans += (parts := _secret(text, name[1], value))
+            done = _resume_at(text, name, value, bool(parts))
         for item, is_direct in _items(text, name):
             spans += _secret(text, name[1], item, is_direct)
+    for data in _SECRETS_DATA.finditer(text):
+        spans += [span for item, _ in _items(text, data) for span in _secret(text, "secret", item)]
     return spans
 
 
@@ -87,6 +100,12 @@ def _telling_names(text: str) -> Iterator[re.Match[str]]:
             names = _NAME.finditer(text, position, position + len(line))
             yield from (name for name in names if len(name[1]) <= 100 and is_telling(name[1]))
         position += len(line)
+
+
+def _resume_at(text: str, name: re.Match[str], value: Span, is_masked: bool) -> int:
+    """Pass over a value that is dealt with, or the names in a long one would each be read to its end."""
+    is_long_and_bare = value[1] - value[0] > 1000 and text[value[0] - 1] not in "\"'"
+    return value[1] if (is_masked or is_long_and_bare) and value[0] - name.end() < 10 else 0
 
 
 def _last_group(found: re.Match[str]) -> Span:
@@ -112,9 +131,12 @@ def _value_in_text(text: str, name: re.Match[str]) -> Span | None:
         return _last_group(found)
     is_header = _is_header(name[1])
     if re.search(r"""\([bu]?\\?["']\Z""", before) and (found := _SECOND_OF_A_PAIR.match(text, end)):
-        is_word = re.fullmatch(r"[a-z_]+", found[found.lastindex or 0])  # as in a list of fields
+        is_word = re.fullmatch(
+            r"[a-z_]+|[a-z_]*password\d", found[found.lastindex or 0]
+        )  # as in a list of fields
         return _last_group(found) if is_header or not is_word else None
-    if is_header and (found := _REST_OF_A_HEADER.match(text, end)):
+    has_spaces = name[1].lower().endswith(("cookie", "authorization"))
+    if is_header and (found := (_REST_OF_A_HEADER if has_spaces else _WORD_OF_A_HEADER).match(text, end)):
         is_code = not name[1].count("-") and re.match(r"(str|bytes|Optional|Annotated)\b", found[1])
         is_prose = re.fullmatch(r"[a-z]+( [a-z]+)+\W*", found[1])
         return None if is_code or is_prose else found.span(1)
@@ -145,8 +167,10 @@ def _setting(text: str, name: re.Match[str]) -> Span | None:
     if found := _SETTING.match(text, name.end()):
         start, end = _last_group(found)
         is_inline = found.lastindex == 4 and line.count("{") > line.count("}")
-        inline = _IN_BRACES.match(text, start, end) if is_inline else None
-        return inline.span() if inline else (start, end)
+        exact = _IN_BRACES.match(text, start, end) if is_inline else None
+        if found.lastindex == 3 and not line and not name[1].isupper():  # an INI file's, and no shell's
+            exact = _TO_THE_LINES_END.match(text, start)
+        return exact.span() if exact else (start, end)
     is_directive = line.strip() in ("", "ENV") and is_sure(name[1])
     return found.span(1) if is_directive and (found := _DIRECTIVE.match(text, name.end())) else None
 
@@ -163,5 +187,6 @@ def _items(text: str, name: re.Match[str]) -> Iterator[tuple[Span, bool]]:
                 return
             if found[1]:
                 yield line.span(2), True
-            elif entry := _ITEM.match(text, *line.span()):
-                yield entry.span(1), False
+            elif not line[2].endswith(":") and (entry := _ITEM.match(text, *line.span())):
+                is_alone = line.start() == found.end() and entry.start(1) <= line.start(2) + 1
+                yield entry.span(1), is_alone and " " not in entry[1]

@@ -82,6 +82,8 @@ class _Code:
         token = self[at]
         if token.kind == "name" and self[at + 1].code == "(":
             yield from self._in_call(token.text, at + 2)
+        elif token.kind == "name" and is_telling(token.text) and (value := self._unpacked_into(at)):
+            yield from self._in_value(token.text, value)
         elif token.kind == "name" and is_telling(token.text):
             yield from self._after(token.text, self._past_annotation(at + 1))
         elif token.kind == "string" and re.fullmatch(r"[\w.-]{2,100}", token.text) and is_telling(token.text):
@@ -107,8 +109,20 @@ class _Code:
             start = end + 1
         return starts
 
+    def _unpacked_into(self, at: int) -> int | None:
+        """Return where a name's value begins in a statement such as `user, password = "me", "..."`."""
+        first = at
+        while self[first - 1].code == "," and self[first - 2].kind == "name" and at - first < _LONGEST_VALUE:
+            first -= 2
+        last = at
+        while self[last + 1].code == "," and self[last + 2].kind == "name" and last - at < _LONGEST_VALUE:
+            last += 2
+        if first == last or self[first - 1].code != "\n" or self[last + 1].code != "=":
+            return None
+        return next(iter(self._arguments(last + 2)[(at - first) // 2 :]), None)
+
     def _past_annotation(self, at: int) -> int:
-        is_declared = self[at].code == ":" and self[at - 2].code in ("\n", "(", ",", ".", ";")
+        is_declared = self[at].code == ":" and self[at - 2].code in ("\n", "(", ",", ".", ";", ":")
         return self._end_of(at + 1, ["="]) if is_declared else at
 
     def _after(self, name: str, sign: int) -> Iterator[Span]:
@@ -140,9 +154,10 @@ class _Code:
                 yield from self._in_value(name, start + 2)
 
     def _in_call(self, callee: str, start: int) -> Iterator[Span]:
-        if _TAKES_A_SECRET.fullmatch(callee):
+        dotted = f"{self[start - 4].code}{self[start - 3].code}{callee}"
+        if _TAKES_A_SECRET.fullmatch(callee) or dotted == "hmac.new":
             yield from self._in_literal("password", start)
-        elif _TAKES_A_LOGIN.fullmatch(callee):
+        elif _TAKES_A_LOGIN.fullmatch(callee) or dotted in ("jwt.encode", "jwt.decode"):
             for second in self._arguments(start)[1:2]:
                 yield from self._in_literal("password", second)
 
@@ -164,11 +179,11 @@ class _Code:
         """Yield the secrets of an expression with no `or` and no `if` in it."""
         first = self[start]
         if first.kind in ("string", "number"):
-            stop = next(at for at in range(start + 1, end + 2) if self[at].kind != "string" or at > end)
-            is_whole = stop == end or (self[stop].code, self[stop + 1].code) in (
-                (".", "encode"),
-                (".", "strip"),
+            others = (
+                at for at in range(start + 1, end) if self[at].kind != "string" and self[at].code != "+"
             )
+            stop = next(others, end)
+            is_whole = stop == end or (self[stop].code == "." and self[stop + 1].code in ("encode", "strip"))
             for at in range(start, stop):
                 yield from self._in_literal(name, at, is_direct=is_whole)
         elif first.code in ("(", "["):

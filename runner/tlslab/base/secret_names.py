@@ -26,7 +26,7 @@ _QUALIFIER = re.compile(
 )
 _OF_ANOTHER_THING = re.compile(
     r"(^|_)(is|has|use|no|allow|requires?|show|hide|get|ask|change|reset|forgot|invalid|missing|wrong|err|error"
-    r"|msg|next|page|continuation|pagination|input|output|start|end|stop)_(?!.*_)"
+    r"|msg|max|min|num|total|next|page|continuation|pagination|input|output|start|end|stop)_(?!.*_)"
 )
 _DESCRIBES_A_SECRET = re.compile(
     r"(^|_)(file(name)?|path|dir|ur[li]|endpoint|type|name|header|backend|class|field|param|prefix|suffix|env|var"
@@ -42,17 +42,17 @@ _PLACEHOLDER = re.compile(
     r"\$?\{\{.*?\}\}|\{%.*?%\}|\$\{.*?\}+|\$\(.*?\)|\{[\w.\[\]'\"()!:]*\}|%(\(\w+\))?[srd]"
 )
 _NO_SECRET = re.compile(
-    r"[\W_]*|.{,2}|[\W\d]{,5}|\W*\d+(\.[\d*]+)+\S*|(?i:true|false|yes|no|on|off|none|null|nil|undefined|str|bool)"
-    r"|\$[A-Za-z_]\w*|%[A-Z_]+%|@[\w.]+@|<[^<>]*>|\[[A-Z]+\]|--?[a-z][a-z-]*|_[a-z_]+|\d+_[a-z_]+\w*"
-    r"|.*(\\[wdsbWS]\b|\\u[\da-fA-F]{4}|\[\^?\w-\w|\w\|\w+\|\w).*"  # a regular expression
+    r"[\W_]*|.{,2}|[\W\d]{,3}|\W*\d+(\.[\d*]+)+\S*|(?i:true|false|yes|no|on|off|none|null|nil|undefined|str|bool)"
+    r"|\$[A-Z_\d]+|%[A-Z_]+%|@[\w.]+@|<[^<>]*>|\[[A-Z]+\]|--?[a-z][a-z-]*|_[a-z_]+|\d+_[a-z_]+\w*"
 )
 _PLACE = re.compile(
-    r"[a-z][a-z\d+.-]*://\S*|[~.]*(/[\w.<>:-]*)+|[A-Z]:\\.*"
-    r"|[\w./-]+\.(pem|key|crt|p12|json|txt|ya?ml|html|py|cfg|ini|env)|[a-z_]\w*(\.[a-z_]\w*)+[.:][A-Za-z_]+"
-    r"|(\.[a-z_][a-z_\d]*)+"
+    r"[a-z][a-z\d+.-]*://\S*|[~.]*(/[\w.<>:-]*)+|[A-Z]:\\.*|[\w./-]+\.(pem|key|crt|p12|json|txt|ya?ml|html|py|ini)"
+    r"|[a-z_]\w*(\.[a-z_]\w*)+(\.[A-Z][A-Za-z]+|:\w+|\.[a-z]+_[a-z_]+)|(\.[a-z_][a-z_\d]*)+"
 )
-_SENTENCE = re.compile(r"[A-Z][a-z']*,?( +[^\W\d][^\s\d]*)+ *|.* .*[a-z][.:?] *", re.S)
-_NAME_OF_A_SETTING = re.compile(r"[A-Z]+(_[A-Z]+)+|[A-Z][A-Za-z]*(-[A-Z][A-Za-z]*)+")
+_REGULAR_EXPRESSION = re.compile(r"\\[wdsbWS]\b|\[\^?\w-\w|\w\|\w+\|\w")
+_SENTENCE = re.compile(r"\w[^\d ]* [^\d]*[^\W\d][.:?] *|[A-Z][a-z']*,?( +[^\s\d]+){4,} *")
+_LONG_VALUE = re.compile(r"(?![a-z_.]+$|[A-Z_]+$)[\w.+/=-]{12,}")
+_LOGIN = re.compile(r"[\w.@-]+:[^\s:/]{4,}")
 _CLASS_NAME = re.compile(r"(V\d)([A-Z][a-z]+)+|[A-Z]\w+(Error|Exception|Field|Class)")
 _RANDOM = re.compile(r"[A-Za-z]\d+[A-Za-z]+\d|\d{4}|\w[!#$^&]+\w.*\d|\d.*\w[!#$^&]")
 
@@ -98,7 +98,7 @@ def is_a_name(value: str) -> bool:
 
 
 def _cookie_values(cookies: str, only_first: bool) -> list[Span]:
-    pairs = list(re.finditer(r"[^\s;=]+=([^;]+)", cookies))[: 1 if only_first else None]
+    pairs = list(re.finditer(r"[^\s;=]=([^;]+)", cookies))[: 1 if only_first else None]
     return [pair.span(1) for pair in pairs if not _is_filled_in_later(pair[1])]
 
 
@@ -124,16 +124,22 @@ def _is_secret(name: str, value: str, is_direct: bool) -> bool:
         return not _only_speaks_of(words, value)
     if is_direct and _TELLING_WORD.search(words) and re.fullmatch(r"[A-Za-z]{4,}\d+\S?", value):
         return not _TELLING_WORD.search(value.lower())
-    is_any_key = words in ("key", "keys") and not name.isupper()
-    return is_token(value) and " " not in value if is_any_key else _looks_random(value)
+    if words in ("key", "keys") and not name.isupper():
+        return is_token(value) and " " not in value
+    if is_direct and words.endswith(("auth", "credentials", "creds")) and _LOGIN.fullmatch(value):
+        return True
+    is_a_constant = is_direct and name.isupper() and words.endswith(("_key", "auth", "salt", "credentials"))
+    return _looks_random(value) or bool(is_a_constant and _LONG_VALUE.fullmatch(value))
 
 
 def _only_speaks_of(words: str, value: str) -> bool:
     """True for a label, a message or a variable's name, as in `ACCESS_TOKEN = "access_token"`."""
-    own = set(_normal(value).split("_"))
-    repeats_the_name = re.fullmatch(r"[A-Za-z_. :-]+", value) and own <= set(words.split("_"))
-    names_a_setting = _NAME_OF_A_SETTING.fullmatch(value) and is_a_name(
-        "_".join(_normal(value).split("_")[-2:])
-    )
-    has_spaces_in_vain = " " in value.strip() and words.endswith(("token", "cookie"))  # a token has none
-    return bool(repeats_the_name or names_a_setting or has_spaces_in_vain or _SENTENCE.fullmatch(value))
+    own = _normal(value)
+    if re.fullmatch(r"\$?[A-Za-z_. :-]+", value) and f"_{words}".endswith(f"_{own}"):
+        return True
+    if re.fullmatch(r"[A-Z_]+|X-[A-Za-z-]+|\$\w+", value) and own.endswith(f"_{words}"):
+        return True
+    if words.endswith(("token", "cookie")):  # neither has spaces, and a parser's token may be a pattern
+        return bool(" " in value.strip() or _REGULAR_EXPRESSION.search(value))
+    is_a_label = re.fullmatch(r"[A-Z][a-z]+( [A-Za-z']+)+!?", value) and _TELLING_WORD.search(value.lower())
+    return bool(is_a_label or _SENTENCE.fullmatch(value))

@@ -1,5 +1,6 @@
 """Copies the chosen files into a saved stage with their secrets masked, and lists what became of each."""
 
+import os
 import re
 import shlex
 import shutil
@@ -46,9 +47,9 @@ class Listing:
 
 def copy_files(entries: Sequence[Entry], opened: Collection[str], draft: Path) -> Listing:
     listing = Listing()
-    folders = [entry for entry in entries if entry.path.is_dir()]
+    folders = [entry for entry in entries if os.path.isdir(entry.path)]
     for entry in entries:
-        is_folder = entry.path.is_dir()
+        is_folder = os.path.isdir(entry.path)
         if objection := entry.objection or (None if is_folder else _copy(entry, draft / entry.name, listing)):
             listing.left_out.setdefault(objection, []).append(entry.name + "/" * is_folder)
             listing.missed += _read_in(entry, opened)
@@ -60,7 +61,7 @@ def copy_files(entries: Sequence[Entry], opened: Collection[str], draft: Path) -
 
 def _read_in(entry: Entry, opened: Collection[str]) -> list[str]:
     """Return the files that the run read of an entry. Python can do without its compiled files."""
-    if not entry.path.is_dir():
+    if not os.path.isdir(entry.path):
         return [entry.name] if entry.name in opened and not entry.name.endswith(".pyc") else []
     inside = (name for name in opened if name.startswith(f"{entry.name}/") and not name.endswith(".pyc"))
     return sorted(name for name in inside if (entry.path / name.removeprefix(f"{entry.name}/")).is_file())

@@ -8,6 +8,7 @@ from typing import ClassVar
 from packaging.utils import canonicalize_name
 
 from tlslab.base.diffs import merged
+from tlslab.base.folders import flaw_of
 from tlslab.spec.cell import Cell, Recipe, Setup, free_name, package_name
 
 
@@ -187,7 +188,13 @@ def source_of(cell: Cell, name: str) -> bytes:
     """Return a file's contents as the cell runs it. They are empty if there is no such file."""
     edits = dict(cell.workload.edits)
     path = cell.workload.path_of(name)
-    return edits[name] if name in edits else path.read_bytes() if path and path.is_file() else b""
+    return (
+        edits[name]
+        if name in edits
+        else path.read_bytes()
+        if path and not flaw_of(path) and path.is_file()
+        else b""
+    )
 
 
 def applied(cell: Cell, changes: Iterable[Change]) -> Cell:

@@ -25,14 +25,21 @@ _LINES_OF_A_VALUE = 4
 _ENTRY = re.compile(r"""\s*(?:export\s+)?([\w.-]+)\s*[=:]\s*["']?(.*?)["']?\s*$""")
 
 
-def learn(roots: Sequence[Path], beside: Sequence[Path]) -> None:
-    """Read the files at or below the roots, and the env files in and above the folders `beside`."""
+def learn(roots: Sequence[Path], beside: Sequence[Path], typed: str) -> None:
+    """Read the files at or below the roots, and the env files in and above the folders `beside`.
+
+    A mere setting stays readable if the `typed` command or a file's name has it, since reports show those.
+    """
     above = (path for folder in beside for place in _up_to_the_top(folder) for path in _listing(place))
     files = list(itertools.islice(_files(roots), MOST_ENTRIES))
-    for path in dict.fromkeys([*above, *files]):
-        if is_env_file(path.name):
-            _learn_variables(path)
-    literals = (value for path, text in _texts(files) for value in _literals(path, text))
+    texts = dict(_texts(files))
+    env_files = [path for path in dict.fromkeys([*above, *files]) if is_env_file(path.name)]
+    env_files += [path for path, text in texts.items() if not path.suffix and holds_settings(text)]
+    values = [value for path in env_files for value in _learn_variables(path)]
+    if values:
+        shown = "\0".join([typed, *(str(path).removeprefix(os.getcwd()) for path in files)])
+        secrets.declare_public(value for value in values if value.removeprefix("./") in shown)
+    literals = (value for path, text in texts.items() for value in _literals(path, text))
     for value in itertools.islice(_distinct(literals), MOST_LITERALS):
         secrets.remember(value, is_given=False)
 
@@ -51,10 +58,13 @@ def variables_in(path: Path) -> dict[str, str]:
     return found
 
 
-def _learn_variables(path: Path) -> None:
+def _learn_variables(path: Path) -> Iterator[str]:
+    """Remember an env file's values, and yield those that are mere settings."""
     for name, value in variables_in(path).items():
-        if not _EXAMPLE.search(path.name) or secret_parts(name, value):
+        is_secret = bool(secret_parts(name, value))
+        if is_secret or not _EXAMPLE.search(path.name):
             secrets.remember_setting(name, value, is_given=False)
+            yield from [] if is_secret else [value]
 
 
 def _up_to_the_top(folder: Path) -> Iterator[Path]:
@@ -79,7 +89,8 @@ def _files(roots: Iterable[Path]) -> Iterator[Path]:
 
 
 def _text(path: Path) -> str:
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+    # The files of /proc have no size, and reading one may never end.
+    if not (os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path)):
         return ""
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         return file.read(_LARGEST_FILE)
@@ -97,7 +108,7 @@ def _literals(path: Path, text: str) -> Iterator[str]:
     if path.suffix == ".py":
         for part in _promising_parts(text):
             yield from (part[start:end] for start, end in secret_literals(tokens_of(part)))
-    elif is_configuration(path.name) or holds_settings(text):
+    elif is_configuration(path.name):
         yield from (text[start:end] for start, end in named_values.in_configuration(text))
     if "@" in text and "\0" not in text:
         logins = re.findall(r"://[^\s/:@\"']*:[^\s/@\"']+@", text)

@@ -74,14 +74,15 @@ class UserRun:
                 script=script, args=self.words[1:], files=_files(extras, script.parent, script)
             )
         if self.words:
-            _learn_secrets(workload, is_in_place=isinstance(environment, Host))
+            self._learn_secrets(workload, is_in_place=isinstance(environment, Host))
         return Cell(label, environment, workload, self.server, self.load, remarks=Remarks(expect=self.expect))
 
-
-def _learn_secrets(workload: Workload, is_in_place: bool) -> None:
-    script = [workload.script] if workload.script else []
-    folders = [*(path.parent for path in script), Path.cwd()]
-    own_secrets.learn([*script, *(folders if is_in_place else (path for _, path in workload.files))], folders)
+    def _learn_secrets(self, workload: Workload, is_in_place: bool) -> None:
+        script = [workload.script] if workload.script else []
+        folders = [*(path.parent for path in script), Path.cwd()]
+        given = folders if is_in_place else [path for _, path in workload.files]
+        typed = " ".join([*self.words, self.url or "", self.server.routes or ""])
+        own_secrets.learn([*script, *given], folders, typed)
 
 
 def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> Cell:
