@@ -60,6 +60,6 @@ def test_one_that_is_named_is_refused_with_the_reason(untidy, name, why):
 
 
 def test_the_limit_names_the_working_folder_and_its_largest_part(untidy, monkeypatch):
-    monkeypatch.setattr(user_script, "MAX_FILES", 3)
+    monkeypatch.setattr(user_script, "MAX_FILES", 2)
     with pytest.raises(UsageError, match=r"^the working folder holds more .* much of it in a\."):
         files_in(untidy)

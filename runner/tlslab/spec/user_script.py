@@ -135,14 +135,17 @@ def _entries(path: Path, folder: Path) -> Iterator[tuple[str, Path]]:
 def _check_size(files: Mapping[str, Path], what: str) -> None:
     counts: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
+    by_kind: Counter[bool] = Counter()  # folders have a count of their own
     size = 0
     found = ((name, path) for name, root in files.items() for path in walk(root))
-    for number, (name, path) in enumerate(found):
-        own_size = path.stat().st_size
+    for name, path in found:
+        is_folder = path.is_dir()
+        by_kind[is_folder] += 1
+        own_size = 0 if is_folder else path.stat().st_size
         size += own_size
         counts[name] += 1
         sizes[name] += own_size
-        if number >= MAX_FILES or size > MAX_BYTES:
+        if by_kind[is_folder] > MAX_FILES or size > MAX_BYTES:
             [(largest, _)] = (sizes if size > MAX_BYTES else counts).most_common(1)
             raise UsageError(
                 f"{what} more than the limit of {MAX_FILES} files or {MAX_BYTES // 2**20} MB, "
