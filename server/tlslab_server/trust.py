@@ -48,10 +48,10 @@ class Authority:
         return trustme.LeafCert(chain.key_pem, pem_of(chain.leaf(*names)), [])
 
     def names_for(self, sni: str | None, require_sni: bool, any_name: bool) -> tuple[str, ...]:
-        """Return the names on the certificate that a client is shown."""
+        """Return the names on the certificate that a client is shown. The first is its common name."""
         if not sni:
             return (OTHER_TENANT,) if require_sni else self.names
-        return (sni,) if any_name and sni.isascii() and sni not in self.names else self.names
+        return (sni,) if any_name and sni.isascii() and sni != self.names[0] else self.names
 
     def _trust(self, profile_name: str | None) -> Trust:
         if profile_name is None:

@@ -62,17 +62,8 @@ SCENES = {
         address = struct.pack("=H", 2) + struct.pack("!H4B8x", $TCP, 127, 0, 0, 1)
         assert libc.connect(libc.socket(2, 1, 0), address, 16) == 0
     """,
-    "files": """
-        import fcntl, os
-        open("../outside/log", "a").close()
-        os.mkdir("../outside/lock")
-        fcntl.flock(os.open("../scenes.json", os.O_RDONLY), fcntl.LOCK_EX)
-    """,
     "keeps_to_itself": """
-        import os, socket, subprocess, sys, tempfile, requests
-        open("mine", "w").close(), open(os.devnull, "w").close(), open("../scenes.json").close()
-        open(os.path.join(tempfile.mkdtemp(), "fixed"), "w").close()
-        tempfile.NamedTemporaryFile().close(), tempfile.TemporaryFile().close()
+        import os, socket, subprocess, sys, requests
         socket.getaddrinfo("localhost", $TCP)
         assert socket.socket().connect_ex(("127.0.0.1", $SPARE))
         serve = "import socket, sys; s = socket.socket(); s.bind(('127.0.0.1', 0)); s.listen(1); " \\
@@ -186,12 +177,7 @@ def test_a_connection_that_c_code_made_is_seen(scenes):
     assert scenes("connection_from_c", "reached", "what") == ["127.0.0.1:TCP"]
 
 
-def test_paths_outside_the_sandbox_are_held(scenes):
-    held = scenes("files", "holds", "what")
-    assert [path.rsplit("/", 1)[1] for path in held] == ["log", "lock", "scenes.json"]
-
-
-def test_own_files_own_children_and_the_lab_are_no_side_effects(scenes):
+def test_own_children_and_the_lab_are_no_side_effects(scenes):
     assert scenes("keeps_to_itself", "attempts", "count") == [3]
     assert scenes("keeps_to_itself", "holds", "what") == scenes("keeps_to_itself", "reached", "what") == []
 

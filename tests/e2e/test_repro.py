@@ -165,7 +165,7 @@ def test_a_failure_that_an_unused_package_causes_is_cured_by_removing_it(tmp_pat
 
 def test_repeats_show_how_often_each_verdict_came(tmp_path):
     code = f"import os\nos.mkdir({str(tmp_path / 'only one can make this')!r})"
-    run = repro(script(tmp_path, code), "--repeat", "3")
+    run = repro(script(tmp_path, code), "--repeat", "3", "--allow-side-effects", "--budget", "0")
     assert sorted(sample["verdict"] for sample in run.first["samples"]) == ["error", "error", "inconclusive"]
     assert "3 runs" in run.out and "error 2" in run.out
 

@@ -115,7 +115,7 @@ def _add_probes_reports(result: CellResult, seen: Observation) -> None:
 
 
 def _ports(seen: Observation) -> list[str]:
-    return [event.what for event in seen.of(events.Holds) if event.what.startswith("port ")]
+    return [event.what for event in seen.of(events.Holds)]
 
 
 def _failed_to_connect(result: CellResult) -> bool:

@@ -94,7 +94,7 @@ class Attempts(Event):
 
 
 class Holds(Event):
-    """The script took a fixed port or file, which a second run would want too."""
+    """The script bound a port of its choice."""
 
     KIND = "holds"
     what: str

@@ -1,7 +1,6 @@
-"""What the script does outside its sandbox: the ports and paths that it holds, and what it reaches.
+"""The ports that the script binds, and what it reaches beside the lab's server, for the account.
 
-The runner repeats a script many times, and side by side, only if it does neither. Python 3.8 and later
-tell an audit hook. Earlier ones get the same calls from `wrappers`.
+Python 3.8 and later tell an audit hook. Earlier ones get the same calls from `wrappers`.
 """
 
 import os
@@ -18,11 +17,9 @@ if MYPY:
 
 MAX_REPORTED = 20  # of each kind
 DNS_PORT = 53
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
-UNSHARED = ("/dev/", "/proc/", "/sys/")
 
 _said = {"holds": set(), "reached": set()}  # type: dict[str, set[str]]
-_own_paths = set([os.path.realpath(os.path.dirname(PATH or "/dev/"))])
+_SANDBOX = os.path.realpath(os.path.dirname(PATH or "/dev/")) + os.sep
 _settled = set()  # type: set[Any]
 _bound_ports = set()  # type: set[int]
 
@@ -40,66 +37,9 @@ def _native(path):
     return os.fsdecode(path) if sys.version_info[0] > 2 else path
 
 
-def _is_own(path):
-    # type: (str) -> bool
-    while path not in _own_paths:
-        path, name = os.path.split(path)
-        if not name:
-            return False
-    return True
-
-
-def _is_named_by_tempfile():
-    # type: () -> bool
-    frame = sys._getframe()  # type: Any
-    while frame is not None and frame.f_globals.get("__name__") != "tempfile":
-        frame = frame.f_back
-    return frame is not None
-
-
-def _wrote(path):
-    # type: (Any) -> None
-    if isinstance(path, int) or path is PATH:
-        return
-    path = _native(path)
-    if "__pycache__" in path or (path.startswith(UNSHARED) and not path.startswith("/dev/shm/")):
-        return
-    path = os.path.realpath(path)
-    if _is_own(path):
-        return
-    if not _is_named_by_tempfile():
-        _say("holds", path)
-    elif not os.path.isdir(path):  # tempfile also opens the folder that it was given
-        _own_paths.add(path)
-
-
-def _opened(path, _, flags):
-    # type: (Any, Any, int) -> None
-    if flags & WRITING:
-        _wrote(path)
-
-
-def _locked(file, *_):
-    # type: (Any, *Any) -> None
-    path = os.readlink("/proc/self/fd/%d" % (file if isinstance(file, int) else file.fileno()))
-    if path.startswith("/") and not path.endswith(" (deleted)"):
-        _wrote(path)
-
-
-def _database(path, *_):
-    # type: (Any, *Any) -> None
-    if _native(path) and not _native(path).startswith((":memory:", "file:")):
-        _wrote(path)
-
-
 def _bound(_, address):
     # type: (Any, Any) -> None
-    if not isinstance(address, tuple):
-        if _native(address).startswith("\0"):
-            _say("holds", address)
-        elif address:
-            _wrote(address)
-    elif address[1] and hasattr(address[0], "startswith"):
+    if isinstance(address, tuple) and address[1] and hasattr(address[0], "startswith"):
         _bound_ports.add(address[1])
         _say("holds", "port %d" % address[1])
 
@@ -115,7 +55,7 @@ def _contacted(_, address):
         return
     else:
         name = address = _native(address)
-        if not address.startswith("\0") and _is_own(os.path.realpath(address)):
+        if not address.startswith("\0") and os.path.realpath(address).startswith(_SANDBOX):
             return
     if address not in _settled:
         from tlslab_probe.outside import listeners
@@ -128,14 +68,6 @@ def _contacted(_, address):
 
 
 HANDLERS = {
-    "open": _opened,
-    "os.mkdir": lambda path, *_: _wrote(path),
-    "os.rename": lambda _, path, *rest: _wrote(path),
-    "os.link": lambda _, path, *rest: _wrote(path),
-    "os.symlink": lambda _, path, *rest: _wrote(path),
-    "fcntl.flock": _locked,
-    "fcntl.lockf": _locked,
-    "sqlite3.connect": _database,
     "socket.bind": _bound,
     "socket.connect": _contacted,
     "socket.sendto": _contacted,

@@ -1,11 +1,9 @@
 """Makes the audit events that `outside` needs on Pythons before 3.8, which have none."""
 
-import os
 import sys
 
 from tlslab_probe.hooks import after_import, wrap
-from tlslab_probe.outside import WRITING, audit
-from tlslab_probe.proxies import Proxy
+from tlslab_probe.outside import audit
 
 MYPY = False
 if MYPY:
@@ -17,42 +15,6 @@ SOCKET_EVENTS = {
     "connect_ex": "socket.connect",
     "sendto": "socket.sendto",
 }
-
-
-def _replace(module, name, tell):
-    # type: (Any, str, Any) -> None
-    """Have each call of a module's function go to `tell` first."""
-
-    def audited(original, args, kwargs):
-        # type: (Any, Any, Any) -> Any
-        try:
-            tell(*args, **kwargs)
-        except Exception:
-            pass  # arguments that the call itself is about to refuse
-        return original(*args, **kwargs)
-
-    original = getattr(module, name, None)
-    if original is not None and not isinstance(original, Proxy):
-        wrap(module, name, audited)
-        for abilities in ("supports_dir_fd", "supports_follow_symlinks"):
-            if original in getattr(os, abilities, ()):
-                getattr(os, abilities).add(getattr(module, name))
-
-
-def _telling(event):
-    # type: (str) -> Any
-    return lambda *args, **_: audit(event, args)
-
-
-def _open(file, mode="r", *_, **__):
-    # type: (Any, str, *Any, **Any) -> None
-    if mode.strip("rbtU"):
-        audit("open", (file, mode, WRITING))
-
-
-def _os_open(path, flags, *_, **__):
-    # type: (Any, int, *Any, **Any) -> None
-    audit("open", (path, None, flags))
 
 
 def _socket_method(event):
@@ -88,21 +50,7 @@ def _watch_sockets(module):
             wrap(kind, "__init__", _python2_socket)
 
 
-def _watch_locks(module):
-    # type: (Any) -> None
-    for name in ("flock", "lockf"):
-        _replace(module, name, _telling("fcntl." + name))
-
-
 def install():
     # type: () -> None
-    _replace(sys.modules["builtins" if sys.version_info[0] > 2 else "__builtin__"], "open", _open)
-    after_import("io", lambda module: _replace(module, "open", _open))
-    _replace(os, "open", _os_open)
-    for name in ("mkdir", "rename", "link", "symlink"):
-        _replace(os, name, _telling("os." + name))
-    _replace(os, "replace", _telling("os.rename"))
-    after_import("fcntl", _watch_locks)
-    after_import("sqlite3", lambda module: _replace(module, "connect", _telling("sqlite3.connect")))
     after_import("socket", _watch_sockets)
     after_import("gevent.socket", _watch_sockets)

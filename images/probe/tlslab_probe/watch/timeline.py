@@ -151,9 +151,9 @@ def _report_stale():
 
 def _finish():
     # type: () -> None
-    _calls_left[0] = 0  # or a later import would have calls followed while Python shuts down
     if sys.getprofile() in (_profile, _profile_briefly):
         sys.setprofile(None)
+    _calls_left[0] = 0  # or a later import would have calls followed while Python shuts down
     _check_unfollowed()
     _report_stale()
 
