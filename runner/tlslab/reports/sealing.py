@@ -34,19 +34,22 @@ def paragraph(sealing: Sealing | None) -> str:
     return " ".join(sentences)
 
 
+def _likely_cause(cell: CellResult) -> str:
+    if cell.reached:
+        reached = format.listed(cell.reached, _MOST_NAMED, ", ")
+        return f"The first run reached {reached}, which sealed runs cannot."
+    if cell.server.connections and "certificate verify failed" in (cell.error or ""):
+        return "Sealed runs trust the lab's CA. Your own Python needs the file that TLSLAB_CA names."
+    return "It may need a real host or socket, or files as they were before the first run."
+
+
 def not_reproduced(cell: CellResult, sealed: list[CellResult]) -> str:
     """Say that the real run's fault showed in none of these runs, and what they showed."""
     errors = [run.error for run in sealed if run.error]
     verdicts = " or ".join(dict.fromkeys(run.verdict for run in sealed))
     ending = f": {format.first_line(errors[0]).rstrip('.')}" if errors else ""
-    reached = format.listed(cell.reached, _MOST_NAMED, ", ")
-    cause = (
-        f"The first run reached {reached}, which sealed runs cannot."
-        if reached
-        else "It may need a real host or socket, or files as they were before the first run."
-    )
     return (
         f"The first run's fault showed in none of {plural(len(sealed), 'sealed run')}, so the lab stopped "
-        f"(their verdict was {verdicts}{ending}). {cause} "
+        f"(their verdict was {verdicts}{ending}). {_likely_cause(cell)} "
         f"If repeating the real run is harmless, pass {_FLAG}."
     )
