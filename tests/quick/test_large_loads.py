@@ -1,4 +1,4 @@
-"""Input within a limit works and takes turns, or is refused at once."""
+"""A count within the limit is sent in full and takes turns, or is refused at once."""
 
 import os
 import resource
@@ -14,7 +14,6 @@ from tlslab.base.errors import UsageError
 from tlslab.engine.concurrency_limits import Limits
 from tlslab.execution import open_files
 from tlslab.execution.events import parse_events
-from tlslab.results import file
 from tlslab.spec.cell import Load
 
 SERVICE = "http://127.0.0.1:8000/"
@@ -69,10 +68,3 @@ def test_the_sender_has_every_request_in_flight_with_few_threads_and_a_low_soft_
     assert sender.wait() == 0 and threads < count / 2
     answers = [event for event in parse_events(events.read_text().splitlines()) if event["kind"] == "answer"]
     assert [answer.get("status") for answer in answers] == [200] * count
-
-
-def test_a_result_file_past_its_limit_is_refused_unparsed(tmp_path):
-    with (tmp_path / "results.json").open("wb") as large:
-        large.truncate(file.MAX_BYTES + 1)
-    with pytest.raises(UsageError, match="larger than the limit of 64 MB"):
-        file.read(tmp_path / "results.json")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tlslab.base.secrets import redact
-from tlslab.base.text import printable
+from tlslab.base.text import digest, printable
 from tlslab.reports.conclusion import is_diagnosed
 from tlslab.results.model import CellResult, Results
 
@@ -53,6 +53,15 @@ def _scrubbed(value: Any, homes: re.Pattern[str], own: re.Pattern[str]) -> Any:
     return [_scrubbed(item, homes, own) for item in value] if isinstance(value, list) else value
 
 
+def _cleaned(file: Results, homes: re.Pattern[str], own: re.Pattern[str]) -> Results:
+    """Return a scrubbed copy. It shares the spans, which hold no text and are most of a large file."""
+    document = file.model_dump(exclude={"cells": {"__all__": {"server": {"spans"}}}})
+    clean = Results.model_validate(_scrubbed(document, homes, own))
+    for cell, original in zip(clean.cells, file.cells, strict=True):
+        cell.server.spans = original.server.spans
+    return clean
+
+
 def _folders(*patterns: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w.~-])(?:{'|'.join(patterns) or '(?!)'})(?![\w.-])")
 
@@ -61,8 +70,8 @@ def shared(files: Sequence[Results], home: str) -> Shared:
     """A cell that is in two files unchanged counts once. Two runs of one cell are both kept."""
     own = [re.escape(home.rstrip("/"))] if home.strip("/") else []
     homes = _folders(*own, _HOMES), _folders(*own if home != "/root" else ())
-    clean = [Results.model_validate(_scrubbed(file.model_dump(), *homes)) for file in files]
-    cells = {cell.model_dump_json(): cell for file in clean for cell in file.cells}.values()
+    clean = [_cleaned(file, *homes) for file in files]
+    cells = {digest(cell.model_dump_json()): cell for file in clean for cell in file.cells}.values()
     return Shared(clean, sorted(cells, key=_stage_number))
 
 

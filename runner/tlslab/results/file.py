@@ -9,7 +9,7 @@ from tlslab.base.files import read_input, validated, write_whole
 from tlslab.results.model import Results
 from tlslab.results.redaction import redacted
 
-MAX_BYTES = 64 * 1024 * 1024  # some 300 cells of 2000 requests each, which take 1 GB once they are read
+MAX_BYTES = 256 * 1024 * 1024
 
 
 def write(path: Path, results: Results) -> None:

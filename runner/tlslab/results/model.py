@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.dataclasses import dataclass
 from pydantic.json_schema import SkipJsonSchema
 
 
@@ -47,7 +48,9 @@ def own_frame(stack: Sequence[Frame]) -> Frame | None:
     return next((frame for frame in reversed(stack) if frame.owner == "script"), None)
 
 
-class Span(Record):
+# A file may have millions of these, and as a Record each would take six times the memory.
+@dataclass(slots=True, config=ConfigDict(allow_inf_nan=False, defer_build=True))
+class Span:
     """One request at the server, in seconds after the first arrived."""
 
     start: float
