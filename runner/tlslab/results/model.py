@@ -57,7 +57,7 @@ class Span:
     end: float
     answered: bool = True
     delayed: bool = True
-    port: int | None = Field(None, description="the client's")
+    port: int | None = Field(default=None, description="the client's")
 
 
 class ServerName(Record):
