@@ -1,10 +1,14 @@
 """Of a file that git ignores, a result holds only the lines on a stack."""
 
+import threading
+from unittest.mock import MagicMock
+
 import pytest
 
 from support import write
 from tlslab.base import secrets
 from tlslab.base.progress import Progress
+from tlslab.commands import doctor
 from tlslab.engine.result_log import ResultLog
 from tlslab.results.model import CellResult, Frame
 from tlslab.results.redaction import redacted
@@ -70,3 +74,13 @@ def test_another_files_diff_is_whole_but_for_its_secrets(ran):
     write(cell.workload.script, code := 'PASSWORD = (\n    "walrus"\n)\na = 1\nb = 2\n')
     diff = shown_diff(cell, result, "app.py", code.replace("b = 2", "b = 3").encode())
     assert diff.endswith('     "****"\n )\n a = 1\n-b = 2\n+b = 3')
+
+
+def test_so_is_that_of_a_command_that_doctor_runs_once(ran, monkeypatch):
+    cell, result, name = ran
+    result.output = f'    CUSTOMER = "walrus above"\n{name}:4: NameError'
+    session = MagicMock(log=ResultLog(Progress()))
+    session.runs.to_result.return_value = result
+    monkeypatch.setattr(doctor, "run_process", MagicMock())
+    doctor._follow_command(session, cell, threading.Event())
+    assert redacted(session.log.results).cells[0].output == f"    ****\n{name}:4: NameError"

@@ -22,6 +22,7 @@ from tlslab.engine.builder import Builder
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
+from tlslab.engine.shown_sources import withhold_ignored
 from tlslab.execution.launch import RunOptions, path_with
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.service import check_port_is_free
@@ -115,6 +116,7 @@ def _follow_command(session: Session, cell: Cell, stop: threading.Event) -> None
     result = session.runs.to_result(cell, seen, is_watched=True, patching=seen)
     if not result.python:
         result.timeline = None
+    withhold_ignored(cell, result)
     session.listener.diagnosis(session.log.record(result))
 
 
