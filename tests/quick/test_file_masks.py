@@ -44,6 +44,8 @@ def no_secrets():
         'get(url, auth=("me", "HIDE"), cookies={"sid": "HIDE"}, headers={"Authorization": "Bearer HIDE"})',
         'HTTPBasicAuth("me", "HIDE"), smtp.login("me", "HIDE"), request.add_header("X-Api-Key", "HIDE")',
         'if password == "HIDE": pass',
+        'session.auth = "me", "HIDE"\nsession.cookies.set("sid", "HIDE")',
+        'run(["curl", "-u", "me:HIDE", url])',
         'user, password = "admin", "HIDE"',
         'SECRET_KEY = "HIDE" + "HIDE"\njwt.encode(claims, "HIDE")',
         '# OLD_PASSWORD = "HIDE"\r\nprint "Python 2"',
@@ -76,6 +78,7 @@ def test_a_number_and_a_connection_string_stay_valid():
     [
         'password = request.POST.get("password", "")',
         'token = headers["X-Session"].split("Bearer ")[1]',
+        'db_pw = parser.get("db", "password")\napi_token = parser.get("shop", "key")',
         'password = getpass("Your password: ")',
         'fields = ("password", "email"), ["username", "password", "email"]',
         'ACCESS_TOKEN = "access_token"\nTOKEN_ENV = "GITHUB_TOKEN"\nAPI_KEY = "X-Api-Key"',
@@ -195,6 +198,18 @@ def test_an_env_files_ordinary_values_leave_the_code_working(tmp_path, monkeypat
     write(tmp_path / "app.py", "")
     monkeypatch.chdir(tmp_path)
     UserRun(("app.py",)).cell(Label("app.py"), Recipe("3.12"))
+    saved = in_configuration("url: https://api.billing.example/v1/items\n", "a.yaml", is_to_run=True)
+    assert saved == "url: https://masked.example/items\n"
     kept = 'import postgres\nuse("db.backends.postgresql", a["token"], getenv("TZ", "Europe/Berlin"))\n'
     code = kept + 'get("https://api.billing.example/v1/" + "walrus-1234", login("postgres"))'
     assert in_python(code, is_to_run=True) == kept + 'get("https://masked.example/" + "****", login("****"))'
+
+
+def test_a_format_in_an_env_file_is_no_secret(tmp_path, monkeypatch):
+    formats = ["%(asctime)s [%(levelname)-8s] %(message)s", "%Y-%m-%dT%H:%M:%S", "application/json", "utf-8"]
+    lines = [f"A{at}={value}" for at, value in enumerate([*formats, "%(name)s of walrus"])]
+    write(tmp_path / ".env", "\n".join([*lines, "set ACCOUNT=walrus-1234"]))
+    write(tmp_path / "app.py", "")
+    monkeypatch.chdir(tmp_path)
+    UserRun(("app.py",)).cell(Label("app.py"), Recipe("3.12"))
+    assert in_python(f"{formats}, '%(name)s of walrus', 'walrus-1234'") == f"{formats}, '****', '****'"

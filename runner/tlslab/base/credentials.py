@@ -45,6 +45,9 @@ _ASSIGNMENT = re.compile(
     r"""(?<![^\s=;,&({"'])(-{0,2}[A-Za-z_][\w.-]*)["']?(=|: *)(?!//)(?:"([^"]*)"|'([^']*)'|([^\s;]+))"""
 )
 _OPTION = re.compile(r"""(?<!\S)(--?[A-Za-z][\w-]*) +(?!-)(?:"([^"]*)"|'([^']*)'|(\S+))""")
+_CURL_LOGIN = re.compile(
+    r"""\bcurl\b(?:[^\n]|(?<=[\\,])\n){,500}?["'\s](?:-u|--(?:proxy-)?user)["',\s]+[^\s:"']*:([^\s"'\\]+)"""
+)
 _HEADER = re.compile(r"([\w-]+): +(?:(?:Bearer|Basic|Token) +)?(.+)", re.I)
 _PAIR = re.compile(r"([\w.-]+)=(.+)", re.S)
 _SHELL_LINE = ("-c", "-lc", "-ec")
@@ -104,6 +107,8 @@ def in_text(text: str) -> list[Span]:
     for found in _SHAPES.finditer(text):
         if not found[3] or _is_login(found[3]):
             spans.append(found.span(found.lastindex or 0))
+    for login in _CURL_LOGIN.finditer(text) if "curl" in text else ():
+        spans += [] if _TEMPLATE.fullmatch(login[1]) else [login.span(1)]
     return spans + (list(_in_query(text)) if "?" in text else [])
 
 

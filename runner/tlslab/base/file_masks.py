@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from tlslab.base import credentials, named_values, secrets
-from tlslab.base.credentials import MASK, Span, masked, merged
+from tlslab.base.credentials import MASK, Span, merged
 from tlslab.base.python_literals import Token, secret_literals, tokens_of
 
 _STAND_IN_HOST = "masked.example"
@@ -41,10 +41,14 @@ def _in_python(source: str, is_to_run: bool, _revision: int) -> str:
     return "".join([*parts, source[position:]])
 
 
-def in_configuration(text: str, name: str = "") -> str:
-    """Mask the values of keys such as `password` too. `name` is the file's."""
+def in_configuration(text: str, name: str = "", is_to_run: bool = False) -> str:
+    """Mask the values of keys such as `password` too. `name` is the file's, and `is_to_run` as for Python."""
     spans = [*named_values.in_configuration(text), *credentials.in_text(text), *secrets.in_code(text)]
-    hidden = masked(text, (line for span in spans for line in _lines(text, span)))
+    parts, position = [], 0
+    for start, end in merged(line for span in spans for line in _lines(text, span)):
+        parts += [text[position:start], (is_to_run and _stand_in(text[start:end])) or MASK]
+        position = end
+    hidden = "".join([*parts, text[position:]])
     if hidden != text and name.endswith((".yaml", ".yml")):
         return _quoted(hidden, _BARE_IN_YAML)
     return _quoted(hidden, _BARE_NUMBER) if hidden != text and name.endswith((".toml", ".json")) else hidden

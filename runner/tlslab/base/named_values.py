@@ -14,11 +14,17 @@ _QUOTED = (
 _CLOSE = r"""(?:\\?["'])?"""
 _NAME = re.compile(r"(?<![\w.-])(?:(?<=\\)[nrt])?+([\w.-]++)")
 _QUOTED_VALUE = re.compile(rf"{_CLOSE}\]?[ \t]*(?::|=>?)[ \t]*(?:\[(?=\S))?[bu]?{_QUOTED}")
-_SECOND_OF_A_PAIR = re.compile(rf"""\\?["'], ?[bu]?{_QUOTED}\)""")
+_SECOND_OF_A_PAIR = re.compile(rf"""\\?["'], ?[bu]?{_QUOTED}[)\]]""")
+_AFTER_A_HEADER = r"(?:[ \t]*+(?::|[-=]>|=(?!=))[ \t]*+|\t++)"
 _REST_OF_A_HEADER = re.compile(
-    r""": ?((?:(?<==)"[^"\r\n]*"|(?<==)'|(?!\\+[rn]|\\+["'])[^\r\n"'`]){1,8000})"""
+    rf"""{_AFTER_A_HEADER}((?:(?<==)"[^"\r\n]*"|(?<==)'|(?!\\+[rn]|\\+["'])[^\r\n"'`]){{1,8000}})"""
 )
-_WORD_OF_A_HEADER = re.compile(r""": ?((?:Bearer |Token |Basic )?(?:(?!\\+[rn"'])[^\s"'`,]){1,8000}+)""")
+_WORD_OF_A_HEADER = re.compile(
+    rf"""{_AFTER_A_HEADER}((?:Bearer |Token |Basic )?(?:(?!\\+[rn"'])[^\s"'`,]){{1,8000}}+)"""
+)
+_NEXT_ARGUMENT = re.compile(rf"""\\?["'], ?{_QUOTED}|[ \t]+(?:{_QUOTED}|([^\s"'`;<\[(|\\-][^\s"'`;\\\]]*))""")
+_NO_CODE_BEFORE = re.compile(r"""(?<!lambda)(?<=[\w"'\]]) \Z""")
+"""No keyword argument follows a word, but the pairs of a log's line or a connection string do."""
 _BARE_VALUE = re.compile(r"""(?:=|: )((?![\[{(<=])(?:(?!\\+[rn"'])[^\s"'`,;&)\]}<>]){1,8000}+)""")
 _ELEMENT_TEXT = re.compile(
     r"(?: [^<>]{,200})?(?<!/)>\s*(?:<!\[CDATA\[(.{,4000}?)\]\]>|([^<>]*[^<>\s]))\s*</", re.S
@@ -129,25 +135,65 @@ def _value_in_text(text: str, name: re.Match[str]) -> Span | None:
         return _last_group(found)
     if found := _QUOTED_VALUE.match(text, end):
         return _last_group(found)
+    if name[1].startswith("--") and (found := _NEXT_ARGUMENT.match(text, end)):
+        return _last_group(found) if _is_an_argument(name[1], before, found) else None
     is_header = _is_header(name[1])
-    if re.search(r"""\([bu]?\\?["']\Z""", before) and (found := _SECOND_OF_A_PAIR.match(text, end)):
+    opening = re.search(r"""(\(|[\[ ]\[)[bu]?\\?["']\Z""", before)
+    if opening and (is_header or opening[1] == "(") and (found := _SECOND_OF_A_PAIR.match(text, end)):
         is_word = re.fullmatch(
             r"[a-z_]+|[a-z_]*password\d", found[found.lastindex or 0]
         )  # as in a list of fields
-        return _last_group(found) if is_header or not is_word else None
+        is_a_list = found[0].endswith("]") and (
+            opening[1] == "(" or _names_a_header(found[found.lastindex or 0])
+        )
+        return _last_group(found) if (is_header or not is_word) and not is_a_list else None
     has_spaces = name[1].lower().endswith(("cookie", "authorization"))
     if is_header and (found := (_REST_OF_A_HEADER if has_spaces else _WORD_OF_A_HEADER).match(text, end)):
-        is_code = not name[1].count("-") and re.match(r"(str|bytes|Optional|Annotated)\b", found[1])
+        is_code = not name[1].count("-") and (
+            not _is_a_headers_line(name[1], found[0])
+            or re.match(r"(str|bytes|Optional|Annotated)\b|[A-Za-z_][\w.]*[(\[]", found[1])
+        )
         is_prose = re.fullmatch(r"[a-z]+( [a-z]+)+\W*", found[1])
-        return None if is_code or is_prose else found.span(1)
-    if (found := _BARE_VALUE.match(text, end)) and not _CODE.fullmatch(found[1]):
+        if not (is_code or is_prose):
+            return found.span(1)
+        if found[0].startswith(":"):
+            return None
+    if (found := _BARE_VALUE.match(text, end)) and not _is_code(name[1], before, found):
         return None if is_a_name(found[1].rstrip("0123456789")) else found.span(1)
     return None
 
 
+def _is_an_argument(option: str, before: str, value: re.Match[str]) -> bool:
+    """False for the word after an option in a sentence, in a usage line or in the option's declaration."""
+    if value[0].startswith((" ", "\t")):
+        is_quoted = value[0].endswith(("'", '"'))
+        return is_sure(option) and (is_quoted or not _CODE.fullmatch(value[value.lastindex or 0]))
+    return is_sure(option) and bool(re.search(r"""(?<!\(["']-)\w\\?["'], ?\\?["']\Z""", before))
+
+
+def _is_a_headers_line(name: str, rest: str) -> bool:
+    """False for an assignment to a variable such as `cookie`."""
+    return rest.startswith(":") or (name.istitle() and "(" not in rest) or name.startswith("HTTP_")
+
+
+def _is_code(name: str, before: str, value: re.Match[str]) -> bool:
+    """True for what may be a variable or a call. A plain word is a value where Python could not have it."""
+    is_no_argument = name.startswith("--") or bool(_NO_CODE_BEFORE.search(before))
+    is_a_word = value[0].startswith("=") and value[1].isalpha() and is_no_argument and is_sure(name)
+    return not is_a_word and bool(_CODE.fullmatch(value[1]))
+
+
+def _names_a_header(value: str) -> bool:
+    return _is_header(value) and is_telling(value)
+
+
 def _is_header(name: str) -> bool:
     is_hyphenated = "-" in name.strip("-") and not name.startswith("-") and "." not in name
-    return is_hyphenated or name.lower() in ("cookie", "authorization", "apikey")
+    return (
+        is_hyphenated
+        or name.startswith(("HTTP_X_", "HTTP_COOKIE", "HTTP_AUTHORIZATION"))
+        or name.lower() in ("cookie", "authorization", "apikey")
+    )
 
 
 def _labelled_value(text: str, label: int, end: int) -> Span | None:

@@ -26,6 +26,7 @@ _TAKES_A_NAME_AND_A_VALUE = re.compile(
 _TAKES_A_LOGIN = re.compile(r"\w*(Basic|Digest|Proxy|Ntlm)Auth|login|(Plain|Basic)Credentials")
 _WRAPS_A_VALUE = re.compile(r"Secret\w*|Field|str|bytes")
 _TAKES_A_SECRET = re.compile(r"(set|make|check|hash|generate)_password(_hash)?|Fernet")
+_AN_OPTIONS_NAME = re.compile(r"([a-z]+_)*(pass(word|wd)?|pwd?|secret|token|(api)?key)(_[a-z]+)*")
 _NUMERIC_SECRET = re.compile(r"(?i)(passw(or)?d|pwd|passcode|secret|api_?key|token)$")
 _LONGEST_VALUE = 400
 """In tokens."""
@@ -128,6 +129,8 @@ class _Code:
     def _after(self, name: str, sign: int) -> Iterator[Span]:
         if self[sign].code in _ASSIGNS:
             yield from self._in_value(name, sign + 1)
+            if name == "auth" and self[sign + 2].code == "," and self[sign + 4].code == "\n":
+                yield from self._in_literal("password", sign + 3)
         elif self[sign].code in _COMPARES:  # a parser compares its tokens with words
             is_word = re.fullmatch(r"[A-Za-z_ -]*", self[sign + 1].text) and name.lower().endswith("token")
             yield from self._in_literal(name, sign + 1, is_direct=not is_word)
@@ -157,6 +160,9 @@ class _Code:
         dotted = f"{self[start - 4].code}{self[start - 3].code}{callee}"
         if _TAKES_A_SECRET.fullmatch(callee) or dotted == "hmac.new":
             yield from self._in_literal("password", start)
+        elif dotted == "cookies.set":
+            for second in self._arguments(start)[1:2]:
+                yield from self._in_literal("cookie", second)
         elif _TAKES_A_LOGIN.fullmatch(callee) or dotted in ("jwt.encode", "jwt.decode"):
             for second in self._arguments(start)[1:2]:
                 yield from self._in_literal("password", second)
@@ -195,6 +201,8 @@ class _Code:
             arguments, callee = self._arguments(opening + 1), self[opening - 1].code
             yield from self._in_defaults(name, arguments)
             own = arguments[1:2] if _TAKES_A_NAME_AND_A_VALUE.fullmatch(callee) else []
+            if own and callee == "get" and _AN_OPTIONS_NAME.fullmatch(self[own[0]].text):
+                return  # as in ConfigParser's get(section, option)
             for at in own or (arguments[:1] if _WRAPS_A_VALUE.fullmatch(callee) and callee != "str" else []):
                 yield from self._in_literal(name, at)
 

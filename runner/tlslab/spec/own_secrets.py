@@ -22,7 +22,13 @@ _SHORTEST_LITERAL = 6
 _SHORTEST_PHRASE = 16
 _EXAMPLE = re.compile(r"(?i)example|sample|template|\.dist$|\.tpl$")
 _LINES_OF_A_VALUE = 4
-_ENTRY = re.compile(r"""\s*(?:export\s+)?([\w.-]+)\s*[=:]\s*["']?(.*?)["']?\s*$""")
+_A_FORMAT = re.compile(
+    r"(application|audio|image|multipart|text|video)/(json|xml|html|plain|csv|pdf|png|jpeg|form-data|octet-stream"
+    r"|x-www-form-urlencoded)(; ?charset=[\w-]+)?|(?i:utf-?\d+(-sig|-?[bl]e)?|iso-?8859-\d+|windows-\d+)"
+    r"|(%\(\w+\)[-\d.]*[sdfr]|%[A-Za-z]|\{\w+(:[^{}]*)?\}|[ TZ:,./|()\[\]-])++"
+)
+"""A media type, an encoding, or a format for logs or dates. It tells nothing, and code breaks without it."""
+_ENTRY = re.compile(r"""\s*(?:(?:export|set)\s+)?([\w.-]+)\s*[=:]\s*["']?(.*?)["']?\s*$""")
 
 
 def learn(roots: Sequence[Path], beside: Sequence[Path], typed: str) -> None:
@@ -39,6 +45,7 @@ def learn(roots: Sequence[Path], beside: Sequence[Path], typed: str) -> None:
     if values:
         shown = "\0".join([typed, *(str(path).removeprefix(os.getcwd()) for path in files)])
         secrets.declare_public(value for value in values if value.removeprefix("./") in shown)
+        secrets.declare_public(filter(_A_FORMAT.fullmatch, values))
     literals = (value for path, text in texts.items() for value in _literals(path, text))
     for value in itertools.islice(_distinct(literals), MOST_LITERALS):
         secrets.remember(value, is_given=False)
