@@ -6,11 +6,14 @@ import os
 import random
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from support import write
+from tlslab.commands.save import _needed_variables
 from tlslab.commands.stage_files import copy_files
+from tlslab.commands.untrusted import suggestion
 from tlslab.spec.gitignore import Ignored
 from tlslab.spec.shareable import Chooser
 from tlslab.spec.user_script import files_in
@@ -156,3 +159,21 @@ def test_the_repositorys_gitignore_holds_in_a_folder_below_it(tmp_path):
     for name in ("app.py", "local_settings.py"):
         write(tmp_path / "service" / name, "")
     assert copied(tmp_path / "service") == {"app.py"}
+
+
+def test_the_advice_never_names_a_file_of_secrets(tmp_path):
+    opened = {".env", ".aws/config", "secrets.yaml", "tls.key"}
+    for name in opened:
+        write(tmp_path / "project" / name, "x")
+    chooser = Chooser([tmp_path / "project"], opened)
+    entries = [one for name, path in files_in(tmp_path / "project") for one in chooser.entries(name, path)]
+    said = copy_files(entries, opened, tmp_path / "draft").lines(is_whole_folder=False)
+    assert "the run read .aws/config, .env" in said[-2] and said[-1].endswith("name it: --with FILE")
+
+
+def test_the_stand_ins_let_a_service_listen_where_the_load_goes(tmp_path):
+    variables = {"HOST": "10.1.2.3", "PORT": "8741", "WORKERS": "4"}
+    write(tmp_path / "app.py", 'serve(environ["HOST"], environ.get("PORT", 80), environ["WORKERS"])')
+    load = "http://127.0.0.1:8741/"
+    command = suggestion(Path("saved"), _needed_variables(variables, tmp_path, load), load)
+    assert command.endswith("./saved --env HOST=127.0.0.1 --env PORT=8741 --env WORKERS=1")

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import tomli_w
 
@@ -66,8 +67,8 @@ def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, res
         _write_own_files(draft, cell, list(variables), lock, result, listing)
         draft.replace(target)
 
-    needed = _needed_variables(variables, target)
-    session.log.results.stage_command = command = suggestion(folder, needed)
+    needed = _needed_variables(variables, target, cell.load.url)
+    session.log.results.stage_command = command = suggestion(folder, needed, cell.load.url)
     lines = [
         f"Saved {folder}, with {plural(len(listing.copied + listing.masked), 'file')}.",
         *listing.lines(is_whole_folder=bool(cell.workload.command and not given.extras)),
@@ -102,7 +103,7 @@ def _of_env_files(entries: Sequence[Entry], opened: set[str]) -> dict[str, str]:
     return {name: found[name] for name in found if name.isidentifier() and not name.startswith("TLSLAB_")}
 
 
-def _needed_variables(variables: dict[str, str], folder: Path) -> dict[str, str]:
+def _needed_variables(variables: dict[str, str], folder: Path, load: str | None) -> dict[str, str]:
     """Return the variables that the saved code cannot do without, as far as that shows.
 
     Any other is best left unset, since the code's own default is likelier to work than a stand-in.
@@ -113,6 +114,7 @@ def _needed_variables(variables: dict[str, str], folder: Path) -> dict[str, str]
     # Where None will do, a stand-in could switch something on. An address or a number is there to be used.
     is_usable = re.compile(r"[a-z][a-z\d+]*://.*|\d{2,}").fullmatch
     required -= {name for name in _OPTIONAL_VARIABLE.findall(code) if not is_usable(variables.get(name, ""))}
+    required |= {name for name, value in variables.items() if load and value == str(urlsplit(load).port)}
     return {name: value for name, value in variables.items() if name in required or is_secret_name(name)}
 
 

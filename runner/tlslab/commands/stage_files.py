@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from tlslab.base import credentials, file_masks, secrets
 from tlslab.reports.format import listed
 from tlslab.spec import file_kinds
-from tlslab.spec.shareable import NOT_OPENED, NOT_WATCHED, Entry
+from tlslab.spec.shareable import NOT_OPENED, NOT_WATCHED, SECRET_KINDS, Entry
 
 _MOST_LISTED = 200
 _MOST_MISSED = 10
@@ -40,7 +40,9 @@ class Listing:
             missed = listed(self.missed, _MOST_MISSED, ", ")
             lines.append(f"warning: the run read {missed}, which the stage lacks, so its verdict may differ.")
         if self.left_out:
-            example = shlex.join(["--with", "."] * is_whole_folder + ["--with", [*self.missed, "FILE"][0]])
+            secret = tuple(name for why in SECRET_KINDS for name in self.left_out.get(why, ()))
+            file = next((name for name in self.missed if not name.startswith(secret)), "FILE")
+            example = shlex.join(["--with", "."] * is_whole_folder + ["--with", file])
             lines.append(f"To save a file that was left out, name it: {example}")
         return [*lines, *self.cautions]
 
@@ -114,5 +116,5 @@ def _mask_for(entry: Entry, is_binary: bool) -> Callable[[str], str]:
     if file_kinds.is_python(entry.path):
         return partial(file_masks.in_python, is_to_run=True)
     if file_kinds.is_configuration(entry.name) or not entry.path.suffix:
-        return partial(file_masks.in_configuration, name=entry.name)
+        return partial(file_masks.in_configuration, name=entry.name, is_to_run=True)
     return secrets.redact

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tlslab.base.credentials import STAND_IN, is_secret_name
 from tlslab.base.errors import LabError, UsageError
@@ -58,7 +59,7 @@ def admit(session: Session, stages: Sequence[Stage], cells: Sequence[Cell]) -> N
             folder = os.path.relpath(stage.folder)
             folder = str(stage.folder) if folder.startswith(os.pardir) else folder
             needed = dict.fromkeys(filter(is_secret_name, stage.variables), "") | has
-            session.log.results.stage_command = suggestion(Path(folder), needed)
+            session.log.results.stage_command = suggestion(Path(folder), needed, own[0].load.url)
 
 
 def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> list[str]:
@@ -80,13 +81,15 @@ def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> list[str]:
     return risks
 
 
-def suggestion(folder: Path, variables: Mapping[str, str]) -> str:
+def suggestion(folder: Path, variables: Mapping[str, str], load: str | None = None) -> str:
     """Return the command that runs a stage safely, with a stand-in for the value of each variable.
 
     With its slash, the path is no built-in stage's name.
     """
     path = str(folder) if folder.is_absolute() or folder.parts[:1] == (os.pardir,) else f"./{folder}"
-    dummies = [word for name, value in variables.items() for word in ("--env", f"{name}={_stand_in(value)}")]
+    port = str(urlsplit(load).port) if load else None  # the service must listen where the load goes
+    given = {name: value if value == port else _stand_in(value) for name, value in variables.items()}
+    dummies = [word for name, value in given.items() for word in ("--env", f"{name}={value}")]
     return shlex.join(["tlslab", "run", "--untrusted", path, *dummies])
 
 
@@ -94,6 +97,8 @@ def _stand_in(value: str) -> str:
     """Return a value that parses as this one does, and tells no more of it than its kind."""
     if url := re.match(r"([a-z][a-z\d+]*://)(/?)", value):
         return f"{url[0]}{STAND_IN}" if url[2] else f"{url[1]}{STAND_IN}.example"
+    if value == "localhost" or re.fullmatch(r"\d+(\.\d+){3}", value):
+        return "127.0.0.1"
     if value.lower() in ("true", "false", "yes", "no", "on", "off"):
         return "false"
     return "1" if re.fullmatch(r"[\d.]+", value) else STAND_IN

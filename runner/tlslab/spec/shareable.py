@@ -24,6 +24,9 @@ _BY_NAME = {
     ".htpasswd .git-credentials .boto .s3cfg .aws .azure .docker .dockercfg .kube kubeconfig *.tfvars "
     "*.tfstate *.tfstate.* .terraform service[_-]account*.json .*_history",
 }
+_TELLING_NAME, _HOLDS_A_KEY = "its name speaks of secrets", "it holds a private key"
+SECRET_KINDS = (ENV_FILE, *_BY_NAME, _TELLING_NAME, _HOLDS_A_KEY)
+"""Such a file is saved with its secrets if it is named, so the lab never suggests that."""
 _OF_NO_USE = {
     "version control": ".git .hg .svn",
     "a cache or a log": "__pycache__ *.pyc .*_cache .tox node_modules *.log *.swp .ds_store",
@@ -111,13 +114,13 @@ class Chooser:
         if objection := _by_name(path, _BY_NAME):
             return objection
         if _TELLING_WORD.search(path.name.lower()) and not (path.is_dir() and any(path.glob("*.py"))):
-            return "its name speaks of secrets"
+            return _TELLING_NAME
         if not path.is_file():
             return None
         with path.open("rb") as file:
             beginning = file.read(MAX_INPUT_BYTES)
         if _PRIVATE_KEY.search(beginning):
-            return "it holds a private key"
+            return _HOLDS_A_KEY
         return ENV_FILE if file_kinds.holds_settings(beginning.decode("utf-8-sig", "replace")) else None
 
     def _is_ignored(self, path: Path) -> bool:
