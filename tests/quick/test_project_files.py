@@ -6,9 +6,12 @@ import pytest
 
 from support import write
 from tlslab.base.errors import UsageError
+from tlslab.commands.blame import for_its_pins
+from tlslab.commands.environment import UserEnvironment
 from tlslab.spec.cell import Workload, package_name
 from tlslab.spec.requirements import Parts, own_code, read_freeze
 from tlslab.spec.routes import read_routes
+from tlslab.spec.user_script import UserRun
 
 INDEX = "https://packages.example/simple"
 HASH = "1" * 64
@@ -247,3 +250,15 @@ def test_a_requirements_file_may_have_a_like_name(name):
 def test_deeply_nested_routes_are_called_that(levels, around):
     with pytest.raises(UsageError, match="more deeply than the limit of 100"):
         read_routes(write(Path("routes.json"), around.format("[" * levels + "]" * levels)))
+
+
+def test_a_copy_of_a_lock_in_utf_16_is_told_so():
+    Path("good.lock").write_text(workspace().read_text(), encoding="utf-16")
+    with pytest.raises(UsageError, match=r"good\.lock is not UTF-8"):
+        names("good.lock")
+
+
+def test_blame_needs_no_members_beside_the_good_lock():
+    lock = write(Path("old/uv.lock"), workspace().read_text())
+    good = UserEnvironment(UserRun(), "3.12", requirements=[lock], parts=Parts(package="api"), skip=["a"])
+    assert for_its_pins(good).skip == ("a", "common")

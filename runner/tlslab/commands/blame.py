@@ -1,6 +1,6 @@
 """`tlslab blame`: finds the fewest pins of a good freeze that cure a bad one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tlslab.analysis import ends
 from tlslab.analysis.faults import faults_of
@@ -39,7 +39,8 @@ def blame(session: Session, request: BlameRequest) -> Results:
     log, fixing = session.log, request.fixing
     session.allow_side_effects(fixing.allows_side_effects)
     fixing.check(request.bad.cell, [*request.good.requirements, *request.bad.requirements])
-    good_end, bad_end = parallel_map(lambda end: end.rebuilt(session), [request.good, request.bad], 2)
+    both = [for_its_pins(request.good), request.bad]
+    good_end, bad_end = parallel_map(lambda end: end.rebuilt(session), both, 2)
     was, now = (_pins(session, cell) for cell in (good_end, bad_end))
     lines = pins.differences(was, now)
     if not lines:
@@ -79,6 +80,12 @@ def blame(session: Session, request: BlameRequest) -> Results:
     if fixing.write_fix:
         patch.write(session, [found] if found.is_fix else [], fixing.write_fix, request.bad.requirements)
     return log.results
+
+
+def for_its_pins(good: UserEnvironment) -> UserEnvironment:
+    """Leave out a lock's own packages. Both ends run today's source, and an old lock may lie anywhere."""
+    own = [line.name for line in good.freeze.unrebuildable if line.folder and line.name]
+    return replace(good, skip=(*good.skip, *own)) if own else good
 
 
 def _pins(session: Session, cell: Cell) -> dict[str, str]:

@@ -46,7 +46,8 @@ def looks_like(path: Path, name: str, *signs: str) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
-        head = file.read(_HEAD).decode("utf-8-sig", "replace")
+        # PowerShell's `>` writes UTF-16. Such a copy is known too, so that its reader can say so.
+        head = file.read(_HEAD).translate(None, b"\0\xfe\xff").decode("utf-8-sig", "replace")
     return bool(re.fullmatch(name, path.name)) or all(re.search(sign, head, re.MULTILINE) for sign in signs)
 
 
