@@ -15,7 +15,7 @@ from tlslab.commands.save import _needed_variables
 from tlslab.commands.stage_files import copy_files
 from tlslab.commands.untrusted import suggestion
 from tlslab.spec.gitignore import Ignored
-from tlslab.spec.shareable import Chooser
+from tlslab.spec.shareable import Chooser, Entry
 from tlslab.spec.user_script import files_in
 
 
@@ -177,3 +177,10 @@ def test_the_stand_ins_let_a_service_listen_where_the_load_goes(tmp_path):
     load = "http://127.0.0.1:8741/"
     command = suggestion(Path("saved"), _needed_variables(variables, tmp_path, load), load)
     assert command.endswith("./saved --env HOST=127.0.0.1 --env PORT=8741 --env WORKERS=1")
+
+
+@pytest.mark.parametrize("name", ["config.txt", "db_settings.txt", "app.ini.local"])
+def test_configuration_under_a_looser_name_is_saved_masked(tmp_path, name):
+    path = write(tmp_path / name, "[db]\npassword = walrus\n")
+    copy_files([Entry(name, path)], {name}, tmp_path / "draft")
+    assert (tmp_path / "draft" / name).read_text() == "[db]\npassword = ****\n"

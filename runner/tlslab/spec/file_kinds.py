@@ -7,7 +7,8 @@ from pathlib import Path
 _ENV_FILE = re.compile(r"(?i)(\.env([._-].*)?|.*\.env(\.[\w-]+)?|\.envrc|\.flaskenv)(?<!\.py)")
 _CONFIGURATION = re.compile(
     r"(?i)\.(ya?ml|toml|ini|cfg|cnf|conf|config|json[c5]?|xml|properties|tf|hcl|(ba|z)?sh|service)"
-    r"(\.(j2|in|dist|tm?pl|template|example))?$|(docker|proc|make)file[^/]*(?<!\.py)$"
+    r"(\.(j2|in|dist|tm?pl|template|example|local|dev|prod))?$|(docker|proc|make)file[^/]*(?<!\.py)$"
+    r"|(conf|settings)[^/]*\.(txt|local|dev|prod)$"
 )
 _SETTING = re.compile(r"(export +)?[A-Z][A-Z\d_]*=.*")
 _TOOLS_FOLDERS = (".git", ".hg", ".svn", ".tox", ".cache", "__pycache__", "node_modules", "site-packages")
