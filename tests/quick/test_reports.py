@@ -246,3 +246,9 @@ def test_blame_calls_a_pin_a_culprit_only_with_proof():
     )
     assert "culprit" not in summary(doubtful, added) and "not proven" in summary(doubtful, added)
     assert "no pin is blamed" in summary(doubtful, None)
+
+
+def test_a_diff_of_a_crlf_file_ends_in_no_escape():
+    fix = PROVEN.model_copy(update={"change": "-a = 1\r\n+a = 2\r"})
+    said = told(serial(fixes=[fix]))
+    assert "+a = 2" in said and "\\r" not in said

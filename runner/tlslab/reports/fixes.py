@@ -95,7 +95,7 @@ def line(fix: Fix) -> str:
 
 def _with_patch(fix: Fix, cell: CellResult) -> Entry:
     title = f"{fix.name} ({fix.where})" if fix.where else fix.name
-    return Entry(title, [evidence(fix, cell)], fix.change)
+    return Entry(title, [evidence(fix, cell)], fix.change.removesuffix("\r"))
 
 
 def _unproven(fix: Fix, cell: CellResult) -> Entry:
