@@ -13,6 +13,7 @@ from support import write
 from tlslab.base import secrets
 from tlslab.base.file_masks import in_configuration, in_python
 from tlslab.base.secrets import redact
+from tlslab.spec import own_secrets
 from tlslab.spec.cell import Host, Label, Recipe
 from tlslab.spec.user_script import UserRun
 
@@ -213,3 +214,13 @@ def test_a_format_in_an_env_file_is_no_secret(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     UserRun(("app.py",)).cell(Label("app.py"), Recipe("3.12"))
     assert in_python(f"{formats}, '%(name)s of walrus', 'walrus-1234'") == f"{formats}, '****', '****'"
+
+
+def test_a_tagged_block_is_masked_and_keeps_its_tag():
+    text = "secret: !vault |\n  {}\nother: 1\n"
+    assert in_configuration(text.format("6231393a")) == text.format("****")
+
+
+def test_an_env_file_from_powershell_is_read_too(tmp_path):
+    (tmp_path / ".env").write_text("API_KEY=walrus-91\r\nMODE=prod\r\n", encoding="utf-16")
+    assert own_secrets.variables_in(tmp_path / ".env") == {"API_KEY": "walrus-91", "MODE": "prod"}

@@ -55,7 +55,7 @@ _TO_THE_LINES_END = re.compile(r"\S+(?: +[^\s#;]\S*){0,20}")
 _SECRETS_DATA = re.compile(r"(?m)^kind: *Secret\s*\n(?:(?!---).*\n)*?(data|stringData)(?=:)")
 _IN_BRACES = re.compile(r"[^,}]*[^,}\s]")
 _DIRECTIVE = re.compile(r"""[ \t]+["']?([^\s"';=:]+)["']?;?[ \t]*\r?$""", re.M)
-_OPENS_A_BLOCK = re.compile(r"""["']?[ \t]*[:=][ \t]*(?:([|>][+-]?)|\[)?[ \t]*(?:#.*)?\r?\n""")
+_OPENS_A_BLOCK = re.compile(r"""["']?[ \t]*[:=][ \t]*(?:(?:[&!]\S+ +)?([|>][+-]?)|\[)?[ \t]*(?:#.*)?\r?\n""")
 _ITEM = re.compile(r"""[ \t]*(?:- +)?(?:["']?[\w.-]+["']?: +)?["']?([^\s"'#].*?)["']?,?[ \t]*\r?$""")
 _LIST = re.compile(r"""["']?[ \t]*[:=][ \t]*\[([^\[\]\n]*)\]""")
 _DEFAULT = re.compile(r""":-?([^\s{}$"']+)\}""")
@@ -88,7 +88,8 @@ def in_configuration(text: str) -> list[Span]:
     for name in _telling_names(text):
         if name.end() < done or name[1].lower() == "key":  # data is full of those
             continue
-        if value := _setting(text, name) or _value_in_text(text, name):
+        is_a_block = _OPENS_A_BLOCK.match(text, name.end())
+        if not is_a_block and (value := _setting(text, name) or _value_in_text(text, name)):
             spans += (parts := _secret(text, name[1], value))
             done = _resume_at(text, name, value, bool(parts))
         for item, is_direct in _items(text, name):

@@ -39,9 +39,10 @@ class ResultLog:
             if self._cells.get(result.id) is None and result.role == "subject":
                 took = "" if result.seconds is None else f" in {result.seconds:.2f} s"
                 self._progress.say(f"{result.id}: {result.verdict}{took}")
-            if result.role == "subject" and (subject := self._subjects.get(result.id)):
-                result.sources = shown_sources(subject, result)
-                withhold_ignored(subject, result)
+            if cell := self._subjects.get(result.id):
+                if result.role == "subject":
+                    result.sources = shown_sources(cell, result)
+                withhold_ignored(cell, result)
             self._cells[result.id] = result
             self.results.cells = [cell for cell in self._cells.values() if cell]
             is_pipe = self._path and self._path.exists() and not self._path.is_file()

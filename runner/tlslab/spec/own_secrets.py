@@ -56,7 +56,8 @@ def variables_in(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
     found = {}
-    for entry in parse_stream(io.StringIO(_text(path), newline=None)):
+    text = _text(path).replace("\0", "").removeprefix("\udcff\udcfe")  # PowerShell saves UTF-16
+    for entry in parse_stream(io.StringIO(text, newline=None)):
         if entry.key and entry.value:
             found[entry.key] = entry.value
         elif entry.error:
