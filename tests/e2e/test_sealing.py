@@ -142,6 +142,13 @@ def test_repeats_that_only_the_seal_fails_are_no_fault(world, tmp_path):
     assert any("the seal may have caused" in warning for warning in cell["warnings"])
 
 
+def test_no_fix_is_sought_for_the_seals_own_error(world, tmp_path):
+    write(tmp_path / "app.py", world.script.replace("contextlib.suppress(OSError), ", ""))
+    run = tlslab("repro", "app.py", *PYTHON, "--backend", "local", "--network", "lab", cwd=tmp_path)
+    assert (run.first["search"]["ended"], run.first["search"]["tried"]) == ("side-effects", 0)
+    assert "daemon, which a sealed run cannot" in run.prose and world.effects() == [0] * 4
+
+
 def test_an_edit_is_tried_where_the_file_lies(bare, tmp_path):
     script = f"import os\nassert (os.getcwd(), __file__) == {str(tmp_path), f'{tmp_path}/app.py'}\n"
     write(tmp_path / "app.py", script + "raise KeyError\n")

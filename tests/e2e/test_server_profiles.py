@@ -174,5 +174,16 @@ def test_an_error_against_another_server_names_the_profile(bare, started, tmp_pa
 def test_a_script_that_fails_when_sealed_gets_no_grid(bare, tmp_path):
     with socket.create_server(("127.0.0.1", 0), backlog=64) as other:
         script = write(tmp_path / "app.py", f"import socket\nsocket.create_connection({other.getsockname()})")
-        run = tlslab("doctor", script, "--interpreter", bare, "--server", "all", cwd=tmp_path)
+        run = tlslab(
+            "doctor",
+            script,
+            "--interpreter",
+            bare,
+            "--server",
+            "all",
+            "--fail-on",
+            "any",
+            cwd=tmp_path,
+            status=1,
+        )
     assert len(run.cells) == 1 and "No profile was tried" in run.prose

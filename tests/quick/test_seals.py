@@ -1,5 +1,7 @@
 """Which runs are sealed, and when sealed runs stand for the real one."""
 
+import os
+import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,12 +10,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tlslab.analysis import seal_effects
+from tlslab.analysis.seal_effects import is_a_repeat_of, shows_fault_of
 from tlslab.backends.docker import resolver
 from tlslab.backends.host import Missing
 from tlslab.base.data import SCRIPTS
 from tlslab.engine.concurrency_limits import Limits
-from tlslab.engine.reproduction import shows_fault_of
 from tlslab.engine.sealing import Seals
+from tlslab.execution.events import ProbeWarning
+from tlslab.execution.launchers import may_drop_the_probe
+from tlslab.execution.observation import Observation
 from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell, Label, Recipe, ServerProfile, Workload
 
@@ -111,6 +117,57 @@ def result(verdict, error=None, line=1, **waits):
     return CellResult(id="a", verdict=verdict, error=error, error_stack=stack, findings=findings)
 
 
+def at_a_real_host(error):
+    return result("error", error).model_copy(update={"reached": ["api.example:443"]})
+
+
+def sent(verdict, requests):
+    return CellResult(id="a", verdict=verdict, server={"requests": requests})
+
+
+def sealed_failure(error, *reached):
+    seen = Observation(output=error, events=[{"kind": "reached", "what": what} for what in reached])
+    warnings = [event.text for event in seal_effects.as_sealed(seen).of(ProbeWarning)]
+    return CellResult(id="a", verdict="error", error=error, warnings=warnings)
+
+
+@pytest.mark.parametrize(
+    ("real", "sealed", "counts"),
+    [
+        (sent("serial", 4), sent("concurrent", 4), True),
+        (sent("serial", 4), sent("inconclusive", 0), False),
+        (sent("ok", 1), sealed_failure("KeyError"), True),
+        (sent("ok", 1), sealed_failure("sqlite3.DatabaseError: database disk image is malformed"), False),
+        (result("error", "KeyError"), sealed_failure("URLError: [Errno 111] Connection refused"), False),
+        (result("error", "KeyError"), sent("ok", 1), True),
+    ],
+)
+def test_a_sealed_repeat_cannot_outvote_the_real_run_by_the_seals_doing(real, sealed, counts):
+    assert is_a_repeat_of(real, sealed) == counts
+
+
+def test_a_refused_connection_is_the_seals_for_certain_only_at_a_socket_of_the_hosts():
+    error = "ConnectionRefusedError: [Errno 111] Connection refused"
+    assert seal_effects.has_failed_by_the_seal(sealed_failure(error, "/run/db.sock"))
+    assert not seal_effects.has_failed_by_the_seal(sealed_failure("KeyError", "/run/db.sock"))
+    at_a_port = sealed_failure(error)
+    assert not seal_effects.has_failed_by_the_seal(at_a_port) and "--network host" in at_a_port.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "may"),
+    [
+        ("python app.py", False),
+        ("pytest -q", False),
+        ("python -uI app.py", True),
+        ("sh start.sh", True),
+        ("pytest python app.py", True),
+    ],
+)
+def test_only_a_launcher_can_drop_the_probe(command, may):
+    assert may_drop_the_probe(command.split(), f"{os.path.dirname(sys.executable)}:{os.defpath}") == may
+
+
 @pytest.mark.parametrize(
     ("real", "sealed", "is_shown"),
     [
@@ -123,6 +180,9 @@ def result(verdict, error=None, line=1, **waits):
         (result("error", "RecursionError: too deep in comparison"), result("error", "RecursionError"), True),
         (result("error", "KeyError: 'a'"), result("error", "KeyError: 'b'", line=2), False),
         (result("error", "OSError: reset"), result("error", "OSError: [Errno 111] refused"), False),
+        (result("error", "URLError: Hostname mismatch"), result("error", "URLError: no issuer"), False),
+        (at_a_real_host("ssl.SSLError: no issuer"), result("error", "ssl.SSLError: no issuer"), False),
+        (at_a_real_host("RecursionError"), result("error", "RecursionError"), True),
         (result("error", "KeyError"), result("unbuilt", "KeyError"), False),
     ],
 )

@@ -28,8 +28,8 @@ def sentence(processes: list[Unprobed]) -> str:
     advice = (
         "To test them, run Python without -S, which keeps the probe out."
         if any(_skips_site(process.command) for process in processes)
-        else "To test them, use the Python that is examined, or pass PYTHONPATH and the TLSLAB_ variables "
-        "on to this one, without -I, -E or -S."
+        else "To test them, pass PYTHONPATH and the TLSLAB_ variables on to it, without -I, -E or -S. "
+        "The Python that is examined needs neither, unless doctor lacks user namespaces."
     )
     return (
         f"{who} sent requests unobserved{named}, so errors, blocking calls, queues and repeated set-up "

@@ -79,7 +79,10 @@ def bisect(
         if results.bisection:
             opened.listener.note(bisection.summary(redacted(results)))
         else:
-            opened.listener.note("\n".join(terminal.table(redacted(results).cells, session.width())))
+            ends = redacted(results).cells
+            opened.listener.note(
+                terminal.blocks([terminal.table(ends, session.width()), *terminal.remarks(ends)])
+            )
             opened.listener.note(
                 "The two ends do not differ in verdict, error, counts or CPU, so there is nothing to find."
             )

@@ -133,8 +133,8 @@ def stop_signal() -> threading.Event:
 
 
 def finish(results: Results, fail_on: Collection[str] = ()) -> None:
-    for reason in filter(
-        None, (status.reason_to_fail(cell, fail_on) for cell in status.subjects(redacted(results)))
-    ):
-        say(f"--fail-on: {reason}")
+    cells = status.subjects(redacted(results))
+    for cell in cells:
+        if reason := status.reason_to_fail(cell, fail_on):
+            say(f"--fail-on: {reason}" + (f" ({cell.id})" if cells[1:] else ""))
     raise typer.Exit(status.status_of(results, fail_on))

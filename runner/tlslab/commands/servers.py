@@ -4,7 +4,7 @@ from tlslab.base.errors import UsageError
 from tlslab.commands.ideas import FixOptions
 from tlslab.engine.scheduler import run_cells
 from tlslab.engine.session import Session
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Results
+from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Finding, Results
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Cell
 from tlslab.spec.expand import against_each
@@ -33,8 +33,9 @@ def run_grid(session: Session, cell: Cell) -> Results:
     (first,) = run_cells(session, [cell])
     if first.verdict not in NOT_RUN:
         if why := was_real and _reason_to_stop(session, cell, first):
-            advice = "--allow-side-effects runs them all the same."
-            first.warnings = [*first.warnings, f"No profile was tried, since {why}. {advice}"]
+            text = f"No profile was tried, since {why}. --allow-side-effects runs them all the same."
+            first.warnings = [*first.warnings, text]
+            first.findings = [*first.findings, Finding(kind="untested", text=text, remark=True, no_grid=True)]
         else:
             run_cells(session, against_each(cell))
     session.listener.grid(session.log.results.cells)

@@ -53,6 +53,8 @@ def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:
         return None
     if any(map(is_unobserved, cell.findings)):
         return "a Python process sent requests unobserved, so its faults would not have been found"
+    if any(getattr(found, "no_grid", False) for found in cell.findings):
+        return "no server profile was tried"
     if kinds := dict.fromkeys(found.kind for found in cell.findings if _counts(found, fail_on)):
         return f"found {', '.join(kinds)}"
     if cell.load and cell.error_source == "service":

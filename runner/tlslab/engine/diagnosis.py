@@ -7,6 +7,7 @@ from functools import partial
 
 from tlslab.analysis import ratios, service
 from tlslab.analysis.faults import faults_of, signature, with_close_look
+from tlslab.analysis.seal_effects import has_failed_by_the_seal
 from tlslab.base.data import SCRIPTS
 from tlslab.base.text import slug
 from tlslab.base.threads import Once, in_background
@@ -96,7 +97,7 @@ class Diagnosis:
         look = [*map(session.start, looks)][-1]
         import_order = in_background(self._import_order)
         twin = problems.looked_at(session, short) if short != cell else None
-        if twin and faults_of(twin) and not service.is_misdirected(twin):
+        if twin and faults_of(twin) and not (service.is_misdirected(twin) or has_failed_by_the_seal(twin)):
             self._search_from(problems.baseline_of(short, twin)).begin()
         if subject().verdict in NOT_RUN:
             return
@@ -108,6 +109,9 @@ class Diagnosis:
         if not faults_of(self.result):
             self._warn_of_other_runs([look.result(), *filter(None, [twin])])
             self._warn_of_unused_ideas()
+        elif has_failed_by_the_seal(self.result):
+            self._search = self.baseline = None
+            self._hold_back(sealing.SEALS_OWN_ERROR)
         elif self._has_a_fault_to_fix():
             self._find_fixes(self._search or self._search_from(problems.baseline_of(cell, self.result)))
 

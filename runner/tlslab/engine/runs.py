@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError, Future
 from tlslab.analysis import findings, patches, servers
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.result import not_run, result_of
+from tlslab.analysis.seal_effects import as_sealed
 from tlslab.analysis.verdict import UNGATED, Held, alone_gate, full_peak, peak_gates
 from tlslab.backends.host import Missing
 from tlslab.base.errors import from_os_error, redact
@@ -15,7 +16,7 @@ from tlslab.base.text import digest, slug
 from tlslab.base.threads import in_background
 from tlslab.engine.builder import Builder
 from tlslab.engine.concurrency_limits import Limits, Turn
-from tlslab.engine.sealing import Seals, as_sealed
+from tlslab.engine.sealing import Seals
 from tlslab.engine.spare_launches import SpareLaunches
 from tlslab.execution.events import Reached
 from tlslab.execution.launch import TIMED, Launch, RunOptions

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 
 from tlslab.analysis.result import combined
+from tlslab.analysis.seal_effects import is_a_repeat_of
 from tlslab.base.errors import UsageError
 from tlslab.base.text import plural
 from tlslab.base.threads import cores, in_background, parallel_map
 from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.reproduction import batches
 from tlslab.engine.session import Session
+from tlslab.reports.sealing import repeats_left_out
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Cell
@@ -53,14 +55,15 @@ def _samples(session: Session, cell: Cell, count: int) -> Future[list[CellResult
     return in_background(lambda: parallel_map(result, samples, width))
 
 
-def _keep(session: Session, cell: Cell, runs: Sequence[CellResult]) -> CellResult:
-    return session.log.keep(cell, combined(runs) if runs[1:] else runs[0])
-
-
 def start_cell(session: Session, cell: Cell) -> Future[CellResult]:
     """Start all of a cell's samples, and record its result when they have ended."""
     samples = _samples(session, cell, cell.sampling.samples)
-    return in_background(lambda: _keep(session, cell, samples.result()))
+
+    def finish() -> CellResult:
+        runs = samples.result()
+        return session.log.keep(cell, combined(runs) if runs[1:] else runs[0])
+
+    return in_background(finish)
 
 
 def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> CellResult:
@@ -71,14 +74,15 @@ def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> Cell
         real = session.runs.failed(cell, error)
     may_repeat = real.verdict not in NOT_RUN and not session.runs.seals.obstacle(cell)
     sealed = _samples(session, cell, cell.sampling.samples - 1).result() if may_repeat else []
-    if sealed and real.verdict not in BROKEN and _always_fails_sealed(session, cell):
-        failure = sealed[0].error or f"a {sealed[0].verdict}"
-        real.warnings.append(
-            f"Only this run counts: every sealed one failed, as with {failure}, "
-            "which the seal may have caused. --allow-side-effects repeats it unsealed."
-        )
-        sealed = []
-    return _keep(session, cell, [real, *sealed])
+    repeats = [run for run in sealed if is_a_repeat_of(real, run)]
+    has_new_failure = real.verdict not in BROKEN and any(run.verdict in BROKEN for run in repeats)
+    if has_new_failure and _always_fails_sealed(session, cell):
+        repeats = []
+    if others := [run for run in sealed if not any(run is repeat for repeat in repeats)]:
+        real.warnings.append(repeats_left_out(others))
+    result = combined([real, *repeats]) if repeats else real
+    result.warnings = list(dict.fromkeys([*result.warnings, *real.warnings]))
+    return session.log.keep(cell, result)
 
 
 def _always_fails_sealed(session: Session, cell: Cell) -> bool:

@@ -1,22 +1,12 @@
 """Decides which runs are sealed, so that the user's code acts on the real system once at most."""
 
-import errno
-import os
 import threading
-from dataclasses import replace
 
 from tlslab.backends.host import Missing
 from tlslab.engine.builder import Builder
-from tlslab.execution.events import ProbeWarning, Reached
 from tlslab.execution.network import is_lab, reach_of
-from tlslab.execution.observation import Observation
 from tlslab.results.model import Sealing
 from tlslab.spec.cell import Cell
-
-_OF_OVERLAYS = {
-    os.strerror(errno.EXDEV): "A sealed run cannot rename across its layers, as out of /tmp.",
-    os.strerror(errno.EOVERFLOW): "A sealed run cannot write to what another user or group owns.",
-}
 
 
 class Seals:
@@ -73,14 +63,3 @@ class Seals:
                 )
             self.record.sealed_runs += 1
             return True
-
-
-def as_sealed(seen: Observation) -> Observation:
-    """Add warnings of what the seal kept from a run. What it is said to have reached, it could only try."""
-    events = [event for event in seen.events if event["kind"] != Reached.KIND]
-    causes = [cause for words, cause in _OF_OVERLAYS.items() if words in seen.output]
-    if tried := sorted({event.what for event in seen.of(Reached)}):
-        causes.append(f"It tried to reach {', '.join(tried)}, which a sealed run cannot.")
-    advice = "If it needs that, and repeating it is harmless, pass --allow-side-effects."
-    warnings = [{"kind": ProbeWarning.KIND, "text": f"{cause} {advice}"} for cause in causes]
-    return replace(seen, events=[*events, *warnings])

@@ -7,6 +7,7 @@ from pathlib import Path
 from tlslab.backends.backend import Backend
 from tlslab.base.errors import UsageError
 from tlslab.execution.launch import Built
+from tlslab.execution.launchers import is_python
 from tlslab.spec.cell import Workload
 
 _SYSTEM_PATH = "/usr/bin:/bin"
@@ -20,7 +21,7 @@ def check_program(workload: Workload, built: Built) -> None:
         path = Path(name) if Path(name).is_absolute() else workload.path_of(name)
         if not (path and path.is_file()):
             raise UsageError(f"{name}: no such file is in the working folder. Bring it with --with.")
-        if "bin" in Path(name).parts[:-1] and _is_python(path):
+        if "bin" in Path(name).parts[:-1] and is_python(path):
             raise UsageError(f"{name} belongs to another environment. Name it without its folder.")
         return
     trees = [built.environment.interpreter, *built.environment.trees]
@@ -42,11 +43,4 @@ def _is_system_tool(name: str, backend: Backend) -> bool:
 
         return system.has_program(backend.downloads, name)
     tool = shutil.which(name, path=_SYSTEM_PATH)
-    return tool is not None and not _is_python(Path(tool))
-
-
-def _is_python(program: Path) -> bool:
-    """True for a Python, or a script for one, which would not run in the lab's environment."""
-    with program.open("rb") as file:
-        first = file.readline(200)
-    return program.name.startswith("python") or (first.startswith(b"#!") and b"python" in first)
+    return tool is not None and not is_python(Path(tool))

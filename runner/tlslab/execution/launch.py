@@ -16,6 +16,7 @@ from tlslab.backends.backend import Backend, Files, Link, Sandbox
 from tlslab.backends.local.backend import HostPython, LocalBackend
 from tlslab.environments.environment import DEFAULT_STORE, Environment
 from tlslab.environments.packages import site_packages
+from tlslab.execution.launchers import may_drop_the_probe
 from tlslab.execution.network import network_of
 from tlslab.execution.server_client import Gate, OtherHosts, Server, Site
 from tlslab.spec.cell import Cell, Host, Load, Workload
@@ -150,10 +151,11 @@ class Launch:
         cell = self.cell
         if not (isinstance(cell.environment, Host) and cell.environment.python):
             return None
-        # For anyone but root the .pth file needs a user namespace, in which sudo fails. A script has the
-        # probe from its launcher, so its real run is spared that.
+        # For anyone but root the .pth file needs a user namespace, in which sudo fails. So a real run is
+        # spared it where PYTHONPATH is enough.
         is_free = self.network.is_lab or not os.geteuid()
-        has_entry = cell.is_users_code and (is_free or cell.workload.command)
+        needs_it = may_drop_the_probe(cell.workload.command, path_with(self.python))
+        has_entry = cell.is_users_code and (is_free or needs_it)
         return HostPython(self.python, self.built.site_packages if has_entry else None)
 
     def _write(self, path: str, text: str) -> None:

@@ -76,6 +76,11 @@ def _undoing(results: Results) -> list[str]:
     return ["To undo it:", *(f"    {printable(line)}" for line in fix.change.splitlines())] if fix else []
 
 
+def _warnings(results: Results) -> list[str]:
+    ends = (cell for cell in results.cells if cell.role != "remedy")
+    return list(dict.fromkeys(warning for cell in ends for warning in cell.warnings))
+
+
 def summary(results: Results) -> str:
     rows = [
         {"package": culprit.name, "good": culprit.good or "absent", "bad": culprit.bad or "absent"}
@@ -87,6 +92,7 @@ def summary(results: Results) -> str:
             grid.wrapped(paragraph(results)),
             grid.table(rows, (), grid.PROSE) if rows else [],
             _undoing(results),
+            *([] if results.culprits else map(grid.wrapped, _warnings(results))),
             *(grid.wrapped(f"{cell.id}: {cell.error}", hang=2) for cell in unbuilt if cell.error),
             ["To repeat it:", f"    {printable(results.command)}"] if results.command else [],
         ]

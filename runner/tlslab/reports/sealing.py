@@ -2,10 +2,11 @@
 
 from tlslab.base.text import plural
 from tlslab.reports import format
-from tlslab.results.model import CellResult, Sealing
+from tlslab.results.model import BROKEN, CellResult, Sealing
 
 _MOST_NAMED = 5
 _FLAG = "--allow-side-effects"
+SEALS_OWN_ERROR = f"That error comes from the seal, so no fix was sought. {_FLAG} runs it unsealed."
 NO_SEAL = f"Without a seal, each further run could repeat its side effects, so none is made without {_FLAG}."
 
 
@@ -34,22 +35,36 @@ def paragraph(sealing: Sealing | None) -> str:
     return " ".join(sentences)
 
 
+def repeats_left_out(runs: list[CellResult]) -> str:
+    """Say why these sealed runs are no samples of the real one."""
+    difference = _outcome(runs[0]) if runs[0].verdict in BROKEN else "fewer requests"
+    return (
+        f"{plural(len(runs), 'sealed repeat')} did not count, for a difference that the seal may have "
+        f"caused: {difference}. {_FLAG} repeats it unsealed."
+    )
+
+
+def _outcome(run: CellResult) -> str:
+    return format.first_line(run.error).rstrip(".") if run.error else f"the verdict {run.verdict}"
+
+
 def _likely_cause(cell: CellResult) -> str:
     if cell.reached:
         reached = format.listed(cell.reached, _MOST_NAMED, ", ")
         return f"The first run reached {reached}, which sealed runs cannot."
     if cell.server.connections and "certificate verify failed" in (cell.error or ""):
         return "Sealed runs trust the lab's CA. Your own Python needs the file that TLSLAB_CA names."
-    return "It may need a real host or socket, or files as they were before the first run."
+    return (
+        "It may need a real host or socket, or files as they were before the first run. For the files, put "
+        "them back and use `tlslab repro --network lab`, which seals the first run too."
+    )
 
 
 def not_reproduced(cell: CellResult, sealed: list[CellResult]) -> str:
-    """Say that the real run's fault showed in none of these runs, and what they showed."""
-    errors = [run.error for run in sealed if run.error]
-    verdicts = " or ".join(dict.fromkeys(run.verdict for run in sealed))
-    ending = f": {format.first_line(errors[0]).rstrip('.')}" if errors else ""
+    """Say that none of these runs can stand for the real one, and what they showed."""
+    example = next((run for run in sealed if run.error), sealed[0])
     return (
-        f"The first run's fault showed in none of {plural(len(sealed), 'sealed run')}, so the lab stopped "
-        f"(their verdict was {verdicts}{ending}). {_likely_cause(cell)} "
+        f"The first run's fault was reproduced in none of {plural(len(sealed), 'sealed run')}, which ended "
+        f"in {_outcome(example)}, so the lab stopped. {_likely_cause(cell)} "
         f"If repeating the real run is harmless, pass {_FLAG}."
     )

@@ -1,6 +1,7 @@
 """The system calls for namespaces and mounts, which Python 3.11 lacks."""
 
 import ctypes
+import errno
 import os
 import signal
 
@@ -94,6 +95,10 @@ def unshare_as_user(namespaces: int) -> None:
     try:
         call("unshare", NEW_USERS | namespaces)
         os.write(writer, b".")
+    except OSError as error:
+        is_limit = error.errno == errno.ENOSPC
+        why = "user.max_user_namespaces allows no more" if is_limit else "user namespaces are forbidden"
+        raise OSError(error.errno, why) from None
     finally:
         os.close(writer)
         number = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

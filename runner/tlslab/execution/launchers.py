@@ -1,0 +1,25 @@
+"""Tells a command that is a Python program from one that may start Python in a way of its own."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+_IGNORES_VARIABLES = re.compile(r"-[a-zA-Z]*[IE]")
+
+
+def is_python(program: Path) -> bool:
+    """True for a Python, or a script for one."""
+    with program.open("rb") as file:
+        first = file.readline(200)
+    return program.name.startswith("python") or (first.startswith(b"#!") and b"python" in first)
+
+
+def may_drop_the_probe(command: Sequence[str], path: str) -> bool:
+    """True for a program that is not Python, for Python with -I or -E, and for a launcher of another."""
+    program = shutil.which(command[0], path=path) if command else None
+    if not program:
+        return False
+    words = command[1:]
+    is_a_launcher = any(shutil.which(word, path=path) for word in words)
+    return not is_python(Path(program)) or is_a_launcher or any(map(_IGNORES_VARIABLES.match, words))
