@@ -175,7 +175,7 @@ def test_only_a_launcher_can_drop_the_probe(command, may):
         (result("serial", get=1, query=5), result("serial", get=1), False),
         (result("serial", get=5), result("error", "ConnectionRefusedError", get=5), False),
         (result("inconclusive", get=5), result("serial", get=5), True),
-        (result("error", "Bad: localhost:1"), result("error", "Bad: server.tlslab.test:2"), True),
+        (result("error", "Bad: localhost:1"), result("error", "Bad: localhost:2"), True),
         (result("error", "KeyError"), result("error", "ConnectionRefusedError"), False),
         (result("error", "RecursionError: too deep in comparison"), result("error", "RecursionError"), True),
         (result("error", "KeyError: 'a'"), result("error", "KeyError: 'b'", line=2), False),

@@ -30,8 +30,8 @@ def is_loopback(host):
 def is_at(host, port):
     # type: (str, Any) -> bool
     """True for the server's address. In a container's network, no other host has its ports."""
-    if _IS_EVERY_HOST:
-        return not is_loopback(host)
+    if _IS_EVERY_HOST and not is_loopback(host):
+        return True
     return str(port) in _PORTS and (host == _NAME or is_loopback(host) == is_loopback(_NAME))
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from tlslab.analysis.failures import error_type, steady_text
 from tlslab.analysis.faults import faults_of
-from tlslab.backends.network import LAB_NAME
 from tlslab.execution.events import Error, ProbeWarning, Reached
 from tlslab.execution.observation import Observation
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, own_frame
@@ -74,7 +73,7 @@ def _failed_alike(real: CellResult, sealed: CellResult) -> bool:
     The text may quote data that the real run used up. But an error of the network or the system says little
     by its type, so its text must agree. If a real host caused it, the lab's server is no witness at all.
     """
-    errors = [(run.error or "").replace(LAB_NAME, "localhost") for run in (real, sealed)]
+    errors = [run.error or "" for run in (real, sealed)]
     is_of_a_network = bool(_OF_A_NETWORK.search(error_type(real.error)))
     if is_of_a_network and real.reached and not real.server.connections:
         return False

@@ -17,6 +17,8 @@ class Network:
     """Where the server answers for other hosts."""
     is_sealed: bool = False
     """Under `lab`: nor does it reach another sandbox, or the host's files, sockets and processes."""
+    replaces_host: bool = False
+    """The cell asked for the host's network, so TLSLAB_URL keeps the name that it has there."""
 
 
 HOST = Network(is_lab=False)
@@ -29,6 +31,8 @@ class Entrance:
 
     server_address: str
     """Where every name leads."""
+    name: str = LAB_NAME
+    """The host of TLSLAB_URL."""
     peer: str | None = None
     """A container's address."""
     sockets: tuple[socket.socket, ...] = ()

@@ -38,7 +38,7 @@ def network_of(cell: Cell, backend: Backend, is_sealed: bool = False) -> Network
     ports = {*_USUAL_PORTS, *_named_ports(cell.workload.but(edits=(), setup=()))}
     if cell.server.routes:
         ports |= {route.port for route in parse_routes(cell.server.routes) if route.port}
-    return Network(is_lab=True, ports=tuple(sorted(ports)), is_sealed=is_sealed)
+    return Network(True, tuple(sorted(ports)), is_sealed, replaces_host=not is_lab(cell, backend))
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 from tlslab.backends.backend import Backend
 from tlslab.backends.channel import Message
 from tlslab.backends.local.backend import LocalBackend
-from tlslab.backends.network import LAB_NAME, Entrance
+from tlslab.backends.network import Entrance
 from tlslab.results.model import Ledger
 from tlslab.spec.cell import ServerProfile
 from tlslab.spec.routes import parse_routes
@@ -84,7 +84,7 @@ class Server:
                 op="open", **_keys(gate), require_sni=profile.require_sni, profile=profile.name, lab=lab
             )
         try:
-            name = LAB_NAME if others else self.name
+            name = others.entrance.name if others else self.name
             urls = (f"{scheme}://{name}:{opened[scheme]}" for scheme in ("https", "http"))
             yield Site(self, opened["site"], *urls)
         finally:

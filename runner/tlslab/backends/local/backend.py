@@ -247,13 +247,15 @@ class LocalBackend(Backend):
             partial(self._start_agent, folder),
             {
                 "ports": list(network.ports) if network.is_lab else None,
+                "keeps_localhost": network.replaces_host,
                 "binds": list(binds),
                 "additions": additions,
                 "layers": str(_layers_of(folder)),
                 "seal": isolation.seal_around(folder, of_other_runs) if network.is_sealed else None,
             },
         )
-        entrance = Entrance(SERVER_ADDRESS, sockets=sockets) if network.is_lab else None
+        name = self.server_name if network.replaces_host else LAB_NAME
+        entrance = Entrance(SERVER_ADDRESS, name, sockets=sockets) if network.is_lab else None
         return LocalSandbox(folder, prefix, agent, entrance, network.is_sealed)
 
     def _start_agent(

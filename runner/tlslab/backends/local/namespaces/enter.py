@@ -29,6 +29,8 @@ class Seal(TypedDict):
 class Plan(TypedDict):
     ports: list[int] | None
     """Where the lab's server answers. With None, the network stays the host's."""
+    keeps_localhost: bool
+    """The ports of TLSLAB_URL are on the command's own loopback."""
     binds: list[tuple[str, str]]
     """Each file, with the one that it hides."""
     additions: dict[str, str]
@@ -59,7 +61,7 @@ def _enter(plan: Plan) -> list[socket.socket]:
     if is_root:
         kernel.unshare_as_user(kernel.NEW_MOUNTS)
     kernel.call("unshare", kernel.NEW_NETWORK)
-    sockets = network.make_networks(ports)
+    sockets = network.make_networks(ports, plan["keeps_localhost"])
     if seal and root:
         _become_first_process()
         root.enter(seal["own"], seal["hidden"])

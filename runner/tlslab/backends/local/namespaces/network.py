@@ -52,18 +52,23 @@ def _bring_up(inside: socket.socket, device: bytes, address: str | None = None) 
     fcntl.ioctl(inside, _SIOCSIFFLAGS, struct.pack("16sH22x", device, _IFF_UP))
 
 
-def make_networks(ports: list[int]) -> list[socket.socket]:
+def _own_ports(address: str) -> list[socket.socket]:
+    return [socket.create_server((address, 0), backlog=_BACKLOG) for _ in ("https", "http")]
+
+
+def make_networks(ports: list[int], keeps_localhost: bool) -> list[socket.socket]:
     """Leave this process in the command's network. Return the sockets, in the order of `Entrance`."""
     others = [socket.create_server(("", port), backlog=_BACKLOG) for port in ports]
-    own = [socket.create_server(("", 0), backlog=_BACKLOG) for _ in ("https", "http")]
+    own = [] if keeps_localhost else _own_ports("")
     servers_network = os.open("/proc/self/ns/net", os.O_RDONLY)
     kernel.call("unshare", kernel.NEW_NETWORK)
     _make_veth_pair(servers_network)
     resolver = socket.socket(type=socket.SOCK_DGRAM)
-    _bring_up(own[0], b"eth0", SERVER_ADDRESS)
+    _bring_up(others[0], b"eth0", SERVER_ADDRESS)
     _bring_up(resolver, b"eth0", OWN_ADDRESS)
     _bring_up(resolver, b"lo")
     resolver.bind(RESOLVER)
+    own = own or _own_ports("127.0.0.1")
     with contextlib.suppress(OSError):  # as in a container, a service may bind port 80
         kernel.write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
     return [resolver, socket.create_server(RESOLVER), *own, *others]
