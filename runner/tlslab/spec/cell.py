@@ -156,7 +156,7 @@ class Workload(Value):
     """Its results say which of the files a run read."""
 
     def without_env(self) -> Self:
-        """Return the workload with a leading `env NAME=VALUE...` as variables. A container has no `env`."""
+        """Return the workload with a leading `env NAME=VALUE...` as variables."""
         words = self.command[1:]
         count = next((at for at, word in enumerate(words) if not re.match(r"[A-Za-z_]\w*=", word)), 0)
         if not count or PurePath(self.command[0]).name != "env" or words[count].startswith("-"):
