@@ -19,3 +19,7 @@ def is_timeout(error: str | None) -> bool:
     name = error_type(error).rpartition(".")[2]
     is_io_error = re.fullmatch(r"(SSL|URL|OS|IO|Connection|MaxRetry)Error|error", name)
     return "timeout" in name.lower() or bool(is_io_error and "timed out" in (error or ""))
+
+
+def mentions_a_refused_connection(text: str | None) -> bool:
+    return bool(re.search(r"Connection ?refused|ECONNREFUSED|Errno 111", text or "", re.IGNORECASE))

@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import replace
 
-from tlslab.analysis.failures import error_type, steady_text
+from tlslab.analysis.failures import error_type, mentions_a_refused_connection, steady_text
 from tlslab.analysis.faults import faults_of
 from tlslab.execution.events import Error, ProbeWarning, Reached
 from tlslab.execution.observation import Observation
@@ -22,7 +22,6 @@ _CAUSES = {
     ),
 }
 """By the words of the error that each leads to."""
-_REFUSED = re.compile(r"Connection ?refused|ECONNREFUSED|Errno 111", re.IGNORECASE)
 _OWN_LOOPBACK = (
     "A connection was refused, and a sealed run cannot reach a service on your machine's loopback."
 )
@@ -39,7 +38,7 @@ def as_sealed(seen: Observation) -> Observation:
     texts = [f"{cause} {_ADVICE}." for words, cause in _CAUSES.items() if words in said]
     if tried := sorted({event.what for event in seen.of(Reached)}):
         texts.append(f"{_TRIED}{', '.join(tried)}, which a sealed run cannot. {_ADVICE}.")
-    elif _REFUSED.search(said) and not seen.ledger.uncalled:
+    elif mentions_a_refused_connection(said) and not seen.ledger.uncalled:
         texts.append(f"{_OWN_LOOPBACK} {_ADVICE}, with --network host.")
     events = [event for event in seen.events if event["kind"] != Reached.KIND]
     return replace(seen, events=[*events, *({"kind": ProbeWarning.KIND, "text": text} for text in texts)])
@@ -52,7 +51,9 @@ def may_have_failed_by_the_seal(run: CellResult) -> bool:
 def has_failed_by_the_seal(run: CellResult) -> bool:
     """True if the run's error is the seal's for certain, so that no change of the user's could cure it."""
     error = run.error or ""
-    was_turned_away = _REFUSED.search(error) and any(text.startswith(_TRIED) for text in run.warnings)
+    was_turned_away = mentions_a_refused_connection(error) and any(
+        text.startswith(_TRIED) for text in run.warnings
+    )
     return may_have_failed_by_the_seal(run) and bool(was_turned_away or any(map(error.__contains__, _CAUSES)))
 
 

@@ -1,13 +1,11 @@
 """What a run asked of other hosts under the lab's network, in words."""
 
-import re
-
+from tlslab.analysis.failures import mentions_a_refused_connection
 from tlslab.base.text import plural
 from tlslab.reports import format
 from tlslab.results.model import BROKEN, CellResult
 
 _MOST_NAMED = 12
-_REFUSED = re.compile(r"Connection ?refused|ECONNREFUSED|Errno 111", re.IGNORECASE)
 
 
 def called(cell: CellResult) -> str:
@@ -32,7 +30,7 @@ def paragraph(cell: CellResult) -> str:
         sentences.append(
             f"Looked up, but sent no HTTP request: {format.listed(server.uncalled, _MOST_NAMED, ', ')}."
         )
-        if _REFUSED.search(cell.error or ""):
+        if mentions_a_refused_connection(cell.error):
             sentences.append(
                 "The lab's hosts speak only HTTP and HTTPS, at the ports that it knows of. A route such as "
                 'host = "*:9200" adds a port, and --network host gives the real network.'
