@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from meter import LOCAL, ROOT, TLSLAB, Row, Unmeasured, measured, ratio, tlslab
-from tlslab.environments.lock import Lock, read_lock
+from tlslab.environments.lock_format import Lock, read_lock
 from wheels import write_wheel
 
 MATRIX = [read_lock(path) for path in sorted(ROOT.glob("stages/[1-4]-*/locks/py?.7.toml"))]

@@ -162,9 +162,7 @@ def snapshot() -> Iterator[Row]:
     took = {}
     with environment() as launch:
         for count in (1000, 10000):
-            run = measured(
-                launch.python, "-B", "-c", SNAPSHOTS, count, env={"PYTHONPATH": ROOT / "images/probe"}
-            )
+            run = measured(launch.python, "-B", "-c", SNAPSHOTS, count, env={"PYTHONPATH": ROOT / "probe"})
             waiters, took[count] = json.loads(run.out)
             if waiters != count:
                 raise Unmeasured(f"the snapshot found {waiters} of {count} parked tasks")

@@ -3,9 +3,9 @@
 from concurrent.futures import Future
 
 from tlslab.analysis.oracle import Intent, Oracle
+from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
 from tlslab.results.model import CellResult, Ledger
-from tlslab.search.candidates import Candidate, Clues, Source
-from tlslab.search.fixes import FixSearch
+from tlslab.search.fix_search import FixSearch
 from tlslab.search.problem import Problem
 from tlslab.search.runner import Runner
 from tlslab.search.trials import Baseline
@@ -60,9 +60,13 @@ def baseline(faulty=FAILED, cell=CELL):
 def searched(behave, listed=(), propose=None, faulty=FAILED, budget=10_000):
     """Run a whole search. `propose` takes the clues, as a source of candidates does."""
     runner = FakeRunner(behave)
-    sources = [Source(lambda clues: iter(propose(clues)))] if propose else []
+    sources = [CandidateSource(lambda clues: iter(propose(clues)))] if propose else []
     problem = Problem(
-        baseline(faulty), lambda cell, seen: Clues(cell, seen, {}), listed, budget=budget, sources=sources
+        baseline(faulty),
+        lambda cell, seen: FaultContext(cell, seen, {}),
+        listed,
+        budget=budget,
+        sources=sources,
     )
     search = FixSearch(runner, problem)
     search.run()

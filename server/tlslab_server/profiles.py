@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tlslab_server import conduct
+from tlslab_server import behaviour
 from tlslab_server.certificates import Style
 
 
@@ -34,7 +34,7 @@ class Profile:
     asks_for_certificate: bool = False
     ends_by_closing: bool = False
     """A body has no length, and the connection's end has no close_notify."""
-    before_answer: conduct.Step | None = None
+    before_answer: behaviour.Step | None = None
 
 
 _TLS_1_0, _TLS_1_2 = 0x0301, 0x0303
@@ -49,7 +49,7 @@ PROFILES = {
     "tls10": Profile(OpenSSL(_TLS_1_0, "ECDHE+AES")),
     "rsa-kx": Profile(OpenSSL(_TLS_1_2, "kRSA+AES")),
     "big-hello": Profile(longest_hello=1400),
-    "pha": Profile(asks_for_certificate=True, before_answer=conduct.demand_certificate),
+    "pha": Profile(asks_for_certificate=True, before_answer=behaviour.demand_certificate),
     "rsa1024": Profile(certificate=Style(rsa_bits=1024)),
     "sha1-cert": Profile(certificate=Style(sha1=True)),
     "no-aki": Profile(certificate=Style(authority_key_id=False)),
@@ -58,6 +58,6 @@ PROFILES = {
     "no-intermediate": Profile(certificate=Style(omits_intermediate=True)),
     "ragged-eof": Profile(ends_by_closing=True),
     "hello-eof": Profile(hangs_up_on_hello=True),
-    "early-413": Profile(before_answer=conduct.refuse_large_body),
-    "idle-race": Profile(before_answer=conduct.drop_second_request),
+    "early-413": Profile(before_answer=behaviour.refuse_large_body),
+    "idle-race": Profile(before_answer=behaviour.drop_second_request),
 }

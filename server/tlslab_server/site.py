@@ -14,14 +14,14 @@ from typing import Any, Protocol
 
 from aiohttp import web
 
-from tlslab_server import routes
-from tlslab_server.conduct import UnmeasuredRequest
+from tlslab_server import httpbin
+from tlslab_server.behaviour import UnmeasuredRequest
 from tlslab_server.gate import Gate
 from tlslab_server.ledger import Ledger
 from tlslab_server.profiles import PROFILES, OldStack, Profile
 from tlslab_server.protocol import NOT_HTTP, Connection
 from tlslab_server.tls import standard
-from tlslab_server.tls.session import OnHello, Session
+from tlslab_server.tls.connection import OnHello, Session
 from tlslab_server.trust import Authority
 from tlslab_server.wire import Wire
 
@@ -54,11 +54,11 @@ class Routes(Protocol):
 
 
 class _OwnRoutes:
-    name_of = staticmethod(routes.name_of)
-    answer = staticmethod(routes.answer)
+    name_of = staticmethod(httpbin.name_of)
+    answer = staticmethod(httpbin.answer)
 
     def is_delayed(self, request: web.BaseRequest) -> bool:
-        return routes.is_delayed(request.path)
+        return httpbin.is_delayed(request.path)
 
 
 OWN_ROUTES: Routes = _OwnRoutes()

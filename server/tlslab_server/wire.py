@@ -11,7 +11,7 @@ from typing import Any
 
 from tlslab_server.ledger import Ledger
 from tlslab_server.profiles import Profile
-from tlslab_server.tls.session import Broken, Session
+from tlslab_server.tls.connection import Broken, Session
 
 _RECORD_HEADER = 5
 _HANDSHAKE_RECORD = 22

@@ -21,7 +21,7 @@ from tlslab.base.cache import Cache, cache_root
 from tlslab.base.progress import Progress
 from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
-from tlslab.environments.lock import CondaFile
+from tlslab.environments.lock_format import CondaFile
 
 
 def in_background(work, *args):

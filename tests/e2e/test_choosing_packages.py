@@ -4,7 +4,7 @@ import pytest
 
 from package_index import Index
 from tlslab.base.errors import UsageError
-from tlslab.environments.catalog import IndexCatalog
+from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.environments.locking import Locker
 from tlslab.environments.unavailable import Unavailable, Unbuildable, Unreachable
 from tlslab.spec.cell import Recipe

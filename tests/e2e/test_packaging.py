@@ -71,7 +71,7 @@ def test_an_install_works_outside_the_checkout(checkout, tmp_path, source, own_c
 
 def test_make_sets_everything_up_and_a_change_to_the_probe_rebuilds_one_layer(checkout, engine, own_cache):
     tlslab("build", "2", "--backend", "docker")
-    with (checkout / "images/probe/launch.py").open("a") as probe:
+    with (checkout / "probe/launch.py").open("a") as probe:
         probe.write(f"# {uuid.uuid4()}\n")
     knobs = ["COUNT=3", "DELAY=0.2", "PYVERSIONS=2.7 3.7", "SOCKET_CLASS=1", "PROFILE=0"]
     cache = own_cache()

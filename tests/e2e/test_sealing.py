@@ -12,9 +12,9 @@ import docker
 import pytest
 
 from support import NO_SEARCH, TLSLAB, listing, make_venv, stage, tlslab, write
-from tlslab.backends.docker import resolver
-from tlslab.backends.docker.network import LabNetwork
-from tlslab.engine.diagnosis import Diagnosis, Inquiry
+from tlslab.backends.docker import dns_forwarding
+from tlslab.backends.docker.lab_networks import LabNetwork
+from tlslab.engine.diagnosis import Diagnosis, DiagnosisOptions
 from tlslab.engine.scheduler import run_cells
 from tlslab.engine.session import Session
 from tlslab.execution.launch import TIMED
@@ -285,7 +285,7 @@ def test_the_probe_survives_launchers(request, bare, tmp_path, where):
 def test_an_engine_that_forwards_no_look_ups_still_leads_names_to_the_lab(engine, tmp_path, monkeypatch):
     """The engine is given a resolver that answers nothing, as if it dropped each query."""
     for_cell = LabNetwork.for_cell
-    monkeypatch.setattr(resolver, "drops_look_ups", lambda _: True)
+    monkeypatch.setattr(dns_forwarding, "drops_look_ups", lambda _: True)
     monkeypatch.setattr(
         LabNetwork, "for_cell", lambda *args: replace(for_cell(*args), host_config={"dns": ["127.0.0.2"]})
     )
@@ -307,7 +307,7 @@ def test_an_engine_whose_networks_reach_its_host_cannot_seal(engine, tmp_path, m
         Label("app"), Recipe("3.7.2", "1.1.1"), Workload(write(tmp_path / "app.py", "raise KeyError"))
     )
     with Session("docker") as session:
-        result = Diagnosis(session, cell, Inquiry()).run()
+        result = Diagnosis(session, cell, DiagnosisOptions()).run()
     record = session.log.results.sealing
     assert (result.error, record.unsealed_runs, record.sealed_runs) == ("KeyError", 1, 0)
     assert "Podman" in record.obstacle

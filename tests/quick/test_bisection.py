@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tlslab.analysis.ends import cpu_criterion, criterion_of
 from tlslab.results.model import CellResult, Comparison, Ratio
-from tlslab.search.bisect import first_change, search
+from tlslab.search.boundary import first_change, search
 
 middles = st.lists(st.sampled_from(["good", "bad", "unbuilt", "other"]), max_size=30)
 

@@ -7,12 +7,12 @@ import pytest
 from support import stage, write
 from tlslab.base.errors import UsageError
 from tlslab.commands.untrusted import prepared
-from tlslab.spec import catalog
+from tlslab.spec import stage_lookup
 from tlslab.spec.expand import Choices, cells_of
 
 
 def cells(folder):
-    return prepared(cells_of([catalog.find(str(folder), is_untrusted=True)], Choices()), (), True)
+    return prepared(cells_of([stage_lookup.find(str(folder), is_untrusted=True)], Choices()), (), True)
 
 
 @pytest.mark.parametrize(

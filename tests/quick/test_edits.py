@@ -14,9 +14,10 @@ from typing import Any
 
 import pytest
 
+from tlslab.fixes import rules
+from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.source.source_file import SourceFile
 from tlslab.results.model import CellResult, Frame
-from tlslab.search.candidates import Candidate, Clues, edits
-from tlslab.search.candidates.edits.source.file import Source
 from tlslab.spec.change import SourceEdit
 
 Example = dict[str, Any]
@@ -45,7 +46,7 @@ def stack(texts: Mapping[str, str], at: list[str], below: list[str]) -> list[Fra
             for number, line in enumerate(text.splitlines(), 1)
             if piece in line and not line.lstrip().startswith(("def ", "async def "))
         )
-        source = Source(name, texts[name].encode())
+        source = SourceFile(name, texts[name].encode())
         around = [n.name for n in source.find(ast.stmt) if hasattr(n, "args") and number in source.lines(n)]
         function = around[-1] if around else "<module>"
         frames.append(Frame(file=name, line=number, function=function, code=line.strip(), owner="script"))
@@ -55,7 +56,7 @@ def stack(texts: Mapping[str, str], at: list[str], below: list[str]) -> list[Fra
     return frames
 
 
-def clues_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8") -> Clues:
+def clues_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8") -> FaultContext:
     def with_stack(given: Example) -> Example:
         return {"text": "", **given, "stack": stack(texts, given.get("at", []), given.get("below", []))}
 
@@ -65,15 +66,15 @@ def clues_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8"
     result["hang_stacks"] = [with_stack(one)["stack"] for one in example.get("hangs", [])]
     result["error_stack"] = with_stack(example.get("error", {}))["stack"]
     sources = {name: text.encode(encoding) for name, text in texts.items()}
-    return Clues(None, CellResult.model_validate(result), sources, "app.py")  # type: ignore[arg-type]
+    return FaultContext(None, CellResult.model_validate(result), sources, "app.py")  # type: ignore[arg-type]
 
 
-def chosen(example: Example, clues: Clues) -> Candidate:
+def chosen(example: Example, clues: FaultContext) -> Candidate:
     """The first candidate, unless the example names a later one."""
-    return next(one for one in edits.propose(clues) if example.get("pick", "") in one.name)
+    return next(one for one in rules.propose(clues) if example.get("pick", "") in one.name)
 
 
-def edited(example: Example, clues: Clues) -> dict[str, bytes]:
+def edited(example: Example, clues: FaultContext) -> dict[str, bytes]:
     changes = [change for change in chosen(example, clues).changes if isinstance(change, SourceEdit)]
     assert all(change.before == clues.sources[change.file] for change in changes)
     return {**clues.sources, **{change.file: change.after for change in changes}}
@@ -89,7 +90,7 @@ def test_the_edit_is_exactly_the_examples(name: str) -> None:
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in EDITED])
 def test_an_unsafe_edit_is_refused_with_its_reason(name: str) -> None:
     example = EXAMPLES[name]
-    candidates = list(edits.propose(clues_of(example, side(example, "+"))))
+    candidates = list(rules.propose(clues_of(example, side(example, "+"))))
     assert example["refused"] in candidates[0].refused
     assert not any(candidate.changes for candidate in candidates)
 
@@ -120,7 +121,7 @@ def test_an_edit_keeps_the_files_encoding_line_ends_and_indentation(name: str) -
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_no_candidate_loses_a_lock_or_turns_a_check_off(name: str) -> None:
     example = EXAMPLES[name]
-    for candidate in edits.propose(clues_of(example, side(example, "+"))):
+    for candidate in rules.propose(clues_of(example, side(example, "+"))):
         for change in candidate.changes:
             assert isinstance(change, SourceEdit)
             before, after = change.before.decode(), change.after.decode()
@@ -136,7 +137,7 @@ def test_no_candidate_loses_a_lock_or_turns_a_check_off(name: str) -> None:
 @pytest.mark.parametrize("module", ["sched", "asyncio/staggered", "asyncio/locks"])
 def test_any_finding_on_any_line_gives_edits_that_compile_and_keep_the_other_functions(module: str) -> None:
     data = Path(sysconfig.get_path("stdlib"), f"{module}.py").read_bytes()
-    source, chance, count = Source("app.py", data), random.Random(module), 0
+    source, chance, count = SourceFile("app.py", data), random.Random(module), 0
     functions = [node for node in source.find(ast.stmt) if hasattr(node, "args")]
     calls = [call for call in source.find(ast.Call) if source.function(call)]
     for call in chance.sample(calls, 12):
@@ -158,7 +159,7 @@ def test_any_finding_on_any_line_gives_edits_that_compile_and_keep_the_other_fun
             for kind in ("blocking", "queueing", "connections", "ca-loads", "shared-connection")
         ]
         result = CellResult.model_validate({"id": "app", "verdict": "serial", "findings": findings})
-        for candidate in edits.propose(Clues(None, result, {"app.py": data}, "app.py")):  # type: ignore[arg-type]
+        for candidate in rules.propose(FaultContext(None, result, {"app.py": data}, "app.py")):  # type: ignore[arg-type]
             for change in candidate.changes:
                 assert isinstance(change, SourceEdit)
                 compile(change.after, "app.py", "exec")
@@ -178,11 +179,11 @@ def test_any_finding_on_any_line_gives_edits_that_compile_and_keep_the_other_fun
 )
 def test_a_remedy_is_written_where_the_lab_would_have_run_it(when: str, expected: str) -> None:
     clues = clues_of({}, {"app.py": '"""Doc."""\nimport requests\nimport json\n\nrun()\n'})
-    edit = edits.remedy_edit(clues, "import a; a.go()", when, "go")
+    edit = rules.remedy_edit(clues, "import a; a.go()", when, "go")
     assert edit and edit.after.decode() == expected
 
 
 def test_a_file_that_is_not_python_gets_no_edit() -> None:
     clues = clues_of({"result": {"modules": ["gevent"]}}, {"app.py": "import gevent\ndef (:\n"})
-    assert not list(edits.propose(clues))
-    assert edits.remedy_edit(clues, "import a", "start", "") is None
+    assert not list(rules.propose(clues))
+    assert rules.remedy_edit(clues, "import a", "start", "") is None

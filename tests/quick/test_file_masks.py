@@ -99,7 +99,9 @@ def test_ordinary_code_is_kept(code):
 def test_the_labs_own_source_is_kept():
     root = Path(__file__).parents[2]
     sources = {
-        path: path.read_text() for part in ("stages", "images") for path in (root / part).rglob("*.py")
+        path: path.read_text()
+        for part in ("stages", "images", "probe")
+        for path in (root / part).rglob("*.py")
     }
     assert sources and [path for path, text in sources.items() if in_python(text) != text] == []
 

@@ -29,7 +29,7 @@ assert tuple(len(heap.instances(Wanted)) for _ in range(12)) == (1,) * 12  # a t
 def test_a_look_at_the_heap_keeps_nothing_alive_and_runs_no_code_of_the_script():
     done = subprocess.run(
         [sys.executable, "-S", "-c", SCRIPT],
-        env=environment(PYTHONPATH=ROOT / "images/probe"),
+        env=environment(PYTHONPATH=ROOT / "probe"),
         capture_output=True,
         text=True,
     )

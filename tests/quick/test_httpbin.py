@@ -6,13 +6,13 @@ import json
 from aiohttp import ClientSession, FormData
 from aiohttp.test_utils import RawTestServer
 
-from tlslab_server import routes
+from tlslab_server import httpbin
 
 
 def ask(method, path, **options):
     async def exchange():
         async with (
-            RawTestServer(routes.answer) as server,
+            RawTestServer(httpbin.answer) as server,
             ClientSession() as session,
             session.request(method, server.make_url(path), allow_redirects=False, **options) as response,
         ):

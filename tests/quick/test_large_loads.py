@@ -53,7 +53,7 @@ def test_the_sender_has_every_request_in_flight_with_few_threads_and_a_low_soft_
     with socket.create_server(("127.0.0.1", 0), backlog=count) as listener:
         listener.settimeout(60)
         sender = subprocess.Popen(
-            [sys.executable, "-BS", ROOT / "images/probe/load.py", "send", str(os.getpid()), str(count)],
+            [sys.executable, "-BS", ROOT / "probe/load.py", "send", str(os.getpid()), str(count)],
             env=environment(
                 TLSLAB_EVENTS=events, TLSLAB_LOAD=f"http://127.0.0.1:{listener.getsockname()[1]}/"
             ),

@@ -3,8 +3,8 @@ from html.parser import HTMLParser
 import pytest
 
 from support import FIXTURES
-from tlslab.cli.session import repeating_command
-from tlslab.reports import blame, terminal
+from tlslab.cli.printing import repeating_command
+from tlslab.reports import terminal
 from tlslab.reports.explanation import account, lead, proven_line
 from tlslab.reports.html import html
 from tlslab.reports.markdown import markdown
@@ -237,7 +237,7 @@ def test_an_older_file_has_its_blocked_line_and_claims_no_proof():
 def test_blame_calls_a_pin_a_culprit_only_with_proof():
     def summary(fix, culprits):
         cells = [serial(fixes=[fix]), cell_of("concurrent", role="control")]
-        return flat(blame.summary(Results(format=1, cells=cells, culprits=culprits)))
+        return flat(culprits.summary(Results(format=1, cells=cells, culprits=culprits)))
 
     added = [Culprit(name="pyopenssl", good=None, bad="19.0.0")]
     doubtful = PROVEN.model_copy(update={"worked": False, "outcome": "not proven"})

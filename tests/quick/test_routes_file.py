@@ -7,7 +7,7 @@ import pytest
 
 from support import write
 from tlslab.base.errors import UsageError
-from tlslab.execution.network import network_of
+from tlslab.execution.network_choice import network_of
 from tlslab.spec.cell import Cell, Label, Recipe, ServerProfile, Workload
 from tlslab.spec.routes import parse_routes, read_routes
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from fake_runner import CELL, FAILED, OK, UNBUILT, FakeRunner, baseline, pin, pinned, result, searched
 from tlslab.base.errors import LabError
-from tlslab.search import ddmin, pins
-from tlslab.search.candidates import Candidate
+from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.versions import freeze_search
+from tlslab.search import ddmin
 from tlslab.search.proof import Prover
 from tlslab.search.records import fix_of
 from tlslab.search.runner import Run
@@ -153,10 +154,10 @@ def blamed(behave):
     runner = FakeRunner(
         lambda cell: behave({text[:3] for text in cell.environment.requirements if "==1" in text})
     )
-    lines = pins.differences(dict.fromkeys(FORTY, "1"), dict.fromkeys(FORTY, "2"))
+    lines = freeze_search.differences(dict.fromkeys(FORTY, "1"), dict.fromkeys(FORTY, "2"))
     prover, bad = Prover(runner), baseline(cell=BAD)
     prover.begin_rate(bad)()
-    found = pins.culprits(runner, prover, bad, lines)
+    found = freeze_search.culprits(runner, prover, bad, lines)
     return found.is_fix and {change.target for change in found.changes}, runner
 
 
@@ -194,4 +195,6 @@ def test_shrinking_keeps_exactly_the_packages_that_the_fault_needs(needed):
     runner = FakeRunner(
         lambda cell: result("error", "ImportError") if needed & set(cell.environment.skip) else FAILED
     )
-    assert set(FORTY) - {line.name for line in pins.needless(runner, baseline(faulty, BAD))} == needed
+    assert (
+        set(FORTY) - {line.name for line in freeze_search.needless(runner, baseline(faulty, BAD))} == needed
+    )

@@ -5,14 +5,14 @@ import re
 import pytest
 
 from support import ROOT, stage, tlslab, write
-from tlslab.analysis import servers as judged
+from tlslab.analysis import profile_notes as judged
 from tlslab.base.errors import UsageError
-from tlslab.reports import servers, terminal
+from tlslab.reports import server_profiles, terminal
 from tlslab.reports.html import html
 from tlslab.reports.markdown import markdown
 from tlslab.reports.merge import shared
 from tlslab.results.model import CellResult, Ledger, Results, Settings
-from tlslab.spec import catalog
+from tlslab.spec import stage_lookup
 from tlslab.spec.expand import Choices, cells_of, subjects_of
 from tlslab.spec.servers import PROFILES, matching
 
@@ -74,7 +74,7 @@ def test_an_expectation_is_for_the_stages_own_server(tmp_path):
     keys = (
         'server = "tls10"\nexpect = "error"\nagainst = [{ servers = ["pha"], expect = "ok", args = ["x"] }]'
     )
-    found = catalog.find(str(stage(tmp_path / "s", "", keys)))
+    found = stage_lookup.find(str(stage(tmp_path / "s", "", keys)))
     assert [(cell.id, cell.server.name) for cell in cells_of([found], Choices())] == [("s/py3.7", "tls10")]
     cells = {cell.server.name: cell for cell in cells_of([found], Choices(server="all"))}
     assert list(cells) == list(PROFILES) and len({cell.id for cell in cells.values()}) == len(PROFILES)
@@ -84,11 +84,11 @@ def test_an_expectation_is_for_the_stages_own_server(tmp_path):
 
 def test_a_stage_with_an_unknown_profile_gets_the_nearest_names(tmp_path):
     with pytest.raises(UsageError, match="The nearest are: tls10"):
-        catalog.find(str(stage(tmp_path, "", 'server = "tls1.0"')))
+        stage_lookup.find(str(stage(tmp_path, "", 'server = "tls1.0"')))
 
 
 def test_explain_takes_a_failing_cell_of_a_grid():
-    (cell,) = subjects_of(catalog.find("15"), Choices())
+    (cell,) = subjects_of(stage_lookup.find("15"), Choices())
     assert (cell.server.name, cell.remarks.expect) == ("no-reneg-info", "error")
 
 
@@ -105,9 +105,9 @@ def test_a_stage_describes_a_service(tmp_path, monkeypatch):
     """
     path = write(tmp_path / "stage.toml", text)
     with pytest.raises(UsageError, match="needs a `count`"):
-        cells_of([catalog.find(str(path))], Choices())
+        cells_of([stage_lookup.find(str(path))], Choices())
     path.write_text(path.read_text() + "count = 4\n")
-    (cell,) = cells_of([catalog.find(str(path))], Choices())
+    (cell,) = cells_of([stage_lookup.find(str(path))], Choices())
     assert cell.workload.command == ("gunicorn", "app:app", "-w", "2")
     assert (cell.workload.settings, cell.server.network) == ((("SHOP_MODE", "test"),), "lab")
     assert (cell.load.url, cell.load.count, cell.load.overlap) == ("http://127.0.0.1:8000/cart", 4, True)
@@ -168,7 +168,7 @@ def test_the_terminal_has_a_column_for_each_environment_and_the_innermost_errors
 def test_aiohttps_wrapping_is_taken_off_too():
     inner = "[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed: EE certificate key too weak"
     wrapped = f"Cannot connect to host a:443 ssl:True [SSLCertVerificationError: (1, '{inner} (_ssl.c:1)')]"
-    assert servers.short_error(wrapped) == inner
+    assert server_profiles.short_error(wrapped) == inner
 
 
 def test_columns_that_do_not_fit_go_in_a_further_table():
@@ -181,8 +181,8 @@ def test_columns_that_do_not_fit_go_in_a_further_table():
 def test_a_failure_against_every_profile_is_blamed_on_none():
     cells = [result(name, "error", error="ImportError: no yaml") for name in PROFILES]
     assert terminal.summary(cells, None).count("no yaml") == 1
-    assert servers.grids(cells)[0].shared_failure
-    assert not servers.grids([*cells[:-1], result("idle-race")])[0].shared_failure
+    assert server_profiles.grids(cells)[0].shared_failure
+    assert not server_profiles.grids([*cells[:-1], result("idle-race")])[0].shared_failure
 
 
 def test_the_page_and_the_markdown_draw_the_grid_and_keep_errors_as_text():

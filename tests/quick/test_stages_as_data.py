@@ -8,33 +8,33 @@ from support import FIXTURES, ROOT, stage, tlslab
 from tlslab.base.errors import UsageError
 from tlslab.commands.lock import outdated
 from tlslab.engine.concurrency_limits import most_in_flight
-from tlslab.environments.lock import read_lock, write_lock
-from tlslab.spec import catalog
+from tlslab.environments.lock_format import read_lock, write_lock
+from tlslab.spec import stage_lookup
 from tlslab.spec.expand import Choices, cells_of, subjects_of
 from tlslab.spec.remedies import Symptoms, applicable, known
 from tlslab.spec.shard import shard
 
-EVERY_CELL = cells_of(catalog.all_stages(), Choices(pythons="all"))
+EVERY_CELL = cells_of(stage_lookup.all_stages(), Choices(pythons="all"))
 
 
 def test_the_matrix_is_stages_1_to_4_on_their_default_pythons():
-    ids = [cell.id for cell in cells_of(catalog.select([]), Choices())]
+    ids = [cell.id for cell in cells_of(stage_lookup.select([]), Choices())]
     assert (len(ids), ids[0], ids[-1]) == (8, "1-plain/py2.7", "4-recv-into/py3.7")
 
 
 @pytest.mark.parametrize("word", ["2", "pyopenssl", "2-pyopenssl", str(ROOT / "stages" / "2-pyopenssl")])
 def test_a_stage_by_number_name_or_folder(word):
-    assert catalog.find(word).name == "2-pyopenssl"
+    assert stage_lookup.find(word).name == "2-pyopenssl"
 
 
 def test_an_expectation_is_for_the_stages_own_protocol():
-    two = [catalog.find("2")]
+    two = [stage_lookup.find("2")]
     assert cells_of(two, Choices(count=7))[0].remarks.expect == "serial"
     assert cells_of(two, Choices(proto="http"))[0].remarks.expect is None
 
 
 def test_explain_takes_the_cell_that_shows_the_fault():
-    chosen = [subjects_of(catalog.find(word), Choices())[0].id for word in ("3", "7", "9")]
+    chosen = [subjects_of(stage_lookup.find(word), Choices())[0].id for word in ("3", "7", "9")]
     assert chosen == ["3-gevent-openssl/py3.7", "7-sni/py2.6/stdlib", "9-httpx-context/py3.10/new-3.0.2"]
 
 
@@ -63,18 +63,18 @@ def test_cells_in_flight_are_bounded_by_cores_and_by_memory():
 )
 def test_a_broken_stage_names_the_cause(tmp_path, keys, message):
     with pytest.raises(UsageError, match=re.escape(message)):
-        cells_of([catalog.find(str(stage(tmp_path, "", keys)))], Choices())
+        cells_of([stage_lookup.find(str(stage(tmp_path, "", keys)))], Choices())
 
 
 def test_a_stage_that_notepad_saved_reads_the_same(tmp_path):
-    clean = catalog.find(str(stage(tmp_path, ""))).data
+    clean = stage_lookup.find(str(stage(tmp_path, ""))).data
     path = tmp_path / "stage.toml"
     path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
-    assert catalog.find(str(tmp_path)).data == clean
+    assert stage_lookup.find(str(tmp_path)).data == clean
 
 
 def test_every_environment_has_its_lock_and_no_lock_has_a_url():
-    assert list(outdated(catalog.all_stages())) == []
+    assert list(outdated(stage_lookup.all_stages())) == []
     locks = [*ROOT.glob("stages/*/locks/*"), *ROOT.glob("images/locks/*"), *ROOT.glob("requirements/*.txt")]
     assert locks and [path for path in locks if "://" in path.read_text()] == []
 
@@ -91,7 +91,7 @@ def test_a_locks_hash_is_of_its_files_alone(tmp_path):
 
 
 def test_a_format_1_stage_still_finds_its_lock():
-    saved = catalog.find(str(FIXTURES / "format-1" / "saved-stage"))
+    saved = stage_lookup.find(str(FIXTURES / "format-1" / "saved-stage"))
     assert list(outdated([saved])) == []
     assert read_lock(saved.folder / "locks" / "py3.7.toml").id == (
         "sha256:0583f544d0ae0a839c6e12d245a4929d3adc33f567719474d005be2d039f303e"

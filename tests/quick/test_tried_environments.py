@@ -6,7 +6,7 @@ import sys
 
 from tlslab.base.data import IMAGES
 from tlslab.environments.environment import Environment, files_gone, nearest_to
-from tlslab.environments.lock import Lock
+from tlslab.environments.lock_format import Lock
 
 SITE = "lib/python3.9/site-packages"
 

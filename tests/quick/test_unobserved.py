@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from support import ROOT, write
-from tlslab.analysis import findings, service, unobserved
+from tlslab.analysis import findings, service_load, unobserved
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.result import result_of
 from tlslab.commands.status import reason_to_fail
@@ -20,7 +20,7 @@ from tlslab.reports import conclusion
 from tlslab.results.model import Ledger
 from tlslab.spec.cell import Cell, Label, Recipe
 
-PROBE = str(ROOT / "images/probe")
+PROBE = str(ROOT / "probe")
 SCRIPTS = {
     "get.py": "import sys, urllib.request; urllib.request.urlopen(sys.argv[1]).read()",
     "idle.py": "import asyncio, urllib.request; asyncio.run(asyncio.sleep(0.5))",
@@ -151,7 +151,7 @@ def test_a_refusal_is_said_to_be_the_labs_limit():
 def test_no_fix_is_sought_for_an_error_that_a_refusal_caused(error, is_the_labs):
     event = {"kind": "error", "source": "script", "text": error, "stack": []}
     result = judged([START, event], status=1, refused={"more than 1000 headers": 1})
-    assert service.is_misdirected(result) == is_the_labs
+    assert service_load.is_misdirected(result) == is_the_labs
     assert "a limit of the lab" in conclusion.opening(result)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from support import FIXTURES, ROOT, environment
 
-PROBE = ROOT / "images/probe"
+PROBE = ROOT / "probe"
 MODULES = ["os", "sys", "ssl", "socket", "threading", "http.client", "urllib.request", "multiprocessing.pool"]
 MODULES += ["concurrent.futures._base", "asyncio.base_events", "aiohttp", "requests", "urllib3"]
 

@@ -10,7 +10,7 @@ from tlslab.analysis import findings, sites
 from tlslab.analysis.findings import blocking
 from tlslab.analysis.findings.untested import untested
 from tlslab.base.text import plural
-from tlslab.execution.attach import Process, Samples, SpyFrame, ThreadSample, is_refused
+from tlslab.execution.py_spy import Process, Samples, SpyFrame, ThreadSample, is_refused
 from tlslab.results.model import CellResult, Finding, Frame, Settings, Verdict, own_frame
 
 STILL_SAMPLES = 2

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tlslab.analysis.failures import error_type, steady_text
+from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.faults import Fault
 from tlslab.analysis.oracle import Oracle, Outcome, Ruling
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Ratio

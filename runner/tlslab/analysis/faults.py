@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from tlslab.analysis import findings
-from tlslab.analysis.failures import error_type, steady_text
+from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.results.model import BROKEN, SLOW, CellResult, Finding, Verdict, own_frame
 
 CLEAR_SAVING = 0.75

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cache
 from typing import Self
 
-from tlslab.analysis.failures import is_timeout
+from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.faults import Fault, faults_of, is_minor, waits_of
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Verdict

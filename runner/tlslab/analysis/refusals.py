@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from tlslab.analysis.failures import is_timeout
+from tlslab.analysis.error_identity import is_timeout
 from tlslab.base.versions import version_numbers
 from tlslab.results.model import BROKEN, CellResult, Verdict
 

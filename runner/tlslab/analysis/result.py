@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from tlslab.analysis import service, tracebacks
+from tlslab.analysis import service_load, tracebacks
 from tlslab.analysis.verdict import UNGATED, Held, judge
 from tlslab.execution import events
 from tlslab.execution.observation import Observation
@@ -58,7 +58,7 @@ def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> CellResult
     peak = seen.ledger.peak_in_flight
     gated = {"timed_peak": peak, "gate_peak": held.peak, "stayed_alone": held.stayed_alone}
     result.server = seen.ledger.model_copy(update=gated | {"peak_in_flight": max(peak, held.peak or 0)})
-    result.load = service.load_of(cell.load, seen)
+    result.load = service_load.load_of(cell.load, seen)
     _add_ending(result, seen)
     _add_probes_reports(result, seen)
     _add_timings(result, seen)

@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import replace
 
-from tlslab.analysis.failures import error_type, mentions_a_refused_connection, steady_text
+from tlslab.analysis.error_identity import error_type, mentions_a_refused_connection, steady_text
 from tlslab.analysis.faults import faults_of
 from tlslab.execution.events import Error, ProbeWarning, Reached
 from tlslab.execution.observation import Observation

@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tlslab.execution.events import Site
+from tlslab.execution.events import CallSite
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame, own_frame
 
 
 def stacks(seen: Observation) -> dict[int, list[Frame]]:
-    return {event.site: event.stack for event in seen.of(Site)}
+    return {event.site: event.stack for event in seen.of(CallSite)}
 
 
 def commonest_stack(seen: Observation, sites: Iterable[int]) -> list[Frame]:

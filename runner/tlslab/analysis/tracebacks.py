@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from tlslab.analysis.failures import error_type
+from tlslab.analysis.error_identity import error_type
 from tlslab.execution.events import Start
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame

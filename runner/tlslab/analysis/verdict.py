@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tlslab.analysis import service, tracebacks
-from tlslab.analysis.servers import refusal
+from tlslab.analysis import service_load, tracebacks
+from tlslab.analysis.profile_notes import refusal
 from tlslab.base.text import last_lines
 from tlslab.execution.events import Error
 from tlslab.execution.observation import Observation
@@ -48,10 +48,10 @@ def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
 
     error = min(seen.of(Error), key=weight, default=None)
     details = (error.text, error.stack, error.source) if error else (None, [], None)
-    load = service.load_of(cell.load, seen)
+    load = service_load.load_of(cell.load, seen)
     if load and (failure := _of_service(load, seen)):
         return failure
-    is_idle = bool(cell.workload.command) and not load and service.is_idle(seen)
+    is_idle = bool(cell.workload.command) and not load and service_load.is_idle(seen)
     was_stopped = seen.stopped or is_idle
     if seen.timed_out and not is_idle:
         progressing = _is_progressing(seen.ledger, cell.time_limit or 0)
@@ -70,16 +70,16 @@ def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
 
 def _of_service(load: LoadResult, seen: Observation) -> Judgement | None:
     """Judge a service that failed its clients. A hang, or its own crash, is judged as a script's is."""
-    complaint = service.complaint(load)
+    complaint = service_load.complaint(load)
     is_crash = seen.ending.signal and not seen.stopped
     is_hang = seen.timed_out and not load.other_ports
     if not complaint or is_crash or is_hang:
         return None
-    if cause := service.cause(seen):
-        return Judgement(Verdict.ERROR, cause.text, cause.stack, service.SOURCE)
+    if cause := service_load.cause(seen):
+        return Judgement(Verdict.ERROR, cause.text, cause.stack, service_load.SOURCE)
     if crashed := tracebacks.crashed_thread(seen):
-        return Judgement(Verdict.CRASH, "a fatal signal in a worker", crashed, service.SOURCE)
-    return Judgement(Verdict.ERROR, complaint, source=service.SOURCE)
+        return Judgement(Verdict.CRASH, "a fatal signal in a worker", crashed, service_load.SOURCE)
+    return Judgement(Verdict.ERROR, complaint, source=service_load.SOURCE)
 
 
 def peak_gates(cell: Cell, seen: Observation) -> list[Gate]:

@@ -17,8 +17,8 @@ from tlslab.base.threads import Once, in_background
 from tlslab.environments import conda, packages
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
-from tlslab.environments.lock import Lock
-from tlslab.environments.sdists.workshop import Toolchain, Workshop
+from tlslab.environments.lock_format import Lock
+from tlslab.environments.sdists.build_place import BuildPlace, Toolchain
 from tlslab.spec.cell import Indexes
 
 
@@ -113,8 +113,8 @@ class Backend(ABC):
         archives = in_background(lambda: packages.download(self.downloads, lock, indexes))
         bare = self._interpreters(lock.interpreter_key, lambda: self._build_interpreter(lock))
         if archives.result():
-            workshop = Workshop(bare.interpreter, partial(self._prepare, bare), self._compile)
-            installer = packages.Installer(self.downloads, indexes, lock, workshop, self._source_builds)
+            build_place = BuildPlace(bare.interpreter, partial(self._prepare, bare), self._compile)
+            installer = packages.Installer(self.downloads, indexes, lock, build_place, self._source_builds)
             installer.install(archives.result())
         return Environment(lock, bare.interpreter, packages.folders_of(self.downloads, lock))
 

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from tlslab.backends.backend import Files
 from tlslab.backends.docker.archives import content_hash
-from tlslab.backends.local.backend import LocalBackend
+from tlslab.backends.local.local_backend import LocalBackend
 from tlslab.base.cancellation import Cancellation
 from tlslab.base.data import IMAGES
 from tlslab.base.helpers import run_helper

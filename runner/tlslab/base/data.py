@@ -7,5 +7,5 @@ _ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parents[
 
 STAGES = _ROOT / "stages"
 IMAGES = _ROOT / "images"
-PROBE = IMAGES / "probe"
+PROBE = _ROOT / "probe"
 SCRIPTS = IMAGES / "scripts"

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from tlslab.base.errors import UsageError
-from tlslab.cli import environment as own
+from tlslab.cli import environment_options as own
 from tlslab.cli import options as shared
 from tlslab.cli.options import BackendName
 
@@ -36,15 +36,15 @@ def repro(
     Your code runs unsealed once at most, and only on the host's network. A sealed run keeps no writes,
     and reaches only the lab's server. That is at TLSLAB_URL and, under --network lab, at every host name.
     """
-    from tlslab.cli import session
+    from tlslab.cli import printing
     from tlslab.commands import status
     from tlslab.commands.repro import ReproRequest, repro
 
     kinds = status.checked_kinds(fail_on)
     environment = rebuilding.of(running.of(words, expect, has_grid=True), python, requirements, image)
-    with session.opened(backend, json, refresh, verdict_first=True) as opened:
+    with printing.opened(backend, json, refresh, verdict_first=True) as opened:
         results = repro(opened, ReproRequest(environment, fixing.options(), save, shrink))
-    session.finish(results, kinds)
+    printing.finish(results, kinds)
 
 
 def doctor(
@@ -76,7 +76,7 @@ def doctor(
     or Ctrl-C stops it. The first run has your rights, and every other is sealed.
     Requests to TLSLAB_URL need the CA in the file TLSLAB_CA.
     """
-    from tlslab.cli import session
+    from tlslab.cli import printing
     from tlslab.commands import status
 
     kinds = status.checked_kinds(fail_on)
@@ -90,15 +90,15 @@ def doctor(
                 "--pid runs nothing itself. "
                 "It goes only with --load, --count, --timeout, --fail-on and --json."
             )
-        with session.opened("local", json) as opened:
-            results = attach(opened, pid, running.of(None).load, session.stop_signal())
+        with printing.opened("local", json) as opened:
+            results = attach(opened, pid, running.of(None).load, printing.stop_signal())
     else:
         from tlslab.commands.doctor import DoctorRequest, doctor
 
         request = DoctorRequest(
-            running.of(words, expect, has_grid=True), interpreter, fixing.options(), session.stop_signal
+            running.of(words, expect, has_grid=True), interpreter, fixing.options(), printing.stop_signal
         )
         where = "local" if backend == BackendName.AUTO else backend
-        with session.opened(where, json, verdict_first=True) as opened:
+        with printing.opened(where, json, verdict_first=True) as opened:
             results = doctor(opened, request)
-    session.finish(results, kinds)
+    printing.finish(results, kinds)

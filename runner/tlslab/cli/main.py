@@ -13,9 +13,9 @@ import typer
 
 from tlslab import __version__
 from tlslab.base.errors import Exit, Failure, from_os_error
-from tlslab.base.isolation import ignore_pythonpath
 from tlslab.base.progress import say
-from tlslab.cli import bisect, diagnose, stages, upkeep
+from tlslab.base.python_path import ignore_pythonpath
+from tlslab.cli import comparing, diagnose, stages, upkeep
 from tlslab.cli.groups import GroupedHelp, flattened
 
 app = typer.Typer(
@@ -26,8 +26,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "explain": stages.explain,
     "repro": diagnose.repro,
     "doctor": diagnose.doctor,
-    "bisect": bisect.bisect,
-    "blame": bisect.blame,
+    "bisect": comparing.bisect,
+    "blame": comparing.blame,
     "report": upkeep.report,
     "list": stages.list_stages,
     "shell": stages.shell,

@@ -47,27 +47,27 @@ def run(
     json: shared.Json = None,
 ) -> None:
     """Run stages and print the verdict table. With no STAGE, the matrix: stages 1 to 4."""
-    from tlslab.cli import session
+    from tlslab.cli import printing
     from tlslab.commands.run import Profiles, RunRequest, run
     from tlslab.commands.untrusted import admit, backend_for, prepared
     from tlslab.reports import terminal
     from tlslab.results.redaction import redacted
-    from tlslab.spec import catalog
+    from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, cells_of
     from tlslab.spec.shard import shard as part_of
 
     choices = Choices(python, variant, count, delay, proto and proto.value, timeout, samples, server)
-    chosen = catalog.select(stages or [], untrusted)
+    chosen = stage_lookup.select(stages or [], untrusted)
     cells = prepared(cells_of(chosen, choices), env or (), untrusted)
     cells = cells if shard is None else part_of(cells, shard)
     profiles = Profiles(profile, profile_stats_count, trace, socket_class, log_level and log_level.value)
-    with session.opened(backend_for(backend, untrusted), json) as opened:
+    with printing.opened(backend_for(backend, untrusted), json) as opened:
         opened.allow_side_effects(allow_side_effects)
         admit(opened, chosen, cells)
         results = run(opened, RunRequest(cells, profiles))
-        summary = terminal.summary(redacted(results).cells, session.width())
+        summary = terminal.summary(redacted(results).cells, printing.width())
         opened.listener.note(summary or "This shard has no cells.")
-    session.finish(results)
+    printing.finish(results)
 
 
 def explain(
@@ -91,16 +91,16 @@ def explain(
     json: shared.Json = None,
 ) -> None:
     """Show who patched what and which line blocked, and prove fixes by running them."""
-    from tlslab.cli import session
+    from tlslab.cli import printing
     from tlslab.commands.explain import ExplainRequest, after_the_fix, explain
     from tlslab.commands.ideas import FixOptions
     from tlslab.commands.untrusted import admit, backend_for, prepared
-    from tlslab.spec import catalog
+    from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, subjects_of
 
     if flame:
         outputs.declare("--flame", after_the_fix(flame))
-    found = catalog.find(stage, untrusted)
+    found = stage_lookup.find(stage, untrusted)
     cells = subjects_of(
         found, Choices(python, variant, count, delay, proto and proto.value, timeout, server=server)
     )
@@ -112,11 +112,11 @@ def explain(
     if not variant and found.data.variant:
         say(f"explaining {cells[0].label.variant}; --variant chooses another, from `tlslab list {stage}`")
     inquiry = FixOptions(budget).inquiry(cells[0])
-    with session.opened(backend_for(backend, untrusted), json) as opened:
+    with printing.opened(backend_for(backend, untrusted), json) as opened:
         opened.allow_side_effects(allow_side_effects)
         admit(opened, [found], cells)
         results = explain(opened, ExplainRequest(cells, replace(inquiry, remedies=found.data.remedy), flame))
-    session.finish(results)
+    printing.finish(results)
 
 
 def shell(
@@ -127,17 +127,17 @@ def shell(
     backend: shared.Backend = BackendName.AUTO,
 ) -> None:
     """Open a stage's Python console, with the server running and TLSLAB_URL set."""
-    from tlslab.cli import session
+    from tlslab.cli import printing
     from tlslab.commands.shell import shell
     from tlslab.commands.untrusted import admit
-    from tlslab.spec import catalog
+    from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, subjects_of
 
-    found = catalog.find(stage)
+    found = stage_lookup.find(stage)
     cell, *others = subjects_of(found, Choices(python, variant, server=server))
     if others or cell.workload.program:
         raise UsageError("a console needs a stage that runs Python, and one --python.")
-    with session.opened(backend) as opened:
+    with printing.opened(backend) as opened:
         admit(opened, [found], [cell])
         status = shell(opened, cell)
     raise Exit(status)
@@ -149,18 +149,18 @@ def list_stages(
 ) -> None:
     """List the stages, the cells of those that are named, or the server profiles."""
     from tlslab.reports import grid
-    from tlslab.spec import catalog
+    from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, cells_of
 
     if servers:
-        from tlslab.reports.servers import listing
+        from tlslab.reports.server_profiles import listing
 
         if stages:
             raise UsageError("--servers lists the profiles, and takes no STAGE.")
         print(listing())
         return
     if stages:
-        cells = cells_of(catalog.select(stages), Choices(pythons="all"))
+        cells = cells_of(stage_lookup.select(stages), Choices(pythons="all"))
         print(
             "\n".join(
                 grid.aligned(
@@ -170,7 +170,7 @@ def list_stages(
         )
         return
     rows = [("stage", "Pythons", "what it shows")]
-    for stage in catalog.all_stages():
+    for stage in stage_lookup.all_stages():
         labels = [label if label in stage.default_pythons else f"({label})" for label in stage.data.python]
         rows.append((stage.name, " ".join(labels) or "the host's", stage.data.title))
     print("\n".join([*grid.aligned(rows), "", "A Python in brackets runs when --python asks for it."]))

@@ -86,16 +86,16 @@ def lock(
     keep: Annotated[bool, Option("--keep", help="Keep each lock that still answers its stage.toml.")] = False,
 ) -> None:
     """Resolve stages again and rewrite their locks. With no STAGE, all of the lab's."""
-    from tlslab.cli import session
+    from tlslab.cli import printing
     from tlslab.commands import lock as locks
-    from tlslab.spec import catalog
+    from tlslab.spec import stage_lookup
 
-    chosen = catalog.select(stages or ["all"])
+    chosen = stage_lookup.select(stages or ["all"])
     if check:
         missing = [f"missing or outdated: {path}" for path in locks.outdated(chosen)]
         print("\n".join(missing) or "every environment has its lock")
         raise typer.Exit(Exit.UNEXPECTED if missing else Exit.DONE)
-    with session.opened("local", refresh=True) as opened:
+    with printing.opened("local", refresh=True) as opened:
         for stage in (stage for stage in chosen if not stage.is_built_in):
             opened.progress.say(
                 f"note: choosing the packages of {stage.name} may run their code on this host"
@@ -113,15 +113,15 @@ def build(
     ] = False,
 ) -> None:
     """Fill the cache, so that these stages then run with no network. With no STAGE, the matrix."""
-    from tlslab.cli import session
+    from tlslab.cli import printing
     from tlslab.commands import untrusted
     from tlslab.commands.build import build
-    from tlslab.spec import catalog
+    from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, cells_of
 
-    chosen = catalog.select(stages or (["all"] if compose else []))
+    chosen = stage_lookup.select(stages or (["all"] if compose else []))
     cells = cells_of(chosen, Choices(python))
-    with session.opened("docker" if compose else backend) as opened:
+    with printing.opened("docker" if compose else backend) as opened:
         untrusted.admit(opened, chosen, cells)
         if compose:
             from tlslab.commands.compose import build_images, services
@@ -134,9 +134,9 @@ def build(
 def compose(stages: shared.Stages = None) -> None:
     """Print a docker-compose.yml for these stages. With no STAGE, for all of the lab's."""
     from tlslab.commands.compose import compose_file
-    from tlslab.spec import catalog
+    from tlslab.spec import stage_lookup
 
-    print(compose_file(catalog.select(stages or ["all"])), end="")
+    print(compose_file(stage_lookup.select(stages or ["all"])), end="")
 
 
 def clean(
@@ -145,8 +145,8 @@ def clean(
     ] = False,
 ) -> None:
     """Remove the lab's cache and the images that it built, and nothing else."""
-    from tlslab.cli import session
+    from tlslab.cli import printing
     from tlslab.commands.clean import clean
 
-    with session.opened() as opened:
+    with printing.opened() as opened:
         print(clean(opened, every_image))

@@ -2,14 +2,14 @@
 
 import threading
 
-from tlslab.analysis import service
+from tlslab.analysis import service_load
 from tlslab.analysis.attached import result_of_samples
 from tlslab.base.errors import UsageError
 from tlslab.base.text import plural
 from tlslab.base.threads import in_background
 from tlslab.engine.session import Session
-from tlslab.execution.attach import check_can_attach, sample
 from tlslab.execution.observation import Observation
+from tlslab.execution.py_spy import check_can_attach, sample
 from tlslab.execution.service import answers_at, sending
 from tlslab.results.model import CellResult, Results, Verdict
 from tlslab.spec.cell import DEFAULT_TIMEOUT, Load
@@ -46,8 +46,12 @@ def _under_load(session: Session, pid: int, load: Load, stop: threading.Event) -
 
         in_background(stop_at_its_end)
         result = result_of_samples(sample(pid, load.timeout or DEFAULT_TIMEOUT, stop), "doctor")
-        result.load = service.load_of(load, Observation(events=events()))
+        result.load = service_load.load_of(load, Observation(events=events()))
     result.settings.count = load.count
-    if result.load and result.load.answers and (complaint := service.complaint(result.load)):
-        result.verdict, result.error, result.error_source = Verdict.ERROR.value, complaint, service.SOURCE
+    if result.load and result.load.answers and (complaint := service_load.complaint(result.load)):
+        result.verdict, result.error, result.error_source = (
+            Verdict.ERROR.value,
+            complaint,
+            service_load.SOURCE,
+        )
     return result

@@ -11,14 +11,14 @@ from tlslab.analysis import ends
 from tlslab.analysis.ends import Criterion
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
-from tlslab.commands.environment import UserEnvironment
+from tlslab.commands.user_environment import UserEnvironment
 from tlslab.engine.builder import Builder
 from tlslab.engine.scheduler import build_all, run_cells
 from tlslab.engine.session import Session
 from tlslab.environments import conda
 from tlslab.results.model import BROKEN, NOT_RUN, Bisection, CellResult, Results, Step
-from tlslab.search.bisect import first_change, search
-from tlslab.spec import catalog
+from tlslab.search.boundary import first_change, search
+from tlslab.spec import stage_lookup
 from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Recipe, Sampling
 from tlslab.spec.expand import Choices, subjects_of
 from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
@@ -58,7 +58,7 @@ def is_script(subject: str) -> bool:
 
 
 def stage_cell(stage: str, choices: Choices) -> Cell:
-    cell, *others = subjects_of(catalog.find(stage), choices)
+    cell, *others = subjects_of(stage_lookup.find(stage), choices)
     if others or not isinstance(cell.environment, Recipe):
         raise UsageError("bisect needs a stage whose environment the lab builds, and one --python.")
     return cell

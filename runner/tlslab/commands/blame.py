@@ -9,14 +9,14 @@ from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.base.threads import parallel_map
 from tlslab.commands import patch
-from tlslab.commands.environment import UserEnvironment, exactly
 from tlslab.commands.ideas import FixOptions
+from tlslab.commands.user_environment import UserEnvironment, exactly
 from tlslab.engine import problems
 from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
-from tlslab.reports.sealing import NO_SEAL
+from tlslab.fixes.versions import freeze_search
+from tlslab.reports.real_runs import NO_SEAL
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results, Search
-from tlslab.search import pins
 from tlslab.search.proof import Prover
 from tlslab.search.records import fix_of
 from tlslab.search.runner import Run
@@ -42,7 +42,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     both = [for_its_pins(request.good), request.bad]
     good_end, bad_end = parallel_map(lambda end: end.rebuilt(session), both, 2)
     was, now = (_pins(session, cell) for cell in (good_end, bad_end))
-    lines = pins.differences(was, now)
+    lines = freeze_search.differences(was, now)
     if not lines:
         raise UsageError("--good and --bad install the same packages, so there is nothing to compare.")
     bad = exactly(session, bad_end)
@@ -70,7 +70,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     prover.begin_rate(baseline)()
     session.limit_to(fixing.budget)
     with session.progress.task("mixing", plural(len(lines), "pin")):
-        found = pins.culprits(session, prover, baseline, lines, keep)
+        found = freeze_search.culprits(session, prover, baseline, lines, keep)
     session.builder.check_servers()
     subject.search.tried = len(log.results.cells) - 2
     subject.search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"

@@ -10,7 +10,7 @@ def clean(session: Session, every_image: bool) -> str:
     session.cache.require_sole_use()
     images = 0
     if every_image or any(session.cache.folder("images").iterdir()):
-        from tlslab.backends.docker.backend import DockerBackend
+        from tlslab.backends.docker.docker_backend import DockerBackend
 
         try:
             backend = DockerBackend(session.builder.downloads)

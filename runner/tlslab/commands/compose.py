@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tlslab.backends.docker.backend import DockerBackend
 from tlslab.backends.docker.base_images import SERVER_COMMAND, SERVER_NAME
+from tlslab.backends.docker.docker_backend import DockerBackend
 from tlslab.backends.docker.images import PREFIX, PROBE_AT, REPOSITORY
 from tlslab.backends.docker.sandbox import ROOT
 from tlslab.base.text import slug

@@ -16,7 +16,7 @@ from tlslab.backends.host import Inventory, Missing
 from tlslab.base import outputs, secrets
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import printable
-from tlslab.commands import patch, servers
+from tlslab.commands import patch, server_grid
 from tlslab.commands.ideas import FixOptions
 from tlslab.engine.builder import Builder
 from tlslab.engine.diagnosis import Diagnosis
@@ -54,7 +54,7 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
             "a command runs once, so no fix is tried on it. --try and --write-fix need a SCRIPT, or --load."
         )
     if is_grid := run.choices.server == ALL:
-        servers.check_grid(cell, fixing)
+        server_grid.check_grid(cell, fixing)
     inquiry = replace(fixing.inquiry(cell), rebuild=lambda cell: _copy_of(session.builder, cell))
     try:
         inventory = session.builder.inventory(Host(python))
@@ -67,7 +67,7 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
     else:
         cell = cell if run.words else with_lab_fetch(cell, inventory.packages, run.choices)
         if is_grid:
-            return servers.run_grid(session, cell)
+            return server_grid.run_grid(session, cell)
         diagnosis = Diagnosis(session, cell, inquiry)
         with patch.writing(session, diagnosis, fixing.write_fix):
             diagnosis.run()

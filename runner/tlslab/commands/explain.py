@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tlslab.commands import flame
-from tlslab.engine.diagnosis import Diagnosis, Inquiry
+from tlslab.engine.diagnosis import Diagnosis, DiagnosisOptions
 from tlslab.engine.session import Session
 from tlslab.results.model import Results
 from tlslab.spec.cell import Cell
@@ -15,7 +15,7 @@ from tlslab.spec.change import applied
 @dataclass(frozen=True)
 class ExplainRequest:
     cells: Sequence[Cell]
-    inquiry: Inquiry = Inquiry()  # noqa: RUF009
+    inquiry: DiagnosisOptions = DiagnosisOptions()  # noqa: RUF009
     flame: Path | None = None
 
 

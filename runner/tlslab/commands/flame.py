@@ -42,7 +42,7 @@ def draw(runs: Runs, cell: Cell, path: Path) -> str:
 
 
 def _next_step(builder: Builder) -> str:
-    from tlslab.backends.docker.backend import DockerBackend
+    from tlslab.backends.docker.docker_backend import DockerBackend
 
     if isinstance(builder.backend, DockerBackend) and builder.backend.is_emulated:
         return "This engine emulates x86-64, and py-spy cannot read an emulated process. Leave out --flame."

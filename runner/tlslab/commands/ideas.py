@@ -13,8 +13,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.base.text import last_lines
-from tlslab.engine.diagnosis import Inquiry
-from tlslab.search.candidates import Candidate
+from tlslab.engine.diagnosis import DiagnosisOptions
+from tlslab.fixes.candidate import Candidate
 from tlslab.search.problem import DEFAULT_BUDGET
 from tlslab.spec.cell import Cell, package_name
 from tlslab.spec.change import Change, Pin, Removal, SourceEdit, source_of
@@ -36,10 +36,10 @@ class FixOptions:
             ):
                 raise UsageError(f"--write-fix {output} would replace one of your files. Name a new one.")
 
-    def inquiry(self, cell: Cell, requirements: Sequence[Path] = ()) -> Inquiry:
+    def inquiry(self, cell: Cell, requirements: Sequence[Path] = ()) -> DiagnosisOptions:
         """Check the options against the cell's own files, and read the ideas."""
         self.check(cell, requirements)
-        return Inquiry(
+        return DiagnosisOptions(
             budget=DEFAULT_BUDGET if self.budget is None else self.budget,
             wants_patch=bool(self.write_fix),
             ideas=[_idea(word, cell, requirements) for word in dict.fromkeys(self.tries)],

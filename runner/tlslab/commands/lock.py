@@ -8,7 +8,7 @@ from tlslab.base.text import slug
 from tlslab.base.threads import Once, cores, parallel_map
 from tlslab.engine.session import Session
 from tlslab.environments import conda
-from tlslab.environments.lock import Lock, write_lock
+from tlslab.environments.lock_format import Lock, write_lock
 from tlslab.environments.locking import committed_locks
 from tlslab.spec.cell import Recipe
 from tlslab.spec.expand import Choices, cells_of

@@ -10,7 +10,7 @@ from tlslab.base.diffs import unified
 from tlslab.base.errors import UsageError
 from tlslab.base.files import write_whole
 from tlslab.base.secrets import redact_file
-from tlslab.commands.image import names_of_sources
+from tlslab.commands.image_cell import names_of_sources
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.session import Session
 from tlslab.search.trials import Trial
@@ -102,7 +102,7 @@ def _requirements(
     session: Session, fix: Trial, paths: Sequence[Path], edited: Mapping[Path, bytes]
 ) -> dict[Path, bytes]:
     """Return requirements files that lock to the packages that were proven."""
-    from tlslab.environments.catalog import IndexCatalog
+    from tlslab.environments.index_catalog import IndexCatalog
     from tlslab.environments.target import Target
     from tlslab.spec.requirements.rewrite import rewritten
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
-from tlslab.commands import image, patch, servers
-from tlslab.commands.environment import UserEnvironment, exactly
+from tlslab.commands import image_cell, patch, server_grid
 from tlslab.commands.ideas import FixOptions
 from tlslab.commands.save import check_destination, save
+from tlslab.commands.user_environment import UserEnvironment, exactly
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.session import Session
+from tlslab.fixes.versions import freeze_search
 from tlslab.results.model import Results
-from tlslab.search import pins
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import applied
 from tlslab.spec.servers import ALL
@@ -32,7 +32,7 @@ def repro(session: Session, request: ReproRequest) -> Results:
     if request.shrink and not request.save:
         raise UsageError("--shrink makes a saved stage smaller, so it needs --save DIR.")
     if is_grid := given.run.choices.server == ALL:
-        servers.check_grid(given.cell, fixing, bool(request.save))
+        server_grid.check_grid(given.cell, fixing, bool(request.save))
     if request.save and given.image is not None:
         raise UsageError(
             "--save cannot hold an image. Share the image and this command, or use -r and --python."
@@ -41,14 +41,14 @@ def repro(session: Session, request: ReproRequest) -> Results:
         check_destination(request.save, given.cell)
     inquiry = fixing.inquiry(given.cell, [path for path, _ in given.freeze.files])
     if given.image is not None:
-        inquiry = replace(inquiry, rebuild=image.no_copy)
+        inquiry = replace(inquiry, rebuild=image_cell.no_copy)
     try:
-        cell = given.rebuilt(session) if given.image is None else image.cell_in_image(session, given)
+        cell = given.rebuilt(session) if given.image is None else image_cell.cell_in_image(session, given)
     except LabError as error:
         session.log.record(session.runs.failed(given.cell, error))
         raise
     if is_grid:
-        return servers.run_grid(session, cell)
+        return server_grid.run_grid(session, cell)
     if request.save:
         cell = cell.but(workload=cell.workload.but(notes_opened_files=bool(cell.workload.files)))
     diagnosis = Diagnosis(session, cell, inquiry)
@@ -69,7 +69,7 @@ def _shrunk(session: Session, diagnosis: Diagnosis, cell: Cell, budget: float | 
     baseline.cell = exactly(session, baseline.cell)
     session.limit_to(budget or None)  # 0 turns off the search for a fix, and not this
     with session.progress.task("shrinking", plural(len(result.packages), "package")):
-        removals = pins.needless(session, baseline)
+        removals = freeze_search.needless(session, baseline)
     kept = len(result.packages) - len(removals)
     said = "The budget ended with" if session.budget.is_spent else "The same fault needs"
     session.listener.note(f"{said} {kept} of the {plural(len(result.packages), 'package')}.")

@@ -14,11 +14,11 @@ from tlslab.base import outputs, secrets
 from tlslab.base.credentials import is_secret_name
 from tlslab.base.errors import UsageError
 from tlslab.base.text import plural, printable
-from tlslab.commands.environment import UserEnvironment
 from tlslab.commands.stage_files import Listing, copy_files
 from tlslab.commands.untrusted import suggestion
+from tlslab.commands.user_environment import UserEnvironment
 from tlslab.engine.session import Session
-from tlslab.environments.lock import Lock, write_lock
+from tlslab.environments.lock_format import Lock, write_lock
 from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.own_secrets import variables_in

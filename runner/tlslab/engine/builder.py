@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tlslab.backends import host
 from tlslab.backends.backend import Backend
-from tlslab.backends.local.backend import LocalBackend
+from tlslab.backends.local.local_backend import LocalBackend
 from tlslab.base.cache import Cache
 from tlslab.base.errors import Failure, UsageError
 from tlslab.base.progress import Progress
@@ -45,7 +45,7 @@ class Builder:
     def _choose(self) -> Backend:
         if self._choice == "local":
             return self.local
-        from tlslab.backends.docker.backend import DockerBackend
+        from tlslab.backends.docker.docker_backend import DockerBackend
         from tlslab.backends.docker.engine import NoLocalEngine
 
         try:
@@ -75,7 +75,7 @@ class Builder:
                 check_program(workload, rebuilt)
             return rebuilt
         if isinstance(wanted, Image):
-            from tlslab.backends.docker.backend import DockerBackend
+            from tlslab.backends.docker.docker_backend import DockerBackend
 
             if not isinstance(self.backend, DockerBackend):
                 raise UsageError("--image needs a Docker engine, and the docker backend.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from tlslab.analysis import ratios, service
+from tlslab.analysis import ratios, service_load
 from tlslab.analysis.faults import faults_of, signature, with_close_look
 from tlslab.analysis.seal_effects import has_failed_by_the_seal
 from tlslab.base.data import SCRIPTS
@@ -16,10 +16,10 @@ from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.reproduction import sealed_baseline
 from tlslab.engine.scheduler import get_ready, run_cells, run_for_real, start_cell
 from tlslab.engine.session import Session
-from tlslab.reports import sealing
+from tlslab.fixes.candidate import Candidate
+from tlslab.reports import real_runs
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Rate, Search
-from tlslab.search.candidates import Candidate
-from tlslab.search.fixes import FixSearch
+from tlslab.search.fix_search import FixSearch
 from tlslab.search.problem import DEFAULT_BUDGET, NoCopy, Problem
 from tlslab.search.records import fix_of
 from tlslab.search.runner import Run, Watch
@@ -32,7 +32,7 @@ _SIDE_EFFECTS = "each run would repeat the script's side effects"
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class DiagnosisOptions:
     """How far a diagnosis goes, and what it tries beside the lab's own candidates."""
 
     budget: float = DEFAULT_BUDGET
@@ -48,7 +48,7 @@ class Diagnosis:
     result: CellResult
     """The subject's, once it has run. It is kept up to date in the session's results."""
 
-    def __init__(self, session: Session, cell: Cell, inquiry: Inquiry) -> None:
+    def __init__(self, session: Session, cell: Cell, inquiry: DiagnosisOptions) -> None:
         self._session = session
         self._cell = cell.but(sampling=cell.sampling.but(baseline=None))
         self._inquiry = inquiry
@@ -97,7 +97,11 @@ class Diagnosis:
         look = [*map(session.start, looks)][-1]
         import_order = in_background(self._import_order)
         twin = problems.looked_at(session, short) if short != cell else None
-        if twin and faults_of(twin) and not (service.is_misdirected(twin) or has_failed_by_the_seal(twin)):
+        if (
+            twin
+            and faults_of(twin)
+            and not (service_load.is_misdirected(twin) or has_failed_by_the_seal(twin))
+        ):
             self._search_from(problems.baseline_of(short, twin)).begin()
         if subject().verdict in NOT_RUN:
             return
@@ -111,7 +115,7 @@ class Diagnosis:
             self._warn_of_unused_ideas()
         elif has_failed_by_the_seal(self.result):
             self._search = self.baseline = None
-            self._hold_back(sealing.SEALS_OWN_ERROR)
+            self._hold_back(real_runs.SEALS_OWN_ERROR)
         elif self._has_a_fault_to_fix():
             self._find_fixes(self._search or self._search_from(problems.baseline_of(cell, self.result)))
 
@@ -127,7 +131,7 @@ class Diagnosis:
         if not faults_of(self.result):
             self._warn_of_unused_ideas()
         elif self._has_a_fault_to_fix() and session.runs.seals.obstacle(cell):
-            self._hold_back(sealing.NO_SEAL)
+            self._hold_back(real_runs.NO_SEAL)
         elif self._has_a_fault_to_fix():
             session.expect_many_runs()
             with session.progress.task("repeating", "it in sealed runs"):
@@ -135,10 +139,10 @@ class Diagnosis:
             if baseline:
                 self._find_fixes(self._search_from(baseline))
             else:
-                self._hold_back(sealing.not_reproduced(self.result, without_the_fault))
+                self._hold_back(real_runs.not_reproduced(self.result, without_the_fault))
 
     def _has_a_fault_to_fix(self) -> bool:
-        return bool(faults_of(self.result)) and not service.is_misdirected(self.result)
+        return bool(faults_of(self.result)) and not service_load.is_misdirected(self.result)
 
     def _find_fixes(self, search: FixSearch) -> None:
         with self._session.progress.task("searching", "for a fix"):

@@ -11,9 +11,9 @@ from tlslab.analysis.faults import waits_of, with_close_look
 from tlslab.analysis.oracle import Intent, Oracle
 from tlslab.base.data import SCRIPTS
 from tlslab.engine.session import Session
+from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.versions.catalog import Catalog
 from tlslab.results.model import BROKEN, SLOW, CellResult, Verdict
-from tlslab.search.candidates import Candidate, Clues
-from tlslab.search.catalog import Catalog
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec import entry_module, remedies
@@ -65,16 +65,16 @@ def _own_files(result: CellResult) -> list[str]:
     return [frame.file for stack in stacks for frame in stack if frame.owner == "script"]
 
 
-def clues_of(session: Session, cell: Cell, result: CellResult) -> Clues:
+def clues_of(session: Session, cell: Cell, result: CellResult) -> FaultContext:
     sources = sources_of(cell, result)
     script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, _own_files(result))
-    clues = Clues(cell, result, sources, script if script in sources else None, None)
+    clues = FaultContext(cell, result, sources, script if script in sources else None, None)
     return replace(clues, catalog=_catalog(session, cell, clues))
 
 
-def _catalog(session: Session, cell: Cell, clues: Clues) -> Catalog | None:
-    from tlslab.environments.catalog import IndexCatalog
-    from tlslab.search.candidates.edits import queues_only_at_own_locks
+def _catalog(session: Session, cell: Cell, clues: FaultContext) -> Catalog | None:
+    from tlslab.environments.index_catalog import IndexCatalog
+    from tlslab.fixes.rules import queues_only_at_own_locks
 
     # No release makes a script concurrent that sends its requests one after another, or takes a lock.
     is_plainly_serial = clues.result.verdict in SLOW and not (waits_of(clues.result) or cell.load.overlap)
@@ -103,9 +103,9 @@ def _remedy_faults(result: CellResult) -> list[str]:
     return [findings.remedy_fault(found.kind) for found in result.findings if findings.fault_class(found)]
 
 
-def written(clues: Clues, candidate: Candidate) -> Candidate | None:
+def written(clues: FaultContext, candidate: Candidate) -> Candidate | None:
     """Return the candidate with its code written into the user's script, if that can take it."""
-    from tlslab.search.candidates.edits import remedy_edit
+    from tlslab.fixes.rules import remedy_edit
 
     changes: list[Change | None] = [
         remedy_edit(clues, change.code, change.when, candidate.name)

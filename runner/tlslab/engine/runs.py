@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 
-from tlslab.analysis import findings, patches, servers
+from tlslab.analysis import findings, patches, profile_notes
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.result import not_run, result_of
 from tlslab.analysis.seal_effects import as_sealed
@@ -151,7 +151,7 @@ class Runs:
         if patching:
             patches.attach(result, patching)
         findings.attach(result, findings.find(Evidence(cell, result, seen, patching), is_watched))
-        result.warnings += servers.warnings(result)
+        result.warnings += profile_notes.warnings(result)
         log = cache.folder("logs", cache.run_id) / f"{slug(cell.id)[:100]}-{digest(seen.output)[:6]}.log"
         log.write_text(redact(seen.output, is_quoted=True), encoding="utf-8", errors="replace")
         result.log = str(log)

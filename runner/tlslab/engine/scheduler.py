@@ -11,7 +11,7 @@ from tlslab.base.threads import cores, in_background, parallel_map
 from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.reproduction import batches
 from tlslab.engine.session import Session
-from tlslab.reports.sealing import repeats_left_out
+from tlslab.reports.real_runs import repeats_left_out
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Cell

@@ -4,7 +4,7 @@ import threading
 
 from tlslab.backends.host import Missing
 from tlslab.engine.builder import Builder
-from tlslab.execution.network import is_lab, reach_of
+from tlslab.execution.network_choice import is_lab, reach_of
 from tlslab.results.model import Sealing
 from tlslab.spec.cell import Cell
 

@@ -9,7 +9,7 @@ import threading
 from tlslab.base.threads import in_background
 from tlslab.engine.builder import Builder
 from tlslab.execution.launch import Launch, RunOptions
-from tlslab.execution.network import network_of
+from tlslab.execution.network_choice import network_of
 from tlslab.spec.cell import Cell
 
 _MOST_SPARE = 16

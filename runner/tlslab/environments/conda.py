@@ -10,10 +10,10 @@ from typing import Any
 from tlslab.base.cache import remove_tree
 from tlslab.base.errors import LabError, UsageError, check_for_full_disk
 from tlslab.base.helpers import run_helper
-from tlslab.base.isolation import module_command
+from tlslab.base.python_path import module_command
 from tlslab.base.text import digest, last_lines
 from tlslab.environments.downloads import Downloads, conda_channel
-from tlslab.environments.lock import CondaFile, Lock
+from tlslab.environments.lock_format import CondaFile, Lock
 from tlslab.spec.cell import Indexes
 
 # terminfo also has names that differ only in case.

@@ -13,15 +13,15 @@ from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, parallel_map
-from tlslab.environments.lock import CondaFile, File
+from tlslab.environments.lock_format import CondaFile, File
 from tlslab.spec.cell import Indexes
 
 if TYPE_CHECKING:  # a warm run does without the HTTP client, and so without its import
     from pip._vendor.requests import Response
 
+    from tlslab.environments.http_session import Network
     from tlslab.environments.index import Index
     from tlslab.environments.metadata import Metadata
-    from tlslab.environments.network import Network
 
 AT_ONCE = 8
 
@@ -59,7 +59,7 @@ class Downloads:
         return self.network_for(Indexes())
 
     def network_for(self, indexes: Indexes) -> "Network":
-        from tlslab.environments.network import Network
+        from tlslab.environments.http_session import Network
 
         return self._network(indexes, lambda: Network(self.cache, indexes))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tlslab.environments.lock import Lock
+from tlslab.environments.lock_format import Lock
 
 DEFAULT_STORE = "ssl/cacert.pem"
 

@@ -10,7 +10,7 @@ from pip._internal.models.link import Link
 
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once
-from tlslab.environments.network import Network
+from tlslab.environments.http_session import Network
 from tlslab.environments.offer import Offer, offers_of_links
 from tlslab.environments.pages import Pages
 from tlslab.environments.target import Target

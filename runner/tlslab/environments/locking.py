@@ -15,7 +15,7 @@ from tlslab.base.threads import Once
 from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.index_settings import fingerprint
-from tlslab.environments.lock import File, Lock, read_lock, write_lock
+from tlslab.environments.lock_format import File, Lock, read_lock, write_lock
 from tlslab.environments.needs import need_of, pins_in
 from tlslab.environments.unavailable import Unbuildable, Unreachable
 from tlslab.spec.cell import Indexes, Recipe

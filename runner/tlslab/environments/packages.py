@@ -19,15 +19,15 @@ from tlslab.base.text import digest, plural
 from tlslab.base.threads import Once
 from tlslab.environments import trees
 from tlslab.environments.downloads import Downloads
-from tlslab.environments.lock import File, Lock
+from tlslab.environments.lock_format import File, Lock
 from tlslab.environments.sdists import compilers
-from tlslab.environments.sdists.workshop import Workshop
+from tlslab.environments.sdists.build_place import BuildPlace
 from tlslab.environments.unavailable import Unbuildable
 from tlslab.spec.cell import Indexes
 
 if TYPE_CHECKING:  # a warm run builds nothing, and so does without these imports
-    from tlslab.environments.sdists.build import SourceBuild
-    from tlslab.environments.sdists.supplies import Supplies
+    from tlslab.environments.sdists.build_inputs import BuildInputs
+    from tlslab.environments.sdists.wheel_build import SourceBuild
 
 
 class _Places(NamedTuple):
@@ -89,7 +89,7 @@ class Installer:
     downloads: Downloads
     indexes: Indexes
     lock: Lock
-    workshop: Workshop
+    build_place: BuildPlace
     source_builds: Once[None]
     """Those of the whole session, so that a release which fails is compiled only once."""
     building: Collection[File] = ()
@@ -109,9 +109,11 @@ class Installer:
         if failures:
             raise Unbuildable(failures)
 
-    def _install_with_setuptools(self, archives: dict[File, Path]) -> list[tuple["SourceBuild", "Supplies"]]:
+    def _install_with_setuptools(
+        self, archives: dict[File, Path]
+    ) -> list[tuple["SourceBuild", "BuildInputs"]]:
         """Install the wheels, and the sdists for which setuptools is enough. Return the others."""
-        from tlslab.environments.sdists import supplies
+        from tlslab.environments.sdists import build_inputs
         from tlslab.environments.sdists.attempt import Attempt
 
         downloads, lock = self.downloads, self.lock
@@ -127,7 +129,7 @@ class Installer:
                 work = self._new_work()
                 jobs = {file: work / "jobs" / file.key for file in files}
                 sources = {f: self._source(f, archives[f], jobs[f]) for f in files if not f.is_wheel}
-                needed = {f: supplies.declared(source.project, lock, f) for f, source in sources.items()}
+                needed = {f: build_inputs.declared(source.project, lock, f) for f, source in sources.items()}
                 for file, job in jobs.items():
                     if file.is_wheel:
                         trees.unpack_wheel(archives[file], job / "tree", site_packages(lock), file)
@@ -136,14 +138,14 @@ class Installer:
                     else:
                         self._give_setuptools(job, lock.builder_of(file), archives)
                 if any(job.exists() for job in jobs.values()):
-                    self.workshop.prepare(work)
+                    self.build_place.prepare(work)
 
             for file, job in jobs.items():
                 if file in sources and not needed[file]:
                     attempt = Attempt.read(job / "out")
                     remove_tree(job / "out")
                     trees.rewrite_scripts(job / "tree", site_packages(lock))
-                    needed[file] = supplies.after(attempt, needed[file], sources[file].project, lock)
+                    needed[file] = build_inputs.after(attempt, needed[file], sources[file].project, lock)
                     if not (needed[file] or attempt.has_succeeded):
                         sources[file].failed = attempt
                 if file.is_wheel or not (needed[file] or sources[file].failed):
@@ -160,8 +162,8 @@ class Installer:
 
     def _source(self, file: File, archive: Path, job: Path) -> "SourceBuild":
         from tlslab.environments.metadata import unpack_sdist
-        from tlslab.environments.sdists.build import SourceBuild
-        from tlslab.environments.sdists.project import Project
+        from tlslab.environments.sdists.source_tree import Project
+        from tlslab.environments.sdists.wheel_build import SourceBuild
 
         (job / "tree").mkdir(parents=True)
         unpack_sdist(archive, job / "unpacked").rename(job / "source")
@@ -174,10 +176,10 @@ class Installer:
 
         project = Project.read(job / "source")
         return SourceBuild(
-            self.downloads, self.indexes, self.lock, file, archive, project, self.workshop, trees_of
+            self.downloads, self.indexes, self.lock, file, archive, project, self.build_place, trees_of
         )
 
-    def _build(self, source: "SourceBuild", supplies: "Supplies") -> None:
+    def _build(self, source: "SourceBuild", supplies: "BuildInputs") -> None:
         downloads, lock, file = self.downloads, self.lock, source.file
         with downloads.cache.lock(_places(downloads, lock, file).compiled.name), contextlib.closing(source):
             if _built(downloads, lock, file):
@@ -189,7 +191,7 @@ class Installer:
             for name, library in wheel.libraries.items():
                 (job / "tree" / "lib").mkdir(exist_ok=True)
                 shutil.copy(library, job / "tree" / "lib" / name)
-            self.workshop.prepare(work)
+            self.build_place.prepare(work)
             places = _places(downloads, lock, file, wheel.is_dated)
             compiled = places.compiled if wheel.is_portable else places.linked
             self._publish(job, compiled if wheel.is_compiled else places.plain)

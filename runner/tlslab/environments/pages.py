@@ -9,7 +9,7 @@ from pip._internal.utils.filetypes import is_archive_file
 from pip._vendor.requests import Response
 
 from tlslab.base.threads import Once
-from tlslab.environments.network import Network
+from tlslab.environments.http_session import Network
 from tlslab.environments.offer import Offer, offers_of_json, offers_of_links
 from tlslab.environments.unavailable import Refused
 

@@ -14,7 +14,7 @@ from tlslab.environments import metadata
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.hashes import Hashes
 from tlslab.environments.index import Files, Index
-from tlslab.environments.lock import File
+from tlslab.environments.lock_format import File
 from tlslab.environments.needs import need_of
 from tlslab.environments.offer import Offer
 from tlslab.environments.target import Target

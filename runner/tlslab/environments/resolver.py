@@ -18,7 +18,7 @@ _MOST_ROUNDS = 300
 _NEAREST = 4
 
 
-class Source(Protocol):
+class ReleaseSource(Protocol):
     def releases(self, name: str) -> Sequence[Release]: ...
 
     def package(self, name: str, version: Version) -> Package | None: ...
@@ -47,7 +47,7 @@ class Unresolvable(Exception):
         self.causes = list(dict.fromkeys(causes))
 
 
-def resolve(source: Source, problem: Problem) -> dict[str, Package]:
+def resolve(source: ReleaseSource, problem: Problem) -> dict[str, Package]:
     """The wanted packages and all that they need."""
     resolver = resolvelib.Resolver(_Provider(source, problem), resolvelib.BaseReporter())
     rounds = _MOST_ROUNDS + 2 * len(problem.installed)
@@ -95,7 +95,7 @@ def _thinned(releases: Sequence[Release]) -> Iterator[Release]:
 
 
 class _Provider(resolvelib.AbstractProvider[Need, _Choice, _Key]):
-    def __init__(self, source: Source, problem: Problem) -> None:
+    def __init__(self, source: ReleaseSource, problem: Problem) -> None:
         self._source = source
         self._problem = problem
         self._rank = {need.name: rank for rank, need in reversed(list(enumerate(problem.wanted)))}

@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 from tlslab.base.errors import LabError
 from tlslab.base.threads import parallel_map
 from tlslab.environments.downloads import AT_ONCE, Downloads
-from tlslab.environments.lock import CONFLICT, File, Lock
+from tlslab.environments.lock_format import CONFLICT, File, Lock
 from tlslab.environments.needs import merged, need_of, pins_in
 from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import Problem, Unresolvable, resolve

@@ -7,7 +7,7 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tlslab.environments.lock import File
+from tlslab.environments.lock_format import File
 from tlslab.environments.unavailable import Unbuildable
 
 if TYPE_CHECKING:

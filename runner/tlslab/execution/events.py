@@ -147,7 +147,7 @@ class NewContext(Event):
     KIND = "context"
 
 
-class Site(Event):
+class CallSite(Event):
     """A call stack, sent once. Other events name it by its number."""
 
     KIND = "site"

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Self
 
 from tlslab.backends import probe_entry
 from tlslab.backends.backend import Backend, Files, Link, Sandbox
-from tlslab.backends.local.backend import HostPython, LocalBackend
+from tlslab.backends.local.local_backend import HostPython, LocalBackend
 from tlslab.environments.environment import DEFAULT_STORE, Environment
 from tlslab.environments.packages import site_packages
 from tlslab.execution.launchers import may_drop_the_probe
-from tlslab.execution.network import network_of
-from tlslab.execution.server_client import Gate, OtherHosts, Server, Site
+from tlslab.execution.network_choice import network_of
+from tlslab.execution.server_client import Gate, OtherHosts, Server, SiteHandle
 from tlslab.spec.cell import Cell, Host, Load, Workload
 from tlslab.spec.user_script import DEFAULT_DELAY
 
@@ -189,7 +189,7 @@ class Launch:
             self._write(path, self.trust.files[name])
         self.sandbox.trust_in_place(self.trust.ca)
 
-    def site(self) -> AbstractContextManager[Site]:
+    def site(self) -> AbstractContextManager[SiteHandle]:
         """Open the server's site for one run. Under `lab`, it answers for every host."""
         cell, others = self.cell, None
         if self.network.is_lab:
@@ -211,7 +211,7 @@ class Launch:
             bundles.append((ssl.get_default_verify_paths().cafile, f"{root}/store.pem"))
         return bundles
 
-    def variables(self, site: Site) -> dict[str, str]:
+    def variables(self, site: SiteHandle) -> dict[str, str]:
         """Return the variables that a script may read, without the probe's."""
         cell, root = self.cell, self.sandbox.root
         variables = self.sandbox.variables | settings_of(cell.load) | dict(cell.workload.variables)
@@ -240,7 +240,7 @@ class Launch:
             variables |= {"no_proxy": exempt, "NO_PROXY": exempt}
         return variables
 
-    def start(self, site: Site) -> None:
+    def start(self, site: SiteHandle) -> None:
         workload, sandbox = self.cell.workload, self.sandbox
         work, events = sandbox.work, f"{sandbox.root}/events"
         variables = self.variables(site) | setup_of(workload, work) | dict(self.options.variables)

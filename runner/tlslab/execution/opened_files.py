@@ -1,4 +1,4 @@
-"""Reads what `images/probe/opened_files.py` saw of a run."""
+"""Reads what `probe/opened_files.py` saw of a run."""
 
 import os
 

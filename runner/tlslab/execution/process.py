@@ -10,7 +10,7 @@ from tlslab.execution import open_files
 from tlslab.execution.events import RawEvent, parse_events
 from tlslab.execution.launch import Launch
 from tlslab.execution.observation import Ending, Observation
-from tlslab.execution.server_client import Site, Status
+from tlslab.execution.server_client import SiteHandle, Status
 from tlslab.execution.service import Loader, check_port_is_free, of_the_load
 from tlslab.results.model import Ledger
 
@@ -40,7 +40,7 @@ def run_process(launch: Launch, follower: Follower) -> Observation:
 
 
 class _Process:
-    def __init__(self, launch: Launch, site: Site) -> None:
+    def __init__(self, launch: Launch, site: SiteHandle) -> None:
         self._cell = launch.cell
         self._agent = launch.sandbox.agent
         self._site = site

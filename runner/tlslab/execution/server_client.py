@@ -8,7 +8,7 @@ from typing import Any
 
 from tlslab.backends.backend import Backend
 from tlslab.backends.channel import Message
-from tlslab.backends.local.backend import LocalBackend
+from tlslab.backends.local.local_backend import LocalBackend
 from tlslab.backends.network import Entrance
 from tlslab.results.model import Ledger
 from tlslab.spec.cell import ServerProfile
@@ -77,7 +77,7 @@ class Server:
     @contextlib.contextmanager
     def site(
         self, profile: ServerProfile, gate: Gate | None = None, others: OtherHosts | None = None
-    ) -> Iterator["Site"]:
+    ) -> Iterator["SiteHandle"]:
         with self._turn:  # a sandbox's sockets must reach the server in the order of the requests
             lab = others and self._described(others, profile.routes)
             opened = self.ask(
@@ -86,7 +86,7 @@ class Server:
         try:
             name = others.entrance.name if others else self.name
             urls = (f"{scheme}://{name}:{opened[scheme]}" for scheme in ("https", "http"))
-            yield Site(self, opened["site"], *urls)
+            yield SiteHandle(self, opened["site"], *urls)
         finally:
             self.ask(op="close", site=opened["site"])
 
@@ -104,7 +104,7 @@ def _keys(gate: Gate | None) -> Message:
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteHandle:
     server: Server
     number: int
     https_url: str

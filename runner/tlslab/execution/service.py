@@ -14,7 +14,7 @@ from tlslab.base.data import PROBE
 from tlslab.base.errors import LabError, UsageError
 from tlslab.execution.events import Error, Event, RawEvent, parse_events
 from tlslab.execution.launch import Launch
-from tlslab.execution.server_client import Site
+from tlslab.execution.server_client import SiteHandle
 from tlslab.spec.cell import Load
 from tlslab.spec.load_url import address_of, place_of
 
@@ -91,9 +91,9 @@ def of_the_load(events: list[RawEvent]) -> list[RawEvent]:
 
 
 class Loader:
-    """Runs the steps of `images/probe/load.py` beside the service, each when the one before has ended."""
+    """Runs the steps of `probe/load.py` beside the service, each when the one before has ended."""
 
-    def __init__(self, launch: Launch, site: Site) -> None:
+    def __init__(self, launch: Launch, site: SiteHandle) -> None:
         self._launch = launch
         self._site = site
         self._load = launch.cell.load

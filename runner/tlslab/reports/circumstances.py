@@ -15,7 +15,7 @@ _LINES_AROUND = 10
 
 
 @dataclass(frozen=True)
-class Source:
+class QuotedFile:
     name: str
     text: str
     lines: frozenset[int]
@@ -67,7 +67,7 @@ def _load(cell: CellResult) -> str:
     return f"{sent}{cell.load.url}. {load.sentence(cell.load)}".strip()
 
 
-def sources(cells: Sequence[CellResult]) -> list[Source]:
+def sources(cells: Sequence[CellResult]) -> list[QuotedFile]:
     """Return each file once, however many cells ran it."""
     lines: dict[tuple[str, str], set[int]] = {}
     for cell in cells:
@@ -75,7 +75,7 @@ def sources(cells: Sequence[CellResult]) -> list[Source]:
         for name, text in cell.sources.items():
             own = {at.line for stack in stacks for at in stack if at.file.removeprefix("./") == name}
             lines.setdefault((name, text), set()).update(own)
-    return [Source(name, text, frozenset(own)) for (name, text), own in lines.items() if text.strip()]
+    return [QuotedFile(name, text, frozenset(own)) for (name, text), own in lines.items() if text.strip()]
 
 
 def repeating(report: Shared) -> dict[str, list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tlslab.base.text import printable
-from tlslab.reports import conclusion, findings, fixes, grid, hosts, outcome, patching
+from tlslab.reports import conclusion, findings, fixes, grid, other_hosts, outcome, patching
 from tlslab.reports.document import Entry, Section
 from tlslab.reports.terminal import blocks, remarks, table
 from tlslab.results.model import CellResult, Fix
@@ -64,7 +64,7 @@ def account(
         [
             [lead(cell)] if with_lead else [],
             grid.wrapped(conclusion.closing(cell)),
-            grid.wrapped(hosts.paragraph(cell)),
+            grid.wrapped(other_hosts.paragraph(cell)),
             table([cell], width) if has_row else [],
             *(remarks([cell]) if with_table else []),
             *map(section_lines, [*fixes.successes(cell), *findings.sections(cell), *fixes.failures(cell)]),

@@ -10,15 +10,15 @@ import jinja2
 
 from tlslab.reports import (
     bisection,
-    blame,
     circumstances,
     conclusion,
     costs,
+    culprits,
     findings,
     fixes,
     format,
-    hosts,
-    servers,
+    other_hosts,
+    server_profiles,
 )
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
@@ -42,7 +42,7 @@ def _column(cell: CellResult) -> str:
 def matrices(cells: Sequence[CellResult]) -> list[Matrix]:
     """Neighbouring stages share a table while they share their Pythons, so that none is mostly empty."""
     stages: dict[str, dict[str, dict[str, list[int]]]] = {}
-    in_grids = {id(cell) for grid in servers.grids(cells) for cell in grid.cells}
+    in_grids = {id(cell) for grid in server_profiles.grids(cells) for cell in grid.cells}
     for number, cell in enumerate(cells):
         if cell.role == "subject" and id(cell) not in in_grids:
             rows = stages.setdefault(cell.stage or "", {})
@@ -85,7 +85,7 @@ def facts(cell: CellResult) -> dict[str, str]:
         "first request to last answer": server.seconds and format.seconds(server.seconds),
         "connections": server.connections,
         **circumstances.setting(cell),
-        "handshakes": servers.handshakes(cell) or server.handshakes,
+        "handshakes": server_profiles.handshakes(cell) or server.handshakes,
         "SNI": format.server_names(cell),
         "CA loads": cell.ca_loads,
         **circumstances.versions(cell),
@@ -94,7 +94,7 @@ def facts(cell: CellResult) -> dict[str, str]:
         "pyOpenSSL Connection": cell.classes.pyopenssl_connection,
         "poll": cell.classes.poll,
         "blocked at": cell.blocked_at and format.frame(cell.blocked_at),
-        "hosts called": hosts.called(cell),
+        "hosts called": other_hosts.called(cell),
         "also reached": ", ".join(cell.reached),
         "left out": ", ".join(cell.skipped_packages),
         "note": cell.note,
@@ -118,11 +118,11 @@ def html(report: Shared) -> str:
         "conclusion": conclusion,
         "findings": findings,
         "fixes": fixes,
-        "hosts": hosts,
-        "servers": servers,
+        "hosts": other_hosts,
+        "servers": server_profiles,
         "own_frame": own_frame,
         "bisected": bisection.paragraph,
-        "blamed": blame.paragraph,
+        "blamed": culprits.paragraph,
     }
     script = (_PAGE / "compare.js").read_text()
     return templates.get_template("report.html").render(

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from tlslab.base.text import last_lines
 from tlslab.reports import (
     bisection,
-    blame,
     circumstances,
     conclusion,
     costs,
+    culprits,
     findings,
     fixes,
     format,
-    hosts,
-    servers,
+    other_hosts,
+    server_profiles,
     terminal,
 )
 from tlslab.reports.document import Section
@@ -79,7 +79,7 @@ def _table(rows: Sequence[dict[str, str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _grid(grid: servers.Grid) -> list[str]:
+def _grid(grid: server_profiles.Grid) -> list[str]:
     head, *rows = ([text(value) for value in row] for row in grid.marks)
     table = "\n".join(f"| {' | '.join(line)} |" for line in [head, ["---"] * len(head), *rows])
     reasons = [f"- {text(name)}: {' <br> '.join(map(text, texts))}" for name, texts in grid.reasons.items()]
@@ -116,7 +116,7 @@ def _section(section: Section, room: _Room) -> list[str]:
 def _account(cell: CellResult, room: _Room) -> list[str]:
     said = f"{conclusion.opening(cell)} {conclusion.closing(cell)}"
     parts = [f"Explained: {text(_cut(said, 2 * room.prose))}"]
-    remarks = filter(None, [hosts.paragraph(cell), *cell.warnings[: room.entries]])
+    remarks = filter(None, [other_hosts.paragraph(cell), *cell.warnings[: room.entries]])
     parts += [text(_cut(remark, room.prose)) for remark in remarks]
     for section in [*fixes.successes(cell), *findings.sections(cell)]:
         parts += _section(section, room)
@@ -137,7 +137,7 @@ def _details(cell: CellResult, is_diagnosed: bool, is_alone: bool, room: _Room) 
     if cell.verdict in BROKEN and cell.output.strip() and room.has_extras:
         output = last_lines(format.short_paths(cell.output), _LINES_OF_OUTPUT)
         parts += _folded("The end of its output", [fenced(_cut(output, room.prose))])
-    if handshakes := servers.handshakes(cell):
+    if handshakes := server_profiles.handshakes(cell):
         parts.append(f"Handshakes in {name}: {text(handshakes)}")
     if cell.skipped_packages:
         parts.append(f"Left out of {name}: {text(_cut(', '.join(cell.skipped_packages), room.prose))}")
@@ -150,22 +150,22 @@ def _details(cell: CellResult, is_diagnosed: bool, is_alone: bool, room: _Room) 
     return parts
 
 
-def _source(source: circumstances.Source, room: _Room) -> list[str]:
+def _source(source: circumstances.QuotedFile, room: _Room) -> list[str]:
     if len(source.text) <= room.source:
         return [f"**{text(source.name)}**", fenced(source.text, "python")]
     return [f"**{text(source.name)}**, shortened", fenced(_cut(source.excerpt(), room.source), "python")]
 
 
 def _body(report: Shared, room: _Room) -> list[str]:
-    grids = servers.grids(report.cells)
-    cells = servers.outside(report.subjects or report.cells, grids)
+    grids = server_profiles.grids(report.cells)
+    cells = server_profiles.outside(report.subjects or report.cells, grids)
     diagnosed = set(map(id, report.diagnosed))
     compared = costs.compared(cells)
     plain = [cell for cell in cells if (cell.stage or "") not in compared]
     parts = ["### tlslab results"]
     parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
     parts += [text(bisection.paragraph(file)) for file in report.files if file.bisection]
-    parts += [text(blame.paragraph(file)) for file in report.files if file.culprits is not None]
+    parts += [text(culprits.paragraph(file)) for file in report.files if file.culprits is not None]
     if len(plain) > room.rows:
         parts.append(f"The table has {room.rows} of the {len(plain)} cells, those with faults first.")
         plain = sorted(plain, key=lambda cell: (cell.as_expected is not False, cell.verdict in HEALTHY))

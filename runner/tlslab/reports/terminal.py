@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tlslab.base.text import printable
-from tlslab.reports import costs, format, grid, servers
+from tlslab.reports import costs, format, grid, server_profiles
 from tlslab.reports.waterfall import waterfalls
 from tlslab.results.model import BROKEN, CellResult, own_frame
 
@@ -58,7 +58,7 @@ def _remarks(cell: CellResult) -> list[str]:
         ):
             lines += grid.wrapped(f"at {at}", indent=4)
         lines += grid.wrapped(_FATES.get(cell.error_source or "", ""), indent=4)
-    if handshakes := servers.handshakes(cell):
+    if handshakes := server_profiles.handshakes(cell):
         lines += grid.wrapped(f"handshakes at the lab's server: {handshakes}", indent=2, hang=2)
     if cell.skipped_packages:
         lines += grid.wrapped(f"left out: {', '.join(cell.skipped_packages)}", indent=2, hang=2)
@@ -82,8 +82,8 @@ def blocks(parts: Sequence[Sequence[str]]) -> str:
 
 def summary(cells: Sequence[CellResult], width: int | None) -> str:
     """With no width, as for a pipe, each cell is one line."""
-    grids = servers.grids(cells)
-    others = servers.outside(cells, grids)
+    grids = server_profiles.grids(cells)
+    others = server_profiles.outside(cells, grids)
     compared = costs.compared(others)
     plain = [cell for cell in others if (cell.stage or "") not in compared]
     surprises = [cell for found in grids for cell in found.surprises]
@@ -92,7 +92,7 @@ def summary(cells: Sequence[CellResult], width: int | None) -> str:
             table(plain, width) if plain else [],
             waterfalls(plain, width or grid.PROSE),
             *(costs.section(stage, group, width) for stage, group in compared.items()),
-            *(part for found in grids for part in servers.lines(found, width)),
+            *(part for found in grids for part in server_profiles.lines(found, width)),
             *(part for cell in cells for part in _profiles(cell)),
             *remarks([*others, *surprises]),
         ]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import TypeVar
 
-from tlslab.search.bisect import first_true
+from tlslab.search.boundary import first_true
 
 T = TypeVar("T")
 Indexes = frozenset[int]

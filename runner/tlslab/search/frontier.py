@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from tlslab.base.errors import LabError
-from tlslab.search.candidates import Candidate, Clues, Source
+from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
 from tlslab.search.trials import Baseline
 
 
@@ -33,7 +33,7 @@ class Proposal:
 
 
 class Frontier:
-    def __init__(self, sources: Iterable[Source]) -> None:
+    def __init__(self, sources: Iterable[CandidateSource]) -> None:
         self._sources = list(sources)
         self._waiting: list[tuple[float, int, Proposal | Callable[[], None]]] = []
         self._order = itertools.count()
@@ -48,7 +48,7 @@ class Frontier:
         """Do work that adds to the frontier, once nothing with more promise waits."""
         self._push(promise, work)
 
-    def open(self, origin: Origin, clues: Clues) -> None:
+    def open(self, origin: Origin, clues: FaultContext) -> None:
         for source in self._sources:
             self._draw_later(origin, source.propose(clues), source.most_promise)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from tlslab.fixes import candidate
+from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
 from tlslab.results.model import CellResult
-from tlslab.search import candidates
-from tlslab.search.candidates import Candidate, Clues, Source
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell
 
@@ -19,7 +19,7 @@ class NoCopy(Exception):
 @dataclass(frozen=True)
 class Problem:
     baseline: Baseline
-    clues: Callable[[Cell, CellResult], Clues]
+    clues: Callable[[Cell, CellResult], FaultContext]
     listed: Sequence[Candidate] = ()
     """The listed remedies and the user's own ideas. All are tried, whatever the budget."""
     rebuilt: Callable[[], Baseline] | None = None
@@ -28,4 +28,4 @@ class Problem:
     """Gives a candidate with the code that it would run first written into the user's script."""
     budget: float = DEFAULT_BUDGET
     wants_patch: bool = False
-    sources: Sequence[Source] = field(default_factory=candidates.sources)
+    sources: Sequence[CandidateSource] = field(default_factory=candidate.sources)

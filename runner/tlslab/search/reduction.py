@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tlslab.fixes.candidate import Candidate
 from tlslab.search import ddmin
-from tlslab.search.bisect import first_true
-from tlslab.search.candidates import Candidate
+from tlslab.search.boundary import first_true
 from tlslab.search.proof import Prover
 from tlslab.search.runner import Runner
 from tlslab.search.trials import Trial

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from tlslab.analysis.oracle import Oracle, Outcome, Ruling
+from tlslab.fixes import weakening
+from tlslab.fixes.candidate import Candidate
 from tlslab.results.model import CellResult, Ratio, Verdict
-from tlslab.search import weakening
-from tlslab.search.candidates import Candidate
 from tlslab.search.runner import Run, Watch
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change, CodeFirst, OtherOpenSSL, OtherPython, applied, source_of

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tlslab.base import file_masks
-from tlslab.base.data import IMAGES, STAGES
+from tlslab.base.data import IMAGES, PROBE, STAGES
 from tlslab.base.diffs import unified
 from tlslab.base.python_literals import tokens_of
 from tlslab.results.model import CellResult
@@ -28,7 +28,9 @@ def is_ignored(cell: Cell, name: str) -> bool:
     if isinstance(cell.environment, Image) and name != cell.workload.script_name:
         path = Path.cwd() / name
     # The lab itself may be installed in an ignored folder, such as the project's .venv.
-    return bool(path and not any(map(path.is_relative_to, (IMAGES, STAGES))) and Ignored().covers(path))
+    return bool(
+        path and not any(map(path.is_relative_to, (IMAGES, PROBE, STAGES))) and Ignored().covers(path)
+    )
 
 
 def lines_on_stacks(result: CellResult, name: str) -> set[int]:

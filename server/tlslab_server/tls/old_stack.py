@@ -20,7 +20,7 @@ from tlslite.messages import ClientHello
 
 from tlslab_server.certificates import Chain
 from tlslab_server.profiles import OldStack, Profile
-from tlslab_server.tls.session import Broken, OnHello, Session, client_alert, server_refusal
+from tlslab_server.tls.connection import Broken, OnHello, Session, client_alert, server_refusal
 from tlslab_server.trust import Authority
 
 _SUITES = {"dhe_rsa": CipherSuite.dheCertSuites, "ecdhe_rsa": CipherSuite.ecdheCertSuites}

@@ -9,7 +9,7 @@ from OpenSSL import SSL, crypto
 
 from tlslab_server.certificates import Chain
 from tlslab_server.profiles import OpenSSL, Profile
-from tlslab_server.tls.session import Broken, OnHello, Session, ending_of
+from tlslab_server.tls.connection import Broken, OnHello, Session, ending_of
 from tlslab_server.trust import Authority
 
 _CHUNK = 64 * 1024

@@ -6,7 +6,7 @@ from functools import cache
 
 import trustme
 
-from tlslab_server.tls.session import OnHello, ending_of
+from tlslab_server.tls.connection import OnHello, ending_of
 from tlslab_server.trust import Authority
 
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from tlslab.analysis import service, tracebacks
+from tlslab.analysis import service_load, tracebacks
+from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.failures import error_type
 from tlslab.base.text import plural
 from tlslab.execution.events import Error
 from tlslab.results.model import Finding, Frame, own_frame
@@ -20,7 +20,7 @@ _PROBES_LIMIT = 20
 
 def find(evidence: Evidence) -> list[Finding]:
     errors = evidence.seen.of(Error)
-    if evidence.result.error_source == service.SOURCE:  # it failed its client, so it did not go on
+    if evidence.result.error_source == service_load.SOURCE:  # it failed its client, so it did not go on
         return []
     found = _from_requests(errors)
     # After any other error, the output's tracebacks may be of that one.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tlslab.analysis import service, unobserved
+from tlslab.analysis import service_load, unobserved
 from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.servers import refusal
+from tlslab.analysis.profile_notes import refusal
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, Finding
 
@@ -66,7 +66,7 @@ def _gaps(evidence: Evidence) -> Iterator[str]:
         )
     if ledger.requests and not ledger.handshakes:
         yield "TLS went untested: all requests used plain HTTP. To test it, use TLSLAB_URL and --proto https."
-    if evidence.cell.workload.command and not is_service and service.is_idle(seen):
+    if evidence.cell.workload.command and not is_service and service_load.is_idle(seen):
         yield (
             "The command was waiting for work at its timeout, and was stopped. "
             "If it serves HTTP, --load URL sends it requests. If not, a shorter --timeout saves the wait."

@@ -6,7 +6,7 @@ import sys
 import time
 
 from tlslab.backends.docker import engine
-from tlslab.base.isolation import module_command
+from tlslab.base.python_path import module_command
 
 _PATIENCE = 30.0
 

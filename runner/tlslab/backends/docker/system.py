@@ -12,7 +12,7 @@ from tlslab.base.data import IMAGES
 from tlslab.base.text import digest
 from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
-from tlslab.environments.lock import read_lock
+from tlslab.environments.lock_format import read_lock
 
 PATH = "/opt/env/bin:/usr/bin:/bin"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tlslab.backends.local.child import Child
-from tlslab.base.data import IMAGES
+from tlslab.base.data import IMAGES, PROBE
 
 if TYPE_CHECKING:
     from tlslab.backends.local.namespaces.enter import Plan, Seal
@@ -64,5 +64,5 @@ def seal_around(folder: Path, hidden: Sequence[Path]) -> "Seal":
         "own": str(folder),
         "hidden": list(map(str, hidden)),
         "written": list(map(os.path.realpath, usual)),
-        "needed": [sys.executable, str(IMAGES), os.getcwd()],
+        "needed": [sys.executable, str(IMAGES), str(PROBE), os.getcwd()],
     }

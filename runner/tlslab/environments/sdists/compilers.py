@@ -9,7 +9,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.text import digest
 from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
-from tlslab.environments.lock import CondaFile, Lock, read_lock
+from tlslab.environments.lock_format import CondaFile, Lock, read_lock
 
 # GCC 14 refuses much that old releases do. The sysroot is the images' own glibc.
 COMPILER_SPECS = [

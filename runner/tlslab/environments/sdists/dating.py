@@ -6,7 +6,7 @@ from datetime import date
 from packaging.version import Version
 
 from tlslab.base.errors import LabError
-from tlslab.environments.lock import File
+from tlslab.environments.lock_format import File
 from tlslab.environments.releases import Releases
 from tlslab.spec.release import current_on
 

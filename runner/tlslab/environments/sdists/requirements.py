@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tlslab.environments.lock import File, Lock
+from tlslab.environments.lock_format import File, Lock
 from tlslab.environments.needs import need_of
 from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import Problem, Unresolvable, resolve

@@ -14,9 +14,9 @@ from tlslab.backends.backend import Files
 from tlslab.backends.docker.archives import owned, source_files
 from tlslab.backends.docker.containers import Containers
 from tlslab.backends.docker.engine import asking
-from tlslab.backends.docker.network import LabNetwork
+from tlslab.backends.docker.lab_networks import LabNetwork
 from tlslab.backends.docker.user_image import interpreter
-from tlslab.backends.docker.user_image.sandbox import ROOT, ImageSandbox
+from tlslab.backends.docker.user_image.image_sandbox import ROOT, ImageSandbox
 from tlslab.backends.docker.user_image.survey import Survey, read_survey
 from tlslab.backends.network import Network
 from tlslab.base.data import IMAGES, PROBE

@@ -13,7 +13,7 @@ import socket
 import sys
 from typing import TypedDict
 
-from tlslab.backends.local.namespaces import kernel, network, sealed_root
+from tlslab.backends.local.namespaces import lab_network, sealed_root, syscalls
 from tlslab.backends.local.namespaces.overlays import Layers
 
 
@@ -43,10 +43,10 @@ def _enter(plan: Plan) -> list[socket.socket]:
     """Carry the plan out, and return the server's sockets."""
     seal, ports = plan["seal"], plan["ports"]
     # Root mounts first: only outside a user namespace can one overlay cover a whole file system.
-    is_root = kernel.unshare_as_root(kernel.NEW_MOUNTS)
+    is_root = syscalls.unshare_as_root(syscalls.NEW_MOUNTS)
     if not is_root:
-        kernel.unshare_as_user(kernel.NEW_MOUNTS)
-    kernel.keep_mounts_from_the_host()
+        syscalls.unshare_as_user(syscalls.NEW_MOUNTS)
+    syscalls.keep_mounts_from_the_host()
     mounts = sealed_root.mount_points()
     layers = Layers(plan["layers"], is_root) if seal else None
     root = sealed_root.SealedRoot(layers, mounts, seal["written"]) if seal and layers else None
@@ -54,14 +54,14 @@ def _enter(plan: Plan) -> list[socket.socket]:
         for path, text in plan["additions"].items():
             layers = layers or Layers(plan["layers"], is_root)
             (folder, name), upper = os.path.split(path), layers.new_folder()
-            kernel.write(f"{upper}/{name}", text)
+            syscalls.write(f"{upper}/{name}", text)
             layers.mount(folder, root.place_of(folder) if root else folder, upper)
     if ports is None:
         return []
     if is_root:
-        kernel.unshare_as_user(kernel.NEW_MOUNTS)
-    kernel.call("unshare", kernel.NEW_NETWORK)
-    sockets = network.make_networks(ports, plan["keeps_localhost"])
+        syscalls.unshare_as_user(syscalls.NEW_MOUNTS)
+    syscalls.call("unshare", syscalls.NEW_NETWORK)
+    sockets = lab_network.make_networks(ports, plan["keeps_localhost"])
     if seal and root:
         _become_first_process()
         root.enter(seal["own"], seal["hidden"])
@@ -70,27 +70,27 @@ def _enter(plan: Plan) -> list[socket.socket]:
                 raise OSError(0, f"no overlay can show {path}")
     for source, target in plan["binds"]:
         if os.path.exists(target):
-            kernel.bind(source, target)
+            syscalls.bind(source, target)
     if seal:
-        kernel.give_up_mounting()
+        syscalls.give_up_mounting()
     return sockets
 
 
 def _become_first_process() -> None:
     """Go on in a child that sees none of the host's processes or shared memory. The parent waits for it."""
-    kernel.call("unshare", kernel.NEW_PROCESSES | kernel.NEW_IPC)
+    syscalls.call("unshare", syscalls.NEW_PROCESSES | syscalls.NEW_IPC)
     if child := os.fork():
         os.closerange(0, os.sysconf("SC_OPEN_MAX"))
         os.waitpid(child, 0)
         os._exit(0)
-    kernel.die_with_parent()
+    syscalls.die_with_parent()
 
 
 def _new(descriptor: int, plan: Plan) -> None:
     with socket.socket(fileno=descriptor) as runner:
         try:
             sockets = _enter(plan)
-        except (OSError, kernel.Unsafe) as error:
+        except (OSError, syscalls.Unsafe) as error:
             runner.send(os.fsencode(getattr(error, "strerror", None) or str(error)))
             sys.exit(1)
         socket.send_fds(runner, [b"."], [each.fileno() for each in sockets])
@@ -99,7 +99,7 @@ def _new(descriptor: int, plan: Plan) -> None:
 def _join(pid: int) -> None:
     folder = os.getcwd()
     for namespace in [os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net", "mnt")]:
-        kernel.call("setns", namespace, 0)
+        syscalls.call("setns", namespace, 0)
     os.chdir(folder)
 
 

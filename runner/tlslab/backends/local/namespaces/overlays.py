@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 
-from tlslab.backends.local.namespaces import kernel
+from tlslab.backends.local.namespaces import syscalls
 
 
 class Layers:
@@ -19,7 +19,7 @@ class Layers:
         try:
             self.mount(self.new_folder(), self.new_folder())
         except OSError:  # its file system cannot hold a layer, as in a container or on NFS
-            kernel.mount("tmpfs", folder)
+            syscalls.mount("tmpfs", folder)
             self.mount(self.new_folder(), self.new_folder())
 
     def new_folder(self) -> str:
@@ -35,7 +35,7 @@ class Layers:
         options = "volatile,index=off," + ("redirect_dir=on" if self._is_root else "userxattr")
         with _short_name(lower) as low, _short_name(upper) as up, _short_name(self.new_folder()) as work:
             options += f",lowerdir={low},upperdir={up},workdir={work}"
-            kernel.mount("overlay", target, flags | kernel.NO_DEVICES, options)
+            syscalls.mount("overlay", target, flags | syscalls.NO_DEVICES, options)
 
 
 def copy_rights(source: str, copy: str) -> None:

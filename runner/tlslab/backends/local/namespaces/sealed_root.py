@@ -10,7 +10,7 @@ import re
 import stat
 from collections.abc import Collection, Iterable
 
-from tlslab.backends.local.namespaces import kernel
+from tlslab.backends.local.namespaces import syscalls
 from tlslab.backends.local.namespaces.overlays import Layers, copy_rights
 
 _MADE_ANEW = ("/proc", "/sys", "/dev")
@@ -24,7 +24,7 @@ _DEVICE_LINKS = {"fd": "/proc/self/fd", "ptmx": "pts/ptmx"} | {
 _KERNEL_SETTINGS = ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi")
 _LARGEST_COPY = 256 * 1024
 _MOST_COPIED = 8 * 1024 * 1024
-_UNPRIVILEGED = kernel.NO_SETUID | kernel.NO_DEVICES | kernel.NO_PROGRAMS
+_UNPRIVILEGED = syscalls.NO_SETUID | syscalls.NO_DEVICES | syscalls.NO_PROGRAMS
 
 
 def is_below(path: str, folder: str) -> bool:
@@ -55,7 +55,7 @@ class SealedRoot:
         self._written = [path for path in written if os.path.isdir(path)]
         self._copied = 0
         self._root = layers.new_folder()
-        kernel.mount("tmpfs", self._root, options="mode=755")
+        syscalls.mount("tmpfs", self._root, options="mode=755")
         self._show_folder("/")
         self._make_devices()
 
@@ -69,22 +69,22 @@ class SealedRoot:
         Only a process of the new process namespace can mount its /proc.
         """
         root = self._root
-        kernel.bind(root, root)  # a mount from before the user namespace cannot become the root
-        kernel.mount("proc", f"{root}/proc", _UNPRIVILEGED)
+        syscalls.bind(root, root)  # a mount from before the user namespace cannot become the root
+        syscalls.mount("proc", f"{root}/proc", _UNPRIVILEGED)
         for path in filter(os.path.exists, (f"{root}/proc/{name}" for name in _KERNEL_SETTINGS)):
-            kernel.bind(path, path)
-            kernel.make_read_only(path)
-        kernel.bind("/sys", f"{root}/sys")
+            syscalls.bind(path, path)
+            syscalls.make_read_only(path)
+        syscalls.bind("/sys", f"{root}/sys")
         for path in ("/sys", *(point for point in self._mounts if is_below(point, "/sys"))):
             if self._mounts.get(path) != "autofs":
                 with contextlib.suppress(FileNotFoundError, PermissionError):  # nor can the run reach it
-                    kernel.make_read_only(root + path)
+                    syscalls.make_read_only(root + path)
         for folder in hidden:
             if os.path.isdir(root + folder):
-                kernel.mount("tmpfs", root + folder)
+                syscalls.mount("tmpfs", root + folder)
         os.makedirs(root + own, exist_ok=True)
-        kernel.bind(own, root + own)
-        kernel.change_root(root)
+        syscalls.bind(own, root + own)
+        syscalls.change_root(root)
         os.chdir(own)
 
     def _show(self, path: str) -> None:
@@ -106,7 +106,7 @@ class SealedRoot:
     def _show_folder(self, path: str) -> None:
         inner = [point for point in self._mounts if is_below(point, path)]
         try:
-            flags = os.statvfs(path).f_flag & kernel.READ_ONLY
+            flags = os.statvfs(path).f_flag & syscalls.READ_ONLY
             self._layers.mount(path, self._root + path, self._upper_for(path), flags)
         except OSError:
             if not inner:
@@ -149,21 +149,21 @@ class SealedRoot:
     def _make_devices(self) -> None:
         """Give the run the harmless devices alone, with terminals of its own."""
         devices = f"{self._root}/dev"
-        kernel.mount("tmpfs", devices, kernel.NO_SETUID, "mode=755")
+        syscalls.mount("tmpfs", devices, syscalls.NO_SETUID, "mode=755")
         for name in _DEVICES:
             if os.path.exists(f"/dev/{name}"):
-                kernel.write(f"{devices}/{name}", "")
+                syscalls.write(f"{devices}/{name}", "")
                 _bind_read_only(f"/dev/{name}", f"{devices}/{name}")
         for name, target in _DEVICE_LINKS.items():
             os.symlink(target, f"{devices}/{name}")
         os.mkdir(f"{devices}/pts")
-        kernel.mount("devpts", f"{devices}/pts", kernel.NO_SETUID, "newinstance,ptmxmode=0666")
+        syscalls.mount("devpts", f"{devices}/pts", syscalls.NO_SETUID, "newinstance,ptmxmode=0666")
         self._show("/dev/shm")
 
 
 def _bind_read_only(source: str, target: str) -> None:
-    kernel.bind(source, target)
+    syscalls.bind(source, target)
     try:
-        kernel.make_read_only(target)
+        syscalls.make_read_only(target)
     except OSError as error:  # the host's file is writable here now, so the run must not start
-        raise kernel.Unsafe(error.strerror) from None
+        raise syscalls.Unsafe(error.strerror) from None

@@ -1,0 +1,96 @@
+"""What a service did with its load, and which of its errors explains a bad answer."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from tlslab.analysis import tracebacks
+from tlslab.analysis.error_identity import error_type
+from tlslab.execution.events import Error, Stacks, Work
+from tlslab.execution.observation import Observation
+from tlslab.execution.service import Answer, EarlyError, Listens, ListensElsewhere, LoadStart, LoggedError
+from tlslab.results.model import CellResult, LoadResult, own_frame
+from tlslab.spec.cell import Load
+from tlslab.spec.load_url import place_of
+
+SOURCE = "service"
+UNANSWERED = "no answer"
+_REFUSAL = re.compile(r"\b(400|431|500)\b")  # the statuses with which the lab's server refuses
+
+
+def load_of(load: Load, seen: Observation) -> LoadResult | None:
+    if not load.url:
+        return None
+    answers = Counter(str(answer.status or answer.failure) for answer in seen.of(Answer))
+    if seen.first(LoadStart):
+        answers += Counter({UNANSWERED: (load.count or 0) - answers.total()})
+    listened = bool(seen.first(Listens) or answers)
+    elsewhere = [] if listened else seen.of(ListensElsewhere)[-1:]
+    return LoadResult(
+        url=load.url,
+        listened=listened,
+        other_ports=[port for event in elsewhere for port in event.ports],
+        answers=dict(answers.most_common()),
+        seconds=next((round(work.seconds, 4) for work in reversed(seen.of(Work)) if not work.name), None),
+    )
+
+
+def complaint(load: LoadResult) -> str | None:
+    """Say what went wrong with the load, without the counts, which differ from run to run."""
+    if not load.listened:
+        return f"the service never listened on {place_of(load.url)}"
+    if not load.answers:
+        return "the service ended before it got its load"
+    if not load.failures:
+        return None
+    worst = next(iter(load.failures))
+    if worst.isdigit():
+        return f"the service answered with status {worst}"
+    return "the service gave no answer" + ("" if worst == UNANSWERED else f": {worst}")
+
+
+def cause(seen: Observation) -> Error | None:
+    """Return the service's own error: one that it logged, that nobody caught, or that it printed."""
+    errors, early = seen.of(Error), seen.of(EarlyError)
+    printed = [Error(source=SOURCE, text=text, stack=stack) for text, stack in tracebacks.printed(seen)]
+    kinds: list[Sequence[Error]] = [
+        seen.of(LoggedError),
+        [error for error in errors if error.source != "request"],
+        # Without its load, a service has most likely ended with what it printed last.
+        errors if seen.first(LoadStart) else [],
+        [error for error in printed if not _is_among(error, early)],
+        errors,
+        early if not seen.stopped else [],
+    ]
+    # A master's own complaint, that a worker has failed, has no frame of the user's.
+    own = [[error for error in kind if own_frame(error.stack)] for kind in kinds]
+    found = next(filter(None, [*own, *kinds]), None)
+    if not found:
+        return None
+    commonest = Counter(error_type(error.text) for error in found).most_common(1)[0][0]
+    return next(error for error in found if error_type(error.text) == commonest)
+
+
+def _is_among(error: Error, others: Sequence[Error]) -> bool:
+    return any(other.stack[-1:] == error.stack[-1:] for other in others)
+
+
+def is_idle(seen: Observation) -> bool:
+    """True if, at its timeout, a command had no request open and was nowhere in the user's code."""
+    stacks = [stack for dump in seen.of(Stacks) for stack in dump.stacks]
+    is_answered = seen.ledger.answered == seen.ledger.requests
+    return seen.timed_out and is_answered and bool(stacks) and not any(map(own_frame, stacks))
+
+
+def is_misdirected(result: CellResult) -> bool:
+    """True if the load went to the wrong port or path, lacked a login, or met a limit of the lab's server.
+
+    No fix cures that.
+    """
+    if result.server.refused and _REFUSAL.search(result.error or ""):
+        return True
+    load = result.load
+    if not load or result.error_stack:
+        return False
+    is_refused = bool(load.failures) and all(name.startswith("4") for name in load.failures)
+    return bool(load.other_ports) or (is_refused and not result.server.requests)

@@ -1,0 +1,124 @@
+"""Makes sandboxes that are containers."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tlslab.backends.backend import Backend, Files, Sandbox
+from tlslab.backends.channel import Channel
+from tlslab.backends.docker import engine, tty
+from tlslab.backends.docker.archives import source_files
+from tlslab.backends.docker.base_images import SERVER_LOCK, SERVER_NAME, server_source
+from tlslab.backends.docker.containers import NO_NETWORK, Attachment, Containers
+from tlslab.backends.docker.engine import asking
+from tlslab.backends.docker.images import PREFIX, Images
+from tlslab.backends.docker.lab_networks import LabNetwork
+from tlslab.backends.docker.sandbox import ROOT, DockerSandbox
+from tlslab.backends.docker.user_image.image import UserImage
+from tlslab.backends.network import LAB, Entrance, Network
+from tlslab.base.cache import remove_tree
+from tlslab.base.data import IMAGES
+from tlslab.base.threads import Once
+from tlslab.environments.downloads import Downloads
+from tlslab.environments.environment import Environment, files_gone, nearest_to
+from tlslab.environments.lock_format import Lock, read_lock
+from tlslab.environments.packages import site_packages
+from tlslab.spec.cell import Image, Indexes
+
+
+class DockerBackend(Backend):
+    name = "docker"
+    server_name = SERVER_NAME
+    is_isolated = True
+
+    def __init__(self, downloads: Downloads) -> None:
+        super().__init__(downloads)
+        self.api = engine.connect()
+        self.images = Images(self.api, downloads)
+        self.containers = Containers(self.api, self.cache)
+        self.network = LabNetwork(self.containers)
+        self._imaged: dict[str, Environment] = {}
+        self._user_images: Once[UserImage] = Once()
+
+    @property
+    def is_emulated(self) -> bool:
+        """True if the engine's processor is not the one that the lab's images are for."""
+        with asking("describe itself"):
+            return bool(self.api.version()["Arch"] != "amd64")
+
+    def user_image(self, wanted: Image) -> UserImage:
+        return self._user_images(wanted, lambda: UserImage(self.containers, self.network, wanted))
+
+    def build(self, lock: Lock, indexes: Indexes) -> Environment:
+        environment = super().build(lock, indexes)
+        if not lock.is_trial:
+            self.images.probed(environment)
+            self._imaged[lock.id] = environment
+        return environment
+
+    def finish_interpreter(self, bare: Environment) -> None:
+        with self.cache.lock(bare.interpreter.name):  # the local backend may be compiling it
+            self.images.interpreter(bare)
+
+    def _prepare(self, bare: Environment, work: Path) -> None:
+        with self._sandbox(self.images.interpreter(bare), {"build": work}, NO_NETWORK) as sandbox:
+            sandbox.build([sandbox.python, "prepare.py", "packages", "jobs"], "install the packages", "build")
+            remove_tree(work / "jobs")
+            sandbox.fetch("build/jobs", work)
+
+    def compiling_sandbox(self, compilers: Path, prefix: Path, files: Files) -> Sandbox:
+        return self._sandbox(self.images.compilers(compilers), files, NO_NETWORK, added=[prefix])
+
+    def build_server(self) -> str:
+        environment = super().build(read_lock(SERVER_LOCK), Indexes())
+        files = source_files(server_source(), f"{PREFIX[1:]}/{site_packages(environment.lock)}/tlslab_server")
+        return self.images.adding("server:code", self.images.packages(environment), files)
+
+    def start_server(self) -> Channel:
+        return self.network.start_server(self.build_server())
+
+    def sandbox(self, environment: Environment, files: Files, network: Network = LAB) -> Sandbox:
+        """An environment that is only tried gets no image: it is the nearest one, with the difference."""
+        known = self._imaged.copy().values()
+        nearest = nearest_to(environment, known) if environment.lock.is_trial else environment
+        added = [tree for tree in environment.trees if tree not in nearest.trees]
+        gone = files_gone(nearest, environment)
+        return self._sandbox(self.images.probed(nearest), files, self.network.for_cell(network), added, gone)
+
+    def _sandbox(
+        self,
+        image: str,
+        files: Files,
+        attachment: Attachment,
+        added: Sequence[Path] = (),
+        gone: Sequence[str] = (),
+    ) -> DockerSandbox:
+        command = ["python", "-S", f"{ROOT}/agent.py"]
+        own: Files = {"agent.py": IMAGES / "agent.py"}
+        if gone:
+            command = ["python", "-S", f"{ROOT}/prepare.py", "remove", f"{ROOT}/gone", *command]
+            listed = b"\0".join(os.fsencode(f"{PREFIX}/{name}") for name in gone)
+            own = {**own, "prepare.py": IMAGES / "prepare.py", "gone": listed}
+        container = self.containers.create(image, command, attachment)
+        self.containers.copy_in(container, ROOT, [files, own], follow_links=True)
+        if added:
+            self.containers.copy_in(container, "/", [{PREFIX[1:]: tree} for tree in added])
+        agent = self.containers.start(container, "the cell's container, or the Docker engine,")
+        return DockerSandbox(self.containers, container, agent)
+
+    def obstacle_to_sealing(self) -> str | None:
+        return self.network.obstacle_to_sealing()
+
+    def entrance(self, sandbox: Sandbox) -> Entrance:
+        assert isinstance(sandbox, DockerSandbox)
+        return self.network.entrance(sandbox.container, sandbox.python)
+
+    def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
+        assert isinstance(sandbox, DockerSandbox)
+        with asking("open a console"):
+            return tty.attach(self.api, sandbox.container, list(command), variables, f"{ROOT}/work")
+
+    def close(self) -> None:
+        self.containers.close()
+        self.network.close()
+        self.images.wait_for_builds(30)

@@ -1,0 +1,146 @@
+"""The lab's own Docker networks, on which a cell reaches the server and nothing else."""
+
+import queue
+import random
+from dataclasses import dataclass, replace
+from ipaddress import IPv4Network
+
+from docker.errors import APIError
+from docker.types import IPAMConfig, IPAMPool
+
+from tlslab.backends.channel import Channel
+from tlslab.backends.docker import dns_forwarding
+from tlslab.backends.docker.base_images import SERVER_COMMAND, SERVER_NAME
+from tlslab.backends.docker.containers import RUN_LABEL, Attachment, Containers
+from tlslab.backends.docker.engine import NEXT_STEP, asking
+from tlslab.backends.docker.janitor import Janitor
+from tlslab.backends.network import Entrance, Network
+from tlslab.base.errors import LabError
+from tlslab.base.threads import Once
+
+# Without this, even an internal network reaches the services of the engine's own host.
+_NO_HOST_ADDRESS = {"com.docker.network.bridge.inhibit_ipv4": "true"}
+_REACHES_THE_HOST = "the engine's networks all reach its host, as Podman's do"
+_TEST_RANGE = IPv4Network("198.18.0.0/15")  # RFC 2544 keeps it for test networks
+_LOW_PORTS = {"sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"}}
+
+
+@dataclass(frozen=True)
+class _Made:
+    name: str
+    subnet: IPv4Network
+    reaches_the_host: bool
+
+    @property
+    def server_address(self) -> str:
+        return str(self.subnet[2])
+
+
+class LabNetwork:
+    """The lab chooses the subnets, so that a cell can be told its resolver before the server has started.
+
+    The lab's own stages share the main network. A sealed container has one that no other sealed container
+    is on: the main one, or else a small one that the server joins. These are handed on from run to run.
+    """
+
+    def __init__(self, containers: Containers) -> None:
+        self._containers = containers
+        self._made: Once[_Made] = Once()
+        self._server: Once[str] = Once()
+        self._joined: Once[None] = Once()
+        self._drops_look_ups: Once[bool] = Once()
+        self._by_name: dict[str, _Made] = {}
+        self._free: queue.LifoQueue[_Made | IPv4Network] = queue.LifoQueue()
+        """Networks that no sealed container is on, above the subnets that have none yet."""
+        self._janitors: list[Janitor] = []
+
+    def start_server(self, image: str) -> Channel:
+        made = self._network()
+        attachment = Attachment(made.name, [SERVER_NAME], _LOW_PORTS, address=made.server_address)
+        container = self._server(None, lambda: self._containers.create(image, SERVER_COMMAND, attachment))
+        return self._containers.start(container, "the lab's server, or the Docker engine,")
+
+    def obstacle_to_sealing(self) -> str | None:
+        return _REACHES_THE_HOST if self._network().reaches_the_host else None
+
+    def for_cell(self, network: Network) -> Attachment:
+        made = self._network()
+        if not network.is_lab:
+            engines_host = {"extra_hosts": {"host.docker.internal": "host-gateway"}}
+            return Attachment(made.name, host_config=engines_host, second_network="bridge")
+        own = self._take_free() if network.is_sealed else made
+        attachment = Attachment(own.name, host_config={"dns": [own.server_address], "dns_search": ["."]})
+        return (
+            replace(attachment, on_removal=lambda: self._free.put(own)) if network.is_sealed else attachment
+        )
+
+    def entrance(self, container: str, python: str) -> Entrance:
+        """Bring a container to the server, which must have started. `python` is the container's own."""
+        api = self._containers.api
+        with asking("find a container's address"):
+            ((name, endpoint),) = api.inspect_container(container)["NetworkSettings"]["Networks"].items()
+        made = self._by_name[name]
+        if made != self._network():
+            self._joined(name, lambda: self._join(made))
+        if self._drops_look_ups(None, lambda: dns_forwarding.drops_look_ups(api)):
+            dns_forwarding.bypass_the_engines(api, container, python, made.server_address)
+        return Entrance(made.server_address, peer=endpoint["IPAddress"])
+
+    def close(self) -> None:
+        """Call it once the containers and the networks have been removed."""
+        while self._janitors:
+            self._janitors.pop().dismiss()
+
+    def _take_free(self) -> _Made:
+        free = self._free.get()
+        if isinstance(free, _Made):
+            return free
+        with self._containers.making("create a network"):
+            return self._create(f"{self._network().name}-{free.network_address}", free)
+
+    def _join(self, made: _Made) -> None:
+        (server,) = self._server.results()
+        with self._containers.making("connect the server to a network"):
+            self._containers.api.connect_container_to_network(
+                server, made.name, ipv4_address=made.server_address, aliases=[SERVER_NAME]
+            )
+
+    def _network(self) -> _Made:
+        return self._made(None, self._create_main)
+
+    def _create_main(self) -> _Made:
+        """Take the first half of a free block. That keeps other commands out of the second half too."""
+        cache = self._containers.cache
+        blocks = list(_TEST_RANGE.subnets(new_prefix=21))
+        random.shuffle(blocks)
+        with self._containers.making("create a network"):
+            self._janitors.append(Janitor(f"{RUN_LABEL}={cache.run_id}"))
+            for main, rest in (block.subnets() for block in blocks):
+                try:
+                    made = self._create(f"tlslab-{cache.run_id}", main)
+                except APIError as error:
+                    if not any(words in str(error) for words in ("overlap", "already used")):
+                        raise
+                    continue
+                if made.reaches_the_host and cache.is_for_strangers:
+                    raise LabError(f"--untrusted runs nothing here: {_REACHES_THE_HOST}. Use Docker Engine.")
+                for subnet in rest.subnets(new_prefix=29):
+                    self._free.put(subnet)
+                self._free.put(made)
+                return made
+        raise LabError(f"Docker's other networks take up all of {_TEST_RANGE}. Remove some. {NEXT_STEP}")
+
+    def _create(self, name: str, subnet: IPv4Network) -> _Made:
+        api = self._containers.api
+        _, for_cells = subnet.subnets()
+        pool = IPAMPool(str(subnet), iprange=str(for_cells), gateway=str(subnet[1]))
+        api.create_network(
+            name,
+            internal=True,
+            options=_NO_HOST_ADDRESS,
+            ipam=IPAMConfig(pool_configs=[pool]),
+            labels=self._containers.labels,
+        )
+        kept = api.inspect_network(name).get("Options") or {}
+        made = self._by_name[name] = _Made(name, subnet, not _NO_HOST_ADDRESS.items() <= kept.items())
+        return made

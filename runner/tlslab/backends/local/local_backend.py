@@ -1,0 +1,293 @@
+"""Makes sandboxes that are a folder and a process."""
+
+import contextlib
+import math
+import os
+import platform
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from tlslab.backends import probe_entry
+from tlslab.backends.backend import Backend, Files, Link, Sandbox
+from tlslab.backends.channel import Channel
+from tlslab.backends.local import bundles, isolation
+from tlslab.backends.local import host_files as lab_network
+from tlslab.backends.local.child import Child
+from tlslab.backends.local.login import login_variables
+from tlslab.backends.local.namespaces.lab_network import SERVER_ADDRESS
+from tlslab.backends.local.prefix import Prefixes
+from tlslab.backends.network import HOST, LAB, LAB_NAME, Entrance, Network
+from tlslab.base.cache import remove_tree
+from tlslab.base.data import IMAGES, PROBE
+from tlslab.base.errors import LabError
+from tlslab.base.folders import copy_folder
+from tlslab.base.python_path import module_command
+from tlslab.base.threads import Once
+from tlslab.environments.downloads import Downloads
+from tlslab.environments.environment import Environment
+
+_COMPILED = "stdlib-compiled"
+
+
+@dataclass(frozen=True)
+class HostPython:
+    """The user's own Python, as a sandbox is to have it."""
+
+    path: str
+    site_packages: str | None = None
+    """Where the probe's .pth file should appear, in the sandbox's own view."""
+
+
+class LocalSandbox(Sandbox):
+    def __init__(
+        self, folder: Path, prefix: Path | None, agent: Child, entrance: Entrance | None, is_sealed: bool
+    ) -> None:
+        self.folder = folder
+        self.entrance = entrance
+        # Libraries for Python 2 fail on a path with an accent, so such a folder goes by another name.
+        alias = f"/proc/{1 if is_sealed else agent.pid}/cwd"
+        self.root = alias if prefix and not str(folder).isascii() else str(folder)
+        self.prefix = os.path.join(self.root, prefix or "")
+        self.probe = str(PROBE)
+        self._child = agent
+        self.hand_back: Callable[[float], None] | None = None
+        self.agent = agent.channel
+        self.variables = lab_network.without_proxies(os.environ) if entrance else dict(os.environ)
+        if prefix:
+            for name in ("home", "tmp"):
+                (folder / name).mkdir()
+            self.variables = {"PATH": f"{self.prefix}/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+            self.variables |= {"HOME": f"{self.root}/home", "TMPDIR": f"{self.root}/tmp"}
+            self.variables |= login_variables(self.prefix)
+
+    def trust_in_place(self, authority: str) -> None:
+        """Under `lab`, make the user's own programs trust a CA. No file of theirs changes."""
+        lab_network.trust(self.folder, authority)
+
+    def how_many_fit(self) -> float:
+        """A sealed run gets a whole copy of each file that it opens for writing, such as a database."""
+        paths = (
+            Path(parent, name) for parent, _, names in os.walk(_layers_of(self.folder)) for name in names
+        )
+        written = sum(path.lstat().st_blocks * 512 for path in paths if os.path.lexists(path))
+        return shutil.disk_usage(self.folder).free / 2 / written if written else math.inf
+
+    def joined(self, command: Sequence[str]) -> list[str]:
+        """Return a command that runs this one in the sandbox's network."""
+        return [*(isolation.joining(self._child.pid) if self.entrance else ()), *command]
+
+    def fetch(self, name: str, into: Path) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            (self.folder / name).rename(into / Path(name).name)
+
+    def close(self) -> None:
+        self._child.end(patience=5)
+        for each in self.entrance.sockets if self.entrance else ():
+            each.close()
+        if self.hand_back and self.used_since:
+            self.hand_back(self.used_since)
+        remove_tree(self.folder)
+        remove_tree(_layers_of(self.folder))
+
+
+def _layers_of(folder: Path) -> Path:
+    return folder.with_suffix(".layers")
+
+
+class LocalBackend(Backend):
+    name = "local"
+    server_name = "localhost"
+    is_isolated = False
+
+    def __init__(self, downloads: Downloads) -> None:
+        super().__init__(downloads)
+        self._servers: list[Child] = []
+        self._agents: list[Child] = []
+        self._prefixes = Prefixes(self.cache)
+        self._bundles: Once[set[Path]] = Once()
+        self._obstacle: Once[str | None] = Once()
+        self._to_server: tuple[socket.socket, int] | None = None
+        """A Unix socket to the server, and the descriptor of the server's end."""
+
+    def finish_interpreter(self, bare: Environment) -> None:
+        if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+            raise LabError("the local backend needs Linux on x86-64. Start Docker, and use --backend docker.")
+        prefix = bare.interpreter
+        with self.cache.lock(prefix.name):
+            if not (prefix / _COMPILED).exists():
+                with self._sandbox(self.cache.scratch(), prefix) as sandbox:
+                    command = [sandbox.python, "-B", str(IMAGES / "prepare.py"), "stdlib"]
+                    sandbox.build(command, f"start {bare.lock}")
+                (prefix / _COMPILED).touch()
+                self.cache.seal(prefix)
+
+    def _prepare(self, bare: Environment, work: Path) -> None:
+        with self._sandbox(self.cache.scratch(), bare.interpreter) as sandbox:
+            sandbox.variables["PYTHONDONTWRITEBYTECODE"] = "1"  # the interpreter is sealed
+            command = [sandbox.python, str(work / "prepare.py"), "packages", str(work / "jobs")]
+            sandbox.build(command, "install the packages")
+
+    def compiling_sandbox(self, compilers: Path, prefix: Path, files: Files) -> Sandbox:
+        sandbox = self.sandbox(None, {**files, "compilers": Link(compilers)})
+        sandbox.prefix, sandbox.variables = str(prefix), {"LANG": "C.UTF-8"}
+        return sandbox
+
+    def build_server(self) -> None:
+        """It runs on the lab's own Python."""
+
+    def start_server(self) -> Channel:
+        command = [*module_command("tlslab_server"), "--name", self.server_name, "--name", LAB_NAME]
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._to_server = ours, theirs.fileno()
+            self._servers.append(
+                Child("the lab's server", command, self.cancellation, None, [theirs.fileno()])
+            )
+        return self._servers[-1].channel
+
+    def pass_to_server(self, sockets: Sequence[socket.socket]) -> int:
+        """Send sockets to the server, and return the descriptor from which it can take them."""
+        assert self._to_server
+        ours, theirs = self._to_server
+        with contextlib.suppress(ConnectionError):  # the request that follows tells that it died
+            socket.send_fds(ours, [b"."], [each.fileno() for each in sockets])
+        return theirs
+
+    def sandbox(
+        self,
+        environment: Environment | None,
+        files: Mapping[str, Path | bytes | Link],
+        network: Network = HOST,
+        python: HostPython | None = None,
+        shown_at: Mapping[str, Path] | None = None,
+    ) -> LocalSandbox:
+        """With no environment, the sandbox has the user's own programs and variables, and their `python`.
+
+        In a sealed one, each file named in `shown_at` hides that file of the host's.
+        """
+        folder = self.cache.scratch()
+        for name, content in files.items():
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, bytes):
+                path.unlink(missing_ok=True)  # it may replace a copy of a read-only file
+                path.write_bytes(content)
+            elif isinstance(content, Link):
+                path.symlink_to(content.target)
+            elif content.is_dir():
+                copy_folder(content, path)
+            else:
+                shutil.copy(content, path)
+        binds = [(str(folder / name), str(path)) for name, path in (shown_at or {}).items()]
+        if environment is None:
+            return self._sandbox(folder, None, network, python, binds)
+        self._prefixes.put_at(environment, folder / "env")
+        sandbox = self._sandbox(folder, Path("env"), network, binds=binds)
+        sandbox.hand_back = partial(self._prefixes.take_back, environment, folder / "env")
+        return sandbox
+
+    def _bundles_of(self, python: HostPython | None) -> set[Path]:
+        system = bundles.of_the_system(os.environ)
+        if not python:
+            return system
+        return system | self._bundles(python.path, lambda: bundles.of_python(python.path, self.cancellation))
+
+    def obstacle_to_sealing(self) -> str | None:
+        def try_to_seal() -> str | None:
+            try:
+                self._isolated(self.cache.scratch(), None, replace(LAB, is_sealed=True)).close()
+            except isolation.NoNamespaces as refusal:
+                return str(refusal)
+            return None
+
+        return self._obstacle(None, try_to_seal)
+
+    def _sandbox(
+        self,
+        folder: Path,
+        prefix: Path | None,
+        network: Network = HOST,
+        python: HostPython | None = None,
+        binds: Sequence[tuple[str, str]] = (),
+    ) -> LocalSandbox:
+        """The prefix may be relative to the folder."""
+        try:
+            if network.is_lab or (python and python.site_packages):
+                return self._isolated(folder, prefix, network, python, binds)
+        except isolation.NoNamespaces as refusal:
+            if network.is_lab:
+                raise lab_network.refusal(str(refusal)) from None
+        return LocalSandbox(folder, prefix, self._start_agent(folder), None, is_sealed=False)
+
+    def _isolated(
+        self,
+        folder: Path,
+        prefix: Path | None,
+        network: Network,
+        python: HostPython | None = None,
+        binds: Sequence[tuple[str, str]] = (),
+    ) -> LocalSandbox:
+        additions = {}
+        if network.is_lab:
+            trusted = bundles.of_the_system({}) if prefix else self._bundles_of(python)
+            binds = [*binds, *lab_network.replacements(folder, trusted)]
+        if python and python.site_packages:
+            entry = probe_entry.content(str(PROBE), str(folder))
+            additions[f"{python.site_packages}/{probe_entry.NAME}"] = entry
+        of_other_runs = [self.cache.root / "runs", self.cache.root / "logs"]
+        _layers_of(folder).mkdir()
+        agent, sockets = isolation.isolated(
+            partial(self._start_agent, folder),
+            {
+                "ports": list(network.ports) if network.is_lab else None,
+                "keeps_localhost": network.replaces_host,
+                "binds": list(binds),
+                "additions": additions,
+                "layers": str(_layers_of(folder)),
+                "seal": isolation.seal_around(folder, of_other_runs) if network.is_sealed else None,
+            },
+        )
+        name = self.server_name if network.replaces_host else LAB_NAME
+        entrance = Entrance(SERVER_ADDRESS, name, sockets=sockets) if network.is_lab else None
+        return LocalSandbox(folder, prefix, agent, entrance, network.is_sealed)
+
+    def _start_agent(
+        self, folder: Path, wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()
+    ) -> Child:
+        if self.cache.is_for_strangers:  # every build and every run on the host comes through here
+            raise LabError("--untrusted runs nothing on this host, and that includes builds.")
+        command = [*wrapper, sys.executable, "-I", "-S", str(IMAGES / "agent.py")]
+        agent = Child("the cell's supervisor", command, self.cancellation, folder, descriptors)
+        self._agents.append(agent)
+        return agent
+
+    def entrance(self, sandbox: Sandbox) -> Entrance:
+        assert isinstance(sandbox, LocalSandbox) and sandbox.entrance
+        return sandbox.entrance
+
+    def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:
+        if "TERM" in os.environ:
+            variables = variables | {"TERM": os.environ["TERM"]}
+        assert isinstance(sandbox, LocalSandbox)
+        with subprocess.Popen(sandbox.joined(command), env=variables, cwd=f"{sandbox.root}/work") as process:
+            previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the console's
+            try:
+                return process.wait()
+            finally:
+                signal.signal(signal.SIGINT, previous)
+                process.kill()
+
+    def close(self) -> None:
+        for agent in self._agents:
+            agent.end(patience=5)
+        for server in self._servers:
+            server.end(patience=0)
+        if self._to_server:
+            self._to_server[0].close()

@@ -1,0 +1,122 @@
+"""The commands that find what changed: bisect and blame."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tlslab.base.errors import Exit, UsageError
+from tlslab.base.limits import MAX_SECONDS
+from tlslab.cli import environment_options as own
+from tlslab.cli import options as shared
+from tlslab.cli.options import BackendName
+
+
+def bisect(
+    running: own.Running,
+    rebuilding: own.Rebuilding,
+    name: Annotated[str, Argument(help="A package, python or openssl.")],
+    good: Annotated[str, Option(metavar="V", help="A release that behaves well.")],
+    bad: Annotated[str, Option(metavar="V", help="One that does not. It may be the older.")],
+    words: Annotated[
+        list[str] | None, Argument(metavar="[STAGE | SCRIPT [-- ARG...] | -- COMMAND...]")
+    ] = None,
+    python: Annotated[
+        str | None, Option(metavar="V", help="One of the stage's, or for a script any.")
+    ] = None,
+    every: Annotated[bool, Option("--all", help="Run every release in the range.")] = False,
+    variant: shared.Variant = None,
+    requirements: own.Requirements = None,
+    allow_side_effects: shared.SideEffects = False,
+    backend: shared.Backend = BackendName.AUTO,
+    json: shared.Json = None,
+) -> None:
+    """Find the release of a package, of Python or of OpenSSL at which a stage or a script changes."""
+    from tlslab.cli import printing
+    from tlslab.commands.bisect import BisectRequest, bisect, checked_name, is_script, stage_cell
+    from tlslab.commands.untrusted import admit
+    from tlslab.commands.user_environment import UserEnvironment
+    from tlslab.reports import bisection, terminal
+    from tlslab.results.redaction import redacted
+    from tlslab.spec import stage_lookup
+    from tlslab.spec.cell import Cell
+
+    name = checked_name(name, good, bad)
+    run = running.of(words)
+    chosen: Cell | UserEnvironment
+    if not words or run.is_command or is_script(words[0]):
+        python = good if name == "python" else python
+        if not (words or requirements):
+            raise UsageError("bisect needs a STAGE, or else --python with a SCRIPT or -r FILE.")
+        chosen = rebuilding.of(run, python, requirements)
+    else:
+        samples = rebuilding.repeat if rebuilding.repeat > 1 else None
+        chosen = stage_cell(words[0], replace(run.choices, pythons=python, variant=variant, samples=samples))
+        for_a_script = rebuilding.openssl, rebuilding.as_of, rebuilding.extras, rebuilding.skip, words[1:]
+        if (
+            requirements
+            or any(for_a_script)
+            or rebuilding.package
+            or run.settings
+            or run.url
+            or run.server.network
+            or running.routes
+        ):
+            raise UsageError(
+                "-r, --openssl, --as-of, --package, --with, --skip, --env, --load, --network and --routes "
+                "go with a SCRIPT or a command. A stage has its own."
+            )
+
+    with printing.opened(backend, json) as opened:
+        opened.allow_side_effects(allow_side_effects)
+        if isinstance(chosen, Cell):
+            admit(opened, [stage_lookup.find(run.words[0])], [chosen])
+        results = bisect(
+            opened, BisectRequest(chosen, name, good, bad, every, keeps_delay=running.delay is not None)
+        )
+        if results.bisection:
+            opened.listener.note(bisection.summary(redacted(results)))
+        else:
+            ends = redacted(results).cells
+            opened.listener.note(
+                terminal.blocks([terminal.table(ends, printing.width()), *terminal.remarks(ends)])
+            )
+            opened.listener.note(
+                "The two ends do not differ in verdict, error, counts or CPU, so there is nothing to find."
+            )
+    raise typer.Exit(Exit.DONE if results.bisection else Exit.UNEXPECTED)
+
+
+def blame(
+    running: own.Running,
+    rebuilding: own.Rebuilding,
+    good: Annotated[Path, Option(metavar="FILE", help="A freeze with which the script works.")],
+    bad: Annotated[Path, Option(metavar="FILE", help="One with which it does not.")],
+    python: Annotated[str | None, Option(metavar="V", help=own.ANY_PYTHON)] = None,
+    words: own.Words = None,
+    budget: Annotated[
+        float | None,
+        Option(parser=shared.number(float, 0, MAX_SECONDS), metavar="SECONDS", help="Default: no limit."),
+    ] = None,
+    write_fix: own.WriteFix = None,
+    allow_side_effects: shared.SideEffects = False,
+    refresh: own.Refresh = False,
+    backend: shared.Backend = BackendName.AUTO,
+    json: shared.Json = None,
+) -> None:
+    """Find the fewest pins of a good freeze that cure a bad one when they are put back."""
+    from tlslab.cli import printing
+    from tlslab.commands.blame import BlameRequest, blame
+    from tlslab.commands.ideas import FixOptions
+    from tlslab.reports.culprits import summary
+    from tlslab.results.redaction import redacted
+
+    run = running.of(words)
+    good_end, bad_end = (rebuilding.of(run, python, [freeze]) for freeze in (good, bad))
+    fixing = FixOptions(budget, (), write_fix, allow_side_effects)
+    with printing.opened(backend, json, refresh) as opened:
+        results = blame(opened, BlameRequest(good_end, bad_end, fixing))
+        opened.listener.note(summary(redacted(results)))
+    raise typer.Exit(Exit.DONE if results.culprits else Exit.UNEXPECTED)

@@ -1,0 +1,203 @@
+"""The options of the commands that take a user's own script and environment."""
+
+import sys
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from tlslab.base import secrets
+from tlslab.base.errors import UsageError
+from tlslab.base.limits import MAX_SAMPLES
+from tlslab.cli import options as shared
+from tlslab.cli.options import number, writable
+
+if TYPE_CHECKING:
+    from tlslab.commands.ideas import FixOptions
+    from tlslab.commands.user_environment import UserEnvironment
+    from tlslab.spec.user_script import UserRun
+
+
+class NetworkName(StrEnum):
+    LAB = "lab"
+    HOST = "host"
+
+
+Words = Annotated[
+    list[str] | None,
+    Argument(metavar="[SCRIPT [-- ARG...] | -- COMMAND...]", help="Default: the lab's concurrent fetch."),
+]
+Requirements = Annotated[
+    list[Path] | None,
+    Option(
+        "-r",
+        "--requirement",
+        metavar="FILE",
+        help="A pip freeze, requirements, a lock or pyproject.toml. Default: the script's inline metadata.",
+    ),
+]
+Refresh = Annotated[bool, Option("--refresh", help="Resolve again, instead of using the remembered lock.")]
+Expect = Annotated[str | None, Option(metavar="VERDICT", help="Exit with 1 on any other verdict.")]
+FailOn = Annotated[
+    str | None, Option(metavar="KIND,...|any", help="Exit with 1 on such a finding, or if the run fails.")
+]
+WriteFix = Annotated[
+    Path | None, Option(metavar="FILE", callback=writable, help="Write the best proven fix as a diff.")
+]
+ANY_PYTHON = "Any CPython from 2.6 on, such as 2.7 or 3.12.4. Default: by the script's inline metadata."
+
+
+@dataclass(frozen=True)
+class Running:
+    """How the user's code is run, and against what."""
+
+    env: Annotated[
+        list[str] | None,
+        Option(metavar="NAME[=VALUE]", help="Set a variable, or pass yours on. Its value is kept secret."),
+    ] = None
+    env_file: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Set the variables in a file, read as python-dotenv reads it."),
+    ] = None
+    load: Annotated[
+        str | None, Option(metavar="URL", help="Send the service --count requests at once, on loopback.")
+    ] = None
+    count: shared.Count = None
+    timeout: shared.Timeout = None
+    server: shared.Server = None
+    delay: shared.Delay = None
+    proto: shared.Proto = None
+    require_sni: Annotated[
+        bool, Option("--require-sni", help="Show a client without SNI another host's certificate.")
+    ] = False
+    network: Annotated[
+        NetworkName | None,
+        Option(
+            case_sensitive=False,
+            help="lab: every host name leads to the lab's server, and nothing else can be reached. "
+            "The default in Docker, for repro's commands and with --routes. host: the real network.",
+        ),
+    ] = None
+    routes: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help='What those hosts answer, in TOML or JSON: {"routes": [{"host": "*.example", '
+            '"path": "/v1/*", "status": 200, "headers": {}, "body": "text", "delay": 0}]}',
+        ),
+    ] = None
+
+    def of(self, words: list[str] | None, expect: str | None = None, has_grid: bool = False) -> "UserRun":
+        """Return the run of these words: a script with its arguments or, after `--`, a command."""
+        from tlslab.commands.status import checked_verdict
+        from tlslab.spec.cell import ServerProfile
+        from tlslab.spec.expand import Choices
+        from tlslab.spec.servers import ALL, checked_name
+        from tlslab.spec.user_script import UserRun
+
+        if sys.argv[-1] == "--" and not words:
+            raise UsageError("the command after `--` is missing. Give one such as: -- uvicorn api:app")
+        profile = None if self.server is None or checked_name(self.server, has_grid) == ALL else self.server
+        secrets.remember_command([*(words or ()), self.load or ""])
+        settings: tuple[tuple[str, str], ...] = ()
+        routes = None
+        proto, network = self.proto and self.proto.value, self.network and self.network.value
+        if self.env or self.env_file:
+            from tlslab.base.progress import say
+            from tlslab.spec.settings import read_settings
+
+            settings = read_settings(self.env or (), self.env_file or (), say)
+        if self.routes:
+            from tlslab.spec.routes import read_routes
+
+            if network == "host":
+                raise UsageError("--routes needs --network lab: under host, names lead to the real hosts.")
+            network, routes = "lab", read_routes(self.routes)
+        return UserRun(
+            words=tuple(words or ()),
+            is_command=bool(words) and sys.argv[-len(words or []) - 1] == "--",
+            settings=settings,
+            env_files=tuple(self.env_file or ()),
+            url=self.load,
+            server=ServerProfile(proto or "https", self.require_sni, profile, network, routes),
+            choices=Choices(None, None, self.count, self.delay, proto, self.timeout, server=self.server),
+            expect=checked_verdict(expect),
+        )
+
+
+@dataclass(frozen=True)
+class Rebuilding:
+    """How the user's environment is rebuilt, and which of their files go into it."""
+
+    openssl: Annotated[
+        str | None, Option(metavar="V", help="Default: the OpenSSL of that Python's time.")
+    ] = None
+    as_of: Annotated[
+        datetime | None,
+        Option(formats=["%Y-%m-%d"], metavar="DATE", help="Resolve as the index stood that day."),
+    ] = None
+    package: Annotated[
+        str | None, Option(metavar="NAME", help="A member of the uv workspace in -r. Default: as `uv sync`.")
+    ] = None
+    extra: Annotated[list[str] | None, Option(metavar="NAME", help="An extra of the project in -r.")] = None
+    group: Annotated[list[str] | None, Option(metavar="NAME", help="A dependency group of it.")] = None
+    no_default_groups: Annotated[
+        bool, Option("--no-default-groups", help="Leave out the groups that its tool installs, such as dev.")
+    ] = False
+    skip: Annotated[list[str] | None, Option(metavar="NAME", help="Leave this package out.")] = None
+    skip_unavailable: Annotated[
+        bool, Option("--skip-unavailable", help="Leave out every line that cannot be rebuilt.")
+    ] = False
+    extras: Annotated[
+        list[Path] | None,
+        Option("--with", metavar="PATH", help="A module, package or data. For a command, the default is `.`"),
+    ] = None
+    repeat: Annotated[
+        int, Option(parser=number(int, 1, MAX_SAMPLES), metavar="N", help="Run it N times, to catch a race.")
+    ] = 1
+
+    def of(
+        self, run: "UserRun", python: str | None, requirements: list[Path] | None, image: str | None = None
+    ) -> "UserEnvironment":
+        from tlslab.commands.user_environment import UserEnvironment, sources_of
+        from tlslab.spec.requirements import Parts
+
+        notes: list[str] = []
+        if image is None:
+            python, requirements, notes = sources_of(run, python, requirements or (), self.package)
+        return UserEnvironment(
+            run=run,
+            python=python,
+            image=image,
+            requirements=requirements or (),
+            parts=Parts(
+                tuple(self.extra or ()), tuple(self.group or ()), not self.no_default_groups, self.package
+            ),
+            openssl=self.openssl,
+            as_of=self.as_of.date() if self.as_of else None,
+            repeat=self.repeat,
+            extras=self.extras or (),
+            skip=self.skip or (),
+            skip_unavailable=self.skip_unavailable,
+            notes=notes,
+        )
+
+
+@dataclass(frozen=True)
+class Fixing:
+    """The search for a fix."""
+
+    budget: shared.Budget = None
+    tries: Annotated[
+        list[str] | None, Option("--try", metavar="PIN|FILE", help="An idea of your own: a pin, or a diff.")
+    ] = None
+    write_fix: WriteFix = None
+    allow_side_effects: shared.SideEffects = False
+
+    def options(self) -> "FixOptions":
+        from tlslab.commands.ideas import FixOptions
+
+        return FixOptions(self.budget, self.tries or (), self.write_fix, self.allow_side_effects)

@@ -1,0 +1,109 @@
+"""`repro --image`: a cell in the user's own Docker image."""
+
+import filecmp
+import glob
+import itertools
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tlslab.base import secrets
+from tlslab.base.credentials import inside, is_secret_name
+from tlslab.base.errors import UsageError
+from tlslab.base.text import plural
+from tlslab.commands.user_environment import UserEnvironment
+from tlslab.engine.session import Session
+from tlslab.search.problem import NoCopy
+from tlslab.spec.cell import Cell, Image
+from tlslab.spec.user_script import with_lab_fetch
+
+if TYPE_CHECKING:
+    from tlslab.backends.docker.user_image.image import UserImage
+
+_OWN_SOURCE = "."
+
+
+def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
+    """Return the cell, with the image's own source among its files, where the search can edit it."""
+    cell, run = given.cell, given.run
+    image = session.builder.build(cell).image
+    assert image
+    _remember_secrets(image)
+    if run.url and not run.words:
+        if not image.command:
+            raise UsageError(f"--image {image.name} has no command for --load to start. Give one after `--`.")
+        secrets.remember_command(image.command)
+        own = replace(given, run=replace(run, words=tuple(image.command), is_command=True))
+        cell = own.cell.but(environment=cell.environment)
+    session.builder.start_server(cell)
+    for remark in _remarks(image, cell, is_own_command=not run.words):
+        session.progress.say_once(remark)
+    if run.words or run.url:
+        session.progress.say_once(session.runs.seals.describe(cell))
+
+    # The lab's server opens the ports that these name.
+    variables = image.variables | (image.proxies if cell.server.network == "host" else {})
+    workload = cell.workload.but(variables=tuple(variables.items()))
+    if not (workload.command or workload.script):
+        return with_lab_fetch(cell.but(workload=workload), image.survey.packages, run.choices)
+    if workload.command[:1] and workload.command[0].endswith(".py") and not image.survey.has_program:
+        workload = workload.but(command=(image.python, *workload.command))
+    if image.survey.folder != "/" or not (workload.script or workload.files):
+        workload = workload.but(files=(*workload.files, (_OWN_SOURCE, image.survey.source)))
+    return cell.but(workload=workload)
+
+
+def no_copy(_: Cell) -> Cell:
+    """Stands in for the rebuilding that a change of packages needs."""
+    raise NoCopy("the lab does not change an image's packages or Python; to try that, use -r and --python")
+
+
+def names_of_sources(cell: Cell, paths: Iterable[Path]) -> dict[Path, str]:
+    """Return the name, for a patch, of each path that is a copy of a file in the image.
+
+    That is its name in the image's working folder. If the user's folder has the same file deeper down, as
+    after `COPY src .`, it is that file's.
+    """
+    copy = dict(cell.workload.files).get(_OWN_SOURCE) if isinstance(cell.environment, Image) else None
+    return {path: _in_checkout(path, copy) for path in paths if copy and path.is_relative_to(copy)}
+
+
+def _in_checkout(path: Path, copy: Path) -> str:
+    name = path.relative_to(copy)
+    shorter = [Path(*name.parts[start:]) for start in range(len(name.parts))]  # as after `COPY . /app/src`
+    deeper = (
+        found for depth in ("*", "*/*") for found in sorted(Path().glob(f"{depth}/{glob.escape(str(name))}"))
+    )
+    for found in itertools.chain(shorter, deeper) if path.exists() else ():
+        if found.is_file() and filecmp.cmp(found, path, shallow=False):
+            return str(found)
+    return str(name)
+
+
+def _remember_secrets(image: "UserImage") -> None:
+    for name, value in (image.variables | image.proxies).items():
+        if is_secret_name(name):
+            secrets.remember_setting(name, value)
+        for password in inside(value):
+            secrets.remember(password)
+
+
+def _remarks(image: "UserImage", cell: Cell, is_own_command: bool) -> Iterator[str]:
+    survey = image.survey
+    packages = plural(len(survey.packages), "package")
+    yield f"environment: the image {image.name}, with Python {survey.python} ({image.python}) and {packages}"
+    if cell.workload.command and is_own_command:
+        yield f"the service is the image's own command: {shlex.join(image.command)}"
+    elif image.entrypoint and list(cell.workload.command[:1]) != image.entrypoint[:1]:
+        yield f"the image's entry point, {image.entrypoint[0]}, is run only if your command starts with it"
+    if image.proxies and cell.server.network != "host":
+        yield f"the image's {' and '.join(image.proxies)} is left out, since the lab's network has no proxy"
+    if survey.missing_store:
+        yield (
+            f"warning: the image has no system store of CAs. The lab gives its container one, "
+            f"{survey.missing_store}, so a fault that comes from that lack will not show."
+        )
+    if not survey.has_all_source:
+        yield f"warning: {survey.folder} holds too much source. Only a part of it can be searched for a fix."

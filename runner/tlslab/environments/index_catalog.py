@@ -1,0 +1,63 @@
+"""Answers the search's questions from the package index and conda-forge."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import date
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tlslab.base.threads import parallel_map
+from tlslab.environments import conda
+from tlslab.environments.downloads import AT_ONCE, Downloads
+from tlslab.environments.lock_format import Lock
+from tlslab.environments.metadata import contents
+from tlslab.environments.releases import Releases
+from tlslab.environments.target import Target
+from tlslab.spec.cell import Recipe
+from tlslab.spec.release import Package
+
+
+class IndexCatalog(Releases):
+    """A `search.catalog.Catalog` for one locked environment. It asks nothing until it is asked."""
+
+    def __init__(self, downloads: Downloads, recipe: Recipe, lock: Lock) -> None:
+        super().__init__(downloads, recipe.indexes, Target(lock.python), lock.pypi)
+        self._lock = lock
+
+    def installed(self, versions: Mapping[str, str]) -> dict[str, Package]:
+        """Those of the packages that the lock has, and those that it implies."""
+        names = {*map(canonicalize_name, versions), *self._lock.implied}
+        files = [file for file in self._lock.pypi if file.key in names]
+        found = parallel_map(lambda file: self.package(file.key, Version(file.version)), files, AT_ONCE)
+        return {package.name: package for package in found if package}
+
+    def contains(self, name: str, version: Version, files: str, patterns: Sequence[str]) -> bool:
+        file = self.file(name, version)
+        found = contents(self._downloads.path_of(file, self._indexes), re.compile(files)) if file else ()
+        return any(all(re.search(pattern.encode(), text) for pattern in patterns) for text in found)
+
+    def interpreters(self) -> dict[str, list[str]]:
+        return conda.pairs(self._downloads)
+
+    def installs_on(self, python: str, versions: Mapping[str, str]) -> bool:
+        target = Target(python)
+        sdists = {file.key for file in self._lock.pypi if not file.is_wheel}
+        return all(
+            (offer := self.index.best(name, Version(version), target))
+            and (offer.tags or canonicalize_name(name) in sdists)
+            for name, version in versions.items()
+        )
+
+    def released(self, name: str, version: str) -> date | None:
+        """When the last file of the release came out, if the index says so."""
+        offers = self.index.listed_files(name, Version(version))
+        return max((offer.day for offer in offers if offer.day), default=None)
+
+    def hashes(self, name: str, version: str) -> list[str]:
+        """Those of every file of the release, as a requirements file has them."""
+        offers = self.index.by_version(name).get(Version(version), ())
+        known = {offer.sha256 for offer in offers if offer.sha256}
+        if file := self.file(canonicalize_name(name), Version(version)):
+            known.add(file.sha256)
+        return [f"sha256:{value}" for value in sorted(known)]

@@ -1,0 +1,87 @@
+"""What a build is given, and what more it should get after an attempt. Nothing is given unasked."""
+
+from dataclasses import dataclass, replace
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tlslab.environments.lock_format import File, Lock
+from tlslab.environments.sdists import libraries
+from tlslab.environments.sdists.attempt import Attempt
+from tlslab.environments.sdists.requirements import needs_in
+from tlslab.environments.sdists.source_tree import Project
+
+# Packages that make extensions. Old releases import them without declaring them.
+_EXTENSION_TOOLS = {"cffi", "cython", "nanobind", "numpy", "pybind11", "setuptools-rust"}
+_RUST_TOOLS = {"maturin", "setuptools-rust"}
+_REMOVED_FROM_SETUPTOOLS = {
+    "use_2to3 is invalid": "setuptools<58",
+    "cannot import name 'Feature' from 'setuptools'": "setuptools<46",
+}
+_BASIC_TOOLS = {"setuptools", "wheel"}
+
+
+@dataclass(frozen=True)
+class BuildInputs:
+    """With none of these, a build has setuptools alone."""
+
+    requires: tuple[str, ...] = ()
+    compiler: bool = False
+    libraries: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.requires or self.compiler)
+
+    def has_other_tools(self, lock: Lock) -> bool:
+        """Check whether it has Python packages besides setuptools and wheel."""
+        return not _names(self.requires, lock) <= _BASIC_TOOLS
+
+    def accepts(self, tool: File, lock: Lock) -> bool:
+        needs = (need for need in needs_in(self.requires, lock) if need.name == tool.key)
+        return all(need.accepts(Version(tool.version)) for need in needs)
+
+    def needs_rust(self, lock: Lock) -> bool:
+        return bool(_names(self.requires, lock) & _RUST_TOOLS)
+
+
+def _names(texts: tuple[str, ...], lock: Lock) -> set[str]:
+    return {need.name for need in needs_in(texts, lock)}
+
+
+def declared(project: Project, lock: Lock, file: File) -> BuildInputs:
+    """What is known to be needed before the first attempt."""
+    names = _names(project.requires, lock)
+    supplies = BuildInputs(project.requires or ("setuptools",))
+    if project.uses_setuptools and names <= _BASIC_TOOLS and supplies.accepts(lock.builder_of(file), lock):
+        return BuildInputs()
+    return _with_compiler(supplies, project) if project.has_c and names & _EXTENSION_TOOLS else supplies
+
+
+def after(attempt: Attempt, given: BuildInputs, project: Project, lock: Lock) -> BuildInputs:
+    """The supplies for another attempt. If they are the same as those given, this attempt stands."""
+    asked = attempt.requires
+    if attempt.has_succeeded and not (attempt.needs_compiler or _names(asked, lock) & _EXTENSION_TOOLS):
+        asked = ()  # a test runner or the like, which it did well without
+    asked += tuple(_undeclared(attempt, lock))
+    more = replace(given, requires=tuple(dict.fromkeys((*given.requires, *asked))))
+    if given.compiler:
+        lacking = libraries.providing([*attempt.missing_headers, *attempt.missing_libraries])
+        lacking += libraries.older_ones(attempt.log)
+        more = replace(more, libraries=tuple(dict.fromkeys((*given.libraries, *lacking))))
+    elif attempt.needs_compiler or (project.has_c and not attempt.has_succeeded and more == given):
+        more = _with_compiler(more, project)
+    if not given and (more or not attempt.has_succeeded):
+        more = replace(more, requires=tuple(dict.fromkeys((*project.requires, *more.requires))))
+    return more
+
+
+def _undeclared(attempt: Attempt, lock: Lock) -> list[str]:
+    """What setup.py imported in vain, if it is a known tool or the environment has it."""
+    pins = {file.key: file.pin for file in lock.pypi if file.key != "setuptools" and file.is_wheel}
+    names = map(canonicalize_name, attempt.missing_modules)
+    found = [n if n in _EXTENSION_TOOLS else pins[n] for n in names if n in _EXTENSION_TOOLS or n in pins]
+    return found + [limit for sign, limit in _REMOVED_FROM_SETUPTOOLS.items() if sign in attempt.log]
+
+
+def _with_compiler(supplies: BuildInputs, project: Project) -> BuildInputs:
+    return replace(supplies, compiler=True, libraries=tuple(libraries.named_in(project.scripts)))

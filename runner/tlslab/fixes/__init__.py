@@ -1,0 +1,1 @@
+"""Proposes the changes that might cure a fault."""

@@ -1,0 +1,202 @@
+"""An object that the user's code makes: where it is named, set up, used and closed."""
+
+import ast
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tlslab.fixes.rules import call_sites
+from tlslab.fixes.rules.subject import package_of
+from tlslab.fixes.source import blocks, definitions, imports, names
+from tlslab.fixes.source.arguments import append, in_order
+from tlslab.fixes.source.codebase import Codebase
+from tlslab.fixes.source.draft import Draft, dedented
+from tlslab.fixes.source.source_file import SourceFile, Unsuitable, With
+from tlslab.results.model import Frame
+
+CONTEXT = re.compile(r"(Context|create_\w+_context)$")
+CLIENT = re.compile(r"([sS]ession|[cC]lient|Manager|ConnectionPool|resource)$")
+ONE_AT_A_TIME = re.compile(r"(Connection|\.Http|\.Curl)$")
+ASYNC_CLIENT = re.compile(r"^aio|Async|ClientSession$")
+VERBS = ("get", "post", "put", "patch", "delete", "head", "options", "request", "stream")
+_PER_REQUEST = ("headers", "timeout", "params")
+_SETS_UP = re.compile(r"mount|setopt|(load|set|add|register)(_\w+)?")
+_CHANGES_A_PART = ("update", "append", "pop", "clear", "setdefault")
+_CLOSES = ("close", "aclose", "clear")
+_VARYING = ("time", "datetime", "uuid", "random", "secrets")
+
+
+@dataclass(frozen=True)
+class Instance:
+    source: SourceFile
+    call: ast.Call
+    target: ast.expr | None
+    uses: Sequence[ast.expr]
+    setup: Sequence[ast.stmt]
+    closes: Sequence[ast.stmt]
+    per_request: Sequence[ast.keyword] = ()  # arguments that its requests are to take instead
+
+    @property
+    def arguments(self) -> list[ast.expr | ast.keyword]:
+        return [one for one in in_order(self.source, self.call) if one not in self.per_request]
+
+    @property
+    def text(self) -> str:
+        if not self.per_request:
+            return dedented(self.source, self.call)
+        return f"{self.source.of(self.call.func)}({', '.join(map(self.source.of, self.arguments))})"
+
+    @property
+    def parts(self) -> list[ast.AST]:
+        return [self.call.func, *self.arguments]
+
+    @property
+    def is_entered(self) -> bool:
+        return isinstance(self.source.parent(self.call), ast.withitem)
+
+
+def instance(source: SourceFile, call: ast.Call) -> Instance:
+    target = names.target_of(source, call)
+    uses: list[ast.expr] = []
+    if isinstance(target, ast.Name):
+        uses += names.uses(source, target)
+    elif target:
+        same = (n for n in source.find(ast.Attribute, source.top(call)) if source.of(n) == source.of(target))
+        uses += (node for node in same if isinstance(node.ctx, ast.Load))
+    roles = [(source.statement(use), _role(source, use)) for use in uses]
+    setup, closes = (
+        [statement for statement, role in roles if role == wanted] for wanted in ("setup", "close")
+    )
+    return Instance(source, call, target, uses, setup, closes)
+
+
+def to_share(source: SourceFile, call: ast.Call) -> Instance:
+    """The instance, less each varying argument that every one of its requests could take as well."""
+    made = instance(source, call)
+    requests = _requests(made)
+    if len(requests) + len(made.closes) < len(made.uses) or not isinstance(made.target, ast.Name):
+        return made
+    given = {keyword.arg for request in requests for keyword in request.keywords}
+    free = [k for k in call.keywords if k.arg in _PER_REQUEST and not given & {k.arg, None}]
+    return dataclasses.replace(made, per_request=[k for k in free if definitions.first_variable(source, k)])
+
+
+def _requests(made: Instance) -> list[ast.Call]:
+    methods = (made.source.parent(use) for use in made.uses)
+    calls = (call_sites.call_of(made.source, one) for one in methods if one and names.last_name(one) in VERBS)
+    return list(filter(None, calls))
+
+
+def clients(project: Codebase, stacks: Sequence[Sequence[Frame]]) -> list[tuple[Instance, str]]:
+    """The clients, those of the stacks first, and other objects that the stacks call, with their kinds."""
+    traced = [site for stack in stacks for site in call_sites.objects(project, stack)]
+    libraries = {package_of(frame) for stack in stacks for frame in stack} - {""}
+    found = []
+    for site in dict.fromkeys([*traced, *project.calls()]):
+        kind = call_sites.kind(project, site)
+        is_client = CLIENT.search(kind) or ONE_AT_A_TIME.search(kind)
+        called_into = site in traced and names.package(kind) in libraries and not imports.is_standard(kind)
+        if (is_client or called_into) and (made := instance(*site)).target:
+            found.append((not is_client, made, kind))
+    return [(made, kind) for _, made, kind in sorted(found, key=lambda entry: entry[0])]
+
+
+def usual_names(kind: str) -> tuple[str, str]:
+    if CONTEXT.search(kind):
+        return "ssl_context", "shared_context"
+    word = "session" if kind.lower().endswith("session") else "http" if "urllib3" in kind else "client"
+    return word, f"shared_{word}"
+
+
+def check_constant(source: SourceFile, nodes: Sequence[ast.AST]) -> None:
+    """Refuses unless the nodes mean the same at the top of the module."""
+    for node in nodes:
+        if name := definitions.first_variable(source, node):
+            raise Unsuitable(
+                f"`{source.of(node)}` at {source.place(node)} depends on `{name.id}`, which may vary"
+            )
+
+
+def _role(source: SourceFile, use: ast.expr) -> str:
+    node, depth = use, 0
+    while isinstance(outer := source.parent(node), ast.Attribute | ast.Subscript) and outer.value is node:
+        node, depth = outer, depth + 1
+    if not isinstance(getattr(node, "ctx", None), ast.Load):
+        return "setup"
+    if not (depth and isinstance(outer, ast.Call) and isinstance(source.statement(use), ast.Expr)):
+        return ""
+    method = names.last_name(node)
+    if _SETS_UP.fullmatch(method) or (depth > 1 and method in _CHANGES_A_PART):
+        return "setup"
+    return "close" if method in _CLOSES else ""
+
+
+def recipe(made: Instance, allowed: Sequence[ast.AST] = ()) -> list[ast.stmt]:
+    """The statements that set the object up, with the variables that only they need, in order.
+
+    Refuses if the outcome may differ from one time to the next. `allowed` are variables that do not.
+    """
+    source, statement = made.source, made.source.statement(made.call)
+    neighbours = [*source.block(statement), *(statement.body if isinstance(statement, With) else [])]
+    if made.target and len(names.bindings(source, source.of(made.target), made.target)) > 1:
+        raise Unsuitable(f"{source.of(made.target)} at {source.place(statement)} is also set elsewhere")
+    for step in made.setup:
+        if step not in neighbours:
+            raise Unsuitable(f"{source.place(step)} changes the object in some cases only")
+    parts: list[ast.AST] = [*made.parts, *made.setup]
+    known = [*allowed, *filter(None, [made.target])]
+    for part in parts:
+        while name := definitions.first_variable(source, part, known):
+            binders = names.bindings(source, name.id, name)
+            value = names.assigned(source, binders[0])
+            if len(binders) > 1 or value is None or not isinstance(source.parent(value), ast.Assign):
+                raise Unsuitable(f"what {source.place(part)} sets up depends on `{name.id}`, which may vary")
+            known.append(binders[0])
+            parts.append(source.statement(value))
+        for call in source.find(ast.Call, part):
+            local = isinstance(call.func, ast.Name) and not names.qualified(source, call.func)
+            own = local and names.bindings(source, names.last_name(call.func), call.func)
+            if own or names.package(names.qualified(source, call.func)) in _VARYING:
+                raise Unsuitable(f"`{source.of(call)}` at {source.place(call)} may vary")
+    steps = sorted((part for part in parts if isinstance(part, ast.stmt)), key=source.start)
+    if outside := next((step for step in steps if step not in neighbours), None):
+        raise Unsuitable(f"{source.place(statement)} depends on {source.place(outside)}, in another block")
+    return steps
+
+
+def making(made: Instance, steps: Sequence[ast.stmt], name: str, value: str = "") -> str:
+    """The statements that make the object under another name. `value` stands in for its call."""
+    source, lines = made.source, []
+    for node in sorted([made.call, *steps], key=source.start):
+        text = dedented(source, node)
+        if node is made.call:
+            text = f"{name} = {value or made.text}"
+        elif made.target:
+            text = re.sub(rf"""(?<![\w."']){re.escape(source.of(made.target))}(?=\.)""", name, text)
+        lines.append(text)
+    return "\n".join(lines)
+
+
+def replace(draft: Draft, made: Instance, steps: Sequence[ast.stmt], name: str) -> None:
+    """Has the code use the named object, and neither make, set up nor close one of its own."""
+    source, statement = made.source, made.source.statement(made.call)
+    item = source.parent(made.call)
+    if isinstance(statement, With) and isinstance(item, ast.withitem):
+        blocks.unwrap(draft, statement, item)
+    elif isinstance(made.target, ast.Name):
+        draft.remove(statement)
+    else:
+        draft.replace(made.call, name)
+    for request in _requests(made) if made.per_request else []:
+        append(draft, request, ", ".join(map(source.of, made.per_request)))
+    gone = [*steps, *made.closes]
+    for step in gone:
+        outer = source.parent(step)
+        if isinstance(outer, ast.Try) and outer.finalbody == [step]:
+            blocks.drop_finally(draft, outer)
+        else:
+            draft.remove(step)
+    for use in made.uses if isinstance(made.target, ast.Name) else []:
+        if source.statement(use) not in gone and source.of(use) != name:
+            draft.replace(use, name)

@@ -1,0 +1,88 @@
+"""Lets connections go back to their pool, where the user's code has them closed or leaves them unread."""
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.rules import known_pools
+from tlslab.fixes.rules.subject import Drafts, Subject, offer, package_of
+from tlslab.fixes.source import arguments, names
+from tlslab.fixes.source.source_file import SourceFile
+from tlslab.results.model import Frame
+
+_CLOSING = {"force_close": True, "max_keepalive_connections": 0, "keepalive_expiry": 0}
+_HINT = "If it was set for a server that drops idle connections, keep it"
+
+
+def propose(subject: Subject) -> Iterator[Candidate]:
+    stacks = [finding.stack for finding in subject.findings("connections")]
+    yield from _without_closing(subject) if stacks else ()
+    stacks += filter(known_pools.is_waited_at, [*subject.result.hang_stacks, subject.result.error_stack])
+    for stack in stacks:
+        for position in subject.project.positions(stack)[:1]:
+            if position.statement:
+                yield from _read_to_the_end(position.source, position.statement, stack)
+
+
+def _without_closing(subject: Subject) -> Iterator[Candidate]:
+    for source in subject.project.sources.values():
+        for keyword in source.find(ast.keyword):
+            if keyword.arg in _CLOSING and _value(keyword.value) == _CLOSING[keyword.arg]:
+                name = f"drop {source.of(keyword)} at {source.place(keyword)}"
+                yield from offer(name, 0.88, partial(_drop, source, keyword), _HINT)
+        for value in source.find(ast.Constant):
+            if _value(value) == "close" and _value(_key(source, value)) == "connection":
+                name = f"keep the connection alive at {source.place(value)}"
+                yield from offer(name, 0.88, partial(_keep_alive, source, value), _HINT)
+
+
+def _read_to_the_end(source: SourceFile, statement: ast.stmt, stack: list[Frame]) -> Iterator[Candidate]:
+    """A connection goes back to its pool only once its answer has been read."""
+    hint = "An answer that is not read keeps its connection from the pool"
+    for keyword in source.find(ast.keyword, statement):
+        unread = (keyword.arg, _value(keyword.value)) in (("stream", True), ("preload_content", False))
+        if unread and not _streams(source):
+            name = f"drop {source.of(keyword)} at {source.place(keyword)}"
+            yield from offer(name, 0.7, partial(_drop, source, keyword), hint)
+    value = getattr(statement, "value", None)
+    if isinstance(value, ast.Await) and "aiohttp" in map(package_of, stack) and not _streams(source):
+        yield from offer(
+            f"read the answer at {source.place(value)}", 0.7, partial(_read, source, value), hint
+        )
+
+
+def _read(source: SourceFile, request: ast.Await, drafts: Drafts) -> None:
+    statement, draft = source.statement(request), drafts[source]
+    if target := names.target_of(source, request):
+        draft.insert_after(statement, f"await {source.of(target)}.read()")
+    elif isinstance(statement, ast.Expr):
+        draft.replace(request, f"await ({source.of(request)}).read()")
+
+
+def _value(node: ast.AST | None) -> object:
+    value = node.value if isinstance(node, ast.Constant) else None
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _key(source: SourceFile, value: ast.expr) -> ast.expr | None:
+    """The key that the value is given for, in a dictionary or by `headers[key] = value`."""
+    parent = source.parent(value)
+    if isinstance(parent, ast.Dict) and value in parent.values:
+        return parent.keys[parent.values.index(value)]
+    if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Subscript):
+        return parent.targets[0].slice
+    return None
+
+
+def _streams(source: SourceFile) -> bool:
+    return any(names.last_name(node).startswith(("iter_", "raw")) for node in source.find(ast.Attribute))
+
+
+def _drop(source: SourceFile, keyword: ast.keyword, drafts: Drafts) -> None:
+    if isinstance(call := source.parent(keyword), ast.Call):
+        arguments.remove(drafts[source], call, [keyword])
+
+
+def _keep_alive(source: SourceFile, value: ast.Constant, drafts: Drafts) -> None:
+    drafts[source].replace(value, source.quoted("keep-alive"))

@@ -1,0 +1,104 @@
+"""Gives one SSL context to the calls that each load the CA certificates for themselves."""
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+
+from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.rules import call_sites, instances
+from tlslab.fixes.rules.subject import Drafts, Subject, offer
+from tlslab.fixes.source import arguments, definitions, imports, names
+from tlslab.fixes.source.codebase import Located
+
+# For each call, the keyword that takes a context, and those that name the CAs instead.
+_TAKERS = {
+    **dict.fromkeys(("urllib.urlopen", "urllib2.urlopen"), ("context", ("cafile", "capath"))),
+    **dict.fromkeys(("http.HTTPSConnection", "httplib.HTTPSConnection"), ("context", ())),
+    **dict.fromkeys(("urllib3.PoolManager", "urllib3.HTTPSConnectionPool"), ("ssl_context", ("ca_certs",))),
+    "tornado.fetch": ("ssl_options", ("ca_certs",)),
+    "tornado.HTTPRequest": ("ssl_options", ("ca_certs",)),
+}
+_HTTPX = ("verify", ("verify",))
+# With one of these the call checks certificates in a way of its own, or shows one, and keeps its own context.
+_OWN_WAY = (
+    "cert",
+    "cert_file",
+    "client_cert",
+    "cert_reqs",
+    "validate_cert",
+    "assert_hostname",
+    "trust_env",
+    None,
+)
+
+
+def propose(subject: Subject) -> Iterator[Candidate]:
+    project = subject.project
+    for finding in subject.findings("ca-loads"):
+        used = {call_sites.kind(project, site) for site in call_sites.objects(project, finding.stack)}
+        used |= {"tornado.fetch", "tornado.HTTPRequest"} if subject.uses("tornado") else set()
+        sites = [site for site in project.calls() if _takes_one(subject, site, used)]
+        yield from offer("load the CAs once, into one SSL context", 0.8, partial(_give, subject, sites))
+
+
+def _keywords(kind: str) -> tuple[str, tuple[str, ...]] | None:
+    makes_a_transport = kind.startswith("httpx.") and kind.rpartition(".")[2] not in (
+        "Limits",
+        "Timeout",
+        "Request",
+    )
+    return _HTTPX if makes_a_transport and not kind.endswith("context") else _TAKERS.get(kind)
+
+
+def _takes_one(subject: Subject, site: Located[ast.Call], used: set[str]) -> bool:
+    kind = call_sites.kind(subject.project, site)
+    keywords = _keywords(kind) if kind in used else None
+    if keywords is None:
+        return False
+    given = {keyword.arg: keyword.value for keyword in site.node.keywords}
+    if site.source.of(given.get("cert_reqs", site.node)).strip("'\"").endswith("CERT_REQUIRED"):
+        del given["cert_reqs"]
+    if keywords is _HTTPX and (verify := given.get("verify")):
+        made = [
+            call_sites.kind(subject.project, origin)
+            for origin in subject.project.origins(site.source, verify)
+        ]
+        if site.source.of(verify) == "False" or any(map(instances.CONTEXT.search, made)):
+            return False
+    return not given.keys() & {*_OWN_WAY, "transport", *(() if keywords is _HTTPX else keywords[:1])}
+
+
+def _give(subject: Subject, sites: list[Located[ast.Call]], drafts: Drafts) -> None:
+    for site in sites:
+        (source, call), draft = site, drafts[site.source]
+        keywords = _keywords(call_sites.kind(subject.project, site))
+        assert keywords
+        named = [keyword for keyword in call.keywords if keyword.arg in keywords[1]]
+        instances.check_constant(source, named)
+        before = definitions.anchor(source, call, named)
+        texts = [source.of(keyword).replace("ca_certs", "cafile", 1) for keyword in named]
+        if keywords is _HTTPX and not _is_a_path(subject, site, named):
+            maker = imports.refer(draft, "httpx", "create_ssl_context", before)
+        else:
+            maker = imports.refer(draft, "ssl", "create_default_context", before)
+            texts = [text.replace("verify", "cafile", 1) if keywords is _HTTPX else text for text in texts]
+        name = definitions.constant(
+            draft, before, f"{maker}({', '.join(texts)})", "ssl_context", "shared_context"
+        )
+        if named:
+            draft.replace(named[0], f"{keywords[0]}={name}")
+            arguments.remove(draft, call, named[1:])
+        else:
+            arguments.append(draft, call, f"{keywords[0]}={name}")
+
+
+def _is_a_path(subject: Subject, site: Located[ast.Call], named: list[ast.keyword]) -> bool:
+    """True if httpx's `verify` is surely text. It may also be a truth value, which only httpx can read."""
+    if not named:
+        return False
+    source, node = next(
+        iter(subject.project.values(site.source, named[0].value)), (site.source, named[0].value)
+    )
+    if isinstance(node, ast.Subscript):
+        return names.qualified(source, node.value) == "os.environ"
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)

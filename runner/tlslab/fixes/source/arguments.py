@@ -1,0 +1,157 @@
+"""Reads, sets and removes the arguments of a call, in the layout that the call has."""
+
+import ast
+
+from tlslab.fixes.source.draft import Draft
+from tlslab.fixes.source.source_file import Function, SourceFile
+
+Argument = ast.expr | ast.keyword
+
+
+def keyword(call: ast.Call, name: str) -> ast.keyword | None:
+    return next((one for one in call.keywords if one.arg == name), None)
+
+
+def in_order(source: SourceFile, call: ast.Call) -> list[Argument]:
+    given: list[Argument] = [*call.args, *call.keywords]
+    return sorted(given, key=source.start)
+
+
+def opening(source: SourceFile, call: ast.Call) -> int:
+    """The offset just inside the call's opening parenthesis."""
+    return source.code.index("(", source.end(call.func)) + 1
+
+
+def has_bare_generator(source: SourceFile, call: ast.Call) -> bool:
+    """True for `f(x for x in xs)`, where the generator shares the call's parentheses."""
+    return bool(call.args) and source.start(call.args[0]) < opening(source, call)
+
+
+def spans(source: SourceFile, call: ast.Call) -> list[tuple[int, int]]:
+    """Where each argument starts and ends, with any parentheses around it."""
+    found, start, close = [], opening(source, call), source.end(call) - 1
+    for argument in in_order(source, call):
+        comma = source.code.find(",", source.end(argument), close)
+        end = close if comma < 0 else comma
+        text = source.code[start:end]
+        found.append((end - len(text.lstrip()), start + len(text.rstrip())))
+        start = end + 1
+    return found
+
+
+def separator(source: SourceFile, call: ast.Call) -> str:
+    """What follows a comma: a new line if each argument has its own, else a space."""
+    given = in_order(source, call)
+    if given and all(source.starts_line(argument) for argument in given[1:] or given):
+        return "\n" + source.indent(given[-1])
+    return " "
+
+
+def prepend(draft: Draft, call: ast.Call, text: str) -> None:
+    source = draft.source
+    if has_bare_generator(source, call):
+        draft.replace(call.args[0], f"({text}, {source.of(call.args[0])})")
+        return
+    given = spans(source, call)
+    at = given[0][0] if given else opening(source, call)
+    hangs = given and source.starts_line(in_order(source, call)[0])
+    draft.splice(at, at, f"{text},{separator(source, call) if hangs else ' '}" if given else text)
+
+
+def prepend_parameter(draft: Draft, function: Function, name: str) -> None:
+    """Makes it the first, after a method's `self`."""
+    source = draft.source
+    ordered = [*function.args.posonlyargs, *function.args.args]
+    if isinstance(source.parent(function), ast.ClassDef) and ordered:
+        at = source.end(ordered[0])
+        gap = "\n" + source.indent(ordered[0]) if source.starts_line(ordered[0]) else " "
+        draft.splice(at, at, f",{gap}{name}")
+        return
+    at = source.code.index("(", source.offset(function.lineno, function.col_offset)) + 1
+    rest = source.code[at:].lstrip()
+    space = source.code[at : len(source.code) - len(rest)]
+    draft.splice(at, at, name if rest.startswith(")") else f"{space}{name}," + ("" if space else " "))
+
+
+def append(draft: Draft, call: ast.Call, text: str) -> None:
+    """Adds keyword arguments after the others, but before any `**options`, as Python 2 demands."""
+    source = draft.source
+    if has_bare_generator(source, call):
+        draft.replace(call.args[0], f"({source.of(call.args[0])}, {text})")
+        return
+    given, where, gap = in_order(source, call), spans(source, call), separator(source, call)
+    close = source.end(call) - 1
+    if not given:
+        draft.splice(close, close, text)
+    elif isinstance(given[-1], ast.keyword) and given[-1].arg is None:
+        draft.splice(where[-1][0], where[-1][0], f"{text},{gap}")
+    elif gap != " " and source.line_at(close) > (last := source.line_at(where[-1][1])):
+        trailing_comma = "," in source.code[where[-1][1] : close]
+        if not trailing_comma:
+            draft.splice(where[-1][1], where[-1][1], ",")
+        draft.insert_lines(last + 1, text + "," * trailing_comma, gap[1:])
+    elif _outgrows_its_line(source, call, len(text) + 2):
+        lay_out(draft, call, [*(source.text[start:end] for start, end in where), text])
+    else:
+        draft.splice(where[-1][1], where[-1][1], f",{gap}{text}")
+
+
+def put(draft: Draft, call: ast.Call, name: str, value: str) -> None:
+    """Sets a keyword argument, whether or not the call has it."""
+    source, present = draft.source, keyword(call, name)
+    if present is None:
+        append(draft, call, f"{name}={value}")
+    elif _outgrows_its_line(source, call, len(value) - len(source.of(present.value))):
+        pairs = zip(in_order(source, call), spans(source, call), strict=True)
+        lay_out(
+            draft,
+            call,
+            [f"{name}={value}" if one is present else source.text[slice(*at)] for one, at in pairs],
+        )
+    else:
+        draft.replace(present.value, value)
+
+
+def remove(draft: Draft, call: ast.Call, unwanted: list[ast.keyword]) -> None:
+    source = draft.source
+    given, where = in_order(source, call), spans(source, call)
+    kept = [index for index, argument in enumerate(given) if argument not in unwanted]
+    if unwanted and not kept:
+        draft.splice(opening(source, call), source.end(call) - 1, "")
+        return
+    for index in set(range(len(given))) - set(kept):
+        if index < kept[-1]:
+            draft.splice(where[index][0], where[index + 1][0], "")
+        else:
+            draft.splice(where[index - 1][1], where[index][1], "")
+
+
+def lay_out(draft: Draft, call: ast.Call, texts: list[str]) -> None:
+    source = draft.source
+    draft.splice(opening(source, call), source.end(call) - 1, hanging(source, source.indent(call), texts))
+
+
+def hanging(source: SourceFile, indent: str, texts: list[str]) -> str:
+    """Arguments on lines of their own: all on one if they fit, else one on each."""
+    inner = indent + source.indent_step
+    if len(inner + ", ".join(texts)) <= source.width:
+        return f"\n{inner}{', '.join(texts)}\n{indent}"
+    comma = "" if any(text.startswith("*") for text in texts) else ","  # which Python 2 forbids there
+    return f"\n{inner}" + f",\n{inner}".join(texts) + f"{comma}\n{indent}"
+
+
+def _outgrows_its_line(source: SourceFile, call: ast.Call, added: int) -> bool:
+    is_one_line = len(source.lines(call)) == 1 and call.lineno == source.statement(call).lineno
+    is_too_long = added > 0 and len(source.line(call.lineno)) + added > source.width
+    return is_one_line and is_too_long and not source.in_formatted_string(call)
+
+
+def with_another(call: str, argument: str) -> str:
+    """The text of a call, with one more keyword argument."""
+    head = call[:-1].rstrip()
+    if head.endswith("("):
+        return f"{head}{argument})"
+    if call[:-1].rstrip(" \t").endswith("\n") and head.endswith(","):
+        indent = head.rpartition("\n")[2].removesuffix(head.rpartition("\n")[2].lstrip())
+        return f"{head}\n{indent}{argument},\n)"
+    return f"{head.removesuffix(',')}, {argument})"

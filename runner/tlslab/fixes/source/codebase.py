@@ -1,0 +1,224 @@
+"""The user's files together: where a frame is in them, and where an object was made."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import Generic, NamedTuple, TypeVar
+
+from tlslab.fixes.source import imports, names
+from tlslab.fixes.source.source_file import Function, Import, SourceFile, Unsuitable, own_nodes
+from tlslab.results.model import Frame
+
+Node = TypeVar("Node", bound=ast.AST, covariant=True)
+_parsed = lru_cache(maxsize=256)(SourceFile)
+
+
+class Located(NamedTuple, Generic[Node]):
+    source: SourceFile
+    node: Node
+
+    def __str__(self) -> str:
+        return self.source.place(self.node)
+
+
+class Position(NamedTuple):
+    """A frame of the user's, with the frames that it called."""
+
+    source: SourceFile
+    line: int
+    frame: Frame
+    below: Sequence[Frame]
+
+    @property
+    def statement(self) -> ast.stmt | None:
+        """The innermost statement on the line. Of several side by side, the last."""
+        found = [n for n in self.source.find(ast.stmt) if self.line in self.source.lines(n)]
+        return found[-1] if found else None
+
+
+class Codebase:
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.sources: dict[str, SourceFile] = {}
+        for name, data in files.items():
+            with suppress(Unsuitable):  # a file that no Python reads is not one that ran
+                self.sources[name] = _parsed(name, data)
+
+    def positions(self, stack: Sequence[Frame]) -> list[Position]:
+        """The user's frames, innermost first. A frame from before an edit is found again by its text."""
+        found = []
+        for index, frame in enumerate(stack):
+            source = self.sources.get(frame.file)
+            if source is None or frame.owner not in ("script", ""):
+                continue
+            lines = sorted(range(1, source.line_count + 1), key=lambda line: abs(line - frame.line))
+            same = (line for line in lines if _ascii(source.line(line)).startswith(_ascii(frame.code)))
+            if line := next(same, None):
+                found.append(Position(source, line, frame, stack[index + 1 :]))
+        return found[::-1]
+
+    def calls(self) -> Iterator[Located[ast.Call]]:
+        for source in self.sources.values():
+            yield from (Located(source, call) for call in source.find(ast.Call))
+
+    def module(self, dotted: str, importer: SourceFile) -> SourceFile | None:
+        """The user's file that a module name means in another of their files."""
+        folder = PurePosixPath(importer.name).parent
+        level = len(dotted) - len(dotted.lstrip("."))
+        folders = [folder, *folder.parents]
+        for root in folders[level - 1 : level] if level else folders:
+            path = root.joinpath(*dotted.lstrip(".").split("."))
+            if found := self.sources.get(f"{path}.py") or self.sources.get(str(path / "__init__.py")):
+                return found
+        return None
+
+    def imported_files(self, source: SourceFile, node: ast.AST) -> list[SourceFile]:
+        """The user's files that an import statement loads."""
+        if not isinstance(node, Import):
+            return []
+        members = [names.imported(source, alias) for alias in node.names if isinstance(node, ast.ImportFrom)]
+        found = (self.module(dotted, source) for dotted in [*members, *imports.modules_of(node)])
+        return [other for other in found if other is not None and other is not source]
+
+    def importers(self, imported: SourceFile) -> list[Located[ast.stmt]]:
+        return [
+            Located(source, node)
+            for source in self.sources.values()
+            for node in source.find(ast.stmt)
+            if imported in self.imported_files(source, node)
+        ]
+
+    def first_importer(self, source: SourceFile) -> SourceFile:
+        """The file that leads to this one's import, for as long as only one does."""
+        chain = [source]
+        while len(above := {site.source for site in self.importers(chain[-1])} - set(chain)) == 1:
+            chain += above
+        return chain[-1]
+
+    def binders(self, source: SourceFile, node: ast.AST) -> list[Located[ast.AST]]:
+        """What binds a name or an attribute, followed through imports of the user's own modules."""
+        module, _, member = names.qualified(source, node).rpartition(".")
+        if member:
+            if module and (other := self.module(module, source)):
+                return [Located(other, binder) for binder in names.bindings(other, member, other.tree)]
+            if not isinstance(node, ast.Attribute) or not self.binders(source, node.value):
+                return []
+        if isinstance(node, ast.Name):
+            return [Located(source, binder) for binder in names.bindings(source, node.id, node)]
+        if not isinstance(node, ast.Attribute):
+            return []
+        members = [
+            Located(other, found) for other in self.sources.values() for found in _members(other)[node.attr]
+        ]
+        owner = next((outer for outer in source.ancestors(node) if isinstance(outer, ast.ClassDef)), None)
+        own = [
+            site for site in members if owner and site.source is source and source.within(site.node, owner)
+        ]
+        return own if own and names.last_name(node.value) in ("self", "cls") else members
+
+    def origins(self, file: SourceFile, expression: ast.AST) -> list[Located[ast.Call]]:
+        """The calls that may have made the expression's value, followed through the user's own code."""
+        found: list[Located[ast.Call]] = []
+        reached: list[Located[ast.AST]] = [Located(file, expression)]
+        for source, node in reached:
+            values: list[Located[ast.AST]] = [*self.values(source, node)]
+            if isinstance(node, ast.Call):
+                functions = [
+                    site for site in self.binders(source, node.func) if isinstance(site.node, Function)
+                ]
+                values = [value for function in functions for value in _returned(function)]
+                found += [] if functions else [Located(source, node)]
+            elif isinstance(node, ast.Await | ast.IfExp | ast.BoolOp):
+                values = [Located(source, child) for child in ast.iter_child_nodes(node)]
+            reached += [value for value in dict.fromkeys(values) if value not in reached]
+        return found
+
+    def values(self, source: SourceFile, node: ast.AST) -> list[Located[ast.expr]]:
+        """The expressions that a name or an attribute may have its value from."""
+        found: list[Located[ast.expr]] = []
+        for binder in self.binders(source, node):
+            if isinstance(binder.node, ast.arg):
+                found += self._passed(binder.source, binder.node)
+            elif isinstance(binder.node, Function) and binder.node.decorator_list:  # a property
+                found += _returned(binder)
+            elif value := names.assigned(*binder):
+                found.append(Located(binder.source, value))
+        return found
+
+    def references(self, source: SourceFile, binder: ast.AST) -> list[Located[ast.expr]]:
+        """The expressions, in all files, that may read what this node binds."""
+        name = names.bound_name(binder) or names.last_name(binder)
+        return [
+            Located(other, node)
+            for other in self.sources.values()
+            for node in _mentions(other)[name]
+            if Located(source, binder) in self.binders(other, node)
+        ]
+
+    def callee(self, source: SourceFile, call: ast.Call) -> str:
+        """The dotted name of what is called. For a class of the user's, that of its library base."""
+        for binder in self.binders(source, call.func):
+            if isinstance(binder.node, ast.ClassDef):
+                return next(filter(None, (names.qualified(binder.source, b) for b in binder.node.bases)), "")
+        return names.qualified(source, call.func)
+
+    def _passed(self, source: SourceFile, parameter: ast.arg) -> list[Located[ast.expr]]:
+        """What the calls of a function pass for one of its parameters, or else its default."""
+        function = names.scope(source, parameter)
+        if not isinstance(function, Function):
+            return []
+        owner = source.parent(function)
+        ordered = [*function.args.posonlyargs, *function.args.args][isinstance(owner, ast.ClassDef) :]
+        called = (
+            owner.name if isinstance(owner, ast.ClassDef) and function.name == "__init__" else function.name
+        )
+        found: list[Located[ast.expr]] = []
+        mentions = [
+            Located(other, node) for other in self.sources.values() for node in _mentions(other)[called]
+        ]
+        for other, node in mentions:
+            call = other.parent(node)
+            if not isinstance(call, ast.Call):
+                continue
+            parts = [call.func, *call.args]  # spawn(function, *arguments) passes them on
+            given = dict(zip(ordered, parts[parts.index(node) + 1 :], strict=False))
+            values = [given.get(parameter), *(k.value for k in call.keywords if k.arg == parameter.arg)]
+            found += [Located(other, value) for value in values if value]
+        defaults = dict(zip(ordered[::-1], function.args.defaults[::-1], strict=False))
+        default = {**defaults, **dict(zip(function.args.kwonlyargs, function.args.kw_defaults, strict=True))}
+        return found or [Located(source, value) for value in [default.get(parameter)] if value]
+
+
+@lru_cache(maxsize=256)
+def _members(source: SourceFile) -> defaultdict[str, list[ast.AST]]:
+    """What binds each attribute: an assignment to it, or a statement in a class."""
+    found = defaultdict[str, list[ast.AST]](list)
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            found[node.attr].append(node)
+        elif (name := names.bound_name(node)) and isinstance(names.scope(source, node), ast.ClassDef):
+            found[name].append(node)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _mentions(source: SourceFile) -> defaultdict[str, list[ast.expr]]:
+    """The reads of each name or attribute, also under the name that an alias stands for."""
+    found = defaultdict[str, list[ast.expr]](list)
+    for node in source.find(ast.expr):
+        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+            for name in {names.last_name(node), names.qualified(source, node).rpartition(".")[2]}:
+                found[name].append(node)
+    return found
+
+
+def _returned(function: Located[ast.AST]) -> list[Located[ast.expr]]:
+    results = (node for node in own_nodes(function.node) if isinstance(node, ast.Return | ast.Yield))
+    return [Located(function.source, node.value) for node in results if node.value]
+
+
+def _ascii(text: str) -> str:
+    """A frame's text was decoded without regard to the file's encoding."""
+    return "".join(character for character in text.strip() if character.isascii())

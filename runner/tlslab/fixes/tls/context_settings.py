@@ -1,0 +1,231 @@
+"""The settings of an SSL context that may get past each refusal, the narrowest first."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tlslab.analysis.refusals import Refusal, openssl_of, refusals_in, uses_pyopenssl
+from tlslab.fixes import weakening
+from tlslab.fixes.rules.subject import Subject
+
+INTERMEDIATE = "TLSLAB_INTERMEDIATE"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """In its code, `{context}` is the context, and `{ssl}` and `{os}` are those modules."""
+
+    name: str
+    weakens: str = ""
+    exposure: int = 0
+    lines: tuple[str, ...] = ()
+    ciphers: tuple[str, ...] = ()
+    """Words to add to the context's cipher list."""
+    arguments: tuple[str, ...] = ()
+    """For create_urllib3_context, since a context of pyOpenSSL's ignores what is set later."""
+    why: str = ""
+    """For the comment on a setting that weakens nothing."""
+    hint: str = ""
+    refused: str = ""
+
+    def __add__(self, other: "Setting") -> "Setting":
+        return Setting(
+            f"{self.name}, {other.name}",
+            "; ".join(filter(None, [self.weakens, other.weakens])),
+            self.exposure + other.exposure,
+            self.lines + other.lines,
+            self.ciphers + other.ciphers,
+            self.arguments + other.arguments,
+        )
+
+
+# Without RSA key exchange either, so that the server cannot fall back to what is worse.
+_NO_DHE = Setting(
+    "leave out the DHE cipher suites",
+    ciphers=("!kDHE", "!kRSA"),
+    why="The server's DH group is too small, so have it choose ECDHE.",
+)
+_LEVEL_1 = Setting("lower the security level to 1", weakening.SMALL_KEYS, 20, ciphers=("@SECLEVEL=1",))
+_LEVEL_0 = Setting(
+    "lower the security level to 0",
+    "it accepts keys of any size and signatures made with SHA-1, which can be broken or forged",
+    50,
+    ciphers=("@SECLEVEL=0",),
+)
+_CBC = "a CBC cipher suite with SHA-1, a design with a history of padding attacks"
+_NO_SECRECY = "it gives up forward secrecy, so whoever gets the server's key can read recorded traffic"
+_ECDHE_CBC = Setting(
+    "allow ECDHE with AES-CBC and SHA-1", f"it allows {_CBC}", 8, ciphers=("ECDHE+AES+SHA1",)
+)
+_RSA_GCM = Setting("allow RSA key exchange", _NO_SECRECY, 25, ciphers=("kRSA+AESGCM",))
+_RSA_CBC = Setting(
+    "allow RSA key exchange with AES-CBC",
+    f"{_NO_SECRECY}, and it allows CBC cipher suites, a design with a history of padding attacks",
+    33,
+    ciphers=("kRSA+AES",),
+)
+_COMMON_NAME = Setting(
+    "match the certificate's common name",
+    weakening.COMMON_NAME,
+    5,
+    ("{context}.hostname_checks_common_name = True",),
+)
+_LATE_CERTIFICATE = Setting(
+    "turn on post-handshake authentication",
+    lines=("{context}.post_handshake_auth = True",),
+    why="On TLS 1.3, the server asks for the client's certificate after the handshake.",
+)
+_INTERMEDIATE = Setting(
+    "add the missing intermediate certificate",
+    lines=(f'{{context}}.load_verify_locations({{os}}.environ["{INTERMEDIATE}"])',),
+    why="The server does not send its intermediate certificate.",
+    hint=f"{INTERMEDIATE} is the lab's copy of it. Get yours from the CA that issued the server's "
+    "certificate, and check it: from Python 3.13 on, it is trusted as a root is",
+)
+
+
+def settings_for(subject: Subject) -> list[Setting]:
+    client = _Client(subject)
+    found = [setting for refusal in refusals_in(subject.result) for setting in client.against(refusal)]
+    return sorted(dict.fromkeys(found), key=lambda setting: setting.exposure)
+
+
+class _Client:
+    """Writes each setting as this Python and this TLS library take it."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._python = subject.python
+        self._openssl = openssl_of(subject.result)
+        self._is_pyopenssl = uses_pyopenssl(subject.result)
+
+    def against(self, refusal: Refusal) -> list[Setting]:
+        match refusal:
+            case Refusal.RENEGOTIATION:
+                option = self._option("OP_LEGACY_SERVER_CONNECT", "0x4", (3, 12))
+                return [
+                    Setting(
+                        "allow a server without secure renegotiation", weakening.RENEGOTIATION, 15, option
+                    )
+                ]
+            case Refusal.SMALL_DH:
+                without_dhe = Setting(_NO_DHE.name, ciphers=("!kDHE",))
+                return [_NO_DHE, _LEVEL_1, without_dhe + _RSA_GCM, _LEVEL_0]
+            case Refusal.WEAK_KEY:
+                return [_LEVEL_1, _LEVEL_0]
+            case Refusal.WEAK_SIGNATURE:
+                return [self._level_for_sha1()]
+            case Refusal.VERSION:
+                return list(self._old_protocols(("TLSv1_1", "TLSv1")))
+            case Refusal.HANDSHAKE:
+                dhe = Setting("allow DHE", ciphers=("kDHE+aRSA+AES",)) + _LEVEL_1
+                return [_ECDHE_CBC, dhe, _RSA_GCM, _RSA_CBC, *self._old_protocols(("TLSv1",))]
+            case Refusal.STRICT_CHECK:
+                return [self._not_strict()]
+            case Refusal.COMMON_NAME:  # every other client does so already
+                return [_COMMON_NAME] if self._subject.version("urllib3") >= (2,) else []
+            case Refusal.PARTIAL_CHAIN:
+                return [self._partial_chain()]
+            case Refusal.NO_ISSUER:
+                return [*self._intermediate(), self._partial_chain()]
+            case Refusal.CERTIFICATE:
+                return [*self._intermediate(), *self._for_any_certificate()]
+            case Refusal.STALLED_HELLO:
+                return [self._small_hello()]
+            case Refusal.RAGGED_END if self._openssl >= (3,):
+                option = self._option("OP_IGNORE_UNEXPECTED_EOF", "0x80", (3, 10))
+                return [Setting("accept an end without close_notify", weakening.RAGGED_END, 10, option)]
+            case Refusal.FORBIDDEN if self._shows_a_certificate() and not self._is_pyopenssl:
+                return [_LATE_CERTIFICATE]
+        return []
+
+    def _option(self, name: str, number: str, since: tuple[int, int]) -> tuple[str]:
+        value = f"{{ssl}}.{name}" if self._python >= since else f"{number}  # {name}"
+        return (f"{{context}}.options |= {value}",)
+
+    def _level_for_sha1(self) -> Setting:
+        """OpenSSL 3 moved SHA-1 from level 1 to level 0."""
+        if self._openssl >= (3,):
+            return _LEVEL_0
+        cost = f"it accepts signatures made with SHA-1, which can be forged; {_LEVEL_1.weakens}"
+        return Setting(_LEVEL_1.name, cost, 30, ciphers=_LEVEL_1.ciphers)
+
+    def _old_protocols(self, versions: tuple[str, ...]) -> Iterator[Setting]:
+        """An old version may need SHA-1 signatures too, and suites that it has."""
+        if self._python < (3, 7):
+            return
+        for version, lowers, suites in itertools.product(
+            versions, (False, True), (None, _ECDHE_CBC, _RSA_CBC)
+        ):
+            if not lowers and self._openssl >= (3, 1):
+                continue
+            setting = self._minimum(version)
+            setting = setting + self._level_for_sha1() if lowers else setting
+            yield setting + suites if suites else setting
+
+    def _minimum(self, version: str) -> Setting:
+        number = "1.0" if version == "TLSv1" else "1.1"
+        value = f"{{ssl}}.TLSVersion.{version}"
+        lines: tuple[str, ...] = (f"{{context}}.minimum_version = {value}",)
+        if () < self._subject.version("httpx") < (0, 24):  # which turns them off by option as well
+            lines += ("{context}.options &= ~({ssl}.OP_NO_TLSv1 | {ssl}.OP_NO_TLSv1_1)",)
+        is_argument = self._is_pyopenssl and self._subject.version("urllib3") >= (2,)
+        return Setting(
+            f"allow TLS {number}",
+            f"it allows TLS {number}, which is withdrawn and has known attacks",
+            45 if version == "TLSv1" else 40,
+            () if self._is_pyopenssl else lines,
+            arguments=(f"ssl_minimum_version={value}",) if is_argument else (),
+        )
+
+    def _not_strict(self) -> Setting:
+        name = "turn off the strict form checks of X.509"
+        if self._is_pyopenssl:
+            flags = "verify_flags={ssl}.VERIFY_X509_PARTIAL_CHAIN"
+            return Setting(name, weakening.STRICT_CHECK, 5, arguments=(flags,))
+        return Setting(
+            name, weakening.STRICT_CHECK, 5, ("{context}.verify_flags &= ~{ssl}.VERIFY_X509_STRICT",)
+        )
+
+    def _flag(self, name: str, number: str, since: tuple[int, int]) -> tuple[str]:
+        if self._is_pyopenssl:  # urllib3's wrapper has no public way to the store
+            return (f"{{context}}._ctx.get_cert_store().set_flags({number})  # {name}",)
+        value = f"{{ssl}}.{name}" if self._python >= since else f"{number}  # {name}"
+        return (f"{{context}}.verify_flags |= {value}",)
+
+    def _partial_chain(self) -> Setting:
+        return Setting(
+            "let a trusted intermediate end the chain",
+            lines=self._flag("VERIFY_X509_PARTIAL_CHAIN", "0x80000", (3, 10)),
+            why="The trusted certificate is an intermediate, and not a root.",
+        )
+
+    def _intermediate(self) -> list[Setting]:
+        if self._subject.has_variable(INTERMEDIATE):
+            return [_INTERMEDIATE]
+        how = f"if the server leaves one out, get it from the issuing CA, and pass --env {INTERMEDIATE}=FILE"
+        return [replace(_INTERMEDIATE, refused=how)] if self._subject.result.reached else []
+
+    def _for_any_certificate(self) -> Iterator[Setting]:
+        if self._openssl < (1, 1):
+            yield Setting(
+                "look for the issuer among the trusted roots first",
+                lines=self._flag("VERIFY_X509_TRUSTED_FIRST", "0x8000", (2, 7)),
+                why="The server's own chain leads to a root that has expired.",
+            )
+        yield self._partial_chain()
+        if self._is_pyopenssl and self._python >= (3, 13) and self._subject.version("urllib3") >= (2, 4):
+            yield self._not_strict()
+        if self._openssl >= (1, 1):
+            yield from (_LEVEL_1, _LEVEL_0)
+
+    def _small_hello(self) -> Setting:
+        if self._is_pyopenssl:  # which cannot choose a client's groups
+            cost = f"it gives up TLS 1.3; {weakening.LARGE_HELLO}"
+            return Setting("stop at TLS 1.2", cost, 12, ("{context}.options |= {ssl}.OP_NO_TLSv1_3",))
+        line = '{context}.set_ecdh_curve("prime256v1")'
+        return Setting("offer only the P-256 group, for a smaller hello", weakening.LARGE_HELLO, 6, (line,))
+
+    def _shows_a_certificate(self) -> bool:
+        words = ("load_cert_chain", "cert_file", "cert=")
+        return any(word in source.code for source in self._subject.project.sources.values() for word in words)

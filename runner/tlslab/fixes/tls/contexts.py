@@ -1,0 +1,132 @@
+"""Writes a setting into an SSL context of the user's, or into a function that makes one."""
+
+import ast
+import re
+import textwrap
+
+from tlslab.analysis.refusals import uses_pyopenssl
+from tlslab.fixes.rules import call_sites, instances
+from tlslab.fixes.rules.subject import Drafts, Subject
+from tlslab.fixes.source import arguments, definitions, imports, names
+from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.draft import Draft
+from tlslab.fixes.source.source_file import SourceFile, Unsuitable
+from tlslab.fixes.tls.context_settings import Setting
+
+_COMMENT_WIDTH = 72
+
+
+def made_by(project: Codebase, source: SourceFile, value: ast.expr) -> list[Located[ast.Call]]:
+    """The calls of the user's that may have made this value, if it is an SSL context."""
+    return [site for site in project.origins(source, value) if is_one(project, site)]
+
+
+def is_one(project: Codebase, site: Located[ast.Call]) -> bool:
+    kind = call_sites.kind(project, site)
+    is_of_tls = names.package(kind) in ("ssl", "urllib3", "httpx", "truststore", "gevent")
+    return is_of_tls and bool(instances.CONTEXT.search(kind))
+
+
+class Writer:
+    """Writes one setting, and nothing twice."""
+
+    def __init__(self, subject: Subject, setting: Setting, drafts: Drafts) -> None:
+        self.subject, self.project, self.drafts = subject, subject.project, drafts
+        self._setting = setting
+        self._done: set[ast.AST] = set()
+        self.reach: list[str] = []
+        """What the setting holds for, in words."""
+        self.replaced: list[Located[ast.expr]] = []
+        """Expressions that are gone, and may leave an import unused."""
+
+    def is_new(self, node: ast.AST) -> bool:
+        """True the first time that it is asked about a node."""
+        is_new = node not in self._done
+        self._done.add(node)
+        return is_new
+
+    def word(self, noun: str) -> str:
+        """A name for new code, which warns if it weakens anything."""
+        adjective = "legacy" if self._setting.weakens else "tuned"
+        return f"{adjective.title()}{noun}" if noun[0].isupper() else f"{adjective}_{noun}"
+
+    def arguments(self, draft: Draft, at: ast.AST) -> list[str]:
+        return [self._filled(draft, text, "", at) for text in self._setting.arguments]
+
+    def lines(self, draft: Draft, context: str, at: ast.AST) -> str:
+        """The statements that change the named context, under a comment that says why or at what cost."""
+        setting = self._setting
+        comment = f"Weakens security: {setting.weakens}." if setting.weakens else setting.why
+        lines = [f"# {line}" for line in textwrap.wrap(comment, _COMMENT_WIDTH)]
+        lines += [self._filled(draft, line, context, at) for line in setting.lines]
+        return "\n".join([*lines, *self._cipher_lines(draft, context, at)])
+
+    def _cipher_lines(self, draft: Draft, context: str, at: ast.AST) -> list[str]:
+        """Add to the context's own list where it can tell it, and to its library's default elsewhere."""
+        subject, quoted = self.subject, draft.source.quoted
+        if not (words := ":".join(self._setting.ciphers)):
+            return []
+        if subject.python >= (3, 6) and not uses_pyopenssl(subject.result):
+            if "" not in draft.defined:
+                draft.defined[""] = draft.fresh("ciphers", "present_ciphers")
+            name = draft.defined[""]
+            return [
+                f"{name} = {quoted(':')}.join(suite[{quoted('name')}] for suite in {context}.get_ciphers())",
+                f"{context}.set_ciphers({name} + {quoted(f':{words}')})",
+            ]
+        if not subject.uses("urllib3") and not subject.uses("requests"):
+            default = imports.refer(draft, "ssl", "_DEFAULT_CIPHERS", at)
+        elif subject.version("urllib3") < (2,):
+            default = self.of_urllib3(draft, "DEFAULT_CIPHERS", at)
+        else:
+            return [f"{context}.set_ciphers({quoted(f'DEFAULT:{words}')})"]
+        return [f"{context}.set_ciphers({default} + {quoted(f':{words}')})"]
+
+    def of_urllib3(self, draft: Draft, member: str, at: ast.AST) -> str:
+        is_vendored = () < self.subject.version("requests") < (2, 16) and self.subject.uses("requests")
+        module = "requests.packages.urllib3.util.ssl_" if is_vendored else "urllib3.util.ssl_"
+        return imports.refer(draft, module, member, at, bare=True)
+
+    def _filled(self, draft: Draft, text: str, context: str, at: ast.AST) -> str:
+        text = re.sub(r'"([^"]*)"', lambda found: draft.source.quoted(found[1]), text)
+        text = re.sub(
+            r"\{(ssl|os)\}\.(\w+)", lambda found: imports.refer(draft, found[1], found[2], at), text
+        )
+        return text.replace("{context}", context)
+
+    def adjust(self, site: Located[ast.Call]) -> None:
+        """Change a context that the user's code makes, once that code has set it up."""
+        source, call = site
+        if not self.is_new(call):
+            return
+        draft = self.drafts[source]
+        self.reach.append(f"the SSL context of {site}")
+        if given := self.arguments(draft, call):
+            if names.last_name(call.func) != "create_urllib3_context":
+                raise Unsuitable(f"the context at {site} does not take {given[0].partition('=')[0]}")
+            arguments.append(draft, call, ", ".join(given))
+        made = instances.instance(source, call)
+        if made.target is None or made.is_entered:
+            name = self.function(draft, call, self.word("tls"), "context", [])
+            draft.splice(source.start(call), source.start(call), f"{name}(")
+            draft.splice(source.end(call), source.end(call), ")")
+            return
+        statement = source.statement(call)
+        block = source.block(statement)
+        steps = [one for one in block for step in made.setup if source.within(step, one)]
+        first_use = min(
+            (source.start(use) for use in made.uses if source.statement(use) not in made.setup),
+            default=len(source.text),
+        )
+        last = max([statement, *(one for one in steps if source.end(one) <= first_use)], key=source.start)
+        draft.insert_after(last, self.lines(draft, source.of(made.target), call))
+
+    def function(self, draft: Draft, at: ast.AST, wish: str, parameters: str, making: list[str]) -> str:
+        """Define, once, a function that makes `context` by the given lines, and applies the setting."""
+        key = "\n".join([parameters, *making])
+        if key not in draft.defined:
+            before = definitions.anchor(draft.source, at)
+            body = "\n".join([*making, self.lines(draft, "context", before), "return context"])
+            name = draft.defined[key] = draft.fresh(wish)
+            definitions.define(draft, before, definitions.function(draft.source, name, body, parameters))
+        return draft.defined[key]

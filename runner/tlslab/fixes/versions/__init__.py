@@ -1,0 +1,1 @@
+"""Proposes other packages, releases and interpreters."""

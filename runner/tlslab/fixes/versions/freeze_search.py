@@ -1,0 +1,71 @@
+"""Searches over the lines of a freeze: which to put back to cure a fault, and which the fault needs."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from tlslab.fixes.candidate import Candidate
+from tlslab.results.model import CellResult
+from tlslab.search import ddmin
+from tlslab.search.proof import Prover, runs_to_see
+from tlslab.search.runner import Run, Runner
+from tlslab.search.trials import Baseline, Trial
+from tlslab.spec.change import FreezeLine, applied
+from tlslab.spec.pins import changed_pins
+
+
+def differences(good: Mapping[str, str], bad: Mapping[str, str]) -> list[FreezeLine]:
+    """Return the changes that turn the bad packages into the good ones."""
+    return [FreezeLine(name, version) for name, version in changed_pins(bad, good).items()]
+
+
+def _suspects_first(lines: Sequence[FreezeLine], faulty: CellResult) -> list[FreezeLine]:
+    stacks = [faulty.error_stack, *faulty.hang_stacks, *(finding.stack for finding in faulty.findings)]
+    seen = " ".join(
+        [faulty.error or "", *(frame.file for stack in stacks for frame in stack), *faulty.modules]
+    )
+    seen = seen.lower().replace("_", "-")
+    return sorted(lines, key=lambda line: line.target not in seen)
+
+
+def culprits(
+    runner: Runner,
+    prover: Prover,
+    baseline: Baseline,
+    lines: Sequence[FreezeLine],
+    on_trial: Callable[[Trial], object] = lambda _: None,
+) -> Trial:
+    """Return the trial of the fewest lines that cure, confirmed if it can be. All together must cure.
+
+    A mixture that cannot be built, or that fails in another way, counts as no cure.
+    """
+
+    def trial_of(chosen: Sequence[FreezeLine]) -> Trial:
+        return Trial.of(baseline, [Candidate(line.describe(), (line,)) for line in chosen])
+
+    def cures(chosen: list[FreezeLine]) -> bool:
+        if not chosen or runner.budget.is_spent:
+            return False
+        is_cured = prover.seems_cured(trial := trial_of(chosen))
+        on_trial(trial)
+        return is_cured
+
+    found = ddmin.needed(_suspects_first(lines, baseline.result), cures, coupled=True)
+    trial = prover.screen(trial_of(sorted(found, key=lambda line: line.target)))
+    if trial.ruling.passed:
+        prover.confirm([trial])
+    return trial
+
+
+def needless(runner: Runner, baseline: Baseline) -> list[FreezeLine]:
+    """Return the removals of all the packages without which the cell still shows each of its faults."""
+    faulty = baseline.result
+    removals = _suspects_first([FreezeLine(name, None) for name in faulty.packages], faulty)
+
+    def shows_fault(kept: list[FreezeLine]) -> bool:
+        if runner.budget.is_spent:
+            return False
+        cell = applied(baseline.cell, (line for line in removals if line not in kept))
+        runs = (Run(cell, number, baseline.watch) for number in range(runs_to_see(baseline)))
+        return any(baseline.oracle.shows_all(result, faulty) for result in map(runner.result, runs))
+
+    kept = ddmin.needed(removals, shows_fault)
+    return [line for line in removals if line not in kept]

@@ -1,0 +1,108 @@
+"""Moves of installed packages that leave no new declared conflict, since pip refuses to install one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from tlslab.environments.resolver import Problem, Unresolvable, resolve
+from tlslab.fixes.versions.catalog import Catalog
+from tlslab.spec.cell import Recipe
+from tlslab.spec.change import Pin, Removal
+from tlslab.spec.release import Need, Package, Release, current_on, exactly, python_date
+
+Pins = dict[str, Version]
+
+
+@dataclass(frozen=True)
+class PinWithOthers(Pin):
+    """A pin and those that must move with it. It is one change, so that no reduction parts them."""
+
+    others: tuple[str, ...] = ()
+
+    def alter(self, recipe: Recipe) -> Recipe:
+        for requirement in (self.requirement, *self.others):
+            recipe = Pin(requirement).alter(recipe)
+        return recipe
+
+    def describe(self) -> str:
+        return f"install {' '.join((self.requirement, *self.others))}"
+
+
+@dataclass(frozen=True)
+class RemovalWithOthers(Removal):
+    """A package and those that require it."""
+
+    others: tuple[str, ...] = ()
+
+    def alter(self, recipe: Recipe) -> Recipe:
+        for name in (self.name, *self.others):
+            recipe = Removal(name).alter(recipe)
+        return recipe
+
+    def describe(self) -> str:
+        return f"remove {' '.join((self.name, *self.others))}"
+
+
+class Moves:
+    def __init__(self, catalog: Catalog, installed: Mapping[str, Package], python: str) -> None:
+        self._catalog = catalog
+        self._installed = installed
+        self._python = python
+
+    def accepted(self, name: str, packages: Mapping[str, Package] | None = None) -> list[Release]:
+        """The releases that the other packages accept, leaving aside those that object today as well."""
+        today = self._installed[name].version
+        limits = [
+            need
+            for other in (packages or self._installed).values()
+            for need in other.needs
+            if need.name == name
+            and not need.extra
+            and (need.accepts(today) or other is not self._installed[other.name])
+        ]
+        return [r for r in self._catalog.releases(name) if all(need.accepts(r.version) for need in limits)]
+
+    def with_others(self, package: Package) -> Pins | None:
+        """The package's pin, then every pin that must move or be added for it. None if no set was found."""
+        kept = [Need(name, SpecifierSet()) for name in self._installed if name != package.name]
+        day = max(package.day, python_date(self._python)) if package.day else None
+        problem = Problem([exactly(package.name, package.version), *kept], self._installed, day=day)
+        try:
+            solution = resolve(self._catalog, problem)
+        except Unresolvable:
+            return None
+        moved = {
+            name: one.version
+            for name, one in sorted(solution.items())
+            if one is not self._installed.get(name)
+        }
+        return {package.name: package.version} | moved
+
+    def to_day(self, members: Sequence[Package], day: date, upward: bool) -> Pins:
+        """Pins that take each of the packages to its release of that day, or as near as the others accept."""
+        packages = dict(self._installed)
+        pins: Pins = {}
+        for package in _dependents_first(members):
+            accepted = self.accepted(package.name, packages)
+            release = current_on(accepted, day) or next(iter(accepted), None)
+            if (
+                not release
+                or release.version == package.version
+                or (release.version > package.version) != upward
+            ):
+                continue
+            if moved := self._catalog.package(package.name, release.version):
+                packages[package.name], pins[package.name] = moved, moved.version
+        return pins
+
+
+def _dependents_first(packages: Sequence[Package]) -> Iterator[Package]:
+    """Each package before those that it requires, so that its new limits are known in time."""
+    left = list(packages)
+    while left:
+        free = (one for one in left if not any(other.requires(one.name) for other in left))
+        left.remove(package := next(free, left[0]))
+        yield package

@@ -1,0 +1,195 @@
+"""Other releases of the installed packages: one package at a time, and groups moved to one date."""
+
+import contextlib
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import partial
+
+from packaging.version import Version
+
+from tlslab.base.errors import LabError
+from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.versions.catalog import Catalog
+from tlslab.fixes.versions.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
+from tlslab.fixes.versions.missing_names import Holder, missing_in, nearest_holder
+from tlslab.fixes.versions.moves import Moves, Pins, PinWithOthers
+from tlslab.fixes.versions.suspects import Suspect, best_promise, suspects_of
+from tlslab.spec.change import Pin
+from tlslab.spec.release import Package, is_dated, python_date
+
+MOST_PROMISE = 0.9
+
+_EACH_FURTHER_GUESS = 0.92
+_MOVES_DEPENDENTS = 0.7
+_LACKS_THE_NAME = 0.3
+_LEAVES_A_CONFLICT = 0.4
+_LARGEST_GROUP = 12
+_LEAST_WEIGHT_IN_A_GROUP = 0.2
+_SAME_TIME = timedelta(days=14)
+
+Make = Callable[[float], Candidate | None]
+"""Makes a candidate from its score. That may cost downloads, so it waits for its turn."""
+
+
+def propose(clues: FaultContext) -> Iterator[Candidate]:
+    if clues.catalog and clues.result.python and clues.result.packages:
+        suspects = suspects_of(clues, clues.catalog.installed(clues.result.packages))
+        missing = missing_in(clues.result)
+        holder = nearest_holder(clues.catalog, suspects, missing) if missing else None
+        yield from _Planner(clues.catalog, suspects, clues.result.python, best_promise(clues.result), holder)
+
+
+def _texts(pins: Pins) -> list[str]:
+    return [f"{name}=={version}" for name, version in pins.items()]
+
+
+def _pinning(pins: Pins) -> Candidate:
+    first, *others = texts = _texts(pins)
+    return Candidate(" ".join(texts), (PinWithOthers(first, tuple(others)) if others else Pin(first),))
+
+
+class _Later:
+    """Candidates that are made when they are first asked for, since most never are."""
+
+    def __init__(self, make: Callable[[], Iterator[Candidate]]) -> None:
+        self._make = make
+        self._made: list[Candidate] | None = None
+
+    def __iter__(self) -> Iterator[Candidate]:
+        if self._made is None:
+            self._made = []
+            with contextlib.suppress(LabError):  # without them, the whole move is still a fix
+                self._made += self._make()
+        return iter(self._made)
+
+
+class _Planner:
+    """Yields the candidates in the order of their scores, and asks the index no sooner than it must."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        suspects: Mapping[str, Suspect],
+        python: str,
+        promise: float,
+        holder: Holder | None,
+    ) -> None:
+        self._catalog = catalog
+        self._suspects = suspects
+        self._python = python
+        self._promise = promise
+        self._holder = holder
+        self._moves = Moves(catalog, {name: suspect.package for name, suspect in suspects.items()}, python)
+        self._waiting: list[tuple[float, int, Make]] = []
+        self._order = itertools.count()
+
+    def __iter__(self) -> Iterator[Candidate]:
+        self._add(self._groups())
+        if holder := self._holder:
+            guess = Guess(holder.version, 1, f"its code has {holder.missing}")
+            share = (
+                1
+                if any(r.version == holder.version for r in self._moves.accepted(holder.name))
+                else _MOVES_DEPENDENTS
+            )
+            self._add([(share, partial(self._move, self._suspects[holder.name].package, guess))])
+        unread = list(self._suspects.values())
+        proposed = set()
+        while unread or self._waiting:
+            if unread and (not self._waiting or unread[0].weight > -self._waiting[0][0]):
+                self._add(self._moves_of(unread.pop(0)))
+                continue
+            score, _, make = heapq.heappop(self._waiting)
+            candidate = make(-score)
+            if candidate and (pins := frozenset(candidate.name.split())) not in proposed:
+                proposed.add(pins)
+                yield candidate
+
+    def _add(self, plans: Iterable[tuple[float, Make]]) -> None:
+        for score, make in plans:
+            heapq.heappush(self._waiting, (-score, next(self._order), make))
+
+    def _moves_of(self, suspect: Suspect) -> Iterator[tuple[float, Make]]:
+        package = suspect.package
+        accepted = self._moves.accepted(package.name)
+        refused = set(self._catalog.releases(package.name)) - set(accepted)
+        scored: dict[Version, tuple[float, Guess]] = {}
+        for choice in (self._catalog.releases(package.name), accepted):
+            for guess in guesses_for(suspect, choice, self._suspects, self._python):
+                share = _MOVES_DEPENDENTS if any(r.version == guess.version for r in refused) else 1
+                share *= _LACKS_THE_NAME if self._lacks_the_name(package, guess.version) else 1
+                if guess.score * share > scored.get(guess.version, (0, guess))[0]:
+                    scored[guess.version] = (guess.score * share, guess)
+        for rank, (score, guess) in enumerate(sorted(scored.values(), key=lambda pair: -pair[0])):
+            yield score * _EACH_FURTHER_GUESS**rank, partial(self._move, package, guess)
+
+    def _lacks_the_name(self, package: Package, version: Version) -> bool:
+        """True if the release is on the installed one's side of the nearest that has the missing name."""
+        holder = self._holder
+        if not holder or holder.name != package.name or version == holder.version:
+            return False
+        return (version < holder.version) == (package.version < holder.version)
+
+    def _move(self, package: Package, guess: Guess, score: float) -> Candidate | None:
+        moved = self._catalog.package(package.name, guess.version)
+        if moved is None:
+            return None
+        if pins := self._moves.with_others(moved):
+            return self._candidate(package, guess, pins, score)
+        alone = partial(self._candidate, package, guess, {package.name: guess.version})
+        self._add([(score * _LEAVES_A_CONFLICT, alone)])
+        return None
+
+    def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
+        smaller = _Later(lambda: self._smaller(package, guess.version, len(pins) > 1))
+        return replace(_pinning(pins), hint=guess.reason, promise=score * self._promise, smaller=smaller)
+
+    def _smaller(self, package: Package, end: Version, moves_others: bool) -> Iterator[Candidate]:
+        """Moves in the same direction that stop short. None keeps a conflict that the whole move ends."""
+        name = package.name
+        objecting = [
+            s.package for s in self._suspects.values() if not s.package.accepts(name, package.version)
+        ]
+        content = [other for other in objecting if other.accepts(name, end)]
+        accepted = {release.version for release in self._moves.accepted(name)}
+        versions = [
+            release.version
+            for release in self._catalog.releases(name)
+            if (moves_others or release.version in accepted)
+            and all(other.accepts(name, release.version) for other in content)
+            and not self._lacks_the_name(package, release.version)
+        ]
+        for step in steps_between(package.version, end, versions):
+            if step in accepted:
+                yield _pinning({name: step})
+            elif (moved := self._catalog.package(name, step)) and (pins := self._moves.with_others(moved)):
+                yield _pinning(pins)
+
+    def _groups(self) -> Iterator[tuple[float, Make]]:
+        """Many packages at once, for a fault whose culprit nothing names. The search drops the needless."""
+        dated = [s for s in self._suspects.values() if s.package.day and not is_dated(s.package.version)]
+        days = [day for suspect in dated if (day := suspect.package.day)]
+        for suspect, day, share in zip(dated, days, (0.52, 0.42), strict=False):
+            hint = f"as when {suspect.package.name} {suspect.package.version} came out"
+            yield share * suspect.weight, partial(self._group, day, False, hint)
+        if days:
+            later = max(*days, python_date(self._python)) + CATCHING_UP
+            yield 0.3, partial(self._group, later, True, f"as of {later}")
+            yield 0.22, partial(self._group, days[0] - YEAR, False, f"as of {days[0] - YEAR}")
+            yield 0.27, partial(self._group, date.max, True, "the newest for this Python")
+
+    def _group(self, day: date, upward: bool, hint: str, score: float) -> Candidate | None:
+        members = [
+            package
+            for suspect in self._suspects.values()
+            if suspect.weight >= _LEAST_WEIGHT_IN_A_GROUP
+            and (package := suspect.package).day
+            and not is_dated(package.version)
+            and (package.day < day if upward else package.day > day + _SAME_TIME)
+        ]
+        texts = _texts(self._moves.to_day(members[:_LARGEST_GROUP], day, upward))
+        changes = tuple(map(Pin, texts))
+        return Candidate(" ".join(texts), changes, hint, score * self._promise) if texts else None

@@ -1,0 +1,32 @@
+"""Other interpreters, ahead of the unlikely packages, where the fault points at Python or OpenSSL."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.versions import interpreters
+from tlslab.fixes.versions.missing_names import missing_in
+from tlslab.results.model import CellResult
+
+MOST_PROMISE = 0.3
+
+_PROMISES = (MOST_PROMISE, 0.26, 0.22)
+_FROM_OPENSSL = re.compile(r"\[SSL[:\]]|\bOpenSSL \d")
+
+
+def propose(clues: FaultContext) -> Iterator[Candidate]:
+    if _points_at_it(clues.result):
+        for promise, candidate in zip(_PROMISES, interpreters.propose(clues), strict=False):
+            yield replace(candidate, promise=promise)
+
+
+def _points_at_it(result: CellResult) -> bool:
+    """True for an error of OpenSSL's, or one in the standard library that no package led to."""
+    error = result.error or ""
+    missing = missing_in(result)
+    is_in_stdlib = any(frame.owner == "stdlib" for frame in result.error_stack[-1:]) or bool(
+        missing and missing.is_in_stdlib
+    )
+    is_alone = not any(frame.owner == "package" for frame in result.error_stack)
+    return bool(_FROM_OPENSSL.search(error)) or (is_in_stdlib and is_alone)
