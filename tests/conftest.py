@@ -10,8 +10,14 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from run_count import RunCount
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(RunCount(config))
 
 
 def pytest_xdist_auto_num_workers():

@@ -261,6 +261,9 @@ class Launch:
             self._write(f"{sandbox.root}/{probe_entry.VARIABLES}", json.dumps(self._the_labs(variables, cwd)))
         witness = [f"{sandbox.probe}/opened_files.py", work] if workload.notes_opened_files else None
         sandbox.agent.send(run=self._command(), env=variables, cwd=cwd, events=events, witness=witness)
+        if log := os.environ.get("TLSLAB_RUN_LOG"):
+            with open(log, "a", encoding="utf-8") as lines:
+                print(json.dumps(self.cell.id), file=lines)
 
     def _the_labs(self, variables: dict[str, str], cwd: str) -> dict[str, str]:
         """Pick the variables that a process needs for the probe and the lab's server. Set-up runs once."""
