@@ -235,9 +235,9 @@ def test_an_older_file_has_its_blocked_line_and_claims_no_proof():
 
 
 def test_blame_calls_a_pin_a_culprit_only_with_proof():
-    def summary(fix, culprits):
+    def summary(fix, named):
         cells = [serial(fixes=[fix]), cell_of("concurrent", role="control")]
-        return flat(culprits.summary(Results(format=1, cells=cells, culprits=culprits)))
+        return flat(culprits.summary(Results(format=1, cells=cells, culprits=named)))
 
     added = [Culprit(name="pyopenssl", good=None, bad="19.0.0")]
     doubtful = PROVEN.model_copy(update={"worked": False, "outcome": "not proven"})

@@ -9,8 +9,8 @@ from support import wheel
 UNPACK = """
 import sys
 from pathlib import Path
-from tlslab.environments import lock, trees
-file = lock.File(name="stray", version="1.0", file="stray.whl", sha256="0" * 64)
+from tlslab.environments import lock_format, trees
+file = lock_format.File(name="stray", version="1.0", file="stray.whl", sha256="0" * 64)
 trees.unpack_wheel(Path(sys.argv[1]), Path(sys.argv[2]), "site", file)
 """
 
