@@ -62,7 +62,7 @@ test: lint
 	$(BIN)/pytest -m "alone and not long"
 
 long: .venv/dev-ready
-	$(BIN)/pytest -m long
+	$(BIN)/pytest -m long --numprocesses auto
 
 cases: .venv/dev-ready
 	@$(BIN)/python tests/score.py $(call option,JOBS,--jobs) $(call option,BACKEND,--backend) \

@@ -1,3 +1,1 @@
 """tlslab: why is HTTPS slow, or broken, in this Python environment, and what fixes it?"""
-
-__version__ = "0.1.0"

@@ -11,12 +11,12 @@ from typing import Annotated
 
 import typer
 
-from tlslab import __version__
 from tlslab.base.errors import Exit, Failure, from_os_error
 from tlslab.base.progress import say
 from tlslab.base.python_path import ignore_pythonpath
 from tlslab.cli import comparing, diagnose, stages, upkeep
 from tlslab.cli.groups import GroupedHelp, flattened
+from tlslab.version import version
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
@@ -45,7 +45,7 @@ for _name, _command in _COMMANDS.items():
 
 def _show_version(is_asked: bool) -> None:
     if is_asked:
-        print(f"tlslab {__version__}")
+        print(f"tlslab {version()}")
         raise typer.Exit
 
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from tlslab import __version__
 from tlslab.analysis.result import labels_of
 from tlslab.base.errors import LabError
 from tlslab.base.progress import Progress
@@ -13,13 +12,14 @@ from tlslab.engine.shown_sources import shown_sources, withhold_ignored
 from tlslab.results import file
 from tlslab.results.model import CellResult, Results
 from tlslab.spec.cell import Cell
+from tlslab.version import version
 
 _SAVE_EVERY = 1.0
 
 
 class ResultLog:
     def __init__(self, progress: Progress, command: str | None = None, path: Path | None = None) -> None:
-        self.results = Results(format=1, tlslab=__version__, command=command, cells=[])
+        self.results = Results(format=1, tlslab=version(), command=command, cells=[])
         self._progress = progress
         self._path = path
         self._cells: dict[str, CellResult | None] = {}
