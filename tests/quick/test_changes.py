@@ -10,7 +10,7 @@ from fake_runner import CELL
 from support import write
 from tlslab.base.diffs import unified
 from tlslab.base.errors import UsageError
-from tlslab.commands.ideas import FixOptions
+from tlslab.engine.fix_options import FixOptions
 from tlslab.spec.cell import Workload
 from tlslab.spec.change import CodeFirst, Conflict, OtherPython, Pin, Removal, SourceEdit, applied, source_of
 

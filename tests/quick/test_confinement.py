@@ -6,7 +6,7 @@ import pytest
 
 from support import stage, write
 from tlslab.base.errors import UsageError
-from tlslab.commands.untrusted import prepared
+from tlslab.sharing.untrusted import prepared
 from tlslab.spec import stage_lookup
 from tlslab.spec.expand import Choices, cells_of
 

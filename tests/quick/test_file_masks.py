@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import write
-from tlslab.base import secrets
-from tlslab.base.file_masks import in_configuration, in_python
-from tlslab.base.secrets import redact
+from tlslab.base.masking import secrets
+from tlslab.base.masking.file_masks import in_configuration, in_python
+from tlslab.base.masking.secrets import redact
 from tlslab.spec import own_secrets
 from tlslab.spec.cell import Host, Label, Recipe
 from tlslab.spec.user_script import UserRun

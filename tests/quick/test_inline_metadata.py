@@ -8,7 +8,7 @@ import pytest
 
 from support import write
 from tlslab.base.errors import UsageError
-from tlslab.commands.user_environment import sources_of
+from tlslab.engine.user_environment import sources_of
 from tlslab.spec.requirements import read_freeze
 from tlslab.spec.requirements.rewrite import rewritten
 from tlslab.spec.requirements.script_format import python_for

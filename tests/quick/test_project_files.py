@@ -7,7 +7,7 @@ import pytest
 from support import write
 from tlslab.base.errors import UsageError
 from tlslab.commands.blame import for_its_pins
-from tlslab.commands.user_environment import UserEnvironment
+from tlslab.engine.user_environment import UserEnvironment
 from tlslab.spec.cell import Workload, package_name
 from tlslab.spec.requirements import Parts, own_code, read_freeze
 from tlslab.spec.routes import read_routes

@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from support import write
-from tlslab.base import secrets
+from tlslab.base.masking import secrets
 from tlslab.base.progress import Progress
 from tlslab.commands import doctor
 from tlslab.engine.result_log import ResultLog

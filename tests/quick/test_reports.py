@@ -4,7 +4,7 @@ import pytest
 
 from support import FIXTURES
 from tlslab.cli.printing import repeating_command
-from tlslab.reports import terminal
+from tlslab.reports import culprits, terminal
 from tlslab.reports.explanation import account, lead, proven_line
 from tlslab.reports.html import html
 from tlslab.reports.markdown import markdown

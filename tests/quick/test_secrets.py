@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tlslab.base import secrets
-from tlslab.base.secrets import redact, redact_command, remember_package_urls, remember_setting
-from tlslab.commands.untrusted import suggestion
+from tlslab.base.masking import secrets
+from tlslab.base.masking.secrets import redact, redact_command, remember_package_urls, remember_setting
 from tlslab.results.model import CellResult, Finding, Frame
 from tlslab.results.redaction import redacted
+from tlslab.sharing.untrusted import suggestion
 
 KEY = "zebra/Quartz+9 é'\"\\&walrus"
 TOKEN = "q7Zr4Lk9Xw2Tb6Nm8Vd3"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tlslab.base import secrets
 from tlslab.base.errors import UsageError
+from tlslab.base.masking import secrets
 from tlslab.spec.settings import inherited, read_settings
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from support import write
-from tlslab.commands.save import _needed_variables
-from tlslab.commands.stage_files import copy_files
-from tlslab.commands.untrusted import suggestion
+from tlslab.sharing.save import _needed_variables
+from tlslab.sharing.stage_files import copy_files
+from tlslab.sharing.untrusted import suggestion
 from tlslab.spec.gitignore import Ignored
 from tlslab.spec.shareable import Chooser, Entry
 from tlslab.spec.user_script import files_in

@@ -13,7 +13,7 @@ from support import ROOT, write
 from tlslab.analysis import findings, service_load, unobserved
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.result import result_of
-from tlslab.commands.status import reason_to_fail
+from tlslab.analysis.status import reason_to_fail
 from tlslab.execution.events import parse_events
 from tlslab.execution.observation import Ending, Observation
 from tlslab.reports import conclusion

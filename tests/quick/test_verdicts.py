@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tlslab.analysis.result import combined, result_of
+from tlslab.analysis.status import status_of
 from tlslab.analysis.verdict import Held, alone_gate, judge, peak_gates
-from tlslab.commands.status import status_of
 from tlslab.execution.events import parse_events
 from tlslab.execution.observation import Ending, Observation
 from tlslab.results.model import HEALTHY, CellResult, Finding, Ledger, Results

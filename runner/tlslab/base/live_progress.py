@@ -13,8 +13,8 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from tlslab.base.masking.secrets import redact
 from tlslab.base.progress import Advance, Progress
-from tlslab.base.secrets import redact
 from tlslab.base.text import printable
 
 _ROWS_OF_A_KIND = 4

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from tlslab.base.secrets import redact
+from tlslab.base.masking.secrets import redact
 from tlslab.base.text import printable
 
 Advance = Callable[[int], None]

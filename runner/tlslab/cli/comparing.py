@@ -36,10 +36,10 @@ def bisect(
     """Find the release of a package, of Python or of OpenSSL at which a stage or a script changes."""
     from tlslab.cli import printing
     from tlslab.commands.bisect import BisectRequest, bisect, checked_name, is_script, stage_cell
-    from tlslab.commands.untrusted import admit
-    from tlslab.commands.user_environment import UserEnvironment
+    from tlslab.engine.user_environment import UserEnvironment
     from tlslab.reports import bisection, terminal
     from tlslab.results.redaction import redacted
+    from tlslab.sharing.untrusted import admit
     from tlslab.spec import stage_lookup
     from tlslab.spec.cell import Cell
 
@@ -109,7 +109,7 @@ def blame(
     """Find the fewest pins of a good freeze that cure a bad one when they are put back."""
     from tlslab.cli import printing
     from tlslab.commands.blame import BlameRequest, blame
-    from tlslab.commands.ideas import FixOptions
+    from tlslab.engine.fix_options import FixOptions
     from tlslab.reports.culprits import summary
     from tlslab.results.redaction import redacted
 

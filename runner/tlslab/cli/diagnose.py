@@ -36,8 +36,8 @@ def repro(
     Your code runs unsealed once at most, and only on the host's network. A sealed run keeps no writes,
     and reaches only the lab's server. That is at TLSLAB_URL and, under --network lab, at every host name.
     """
+    from tlslab.analysis import status
     from tlslab.cli import printing
-    from tlslab.commands import status
     from tlslab.commands.repro import ReproRequest, repro
 
     kinds = status.checked_kinds(fail_on)
@@ -76,8 +76,8 @@ def doctor(
     or Ctrl-C stops it. The first run has your rights, and every other is sealed.
     Requests to TLSLAB_URL need the CA in the file TLSLAB_CA.
     """
+    from tlslab.analysis import status
     from tlslab.cli import printing
-    from tlslab.commands import status
 
     kinds = status.checked_kinds(fail_on)
     if pid is not None:

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tlslab.base import secrets
 from tlslab.base.errors import UsageError
 from tlslab.base.limits import MAX_SAMPLES
+from tlslab.base.masking import secrets
 from tlslab.cli import options as shared
 from tlslab.cli.options import number, writable
 
 if TYPE_CHECKING:
-    from tlslab.commands.ideas import FixOptions
-    from tlslab.commands.user_environment import UserEnvironment
+    from tlslab.engine.fix_options import FixOptions
+    from tlslab.engine.user_environment import UserEnvironment
     from tlslab.spec.user_script import UserRun
 
 
@@ -92,7 +92,7 @@ class Running:
 
     def of(self, words: list[str] | None, expect: str | None = None, has_grid: bool = False) -> "UserRun":
         """Return the run of these words: a script with its arguments or, after `--`, a command."""
-        from tlslab.commands.status import checked_verdict
+        from tlslab.analysis.status import checked_verdict
         from tlslab.spec.cell import ServerProfile
         from tlslab.spec.expand import Choices
         from tlslab.spec.servers import ALL, checked_name
@@ -162,7 +162,7 @@ class Rebuilding:
     def of(
         self, run: "UserRun", python: str | None, requirements: list[Path] | None, image: str | None = None
     ) -> "UserEnvironment":
-        from tlslab.commands.user_environment import UserEnvironment, sources_of
+        from tlslab.engine.user_environment import UserEnvironment, sources_of
         from tlslab.spec.requirements import Parts
 
         notes: list[str] = []
@@ -198,6 +198,6 @@ class Fixing:
     allow_side_effects: shared.SideEffects = False
 
     def options(self) -> "FixOptions":
-        from tlslab.commands.ideas import FixOptions
+        from tlslab.engine.fix_options import FixOptions
 
         return FixOptions(self.budget, self.tries or (), self.write_fix, self.allow_side_effects)

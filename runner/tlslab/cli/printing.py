@@ -12,10 +12,10 @@ from pathlib import Path
 
 import typer
 
+from tlslab.analysis import status
+from tlslab.base.masking.secrets import redact, redact_command
 from tlslab.base.progress import Progress, say
-from tlslab.base.secrets import redact, redact_command
 from tlslab.base.text import plural
-from tlslab.commands import status
 from tlslab.engine.session import Listener, Session
 from tlslab.reports import explanation, grid, real_runs, terminal
 from tlslab.results.model import CellResult, Fix, Results

@@ -49,9 +49,9 @@ def run(
     """Run stages and print the verdict table. With no STAGE, the matrix: stages 1 to 4."""
     from tlslab.cli import printing
     from tlslab.commands.run import Profiles, RunRequest, run
-    from tlslab.commands.untrusted import admit, backend_for, prepared
     from tlslab.reports import terminal
     from tlslab.results.redaction import redacted
+    from tlslab.sharing.untrusted import admit, backend_for, prepared
     from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, cells_of
     from tlslab.spec.shard import shard as part_of
@@ -93,8 +93,8 @@ def explain(
     """Show who patched what and which line blocked, and prove fixes by running them."""
     from tlslab.cli import printing
     from tlslab.commands.explain import ExplainRequest, after_the_fix, explain
-    from tlslab.commands.ideas import FixOptions
-    from tlslab.commands.untrusted import admit, backend_for, prepared
+    from tlslab.engine.fix_options import FixOptions
+    from tlslab.sharing.untrusted import admit, backend_for, prepared
     from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, subjects_of
 
@@ -129,7 +129,7 @@ def shell(
     """Open a stage's Python console, with the server running and TLSLAB_URL set."""
     from tlslab.cli import printing
     from tlslab.commands.shell import shell
-    from tlslab.commands.untrusted import admit
+    from tlslab.sharing.untrusted import admit
     from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, subjects_of
 

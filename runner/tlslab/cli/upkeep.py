@@ -114,8 +114,8 @@ def build(
 ) -> None:
     """Fill the cache, so that these stages then run with no network. With no STAGE, the matrix."""
     from tlslab.cli import printing
-    from tlslab.commands import untrusted
     from tlslab.commands.build import build
+    from tlslab.sharing import untrusted
     from tlslab.spec import stage_lookup
     from tlslab.spec.expand import Choices, cells_of
 

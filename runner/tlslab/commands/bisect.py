@@ -11,10 +11,10 @@ from tlslab.analysis import ends
 from tlslab.analysis.ends import Criterion
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
-from tlslab.commands.user_environment import UserEnvironment
 from tlslab.engine.builder import Builder
 from tlslab.engine.scheduler import build_all, run_cells
 from tlslab.engine.session import Session
+from tlslab.engine.user_environment import UserEnvironment
 from tlslab.environments import conda
 from tlslab.results.model import BROKEN, NOT_RUN, Bisection, CellResult, Results, Step
 from tlslab.search.boundary import first_change, search

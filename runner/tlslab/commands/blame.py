@@ -8,12 +8,11 @@ from tlslab.analysis.oracle import Outcome
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.base.threads import parallel_map
-from tlslab.commands import patch
-from tlslab.commands.ideas import FixOptions
-from tlslab.commands.user_environment import UserEnvironment, exactly
-from tlslab.engine import problems
+from tlslab.engine import patch_file, problems
+from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
+from tlslab.engine.user_environment import UserEnvironment, exactly
 from tlslab.fixes.versions import freeze_search
 from tlslab.reports.real_runs import NO_SEAL
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results, Search
@@ -78,7 +77,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     names = [change.target or "" for change in found.changes] if found.is_fix else []
     log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]
     if fixing.write_fix:
-        patch.write(session, [found] if found.is_fix else [], fixing.write_fix, request.bad.requirements)
+        patch_file.write(session, [found] if found.is_fix else [], fixing.write_fix, request.bad.requirements)
     return log.results
 
 

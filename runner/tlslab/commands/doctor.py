@@ -13,13 +13,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tlslab.analysis import findings
 from tlslab.backends.host import Inventory, Missing
-from tlslab.base import outputs, secrets
+from tlslab.base import outputs
 from tlslab.base.errors import LabError, UsageError
+from tlslab.base.masking import secrets
 from tlslab.base.text import printable
-from tlslab.commands import patch, server_grid
-from tlslab.commands.ideas import FixOptions
+from tlslab.engine import patch_file, server_grid
 from tlslab.engine.builder import Builder
 from tlslab.engine.diagnosis import Diagnosis
+from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
 from tlslab.engine.shown_sources import withhold_ignored
@@ -69,7 +70,7 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
         if is_grid:
             return server_grid.run_grid(session, cell)
         diagnosis = Diagnosis(session, cell, inquiry)
-        with patch.writing(session, diagnosis, fixing.write_fix):
+        with patch_file.writing(session, diagnosis, fixing.write_fix):
             diagnosis.run()
     return session.log.results
 

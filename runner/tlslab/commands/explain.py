@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tlslab.commands import flame
+from tlslab.engine import flame
 from tlslab.engine.diagnosis import Diagnosis, DiagnosisOptions
 from tlslab.engine.session import Session
 from tlslab.results.model import Results

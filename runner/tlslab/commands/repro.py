@@ -5,14 +5,14 @@ from pathlib import Path
 
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
-from tlslab.commands import image_cell, patch, server_grid
-from tlslab.commands.ideas import FixOptions
-from tlslab.commands.save import check_destination, save
-from tlslab.commands.user_environment import UserEnvironment, exactly
+from tlslab.engine import image_cell, patch_file, server_grid
 from tlslab.engine.diagnosis import Diagnosis
+from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.session import Session
+from tlslab.engine.user_environment import UserEnvironment, exactly
 from tlslab.fixes.versions import freeze_search
 from tlslab.results.model import Results
+from tlslab.sharing.save import check_destination, save
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import applied
 from tlslab.spec.servers import ALL
@@ -52,7 +52,7 @@ def repro(session: Session, request: ReproRequest) -> Results:
     if request.save:
         cell = cell.but(workload=cell.workload.but(notes_opened_files=bool(cell.workload.files)))
     diagnosis = Diagnosis(session, cell, inquiry)
-    with patch.writing(session, diagnosis, fixing.write_fix, given.requirements):
+    with patch_file.writing(session, diagnosis, fixing.write_fix, given.requirements):
         result = diagnosis.run()
     if request.save and result.lock:
         cell = _shrunk(session, diagnosis, cell, fixing.budget) if request.shrink else cell

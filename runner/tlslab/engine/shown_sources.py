@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
-from tlslab.base import secrets
+from tlslab.base.masking import secrets
 from tlslab.results.model import CellResult
 from tlslab.spec import entry_module, quoting
 from tlslab.spec.cell import Cell

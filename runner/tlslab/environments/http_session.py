@@ -9,9 +9,9 @@ from pip._internal.exceptions import ConnectionTimeoutError, DiagnosticPipError
 from pip._internal.models.link import Link
 from pip._vendor import requests, urllib3
 
-from tlslab.base import secrets
 from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
+from tlslab.base.masking import secrets
 from tlslab.environments.pip_settings import PipSettings
 from tlslab.environments.unavailable import Refused, Unreachable
 from tlslab.spec.sources import Indexes

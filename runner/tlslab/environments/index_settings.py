@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import platformdirs
 
-from tlslab.base.credentials import without_credentials
+from tlslab.base.masking.credentials import without_credentials
 from tlslab.base.text import digest
 from tlslab.spec.cell import Indexes
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tlslab.base.credentials import without_credentials
 from tlslab.base.errors import LabError, UsageError
+from tlslab.base.masking.credentials import without_credentials
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
 from tlslab.environments import conda

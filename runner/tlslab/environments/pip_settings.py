@@ -14,9 +14,9 @@ from pip._internal.exceptions import PipError
 from pip._internal.models.format_control import FormatControl
 from pip._vendor import certifi
 
-from tlslab.base import secrets
 from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
+from tlslab.base.masking import secrets
 from tlslab.spec.sources import PUBLIC, Indexes
 
 # pip's log would show URLs past the lab's masking.

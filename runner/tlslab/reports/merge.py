@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tlslab.base.secrets import redact
+from tlslab.base.masking.secrets import redact
 from tlslab.base.text import digest, printable
 from tlslab.reports.conclusion import is_diagnosed
 from tlslab.results.model import CellResult, Results

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from tlslab.base import file_masks, secrets
+from tlslab.base.masking import file_masks, secrets
 from tlslab.results.model import CellResult, Finding, Fix, Frame, Record
 
 Result = TypeVar("Result", bound=Record)

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tlslab.base import credentials, named_values, secrets
-from tlslab.base.python_literals import secret_literals, tokens_of
-from tlslab.base.secret_names import STEMS, secret_parts
+from tlslab.base.masking import credentials, named_values, secrets
+from tlslab.base.masking.python_literals import secret_literals, tokens_of
+from tlslab.base.masking.secret_names import STEMS, secret_parts
 from tlslab.spec.file_kinds import holds_settings, is_configuration, is_env_file, is_tools_folder
 
 MOST_ENTRIES = 20_000

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from tlslab.base import file_masks
 from tlslab.base.data import IMAGES, PROBE, STAGES
 from tlslab.base.diffs import unified
-from tlslab.base.python_literals import tokens_of
+from tlslab.base.masking import file_masks
+from tlslab.base.masking.python_literals import tokens_of
 from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell, Image
 from tlslab.spec.change import source_of

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tlslab.base import secrets
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.base.masking import secrets
 from tlslab.spec.compose_dialect import compare_with_compose
 
 Settings = tuple[tuple[str, str], ...]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
-from tlslab.base.secrets import redact
+from tlslab.base.masking.secrets import redact
 from tlslab.base.text import slug
 from tlslab.base.threads import in_background
 from tlslab.environments.downloads import Downloads

@@ -12,8 +12,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from tlslab.base import secrets
 from tlslab.base.errors import UsageError
+from tlslab.base.masking import secrets
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.pins import with_extras
 from tlslab.spec.sources import PUBLIC, Indexes

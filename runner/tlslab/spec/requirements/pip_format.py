@@ -11,9 +11,9 @@ import pip_requirements_parser as pip
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tlslab.base import secrets
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.base.masking import secrets
 from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements.freeze import (
     EDITABLE,

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tlslab.base.credentials import Span
-from tlslab.base.secret_names import is_sure, is_telling, secret_parts
+from tlslab.base.masking.credentials import Span
+from tlslab.base.masking.secret_names import is_sure, is_telling, secret_parts
 
 _TOKEN = re.compile(
     r"(?P<comment>#[^\r\n]*)"

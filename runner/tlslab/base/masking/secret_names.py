@@ -7,7 +7,7 @@ word, such as CACHE_KEY, does so for a value that looks random.
 import re
 from functools import lru_cache
 
-from tlslab.base.credentials import MASK, Span, is_secret_name, is_stand_in, is_token
+from tlslab.base.masking.credentials import MASK, Span, is_secret_name, is_stand_in, is_token
 
 STEMS = ("pass", "pw", "secret", "token", "cred", "key", "auth", "cookie", "sig", "salt", "session", "jwt")
 """Every name that can give a value away has one of these in it, so text with none need not be parsed."""

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from tlslab.base.credentials import Span
-from tlslab.base.python_literals import secret_literals, tokens_of
-from tlslab.base.secret_names import STEMS, is_a_name, is_sure, is_telling, secret_parts
+from tlslab.base.masking.credentials import Span
+from tlslab.base.masking.python_literals import secret_literals, tokens_of
+from tlslab.base.masking.secret_names import STEMS, is_a_name, is_sure, is_telling, secret_parts
 
 _QUOTED = (
     r"""(?:\\"((?:(?!\\").){,4000})\\"|\\'((?:(?!\\').){,4000})\\'"""

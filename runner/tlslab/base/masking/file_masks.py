@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from tlslab.base import credentials, named_values, secrets
-from tlslab.base.credentials import MASK, Span, merged
-from tlslab.base.python_literals import Token, secret_literals, tokens_of
+from tlslab.base.masking import credentials, named_values, secrets
+from tlslab.base.masking.credentials import MASK, Span, merged
+from tlslab.base.masking.python_literals import Token, secret_literals, tokens_of
 
 _STAND_IN_HOST = "masked.example"
 _FIELD = re.compile(r"\{\{|\}\}|\{(?:[^{}]|\{[^{}]*\})*\}")

@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tlslab.base import secrets
-from tlslab.base.credentials import inside, is_secret_name
 from tlslab.base.errors import UsageError
+from tlslab.base.masking import secrets
+from tlslab.base.masking.credentials import inside, is_secret_name
 from tlslab.base.text import plural
-from tlslab.commands.user_environment import UserEnvironment
 from tlslab.engine.session import Session
+from tlslab.engine.user_environment import UserEnvironment
 from tlslab.search.problem import NoCopy
 from tlslab.spec.cell import Cell, Image
 from tlslab.spec.user_script import with_lab_fetch

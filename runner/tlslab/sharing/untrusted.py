@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tlslab.base.credentials import STAND_IN, is_secret_name
 from tlslab.base.errors import LabError, UsageError
+from tlslab.base.masking.credentials import STAND_IN, is_secret_name
 from tlslab.engine.session import Session
 from tlslab.environments.locking import committed_locks
 from tlslab.spec.cell import Cell, Recipe

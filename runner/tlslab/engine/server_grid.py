@@ -1,7 +1,7 @@
 """`--server all`: one cell against the default server and every profile, as a grid. Nothing is diagnosed."""
 
 from tlslab.base.errors import UsageError
-from tlslab.commands.ideas import FixOptions
+from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.scheduler import run_cells
 from tlslab.engine.session import Session
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Finding, Results

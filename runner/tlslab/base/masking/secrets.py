@@ -19,9 +19,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
-from tlslab.base import credentials, named_values
-from tlslab.base.credentials import MASK, Span, is_secret_name, is_stand_in, is_token, masked
-from tlslab.base.secret_names import is_a_name, is_sure
+from tlslab.base.masking import credentials, named_values
+from tlslab.base.masking.credentials import MASK, Span, is_secret_name, is_stand_in, is_token, masked
+from tlslab.base.masking.secret_names import is_a_name, is_sure
 
 _DISTINCT = 8
 """A value of this length does not stand inside another word by chance."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePath
 
-from tlslab.base import credentials, file_masks, secrets
+from tlslab.base.masking import credentials, file_masks, secrets
 from tlslab.reports.format import listed
 from tlslab.spec import file_kinds
 from tlslab.spec.shareable import NOT_OPENED, NOT_WATCHED, SECRET_KINDS, Entry

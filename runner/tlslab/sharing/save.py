@@ -10,16 +10,17 @@ from urllib.parse import urlsplit
 
 import tomli_w
 
-from tlslab.base import outputs, secrets
-from tlslab.base.credentials import is_secret_name
+from tlslab.base import outputs
 from tlslab.base.errors import UsageError
+from tlslab.base.masking import secrets
+from tlslab.base.masking.credentials import is_secret_name
 from tlslab.base.text import plural, printable
-from tlslab.commands.stage_files import Listing, copy_files
-from tlslab.commands.untrusted import suggestion
-from tlslab.commands.user_environment import UserEnvironment
 from tlslab.engine.session import Session
+from tlslab.engine.user_environment import UserEnvironment
 from tlslab.environments.lock_format import Lock, write_lock
 from tlslab.results.model import CellResult
+from tlslab.sharing.stage_files import Listing, copy_files
+from tlslab.sharing.untrusted import suggestion
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.own_secrets import variables_in
 from tlslab.spec.shareable import ENV_FILE, Chooser, Entry

@@ -9,9 +9,9 @@ from pathlib import Path
 from tlslab.base.diffs import unified
 from tlslab.base.errors import UsageError
 from tlslab.base.files import write_whole
-from tlslab.base.secrets import redact_file
-from tlslab.commands.image_cell import names_of_sources
+from tlslab.base.masking.secrets import redact_file
 from tlslab.engine.diagnosis import Diagnosis
+from tlslab.engine.image_cell import names_of_sources
 from tlslab.engine.session import Session
 from tlslab.search.trials import Trial
 from tlslab.spec.cell import Recipe, package_name

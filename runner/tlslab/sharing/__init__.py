@@ -1,0 +1,1 @@
+"""Stages that pass between people: saving one without its secrets, and running a stranger's."""
