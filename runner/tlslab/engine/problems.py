@@ -91,7 +91,7 @@ def listed_remedies(result: CellResult, own: Sequence[Remedy], can_build: bool) 
     for remedy in remedies.applicable(symptoms, own):
         changes = remedies.changes_of(remedy)
         if can_build or not needs_building(changes):
-            yield Candidate(remedy.name, changes, remedy.hint, promise=0.8)
+            yield Candidate(remedy.name, changes, promise=0.8, note=remedy.hint)
 
 
 def _remedy_faults(result: CellResult) -> list[str]:

@@ -6,8 +6,10 @@ MOST_PROMISE  optional: none of its candidates has more, so it is not asked whil
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions.catalog import Catalog
 from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell
@@ -36,16 +38,31 @@ class FaultContext:
 class Candidate:
     name: str
     changes: tuple[Change, ...]
-    hint: str = ""
-    promise: float = 0.5
-    """From 0 to 1. Only the order of tries depends on it."""
+    priority: Priority = field(default=Priority(Tier.POSSIBLE))
+    safety: Safety = field(default=Safety())
+    note: str = ""
+    """Why it was chosen, or how to apply it. This holds for the whole only, so a reduction drops it."""
     smaller: Iterable["Candidate"] = ()
     """Lesser moves in the same direction, the smallest first. They are bisected if this one works."""
-    weakens: str | None = None
-    exposure: int | None = None
-    """For a change of TLS settings, how much it gives up: 0 for nothing, and more for worse or wider."""
     refused: str = ""
     """Why this must not be tried. It is reported, and never run."""
+    # These four go once the edits give a priority and a safety.
+    hint: str = ""
+    promise: float = 0
+    weakens: str | None = None
+    exposure: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.promise:
+            object.__setattr__(self, "priority", Priority(Tier.TLS_SETTING, share=self.promise))
+        if self.exposure is not None:
+            object.__setattr__(
+                self, "safety", Safety.of_setting(self.weakens or "", self.exposure, self.hint)
+            )
+        elif self.weakens:
+            object.__setattr__(self, "safety", Safety.of_process([self.weakens]))
+        elif self.hint:
+            object.__setattr__(self, "safety", Safety.caution(self.hint))
 
 
 @dataclass(frozen=True)

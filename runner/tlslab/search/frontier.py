@@ -35,14 +35,16 @@ class Proposal:
 class Frontier:
     def __init__(self, sources: Iterable[CandidateSource]) -> None:
         self._sources = list(sources)
-        self._waiting: list[tuple[float, int, Proposal | Callable[[], None]]] = []
+        self._waiting: list[tuple[float, int, int, Proposal | Callable[[], None]]] = []
         self._order = itertools.count()
         self._draws: set[Callable[[], None]] = set()
         self.problems: list[str] = []
         """Why a source stopped before it had run out."""
 
     def add(self, origin: Origin, candidate: Candidate) -> None:
-        self._push(origin.weight * candidate.promise, Proposal(origin, candidate))
+        self._push(
+            origin.weight * candidate.priority.chance, Proposal(origin, candidate), candidate.priority.rank
+        )
 
     def later(self, promise: float, work: Callable[[], None]) -> None:
         """Do work that adds to the frontier, once nothing with more promise waits."""
@@ -52,7 +54,9 @@ class Frontier:
         for source in self._sources:
             self._draw_later(origin, source.propose(clues), source.most_promise)
 
-    def _draw_later(self, origin: Origin, candidates: Iterator[Candidate], promise: float) -> None:
+    def _draw_later(
+        self, origin: Origin, candidates: Iterator[Candidate], promise: float, rank: int = 0
+    ) -> None:
         def draw() -> None:
             self._draws.remove(draw)
             try:
@@ -62,13 +66,13 @@ class Frontier:
                 return
             if candidate:
                 self.add(origin, candidate)
-                self._draw_later(origin, candidates, candidate.promise)
+                self._draw_later(origin, candidates, candidate.priority.chance, candidate.priority.rank)
 
         self._draws.add(draw)
-        self.later(origin.weight * promise, draw)
+        self._push(origin.weight * promise, draw, rank)
 
-    def _push(self, promise: float, entry: Proposal | Callable[[], None]) -> None:
-        heapq.heappush(self._waiting, (-promise, next(self._order), entry))
+    def _push(self, promise: float, entry: Proposal | Callable[[], None], rank: int = 0) -> None:
+        heapq.heappush(self._waiting, (-promise, rank, next(self._order), entry))
 
     @property
     def is_empty(self) -> bool:
@@ -80,7 +84,7 @@ class Frontier:
 
     def take(self) -> Proposal | None:
         """Return the best proposal, or do one piece of the work that comes before it and return None."""
-        entry = heapq.heappop(self._waiting)[2]
+        entry = heapq.heappop(self._waiting)[3]
         if isinstance(entry, Proposal):
             return entry
         entry()
@@ -89,11 +93,11 @@ class Frontier:
     def look_ahead(self, count: int) -> None:
         """Ask the most promising sources for a few more candidates, without running anything."""
         for _ in range(count):
-            if entry := min((entry for entry in self._waiting if entry[2] in self._draws), default=None):
+            if entry := min((entry for entry in self._waiting if entry[3] in self._draws), default=None):
                 self._waiting.remove(entry)
                 heapq.heapify(self._waiting)
-                assert callable(entry[2])
-                entry[2]()
+                assert callable(entry[3])
+                entry[3]()
 
     def ready(self) -> list[Proposal]:
         """Return the proposals that are made already, the best first."""

@@ -33,7 +33,12 @@ def fix_of(trial: Trial, cell_id: str | None) -> Fix:
         weakens=trial.weakens,
         seconds=result.seconds if result else None,
         change="\n".join(_lines(trial)),
-        where=". ".join(filter(None, [*places, *(step.hint for step in trial.steps)])),
+        where=". ".join(
+            filter(
+                None,
+                [*places, *(text for step in trial.steps for text in (step.note, *step.safety.cautions))],
+            )
+        ),
         detail=detail,
         cell=cell_id,
         saving=trial.saving,

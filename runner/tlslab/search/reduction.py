@@ -56,5 +56,5 @@ def _steps_with(steps: Sequence[Candidate], changes: Sequence[Change]) -> tuple[
             smaller = tuple(
                 one for one in step.smaller if {change.target for change in one.changes} == targets
             )
-            found.append(replace(step, name=name, changes=kept, hint="", smaller=smaller))
+            found.append(replace(step, name=name, changes=kept, note="", smaller=smaller))
     return tuple(found)

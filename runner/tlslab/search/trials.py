@@ -8,13 +8,11 @@ from typing import Self
 from tlslab.analysis.oracle import Oracle, Outcome, Ruling
 from tlslab.fixes import weakening
 from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.safety import Safety
 from tlslab.results.model import CellResult, Ratio, Verdict
 from tlslab.search.runner import Run, Watch
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change, CodeFirst, OtherOpenSSL, OtherPython, applied, source_of
-
-_WHOLE_PROCESS = 10_000
-"""The exposure of a weakening change that is not kept to one client."""
 
 
 @dataclass(eq=False)
@@ -85,13 +83,18 @@ class Trial:
         return " and ".join(step.name for step in self.steps)
 
     @property
+    def safety(self) -> Safety:
+        whole = Safety.combined([step.safety for step in self.steps])
+        return Safety.combined([whole, Safety.of_process(self._costs)]) if self._costs else whole
+
+    @property
     def weakens(self) -> str | None:
-        return "; ".join([*(step.weakens for step in self.steps if step.weakens), *self._costs]) or None
+        return self.safety.weakens
 
     @property
     def _costs(self) -> list[str]:
         """What the run shows that the steps give up, of those that do not say so themselves."""
-        silent = [step for step in self.steps if step.exposure is None and not step.weakens]
+        silent = [step for step in self.steps if not (step.safety.is_tls_setting or step.safety.weakens)]
         if not (silent and self.result and self.ruling.passed):
             return []
         changes, baseline = [change for step in silent for change in step.changes], self.baseline
@@ -102,13 +105,12 @@ class Trial:
     @property
     def exposure(self) -> int:
         """How much security it gives up. Before its run, this is the least that it may be."""
-        is_wide = self._costs or any(step.weakens and step.exposure is None for step in self.steps)
-        return sum(step.exposure or 0 for step in self.steps) + _WHOLE_PROCESS * bool(is_wide)
+        return self.safety.exposure
 
     @property
     def is_narrow(self) -> bool:
         """True if it only changes TLS settings in the user's source."""
-        return all(step.exposure is not None for step in self.steps)
+        return self.safety.is_tls_setting
 
     @property
     def screening(self) -> Run:

@@ -40,7 +40,7 @@ def propose(clues: FaultContext) -> Iterator[Candidate]:
     yield from _setuptools(clues, clues.catalog, clues.result.python, installed)
     others = [*_removals(clues, suspects, installed), *_extras(clues, suspects)]
     best: dict[str, Candidate] = {}
-    for candidate in sorted(others, key=lambda candidate: -candidate.promise):
+    for candidate in sorted(others, key=lambda candidate: candidate.priority.key):
         best.setdefault(candidate.name, candidate)  # several packages may declare the same extra
     yield from best.values()
 
@@ -59,7 +59,7 @@ def _removals(
             yield Candidate(
                 name=f"remove {' '.join((first, *others))}",
                 changes=(RemovalWithOthers(first, tuple(others)) if others else Removal(first),),
-                hint="" if others else "no installed package requires it",
+                note="" if others else "no installed package requires it",
                 promise=best_promise(clues.result) * suspect.weight * share,
             )
 
@@ -93,7 +93,7 @@ def _extras(clues: FaultContext, suspects: Mapping[str, Suspect]) -> Iterator[Ca
                 yield Candidate(
                     name=f"add {', '.join(sorted(names))}",
                     changes=(Pin(f"{package.name}[{extra}]=={package.version}"),),
-                    hint=f"{package.name} declares it, as its extra `{extra}`",
+                    note=f"{package.name} declares it, as its extra `{extra}`",
                     # An extra that asks for less is the smaller change.
                     promise=best_promise(result) * share * (0.9 + 0.1 * suspect.weight) * 0.99 ** len(names),
                 )
@@ -135,6 +135,6 @@ def _setuptools(
         if provides(catalog.package(_SETUPTOOLS, version)):
             pin = f"{_SETUPTOOLS}=={version}"
             yield Candidate(
-                name=pin, changes=(Pin(pin),), hint="it has the missing module", promise=MOST_PROMISE
+                name=pin, changes=(Pin(pin),), note="it has the missing module", promise=MOST_PROMISE
             )
             return

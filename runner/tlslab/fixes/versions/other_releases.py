@@ -145,7 +145,7 @@ class _Planner:
 
     def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
         smaller = _Later(lambda: self._smaller(package, guess.version, len(pins) > 1))
-        return replace(_pinning(pins), hint=guess.reason, promise=score * self._promise, smaller=smaller)
+        return replace(_pinning(pins), note=guess.reason, promise=score * self._promise, smaller=smaller)
 
     def _smaller(self, package: Package, end: Version, moves_others: bool) -> Iterator[Candidate]:
         """Moves in the same direction that stop short. None keeps a conflict that the whole move ends."""
@@ -192,4 +192,6 @@ class _Planner:
         ]
         texts = _texts(self._moves.to_day(members[:_LARGEST_GROUP], day, upward))
         changes = tuple(map(Pin, texts))
-        return Candidate(" ".join(texts), changes, hint, score * self._promise) if texts else None
+        return (
+            Candidate(" ".join(texts), changes, note=hint, promise=score * self._promise) if texts else None
+        )
