@@ -6,6 +6,7 @@ An example's `diff` is a script with its edit: lines that start with - are only 
 
 import ast
 import random
+import sys
 import sysconfig
 import tomllib
 from collections.abc import Mapping
@@ -27,6 +28,16 @@ EXAMPLES: dict[str, Example] = {
     for name, example in tomllib.loads(path.read_text()).items()
 }
 EDITED = [name for name, example in EXAMPLES.items() if "refused" not in example]
+NEW_RULE = """
+from tlslab.fixes.edits.offers import offer
+
+
+def propose(run):
+    def write(drafts):
+        drafts[run.entry].insert_before(run.entry.body[0], "greet()")
+
+    return offer("greet first", 0.5, write)
+"""
 
 
 def side(example: Example, left_out: str) -> dict[str, str]:
@@ -56,7 +67,7 @@ def stack(texts: Mapping[str, str], at: list[str], below: list[str]) -> list[Fra
     return frames
 
 
-def clues_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8") -> FaultContext:
+def context_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8") -> FaultContext:
     def with_stack(given: Example) -> Example:
         return {"text": "", **given, "stack": stack(texts, given.get("at", []), given.get("below", []))}
 
@@ -69,28 +80,28 @@ def clues_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8"
     return FaultContext(None, CellResult.model_validate(result), sources, "app.py")  # type: ignore[arg-type]
 
 
-def chosen(example: Example, clues: FaultContext) -> Candidate:
+def chosen(example: Example, context: FaultContext) -> Candidate:
     """The first candidate, unless the example names a later one."""
-    return next(one for one in rules.propose(clues) if example.get("pick", "") in one.name)
+    return next(one for one in rules.propose(context) if example.get("pick", "") in one.name)
 
 
-def edited(example: Example, clues: FaultContext) -> dict[str, bytes]:
-    changes = [change for change in chosen(example, clues).changes if isinstance(change, SourceEdit)]
-    assert all(change.before == clues.sources[change.file] for change in changes)
-    return {**clues.sources, **{change.file: change.after for change in changes}}
+def edited(example: Example, context: FaultContext) -> dict[str, bytes]:
+    changes = [change for change in chosen(example, context).changes if isinstance(change, SourceEdit)]
+    assert all(change.before == context.sources[change.file] for change in changes)
+    return {**context.sources, **{change.file: change.after for change in changes}}
 
 
 @pytest.mark.parametrize("name", EDITED)
 def test_the_edit_is_exactly_the_examples(name: str) -> None:
     example = EXAMPLES[name]
-    after = edited(example, clues_of(example, side(example, "+")))
+    after = edited(example, context_of(example, side(example, "+")))
     assert {file: data.decode() for file, data in after.items()} == side(example, "-") != side(example, "+")
 
 
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in EDITED])
 def test_an_unsafe_edit_is_refused_with_its_reason(name: str) -> None:
     example = EXAMPLES[name]
-    candidates = list(rules.propose(clues_of(example, side(example, "+"))))
+    candidates = list(rules.propose(context_of(example, side(example, "+"))))
     assert example["refused"] in candidates[0].refused
     assert not any(candidate.changes for candidate in candidates)
 
@@ -115,13 +126,13 @@ def test_an_edit_keeps_the_files_encoding_line_ends_and_indentation(name: str) -
     for seed in (f"{name} {number}" for number in range(4)):
         (before, encoding), (after, _) = (styled(side(example, out), seed, is_indented) for out in "+-")
         expected = {file: text.encode(encoding) for file, text in after.items()}
-        assert edited(example, clues_of(example, before, encoding)) == expected
+        assert edited(example, context_of(example, before, encoding)) == expected
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_no_candidate_loses_a_lock_or_turns_a_check_off(name: str) -> None:
     example = EXAMPLES[name]
-    for candidate in rules.propose(clues_of(example, side(example, "+"))):
+    for candidate in rules.propose(context_of(example, side(example, "+"))):
         for change in candidate.changes:
             assert isinstance(change, SourceEdit)
             before, after = change.before.decode(), change.after.decode()
@@ -178,12 +189,22 @@ def test_any_finding_on_any_line_gives_edits_that_compile_and_keep_the_other_fun
     ],
 )
 def test_a_remedy_is_written_where_the_lab_would_have_run_it(when: str, expected: str) -> None:
-    clues = clues_of({}, {"app.py": '"""Doc."""\nimport requests\nimport json\n\nrun()\n'})
-    edit = rules.remedy_edit(clues, "import a; a.go()", when, "go")
+    context = context_of({}, {"app.py": '"""Doc."""\nimport requests\nimport json\n\nrun()\n'})
+    edit = rules.remedy_edit(context, "import a; a.go()", when, "go")
     assert edit and edit.after.decode() == expected
 
 
 def test_a_file_that_is_not_python_gets_no_edit() -> None:
-    clues = clues_of({"result": {"modules": ["gevent"]}}, {"app.py": "import gevent\ndef (:\n"})
-    assert not list(rules.propose(clues))
-    assert rules.remedy_edit(clues, "import a", "start", "") is None
+    context = context_of({"result": {"modules": ["gevent"]}}, {"app.py": "import gevent\ndef (:\n"})
+    assert not list(rules.propose(context))
+    assert rules.remedy_edit(context, "import a", "start", "") is None
+
+
+def test_a_new_rule_is_one_module(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    (tmp_path / "greeting.py").write_text(NEW_RULE)
+    monkeypatch.setattr(rules, "__path__", [*rules.__path__, str(tmp_path)])
+    try:
+        (candidate,) = rules.propose(context_of({}, {"app.py": "run()\n"}))
+    finally:
+        sys.modules.pop("tlslab.fixes.rules.greeting", None)
+    assert [change.after for change in candidate.changes] == [b"greet()\nrun()\n"]

@@ -1,59 +1,37 @@
-"""Candidates that edit the user's source, led by the findings.
+"""Edits of the user's source. Every module here is one rule, is found without a list, and defines:
 
-Each kind of edit is a module with `propose(subject)`. All are pure: the search runs what they write.
+propose  a pure function from a FaultyRun to Candidates; the search runs what it writes
+ORDER    optional: decides between the rules' candidates of equal priority, the lowest first
 """
 
+import importlib
+import math
+import pkgutil
 from collections.abc import Iterator
+from types import ModuleType
 
-from tlslab.fixes import tls
 from tlslab.fixes.candidate import Candidate, FaultContext
-from tlslab.fixes.rules import (
-    concurrent_use,
-    event_loops,
-    forks,
-    keep_alive,
-    locks,
-    missing_patch,
-    patch_order,
-    raise_limit,
-    retries,
-    reuse,
-    ssl_context,
-    unblock,
-)
-from tlslab.fixes.rules.remedy import remedy_edit
-from tlslab.fixes.rules.subject import Subject
+from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.locks import queues_only_at_own_locks
+from tlslab.fixes.edits.remedy import remedy_edit
+from tlslab.fixes.priority import Priority, Tier
 
 __all__ = ["propose", "queues_only_at_own_locks", "remedy_edit"]
 
-_KINDS = (
-    tls,
-    retries,
-    patch_order,
-    missing_patch,
-    unblock,
-    raise_limit,
-    keep_alive,
-    reuse,
-    ssl_context,
-    forks,
-    event_loops,
-    concurrent_use,
-)
+BEST = Priority(Tier.TLS_SETTING)
 
 
-def queues_only_at_own_locks(clues: FaultContext) -> bool:
-    subject = Subject(clues)
-    queues = subject.findings("queueing")
-    return subject.only_queues and all(locks.refusal(subject.project, queue) for queue in queues)
+def modules() -> list[ModuleType]:
+    found = (importlib.import_module(f"{__name__}.{one.name}") for one in pkgutil.iter_modules(__path__))
+    return sorted(found, key=lambda rule: getattr(rule, "ORDER", math.inf))
 
 
-def propose(clues: FaultContext) -> Iterator[Candidate]:
-    """Every edit that the clues suggest, the most promising first, and each only once."""
-    subject = Subject(clues)
-    found = [candidate for kind in _KINDS for candidate in kind.propose(subject)]
+def propose(context: FaultContext) -> Iterator[Candidate]:
+    """Yield every edit that the run suggests, the likeliest first, and each only once."""
+    run = FaultyRun(context)
+    found = [candidate for rule in modules() for candidate in rule.propose(run)]
     seen = set()
-    for candidate in sorted(found, key=lambda candidate: -candidate.promise):
+    for candidate in sorted(found, key=lambda candidate: candidate.priority.key):
         key = candidate.refused or tuple(getattr(change, "after", None) for change in candidate.changes)
         if key not in seen:
             seen.add(key)

@@ -6,38 +6,40 @@ from collections.abc import Iterator
 from functools import partial
 
 from tlslab.fixes.candidate import Candidate
-from tlslab.fixes.rules import call_sites, instances
-from tlslab.fixes.rules.instances import Instance
-from tlslab.fixes.rules.subject import Drafts, Subject, figure, offer, other_stack
+from tlslab.fixes.edits import call_sites, instances
+from tlslab.fixes.edits.faulty_run import FaultyRun, figure, other_stack
+from tlslab.fixes.edits.instances import Instance
+from tlslab.fixes.edits.offers import Drafts, offer
 from tlslab.fixes.source import definitions, imports, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Unsuitable
 
+ORDER = 10
 _FORKS = ("os.fork", "multiprocessing.Pool", "multiprocessing.Process", "concurrent.ProcessPoolExecutor")
 _CLOSED_FOR_GOOD = re.compile(r"httpx\.|httpcore\.")
 _COMMENT = "# A forked process must not use the connections of its parent."
 
 
-def propose(subject: Subject) -> Iterator[Candidate]:
-    project = subject.project
+def propose(run: FaultyRun) -> Iterator[Candidate]:
+    project = run.project
     forks = [site for site in project.calls() if call_sites.kind(project, site) in _FORKS]
-    findings = [one for one in subject.findings("shared-connection") if figure(one, "across") != "loop"]
+    findings = [one for one in run.findings("shared-connection") if figure(one, "across") != "loop"]
     stacks = [stack for one in findings for stack in (one.stack, other_stack(one, "opened_stack"))]
-    if not findings and not (subject.broken and forks):
+    if not findings and not (run.broken and forks):
         return
     promise = 0.9 if findings else 0.35
-    for made, kind in instances.clients(project, stacks or subject.stacks)[:3]:
+    for made, kind in instances.clients(project, stacks or run.stacks)[:3]:
         name = made.source.of(made.target or made.call)
         title = f"give each forked process its own connections for {name}"
         if _CLOSED_FOR_GOOD.match(kind):
-            yield from offer(title, promise, partial(_renew_in_child, subject, made))
-        elif subject.python >= (3, 7):
+            yield from offer(title, promise, partial(_renew_in_child, run, made))
+        elif run.python >= (3, 7):
             yield from offer(title, promise, partial(_close_in_child, made, _closer(kind)))
             yield from offer(
-                f"make {name} anew after a fork", promise - 0.25, partial(_renew_in_child, subject, made)
+                f"make {name} anew after a fork", promise - 0.25, partial(_renew_in_child, run, made)
             )
         else:
-            yield from offer(title, promise, partial(_close_before, subject, made, _closer(kind), forks))
+            yield from offer(title, promise, partial(_close_before, run, made, _closer(kind), forks))
         promise -= 0.1
 
 
@@ -57,20 +59,19 @@ def _close_in_child(made: Instance, closer: str, drafts: Drafts) -> None:
         draft.insert_after(steps[-1], text) if steps else draft.insert_once_bound(made.call, text)
 
 
-def _renew_in_child(subject: Subject, made: Instance, drafts: Drafts) -> None:
+def _renew_in_child(run: FaultyRun, made: Instance, drafts: Drafts) -> None:
     draft, source, target = drafts[made.source], made.source, made.target
     statement = source.statement(made.call)
     is_global = isinstance(target, ast.Name) and statement in source.body
     if (
         target is None
-        or subject.python < (3, 7)
+        or run.python < (3, 7)
         or made.is_entered
         or not (is_global or isinstance(target, ast.Attribute))
     ):
         return
     if any(
-        other is not source and isinstance(n, ast.Name)
-        for other, n in subject.project.references(source, target)
+        other is not source and isinstance(n, ast.Name) for other, n in run.project.references(source, target)
     ):
         raise Unsuitable(f"other modules import {source.of(target)}, and would keep the parent's")
     own = [step for step in made.setup if step in source.block(statement)]
@@ -85,11 +86,11 @@ def _renew_in_child(subject: Subject, made: Instance, drafts: Drafts) -> None:
 
 
 def _close_before(
-    subject: Subject, made: Instance, closer: str, forks: list[Located[ast.Call]], drafts: Drafts
+    run: FaultyRun, made: Instance, closer: str, forks: list[Located[ast.Call]], drafts: Drafts
 ) -> None:
     """Before 3.7 nothing runs at a fork, so the parent lets go of its connections first."""
     for source, fork in forks:
-        if client := _known_as(subject.project, made, Located(source, fork)):
+        if client := _known_as(run.project, made, Located(source, fork)):
             drafts[source].insert_before(source.statement(fork), f"{_COMMENT}\n{client}.{closer}()")
 
 

@@ -5,28 +5,30 @@ from collections.abc import Iterator
 from functools import partial
 
 from tlslab.fixes.candidate import Candidate
-from tlslab.fixes.rules import known_pools
-from tlslab.fixes.rules.subject import Drafts, Subject, offer, package_of
+from tlslab.fixes.edits import known_pools
+from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
+from tlslab.fixes.edits.offers import Drafts, offer
 from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.source_file import SourceFile
 from tlslab.results.model import Frame
 
+ORDER = 7
 _CLOSING = {"force_close": True, "max_keepalive_connections": 0, "keepalive_expiry": 0}
 _HINT = "If it was set for a server that drops idle connections, keep it"
 
 
-def propose(subject: Subject) -> Iterator[Candidate]:
-    stacks = [finding.stack for finding in subject.findings("connections")]
-    yield from _without_closing(subject) if stacks else ()
-    stacks += filter(known_pools.is_waited_at, [*subject.result.hang_stacks, subject.result.error_stack])
+def propose(run: FaultyRun) -> Iterator[Candidate]:
+    stacks = [finding.stack for finding in run.findings("connections")]
+    yield from _without_closing(run) if stacks else ()
+    stacks += filter(known_pools.is_waited_at, [*run.result.hang_stacks, run.result.error_stack])
     for stack in stacks:
-        for position in subject.project.positions(stack)[:1]:
+        for position in run.project.positions(stack)[:1]:
             if position.statement:
                 yield from _read_to_the_end(position.source, position.statement, stack)
 
 
-def _without_closing(subject: Subject) -> Iterator[Candidate]:
-    for source in subject.project.sources.values():
+def _without_closing(run: FaultyRun) -> Iterator[Candidate]:
+    for source in run.project.sources.values():
         for keyword in source.find(ast.keyword):
             if keyword.arg in _CLOSING and _value(keyword.value) == _CLOSING[keyword.arg]:
                 name = f"drop {source.of(keyword)} at {source.place(keyword)}"

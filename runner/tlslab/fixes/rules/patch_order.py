@@ -7,13 +7,16 @@ from functools import partial
 from pathlib import Path
 
 from tlslab.fixes.candidate import Candidate
-from tlslab.fixes.rules import hoisting
-from tlslab.fixes.rules.subject import Drafts, Subject, offer, other_stack, package_of
+from tlslab.fixes.edits import hoisting
+from tlslab.fixes.edits.faulty_run import FaultyRun, other_stack, package_of
+from tlslab.fixes.edits.offers import Drafts, offer
 from tlslab.fixes.source import definitions, imports, names
 from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.draft import dedented, moved_text
 from tlslab.fixes.source.source_file import Function, Import, SourceFile
 from tlslab.results.model import Frame
+
+ORDER = 3
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,14 @@ class _Patch:
         return names.package(names.qualified(source, source.find(ast.Call, node)[0].func))
 
 
-def propose(subject: Subject) -> Iterator[Candidate]:
-    if not (subject.broken or subject.slow or subject.findings("stale-reference")):
+def propose(run: FaultyRun) -> Iterator[Candidate]:
+    if not (run.broken or run.slow or run.findings("stale-reference")):
         return
-    if subject.only_queues:
+    if run.only_queues:
         return
-    patches = _patches(subject)
+    patches = _patches(run)
     for patch in patches:
-        early = _early_import(subject, patch)
+        early = _early_import(run, patch)
         name = f"patch before importing {early}" if early else "patch first"
         if isinstance(patch.steps[0].node, Import):
             name = f"import {patch.library} " + (f"before {early}" if early else "first")
@@ -51,36 +54,36 @@ def propose(subject: Subject) -> Iterator[Candidate]:
             yield from offer(
                 f"let {patch.library} patch first", patch.promise - 0.2, partial(_move, patch, [], early)
             )
-        if subject.entry is not None and subject.entry is not patch.steps[0].source:
-            write = partial(_repeat_in, subject.entry, patch, early)
-            yield from offer(f"patch at the top of {subject.entry.name}", patch.promise - 0.1, write)
+        if run.entry is not None and run.entry is not patch.steps[0].source:
+            write = partial(_repeat_in, run.entry, patch, early)
+            yield from offer(f"patch at the top of {run.entry.name}", patch.promise - 0.1, write)
 
 
-def _patches(subject: Subject) -> list[_Patch]:
+def _patches(run: FaultyRun) -> list[_Patch]:
     """The statements that the run saw patch, and those that say so by their name."""
-    result = subject.result
-    proven = [other_stack(finding, "patch_stack") for finding in subject.findings("stale-reference")]
+    result = run.result
+    proven = [other_stack(finding, "patch_stack") for finding in run.findings("stale-reference")]
     stale = {one.name for one in result.stale}
     usual = 0.7 if "RecursionError" in (result.error or "") + result.output else 0.45
     stacks = [(stack, 0.95) for stack in proven]
     stacks += [(one.stack, 0.82 if one.name in stale else usual) for one in result.timeline or []]
     found: dict[ast.stmt, _Patch] = {}
     for stack, promise in sorted(stacks, key=lambda pair: -pair[1]):
-        if steps := _steps(subject, stack):
-            below = subject.project.positions(stack)[0].below
+        if steps := _steps(run, stack):
+            below = run.project.positions(stack)[0].below
             found.setdefault(steps[0].node, _Patch(steps, promise, package_of(below[0]) if below else ""))
-    for source in subject.project.sources.values():
+    for source in run.project.sources.values():
         written = [source.statement(call) for call in names.patch_calls(source)]
         written += [n for n in source.body if isinstance(n, Import) and "grequests" in imports.modules_of(n)]
         for node in written:
-            found.setdefault(node, _Patch(_imports_of(subject, Located(source, node)), usual, "grequests"))
+            found.setdefault(node, _Patch(_imports_of(run, Located(source, node)), usual, "grequests"))
     return list(found.values())
 
 
-def _steps(subject: Subject, stack: list[Frame]) -> tuple[Located[ast.stmt], ...]:
+def _steps(run: FaultyRun, stack: list[Frame]) -> tuple[Located[ast.stmt], ...]:
     """The innermost statement in each file. None if the patch is a side effect of the script's work."""
     steps: dict[SourceFile, Located[ast.stmt]] = {}
-    positions = subject.project.positions(stack)
+    positions = run.project.positions(stack)
     for position in positions:
         if node := position.statement:
             steps.setdefault(position.source, Located(position.source, node))
@@ -97,22 +100,22 @@ def _steps(subject: Subject, stack: list[Frame]) -> tuple[Located[ast.stmt], ...
     return tuple(steps.values()) if isinstance(node, Import) else ()
 
 
-def _imports_of(subject: Subject, patch: Located[ast.stmt]) -> tuple[Located[ast.stmt], ...]:
+def _imports_of(run: FaultyRun, patch: Located[ast.stmt]) -> tuple[Located[ast.stmt], ...]:
     steps = [patch]
-    while steps[-1].source is not subject.entry and not steps[-1].source.function(steps[-1].node):
-        importers = subject.project.importers(steps[-1].source)
+    while steps[-1].source is not run.entry and not steps[-1].source.function(steps[-1].node):
+        importers = run.project.importers(steps[-1].source)
         unseen = [site for site in importers if site.source not in [step.source for step in steps]]
         if not unseen:
             break
-        steps.append(next((site for site in unseen if site.source is subject.entry), unseen[0]))
+        steps.append(next((site for site in unseen if site.source is run.entry), unseen[0]))
     return tuple(steps)
 
 
-def _early_import(subject: Subject, patch: _Patch) -> str:
+def _early_import(run: FaultyRun, patch: _Patch) -> str:
     """The module that is imported too early: as the run saw it, or else the first library above the patch."""
-    stacks = [finding.stack for finding in subject.findings("stale-reference")]
-    stacks += [stale.stack for stale in subject.result.stale]
-    seen = [found[-1].statement for stack in stacks if (found := subject.project.positions(stack))]
+    stacks = [finding.stack for finding in run.findings("stale-reference")]
+    stacks += [stale.stack for stale in run.result.stale]
+    seen = [found[-1].statement for stack in stacks if (found := run.project.positions(stack))]
     above = [node for source, step in patch.steps[::-1] for node in source.body if node.lineno <= step.lineno]
     modules = [
         (node not in seen[:1] and imports.is_standard(module), module.lstrip("."))

@@ -7,19 +7,21 @@ from dataclasses import dataclass
 from functools import partial
 
 from tlslab.fixes.candidate import Candidate
-from tlslab.fixes.rules import call_sites, default_pools, known_pools, locks
-from tlslab.fixes.rules.subject import Drafts, Subject, figure, number, offer
+from tlslab.fixes.edits import call_sites, default_pools, known_pools, locks
+from tlslab.fixes.edits.faulty_run import FaultyRun, figure, number
+from tlslab.fixes.edits.offers import Drafts, offer
 from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.results.model import Finding, Frame
 
+ORDER = 6
 _MOST = 1000
 _MOST_PROCESSES = 32
 _TIMED_OUT_IN_A_QUEUE = re.compile(r"PoolTimeout|EmptyPoolError|in request queue")
 
 
 @dataclass(frozen=True)
-class _Queue:
+class _Backlog:
     stack: list[Frame]
     limit: int
     setting: str = ""
@@ -37,40 +39,40 @@ class _Limit:
     is_written: bool = False
 
 
-def propose(subject: Subject) -> Iterator[Candidate]:
-    result = subject.result
-    for finding in subject.findings("queueing"):
-        if refusal := locks.refusal(subject.project, finding):
+def propose(run: FaultyRun) -> Iterator[Candidate]:
+    result = run.result
+    for finding in run.findings("queueing"):
+        if refusal := locks.refusal(run.project, finding):
             yield refusal
         else:
             waiting = number(finding, "waiting_count")
             seen = waiting + number(finding, "held") if waiting else 0
-            yield from _shorten(subject, _queue(finding), seen, 0.87)
+            yield from _shorten(run, _queue(finding), seen, 0.87)
     peak = result.server.peak_in_flight
-    if peak and not (subject.findings("queueing") or subject.findings("blocking")):
+    if peak and not (run.findings("queueing") or run.findings("blocking")):
         if _TIMED_OUT_IN_A_QUEUE.search(result.error or ""):
-            yield from _shorten(subject, _Queue(result.error_stack, peak), result.attempts or 0, 0.7)
+            yield from _shorten(run, _Backlog(result.error_stack, peak), result.attempts or 0, 0.7)
         elif waits := [stack for stack in result.hang_stacks if known_pools.is_waited_at(stack)]:
-            for limit in _limits(subject.project, known_pools.RUNNING, _Queue(waits[0], 0)):
+            for limit in _limits(run.project, known_pools.CONCURRENCY_LIMITS, _Backlog(waits[0], 0)):
                 if limit.is_written and limit.value and limit.value <= result.server.connections:
                     yield from _raise(limit, max(100, 10 * limit.value), 0.6)
-        elif subject.slow:  # no snapshot caught the queue, but a limit that equals the peak is suspect
-            yield from _shorten(subject, _Queue([], peak, owner=default_pools.class_of_size(peak)), 0, 0.7)
-    for finding in subject.findings("connections"):
-        yield from _keep_more(subject, finding)
+        elif run.slow:  # no snapshot caught the queue, but a limit that equals the peak is suspect
+            yield from _shorten(run, _Backlog([], peak, owner=default_pools.class_of_size(peak)), 0, 0.7)
+    for finding in run.findings("connections"):
+        yield from _keep_more(run, finding)
 
 
-def _queue(finding: Finding) -> _Queue:
+def _queue(finding: Finding) -> _Backlog:
     setting, owner = (str(figure(finding, key) or "") for key in ("setting", "owner"))
     limit = number(finding, "value") or number(finding, "held")
-    return _Queue(finding.stack, limit, setting.strip("_"), owner)
+    return _Backlog(finding.stack, limit, setting.strip("_"), owner)
 
 
-def _shorten(subject: Subject, queue: _Queue, seen: int, promise: float) -> Iterator[Candidate]:
+def _shorten(run: FaultyRun, queue: _Backlog, seen: int, promise: float) -> Iterator[Candidate]:
     """Tries the declared count first, then all that waited, then all that the server saw."""
-    wishes = (subject.declared, seen, subject.result.server.delayed)
+    wishes = (run.declared, seen, run.result.server.delayed)
     sizes = [size for size in dict.fromkeys(wishes) if queue.limit < size <= _MOST][:2]
-    project = subject.project
+    project = run.project
     used = set(call_sites.objects(project, queue.stack))
     owner = queue.owner.rpartition(".")[2]
 
@@ -80,29 +82,33 @@ def _shorten(subject: Subject, queue: _Queue, seen: int, promise: float) -> Iter
             return 0
         return 1 + limit.is_written + owns + 2 * (limit.name == queue.setting) + 2 * (limit.site in used)
 
-    found = sorted(filter(fit, _limits(project, known_pools.RUNNING, queue)), key=fit, reverse=True)[:3]
+    found = sorted(
+        filter(fit, _limits(project, known_pools.CONCURRENCY_LIMITS, queue)), key=fit, reverse=True
+    )[:3]
     for step, size in enumerate(sizes):
         for rank, limit in enumerate(found):
             forks = re.match(r"multiprocessing\.(pool\.)?Pool|.*ProcessPool", project.callee(*limit.site))
             if not forks or size <= _MOST_PROCESSES:
                 yield from _raise(limit, size, promise - 0.1 * rank - 0.25 * step)
-        write = partial(default_pools.enlarge, subject, queue.stack, queue.owner, size)
+        write = partial(default_pools.enlarge, run, queue.stack, queue.owner, size)
         yield from offer(
             f"give the default pool {size} threads", promise - 0.1 * len(found) - 0.25 * step, write
         )
 
 
-def _keep_more(subject: Subject, finding: Finding) -> Iterator[Candidate]:
+def _keep_more(run: FaultyRun, finding: Finding) -> Iterator[Candidate]:
     """A pool that keeps fewer connections than are in use at once closes the rest after each request."""
-    project, size = subject.project, max(subject.result.server.peak_in_flight, number(finding, "peak"))
+    project, size = run.project, max(run.result.server.peak_in_flight, number(finding, "peak"))
     used = set(call_sites.objects(project, finding.stack))
     found = [
         limit
-        for limit in _limits(project, known_pools.KEPT, _Queue([], 0))
+        for limit in _limits(project, known_pools.KEEP_ALIVE_LIMITS, _Backlog([], 0))
         if (limit.is_written if limit.value is None else limit.value < size)
     ]
-    workers = [one.value for one in _limits(project, known_pools.WORKERS, _Queue([], 0)) if one.is_written]
-    enough = max([subject.connections_to_keep, *filter(None, workers)])
+    workers = [
+        one.value for one in _limits(project, known_pools.WORKER_LIMITS, _Backlog([], 0)) if one.is_written
+    ]
+    enough = max([run.connections_to_keep, *filter(None, workers)])
     found.sort(key=lambda limit: (call_sites.is_repeated(project, *limit.site), limit.site not in used))
     for rank, limit in enumerate(found[:3]):
         promise = 0.4 if call_sites.is_repeated(project, *limit.site) else 0.87
@@ -116,7 +122,7 @@ def _raise(limit: _Limit, size: int, promise: float) -> Iterator[Candidate]:
 
 
 def _limits(
-    project: Codebase, table: Mapping[str, list[known_pools.Parameter]], queue: _Queue
+    project: Codebase, table: Mapping[str, list[known_pools.Parameter]], queue: _Backlog
 ) -> Iterator[_Limit]:
     kinds = {site: call_sites.kind(project, site) for site in project.calls()}
     for site, kind in kinds.items():
@@ -132,7 +138,7 @@ def _limits(
             yield _parameter(project, site, parameter)
         option = known_pools.OPTIONS.get(kind)
         if option and not any(arguments.keyword(call, name) for name in (option.keyword, "transport")):
-            if table is known_pools.RUNNING or option.module.startswith("botocore"):
+            if table is known_pools.CONCURRENCY_LIMITS or option.module.startswith("botocore"):
                 yield _Limit(site, option.setting, option.default, partial(_add_option, site, option))
             elif option.module == "httpx":
                 yield _Limit(
@@ -140,7 +146,7 @@ def _limits(
                 )
         if (
             kind in known_pools.SESSIONS
-            and table is known_pools.KEPT
+            and table is known_pools.KEEP_ALIVE_LIMITS
             and "requests.HTTPAdapter" not in kinds.values()
         ):
             yield _Limit(site, "pool_maxsize", known_pools.SESSION_KEEPS, partial(_mount, site))
@@ -188,7 +194,7 @@ def _is_harmless(project: Codebase, read: Located[ast.expr]) -> bool:
     source, node = read
     call = next((outer for outer in source.ancestors(node) if not isinstance(outer, ast.keyword)), None)
     kind = call_sites.kind(project, Located(source, call)) if isinstance(call, ast.Call) else ""
-    return kind in known_pools.RUNNING or source.in_formatted_string(node)
+    return kind in known_pools.CONCURRENCY_LIMITS or source.in_formatted_string(node)
 
 
 def _add_option(site: Located[ast.Call], option: known_pools.Option, size: int, drafts: Drafts) -> None:

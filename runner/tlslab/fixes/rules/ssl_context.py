@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from tlslab.fixes.candidate import Candidate
-from tlslab.fixes.rules import call_sites, instances
-from tlslab.fixes.rules.subject import Drafts, Subject, offer
+from tlslab.fixes.edits import call_sites, instances
+from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.offers import Drafts, offer
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import Located
 
+ORDER = 9
 # For each call, the keyword that takes a context, and those that name the CAs instead.
 _TAKERS = {
     **dict.fromkeys(("urllib.urlopen", "urllib2.urlopen"), ("context", ("cafile", "capath"))),
@@ -32,13 +34,13 @@ _OWN_WAY = (
 )
 
 
-def propose(subject: Subject) -> Iterator[Candidate]:
-    project = subject.project
-    for finding in subject.findings("ca-loads"):
+def propose(run: FaultyRun) -> Iterator[Candidate]:
+    project = run.project
+    for finding in run.findings("ca-loads"):
         used = {call_sites.kind(project, site) for site in call_sites.objects(project, finding.stack)}
-        used |= {"tornado.fetch", "tornado.HTTPRequest"} if subject.uses("tornado") else set()
-        sites = [site for site in project.calls() if _takes_one(subject, site, used)]
-        yield from offer("load the CAs once, into one SSL context", 0.8, partial(_give, subject, sites))
+        used |= {"tornado.fetch", "tornado.HTTPRequest"} if run.uses("tornado") else set()
+        sites = [site for site in project.calls() if _takes_one(run, site, used)]
+        yield from offer("load the CAs once, into one SSL context", 0.8, partial(_give, run, sites))
 
 
 def _keywords(kind: str) -> tuple[str, tuple[str, ...]] | None:
@@ -50,8 +52,8 @@ def _keywords(kind: str) -> tuple[str, tuple[str, ...]] | None:
     return _HTTPX if makes_a_transport and not kind.endswith("context") else _TAKERS.get(kind)
 
 
-def _takes_one(subject: Subject, site: Located[ast.Call], used: set[str]) -> bool:
-    kind = call_sites.kind(subject.project, site)
+def _takes_one(run: FaultyRun, site: Located[ast.Call], used: set[str]) -> bool:
+    kind = call_sites.kind(run.project, site)
     keywords = _keywords(kind) if kind in used else None
     if keywords is None:
         return False
@@ -59,25 +61,22 @@ def _takes_one(subject: Subject, site: Located[ast.Call], used: set[str]) -> boo
     if site.source.of(given.get("cert_reqs", site.node)).strip("'\"").endswith("CERT_REQUIRED"):
         del given["cert_reqs"]
     if keywords is _HTTPX and (verify := given.get("verify")):
-        made = [
-            call_sites.kind(subject.project, origin)
-            for origin in subject.project.origins(site.source, verify)
-        ]
+        made = [call_sites.kind(run.project, origin) for origin in run.project.origins(site.source, verify)]
         if site.source.of(verify) == "False" or any(map(instances.CONTEXT.search, made)):
             return False
     return not given.keys() & {*_OWN_WAY, "transport", *(() if keywords is _HTTPX else keywords[:1])}
 
 
-def _give(subject: Subject, sites: list[Located[ast.Call]], drafts: Drafts) -> None:
+def _give(run: FaultyRun, sites: list[Located[ast.Call]], drafts: Drafts) -> None:
     for site in sites:
         (source, call), draft = site, drafts[site.source]
-        keywords = _keywords(call_sites.kind(subject.project, site))
+        keywords = _keywords(call_sites.kind(run.project, site))
         assert keywords
         named = [keyword for keyword in call.keywords if keyword.arg in keywords[1]]
         instances.check_constant(source, named)
         before = definitions.anchor(source, call, named)
         texts = [source.of(keyword).replace("ca_certs", "cafile", 1) for keyword in named]
-        if keywords is _HTTPX and not _is_a_path(subject, site, named):
+        if keywords is _HTTPX and not _is_a_path(run, site, named):
             maker = imports.refer(draft, "httpx", "create_ssl_context", before)
         else:
             maker = imports.refer(draft, "ssl", "create_default_context", before)
@@ -92,13 +91,11 @@ def _give(subject: Subject, sites: list[Located[ast.Call]], drafts: Drafts) -> N
             arguments.append(draft, call, f"{keywords[0]}={name}")
 
 
-def _is_a_path(subject: Subject, site: Located[ast.Call], named: list[ast.keyword]) -> bool:
+def _is_a_path(run: FaultyRun, site: Located[ast.Call], named: list[ast.keyword]) -> bool:
     """True if httpx's `verify` is surely text. It may also be a truth value, which only httpx can read."""
     if not named:
         return False
-    source, node = next(
-        iter(subject.project.values(site.source, named[0].value)), (site.source, named[0].value)
-    )
+    source, node = next(iter(run.project.values(site.source, named[0].value)), (site.source, named[0].value))
     if isinstance(node, ast.Subscript):
         return names.qualified(source, node.value) == "os.environ"
     return isinstance(node, ast.Constant) and isinstance(node.value, str)

@@ -5,95 +5,97 @@ from collections.abc import Iterator
 from functools import partial
 
 from tlslab.fixes.candidate import Candidate
-from tlslab.fixes.rules import locks, nested, offloading
-from tlslab.fixes.rules.blocking_code import GREEN, HANDLER_METHODS, BlockingCode, find
-from tlslab.fixes.rules.subject import Drafts, Subject, offer
+from tlslab.fixes.edits import locks, nested_function, offloading
+from tlslab.fixes.edits.blocking_code import GREEN, HANDLER_METHODS, BlockingCode, find
+from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.offers import Drafts, offer
 from tlslab.fixes.source import arguments, imports, names
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Function, SourceFile, Unsuitable, own_nodes
 
+ORDER = 5
 _MOST_THREADS = 256
 _SLEEPS = {"gen.coroutine": ("yield ", "tornado.gen"), "asyncio.coroutine": ("yield from ", "asyncio")}
 
 
-def propose(subject: Subject) -> Iterator[Candidate]:
-    holdups: list[BlockingCode] = []
-    for finding in subject.findings("blocking"):
-        if refusal := locks.refusal(subject.project, finding):
+def propose(run: FaultyRun) -> Iterator[Candidate]:
+    blockers: list[BlockingCode] = []
+    for finding in run.findings("blocking"):
+        if refusal := locks.refusal(run.project, finding):
             yield refusal
             continue
         try:
-            holdup = find(subject, finding)
+            blocker = find(run, finding)
         except Unsuitable as reason:
             yield Candidate(
                 name="run the blocking call in a thread", changes=(), promise=0.9, refused=str(reason)
             )
         else:
-            if holdup and not any(holdup.node is other.node for other in holdups):
-                holdups.append(holdup)
-    if len(holdups) > 1:
-        yield from _variants(subject, holdups, "move every blocking call off the " + _held(holdups[0]), 0.01)
-    for rank, holdup in enumerate(holdups):
-        yield from _variants(subject, [holdup], holdup.name, -0.15 * (len(holdups) > 1) - 0.02 * rank)
-    yield from _plain_handlers(subject, holdups)
+            if blocker and not any(blocker.node is other.node for other in blockers):
+                blockers.append(blocker)
+    if len(blockers) > 1:
+        yield from _variants(run, blockers, "move every blocking call off the " + _held(blockers[0]), 0.01)
+    for rank, blocker in enumerate(blockers):
+        yield from _variants(run, [blocker], blocker.name, -0.15 * (len(blockers) > 1) - 0.02 * rank)
+    yield from _plain_handlers(run, blockers)
 
 
-def _held(holdup: BlockingCode) -> str:
-    return "hub" if holdup.scheduler in GREEN else "event loop"
+def _held(blocker: BlockingCode) -> str:
+    return "hub" if blocker.scheduler in GREEN else "event loop"
 
 
-def _variants(subject: Subject, holdups: list[BlockingCode], name: str, bonus: float) -> Iterator[Candidate]:
+def _variants(run: FaultyRun, blockers: list[BlockingCode], name: str, bonus: float) -> Iterator[Candidate]:
     """The edit with the scheduler's own threads, and with a pool of its own where those may be too few."""
-    promise = max(holdup.promise for holdup in holdups) + bonus
-    scheduler = holdups[0].scheduler
-    own = offloading.OWN.get(scheduler, offloading.OWN["asyncio"])
-    wanted = min(subject.declared or subject.result.server.delayed, _MOST_THREADS)
-    if all(holdup.sleeps or holdup.future for holdup in holdups):
-        yield from offer(name, promise, partial(_move, subject, holdups, None))
+    promise = max(blocker.promise for blocker in blockers) + bonus
+    scheduler = blockers[0].scheduler
+    own = offloading.DEFAULT_THREADS.get(scheduler, offloading.DEFAULT_THREADS["asyncio"])
+    wanted = min(run.declared or run.result.server.delayed, _MOST_THREADS)
+    if all(blocker.sleeps or blocker.future for blocker in blockers):
+        yield from offer(name, promise, partial(_move, run, blockers, None))
         return
     if scheduler == "gen.coroutine":  # old Tornado has no pool of its own
-        yield from offer(name, promise, partial(_move, subject, holdups, max(wanted, 10)))
+        yield from offer(name, promise, partial(_move, run, blockers, max(wanted, 10)))
         return
-    short = subject.declared > own
-    yield from offer(name, promise - 0.1 * short, partial(_move, subject, holdups, None))
+    short = run.declared > own
+    yield from offer(name, promise - 0.1 * short, partial(_move, run, blockers, None))
     if wanted > own:
-        write = partial(_move, subject, holdups, wanted)
+        write = partial(_move, run, blockers, wanted)
         yield from offer(f"{name}, with {wanted} threads", promise - 0.1 * (not short), write)
 
 
-def _move(subject: Subject, holdups: list[BlockingCode], size: int | None, drafts: Drafts) -> None:
+def _move(run: FaultyRun, blockers: list[BlockingCode], size: int | None, drafts: Drafts) -> None:
     replaced: dict[SourceFile, list[ast.expr]] = {}
     converted: set[ast.AST] = set()
-    for holdup in sorted(holdups, key=lambda holdup: holdup.source.start(holdup.node)):
-        source, node, draft = holdup.source, holdup.node, drafts[holdup.source]
-        others = [other.node for other in holdups if other is not holdup and other.source is source]
+    for blocker in sorted(blockers, key=lambda blocker: blocker.source.start(blocker.node)):
+        source, node, draft = blocker.source, blocker.node, drafts[blocker.source]
+        others = [other.node for other in blockers if other is not blocker and other.source is source]
         if any(source.within(node, other) for other in others):
             continue
         function = source.function(node)
         if isinstance(function, ast.FunctionDef) and function not in converted:
             converted.add(function)
-            _make_coroutine(draft, function, holdup.scheduler)
-        if holdup.future and isinstance(node, ast.Call):
-            waiter = offloading.Runner(imports.refer(draft, "asyncio", "wrap_future", node), "await ")
-            offloading.replace(draft, node, waiter, [source.of(holdup.future)])
+            _make_coroutine(draft, function, blocker.scheduler)
+        if blocker.future and isinstance(node, ast.Call):
+            waiter = offloading.ThreadCall(imports.refer(draft, "asyncio", "wrap_future", node), "await ")
+            offloading.replace(draft, node, waiter, [source.of(blocker.future)])
             continue
-        if holdup.sleeps and isinstance(node, ast.Call):
-            prefix, module = _SLEEPS.get(holdup.scheduler, ("await ", holdup.scheduler))
+        if blocker.sleeps and isinstance(node, ast.Call):
+            prefix, module = _SLEEPS.get(blocker.scheduler, ("await ", blocker.scheduler))
             sleep = imports.refer(draft, module, "sleep", node)
-            draft.replace(node.func, sleep if holdup.scheduler in GREEN else prefix + sleep)
+            draft.replace(node.func, sleep if blocker.scheduler in GREEN else prefix + sleep)
             replaced.setdefault(source, []).append(node.func)
             continue
-        how = offloading.runner(draft, node, holdup.scheduler, subject.python, size)
+        how = offloading.thread_call(draft, node, blocker.scheduler, run.python, size)
         if isinstance(node, ast.stmt):
-            nested.hand_over(draft, node, how)
-        elif holdup.awaited:
+            nested_function.run_in_thread(draft, node, how)
+        elif blocker.awaited:
             parts = [*how.leading, imports.refer(draft, "asyncio", "run", node), source.of(node)]
             draft.replace(node, f"{how.function}({', '.join(parts)})")
-        elif holdup.spawned and isinstance(node, ast.Call):
+        elif blocker.spawned and isinstance(node, ast.Call):
             _spawn_in_thread(draft, node, how)
         else:
-            offloading.hand_over(
-                draft, node, how, holdup.whole or any(source.within(n, node) for n in others)
+            offloading.run_in_thread(
+                draft, node, how, blocker.whole or any(source.within(n, node) for n in others)
             )
     for source, nodes in replaced.items():
         imports.remove_if_unused(drafts[source], nodes)
@@ -109,7 +111,7 @@ def _make_coroutine(draft: Draft, function: Function, style: str) -> None:
         draft.insert_lines(function.lineno, f"@{decorator}", draft.source.indent(function))
 
 
-def _spawn_in_thread(draft: Draft, call: ast.Call, how: offloading.Runner) -> None:
+def _spawn_in_thread(draft: Draft, call: ast.Call, how: offloading.ThreadCall) -> None:
     spawns = names.last_name(call.func).startswith("spawn")
     if spawns and not how.suffix:
         arguments.prepend(draft, call, how.function)
@@ -119,15 +121,15 @@ def _spawn_in_thread(draft: Draft, call: ast.Call, how: offloading.Runner) -> No
         draft.replace(call.args[0], f"lambda {given}: {how.function}({function}, {given}){how.suffix}")
 
 
-def _plain_handlers(subject: Subject, holdups: list[BlockingCode]) -> Iterator[Candidate]:
+def _plain_handlers(run: FaultyRun, blockers: list[BlockingCode]) -> Iterator[Candidate]:
     """FastAPI runs a handler that is not `async` in a thread, which is its own advice for blocking code."""
     handlers = {
-        (holdup.source, function)
-        for holdup in holdups
-        if isinstance(function := holdup.source.function(holdup.node), ast.AsyncFunctionDef)
-        and not names.uses(holdup.source, function)
+        (blocker.source, function)
+        for blocker in blockers
+        if isinstance(function := blocker.source.function(blocker.node), ast.AsyncFunctionDef)
+        and not names.uses(blocker.source, function)
         and not any(isinstance(n, ast.Await | ast.AsyncWith | ast.AsyncFor) for n in own_nodes(function))
-        and any(_is_route(subject, holdup.source, decorator) for decorator in function.decorator_list)
+        and any(_is_route(run, blocker.source, decorator) for decorator in function.decorator_list)
     }
 
     def write(drafts: Drafts) -> None:
@@ -135,14 +137,14 @@ def _plain_handlers(subject: Subject, holdups: list[BlockingCode]) -> Iterator[C
             start = source.offset(function.lineno, function.col_offset)
             drafts[source].splice(start, source.code.index("def", start), "")
 
-    if handlers and not all(holdup.sleeps for holdup in holdups):
+    if handlers and not all(blocker.sleeps for blocker in blockers):
         listed = ", ".join(sorted(f"{function.name}()" for _, function in handlers))
         yield from offer(f"make {listed} a plain def", 0.92, write, "FastAPI then runs it in a thread")
 
 
-def _is_route(subject: Subject, source: SourceFile, decorator: ast.expr) -> bool:
+def _is_route(run: FaultyRun, source: SourceFile, decorator: ast.expr) -> bool:
     if not (isinstance(decorator, ast.Call) and isinstance(decorator.func, ast.Attribute)):
         return False
-    apps = subject.project.origins(source, decorator.func.value)
+    apps = run.project.origins(source, decorator.func.value)
     routes = decorator.func.attr in (*HANDLER_METHODS, "api_route", "route")
-    return routes and any(subject.project.callee(*app).startswith(("fastapi.", "starlette.")) for app in apps)
+    return routes and any(run.project.callee(*app).startswith(("fastapi.", "starlette.")) for app in apps)

@@ -3,22 +3,22 @@
 import ast
 from collections.abc import Sequence
 
-from tlslab.fixes.rules import call_sites, instances
+from tlslab.fixes.edits import call_sites, instances
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.draft import Draft, dedented, indented
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 from tlslab.fixes.tls import contexts
-from tlslab.fixes.tls.contexts import Writer
-from tlslab.fixes.tls.origins import Origin
-from tlslab.fixes.tls.uses import Use
+from tlslab.fixes.tls.contexts import SettingWriter
+from tlslab.fixes.tls.origins import UrlOrigin
+from tlslab.fixes.tls.request_sites import RequestSite
 
 _ADAPTER = "requests.HTTPAdapter"
 # In these releases verify=True relies on a context of requests' own, and names no bundle.
 _PRELOADING = ((2, 32), (2, 32, 5))
 
 
-def give(writer: Writer, use: Use, origins: Sequence[Origin]) -> None:
+def give(writer: SettingWriter, use: RequestSite, origins: Sequence[UrlOrigin]) -> None:
     """With no origins, the adapter is mounted for all of HTTPS."""
     if use.client is None:
         _through_a_session(writer, use, origins)
@@ -44,7 +44,7 @@ def mounts_of(project: Codebase, session: Located[ast.Call]) -> list[Located[ast
     ]
 
 
-def _mount(writer: Writer, session: Located[ast.Call], origins: Sequence[Origin]) -> None:
+def _mount(writer: SettingWriter, session: Located[ast.Call], origins: Sequence[UrlOrigin]) -> None:
     project, (source, call) = writer.project, session
     mounts = mounts_of(project, session)
     general = [
@@ -86,10 +86,10 @@ def _contexts_of(project: Codebase, mount: Located[ast.Call]) -> list[Located[as
 
 
 def _mount_after(
-    writer: Writer,
+    writer: SettingWriter,
     session: Located[ast.Call],
     mount: Located[ast.Call],
-    origins: Sequence[Origin],
+    origins: Sequence[UrlOrigin],
     is_adjusted: bool,
 ) -> None:
     """Mount an adapter like the user's own, so that the origin keeps its retries, timeouts and pool size."""
@@ -114,7 +114,7 @@ def _mount_after(
 
 
 def _mount_lines(
-    writer: Writer, draft: Draft, session: str, origins: Sequence[Origin], adapter: str, at: ast.AST
+    writer: SettingWriter, draft: Draft, session: str, origins: Sequence[UrlOrigin], adapter: str, at: ast.AST
 ) -> str:
     prefixes = [_prefix(writer, draft, origin, at) for origin in origins]
     if not prefixes or None in prefixes:
@@ -125,16 +125,16 @@ def _mount_lines(
     return "\n".join(f"{session}.mount({prefix}, {adapter})" for prefix in prefixes)
 
 
-def _prefix(writer: Writer, draft: Draft, origin: Origin, at: ast.AST) -> str | None:
+def _prefix(writer: SettingWriter, draft: Draft, origin: UrlOrigin, at: ast.AST) -> str | None:
     """It ends in a slash, or it would match every host whose name begins like this one."""
     url = origin.url(draft, at)
     if url is None or origin.host:
         return url
-    module = "urllib.parse" if writer.subject.python >= (3,) else "urlparse"
+    module = "urllib.parse" if writer.run.python >= (3,) else "urlparse"
     return f"{imports.refer(draft, module, 'urljoin', at, bare=True)}({url}, {draft.source.quoted('/')})"
 
 
-def _through_a_session(writer: Writer, use: Use, origins: Sequence[Origin]) -> None:
+def _through_a_session(writer: SettingWriter, use: RequestSite, origins: Sequence[UrlOrigin]) -> None:
     """Each call gets a session of its own, as in `requests.get`, so that no cookie is shared."""
     source, call, draft = use.source, use.call, writer.drafts[use.source]
     maker = _session_maker(writer, draft, use.function, origins)
@@ -152,7 +152,7 @@ def _through_a_session(writer: Writer, use: Use, origins: Sequence[Origin]) -> N
 
 
 def _session_maker(
-    writer: Writer, draft: Draft, at: ast.AST, origins: Sequence[Origin], session: str = ""
+    writer: SettingWriter, draft: Draft, at: ast.AST, origins: Sequence[UrlOrigin], session: str = ""
 ) -> str:
     source = draft.source
     key = f"a {session or 'session'} for {[origin.key for origin in origins]}"
@@ -177,13 +177,13 @@ def _anchor(source: SourceFile, at: ast.AST, needs: Sequence[ast.AST]) -> ast.st
         return definitions.anchor(source, at)
 
 
-def _adapter(writer: Writer, draft: Draft, at: ast.AST, base: ast.expr | None = None) -> str:
+def _adapter(writer: SettingWriter, draft: Draft, at: ast.AST, base: ast.expr | None = None) -> str:
     """Define the adapter's class, and return its name.
 
     requests loads each call's `verify` and `cert` into the pool's context. One context for the whole adapter
     would go on trusting what any call had trusted, so each call gets a new one.
     """
-    source, subject = draft.source, writer.subject
+    source, run = draft.source, writer.run
     key = f"an adapter from {source.of(base) if base else ''}"
     if key in draft.defined:
         return draft.defined[key]
@@ -195,10 +195,10 @@ def _adapter(writer: Writer, draft: Draft, at: ast.AST, base: ast.expr | None = 
         else imports.refer(draft, "requests.adapters", "HTTPAdapter", before, bare=True)
     )
     lines = []
-    if _PRELOADING[0] <= subject.version("requests") < _PRELOADING[1]:
+    if _PRELOADING[0] <= run.version("requests") < _PRELOADING[1]:
         bundle = imports.refer(draft, "requests.utils", "DEFAULT_CA_BUNDLE_PATH", before, bare=True)
         lines.append(f"verify = {bundle} if verify is True else verify")
-    above = "super()" if subject.python >= (3,) else f"super({name}, self)"
+    above = "super()" if run.python >= (3,) else f"super({name}, self)"
     make, resolve = (
         writer.of_urllib3(draft, one, before) for one in ("create_urllib3_context", "resolve_cert_reqs")
     )

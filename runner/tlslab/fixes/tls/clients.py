@@ -3,21 +3,21 @@
 import ast
 from collections.abc import Sequence
 
-from tlslab.fixes.rules import call_sites
+from tlslab.fixes.edits import call_sites
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 from tlslab.fixes.tls import contexts
-from tlslab.fixes.tls.contexts import Writer
-from tlslab.fixes.tls.origins import Origin
-from tlslab.fixes.tls.uses import CONNECTIONS, OPENERS, Use
+from tlslab.fixes.tls.contexts import SettingWriter
+from tlslab.fixes.tls.origins import UrlOrigin
+from tlslab.fixes.tls.request_sites import CONNECTIONS, OPENERS, RequestSite
 
 _OF_A_TRANSPORT = ("cert", "http1", "http2", "limits", "trust_env")
 _ROUTES_BY_ITSELF = ("mounts", "proxy", "proxies", "app")
 
 
-def give(writer: Writer, use: Use, origins: Sequence[Origin], goes_elsewhere: bool) -> None:
+def give(writer: SettingWriter, use: RequestSite, origins: Sequence[UrlOrigin], goes_elsewhere: bool) -> None:
     """`goes_elsewhere` is true if the use's client also has requests that the setting is not for."""
     if use.library == "aiohttp":
         _aiohttp(writer, use)
@@ -45,7 +45,7 @@ def give(writer: Writer, use: Use, origins: Sequence[Origin], goes_elsewhere: bo
                 _opener(writer, opener)
 
 
-def _call(use: Use) -> ast.Call:
+def _call(use: RequestSite) -> ast.Call:
     if use.call is None:
         raise Unsuitable(
             f"`{use.source.of(use.function)}` at {use} is handed on, and takes no argument there"
@@ -54,7 +54,7 @@ def _call(use: Use) -> ast.Call:
 
 
 def _adjusts_own(
-    writer: Writer, site: Located[ast.Call], *keywords: str, may_be_a_path: bool = False
+    writer: SettingWriter, site: Located[ast.Call], *keywords: str, may_be_a_path: bool = False
 ) -> bool:
     """If the call is given a context, change that one, and return True."""
     source, call = site
@@ -71,7 +71,9 @@ def _adjusts_own(
     return bool(own)
 
 
-def _new(writer: Writer, draft: Draft, at: ast.AST, module: str, maker: str, given: Sequence[str]) -> str:
+def _new(
+    writer: SettingWriter, draft: Draft, at: ast.AST, module: str, maker: str, given: Sequence[str]
+) -> str:
     """An expression for a new context from the library's own maker, with the setting."""
     before = definitions.anchor(draft.source, at)
     options = "**options" if given else ""
@@ -79,7 +81,7 @@ def _new(writer: Writer, draft: Draft, at: ast.AST, module: str, maker: str, giv
     return f"{writer.function(draft, at, writer.word('context'), options, [making])}({', '.join(given)})"
 
 
-def _shared(writer: Writer, draft: Draft, at: ast.AST) -> str:
+def _shared(writer: SettingWriter, draft: Draft, at: ast.AST) -> str:
     """The name of one default context for the module, where the library too makes its own only once."""
     value = _new(writer, draft, at, "ssl", "create_default_context", [])
     return definitions.constant(
@@ -99,7 +101,7 @@ def _put(draft: Draft, call: ast.Call, name: str, value: str, instead_of: list[a
         arguments.put(draft, call, name, value)
 
 
-def _standard(writer: Writer, site: Located[ast.Call]) -> None:
+def _standard(writer: SettingWriter, site: Located[ast.Call]) -> None:
     """For urlopen, HTTPSHandler and HTTPSConnection."""
     source, call = site
     if _adjusts_own(writer, site, "context"):
@@ -118,7 +120,7 @@ def _standard(writer: Writer, site: Located[ast.Call]) -> None:
     writer.reach.append(f"the call at {site}")
 
 
-def _check_default_context(writer: Writer) -> None:
+def _check_default_context(writer: SettingWriter) -> None:
     for source in writer.project.sources.values():
         for node in source.find(ast.Attribute):
             if node.attr == "_create_default_https_context" and isinstance(node.ctx, ast.Store):
@@ -127,7 +129,7 @@ def _check_default_context(writer: Writer) -> None:
                 )
 
 
-def _installed_openers(writer: Writer) -> list[Located[ast.Call]]:
+def _installed_openers(writer: SettingWriter) -> list[Located[ast.Call]]:
     project = writer.project
     return [
         opener
@@ -137,7 +139,7 @@ def _installed_openers(writer: Writer) -> list[Located[ast.Call]]:
     ]
 
 
-def _opener(writer: Writer, site: Located[ast.Call]) -> None:
+def _opener(writer: SettingWriter, site: Located[ast.Call]) -> None:
     project, (source, call) = writer.project, site
     if call_sites.kind(project, site) not in OPENERS or any(
         isinstance(one, ast.Starred) for one in call.args
@@ -156,7 +158,9 @@ def _opener(writer: Writer, site: Located[ast.Call]) -> None:
     writer.reach.append(f"the opener of {site}")
 
 
-def _urllib3_context(writer: Writer, draft: Draft, call: ast.Call, given: Sequence[ast.keyword]) -> str:
+def _urllib3_context(
+    writer: SettingWriter, draft: Draft, call: ast.Call, given: Sequence[ast.keyword]
+) -> str:
     """urllib3 loads `ca_certs` and a client's certificate into a given context, but not the default CAs."""
     source, before = draft.source, definitions.anchor(draft.source, call)
     texts = []
@@ -175,7 +179,7 @@ def _urllib3_context(writer: Writer, draft: Draft, call: ast.Call, given: Sequen
     return f"{name}({', '.join(texts)})"
 
 
-def _urllib3(writer: Writer, site: Located[ast.Call]) -> None:
+def _urllib3(writer: SettingWriter, site: Located[ast.Call]) -> None:
     source, call = site
     if not _adjusts_own(writer, site, "ssl_context"):
         draft = writer.drafts[source]
@@ -183,7 +187,7 @@ def _urllib3(writer: Writer, site: Located[ast.Call]) -> None:
         writer.reach.append(f"the client of {site}")
 
 
-def _urllib3_request(writer: Writer, use: Use) -> None:
+def _urllib3_request(writer: SettingWriter, use: RequestSite) -> None:
     call, draft = _call(use), writer.drafts[use.source]
     before = definitions.anchor(use.source, call)
     context = _urllib3_context(writer, draft, call, [])
@@ -193,7 +197,7 @@ def _urllib3_request(writer: Writer, use: Use) -> None:
     writer.reach.append(f"the call at {use}")
 
 
-def _httpx(writer: Writer, site: Located[ast.Call], only: Sequence[Origin]) -> None:
+def _httpx(writer: SettingWriter, site: Located[ast.Call], only: Sequence[UrlOrigin]) -> None:
     project, (source, call) = writer.project, site
     if transport := arguments.keyword(call, "transport"):
         made = project.origins(source, transport.value)
@@ -218,7 +222,7 @@ def _httpx(writer: Writer, site: Located[ast.Call], only: Sequence[Origin]) -> N
         writer.reach.append(f"the client of {site}" if is_a_client else f"the call at {site}")
 
 
-def _httpx_mounts(writer: Writer, site: Located[ast.Call], context: str, urls: Sequence[str]) -> None:
+def _httpx_mounts(writer: SettingWriter, site: Located[ast.Call], context: str, urls: Sequence[str]) -> None:
     """A key of `mounts` is matched by its scheme, host and port alone."""
     source, call = site
     draft = writer.drafts[source]
@@ -228,7 +232,7 @@ def _httpx_mounts(writer: Writer, site: Located[ast.Call], context: str, urls: S
     arguments.append(draft, call, f"mounts={{{', '.join(f'{url}: {transport}' for url in urls)}}}")
 
 
-def _aiohttp(writer: Writer, use: Use) -> None:
+def _aiohttp(writer: SettingWriter, use: RequestSite) -> None:
     """A request's own `ssl` wins over its connector's. With neither, it gets one for itself alone."""
     project, source = writer.project, use.source
     site = Located(source, _call(use))
@@ -251,7 +255,7 @@ def _aiohttp(writer: Writer, use: Use) -> None:
     writer.reach.append(f"the call at {site}")
 
 
-def _connectors(writer: Writer, source: SourceFile, call: ast.Call) -> list[Located[ast.Call]]:
+def _connectors(writer: SettingWriter, source: SourceFile, call: ast.Call) -> list[Located[ast.Call]]:
     given = arguments.keyword(call, "connector")
     found = writer.project.origins(source, given.value) if given else []
     if given and not found:

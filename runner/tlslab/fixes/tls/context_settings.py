@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from tlslab.analysis.refusals import Refusal, openssl_of, refusals_in, uses_pyopenssl
 from tlslab.fixes import weakening
-from tlslab.fixes.rules.subject import Subject
+from tlslab.fixes.edits.faulty_run import FaultyRun
 
 INTERMEDIATE = "TLSLAB_INTERMEDIATE"
 
 
 @dataclass(frozen=True)
-class Setting:
+class TlsSetting:
     """In its code, `{context}` is the context, and `{ssl}` and `{os}` are those modules."""
 
     name: str
@@ -28,8 +28,8 @@ class Setting:
     hint: str = ""
     refused: str = ""
 
-    def __add__(self, other: "Setting") -> "Setting":
-        return Setting(
+    def __add__(self, other: "TlsSetting") -> "TlsSetting":
+        return TlsSetting(
             f"{self.name}, {other.name}",
             "; ".join(filter(None, [self.weakens, other.weakens])),
             self.exposure + other.exposure,
@@ -40,13 +40,13 @@ class Setting:
 
 
 # Without RSA key exchange either, so that the server cannot fall back to what is worse.
-_NO_DHE = Setting(
+_NO_DHE = TlsSetting(
     "leave out the DHE cipher suites",
     ciphers=("!kDHE", "!kRSA"),
     why="The server's DH group is too small, so have it choose ECDHE.",
 )
-_LEVEL_1 = Setting("lower the security level to 1", weakening.SMALL_KEYS, 20, ciphers=("@SECLEVEL=1",))
-_LEVEL_0 = Setting(
+_LEVEL_1 = TlsSetting("lower the security level to 1", weakening.SMALL_KEYS, 20, ciphers=("@SECLEVEL=1",))
+_LEVEL_0 = TlsSetting(
     "lower the security level to 0",
     "it accepts keys of any size and signatures made with SHA-1, which can be broken or forged",
     50,
@@ -54,28 +54,28 @@ _LEVEL_0 = Setting(
 )
 _CBC = "a CBC cipher suite with SHA-1, a design with a history of padding attacks"
 _NO_SECRECY = "it gives up forward secrecy, so whoever gets the server's key can read recorded traffic"
-_ECDHE_CBC = Setting(
+_ECDHE_CBC = TlsSetting(
     "allow ECDHE with AES-CBC and SHA-1", f"it allows {_CBC}", 8, ciphers=("ECDHE+AES+SHA1",)
 )
-_RSA_GCM = Setting("allow RSA key exchange", _NO_SECRECY, 25, ciphers=("kRSA+AESGCM",))
-_RSA_CBC = Setting(
+_RSA_GCM = TlsSetting("allow RSA key exchange", _NO_SECRECY, 25, ciphers=("kRSA+AESGCM",))
+_RSA_CBC = TlsSetting(
     "allow RSA key exchange with AES-CBC",
     f"{_NO_SECRECY}, and it allows CBC cipher suites, a design with a history of padding attacks",
     33,
     ciphers=("kRSA+AES",),
 )
-_COMMON_NAME = Setting(
+_COMMON_NAME = TlsSetting(
     "match the certificate's common name",
     weakening.COMMON_NAME,
     5,
     ("{context}.hostname_checks_common_name = True",),
 )
-_LATE_CERTIFICATE = Setting(
+_LATE_CERTIFICATE = TlsSetting(
     "turn on post-handshake authentication",
     lines=("{context}.post_handshake_auth = True",),
     why="On TLS 1.3, the server asks for the client's certificate after the handshake.",
 )
-_INTERMEDIATE = Setting(
+_INTERMEDIATE = TlsSetting(
     "add the missing intermediate certificate",
     lines=(f'{{context}}.load_verify_locations({{os}}.environ["{INTERMEDIATE}"])',),
     why="The server does not send its intermediate certificate.",
@@ -84,32 +84,32 @@ _INTERMEDIATE = Setting(
 )
 
 
-def settings_for(subject: Subject) -> list[Setting]:
-    client = _Client(subject)
-    found = [setting for refusal in refusals_in(subject.result) for setting in client.against(refusal)]
+def settings_for(run: FaultyRun) -> list[TlsSetting]:
+    client = _SettingsForClient(run)
+    found = [setting for refusal in refusals_in(run.result) for setting in client.against(refusal)]
     return sorted(dict.fromkeys(found), key=lambda setting: setting.exposure)
 
 
-class _Client:
+class _SettingsForClient:
     """Writes each setting as this Python and this TLS library take it."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
-        self._python = subject.python
-        self._openssl = openssl_of(subject.result)
-        self._is_pyopenssl = uses_pyopenssl(subject.result)
+    def __init__(self, run: FaultyRun) -> None:
+        self._subject = run
+        self._python = run.python
+        self._openssl = openssl_of(run.result)
+        self._is_pyopenssl = uses_pyopenssl(run.result)
 
-    def against(self, refusal: Refusal) -> list[Setting]:
+    def against(self, refusal: Refusal) -> list[TlsSetting]:
         match refusal:
             case Refusal.RENEGOTIATION:
                 option = self._option("OP_LEGACY_SERVER_CONNECT", "0x4", (3, 12))
                 return [
-                    Setting(
+                    TlsSetting(
                         "allow a server without secure renegotiation", weakening.RENEGOTIATION, 15, option
                     )
                 ]
             case Refusal.SMALL_DH:
-                without_dhe = Setting(_NO_DHE.name, ciphers=("!kDHE",))
+                without_dhe = TlsSetting(_NO_DHE.name, ciphers=("!kDHE",))
                 return [_NO_DHE, _LEVEL_1, without_dhe + _RSA_GCM, _LEVEL_0]
             case Refusal.WEAK_KEY:
                 return [_LEVEL_1, _LEVEL_0]
@@ -118,7 +118,7 @@ class _Client:
             case Refusal.VERSION:
                 return list(self._old_protocols(("TLSv1_1", "TLSv1")))
             case Refusal.HANDSHAKE:
-                dhe = Setting("allow DHE", ciphers=("kDHE+aRSA+AES",)) + _LEVEL_1
+                dhe = TlsSetting("allow DHE", ciphers=("kDHE+aRSA+AES",)) + _LEVEL_1
                 return [_ECDHE_CBC, dhe, _RSA_GCM, _RSA_CBC, *self._old_protocols(("TLSv1",))]
             case Refusal.STRICT_CHECK:
                 return [self._not_strict()]
@@ -134,7 +134,7 @@ class _Client:
                 return [self._small_hello()]
             case Refusal.RAGGED_END if self._openssl >= (3,):
                 option = self._option("OP_IGNORE_UNEXPECTED_EOF", "0x80", (3, 10))
-                return [Setting("accept an end without close_notify", weakening.RAGGED_END, 10, option)]
+                return [TlsSetting("accept an end without close_notify", weakening.RAGGED_END, 10, option)]
             case Refusal.FORBIDDEN if self._shows_a_certificate() and not self._is_pyopenssl:
                 return [_LATE_CERTIFICATE]
         return []
@@ -143,14 +143,14 @@ class _Client:
         value = f"{{ssl}}.{name}" if self._python >= since else f"{number}  # {name}"
         return (f"{{context}}.options |= {value}",)
 
-    def _level_for_sha1(self) -> Setting:
+    def _level_for_sha1(self) -> TlsSetting:
         """OpenSSL 3 moved SHA-1 from level 1 to level 0."""
         if self._openssl >= (3,):
             return _LEVEL_0
         cost = f"it accepts signatures made with SHA-1, which can be forged; {_LEVEL_1.weakens}"
-        return Setting(_LEVEL_1.name, cost, 30, ciphers=_LEVEL_1.ciphers)
+        return TlsSetting(_LEVEL_1.name, cost, 30, ciphers=_LEVEL_1.ciphers)
 
-    def _old_protocols(self, versions: tuple[str, ...]) -> Iterator[Setting]:
+    def _old_protocols(self, versions: tuple[str, ...]) -> Iterator[TlsSetting]:
         """An old version may need SHA-1 signatures too, and suites that it has."""
         if self._python < (3, 7):
             return
@@ -163,14 +163,14 @@ class _Client:
             setting = setting + self._level_for_sha1() if lowers else setting
             yield setting + suites if suites else setting
 
-    def _minimum(self, version: str) -> Setting:
+    def _minimum(self, version: str) -> TlsSetting:
         number = "1.0" if version == "TLSv1" else "1.1"
         value = f"{{ssl}}.TLSVersion.{version}"
         lines: tuple[str, ...] = (f"{{context}}.minimum_version = {value}",)
         if () < self._subject.version("httpx") < (0, 24):  # which turns them off by option as well
             lines += ("{context}.options &= ~({ssl}.OP_NO_TLSv1 | {ssl}.OP_NO_TLSv1_1)",)
         is_argument = self._is_pyopenssl and self._subject.version("urllib3") >= (2,)
-        return Setting(
+        return TlsSetting(
             f"allow TLS {number}",
             f"it allows TLS {number}, which is withdrawn and has known attacks",
             45 if version == "TLSv1" else 40,
@@ -178,12 +178,12 @@ class _Client:
             arguments=(f"ssl_minimum_version={value}",) if is_argument else (),
         )
 
-    def _not_strict(self) -> Setting:
+    def _not_strict(self) -> TlsSetting:
         name = "turn off the strict form checks of X.509"
         if self._is_pyopenssl:
             flags = "verify_flags={ssl}.VERIFY_X509_PARTIAL_CHAIN"
-            return Setting(name, weakening.STRICT_CHECK, 5, arguments=(flags,))
-        return Setting(
+            return TlsSetting(name, weakening.STRICT_CHECK, 5, arguments=(flags,))
+        return TlsSetting(
             name, weakening.STRICT_CHECK, 5, ("{context}.verify_flags &= ~{ssl}.VERIFY_X509_STRICT",)
         )
 
@@ -193,22 +193,22 @@ class _Client:
         value = f"{{ssl}}.{name}" if self._python >= since else f"{number}  # {name}"
         return (f"{{context}}.verify_flags |= {value}",)
 
-    def _partial_chain(self) -> Setting:
-        return Setting(
+    def _partial_chain(self) -> TlsSetting:
+        return TlsSetting(
             "let a trusted intermediate end the chain",
             lines=self._flag("VERIFY_X509_PARTIAL_CHAIN", "0x80000", (3, 10)),
             why="The trusted certificate is an intermediate, and not a root.",
         )
 
-    def _intermediate(self) -> list[Setting]:
+    def _intermediate(self) -> list[TlsSetting]:
         if self._subject.has_variable(INTERMEDIATE):
             return [_INTERMEDIATE]
         how = f"if the server leaves one out, get it from the issuing CA, and pass --env {INTERMEDIATE}=FILE"
         return [replace(_INTERMEDIATE, refused=how)] if self._subject.result.reached else []
 
-    def _for_any_certificate(self) -> Iterator[Setting]:
+    def _for_any_certificate(self) -> Iterator[TlsSetting]:
         if self._openssl < (1, 1):
-            yield Setting(
+            yield TlsSetting(
                 "look for the issuer among the trusted roots first",
                 lines=self._flag("VERIFY_X509_TRUSTED_FIRST", "0x8000", (2, 7)),
                 why="The server's own chain leads to a root that has expired.",
@@ -219,12 +219,14 @@ class _Client:
         if self._openssl >= (1, 1):
             yield from (_LEVEL_1, _LEVEL_0)
 
-    def _small_hello(self) -> Setting:
+    def _small_hello(self) -> TlsSetting:
         if self._is_pyopenssl:  # which cannot choose a client's groups
             cost = f"it gives up TLS 1.3; {weakening.LARGE_HELLO}"
-            return Setting("stop at TLS 1.2", cost, 12, ("{context}.options |= {ssl}.OP_NO_TLSv1_3",))
+            return TlsSetting("stop at TLS 1.2", cost, 12, ("{context}.options |= {ssl}.OP_NO_TLSv1_3",))
         line = '{context}.set_ecdh_curve("prime256v1")'
-        return Setting("offer only the P-256 group, for a smaller hello", weakening.LARGE_HELLO, 6, (line,))
+        return TlsSetting(
+            "offer only the P-256 group, for a smaller hello", weakening.LARGE_HELLO, 6, (line,)
+        )
 
     def _shows_a_certificate(self) -> bool:
         words = ("load_cert_chain", "cert_file", "cert=")

@@ -5,13 +5,14 @@ import re
 import textwrap
 
 from tlslab.analysis.refusals import uses_pyopenssl
-from tlslab.fixes.rules import call_sites, instances
-from tlslab.fixes.rules.subject import Drafts, Subject
+from tlslab.fixes.edits import call_sites, instances
+from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
-from tlslab.fixes.tls.context_settings import Setting
+from tlslab.fixes.tls.context_settings import TlsSetting
 
 _COMMENT_WIDTH = 72
 
@@ -27,11 +28,11 @@ def is_one(project: Codebase, site: Located[ast.Call]) -> bool:
     return is_of_tls and bool(instances.CONTEXT.search(kind))
 
 
-class Writer:
+class SettingWriter:
     """Writes one setting, and nothing twice."""
 
-    def __init__(self, subject: Subject, setting: Setting, drafts: Drafts) -> None:
-        self.subject, self.project, self.drafts = subject, subject.project, drafts
+    def __init__(self, run: FaultyRun, setting: TlsSetting, drafts: Drafts) -> None:
+        self.run, self.project, self.drafts = run, run.project, drafts
         self._setting = setting
         self._done: set[ast.AST] = set()
         self.reach: list[str] = []
@@ -63,10 +64,10 @@ class Writer:
 
     def _cipher_lines(self, draft: Draft, context: str, at: ast.AST) -> list[str]:
         """Add to the context's own list where it can tell it, and to its library's default elsewhere."""
-        subject, quoted = self.subject, draft.source.quoted
+        run, quoted = self.run, draft.source.quoted
         if not (words := ":".join(self._setting.ciphers)):
             return []
-        if subject.python >= (3, 6) and not uses_pyopenssl(subject.result):
+        if run.python >= (3, 6) and not uses_pyopenssl(run.result):
             if "" not in draft.defined:
                 draft.defined[""] = draft.fresh("ciphers", "present_ciphers")
             name = draft.defined[""]
@@ -74,16 +75,16 @@ class Writer:
                 f"{name} = {quoted(':')}.join(suite[{quoted('name')}] for suite in {context}.get_ciphers())",
                 f"{context}.set_ciphers({name} + {quoted(f':{words}')})",
             ]
-        if not subject.uses("urllib3") and not subject.uses("requests"):
+        if not run.uses("urllib3") and not run.uses("requests"):
             default = imports.refer(draft, "ssl", "_DEFAULT_CIPHERS", at)
-        elif subject.version("urllib3") < (2,):
+        elif run.version("urllib3") < (2,):
             default = self.of_urllib3(draft, "DEFAULT_CIPHERS", at)
         else:
             return [f"{context}.set_ciphers({quoted(f'DEFAULT:{words}')})"]
         return [f"{context}.set_ciphers({default} + {quoted(f':{words}')})"]
 
     def of_urllib3(self, draft: Draft, member: str, at: ast.AST) -> str:
-        is_vendored = () < self.subject.version("requests") < (2, 16) and self.subject.uses("requests")
+        is_vendored = () < self.run.version("requests") < (2, 16) and self.run.uses("requests")
         module = "requests.packages.urllib3.util.ssl_" if is_vendored else "urllib3.util.ssl_"
         return imports.refer(draft, module, member, at, bare=True)
 

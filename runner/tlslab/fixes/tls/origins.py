@@ -17,7 +17,7 @@ _MOST_STEPS = 12
 
 
 @dataclass(frozen=True)
-class Origin:
+class UrlOrigin:
     key: str
     """Equal for two URLs that surely start alike. For a literal, it is the origin itself."""
     host: str = ""
@@ -26,7 +26,7 @@ class Origin:
     """Expressions whose value starts with the origin. The last one reads it from the environment."""
 
     @classmethod
-    def literal(cls, url: str) -> "Origin | None":
+    def literal(cls, url: str) -> "UrlOrigin | None":
         found = _WHOLE_HOST.match(url)
         return cls(found[1].lower(), found[2].lower()) if found else None
 
@@ -73,7 +73,7 @@ def _variable(source: SourceFile, node: ast.expr) -> str | None:
     return key.value if isinstance(key, ast.Constant) and isinstance(key.value, str) else None
 
 
-def origins_of(project: Codebase, url: Located[ast.expr]) -> tuple[Origin, ...] | None:
+def origins_of(project: Codebase, url: Located[ast.expr]) -> tuple[UrlOrigin, ...] | None:
     """Every origin that a URL, or a list of them, may have. None if one of them cannot be told."""
     found = _trace(project, url, (), 0)
     return None if found is None else tuple({origin.key: origin for origin in found}.values())
@@ -81,11 +81,11 @@ def origins_of(project: Codebase, url: Located[ast.expr]) -> tuple[Origin, ...] 
 
 def _trace(
     project: Codebase, site: Located[ast.expr], spellings: tuple[Located[ast.expr], ...], steps: int
-) -> list[Origin] | None:
+) -> list[UrlOrigin] | None:
     source, node = site
     text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
     if text is not None or (_is_formatted(source, node) and not _STARTS_WITH_A_FIELD.match(source.of(node))):
-        origin = Origin.literal(text if text is not None else source.of(node).lstrip("rRfF").strip("'\""))
+        origin = UrlOrigin.literal(text if text is not None else source.of(node).lstrip("rRfF").strip("'\""))
         return [origin] if origin else None
     if steps > _MOST_STEPS:
         return None
@@ -96,12 +96,12 @@ def _trace(
     elif isinstance(node, ast.Name | ast.Attribute) and (parts := _values(project, source, node)):
         spellings = (*spellings, site) if len(parts) == 1 and not _is_in_a_loop(project, site) else ()
     elif variable := _variable(source, node):
-        return [Origin(f"${variable}", spellings=(*spellings, site))]
+        return [UrlOrigin(f"${variable}", spellings=(*spellings, site))]
     elif spellings and not isinstance(node, ast.Name) and _is_named_url(spellings[-1]):
-        return [Origin(f"{source.name}:{source.of(node)}", spellings=spellings)]
+        return [UrlOrigin(f"{source.name}:{source.of(node)}", spellings=spellings)]
     else:
         return None
-    found: list[Origin] = []
+    found: list[UrlOrigin] = []
     for part in parts:
         if (more := _trace(project, part, spellings, steps + 1)) is None:
             return None

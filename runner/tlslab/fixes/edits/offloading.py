@@ -9,11 +9,11 @@ from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 
 # How many threads each scheduler's own pool has. The lab's runs are on this machine.
-OWN = {"gevent": 10, "eventlet": 20, "trio": 40, "asyncio": min(32, (os.cpu_count() or 1) + 4)}
+DEFAULT_THREADS = {"gevent": 10, "eventlet": 20, "trio": 40, "asyncio": min(32, (os.cpu_count() or 1) + 4)}
 
 
 @dataclass(frozen=True)
-class Runner:
+class ThreadCall:
     """How a function and its arguments are handed to a thread."""
 
     function: str
@@ -24,9 +24,9 @@ class Runner:
     keywords: bool = True  # whether it passes keyword arguments on
 
 
-def runner(
+def thread_call(
     draft: Draft, node: ast.AST, scheduler: str, python: tuple[int, ...], threads: int | None = None
-) -> Runner:
+) -> ThreadCall:
     """With `threads`, the runner has a pool of that size, since each scheduler's own has few."""
     source = draft.source
     before = definitions.anchor(source, node)
@@ -39,28 +39,30 @@ def runner(
         if setting and setting not in draft.defined:
             draft.defined[setting] = ""
             definitions.define(draft, before, setting)
-        return Runner(refer("eventlet.tpool", "execute"))
+        return ThreadCall(refer("eventlet.tpool", "execute"))
     if scheduler == "gevent":
         if threads:
             value = f"{refer('gevent.threadpool', 'ThreadPool', bare=True)}({threads})"
-            return Runner(
+            return ThreadCall(
                 definitions.constant(draft, before, value, "threadpool") + ".spawn", suffix=".get()"
             )
-        return Runner(refer("gevent", "get_hub") + "().threadpool.spawn", suffix=".get()")
+        return ThreadCall(refer("gevent", "get_hub") + "().threadpool.spawn", suffix=".get()")
     if scheduler == "trio":
         limiter: tuple[str, ...] = ()
         if threads:
             value = f"{refer('trio', 'CapacityLimiter')}({threads})"
             limiter = (f"limiter={definitions.constant(draft, before, value, 'THREADS')}",)
-        return Runner(refer("trio", "to_thread.run_sync"), "await ", trailing=limiter, keywords=False)
+        return ThreadCall(refer("trio", "to_thread.run_sync"), "await ", trailing=limiter, keywords=False)
     pool = executor(draft, before, threads) if threads else "None"
     if scheduler == "gen.coroutine":
-        return Runner(f"{pool}.submit", "yield ")
+        return ThreadCall(f"{pool}.submit", "yield ")
     prefix = "yield from " if scheduler == "asyncio.coroutine" else "await "
     if python >= (3, 9) and not threads and prefix == "await ":
-        return Runner(refer("asyncio", "to_thread"), prefix)
+        return ThreadCall(refer("asyncio", "to_thread"), prefix)
     getter = refer("asyncio", "get_running_loop" if python >= (3, 7) else "get_event_loop")
-    return Runner(f"{_loop(draft, node, getter)}.run_in_executor", prefix, leading=(pool,), keywords=False)
+    return ThreadCall(
+        f"{_loop(draft, node, getter)}.run_in_executor", prefix, leading=(pool,), keywords=False
+    )
 
 
 def executor(draft: Draft, before: ast.stmt, threads: int) -> str:
@@ -90,7 +92,7 @@ def _loop(draft: Draft, node: ast.AST, getter: str) -> str:
     return "loop"
 
 
-def hand_over(draft: Draft, node: ast.expr, how: Runner, whole: bool) -> None:
+def run_in_thread(draft: Draft, node: ast.expr, how: ThreadCall, whole: bool) -> None:
     """Rewrites the node. A call's arguments are still evaluated in place, unless it must go `whole`."""
     source = draft.source
     direct = (
@@ -123,7 +125,7 @@ def _keeps_its_lines(source: SourceFile, call: ast.Call, texts: list[str], wrapp
     return has_comments or (hangs and not wrapped) or any("\n" in text for text in texts)
 
 
-def hand_over_instead(draft: Draft, call: ast.Call, how: Runner) -> None:
+def replace_to_thread(draft: Draft, call: ast.Call, how: ThreadCall) -> None:
     """Rewrites a call of `to_thread`, which has the function among its arguments already."""
     source = draft.source
     texts = [source.text[start:end] for start, end in arguments.spans(source, call)]
@@ -132,7 +134,7 @@ def hand_over_instead(draft: Draft, call: ast.Call, how: Runner) -> None:
     draft.replace(call, f"{how.function}({', '.join([*how.leading, *texts])})")
 
 
-def _in_place(draft: Draft, call: ast.Call, how: Runner, partial: str) -> None:
+def _in_place(draft: Draft, call: ast.Call, how: ThreadCall, partial: str) -> None:
     """Keeps a call's own lines and comments, and moves its function in among the arguments."""
     source = draft.source
     bracket = _needs_brackets(source, call, how)
@@ -153,7 +155,7 @@ def _in_place(draft: Draft, call: ast.Call, how: Runner, partial: str) -> None:
     draft.splice(source.end(call), source.end(call), tail)
 
 
-def replace(draft: Draft, node: ast.expr, how: Runner, texts: list[str]) -> None:
+def replace(draft: Draft, node: ast.expr, how: ThreadCall, texts: list[str]) -> None:
     source = draft.source
     bracket = _needs_brackets(source, node, how)
     head, flat = f"{how.prefix}{how.function}(", ", ".join(texts)
@@ -201,7 +203,7 @@ def _leads(source: SourceFile, statement: ast.stmt, node: ast.expr) -> bool:
     )
 
 
-def _needs_brackets(source: SourceFile, node: ast.expr, how: Runner) -> bool:
+def _needs_brackets(source: SourceFile, node: ast.expr, how: ThreadCall) -> bool:
     parent = source.parent(node)
     if how.prefix.startswith("yield"):
         return not (isinstance(parent, ast.Assign | ast.Expr) and parent.value is node)

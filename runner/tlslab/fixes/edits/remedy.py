@@ -4,17 +4,18 @@ import ast
 import textwrap
 
 from tlslab.fixes.candidate import FaultContext
-from tlslab.fixes.rules import hoisting
-from tlslab.fixes.rules.subject import Drafts, Subject
+from tlslab.fixes.edits import hoisting
+from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.source import definitions, imports, names
 from tlslab.fixes.source.draft import Draft, indented
 from tlslab.fixes.source.source_file import Function, Import, SourceFile, Unsuitable
 from tlslab.spec.change import SourceEdit
 
 
-def remedy_edit(clues: FaultContext, code: str, when: str, summary: str) -> SourceEdit | None:
+def remedy_edit(context: FaultContext, code: str, when: str, summary: str) -> SourceEdit | None:
     """The edit for a remedy's `code` and `when`. None if there is no entry script that can take it."""
-    entry, drafts = Subject(clues).entry, Drafts()
+    entry, drafts = FaultyRun(context).entry, Drafts()
     if entry is None:
         return None
     try:

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Sequence
 
-from tlslab.fixes.rules import call_sites, offloading
-from tlslab.fixes.rules.subject import Drafts, Subject, package_of
+from tlslab.fixes.edits import call_sites, offloading
+from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
+from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.source import definitions, imports, names
 from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.source_file import Import, after_docstring
@@ -19,26 +20,28 @@ def class_of_size(size: int) -> str:
         "eventlet": "eventlet",
     }
     found = (
-        classes.get(name, "anyio.CapacityLimiter") for name, own in offloading.OWN.items() if own == size
+        classes.get(name, "anyio.CapacityLimiter")
+        for name, own in offloading.DEFAULT_THREADS.items()
+        if own == size
     )
     return next(found, "")
 
 
-def enlarge(subject: Subject, stack: Sequence[Frame], owner: str, size: int, drafts: Drafts) -> None:
+def enlarge(run: FaultyRun, stack: Sequence[Frame], owner: str, size: int, drafts: Drafts) -> None:
     """`owner` is the class of the pool at which the stack waited."""
     packages = {names.package(owner), *map(package_of, stack)}
     if owner.endswith("ThreadPoolExecutor"):
-        _asyncio(subject, size, drafts)
+        _asyncio(run, size, drafts)
     elif "CapacityLimiter" in owner:
-        is_trio = any(subject.project.callee(*site) == "trio.run" for site in subject.project.calls())
-        _limiter(subject, "trio" if is_trio else "anyio", size, drafts)
-    for source, call in subject.project.calls():
+        is_trio = any(run.project.callee(*site) == "trio.run" for site in run.project.calls())
+        _limiter(run, "trio" if is_trio else "anyio", size, drafts)
+    for source, call in run.project.calls():
         draft, text = drafts[source], source.of(call.func)
         if (
             "eventlet" in packages
-            and call_sites.kind(subject.project, Located(source, call)) == "eventlet.execute"
+            and call_sites.kind(run.project, Located(source, call)) == "eventlet.execute"
         ):
-            offloading.runner(draft, call, "eventlet", subject.python, size)
+            offloading.thread_call(draft, call, "eventlet", run.python, size)
             return
         if owner.endswith(".ThreadPool") and "get_hub().threadpool." in text:
             before = definitions.anchor(source, call)
@@ -47,12 +50,12 @@ def enlarge(subject: Subject, stack: Sequence[Frame], owner: str, size: int, dra
             return
 
 
-def _asyncio(subject: Subject, size: int, drafts: Drafts) -> None:
-    calls = list(subject.project.calls())
+def _asyncio(run: FaultyRun, size: int, drafts: Drafts) -> None:
+    calls = list(run.project.calls())
     if any(names.last_name(call.func) == "set_default_executor" for _, call in calls):
         return
-    to_thread = [site for site in calls if subject.project.callee(*site) == "asyncio.to_thread"]
-    first = _first_statement(subject)
+    to_thread = [site for site in calls if run.project.callee(*site) == "asyncio.to_thread"]
+    first = _first_statement(run)
     if to_thread and first:
         draft = drafts[first.source]
         loop = imports.refer(draft, "asyncio", "get_running_loop", first.node)
@@ -60,8 +63,8 @@ def _asyncio(subject: Subject, size: int, drafts: Drafts) -> None:
         draft.insert_before(first.node, f"{loop}().set_default_executor({pool}(max_workers={size}))")
         return
     for source, call in to_thread:
-        how = offloading.runner(drafts[source], call, "asyncio", subject.python, size)
-        offloading.hand_over_instead(drafts[source], call, how)
+        how = offloading.thread_call(drafts[source], call, "asyncio", run.python, size)
+        offloading.replace_to_thread(drafts[source], call, how)
     for source, call in calls:
         if (
             names.last_name(call.func) == "run_in_executor"
@@ -72,10 +75,10 @@ def _asyncio(subject: Subject, size: int, drafts: Drafts) -> None:
             draft.replace(call.args[0], offloading.executor(draft, definitions.anchor(source, call), size))
 
 
-def _limiter(subject: Subject, library: str, size: int, drafts: Drafts) -> None:
+def _limiter(run: FaultyRun, library: str, size: int, drafts: Drafts) -> None:
     """The limiter belongs to the running loop, so it is set in the first coroutine or as the app starts."""
-    apps = [site for site in subject.project.calls() if subject.project.callee(*site) == "fastapi.FastAPI"]
-    first = _first_statement(subject) if subject.uses(library) else None
+    apps = [site for site in run.project.calls() if run.project.callee(*site) == "fastapi.FastAPI"]
+    first = _first_statement(run) if run.uses(library) else None
     for source, node in [first] if first else apps[:1]:
         draft = drafts[source]
         module = imports.refer(draft, library, "to_thread", node)
@@ -88,13 +91,13 @@ def _limiter(subject: Subject, library: str, size: int, drafts: Drafts) -> None:
             draft.insert_once_bound(node, f"\n\n{decorator}\nasync {hook}")
 
 
-def _first_statement(subject: Subject) -> Located[ast.stmt] | None:
+def _first_statement(run: FaultyRun) -> Located[ast.stmt] | None:
     """Where the event loop first runs the user's code: in the main coroutine, or in an app's lifespan."""
-    for source in subject.project.sources.values():
+    for source in run.project.sources.values():
         for function in source.find(ast.AsyncFunctionDef):
             given_as = [source.parent(use) for use in names.uses(source, function)]
             is_lifespan = any(isinstance(one, ast.keyword) and one.arg == "lifespan" for one in given_as)
-            if is_lifespan or call_sites.starts_a_loop(subject.project, source, function):
+            if is_lifespan or call_sites.starts_a_loop(run.project, source, function):
                 body = (node for node in after_docstring(function.body) if not isinstance(node, Import))
                 return next((Located(source, node) for node in body), None)
     return None

@@ -115,12 +115,12 @@ def is_harmless(node: Import, standard_too: bool) -> bool:
 def _is_setting(source: SourceFile, node: ast.stmt) -> bool:
     """True for a statement that only sets the environment, the module path or the warnings filter."""
     if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Subscript):
-        subject = names.qualified(source, node.targets[0].value)
+        called = names.qualified(source, node.targets[0].value)
     elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        subject = names.qualified(source, node.value.func)
+        called = names.qualified(source, node.value.func)
     else:
         return False
-    return subject.startswith(("os.environ", "os.putenv", "sys.path", "warnings."))
+    return called.startswith(("os.environ", "os.putenv", "sys.path", "warnings."))
 
 
 def _settings_for(source: SourceFile, patch: ast.stmt, libraries: set[str]) -> list[ast.AST]:

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from tlslab.fixes.rules.offloading import Runner
+from tlslab.fixes.edits.offloading import ThreadCall
 from tlslab.fixes.source import blocks, names
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Loop, SourceFile, Unsuitable, own_nodes
@@ -34,7 +34,7 @@ def movable(source: SourceFile, statement: ast.stmt) -> ast.stmt:
     return statement
 
 
-def hand_over(draft: Draft, statement: ast.stmt, how: Runner) -> None:
+def run_in_thread(draft: Draft, statement: ast.stmt, how: ThreadCall) -> None:
     source = draft.source
     declared, results = [], []
     bound = {name: node for node in own_nodes(statement) if (name := names.bound_name(node))}

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tlslab.fixes.rules import call_sites, instances
-from tlslab.fixes.rules.subject import Subject, package_of
+from tlslab.fixes.edits import call_sites, instances
+from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
-from tlslab.fixes.tls.origins import Origin, origins_of
+from tlslab.fixes.tls.origins import UrlOrigin, origins_of
 from tlslab.results.model import Frame
 
 _FUNCTIONS = {
@@ -35,7 +35,7 @@ _PASS_ON = ("spawn", "spawn_n", "submit", "to_thread", "partial")
 
 
 @dataclass(frozen=True, eq=False)
-class Use:
+class RequestSite:
     """One place that sends a request: `requests.get(url)`, or `client.get(url)`."""
 
     source: SourceFile
@@ -45,7 +45,7 @@ class Use:
     kind: str
     """Of the client, or of the function if there is none."""
     client: Located[ast.Call] | None
-    origins: tuple[Origin, ...] | None
+    origins: tuple[UrlOrigin, ...] | None
     """None if the text does not show where all of its requests go."""
 
     @property
@@ -61,17 +61,19 @@ class Use:
         return self.source.place(self.function)
 
 
-def uses_in(project: Codebase) -> list[Use]:
+def sites_in(project: Codebase) -> list[RequestSite]:
     """A client that is only handed to a library counts as one use, whose requests may go anywhere."""
     found = list(_requests_in(project))
     used = {use.client for use in found}
     made = ((site, call_sites.kind(project, site)) for site in project.calls() if site not in used)
     return found + [
-        Use(site.source, site.node.func, None, kind, site, None) for site, kind in made if kind in _CLIENTS
+        RequestSite(site.source, site.node.func, None, kind, site, None)
+        for site, kind in made
+        if kind in _CLIENTS
     ]
 
 
-def _requests_in(project: Codebase) -> Iterator[Use]:
+def _requests_in(project: Codebase) -> Iterator[RequestSite]:
     for source in project.sources.values():
         for node in source.find(ast.expr):
             if not (isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)):
@@ -87,7 +89,7 @@ def _requests_in(project: Codebase) -> Iterator[Use]:
 
 def _use(
     project: Codebase, source: SourceFile, node: ast.expr, kind: str, client: Located[ast.Call] | None
-) -> Iterator[Use]:
+) -> Iterator[RequestSite]:
     outer = source.parent(node)
     call, given = None, []
     if isinstance(outer, ast.Attribute):
@@ -105,7 +107,7 @@ def _use(
         place = Located(client.source, host) if host else None
     elif client and (base := arguments.keyword(client.node, "base_url")):
         place = place if place and _is_absolute(project, place) else Located(client.source, base.value)
-    yield Use(source, node, call, kind, client, origins_of(project, place) if place else None)
+    yield RequestSite(source, node, call, kind, client, origins_of(project, place) if place else None)
 
 
 def _argument(call: ast.Call | None, given: Sequence[ast.expr], name: str) -> ast.expr | None:
@@ -117,18 +119,18 @@ def _is_absolute(project: Codebase, url: Located[ast.expr]) -> bool:
     return any(origin.host for origin in origins_of(project, url) or ())
 
 
-def stacks_of_failure(subject: Subject) -> list[list[Frame]]:
-    result = subject.result
+def stacks_of_failure(run: FaultyRun) -> list[list[Frame]]:
+    result = run.result
     caught = (finding.stack for finding in result.findings if finding.kind == "handled-error")
     return [stack for stack in (result.error_stack, *result.hang_stacks, *caught) if stack]
 
 
-def failing(subject: Subject, uses: Sequence[Use]) -> list[Use]:
+def failing(run: FaultyRun, uses: Sequence[RequestSite]) -> list[RequestSite]:
     """The uses that the failure's stacks go through or, if they show none, those of the stacks' libraries."""
-    stacks = stacks_of_failure(subject)
-    on_stack: list[Use] = []
+    stacks = stacks_of_failure(run)
+    on_stack: list[RequestSite] = []
     for stack in stacks:
-        for position in subject.project.positions(stack):
+        for position in run.project.positions(stack):
             statement = position.statement
             here = [
                 use

@@ -4,18 +4,19 @@ import ast
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tlslab.fixes.rules import call_sites, instances, known_pools
-from tlslab.fixes.rules.instances import Instance
-from tlslab.fixes.rules.subject import Drafts, Subject
+from tlslab.fixes.edits import call_sites, instances, known_pools
+from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.instances import Instance
+from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.source import arguments, blocks, definitions, imports, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.draft import Draft, dedented
 from tlslab.fixes.source.source_file import Function, Unsuitable, own_nodes
 
 
-def share(subject: Subject, site: Located[ast.Call], kind: str, drafts: Drafts, depth: int = 0) -> None:
+def share(run: FaultyRun, site: Located[ast.Call], kind: str, drafts: Drafts, depth: int = 0) -> None:
     """If a function returns the object, or an instance owns it, their callers share instead."""
-    project, (source, call) = subject.project, site
+    project, (source, call) = run.project, site
     made, function = instances.to_share(source, call), source.function(call)
     results = [node.value for node in own_nodes(function) if isinstance(node, ast.Return)] if function else []
     is_returned = any(value is call or value in made.uses for value in results)
@@ -24,20 +25,20 @@ def share(subject: Subject, site: Located[ast.Call], kind: str, drafts: Drafts, 
         calls = call_sites.calls(project, source, function)
         if any(source.function(step) is not function for step in made.setup):
             raise Unsuitable(f"the client of {site} is changed after {function.name}() has made it")
-        if is_returned and _can_be_cached(subject, made, function, calls):
+        if is_returned and _can_be_cached(run, made, function, calls):
             cache = imports.refer(drafts[source], "functools", "lru_cache", function, bare=True)
             drafts[source].insert_lines(function.lineno, f"@{cache}(maxsize=None)")
             return
         for other in calls if depth < 3 else []:
             if call_sites.is_repeated(project, *other):
-                share(subject, other, kind, drafts, depth + 1)
+                share(run, other, kind, drafts, depth + 1)
         return
     if depth and made.is_entered and _enters_with_work(project, site):
         raise Unsuitable(f"the `with` at {site} runs code of yours, which would be lost")
     alike = _alike(project, made) if not depth else [made]
-    size = 0 if depth or any(".mount(" in source.of(s) for s in made.setup) else subject.connections_to_keep
+    size = 0 if depth or any(".mount(" in source.of(s) for s in made.setup) else run.connections_to_keep
     is_async = instances.ASYNC_CLIENT.search(kind) or isinstance(source.statement(call), ast.AsyncWith)
-    if is_async and _hand_down(project, alike, kind, size, drafts[source]):
+    if is_async and _pass_as_argument(project, alike, kind, size, drafts[source]):
         return
     if is_async and kind.startswith(("aio", "asyncio")):
         _make_on_first_use(alike, kind, size, drafts[source])
@@ -48,13 +49,13 @@ def share(subject: Subject, site: Located[ast.Call], kind: str, drafts: Drafts, 
 def _stands_alone(made: Instance, kind: str) -> bool:
     """True if an instance's client depends on nothing of that instance, which never closes it."""
     with suppress(Unsuitable):
-        instances.recipe(made)
+        instances.setup_steps(made)
         return not made.closes and not kind.startswith("aio")
     return False
 
 
 def _can_be_cached(
-    subject: Subject, made: Instance, function: Function, calls: list[Located[ast.Call]]
+    run: FaultyRun, made: Instance, function: Function, calls: list[Located[ast.Call]]
 ) -> bool:
     """True for a plain function whose callers neither change nor close what it returns."""
     theirs = [instances.instance(*call) for call in calls]
@@ -62,12 +63,12 @@ def _can_be_cached(
         isinstance(function, ast.FunctionDef) and function in made.source.body and not function.decorator_list
     )
     if (
-        subject.python < (3, 2)
+        run.python < (3, 2)
         or not is_plain
         or any(one.setup or one.closes or one.is_entered for one in theirs)
     ):
         return False
-    instances.recipe(made, allowed=made.source.find(ast.arg, function))
+    instances.setup_steps(made, allowed=made.source.find(ast.arg, function))
     return True
 
 
@@ -85,7 +86,7 @@ def _alike(project: Codebase, made: Instance) -> list[Instance]:
 
     def making(one: Instance) -> str:
         own = _own_instance(one) if source.top(one.call) is source.top(made.call) else []
-        return instances.making(one, instances.recipe(one, allowed=own), "_")
+        return instances.making(one, instances.setup_steps(one, allowed=own), "_")
 
     found = [made]
     for call in source.find(ast.Call):
@@ -121,7 +122,7 @@ def _hoist(alike: Sequence[Instance], kind: str, size: int, draft: Draft) -> Non
     """Makes the object in the module, or in `__init__` if it depends on the instance."""
     made, source = alike[0], draft.source
     start, own = _constructor(made), _own_instance(made)
-    steps = instances.recipe(made, allowed=own)
+    steps = instances.setup_steps(made, allowed=own)
     parts = [*made.parts, *steps]
     key = instances.making(made, steps, "_")
     if start and any(
@@ -130,16 +131,16 @@ def _hoist(alike: Sequence[Instance], kind: str, size: int, draft: Draft) -> Non
         members = {names.bound_name(node) or names.last_name(node) for node in ast.walk(source.top(start))}
         wishes = (f"_{name}" for name in instances.usual_names(kind))
         name = f"{own[0].arg}.{next((one for one in wishes if one not in members), '_shared')}"
-        value = known_pools.with_room(draft, kind, made.text, name, size, start)
+        value = known_pools.with_pool_size(draft, kind, made.text, name, size, start)
         draft.insert_after(start.body[-1], instances.making(made, steps, name, value))
     elif not (name := draft.defined.get(key, "")):
         name = draft.defined[key] = _name(alike, kind, draft)
         earliest = min((one.call for one in alike), key=source.start)
         before = definitions.anchor(source, earliest, [*parts, *filter(None, [made.target])])
-        value = known_pools.with_room(draft, kind, made.text, name, size, before)
+        value = known_pools.with_pool_size(draft, kind, made.text, name, size, before)
         definitions.define(draft, before, instances.making(made, steps, name, value))
     for one in alike:
-        instances.replace(draft, one, instances.recipe(one, allowed=_own_instance(one)), name)
+        instances.replace(draft, one, instances.setup_steps(one, allowed=_own_instance(one)), name)
 
 
 def _own_instance(made: Instance) -> list[ast.arg]:
@@ -157,7 +158,9 @@ def _constructor(made: Instance) -> Function | None:
     )
 
 
-def _hand_down(project: Codebase, alike: Sequence[Instance], kind: str, size: int, draft: Draft) -> bool:
+def _pass_as_argument(
+    project: Codebase, alike: Sequence[Instance], kind: str, size: int, draft: Draft
+) -> bool:
     """Opens the client in the main coroutine, and passes it down the calls. False if it cannot."""
     source = draft.source
     users: list[ast.Call] = [made.call for made in alike]
@@ -179,13 +182,13 @@ def _hand_down(project: Codebase, alike: Sequence[Instance], kind: str, size: in
     if any(made.setup or isinstance(made.target, ast.Attribute) for made in alike):
         return False
     try:
-        steps = instances.recipe(alike[0])
+        steps = instances.setup_steps(alike[0])
     except Unsuitable:
         return False
 
     name = _name(alike, kind, draft)
     for root, statements in roots.items():
-        value = known_pools.with_room(draft, kind, alike[0].text, name, size, root)
+        value = known_pools.with_pool_size(draft, kind, alike[0].text, name, size, root)
         header = "\n".join([*(dedented(source, step) for step in steps), f"async with {value} as {name}:"])
         blocks.wrap(draft, root.body[min(map(root.body.index, statements)) :], header)
     for function in passing:
@@ -193,14 +196,14 @@ def _hand_down(project: Codebase, alike: Sequence[Instance], kind: str, size: in
     for call in users[len(alike) :]:
         arguments.prepend(draft, call, name)
     for made in alike:
-        instances.replace(draft, made, instances.recipe(made), name)
+        instances.replace(draft, made, instances.setup_steps(made), name)
     return True
 
 
 def _make_on_first_use(alike: Sequence[Instance], kind: str, size: int, draft: Draft) -> None:
     """For a client that must be made inside the loop, by code that a framework calls."""
     made, source = alike[0], draft.source
-    steps = instances.recipe(made)
+    steps = instances.setup_steps(made)
     earliest = min((one.call for one in alike), key=source.start)
     before = definitions.anchor(source, earliest, [*made.parts, *steps, *filter(None, [made.target])])
     word = instances.usual_names(kind)[0]
@@ -208,8 +211,8 @@ def _make_on_first_use(alike: Sequence[Instance], kind: str, size: int, draft: D
         draft.fresh(f"shared_{word}"),
         imports.refer(draft, "functools", "lru_cache", before, bare=True),
     )
-    value = known_pools.with_room(draft, kind, made.text, word, size, before)
+    value = known_pools.with_pool_size(draft, kind, made.text, word, size, before)
     body = f"{instances.making(made, steps, word, value)}\nreturn {word}" if steps else f"return {value}"
     definitions.define(draft, before, f"@{cache}(maxsize=None)\n{definitions.function(source, getter, body)}")
     for one in alike:
-        instances.replace(draft, one, instances.recipe(one), f"{getter}()")
+        instances.replace(draft, one, instances.setup_steps(one), f"{getter}()")

@@ -1,57 +1,24 @@
-"""The clues in the form that the edits read them, and the way from their drafts to a candidate."""
+"""The faulty run, in the form in which the rules read it."""
 
 import math
-from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from packaging.utils import canonicalize_name
 
 from tlslab.base.versions import version_numbers
-from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase
-from tlslab.fixes.source.draft import Draft
-from tlslab.fixes.source.source_file import SourceFile, Unsuitable
+from tlslab.fixes.source.source_file import SourceFile
 from tlslab.results.model import BROKEN, SLOW, Finding, Frame
-from tlslab.spec.change import SourceEdit
 from tlslab.spec.servers import PROFILES
 
 
-class Drafts(dict[SourceFile, Draft]):
-    """One draft for each file that an edit touches."""
-
-    def __missing__(self, source: SourceFile) -> Draft:
-        return self.setdefault(source, Draft(source))
-
-    def edits(self, summary: str) -> tuple[SourceEdit, ...]:
-        results = {source: draft.result() for source, draft in self.items()}
-        return tuple(
-            SourceEdit(file=source.name, before=source.data, after=after, summary=summary)
-            for source, after in results.items()
-            if after != source.data
-        )
-
-
-def offer(
-    name: str, promise: float, write: Callable[[Drafts], object], hint: str = ""
-) -> Iterator[Candidate]:
-    """The candidate that `write` drafts, or its refusal. Nothing if it changes nothing."""
-    drafts = Drafts()
-    try:
-        write(drafts)
-        changes = drafts.edits(name)
-    except Unsuitable as reason:
-        yield Candidate(name=name, changes=(), promise=promise, refused=str(reason))
-    else:
-        if changes:
-            yield Candidate(name=name, changes=changes, promise=promise, hint=hint)
-
-
-class Subject:
-    def __init__(self, clues: FaultContext) -> None:
-        self.result = clues.result
-        self.project = Codebase(clues.sources)
-        self._script = clues.script
+class FaultyRun:
+    def __init__(self, context: FaultContext) -> None:
+        self.result = context.result
+        self.project = Codebase(context.sources)
+        self._script = context.script
         self.broken = self.result.verdict in BROKEN
         self.slow = self.result.verdict in SLOW or bool(self.findings("blocking"))
         self.python = version_numbers(self.result.python or "") or (3, 11)

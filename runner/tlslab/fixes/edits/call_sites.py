@@ -4,7 +4,7 @@ import ast
 import builtins
 from collections.abc import Iterator, Sequence
 
-from tlslab.fixes.rules.subject import package_of
+from tlslab.fixes.edits.faulty_run import package_of
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located, Position
 from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile

@@ -35,15 +35,15 @@ _URLLIB3 = ("PoolManager", "ProxyManager", "HTTPSConnectionPool", "HTTPConnectio
 _TORNADO = ("AsyncHTTPClient", "SimpleAsyncHTTPClient", "CurlAsyncHTTPClient", "configure")
 
 # How many connections are kept for another request.
-KEPT = {
+KEEP_ALIVE_LIMITS = {
     "requests.HTTPAdapter": [Parameter("pool_maxsize", 1, 10)],
     "botocore.Config": [Parameter("max_pool_connections", None, 10)],
     "httpx.Limits": [Parameter("max_keepalive_connections")],
     **{f"urllib3.{name}": [Parameter("maxsize", None, 1)] for name in _URLLIB3},
 }
 # How much runs at once.
-RUNNING = {
-    **KEPT,
+CONCURRENCY_LIMITS = {
+    **KEEP_ALIVE_LIMITS,
     "httpx.Limits": [Parameter("max_connections")],
     "aiohttp.TCPConnector": [Parameter("limit", None, 100), Parameter("limit_per_host")],
     "concurrent.ThreadPoolExecutor": [Parameter("max_workers", 0)],
@@ -61,8 +61,10 @@ RUNNING = {
     "requests_futures.FuturesSession": [Parameter("max_workers", 1, 8)],
     **{f"tornado.{name}": [Parameter("max_clients", None, 10)] for name in _TORNADO},
 }
-WORKERS = {
-    kind: found for kind, found in RUNNING.items() if kind.endswith(("Executor", ".Pool", "ThreadPool"))
+WORKER_LIMITS = {
+    kind: found
+    for kind, found in CONCURRENCY_LIMITS.items()
+    if kind.endswith(("Executor", ".Pool", "ThreadPool"))
 }
 _WAITS_FOR_A_CONNECTION = ("_get_conn", "_wait_for_available_connection", "wait_for_connection")
 
@@ -97,7 +99,7 @@ def mount_text(draft: Draft, session: str, size: int, at: ast.AST) -> str:
     return f"{session}.mount({draft.source.quoted('https://')}, {adapter}(pool_maxsize={size}))"
 
 
-def with_room(draft: Draft, kind: str, value: str, name: str, size: int, at: ast.AST) -> str:
+def with_pool_size(draft: Draft, kind: str, value: str, name: str, size: int, at: ast.AST) -> str:
     """What follows `name =`, such that one client can serve `size` requests that had one each."""
     option = OPTIONS.get(kind)
     if kind in SESSIONS and size > SESSION_KEEPS:

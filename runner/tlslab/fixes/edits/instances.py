@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tlslab.fixes.rules import call_sites
-from tlslab.fixes.rules.subject import package_of
+from tlslab.fixes.edits import call_sites
+from tlslab.fixes.edits.faulty_run import package_of
 from tlslab.fixes.source import blocks, definitions, imports, names
 from tlslab.fixes.source.arguments import append, in_order
 from tlslab.fixes.source.codebase import Codebase
@@ -132,7 +132,7 @@ def _role(source: SourceFile, use: ast.expr) -> str:
     return "close" if method in _CLOSES else ""
 
 
-def recipe(made: Instance, allowed: Sequence[ast.AST] = ()) -> list[ast.stmt]:
+def setup_steps(made: Instance, allowed: Sequence[ast.AST] = ()) -> list[ast.stmt]:
     """The statements that set the object up, with the variables that only they need, in order.
 
     Refuses if the outcome may differ from one time to the next. `allowed` are variables that do not.

@@ -4,8 +4,8 @@ import ast
 import re
 from dataclasses import dataclass
 
-from tlslab.fixes.rules import call_sites, locks, nested
-from tlslab.fixes.rules.subject import Subject, figure, package_of
+from tlslab.fixes.edits import call_sites, locks, nested_function
+from tlslab.fixes.edits.faulty_run import FaultyRun, figure, package_of
 from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import Position
 from tlslab.fixes.source.source_file import Comprehension, Function, SourceFile, Unsuitable, own_nodes
@@ -61,17 +61,15 @@ class BlockingCode:
         return f"run {label if short else self.source.place(node)} in a thread"
 
 
-def find(subject: Subject, finding: Finding) -> BlockingCode | None:
-    project = subject.project
+def find(run: FaultyRun, finding: Finding) -> BlockingCode | None:
+    project = run.project
     scheduler = str(figure(finding, "scheduler") or "asyncio")
     positions = project.positions(finding.stack)
     promise = 0.3 if figure(finding, "waiting") is False else 0.88
     if scheduler in GREEN:
-        return _on_a_hub(subject, finding, positions, scheduler, promise) if positions else None
+        return _on_a_hub(run, finding, positions, scheduler, promise) if positions else None
     for position in positions:
-        style = _coroutine_style(
-            position, scheduler, subject.version("tornado") >= (5,) and subject.python >= (3, 5)
-        )
+        style = _coroutine_style(position, scheduler, run.version("tornado") >= (5,) and run.python >= (3, 5))
         node = call_sites.running(position) if style else None
         if style and node and isinstance(position.source.parent(node), ast.Await):
             waits = names.package(names.qualified(position.source, getattr(node, "func", node))) == "asyncio"
@@ -81,8 +79,8 @@ def find(subject: Subject, finding: Finding) -> BlockingCode | None:
                 else BlockingCode(position.source, node, style, 0.3, awaited=True)
             )
         if style and (node or position.below):
-            moved, whole = _extended(subject, position, node, style)
-            _check(subject, positions[positions.index(position) :], moved)
+            moved, whole = _extended(run, position, node, style)
+            _check(run, positions[positions.index(position) :], moved)
             return BlockingCode(position.source, moved, style, promise, whole)
         if style:
             break
@@ -90,7 +88,7 @@ def find(subject: Subject, finding: Finding) -> BlockingCode | None:
 
 
 def _on_a_hub(
-    subject: Subject, finding: Finding, positions: list[Position], scheduler: str, promise: float
+    run: FaultyRun, finding: Finding, positions: list[Position], scheduler: str, promise: float
 ) -> BlockingCode | None:
     position, innermost = positions[0], finding.stack[-1]
     source, node = position.source, call_sites.running(position)
@@ -99,21 +97,21 @@ def _on_a_hub(
         package_of(frame) in ("socket", "ssl", "http", "httplib", "urllib3") for frame in position.below
     )
     promise = min(promise, 0.35 if sockets else 0.78 if innermost.owner == "script" else 0.84)
-    if node is None or _only_waits(subject, position, node):
-        spawn = None if sockets else _spawn_of(subject, position)
+    if node is None or _only_waits(run, position, node):
+        spawn = None if sockets else _spawn_of(run, position)
         return BlockingCode(source, spawn, scheduler, promise, spawned=True) if spawn else None
     if sockets and isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        for origin in subject.project.origins(source, node.func.value):
-            if subject.result.timeline and origin.source.function(origin.node) is not source.function(node):
+        for origin in run.project.origins(source, node.func.value):
+            if run.result.timeline and origin.source.function(origin.node) is not source.function(node):
                 raise Unsuitable(
                     f"the patched client made at {origin} is shared, and cannot be used from threads"
                 )
-    moved, whole = _extended(subject, position, node, scheduler)
-    _check(subject, positions, moved, green=True)
+    moved, whole = _extended(run, position, node, scheduler)
+    _check(run, positions, moved, green=True)
     return BlockingCode(source, moved, scheduler, promise, whole)
 
 
-def _spawn_of(subject: Subject, position: Position) -> ast.Call | None:
+def _spawn_of(run: FaultyRun, position: Position) -> ast.Call | None:
     """The call that hands a library's function to greenlets. One that the stack is in comes first."""
     source, entered = position.source, {frame.function for frame in position.below}
     spawns = [
@@ -122,21 +120,18 @@ def _spawn_of(subject: Subject, position: Position) -> ast.Call | None:
         if _SPAWNS.fullmatch(names.last_name(call.func))
         and call.args
         and names.last_name(call.args[0])
-        and not any(isinstance(site.node, Function) for site in subject.project.binders(source, call.args[0]))
+        and not any(isinstance(site.node, Function) for site in run.project.binders(source, call.args[0]))
     ]
     return max(spawns, key=lambda call: names.last_name(call.args[0]) in entered, default=None)
 
 
-def _only_waits(subject: Subject, position: Position, node: ast.expr) -> bool:
+def _only_waits(run: FaultyRun, position: Position, node: ast.expr) -> bool:
     """True for the main code's wait for its greenlets, which stands in for a greenlet with no user frame."""
     if not isinstance(node, ast.Call):
         return False
     made = [names.qualified(position.source, node.func)]
     if isinstance(node.func, ast.Attribute):
-        made += [
-            subject.project.callee(*site)
-            for site in subject.project.origins(position.source, node.func.value)
-        ]
+        made += [run.project.callee(*site) for site in run.project.origins(position.source, node.func.value)]
     below = [package_of(frame) for frame in position.below[:1]]
     return any(names.package(name) in (*GREEN, "grequests") for name in made + below)
 
@@ -162,25 +157,25 @@ def _coroutine_style(position: Position, scheduler: str, is_modern: bool) -> str
 
 
 def _extended(
-    subject: Subject, position: Position, node: ast.expr | None, style: str
+    run: FaultyRun, position: Position, node: ast.expr | None, style: str
 ) -> tuple[ast.expr | ast.stmt, bool]:
     """The code to move, and whether all of it must run in the thread."""
     source, statement = position.source, position.statement
     called = position.below[0].function if position.below else ""
     if called.endswith("comp>") and statement:
-        inner = subject.project.positions(position.below)
+        inner = run.project.positions(position.below)
         innermost = next((one for one in inner if one.frame.function.endswith("comp>")), None)
         node = call_sites.running(innermost) if innermost else node
     consumes = isinstance(node, ast.Call) and _CONSUMERS.fullmatch(names.last_name(node.func))
     lazy = called == "<genexpr>" or any(
         isinstance(function, Function) and function.name == called and _yields(function)
-        for other in subject.project.sources.values()
+        for other in run.project.sources.values()
         for function in other.find(ast.stmt)
     )
     if node is None or called in ("__enter__", "__exit__", "__next__", "__iter__") or (lazy and not consumes):
-        if statement is None or subject.python < (3,):
+        if statement is None or run.python < (3,):
             raise Unsuitable(f"{source.name}:{position.line} blocks in a `with` or a loop, not in a call")
-        return nested.movable(source, statement), True
+        return nested_function.movable(source, statement), True
     whole = lazy
     while (
         isinstance(step := source.parent(node), ast.Attribute)
@@ -189,7 +184,7 @@ def _extended(
     ):
         node, whole = call, True
     loops = [outer for outer in source.ancestors(node) if isinstance(outer, Comprehension)]
-    awaitable = style in ("asyncio", "trio") and subject.python >= (3, 6) and len(loops) == 1
+    awaitable = style in ("asyncio", "trio") and run.python >= (3, 6) and len(loops) == 1
     if loops and style not in GREEN and not awaitable:
         node, whole = loops[-1], True
     return node, whole
@@ -199,8 +194,8 @@ def _yields(function: Function) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
 
 
-def _check(subject: Subject, positions: list[Position], node: ast.AST, green: bool = False) -> None:
-    project = subject.project
+def _check(run: FaultyRun, positions: list[Position], node: ast.AST, green: bool = False) -> None:
+    project = run.project
     threads_patched = green and any(
         not arguments.keyword(call, "thread")
         for source in project.sources.values()

@@ -3,7 +3,8 @@
 import ast
 import re
 
-from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Position
 from tlslab.fixes.source.source_file import Function, SourceFile, With
@@ -39,6 +40,11 @@ def refusal(project: Codebase, finding: Finding) -> Candidate | None:
                 f"change `{source.of(lock)}` at {source.place(lock)}", (), promise=0.9, refused=reason
             )
     return None
+
+
+def queues_only_at_own_locks(context: FaultContext) -> bool:
+    run = FaultyRun(context)
+    return run.only_queues and all(refusal(run.project, queue) for queue in run.findings("queueing"))
 
 
 def taken_at(project: Codebase, position: Position) -> ast.expr | None:
