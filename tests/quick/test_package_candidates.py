@@ -9,7 +9,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tlslab.environments.needs import need_of
+from tlslab.environments.dependencies import dependency_of
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.versions import add_or_remove, interpreters, other_releases, suspect_interpreter
 from tlslab.results.model import CellResult, Frame
@@ -26,8 +26,8 @@ class Catalog:
 
     def add(self, release, day, *requires, code="", extra=None, modules=()):
         name, version = release.split()
-        needs = [need_of(Requirement(text)) for text in requires]
-        needs += [need_of(Requirement(text), key) for key, text in (extra or {}).items()]
+        needs = [dependency_of(Requirement(text)) for text in requires]
+        needs += [dependency_of(Requirement(text), key) for key, text in (extra or {}).items()]
         modules = frozenset([name, *modules])
         package = Package(Version(version), date.fromisoformat(day), name, tuple(needs), modules)
         self.packages[name, package.version] = package

@@ -15,7 +15,7 @@ from tlslab.sharing.save import _needed_variables
 from tlslab.sharing.stage_files import copy_files
 from tlslab.sharing.untrusted import suggestion
 from tlslab.spec.gitignore import Ignored
-from tlslab.spec.shareable import Chooser, Entry
+from tlslab.spec.shareable import Chooser, FileChoice
 from tlslab.spec.user_script import files_in
 
 
@@ -182,5 +182,5 @@ def test_the_stand_ins_let_a_service_listen_where_the_load_goes(tmp_path):
 @pytest.mark.parametrize("name", ["config.txt", "db_settings.txt", "app.ini.local"])
 def test_configuration_under_a_looser_name_is_saved_masked(tmp_path, name):
     path = write(tmp_path / name, "[db]\npassword = walrus\n")
-    copy_files([Entry(name, path)], {name}, tmp_path / "draft")
+    copy_files([FileChoice(name, path)], {name}, tmp_path / "draft")
     assert (tmp_path / "draft" / name).read_text() == "[db]\npassword = ****\n"

@@ -1,7 +1,7 @@
 """What a result says of server profiles: which may reproduce its error, and what a profile did not test."""
 
 from tlslab.results.model import HEALTHY, SLOW, CellResult, Ledger
-from tlslab.spec.servers import Profile, matching
+from tlslab.spec.servers import ProfileDescription, matching
 
 PASSED = (*HEALTHY, *SLOW)
 """The verdicts of a run that no server broke, however its requests overlapped."""
@@ -43,7 +43,7 @@ def _lookalikes(result: CellResult) -> str | None:
     return f"The lab may reproduce this error, with the script's requests pointed at TLSLAB_URL: {choices}."
 
 
-def _choice(profile: Profile) -> str:
+def _choice(profile: ProfileDescription) -> str:
     return f"`--server {profile.name}` is a server that {profile.does}"
 
 

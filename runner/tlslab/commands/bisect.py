@@ -88,7 +88,7 @@ def _between(everything: list[str], good: str, bad: str) -> list[str]:
 
 def _package_row(builder: Builder, base: Recipe, name: str, good: str, bad: str) -> Row:
     index = builder.downloads.index(base.indexes)
-    offered = {offer.version for offer in index.offers(name)}
+    offered = {dist.version for dist in index.distributions(name)}
     if not offered:
         raise UsageError(f"the package index has no project {name!r}. Give a package, python or openssl.")
     releases = index.releases(name)

@@ -12,7 +12,7 @@ from tlslab.engine.builder import Builder
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
 from tlslab.spec.cell import Cell, Recipe
-from tlslab.spec.requirements import Freeze, Line
+from tlslab.spec.requirements import Freeze, RequirementLine
 from tlslab.spec.requirements.freeze import BUILD_FOLDER, NOT_A_REQUIREMENT
 from tlslab.spec.requirements.own_code import additions, importing, is_provided
 
@@ -56,7 +56,9 @@ def rebuilt(
                 raise
             for name, why in error.problems.items():
                 asking = (line for line in freeze.lines.get(name, ()) if holds(line.marker))
-                problems.append(replace(next(asking, Line("a dependency", name, name)), problem=why))
+                problems.append(
+                    replace(next(asking, RequirementLine("a dependency", name, name)), problem=why)
+                )
             names |= error.problems.keys()
         except LabError:
             if skip_unavailable or not problems:
@@ -75,8 +77,8 @@ def rebuilt(
 
 
 def _with_own_code(
-    builder: Builder, cell: Cell, freeze: Freeze, lines: Sequence[Line]
-) -> tuple[Cell, list[Line]]:
+    builder: Builder, cell: Cell, freeze: Freeze, lines: Sequence[RequirementLine]
+) -> tuple[Cell, list[RequirementLine]]:
     """Return the cell with the project's own packages on its path, and the lines that this meets."""
     folders = {line: line.folder for line in lines if line.folder and is_provided(cell.workload, line.folder)}
     workload = importing(cell.workload, [*freeze.projects, *folders.values()])
@@ -103,7 +105,7 @@ def _checked_markers(builder: Builder, recipe: Recipe, freeze: Freeze) -> Callab
     return holds
 
 
-def _listing(problems: Sequence[Line]) -> str:
+def _listing(problems: Sequence[RequirementLine]) -> str:
     in_order = sorted(
         problems, key=lambda line: (line.where.rstrip("0123456789"), len(line.where), line.where)
     )

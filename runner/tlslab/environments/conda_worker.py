@@ -25,11 +25,11 @@ SUBDIRS: Any = ["linux-64", "noarch"]
 RUNTIME = ["libstdcxx", "libgcc"]
 
 
-class Refusal(Exception):
+class _Unsatisfiable(Exception):
     """The request cannot be met. The arguments are a kind (unknown or impossible) and a message."""
 
 
-def _era(python: Version) -> Version:
+def _openssl_series_for(python: Version) -> Version:
     """The OpenSSL series that was current when this series of Python was."""
     for first, openssl in (
         ("3.14", "3.5"),
@@ -61,7 +61,7 @@ def _nearest(wanted: str, versions: list[str], count: int = 2) -> list[str]:
     return below[-count:] + versions[len(below) :][:count]
 
 
-class Channel:
+class _CondaChannel:
     def __init__(self, url: str, cache: str) -> None:
         self._url = url
         self._gateway = rattler.Gateway(cache_dir=Path(cache))
@@ -145,24 +145,24 @@ class Channel:
             return matches[::-1]
         title = "Python" if name == "python" else "OpenSSL"
         nearest = ", ".join(_nearest(wanted, versions))
-        raise Refusal("unknown", f"conda-forge has no {title} {wanted}. The nearest are {nearest}.")
+        raise _Unsatisfiable("unknown", f"conda-forge has no {title} {wanted}. The nearest are {nearest}.")
 
-    def of_its_time(self, python: str) -> list[str]:
+    def preferred_openssls(self, python: str) -> list[str]:
         """The era's series first, then later ones, then earlier ones; in each, the newest first."""
-        era = _era(Version(python))
+        series = _openssl_series_for(Version(python))
         newest_first = self.versions("openssl")[::-1]
-        later = [version for version in newest_first if Version(_series(version)) >= era]
+        later = [version for version in newest_first if Version(_series(version)) >= series]
         return sorted(later, key=lambda version: Version(_series(version))) + newest_first[len(later) :]
 
     async def interpreter(self, python: str, openssl: str | None) -> list[RepoDataRecord]:
         pythons = self.matching("python", python)
         openssls = self.matching("openssl", openssl) if openssl else None
         for candidate in pythons:
-            for library in openssls or self.of_its_time(candidate):
+            for library in openssls or self.preferred_openssls(candidate):
                 if records := await self.pair(candidate, library):
                     return records
         if not openssls:
-            raise Refusal("impossible", f"no build of Python {python} on conda-forge can be installed")
+            raise _Unsatisfiable("impossible", f"no build of Python {python} on conda-forge can be installed")
         libraries = [v for v in self.versions("openssl") if await self.pair(pythons[0], v)]
         pairs = [(pythons[0], library) for library in _nearest(openssls[0], libraries, 1)]
         everything = self.versions("python")
@@ -173,7 +173,7 @@ class Channel:
                     pairs.append((other, openssls[0]))
                     break
         nearest = "; ".join(f"Python {p} with OpenSSL {o}" for p, o in pairs) or "none"
-        raise Refusal(
+        raise _Unsatisfiable(
             "impossible",
             f"conda-forge has no build of Python {python} for OpenSSL {openssl}. "
             f"The nearest pairs: {nearest}.",
@@ -181,8 +181,8 @@ class Channel:
 
 
 def _accepts(python: RepoDataRecord, openssl: RepoDataRecord) -> bool:
-    needs = [rattler.MatchSpec(spec) for spec in python.depends if spec.split()[0] == "openssl"]
-    return bool(needs) and all(spec.matches(openssl) for spec in needs)
+    specs = [rattler.MatchSpec(spec) for spec in python.depends if spec.split()[0] == "openssl"]
+    return bool(specs) and all(spec.matches(openssl) for spec in specs)
 
 
 def _is_plain_cpython(build: str) -> bool:
@@ -191,7 +191,7 @@ def _is_plain_cpython(build: str) -> bool:
 
 def _entry(record: RepoDataRecord) -> dict[str, str]:
     if not record.sha256:
-        raise Refusal("impossible", f"the channel gives no SHA-256 for {record.file_name}")
+        raise _Unsatisfiable("impossible", f"the channel gives no SHA-256 for {record.file_name}")
     return {
         "name": record.name.normalized,
         "version": str(record.version),
@@ -229,7 +229,7 @@ async def _install(files: list[dict[str, str]], prefix: str, cache: str) -> None
 async def _serve(request: dict[str, Any]) -> Any:
     if request["op"] == "install":
         return await _install(request["files"], request["prefix"], request["cache"])
-    channel = Channel(request["channel"], request["cache"])
+    channel = _CondaChannel(request["channel"], request["cache"])
     if request["op"] == "solve":
         return [_entry(record) for record in await channel.solve(request["specs"])]
     if request["op"] == "beside":
@@ -245,8 +245,8 @@ async def _serve(request: dict[str, Any]) -> Any:
 async def _main() -> None:
     try:
         reply = {"result": await _serve(json.load(sys.stdin))}
-    except Refusal as refusal:
-        reply = {"error": refusal.args[0], "message": refusal.args[1]}
+    except _Unsatisfiable as error:
+        reply = {"error": error.args[0], "message": error.args[1]}
     except Exception as error:
         reply = {"error": "failed", "message": str(error)}
     try:

@@ -19,7 +19,7 @@ from tlslab.spec.cell import Indexes
 if TYPE_CHECKING:  # a warm run does without the HTTP client, and so without its import
     from pip._vendor.requests import Response
 
-    from tlslab.environments.http_session import Network
+    from tlslab.environments.http_session import HttpSession
     from tlslab.environments.index import Index
     from tlslab.environments.metadata import Metadata
 
@@ -45,7 +45,7 @@ class Downloads:
         self.cache = cache
         self.cancellation = cache.cancellation
         self.progress = progress
-        self._network: Once[Network] = Once()
+        self._http: Once[HttpSession] = Once()
         self._indexes: Once[Index] = Once()
         self._files: Once[Path] = Once()
         self.metadata: Once[Metadata] = Once()
@@ -54,19 +54,19 @@ class Downloads:
         self._transfers = threading.Semaphore(2 * AT_ONCE)
 
     @property
-    def network(self) -> "Network":
+    def http(self) -> "HttpSession":
         """By pip's settings alone."""
-        return self.network_for(Indexes())
+        return self.http_for(Indexes())
 
-    def network_for(self, indexes: Indexes) -> "Network":
-        from tlslab.environments.http_session import Network
+    def http_for(self, indexes: Indexes) -> "HttpSession":
+        from tlslab.environments.http_session import HttpSession
 
-        return self._network(indexes, lambda: Network(self.cache, indexes))
+        return self._http(indexes, lambda: HttpSession(self.cache, indexes))
 
     def index(self, extra: Indexes) -> "Index":
         from tlslab.environments.index import Index
 
-        return self._indexes(extra, lambda: Index(self.network_for(extra), extra, self.progress))
+        return self._indexes(extra, lambda: Index(self.http_for(extra), extra, self.progress))
 
     def locked(self, files: Iterable[File], indexes: Indexes) -> list[Path]:
         return parallel_map(lambda file: self.path_of(file, indexes), files, AT_ONCE)
@@ -86,10 +86,10 @@ class Downloads:
         index = self.index(indexes)
         for files_of in (index.own_files, index.listed_files):
             named = [
-                offer for offer in files_of(file.name, Version(file.version)) if offer.filename == file.file
+                dist for dist in files_of(file.name, Version(file.version)) if dist.filename == file.file
             ]
             if named:  # two indexes may each have their own file of that name
-                return max(named, key=lambda offer: offer.sha256 == file.sha256).url
+                return max(named, key=lambda dist: dist.sha256 == file.sha256).url
         raise LabError(
             f"could not download {file.file}: the package index does not have it. Check pip's index "
             "settings (`pip config list`), or lock the stage again with `tlslab lock`."
@@ -121,7 +121,7 @@ class Downloads:
             return hashed.hexdigest()
 
         with self._transfers:
-            actual = self.network_for(indexes).get(f"{name} from {url}", url, HEADERS, transfer)
+            actual = self.http_for(indexes).get(f"{name} from {url}", url, HEADERS, transfer)
         if sha256 and actual != sha256:
             raise LabError(
                 f"{name} has the wrong hash: its SHA-256 should be {sha256}, but {url} sent {actual}. "

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tlslab.environments.offer import Offer
+from tlslab.environments.distribution import Distribution
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,12 @@ class Hashes:
     def _algorithms(self) -> set[str]:
         return {value.partition(":")[0] for value in self.listed}
 
-    def names_any(self, offers: Iterable[Offer]) -> bool:
-        return any(f"sha256:{offer.sha256}" in self.listed for offer in offers)
+    def names_any(self, dists: Iterable[Distribution]) -> bool:
+        return any(f"sha256:{dist.sha256}" in self.listed for dist in dists)
 
-    def may_allow(self, offer: Offer) -> bool:
+    def may_allow(self, dist: Distribution) -> bool:
         """False if the hash that the index states rules the file out."""
-        return not offer.sha256 or self._algorithms != {"sha256"} or self.names_any([offer])
+        return not dist.sha256 or self._algorithms != {"sha256"} or self.names_any([dist])
 
     def allows(self, path: Path) -> bool:
         for algorithm in self._algorithms & hashlib.algorithms_guaranteed:

@@ -13,7 +13,7 @@ from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
 from tlslab.base.masking import secrets
 from tlslab.environments.pip_settings import PipSettings
-from tlslab.environments.unavailable import Refused, Unreachable
+from tlslab.environments.unavailable import BadResponse, Unreachable
 from tlslab.spec.sources import Indexes
 
 R = TypeVar("R")
@@ -24,7 +24,7 @@ _BROKEN_BODY = (requests.RequestException, urllib3.exceptions.HTTPError)
 _TIMEOUTS = (ConnectionTimeoutError, urllib3.exceptions.ReadTimeoutError)
 
 
-class Network:
+class HttpSession:
     def __init__(self, cache: Cache, given: Indexes) -> None:
         self._cancellation = cache.cancellation
         self.settings = PipSettings(cache, given)
@@ -60,18 +60,18 @@ class Network:
                     return read(response)
                 except _BROKEN_BODY as error:
                     cause = self._cause(error)
-        raise Refused(_message(what, cause))
+        raise BadResponse(_message(what, cause))
 
     def _response(self, what: str, url: str, headers: Mapping[str, str]) -> requests.Response:
         try:
             response = self._session.get(url, headers=headers, stream=True)
         except requests.exceptions.RetryError as error:
-            raise Refused(_message(what, self._cause(error))) from None
+            raise BadResponse(_message(what, self._cause(error))) from None
         except (DiagnosticPipError, urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             raise Unreachable(_message(what, self._cause(error))) from None
         if (status := response.status_code) >= 400:
             response.close()
-            raise Refused(_message(what, f"{response.url} answered {status}"), status)
+            raise BadResponse(_message(what, f"{response.url} answered {status}"), status)
         return response
 
     def _cause(self, error: BaseException) -> str:

@@ -44,20 +44,20 @@ class IndexCatalog(Releases):
         target = Target(python)
         sdists = {file.key for file in self._lock.pypi if not file.is_wheel}
         return all(
-            (offer := self.index.best(name, Version(version), target))
-            and (offer.tags or canonicalize_name(name) in sdists)
+            (dist := self.index.best(name, Version(version), target))
+            and (dist.tags or canonicalize_name(name) in sdists)
             for name, version in versions.items()
         )
 
     def released(self, name: str, version: str) -> date | None:
         """When the last file of the release came out, if the index says so."""
-        offers = self.index.listed_files(name, Version(version))
-        return max((offer.day for offer in offers if offer.day), default=None)
+        dists = self.index.listed_files(name, Version(version))
+        return max((dist.day for dist in dists if dist.day), default=None)
 
     def hashes(self, name: str, version: str) -> list[str]:
         """Those of every file of the release, as a requirements file has them."""
-        offers = self.index.by_version(name).get(Version(version), ())
-        known = {offer.sha256 for offer in offers if offer.sha256}
+        dists = self.index.by_version(name).get(Version(version), ())
+        known = {dist.sha256 for dist in dists if dist.sha256}
         if file := self.file(canonicalize_name(name), Version(version)):
             known.add(file.sha256)
         return [f"sha256:{value}" for value in sorted(known)]

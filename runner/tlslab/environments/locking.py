@@ -13,10 +13,10 @@ from tlslab.base.masking.credentials import without_credentials
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
 from tlslab.environments import conda
+from tlslab.environments.dependencies import dependency_of, pins_in
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.index_settings import fingerprint
 from tlslab.environments.lock_format import File, Lock, read_lock, write_lock
-from tlslab.environments.needs import need_of, pins_in
 from tlslab.environments.unavailable import Unbuildable, Unreachable
 from tlslab.spec.cell import Indexes, Recipe
 from tlslab.spec.pins import changed_pins
@@ -45,7 +45,7 @@ class Locker:
         if lock := self._replaced.get(recipe) or self._of_stage(recipe):
             return lock
         # An upgrade means today's newest release, so yesterday's answer serves only without an index.
-        is_lasting = all(pins_in(need_of(Requirement(text))) for text in recipe.install)
+        is_lasting = all(pins_in(dependency_of(Requirement(text))) for text in recipe.install)
         return self._remembered(self._key(recipe), recipe.indexes, lambda: self.resolve(recipe), is_lasting)
 
     def built(self, recipe: Recipe, build: Callable[[Lock], T]) -> T:
@@ -79,7 +79,7 @@ class Locker:
         """The packages whose releases are not the lab's to choose."""
         given = self._base_of(recipe) or self._of_stage(recipe)
         texts = (*recipe.requirements, *recipe.constraints, *recipe.install)
-        names = {need.name for need in map(need_of, map(Requirement, texts)) if pins_in(need)}
+        names = {dep.name for dep in map(dependency_of, map(Requirement, texts)) if pins_in(dep)}
         if given:
             names |= {file.key for file in set(given.pypi) & set(self.lock(recipe).pypi)}
         return names

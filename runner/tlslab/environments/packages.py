@@ -97,13 +97,13 @@ class Installer:
 
     def install(self, archives: dict[File, Path]) -> None:
         failures: dict[str, str] = {}
-        for source, supplies in self._install_with_setuptools(archives):
+        for source, inputs in self._install_with_setuptools(archives):
             file = source.file
             key = (file, self.lock.builder_of(file), self.lock.interpreter_key)
             try:
                 if any(file.sha256 == other.sha256 for other in self.building):
                     raise Unbuildable({file.key: f"{file.version} has no wheel, and needs itself to build"})
-                self.source_builds(key, partial(self._build, source, supplies))
+                self.source_builds(key, partial(self._build, source, inputs))
             except Unbuildable as error:
                 failures |= error.problems
         if failures:
@@ -162,7 +162,7 @@ class Installer:
 
     def _source(self, file: File, archive: Path, job: Path) -> "SourceBuild":
         from tlslab.environments.metadata import unpack_sdist
-        from tlslab.environments.sdists.source_tree import Project
+        from tlslab.environments.sdists.source_tree import SourceTree
         from tlslab.environments.sdists.wheel_build import SourceBuild
 
         (job / "tree").mkdir(parents=True)
@@ -174,17 +174,17 @@ class Installer:
             inner.install(download(self.downloads, lock, self.indexes))
             return [folder / "tree" for folder in folders_of(self.downloads, lock)]
 
-        project = Project.read(job / "source")
+        project = SourceTree.read(job / "source")
         return SourceBuild(
             self.downloads, self.indexes, self.lock, file, archive, project, self.build_place, trees_of
         )
 
-    def _build(self, source: "SourceBuild", supplies: "BuildInputs") -> None:
+    def _build(self, source: "SourceBuild", inputs: "BuildInputs") -> None:
         downloads, lock, file = self.downloads, self.lock, source.file
         with downloads.cache.lock(_places(downloads, lock, file).compiled.name), contextlib.closing(source):
             if _built(downloads, lock, file):
                 return
-            wheel = source.wheel(supplies)
+            wheel = source.wheel(inputs)
             work = self._new_work()
             job = work / "jobs" / file.key
             trees.unpack_wheel(wheel.path, job / "tree", site_packages(lock), file)

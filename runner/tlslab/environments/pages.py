@@ -9,31 +9,31 @@ from pip._internal.utils.filetypes import is_archive_file
 from pip._vendor.requests import Response
 
 from tlslab.base.threads import Once
-from tlslab.environments.http_session import Network
-from tlslab.environments.offer import Offer, offers_of_json, offers_of_links
-from tlslab.environments.unavailable import Refused
+from tlslab.environments.distribution import Distribution, distributions_at, distributions_in_json
+from tlslab.environments.http_session import HttpSession
+from tlslab.environments.unavailable import BadResponse
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 
 
 class Pages:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, http: HttpSession) -> None:
+        self._http = http
         self._links: Once[list[Link]] = Once()
 
-    def of_index(self, index: str, key: str) -> list[Offer]:
+    def of_index(self, index: str, key: str) -> list[Distribution]:
         url = f"{index.rstrip('/')}/{key}/" + ("index.html" if index.startswith("file:") else "")
         page = self._get(f"the list of {key}'s files from {url}", url)
         if "json" not in page.content_type:
-            return offers_of_links(key, parse_links(page))
+            return distributions_at(key, parse_links(page))
         try:
-            return offers_of_json(key, json.loads(page.content)["files"], page.url)
+            return distributions_in_json(key, json.loads(page.content)["files"], page.url)
         except (ValueError, LookupError, TypeError):
-            raise Refused(f"{url} is not a page of a package index") from None
+            raise BadResponse(f"{url} is not a page of a package index") from None
 
-    def of_links(self, url: str, key: str) -> list[Offer]:
+    def of_links(self, url: str, key: str) -> list[Distribution]:
         """The place is a folder, an HTML page, or one wheel or sdist."""
-        return offers_of_links(key, self._links(url, lambda: self._links_at(Link(url))))
+        return distributions_at(key, self._links(url, lambda: self._links_at(Link(url))))
 
     def _links_at(self, place: Link) -> list[Link]:
         if place.is_existing_dir():
@@ -51,4 +51,4 @@ class Pages:
             # Every byte string is Latin-1, and the names and addresses of packages are ASCII.
             return IndexContent(response.content, kind, "latin-1", response.url, cache_link_parsing=False)
 
-        return self._network.get(what, url, {"Accept": _ACCEPT}, read)
+        return self._http.get(what, url, {"Accept": _ACCEPT}, read)

@@ -25,7 +25,7 @@ logging.getLogger("pip").addHandler(logging.NullHandler())
 _PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy")
 
 
-class _Parser(ConfigOptionParser):
+class _OptionParser(ConfigOptionParser):
     """Raises where pip's parser prints and exits."""
 
     def check_default(self, option: optparse.Option, key: str, val: Any) -> Any:
@@ -39,7 +39,7 @@ class _Parser(ConfigOptionParser):
 
 
 def _install_options() -> optparse.Values:
-    parser = _Parser(name="install", add_help_option=False)
+    parser = _OptionParser(name="install", add_help_option=False)
     for group in (cmdoptions.general_group, cmdoptions.index_group, cmdoptions.package_selection_group):
         parser.add_option_group(cmdoptions.make_option_group(group, parser))
     try:

@@ -11,16 +11,16 @@ from packaging.version import Version
 from tlslab.base.cache import remove_tree
 from tlslab.base.threads import Once
 from tlslab.environments import metadata
+from tlslab.environments.dependencies import dependency_of
+from tlslab.environments.distribution import Distribution
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.hashes import Hashes
 from tlslab.environments.index import Files, Index
 from tlslab.environments.lock_format import File
-from tlslab.environments.needs import need_of
-from tlslab.environments.offer import Offer
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable, Unreachable
 from tlslab.spec.cell import Indexes
-from tlslab.spec.release import Need, Package, Release
+from tlslab.spec.release import Dependency, Package, Release
 
 _EXTRA = re.compile(r'extra == "([^"]+)"')
 # An sdist lists what its setup.py asked for on the author's Python. Python 3 has all of these built in.
@@ -67,8 +67,8 @@ class Releases:
 
     def has_wheel(self, name: str, version: Version) -> bool:
         files = next((files for files in self.index.by_tier(name) if version in files), {})
-        offers = self.index.ranked(name, files.get(version, ()), self.target)
-        return any(offer.tags for offer in offers)
+        dists = self.index.ranked(name, files.get(version, ()), self.target)
+        return any(dist.tags for dist in dists)
 
     def is_last_resort(self, name: str, version: Version, day: date | None) -> bool:
         """Check whether a release has only an sdist here, though its project had wheels by that day.
@@ -79,22 +79,22 @@ class Releases:
             return False
         if all(release.version != version for release in self.releases(name)):
             return True
-        compiled = (offer for offer in self.index.offers(name) if offer.is_compiled_for_linux)
-        return any(not (day and offer.day and offer.day > day) for offer in compiled)
+        compiled = (dist for dist in self.index.distributions(name) if dist.is_compiled_for_linux)
+        return any(not (day and dist.day and dist.day > day) for dist in compiled)
 
     def _usable(self, name: str, files: Files, compiles: bool = False) -> Iterator[Release]:
         index, target = self.index, self.target
         # An sdist is taken for pure Python until its project begins to compile wheels, or if one is in use.
         is_sdist_in_use = any(file.key == name and not file.is_wheel for file in self._known.values())
         is_compiled = False
-        for version, offers in files.items():
-            fitting = [o for o in offers if not o.is_yanked and index.rank(name, o, target) is not None]
-            is_compiled = is_compiled or any(offer.is_compiled_for_linux for offer in offers)
+        for version, dists in files.items():
+            fitting = [o for o in dists if not o.is_yanked and index.rank(name, o, target) is not None]
+            is_compiled = is_compiled or any(dist.is_compiled_for_linux for dist in dists)
             # Where a release has wheels for other Pythons only, its sdist is not for this one either.
-            is_for_others = any(offer.filename.endswith("-none-any.whl") for offer in offers)
+            is_for_others = any(dist.filename.endswith("-none-any.whl") for dist in dists)
             is_plain = not (is_compiled or (is_for_others and target.minor < (3, 0)))
             may_build = compiles or is_sdist_in_use or is_plain
-            if not version.is_prerelease and any(offer.tags or may_build for offer in fitting):
+            if not version.is_prerelease and any(dist.tags or may_build for dist in fitting):
                 yield Release(version, index.day(name, version))
 
     def day(self, name: str, version: Version) -> date | None:
@@ -111,33 +111,33 @@ class Releases:
         index, target = self.index, self.target
         hashes = self._hashes(name, version)
         own = index.own_files(name, version)
-        offers = index.ranked(name, own, target)
-        if own and not offers and self._indexes.is_for_one_platform:
+        dists = index.ranked(name, own, target)
+        if own and not dists and self._indexes.is_for_one_platform:
             hashes, own = Hashes(), []
         if not own:
             listed = index.listed_files(name, version)
-            offers = index.ranked(name, listed, target)
-            is_foreign = hashes.names_any(listed) and not hashes.names_any(offers)
+            dists = index.ranked(name, listed, target)
+            is_foreign = hashes.names_any(listed) and not hashes.names_any(dists)
             hashes = Hashes() if is_foreign and self._indexes.is_for_one_platform else hashes
-        for offer in filter(hashes.may_allow, offers):
-            path = self._download(name, offer, is_own=bool(own))
+        for dist in filter(hashes.may_allow, dists):
+            path = self._download(name, dist, is_own=bool(own))
             if hashes.allows(path):
-                file = File(name=name, version=str(offer.version), file=path.name, sha256=path.parent.name)
+                file = File(name=name, version=str(dist.version), file=path.name, sha256=path.parent.name)
                 shown = self._metadata(file).name
                 is_respelled = shown and canonicalize_name(shown) == name
                 return file.model_copy(update={"name": shown}) if is_respelled else file
-        if offers:
-            actual = offers[0].sha256 or self._download(name, offers[0], bool(own)).parent.name
-            raise Unavailable({name: hashes.why_refused(offers[0].filename, actual)})
+        if dists:
+            actual = dists[0].sha256 or self._download(name, dists[0], bool(own)).parent.name
+            raise Unavailable({name: hashes.why_refused(dists[0].filename, actual)})
         return None
 
     def _hashes(self, name: str, version: Version) -> Hashes:
         listed = self._indexes.hashes
         return Hashes(frozenset(h for key, text, h in listed if key == name and Version(text) == version))
 
-    def _download(self, name: str, offer: Offer, is_own: bool) -> Path:
+    def _download(self, name: str, dist: Distribution, is_own: bool) -> Path:
         try:
-            return self._downloads.fetch(offer.filename, offer.sha256, lambda: offer.url, self._indexes)
+            return self._downloads.fetch(dist.filename, dist.sha256, lambda: dist.url, self._indexes)
         except Unreachable as error:
             if is_own:  # the fault of one line, where an index's would be that of all
                 raise Unavailable({name: str(error)}) from None
@@ -145,8 +145,8 @@ class Releases:
 
     def why_no_file(self, name: str, version: Version) -> str:
         index = self.index
-        if offers := index.own_files(name, version) or index.listed_files(name, version):
-            is_forbidden = any(offer.rank(self.target) is not None for offer in offers)
+        if dists := index.own_files(name, version) or index.listed_files(name, version):
+            is_forbidden = any(dist.rank(self.target) is not None for dist in dists)
             rule = " that --no-binary and --only-binary allow" if is_forbidden else ""
             return f"release {version} has no file for Python {self.target.python} on Linux x86-64{rule}"
         remarks = "".join(f"; {remark}" for remark in index.remarks(name))
@@ -170,23 +170,23 @@ class Releases:
         def describe() -> Package:
             about = self._metadata(file)
             return Package(
-                Version(file.version), day, file.key, tuple(self._needs(file, about)), about.modules
+                Version(file.version), day, file.key, tuple(self._dependencies(file, about)), about.modules
             )
 
         return self._packages((file, day), describe)
 
-    def _needs(self, file: File, about: metadata.Metadata) -> Iterator[Need]:
+    def _dependencies(self, file: File, about: metadata.Metadata) -> Iterator[Dependency]:
         target = self.target
         for requirement in about.requires:
-            need = need_of(requirement)
-            if not file.is_wheel and target.minor > (3, 0) and need.name in _BACKPORTS:
+            dep = dependency_of(requirement)
+            if not file.is_wheel and target.minor > (3, 0) and dep.name in _BACKPORTS:
                 continue
             if target.wants(requirement):
-                yield need
+                yield dep
             else:
                 for extra in _EXTRA.findall(str(requirement.marker)):
                     if target.wants(requirement, extra):
-                        yield need_of(requirement, canonicalize_name(extra))
+                        yield dependency_of(requirement, canonicalize_name(extra))
 
     def _metadata(self, file: File) -> metadata.Metadata:
         def read() -> metadata.Metadata:

@@ -12,7 +12,7 @@ import resolvelib
 from packaging.version import Version
 from resolvelib.structs import RequirementInformation
 
-from tlslab.spec.release import Need, Package, Release, exactly
+from tlslab.spec.release import Dependency, Package, Release, exactly
 
 _MOST_ROUNDS = 300
 _NEAREST = 4
@@ -25,11 +25,11 @@ class ReleaseSource(Protocol):
 
 
 @dataclass(frozen=True)
-class Problem:
-    wanted: Sequence[Need]
+class ResolutionRequest:
+    wanted: Sequence[Dependency]
     installed: Mapping[str, Package] = field(default_factory=dict)
     """Each stays if it can. A conflict that they have among themselves may stay too."""
-    limits: Sequence[Need] = ()
+    limits: Sequence[Dependency] = ()
     """These hold for a package that is needed, and ask for none."""
     ignored: Collection[str] = ()
     """What packages declare of these does not count."""
@@ -42,33 +42,33 @@ class Problem:
 
 
 class Unresolvable(Exception):
-    def __init__(self, causes: Iterable[tuple[Need, str | None]]) -> None:
+    def __init__(self, causes: Iterable[tuple[Dependency, str | None]]) -> None:
         """Each cause is a requirement that could not be met, and the release that declares it."""
         self.causes = list(dict.fromkeys(causes))
 
 
-def resolve(source: ReleaseSource, problem: Problem) -> dict[str, Package]:
+def resolve(source: ReleaseSource, request: ResolutionRequest) -> dict[str, Package]:
     """The wanted packages and all that they need."""
-    resolver = resolvelib.Resolver(_Provider(source, problem), resolvelib.BaseReporter())
-    rounds = _MOST_ROUNDS + 2 * len(problem.installed)
+    resolver = resolvelib.Resolver(_Provider(source, request), resolvelib.BaseReporter())
+    rounds = _MOST_ROUNDS + 2 * len(request.installed)
     try:
-        result = resolver.resolve([part for need in problem.wanted for part in _split(need)], rounds)
+        result = resolver.resolve([part for dep in request.wanted for part in _split(dep)], rounds)
     except resolvelib.ResolutionImpossible as error:
         raise Unresolvable(
             (cause.requirement, cause.parent and f"{cause.parent.name} {cause.parent.version}")
             for cause in error.causes
         ) from None
     except resolvelib.ResolutionTooDeep:
-        raise Unresolvable((need, None) for need in problem.wanted) from None
-    return {choice.name: choice.package for choice in result.mapping.values()}
+        raise Unresolvable((dep, None) for dep in request.wanted) from None
+    return {candidate.name: candidate.package for candidate in result.mapping.values()}
 
 
-def pinned_version(need: Need) -> Version | None:
-    exact = (s.version for s in need.specifier if s.operator == "==" and "*" not in s.version)
+def pinned_version(dep: Dependency) -> Version | None:
+    exact = (s.version for s in dep.specifier if s.operator == "==" and "*" not in s.version)
     return next(map(Version, exact), None)
 
 
-class _Choice(NamedTuple):
+class _Candidate(NamedTuple):
     name: str
     version: Version
     extras: frozenset[str]
@@ -76,13 +76,11 @@ class _Choice(NamedTuple):
 
 
 _Key = tuple[str, frozenset[str]]
-_Information = RequirementInformation[Need, _Choice]
+_Information = RequirementInformation[Dependency, _Candidate]
 
 
-def _split(need: Need) -> list[Need]:
-    return [
-        replace(need, extras=frozenset(part)) for part in ([], *([extra] for extra in sorted(need.extras)))
-    ]
+def _split(dep: Dependency) -> list[Dependency]:
+    return [replace(dep, extras=frozenset(part)) for part in ([], *([extra] for extra in sorted(dep.extras)))]
 
 
 def _thinned(releases: Sequence[Release]) -> Iterator[Release]:
@@ -94,20 +92,20 @@ def _thinned(releases: Sequence[Release]) -> Iterator[Release]:
     yield from releases[-1:]
 
 
-class _Provider(resolvelib.AbstractProvider[Need, _Choice, _Key]):
-    def __init__(self, source: ReleaseSource, problem: Problem) -> None:
+class _Provider(resolvelib.AbstractProvider[Dependency, _Candidate, _Key]):
+    def __init__(self, source: ReleaseSource, request: ResolutionRequest) -> None:
         self._source = source
-        self._problem = problem
-        self._rank = {need.name: rank for rank, need in reversed(list(enumerate(problem.wanted)))}
+        self._request = request
+        self._rank = {dep.name: rank for rank, dep in reversed(list(enumerate(request.wanted)))}
 
-    def identify(self, requirement_or_candidate: Need | _Choice) -> _Key:
+    def identify(self, requirement_or_candidate: Dependency | _Candidate) -> _Key:
         return requirement_or_candidate.name, requirement_or_candidate.extras
 
     def get_preference(
         self,
         identifier: _Key,
-        resolutions: Mapping[_Key, _Choice],
-        candidates: Mapping[_Key, Iterator[_Choice]],
+        resolutions: Mapping[_Key, _Candidate],
+        candidates: Mapping[_Key, Iterator[_Candidate]],
         information: Mapping[_Key, Iterator[_Information]],
         backtrack_causes: Sequence[_Information],
     ) -> tuple[bool, int, str]:
@@ -118,33 +116,33 @@ class _Provider(resolvelib.AbstractProvider[Need, _Choice, _Key]):
     def find_matches(
         self,
         identifier: _Key,
-        requirements: Mapping[_Key, Iterator[Need]],
-        incompatibilities: Mapping[_Key, Iterator[_Choice]],
-    ) -> Callable[[], Iterator[_Choice]]:
+        requirements: Mapping[_Key, Iterator[Dependency]],
+        incompatibilities: Mapping[_Key, Iterator[_Candidate]],
+    ) -> Callable[[], Iterator[_Candidate]]:
         name, extras = identifier
-        needs = [*requirements[identifier], *(limit for limit in self._problem.limits if limit.name == name)]
-        needs += requirements.get((name, frozenset()), ()) if extras else ()
-        rejected = {choice.version for choice in incompatibilities[identifier]}
+        deps = [*requirements[identifier], *(limit for limit in self._request.limits if limit.name == name)]
+        deps += requirements.get((name, frozenset()), ()) if extras else ()
+        rejected = {candidate.version for candidate in incompatibilities[identifier]}
 
-        def matches() -> Iterator[_Choice]:
-            installed = self._problem.installed.get(name)
-            for version in self._versions(name, needs):
-                if version not in rejected and all(need.accepts(version) for need in needs):
+        def matches() -> Iterator[_Candidate]:
+            installed = self._request.installed.get(name)
+            for version in self._versions(name, deps):
+                if version not in rejected and all(dep.accepts(version) for dep in deps):
                     is_kept = installed and installed.version == version
                     if package := installed if is_kept else self._source.package(name, version):
-                        yield _Choice(name, version, extras, package)
+                        yield _Candidate(name, version, extras, package)
 
         return matches
 
-    def _versions(self, name: str, needs: Sequence[Need]) -> Iterator[Version]:
-        installed, day = self._problem.installed.get(name), self._problem.day
+    def _versions(self, name: str, deps: Sequence[Dependency]) -> Iterator[Version]:
+        installed, day = self._request.installed.get(name), self._request.day
         if installed:
             yield installed.version
-        if pinned := next(filter(None, map(pinned_version, needs)), None):
+        if pinned := next(filter(None, map(pinned_version, deps)), None):
             yield pinned
             return
-        tiers = self._problem.tiers(name) if self._problem.tiers else [self._source.releases(name)]
-        fitting = ([r for r in tier if all(need.accepts(r.version) for need in needs)] for tier in tiers)
+        tiers = self._request.tiers(name) if self._request.tiers else [self._source.releases(name)]
+        fitting = ([r for r in tier if all(dep.accepts(r.version) for dep in deps)] for tier in tiers)
         releases: list[Release] = next(filter(None, fitting), [])
         later = [release for release in releases if day and release.day and release.day > day]
         earlier = [
@@ -156,21 +154,21 @@ class _Provider(resolvelib.AbstractProvider[Need, _Choice, _Key]):
             orders = [[release for release in earlier if release.version > installed.version], later, older]
         else:
             orders = [earlier, later]
-        is_last = self._problem.last_resort
+        is_last = self._request.last_resort
         last = {release for release in releases if is_last and is_last(name, release.version)}
         for wanted in (False, True):
             for order in orders:
                 yield from (r.version for r in _thinned([r for r in order if (r in last) == wanted]))
 
-    def is_satisfied_by(self, requirement: Need, candidate: _Choice) -> bool:
+    def is_satisfied_by(self, requirement: Dependency, candidate: _Candidate) -> bool:
         return requirement.accepts(candidate.version)
 
-    def get_dependencies(self, candidate: _Choice) -> list[Need]:
-        installed, package = self._problem.installed, candidate.package
-        needs = [need for need in package.needs if need.extra in (candidate.extras or {None})]
+    def get_dependencies(self, candidate: _Candidate) -> list[Dependency]:
+        installed, package = self._request.installed, candidate.package
+        deps = [dep for dep in package.dependencies if dep.extra in (candidate.extras or {None})]
         if package is installed.get(package.name):
-            needs = [
-                n for n in needs if (n.accepts(installed[n.name].version) if n.name in installed else n.extra)
+            deps = [
+                n for n in deps if (n.accepts(installed[n.name].version) if n.name in installed else n.extra)
             ]
         itself = [exactly(candidate.name, candidate.version)] if candidate.extras else []
-        return itself + [part for n in needs if n.name not in self._problem.ignored for part in _split(n)]
+        return itself + [part for n in deps if n.name not in self._request.ignored for part in _split(n)]

@@ -15,26 +15,26 @@ from packaging.version import InvalidVersion, Version
 
 from tlslab.base.errors import LabError
 from tlslab.base.threads import parallel_map
+from tlslab.environments.dependencies import dependency_of, merged, pins_in
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock_format import CONFLICT, File, Lock
-from tlslab.environments.needs import merged, need_of, pins_in
 from tlslab.environments.releases import Releases
-from tlslab.environments.resolver import Problem, Unresolvable, resolve
+from tlslab.environments.resolver import ResolutionRequest, Unresolvable, resolve
 from tlslab.environments.sdists.dating import dated
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
 from tlslab.environments.uv import choose_versions
 from tlslab.spec.cell import Recipe
 from tlslab.spec.pins import with_extras
-from tlslab.spec.release import Need, Package, exactly, is_dated, python_date
+from tlslab.spec.release import Dependency, Package, exactly, is_dated, python_date
 
 _SETUPTOOLS = "setuptools"
 # Later releases have no pkg_resources, which is what packages that ask for any setuptools want.
-_WITH_PKG_RESOURCES = Need(_SETUPTOOLS, SpecifierSet("<81"))
+_WITH_PKG_RESOURCES = Dependency(_SETUPTOOLS, SpecifierSet("<81"))
 
 
-def _other_than(name: str, version: Version) -> Need:
-    return Need(name, SpecifierSet(f"!={version}"))
+def _other_than(name: str, version: Version) -> Dependency:
+    return Dependency(name, SpecifierSet(f"!={version}"))
 
 
 class Selection:
@@ -59,12 +59,12 @@ class Selection:
     def of_requirements(self) -> Lock:
         recipe, python = self._recipe, self._target.python
         constraints = self._read(recipe.constraints)
-        names = {need.name for need in self._asked}
-        wanted = merged([*self._asked, *(need for need in constraints if need.name in names)])
+        names = {dep.name for dep in self._asked}
+        wanted = merged([*self._asked, *(dep for dep in constraints if dep.name in names)])
         loose = self._take_pins(wanted)
         pinned = self._packages()
         if recipe.lock_file and not recipe.lock_file.is_generated:  # a script gets the newest, as by `uv run`
-            loose += [need for _, need in self._needs() if need.name not in self._files]
+            loose += [dep for _, dep in self._dependencies() if dep.name not in self._files]
         if loose:
             self._add_loose(loose, constraints)
             when = f", as of {recipe.as_of}" if recipe.as_of else ""
@@ -72,8 +72,8 @@ class Selection:
 
         before = set(self._files)
         whole = recipe.lock_file.pinned if recipe.lock_file else ()
-        lacking = [n for p, n in self._needs() if n.name not in self._files and p.name not in whole]
-        if lacking := [need for need in lacking if not recipe.as_written or need.name == _SETUPTOOLS]:
+        lacking = [n for p, n in self._dependencies() if n.name not in self._files and p.name not in whole]
+        if lacking := [dep for dep in lacking if not recipe.as_written or dep.name == _SETUPTOOLS]:
             day = recipe.as_of or self._day_of(pinned.values())
             self._add(lacking, constraints, day)
             when = f"as near to {day} as fits" if day else "the newest that fit"
@@ -88,7 +88,9 @@ class Selection:
         before = dict(self._files)
         self._implied -= changed.keys()
         loose = self._take_pins(changed)
-        is_unmet = any(package.name in changed and not self._is_met(need) for package, need in self._needs())
+        is_unmet = any(
+            package.name in changed and not self._is_met(dep) for package, dep in self._dependencies()
+        )
         if loose or (is_unmet and not self._recipe.as_written):
             self._take_first(self._ways_to_install(changed, loose))
 
@@ -102,24 +104,28 @@ class Selection:
         ]
         return self._lock("")
 
-    def _ways_to_install(self, changed: Mapping[str, Need], loose: Sequence[Need]) -> list[Problem]:
+    def _ways_to_install(
+        self, changed: Mapping[str, Dependency], loose: Sequence[Dependency]
+    ) -> list[ResolutionRequest]:
         """Within what the other packages declare, then despite them, then despite the new pins too."""
         packages = self._packages()
         others = {name: package for name, package in packages.items() if name not in changed}
-        pinned = {name: packages[name] for name, need in changed.items() if pins_in(need)}
+        pinned = {name: packages[name] for name, dep in changed.items() if pins_in(dep)}
         wanted = [
             replace(exactly(name, p.version), extras=changed[name].extras) for name, p in pinned.items()
         ]
         limits = [] if _SETUPTOOLS in {*changed, *others} else [_WITH_PKG_RESOURCES]
         limits += [
-            Need(need.name, SpecifierSet(f">={packages[need.name].version.public}"))
-            for need in loose
-            if self._is_met(need)
+            Dependency(dep.name, SpecifierSet(f">={packages[dep.name].version.public}"))
+            for dep in loose
+            if self._is_met(dep)
         ]
         day = None if loose else self._day_of(pinned.values())
-        problem = Problem([*wanted, *loose], others, limits, self._left_out, day)
+        problem = ResolutionRequest([*wanted, *loose], others, limits, self._left_out, day)
         declared = [
-            n for p, n in self._needs() if p.name in others and n.name not in pinned and self._is_met(n)
+            n
+            for p, n in self._dependencies()
+            if p.name in others and n.name not in pinned and self._is_met(n)
         ]
         return [
             replace(problem, limits=[*limits, *declared]),
@@ -127,28 +133,28 @@ class Selection:
             replace(problem, ignored={*self._left_out, *pinned}),
         ]
 
-    def _read(self, texts: Iterable[str]) -> list[Need]:
-        needs = (need_of(r) for r in map(Requirement, texts) if self._target.wants(r))
-        return [need for need in needs if need.name not in self._left_out]
+    def _read(self, texts: Iterable[str]) -> list[Dependency]:
+        deps = (dependency_of(r) for r in map(Requirement, texts) if self._target.wants(r))
+        return [dep for dep in deps if dep.name not in self._left_out]
 
     def _packages(self) -> dict[str, Package]:
         return {name: self._releases.described(file) for name, file in self._files.items()}
 
-    def _is_met(self, need: Need) -> bool:
-        return need.name in self._files and need.accepts(Version(self._files[need.name].version))
+    def _is_met(self, dep: Dependency) -> bool:
+        return dep.name in self._files and dep.accepts(Version(self._files[dep.name].version))
 
-    def _needs(self) -> Iterator[tuple[Package, Need]]:
+    def _dependencies(self) -> Iterator[tuple[Package, Dependency]]:
         """What each chosen package requires, with the extras that are asked of it."""
         packages = self._packages()
         parts: list[tuple[str, str | None]] = [(name, None) for name in packages]
-        parts += dict.fromkeys((need.name, extra) for need in self._asked for extra in sorted(need.extras))
+        parts += dict.fromkeys((dep.name, extra) for dep in self._asked for extra in sorted(dep.extras))
         for name, extra in parts:
-            for need in packages[name].needs if name in packages else ():
-                if need.extra == extra and need.name not in self._left_out:
+            for dep in packages[name].dependencies if name in packages else ():
+                if dep.extra == extra and dep.name not in self._left_out:
                     parts += [
-                        (need.name, more) for more in sorted(need.extras) if (need.name, more) not in parts
+                        (dep.name, more) for more in sorted(dep.extras) if (dep.name, more) not in parts
                     ]
-                    yield packages[name], need
+                    yield packages[name], dep
 
     def _day_of(self, packages: Iterable[Package]) -> date | None:
         """The earliest day on which these could have been installed. Bundles of data are upgraded alone."""
@@ -161,12 +167,12 @@ class Selection:
         ]
         return max(*days, python_date(self._target.python)) if days else None
 
-    def _take_pins(self, wanted: Mapping[str, Need]) -> list[Need]:
+    def _take_pins(self, wanted: Mapping[str, Dependency]) -> list[Dependency]:
         """Choose a file for each pin, and return the requirements that are no pins."""
-        loose = [need for need in wanted.values() if not pins_in(need)]
-        absent = {need.name: "0" for need in loose if not self._releases.index.by_version(need.name)}
+        loose = [dep for dep in wanted.values() if not pins_in(dep)]
+        absent = {dep.name: "0" for dep in loose if not self._releases.index.by_version(dep.name)}
         self._take(
-            absent | {name: max(pins_in(need), key=len) for name, need in wanted.items() if pins_in(need)}
+            absent | {name: max(pins_in(dep), key=len) for name, dep in wanted.items() if pins_in(dep)}
         )
         return loose
 
@@ -186,8 +192,8 @@ class Selection:
             raise Unavailable(problems)
         self._files |= {name: file for name, file in outcomes.items() if isinstance(file, File)}
 
-    def _add_loose(self, loose: Sequence[Need], constraints: Sequence[Need]) -> None:
-        limits = [need for _, need in self._needs() if need.name not in self._files and need.specifier]
+    def _add_loose(self, loose: Sequence[Dependency], constraints: Sequence[Dependency]) -> None:
+        limits = [dep for _, dep in self._dependencies() if dep.name not in self._files and dep.specifier]
         if self._suits_uv():
             try:
                 return self._add_by_uv(loose, limits)
@@ -197,19 +203,19 @@ class Selection:
                     raise
         return self._add(loose, [*constraints, *limits], self._recipe.as_of)
 
-    def _add_by_uv(self, loose: Sequence[Need], limits: Sequence[Need]) -> None:
-        if all(need.name != _SETUPTOOLS for need in self._asked):
+    def _add_by_uv(self, loose: Sequence[Dependency], limits: Sequence[Dependency]) -> None:
+        if all(dep.name != _SETUPTOOLS for dep in self._asked):
             limits = [*limits, _WITH_PKG_RESOURCES]
         fixed = {name: package.version for name, package in self._packages().items()}
-        lines = [f"{with_extras(need.name, need.extras)}{need.specifier}" for need in loose]
+        lines = [f"{with_extras(dep.name, dep.extras)}{dep.specifier}" for dep in loose]
         for avoided in self._ways_to_avoid_failed():
             held = list(map(str, [*limits, *avoided]))
             chosen = choose_versions(self._downloads, self._recipe, self._target, lines, fixed, held)
-            if all(need.name not in chosen or need.accepts(chosen[need.name]) for need in avoided):
+            if all(dep.name not in chosen or dep.accepts(chosen[dep.name]) for dep in avoided):
                 break
         self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
 
-    def _ways_to_avoid_failed(self) -> Iterator[list[Need]]:
+    def _ways_to_avoid_failed(self) -> Iterator[list[Dependency]]:
         """Yield limits that leave out every sdist of the projects that failed, then only those that did."""
         releases = self._releases
         if self._failed:
@@ -221,7 +227,7 @@ class Selection:
             ]
         yield self._not_failed()
 
-    def _not_failed(self) -> list[Need]:
+    def _not_failed(self) -> list[Dependency]:
         return [_other_than(file.key, Version(file.version)) for file in self._failed]
 
     def _is_last_resort(self, day: date | None, name: str, version: Version) -> bool:
@@ -234,19 +240,19 @@ class Selection:
         is_trusted = not self._downloads.cache.is_for_strangers
         return self._target.has_uv and self._recipe.indexes.suits_uv and is_trusted
 
-    def _add(self, wanted: Sequence[Need], limits: Sequence[Need], day: date | None) -> None:
+    def _add(self, wanted: Sequence[Dependency], limits: Sequence[Dependency], day: date | None) -> None:
         """Add packages beside those that are chosen if that is possible, else despite them."""
         chosen = self._packages()
         held = [exactly(name, package.version) for name, package in chosen.items()]
         held += [limit for limit in limits if limit.name not in chosen]
-        problem = Problem(wanted, chosen, held, self._left_out, day)
+        problem = ResolutionRequest(wanted, chosen, held, self._left_out, day)
         first = problem if _SETUPTOOLS in chosen else replace(problem, limits=[*held, _WITH_PKG_RESOURCES])
         # Two pins may ask for ranges of one package that do not meet. The first then has its way.
-        fewer = list({need.name: need for need in reversed(wanted)}.values())
+        fewer = list({dep.name: dep for dep in reversed(wanted)}.values())
         despite = replace(problem, ignored={*self._left_out, *chosen})
         self._take_first([first, despite, replace(despite, wanted=fewer)], compiles=True)
 
-    def _take_first(self, problems: Sequence[Problem], compiles: bool = False) -> None:
+    def _take_first(self, problems: Sequence[ResolutionRequest], compiles: bool = False) -> None:
         """Take the solution of the first problem that has one. With `compiles`, any sdist may be in it."""
         tiers = self._releases.with_any_sdist if compiles else self._releases.by_tier
         for problem in problems:
@@ -261,8 +267,8 @@ class Selection:
             else:
                 return self._take({name: str(package.version) for name, package in solution.items()})
         asking: dict[str, list[str]] = {}
-        for need, parent in causes:
-            asking.setdefault(need.name, []).append(f"{need} (for {parent})" if parent else str(need))
+        for dep, parent in causes:
+            asking.setdefault(dep.name, []).append(f"{dep} (for {parent})" if parent else str(dep))
         raise Unavailable({name: self._why_unmet(name, texts) for name, texts in asking.items()})
 
     def _why_unmet(self, name: str, requirements: Sequence[str]) -> str:
@@ -288,9 +294,9 @@ class Selection:
     def _note_gaps_in_the_lock(self) -> None:
         if lock_file := self._recipe.lock_file:
             self._notes += [
-                f"{package.name} {package.version} requires {need}, which {lock_file.name} leaves out"
-                for package, need in self._needs()
-                if need.name not in self._files and package.name in lock_file.pinned
+                f"{package.name} {package.version} requires {dep}, which {lock_file.name} leaves out"
+                for package, dep in self._dependencies()
+                if dep.name not in self._files and package.name in lock_file.pinned
             ]
 
     def _note(self, words: str, names: Iterable[str]) -> None:
@@ -314,11 +320,11 @@ class Selection:
         return tuple(dict.fromkeys(builders))
 
     def _lock(self, request: str) -> Lock:
-        for package, need in self._needs():
-            if need.name in self._files and not self._is_met(need):
+        for package, dep in self._dependencies():
+            if dep.name in self._files and not self._is_met(dep):
                 self._notes.append(
-                    f"{CONFLICT}{self._files[package.name].name} {package.version} requires {need}, but "
-                    f"{self._files[need.name].pin} is installed, as pinned"
+                    f"{CONFLICT}{self._files[package.name].name} {package.version} requires {dep}, but "
+                    f"{self._files[dep.name].pin} is installed, as pinned"
                 )
         if passed := [file.pin for file in self._failed]:
             self._notes.append(f"chosen first, but passed over since it does not build: {' '.join(passed)}")

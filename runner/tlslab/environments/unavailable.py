@@ -19,10 +19,10 @@ class Unreachable(LabError):
     """An index or a file's host did not answer, which says nothing of the package."""
 
 
-class Refused(Unreachable):
+class BadResponse(Unreachable):
     """The host is there, but did not give this page or file."""
 
-    def __init__(self, message: str, answer: int | None = None) -> None:
+    def __init__(self, message: str, http_status: int | None = None) -> None:
         super().__init__(message)
-        self.answer = answer
+        self.http_status = http_status
         """The HTTP status, if one was the cause."""

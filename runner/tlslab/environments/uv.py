@@ -83,14 +83,14 @@ def _cut_off(day: date, stated: datetime | None) -> str:
 
 def _sources(downloads: Downloads, indexes: Indexes, folder: Path) -> tuple[list[str], dict[str, str]]:
     """Return pip's settings as uv's options and variables. A URL may hold a password, so it is no option."""
-    index, network = downloads.index(indexes), downloads.network_for(indexes)
-    settings, pip = network.settings, network.settings.options
+    index, http = downloads.index(indexes), downloads.http_for(indexes)
+    settings, pip = http.settings, http.settings.options
     of_pip = index.working(settings.indexes)
     of_pip = [*of_pip[1:], *of_pip[:1]]  # uv asks its default index last
     urls = [one for url in indexes.order.urls or [PUBLIC] for one in (of_pip if url == PUBLIC else [url])]
-    urls = [network.with_login(url) for url in urls]
+    urls = [http.with_login(url) for url in urls]
     places = settings.given_links if indexes.order.tiers and of_pip else settings.find_links
-    links = _listings([network.with_login(url) for url in index.working(places)], folder)
+    links = _listings([http.with_login(url) for url in index.working(places)], folder)
     options = [f"--index-strategy={'first-index' if indexes.order.tiers[1:] else 'unsafe-best-match'}"]
     options += [f"--allow-insecure-host={host}" for host in pip.trusted_hosts]
     options += [f"--no-binary={name}" for name in sorted(settings.formats.no_binary - {":all:"})]

@@ -23,7 +23,7 @@ from tlslab.sharing.stage_files import Listing, copy_files
 from tlslab.sharing.untrusted import suggestion
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.own_secrets import variables_in
-from tlslab.spec.shareable import ENV_FILE, Chooser, Entry
+from tlslab.spec.shareable import ENV_FILE, Chooser, FileChoice
 
 _ROUTES = "stage.routes"
 _OWN = ("stage.toml", "locks", _ROUTES)
@@ -90,14 +90,14 @@ def _opened(session: Session, result: CellResult) -> set[str] | None:
     return {name for cell in cells for name in cell.opened or ()}
 
 
-def _entries(given: UserEnvironment, cell: Cell, opened: set[str] | None) -> list[Entry]:
+def _entries(given: UserEnvironment, cell: Cell, opened: set[str] | None) -> list[FileChoice]:
     script = cell.workload.script
     files = [*([(script.name, script)] if script else []), *cell.workload.files]
     chooser = Chooser([*filter(None, [script]), *(given.extras or [Path.cwd()])], opened, given.run.env_files)
     return list({entry.name: entry for name, path in files for entry in chooser.entries(name, path)}.values())
 
 
-def _of_env_files(entries: Sequence[Entry], opened: set[str]) -> dict[str, str]:
+def _of_env_files(entries: Sequence[FileChoice], opened: set[str]) -> dict[str, str]:
     """Return the variables of the env files that the run read for itself, and that the stage lacks."""
     read = (entry.path for entry in entries if entry.objection == ENV_FILE and entry.name in opened)
     found = {name: value for path in read for name, value in variables_in(path).items()}

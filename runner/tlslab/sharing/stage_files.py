@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from tlslab.base.masking import credentials, file_masks, secrets
 from tlslab.reports.format import listed
 from tlslab.spec import file_kinds
-from tlslab.spec.shareable import NOT_OPENED, NOT_WATCHED, SECRET_KINDS, Entry
+from tlslab.spec.shareable import NOT_OPENED, NOT_WATCHED, SECRET_KINDS, FileChoice
 
 _MOST_LISTED = 200
 _MOST_MISSED = 10
@@ -47,7 +47,7 @@ class Listing:
         return [*lines, *self.cautions]
 
 
-def copy_files(entries: Sequence[Entry], opened: Collection[str], draft: Path) -> Listing:
+def copy_files(entries: Sequence[FileChoice], opened: Collection[str], draft: Path) -> Listing:
     listing = Listing()
     folders = [entry for entry in entries if os.path.isdir(entry.path)]
     for entry in entries:
@@ -61,7 +61,7 @@ def copy_files(entries: Sequence[Entry], opened: Collection[str], draft: Path) -
     return listing
 
 
-def _read_in(entry: Entry, opened: Collection[str]) -> list[str]:
+def _read_in(entry: FileChoice, opened: Collection[str]) -> list[str]:
     """Return the files that the run read of an entry. Python can do without its compiled files."""
     if not os.path.isdir(entry.path):
         return [entry.name] if entry.name in opened and not entry.name.endswith(".pyc") else []
@@ -80,7 +80,7 @@ def _by_folder(names: Sequence[str], draft: Path) -> list[str]:
     return list(dict.fromkeys(name if counts[outermost(name)] == 1 else outermost(name) for name in names))
 
 
-def _make_folders(folders: Sequence[Entry], opened: Collection[str], draft: Path) -> None:
+def _make_folders(folders: Sequence[FileChoice], opened: Collection[str], draft: Path) -> None:
     """Make the folders that the run used or the code names, though they are empty. Code may expect them."""
     code = "".join(path.read_text("latin-1") for path in draft.rglob("*.py") if path.is_file())
     words = set(re.findall(r"""(?<=["'/])[\w.-]+(?=["'/])""", code))
@@ -90,7 +90,7 @@ def _make_folders(folders: Sequence[Entry], opened: Collection[str], draft: Path
             (draft / folder.name).mkdir(parents=True, exist_ok=True)
 
 
-def _copy(entry: Entry, copy: Path, listing: Listing) -> str | None:
+def _copy(entry: FileChoice, copy: Path, listing: Listing) -> str | None:
     """Copy a file, or return why it cannot be."""
     content = entry.path.read_bytes()
     is_binary = b"\0" in content[:8000] and content[:2] not in (b"\xff\xfe", b"\xfe\xff")
@@ -108,7 +108,7 @@ def _copy(entry: Entry, copy: Path, listing: Listing) -> str | None:
     return None
 
 
-def _mask_for(entry: Entry, is_binary: bool) -> Callable[[str], str]:
+def _mask_for(entry: FileChoice, is_binary: bool) -> Callable[[str], str]:
     if entry.caution or (is_binary and entry.is_named):
         return secrets.redact_given
     if is_binary:

@@ -39,7 +39,7 @@ def compare_with_compose(
     )
 
 
-class _Refused(Exception):
+class _ComposeError(Exception):
     """Compose stops at this line."""
 
 
@@ -64,7 +64,7 @@ class _Compose:
             text = written.partition("\n")[0].partition(" #")[0].rstrip()
         try:
             return self._expanded(text, 0)
-        except _Refused:
+        except _ComposeError:
             return None
 
     def _expanded(self, text: str, depth: int) -> str:
@@ -93,14 +93,14 @@ class _Compose:
                 return brace.start()
         if (last := text.rfind("}", start)) < 0:
             self.difference = "a ${ that is not closed"
-            raise _Refused
+            raise _ComposeError
         return last
 
     def _braced(self, inside: str, depth: int) -> str:
         found = _BRACED.fullmatch(inside)
         if not found or depth > _DEEPEST:
             self.difference = "a ${...} that it refuses"
-            raise _Refused
+            raise _ComposeError
         name, operator, word = found["name"], found["operator"], found["word"]
         value = self.variables.get(name)
         if self.earlier.get(name, value) != value:
@@ -117,7 +117,7 @@ class _Compose:
         if operator[-1] == "+":
             return self._expanded(word, depth + 1) if is_set else ""
         if operator[-1] == "?" and not is_set:
-            raise _Refused
+            raise _ComposeError
         return value or "" if is_set else self._expanded(word, depth + 1)
 
 

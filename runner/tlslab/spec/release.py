@@ -44,7 +44,7 @@ class Release:
 
 
 @dataclass(frozen=True)
-class Need:
+class Dependency:
     """A declared requirement that holds on the Python in question."""
 
     name: str
@@ -71,28 +71,28 @@ class Package(Release):
     """A release with its metadata. Names are canonical."""
 
     name: str
-    needs: tuple[Need, ...] = ()
+    dependencies: tuple[Dependency, ...] = ()
     modules: frozenset[str] = frozenset()
     """Dotted names, at most three deep."""
 
     def declares(self, name: str) -> bool:
         """True if it requires the package, always or for an extra."""
-        return any(need.name == name and not need.is_for_developers for need in self.needs)
+        return any(dep.name == name and not dep.is_for_developers for dep in self.dependencies)
 
     def requires(self, name: str) -> bool:
-        return any(need.name == name and not need.extra for need in self.needs)
+        return any(dep.name == name and not dep.extra for dep in self.dependencies)
 
     def accepts(self, name: str, version: Version) -> bool:
-        return all(need.accepts(version) for need in self.needs if need.name == name and not need.extra)
+        return all(dep.accepts(version) for dep in self.dependencies if dep.name == name and not dep.extra)
 
     def suits(self, name: str, version: Version) -> bool:
         """As `accepts`, but extras count too: a library uses an optional package wherever it finds one."""
-        needs = (need for need in self.needs if need.name == name and not need.is_for_developers)
-        return all(need.accepts(version) for need in needs)
+        deps = (dep for dep in self.dependencies if dep.name == name and not dep.is_for_developers)
+        return all(dep.accepts(version) for dep in deps)
 
 
-def exactly(name: str, version: Version) -> Need:
-    return Need(name, SpecifierSet(f"=={version}"))
+def exactly(name: str, version: Version) -> Dependency:
+    return Dependency(name, SpecifierSet(f"=={version}"))
 
 
 def current_on(releases: Sequence[Release], day: date) -> Release | None:

@@ -9,10 +9,10 @@ from packaging.utils import canonicalize_name
 from tlslab.base.data import STAGES
 from tlslab.base.files import read_toml
 from tlslab.spec.change import Change, CodeFirst, Pin, Removal
-from tlslab.spec.stage import Remedy, Table
+from tlslab.spec.stage import Remedy, StrictTable
 
 
-class RemedyFile(Table):
+class RemedyFile(StrictTable):
     format: Literal[1]
     remedy: list[Remedy]
 

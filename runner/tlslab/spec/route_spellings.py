@@ -11,7 +11,7 @@ _URL = re.compile(r"(?:https?://)?(?P<host>[^/?]*)(?P<path>.*)", re.IGNORECASE |
 _PLACEHOLDER = re.compile(r"\{\w+\}|<[\w:]+>")
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s)?", re.ASCII)
 
-Entry = dict[str, Any]
+RouteTable = dict[str, Any]
 
 
 def canonical(document: Any) -> Any:
@@ -30,7 +30,7 @@ def canonical(document: Any) -> Any:
     return rest | {"routes": entries}
 
 
-def _by_address(table: Entry, host: str) -> list[Any]:
+def _by_address(table: RouteTable, host: str) -> list[Any]:
     """Flatten tables whose keys are hosts, paths or URLs. A host's own keys answer its other paths."""
     entries, own = [], {}
     for key, value in table.items():
@@ -45,8 +45,8 @@ def _by_address(table: Entry, host: str) -> list[Any]:
     return [*entries, own] if own else entries
 
 
-def _respelled(given: Entry) -> Entry:
-    entry: Entry = {}
+def _respelled(given: RouteTable) -> RouteTable:
+    entry: RouteTable = {}
 
     def put(key: str, value: Any) -> None:
         if key in entry:

@@ -116,7 +116,7 @@ class Route(BaseModel):
         return int(port) if (port := self.host.partition(":")[2]) else None
 
 
-class _File(BaseModel):
+class _RoutesFile(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
     routes: list[Route]
@@ -178,7 +178,7 @@ def parse_routes(text: str, path: Path = Path("the routes file")) -> list[Route]
         raise UsageError(f"{path} is not valid: {error}") from None
     if not document["routes"]:
         raise UsageError(f"{path} has no routes. {_EXAMPLE}")
-    routes = validated(path, document, _File).routes
+    routes = validated(path, document, _RoutesFile).routes
     if len({route.port for route in routes}) > MOST_PORTS:
         raise UsageError(f"{path} names more than {MOST_PORTS} ports")
     return routes

@@ -10,7 +10,7 @@ ALL = "all"
 
 
 @dataclass(frozen=True)
-class Profile:
+class ProfileDescription:
     name: str
     does: str
     """What the server does, as a clause after "a server that"."""
@@ -27,7 +27,7 @@ class Profile:
 _CUT_OFF = "eof occurred in violation of protocol"
 
 _HANDSHAKE = (
-    Profile(
+    ProfileDescription(
         "no-reneg-info",
         "speaks TLS 1.2, and leaves renegotiation_info out of its hello",
         "[SSL: UNSAFE_LEGACY_RENEGOTIATION_DISABLED] unsafe legacy renegotiation disabled",
@@ -35,49 +35,49 @@ _HANDSHAKE = (
         "Update the server's TLS library, or that of the proxy before it, to one with secure renegotiation "
         "(RFC 5746) or TLS 1.3.",
     ),
-    Profile(
+    ProfileDescription(
         "sha1-sig",
         "signs its TLS 1.2 key exchange with SHA-1",
         "[SSL: WRONG_SIGNATURE_TYPE] wrong signature type",
         "wrong signature type",
         "Update the server's TLS library, so that it signs with a hash that the client offers.",
     ),
-    Profile(
+    ProfileDescription(
         "dh1024",
         "has only Diffie-Hellman, of 1024 bits",
         "[SSL: DH_KEY_TOO_SMALL] dh key too small",
         "dh key too small",
         "Turn on ECDHE suites, or give the server Diffie-Hellman parameters of 2048 bits or more.",
     ),
-    Profile(
+    ProfileDescription(
         "dh1024-first",
         "prefers Diffie-Hellman of 1024 bits, but has ECDHE too",
         "[SSL: DH_KEY_TOO_SMALL] dh key too small",
         "dh key too small",
         "Put the ECDHE suites first, or give the server Diffie-Hellman parameters of 2048 bits or more.",
     ),
-    Profile(
+    ProfileDescription(
         "tls10",
         "speaks only TLS 1.0",
         "[SSL: TLSV1_ALERT_PROTOCOL_VERSION] tlsv1 alert protocol version",
         "alert protocol version|(ssl: |', ')unsupported protocol|legacy sigalg disallowed",
         "Turn on TLS 1.2 or later.",
     ),
-    Profile(
+    ProfileDescription(
         "rsa-kx",
         "speaks TLS 1.2 with only RSA key exchange",
         "[SSL: SSLV3_ALERT_HANDSHAKE_FAILURE] sslv3 alert handshake failure",
         "alert handshake failure",
         "Turn on ECDHE suites, which have forward secrecy.",
     ),
-    Profile(
+    ProfileDescription(
         "big-hello",
         "never answers a hello over 1400 bytes, as OpenSSL 3.5's post-quantum one is",
         "The handshake operation timed out, ReadTimeout, or a hang",
         "handshake operation timed out|ssl handshake is taking longer|hangs in do handshake",
         "Update the server, or the firewall before it, so that it reads a hello that spans several packets.",
     ),
-    Profile(
+    ProfileDescription(
         "pha",
         "asks for the client's certificate after the request, in TLS 1.3",
         "HTTP Error 403: Forbidden",
@@ -88,42 +88,42 @@ _HANDSHAKE = (
 )
 
 _CERTIFICATE = (
-    Profile(
+    ProfileDescription(
         "rsa1024",
         "has a certificate with an RSA key of 1024 bits",
         "certificate verify failed: EE certificate key too weak",
         "ee certificate key too weak",
         "Reissue the certificate with an RSA key of 2048 bits or more, or an ECDSA key.",
     ),
-    Profile(
+    ProfileDescription(
         "sha1-cert",
         "has a certificate that is signed with SHA-1",
         "certificate verify failed: CA signature digest algorithm too weak",
         "signature digest algorithm too weak",
         "Have the certificate reissued, signed with SHA-256.",
     ),
-    Profile(
+    ProfileDescription(
         "no-aki",
         "has a certificate with no authority key identifier",
         "certificate verify failed: Missing Authority Key Identifier",
         "missing authority key identifier",
         "Have the certificate reissued with an authority key identifier, as RFC 5280 requires.",
     ),
-    Profile(
+    ProfileDescription(
         "cn-only",
         "has a certificate that names its host only as the common name",
         "certificate verify failed: Hostname mismatch, certificate is not valid for ...",
         "hostname mismatch|no appropriate subjectaltname",
         "Have the certificate reissued with the host's name as a subjectAltName.",
     ),
-    Profile(
+    ProfileDescription(
         "expired-cross",
         "also sends its root, cross-signed by an expired root that the client still trusts",
         "certificate verify failed, or: certificate has expired",
         r"certificate has expired|certificate verify failed(?![:\]])",
         "Stop sending the cross-signed root.",
     ),
-    Profile(
+    ProfileDescription(
         "no-intermediate",
         "sends its certificate without the intermediate that signed it",
         "certificate verify failed: unable to get local issuer certificate",
@@ -134,28 +134,28 @@ _CERTIFICATE = (
 )
 
 _CLOSING = (
-    Profile(
+    ProfileDescription(
         "ragged-eof",
         "ends a body that has no length by closing, with no close_notify",
         "read error: unexpected eof while reading",
         "read error.*(unexpected eof|ssl routines)|krb5 s tkt nyv",
         "Send a Content-Length or chunks, or a close_notify before closing.",
     ),
-    Profile(
+    ProfileDescription(
         "hello-eof",
         "reads the hello, and closes",
         "[SSL: UNEXPECTED_EOF_WHILE_READING] EOF occurred in violation of protocol",
         rf"{_CUT_OFF}|connection has been closed \(eof\)|bad handshake.*unexpected eof|\[errno 0\] error",
         "Find out from the server's log, or the firewall's, why it drops this client.",
     ),
-    Profile(
+    ProfileDescription(
         "early-413",
         "answers a body over 100 KB with 413, and closes without reading it",
         "SSLEOFError: EOF occurred in violation of protocol, or Broken pipe",
         rf"(?<!reading\] ){_CUT_OFF}|(connection aborted|urlopen error|writeerror).*(broken pipe|epipe)",
         "Raise the limit on a body's size, or read the rest of a refused body before closing.",
     ),
-    Profile(
+    ProfileDescription(
         "idle-race",
         "closes a kept-alive connection just as its second request arrives",
         "RemoteDisconnected: Remote end closed connection without response",
@@ -183,7 +183,7 @@ def checked_name(text: str, or_all: bool = False) -> str:
     raise UsageError(f"unknown server profile {text!r}. {choices}. `tlslab list --servers` describes them.")
 
 
-def matching(error: str) -> list[Profile]:
+def matching(error: str) -> list[ProfileDescription]:
     """Return the profiles against which clients get this error."""
     text = error.lower().replace("_", " ")
     return [profile for profile in PROFILES.values() if re.search(profile.pattern, text)]

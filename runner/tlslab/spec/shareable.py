@@ -38,7 +38,7 @@ _PACKAGE_LIST = re.compile(r"(req|constraints|freeze|pins|deps).*\.(txt|in|pip)$
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileChoice:
     name: str
     path: Path
     objection: str | None = None
@@ -66,20 +66,20 @@ class Chooser:
         self._env_files = {path.resolve() for path in env_files}
         self._ignored = Ignored()
 
-    def entries(self, name: str, path: Path) -> Iterator[Entry]:
+    def entries(self, name: str, path: Path) -> Iterator[FileChoice]:
         """Yield each file and folder at or below the path, but for what is in a folder that is left out."""
         if path in self._named and path.is_file():
-            yield Entry(name, path, caution=self._secrecy(path), is_named=True)
+            yield FileChoice(name, path, caution=self._secrecy(path), is_named=True)
         elif path not in self._named and (objection := self._objection(path)):
-            yield Entry(name, path, objection)
+            yield FileChoice(name, path, objection)
         elif path.is_dir():
-            yield Entry(name, path)
+            yield FileChoice(name, path)
             for child in sorted(path.iterdir()):
                 yield from self.entries(f"{name}/{child.name}", child)
         elif file_kinds.is_python(path) or name in (self._opened or ()):
-            yield Entry(name, path)
+            yield FileChoice(name, path)
         else:
-            yield Entry(name, path, NOT_WATCHED if self._opened is None else NOT_OPENED)
+            yield FileChoice(name, path, NOT_WATCHED if self._opened is None else NOT_OPENED)
 
     def _objection(self, path: Path) -> str | None:
         if flaw := flaw_of(path):

@@ -8,7 +8,7 @@ PUBLIC = "pip's own"
 
 
 @dataclass(frozen=True, repr=False)
-class Order:
+class IndexOrder:
     """The order in which a project's own tool asks its indexes."""
 
     tiers: tuple[tuple[str, ...], ...] = ()
@@ -17,7 +17,7 @@ class Order:
     """A later tier is also asked when the earlier ones have the package, but no release that is wanted."""
     flat: tuple[str, ...] = ()
     """The indexes that are one folder or page of files."""
-    ignored_answers: tuple[tuple[str, int], ...] = ()
+    ignored_statuses: tuple[tuple[str, int], ...] = ()
     """Indexes, each with a status besides 404 that means "no such package" there."""
 
     @property
@@ -50,7 +50,7 @@ class Indexes:
     """URLs that serve only to log in to their hosts."""
     own_index: tuple[tuple[str, str], ...] = ()
     """Packages that come from one index alone, each with its URL or `PUBLIC`."""
-    order: Order = Order()
+    order: IndexOrder = IndexOrder()
     """With no tiers, all indexes are merged, as in pip."""
     uv: UvChoice = UvChoice()
     own_files: tuple[tuple[str, str], ...] = ()
@@ -67,5 +67,5 @@ class Indexes:
     def suits_uv(self) -> bool:
         """True if uv's command line can say where each package comes from."""
         order = self.order
-        has_own_rules = order.urls[1:] and (order.ignored_answers or order.falls_through)
+        has_own_rules = order.urls[1:] and (order.ignored_statuses or order.falls_through)
         return not (self.own_index or order.flat or has_own_rules)

@@ -63,16 +63,16 @@ Moment = Annotated[
 ]
 
 
-class Table(BaseModel):
+class StrictTable(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-class PublishedTable(Table):
+class PublishedTable(StrictTable):
     figure: str
     source: str
 
 
-class Against(Table):
+class Against(StrictTable):
     """Keys that hold only against some of the server profiles."""
 
     servers: list[Annotated[str, _server()]]
@@ -81,7 +81,7 @@ class Against(Table):
     expect: Verdict | None = None
 
 
-class CellKeys(Table):
+class CellKeys(StrictTable):
     """Keys that the stage, a Python and a variant may each set. See `expand.merged` for who wins."""
 
     version: PythonVersion | None = None
@@ -115,17 +115,17 @@ class Variant(CellKeys):
     published: PublishedTable | None = None
 
 
-class ProgramTable(Table):
+class ProgramTable(StrictTable):
     command: Annotated[list[str], Field(min_length=1)]
     build: list[str] = []
     needs: dict[str, str] = {}
 
 
-class HostTable(Table):
+class HostTable(StrictTable):
     modules: list[str] = []
 
 
-class Remedy(Table):
+class Remedy(StrictTable):
     """One change to try. It applies when every condition that it states holds."""
 
     name: str

@@ -8,8 +8,8 @@ from packaging.version import Version
 from tlslab.environments.lock_format import File, Lock
 from tlslab.environments.sdists import libraries
 from tlslab.environments.sdists.attempt import Attempt
-from tlslab.environments.sdists.requirements import needs_in
-from tlslab.environments.sdists.source_tree import Project
+from tlslab.environments.sdists.requirements import dependencies_in
+from tlslab.environments.sdists.source_tree import SourceTree
 
 # Packages that make extensions. Old releases import them without declaring them.
 _EXTENSION_TOOLS = {"cffi", "cython", "nanobind", "numpy", "pybind11", "setuptools-rust"}
@@ -37,27 +37,27 @@ class BuildInputs:
         return not _names(self.requires, lock) <= _BASIC_TOOLS
 
     def accepts(self, tool: File, lock: Lock) -> bool:
-        needs = (need for need in needs_in(self.requires, lock) if need.name == tool.key)
-        return all(need.accepts(Version(tool.version)) for need in needs)
+        deps = (dep for dep in dependencies_in(self.requires, lock) if dep.name == tool.key)
+        return all(dep.accepts(Version(tool.version)) for dep in deps)
 
     def needs_rust(self, lock: Lock) -> bool:
         return bool(_names(self.requires, lock) & _RUST_TOOLS)
 
 
 def _names(texts: tuple[str, ...], lock: Lock) -> set[str]:
-    return {need.name for need in needs_in(texts, lock)}
+    return {dep.name for dep in dependencies_in(texts, lock)}
 
 
-def declared(project: Project, lock: Lock, file: File) -> BuildInputs:
+def declared(project: SourceTree, lock: Lock, file: File) -> BuildInputs:
     """What is known to be needed before the first attempt."""
     names = _names(project.requires, lock)
-    supplies = BuildInputs(project.requires or ("setuptools",))
-    if project.uses_setuptools and names <= _BASIC_TOOLS and supplies.accepts(lock.builder_of(file), lock):
+    inputs = BuildInputs(project.requires or ("setuptools",))
+    if project.uses_setuptools and names <= _BASIC_TOOLS and inputs.accepts(lock.builder_of(file), lock):
         return BuildInputs()
-    return _with_compiler(supplies, project) if project.has_c and names & _EXTENSION_TOOLS else supplies
+    return _with_compiler(inputs, project) if project.has_c and names & _EXTENSION_TOOLS else inputs
 
 
-def after(attempt: Attempt, given: BuildInputs, project: Project, lock: Lock) -> BuildInputs:
+def after(attempt: Attempt, given: BuildInputs, project: SourceTree, lock: Lock) -> BuildInputs:
     """The supplies for another attempt. If they are the same as those given, this attempt stands."""
     asked = attempt.requires
     if attempt.has_succeeded and not (attempt.needs_compiler or _names(asked, lock) & _EXTENSION_TOOLS):
@@ -83,5 +83,5 @@ def _undeclared(attempt: Attempt, lock: Lock) -> list[str]:
     return found + [limit for sign, limit in _REMOVED_FROM_SETUPTOOLS.items() if sign in attempt.log]
 
 
-def _with_compiler(supplies: BuildInputs, project: Project) -> BuildInputs:
-    return replace(supplies, compiler=True, libraries=tuple(libraries.named_in(project.scripts)))
+def _with_compiler(inputs: BuildInputs, project: SourceTree) -> BuildInputs:
+    return replace(inputs, compiler=True, libraries=tuple(libraries.named_in(project.scripts)))

@@ -40,7 +40,7 @@ def dated(releases: Releases, file: File, beside: Collection[File], day: date | 
     own_day = releases.day(file.key, Version(file.version))
     day = max(filter(None, (day, own_day)), default=None)
     setuptools = setuptools_on(releases, day)
-    loaded = {need.name for need in releases.described(file).needs if not need.extra} | _BINARY_INTERFACES
+    loaded = {dep.name for dep in releases.described(file).dependencies if not dep.extra} | _BINARY_INTERFACES
     pins = sorted(other.pin for other in beside if other.key in loaded - {"setuptools", file.key})
     build = {"built_as_of": str(day or ""), "built_by": setuptools.version, "built_beside": " ".join(pins)}
     return file.model_copy(update=build), setuptools

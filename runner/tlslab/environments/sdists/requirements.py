@@ -10,13 +10,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from tlslab.environments.dependencies import dependency_of
 from tlslab.environments.lock_format import File, Lock
-from tlslab.environments.needs import need_of
 from tlslab.environments.releases import Releases
-from tlslab.environments.resolver import Problem, Unresolvable, resolve
+from tlslab.environments.resolver import ResolutionRequest, Unresolvable, resolve
 from tlslab.environments.sdists.dating import setuptools_on
 from tlslab.environments.target import Target
-from tlslab.spec.release import Need, python_date
+from tlslab.spec.release import Dependency, python_date
 
 _FIRST_LINUX_WHEELS = date(2017, 1, 1)
 """Before this, the build tools would have to be compiled themselves."""
@@ -45,36 +45,40 @@ def periods(releases: Releases, lock: Lock, file: File) -> Iterator[Period]:
     yield Period(own, setuptools_on(releases, None))
 
 
-def needs_in(texts: Iterable[str], lock: Lock) -> list[Need]:
+def dependencies_in(texts: Iterable[str], lock: Lock) -> list[Dependency]:
     target = Target(lock.python)
-    needs = []
+    deps = []
     for text in texts:
         with contextlib.suppress(InvalidRequirement):  # a comment, or from before there were rules
             if target.wants(requirement := Requirement(text)):
-                needs.append(need_of(requirement))
-    return needs
+                deps.append(dependency_of(requirement))
+    return deps
 
 
 def build_lock(
-    releases: Releases, lock: Lock, file: File, period: Period, needs: list[Need], with_setuptools: bool
+    releases: Releases, lock: Lock, file: File, period: Period, deps: list[Dependency], with_setuptools: bool
 ) -> Lock:
     """The environment in which `file` builds. Raises `resolver.Unresolvable`."""
     setuptools = period.setuptools
-    tools = [Need("setuptools", SpecifierSet())]
-    if Version(setuptools.version) < _MAKES_WHEELS_ITSELF or any(need.name == "wheel" for need in needs):
+    tools = [Dependency("setuptools", SpecifierSet())]
+    if Version(setuptools.version) < _MAKES_WHEELS_ITSELF or any(dep.name == "wheel" for dep in deps):
         # The first has dropped Python 2.6 without saying so, and the second has no bdist_wheel.
-        tools.append(Need("wheel", SpecifierSet("<0.30" if releases.target.minor == (2, 6) else "<0.46")))
+        tools.append(
+            Dependency("wheel", SpecifierSet("<0.30" if releases.target.minor == (2, 6) else "<0.46"))
+        )
     its_day = releases.day("setuptools", Version(setuptools.version))
     its_day = its_day and max(its_day, python_date(lock.python))
-    preferred = resolve(releases, Problem(tools, {"setuptools": releases.described(setuptools)}, day=its_day))
+    preferred = resolve(
+        releases, ResolutionRequest(tools, {"setuptools": releases.described(setuptools)}, day=its_day)
+    )
 
-    wanted = [*needs, *(Need(tool.name, SpecifierSet()) for tool in tools if with_setuptools)]
+    wanted = [*deps, *(Dependency(tool.name, SpecifierSet()) for tool in tools if with_setuptools)]
     last_resort = partial(releases.is_last_resort, day=period.day)
-    problem = Problem(wanted, preferred, day=period.day, last_resort=last_resort)
+    request = ResolutionRequest(wanted, preferred, day=period.day, last_resort=last_resort)
     try:
-        chosen = resolve(releases, replace(problem, limits=needs_in(file.built_beside.split(), lock)))
+        chosen = resolve(releases, replace(request, limits=dependencies_in(file.built_beside.split(), lock)))
     except Unresolvable:
-        chosen = resolve(releases, problem)
+        chosen = resolve(releases, request)
     files = tuple(filter(None, (releases.file(name, package.version) for name, package in chosen.items())))
     builders = tuple(dict.fromkeys((setuptools, *lock.builder)))
     return Lock(format=1, conda=lock.conda, pypi=files, builder=builders)

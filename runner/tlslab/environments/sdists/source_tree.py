@@ -10,7 +10,7 @@ _SETUPTOOLS_BACKENDS = (None, "setuptools.build_meta", "setuptools.build_meta:__
 
 
 @dataclass(frozen=True)
-class Project:
+class SourceTree:
     requires: tuple[str, ...]
     backend: str | None
     backend_path: tuple[str, ...]

@@ -20,8 +20,8 @@ from tlslab.environments.sdists import build_inputs, compilers, libraries
 from tlslab.environments.sdists.attempt import Attempt
 from tlslab.environments.sdists.build_inputs import BuildInputs
 from tlslab.environments.sdists.build_place import BuildPlace, Toolchain
-from tlslab.environments.sdists.requirements import Period, build_lock, needs_in, periods
-from tlslab.environments.sdists.source_tree import Project
+from tlslab.environments.sdists.requirements import Period, build_lock, dependencies_in, periods
+from tlslab.environments.sdists.source_tree import SourceTree
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable, Unbuildable
 from tlslab.spec.cell import Indexes
@@ -48,7 +48,7 @@ class SourceBuild:
     lock: Lock
     file: File
     archive: Path
-    project: Project
+    project: SourceTree
     build_place: BuildPlace
     trees_of: Callable[[Lock], list[Path]]
     """Installs the build's own Python packages."""
@@ -155,14 +155,14 @@ class SourceBuild:
         return Toolchain(folder.result(), prefix)
 
     def _requirements(self, given: BuildInputs, period: Period) -> list[Path]:
-        needs = needs_in(given.requires, self.lock)
+        deps = dependencies_in(given.requires, self.lock)
         try:
             uses_setuptools = self.project.uses_setuptools
             return self.trees_of(
-                build_lock(self._releases, self.lock, self.file, period, needs, uses_setuptools)
+                build_lock(self._releases, self.lock, self.file, period, deps, uses_setuptools)
             )
         except Unresolvable as error:
-            unmet = " and ".join(dict.fromkeys(str(need) for need, _ in error.causes))
+            unmet = " and ".join(dict.fromkeys(str(dep) for dep, _ in error.causes))
             raise self._refusal(f"is built with {unmet}, which the index lacks for this Python") from None
         except Unavailable as error:
             raise self._refusal(f"is built with a package that cannot be had:\n{error}") from None

@@ -83,7 +83,7 @@ def _extras(clues: FaultContext, suspects: Mapping[str, Suspect]) -> Iterator[Ca
     for suspect in suspects.values():
         package = suspect.package
         absent: dict[str, set[str]] = {}
-        for need in package.needs:
+        for need in package.dependencies:
             if need.extra and need.name not in suspects and not need.is_for_developers:
                 absent.setdefault(need.extra, set()).add(need.name)
         for extra, names in absent.items():

@@ -7,11 +7,11 @@ from datetime import date
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tlslab.environments.resolver import Problem, Unresolvable, resolve
+from tlslab.environments.resolver import ResolutionRequest, Unresolvable, resolve
 from tlslab.fixes.versions.catalog import Catalog
 from tlslab.spec.cell import Recipe
 from tlslab.spec.change import Pin, Removal
-from tlslab.spec.release import Need, Package, Release, current_on, exactly, python_date
+from tlslab.spec.release import Dependency, Package, Release, current_on, exactly, python_date
 
 Pins = dict[str, Version]
 
@@ -58,7 +58,7 @@ class Moves:
         limits = [
             need
             for other in (packages or self._installed).values()
-            for need in other.needs
+            for need in other.dependencies
             if need.name == name
             and not need.extra
             and (need.accepts(today) or other is not self._installed[other.name])
@@ -67,9 +67,9 @@ class Moves:
 
     def with_others(self, package: Package) -> Pins | None:
         """The package's pin, then every pin that must move or be added for it. None if no set was found."""
-        kept = [Need(name, SpecifierSet()) for name in self._installed if name != package.name]
+        kept = [Dependency(name, SpecifierSet()) for name in self._installed if name != package.name]
         day = max(package.day, python_date(self._python)) if package.day else None
-        problem = Problem([exactly(package.name, package.version), *kept], self._installed, day=day)
+        problem = ResolutionRequest([exactly(package.name, package.version), *kept], self._installed, day=day)
         try:
             solution = resolve(self._catalog, problem)
         except Unresolvable:

@@ -57,7 +57,7 @@ def suspects_of(clues: FaultContext, installed: Mapping[str, Package]) -> dict[s
     modules = set(result.modules)
     unused = {name for name, p in installed.items() if modules and p.modules and not p.modules & modules}
     unused -= seen.keys()
-    links = [(p.name, n.name) for p in installed.values() for n in p.needs if not n.is_for_developers]
+    links = [(p.name, n.name) for p in installed.values() for n in p.dependencies if not n.is_for_developers]
     links = [(dependent, dependency) for dependent, dependency in links if dependency in installed]
     weights |= dict.fromkeys(unused, _UNUSED)
     for _ in range(2):
@@ -77,7 +77,7 @@ def conflicts_of(installed: Mapping[str, Package]) -> list[tuple[str, str]]:
     return [
         (package.name, need.name)
         for package in installed.values()
-        for need in package.needs
+        for need in package.dependencies
         if need.name in installed and not package.suits(need.name, installed[need.name].version)
     ]
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from types import ModuleType
 
 from tlslab.base.errors import UsageError
-from tlslab.spec.requirements.freeze import Freeze, Line, Parts
+from tlslab.spec.requirements.freeze import Freeze, Parts, RequirementLine
 
-__all__ = ["Freeze", "Line", "Parts", "format_of", "read_freeze"]
+__all__ = ["Freeze", "Parts", "RequirementLine", "format_of", "read_freeze"]
 
 _FIRST, _FALLBACK = "script_format", "pip_format"
 """A script may quote any other format."""

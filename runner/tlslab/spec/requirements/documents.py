@@ -33,7 +33,7 @@ _IN_PARTS = re.compile(r'"(?P<name>[^"]+)" (?P<operator>in|not in) (?P<set>extra
 _IS_EXTRA = re.compile(r'\b(?P<set>extra) (?P<operator>==|!=) "(?P<name>[^"]+)"')
 
 
-class Table(BaseModel):
+class ToolTable(BaseModel):
     """A table of another tool's file. Keys that the lab does not read are let be."""
 
     model_config = ConfigDict(

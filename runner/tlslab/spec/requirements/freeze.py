@@ -29,7 +29,7 @@ NOT_A_REQUIREMENT = "not a requirement; the file should hold NAME==VERSION lines
 
 
 @dataclass(frozen=True)
-class Line:
+class RequirementLine:
     where: str
     text: str
     name: str | None = None
@@ -69,9 +69,9 @@ class Freeze:
     """One of the files has the member that is asked for."""
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
-    lines: dict[str, list[Line]] = field(default_factory=dict)
+    lines: dict[str, list[RequirementLine]] = field(default_factory=dict)
     """The lines that ask for each package."""
-    unrebuildable: list[Line] = field(default_factory=list)
+    unrebuildable: list[RequirementLine] = field(default_factory=list)
     projects: list[Path] = field(default_factory=list)
     """The folder of each project that its tool installs along with the dependencies."""
     conditions: list[Condition] = field(default_factory=list)
@@ -103,7 +103,7 @@ class Freeze:
         secrets.remember_package_urls(text)
         requirement = parsed(where, text)
         name, marker = canonicalize_name(requirement.name), str(requirement.marker or "") or None
-        line = Line(where, secrets.redact(shown or text), name, marker=marker)
+        line = RequirementLine(where, secrets.redact(shown or text), name, marker=marker)
         if url := requirement.url:
             release = release_at(url)
             if problem := _why_not_fetched(url, release and release[0] == name):
@@ -124,7 +124,7 @@ class Freeze:
         self._check_size(line)
         return name
 
-    def leave_out(self, line: Line) -> None:
+    def leave_out(self, line: RequirementLine) -> None:
         """Note a line that cannot be rebuilt."""
         secrets.remember_package_urls(line.text)
         self.unrebuildable.append(replace(line, text=secrets.redact(line.text)))
@@ -136,10 +136,10 @@ class Freeze:
             self.projects.append(path.parent)
         else:
             self.leave_out(
-                Line(str(path), f"{name} @ {place}", name, LOCAL_PATH, marker, path.parent / place)
+                RequirementLine(str(path), f"{name} @ {place}", name, LOCAL_PATH, marker, path.parent / place)
             )
 
-    def _check_size(self, line: Line) -> None:
+    def _check_size(self, line: RequirementLine) -> None:
         if len(self.requirements) + len(self.unrebuildable) > MAX_PACKAGES:
             raise UsageError(f"{line.where} is past the limit of {MAX_PACKAGES} packages")
 
@@ -163,7 +163,7 @@ class Freeze:
         longer: dict[str, Any] = {key: (*getattr(self.sources, key), *values) for key, values in more.items()}
         self.sources = replace(self.sources, **longer)
 
-    def tie(self, name: str, url: str) -> None:
+    def pin_to_index(self, name: str, url: str) -> None:
         """Take a package from this index alone."""
         self.add_sources(own_index=[(name, url)])
 

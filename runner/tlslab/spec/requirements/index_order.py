@@ -7,14 +7,14 @@ from urllib.parse import urlsplit
 from tlslab.base.errors import UsageError
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Freeze
-from tlslab.spec.requirements.project import PoetrySource, Project
+from tlslab.spec.requirements.project import PoetrySource, PyProject
 from tlslab.spec.requirements.uv_settings import UvIndex, UvSettings
-from tlslab.spec.sources import PUBLIC, Order
+from tlslab.spec.sources import PUBLIC, IndexOrder
 
 _BUILD_TOOLS = ("setuptools", "wheel")
 
 
-def add_indexes(project: Project, freeze: Freeze) -> None:
+def add_indexes(project: PyProject, freeze: Freeze) -> None:
     """Have the freeze take packages from where the project's tool would."""
     uv, poetry = project.uv_settings, project.tool.poetry.source
     order = _of_poetry(poetry) if poetry and not project.tool.uv.index else _of_uv(uv)
@@ -35,7 +35,7 @@ def add_indexes(project: Project, freeze: Freeze) -> None:
         freeze.sources = replace(freeze.sources, order=replace(order, tiers=()) if is_as_in_pip else order)
 
 
-def add_indexes_of_lock(project: Project | None, freeze: Freeze, pinned: Iterable[str]) -> None:
+def add_indexes_of_lock(project: PyProject | None, freeze: Freeze, pinned: Iterable[str]) -> None:
     """Add the project's order, for what a fix or a build adds. Locked packages keep their source."""
     if project:
         add_indexes(project, freeze)
@@ -45,7 +45,7 @@ def add_indexes_of_lock(project: Project | None, freeze: Freeze, pinned: Iterabl
         freeze.add_sources(own_index=[(name, PUBLIC) for name in public])
 
 
-def index_named(name: str, projects: Sequence[Project]) -> str:
+def index_named(name: str, projects: Sequence[PyProject]) -> str:
     """Return the URL of the index that a dependency names, from the first of the projects that has it."""
     for project in projects:
         of_uv = (_uv_url(one) for one in project.uv_settings.index if one.name == name)
@@ -71,7 +71,7 @@ def _poetry_url(source: PoetrySource) -> str:
     return documents.with_login(source.url, "POETRY_HTTP_BASIC", source.name)
 
 
-def _of_uv(settings: UvSettings) -> Order:
+def _of_uv(settings: UvSettings) -> IndexOrder:
     """Each index in turn, and last the default one, which takes the place of PyPI."""
     by_name: dict[str, UvIndex] = {}
     for one in settings.index:
@@ -84,23 +84,23 @@ def _of_uv(settings: UvSettings) -> Order:
         urls.append(PUBLIC)
     urls = list(dict.fromkeys(urls))
     is_merged = settings.index_strategy == "unsafe-best-match" or not urls
-    return Order(
+    return IndexOrder(
         tiers=(tuple(urls),) if is_merged else tuple((url,) for url in urls),
         falls_through=settings.index_strategy == "unsafe-first-match",
         flat=tuple(_uv_url(one) for one in indexes if one.format == "flat"),
-        ignored_answers=tuple(
-            (_uv_url(one), status) for one in indexes if not one.explicit for status in _ignored_answers(one)
+        ignored_statuses=tuple(
+            (_uv_url(one), status) for one in indexes if not one.explicit for status in _ignored_statuses(one)
         ),
     )
 
 
-def _ignored_answers(index: UvIndex) -> list[int]:
+def _ignored_statuses(index: UvIndex) -> list[int]:
     """PyTorch's index answers 403 for a package that it lacks, and uv knows that."""
     is_pytorch = (urlsplit(index.url).hostname or "").split(".")[-2:] == ["pytorch", "org"]
     return index.ignore_error_codes or [403] * is_pytorch
 
 
-def _of_poetry(sources: Sequence[PoetrySource]) -> Order:
+def _of_poetry(sources: Sequence[PoetrySource]) -> IndexOrder:
     """The primary sources together, and then each supplemental one. A primary source turns PyPI off."""
 
     def having(priority: str) -> list[str]:
@@ -110,6 +110,6 @@ def _of_poetry(sources: Sequence[PoetrySource]) -> Order:
     if not primary and PUBLIC not in map(_poetry_url, sources):
         primary = [PUBLIC]
     tiers = [(*primary, *having("secondary")), *((url,) for url in having("supplemental"))]
-    order = Order(tuple(filter(None, tiers)) or ((),), falls_through=True)
+    order = IndexOrder(tuple(filter(None, tiers)) or ((),), falls_through=True)
     # Poetry takes 403 for "no such package".
-    return replace(order, ignored_answers=tuple((url, 403) for url in order.urls if url != PUBLIC))
+    return replace(order, ignored_statuses=tuple((url, 403) for url in order.urls if url != PUBLIC))

@@ -13,7 +13,7 @@ _COMPILE = f"Convert it: uv pip compile {{file}} -o freeze.txt\n{_THEN}"
 _OF_CONDA = f"Save a freeze of that environment: conda run -n {{name}} python -m {_FREEZE}\n{_THEN}"
 
 
-class _Format(NamedTuple):
+class _OtherFormat(NamedTuple):
     kind: str
     name: str
     """A pattern for its usual file names."""
@@ -23,79 +23,79 @@ class _Format(NamedTuple):
 
 
 _FORMATS = (
-    _Format(
+    _OtherFormat(
         "a file of pixi's",
         r"pixi\.(lock|toml)",
         (r"^version: \d", r"^environments:"),
         "Save a freeze of that environment: "
         f"uv pip list --format=freeze --python .pixi/envs/default > freeze.txt\n{_THEN}",
     ),
-    _Format(
+    _OtherFormat(
         "a lock of conda-lock's",
         r"(.*\.)?conda-lock\.ya?ml",
         (r"^metadata:", r"^package:"),
         "Install it, and save a freeze: "
         f"conda-lock install -n locked {{file}} && conda run -n locked python -m {_FREEZE}\n{_THEN}",
     ),
-    _Format(
+    _OtherFormat(
         "a Compose file",
         r"(docker-)?compose(\..+)?\.ya?ml",
         (r"^services:",),
         f"Save a freeze of one service: docker compose -f {{file}} run --rm --no-deps -T --entrypoint python "
         f"SERVICE -m {_FREEZE}\n{_THEN} Or give that service's image with --image.",
     ),
-    _Format(
+    _OtherFormat(
         "a Dockerfile",
         r"(.+\.)?(Docker|Container)file(\.(?!txt$|in$).+)?",
         (r"^FROM +(--\S+ +)?[\w$]", r"^(RUN|COPY|CMD|ENTRYPOINT|WORKDIR) "),
         "Build it: docker build -f {file} -t my-app .\nThen give --image my-app, with no -r or --python.",
     ),
-    _Format("a conda environment", r"environment.*\.ya?ml", (r"^dependencies:",), _OF_CONDA),
-    _Format(
+    _OtherFormat("a conda environment", r"environment.*\.ya?ml", (r"^dependencies:",), _OF_CONDA),
+    _OtherFormat(
         "a list of conda's",
         r"",
         (r"^(@EXPLICIT|# packages in environment at |[\w.-]+=\d[\w.!+]*=\w+\s*$)",),
         _OF_CONDA,
     ),
-    _Format(
+    _OtherFormat(
         "the table of `pip list`",
         r"",
         (r"^Package +Version", r"^-+ -+"),
         f"Save a freeze: {_FREEZE}\n{_THEN}",
     ),
-    _Format(
+    _OtherFormat(
         "the JSON of `pip list` or `conda list`",
         r"",
         (r"\A\s*\[\s*\{", r'"version"\s*:'),
         f"Save a freeze: {_FREEZE}\n{_THEN}",
     ),
-    _Format(
+    _OtherFormat(
         "PDM's lock",
         r"pdm(\..+)?\.lock",
         (r"^\[metadata\]", r"^lock_version *="),
         "Export it: pdm export -L {file} -f pylock -o pylock.toml\nThen give -r pylock.toml.",
     ),
-    _Format(
+    _OtherFormat(
         "a Pipfile",
         r"Pipfile",
         (r"^\[(dev-)?packages\]",),
         "Give its lock, Pipfile.lock. To make one: pipenv lock",
     ),
-    _Format("a build script", r"setup\.py", (r"^(from|import) (setuptools|distutils)\b",), _COMPILE),
-    _Format("a build's settings", r"setup\.cfg", (r"^\[options\]",), _COMPILE),
-    _Format(
+    _OtherFormat("a build script", r"setup\.py", (r"^(from|import) (setuptools|distutils)\b",), _COMPILE),
+    _OtherFormat("a build's settings", r"setup\.cfg", (r"^\[options\]",), _COMPILE),
+    _OtherFormat(
         "tox's settings",
         r"tox\.(ini|toml)",
         (r"^\[(tox|testenv)\]",),
         f"Save a freeze of one environment: .tox/NAME/bin/python -m {_FREEZE}\n{_THEN}",
     ),
-    _Format(
+    _OtherFormat(
         "a script with no inline metadata",
         r".+\.py",
         (),
         "Give a script without -r. To write its dependencies into it: uv add --script {file} NAME...",
     ),
-    _Format("a notebook", r".+\.ipynb", (), f"Save a freeze in one of its cells: %{_FREEZE}\n{_THEN}"),
+    _OtherFormat("a notebook", r".+\.ipynb", (), f"Save a freeze in one of its cells: %{_FREEZE}\n{_THEN}"),
 )
 
 

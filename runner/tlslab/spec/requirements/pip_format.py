@@ -22,7 +22,7 @@ from tlslab.spec.requirements.freeze import (
     URL,
     VERSION_CONTROL,
     Freeze,
-    Line,
+    RequirementLine,
     release_at,
     with_marker,
 )
@@ -46,7 +46,7 @@ _LATER_OPTIONS = re.compile(
 )
 
 
-class Entry(NamedTuple):
+class LogicalLine(NamedTuple):
     number: int
     text: str
     """As it is written, with its variables."""
@@ -70,17 +70,17 @@ def read(path: Path, freeze: Freeze, constraint: bool = False) -> None:
         raise UsageError(f"{path} is a folder. Give its lock, its pyproject.toml or its requirements file.")
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a file. Save the freeze to one: pip freeze > freeze.txt")
-    for entry in entries(path):
-        where = f"{path}, line {entry.number}"
-        if unset := [name for name in _VARIABLE.findall(entry.text) if not os.environ.get(name)]:
+    for line in logical_lines(path):
+        where = f"{path}, line {line.number}"
+        if unset := [name for name in _VARIABLE.findall(line.text) if not os.environ.get(name)]:
             freeze.warnings.append(f"{where} uses the variable {unset[0]}, which is not set")
-        if isinstance(entry.parsed, pip.OptionLine):
-            _add_options(freeze, entry.parsed.options, path, where)
+        if isinstance(line.parsed, pip.OptionLine):
+            _add_options(freeze, line.parsed.options, path, where)
         else:
-            _add_requirement(freeze, entry, where, constraint)
+            _add_requirement(freeze, line, where, constraint)
 
 
-def entries(path: Path) -> Iterator[Entry]:
+def logical_lines(path: Path) -> Iterator[LogicalLine]:
     """Yield each line that is no comment, with those that continue it."""
     try:
         content = pip.auto_decode(read_input(path))
@@ -98,7 +98,7 @@ def entries(path: Path) -> Iterator[Entry]:
         expanded = _VARIABLE.sub(lambda found: os.environ.get(found[1]) or found[0], text)
         secrets.remember_package_urls(expanded)
         if known := _LATER_OPTIONS.sub("", expanded).strip():
-            yield Entry(number, text, _parsed(known, number, path))
+            yield LogicalLine(number, text, _parsed(known, number, path))
 
 
 def _within_limit(path: Path, number: int, line: str) -> str:
@@ -117,10 +117,10 @@ def _parsed(text: str, number: int, path: Path) -> Any:
         return None
 
 
-def _add_requirement(freeze: Freeze, entry: Entry, where: str, constraint: bool) -> None:
-    found, shown = entry.parsed, entry.text.split(" --hash")[0].strip()
+def _add_requirement(freeze: Freeze, line: LogicalLine, where: str, constraint: bool) -> None:
+    found, shown = line.parsed, line.text.split(" --hash")[0].strip()
     if found is None or len(found.name or "") > _LONGEST_NAME:
-        return freeze.leave_out(Line(where, shown, None, NOT_A_REQUIREMENT))
+        return freeze.leave_out(RequirementLine(where, shown, None, NOT_A_REQUIREMENT))
     name = canonicalize_name(found.name) if found.name else None
     marker = str(found.marker) if found.marker else None
     if found.link and not found.is_editable and not constraint:
@@ -131,7 +131,7 @@ def _add_requirement(freeze: Freeze, entry: Entry, where: str, constraint: bool)
             freeze.require(where, with_marker(text, marker), found.hash_options, shown)
             return None
     if problem := why_unpinnable(found):
-        freeze.leave_out(Line(where, shown, name, problem, marker))
+        freeze.leave_out(RequirementLine(where, shown, name, problem, marker))
     elif constraint:
         freeze.constraints.append(requirement_of(found))
         freeze.add_hashes(Requirement(requirement_of(found)), found.hash_options)

@@ -13,8 +13,8 @@ from tlslab.base.files import validated
 from tlslab.spec.lock_file import Declared, LockFile
 from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.freeze import EDITABLE, VERSION_CONTROL, Freeze, Line, with_marker
-from tlslab.spec.sources import PUBLIC, Order
+from tlslab.spec.requirements.freeze import EDITABLE, VERSION_CONTROL, Freeze, RequirementLine, with_marker
+from tlslab.spec.sources import PUBLIC, IndexOrder
 
 _MAIN, _DEV = "default", "develop"
 _IN_PIPFILE = {_MAIN: "packages", _DEV: "dev-packages"}
@@ -28,7 +28,7 @@ _MARKERS = (
 )
 
 
-class _Package(documents.Table):
+class _PipenvPackage(documents.ToolTable):
     model_config = ConfigDict(extra="allow")
 
     version: str = ""
@@ -47,19 +47,19 @@ class _Package(documents.Table):
         return " and ".join(f"({part})" for part in (self.markers, *own) if part) or None
 
 
-class _Source(documents.Table):
+class _PipenvSource(documents.ToolTable):
     name: str = ""
     url: str
     verify_ssl: bool = True
 
 
-class _Meta(documents.Table):
-    sources: list[_Source] = []  # noqa: RUF012
+class _Meta(documents.ToolTable):
+    sources: list[_PipenvSource] = []  # noqa: RUF012
 
 
-class _Lock(documents.Table):
+class _PipenvLock(documents.ToolTable):
     meta: _Meta = Field(alias="_meta")
-    categories: dict[str, dict[str, _Package]]
+    categories: dict[str, dict[str, _PipenvPackage]]
 
 
 def reads(path: Path) -> bool:
@@ -81,39 +81,39 @@ def read(path: Path, freeze: Freeze) -> None:
     )
     first = next(iter(urls.values()), None)
     if first and not documents.is_public(first):
-        freeze.sources = replace(freeze.sources, order=Order(((first,),)))
+        freeze.sources = replace(freeze.sources, order=IndexOrder(((first,),)))
 
-    packages: dict[str, _Package] = {}
+    packages: dict[str, _PipenvPackage] = {}
     for category in sorted(lock.categories, key=lambda name: name == _MAIN):  # the main one has the last word
         if canonicalize_name(category) in groups:
             packages |= {canonicalize_name(name): one for name, one in lock.categories[category].items()}
     for name, package in packages.items():
         _add(path, name, package, freeze)
         if (url := urls.get(package.index or "", first)) and url != first:
-            freeze.tie(name, PUBLIC if documents.is_public(url) else url)
+            freeze.pin_to_index(name, PUBLIC if documents.is_public(url) else url)
     freeze.add_lock(LockFile(path.name, "pipenv", frozenset(packages), True, _declared(path, lock)))
 
 
-def _load(path: Path) -> _Lock:
+def _load(path: Path) -> _PipenvLock:
     try:
         document = json.loads(documents.text_of(path))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(document, dict) or "_meta" not in document:
         raise UsageError(f'{path} is not a lock of Pipenv\'s: it has no "_meta".')
-    return validated(path, {"_meta": document.pop("_meta"), "categories": document}, _Lock)
+    return validated(path, {"_meta": document.pop("_meta"), "categories": document}, _PipenvLock)
 
 
-def _add(path: Path, name: str, package: _Package, freeze: Freeze) -> None:
+def _add(path: Path, name: str, package: _PipenvPackage, freeze: Freeze) -> None:
     where, place = str(path), package.file or package.path
     marker = documents.for_parts(where, package.marker, ())
     others = package.model_extra or {}
     if repository := next(filter(None, map(others.get, ("git", "hg", "svn", "bzr"))), None):
-        freeze.leave_out(Line(where, f"{name} @ {repository}", name, VERSION_CONTROL, marker))
+        freeze.leave_out(RequirementLine(where, f"{name} @ {repository}", name, VERSION_CONTROL, marker))
     elif place and (path.parent / place.removeprefix("file:")).is_dir():
         freeze.add_folder(path, name, place.removeprefix("file:"), marker)
     elif place and package.editable:
-        freeze.leave_out(Line(where, f"{name} @ {place}", name, EDITABLE, marker))
+        freeze.leave_out(RequirementLine(where, f"{name} @ {place}", name, EDITABLE, marker))
     else:
         source = (
             f" @ {documents.url_of(os.path.expandvars(place), path.parent)}" if place else package.version
@@ -122,7 +122,7 @@ def _add(path: Path, name: str, package: _Package, freeze: Freeze) -> None:
         freeze.require(where, with_marker(text, marker), package.hashes, text)
 
 
-def _declared(path: Path, lock: _Lock) -> tuple[Declared, ...]:
+def _declared(path: Path, lock: _PipenvLock) -> tuple[Declared, ...]:
     """Return what the Pipfile asks for. Without it, the lock tells, since only those name their index."""
     pipfile = path.with_name("Pipfile")
     asked = documents.toml_of(pipfile) if pipfile.is_file() else None

@@ -9,32 +9,32 @@ from packaging.utils import canonicalize_name
 from tlslab.base.files import validated
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.documents import Table
-from tlslab.spec.requirements.freeze import VERSION_CONTROL, Condition, Freeze, Line, with_marker
+from tlslab.spec.requirements.documents import ToolTable
+from tlslab.spec.requirements.freeze import VERSION_CONTROL, Condition, Freeze, RequirementLine, with_marker
 
 # ruff: noqa: RUF012
 
 MAIN = "main"
 
 
-class _File(Table):
+class _PoetryFile(ToolTable):
     hash: str
 
 
-class _Source(Table):
+class _LockedSource(ToolTable):
     type: str = "legacy"
     url: str
     reference: str = ""
 
 
-class Package(Table):
+class PoetryPackage(ToolTable):
     name: str
     version: str
     python_versions: str = "*"
     groups: list[str] | None = None
     markers: str | dict[str, str] = ""
-    files: list[_File] = []
-    source: _Source | None = None
+    files: list[_PoetryFile] = []
+    source: _LockedSource | None = None
     # Before Poetry 2, only these told who needs a package.
     category: str = MAIN
     optional: bool = False
@@ -49,17 +49,17 @@ class Package(Table):
         return canonicalize_name(self.name)
 
 
-class _Metadata(Table):
+class _PoetryMetadata(ToolTable):
     python_versions: str = "*"
-    files: dict[str, list[_File]] = {}
+    files: dict[str, list[_PoetryFile]] = {}
     hashes: dict[str, list[str]] = {}
     """In place of `files`, before Poetry 1."""
 
 
-class Lock(Table):
-    package: list[Package] = []
+class PoetryLock(ToolTable):
+    package: list[PoetryPackage] = []
     extras: dict[str, list[str]] = {}
-    metadata: _Metadata
+    metadata: _PoetryMetadata
 
 
 def reads(path: Path) -> bool:
@@ -71,7 +71,7 @@ def read(path: Path, freeze: Freeze) -> None:
     from tlslab.spec.requirements.project import project_beside
 
     freeze.files.append((path, False))
-    lock = validated(path, documents.toml_of(path), Lock)
+    lock = validated(path, documents.toml_of(path), PoetryLock)
     project = project_beside(path)
     locked_groups = (group for one in lock.package for group in one.groups or [one.category])
     all_groups: set[str] = {MAIN, *map(canonicalize_name, locked_groups)}
@@ -111,7 +111,7 @@ def _python_marker(path: Path, versions: str) -> str:
     return python_marker(path, versions)
 
 
-def _in_groups(lock: Lock, groups: set[str]) -> Iterator[tuple[Package, str | None]]:
+def _in_groups(lock: PoetryLock, groups: set[str]) -> Iterator[tuple[PoetryPackage, str | None]]:
     for package in lock.package:
         own = package.markers
         wanting = [group for group in package.groups or () if canonicalize_name(group) in groups]
@@ -119,13 +119,13 @@ def _in_groups(lock: Lock, groups: set[str]) -> Iterator[tuple[Package, str | No
             yield package, " or ".join(f"({one})" for one in dict.fromkeys(markers)) if all(markers) else None
 
 
-def _add(path: Path, lock: Lock, package: Package, marker: str | None, freeze: Freeze) -> None:
+def _add(path: Path, lock: PoetryLock, package: PoetryPackage, marker: str | None, freeze: Freeze) -> None:
     where, name, source = str(path), package.key, package.source
     older = (files for key, files in lock.metadata.files.items() if canonicalize_name(key) == name)
     hashes = [file.hash for file in package.files or next(older, [])]
     hashes += [f"sha256:{value}" for value in lock.metadata.hashes.get(name, ()) if len(value) == 64]
     if source and source.type == "git":
-        freeze.leave_out(Line(where, f"{name} @ {source.url}", name, VERSION_CONTROL, marker))
+        freeze.leave_out(RequirementLine(where, f"{name} @ {source.url}", name, VERSION_CONTROL, marker))
     elif source and source.type == "directory":
         freeze.add_folder(path, name, source.url, marker)
     elif source and source.type in ("url", "file"):
@@ -136,4 +136,4 @@ def _add(path: Path, lock: Lock, package: Package, marker: str | None, freeze: F
         pin = f"{name}=={package.version}"
         freeze.require(where, with_marker(pin, marker), hashes, pin)
         if source and not documents.is_public(source.url) and documents.may_hold(marker):
-            freeze.tie(name, documents.with_login(source.url, "POETRY_HTTP_BASIC", source.reference))
+            freeze.pin_to_index(name, documents.with_login(source.url, "POETRY_HTTP_BASIC", source.reference))

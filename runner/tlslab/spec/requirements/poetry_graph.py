@@ -13,9 +13,9 @@ from poetry.core.version.markers import AnyMarker, BaseMarker, EmptyMarker, pars
 from tlslab.base.errors import UsageError
 from tlslab.spec.requirements.documents import ALWAYS
 from tlslab.spec.requirements.freeze import parsed
-from tlslab.spec.requirements.poetry_format import Lock, Package
-from tlslab.spec.requirements.poetry_syntax import dependency_of, python_marker
-from tlslab.spec.requirements.project import Project
+from tlslab.spec.requirements.poetry_format import PoetryLock, PoetryPackage
+from tlslab.spec.requirements.poetry_syntax import poetry_dependency, python_marker
+from tlslab.spec.requirements.project import PyProject
 
 _MOST_ROUNDS = 100
 
@@ -27,14 +27,14 @@ class _Edge(NamedTuple):
 
 
 def needed(
-    path: Path, lock: Lock, project: Project | None, extras: set[str], groups: set[str]
-) -> list[tuple[Package, str | None]]:
+    path: Path, lock: PoetryLock, project: PyProject | None, extras: set[str], groups: set[str]
+) -> list[tuple[PoetryPackage, str | None]]:
     """Return each package that these parts need, with the marker under which they do."""
     try:
         roots = [_Edge(one, one.marker) for one in _roots(lock, project, extras, groups)]
         edges: list[_Edge] = []
         below: list[_Edge] = roots
-        chosen: list[tuple[Package, BaseMarker]] = []
+        chosen: list[tuple[PoetryPackage, BaseMarker]] = []
         for _ in range(_MOST_ROUNDS):  # each round reaches one level deeper
             if [(str(e.dependency), e.marker) for e in below] == [
                 (str(e.dependency), e.marker) for e in edges
@@ -53,7 +53,9 @@ def needed(
     return [(package, None if marker.is_any() else str(marker)) for package, marker in chosen]
 
 
-def _roots(lock: Lock, project: Project | None, extras: set[str], groups: set[str]) -> Iterator[Dependency]:
+def _roots(
+    lock: PoetryLock, project: PyProject | None, extras: set[str], groups: set[str]
+) -> Iterator[Dependency]:
     """Yield what the project asks for. Without its file, that is whatever no other package requires."""
     if project:
         for one in project.dependencies():
@@ -78,8 +80,8 @@ def _either(markers: Iterator[BaseMarker]) -> BaseMarker:
 
 
 def _releases(
-    path: Path, locked: Sequence[Package], asking: Sequence[_Edge]
-) -> Iterator[tuple[Package, BaseMarker]]:
+    path: Path, locked: Sequence[PoetryPackage], asking: Sequence[_Edge]
+) -> Iterator[tuple[PoetryPackage, BaseMarker]]:
     """Give each place the newest of the locked releases that suits its Python and all who ask there."""
     left = _either(edge.marker for edge in asking)
     for package in sorted(locked, key=lambda one: Version.parse(one.version), reverse=True):
@@ -97,16 +99,18 @@ def _releases(
             yield package, marker
 
 
-def _stated_marker(path: Path, package: Package) -> BaseMarker:
+def _stated_marker(path: Path, package: PoetryPackage) -> BaseMarker:
     """Return where a lock from before Poetry 1.1 says that the package is needed."""
     keys = package.requirements | ({"markers": package.marker} if package.marker else {})
-    return dependency_of(path, package.name, keys).marker.without_extras() if keys else AnyMarker()
+    return poetry_dependency(path, package.name, keys).marker.without_extras() if keys else AnyMarker()
 
 
-def _edges_of(path: Path, package: Package, marker: BaseMarker, asking: Sequence[_Edge]) -> Iterator[_Edge]:
+def _edges_of(
+    path: Path, package: PoetryPackage, marker: BaseMarker, asking: Sequence[_Edge]
+) -> Iterator[_Edge]:
     for name, value in package.dependencies.items():
         for one in value if isinstance(value, list) else [value]:
-            dependency = dependency_of(path, name, one)
+            dependency = poetry_dependency(path, name, one)
             where = marker.intersect(dependency.marker.without_extras())
             if dependency.is_optional():
                 having = {

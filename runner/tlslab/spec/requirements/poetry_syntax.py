@@ -16,7 +16,7 @@ from tlslab.spec.requirements.freeze import with_marker
 _KEYS = ("version", "python", "platform", "markers", "extras", "optional")
 
 
-def dependency_of(where: Path, name: str, value: str | Mapping[str, Any]) -> Dependency:
+def poetry_dependency(where: Path, name: str, value: str | Mapping[str, Any]) -> Dependency:
     """Return the versions, the extras and the marker. Where it comes from is left aside."""
     keys = (
         {"version": value} if isinstance(value, str) else {key: value[key] for key in _KEYS if key in value}
@@ -29,7 +29,7 @@ def dependency_of(where: Path, name: str, value: str | Mapping[str, Any]) -> Dep
 
 
 def requirement_of(where: Path, name: str, keys: Mapping[str, Any], url: str | None) -> str:
-    dependency = dependency_of(where, name, keys)
+    dependency = poetry_dependency(where, name, keys)
     marker = None if dependency.marker.is_any() else str(dependency.marker)
     if url:
         return with_marker(f"{dependency.complete_name} @ {url}", marker)

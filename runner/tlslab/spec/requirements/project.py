@@ -14,7 +14,7 @@ from tlslab.base.files import validated
 from tlslab.spec.lock_file import Declared
 from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.documents import Table
+from tlslab.spec.requirements.documents import ToolTable
 from tlslab.spec.requirements.freeze import parsed, with_marker
 from tlslab.spec.requirements.uv_settings import UvSettings, combined
 
@@ -24,7 +24,7 @@ PoetryTable = dict[str, str | dict[str, Any] | list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
-class Dependency:
+class ProjectDependency:
     text: str
     """A standard requirement. One that comes from a repository or a path has that as its URL."""
     extra: str | None = None
@@ -33,7 +33,7 @@ class Dependency:
     """The name of the one index that it comes from."""
 
 
-class _Standard(Table):
+class _Standard(ToolTable):
     name: str = ""
     requires_python: str | None = None
     dependencies: list[str] = []
@@ -41,7 +41,7 @@ class _Standard(Table):
     dynamic: list[str] = []
 
 
-class _Workspace(Table):
+class _WorkspaceTable(ToolTable):
     members: list[str] = []
     exclude: list[str] = []
 
@@ -53,10 +53,10 @@ class _Uv(UvSettings):
     override_dependencies: list[Any] = []
     exclude_dependencies: list[Any] = []
     sources: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
-    workspace: _Workspace | None = None
+    workspace: _WorkspaceTable | None = None
 
 
-class PoetrySource(Table):
+class PoetrySource(ToolTable):
     name: str
     url: str | None = None
     priority: str = "primary"
@@ -69,13 +69,13 @@ class PoetrySource(Table):
         return "default" if self.default else "secondary" if self.secondary else self.priority.lower()
 
 
-class _PoetryGroup(Table):
+class _PoetryGroup(ToolTable):
     optional: bool = False
     dependencies: PoetryTable = {}
     include_groups: list[str] = []
 
 
-class _Poetry(Table):
+class _Poetry(ToolTable):
     name: str = ""
     package_mode: bool = True
     dependencies: PoetryTable = {}
@@ -85,13 +85,13 @@ class _Poetry(Table):
     source: list[PoetrySource] = []
 
 
-class _Tools(Table):
+class _Tools(ToolTable):
     uv: _Uv = Field(default_factory=_Uv)
     poetry: _Poetry = Field(default_factory=_Poetry)
     setuptools: dict[str, Any] = {}
 
 
-class Project(Table):
+class PyProject(ToolTable):
     path: Path
     is_script: bool = False
     build_system: dict[str, Any] = {}
@@ -126,7 +126,7 @@ class Project(Table):
             return combined(self.tool.uv, self.path, self.is_script)
         return UvSettings()
 
-    def with_sources_of(self, root: "Project") -> "Project":
+    def with_sources_of(self, root: "PyProject") -> "PyProject":
         """Return the member of a workspace with the root's sources for the packages that it gives none."""
         own = set(map(canonicalize_name, self.tool.uv.sources))
         inherited = {
@@ -138,7 +138,7 @@ class Project(Table):
         member.tool.uv.sources |= inherited
         return member
 
-    def dependencies(self) -> Iterator[Dependency]:
+    def dependencies(self) -> Iterator[ProjectDependency]:
         """Yield all of them, whichever extra or group they are in."""
         standard, poetry = self.project, self.tool.poetry
         for text in standard.dependencies:
@@ -167,7 +167,7 @@ class Project(Table):
                 found += [] if other in found else [other]
         return found
 
-    def _of_group(self, name: str, group: str) -> Iterator[Dependency]:
+    def _of_group(self, name: str, group: str) -> Iterator[ProjectDependency]:
         """Yield what the group of that name lists itself, as dependencies of `group`."""
         lists = _named(self.dependency_groups, name)
         tables = [table.dependencies for table in _named(self.tool.poetry.group, name)]
@@ -188,7 +188,9 @@ class Project(Table):
             found.append(Declared(one.text, (*option.split(), name) if name else ()))
         return tuple(found)
 
-    def _sourced(self, text: str, extra: str | None = None, group: str | None = None) -> Iterator[Dependency]:
+    def _sourced(
+        self, text: str, extra: str | None = None, group: str | None = None
+    ) -> Iterator[ProjectDependency]:
         """Yield a standard requirement with each source that uv's or Poetry's table gives it."""
         requirement = parsed(str(self.path), text)
         tables = (self.tool.uv.sources, self.tool.poetry.dependencies)
@@ -202,15 +204,15 @@ class Project(Table):
             marker = " and ".join(f"({part})" for part in (own, source.get("marker")) if part)
             url = _url_in(source, self.path.parent)
             placed = with_marker(f"{with_extras(name, requirement.extras)} @ {url}", marker) if url else text
-            yield Dependency(placed, extra, group, source.get("index") or source.get("source"))
+            yield ProjectDependency(placed, extra, group, source.get("index") or source.get("source"))
         if sources and all(source.get("marker") for source in sources):  # the index serves everywhere else
-            yield Dependency(text, extra, group)
+            yield ProjectDependency(text, extra, group)
 
     def _may_apply(self, source: dict[str, Any], extra: str | None) -> bool:
         marker = source.get("marker")
         return documents.may_hold(documents.for_parts(str(self.path), marker and str(marker), [extra or ""]))
 
-    def _of_poetry(self, table: PoetryTable, group: str | None) -> Iterator[Dependency]:
+    def _of_poetry(self, table: PoetryTable, group: str | None) -> Iterator[ProjectDependency]:
         from tlslab.spec.requirements.poetry_syntax import requirement_of
 
         for name, value in table.items():
@@ -224,7 +226,7 @@ class Project(Table):
                     extras = [
                         canonicalize_name(x) for x, names in lists if key in map(canonicalize_name, names)
                     ]
-                yield from (Dependency(text, extra, group, keys.get("source")) for extra in extras)
+                yield from (ProjectDependency(text, extra, group, keys.get("source")) for extra in extras)
 
 
 def _named(table: Mapping[str, Any], name: str) -> list[Any]:
@@ -251,10 +253,10 @@ def _url_in(source: dict[str, Any], folder: Path) -> str | None:
     return documents.url_of(str(place), folder) if place else None
 
 
-def read_project(path: Path) -> Project:
-    return validated(path, documents.toml_of(path) | {"path": path, "is_script": False}, Project)
+def read_project(path: Path) -> PyProject:
+    return validated(path, documents.toml_of(path) | {"path": path, "is_script": False}, PyProject)
 
 
-def project_beside(lock: Path) -> Project | None:
+def project_beside(lock: Path) -> PyProject | None:
     path = lock.with_name("pyproject.toml")
     return read_project(path) if path.is_file() else None

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 from tlslab.base.errors import UsageError
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.freeze import VERSION_CONTROL, Condition, Freeze, Line, release_at, with_marker
+from tlslab.spec.requirements.freeze import (
+    VERSION_CONTROL,
+    Condition,
+    Freeze,
+    RequirementLine,
+    release_at,
+    with_marker,
+)
 from tlslab.spec.requirements.uv_revisions import NO_HASH
 
 if TYPE_CHECKING:
@@ -68,7 +75,9 @@ def add_packages(
 def _add(path: Path, package: "Package", marker: str | None, freeze: Freeze) -> None:
     where, name = str(path), package.name
     if vcs := package.vcs:
-        return freeze.leave_out(Line(where, f"{name} @ {vcs.url or vcs.path}", name, VERSION_CONTROL, marker))
+        return freeze.leave_out(
+            RequirementLine(where, f"{name} @ {vcs.url or vcs.path}", name, VERSION_CONTROL, marker)
+        )
     if folder := package.directory:
         return freeze.add_folder(path, name, folder.path, marker)
     files = [file for file in (package.archive, package.sdist, *(package.wheels or ())) if file]
@@ -84,7 +93,7 @@ def _add(path: Path, package: "Package", marker: str | None, freeze: Freeze) -> 
         for url in urls:
             freeze.add_file(name, url)
         if package.index and package.index.startswith("http"):
-            freeze.tie(name, package.index)
+            freeze.pin_to_index(name, package.index)
     return None
 
 

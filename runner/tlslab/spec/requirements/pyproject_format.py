@@ -12,7 +12,7 @@ from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Condition, Freeze, parsed
 
 if TYPE_CHECKING:
-    from tlslab.spec.requirements.project import Project
+    from tlslab.spec.requirements.project import PyProject
     from tlslab.spec.requirements.workspace import Workspace
 
 _LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
@@ -43,7 +43,7 @@ def file_of_member(path: Path, name: str) -> Path:
     return members[member_named(name, path, members)].path
 
 
-def add_project(project: "Project", freeze: Freeze) -> None:
+def add_project(project: "PyProject", freeze: Freeze) -> None:
     """Add what a project or a script declares, with the members of its workspace that it needs."""
     from tlslab.spec.requirements.index_order import add_indexes
     from tlslab.spec.requirements.uv_choice import add_choice
@@ -73,12 +73,12 @@ def add_project(project: "Project", freeze: Freeze) -> None:
 class _Part(NamedTuple):
     """A project's own dependencies, or those of one extra or group."""
 
-    project: "Project"
+    project: "PyProject"
     extra: str | None
     group: str | None
 
 
-def _chosen_members(project: "Project", workspace: "Workspace", freeze: Freeze) -> list["Project"]:
+def _chosen_members(project: "PyProject", workspace: "Workspace", freeze: Freeze) -> list["PyProject"]:
     from tlslab.spec.requirements.workspace import member_named
 
     members = workspace.members
@@ -112,12 +112,12 @@ def _add_part(part: _Part, workspace: "Workspace", freeze: Freeze) -> Iterator[_
         for text in overridden(one.text, freeze):
             name = freeze.require(where, text)
             if one.index and documents.may_hold(documents.for_parts(where, str(asked.marker or ""), ())):
-                freeze.tie(name, index_named(one.index, [project, workspace.root]))
+                freeze.pin_to_index(name, index_named(one.index, [project, workspace.root]))
     for file in () if part.group else _dynamic_files(project).get(part.extra or "", ()):
         pip_format.read(project.path.parent / file, freeze)
 
 
-def _dynamic_files(project: "Project") -> dict[str, list[str]]:
+def _dynamic_files(project: "PyProject") -> dict[str, list[str]]:
     """Return the requirements files that setuptools reads for each extra, and for "", the project itself."""
     dynamic: Any = project.tool.setuptools.get("dynamic", {})
     try:
@@ -138,7 +138,7 @@ def _dynamic_files(project: "Project") -> dict[str, list[str]]:
     return {str(extra): found for extra, found in files.items()}
 
 
-def _add_python(project: "Project", freeze: Freeze) -> None:
+def _add_python(project: "PyProject", freeze: Freeze) -> None:
     path = project.path
     if python := project.project.requires_python:
         marker = documents.python_marker(path, python)

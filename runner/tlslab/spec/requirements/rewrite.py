@@ -35,7 +35,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _PackageLine:
     """One logical line that names a package: the physical lines `start` to `end`."""
 
     name: str
@@ -46,7 +46,7 @@ class _Entry:
     end: int
 
 
-class _File:
+class _RequirementsFile:
     def __init__(self, path: Path, is_constraints: bool) -> None:
         self.path = path
         self.is_constraints = is_constraints
@@ -60,14 +60,14 @@ class _File:
         self._lines = (text + self._newline * self._is_unterminated).splitlines(keepends=True)
         self._inserted: dict[int, str] = {}
         self.entries = [
-            _Entry(
+            _PackageLine(
                 canonicalize_name(found.name),
                 None if pip_format.why_unpinnable(found) else Requirement(pip_format.requirement_of(found)),
                 bool(found.hash_options),
                 number - 1,
                 self._end_of(number - 1),
             )
-            for number, _, found in pip_format.entries(path)
+            for number, _, found in pip_format.logical_lines(path)
             if isinstance(found, pip.InstallRequirement) and found.name
         ]
         # Taken now, because edits empty the lines.
@@ -90,10 +90,10 @@ class _File:
     def _replace(self, start: int, end: int, text: str) -> None:
         self._lines[start:end] = [text] + [""] * (end - start - 1)
 
-    def remove(self, entry: _Entry) -> None:
+    def remove(self, entry: _PackageLine) -> None:
         self._replace(entry.start, self._ends_with_notes[entry.start], "")
 
-    def pin(self, entry: _Entry, version: str, hashes: Sequence[str]) -> None:
+    def pin(self, entry: _PackageLine, version: str, hashes: Sequence[str]) -> None:
         text = "".join(self._lines[entry.start : entry.end])
         found = _REQUIREMENT.match(text)
         if not (found and entry.requirement):
@@ -155,7 +155,7 @@ def rewritten(
     read_as = read_freeze(paths).files
     if not read_as:
         raise UsageError("there is no requirements file to write the pins in. Give one with -r.")
-    by_path: dict[Path, _File] = {}
+    by_path: dict[Path, _RequirementsFile] = {}
     projects: list[ProjectFile] = []
     for path, is_constraints in sorted(read_as, key=lambda pair: pair[1]):
         if format_of(path) is pyproject_format:
@@ -165,7 +165,7 @@ def rewritten(
         elif format_of(path) is not pip_format:
             raise UsageError(f"{path} is written by another tool, so change its pins with that tool")
         elif path.resolve() not in by_path:
-            by_path[path.resolve()] = _File(path, is_constraints)
+            by_path[path.resolve()] = _RequirementsFile(path, is_constraints)
     files = list(by_path.values())
     is_hashed = any(entry.hashed for file in files for entry in file.entries)
 
@@ -193,17 +193,19 @@ def rewritten(
                 max(lists, key=lambda file: len(file.entries)).add(name, version, values)
             else:
                 projects[0].add(name, version)
-    everything: list[_File | ProjectFile] = [*files, *projects]
+    everything: list[_RequirementsFile | ProjectFile] = [*files, *projects]
     return {file.path: file.after for file in everything if file.after != file.before}
 
 
-def _pin(naming: Sequence[tuple[_File, _Entry]], version: str, hashes: Sequence[str]) -> None:
+def _pin(
+    naming: Sequence[tuple[_RequirementsFile, _PackageLine]], version: str, hashes: Sequence[str]
+) -> None:
     """Change the lines that pin the package or forbid the version. If none pins it, the first that asks."""
 
-    def is_pin(entry: _Entry) -> bool:
+    def is_pin(entry: _PackageLine) -> bool:
         return not entry.requirement or bool(_EXACT.fullmatch(str(entry.requirement.specifier)))
 
-    def forbids(entry: _Entry) -> bool:
+    def forbids(entry: _PackageLine) -> bool:
         return not (entry.requirement and entry.requirement.specifier.contains(version, prereleases=True))
 
     changing = [(file, entry) for file, entry in naming if is_pin(entry) or forbids(entry)]

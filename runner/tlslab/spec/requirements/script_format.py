@@ -19,7 +19,7 @@ from tlslab.spec.requirements.freeze import Freeze, parsed
 from tlslab.spec.requirements.inline_metadata import block_of, has_block
 
 if TYPE_CHECKING:
-    from tlslab.spec.requirements.project import Project
+    from tlslab.spec.requirements.project import PyProject
 
 _SERIES = ((2, 6), (2, 7), *((3, minor) for minor in range(4, 30)))
 _LAST_PATCH = 40
@@ -79,8 +79,8 @@ def _pinned_python(start: Path) -> str | None:
     return found[1] if found else None
 
 
-def _project(path: Path) -> "Project":
-    from tlslab.spec.requirements.project import Project
+def _project(path: Path) -> "PyProject":
+    from tlslab.spec.requirements.project import PyProject
 
     block = block_of(path, read_input(path))
     try:
@@ -90,10 +90,10 @@ def _project(path: Path) -> "Project":
         raise UsageError(f"the `# /// script` block of {path} is not valid TOML: {error}") from None
     standard = {key: table[key] for key in ("requires-python", "dependencies") if key in table}
     document = {"path": path, "is_script": True, "project": standard, "tool": table.get("tool", {})}
-    return validated(path, document, Project)
+    return validated(path, document, PyProject)
 
 
-def _is_current(lock: Path, project: "Project") -> bool:
+def _is_current(lock: Path, project: "PyProject") -> bool:
     """Tell whether the lock was made for the dependencies that the script has now."""
     asked = (parsed(str(project.path), text) for text in project.project.dependencies)
     now = {(canonicalize_name(one.name), frozenset(one.extras), one.specifier) for one in asked}

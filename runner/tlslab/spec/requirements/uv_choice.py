@@ -7,14 +7,14 @@ from packaging.utils import canonicalize_name
 
 from tlslab.spec.cell import package_name
 from tlslab.spec.requirements.freeze import Freeze, parsed
-from tlslab.spec.requirements.project import Project
+from tlslab.spec.requirements.project import PyProject
 from tlslab.spec.requirements.uv_settings import moment_of
 from tlslab.spec.sources import UvChoice
 
 _NO_LIMIT = "2999-01-01T00:00:00Z"
 
 
-def add_choice(project: Project, freeze: Freeze) -> None:
+def add_choice(project: PyProject, freeze: Freeze) -> None:
     path, own, settings = project.path, project.tool.uv, project.uv_settings
     freeze.constraints += [str(parsed(str(path), text)) for text in own.constraint_dependencies]
     freeze.excluded += [name for name in own.exclude_dependencies if isinstance(name, str)]

@@ -21,21 +21,21 @@ from tlslab.spec.requirements.freeze import Freeze
 from tlslab.spec.requirements.uv_revisions import modernized
 
 if TYPE_CHECKING:
-    from tlslab.spec.requirements.project import Project
+    from tlslab.spec.requirements.project import PyProject
 
 # ruff: noqa: RUF012
 
 
-class _Metadata(documents.Table):
+class _UvMetadata(documents.ToolTable):
     provides_extras: list[str] = []
     requires_dev: dict[str, Any] = {}
 
 
-class _Package(documents.Table):
+class _UvPackage(documents.ToolTable):
     name: str
     source: dict[str, Any]
     dependencies: list[Any] = []
-    metadata: _Metadata = Field(default_factory=_Metadata)
+    metadata: _UvMetadata = Field(default_factory=_UvMetadata)
 
     @property
     def folder(self) -> str | None:
@@ -43,22 +43,22 @@ class _Package(documents.Table):
         return None if place is None else os.path.normpath(str(place))
 
 
-class _Manifest(documents.Table):
+class _Manifest(documents.ToolTable):
     members: list[str] = []
     dependency_groups: dict[str, Any] = {}
 
 
-class _Lock(documents.Table):
+class _UvLock(documents.ToolTable):
     version: int
-    package: list[_Package]
+    package: list[_UvPackage]
     manifest: _Manifest = Field(default_factory=_Manifest)
 
     @property
-    def root(self) -> _Package | None:
+    def root(self) -> _UvPackage | None:
         return next((one for one in self.package if one.folder == "."), None)
 
     @property
-    def members(self) -> dict[str, _Package]:
+    def members(self) -> dict[str, _UvPackage]:
         """A lock lists them only where there is more than the root."""
         local = {one.name: one for one in self.package if one.folder}
         names = self.manifest.members or ([self.root.name] if self.root else local)
@@ -75,7 +75,7 @@ def read(path: Path, freeze: Freeze) -> None:
     read_for(project_beside(path), path, freeze)
 
 
-def read_for(project: "Project | None", path: Path, freeze: Freeze) -> None:
+def read_for(project: "PyProject | None", path: Path, freeze: Freeze) -> None:
     """Add the lock of a project or of a script."""
     from tlslab.spec.requirements.index_order import add_indexes_of_lock
 
@@ -106,15 +106,15 @@ def read_for(project: "Project | None", path: Path, freeze: Freeze) -> None:
     freeze.add_lock(replace(_lock_file(path, lock, chosen, project, files), pinned=pinned))
 
 
-def _load(path: Path) -> tuple[dict[str, Any], _Lock]:
+def _load(path: Path) -> tuple[dict[str, Any], _UvLock]:
     try:
         document = modernized(documents.toml_of(path))
     except (AttributeError, LookupError, TypeError):
         raise UsageError(f"{path} is not a lock as uv writes it. Run `uv lock` to write it again.") from None
-    return document, validated(path, document, _Lock)
+    return document, validated(path, document, _UvLock)
 
 
-def _projects(path: Path, lock: _Lock, root: "Project | None") -> Iterator[tuple[str, "Project"]]:
+def _projects(path: Path, lock: _UvLock, root: "PyProject | None") -> Iterator[tuple[str, "PyProject"]]:
     """Yield each member whose pyproject.toml is there."""
     from tlslab.spec.requirements.project import project_beside
 
@@ -127,7 +127,7 @@ def _projects(path: Path, lock: _Lock, root: "Project | None") -> Iterator[tuple
 
 
 def _add_default_groups(
-    document: dict[str, Any], lock: _Lock, root: "Project | None", files: dict[str, "Project"]
+    document: dict[str, Any], lock: _UvLock, root: "PyProject | None", files: dict[str, "PyProject"]
 ) -> None:
     """Write them into a lock that is too old to state them."""
     members = [one for one in document["package"] if one["name"] in files]
@@ -143,7 +143,7 @@ def _add_default_groups(
             table.setdefault("default-groups", known)
 
 
-def _chosen_members(path: Path, lock: _Lock, freeze: Freeze) -> list[_Package]:
+def _chosen_members(path: Path, lock: _UvLock, freeze: Freeze) -> list[_UvPackage]:
     """Return those that `uv sync` installs in the working folder, or the one that --package names."""
     from tlslab.spec.requirements.workspace import member_named
 
@@ -158,7 +158,7 @@ def _chosen_members(path: Path, lock: _Lock, freeze: Freeze) -> list[_Package]:
     return [here] if here else list(members.values())
 
 
-def _options(path: Path, lock: _Lock, chosen: Sequence[_Package], freeze: Freeze) -> list[str]:
+def _options(path: Path, lock: _UvLock, chosen: Sequence[_UvPackage], freeze: Freeze) -> list[str]:
     """Return the options of `uv export` for these members, with the parts that are asked for."""
     all_extras = {extra for one in chosen for extra in one.metadata.provides_extras}
     all_groups = {group for one in (*chosen, lock.root) if one for group in one.metadata.requires_dev}
@@ -198,11 +198,15 @@ def _exported(path: Path, document: dict[str, Any], options: list[str]) -> list[
 
 
 def _lock_file(
-    path: Path, lock: _Lock, chosen: Sequence[_Package], root: "Project | None", files: dict[str, "Project"]
+    path: Path,
+    lock: _UvLock,
+    chosen: Sequence[_UvPackage],
+    root: "PyProject | None",
+    files: dict[str, "PyProject"],
 ) -> LockFile:
     """Tell `uv add` where each package is declared. A new one goes to the first member that has any."""
 
-    def option(member: _Package) -> tuple[str, ...]:
+    def option(member: _UvPackage) -> tuple[str, ...]:
         return () if member is lock.root else ("--package", member.name)
 
     declared = list(root.declared("uv")) if root and not lock.root else []

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from tlslab.base.errors import UsageError
 from tlslab.base.files import validated
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.documents import Table
+from tlslab.spec.requirements.documents import ToolTable
 
 # ruff: noqa: RUF012
 
@@ -18,7 +18,7 @@ _DAYS_IN = {"w": 7.0, "d": 1.0, "h": 1 / 24, "m": 1 / 1440, "s": 1 / 86400}
 _SPAN = re.compile(r"(\d+) *(w(?:eeks?|ks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:ec\w*)?)\b")
 
 
-class UvIndex(Table):
+class UvIndex(ToolTable):
     name: str = ""
     url: str
     default: bool = False
@@ -27,7 +27,7 @@ class UvIndex(Table):
     ignore_error_codes: list[int] = []
 
 
-class UvSettings(Table):
+class UvSettings(ToolTable):
     """Those that may stand in any of the places."""
 
     index: list[UvIndex] = []

@@ -10,19 +10,19 @@ from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.project import Project, read_project
+from tlslab.spec.requirements.project import PyProject, read_project
 
 _FILE = "pyproject.toml"
 
 
 @dataclass(frozen=True)
 class Workspace:
-    root: Project
-    members: Mapping[str, Project]
+    root: PyProject
+    members: Mapping[str, PyProject]
     """By name. The root is one of them if it has a name."""
 
 
-def workspace_of(project: Project) -> Workspace:
+def workspace_of(project: PyProject) -> Workspace:
     """Return the workspace that the project is the root or a member of, or else one of it alone."""
     own = {project.name: project} if project.name else {}
     if project.tool.uv.workspace:
@@ -45,7 +45,7 @@ def member_named(name: str, path: Path, members: Mapping[str, object]) -> str:
     return key
 
 
-def _folders(root: Project) -> list[Path]:
+def _folders(root: PyProject) -> list[Path]:
     table, top = root.tool.uv.workspace, Path(os.path.abspath(root.path)).parent
     assert table
 
@@ -57,6 +57,6 @@ def _folders(root: Project) -> list[Path]:
     return sorted(folder for folder in folders if os.path.isfile(folder / _FILE))
 
 
-def _members(root: Project) -> dict[str, Project]:
+def _members(root: PyProject) -> dict[str, PyProject]:
     projects = (read_project(Path(os.path.relpath(folder / _FILE))) for folder in _folders(root))
     return {project.name: project.with_sources_of(root) for project in projects if project.name}

@@ -24,7 +24,7 @@ _tags = functools.cache(parse_tag)
 _name = functools.cache(canonicalize_name)
 
 
-class Offer(NamedTuple):
+class Distribution(NamedTuple):
     filename: str
     version: Version
     tags: frozenset[Tag] | None
@@ -60,9 +60,9 @@ class Offer(NamedTuple):
         return min((target.tag_rank[tag] for tag in self.tags if tag in target.tag_rank), default=None)
 
 
-def offers_of_json(key: str, files: Iterable[Mapping[str, Any]], page: str) -> list[Offer]:
+def distributions_in_json(key: str, files: Iterable[Mapping[str, Any]], page: str) -> list[Distribution]:
     return [
-        Offer(
+        Distribution(
             file["filename"],
             *parsed,
             page,
@@ -77,9 +77,9 @@ def offers_of_json(key: str, files: Iterable[Mapping[str, Any]], page: str) -> l
     ]
 
 
-def offers_of_links(key: str, links: Iterable[Link]) -> list[Offer]:
+def distributions_at(key: str, links: Iterable[Link]) -> list[Distribution]:
     return [
-        Offer(
+        Distribution(
             link.filename,
             *parsed,
             "",
