@@ -11,7 +11,7 @@ _LOOPBACK = "127.0.0.1"
 _BUFFER_BYTES = 4 * 1024 * 1024  # a dropped query costs the client five seconds
 
 OnName = Callable[[str, str], None]
-"""Is told the address of a client, and the name that it asked for."""
+"""Takes the address of a client, and the name that it asked for."""
 
 
 def reply_to(query: bytes, address: str) -> tuple[bytes, str | None]:
@@ -43,7 +43,7 @@ class Resolver(asyncio.DatagramProtocol):
     async def serve(self, datagrams: socket.socket, listener: socket.socket) -> None:
         datagrams.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
         self._udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self, sock=datagrams)
-        self._tcp = await asyncio.start_server(self._converse, sock=listener)
+        self._tcp = await asyncio.start_server(self._answer_over_tcp, sock=listener)
 
     def close(self) -> None:
         self._udp.close()
@@ -59,7 +59,7 @@ class Resolver(asyncio.DatagramProtocol):
         if reply := self._reply(data, addr[0]):
             self._udp.sendto(reply, addr)
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _answer_over_tcp(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
             while True:
                 (size,) = struct.unpack("!H", await reader.readexactly(2))

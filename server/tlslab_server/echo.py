@@ -30,7 +30,7 @@ async def read_body(request: web.BaseRequest, keep: int) -> tuple[bytes, int]:
 
 
 async def echo(request: web.BaseRequest) -> web.Response:
-    """Of a body above MAX_WHOLE, only the start is sent back, as text."""
+    """Describe a request in JSON. Of a body above MAX_WHOLE, only the start is sent back, as text."""
     body, size = await read_body(request, MAX_WHOLE)
     is_whole = size == len(body)
     form: _Pairs = []
@@ -58,7 +58,7 @@ async def echo(request: web.BaseRequest) -> web.Response:
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, str | list[str]]:
-    """A name that is repeated has a list."""
+    """Map each name to its value, or to a list if it is repeated."""
     groups: dict[str, list[str]] = {}
     for name, value in pairs:
         groups.setdefault(name, []).append(value)

@@ -38,7 +38,7 @@ class Guest:
         if (host := host_of(request)) in self._looked_up:
             self._looked_up[host] = True
         is_own = port_of(request) in self.own_ports or host in self._own_names
-        return OWN_ROUTES if is_own else self._hosts.answer_for(request)
+        return OWN_ROUTES if is_own else self._hosts.route_for(request)
 
     def asked_for(self, name: str) -> None:
         if name not in self._own_names and len(self._looked_up) < MAX_NAMES:

@@ -11,9 +11,10 @@ QUIET_SECONDS = 2.0
 
 
 class Gate:
-    """From each delayed request in `holds` on, holds them until `count` are waiting or the client is quiet.
+    """Holds delayed requests until `count` are waiting or the client is quiet.
 
-    It opens for good after its last hold, or after one that reached the count.
+    A hold begins at each request whose number is in `holds`.
+    The gate opens for good after its last hold, or after one that reached the count.
     """
 
     def __init__(

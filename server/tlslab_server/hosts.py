@@ -23,7 +23,7 @@ def port_of(request: web.BaseRequest) -> int | None:
 
 
 def _fits(pattern: str, text: str) -> bool:
-    """Only * is special."""
+    """Match a pattern in which only * is special."""
     return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
@@ -73,7 +73,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ChosenRoute:
     """The route that one request was given."""
 
     route: Route
@@ -83,7 +83,7 @@ class Answer:
         return self.route.delay != 0
 
     def name_of(self, request: web.BaseRequest) -> str:
-        """The path is the route's: a request's own may hold an id, or a token."""
+        """Name a request by its route's path, since its own may hold an id or a token."""
         return f"{request.method} {host_of(request)[:100]}{'' if self.route.path == '*' else self.route.path}"
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -108,9 +108,10 @@ class Hosts:
         self.unrouted = 0
         """Requests that fitted none of the entries."""
 
-    def answer_for(self, request: web.BaseRequest) -> Answer:
+    def route_for(self, request: web.BaseRequest) -> ChosenRoute:
         route = next(route for route in self._routes if route.fits(request))
-        self.unrouted += route is self._routes[-1]
+        if route is self._routes[-1]:
+            self.unrouted += 1
         if route.times:
             route.times -= 1
-        return Answer(route, self._delay if route.delay is None else route.delay)
+        return ChosenRoute(route, self._delay if route.delay is None else route.delay)

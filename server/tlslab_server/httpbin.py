@@ -20,7 +20,7 @@ _STATUS_HEADERS = {
 
 
 def is_delayed(path: str) -> bool:
-    """Whether the answer takes time, so that requests to this path can overlap."""
+    """Tell whether the answer takes time, so that requests to this path can overlap."""
     return path.startswith("/delay/") or path == "/drip"
 
 
@@ -64,7 +64,7 @@ def _number(text: str, low: float = 0, high: float = 1e9) -> float:
 
 
 def _bytes(size: int, seed: str | None) -> bytes:
-    """With a seed, the bytes are httpbin's as far as it goes. Its way of drawing them is slow."""
+    """Return random bytes. With a seed, the first 100 KB are httpbin's, whose way to draw them is slow."""
     if seed is None:
         return random.randbytes(size)
     try:
@@ -76,7 +76,7 @@ def _bytes(size: int, seed: str | None) -> bytes:
 
 
 def _status(codes: str) -> web.Response:
-    """`codes` is one, or several to choose from, each with a weight if it likes: 200:9,503."""
+    """Answer with a status, or with one drawn from several that may have weights: 200:9,503."""
     choices = [choice.partition(":") for choice in codes.split(",")]
     statuses = [int(_number(code, low=200, high=599)) for code, _, _ in choices]
     weights = [_number(weight) if colon else 1 for _, colon, weight in choices]

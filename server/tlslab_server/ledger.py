@@ -15,7 +15,7 @@ _PYTHON_CLIENT = re.compile(r"python|urllib|aiohttp|tornado", re.IGNORECASE)
 
 
 @dataclass(slots=True)
-class Span:
+class RequestRecord:
     """One request, from its arrival to its answer or the client's departure."""
 
     start: float
@@ -47,7 +47,7 @@ class Ledger:
     def restart(self) -> None:
         """Forget the requests so far, those in flight among them. Connections and handshakes stay counted."""
         self._restarts += 1
-        self._spans: list[Span] = []
+        self._spans: list[RequestRecord] = []
         self._hosts: Counter[str] = Counter()
         self._requests = 0
         self._delayed = 0
@@ -60,8 +60,8 @@ class Ledger:
         self._errors: Counter[str] = Counter()
         self._refused: Counter[str] = Counter()
         self._from_python = 0
-        self._only: Span | None = None
-        """The request in flight, while it has had no company."""
+        self._only: RequestRecord | None = None
+        """The request in flight, if no other has overlapped it."""
         self._alone: list[int] = []
         self._burst_began = self._peak_began = 0
         self.in_flight = 0
@@ -78,7 +78,8 @@ class Ledger:
     def accepted(self, tls: bool = False) -> None:
         self._touch()
         self._connections += 1
-        self._handshakes_begun += tls
+        if tls:
+            self._handshakes_begun += 1
 
     def client_hello(self, name: str | None) -> None:
         self._touch()
@@ -86,7 +87,8 @@ class Ledger:
 
     def handshake(self, version: str, resumed: bool) -> None:
         self._tls_versions[version] += 1
-        self._resumed += resumed
+        if resumed:
+            self._resumed += 1
         self._handshake_ends["completed"] += 1
 
     def handshake_failed(self, how: str) -> None:
@@ -97,14 +99,15 @@ class Ledger:
         _count(self._hosts, host)
 
     def sent_by(self, user_agent: str) -> None:
-        self._from_python += bool(_PYTHON_CLIENT.search(user_agent))
+        if _PYTHON_CLIENT.search(user_agent):
+            self._from_python += 1
 
     def refused(self, reason: str) -> None:
         """Count what the server could not take, for a limit of its own."""
         _count(self._refused, reason)
 
-    def arrived(self, delayed: bool, route: str = "", port: int | None = None) -> Span:
-        span = Span(self._touch(), delayed, route, port, self._restarts)
+    def arrived(self, delayed: bool, route: str = "", port: int | None = None) -> RequestRecord:
+        span = RequestRecord(self._touch(), delayed, route, port, self._restarts)
         self._began = self._began or time.time()
         if len(self._spans) < MAX_SPANS:
             self._spans.append(span)
@@ -114,13 +117,14 @@ class Ledger:
         if not self.in_flight:
             self._burst_began = self._delayed
         self._requests += 1
-        self._delayed += delayed
+        if delayed:
+            self._delayed += 1
         self.in_flight += 1
         if self.in_flight > self._peak:
             self._peak, self._peak_began = self.in_flight, self._burst_began
         return span
 
-    def left(self, span: Span, answered: bool, error: str | None = None) -> None:
+    def left(self, span: RequestRecord, answered: bool, error: str | None = None) -> None:
         if span.restarts != self._restarts:
             return
         self._last_end = span.end = self._touch()
@@ -152,7 +156,7 @@ class Ledger:
         }
 
     def report(self) -> dict[str, Any]:
-        """The counts and the detail. Times are seconds after the first request arrived."""
+        """Return the counts and the detail. Times are seconds after the first request arrived."""
         now = self._clock()
         zero = self._spans[0].start if self._spans else now
         middle = max(0, len(self._alone) // 2 - 1)

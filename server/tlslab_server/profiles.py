@@ -1,13 +1,12 @@
-"""The profiles: each is a server that behaves as some real ones do. The default server is none of them."""
+"""The settings of each server profile. A profile copies a flaw of real servers; the default has none."""
 
 from dataclasses import dataclass
 
-from tlslab_server import behaviour
 from tlslab_server.certificates import Style
 
 
 @dataclass(frozen=True)
-class OpenSSL:
+class CurrentStack:
     """Settings that a current OpenSSL, the one in pyOpenSSL's wheel, still accepts."""
 
     only_version: int | None = None
@@ -16,7 +15,7 @@ class OpenSSL:
 
 @dataclass(frozen=True)
 class OldStack:
-    """A TLS 1.2 server from before some parts of a hello were defined, so that it overlooks them."""
+    """A TLS 1.2 server from before some parts of a hello were defined, so that it ignores them."""
 
     unknown_extensions: tuple[int, ...] = ()
     unknown_suites: tuple[int, ...] = ()
@@ -26,7 +25,7 @@ class OldStack:
 
 @dataclass(frozen=True)
 class Profile:
-    tls: OpenSSL | OldStack = OpenSSL()
+    tls: CurrentStack | OldStack = CurrentStack()
     certificate: Style = Style()  # noqa: RUF009
     longest_hello: int | None = None
     """A longer one is never answered."""
@@ -34,7 +33,8 @@ class Profile:
     asks_for_certificate: bool = False
     ends_by_closing: bool = False
     """A body has no length, and the connection's end has no close_notify."""
-    before_answer: behaviour.Step | None = None
+    refuses_large_bodies: bool = False
+    drops_second_request: bool = False
 
 
 _TLS_1_0, _TLS_1_2 = 0x0301, 0x0303
@@ -46,10 +46,10 @@ PROFILES = {
     "sha1-sig": Profile(OldStack((_SIGNATURE_ALGORITHMS, _SUPPORTED_VERSIONS))),
     "dh1024": Profile(OldStack(key_exchanges=("dhe_rsa",))),
     "dh1024-first": Profile(OldStack(key_exchanges=("dhe_rsa", "ecdhe_rsa"))),
-    "tls10": Profile(OpenSSL(_TLS_1_0, "ECDHE+AES")),
-    "rsa-kx": Profile(OpenSSL(_TLS_1_2, "kRSA+AES")),
+    "tls10": Profile(CurrentStack(_TLS_1_0, "ECDHE+AES")),
+    "rsa-kx": Profile(CurrentStack(_TLS_1_2, "kRSA+AES")),
     "big-hello": Profile(longest_hello=1400),
-    "pha": Profile(asks_for_certificate=True, before_answer=behaviour.demand_certificate),
+    "pha": Profile(asks_for_certificate=True),
     "rsa1024": Profile(certificate=Style(rsa_bits=1024)),
     "sha1-cert": Profile(certificate=Style(sha1=True)),
     "no-aki": Profile(certificate=Style(authority_key_id=False)),
@@ -58,6 +58,6 @@ PROFILES = {
     "no-intermediate": Profile(certificate=Style(omits_intermediate=True)),
     "ragged-eof": Profile(ends_by_closing=True),
     "hello-eof": Profile(hangs_up_on_hello=True),
-    "early-413": Profile(before_answer=behaviour.refuse_large_body),
-    "idle-race": Profile(before_answer=behaviour.drop_second_request),
+    "early-413": Profile(refuses_large_bodies=True),
+    "idle-race": Profile(drops_second_request=True),
 }

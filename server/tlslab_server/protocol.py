@@ -22,8 +22,8 @@ _REQUEST_LINE = re.compile(rb"\S+ .* HTTP/[01]\.\d")
 _DECODED = ("gzip", "deflate")
 
 
-class _Parser(HttpRequestParserPy):
-    """The parser that is written in C knows only the methods on its list."""
+class _LenientParser(HttpRequestParserPy):
+    """aiohttp's pure-Python parser with wider limits. The one in C knows only the methods on its list."""
 
     def __init__(self, protocol: web.RequestHandler, loop: asyncio.AbstractEventLoop, limit: int) -> None:
         super().__init__(
@@ -48,7 +48,7 @@ class _Parser(HttpRequestParserPy):
         return parsed
 
     def parse_message(self, lines: list[bytes]) -> RawRequestMessage:
-        """A body in any other encoding is taken as it comes."""
+        """Parse a request's head. A body that is neither gzip nor deflate will be taken as it comes."""
         if not _REQUEST_LINE.match(lines[0]):
             raise BadHttpMethod
         message = super().parse_message(lines)
@@ -74,16 +74,16 @@ def _refusal(error: BaseException | None) -> tuple[int, str]:
 
 
 class Connection(web.RequestHandler):
-    """`on_refusal` is told the reason, and whether the request had got as far as the server's handler."""
+    """One HTTP connection. `on_refusal` takes a reason, and whether the request reached the handler."""
 
     def __init__(self, server: web.Server, on_refusal: Callable[[str, bool], None]) -> None:
         loop = asyncio.get_running_loop()
         super().__init__(server, loop=loop, access_log=None)  # type: ignore[arg-type]
-        self._parser = _Parser(self, loop, self._read_bufsize)
+        self._parser = _LenientParser(self, loop, self._read_bufsize)
         self._on_refusal = on_refusal
 
     def log_exception(self, *args: Any, **kwargs: Any) -> None:
-        """The ledger has it."""
+        """Log nothing, since the ledger has the error."""
 
     def handle_error(
         self,

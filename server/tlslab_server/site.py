@@ -14,22 +14,21 @@ from typing import Any, Protocol
 
 from aiohttp import web
 
-from tlslab_server import httpbin
-from tlslab_server.behaviour import UnmeasuredRequest
+from tlslab_server import behaviour, httpbin
 from tlslab_server.gate import Gate
 from tlslab_server.ledger import Ledger
 from tlslab_server.profiles import PROFILES, OldStack, Profile
 from tlslab_server.protocol import NOT_HTTP, Connection
 from tlslab_server.tls import standard
-from tlslab_server.tls.connection import OnHello, Session
+from tlslab_server.tls.connection import OnHello, TlsSession
+from tlslab_server.tls.transport import TlsTransport
 from tlslab_server.trust import Authority
-from tlslab_server.wire import Wire
 
 BACKLOG = 4096  # the usual 128 drops connections from a burst of a thousand, and so lowers the peak
 
 
 def prepare_process() -> int:
-    """Make room for thousands of connections, and stay quiet about clients that break off.
+    """Raise the limits for thousands of connections, and silence the log of clients that break off.
 
     Return how many files may be open.
     """
@@ -70,7 +69,7 @@ def host_of(request: web.BaseRequest) -> str:
     return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].rstrip(".")
 
 
-def _sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], Session]:
+def _sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsSession]:
     if isinstance(profile.tls, OldStack):
         from tlslab_server.tls import old_stack
 
@@ -81,7 +80,7 @@ def _sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], Ses
 
 
 class Site(web.Server):
-    """A profile changes only HTTPS, so the ledger can always be read over HTTP."""
+    """The server as one client sees it. A profile changes only HTTPS, so HTTP always gives the ledger."""
 
     def __init__(
         self,
@@ -101,8 +100,8 @@ class Site(web.Server):
         self._profile = PROFILES[profile] if profile else None
         self._require_sni = require_sni
         self._listeners: list[asyncio.Server] = []
-        self._wires: weakref.WeakSet[Wire] = weakref.WeakSet()
-        self._entrance = cache(self._make_entrance)
+        self._transports: weakref.WeakSet[TlsTransport] = weakref.WeakSet()
+        self._acceptor = cache(self._make_acceptor)
 
     def __call__(self) -> Connection:
         return Connection(self, self._refused)
@@ -126,12 +125,12 @@ class Site(web.Server):
 
     async def adopt(self, connected: socket.socket, tls: bool) -> None:
         """Serve a connection that was accepted elsewhere, with a certificate for any name."""
-        accept, context = self._entrance(tls, True)
+        accept, context = self._acceptor(tls, True)
         with contextlib.suppress(OSError):  # a failed handshake is in the ledger
             await asyncio.get_running_loop().connect_accepted_socket(accept, connected, ssl=context)
 
     async def _listen(self, tls: bool, any_name: bool, **where: Any) -> int:
-        accept, context = self._entrance(tls, any_name)
+        accept, context = self._acceptor(tls, any_name)
         listener = await asyncio.get_running_loop().create_server(
             accept, ssl=context, backlog=BACKLOG, **where
         )
@@ -146,11 +145,11 @@ class Site(web.Server):
     def close(self) -> None:
         for listener in self._listeners:
             listener.close()
-        for transport in [*self._wires, *(connection.transport for connection in self.connections)]:
+        for transport in [*self._transports, *(connection.transport for connection in self.connections)]:
             if transport:
                 transport.abort()
 
-    def _make_entrance(
+    def _make_acceptor(
         self, tls: bool, any_name: bool
     ) -> tuple[Callable[[], asyncio.Protocol], ssl.SSLContext | None]:
         """Return what asyncio serves a socket with: a maker of protocols, and a context if TLS is its job."""
@@ -167,10 +166,11 @@ class Site(web.Server):
             return partial(self._accept, tls), context
         new_session = _sessions(self._authority, profile)
 
-        def accept() -> Wire:
+        def accept() -> TlsTransport:
             self.ledger.accepted(tls)
-            self._wires.add(wire := Wire(profile, new_session(on_hello), self.ledger, self))
-            return wire
+            transport = TlsTransport(profile, new_session(on_hello), self.ledger, self)
+            self._transports.add(transport)
+            return transport
 
         return accept, None
 
@@ -186,9 +186,9 @@ class Site(web.Server):
     def _make_request(
         self, message: Any, payload: Any, protocol: Any, writer: Any, task: Any
     ) -> web.BaseRequest:
-        if self._profile and self._profile.ends_by_closing and isinstance(protocol.transport, Wire):
+        if self._profile and self._profile.ends_by_closing and isinstance(protocol.transport, TlsTransport):
             last = message._replace(should_close=True)
-            return UnmeasuredRequest(last, payload, protocol, writer, task, self._loop)
+            return behaviour.LengthlessRequest(last, payload, protocol, writer, task, self._loop)
         return super()._make_request(message, payload, protocol, writer, task)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -205,8 +205,8 @@ class Site(web.Server):
         try:
             if delayed and self.gate:  # first, or a client whose requests are refused would look serial
                 await self.gate.wait()
-            if self._profile and self._profile.before_answer and isinstance(transport, Wire):
-                await self._profile.before_answer(request, transport)
+            if self._profile and isinstance(transport, TlsTransport):
+                await behaviour.before_answer(self._profile, request, transport)
             return await routes.answer(request)
         except web.HTTPError as refusal:  # an error status that was asked for is returned, not raised
             error = f"{refusal.status} for {request.method} {request.path[:200]}"

@@ -1,4 +1,4 @@
-"""Serving for people: fixed ports and a CA file, until a signal ends it."""
+"""The server of `tlslab serve` and of Compose: fixed ports and a CA file, until a signal ends it."""
 
 import asyncio
 import contextlib

@@ -1,14 +1,14 @@
-"""What a profile's TLS library must do for one connection. It is given bytes, and touches no socket."""
+"""The interface of one connection's TLS, under a profile. It works on bytes, and touches no socket."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 OnHello = Callable[[str | None], tuple[str, ...]]
-"""Is told the client's SNI, and returns the names for the certificate."""
+"""Takes the client's SNI, and returns the names for the certificate."""
 
 
-class Broken(Exception):
+class TlsFailure(Exception):
     """The session has failed. The message says how, in the ledger's words."""
 
 
@@ -30,7 +30,7 @@ def _words(text: str) -> str:
     return text.lower().replace("_", " ")[:100]
 
 
-class Session(ABC):
+class TlsSession(ABC):
     version: str | None = None
     """Set when the handshake is complete."""
     resumed = False
@@ -42,7 +42,7 @@ class Session(ABC):
 
     @abstractmethod
     def receive(self, data: bytes) -> bytes:
-        """Take bytes from the client, and return those of the request among them. May raise Broken."""
+        """Take bytes from the client, and return those of the request among them. May raise TlsFailure."""
 
     @abstractmethod
     def send(self, data: bytes) -> None: ...

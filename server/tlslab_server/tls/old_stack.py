@@ -20,7 +20,7 @@ from tlslite.messages import ClientHello
 
 from tlslab_server.certificates import Chain
 from tlslab_server.profiles import OldStack, Profile
-from tlslab_server.tls.connection import Broken, OnHello, Session, client_alert, server_refusal
+from tlslab_server.tls.connection import OnHello, TlsFailure, TlsSession, client_alert, server_refusal
 from tlslab_server.trust import Authority
 
 _SUITES = {"dhe_rsa": CipherSuite.dheCertSuites, "ecdhe_rsa": CipherSuite.ecdheCertSuites}
@@ -50,7 +50,7 @@ recordlayer.createAESGCM = _FastGcm
 
 
 @cache
-def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], Session]:
+def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsSession]:
     assert isinstance(profile.tls, OldStack)
     chain = authority.chain(profile.certificate)
     settings = HandshakeSettings()
@@ -59,11 +59,11 @@ def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], Sess
     settings.keyExchangeNames = list(profile.tls.key_exchanges)
     settings.dhParams = FFDHE_PARAMETERS["RFC2409 group 2"]
     key = parsePEMKey(chain.key_pem.decode(), private=True, implementations=["python"])
-    return partial(_Session, profile.tls, settings, key, chain, authority.names)
+    return partial(_TlsliteSession, profile.tls, settings, key, chain, authority.names)
 
 
-class _Buffers:
-    """Stands for a socket that never blocks."""
+class _MemorySocket:
+    """A non-blocking socket whose two directions are buffers."""
 
     def __init__(self) -> None:
         self.incoming, self.outgoing = bytearray(), bytearray()
@@ -86,7 +86,7 @@ class _Buffers:
 
 
 class _Connection(TLSConnection):  # type: ignore[misc]
-    def __init__(self, buffers: _Buffers, on_hello: Callable[[ClientHello], None]) -> None:
+    def __init__(self, buffers: _MemorySocket, on_hello: Callable[[ClientHello], None]) -> None:
         super().__init__(buffers)
         self._on_hello = on_hello
 
@@ -103,7 +103,7 @@ def _parsed(certificate: x509.Certificate) -> X509:
     return parsed
 
 
-def _overlook(hello: ClientHello, stack: OldStack) -> None:
+def _drop_unknown_parts(hello: ClientHello, stack: OldStack) -> None:
     # The name has been read already, and tlslite refuses some that clients send, such as my_api.
     unknown = (ExtensionType.server_name, *stack.unknown_extensions)
     if hello.extensions:
@@ -117,7 +117,7 @@ def _overlook(hello: ClientHello, stack: OldStack) -> None:
     hello.cipher_suites = suites
 
 
-class _Session(Session):
+class _TlsliteSession(TlsSession):
     def __init__(
         self,
         stack: OldStack,
@@ -132,10 +132,10 @@ class _Session(Session):
 
         def read_hello(hello: ClientHello) -> None:
             shown.x509List = certificates(on_hello(hello.server_name.decode("latin-1") or None))
-            _overlook(hello, stack)
+            _drop_unknown_parts(hello, stack)
 
         shown = X509CertChain(certificates(names))
-        self._buffers = _Buffers()
+        self._buffers = _MemorySocket()
         self._connection = _Connection(self._buffers, read_hello)
         self._steps = self._run(
             self._connection.handshakeServerAsync(certChain=shown, privateKey=key, settings=settings)
@@ -159,11 +159,13 @@ class _Session(Session):
             else:
                 self.is_over = True
         except errors.TLSRemoteAlert as alert:
-            raise Broken(client_alert(AlertDescription.toStr(alert.description))) from None
+            raise TlsFailure(client_alert(AlertDescription.toStr(alert.description))) from None
         except errors.TLSLocalAlert as alert:
-            raise Broken(server_refusal(alert.message or AlertDescription.toStr(alert.description))) from None
+            raise TlsFailure(
+                server_refusal(alert.message or AlertDescription.toStr(alert.description))
+            ) from None
         except (errors.BaseTLSException, SyntaxError) as error:
-            raise Broken(server_refusal(str(error) or "not TLS")) from None
+            raise TlsFailure(server_refusal(str(error) or "not TLS")) from None
         return bytes(plain)
 
     def send(self, data: bytes) -> None:

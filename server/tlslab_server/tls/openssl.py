@@ -8,8 +8,8 @@ from cryptography.hazmat.bindings.openssl.binding import Binding
 from OpenSSL import SSL, crypto
 
 from tlslab_server.certificates import Chain
-from tlslab_server.profiles import OpenSSL, Profile
-from tlslab_server.tls.connection import Broken, OnHello, Session, ending_of
+from tlslab_server.profiles import CurrentStack, Profile
+from tlslab_server.tls.connection import OnHello, TlsFailure, TlsSession, ending_of
 from tlslab_server.trust import Authority
 
 _CHUNK = 64 * 1024
@@ -17,8 +17,8 @@ _VERIFY_POST_HANDSHAKE = 0x08
 
 
 @cache
-def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], Session]:
-    assert isinstance(profile.tls, OpenSSL)
+def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsSession]:
+    assert isinstance(profile.tls, CurrentStack)
     chain = authority.chain(profile.certificate)
     context = SSL.Context(SSL.TLS_SERVER_METHOD)
     context.set_cipher_list(f"{profile.tls.suites}:!aNULL:@SECLEVEL=0".encode())
@@ -38,10 +38,10 @@ def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], Sess
         # Before TLS 1.3, OpenSSL asks during the handshake instead.
         context.set_verify(SSL.VERIFY_PEER | _VERIFY_POST_HANDSHAKE)
         context.set_info_callback(lambda connection, *_: connection.get_app_data().note_state())
-    return partial(_Session, context, chain)
+    return partial(_OpenSSLSession, context, chain)
 
 
-class _Session(Session):
+class _OpenSSLSession(TlsSession):
     def __init__(self, context: SSL.Context, chain: Chain, on_hello: OnHello) -> None:
         self._chain = chain
         self._on_hello = on_hello
@@ -76,8 +76,8 @@ class _Session(Session):
         except SSL.Error as error:
             match error.args:
                 case [[[_, _, str(reason)], *_]]:
-                    raise Broken(ending_of(reason)) from None
-            raise Broken(ending_of("unknown error")) from None
+                    raise TlsFailure(ending_of(reason)) from None
+            raise TlsFailure(ending_of("unknown error")) from None
         return bytes(plain)
 
     def send(self, data: bytes) -> None:
@@ -95,7 +95,7 @@ class _Session(Session):
         return bytes(data)
 
     def ask_for_certificate(self) -> bool:
-        """pyOpenSSL has no method for this, so it calls the binding."""
+        """Ask through OpenSSL's binding, since pyOpenSSL has no method for it."""
         if not Binding.lib.SSL_verify_client_post_handshake(self._connection._ssl):
             Binding.lib.ERR_clear_error()
             return False

@@ -11,7 +11,7 @@ from tlslab_server.trust import Authority
 
 
 def context(authority: Authority, on_hello: OnHello, on_failure: Callable[[str], None]) -> ssl.SSLContext:
-    class Witnessed(ssl.SSLObject):
+    class ReportsFailures(ssl.SSLObject):
         def do_handshake(self) -> None:
             try:
                 super().do_handshake()
@@ -30,7 +30,7 @@ def context(authority: Authority, on_hello: OnHello, on_failure: Callable[[str],
 
     first = serving(authority.names)
     first.sni_callback = choose
-    first.sslobject_class = Witnessed
+    first.sslobject_class = ReportsFailures
     return first
 
 

@@ -1,4 +1,4 @@
-"""A profile's end of one connection: the protocol of the TCP socket, and the transport of the HTTP handler.
+"""The TLS layer of a profile: the protocol of the TCP socket, and the transport of the HTTP handler.
 
 asyncio's own TLS layer takes only the standard library's contexts, sends no alert when it refuses a
 handshake, and cannot close without a close_notify.
@@ -11,17 +11,17 @@ from typing import Any
 
 from tlslab_server.ledger import Ledger
 from tlslab_server.profiles import Profile
-from tlslab_server.tls.connection import Broken, Session
+from tlslab_server.tls.connection import TlsFailure, TlsSession
 
 _RECORD_HEADER = 5
 _HANDSHAKE_RECORD = 22
 
 
-class Wire(asyncio.Protocol, asyncio.Transport):
+class TlsTransport(asyncio.Protocol, asyncio.Transport):
     _tcp: asyncio.Transport
 
     def __init__(
-        self, profile: Profile, session: Session, ledger: Ledger, handler: Callable[[], asyncio.Protocol]
+        self, profile: Profile, session: TlsSession, ledger: Ledger, handler: Callable[[], asyncio.Protocol]
     ) -> None:
         asyncio.Transport.__init__(self)
         self._profile = profile
@@ -39,13 +39,13 @@ class Wire(asyncio.Protocol, asyncio.Transport):
         self._tcp = transport
 
     def data_received(self, data: bytes) -> None:
-        if self._has_failed or not (data := self._past_the_hello(data)):
+        if self._has_failed or not (data := self._screen_hello(data)):
             return
         session = self._session
         try:
             plain = session.receive(data)
-        except Broken as broken:
-            self._fail(str(broken))
+        except TlsFailure as failure:
+            self._fail(str(failure))
             self.hang_up()
             return
         self._flush()
@@ -60,8 +60,8 @@ class Wire(asyncio.Protocol, asyncio.Transport):
         if session.is_over:
             self.close()
 
-    def _past_the_hello(self, data: bytes) -> bytes:
-        """Return what the session is to have: nothing until the hello is whole, or if it is turned away."""
+    def _screen_hello(self, data: bytes) -> bytes:
+        """Return the bytes to pass on: none until the hello is whole, or if the profile refuses it."""
         hello, profile = self._hello, self._profile
         if hello is None:
             return data
@@ -143,5 +143,5 @@ class Wire(asyncio.Protocol, asyncio.Transport):
         self._tcp.resume_reading()
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
-        """aiohttp takes any `sslcontext` to mean HTTPS."""
+        """Answer as the socket does, but with an `sslcontext`, which aiohttp takes to mean HTTPS."""
         return self._session if name == "sslcontext" else self._tcp.get_extra_info(name, default)
