@@ -3,7 +3,7 @@
 import traceback
 
 from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.findings import handled_error
+from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.execution.observation import Observation
 from tlslab.results.model import CellResult
 
@@ -11,7 +11,7 @@ from tlslab.results.model import CellResult
 def texts(output="", events=()):
     seen = Observation(output=output, events=list(events))
     result = CellResult.model_construct(error=None, error_source=None)
-    return [finding.text for finding in handled_error.find(Evidence(None, result, seen))]
+    return [finding.text for finding in HandledError.find(Evidence(None, result, seen))]
 
 
 def printed(error, cause=None):

@@ -212,7 +212,9 @@ def test_an_attached_process_is_not_said_to_have_run_well():
 
 def test_every_report_has_the_findings_the_counts_and_the_patch():
     opened = OWN.model_copy(update={"line": 3})
-    finding = Finding(kind="new-kind", text="It was shared.", stack=[OWN], opened_stack=[opened], users=2)
+    finding = Finding(
+        kind="shared-connection", text="It was shared.", stack=[OWN], opened_stack=[opened], users=2
+    )
     cell = serial(findings=[finding], fixes=[PROVEN])
     for text in (account(cell, [], 80), markdown(report_of(cell)), html(report_of(cell))):
         wanted = (

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from tlslab.analysis import findings, sites
 from tlslab.analysis.findings import blocking
-from tlslab.analysis.findings.untested import untested
+from tlslab.analysis.findings.untested import Untested
 from tlslab.base.text import plural
 from tlslab.execution.py_spy import Process, Samples, SpyFrame, ThreadSample, is_refused
-from tlslab.results.model import CellResult, Finding, Frame, Settings, Verdict, own_frame
+from tlslab.results.model import CellResult, Frame, Settings, Verdict, own_frame
 
 STILL_SAMPLES = 2
 SHORT_WAIT_SAMPLES = 5
@@ -115,7 +115,7 @@ def _lines(processes: list[Process]) -> tuple[list[_Line], list[Process]]:
     return list(lines.values()), [process for process in processes if process.pid in scheduled]
 
 
-def _blocking(line: _Line, workers: list[Process], seconds: float) -> Finding:
+def _blocking(line: _Line, workers: list[Process], seconds: float) -> blocking.Blocking:
     blocked = [worker for worker in workers if line.counts[worker.pid]]
     share = sum(map(line.share_in, blocked)) / len(blocked)
     samples = sum(len(worker.samples) for worker in blocked)
@@ -124,8 +124,7 @@ def _blocking(line: _Line, workers: list[Process], seconds: float) -> Finding:
         f"{sites.quoted(line.stack)} blocked the {line.scheduler} in {share:.0%} of "
         f"{plural(samples, 'sample')}{where}, {blocking.activity(line.stack, 'waiting')}."
     )
-    return Finding(
-        kind=blocking.KIND,
+    return blocking.Blocking(
         text=text,
         stack=line.stack,
         seconds=round(share * seconds * len(blocked), 3),
@@ -170,5 +169,5 @@ def result_of_samples(samples: Samples, cell_id: str) -> CellResult:
         notes={"attached": samples.pid, "processes": len(read), "samples": sum(len(p.samples) for p in read)},
     )
     found.sort(key=lambda finding: -(finding.seconds or 0))
-    findings.attach(result, [*found, *map(untested, _gaps(samples, lines, workers))])
+    findings.attach(result, [*found, *(Untested(text=gap) for gap in _gaps(samples, lines, workers))])
     return result

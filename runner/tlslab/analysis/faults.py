@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tlslab.analysis import findings
 from tlslab.analysis.error_identity import error_type, steady_text
+from tlslab.analysis.typed_finding import CostFinding, FaultClass
 from tlslab.results.model import BROKEN, SLOW, CellResult, Finding, Verdict, own_frame
 
 CLEAR_SAVING = 0.75
@@ -12,12 +13,6 @@ CLEAR_SAVING = 0.75
 
 MINOR = 0.25
 """Beside another, a wait or a cost of this share is no fault. A busy machine adds short waits to any run."""
-
-# A count that is too low for a finding still tells whether the cost fell.
-_COUNTS: dict[str, Callable[[CellResult], int]] = {
-    "ca-loads": lambda result: result.ca_loads or 0,
-    "connections": lambda result: result.server.connections,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +39,8 @@ def place_of(finding: Finding) -> tuple[str, ...]:
 def waits_of(result: CellResult) -> dict[tuple[str, ...], Finding]:
     """Return the longest wait at each place, the longest first."""
     waits: dict[tuple[str, ...], Finding] = {}
-    for found in sorted(result.findings, key=lambda found: -(found.seconds or 0)):
-        if findings.fault_class(found) == "waiting":
+    for found in sorted(findings.typed(result.findings), key=lambda found: -(found.seconds or 0)):
+        if found.fault == FaultClass.WAITING:
             waits.setdefault(place_of(found), found)
     return waits
 
@@ -63,8 +58,8 @@ def with_close_look(timed: CellResult, look: CellResult) -> CellResult:
     keys = ("timeline", "unpatched", "stale", "modules")
     result = timed.model_copy(update={key: getattr(look, key) for key in keys})
     result.reached = sorted({*timed.reached, *look.reached})
-    own = [finding for finding in timed.findings if finding not in findings.of_watchers(timed.findings)]
-    findings.attach(result, [*own, *findings.of_watchers(look.findings)])
+    own = [found for found in findings.typed(timed.findings) if not found.WATCHERS]
+    findings.attach(result, [*own, *(found for found in findings.typed(look.findings) if found.WATCHERS)])
     return result
 
 
@@ -78,7 +73,7 @@ def faults_of(result: CellResult) -> list[Fault]:
             Fault("slow", lambda other: other.verdict in SLOW, lambda _: "the requests overlapped"),
             *waits,
         ]
-    costs = [found for found in result.findings if findings.fault_class(found) == "cost"]
+    costs = findings.costs(result.findings)
     least = MINOR * max((found.share or 0 for found in costs), default=0)
     return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
 
@@ -105,15 +100,11 @@ def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
     return Fault(finding.kind, is_in, gone, needs_watchers=True)
 
 
-def _cost(finding: Finding, result: CellResult) -> Fault:
-    def of_findings(other: CellResult) -> int:
-        return sum(found.count or 0 for found in other.findings if found.kind == finding.kind)
-
-    count = _COUNTS.get(finding.kind, of_findings)
-    noun = finding.kind.replace("-", " ").replace("ca ", "CA ")
+def _cost(finding: CostFinding, result: CellResult) -> Fault:
+    before = finding.count_in(result)
     return Fault(
         finding.kind,
-        lambda other: count(other) > CLEAR_SAVING * count(result),
-        lambda other: f"{noun} fell from {count(result)} to {count(other)}",
-        needs_watchers=finding.kind not in _COUNTS,
+        lambda other: finding.count_in(other) > CLEAR_SAVING * before,
+        lambda other: f"{finding.NOUN} fell from {before} to {finding.count_in(other)}",
+        needs_watchers=finding.COUNT_NEEDS_WATCHERS,
     )

@@ -1,5 +1,6 @@
 """What a result says of server profiles: which may reproduce its error, and what a profile did not test."""
 
+from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.results.model import HEALTHY, SLOW, CellResult, Ledger
 from tlslab.spec.servers import ProfileDescription, matching
 
@@ -28,7 +29,7 @@ def warnings(result: CellResult) -> list[str]:
 def _errors(result: CellResult) -> list[str]:
     """Return what went wrong, in the words that the catalog's patterns are for."""
     waits = [f"hangs in {stack[-1].function}" for stack in result.hang_stacks if stack]
-    caught = [finding.text for finding in result.findings if finding.kind == "handled-error"]
+    caught = [finding.text for finding in HandledError.among(result.findings)]
     return [result.error or "", *waits, *caught]
 
 

@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 
 from tlslab.analysis.error_identity import is_timeout
+from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.base.versions import version_numbers
 from tlslab.results.model import BROKEN, CellResult, Verdict
 
@@ -61,8 +62,8 @@ def refusals_in(result: CellResult) -> list[Refusal]:
     """Return what the run's errors, caught ones too, may mean. Most failures mean none of these."""
     if result.verdict not in BROKEN:
         return []
-    caught = [finding for finding in result.findings if finding.kind == "handled-error"]
-    errors = [result.error or "", *(getattr(finding, "error", "") for finding in caught)]
+    caught = HandledError.among(result.findings)
+    errors = [result.error or "", *(finding.error for finding in caught)]
     text = "\n".join(errors).lower().replace("_", " ")
     found = [refusal for refusal, pattern in _TEXTS.items() if re.search(pattern, text)]
     if found:

@@ -3,11 +3,10 @@
 from collections.abc import Collection
 
 from tlslab.analysis import findings
-from tlslab.analysis.findings.untested import is_unobserved
+from tlslab.analysis.findings.untested import Untested, has_unobserved
+from tlslab.analysis.typed_finding import ANY_KIND
 from tlslab.base.errors import Exit, UsageError
-from tlslab.results.model import NOT_RUN, CellResult, Finding, Results, Verdict
-
-ANY = "any"
+from tlslab.results.model import NOT_RUN, CellResult, Results, Verdict
 
 
 def checked_verdict(word: str | None) -> str | None:
@@ -20,7 +19,7 @@ def checked_verdict(word: str | None) -> str | None:
 def checked_kinds(text: str | None) -> list[str]:
     """Read the value of --fail-on."""
     words = [] if text is None else [word.strip().lower() for word in text.split(",") if word.strip()] or [""]
-    choices = [*findings.kinds(), ANY]
+    choices = [*findings.kinds(), ANY_KIND]
     for word in words:
         if word not in choices:
             raise UsageError(
@@ -51,11 +50,13 @@ def status_of(results: Results, fail_on: Collection[str] = ()) -> Exit:
 def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:
     if not fail_on:
         return None
-    if any(map(is_unobserved, cell.findings)):
+    if has_unobserved(cell.findings):
         return "a Python process sent requests unobserved, so its faults would not have been found"
-    if any(getattr(found, "no_grid", False) for found in cell.findings):
+    if any(gap.no_grid for gap in Untested.among(cell.findings)):
         return "no server profile was tried"
-    if kinds := dict.fromkeys(found.kind for found in cell.findings if _counts(found, fail_on)):
+    if kinds := dict.fromkeys(
+        found.kind for found in findings.typed(cell.findings) if found.is_named_by(fail_on)
+    ):
         return f"found {', '.join(kinds)}"
     if cell.load and cell.error_source == "service":
         return "the service failed its load"
@@ -63,9 +64,3 @@ def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:
     if cell.verdict in (Verdict.CRASH, Verdict.HANG) or cell.exit_status or cell.error_source == "script":
         return "the run failed"
     return None
-
-
-def _counts(finding: Finding, fail_on: Collection[str]) -> bool:
-    if finding.kind == "untested":
-        return finding.kind in fail_on
-    return not finding.remark and (finding.kind in fail_on or ANY in fail_on)

@@ -1,14 +1,12 @@
 """The two paragraphs of a diagnosis: what is wrong, and how far the lab got. Each rests on an observation."""
 
-from tlslab.analysis.findings.untested import is_unobserved
+from tlslab.analysis.findings.untested import has_unobserved
 from tlslab.base.text import plural
 from tlslab.reports import findings, fixes, format, outcome
-from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Finding, Verdict
+from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Verdict
 
 _MOST_NAMED = 5
 _MOST_NEXT = 3
-_WAITS = ("blocking", "queueing")
-_FIXABLE = (*_WAITS, *findings.COST_KINDS, "shared-connection")
 
 
 def is_diagnosed(cell: CellResult) -> bool:
@@ -29,15 +27,14 @@ def opening(cell: CellResult) -> str:
 def _fault(cell: CellResult) -> list[str]:
     verdict = outcome.sentence(cell)
     found = findings.faults(cell)
-    if cell.verdict in BROKEN:  # a cost is beside the point, and the verdict has the error already
-        found = [one for one in found if one.kind not in findings.COST_KINDS]
-        found = [one for one in found if not (one.kind == "handled-error" and one.stack == cell.error_stack)]
+    if cell.verdict in BROKEN:
+        found = [one for one in found if one.adds_to_failure(cell)]
     if not found:
         return [verdict]
-    if cell.verdict in (Verdict.ERROR, Verdict.CRASH) and found[0].kind in _WAITS:
+    if cell.verdict in (Verdict.ERROR, Verdict.CRASH) and found[0].ONLY_SLOWS:
         return [verdict, f"Also seen: {found[0].text}"]
-    worst = [found[0].text, _left_unpatched(cell, found[0])]
-    verdict_says_most = cell.verdict in (*BROKEN, Verdict.SERIAL) and not hasattr(found[0], "serial_workers")
+    worst = [found[0].text, found[0].background(cell)]
+    verdict_says_most = cell.verdict in (*BROKEN, Verdict.SERIAL) and not found[0].says_workers_are_serial
     return [verdict, *worst] if verdict_says_most else [*worst, verdict]
 
 
@@ -47,17 +44,9 @@ def _blind_spots(cell: CellResult) -> list[str]:
     if cell.verdict in BROKEN and cell.server.refused:
         limits = ", or ".join(cell.server.refused)
         said.append(f"The cause may be a limit of the lab, whose server does not take {limits}.")
-    if any(map(is_unobserved, cell.findings)):
+    if has_unobserved(cell.findings):
         said.append("A Python process sent requests unobserved, so its faults could not be seen.")
     return said
-
-
-def _left_unpatched(cell: CellResult, finding: Finding) -> str:
-    left = [item for item in cell.unpatched if item.option and item.stack]
-    if finding.kind != "blocking" or not getattr(finding, "waiting", True) or not left:
-        return ""
-    names = " and ".join(item.name for item in left if item.option == left[0].option)
-    return f"{names} stayed unpatched: {left[0].stack[-1]} passes {left[0].option}."
 
 
 def _rate(cell: CellResult) -> str:
@@ -96,7 +85,7 @@ def _checked(cell: CellResult) -> str:
         )
     queues = "queues at locks and pools, " if cell.attempts is not None else ""
     scope = "this run" if cell.verdict in HEALTHY else "the part that ran"
-    if any(map(is_unobserved, cell.findings)):
+    if has_unobserved(cell.findings):
         scope = "the processes that it observed"
     return (
         f"The lab looked for errors, blocking calls, {queues}repeated CA loads and discarded connections, "
@@ -115,7 +104,7 @@ def _tried(cell: CellResult) -> str:
         return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}."
     if untried:
         return f"No fix was proven: the lab had {plural(untried, 'change')} in view, and tried none."
-    is_fixable = cell.verdict in BROKEN + SLOW or any(one.kind in _FIXABLE for one in findings.faults(cell))
+    is_fixable = cell.verdict in BROKEN + SLOW or any(one.FAULT for one in findings.faults(cell))
     if cell.id == "doctor" and is_fixable and not cell.search:
         return "No change was tried, so no fix is proven. `tlslab doctor SCRIPT` searches for one."
     return "No change was tried, so no fix is proven."

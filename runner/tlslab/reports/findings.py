@@ -6,36 +6,29 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from tlslab.analysis.findings import typed
+from tlslab.analysis.findings.untested import Untested
+from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.base.text import last_lines
 from tlslab.reports import format
 from tlslab.reports.document import Entry, Section, Stack, filled
 from tlslab.results.model import BROKEN, CellResult, Cost, Finding, Frame, Verdict, own_frame
 
-UNTESTED = "untested"
-COST_KINDS = ("ca-loads", "connections")
-
 _MOST_HANG_STACKS = 5
 _MOST_ITEMS = 5
-_LABELS: dict[str | tuple[str, str], str] = {
-    "seconds": "time",
-    ("blocking", "count"): "times blocked",
-    "opened_stack": "where it was opened",
-    "used_stack": "where it was used",
-    "patch_stack": "where the patch was made",
-}
 _OLD_COSTS = {
     "ca-loads": ("ca-loads", "The CA certificates were loaded {} times"),
     "discarded-connections": ("connections", "{} connections were discarded"),
 }
 
 
-def of(cell: CellResult) -> list[Finding]:
+def of(cell: CellResult) -> list[TypedFinding]:
     """Return the findings, the worst first. A file from before they existed has them under other keys."""
-    return cell.findings or [*_old_stale(cell), *_old_blocking(cell), *map(_old_cost, cell.costs)]
+    return typed(cell.findings or [*_old_stale(cell), *_old_blocking(cell), *map(_old_cost, cell.costs)])
 
 
-def faults(cell: CellResult) -> list[Finding]:
-    return [finding for finding in of(cell) if not finding.remark and finding.kind != UNTESTED]
+def faults(cell: CellResult) -> list[TypedFinding]:
+    return [finding for finding in of(cell) if not finding.remark and not isinstance(finding, Untested)]
 
 
 def _old_blocking(cell: CellResult) -> list[Finding]:
@@ -69,8 +62,11 @@ def _old_cost(cost: Cost) -> Finding:
     return Finding(kind=kind, text=text, stack=cost.stack)
 
 
-def _label(finding: Finding, name: str) -> str:
-    return _LABELS.get((finding.kind, name)) or _LABELS.get(name, name.replace("_", " "))
+def _label(finding: TypedFinding, name: str) -> str:
+    field = type(finding).model_fields.get(name)
+    if field and field.title:
+        return field.title
+    return "time" if name == "seconds" else name.replace("_", " ")
 
 
 def _value(name: str, value: Any) -> str:
@@ -84,12 +80,12 @@ def _value(name: str, value: Any) -> str:
     return format.first_line(str(value))
 
 
-def _figures(finding: Finding, cell: CellResult) -> list[str]:
+def _figures(finding: TypedFinding, cell: CellResult) -> list[str]:
     """Return the figures that the finding's own sentence does not give."""
     share = finding.share if finding.seconds else None  # a share of a count adds nothing to the count
     values = {"seconds": finding.seconds, "share": share, "count": finding.count}
     shown = []
-    for name, value in (values | (finding.model_extra or {})).items():
+    for name, value in (values | finding.figures).items():
         if name.endswith("stack") or isinstance(value, bool) or value in (None, "", [], {}, cell.error):
             continue
         if (name, value) == ("processes", 1):
@@ -102,9 +98,9 @@ def _figures(finding: Finding, cell: CellResult) -> list[str]:
     return ["; ".join(shown)] if shown else []
 
 
-def _stacks(finding: Finding, cell: CellResult) -> list[Stack]:
+def _stacks(finding: TypedFinding, cell: CellResult) -> list[Stack]:
     stacks = [Stack(finding.stack)] if finding.stack and finding.stack != cell.error_stack else []
-    for name, value in (finding.model_extra or {}).items():
+    for name, value in finding.figures.items():
         if name.endswith("stack") and value:
             try:
                 stacks.append(Stack(TypeAdapter(list[Frame]).validate_python(value), _label(finding, name)))
@@ -118,12 +114,14 @@ def sections(cell: CellResult) -> list[Section]:
         Entry(f"{finding.kind}: {finding.text}", _figures(finding, cell), stacks=_stacks(finding, cell))
         for finding in faults(cell)
     ]
-    remarks = [Entry(finding.text) for finding in of(cell) if finding.remark and finding.kind != UNTESTED]
+    remarks = [
+        Entry(finding.text) for finding in of(cell) if finding.remark and not isinstance(finding, Untested)
+    ]
     return filled(
         *_failure(cell),
         Section("Findings, the worst first" if found[1:] else "Finding", found, is_numbered=bool(found[1:])),
         Section("Also seen, but no fault", remarks),
-        Section("What went untested", [Entry(gap.text) for gap in of(cell) if gap.kind == UNTESTED]),
+        Section("What went untested", [Entry(gap.text) for gap in Untested.among(cell.findings)]),
     )
 
 

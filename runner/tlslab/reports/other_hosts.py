@@ -1,6 +1,7 @@
 """What a run asked of other hosts under the lab's network, in words."""
 
 from tlslab.analysis.error_identity import mentions_a_refused_connection
+from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.base.text import plural
 from tlslab.reports import format
 from tlslab.results.model import BROKEN, CellResult
@@ -20,7 +21,7 @@ def paragraph(cell: CellResult) -> str:
         sentences.append(f"Hosts called, all answered by the lab's server: {called(cell)}.")
     if server.earlier_hosts:
         sentences.append(f"Called before the load: {format.listed(server.earlier_hosts, _MOST_NAMED, ', ')}.")
-    has_failed = cell.verdict in BROKEN or any(found.kind == "handled-error" for found in cell.findings)
+    has_failed = cell.verdict in BROKEN or bool(HandledError.among(cell.findings))
     if server.unrouted and has_failed:
         sentences.append(
             f"{plural(server.unrouted, 'request')} fitted no route, and so had the lab's stand-in answer: "

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Literal
+from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 from pydantic.dataclasses import dataclass
 from pydantic.json_schema import SkipJsonSchema
 
@@ -215,6 +215,9 @@ class Cost(Record):
 class Finding(Record):
     """One observed thing. A kind may add figures of its own."""
 
+    QUOTES_ONLY_CODE: ClassVar[bool] = False
+    """It holds nothing that a service printed or sent, so redaction leaves its plain words and numbers."""
+
     kind: str
     text: str
     stack: list[Frame] = []
@@ -334,7 +337,7 @@ class CellResult(Record):
     import_order: dict[str, str] = {}
     modules: SkipJsonSchema[list[str]] = Field([], exclude=True)
     opened: SkipJsonSchema[list[str] | None] = Field(None, exclude=True)
-    findings: list[Finding] = Field([], description="the worst first")
+    findings: list[SerializeAsAny[Finding]] = Field([], description="the worst first")
     rate: Rate | None = None
     fixes: list[Fix] = []
     search: Search | None = None

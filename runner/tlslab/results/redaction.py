@@ -21,8 +21,6 @@ _NOT_A_SERVICES = {
     *("last_good", "first_bad", "undecided", "handshake_ends", "fixes", "skipped_packages"),
 }
 """Keys whose text no service wrote, so that a plain word or a number in it is not a variable's value."""
-_FOUND_BY_STACKS = ("blocking", "queueing", "ca-loads", "connections", "stale-reference")
-"""Kinds of finding that quote nothing of a service's but its code."""
 
 
 def redacted(result: Result) -> Result:
@@ -46,8 +44,10 @@ def _masked(value: Any, is_quoted: bool) -> Any:
     if isinstance(value, list):
         return [_masked(item, is_quoted) for item in value]
     if isinstance(value, Record):
-        is_quoted &= not (isinstance(value, Finding) and value.kind in _FOUND_BY_STACKS)
-        return value.model_copy(update={key: _under(key, item, is_quoted) for key, item in value})
+        is_quoted &= not (isinstance(value, Finding) and (value.QUOTES_ONLY_CODE or value.kind == "blocking"))
+        # Only what changes is set, since a finding writes each figure that was.
+        changed = {key: new for key, old in value if (new := _under(key, old, is_quoted)) != old}
+        return value.model_copy(update=changed)
     if not isinstance(value, dict):
         return value
     if value.keys() >= {"file", "line"}:  # a frame, among a finding's own figures

@@ -1,32 +1,38 @@
-"""Findings: one observed thing each. Every module here is a kind, and defines:
-
-    KIND      its name in the result file
-    RANK      where it is listed; lower is worse
-    WATCHERS  the probe's watchers that it needs; with none, it is read from the timed run itself
-    find      a function from Evidence to findings, the worst first
-
-A kind that a fix can remove also defines FAULT: "waiting" if it must go, or "cost" if its count must fall.
-"""
+"""The kinds of finding. Each module here defines one subclass of TypedFinding, and no list names them."""
 
 import importlib
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
-from types import ModuleType
 
 from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.typed_finding import CostFinding, FaultClass, TypedFinding
 from tlslab.results.model import BlockedAt, CellResult, Cost, Finding
 
 TIMELINE = "timeline"
-_COST_KINDS = {"ca-loads": "ca-loads", "connections": "discarded-connections"}
 
 
 @cache
-def kinds() -> dict[str, ModuleType]:
-    modules = [
-        importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
-    ]
-    return {module.KIND: module for module in sorted(modules, key=lambda module: module.RANK)}
+def kinds() -> dict[str, type[TypedFinding]]:
+    """Return each kind's class by its name, the worst first."""
+    return {kind.KIND: kind for kind in sorted(_defined_here(), key=lambda kind: kind.RANK)}
+
+
+def _defined_here() -> Iterator[type[TypedFinding]]:
+    for module in pkgutil.iter_modules(__path__):
+        for value in vars(importlib.import_module(f"{__name__}.{module.name}")).values():
+            if isinstance(value, type) and issubclass(value, TypedFinding) and value.KIND:
+                yield value
+
+
+def typed(findings: Iterable[Finding]) -> list[TypedFinding]:
+    """Return each finding as an instance of its kind's class, or else of the base class."""
+    converted = []
+    for found in findings:
+        known = kinds().get(found.kind, TypedFinding).among([found])
+        converted += known or [TypedFinding.model_validate(dict(found))]
+    return converted
 
 
 def watchers() -> tuple[str, ...]:
@@ -34,37 +40,36 @@ def watchers() -> tuple[str, ...]:
     return tuple(sorted({name for kind in kinds().values() for name in kind.WATCHERS} - {TIMELINE}))
 
 
-def fault_class(finding: Finding) -> str | None:
-    """Return "waiting" or "cost" for a finding that a fix should remove. Computing is nobody's to remove."""
-    is_fault = not finding.remark and getattr(finding, "waiting", True)
-    return getattr(kinds().get(finding.kind), "FAULT", None) if is_fault else None
+def fault_class(finding: Finding) -> FaultClass | None:
+    return typed([finding])[0].fault
 
 
 def remedy_fault(kind: str) -> str:
-    """Return the name that a remedy's `faults`, and a result's `costs`, have for a kind."""
-    return _COST_KINDS.get(kind, kind)
+    """Return the name that a remedy's `faults` have for a kind."""
+    known = kinds()[kind]
+    return known.COST_NAME if issubclass(known, CostFinding) else kind
 
 
-def find(evidence: Evidence, is_watched: bool) -> list[Finding]:
+def costs(findings: Iterable[Finding]) -> list[CostFinding]:
+    """Return the costs that are faults."""
+    return [found for found in typed(findings) if isinstance(found, CostFinding) and found.fault]
+
+
+def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:
     chosen = (kind for kind in kinds().values() if is_watched or not kind.WATCHERS)
     return [finding for kind in chosen for finding in kind.find(evidence)]
 
 
-def of_watchers(findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if kinds()[finding.kind].WATCHERS]
-
-
 def attach(result: CellResult, findings: Iterable[Finding]) -> None:
     """Give a result its findings, the worst first, and the `blocked_at` and `costs` that agree with them."""
-    result.findings = sorted(findings, key=lambda finding: (finding.remark, kinds()[finding.kind].RANK))
-    faults = [finding for finding in result.findings if not finding.remark]
+    result.findings = [*sorted(typed(findings), key=lambda finding: (finding.remark, finding.RANK))]
     result.costs = [
-        Cost(kind=remedy_fault(found.kind), count=found.count or 0, cpu_share=found.share, stack=found.stack)
-        for found in faults
-        if found.kind in _COST_KINDS
+        Cost(kind=found.COST_NAME, count=found.count or 0, cpu_share=found.share, stack=found.stack)
+        for found in costs(result.findings)
     ]
     result.blocked_at = None
-    for found in [found for found in faults if found.kind == "blocking" and found.stack][:1]:
+    for found in [found for found in Blocking.faults_among(result.findings) if found.stack][:1]:
         figures = {"seconds": found.seconds or 0, "share": found.share or 0, "stack": found.stack}
-        waiting = getattr(found, "waiting", True)
-        result.blocked_at = BlockedAt.model_validate(dict(found.stack[-1]) | figures | {"waiting": waiting})
+        result.blocked_at = BlockedAt.model_validate(
+            dict(found.stack[-1]) | figures | {"waiting": found.waiting}
+        )

@@ -3,18 +3,16 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from pydantic import Field
+
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.traffic import Traffic, each_is_serial
+from tlslab.analysis.typed_finding import FaultClass, TypedFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
-from tlslab.results.model import Finding, Frame, Verdict
-
-KIND = "blocking"
-RANK = 30
-WATCHERS = ("sampler", "connections")
-FAULT = "waiting"
+from tlslab.results.model import CellResult, Frame, Verdict
 
 WAITING_SECONDS = 0.05
 # Short waits add up in any long run, so they count only as a share of it.
@@ -96,14 +94,53 @@ class _Line:
         return any(each.is_ongoing and each.in_unit and each.longest >= HUNG_SECONDS for each in self.events)
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    hung = evidence.result.verdict == Verdict.HANG
-    lines = [line for line in _lines(evidence.seen) if line.held_others or (hung and line.never_returned)]
-    found = [_finding(line, hung and line.never_returned) for line in lines]
-    if found and (workers := Traffic.of(evidence.seen).serial_workers(each.pid for each in lines[0].events)):
-        text = f"{each_is_serial(workers)} {found[0].text}"
-        found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
-    return found
+class Blocking(TypedFinding):
+    KIND = "blocking"
+    RANK = 30
+    WATCHERS = ("sampler", "connections")
+    FAULT = FaultClass.WAITING
+    QUOTES_ONLY_CODE = True
+    ONLY_SLOWS = True
+
+    count: int | None = Field(None, title="times blocked")
+    longest: float | None = None
+    waiting: bool = True
+    """False if the line computed."""
+    scheduler: str | None = None
+    samples: int | None = None
+    """How many were taken, if the process was sampled from outside."""
+    processes: int = 1
+    tests: list[str] = Field([])
+    serial_workers: int = 0
+
+    @property
+    def fault(self) -> FaultClass | None:
+        """None for computing, which no fix can remove."""
+        return super().fault if self.waiting else None
+
+    @property
+    def says_workers_are_serial(self) -> bool:
+        return bool(self.serial_workers)
+
+    def background(self, cell: CellResult) -> str:
+        """Name the argument that left a blocking function unpatched."""
+        left = [item for item in cell.unpatched if item.option and item.stack]
+        if not (self.waiting and left):
+            return ""
+        names = " and ".join(item.name for item in left if item.option == left[0].option)
+        return f"{names} stayed unpatched: {left[0].stack[-1]} passes {left[0].option}."
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> list["Blocking"]:
+        hung = evidence.result.verdict == Verdict.HANG
+        lines = [line for line in _lines(evidence.seen) if line.held_others or (hung and line.never_returned)]
+        found = [_finding(line, hung and line.never_returned) for line in lines]
+        if found and (
+            workers := Traffic.of(evidence.seen).serial_workers(each.pid for each in lines[0].events)
+        ):
+            text = f"{each_is_serial(workers)} {found[0].text}"
+            found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
+        return found
 
 
 def _lines(seen: Observation) -> list[_Line]:
@@ -122,7 +159,7 @@ def _lines(seen: Observation) -> list[_Line]:
     return sorted(lines, key=lambda line: -line.seconds)
 
 
-def _finding(line: _Line, hung: bool) -> Finding:
+def _finding(line: _Line, hung: bool) -> Blocking:
     scheduler, turns = line.events[0].scheduler, sum(event.count for event in line.events)
     processes = len({event.pid for event in line.events})
     what, units = (f"{scheduler}'s hub", "greenlet") if scheduler in _GREEN else ("the event loop", "task")
@@ -133,8 +170,7 @@ def _finding(line: _Line, hung: bool) -> Finding:
     if tests := line.tests:
         more = f" and {len(tests) - MOST_TESTS_NAMED} more" if tests[MOST_TESTS_NAMED:] else ""
         text += f" It happened in {', '.join(tests[:MOST_TESTS_NAMED])}{more}."
-    return Finding(
-        kind=KIND,
+    return Blocking(
         text=text,
         stack=line.stack,
         seconds=round(line.seconds, 4),

@@ -5,15 +5,11 @@ from statistics import fmean
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.traffic import Connect
+from tlslab.analysis.typed_finding import CostFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
-from tlslab.results.model import Finding
-
-KIND = "connections"
-RANK = 70
-WATCHERS = ("connections",)
-FAULT = "cost"
+from tlslab.results.model import CellResult, Frame
 
 MANY = 19
 """Fewer are what every plain script opens, and are not worth a finding."""
@@ -35,38 +31,76 @@ class Handshake(Event):
     """An earlier connection to the same host had been closed."""
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    seen, ledger = evidence.seen, evidence.seen.ledger
-    discards, handshakes = seen.counted(Discard), seen.counted(Handshake)
-    again = [handshake for handshake in handshakes if handshake.replaces]
-    is_seen_inside = 2 * len(seen.of(Handshake)) > ledger.connections
-    served = {span.port for span in ledger.spans}  # which leaves out the attempts that failed
-    sockets = sum(connect.replaces and connect.port in served for connect in seen.counted(Connect))
-    count = max(len(again), sockets) if is_seen_inside else _spare(seen)
-    opened = max(count, len(handshakes)) if is_seen_inside else ledger.connections
-    is_fault = count >= (MANY_FROM_A_FULL_POOL if discards else MANY)
-    if not is_fault and not discards:
-        return []
+class Connections(CostFinding):
+    KIND = "connections"
+    RANK = 70
+    WATCHERS = ("connections",)
+    QUOTES_ONLY_CODE = True
+    NOUN = "connections"
+    COST_NAME = "discarded-connections"
+    COUNT_NEEDS_WATCHERS = False
 
-    stack = sites.commonest_stack(
-        seen, [event.site for event in discards or again or handshakes or seen.of(Connect)]
-    )
-    seconds = count * fmean(each.cpu_seconds for each in handshakes) if count and handshakes else None
-    share = None if seconds is None else sites.cpu_share(seen, seconds)
-    if discards:
-        text = f"The pool made at {sites.quoted(stack)} was full, and discarded "
-        text += f"{plural(len(discards), 'connection')}."
-        text += (
-            f" Of {opened} opened, {count} replaced a closed one." if count else " None had to be replaced."
+    discarded: bool = False
+    """A full pool closed them."""
+    peak: int = 0
+    """The most requests in flight at once."""
+
+    @classmethod
+    def count_in(cls, run: CellResult) -> int:
+        return run.server.connections
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> list["Connections"]:
+        seen = evidence.seen
+        discards, handshakes = seen.counted(Discard), seen.counted(Handshake)
+        count, opened = _replaced_and_opened(seen, handshakes)
+        is_fault = count >= (MANY_FROM_A_FULL_POOL if discards else MANY)
+        if not is_fault and not discards:
+            return []
+        again = [handshake for handshake in handshakes if handshake.replaces]
+        events = discards or again or handshakes or seen.of(Connect)
+        stack = sites.commonest_stack(seen, [event.site for event in events])
+        text = _sentence(stack, len(discards), count, opened)
+        seconds = share = None
+        if count and handshakes:
+            seconds = count * fmean(each.cpu_seconds for each in handshakes)
+            share = sites.cpu_share(seen, seconds)
+            text += f" Their handshakes took {sites.duration(seconds)}, {share:.0%} of the CPU."
+        found = cls(
+            text=text,
+            stack=stack,
+            seconds=seconds,
+            share=share,
+            count=max(count, len(discards)),
+            remark=not is_fault,
+            discarded=bool(discards),
+            peak=seen.ledger.peak_in_flight,
         )
-    else:
-        text = f"Connections were not reused: of {opened} opened, {count} replaced one that had been closed"
-        text += f", from {sites.quoted(stack)}." if stack else "."
-    if seconds is not None:
-        text += f" Their handshakes took {sites.duration(seconds)}, {share:.0%} of the CPU."
-    figures = {"seconds": seconds, "share": share, "discarded": bool(discards), "peak": ledger.peak_in_flight}
-    count = max(count, len(discards))
-    return [Finding(kind=KIND, text=text, stack=stack, count=count, remark=not is_fault, **figures)]
+        return [found]
+
+
+def _replaced_and_opened(seen: Observation, handshakes: list[Handshake]) -> tuple[int, int]:
+    """Count the connections from the probe's events, or from the ledger if the probe missed most."""
+    ledger = seen.ledger
+    if 2 * len(seen.of(Handshake)) <= ledger.connections:
+        return _spare(seen), ledger.connections
+    served = {span.port for span in ledger.spans}  # which leaves out the attempts that failed
+    sockets = [connect for connect in seen.counted(Connect) if connect.replaces and connect.port in served]
+    replaced = max(len([handshake for handshake in handshakes if handshake.replaces]), len(sockets))
+    return replaced, max(replaced, len(handshakes))
+
+
+def _sentence(stack: list[Frame], discarded: int, replaced: int, opened: int) -> str:
+    if not discarded:
+        text = (
+            f"Connections were not reused: of {opened} opened, {replaced} replaced one that had been closed"
+        )
+        return f"{text}, from {sites.quoted(stack)}." if stack else f"{text}."
+    after = (
+        f"Of {opened} opened, {replaced} replaced a closed one." if replaced else "None had to be replaced."
+    )
+    lost = plural(discarded, "connection")
+    return f"The pool made at {sites.quoted(stack)} was full, and discarded {lost}. {after}"
 
 
 def _spare(seen: Observation) -> int:

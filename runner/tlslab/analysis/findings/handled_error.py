@@ -5,31 +5,38 @@ from collections import Counter
 from tlslab.analysis import service_load, tracebacks
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Error
-from tlslab.results.model import Finding, Frame, own_frame
-
-KIND = "handled-error"
-RANK = 20
-WATCHERS = ()
+from tlslab.results.model import CellResult, Frame, own_frame
 
 _MOST = 3
 _PROBES_LIMIT = 20
 """The probe reports no more caught errors than this from one process."""
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    errors = evidence.seen.of(Error)
-    if evidence.result.error_source == service_load.SOURCE:  # it failed its client, so it did not go on
-        return []
-    found = _from_requests(errors)
-    # After any other error, the output's tracebacks may be of that one.
-    if evidence.result.error is None or evidence.result.error_source == "request":
-        found += _from_output(evidence, known={_short_name(error.text) for error in errors})
-    return found[:_MOST]
+class HandledError(TypedFinding):
+    KIND = "handled-error"
+    RANK = 20
+
+    error: str = ""
+
+    def adds_to_failure(self, failed: CellResult) -> bool:
+        return self.stack != failed.error_stack
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> list["HandledError"]:
+        errors = evidence.seen.of(Error)
+        if evidence.result.error_source == service_load.SOURCE:  # it failed its client, so it did not go on
+            return []
+        found = _from_requests(errors)
+        # After any other error, the output's tracebacks may be of that one.
+        if evidence.result.error is None or evidence.result.error_source == "request":
+            found += _from_output(evidence, known={_short_name(error.text) for error in errors})
+        return found[:_MOST]
 
 
-def _from_requests(errors: list[Error]) -> list[Finding]:
+def _from_requests(errors: list[Error]) -> list[HandledError]:
     uncaught = {error_type(error.text) for error in errors if error.source != "request"}
     caught = [error for error in errors if error_type(error.text) not in uncaught]
     is_cut_short = _PROBES_LIMIT in Counter(e.pid for e in errors if e.source == "request").values()
@@ -45,15 +52,14 @@ def _from_requests(errors: list[Error]) -> list[Finding]:
             if uncaught
             else f"{requests} raised {named}, which was caught."
         )
-        found.append(Finding(kind=KIND, text=text, stack=error.stack, count=count, error=error.text))
+        found.append(HandledError(text=text, stack=error.stack, count=count, error=error.text))
     return found
 
 
-def _from_output(evidence: Evidence, known: set[str]) -> list[Finding]:
+def _from_output(evidence: Evidence, known: set[str]) -> list[HandledError]:
     printed = {_place(*logged): logged for logged in tracebacks.printed(evidence.seen)}
     return [
-        Finding(
-            kind=KIND,
+        HandledError(
             text=f"The output shows a traceback of {_named(error, stack)}, which did not end the script.",
             stack=stack,
             error=error,

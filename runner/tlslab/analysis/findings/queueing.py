@@ -14,14 +14,10 @@ from pydantic import BaseModel
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.traffic import Traffic, each_is_serial
+from tlslab.analysis.typed_finding import FaultClass, TypedFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
-from tlslab.results.model import BROKEN, SLOW, Finding, Frame, Verdict
-
-KIND = "queueing"
-RANK = 40
-WATCHERS = ("queues", "connections")
-FAULT = "waiting"
+from tlslab.results.model import BROKEN, SLOW, Frame, Verdict
 
 LITTLE_SECONDS = 0.15
 LITTLE_SHARE = 0.3
@@ -73,30 +69,67 @@ class _Wait:
     """How many the server got while the queue stood. 0 if those ahead were busy with something else."""
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    stacks, traffic = sites.stacks(evidence.seen), Traffic.of(evidence.seen)
+class Queueing(TypedFinding):
+    KIND = "queueing"
+    RANK = 40
+    WATCHERS = ("queues", "connections")
+    FAULT = FaultClass.WAITING
+    QUOTES_ONLY_CODE = True
+    ONLY_SLOWS = True
+
+    waiting_count: int | None = None
+    held: int = 0
+    """How many had their turn at once."""
+    unit: str = ""
+    """What waited: greenlet, task, thread or job."""
+    limiter: str | None = None
+    """The class of the object at which they waited."""
+    setting: str = ""
+    """The attribute that holds the limit, where one was found."""
+    value: int = 0
+    owner: str = ""
+    """The class that has `setting`."""
+    serial_workers: int = 0
+
+    @property
+    def says_workers_are_serial(self) -> bool:
+        return bool(self.serial_workers)
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> list["Queueing"]:
+        stacks, traffic = sites.stacks(evidence.seen), Traffic.of(evidence.seen)
+        lines = _by_line(evidence.seen.of(Queue), stacks)
+        found = [
+            _finding(wait, _is_long(wait, evidence) and not _is_intended(wait, evidence))
+            for wait in _waits(lines, traffic, stacks)
+            if _is_long(wait, evidence) or (wait.longest.waiters or 0) >= MANY_WAITERS
+        ]
+        if evidence.result.verdict == Verdict.HANG and not found:
+            found = [_stuck(events[-1], stacks) for events in lines if not events[-1].ahead]
+        found.sort(key=lambda finding: finding.remark)
+        if found and not found[0].remark and (workers := traffic.serial_workers()):
+            text = f"{each_is_serial(workers)} {found[0].text}"
+            found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
+        return found
+
+
+def _by_line(events: list[Queue], stacks: dict[int, list[Frame]]) -> list[list[Queue]]:
+    """Group the snapshots by the line and the object at which the units waited."""
     lines = defaultdict(list)
-    for event in evidence.seen.of(Queue):
+    for event in events:
         if stack := stacks.get(event.site):
             lines[str(sites.line_of(stack)), event.limiter].append(event)
+    return list(lines.values())
+
+
+def _waits(lines: list[list[Queue]], traffic: Traffic, stacks: dict[int, list[Frame]]) -> list[_Wait]:
+    """Return the groups that are queues: parked units before jobs, and then the longest first."""
     waits = [
         wait
-        for events in lines.values()
+        for events in lines
         if (wait := _behind_requests(events, traffic, stacks) or _behind_other_work(events, stacks))
     ]
-    waits.sort(key=lambda wait: (wait.longest.unit == "job", -wait.seconds))
-    found = [
-        _finding(wait, _is_long(wait, evidence) and not _is_intended(wait, evidence))
-        for wait in _without_echoes(waits)
-        if _is_long(wait, evidence) or (wait.longest.waiters or 0) >= MANY_WAITERS
-    ]
-    if evidence.result.verdict == Verdict.HANG and not found:
-        found = [_stuck(events[-1], stacks) for events in lines.values() if not events[-1].ahead]
-    found.sort(key=lambda finding: finding.remark)
-    if found and not found[0].remark and (workers := traffic.serial_workers()):
-        text = f"{each_is_serial(workers)} {found[0].text}"
-        found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
-    return found
+    return _without_duplicates(sorted(waits, key=lambda wait: (wait.longest.unit == "job", -wait.seconds)))
 
 
 def _behind_requests(events: list[Queue], traffic: Traffic, stacks: dict[int, list[Frame]]) -> _Wait | None:
@@ -136,8 +169,8 @@ def _behind_other_work(events: list[Queue], stacks: dict[int, list[Frame]]) -> _
     return _Wait(longest, stacks[longest.site], held, seconds, 0) if seconds >= LITTLE_SECONDS else None
 
 
-def _without_echoes(waits: list[_Wait]) -> list[_Wait]:
-    """One limit can show twice: in its parked waiters, and in its own list of them."""
+def _without_duplicates(waits: list[_Wait]) -> list[_Wait]:
+    """Drop a limit's own list of jobs, where its parked waiters show the same queue."""
     parked = {(wait.longest.limiter, wait.held) for wait in waits if wait.longest.unit != "job"}
     named = {
         (each.holder_class, each.value)
@@ -174,29 +207,24 @@ def _is_intended(wait: _Wait, evidence: Evidence) -> bool:
     return (queue.waiters or 0) < 2 * wait.held and evidence.result.verdict not in BROKEN
 
 
-def _setting(queue: Queue, held: int | None) -> dict[str, object]:
-    fitting = [each for each in queue.settings if held in (None, each.value)]
-    fitting = [each for each in fitting if not _MUTEX.search(each.holder_class)]  # its 1 cannot be set
-    best = max(fitting, key=lambda each: bool(_SURELY_A_LIMIT.search(each.setting)), default=None)
-    return {"setting": best.setting, "value": best.value, "owner": best.holder_class} if best else {}
+def _with_limit(found: Queueing, queue: Queue, settings: list[Setting]) -> Queueing:
+    """Add the likeliest of the settings to a finding, or else the object at which the queue stood."""
+    settable = [each for each in settings if not _MUTEX.search(each.holder_class)]
+    if best := max(settable, key=lambda each: bool(_SURELY_A_LIMIT.search(each.setting)), default=None):
+        found.text += f" The limit is {best.holder_class}'s {best.setting} = {best.value}."
+        found.setting, found.value, found.owner = best.setting, best.value, best.holder_class
+    elif queue.limiter and not queue.is_at_a_lock:
+        found.text += f" The queue is at {queue.limiter}."
+    return found
 
 
-def _limit(queue: Queue, setting: dict[str, object]) -> str:
-    if setting:
-        return " The limit is {owner}'s {setting} = {value}.".format_map(setting)
-    return f" The queue is at {queue.limiter}." if queue.limiter and not queue.is_at_a_lock else ""
-
-
-def _finding(wait: _Wait, is_fault: bool) -> Finding:
+def _finding(wait: _Wait, is_fault: bool) -> Queueing:
     queue = wait.longest
-    setting = _setting(queue, wait.held)
     who = plural(queue.waiters, queue.unit) if queue.waiters else "Further jobs"
     ahead = f"{plural(wait.held, 'request')} in flight" if wait.requests else f"{wait.held} more"
-    text = f"{who} queued at {sites.quoted(wait.stack)} behind {ahead}, "
-    text += f"and the queue stood for {sites.duration(wait.seconds)}."
-    return Finding(
-        kind=KIND,
-        text=text + _limit(queue, setting),
+    found = Queueing(
+        text=f"{who} queued at {sites.quoted(wait.stack)} behind {ahead}, "
+        f"and the queue stood for {sites.duration(wait.seconds)}.",
         stack=wait.stack,
         seconds=round(wait.seconds, 4),
         count=queue.waiters,
@@ -205,22 +233,19 @@ def _finding(wait: _Wait, is_fault: bool) -> Finding:
         held=wait.held,
         unit=queue.unit,
         limiter=queue.limiter,
-        **setting,
     )
+    return _with_limit(found, queue, [each for each in queue.settings if each.value == wait.held])
 
 
-def _stuck(queue: Queue, stacks: dict[int, list[Frame]]) -> Finding:
-    stack, setting = stacks[queue.site], _setting(queue, None) if len(queue.settings) == 1 else {}
-    who = plural(queue.waiters or 1, queue.unit)
-    text = f"At the timeout, {who} still waited for a turn at {sites.quoted(stack)}."
-    return Finding(
-        kind=KIND,
-        text=text + _limit(queue, setting),
+def _stuck(queue: Queue, stacks: dict[int, list[Frame]]) -> Queueing:
+    who, stack = plural(queue.waiters or 1, queue.unit), stacks[queue.site]
+    found = Queueing(
+        text=f"At the timeout, {who} still waited for a turn at {sites.quoted(stack)}.",
         stack=stack,
         count=queue.waiters,
         waiting_count=queue.waiters,
         held=0,
         unit=queue.unit,
         limiter=queue.limiter,
-        **setting,
     )
+    return _with_limit(found, queue, queue.settings if len(queue.settings) == 1 else [])

@@ -2,13 +2,11 @@
 
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.findings import blocking, queueing
+from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.traffic import Connect, Traffic, each_is_serial
-from tlslab.results.model import SLOW, Finding, Verdict, own_frame
-
-KIND = "serial-workers"
-RANK = 28
-WATCHERS = ("connections",)
+from tlslab.analysis.typed_finding import TypedFinding
+from tlslab.results.model import SLOW, Verdict, own_frame
 
 _ONE_THREAD = (
     "No line was seen to block a hub or an event loop, and no queue inside the service. That is how a worker "
@@ -17,26 +15,38 @@ _ONE_THREAD = (
 )
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    """A script's own pool of processes is meant to work so. It is a fault only short of a declared count."""
-    is_slow = evidence.result.verdict in SLOW
-    if not (is_slow or evidence.cell.runs_once):
-        return []
-    workers = Traffic.of(evidence.seen).serial_workers()
-    is_loaded = bool(evidence.cell.load.url)
-    if not (workers or (is_loaded and evidence.result.verdict == Verdict.SERIAL)):
-        return []
-    if any(not found.remark for kind in (blocking, queueing) for found in kind.find(evidence)):
-        return []
-    if is_loaded:
-        return [_of_a_service(evidence, workers)]
-    return [Finding(kind=KIND, text=each_is_serial(workers), serial_workers=workers, remark=not is_slow)]
+class SerialWorkers(TypedFinding):
+    KIND = "serial-workers"
+    RANK = 28
+    WATCHERS = ("connections",)
+
+    serial_workers: int = 0
+
+    @property
+    def says_workers_are_serial(self) -> bool:
+        return bool(self.serial_workers)
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> list["SerialWorkers"]:
+        """Report a fault only for a slow verdict: a script's own pool of processes is meant to work so."""
+        is_slow = evidence.result.verdict in SLOW
+        if not (is_slow or evidence.cell.runs_once):
+            return []
+        workers = Traffic.of(evidence.seen).serial_workers()
+        is_loaded = bool(evidence.cell.load.url)
+        if not (workers or (is_loaded and evidence.result.verdict == Verdict.SERIAL)):
+            return []
+        if any(not found.remark for kind in (Blocking, Queueing) for found in kind.find(evidence)):
+            return []
+        if is_loaded:
+            return [_of_a_service(evidence, workers)]
+        return [SerialWorkers(text=each_is_serial(workers), serial_workers=workers, remark=not is_slow)]
 
 
-def _of_a_service(evidence: Evidence, workers: int) -> Finding:
+def _of_a_service(evidence: Evidence, workers: int) -> SerialWorkers:
     stacks = sites.stacks(evidence.seen)
     connects = (stacks.get(connect.site, []) for connect in reversed(evidence.seen.of(Connect)))
     stack = next(filter(own_frame, connects), [])
     seen = each_is_serial(workers) if workers else "The service made its calls one at a time."
     where = f" They came from {sites.quoted(stack)}." if stack else ""
-    return Finding(kind=KIND, text=f"{seen}{where} {_ONE_THREAD}", stack=stack, serial_workers=workers or 1)
+    return SerialWorkers(text=f"{seen}{where} {_ONE_THREAD}", stack=stack, serial_workers=workers or 1)

@@ -3,15 +3,13 @@
 import re
 from collections import defaultdict
 
+from pydantic import Field
+
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.typed_finding import FaultClass, TypedFinding
 from tlslab.execution.events import Error, Event
-from tlslab.results.model import BROKEN, Finding, Frame
-
-KIND = "shared-connection"
-RANK = 15
-WATCHERS = ("sharing",)
-FAULT = "waiting"
+from tlslab.results.model import BROKEN, Frame
 
 _WRONG_LOOP = re.compile(r"Event loop is closed|different (event )?loop|should be used inside a task")
 
@@ -34,24 +32,41 @@ class Outlived(Event):
     opened_site: int
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    stacks = sites.stacks(evidence.seen)
-    uses = defaultdict(list)
-    for event in evidence.seen.of(Reuse):
-        uses[event.across, event.opener, event.number].append(event)
-    found = {}
-    for (across, opener, _), events in uses.items():
-        users = {event.pid for event in events}
-        # Handing a connection over to one child does no harm.
-        if across == "loop" or len(users) > 1 or (users != {opener} and evidence.result.verdict in BROKEN):
-            second = next((event for event in events if event.pid != opener), events[0])
-            opened, used = stacks.get(second.opened_site, []), stacks.get(second.site, [])
-            key = (across, str(sites.line_of(opened)), str(sites.line_of(used)))
-            found[key] = _finding(across, opened, used, len(users | {opener}) if across == "process" else 2)
-    return list(found.values()) or _refused_by_the_client(evidence, stacks)
+class SharedConnection(TypedFinding):
+    KIND = "shared-connection"
+    RANK = 15
+    WATCHERS = ("sharing",)
+    FAULT = FaultClass.WAITING
+
+    across: str = ""
+    """What shared it: process or loop."""
+    opened_stack: list[Frame] = Field([], title="where it was opened")
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> list["SharedConnection"]:
+        stacks = sites.stacks(evidence.seen)
+        uses = defaultdict(list)
+        for event in evidence.seen.of(Reuse):
+            uses[event.across, event.opener, event.number].append(event)
+        found = {}
+        for (across, opener, _), events in uses.items():
+            users = {event.pid for event in events}
+            # Handing a connection over to one child does no harm.
+            if (
+                across == "loop"
+                or len(users) > 1
+                or (users != {opener} and evidence.result.verdict in BROKEN)
+            ):
+                second = next((event for event in events if event.pid != opener), events[0])
+                opened, used = stacks.get(second.opened_site, []), stacks.get(second.site, [])
+                key = (across, str(sites.line_of(opened)), str(sites.line_of(used)))
+                found[key] = _finding(
+                    across, opened, used, len(users | {opener}) if across == "process" else 2
+                )
+        return list(found.values()) or _refused_by_the_client(evidence, stacks)
 
 
-def _refused_by_the_client(evidence: Evidence, stacks: dict[int, list[Frame]]) -> list[Finding]:
+def _refused_by_the_client(evidence: Evidence, stacks: dict[int, list[Frame]]) -> list[SharedConnection]:
     """Find the use in a traceback, since a client that is bound to its first loop raises before it writes."""
     for error in evidence.seen.of(Error):
         for event in evidence.seen.of(Outlived):
@@ -85,7 +100,7 @@ def _place(stack: list[Frame], other: list[Frame]) -> str:
 
 def _finding(
     across: str, opened: list[Frame], used: list[Frame], users: int, how: str = "used again"
-) -> Finding:
+) -> SharedConnection:
     who, where = (
         ("two event loops", "on another loop") if across == "loop" else (f"{users} processes", "after a fork")
     )
@@ -93,5 +108,4 @@ def _finding(
         f"One TLS connection was shared by {who}: it was opened at {_place(opened, used)}, "
         f"and {how} {where} at {_place(used, opened)}."
     )
-    opened_stack = [frame.model_dump() for frame in opened]
-    return Finding(kind=KIND, text=text, stack=used, count=users, across=across, opened_stack=opened_stack)
+    return SharedConnection(text=text, stack=used, count=users, across=across, opened_stack=opened)

@@ -3,32 +3,47 @@
 import re
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.findings import blocking
+from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.patches import Rebind, StaleName
+from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.execution.events import Error
-from tlslab.results.model import BROKEN, Finding, Frame, own_frame
-
-KIND = "stale-reference"
-RANK = 35
-WATCHERS = ("timeline",)
+from tlslab.results.model import BROKEN, Frame, own_frame
 
 OVERFLOW_FRAMES = 8
 
 _ASSIGNED = re.compile(r"^([\w.]+)\s*(?::[^=]+)?=[^=]|\bas (\w+)")
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    if evidence.patching is None:
-        return []
-    names = evidence.patching.of(StaleName)
-    found: dict[str, Finding] = {}
-    for stack, what in _fault_stacks(evidence):
-        if name := _on_the_stack(names, stack, what == "failure") or _behind_recursion(names, stack):
-            patch = next((each.stack for each in evidence.patching.of(Rebind) if each.name == name.name), [])
-            found.setdefault(name.holder, _finding(name, stack, what, patch))
-    return list(found.values())
+class StaleReference(TypedFinding):
+    KIND = "stale-reference"
+    RANK = 35
+    WATCHERS = ("timeline",)
+    QUOTES_ONLY_CODE = True
+
+    holder: str = ""
+    """The name that still holds the original."""
+    name: str = ""
+    """What was patched."""
+    used_stack: list[Frame] = Field([], title="where it was used")
+    patch_stack: list[Frame] = Field([], title="where the patch was made")
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> list["StaleReference"]:
+        if evidence.patching is None:
+            return []
+        names = evidence.patching.of(StaleName)
+        found: dict[str, StaleReference] = {}
+        for stack, what in _fault_stacks(evidence):
+            if name := _on_the_stack(names, stack, what == "failure") or _behind_recursion(names, stack):
+                patch = next(
+                    (each.stack for each in evidence.patching.of(Rebind) if each.name == name.name), []
+                )
+                found.setdefault(name.holder, _finding(name, stack, what, patch))
+        return list(found.values())
 
 
 def _fault_stacks(evidence: Evidence) -> Iterator[tuple[list[Frame], str]]:
@@ -36,8 +51,8 @@ def _fault_stacks(evidence: Evidence) -> Iterator[tuple[list[Frame], str]]:
         yield _to_recursion(evidence.result.error_stack), "failure"
     for error in evidence.seen.of(Error):  # a worker's own error is often behind the one that is reported
         yield _to_recursion(error.stack), "failure"
-    for found in blocking.find(evidence):
-        if getattr(found, "waiting", True):
+    for found in Blocking.find(evidence):
+        if found.waiting:
             yield found.stack, "blocked call"
 
 
@@ -103,7 +118,7 @@ def _behind_recursion(names: list[StaleName], stack: list[Frame]) -> StaleName |
     return made[0] if len(made) == 1 else None
 
 
-def _finding(name: StaleName, used: list[Frame], what: str, patch: list[Frame]) -> Finding:
+def _finding(name: StaleName, used: list[Frame], what: str, patch: list[Frame]) -> StaleReference:
     original = f"an instance of the original {name.name}" if name.is_instance else f"the original {name.name}"
     text = (
         f"`{name.holder.removeprefix('__main__.')}` still holds {original}, and the {what} goes through it."
@@ -114,12 +129,11 @@ def _finding(name: StaleName, used: list[Frame], what: str, patch: list[Frame]) 
         text += f" It was bound by {sites.quoted(name.stack)}{importer}, before {before}."
     else:
         text += f" It was bound before {before}."
-    return Finding(
-        kind=KIND,
+    return StaleReference(
         text=text,
         stack=name.stack or used,
         holder=name.holder,
         name=name.name,
-        used_stack=[frame.model_dump() for frame in used],
-        patch_stack=[frame.model_dump() for frame in patch],
+        used_stack=used,
+        patch_stack=patch,
     )

@@ -1,42 +1,53 @@
 """What a run could not judge, and how to test it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+
+from pydantic import Field
 
 from tlslab.analysis import service_load, unobserved
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.profile_notes import refusal
+from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, Finding
-
-KIND = "untested"
-RANK = 90
-WATCHERS = ()
 
 _DELAYED = 'os.environ["TLSLAB_URL"] + "/delay/1"'
 
 
-def untested(text: str) -> Finding:
-    return Finding(kind=KIND, text=text, remark=True)
+class Untested(TypedFinding):
+    KIND = "untested"
+    RANK = 90
+
+    remark: bool = True
+    unobserved: bool = False
+    """A Python process sent requests with no probe in it."""
+    refused: dict[str, int] = Field({})
+    """The requests that the lab's server could not take, by reason."""
+    no_grid: bool = False
+    """`--server all` tried no profile."""
+
+    def is_named_by(self, fail_on: Collection[str]) -> bool:
+        return self.kind in fail_on
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> list["Untested"]:
+        went_on = evidence.result.exit_status == 0 and not refusal(evidence.seen.ledger)
+        gaps = () if evidence.result.verdict in BROKEN and not went_on else _gaps(evidence)
+        return [*_unobserved(evidence), *_refused(evidence), *(cls(text=gap) for gap in gaps)]
 
 
-def find(evidence: Evidence) -> list[Finding]:
-    went_on = evidence.result.exit_status == 0 and not refusal(evidence.seen.ledger)
-    gaps = () if evidence.result.verdict in BROKEN and not went_on else _gaps(evidence)
-    return [*_unobserved(evidence), *_refused(evidence), *map(untested, gaps)]
+def has_unobserved(findings: Iterable[Finding]) -> bool:
+    """Check whether a Python process sent requests with no probe in it."""
+    return any(gap.unobserved for gap in Untested.among(findings))
 
 
-def is_unobserved(finding: Finding) -> bool:
-    """Check whether the finding is of a Python process that sent requests with no probe in it."""
-    return getattr(finding, "unobserved", False)
-
-
-def _unobserved(evidence: Evidence) -> Iterator[Finding]:
+def _unobserved(evidence: Evidence) -> Iterator[Untested]:
     if (processes := unobserved.senders(evidence.seen)) is not None:
         text = unobserved.sentence(processes)
-        yield Finding(kind=KIND, text=text, remark=True, count=len(processes) or None, unobserved=True)
+        yield Untested(text=text, count=len(processes) or None, unobserved=True)
 
 
-def _refused(evidence: Evidence) -> Iterator[Finding]:
+def _refused(evidence: Evidence) -> Iterator[Untested]:
     if refused := evidence.seen.ledger.refused:
         count = sum(refused.values())
         text = (
@@ -44,7 +55,7 @@ def _refused(evidence: Evidence) -> Iterator[Finding]:
             f"{', or '.join(refused)}. That is a limit of the lab, so an error that followed is no proof of "
             "a fault in your code. To test against a server of your own, use --network host."
         )
-        yield Finding(kind=KIND, text=text, remark=True, count=count, refused=refused)
+        yield Untested(text=text, count=count, refused=refused)
 
 
 def _gaps(evidence: Evidence) -> Iterator[str]:

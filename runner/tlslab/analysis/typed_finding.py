@@ -1,0 +1,120 @@
+"""The base class of the kinds of finding."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any, ClassVar, Self
+
+from pydantic import SerializerFunctionWrapHandler, ValidationError, model_serializer, model_validator
+
+from tlslab.analysis.evidence import Evidence
+from tlslab.results.model import CellResult, Finding
+
+ANY_KIND = "any"
+"""The word of --fail-on for every fault."""
+
+
+class FaultClass(Enum):
+    WAITING = auto()
+    """A fix must remove it."""
+    COST = auto()
+    """A fix must lower its count."""
+
+
+class TypedFinding(Finding):
+    """A finding with its figures as fields, and with all that the lab knows of its kind.
+
+    A figure is written and shown only if it was given. Its field's `title` is its label in the reports.
+    A stored finding whose kind this release does not know behaves as this class does.
+    """
+
+    KIND: ClassVar[str] = ""
+    """Its name in the result file and in --fail-on."""
+    RANK: ClassVar[int] = 100
+    """Where it is listed. Lower is worse."""
+    WATCHERS: ClassVar[tuple[str, ...]] = ()
+    """The probe's watchers that it needs. With none, it is read from the timed run itself."""
+    FAULT: ClassVar[FaultClass | None] = None
+    """None if the search does not try to remove it."""
+    ONLY_SLOWS: ClassVar[bool] = False
+    """It cannot cause an error or a crash, so the account does not offer it as the cause of one."""
+
+    kind: str = ""
+
+    @classmethod
+    def find(cls, evidence: Evidence) -> Iterable[Self]:
+        """Return the findings of this kind that a run shows, the worst first."""
+        raise NotImplementedError
+
+    @classmethod
+    def among(cls, findings: Iterable[Finding]) -> list[Self]:
+        """Return the findings of this kind, without stored ones whose figures have another shape."""
+        typed = []
+        for found in findings:
+            if found.kind == cls.KIND:
+                with suppress(ValidationError):
+                    typed.append(found if isinstance(found, cls) else cls.model_validate(dict(found)))
+        return typed
+
+    @classmethod
+    def faults_among(cls, findings: Iterable[Finding]) -> list[Self]:
+        """Return the findings of this kind, without the remarks."""
+        return [found for found in cls.among(findings) if not found.remark]
+
+    @property
+    def fault(self) -> FaultClass | None:
+        """What a fix must do about it. None if nothing."""
+        return None if self.remark else self.FAULT
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The figures that its kind adds, and those of a later release, by name."""
+        added = self.model_fields_set - Finding.model_fields.keys()
+        return {name: value for name, value in self if name in added}
+
+    @property
+    def model_extra(self) -> dict[str, Any]:
+        return self.figures
+
+    @property
+    def says_workers_are_serial(self) -> bool:
+        """Whether its text says so. The account then leads with it, and not with the verdict."""
+        return False
+
+    def adds_to_failure(self, failed: CellResult) -> bool:
+        """Check whether the account of a failed run should mention it in its first paragraph."""
+        return self.FAULT != FaultClass.COST
+
+    def background(self, cell: CellResult) -> str:
+        """Return a sentence to follow its text where it leads the account, or ""."""
+        return ""
+
+    def is_named_by(self, fail_on: Collection[str]) -> bool:
+        """Check whether these words of --fail-on make it fail the command."""
+        return not self.remark and (self.kind in fail_on or ANY_KIND in fail_on)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_kind(cls, values: Any) -> Any:
+        return {"kind": cls.KIND} | values if isinstance(values, dict) else values
+
+    @model_serializer(mode="wrap")
+    def _without_absent_figures(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        kept = self.model_fields_set | Finding.model_fields.keys()
+        return {name: value for name, value in serialize(self).items() if name in kept}
+
+
+class CostFinding(TypedFinding):
+    """Work that is done too often. A fix must lower its count."""
+
+    FAULT = FaultClass.COST
+    NOUN: ClassVar[str]
+    """What is counted, in the plural."""
+    COST_NAME: ClassVar[str]
+    """Its name in a result's `costs` and in a remedy's `faults`."""
+    COUNT_NEEDS_WATCHERS: ClassVar[bool] = True
+
+    @classmethod
+    def count_in(cls, run: CellResult) -> int:
+        """Count the work in a run. Override this where a count too low for a finding is known too."""
+        return sum(found.count or 0 for found in cls.among(run.findings))
