@@ -13,7 +13,7 @@ KNOBS = $(WHERE) $(call option,COUNT,--count) $(call option,DELAY,--delay) $(cal
 	$(call option,PROFILE_STATS_COUNT,--profile-stats-count) \
 	$(call switch,TRACE,--trace) $(call switch,SOCKET_CLASS,--socket-class) $(call option,LOG_LEVEL,--log-level)
 
-.PHONY: help setup matrix images report test quick long lint cases bench generated requirements
+.PHONY: help setup matrix images report test quick long lint recordings cases bench generated requirements
 
 help:
 	@echo "make stage-N   run one stage; start with stage-2"
@@ -63,6 +63,9 @@ test: lint
 
 long: .venv/dev-ready
 	$(BIN)/pytest -m long --numprocesses auto
+
+recordings: .venv/dev-ready
+	@$(BIN)/python tests/recorded.py $(call switch,AGAIN,--again) $$ONLY
 
 cases: .venv/dev-ready
 	@$(BIN)/python tests/score.py $(call option,JOBS,--jobs) $(call option,BACKEND,--backend) \

@@ -24,7 +24,8 @@ class RunCount:
     def pytest_runtest_makereport(self, item):
         report = yield
         report.sandboxed_runs = len(self._log.readlines())
-        if report.sandboxed_runs and report.passed and not item.path.is_relative_to(END_TO_END):
+        may_run = item.path.is_relative_to(END_TO_END) or os.environ.get("RECORD")
+        if report.sandboxed_runs and report.passed and not may_run:
             report.outcome = "failed"
             report.longrepr = "Only tests/e2e may start a sandboxed run. Replay a recording, or use a fake."
         return report
