@@ -4,9 +4,10 @@ from concurrent.futures import Future
 
 from tlslab.analysis.oracle import Intent, Oracle
 from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
+from tlslab.fixes.fix_search import FixSearch
+from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.problem import Problem
 from tlslab.results.model import CellResult, Ledger
-from tlslab.search.fix_search import FixSearch
-from tlslab.search.problem import Problem
 from tlslab.search.runner import Runner
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell, Label, Recipe
@@ -58,9 +59,13 @@ def baseline(faulty=FAILED, cell=CELL):
 
 
 def searched(behave, listed=(), propose=None, faulty=FAILED, budget=10_000):
-    """Run a whole search. `propose` takes the clues, as a source of candidates does."""
+    """Run a whole search. `propose` takes a FaultContext, as a source of candidates does."""
     runner = FakeRunner(behave)
-    sources = [CandidateSource(lambda clues: iter(propose(clues)))] if propose else []
+    sources = (
+        [CandidateSource(lambda context: iter(propose(context)), Priority(Tier.TLS_SETTING))]
+        if propose
+        else []
+    )
     problem = Problem(
         baseline(faulty),
         lambda cell, seen: FaultContext(cell, seen, {}),

@@ -72,7 +72,7 @@ def test_an_idea_is_a_pin_or_a_diff_of_source_and_requirements(cell, tmp_path):
         "requirements.txt", freeze.read_bytes(), b"a==2\nc==1\n"
     )
     (tmp_path / "idea.diff").write_bytes(diff)
-    by_pin, by_diff = FixOptions(tries=["urllib3<2", "idea.diff"]).inquiry(cell, [freeze]).ideas
+    by_pin, by_diff = FixOptions(tries=["urllib3<2", "idea.diff"]).for_diagnosis(cell, [freeze]).ideas
     assert by_pin.changes == (Pin("urllib3<2"),)
     changed = applied(cell, by_diff.changes)
     assert (changed.environment.install, changed.environment.remove) == (("a==2",), ("b",))
@@ -91,11 +91,11 @@ def test_a_diff_that_cannot_be_tried_says_why(cell, tmp_path, diff, message):
     (tmp_path / "unused.py").write_bytes(b"x\n")
     (tmp_path / "idea.diff").write_bytes(diff)
     with pytest.raises(UsageError, match=message):
-        FixOptions(tries=["idea.diff"]).inquiry(cell)
+        FixOptions(tries=["idea.diff"]).for_diagnosis(cell)
 
 
 def test_the_patch_never_replaces_an_input(cell, tmp_path):
     freeze = write(tmp_path / "requirements.txt", "a==1\n")
     for path in (freeze, tmp_path / "app.py"):
         with pytest.raises(UsageError, match="would replace one of your files"):
-            FixOptions(write_fix=path).inquiry(cell, [freeze])
+            FixOptions(write_fix=path).for_diagnosis(cell, [freeze])

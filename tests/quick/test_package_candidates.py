@@ -73,7 +73,7 @@ def catalog():
     return made
 
 
-def clues(catalog, pins, error="ValueError: no", stack=("client",), source=b"import client", **more):
+def context(catalog, pins, error="ValueError: no", stack=("client",), source=b"import client", **more):
     frames = [Frame(file=f"{name}/__init__.py", line=1, owner="package") for name in stack]
     keys = {"python": "3.9.0", "packages": dict(pin.split("==") for pin in pins.split())} | more
     result = CellResult(id="app.py", verdict="error", error=error, error_stack=frames, **keys)
@@ -85,7 +85,7 @@ def names(source, given, count=None):
 
 
 def test_the_newer_package_goes_back_and_the_older_goes_on_before_anything_else(catalog):
-    given = clues(catalog, "client==1.0 wire==2.0 idle==1.0", modules=["client", "wire"])
+    given = context(catalog, "client==1.0 wire==2.0 idle==1.0", modules=["client", "wire"])
     assert set(names(other_releases, given, 3)) == {"wire==1.0", "client==1.1", "client==2.0"}
     assert "idle" not in catalog.asked
     assert names(other_releases, given)[-1] == "idle==2.0"
@@ -93,7 +93,7 @@ def test_the_newer_package_goes_back_and_the_older_goes_on_before_anything_else(
 
 def test_a_move_brings_the_smaller_ones_nearest_first(catalog):
     move = next(
-        c for c in other_releases.propose(clues(catalog, "client==1.0 wire==2.1")) if c.name == "wire==1.0"
+        c for c in other_releases.propose(context(catalog, "client==1.0 wire==2.1")) if c.name == "wire==1.0"
     )
     assert [step.name for step in move.smaller] == ["wire==2.0", "wire==1.2", "wire==1.1"]
 
@@ -110,41 +110,41 @@ def test_a_move_brings_the_smaller_ones_nearest_first(catalog):
     ],
 )
 def test_the_nearest_release_with_a_missing_name_comes_first(catalog, error):
-    first = next(other_releases.propose(clues(catalog, "client==1.0 wire==2.1 idle==1.0", error)))
+    first = next(other_releases.propose(context(catalog, "client==1.0 wire==2.1 idle==1.0", error)))
     assert (first.name, list(first.smaller)) == ("wire==1.2", [])
 
 
 def test_a_name_that_only_prose_mentions_is_still_missing(catalog):
     catalog.code["wire", Version("2.1")] = '"""Use it as OLD was used."""'
-    given = clues(catalog, "client==1.0 wire==2.1", "AttributeError: module 'wire' has no attribute 'OLD'")
+    given = context(catalog, "client==1.0 wire==2.1", "AttributeError: module 'wire' has no attribute 'OLD'")
     assert names(other_releases, given, 1) == ["wire==1.2"]
 
 
 def test_smaller_moves_bring_their_dependents_too(catalog):
     catalog.add("wire 0.9", "2020-06-01")
     move = next(
-        c for c in other_releases.propose(clues(catalog, "client==2.0 wire==2.1")) if "wire==0.9" in c.name
+        c for c in other_releases.propose(context(catalog, "client==2.0 wire==2.1")) if "wire==0.9" in c.name
     )
     assert [step.name for step in move.smaller][:2] == ["wire==2.0", "wire==1.2 client==1.0"]
 
 
 def test_a_declared_conflict_is_ended_first(catalog):
-    assert names(other_releases, clues(catalog, "client==2.0 wire==1.0"), 1) == ["wire==2.0"]
+    assert names(other_releases, context(catalog, "client==2.0 wire==1.0"), 1) == ["wire==2.0"]
 
 
 def test_what_the_failing_package_refuses_moves_before_that_package_does(catalog):
     catalog.add("client 0.9", "2020-12-15", "wire<2")
-    assert names(other_releases, clues(catalog, "client==0.9 wire==2.1"), 1) == ["wire==1.2"]
+    assert names(other_releases, context(catalog, "client==0.9 wire==2.1"), 1) == ["wire==1.2"]
 
 
 def test_a_package_older_than_its_python_is_upgraded_first(catalog):
-    assert names(other_releases, clues(catalog, "client==1.0 wire==1.0", python="3.11.1"), 1) == [
+    assert names(other_releases, context(catalog, "client==1.0 wire==1.0", python="3.11.1"), 1) == [
         "client==1.1"
     ]
 
 
 def test_a_dependent_that_refuses_a_move_goes_with_it_as_one_change(catalog):
-    given = clues(catalog, "client==2.0 wire==2.1", "AttributeError: module 'wire' has no attribute 'OLD'")
+    given = context(catalog, "client==2.0 wire==2.1", "AttributeError: module 'wire' has no attribute 'OLD'")
     move = next(
         candidate for candidate in other_releases.propose(given) if candidate.name.startswith("wire==1.2")
     )
@@ -164,11 +164,11 @@ def test_candidates_are_distinct_real_and_ordered_and_bundled_pins_accept_each_o
             ]
             catalog.add(f"{name} {major}", str(day), *needs)
     pins = dict.fromkeys(letters, "3")
-    given = clues(catalog, " ".join(f"{name}==3" for name in letters), stack=chance.sample(letters, 2))
+    given = context(catalog, " ".join(f"{name}==3" for name in letters), stack=chance.sample(letters, 2))
     found = list(other_releases.propose(given))
-    promises = [candidate.promise for candidate in found]
+    keys = [candidate.priority.key for candidate in found]
     assert len({candidate.name for candidate in found}) == len(found) > 5
-    assert promises == sorted(promises, reverse=True) and promises[0] <= other_releases.MOST_PROMISE
+    assert keys == sorted(keys) and keys[0] >= other_releases.BEST.key
     for candidate in found:
         moved = dict(pin.split("==") for pin in applied(CELL, candidate.changes).environment.install)
         after = catalog.installed(pins | moved)
@@ -180,42 +180,44 @@ def test_candidates_are_distinct_real_and_ordered_and_bundled_pins_accept_each_o
 
 
 def test_what_the_script_needs_is_not_removed(catalog):
-    found = names(add_or_remove, clues(catalog, "client==1.0 wire==1.0 idle==1.0", stack=("client", "idle")))
+    found = names(
+        add_or_remove, context(catalog, "client==1.0 wire==1.0 idle==1.0", stack=("client", "idle"))
+    )
     assert [name for name in found if name.startswith("remove")] == ["remove idle"] == found[:1]
 
 
 def test_a_removal_takes_along_what_would_bring_the_package_back(catalog):
     catalog.add("plugin 1.0", "2021-01-01", "idle")
-    given = clues(catalog, "client==1.0 wire==1.0 idle==1.0 plugin==1.0", stack=("client", "idle"))
+    given = context(catalog, "client==1.0 wire==1.0 idle==1.0 plugin==1.0", stack=("client", "idle"))
     (change,) = next(one for one in add_or_remove.propose(given) if "idle" in one.name).changes
     assert change.apply(CELL).environment.remove == ("idle", "plugin")
 
 
 def test_an_optional_package_outside_its_declared_range_is_moved_into_it(catalog):
     catalog.add("client 3.0", "2021-01-01", extra={"fast": "idle>=2"})
-    assert names(other_releases, clues(catalog, "client==3.0 idle==1.0"), 3).count("idle==2.0") == 1
+    assert names(other_releases, context(catalog, "client==3.0 idle==1.0"), 3).count("idle==2.0") == 1
 
 
 def test_only_a_declared_package_is_added_and_never_the_name_in_an_import(catalog):
     for module in ("speedup", "stranger"):
         catalog.add(f"{module} 1.0", "2021-01-01")
     for module in ("speedup", "stranger"):
-        given = clues(catalog, "client==1.0 wire==1.0", f"ImportError: No module named '{module}'")
+        given = context(catalog, "client==1.0 wire==1.0", f"ImportError: No module named '{module}'")
         (added,) = add_or_remove.propose(given)
         assert added.changes[0].requirement == "client[fast]==1.0"
-        assert (added.promise > 0.5) == (module == "speedup")
+        assert (added.priority.chance > 0.5) == (module == "speedup")
 
 
 def test_setuptools_is_added_at_a_release_that_has_the_missing_module(catalog):
     catalog.add("setuptools 50.0", "2020-09-01", modules=["pkg_resources"])
     catalog.add("setuptools 60.0", "2022-01-01", modules=["pkg_resources"])
     catalog.add("setuptools 90.0", "2023-01-01")
-    given = clues(catalog, "client==2.0 wire==2.0", "ModuleNotFoundError: No module named 'pkg_resources'")
+    given = context(catalog, "client==2.0 wire==2.0", "ModuleNotFoundError: No module named 'pkg_resources'")
     assert names(add_or_remove, given) == ["setuptools==60.0"]
 
 
 def test_other_interpreters_keep_the_rest_where_they_can_and_need_the_packages_to_install(catalog):
-    given = clues(catalog, "wire==1.0", openssl="OpenSSL 1.1.1w  11 Sep 2023")
+    given = context(catalog, "wire==1.0", openssl="OpenSSL 1.1.1w  11 Sep 2023")
     assert names(interpreters, given) == ["Python 3.8.5", "Python 3.10.2 with OpenSSL 3.0.9", "OpenSSL 3.0.9"]
     given.result.error = "SSLError: unsupported protocol"
     assert names(interpreters, given, 1) == ["OpenSSL 3.0.9"]
@@ -231,11 +233,11 @@ def test_other_interpreters_keep_the_rest_where_they_can_and_need_the_packages_t
     ],
 )
 def test_an_interpreter_is_tried_early_only_if_the_fault_points_at_it(catalog, error, stack, is_early):
-    given = clues(catalog, "wire==1.0", error, stack, openssl="OpenSSL 1.1.1w")
+    given = context(catalog, "wire==1.0", error, stack, openssl="OpenSSL 1.1.1w")
     assert names(suspect_interpreter, given) == (names(interpreters, given) if is_early else [])
 
 
 def test_a_name_that_the_ssl_module_lost_points_at_python_before_openssl(catalog):
     error = "AttributeError: module 'ssl' has no attribute 'wrap_socket'"
-    given = clues(catalog, "wire==1.0", error, (), openssl="OpenSSL 1.1.1w")
+    given = context(catalog, "wire==1.0", error, (), openssl="OpenSSL 1.1.1w")
     assert names(interpreters, given, 1) == ["Python 3.8.5"]

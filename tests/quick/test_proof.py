@@ -7,8 +7,8 @@ import pytest
 
 from fake_runner import FAILED, OK, UNBUILT, pin, pinned, result, searched
 from tlslab.analysis.oracle import FALSE_FIX_RATE, MOST_RUNS, Intent, Oracle, Outcome
+from tlslab.fixes.records import fix_of
 from tlslab.results.model import Finding, Frame
-from tlslab.search.records import fix_of
 
 DIAGNOSES = 2000
 USELESS = [pin(f"useless{number}==1") for number in range(25)]
@@ -22,7 +22,7 @@ def flaky(chance, rate):
 def test_under_one_diagnosis_in_a_hundred_ends_with_a_false_fix():
     chance = random.Random(1)
     searches = (searched(flaky(chance, chance.uniform(0.2, 0.9)), USELESS)[0] for _ in range(DIAGNOSES))
-    assert sum(bool(search.fixes) for search in searches) < 0.01 * DIAGNOSES
+    assert sum(bool(search.standings.fixes) for search in searches) < 0.01 * DIAGNOSES
 
 
 def test_a_true_cure_of_a_fault_that_strikes_in_half_the_runs_or_more_is_found():
@@ -31,8 +31,8 @@ def test_a_true_cure_of_a_fault_that_strikes_in_half_the_runs_or_more_is_found()
     for _ in range(DIAGNOSES):
         changes = chance.sample([*USELESS, CURE], 26)
         search, _ = searched(flaky(chance, chance.uniform(0.5, 0.9)), changes)
-        found += "cure==1" in [fix.name for fix in search.fixes]
-        assert max(trial.control_runs for trial in search.trials) <= MOST_RUNS
+        found += "cure==1" in [fix.name for fix in search.standings.fixes]
+        assert max(trial.control_runs for trial in search.standings.trials) <= MOST_RUNS
     assert found >= 0.95 * DIAGNOSES
 
 
@@ -57,7 +57,7 @@ def test_the_chance_of_proving_a_useless_change_shrinks_with_the_number_tried(nu
 
 def test_a_steady_fault_is_proven_by_fresh_runs_of_both_sides_in_turn():
     search, runner = searched(lambda cell: OK if pinned(cell) else FAILED, [CURE])
-    fix = fix_of(search.fixes[0], None)
+    fix = fix_of(search.standings.fixes[0], None)
     assert (fix.worked, fix.runs, fix.failures, fix.control_runs, fix.control_failures) == (True, 8, 0, 7, 7)
     sides = [bool(pinned(run.cell)) for run in runner.made[-14:]]
     assert all(sides[at] != sides[at + 1] for at in range(0, 14, 2))
@@ -66,13 +66,13 @@ def test_a_steady_fault_is_proven_by_fresh_runs_of_both_sides_in_turn():
 
 def test_a_fault_that_never_comes_back_proves_nothing_and_the_counts_say_so():
     search, _ = searched(lambda cell: OK, [CURE])
-    fix = fix_of(search.trials[0], None)
+    fix = fix_of(search.standings.trials[0], None)
     assert (fix.worked, fix.outcome, fix.control_failures) == (False, "not proven", 0)
     assert 7 < fix.control_runs <= MOST_RUNS and "too rare" in fix.detail
 
 
 def test_unchanged_runs_that_the_lab_could_not_make_are_no_evidence():
-    assert searched(lambda cell: OK if pinned(cell) else UNBUILT, [CURE])[0].fixes == []
+    assert searched(lambda cell: OK if pinned(cell) else UNBUILT, [CURE])[0].standings.fixes == []
 
 
 def test_more_runs_are_never_needed_for_more_failures():
@@ -132,7 +132,7 @@ def test_a_change_that_removes_one_of_two_faults_has_helped_and_has_not_worked()
     search, _ = searched(
         lambda cell: blocked(18) if pinned(cell) else blocked(17, 18), [CURE], faulty=blocked(17, 18)
     )
-    fix = fix_of(search.trials[0], None)
+    fix = fix_of(search.standings.trials[0], None)
     assert (fix.helped, fix.worked, fix.outcome) == (True, False, "helped")
 
 
@@ -142,7 +142,7 @@ def test_a_cure_that_does_far_less_than_another_is_no_fix():
     search, _ = searched(
         lambda c: results.get(min(pinned(c), default=""), early), [pin("lazy==1"), CURE], faulty=early
     )
-    assert [fix.name for fix in search.fixes] == ["cure==1"]
+    assert [fix.name for fix in search.standings.fixes] == ["cure==1"]
 
 
 def waiting(verdict, function, seconds):

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from fake_runner import CELL, FAILED, OK, UNBUILT, FakeRunner, baseline, pin, pinned, result, searched
 from tlslab.base.errors import LabError
 from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.records import fix_of
+from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions import freeze_search
 from tlslab.search import ddmin
 from tlslab.search.proof import Prover
-from tlslab.search.records import fix_of
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Recipe
 from tlslab.spec.change import CodeFirst, OtherPython, Removal
@@ -22,7 +24,7 @@ some_names = st.sets(st.sampled_from(NAMES), min_size=1, max_size=4)
 
 
 def names_of(search):
-    return [fix.name for fix in search.fixes]
+    return [fix.name for fix in search.standings.fixes]
 
 
 def test_an_equal_run_is_made_once_and_a_fresh_one_again():
@@ -38,12 +40,12 @@ def test_exactly_the_listed_changes_that_cure_are_proven(cures, unbuildable, ord
         [pin(name) for name in order],
     )
     assert names_of(search) == [name for name in order if name in cures - unbuildable]
-    assert {t.name for t in search.trials if fix_of(t, None).outcome == "not tried"} == unbuildable
+    assert {t.name for t in search.standings.trials if fix_of(t, None).outcome == "not tried"} == unbuildable
 
 
 def test_the_least_invasive_fix_comes_first_and_one_that_weakens_security_last():
     listed = [
-        Candidate("weak", (CodeFirst("weak()"),), weakens="old ciphers"),
+        Candidate("weak", (CodeFirst("weak()"),), safety=Safety.of_process(["old ciphers"])),
         pin("a==1"),
         Candidate("remove", (Removal("b"),)),
         Candidate("code", (CodeFirst("fix()"),)),
@@ -53,9 +55,10 @@ def test_the_least_invasive_fix_comes_first_and_one_that_weakens_security_last()
 
 
 @given(st.lists(st.floats(0.01, 1), min_size=12, max_size=12, unique=True), some_names)
-def test_the_search_ends_at_the_most_promising_cure(promises, cures):
+def test_the_search_ends_at_the_most_promising_cure(shares, cures):
     offers = sorted(
-        (pin(n, promise=p) for n, p in zip(NAMES, promises, strict=True)), key=lambda c: -c.promise
+        (pin(n, priority=Priority(Tier.LIKELY, share=p)) for n, p in zip(NAMES, shares, strict=True)),
+        key=lambda c: c.priority.key,
     )
     search, _ = searched(lambda cell: OK if pinned(cell) & cures else FAILED, propose=lambda _: offers)
     best = next(offer for offer in offers if offer.name in cures)
@@ -70,7 +73,7 @@ def test_each_new_fault_leads_to_a_further_step_and_every_part_of_the_fix_is_nee
         return result("error", f"ImportError: {'x' * (1 + chain.index(missing[0]))}") if missing else OK
 
     search, _ = searched(behave, propose=lambda _: map(pin, NAMES), faulty=behave(CELL))
-    assert pinned(search.fixes[0].cell) == set(chain)
+    assert pinned(search.standings.fixes[0].cell) == set(chain)
 
 
 @given(some_names)
@@ -78,7 +81,7 @@ def test_a_group_that_cures_is_reduced_to_what_is_needed(needed):
     search, _ = searched(
         lambda cell: OK if needed <= pinned(cell) else FAILED, propose=lambda _: [pin(*NAMES)]
     )
-    assert [pinned(fix.cell) for fix in search.fixes] == [needed]
+    assert [pinned(fix.cell) for fix in search.standings.fixes] == [needed]
 
 
 def test_a_pin_stays_if_the_others_conflict_without_it():
@@ -90,7 +93,7 @@ def test_a_pin_stays_if_the_others_conflict_without_it():
         )
 
     search, _ = searched(behave, propose=lambda _: [pin("a==1", "b==1", "c==1")])
-    assert pinned(search.fixes[0].cell) == {"a==1", "b==1"}
+    assert pinned(search.standings.fixes[0].cell) == {"a==1", "b==1"}
 
 
 @given(st.integers(1, 30))
@@ -104,7 +107,7 @@ def test_the_smallest_move_is_preferred(first_good):
 
 
 def test_the_search_goes_on_past_a_fix_that_no_diff_can_hold():
-    offers = [Candidate("Python 3.11", (OtherPython("3.11"),), promise=0.9), pin("a==1")]
+    offers = [Candidate("Python 3.11", (OtherPython("3.11"),), Priority(Tier.LIKELY)), pin("a==1")]
     search, _ = searched(lambda cell: FAILED if cell == CELL else OK, propose=lambda _: offers)
     assert names_of(search) == ["a==1", "Python 3.11"]
 
@@ -121,13 +124,13 @@ def test_the_budget_bounds_the_search_but_not_the_listed_changes(budget, ended, 
 def test_a_refused_candidate_is_reported_and_never_run():
     offer = Candidate("widen the lock", (), refused="the lock is yours")
     search, runner = searched(lambda cell: FAILED, propose=lambda _: [offer])
-    fix = fix_of(search.trials[0], None)
+    fix = fix_of(search.standings.trials[0], None)
     assert (fix.outcome, fix.detail, fix.runs) == ("not tried", "the lock is yours", 0)
     assert {run.cell for run in runner.made} == {CELL}
 
 
 def test_an_index_that_does_not_answer_is_reported():
-    def propose(clues):
+    def propose(context):
         yield pin("a==1")
         raise LabError("the index does not answer")
 
@@ -157,7 +160,7 @@ def blamed(behave):
     lines = freeze_search.differences(dict.fromkeys(FORTY, "1"), dict.fromkeys(FORTY, "2"))
     prover, bad = Prover(runner), baseline(cell=BAD)
     prover.begin_rate(bad)()
-    found = freeze_search.culprits(runner, prover, bad, lines)
+    found = freeze_search.culprits(prover, bad, lines)
     return found.is_fix and {change.target for change in found.changes}, runner
 
 

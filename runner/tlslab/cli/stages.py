@@ -111,11 +111,13 @@ def explain(
         say(f"explaining {cells[0].id}; --python chooses among {', '.join(found.data.python)}")
     if not variant and found.data.variant:
         say(f"explaining {cells[0].label.variant}; --variant chooses another, from `tlslab list {stage}`")
-    inquiry = FixOptions(budget).inquiry(cells[0])
+    diagnosis_options = FixOptions(budget).for_diagnosis(cells[0])
     with printing.opened(backend_for(backend, untrusted), json) as opened:
         opened.allow_side_effects(allow_side_effects)
         admit(opened, [found], cells)
-        results = explain(opened, ExplainRequest(cells, replace(inquiry, remedies=found.data.remedy), flame))
+        results = explain(
+            opened, ExplainRequest(cells, replace(diagnosis_options, remedies=found.data.remedy), flame)
+        )
     printing.finish(results)
 
 

@@ -13,13 +13,14 @@ from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment, exactly
+from tlslab.fixes.records import fix_of
+from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.versions import freeze_search
 from tlslab.reports.real_runs import NO_SEAL
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results, Search
 from tlslab.search.proof import Prover
-from tlslab.search.records import fix_of
 from tlslab.search.runner import Run
-from tlslab.search.trials import Baseline, Trial
+from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.change import applied
 
@@ -59,7 +60,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     if not baseline:
         return log.results
 
-    def keep(trial: Trial) -> None:
+    def keep(trial: FixTrial) -> None:
         cell = trial.cell.derived(f"mixture-{len(log.results.cells) - 1}", "remedy", trial.name)
         if trial.result:
             log.keep(cell, trial.result)
@@ -69,7 +70,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     prover.begin_rate(baseline)()
     session.limit_to(fixing.budget)
     with session.progress.task("mixing", plural(len(lines), "pin")):
-        found = freeze_search.culprits(session, prover, baseline, lines, keep)
+        found = freeze_search.culprits(prover, baseline, lines, keep)
     session.builder.check_servers()
     subject.search.tried = len(log.results.cells) - 2
     subject.search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"

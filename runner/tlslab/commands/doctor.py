@@ -56,7 +56,9 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
         )
     if is_grid := run.choices.server == ALL:
         server_grid.check_grid(cell, fixing)
-    inquiry = replace(fixing.inquiry(cell), rebuild=lambda cell: _copy_of(session.builder, cell))
+    diagnosis_options = replace(
+        fixing.for_diagnosis(cell), rebuild=lambda cell: _copy_of(session.builder, cell)
+    )
     try:
         inventory = session.builder.inventory(Host(python))
     except Missing as missing:
@@ -69,7 +71,7 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
         cell = cell if run.words else with_lab_fetch(cell, inventory.packages, run.choices)
         if is_grid:
             return server_grid.run_grid(session, cell)
-        diagnosis = Diagnosis(session, cell, inquiry)
+        diagnosis = Diagnosis(session, cell, diagnosis_options)
         with patch_file.writing(session, diagnosis, fixing.write_fix):
             diagnosis.run()
     return session.log.results

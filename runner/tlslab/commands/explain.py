@@ -15,7 +15,7 @@ from tlslab.spec.change import applied
 @dataclass(frozen=True)
 class ExplainRequest:
     cells: Sequence[Cell]
-    inquiry: DiagnosisOptions = DiagnosisOptions()  # noqa: RUF009
+    diagnosis_options: DiagnosisOptions = DiagnosisOptions()  # noqa: RUF009
     flame: Path | None = None
 
 
@@ -25,7 +25,7 @@ def after_the_fix(flame: Path) -> Path:
 
 def explain(session: Session, request: ExplainRequest) -> Results:
     for cell in request.cells:
-        diagnosis = Diagnosis(session, cell, request.inquiry)
+        diagnosis = Diagnosis(session, cell, request.diagnosis_options)
         if diagnosis.run().lock and (path := request.flame) and not session.runs.seals.obstacle(cell):
             session.listener.note(f"Flame graph: {flame.draw(session.runs, cell, path)}")
             for fix in diagnosis.fixes[:1]:

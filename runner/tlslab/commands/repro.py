@@ -39,9 +39,9 @@ def repro(session: Session, request: ReproRequest) -> Results:
         )
     if request.save:
         check_destination(request.save, given.cell)
-    inquiry = fixing.inquiry(given.cell, [path for path, _ in given.freeze.files])
+    diagnosis_options = fixing.for_diagnosis(given.cell, [path for path, _ in given.freeze.files])
     if given.image is not None:
-        inquiry = replace(inquiry, rebuild=image_cell.no_copy)
+        diagnosis_options = replace(diagnosis_options, rebuild=image_cell.no_copy)
     try:
         cell = given.rebuilt(session) if given.image is None else image_cell.cell_in_image(session, given)
     except LabError as error:
@@ -51,7 +51,7 @@ def repro(session: Session, request: ReproRequest) -> Results:
         return server_grid.run_grid(session, cell)
     if request.save:
         cell = cell.but(workload=cell.workload.but(notes_opened_files=bool(cell.workload.files)))
-    diagnosis = Diagnosis(session, cell, inquiry)
+    diagnosis = Diagnosis(session, cell, diagnosis_options)
     with patch_file.writing(session, diagnosis, fixing.write_fix, given.requirements):
         result = diagnosis.run()
     if request.save and result.lock:

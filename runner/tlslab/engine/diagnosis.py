@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,17 +18,19 @@ from tlslab.engine.reproduction import sealed_baseline
 from tlslab.engine.scheduler import get_ready, run_cells, run_for_real, start_cell
 from tlslab.engine.session import Session
 from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.fix_search import FixSearch
+from tlslab.fixes.problem import DEFAULT_BUDGET, NoCopy, Problem
+from tlslab.fixes.records import fix_of
+from tlslab.fixes.trial import FixTrial
 from tlslab.reports import real_runs
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Rate, Search
-from tlslab.search.fix_search import FixSearch
-from tlslab.search.problem import DEFAULT_BUDGET, NoCopy, Problem
-from tlslab.search.records import fix_of
 from tlslab.search.runner import Run, Watch
-from tlslab.search.trials import Baseline, Trial
+from tlslab.search.trials import Baseline
 from tlslab.spec.cell import SHORT_DELAY, Cell, Recipe, Sampling, Workload
 from tlslab.spec.stage import Remedy
 
 SAVING_SAMPLES = 4
+_CPU_COSTS = ("ca-loads", "connections")
 _SIDE_EFFECTS = "each run would repeat the script's side effects"
 
 
@@ -48,101 +51,112 @@ class Diagnosis:
     result: CellResult
     """The subject's, once it has run. It is kept up to date in the session's results."""
 
-    def __init__(self, session: Session, cell: Cell, inquiry: DiagnosisOptions) -> None:
+    def __init__(self, session: Session, cell: Cell, options: DiagnosisOptions) -> None:
         self._session = session
         self._cell = cell.but(sampling=cell.sampling.but(baseline=None))
-        self._inquiry = inquiry
+        self._options = options
         self._search: FixSearch | None = None
-        self._ids: dict[Trial, str] = {}
+        self._ids: dict[FixTrial, str] = {}
         self._copies: Once[Baseline] = Once()
         self.baseline: Baseline | None = None
 
     @property
-    def fixes(self) -> list[Trial]:
-        return self._search.fixes if self._search else []
+    def fixes(self) -> list[FixTrial]:
+        return self._search.standings.fixes if self._search else []
 
     def run(self) -> CellResult:
         session, cell = self._session, self._cell
         get_ready(session, [cell])
-        is_alone = bool(cell.sampling.measure or cell.workload.program)
-        is_real = session.runs.seals.is_first_run_real(cell) and not cell.workload.program
-        if is_real:
-            subject = in_background(lambda: run_for_real(session, cell, is_watched=True))
-        elif is_alone:
-            subject = in_background(lambda: run_cells(session, [cell])[0])
-        else:
-            subject = start_cell(session, cell)
-        announced = in_background(lambda: self._announce(subject.result()))
-        if is_alone and (announced.result().verdict in NOT_RUN or cell.workload.program):
+        if cell.workload.program:  # it is not Python, so there is nothing to watch or change
+            session.listener.diagnosis(self._start_subject(is_real=False).result())
+            return self.result
+        is_real = session.runs.seals.is_first_run_real(cell)
+        subject = self._start_subject(is_real)
+        is_timed = bool(cell.sampling.measure)  # so nothing else may run until it has ended
+        if is_timed and subject.result().verdict in NOT_RUN:
             session.listener.diagnosis(self.result)
             return self.result
         try:
-            (self._diagnose_real_run if is_real else self._diagnose)(announced.result)
+            if is_real:
+                self._diagnose_real_run(subject)
+            else:
+                self._diagnose(subject)
         finally:
-            if announced.done() and not announced.exception():
+            if subject.done() and not subject.exception():
                 self._write_up()
                 session.listener.diagnosis(self.result)
         return self.result
 
-    def _announce(self, result: CellResult) -> CellResult:
-        self.result = result
-        self._session.listener.verdict(result)
-        return result
+    def _start_subject(self, is_real: bool) -> Future[CellResult]:
+        """Start the subject's run. Its verdict is announced as soon as it is known."""
+        session, cell = self._session, self._cell
+        if is_real:
+            run = in_background(lambda: run_for_real(session, cell, is_watched=True))
+        elif cell.sampling.measure or cell.workload.program:
+            run = in_background(lambda: run_cells(session, [cell])[0])
+        else:
+            run = start_cell(session, cell)
 
-    def _diagnose(self, subject: Callable[[], CellResult]) -> None:
-        """Search on a copy with a short delay while the subject runs. Keep it if the faults match."""
+        def announce() -> CellResult:
+            self.result = run.result()
+            session.listener.verdict(self.result)
+            return self.result
+
+        return in_background(announce)
+
+    def _diagnose(self, subject: Future[CellResult]) -> None:
+        """Search on a twin with a short delay while the subject runs. Keep that if the faults match."""
         session, cell, short = self._session, self._cell, self._cell.with_short_delay()
         session.expect_many_runs()
-        looks = [Run(short), Run(short, watch=Watch.CLOSELY), Run(cell, watch=Watch.CLOSELY)]
-        look = [*map(session.start, looks)][-1]
+        session.start(Run(short))
+        session.start(Run(short, watch=Watch.CLOSELY))
+        look = session.start(Run(cell, watch=Watch.CLOSELY))
         import_order = in_background(self._import_order)
         twin = problems.looked_at(session, short) if short != cell else None
-        if (
-            twin
-            and faults_of(twin)
-            and not (service_load.is_misdirected(twin) or has_failed_by_the_seal(twin))
-        ):
-            self._search_from(problems.baseline_of(short, twin)).begin()
-        if subject().verdict in NOT_RUN:
+        if twin and _is_worth_a_search(twin):
+            self._search_from(problems.baseline_of(short, twin)).listed.begin()
+        if subject.result().verdict in NOT_RUN:
             return
-        self.result = with_close_look(self.result, look.result())
-        self.result.import_order = import_order.result()
-        self.result.reached = sorted({*self.result.reached, *(twin.reached if twin else ())})
-        if not (twin and _fault_key(twin) == _fault_key(self.result) and self._has_a_fault_to_fix()):
+        self.result = result = with_close_look(self.result, look.result())
+        result.import_order = import_order.result()
+        result.reached = sorted({*result.reached, *(twin.reached if twin else ())})
+        if not (twin and _fault_key(twin) == _fault_key(result) and _is_worth_a_search(result)):
             self._search = self.baseline = None
-        if not faults_of(self.result):
+        if not faults_of(result):
             self._warn_of_other_runs([look.result(), *filter(None, [twin])])
             self._warn_of_unused_ideas()
-        elif has_failed_by_the_seal(self.result):
-            self._search = self.baseline = None
+        elif has_failed_by_the_seal(result):
             self._hold_back(real_runs.SEALS_OWN_ERROR)
-        elif self._has_a_fault_to_fix():
-            self._find_fixes(self._search or self._search_from(problems.baseline_of(cell, self.result)))
+        elif _is_worth_a_search(result):
+            self._find_fixes(self._search or self._search_from(problems.baseline_of(cell, result)))
 
-    def _diagnose_real_run(self, subject: Callable[[], CellResult]) -> None:
-        """Wait for the one unsealed run. Search in sealed runs, if they show its fault."""
+    def _diagnose_real_run(self, subject: Future[CellResult]) -> None:
+        """Wait for the one unsealed run, and search if it shows a fault."""
         session, cell = self._session, self._cell
         import_order = in_background(self._import_order)
-        if subject().verdict in NOT_RUN:
+        if subject.result().verdict in NOT_RUN:
             return
         if self.result.timeline is None:  # one of its sealed repeats stands for it
             self.result = with_close_look(self.result, session.result(Run(cell, watch=Watch.CLOSELY)))
         self.result.import_order = import_order.result()
         if not faults_of(self.result):
             self._warn_of_unused_ideas()
-        elif self._has_a_fault_to_fix() and session.runs.seals.obstacle(cell):
-            self._hold_back(real_runs.NO_SEAL)
-        elif self._has_a_fault_to_fix():
-            session.expect_many_runs()
-            with session.progress.task("repeating", "it in sealed runs"):
-                baseline, without_the_fault = sealed_baseline(session, cell, self.result)
-            if baseline:
-                self._find_fixes(self._search_from(baseline))
-            else:
-                self._hold_back(real_runs.not_reproduced(self.result, without_the_fault))
+        elif not service_load.is_misdirected(self.result):
+            self._search_under_seal()
 
-    def _has_a_fault_to_fix(self) -> bool:
-        return bool(faults_of(self.result)) and not service_load.is_misdirected(self.result)
+    def _search_under_seal(self) -> None:
+        """Search in sealed runs, if there can be any and they show the real run's fault."""
+        session, cell = self._session, self._cell
+        if session.runs.seals.obstacle(cell):
+            self._hold_back(real_runs.NO_SEAL)
+            return
+        session.expect_many_runs()
+        with session.progress.task("repeating", "it in sealed runs"):
+            baseline, without_the_fault = sealed_baseline(session, cell, self.result)
+        if baseline:
+            self._find_fixes(self._search_from(baseline))
+        else:
+            self._hold_back(real_runs.not_reproduced(self.result, without_the_fault))
 
     def _find_fixes(self, search: FixSearch) -> None:
         with self._session.progress.task("searching", "for a fix"):
@@ -151,36 +165,37 @@ class Diagnosis:
         self._session.builder.check_servers()
 
     def _warn_of_unused_ideas(self) -> None:
-        if self._inquiry.ideas:
+        if self._options.ideas:
             self.result.warnings = [*self.result.warnings, "The run showed no fault, so --try was not used."]
 
     def _listed(self, cell: Cell, result: CellResult) -> list[Candidate]:
-        can_build = isinstance(cell.environment, Recipe) or bool(self._inquiry.rebuild)
-        listed = list(problems.listed_remedies(result, self._inquiry.remedies, can_build))
+        can_build = isinstance(cell.environment, Recipe) or bool(self._options.rebuild)
+        listed = list(problems.listed_remedies(result, self._options.remedies, can_build))
         if cell.workload.command:  # the lab does not start its Python, so code can only go into its files
-            clues = problems.clues_of(self._session, cell, result)
-            listed = list(filter(None, (problems.written(clues, candidate) for candidate in listed)))
-        return [*self._inquiry.ideas, *listed]
+            context = problems.context_of(self._session, cell, result)
+            listed = list(filter(None, (problems.written(context, candidate) for candidate in listed)))
+        return [*self._options.ideas, *listed]
 
     def _search_from(self, baseline: Baseline) -> FixSearch:
-        session, inquiry, cell, result = self._session, self._inquiry, baseline.cell, baseline.result
+        session, options, cell, result = self._session, self._options, baseline.cell, baseline.result
         self.baseline = baseline
-        clues = partial(problems.clues_of, session)
+        context_of = partial(problems.context_of, session)
+        copy = partial(self._copies, baseline, lambda: self._copy_of(baseline))
         problem = Problem(
             baseline,
-            clues,
-            self._listed(cell, result),
-            partial(self._copies, baseline, lambda: self._copy_of(baseline)) if inquiry.rebuild else None,
-            lambda candidate: problems.written(clues(cell, result), candidate),
-            inquiry.budget,
-            inquiry.wants_patch,
+            context_of,
+            listed=self._listed(cell, result),
+            rebuilt=copy if options.rebuild else None,
+            written=lambda candidate: problems.written(context_of(cell, result), candidate),
+            budget=options.budget,
+            wants_patch=options.wants_patch,
         )
         self._search = FixSearch(session, problem)
         return self._search
 
     def _copy_of(self, baseline: Baseline) -> Baseline:
         """Rebuild the environment. A change proves nothing in a copy that is healthy without it."""
-        session, rebuild = self._session, self._inquiry.rebuild
+        session, rebuild = self._session, self._options.rebuild
         assert rebuild
         try:
             copy = rebuild(baseline.cell)
@@ -192,15 +207,16 @@ class Diagnosis:
         return problems.baseline_of(copy, result)
 
     def _hold_back(self, why: str) -> None:
+        """Report the listed changes as not tried, and why no search was made."""
         baseline = problems.baseline_of(self._cell, self.result)
         listed = self._listed(self._cell, self.result)
-        self.result.fixes = [fix_of(Trial.not_tried(baseline, one, _SIDE_EFFECTS), None) for one in listed]
+        self.result.fixes = [fix_of(FixTrial.not_tried(baseline, one, _SIDE_EFFECTS), None) for one in listed]
         self.result.search = Search(
-            ended="side-effects", budget=self._inquiry.budget, problems=[why], reached=self.result.reached
+            ended="side-effects", budget=self._options.budget, problems=[why], reached=self.result.reached
         )
 
     def _warn_of_other_runs(self, others: Sequence[CellResult]) -> None:
-        for other in [other for other in others if other.verdict in BROKEN][:1]:
+        if other := next((other for other in others if other.verdict in BROKEN), None):
             delay = other.settings.delay
             when = f" with a delay of {delay} s" if delay != self.result.settings.delay else ""
             self.result.warnings = [
@@ -222,10 +238,7 @@ class Diagnosis:
     def _measure_savings(self) -> None:
         """Time each fix of a cost against the unchanged cell."""
         baseline = self.baseline
-        if not baseline or not {fault.kind for fault in baseline.oracle.faults} <= {
-            "ca-loads",
-            "connections",
-        }:
+        if not baseline or any(fault.kind not in _CPU_COSTS for fault in baseline.oracle.faults):
             return
         if fixes := [fix for fix in self.fixes if fix.baseline is baseline]:
             cells = [baseline.cell, *(fix.cell.derived(str(n), "remedy") for n, fix in enumerate(fixes))]
@@ -235,7 +248,7 @@ class Diagnosis:
                 saving = ratios.compare(before, result, "cpu")
                 fix.saving = saving.cpu if saving else None
 
-    def _on_fix(self, trial: Trial) -> None:
+    def _on_fix(self, trial: FixTrial) -> None:
         self._write_up()
         self._session.listener.fix(self.result, fix_of(trial, self._ids[trial]))
 
@@ -244,7 +257,7 @@ class Diagnosis:
         if search and baseline:
             if baseline.cell != self._cell:
                 log.keep(baseline.cell.derived("unchanged", "control"), baseline.result)
-            trials = [*search.fixes, *(trial for trial in search.trials if not trial.is_fix)]
+            trials = [*self.fixes, *(trial for trial in search.standings.trials if not trial.is_fix)]
             self.result.fixes = [fix_of(trial, self._keep(trial)) for trial in trials]
             self.result.search = search.summary
             self.result.rate = _rate(baseline)
@@ -254,7 +267,7 @@ class Diagnosis:
                     fix.delay = self._cell.load.delay
         log.record(self.result)
 
-    def _keep(self, trial: Trial) -> str | None:
+    def _keep(self, trial: FixTrial) -> str | None:
         """List a trial's screening run, under an id of its own, and return the id."""
         if trial.result and trial not in self._ids:
             name = slug(trial.name)[:80]
@@ -263,6 +276,13 @@ class Diagnosis:
             cell = next(cell for cell in cells if not self._session.log.has(cell))
             self._ids[trial] = self._session.log.keep(cell, trial.result).id
         return self._ids.get(trial)
+
+
+def _is_worth_a_search(result: CellResult) -> bool:
+    """Check for a fault that is the script's own: neither a load at the wrong URL, nor the seal's doing."""
+    return bool(faults_of(result)) and not (
+        service_load.is_misdirected(result) or has_failed_by_the_seal(result)
+    )
 
 
 def _fault_key(result: CellResult) -> Hashable:

@@ -15,7 +15,7 @@ from tlslab.base.files import read_input
 from tlslab.base.text import last_lines
 from tlslab.engine.diagnosis import DiagnosisOptions
 from tlslab.fixes.candidate import Candidate
-from tlslab.search.problem import DEFAULT_BUDGET
+from tlslab.fixes.problem import DEFAULT_BUDGET
 from tlslab.spec.cell import Cell, package_name
 from tlslab.spec.change import Change, Pin, Removal, SourceEdit, source_of
 from tlslab.spec.requirements import read_freeze
@@ -36,7 +36,7 @@ class FixOptions:
             ):
                 raise UsageError(f"--write-fix {output} would replace one of your files. Name a new one.")
 
-    def inquiry(self, cell: Cell, requirements: Sequence[Path] = ()) -> DiagnosisOptions:
+    def for_diagnosis(self, cell: Cell, requirements: Sequence[Path] = ()) -> DiagnosisOptions:
         """Check the options against the cell's own files, and read the ideas."""
         self.check(cell, requirements)
         return DiagnosisOptions(
@@ -48,10 +48,10 @@ class FixOptions:
 
 def _idea(word: str, cell: Cell, requirements: Sequence[Path]) -> Candidate:
     if os.path.isfile(word) or word.endswith((".diff", ".patch")):
-        return Candidate(word, _changes_in(Path(word), cell, requirements), promise=1)
+        return Candidate(word, _changes_in(Path(word), cell, requirements))
     try:
         if not Requirement(word).url:
-            return Candidate(word, (Pin(word),), promise=1)
+            return Candidate(word, (Pin(word),))
     except InvalidRequirement:
         pass
     raise UsageError(f"--try {word!r} is neither a diff file nor a pin such as urllib3==1.26.18")

@@ -15,7 +15,7 @@ from tlslab.base.masking.credentials import inside, is_secret_name
 from tlslab.base.text import plural
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
-from tlslab.search.problem import NoCopy
+from tlslab.fixes.problem import NoCopy
 from tlslab.spec.cell import Cell, Image
 from tlslab.spec.user_script import with_lab_fetch
 

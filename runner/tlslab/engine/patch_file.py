@@ -13,7 +13,7 @@ from tlslab.base.masking.secrets import redact_file
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.image_cell import names_of_sources
 from tlslab.engine.session import Session
-from tlslab.search.trials import Trial
+from tlslab.fixes.trial import FixTrial
 from tlslab.spec.cell import Recipe, package_name
 from tlslab.spec.change import needs_building
 
@@ -35,7 +35,7 @@ def writing(
         write(session, diagnosis.fixes, path, requirements)
 
 
-def write(session: Session, fixes: Sequence[Trial], path: Path, requirements: Sequence[Path]) -> None:
+def write(session: Session, fixes: Sequence[FixTrial], path: Path, requirements: Sequence[Path]) -> None:
     """Write the first of the fixes that a diff can hold, or say why there is none."""
     reasons = []
     for fix in fixes:
@@ -68,7 +68,7 @@ def _diff(path: Path, after: bytes, name: str | None) -> bytes:
     return unified(name, path.read_bytes() if path.exists() else None, after)
 
 
-def _files(session: Session, fix: Trial, requirements: Sequence[Path]) -> dict[Path, bytes]:
+def _files(session: Session, fix: FixTrial, requirements: Sequence[Path]) -> dict[Path, bytes]:
     if fix.changes_interpreter:
         raise UsageError("it changes the interpreter")
     if fix.runs_code_first:
@@ -87,7 +87,7 @@ def _files(session: Session, fix: Trial, requirements: Sequence[Path]) -> dict[P
     return edited | {path.resolve(): content for path, content in pinned.items()}
 
 
-def _lock_commands(session: Session, fix: Trial) -> list[str]:
+def _lock_commands(session: Session, fix: FixTrial) -> list[str]:
     """Return the commands that give a package manager's lock the pins that were proven."""
     before, proven = fix.baseline.cell.environment, fix.cell.environment
     if not (isinstance(before, Recipe) and isinstance(proven, Recipe) and before.lock_file):
@@ -99,7 +99,7 @@ def _lock_commands(session: Session, fix: Trial) -> list[str]:
 
 
 def _requirements(
-    session: Session, fix: Trial, paths: Sequence[Path], edited: Mapping[Path, bytes]
+    session: Session, fix: FixTrial, paths: Sequence[Path], edited: Mapping[Path, bytes]
 ) -> dict[Path, bytes]:
     """Return requirements files that lock to the packages that were proven."""
     from tlslab.environments.index_catalog import IndexCatalog

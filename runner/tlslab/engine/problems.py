@@ -12,15 +12,17 @@ from tlslab.analysis.oracle import Intent, Oracle
 from tlslab.base.data import SCRIPTS
 from tlslab.engine.session import Session
 from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.catalog import Catalog
 from tlslab.results.model import BROKEN, SLOW, CellResult, Verdict
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec import entry_module, remedies
-from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.cell import Cell, Recipe, Workload
 from tlslab.spec.change import Change, CodeFirst, needs_building, source_of
 from tlslab.spec.stage import Remedy
 
+_OF_A_REMEDY = Priority(Tier.PLAUSIBLE, 1)
 _SKIPS_CHECKS = re.compile(
     rb"((verify|ssl|verify_ssl|validate_cert)\s*=\s*False|CERT_NONE)\b(?![ \t]+if\b)|_create_unverified"
 )
@@ -47,6 +49,12 @@ def sources_of(cell: Cell, result: CellResult) -> Mapping[str, bytes]:
     workload = cell.workload
     if not workload.command and (not workload.script or workload.script.is_relative_to(SCRIPTS)):
         return {}
+    names = _file_names(workload, result)
+    own = (name for name in names if name == workload.script_name or name.endswith(".py"))
+    return {name: code for name in own if not os.path.isabs(name) and (code := source_of(cell, name))}
+
+
+def _file_names(workload: Workload, result: CellResult) -> list[str]:
     names = [*filter(None, [workload.script_name]), *(name for name, _ in workload.edits)]
     for root, path in workload.files:
         names += [str(Path(root, file.relative_to(path))) for file in path.rglob("*.py")] or [root]
@@ -55,8 +63,7 @@ def sources_of(cell: Cell, result: CellResult) -> Mapping[str, bytes]:
         modules = (os.path.join(folder, *module.split(".")) for module in result.modules)
         names += [name for module in modules for name in (f"{module}.py", f"{module}/__init__.py")]
         names += [*entry_module.named_by(workload.command), *_own_files(result)]
-    own = (name for name in names if name == workload.script_name or name.endswith(".py"))
-    return {name: code for name in own if not os.path.isabs(name) and (code := source_of(cell, name))}
+    return names
 
 
 def _own_files(result: CellResult) -> list[str]:
@@ -65,20 +72,20 @@ def _own_files(result: CellResult) -> list[str]:
     return [frame.file for stack in stacks for frame in stack if frame.owner == "script"]
 
 
-def clues_of(session: Session, cell: Cell, result: CellResult) -> FaultContext:
+def context_of(session: Session, cell: Cell, result: CellResult) -> FaultContext:
     sources = sources_of(cell, result)
     script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, _own_files(result))
-    clues = FaultContext(cell, result, sources, script if script in sources else None, None)
-    return replace(clues, catalog=_catalog(session, cell, clues))
+    context = FaultContext(cell, result, sources, script if script in sources else None)
+    return replace(context, catalog=_catalog(session, cell, context))
 
 
-def _catalog(session: Session, cell: Cell, clues: FaultContext) -> Catalog | None:
+def _catalog(session: Session, cell: Cell, context: FaultContext) -> Catalog | None:
     from tlslab.environments.index_catalog import IndexCatalog
-    from tlslab.fixes.rules import queues_only_at_own_locks
+    from tlslab.fixes.edits.locks import queues_only_at_own_locks
 
     # No release makes a script concurrent that sends its requests one after another, or takes a lock.
-    is_plainly_serial = clues.result.verdict in SLOW and not (waits_of(clues.result) or cell.load.overlap)
-    if not isinstance(cell.environment, Recipe) or is_plainly_serial or queues_only_at_own_locks(clues):
+    is_plainly_serial = context.result.verdict in SLOW and not (waits_of(context.result) or cell.load.overlap)
+    if not isinstance(cell.environment, Recipe) or is_plainly_serial or queues_only_at_own_locks(context):
         return None
     builder = session.builder
     return IndexCatalog(builder.downloads, cell.environment, builder.locker.lock(cell.environment))
@@ -91,7 +98,7 @@ def listed_remedies(result: CellResult, own: Sequence[Remedy], can_build: bool) 
     for remedy in remedies.applicable(symptoms, own):
         changes = remedies.changes_of(remedy)
         if can_build or not needs_building(changes):
-            yield Candidate(remedy.name, changes, promise=0.8, note=remedy.hint)
+            yield Candidate(remedy.name, changes, priority=_OF_A_REMEDY, note=remedy.hint)
 
 
 def _remedy_faults(result: CellResult) -> list[str]:
@@ -103,12 +110,12 @@ def _remedy_faults(result: CellResult) -> list[str]:
     return [findings.remedy_fault(found.kind) for found in result.findings if findings.fault_class(found)]
 
 
-def written(clues: FaultContext, candidate: Candidate) -> Candidate | None:
+def written(context: FaultContext, candidate: Candidate) -> Candidate | None:
     """Return the candidate with its code written into the user's script, if that can take it."""
-    from tlslab.fixes.rules import remedy_edit
+    from tlslab.fixes.edits.remedy import remedy_edit
 
     changes: list[Change | None] = [
-        remedy_edit(clues, change.code, change.when, candidate.name)
+        remedy_edit(context, change.code, change.when, candidate.name)
         if isinstance(change, CodeFirst)
         else change
         for change in candidate.changes

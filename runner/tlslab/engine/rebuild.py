@@ -36,12 +36,9 @@ def rebuilt(
     )
     holds = _checked_markers(builder, recipe, freeze)
     unrebuildable = [line for line in freeze.unrebuildable if holds(line.marker)]
-    asked = {*skip, *map(canonicalize_name, skip)}
-    chosen = [line for line in unrebuildable if {line.name, line.text, *line.text.split()[-1:]} & asked]
-    names = {line.name for line in unrebuildable if line.name}
+    chosen, names = _skipped(unrebuildable, skip)
     cell, own = _with_own_code(builder, cell, freeze, [line for line in unrebuildable if line not in chosen])
     problems = [line for line in unrebuildable if line not in chosen + own]
-    names |= {canonicalize_name(word) for word in skip if not any(word in line.text for line in chosen)}
     malformed = [line for line in problems if line.problem == NOT_A_REQUIREMENT]
     if len(malformed) > len(freeze.requirements) and not skip_unavailable:  # it is some other kind of file
         raise UsageError(_listing(problems))
@@ -54,11 +51,7 @@ def rebuilt(
         except Unavailable as error:
             if names >= error.problems.keys():
                 raise
-            for name, why in error.problems.items():
-                asking = (line for line in freeze.lines.get(name, ()) if holds(line.marker))
-                problems.append(
-                    replace(next(asking, RequirementLine("a dependency", name, name)), problem=why)
-                )
+            problems += [_asking_line(freeze, holds, name, why) for name, why in error.problems.items()]
             names |= error.problems.keys()
         except LabError:
             if skip_unavailable or not problems:
@@ -67,13 +60,38 @@ def rebuilt(
 
     if problems and not skip_unavailable:
         raise LabError(_listing(problems))
+    _say_skipped(builder, problems)
+    return _with_skipped(cell, names - {line.name for line in own}, chosen + problems)
+
+
+def _skipped(
+    unrebuildable: Sequence[RequirementLine], skip: Sequence[str]
+) -> tuple[list[RequirementLine], set[str]]:
+    """Return the lines that --skip names, and the packages to leave out of the first build."""
+    asked = {*skip, *map(canonicalize_name, skip)}
+    chosen = [line for line in unrebuildable if {line.name, line.text, *line.text.split()[-1:]} & asked]
+    others = {canonicalize_name(word) for word in skip if not any(word in line.text for line in chosen)}
+    return chosen, {line.name for line in unrebuildable if line.name} | others
+
+
+def _asking_line(
+    freeze: Freeze, holds: Callable[[str | None], bool], name: str, problem: str
+) -> RequirementLine:
+    """Return the line that asks for a package, marked with the package's problem."""
+    asking = (line for line in freeze.lines.get(name, ()) if holds(line.marker))
+    return replace(next(asking, RequirementLine("a dependency", name, name)), problem=problem)
+
+
+def _say_skipped(builder: Builder, problems: Sequence[RequirementLine]) -> None:
     for line in problems[:MOST_LISTED]:
         builder.progress.say(f"skipping {line} ({line.problem})")
     if more := problems[MOST_LISTED:]:
         builder.progress.say(f"skipping {len(more)} more, which the result file names")
-    unnamed = [line.text for line in chosen + problems if not line.name]
-    skipped = sorted(names - {line.name for line in own})
-    return cell.but(remarks=cell.remarks.but(skipped=(*skipped, *unnamed)))
+
+
+def _with_skipped(cell: Cell, names: set[str], lines: Sequence[RequirementLine]) -> Cell:
+    unnamed = [line.text for line in lines if not line.name]
+    return cell.but(remarks=cell.remarks.but(skipped=(*sorted(names), *unnamed)))
 
 
 def _with_own_code(

@@ -1,13 +1,18 @@
-"""Changes that might cure a fault. Every module here is a source of them, and defines:
+"""Changes that might cure a fault, and the sources that propose them.
 
-propose       a function from Clues to Candidates, the most promising first
-MOST_PROMISE  optional: none of its candidates has more, so it is not asked while better ones wait
+A source is any module under `tlslab.fixes` that defines both of these. No list names it.
+
+propose  a function from a FaultContext to Candidates, in the order of their priorities
+BEST     a Priority that none of its candidates beats, so it is not asked while better ones wait
 """
 
 import importlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+import pkgutil
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+from tlslab import fixes
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions.catalog import Catalog
@@ -16,7 +21,6 @@ from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change
 
 NARROW_PROMISE = 0.95
-"""A change of TLS settings has at least this much, so all are tried before any package is moved."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Candidate:
     safety: Safety = field(default=Safety())
     note: str = ""
     """Why it was chosen, or how to apply it. This holds for the whole only, so a reduction drops it."""
-    smaller: Iterable["Candidate"] = ()
+    smaller: Iterable[Self] = ()
     """Lesser moves in the same direction, the smallest first. They are bisected if this one works."""
     refused: str = ""
     """Why this must not be tried. It is reported, and never run."""
@@ -64,15 +68,35 @@ class Candidate:
         elif self.hint:
             object.__setattr__(self, "safety", Safety.caution(self.hint))
 
+    @property
+    def targets(self) -> frozenset[Hashable]:
+        """What its changes set."""
+        return frozenset(change.target or change for change in self.changes)
+
+    def only(self, changes: Collection[Change]) -> Self:
+        """Return the part of it that makes these changes. That keeps its safety."""
+        kept = tuple(change for change in self.changes if change in changes)
+        if kept == self.changes:
+            return self
+        name = " and ".join(dict.fromkeys(change.describe() for change in kept))
+        part = replace(self, name=name, changes=kept, note="", smaller=())
+        return replace(
+            part, smaller=tuple(one for one in self.smaller if kept and one.targets == part.targets)
+        )
+
+    def lesser_moves(self) -> list[Self]:
+        """Return `smaller`. A move that declares no safety of its own keeps this one's."""
+        return [replace(one, safety=self.safety) if one.safety == Safety() else one for one in self.smaller]
+
 
 @dataclass(frozen=True)
 class CandidateSource:
     propose: Callable[[FaultContext], Iterator[Candidate]]
-    most_promise: float = 1.0
+    best: Priority
 
 
 def sources() -> list[CandidateSource]:
-    versions = ("interpreters", "add_or_remove", "suspect_interpreter", "other_releases")
-    names = ["rules", *(f"versions.{name}" for name in versions)]
-    modules = (importlib.import_module(f"tlslab.fixes.{name}") for name in names)
-    return [CandidateSource(module.propose, getattr(module, "MOST_PROMISE", 1.0)) for module in modules]
+    """Import every source. That is slow, so it waits until there is a fault."""
+    names = (found.name for found in pkgutil.walk_packages(fixes.__path__, f"{fixes.__name__}."))
+    modules = map(importlib.import_module, names)
+    return [CandidateSource(module.propose, module.BEST) for module in modules if hasattr(module, "BEST")]

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Self
 
+_PLACES_IN_A_TIER = 10
+
 
 class Tier(Enum):
     """How strongly the run points at a change. The value is a rough chance that the change cures."""
@@ -45,9 +47,9 @@ class Priority:
         return replace(self, rank=self.rank + places)
 
     def lower(self, tiers: int = 1) -> Self:
-        """Return the same place in a lower tier, but not below UNLIKELY."""
-        order = [tier for tier in Tier if Tier.UNLIKELY.value <= tier.value < self.tier.value]
-        return replace(self, tier=[self.tier, *order][: tiers + 1][-1])
+        """Return the same place in a lower tier. It stops at UNLIKELY, and falls back within that instead."""
+        below = [tier for tier in Tier if Tier.UNLIKELY.value <= tier.value < self.tier.value][:tiers]
+        return replace(self, tier=[self.tier, *below][-1]).after(_PLACES_IN_A_TIER * (tiers - len(below)))
 
     def scaled(self, share: float) -> Self:
         return replace(self, share=self.share * share)

@@ -44,7 +44,7 @@ _OLD_VERSIONS = {"TLSv1", "TLSv1.1"}
 
 
 def is_unavoidable(faulty: CellResult) -> bool:
-    """True if only the server's owner can cure the fault without weakening anything."""
+    """Check whether only the server's owner can cure the fault without weakening anything."""
     return any(refusal in _ALWAYS for refusal in refusals_in(faulty))
 
 
@@ -61,17 +61,17 @@ def of_cure(before: CellResult, after: CellResult, changes: Sequence[Change]) ->
             f"it holds back {' and '.join(held)}, so every connection keeps the older TLS defaults, "
             "and goes without later security fixes"
         )
-    elif not costs and uses_pyopenssl(before) != uses_pyopenssl(after) and _is_about_policy(before, refusals):
-        costs.append(
-            "every connection gets the defaults of another TLS library, which accept what was refused"
-        )
-    elif not costs and any(_LOOSENS.search(line) for change in changes for line in _new_lines(change)):
-        costs.append("it loosens the client's TLS settings, to accept what was refused")
-    return "; ".join(costs) or None
+    if costs:
+        return "; ".join(costs)
+    if uses_pyopenssl(before) != uses_pyopenssl(after) and _is_about_policy(before, refusals):
+        return "every connection gets the defaults of another TLS library, which accept what was refused"
+    if any(map(_loosens, changes)):
+        return "it loosens the client's TLS settings, to accept what was refused"
+    return None
 
 
 def _is_about_policy(before: CellResult, refusals: Sequence[Refusal]) -> bool:
-    """False where the client may simply be too old for the server, or have built the wrong chain."""
+    """Check that the client refused on purpose: it is not just too old, and did not build the wrong chain."""
     is_recent = version_numbers(before.openssl or "") >= (1, 1, 1)
     return is_recent and not {Refusal.PARTIAL_CHAIN, Refusal.NO_ISSUER}.issuperset(refusals)
 
@@ -98,8 +98,9 @@ def _release(text: str) -> tuple[tuple[int, ...], str]:
     return version_numbers(text), letters[1] if letters else ""
 
 
-def _new_lines(change: Change) -> set[str]:
+def _loosens(change: Change) -> bool:
+    lines = change.code.splitlines() if isinstance(change, CodeFirst) else []
     if isinstance(change, SourceEdit):
         added = set(change.after.splitlines()) - set(change.before.splitlines())
-        return {line.decode(errors="replace") for line in added}
-    return set(change.code.splitlines()) if isinstance(change, CodeFirst) else set()
+        lines = [line.decode(errors="replace") for line in added]
+    return any(map(_LOOSENS.search, lines))

@@ -1,6 +1,10 @@
-"""Finds where a row of releases turns from good to bad."""
+"""Finds where a sequence turns from good to bad."""
 
+import bisect
 from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def search(count: int, side_of: Callable[[int], str]) -> tuple[int, int]:
@@ -23,15 +27,11 @@ def search(count: int, side_of: Callable[[int], str]) -> tuple[int, int]:
 
 
 def first_change(sides: Sequence[str]) -> tuple[int, int]:
-    """Return the same from a row in which every release was run."""
+    """Return the last good index before the first bad one, and that one, where every side is known."""
     bad = sides.index("bad")
     return max(index for index in range(bad) if sides[index] == "good"), bad
 
 
-def first_true(count: int, holds: Callable[[int], bool]) -> int:
-    """Return an index that holds while the one before it does not, given that `count` would hold."""
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if holds(middle) else (middle + 1, high)
-    return high
+def first_true(items: Sequence[T], holds: Callable[[T], object]) -> int:
+    """Return the index of an item that holds while the one before it does not, or else the length."""
+    return bisect.bisect_left(items, True, key=lambda item: bool(holds(item)))

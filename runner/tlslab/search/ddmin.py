@@ -32,7 +32,7 @@ def needed(items: Sequence[T], holds: Callable[[list[T]], bool], coupled: bool =
     end = len(items)
     while end and not test(kept):
         # The shortest prefix that completes `kept` ends in an item that is needed.
-        end = first_true(end - 1, lambda last, kept=kept: test(kept.union(range(last + 1))))  # type: ignore[misc]
+        end = first_true([kept.union(range(size)) for size in range(1, end)], test)
         kept |= {end}
     while (fewer := next(filter(test, _subsets(kept, coupled)), None)) is not None:
         kept = fewer

@@ -1,104 +1,66 @@
-"""The candidates that wait to be tried, the most promising first.
+"""A priority queue whose items may be made late, because making one can cost a download or a run."""
 
-A source may download to make a candidate, so it is asked for one only when that could be the best.
-"""
-
-import heapq
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+import bisect
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from tlslab.base.errors import LabError
-from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
-from tlslab.search.trials import Baseline
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What candidates are added to: a baseline, and the steps that were kept so far."""
-
-    baseline: Baseline
-    steps: tuple[Candidate, ...] = ()
-    weight: float = 1.0
+T = TypeVar("T")
+Key = tuple[float, int]
+"""The least comes first. Entries with equal keys keep the order in which they were added."""
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
-    origin: Origin
-    candidate: Candidate
-
-    @property
-    def steps(self) -> tuple[Candidate, ...]:
-        return (*self.origin.steps, self.candidate)
+class _Entry(Generic[T]):
+    key: Key
+    item: T | None = None
+    work: Callable[[], None] = lambda: None
+    is_draw: bool = False
 
 
-class Frontier:
-    def __init__(self, sources: Iterable[CandidateSource]) -> None:
-        self._sources = list(sources)
-        self._waiting: list[tuple[float, int, int, Proposal | Callable[[], None]]] = []
-        self._order = itertools.count()
-        self._draws: set[Callable[[], None]] = set()
-        self.problems: list[str] = []
-        """Why a source stopped before it had run out."""
+class Frontier(Generic[T]):
+    def __init__(self) -> None:
+        self._waiting: list[_Entry[T]] = []
 
-    def add(self, origin: Origin, candidate: Candidate) -> None:
-        self._push(
-            origin.weight * candidate.priority.chance, Proposal(origin, candidate), candidate.priority.rank
-        )
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
 
-    def later(self, promise: float, work: Callable[[], None]) -> None:
-        """Do work that adds to the frontier, once nothing with more promise waits."""
-        self._push(promise, work)
+    def add(self, key: Key, item: T) -> None:
+        self._push(_Entry(key, item))
 
-    def open(self, origin: Origin, clues: FaultContext) -> None:
-        for source in self._sources:
-            self._draw_later(origin, source.propose(clues), source.most_promise)
+    def later(self, key: Key, work: Callable[[], None]) -> None:
+        """Put off work that adds to the frontier, until nothing with a lesser key waits."""
+        self._push(_Entry(key, work=work))
 
-    def _draw_later(
-        self, origin: Origin, candidates: Iterator[Candidate], promise: float, rank: int = 0
-    ) -> None:
+    def draw_from(self, least: Key, items: Iterator[tuple[Key, T]]) -> None:
+        """Add sorted items, none with a key under `least`. Each is asked for only when it could be first."""
+
         def draw() -> None:
-            self._draws.remove(draw)
-            try:
-                candidate = next(candidates, None)
-            except LabError as error:
-                self.problems.append(str(error))
-                return
-            if candidate:
-                self.add(origin, candidate)
-                self._draw_later(origin, candidates, candidate.priority.chance, candidate.priority.rank)
+            if found := next(items, None):
+                self.add(*found)
+                self.draw_from(found[0], items)
 
-        self._draws.add(draw)
-        self._push(origin.weight * promise, draw, rank)
+        self._push(_Entry(least, work=draw, is_draw=True))
 
-    def _push(self, promise: float, entry: Proposal | Callable[[], None], rank: int = 0) -> None:
-        heapq.heappush(self._waiting, (-promise, rank, next(self._order), entry))
+    def _push(self, entry: _Entry[T]) -> None:
+        bisect.insort(self._waiting, entry, key=lambda one: one.key)
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._waiting
+    def has_before(self, key: Key) -> bool:
+        return bool(self._waiting) and self._waiting[0].key < key
 
-    def has(self, promise: float) -> bool:
-        """True if anything waits that has at least so much promise."""
-        return bool(self._waiting) and -self._waiting[0][0] >= promise
-
-    def take(self) -> Proposal | None:
-        """Return the best proposal, or do one piece of the work that comes before it and return None."""
-        entry = heapq.heappop(self._waiting)[3]
-        if isinstance(entry, Proposal):
-            return entry
-        entry()
-        return None
+    def take(self) -> T | None:
+        """Return the first item, or do one piece of the work that comes before it and return None."""
+        entry = self._waiting.pop(0)
+        entry.work()
+        return entry.item
 
     def look_ahead(self, count: int) -> None:
-        """Ask the most promising sources for a few more candidates, without running anything."""
+        """Draw up to `count` more items, and do none of the other work."""
         for _ in range(count):
-            if entry := min((entry for entry in self._waiting if entry[3] in self._draws), default=None):
+            if entry := next((one for one in self._waiting if one.is_draw), None):
                 self._waiting.remove(entry)
-                heapq.heapify(self._waiting)
-                assert callable(entry[3])
-                entry[3]()
+                entry.work()
 
-    def ready(self) -> list[Proposal]:
-        """Return the proposals that are made already, the best first."""
-        return [entry for *_, entry in sorted(self._waiting) if isinstance(entry, Proposal)]
+    def ready(self) -> list[T]:
+        """Return the items that are made already, in their order."""
+        return [entry.item for entry in self._waiting if entry.item is not None]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from tlslab.analysis.oracle import MOST_RUNS, Oracle, Outcome
 from tlslab.search.runner import Run, Runner
-from tlslab.search.trials import Baseline, Trial
+from tlslab.search.trials import AnyTrial, Baseline, Trial
 
 RUNS_FOR_A_RATE = 4
 _CHANCE_OF_A_MISS = 0.03
@@ -14,34 +14,35 @@ _MOST_RUNS_FOR_A_GUESS = 12
 
 class Prover:
     def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+        self.runner = runner
         self._confirmed = 0
         """Each further change must pass a stricter test, so that many tries do not add up to a false fix."""
 
     def begin_rate(self, baseline: Baseline) -> Callable[[], None]:
         """Begin a few unchanged runs, to learn whether the fault is steady. Return what waits for them."""
-        futures = [self._runner.start(baseline.fresh()) for _ in range(RUNS_FOR_A_RATE)]
+        futures = [self.runner.start(baseline.fresh()) for _ in range(RUNS_FOR_A_RATE)]
         return lambda: baseline.unchanged.extend(future.result() for future in futures)
 
-    def screen(self, trial: Trial) -> Trial:
-        trial.result = self._runner.result(trial.screening)
+    def screen(self, trial: AnyTrial) -> AnyTrial:
+        """Judge the trial by its one screening run."""
+        trial.result = self.runner.result(trial.screening)
         trial.ruling = trial.baseline.oracle.judge(trial.result)
         if trial.ruling.outcome != Outcome.UNBUILT:
-            trial.runs, trial.failures = 1, int(not trial.ruling.passed)
+            trial.runs, trial.failures = 1, 0 if trial.ruling.passed else 1
         return trial
 
     def seems_cured(self, trial: Trial) -> bool:
         """Screen with as many runs as the fault's rate needs. This guides a search, and proves nothing."""
-        if self.screen(trial).ruling.outcome != Outcome.CURED or trial.doubt:
+        if not self.screen(trial).is_cure or trial.doubt:
             return False
         baseline = trial.baseline
         runs = [baseline.fresh(trial.cell) for _ in range(runs_to_see(baseline) - 1)]
         self._begin(runs)
         for run in runs:
             trial.runs += 1
-            if not baseline.oracle.judge(self._runner.result(run)).bears_out(trial.ruling):
+            if not baseline.oracle.judge(self.runner.result(run)).bears_out(trial.ruling):
                 self._fail(trial, "the fault came back")
-                self._runner.abandon(runs)
+                self.runner.abandon(runs)
                 return False
         return True
 
@@ -70,7 +71,7 @@ class Prover:
                     trial.doubt = f"the fault is too rare for {MOST_RUNS} runs a side to rule out chance"
                 elif need == 0:
                     trial.is_proven, trial.doubt = True, ""
-                elif trial.control_runs and self._runner.budget.is_spent:
+                elif trial.control_runs and self.runner.budget.is_spent:
                     trial.doubt = "the budget ended before chance was ruled out"
                 else:
                     continue
@@ -89,32 +90,27 @@ class Prover:
             self._begin(runs[::-1] if number % 2 else runs)
         for control, changed in rounds:
             for trial in list(undecided):
-                ruling = baseline.oracle.judge(self._runner.result(changed[trial]))
+                ruling = baseline.oracle.judge(self.runner.result(changed[trial]))
                 trial.runs += 1
                 if not ruling.bears_out(trial.ruling):
-                    self._fail(
-                        trial,
-                        "one of the faults came back"
-                        if ruling.passed
-                        else ruling.detail or "the fault came back",
-                    )
+                    why = "one of the faults came back" if ruling.passed else ruling.detail
+                    self._fail(trial, why or "the fault came back")
                     undecided.remove(trial)
-                    self._runner.abandon(later[trial] for _, later in rounds)
+                    self.runner.abandon(later[trial] for _, later in rounds)
             if not undecided:
-                self._runner.abandon(later for later, _ in rounds)
+                self.runner.abandon(later for later, _ in rounds)
                 return
-            baseline.unchanged.append(self._runner.result(control))
+            baseline.unchanged.append(self.runner.result(control))
             ruling = baseline.oracle.judge(baseline.unchanged[-1])
             for trial in undecided:
                 trial.control_runs += 1
-                # A run that the lab could not make shows no fault.
-                trial.control_failures += not (
-                    ruling.bears_out(trial.ruling) or ruling.outcome == Outcome.UNBUILT
-                )
+                is_made = ruling.outcome != Outcome.UNBUILT  # else it shows no fault
+                if is_made and not ruling.bears_out(trial.ruling):
+                    trial.control_failures += 1
 
     def _begin(self, runs: Sequence[Run]) -> None:
         for run in runs:
-            self._runner.start(run)
+            self.runner.start(run)
 
     @staticmethod
     def _fail(trial: Trial, why: str) -> None:

@@ -1,4 +1,4 @@
-"""The runner: cells in, results out. It remembers each run, and keeps the time that a search may take."""
+"""The interface that makes runs of cells. It remembers each run, and keeps a search's budget."""
 
 import math
 import threading

@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping
 from packaging.utils import canonicalize_name
 
 from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.catalog import Catalog
 from tlslab.fixes.versions.missing_names import missing_in
 from tlslab.fixes.versions.moves import RemovalWithOthers
 from tlslab.fixes.versions.suspects import (
     Suspect,
-    best_promise,
+    best_priority,
     imported_by_user,
     said_by,
     suspects_of,
@@ -23,7 +24,7 @@ from tlslab.fixes.versions.suspects import (
 from tlslab.spec.change import Pin, Removal
 from tlslab.spec.release import Package, current_on, python_date
 
-MOST_PROMISE = 0.9
+BEST = Priority(Tier.LIKELY)
 
 _SETUPTOOLS = "setuptools"
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)")
@@ -32,13 +33,13 @@ _EACH_DEPENDENT = 0.6
 _LEAST_WEIGHT = 0.3
 
 
-def propose(clues: FaultContext) -> Iterator[Candidate]:
-    if not (clues.catalog and clues.result.python):
+def propose(context: FaultContext) -> Iterator[Candidate]:
+    if not (context.catalog and context.result.python):
         return
-    installed = clues.catalog.installed(clues.result.packages)
-    suspects = suspects_of(clues, installed)
-    yield from _setuptools(clues, clues.catalog, clues.result.python, installed)
-    others = [*_removals(clues, suspects, installed), *_extras(clues, suspects)]
+    installed = context.catalog.installed(context.result.packages)
+    suspects = suspects_of(context, installed)
+    yield from _setuptools(context, context.catalog, context.result.python, installed)
+    others = [*_removals(context, suspects, installed), *_extras(context, suspects)]
     best: dict[str, Candidate] = {}
     for candidate in sorted(others, key=lambda candidate: candidate.priority.key):
         best.setdefault(candidate.name, candidate)  # several packages may declare the same extra
@@ -46,11 +47,11 @@ def propose(clues: FaultContext) -> Iterator[Candidate]:
 
 
 def _removals(
-    clues: FaultContext, suspects: Mapping[str, Suspect], installed: Mapping[str, Package]
+    context: FaultContext, suspects: Mapping[str, Suspect], installed: Mapping[str, Package]
 ) -> Iterator[Candidate]:
-    """Libraries use what they find installed, so a package can do harm by being there."""
-    wanted = imported_by_user(clues, installed)
-    shown: dict[str, str] = {canonicalize_name(name): name for name in clues.result.packages}
+    """Propose to remove what the user does not import. Libraries use what they find installed."""
+    wanted = imported_by_user(context, installed)
+    shown: dict[str, str] = {canonicalize_name(name): name for name in context.result.packages}
     for name, suspect in suspects.items():
         going = _with_dependents(name, installed)
         if len(going) <= _MOST_REMOVED and all(one in shown and one not in wanted for one in going):
@@ -60,12 +61,12 @@ def _removals(
                 name=f"remove {' '.join((first, *others))}",
                 changes=(RemovalWithOthers(first, tuple(others)) if others else Removal(first),),
                 note="" if others else "no installed package requires it",
-                promise=best_promise(clues.result) * suspect.weight * share,
+                priority=best_priority(context.result).scaled(suspect.weight * share),
             )
 
 
 def _with_dependents(name: str, installed: Mapping[str, Package]) -> list[str]:
-    """The package, and all that would bring it back if they stayed."""
+    """Return the package, and all that would bring it back if they stayed."""
     found = [name]
     for one in found:
         found += [
@@ -74,13 +75,13 @@ def _with_dependents(name: str, installed: Mapping[str, Package]) -> list[str]:
     return found
 
 
-def _extras(clues: FaultContext, suspects: Mapping[str, Suspect]) -> Iterator[Candidate]:
-    result = clues.result
+def _extras(context: FaultContext, suspects: Mapping[str, Suspect]) -> Iterator[Candidate]:
+    result = context.result
     error, findings, output = said_by(result)
     in_error, in_output = _names_in(f"{error} {findings}"), _names_in(output)
     # A library that lacks an optional package may fall back in silence, but it loses no name by that.
     unnamed = 0.15 if missing_in(result) else 0.4
-    for suspect in suspects.values():
+    for suspect in (one for one in suspects.values() if one.weight >= _LEAST_WEIGHT):
         package = suspect.package
         absent: dict[str, set[str]] = {}
         for need in package.dependencies:
@@ -89,18 +90,17 @@ def _extras(clues: FaultContext, suspects: Mapping[str, Suspect]) -> Iterator[Ca
         for extra, names in absent.items():
             signs = {_bare(name) for name in (extra, *names)}
             share = 1 if signs & in_error else 0.7 if signs & in_output else unnamed * suspect.weight
-            if suspect.weight >= _LEAST_WEIGHT:
-                yield Candidate(
-                    name=f"add {', '.join(sorted(names))}",
-                    changes=(Pin(f"{package.name}[{extra}]=={package.version}"),),
-                    note=f"{package.name} declares it, as its extra `{extra}`",
-                    # An extra that asks for less is the smaller change.
-                    promise=best_promise(result) * share * (0.9 + 0.1 * suspect.weight) * 0.99 ** len(names),
-                )
+            size = 0.99 ** len(names)  # an extra that asks for less is the smaller change
+            yield Candidate(
+                name=f"add {', '.join(sorted(names))}",
+                changes=(Pin(f"{package.name}[{extra}]=={package.version}"),),
+                priority=best_priority(result).scaled(share * (0.9 + 0.1 * suspect.weight) * size),
+                note=f"{package.name} declares it, as its extra `{extra}`",
+            )
 
 
 def _bare(name: str) -> str:
-    """The name without what a package's name adds to its module's: PySocks holds `socks`."""
+    """Return the name without what a package's name adds to its module's: PySocks holds `socks`."""
     return re.sub(r"^python-?|^py-?|-?py(thon)?$", "", canonicalize_name(name))
 
 
@@ -109,10 +109,10 @@ def _names_in(text: str) -> set[str]:
 
 
 def _setuptools(
-    clues: FaultContext, catalog: Catalog, python: str, installed: Mapping[str, Package]
+    context: FaultContext, catalog: Catalog, python: str, installed: Mapping[str, Package]
 ) -> Iterator[Candidate]:
-    """Packages use setuptools without declaring it, because Python used to put it in every environment."""
-    result = clues.result
+    """Propose setuptools for a missing module. Packages do not declare it, since it used to be everywhere."""
+    result = context.result
     missing = set(_MISSING_MODULE.findall(f"{result.error or ''}\n{result.output}"))
 
     def provides(package: Package | None) -> bool:
@@ -126,15 +126,12 @@ def _setuptools(
     oldest = current_on(releases, python_date(python)) or next(iter(releases), None)
     if not (oldest and provides(catalog.package(_SETUPTOOLS, oldest.version))):
         return
-    days = [package.day for package in installed.values() if package.day]
+    days = filter(None, (package.day for package in installed.values()))
     newest = current_on(releases, max([*days, python_date(python)])) or releases[-1]
     last_of_major = {
         r.version.major: r.version for r in releases if oldest.version <= r.version <= newest.version
     }
-    for version in reversed(last_of_major.values()):
-        if provides(catalog.package(_SETUPTOOLS, version)):
-            pin = f"{_SETUPTOOLS}=={version}"
-            yield Candidate(
-                name=pin, changes=(Pin(pin),), note="it has the missing module", promise=MOST_PROMISE
-            )
-            return
+    having = (v for v in reversed(last_of_major.values()) if provides(catalog.package(_SETUPTOOLS, v)))
+    if version := next(having, None):
+        pin = f"{_SETUPTOOLS}=={version}"
+        yield Candidate(pin, (Pin(pin),), BEST, note="it has the missing module")

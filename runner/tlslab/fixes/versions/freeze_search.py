@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import CellResult
 from tlslab.search import ddmin
 from tlslab.search.proof import Prover, runs_to_see
 from tlslab.search.runner import Run, Runner
-from tlslab.search.trials import Baseline, Trial
+from tlslab.search.trials import Baseline
 from tlslab.spec.change import FreezeLine, applied
 from tlslab.spec.pins import changed_pins
 
@@ -27,22 +28,21 @@ def _suspects_first(lines: Sequence[FreezeLine], faulty: CellResult) -> list[Fre
 
 
 def culprits(
-    runner: Runner,
     prover: Prover,
     baseline: Baseline,
     lines: Sequence[FreezeLine],
-    on_trial: Callable[[Trial], object] = lambda _: None,
-) -> Trial:
+    on_trial: Callable[[FixTrial], object] = lambda _: None,
+) -> FixTrial:
     """Return the trial of the fewest lines that cure, confirmed if it can be. All together must cure.
 
     A mixture that cannot be built, or that fails in another way, counts as no cure.
     """
 
-    def trial_of(chosen: Sequence[FreezeLine]) -> Trial:
-        return Trial.of(baseline, [Candidate(line.describe(), (line,)) for line in chosen])
+    def trial_of(chosen: Sequence[FreezeLine]) -> FixTrial:
+        return FixTrial.of(baseline, [Candidate(line.describe(), (line,)) for line in chosen])
 
     def cures(chosen: list[FreezeLine]) -> bool:
-        if not chosen or runner.budget.is_spent:
+        if not chosen or prover.runner.budget.is_spent:
             return False
         is_cured = prover.seems_cured(trial := trial_of(chosen))
         on_trial(trial)

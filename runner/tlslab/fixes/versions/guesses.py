@@ -5,7 +5,7 @@ the newer one back to the other's day, or the older one on to a little after the
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -34,7 +34,7 @@ class Guess:
 def guesses_for(
     suspect: Suspect, releases: Sequence[Release], suspects: Mapping[str, Suspect], python: str
 ) -> list[Guess]:
-    """The best first, each release once. No score is above the suspect's weight."""
+    """Return the guesses, the best first and each release once. No score is above the suspect's weight."""
     package = suspect.package
     own = 1 if suspect.is_seen else _UNSEEN_AND_AT_FAULT
     found = [
@@ -58,7 +58,7 @@ def guesses_for(
 
 
 def _chance_to_run(release: Release, package: Package, python: str) -> float:
-    """A release from years before the installed one seldom suits the script, and even less its Python."""
+    """Estimate whether a release suits the script and its Python. One from years before seldom does."""
     if not (release.day and package.day):
         return 1
     years = (min(package.day, python_date(python)) - release.day) / YEAR
@@ -67,7 +67,7 @@ def _chance_to_run(release: Release, package: Package, python: str) -> float:
 
 
 def steps_between(start: Version, end: Version, versions: Sequence[Version]) -> list[Version]:
-    """The moves that are smaller than the one to `end`, nearest first, few enough for a short bisection."""
+    """Return the versions between the two, nearest to `start` first, few enough for a short bisection."""
     between = sorted((v for v in versions if min(start, end) < v < max(start, end)), reverse=end < start)
     if len(between) > _MOST_SMALLER:
         last_of_series = {_minor(version): version for version in sorted(between)}.values()
@@ -77,7 +77,7 @@ def steps_between(start: Version, end: Version, versions: Sequence[Version]) -> 
 
 
 def caught_up(releases: Sequence[Release], day: date) -> Release | None:
-    """The release that should cope with what came out that day: one from a little later, or the next."""
+    """Return the release that should cope with what came out that day: one a little later, or the next."""
     later = [release for release in releases if release.day and release.day >= day]
     current = current_on(releases, day + CATCHING_UP)
     if current in later:
@@ -95,17 +95,17 @@ def _minor(version: Version) -> tuple[int, int]:
 
 
 def _major(version: Version) -> tuple[int, int]:
-    """What an incompatible release changes. Before 1.0 that is the second number."""
+    """Return the numbers that an incompatible release changes. Before 1.0 that is the second number."""
     return version.major, 0 if version.major else version.minor
 
 
 def _jump(one: Version, other: Version) -> float:
-    """How likely it is that something broke between two releases."""
+    """Estimate how likely it is that something broke between two releases."""
     return 1 if _major(one) != _major(other) else 0.8 if _minor(one) != _minor(other) else 0.6
 
 
-def _last(releases: Sequence[Release]) -> Release | None:
-    return releases[-1] if releases else None
+def _last(releases: Sequence[Release], test: Callable[[Version], bool] = lambda _: True) -> Release | None:
+    return next((release for release in reversed(releases) if test(release.version)), None)
 
 
 def _from_conflicts(package: Package, releases: Sequence[Release], suspects: Mapping[str, Suspect]) -> _Found:
@@ -119,15 +119,19 @@ def _from_conflicts(package: Package, releases: Sequence[Release], suspects: Map
             yield next((r for r in fitting if r.version > package.version), None), score, reason
 
 
+def _are_related(one: Suspect, other: Suspect) -> bool:
+    is_declared = one.package.declares(other.package.name) or other.package.declares(one.package.name)
+    return one.package is not other.package and (is_declared or (one.is_seen and other.is_seen))
+
+
 def _from_neighbours(
     suspect: Suspect, releases: Sequence[Release], suspects: Mapping[str, Suspect]
 ) -> _Found:
     package = suspect.package
-    for neighbour in suspects.values():
+    for neighbour in (one for one in suspects.values() if _are_related(suspect, one)):
         other = neighbour.package
         is_used, is_user = other.declares(package.name), package.declares(other.name)
-        is_related = is_used or is_user or (suspect.is_seen and neighbour.is_seen)
-        if not (is_related and package.day and other.day) or other is package or is_dated(other.version):
+        if not (package.day and other.day) or is_dated(other.version):
             continue
         share = 0.4 + 0.6 * neighbour.weight
         if package.day > other.day:
@@ -150,7 +154,7 @@ def _from_python(package: Package, releases: Sequence[Release], python: str) -> 
 
 
 def _from_gaps(package: Package, releases: Sequence[Release], guessed: set[Version]) -> _Found:
-    """The middle of each longest stretch that no guess is in. Good releases may form a range anywhere."""
+    """Guess the middle of each longest stretch that has no guess. Good releases may form a range anywhere."""
     marks = {at for at, release in enumerate(releases) if release.version in {*guessed, package.version}}
     marks |= {-1, len(releases)}
     for _ in range(_MOST_IN_GAPS):
@@ -161,7 +165,7 @@ def _from_gaps(package: Package, releases: Sequence[Release], guessed: set[Versi
 
 
 def _from_series(package: Package, releases: Sequence[Release]) -> _Found:
-    """Guesses for a fault of the package's own, which an earlier or a later release does not have."""
+    """Guess for a fault of the package's own, which an earlier or a later release does not have."""
     version = package.version
     older = [release for release in releases if release.version < version]
     newer = [release for release in releases if release.version > version]
@@ -170,15 +174,10 @@ def _from_series(package: Package, releases: Sequence[Release]) -> _Found:
     is_soon_repaired = any(r.day and package.day and r.day - package.day < _HOTFIX for r in patches)
     yield _last(patches), 0.8 if is_withdrawn or is_soon_repaired else 0.6, "the last of its series"
     yield _last(newer), 0.7, "the newest for this Python"
-    compatible = [release for release in newer if _major(release.version) == _major(version)]
-    yield _last(compatible), 0.55, "the last of its major version"
-    yield newer[0] if newer else None, 0.35, "the next release"
-    yield (
-        _last([r for r in older if _minor(r.version) != _minor(version)]),
-        0.62,
-        "the last of the series before",
-    )
-    yield _last([r for r in older if _major(r.version) != _major(version)]), 0.56, "the major version before"
+    yield _last(newer, lambda v: _major(v) == _major(version)), 0.55, "the last of its major version"
+    yield next(iter(newer), None), 0.35, "the next release"
+    yield _last(older, lambda v: _minor(v) != _minor(version)), 0.62, "the last of the series before"
+    yield _last(older, lambda v: _major(v) != _major(version)), 0.56, "the major version before"
     yield _last(older), 0.7 if is_withdrawn else 0.5, "the release before"
     if package.day:
         yield current_on(newer, package.day + YEAR), 0.5, "from a year later"

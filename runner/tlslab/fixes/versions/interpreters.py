@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.missing_names import missing_in
 from tlslab.spec.change import OtherOpenSSL, OtherPython
 from tlslab.spec.release import openssl_series
 
-MOST_PROMISE = 0.09
+BEST = Priority(Tier.LAST_RESORT)
 
 _EACH_FURTHER = 0.9
 _SERIES_AWAY = (-1, 1, -2, 2)
@@ -15,21 +16,21 @@ _SERIES_AWAY = (-1, 1, -2, 2)
 _Changes = tuple[OtherPython | OtherOpenSSL, ...]
 
 
-def propose(clues: FaultContext) -> Iterator[Candidate]:
-    result, catalog = clues.result, clues.catalog
+def propose(context: FaultContext) -> Iterator[Candidate]:
+    result, catalog = context.result, context.catalog
     if not (catalog and result.python):
         return
     builds = catalog.interpreters()
     python, openssl = result.python, openssl_series(result.openssl or "")
     pythons, openssls = _pythons(builds, python, openssl), _openssls(builds, python, openssl)
     is_about_tls = "ssl" in (result.error or "").lower() and not missing_in(result)
-    promise = MOST_PROMISE
+    priority = BEST
     for changes in [*openssls, *pythons] if is_about_tls else [*pythons, *openssls]:
         first = changes[0]
         if isinstance(first, OtherOpenSSL) or catalog.installs_on(first.version, result.packages):
             names = (f"{'Python' if isinstance(c, OtherPython) else 'OpenSSL'} {c.version}" for c in changes)
-            yield Candidate(name=" with ".join(names), changes=changes, promise=promise)
-            promise *= _EACH_FURTHER
+            yield Candidate(" with ".join(names), changes, priority)
+            priority = priority.scaled(_EACH_FURTHER)
 
 
 def _series(python: str) -> tuple[int, int]:
@@ -42,7 +43,7 @@ def _has(libraries: Sequence[str], series: str) -> bool:
 
 
 def _pythons(builds: Mapping[str, Sequence[str]], python: str, openssl: str) -> Iterator[_Changes]:
-    """The last release of this series and of its neighbours. OpenSSL moves only where it must."""
+    """Yield the last release of this series and of its neighbours. OpenSSL moves only where it must."""
     major, minor = _series(python)
     for away in (0, *_SERIES_AWAY):
         releases = [version for version in builds if _series(version) == (major, minor + away)]
@@ -54,7 +55,7 @@ def _pythons(builds: Mapping[str, Sequence[str]], python: str, openssl: str) -> 
 
 
 def _openssls(builds: Mapping[str, Sequence[str]], python: str, openssl: str) -> Iterator[_Changes]:
-    """The series before and after, and the newest. Python moves, within its series, only where it must."""
+    """Yield the series before and after, and the newest. Python moves, in its series, only if it must."""
     releases = [version for version in builds if _series(version) == _series(python)]
     newest = {openssl_series(library): library for version in releases for library in builds[version]}
     ordered = sorted(newest, key=lambda series: [int(number) for number in series.split(".")])

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from packaging.version import Version
 
@@ -52,14 +53,10 @@ class Missing:
         return self.kind == "NoneType" or isinstance(getattr(builtins, self.kind or "", None), type)
 
     def place(self) -> list[str]:
-        """Patterns for the file that should have the name."""
-        return (
-            [rf"\bclass {self.kind}\b"]
-            if self.kind
-            else [rf"\bdef {self.function}\("]
-            if self.function
-            else []
-        )
+        """Return patterns for the file that should have the name."""
+        if self.kind:
+            return [rf"\bclass {self.kind}\b"]
+        return [rf"\bdef {self.function}\("] if self.function else []
 
     def definition(self) -> list[str]:
         if self.function:
@@ -102,35 +99,33 @@ def nearest_holder(catalog: Catalog, suspects: Mapping[str, Suspect], missing: M
             return True
         return catalog.contains(name, version, files, [*missing.place(), *missing.definition()])
 
-    def first_with_it(name: str, row: Sequence[Version]) -> Version:
-        return row[first_true(len(row) - 1, lambda at: has_it(name, row[at]))]
-
-    def may_hold(package: Package) -> bool:
-        """Where the error names no place, a package that mentions the name is taken to be its user."""
-        if place := missing.place():
-            return catalog.contains(package.name, package.version, files, place)
-        return not catalog.contains(package.name, package.version, files, [rf"\b{missing.name}\b"])
-
-    likely = [s.package for s in suspects.values() if s.weight >= _LEAST_WEIGHT][:_MOST_READ]
-    lacking = (p for p in ([owner] if owner else filter(may_hold, likely)) if not has_it(p.name, p.version))
+    holders = [owner] if owner else _likely_holders(catalog, suspects, missing)
+    lacking = (package for package in holders if not has_it(package.name, package.version))
     for package in itertools.islice(lacking, _MOST_HOLDERS):
-        versions = [release.version for release in catalog.releases(package.name)]
-        older = [version for version in reversed(versions) if version < package.version]
-        newer = [version for version in versions if version > package.version]
-        for row in _ever_further(older, newer):
-            if has_it(package.name, row[-1]):
-                return Holder(package.name, first_with_it(package.name, row), missing)
+        has_name = partial(has_it, package.name)
+        for row in _ever_further(package.version, [one.version for one in catalog.releases(package.name)]):
+            if has_name(row[-1]):
+                return Holder(package.name, row[first_true(row[:-1], has_name)], missing)
     return None
 
 
-def _ever_further(*directions: Sequence[Version]) -> Iterator[Sequence[Version]]:
-    """Stretches of releases, in each direction by turns. Each ends 1, 2, 4... series away, or at the end."""
+def _likely_holders(catalog: Catalog, suspects: Mapping[str, Suspect], missing: Missing) -> Iterator[Package]:
+    """Yield the suspects that should have the name. Without a place, one that mentions it only uses it."""
+    for package in [s.package for s in suspects.values() if s.weight >= _LEAST_WEIGHT][:_MOST_READ]:
+        has = partial(catalog.contains, package.name, package.version, _ANY_CODE)
+        if has(missing.place()) if missing.place() else not has([rf"\b{missing.name}\b"]):
+            yield package
+
+
+def _ever_further(start: Version, releases: Sequence[Version]) -> Iterator[Sequence[Version]]:
+    """Yield stretches of older and newer releases by turns. Each ends 1, 2, 4... series from the start."""
 
     def stretches(versions: Sequence[Version]) -> list[Sequence[Version]]:
         in_order = sorted(enumerate(versions), key=lambda pair: pair[1])
         ends = sorted({version.release[:2]: at for at, version in in_order}.values())
         stops = sorted({0, *(ends[min(away, len(ends)) - 1] + 1 for away in _SERIES_AWAY if ends)})
-        return [versions[start:stop] for start, stop in itertools.pairwise(stops)]
+        return [versions[first:stop] for first, stop in itertools.pairwise(stops)]
 
-    by_turns = itertools.zip_longest(*map(stretches, directions))
+    older, newer = [v for v in reversed(releases) if v < start], [v for v in releases if v > start]
+    by_turns = itertools.zip_longest(stretches(older), stretches(newer))
     return (stretch for turn in by_turns for stretch in turn if stretch)

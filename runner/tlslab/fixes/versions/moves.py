@@ -53,7 +53,7 @@ class Moves:
         self._python = python
 
     def accepted(self, name: str, packages: Mapping[str, Package] | None = None) -> list[Release]:
-        """The releases that the other packages accept, leaving aside those that object today as well."""
+        """Return the releases that the other packages accept, except those that object today as well."""
         today = self._installed[name].version
         limits = [
             need
@@ -66,7 +66,7 @@ class Moves:
         return [r for r in self._catalog.releases(name) if all(need.accepts(r.version) for need in limits)]
 
     def with_others(self, package: Package) -> Pins | None:
-        """The package's pin, then every pin that must move or be added for it. None if no set was found."""
+        """Return the package's pin, then each that must move or be added for it. None if no set was found."""
         kept = [Dependency(name, SpecifierSet()) for name in self._installed if name != package.name]
         day = max(package.day, python_date(self._python)) if package.day else None
         problem = ResolutionRequest([exactly(package.name, package.version), *kept], self._installed, day=day)
@@ -82,7 +82,7 @@ class Moves:
         return {package.name: package.version} | moved
 
     def to_day(self, members: Sequence[Package], day: date, upward: bool) -> Pins:
-        """Pins that take each of the packages to its release of that day, or as near as the others accept."""
+        """Return pins that take each package to its release of that day, or as near as the others accept."""
         packages = dict(self._installed)
         pins: Pins = {}
         for package in _dependents_first(members):
@@ -100,7 +100,7 @@ class Moves:
 
 
 def _dependents_first(packages: Sequence[Package]) -> Iterator[Package]:
-    """Each package before those that it requires, so that its new limits are known in time."""
+    """Yield each package before those that it requires, so that its new limits are known in time."""
     left = list(packages)
     while left:
         free = (one for one in left if not any(other.requires(one.name) for other in left))

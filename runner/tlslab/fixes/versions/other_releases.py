@@ -1,8 +1,6 @@
 """Other releases of the installed packages: one package at a time, and groups moved to one date."""
 
 import contextlib
-import heapq
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date, timedelta
@@ -12,15 +10,17 @@ from packaging.version import Version
 
 from tlslab.base.errors import LabError
 from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.catalog import Catalog
 from tlslab.fixes.versions.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
 from tlslab.fixes.versions.missing_names import Holder, missing_in, nearest_holder
 from tlslab.fixes.versions.moves import Moves, Pins, PinWithOthers
-from tlslab.fixes.versions.suspects import Suspect, best_promise, suspects_of
+from tlslab.fixes.versions.suspects import Suspect, best_priority, suspects_of
+from tlslab.search.frontier import Frontier
 from tlslab.spec.change import Pin
 from tlslab.spec.release import Package, is_dated, python_date
 
-MOST_PROMISE = 0.9
+BEST = Priority(Tier.LIKELY)
 
 _EACH_FURTHER_GUESS = 0.92
 _MOVES_DEPENDENTS = 0.7
@@ -34,12 +34,14 @@ Make = Callable[[float], Candidate | None]
 """Makes a candidate from its score. That may cost downloads, so it waits for its turn."""
 
 
-def propose(clues: FaultContext) -> Iterator[Candidate]:
-    if clues.catalog and clues.result.python and clues.result.packages:
-        suspects = suspects_of(clues, clues.catalog.installed(clues.result.packages))
-        missing = missing_in(clues.result)
-        holder = nearest_holder(clues.catalog, suspects, missing) if missing else None
-        yield from _Planner(clues.catalog, suspects, clues.result.python, best_promise(clues.result), holder)
+def propose(context: FaultContext) -> Iterator[Candidate]:
+    if context.catalog and context.result.python and context.result.packages:
+        suspects = suspects_of(context, context.catalog.installed(context.result.packages))
+        missing = missing_in(context.result)
+        holder = nearest_holder(context.catalog, suspects, missing) if missing else None
+        yield from _Planner(
+            context.catalog, suspects, context.result.python, best_priority(context.result), holder
+        )
 
 
 def _texts(pins: Pins) -> list[str]:
@@ -51,7 +53,7 @@ def _pinning(pins: Pins) -> Candidate:
     return Candidate(" ".join(texts), (PinWithOthers(first, tuple(others)) if others else Pin(first),))
 
 
-class _Later:
+class _LazyCandidates:
     """Candidates that are made when they are first asked for, since most never are."""
 
     def __init__(self, make: Callable[[], Iterator[Candidate]]) -> None:
@@ -74,43 +76,36 @@ class _Planner:
         catalog: Catalog,
         suspects: Mapping[str, Suspect],
         python: str,
-        promise: float,
+        best: Priority,
         holder: Holder | None,
     ) -> None:
         self._catalog = catalog
         self._suspects = suspects
         self._python = python
-        self._promise = promise
+        self._best = best
         self._holder = holder
         self._moves = Moves(catalog, {name: suspect.package for name, suspect in suspects.items()}, python)
-        self._waiting: list[tuple[float, int, Make]] = []
-        self._order = itertools.count()
+        self._waiting: Frontier[Callable[[], Candidate | None]] = Frontier()
 
     def __iter__(self) -> Iterator[Candidate]:
         self._add(self._groups())
         if holder := self._holder:
             guess = Guess(holder.version, 1, f"its code has {holder.missing}")
-            share = (
-                1
-                if any(r.version == holder.version for r in self._moves.accepted(holder.name))
-                else _MOVES_DEPENDENTS
-            )
+            is_accepted = any(r.version == holder.version for r in self._moves.accepted(holder.name))
+            share = 1 if is_accepted else _MOVES_DEPENDENTS
             self._add([(share, partial(self._move, self._suspects[holder.name].package, guess))])
-        unread = list(self._suspects.values())
+        for suspect in self._suspects.values():  # no move of it scores above its weight
+            self._waiting.later((-suspect.weight, 1), partial(self._add, self._moves_of(suspect)))
         proposed = set()
-        while unread or self._waiting:
-            if unread and (not self._waiting or unread[0].weight > -self._waiting[0][0]):
-                self._add(self._moves_of(unread.pop(0)))
-                continue
-            score, _, make = heapq.heappop(self._waiting)
-            candidate = make(-score)
+        while self._waiting:
+            candidate = make() if (make := self._waiting.take()) else None
             if candidate and (pins := frozenset(candidate.name.split())) not in proposed:
                 proposed.add(pins)
                 yield candidate
 
     def _add(self, plans: Iterable[tuple[float, Make]]) -> None:
         for score, make in plans:
-            heapq.heappush(self._waiting, (-score, next(self._order), make))
+            self._waiting.add((-score, 0), partial(make, score))
 
     def _moves_of(self, suspect: Suspect) -> Iterator[tuple[float, Make]]:
         package = suspect.package
@@ -127,7 +122,7 @@ class _Planner:
             yield score * _EACH_FURTHER_GUESS**rank, partial(self._move, package, guess)
 
     def _lacks_the_name(self, package: Package, version: Version) -> bool:
-        """True if the release is on the installed one's side of the nearest that has the missing name."""
+        """Check whether the release is on the installed one's side of the nearest that has the name."""
         holder = self._holder
         if not holder or holder.name != package.name or version == holder.version:
             return False
@@ -144,16 +139,14 @@ class _Planner:
         return None
 
     def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
-        smaller = _Later(lambda: self._smaller(package, guess.version, len(pins) > 1))
-        return replace(_pinning(pins), note=guess.reason, promise=score * self._promise, smaller=smaller)
+        smaller = _LazyCandidates(lambda: self._smaller(package, guess.version, len(pins) > 1))
+        return replace(_pinning(pins), note=guess.reason, priority=self._best.scaled(score), smaller=smaller)
 
     def _smaller(self, package: Package, end: Version, moves_others: bool) -> Iterator[Candidate]:
-        """Moves in the same direction that stop short. None keeps a conflict that the whole move ends."""
+        """Yield shorter moves in the same direction. None keeps a conflict that the whole move ends."""
         name = package.name
-        objecting = [
-            s.package for s in self._suspects.values() if not s.package.accepts(name, package.version)
-        ]
-        content = [other for other in objecting if other.accepts(name, end)]
+        others = (suspect.package for suspect in self._suspects.values())
+        content = [one for one in others if one.accepts(name, end) and not one.accepts(name, package.version)]
         accepted = {release.version for release in self._moves.accepted(name)}
         versions = [
             release.version
@@ -169,19 +162,19 @@ class _Planner:
                 yield _pinning(pins)
 
     def _groups(self) -> Iterator[tuple[float, Make]]:
-        """Many packages at once, for a fault whose culprit nothing names. The search drops the needless."""
+        """Plan moves of many packages, for when nothing names the culprit. Reduction drops the needless."""
         dated = [s for s in self._suspects.values() if s.package.day and not is_dated(s.package.version)]
         days = [day for suspect in dated if (day := suspect.package.day)]
         for suspect, day, share in zip(dated, days, (0.52, 0.42), strict=False):
-            hint = f"as when {suspect.package.name} {suspect.package.version} came out"
-            yield share * suspect.weight, partial(self._group, day, False, hint)
+            note = f"as when {suspect.package.name} {suspect.package.version} came out"
+            yield share * suspect.weight, partial(self._group, day, False, note)
         if days:
             later = max(*days, python_date(self._python)) + CATCHING_UP
             yield 0.3, partial(self._group, later, True, f"as of {later}")
             yield 0.22, partial(self._group, days[0] - YEAR, False, f"as of {days[0] - YEAR}")
             yield 0.27, partial(self._group, date.max, True, "the newest for this Python")
 
-    def _group(self, day: date, upward: bool, hint: str, score: float) -> Candidate | None:
+    def _group(self, day: date, upward: bool, note: str, score: float) -> Candidate | None:
         members = [
             package
             for suspect in self._suspects.values()
@@ -193,5 +186,7 @@ class _Planner:
         texts = _texts(self._moves.to_day(members[:_LARGEST_GROUP], day, upward))
         changes = tuple(map(Pin, texts))
         return (
-            Candidate(" ".join(texts), changes, note=hint, promise=score * self._promise) if texts else None
+            Candidate(" ".join(texts), changes, note=note, priority=self._best.scaled(score))
+            if texts
+            else None
         )

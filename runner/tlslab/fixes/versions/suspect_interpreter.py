@@ -5,24 +5,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions import interpreters
 from tlslab.fixes.versions.missing_names import missing_in
 from tlslab.results.model import CellResult
 
-MOST_PROMISE = 0.3
-
-_PROMISES = (MOST_PROMISE, 0.26, 0.22)
+_PRIORITIES = [Priority(Tier.UNLIKELY, share=share) for share in (0.75, 0.65, 0.55)]
+BEST = _PRIORITIES[0]
 _FROM_OPENSSL = re.compile(r"\[SSL[:\]]|\bOpenSSL \d")
 
 
-def propose(clues: FaultContext) -> Iterator[Candidate]:
-    if _points_at_it(clues.result):
-        for promise, candidate in zip(_PROMISES, interpreters.propose(clues), strict=False):
-            yield replace(candidate, promise=promise)
+def propose(context: FaultContext) -> Iterator[Candidate]:
+    if _points_at_it(context.result):
+        for priority, candidate in zip(_PRIORITIES, interpreters.propose(context), strict=False):
+            yield replace(candidate, priority=priority)
 
 
 def _points_at_it(result: CellResult) -> bool:
-    """True for an error of OpenSSL's, or one in the standard library that no package led to."""
+    """Check for an error of OpenSSL's, or one in the standard library that no package led to."""
     error = result.error or ""
     missing = missing_in(result)
     is_in_stdlib = any(frame.owner == "stdlib" for frame in result.error_stack[-1:]) or bool(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 
 from tlslab.fixes.candidate import FaultContext
+from tlslab.fixes.priority import Priority, Tier
 from tlslab.results.model import CellResult, Frame, Verdict
 from tlslab.spec.release import Package, owner_of
 
@@ -39,41 +40,45 @@ class Suspect:
     """The run itself points at it: by a stack, the error or the output."""
 
 
-def suspects_of(clues: FaultContext, installed: Mapping[str, Package]) -> dict[str, Suspect]:
-    """Every installed package by name, the likeliest first."""
-    result = clues.result
+def suspects_of(context: FaultContext, installed: Mapping[str, Package]) -> dict[str, Suspect]:
+    """Return every installed package by name, the likeliest first."""
+    result, packages = context.result, list(installed.values())
     seen: dict[str, float] = {}
-    for package, weight in _sightings(result, list(installed.values())):
+    for package, weight in (*_on_stacks(result, packages), *_in_texts(result, packages)):
         seen[package.name] = max(weight, seen.get(package.name, 0))
 
+    conflicts = _conflicts(installed)
     weights = dict.fromkeys(installed, _IMPORTED)
-    weights |= dict.fromkeys(imported_by_user(clues, installed), _IMPORTED_BY_THE_USER)
-    weights |= {name: _IN_A_CONFLICT for pair in conflicts_of(installed) for name in pair}
+    weights |= dict.fromkeys(imported_by_user(context, installed), _IMPORTED_BY_THE_USER)
+    weights |= {name: _IN_A_CONFLICT for pair in conflicts for name in pair}
     weights |= {name: max(weight, weights[name]) for name, weight in seen.items()}
-    for objector, refused in conflicts_of(installed):
+    for objector, refused in conflicts:
         if not installed[objector].accepts(refused, installed[refused].version):
             weights[refused] = max(weights[refused], seen.get(objector, 0))
     # A crash leaves no list of modules, and a failed import takes its modules off the list.
     modules = set(result.modules)
-    unused = {name for name, p in installed.items() if modules and p.modules and not p.modules & modules}
-    unused -= seen.keys()
-    links = [(p.name, n.name) for p in installed.values() for n in p.dependencies if not n.is_for_developers]
-    links = [(dependent, dependency) for dependent, dependency in links if dependency in installed]
+    unused = {p.name for p in packages if modules and p.modules and not p.modules & modules} - seen.keys()
     weights |= dict.fromkeys(unused, _UNUSED)
-    for _ in range(2):
-        before = dict(weights)
-        for dependent, dependency in links:
-            for name, share in (
-                (dependency, before[dependent] * _A_DEPENDENCY),
-                (dependent, before[dependency] * _A_DEPENDENT),
-            ):
-                weights[name] = max(weights[name], share * (0.5 if name in unused else 1))
+    weights = _spread(_spread(weights, packages, unused), packages, unused)
     ranked = sorted(installed, key=lambda name: (-weights[name], name))
     return {name: Suspect(installed[name], weights[name], name in seen) for name in ranked}
 
 
-def conflicts_of(installed: Mapping[str, Package]) -> list[tuple[str, str]]:
-    """Each package that declares it cannot work with an installed one, and that one."""
+def _spread(weights: dict[str, float], packages: Sequence[Package], unused: set[str]) -> dict[str, float]:
+    """Pass a share of each package's weight to those that it requires, and to those that require it."""
+    spread = dict(weights)
+    for package in packages:
+        for need in (
+            need for need in package.dependencies if need.name in weights and not need.is_for_developers
+        ):
+            down, up = weights[package.name] * _A_DEPENDENCY, weights[need.name] * _A_DEPENDENT
+            for name, share in ((need.name, down), (package.name, up)):
+                spread[name] = max(spread[name], share / 2 if name in unused else share)
+    return spread
+
+
+def _conflicts(installed: Mapping[str, Package]) -> list[tuple[str, str]]:
+    """Return each package that declares it cannot work with an installed one, and that one."""
     return [
         (package.name, need.name)
         for package in installed.values()
@@ -82,10 +87,10 @@ def conflicts_of(installed: Mapping[str, Package]) -> list[tuple[str, str]]:
     ]
 
 
-def imported_by_user(clues: FaultContext, installed: Mapping[str, Package]) -> set[str]:
+def imported_by_user(context: FaultContext, installed: Mapping[str, Package]) -> set[str]:
     modules = [
         words[0]
-        for source in clues.sources.values()
+        for source in context.sources.values()
         for found in _IMPORT.finditer(source.decode(errors="replace"))
         for part in (found[1] or found[2]).split(",")
         if (words := part.split())
@@ -93,30 +98,27 @@ def imported_by_user(clues: FaultContext, installed: Mapping[str, Package]) -> s
     return {owner.name for module in modules if (owner := owner_of(module, installed.values()))}
 
 
-def best_promise(result: CellResult) -> float:
-    """The promise of the likeliest change of packages. It yields to the edits that a finding leads to."""
+def best_priority(result: CellResult) -> Priority:
+    """Return the priority of the likeliest change of packages. The edits that a finding leads to go first."""
     leads_to_edits = any(not f.remark and f.kind not in _WITHOUT_EDITS for f in result.findings)
-    return 0.9 if result.verdict in (Verdict.ERROR, Verdict.CRASH) and not leads_to_edits else 0.6
+    is_unexplained = result.verdict in (Verdict.ERROR, Verdict.CRASH) and not leads_to_edits
+    return Priority(Tier.LIKELY if is_unexplained else Tier.POSSIBLE)
 
 
 def said_by(result: CellResult) -> tuple[str, str, str]:
-    """The error, the findings and the output, without the folders above site-packages."""
+    """Return the error, the findings and the output, without the folders above site-packages."""
     findings = " ".join(finding.text for finding in result.findings if not finding.remark)
-    error, findings, output = (
-        _PREFIX.sub("", text) for text in (result.error or "", findings, result.output)
-    )
-    return error, findings, output
+    return _PREFIX.sub("", result.error or ""), _PREFIX.sub("", findings), _PREFIX.sub("", result.output)
 
 
 def words_of(text: str) -> set[str]:
     return set(_WORD.findall(text))
 
 
-def _sightings(result: CellResult, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
-    findings = [finding for finding in result.findings if not finding.remark]
+def _on_stacks(result: CellResult, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
     stacks = [
         (result.error_stack, 1.0),
-        *((finding.stack, _IN_A_FINDING) for finding in findings),
+        *((finding.stack, _IN_A_FINDING) for finding in result.findings if not finding.remark),
         *((stack, _IN_A_FINDING) for stack in result.hang_stacks),
         *((event.stack, _PATCHES) for event in result.timeline or ()),
         *((event.stack, _PATCHES) for event in result.unpatched),
@@ -124,7 +126,11 @@ def _sightings(result: CellResult, packages: Sequence[Package]) -> Iterator[tupl
     for stack, weight in stacks:
         for depth, package in enumerate(_owners(reversed(stack), packages)):
             yield package, weight * max(_EACH_CALLER**depth, 0.6)
-    failing = [stack[-1].code for stack in (result.error_stack, *(f.stack for f in findings)) if stack]
+
+
+def _in_texts(result: CellResult, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
+    stacks = [result.error_stack, *(finding.stack for finding in result.findings if not finding.remark)]
+    failing = [stack[-1].code for stack in stacks if stack]
     error, found, output = said_by(result)
     texts = [
         (error, _IN_THE_ERROR),

@@ -19,7 +19,7 @@ class NoCopy(Exception):
 @dataclass(frozen=True)
 class Problem:
     baseline: Baseline
-    clues: Callable[[Cell, CellResult], FaultContext]
+    context_of: Callable[[Cell, CellResult], FaultContext]
     listed: Sequence[Candidate] = ()
     """The listed remedies and the user's own ideas. All are tried, whatever the budget."""
     rebuilt: Callable[[], Baseline] | None = None

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from tlslab.analysis.oracle import Outcome
+from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import Fix, Verdict
-from tlslab.search.trials import Trial
 from tlslab.spec.cell import Recipe
 from tlslab.spec.change import CodeFirst, Pin
 from tlslab.spec.pins import changed_pins
 from tlslab.spec.quoting import shown_diff
 
 
-def fix_of(trial: Trial, cell_id: str | None) -> Fix:
+def fix_of(trial: FixTrial, cell_id: str | None) -> Fix:
     ruling, result = trial.ruling, trial.result
     outcome, detail = ruling.outcome.value, ruling.detail
     if trial.is_fix:
@@ -19,6 +19,7 @@ def fix_of(trial: Trial, cell_id: str | None) -> Fix:
     elif ruling.passed and not trial.is_proven:
         outcome, detail = "not proven", trial.doubt or f"in one run, {detail}"
     places = [change.describe() for change in trial.changes if isinstance(change, CodeFirst)]
+    notes = [text for step in trial.steps for text in (step.note, *step.safety.cautions) if text]
     return Fix(
         name=trial.name,
         verdict=result.verdict if result else Verdict.SKIPPED.value,
@@ -30,38 +31,39 @@ def fix_of(trial: Trial, cell_id: str | None) -> Fix:
         control_runs=trial.control_runs,
         control_failures=trial.control_failures,
         delay=trial.cell.load.delay,
-        weakens=trial.weakens,
+        weakens=trial.safety.weakens,
         seconds=result.seconds if result else None,
         change="\n".join(_lines(trial)),
-        where=". ".join(
-            filter(
-                None,
-                [*places, *(text for step in trial.steps for text in (step.note, *step.safety.cautions))],
-            )
-        ),
+        where=". ".join([*places, *notes]),
         detail=detail,
         cell=cell_id,
         saving=trial.saving,
     )
 
 
-def _lines(trial: Trial) -> Iterator[str]:
+def _lines(trial: FixTrial) -> Iterator[str]:
     """Yield the commands, the code and the diffs that repeat the change."""
-    before, after, recipe = trial.baseline.result, trial.result, trial.cell.environment
+    baseline, recipe = trial.baseline, trial.cell.environment
     if trial.changes_interpreter and isinstance(recipe, Recipe):
         openssl = f" openssl={recipe.openssl}" if recipe.openssl else ""
         yield f"conda create --name fixed --channel conda-forge python={recipe.python}{openssl}"
-    if after and after.lock:
-        pins = changed_pins(before.packages, after.packages)
-        if isinstance(recipe, Recipe) and recipe.lock_file:
-            yield from recipe.lock_file.commands(pins, before.packages)
-        else:
-            if gone := [name for name, version in pins.items() if not version]:
-                yield f"pip uninstall -y {' '.join(gone)}"
-            if moved := [f"{name}=={version}" for name, version in pins.items() if version]:
-                yield f"pip install {' '.join(moved)}"
-    elif asked := [f"'{change.requirement}'" for change in trial.changes if isinstance(change, Pin)]:
-        yield f"pip install {' '.join(asked)}"
+    yield from _package_commands(trial)
     yield from (change.code.strip() for change in trial.changes if isinstance(change, CodeFirst))
     for name, content in trial.cell.workload.edits:
-        yield shown_diff(trial.baseline.cell, trial.baseline.result, name, content)
+        yield shown_diff(baseline.cell, baseline.result, name, content)
+
+
+def _package_commands(trial: FixTrial) -> Iterator[str]:
+    before, after, recipe = trial.baseline.result, trial.result, trial.cell.environment
+    if not (after and after.lock):
+        if asked := [f"'{change.requirement}'" for change in trial.changes if isinstance(change, Pin)]:
+            yield f"pip install {' '.join(asked)}"
+        return
+    pins = changed_pins(before.packages, after.packages)
+    if isinstance(recipe, Recipe) and recipe.lock_file:
+        yield from recipe.lock_file.commands(pins, before.packages)
+        return
+    if gone := [name for name, version in pins.items() if not version]:
+        yield f"pip uninstall -y {' '.join(gone)}"
+    if moved := [f"{name}=={version}" for name, version in pins.items() if version]:
+        yield f"pip install {' '.join(moved)}"

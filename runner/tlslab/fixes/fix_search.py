@@ -1,0 +1,160 @@
+"""Searches for a fix: every listed change first, then the likeliest candidate until one is good enough.
+
+The loop is `FixSearch._search`. Whatever the sources propose, and in whatever order, it keeps these true:
+
+1. A trial is judged against its baseline, with all of its steps applied.
+2. Only `Prover.confirm` makes a fix, from runs that played no part in choosing it.
+3. No cell is tried as two proposals, and no fault is followed up twice. So the search ends.
+4. A reduced cure ranks no worse than the whole, and keeps its cautions. If it fails its proof, the
+   whole gets one.
+5. Once a fix that weakens security leads, only what could weaken less is started.
+6. Once the budget is spent, no proposal is started. A proof that has begun ends its round of runs.
+"""
+
+import contextlib
+from collections.abc import Callable
+
+from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.listed import ListedChanges
+from tlslab.fixes.problem import Problem
+from tlslab.fixes.proposals import Proposals
+from tlslab.fixes.standings import Standings, unconfirmed
+from tlslab.fixes.trial import FixTrial
+from tlslab.results.model import Search
+from tlslab.search.proof import Prover
+from tlslab.search.reduction import reduced
+from tlslab.search.runner import Runner
+from tlslab.search.screening import Screening
+from tlslab.spec.change import Conflict
+
+_MOST_NEXT = 5
+
+
+class FixSearch:
+    def __init__(self, runner: Runner, problem: Problem) -> None:
+        self._runner = runner
+        self._problem = problem
+        self._prover = Prover(runner)
+        self._proposals = Proposals(runner, problem)
+        self._screening = Screening(runner, problem.baseline.result, _is_setting)
+        self._ended = "interrupted"
+        self.standings = Standings(problem.wants_patch)
+        self.listed = ListedChanges(self._prover, problem, self.standings)
+
+    def run(self, on_fix: Callable[[FixTrial], None] = lambda _: None) -> None:
+        self.listed.begin()
+        self.standings.on_fix = on_fix
+        self.listed.finish()
+        if self.standings.is_settled or not self._problem.budget:
+            self._ended = "fix" if self.standings.is_settled else "off"
+            return
+        self._runner.limit_to(self._problem.budget)
+        self.standings.started.add(self._problem.baseline.cell.key)
+        self._proposals.open(self.standings.trials)
+        try:
+            self._search()
+        finally:
+            self._screening.pause()
+        self._ended = self._conclude()
+
+    def _search(self) -> None:
+        standings, screening = self.standings, self._screening
+        while not standings.is_settled and (trial := screening.next_ended(self._start_next)):
+            if self._prover.screen(trial).changed_nothing:
+                continue
+            standings.trials.append(trial)
+            if not trial.is_cure:
+                self._proposals.go_on_from(trial)
+            elif (leader := standings.weakening_leader) and trial.rank >= leader.rank:
+                trial.doubt = "it passed one run, and was left at that: a proven fix weakens no more"
+            elif self._prover.seems_cured(trial):
+                screening.pause()  # to leave the machine to the proof
+                self._reduce_and_prove(trial)
+                screening.trials = list(filter(standings.could_lead, screening.trials))
+
+    def _start_next(self) -> bool:
+        """Take one entry of the frontier, and start it if it is worth a run. Return False if none is due.
+
+        Packages wait while TLS settings are screened: those need no download, and one of them may do.
+        """
+        proposals, standings = self._proposals, self.standings
+        only_settings = standings.wants_only_settings or any(map(_is_setting, self._screening.trials))
+        if not (proposals.has_settings if only_settings else proposals):
+            return False
+        proposal = proposals.take()
+        if not proposal or proposals.is_tried_in_place(proposal):
+            return True
+        if not (last := proposal.steps[-1]).refused:
+            with contextlib.suppress(Conflict):
+                if standings.admit(trial := proposal.trial()):
+                    self._screening.start(trial)
+        elif all(trial.name != last.name for trial in standings.trials):
+            standings.trials.append(FixTrial.not_tried(proposal.baseline, last, last.refused))
+        return True
+
+    def _reduce_and_prove(self, whole: FixTrial) -> None:
+        cures = {whole.steps: whole}
+
+        def cures_too(steps: tuple[Candidate, ...]) -> bool:
+            with contextlib.suppress(Conflict):
+                trial = FixTrial.of(whole.baseline, steps)
+                if (
+                    not self._runner.budget.is_spent
+                    and self._prover.seems_cured(trial)
+                    and _is_as_good(trial, whole)
+                ):
+                    cures[steps] = trial
+                    return True
+            return False
+
+        least = cures[reduced(whole.steps, cures_too)]
+        if least is not whole:
+            self.standings.trials.append(least)
+            self._confirm([least])
+        if least.is_fix:
+            self.standings.trials.remove(whole)
+        else:
+            self._confirm([whole])
+
+    def _confirm(self, trials: list[FixTrial]) -> None:
+        self._prover.confirm(trials)
+        self.standings.announce()
+
+    def _conclude(self) -> str:
+        """Find what would have come next, prove the best change that only helped, and say how it ended."""
+        standings, proposals, running = self.standings, self._proposals, self._screening.trials
+        ended = "budget" if proposals or running else "exhausted"
+        if standings.is_settled or (
+            standings.wants_only_settings and not (running or proposals.has_settings)
+        ):
+            ended = "fix"
+        elif not (running or proposals.ready()):
+            proposals.look_ahead(_MOST_NEXT)
+        if not standings.fixes:
+            self._confirm(unconfirmed(standings.trials)[:1])
+        self._runner.limit_to(None)
+        return ended
+
+    @property
+    def summary(self) -> Search:
+        waiting = [one.steps for one in self._screening.trials] + [
+            one.steps for one in self._proposals.ready()
+        ]
+        names = [" and ".join(step.name for step in steps) for steps in waiting[:_MOST_NEXT]]
+        return Search(
+            ended=self._ended,
+            tried=len([trial for trial in self.standings.trials if trial.runs]),
+            budget=self._problem.budget,
+            next=names if self._ended in ("budget", "interrupted") else [],
+            problems=list(dict.fromkeys(self._proposals.problems)),
+        )
+
+
+def _is_setting(trial: FixTrial) -> bool:
+    return trial.safety.is_tls_setting
+
+
+def _is_as_good(part: FixTrial, whole: FixTrial) -> bool:
+    """Compare two cures. A pin that the fault does not need stays if pip refuses the others without it."""
+    assert part.result and whole.result
+    return len(part.result.conflicts) <= len(whole.result.conflicts) and part.rank <= whole.rank

@@ -1,0 +1,119 @@
+"""Tries the user's ideas and the listed remedies. All are tried, whatever the budget."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tlslab.analysis.oracle import Outcome, Ruling
+from tlslab.base.text import plural
+from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.problem import NoCopy, Problem
+from tlslab.fixes.standings import Standings, unconfirmed
+from tlslab.fixes.trial import FixTrial
+from tlslab.results.model import BROKEN
+from tlslab.search.proof import Prover
+from tlslab.search.trials import Baseline
+from tlslab.spec.change import needs_building
+
+_MOST_EDITS_FOR_A_REMEDY = 3
+
+
+class ListedChanges:
+    def __init__(self, prover: Prover, problem: Problem, standings: Standings) -> None:
+        self._prover = prover
+        self._problem = problem
+        self._standings = standings
+        self._for_a_copy = [one for one in problem.listed if problem.rebuilt and needs_building(one.changes)]
+        self._in_place: list[FixTrial] | None = None
+
+    def begin(self) -> list[FixTrial]:
+        """Start the changes that need no rebuilt copy, once, and confirm the best. Return their trials."""
+        if self._in_place is not None:
+            return self._in_place
+        baseline = self._problem.baseline
+        candidates = [one for one in self._problem.listed if one not in self._for_a_copy]
+        self._in_place = trials = self._start(baseline, candidates)
+        if baseline.result.verdict in BROKEN:  # its rate, and how much work it has, come from other runs
+            wait_for_rate = self._prover.begin_rate(baseline)
+            cures = self._screen(trials)
+            wait_for_rate()
+            self._confirm(unconfirmed(cures)[:1])
+        elif cure := next((trial for trial in trials if self._screen([trial]) and trial.is_cure), None):
+            self._confirm([cure])
+        return trials
+
+    def finish(self) -> None:
+        """Screen and confirm all the rest. If a patch is wanted, make one of the best fix."""
+        standings = self._standings
+        standings.announce()
+        self._screen([trial for trial in self.begin() if not trial.result])
+        self._confirm(unconfirmed(standings.trials))
+        self._try_in_copy()
+        if self._problem.wants_patch and standings.fixes and standings.fixes[0].runs_code_first:
+            self._write_into_script(standings.fixes[0])
+
+    def _start(self, baseline: Baseline, candidates: Sequence[Candidate]) -> list[FixTrial]:
+        trials = [FixTrial.of(baseline, [candidate]) for candidate in candidates]
+        for trial in trials:
+            self._standings.started.add(trial.cell.key)
+            self._prover.runner.start(trial.screening)
+        return trials
+
+    def _screen(self, trials: Sequence[FixTrial]) -> list[FixTrial]:
+        """Judge the trials. Record and return those that changed something."""
+        kept = [trial for trial in trials if not self._prover.screen(trial).changed_nothing]
+        self._standings.trials += kept
+        _reject_the_idle(kept)
+        return kept
+
+    def _confirm(self, trials: Sequence[FixTrial]) -> None:
+        self._prover.confirm(trials)
+        self._standings.announce()
+
+    def _try_in_copy(self) -> None:
+        problem, candidates = self._problem, self._for_a_copy
+        if not (problem.rebuilt and candidates):
+            return
+        try:
+            trials = self._start(problem.rebuilt(), candidates)
+        except NoCopy as why:
+            self._standings.trials += [
+                FixTrial.not_tried(problem.baseline, one, str(why)) for one in candidates
+            ]
+        else:
+            self._confirm(unconfirmed(self._screen(trials)))
+
+    def _write_into_script(self, fix: FixTrial) -> None:
+        """Prove a fix that a diff can hold. An edit made for this script beats a remedy's code pasted in."""
+        problem, baseline, standings = self._problem, fix.baseline, self._standings
+        context = replace(problem.context_of(baseline.cell, baseline.result), catalog=None)
+        offered = (one for source in problem.sources for one in source.propose(context) if not one.refused)
+        edits = list(itertools.islice(offered, _MOST_EDITS_FOR_A_REMEDY if problem.budget else 0))
+        trials = self._start(baseline, [*edits, *filter(None, map(problem.written, fix.steps))])
+        for trial in trials:
+            if self._prover.screen(trial).is_cure:
+                self._prover.confirm([trial])
+            if trial.name != fix.name:
+                standings.trials.append(trial)
+            elif trial.is_fix:
+                standings.trials[standings.trials.index(fix)] = trial
+                standings.announced.append(trial)
+            if trial.is_fix:
+                break
+        self._prover.runner.abandon(trial.screening for trial in trials)
+        standings.announce()
+
+
+def _reject_the_idle(trials: Sequence[FixTrial]) -> None:
+    """Reject a cure that makes under half the requests of the busiest one.
+
+    A run that failed early does not show how much work there is to do.
+    """
+    passed = {
+        t: t.result.server.requests for t in trials if t.ruling.passed and t.result and not t.result.error
+    }
+    most = max(passed.values(), default=0)
+    for trial, requests in passed.items():
+        if 2 * requests < most and trial.baseline.result.verdict in BROKEN:
+            detail = f"it does less: {plural(requests, 'request')}, where another change gives {most}"
+            trial.ruling, trial.failures = Ruling(Outcome.NO_FIX, detail), 1

@@ -1,0 +1,143 @@
+"""What waits to be tried: the sources' candidates, for the fault and for each that a first step uncovers."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+
+from tlslab.analysis.error_identity import error_type
+from tlslab.analysis.faults import signature, waits_of, with_close_look
+from tlslab.analysis.oracle import Outcome
+from tlslab.analysis.refusals import refusals_in
+from tlslab.base.errors import LabError
+from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.problem import NoCopy, Problem
+from tlslab.fixes.trial import FixTrial
+from tlslab.results.model import BROKEN, CellResult, own_frame
+from tlslab.search.frontier import Frontier, Key
+from tlslab.search.runner import Run, Runner, Watch
+from tlslab.search.trials import Baseline
+from tlslab.spec.cell import Cell
+from tlslab.spec.change import needs_building
+
+_MOST_STEPS = 5
+# A step scales the chance of what follows it, by how far its run got beside the faulty one.
+_FURTHER, _AS_FAR, _LESS_FAR = 1.05, 0.7, 0.3
+_ANOTHER_INTERPRETER = 0.05
+# A TLS setting that meets another refusal is followed up after the other settings, and before any package.
+_ANOTHER_REFUSAL = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """Steps to try on a baseline. All but the last are kept from an earlier trial."""
+
+    baseline: Baseline
+    steps: tuple[Candidate, ...] = ()
+    weight: float = 1.0
+
+    def then(self, candidate: Candidate) -> tuple[Key, "Proposal"]:
+        """Return the proposal with one more step, and its place in the frontier."""
+        return candidate.priority.scaled(self.weight).key, replace(self, steps=(*self.steps, candidate))
+
+    def trial(self) -> FixTrial:
+        """Make its trial, without each step whose every change a later one sets again. May raise Conflict."""
+        kept = [
+            step
+            for index, step in enumerate(self.steps)
+            if not step.targets
+            <= {change.target for one in self.steps[index + 1 :] for change in one.changes}
+        ]
+        return FixTrial.of(self.baseline, kept, self.weight)
+
+
+class Proposals(Frontier[Proposal]):
+    def __init__(self, runner: Runner, problem: Problem) -> None:
+        super().__init__()
+        self._runner = runner
+        self._problem = problem
+        self._seen_faults: set[Hashable] = set()
+        self.problems: list[str] = []
+        """Why a source stopped before it had run out."""
+
+    @property
+    def has_settings(self) -> bool:
+        """True while something waits that comes before every change of packages, as TLS settings do."""
+        return self.has_before(Priority(Tier.LIKELY).key)
+
+    def open(self, listed: list[FixTrial]) -> None:
+        """Add the candidates for the baseline, and for each listed change that may be a first step."""
+        problem, baseline = self._problem, self._problem.baseline
+        self._seen_faults |= {_fault_key(result) for result in (baseline.result, *baseline.unchanged)}
+        self._ask_sources(Proposal(baseline), baseline.cell, baseline.result)
+        for trial in listed:
+            if not trial.runs_code_first:
+                self.go_on_from(trial)
+            elif trial.ruling.passed and not trial.failures and (written := problem.written(trial.steps[0])):
+                self.add(*Proposal(trial.baseline).then(written))
+        if rebuilt := problem.rebuilt:
+            self.later(Priority(Tier.POSSIBLE).key, lambda: self._open_copy(rebuilt))
+
+    def is_tried_in_place(self, proposal: Proposal) -> bool:
+        """Check for a first step in the rebuilt copy that the user's own environment can take as well."""
+        first, *others = proposal.steps
+        return not (proposal.baseline is self._problem.baseline or others or needs_building(first.changes))
+
+    def go_on_from(self, trial: FixTrial) -> None:
+        """Keep a change that helped, or that led to a fault not seen before, and look for a further step."""
+        after = trial.result
+        if not after or trial.ruling.outcome not in (Outcome.HELPED, Outcome.OTHER):
+            return
+        is_for_another_python = error_type(after.error) == "SyntaxError"
+        if is_for_another_python or len(trial.steps) >= _MOST_STEPS or _fault_key(after) in self._seen_faults:
+            return
+        self._seen_faults.add(_fault_key(after))
+        trial.baseline.uncovered[trial.steps[-1].targets] = after
+        start = Proposal(trial.baseline, trial.steps, _weight_after(trial, after))
+
+        def look() -> None:
+            run = Run(trial.cell, 0, Watch.CLOSELY)
+            if self._runner.first_done([run]):
+                self._ask_sources(start, trial.cell, with_close_look(after, self._runner.result(run)))
+
+        self.later(Priority(Tier.TLS_SETTING).scaled(start.weight).key, look)
+
+    def _open_copy(self, rebuilt: Callable[[], Baseline]) -> None:
+        try:
+            copy = rebuilt()
+        except NoCopy as why:
+            self.problems.append(f"no change of packages was tried: {why}")
+        else:
+            self._ask_sources(Proposal(copy), copy.cell, copy.result)
+
+    def _ask_sources(self, start: Proposal, cell: Cell, result: CellResult) -> None:
+        context = self._problem.context_of(cell, result)
+        for source in self._problem.sources:
+            candidates = self._until_failure(source.propose(context))
+            self.draw_from(source.best.scaled(start.weight).key, map(start.then, candidates))
+
+    def _until_failure(self, candidates: Iterator[Candidate]) -> Iterator[Candidate]:
+        try:
+            yield from candidates
+        except LabError as error:
+            self.problems.append(str(error))
+
+
+def _fault_key(result: CellResult) -> Hashable:
+    return signature(result), frozenset(() if result.verdict in BROKEN else waits_of(result))
+
+
+def _weight_after(trial: FixTrial, after: CellResult) -> float:
+    if trial.safety.is_tls_setting and refusals_in(after):
+        return _ANOTHER_REFUSAL
+    before = trial.baseline.result
+
+    def reach(result: CellResult) -> tuple[int, ...]:
+        outermost = own_frame(result.error_stack[::-1])
+        line = outermost.line if outermost and before.error_stack and after.error_stack else 0
+        return result.verdict not in BROKEN, result.server.answered, result.server.connections > 0, line
+
+    if trial.ruling.outcome == Outcome.HELPED or reach(after) > reach(before):
+        share = _FURTHER
+    else:
+        share = _AS_FAR if reach(after) == reach(before) else _LESS_FAR
+    return trial.weight * (share * _ANOTHER_INTERPRETER if trial.changes_interpreter else share)

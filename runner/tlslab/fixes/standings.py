@@ -1,0 +1,83 @@
+"""The trials of one search: which fix leads, whether it is good enough, and what could still beat it."""
+
+from collections.abc import Callable, Hashable, Iterable
+
+from tlslab.fixes import weakening
+from tlslab.fixes.trial import FixTrial
+
+_TRIES_FOR_A_FREE_FIX = 6
+"""Of changes other than TLS settings, once a fix that weakens security is proven."""
+
+
+class Standings:
+    def __init__(self, wants_patch: bool) -> None:
+        self._wants_patch = wants_patch
+        self._tries_left = _TRIES_FOR_A_FREE_FIX
+        self.trials: list[FixTrial] = []
+        self.started: set[Hashable] = set()
+        """The key of each cell that has had a screening run."""
+        self.announced: list[FixTrial] = []
+        self.on_fix: Callable[[FixTrial], None] | None = None
+
+    @property
+    def fixes(self) -> list[FixTrial]:
+        """The proven cures, the best first."""
+        found = [trial for trial in self.trials if trial.is_fix]
+        return sorted(found, key=lambda fix: (fix.rank, self._lacks_patch(fix)))
+
+    def announce(self) -> None:
+        """Pass each fix to `on_fix`, once."""
+        for fix in self.fixes:
+            if self.on_fix and fix not in self.announced:
+                self.announced.append(fix)
+                self.on_fix(fix)
+
+    def _lacks_patch(self, fix: FixTrial) -> bool:
+        return self._wants_patch and fix.runs_code_first
+
+    @property
+    def is_settled(self) -> bool:
+        """True once a fix weakens nothing, keeps the interpreter, and can be a patch if one is wanted."""
+        return any(
+            not (fix.safety.weakens or fix.changes_interpreter or self._lacks_patch(fix))
+            for fix in self.fixes
+        )
+
+    @property
+    def weakening_leader(self) -> FixTrial | None:
+        """The best fix so far, if it weakens security."""
+        return next((fix for fix in self.fixes[:1] if fix.safety.weakens), None)
+
+    @property
+    def wants_only_settings(self) -> bool:
+        """True once the best fix weakens security, and only a narrower TLS setting could do better.
+
+        Where a looser setting cures, the client refused on purpose, and no other release accepts for free.
+        """
+        if not (fix := self.weakening_leader):
+            return False
+        return (
+            fix.safety.is_tls_setting or not self._tries_left or weakening.is_unavoidable(fix.baseline.result)
+        )
+
+    def could_lead(self, trial: FixTrial) -> bool:
+        """Check whether a trial would beat the best fix, if it cured."""
+        if not (fix := self.weakening_leader):
+            return True
+        is_wanted = trial.safety.is_tls_setting or not self.wants_only_settings
+        return is_wanted and trial.safety.exposure < fix.safety.exposure
+
+    def admit(self, trial: FixTrial) -> bool:
+        """Check that a trial is new and could lead, and if so count it as started."""
+        if trial.cell.key in self.started or not self.could_lead(trial):
+            return False
+        self.started.add(trial.cell.key)
+        if self.weakening_leader and not trial.safety.is_tls_setting:
+            self._tries_left -= 1
+        return True
+
+
+def unconfirmed(trials: Iterable[FixTrial]) -> list[FixTrial]:
+    """Return the trials that passed their screening and have had no proof, the best first."""
+    passed = [trial for trial in trials if trial.ruling.passed and not (trial.is_proven or trial.doubt)]
+    return sorted(passed, key=lambda trial: trial.rank)

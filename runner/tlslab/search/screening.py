@@ -1,0 +1,76 @@
+"""Screens several trials side by side, with one run each."""
+
+import math
+from collections.abc import Callable
+from typing import Generic
+
+from tlslab.analysis.oracle import Outcome
+from tlslab.results.model import CellResult
+from tlslab.search.runner import Runner
+from tlslab.search.trials import AnyTrial
+
+_MOST_AT_ONCE = 12
+_SECONDS_TO_BUILD = 2.0
+
+
+class Screening(Generic[AnyTrial]):
+    """The trials whose runs are under way.
+
+    A faulty run that mostly waits, as in a hang, leaves room for more than the runner's width. They join one
+    by one, while nothing ends.
+    """
+
+    def __init__(self, runner: Runner, faulty: CellResult, is_awaited: Callable[[AnyTrial], bool]) -> None:
+        self._runner = runner
+        self._is_awaited = is_awaited
+        self._width = runner.width
+        idleness = (faulty.seconds or 0) / ((faulty.cpu_seconds or 0) + _SECONDS_TO_BUILD)
+        self._widest = min(_MOST_AT_ONCE, round(runner.width * idleness))
+        self.trials: list[AnyTrial] = []
+        """In the order of their starts."""
+
+    def start(self, trial: AnyTrial) -> None:
+        self.trials.append(trial)
+        self._runner.start(trial.screening)
+
+    def pause(self) -> None:
+        """Stop the runs that have not ended. They start again if `next_ended` is called."""
+        self._runner.abandon(trial.screening for trial in self.trials)
+
+    def next_ended(self, refill: Callable[[], bool]) -> AnyTrial | None:
+        """Take out a trial whose run has ended. Return None when the trials or the budget have run out.
+
+        While there is room, `refill` is called to start another. It returns False if it has none.
+        """
+        runner = self._runner
+        while True:
+            while self._has_room() and refill():
+                pass
+            if not self.trials:
+                return None
+            running = {trial.screening: trial for trial in self.trials}
+            if run := runner.first_done(
+                running, _SECONDS_TO_BUILD if self._width < self._widest else math.inf
+            ):
+                trial = next(filter(self._cures, self.trials)) if self._cures(running[run]) else running[run]
+                self.trials.remove(trial)
+                return trial
+            if runner.budget.is_spent:
+                return None
+            self._width += 1
+
+    def _has_room(self) -> bool:
+        """Check that another may start. A run that has ended is judged first, since it may end the search."""
+        if len(self.trials) >= self._width or self._runner.budget.is_spent:
+            return False
+        return not any(self._runner.start(trial.screening).done() for trial in self.trials)
+
+    def _cures(self, trial: AnyTrial) -> bool:
+        """Wait a moment for the trial's run, or to its end if it is awaited, and check whether it cured.
+
+        Of two cures, the one that was started first is the likelier, even if its run ends later.
+        """
+        run, patience = trial.screening, math.inf if self._is_awaited(trial) else _SECONDS_TO_BUILD
+        if not self._runner.first_done([run], patience):
+            return False
+        return trial.baseline.oracle.judge(self._runner.result(run)).outcome == Outcome.CURED
