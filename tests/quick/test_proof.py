@@ -1,58 +1,97 @@
-"""What counts as proof, by simulation and case by case."""
+"""What counts as proof, by exact chances and case by case."""
 
 import math
 import random
+from functools import cache
 
 import pytest
 
-from fake_runner import FAILED, OK, UNBUILT, pin, pinned, result, searched
+from fake_runner import CELL, FAILED, OK, UNBUILT, pin, pinned, result, searched
 from tlslab.analysis.oracle import FALSE_FIX_RATE, MOST_RUNS, Intent, Oracle, Outcome
 from tlslab.fixes.records import fix_of
 from tlslab.results.model import Finding, Frame
 
-DIAGNOSES = 2000
 USELESS = [pin(f"useless{number}==1") for number in range(25)]
 CURE = pin("cure==1")
+RATES = [step / 20 for step in range(1, 20)]
 
 
-def flaky(chance, rate):
-    return lambda cell: OK if "cure==1" in cell.environment.install or chance.random() >= rate else FAILED
+@cache
+def failures_to_prove(runs, number):
+    return next((count for count in range(runs + 1) if Oracle.is_proven(runs, count, number)), math.inf)
+
+
+def chance_of_proof(rate, rate_with_change, number):
+    """Sum the chances of every path of runs on which the `number`th change is proven.
+
+    `test_the_search_follows_the_rule_that_the_chances_are_computed_for` ties this to the real search.
+    """
+    paths, proven = [1.0], 0.0  # by the count of unchanged runs that failed
+    for runs in range(1, MOST_RUNS + 1):
+        paths = [
+            (1 - rate_with_change) * (same * (1 - rate) + one_fewer * rate)
+            for same, one_fewer in zip([*paths, 0], [0, *paths], strict=True)
+        ]
+        enough = min(failures_to_prove(runs, number), len(paths))
+        paths, proven = paths[:enough], proven + sum(paths[enough:])
+    return proven
 
 
 def test_under_one_diagnosis_in_a_hundred_ends_with_a_false_fix():
-    chance = random.Random(1)
-    searches = (searched(flaky(chance, chance.uniform(0.2, 0.9)), USELESS)[0] for _ in range(DIAGNOSES))
-    assert sum(bool(search.standings.fixes) for search in searches) < 0.01 * DIAGNOSES
+    """At every rate, and even if all the useless changes pass their screening."""
+    for rate in RATES:
+        assert 0 < sum(chance_of_proof(rate, rate, number) for number in range(1, len(USELESS) + 1)) < 0.01
 
 
 def test_a_true_cure_of_a_fault_that_strikes_in_half_the_runs_or_more_is_found():
-    chance = random.Random(2)
-    found = 0
-    for _ in range(DIAGNOSES):
-        changes = chance.sample([*USELESS, CURE], 26)
-        search, _ = searched(flaky(chance, chance.uniform(0.5, 0.9)), changes)
-        found += "cure==1" in [fix.name for fix in search.standings.fixes]
-        assert max(trial.control_runs for trial in search.standings.trials) <= MOST_RUNS
-    assert found >= 0.95 * DIAGNOSES
+    """At every such rate, and even if all the useless changes are confirmed before it."""
+    assert min(chance_of_proof(rate, 0, len(USELESS) + 1) for rate in RATES if rate >= 0.5) >= 0.95
 
 
 @pytest.mark.parametrize("number", [1, 25, 200])
 def test_the_chance_of_proving_a_useless_change_shrinks_with_the_number_tried(number):
-    """Exactly, over every path of runs, at the rate that favours luck most."""
-
-    def chance_of_proof(rate):
-        paths, proven = {0: 1.0}, 0.0
-        for runs in range(1, MOST_RUNS + 1):
-            paths = {
-                failures: (1 - rate)
-                * (paths.get(failures, 0) * (1 - rate) + paths.get(failures - 1, 0) * rate)
-                for failures in range(runs + 1)
-            }
-            proven += sum(paths.pop(f) for f in list(paths) if Oracle.is_proven(runs, f, number))
-        return proven
-
     share = 25 / ((24 + number) * (25 + number))
-    assert 0 < max(chance_of_proof(rate / 20) for rate in range(1, 20)) < FALSE_FIX_RATE * share
+    assert 0 < max(chance_of_proof(rate, rate, number) for rate in RATES) < FALSE_FIX_RATE * share
+
+
+def confirming_pairs(runner, trial):
+    """Yield, for each fresh run of a trial, whether it failed, and whether the control of its round did."""
+    has_control_failed = None
+    for run in sorted(runner.made, key=lambda run: run.number):
+        has_failed = runner.result(run) is FAILED
+        if run.cell == CELL:
+            has_control_failed = has_failed
+        elif run.cell == trial.cell and run.number:
+            yield has_failed, has_control_failed
+
+
+def is_proven_by_the_rule(pairs, number):
+    runs = failures = 0
+    for has_failed, has_control_failed in pairs:
+        runs, failures = runs + 1, failures + has_control_failed
+        assert runs <= MOST_RUNS
+        if has_failed or failures >= failures_to_prove(runs, number):
+            return not has_failed
+    left = MOST_RUNS - runs
+    assert failures + left < failures_to_prove(MOST_RUNS, number), "it gave up while a proof was possible"
+    return False
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.35, 0.5, 0.7, 0.9])
+def test_the_search_follows_the_rule_that_the_chances_are_computed_for(rate):
+    """Each change that passes its screening gets the next number, and is judged by fresh runs alone."""
+    chance = random.Random(rate)
+    # Some changes make the fault rarer, so that proofs end in every way and at every length.
+    rates = {one.name: chance.choice([rate, rate, 0.05, 0]) for one in USELESS} | {CURE.name: 0, "": rate}
+    search, runner = searched(
+        lambda cell: FAILED if chance.random() < rates[min(pinned(cell), default="")] else OK,
+        chance.sample([*USELESS, CURE], 26),
+    )
+    trials = search.standings.trials
+    passed = [trial for trial in trials if runner.result(trial.screening) is OK]
+    proven = [t for n, t in enumerate(passed, 1) if is_proven_by_the_rule(confirming_pairs(runner, t), n)]
+    assert len(trials) == 26 and search.standings.fixes == proven
+    assert len({run.key for run in runner.made}) == len(runner.made)
 
 
 def test_a_steady_fault_is_proven_by_fresh_runs_of_both_sides_in_turn():
