@@ -95,7 +95,7 @@ def test_a_move_brings_the_smaller_ones_nearest_first(catalog):
     move = next(
         c for c in other_releases.propose(context(catalog, "client==1.0 wire==2.1")) if c.name == "wire==1.0"
     )
-    assert [step.name for step in move.smaller] == ["wire==2.0", "wire==1.2", "wire==1.1"]
+    assert [step.name for step in move.lesser_moves()] == ["wire==2.0", "wire==1.2", "wire==1.1"]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_move_brings_the_smaller_ones_nearest_first(catalog):
 )
 def test_the_nearest_release_with_a_missing_name_comes_first(catalog, error):
     first = next(other_releases.propose(context(catalog, "client==1.0 wire==2.1 idle==1.0", error)))
-    assert (first.name, list(first.smaller)) == ("wire==1.2", [])
+    assert (first.name, list(first.lesser_moves())) == ("wire==1.2", [])
 
 
 def test_a_name_that_only_prose_mentions_is_still_missing(catalog):
@@ -125,7 +125,7 @@ def test_smaller_moves_bring_their_dependents_too(catalog):
     move = next(
         c for c in other_releases.propose(context(catalog, "client==2.0 wire==2.1")) if "wire==0.9" in c.name
     )
-    assert [step.name for step in move.smaller][:2] == ["wire==2.0", "wire==1.2 client==1.0"]
+    assert [step.name for step in move.lesser_moves()][:2] == ["wire==2.0", "wire==1.2 client==1.0"]
 
 
 def test_a_declared_conflict_is_ended_first(catalog):

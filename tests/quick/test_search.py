@@ -1,19 +1,21 @@
 """The choice of fixes, and the searches over a freeze, against the fake runner."""
 
 import random
+import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fake_runner import CELL, FAILED, OK, UNBUILT, FakeRunner, baseline, pin, pinned, result, searched
+from tlslab import fixes
 from tlslab.base.errors import LabError
-from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.candidate import Candidate, sources
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.records import fix_of
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions import freeze_search
-from tlslab.search import ddmin
+from tlslab.search import reduction
 from tlslab.search.proof import Prover
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Recipe
@@ -98,12 +100,60 @@ def test_a_pin_stays_if_the_others_conflict_without_it():
 
 @given(st.integers(1, 30))
 def test_the_smallest_move_is_preferred(first_good):
-    offer = pin("a==30", smaller=tuple(pin(f"a=={version}") for version in range(1, 30)))
+    offer = pin("a==30", smaller=lambda: [pin(f"a=={version}") for version in range(1, 30)])
     search, runner = searched(
         lambda cell: OK if any(int(text[3:]) >= first_good for text in pinned(cell)) else FAILED,
         propose=lambda _: [offer],
     )
     assert names_of(search) == [f"a=={first_good}"] and len(runner.environments) <= 7
+
+
+def test_a_caution_survives_reduction_and_combination():
+    def behave(cell):
+        if "a==1" not in pinned(cell):
+            return FAILED
+        return OK if pinned(cell) & {"c==1", "c==2"} else result("error", "ImportError: c")
+
+    offers = [
+        pin("a==1", "b==1", safety=Safety.caution("Mind a"), note="a and b go together"),
+        pin("c==2", safety=Safety.caution("Mind c"), smaller=lambda: [pin("c==1")]),
+    ]
+    (fix,) = searched(behave, propose=lambda _: offers)[0].standings.fixes
+    assert (fix.name, fix_of(fix, None).where) == ("a==1 and c==1", "Mind a. Mind c")
+
+
+def test_the_whole_move_stays_a_fix_if_the_index_cannot_give_the_lesser_ones():
+    def smaller():
+        raise LabError("the index does not answer")
+
+    offers = [pin("a==2", smaller=smaller)]
+    assert names_of(searched(lambda c: OK if pinned(c) else FAILED, propose=lambda _: offers)[0]) == ["a==2"]
+
+
+def test_a_higher_tier_comes_first_and_then_a_lower_rank():
+    likely = Priority(Tier.LIKELY)
+    order = [likely, likely.after(50), likely.lower(), likely.lower(3), likely.lower(4), likely.lower(5)]
+    keys = [priority.key for priority in (Priority(Tier.EVIDENT, 99), *order, Priority(Tier.LAST_RESORT))]
+    assert keys == sorted(set(keys))
+
+
+def test_after_a_setting_that_weakens_only_a_narrower_setting_is_tried():
+    def setting(name, exposure):
+        return pin(name, priority=Priority(Tier.TLS_SETTING), safety=Safety.of_setting("weak", exposure))
+
+    offers = [setting("wide==1", 5), setting("wider==1", 9), setting("narrow==1", 2), pin("package==1")]
+    search, runner = searched(lambda cell: OK if pinned(cell) else FAILED, propose=lambda _: offers)
+    assert (names_of(search), search.summary.ended) == (["narrow==1", "wide==1"], "fix")
+    assert {name for run in runner.made for name in pinned(run.cell)} == {"wide==1", "narrow==1"}
+
+
+def test_a_new_source_is_one_module(tmp_path, monkeypatch):
+    (tmp_path / "new_source.py").write_text("BEST = 'its best'\npropose = iter\n")
+    known = sources()
+    monkeypatch.setattr(fixes, "__path__", [*fixes.__path__, str(tmp_path)])
+    found = sources()
+    del sys.modules["tlslab.fixes.new_source"], fixes.new_source
+    assert known and [source.best for source in found if source not in known] == ["its best"]
 
 
 def test_the_search_goes_on_past_a_fix_that_no_diff_can_hold():
@@ -144,7 +194,7 @@ def test_a_reduced_set_holds_and_needs_each_part_whatever_the_test(count, chance
     def holds(chosen):
         return answers.setdefault(tuple(chosen), chance.random() < 0.3)
 
-    kept = ddmin.needed(range(count), holds, coupled)
+    kept = reduction.needed(range(count), holds, coupled)
     assert holds(kept) and not any(holds([item for item in kept if item != gone]) for gone in kept)
 
 

@@ -6,6 +6,7 @@ propose  a function from a FaultContext to Candidates, in the order of their pri
 BEST     a Priority that none of its candidates beats, so it is not asked while better ones wait
 """
 
+import contextlib
 import importlib
 import pkgutil
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tlslab import fixes
+from tlslab.base.errors import LabError
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions.catalog import Catalog
@@ -46,8 +48,8 @@ class Candidate:
     safety: Safety = field(default=Safety())
     note: str = ""
     """Why it was chosen, or how to apply it. This holds for the whole only, so a reduction drops it."""
-    smaller: Iterable[Self] = ()
-    """Lesser moves in the same direction, the smallest first. They are bisected if this one works."""
+    smaller: Callable[[], Iterable["Candidate"]] = field(default=tuple, compare=False)
+    """Makes lesser moves in the same direction, the smallest first. They are bisected if this one works."""
     refused: str = ""
     """Why this must not be tried. It is reported, and never run."""
     # These four go once the edits give a priority and a safety.
@@ -79,14 +81,13 @@ class Candidate:
         if kept == self.changes:
             return self
         name = " and ".join(dict.fromkeys(change.describe() for change in kept))
-        part = replace(self, name=name, changes=kept, note="", smaller=())
-        return replace(
-            part, smaller=tuple(one for one in self.smaller if kept and one.targets == part.targets)
-        )
+        return replace(self, name=name, changes=kept, note="", smaller=tuple)
 
-    def lesser_moves(self) -> list[Self]:
-        """Return `smaller`. A move that declares no safety of its own keeps this one's."""
-        return [replace(one, safety=self.safety) if one.safety == Safety() else one for one in self.smaller]
+    def lesser_moves(self) -> Iterator["Candidate"]:
+        """Yield `smaller`. A move that declares no safety of its own keeps this one's."""
+        with contextlib.suppress(LabError):  # without the index, the whole move is still a fix
+            for move in self.smaller():
+                yield replace(move, safety=self.safety) if move.safety == Safety() else move
 
 
 @dataclass(frozen=True)

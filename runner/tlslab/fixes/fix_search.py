@@ -17,8 +17,8 @@ from collections.abc import Callable
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.listed import ListedChanges
 from tlslab.fixes.problem import Problem
-from tlslab.fixes.proposals import Proposals
-from tlslab.fixes.standings import Standings, unconfirmed
+from tlslab.fixes.proposals import Proposal, Proposals
+from tlslab.fixes.standings import Standings
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import Search
 from tlslab.search.proof import Prover
@@ -38,7 +38,7 @@ class FixSearch:
         self._proposals = Proposals(runner, problem)
         self._screening = Screening(runner, problem.baseline.result, _is_setting)
         self._ended = "interrupted"
-        self.standings = Standings(problem.wants_patch)
+        self.standings = Standings(self._prover, problem.wants_patch)
         self.listed = ListedChanges(self._prover, problem, self.standings)
 
     def run(self, on_fix: Callable[[FixTrial], None] = lambda _: None) -> None:
@@ -98,27 +98,19 @@ class FixSearch:
         def cures_too(steps: tuple[Candidate, ...]) -> bool:
             with contextlib.suppress(Conflict):
                 trial = FixTrial.of(whole.baseline, steps)
-                if (
-                    not self._runner.budget.is_spent
-                    and self._prover.seems_cured(trial)
-                    and _is_as_good(trial, whole)
-                ):
+                is_cure = not self._runner.budget.is_spent and self._prover.seems_cured(trial)
+                if is_cure and _is_as_good(trial, whole):
                     cures[steps] = trial
-                    return True
-            return False
+            return steps in cures
 
         least = cures[reduced(whole.steps, cures_too)]
         if least is not whole:
             self.standings.trials.append(least)
-            self._confirm([least])
+            self.standings.confirm([least])
         if least.is_fix:
             self.standings.trials.remove(whole)
         else:
-            self._confirm([whole])
-
-    def _confirm(self, trials: list[FixTrial]) -> None:
-        self._prover.confirm(trials)
-        self.standings.announce()
+            self.standings.confirm([whole])
 
     def _conclude(self) -> str:
         """Find what would have come next, prove the best change that only helped, and say how it ended."""
@@ -131,16 +123,14 @@ class FixSearch:
         elif not (running or proposals.ready()):
             proposals.look_ahead(_MOST_NEXT)
         if not standings.fixes:
-            self._confirm(unconfirmed(standings.trials)[:1])
+            standings.confirm(standings.trials, most=1)
         self._runner.limit_to(None)
         return ended
 
     @property
     def summary(self) -> Search:
-        waiting = [one.steps for one in self._screening.trials] + [
-            one.steps for one in self._proposals.ready()
-        ]
-        names = [" and ".join(step.name for step in steps) for steps in waiting[:_MOST_NEXT]]
+        waiting: list[FixTrial | Proposal] = [*self._screening.trials, *self._proposals.ready()]
+        names = [" and ".join(step.name for step in one.steps) for one in waiting[:_MOST_NEXT]]
         return Search(
             ended=self._ended,
             tried=len([trial for trial in self.standings.trials if trial.runs]),

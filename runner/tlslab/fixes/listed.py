@@ -8,7 +8,7 @@ from tlslab.analysis.oracle import Outcome, Ruling
 from tlslab.base.text import plural
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.problem import NoCopy, Problem
-from tlslab.fixes.standings import Standings, unconfirmed
+from tlslab.fixes.standings import Standings
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import BROKEN
 from tlslab.search.proof import Prover
@@ -37,9 +37,9 @@ class ListedChanges:
             wait_for_rate = self._prover.begin_rate(baseline)
             cures = self._screen(trials)
             wait_for_rate()
-            self._confirm(unconfirmed(cures)[:1])
+            self._standings.confirm(cures, most=1)
         elif cure := next((trial for trial in trials if self._screen([trial]) and trial.is_cure), None):
-            self._confirm([cure])
+            self._standings.confirm([cure])
         return trials
 
     def finish(self) -> None:
@@ -47,7 +47,7 @@ class ListedChanges:
         standings = self._standings
         standings.announce()
         self._screen([trial for trial in self.begin() if not trial.result])
-        self._confirm(unconfirmed(standings.trials))
+        standings.confirm(standings.trials)
         self._try_in_copy()
         if self._problem.wants_patch and standings.fixes and standings.fixes[0].runs_code_first:
             self._write_into_script(standings.fixes[0])
@@ -66,22 +66,16 @@ class ListedChanges:
         _reject_the_idle(kept)
         return kept
 
-    def _confirm(self, trials: Sequence[FixTrial]) -> None:
-        self._prover.confirm(trials)
-        self._standings.announce()
-
     def _try_in_copy(self) -> None:
-        problem, candidates = self._problem, self._for_a_copy
-        if not (problem.rebuilt and candidates):
+        baseline, rebuilt, candidates = self._problem.baseline, self._problem.rebuilt, self._for_a_copy
+        if not (rebuilt and candidates):
             return
         try:
-            trials = self._start(problem.rebuilt(), candidates)
+            trials = self._start(rebuilt(), candidates)
         except NoCopy as why:
-            self._standings.trials += [
-                FixTrial.not_tried(problem.baseline, one, str(why)) for one in candidates
-            ]
+            self._standings.trials += [FixTrial.not_tried(baseline, one, str(why)) for one in candidates]
         else:
-            self._confirm(unconfirmed(self._screen(trials)))
+            self._standings.confirm(self._screen(trials))
 
     def _write_into_script(self, fix: FixTrial) -> None:
         """Prove a fix that a diff can hold. An edit made for this script beats a remedy's code pasted in."""

@@ -41,12 +41,7 @@ class Proposal:
 
     def trial(self) -> FixTrial:
         """Make its trial, without each step whose every change a later one sets again. May raise Conflict."""
-        kept = [
-            step
-            for index, step in enumerate(self.steps)
-            if not step.targets
-            <= {change.target for one in self.steps[index + 1 :] for change in one.changes}
-        ]
+        kept = [step for at, step in enumerate(self.steps) if not _is_undone(step, self.steps[at + 1 :])]
         return FixTrial.of(self.baseline, kept, self.weight)
 
 
@@ -120,6 +115,10 @@ class Proposals(Frontier[Proposal]):
             yield from candidates
         except LabError as error:
             self.problems.append(str(error))
+
+
+def _is_undone(step: Candidate, later: tuple[Candidate, ...]) -> bool:
+    return step.targets <= {change.target for one in later for change in one.changes}
 
 
 def _fault_key(result: CellResult) -> Hashable:

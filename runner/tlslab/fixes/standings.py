@@ -4,13 +4,15 @@ from collections.abc import Callable, Hashable, Iterable
 
 from tlslab.fixes import weakening
 from tlslab.fixes.trial import FixTrial
+from tlslab.search.proof import Prover
 
 _TRIES_FOR_A_FREE_FIX = 6
 """Of changes other than TLS settings, once a fix that weakens security is proven."""
 
 
 class Standings:
-    def __init__(self, wants_patch: bool) -> None:
+    def __init__(self, prover: Prover, wants_patch: bool) -> None:
+        self._prover = prover
         self._wants_patch = wants_patch
         self._tries_left = _TRIES_FOR_A_FREE_FIX
         self.trials: list[FixTrial] = []
@@ -24,6 +26,12 @@ class Standings:
         """The proven cures, the best first."""
         found = [trial for trial in self.trials if trial.is_fix]
         return sorted(found, key=lambda fix: (fix.rank, self._lacks_patch(fix)))
+
+    def confirm(self, trials: Iterable[FixTrial], most: int | None = None) -> None:
+        """Prove or reject the best of the trials that passed their screening and have had no proof."""
+        passed = [trial for trial in trials if trial.ruling.passed and not (trial.is_proven or trial.doubt)]
+        self._prover.confirm(sorted(passed, key=lambda trial: trial.rank)[:most])
+        self.announce()
 
     def announce(self) -> None:
         """Pass each fix to `on_fix`, once."""
@@ -75,9 +83,3 @@ class Standings:
         if self.weakening_leader and not trial.safety.is_tls_setting:
             self._tries_left -= 1
         return True
-
-
-def unconfirmed(trials: Iterable[FixTrial]) -> list[FixTrial]:
-    """Return the trials that passed their screening and have had no proof, the best first."""
-    passed = [trial for trial in trials if trial.ruling.passed and not (trial.is_proven or trial.doubt)]
-    return sorted(passed, key=lambda trial: trial.rank)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 
 from tlslab.analysis.oracle import MOST_RUNS, Oracle, Outcome
-from tlslab.search.runner import Run, Runner
+from tlslab.search.runner import Runner
 from tlslab.search.trials import AnyTrial, Baseline, Trial
 
 RUNS_FOR_A_RATE = 4
@@ -37,7 +37,8 @@ class Prover:
             return False
         baseline = trial.baseline
         runs = [baseline.fresh(trial.cell) for _ in range(runs_to_see(baseline) - 1)]
-        self._begin(runs)
+        for run in runs:
+            self.runner.start(run)
         for run in runs:
             trial.runs += 1
             if not baseline.oracle.judge(self.runner.result(run)).bears_out(trial.ruling):
@@ -87,7 +88,8 @@ class Prover:
         ]
         for number, (control, changed) in enumerate(rounds):
             runs = [control, *changed.values()]
-            self._begin(runs[::-1] if number % 2 else runs)
+            for run in runs[::-1] if number % 2 else runs:
+                self.runner.start(run)
         for control, changed in rounds:
             for trial in list(undecided):
                 ruling = baseline.oracle.judge(self.runner.result(changed[trial]))
@@ -107,10 +109,6 @@ class Prover:
                 is_made = ruling.outcome != Outcome.UNBUILT  # else it shows no fault
                 if is_made and not ruling.bears_out(trial.ruling):
                     trial.control_failures += 1
-
-    def _begin(self, runs: Sequence[Run]) -> None:
-        for run in runs:
-            self.runner.start(run)
 
     @staticmethod
     def _fail(trial: Trial, why: str) -> None:

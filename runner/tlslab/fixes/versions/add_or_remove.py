@@ -14,12 +14,12 @@ from tlslab.fixes.versions.catalog import Catalog
 from tlslab.fixes.versions.missing_names import missing_in
 from tlslab.fixes.versions.moves import RemovalWithOthers
 from tlslab.fixes.versions.suspects import (
+    WORD,
     Suspect,
     best_priority,
     imported_by_user,
     said_by,
     suspects_of,
-    words_of,
 )
 from tlslab.spec.change import Pin, Removal
 from tlslab.spec.release import Package, current_on, python_date
@@ -105,7 +105,7 @@ def _bare(name: str) -> str:
 
 
 def _names_in(text: str) -> set[str]:
-    return {_bare(word.split(".")[0]) for word in words_of(text)} - {""}
+    return {_bare(word.split(".")[0]) for word in WORD.findall(text)} - {""}
 
 
 def _setuptools(

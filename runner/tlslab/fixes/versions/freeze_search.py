@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import CellResult
-from tlslab.search import ddmin
 from tlslab.search.proof import Prover, runs_to_see
+from tlslab.search.reduction import needed
 from tlslab.search.runner import Run, Runner
 from tlslab.search.trials import Baseline
 from tlslab.spec.change import FreezeLine, applied
@@ -48,7 +48,7 @@ def culprits(
         on_trial(trial)
         return is_cured
 
-    found = ddmin.needed(_suspects_first(lines, baseline.result), cures, coupled=True)
+    found = needed(_suspects_first(lines, baseline.result), cures, coupled=True)
     trial = prover.screen(trial_of(sorted(found, key=lambda line: line.target)))
     if trial.ruling.passed:
         prover.confirm([trial])
@@ -67,5 +67,5 @@ def needless(runner: Runner, baseline: Baseline) -> list[FreezeLine]:
         runs = (Run(cell, number, baseline.watch) for number in range(runs_to_see(baseline)))
         return any(baseline.oracle.shows_all(result, faulty) for result in map(runner.result, runs))
 
-    kept = ddmin.needed(removals, shows_fault)
+    kept = needed(removals, shows_fault)
     return [line for line in removals if line not in kept]

@@ -1,19 +1,17 @@
 """Other releases of the installed packages: one package at a time, and groups moved to one date."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
 
 from packaging.version import Version
 
-from tlslab.base.errors import LabError
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.catalog import Catalog
 from tlslab.fixes.versions.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
-from tlslab.fixes.versions.missing_names import Holder, missing_in, nearest_holder
+from tlslab.fixes.versions.missing_names import missing_in, nearest_holder
 from tlslab.fixes.versions.moves import Moves, Pins, PinWithOthers
 from tlslab.fixes.versions.suspects import Suspect, best_priority, suspects_of
 from tlslab.search.frontier import Frontier
@@ -36,12 +34,7 @@ Make = Callable[[float], Candidate | None]
 
 def propose(context: FaultContext) -> Iterator[Candidate]:
     if context.catalog and context.result.python and context.result.packages:
-        suspects = suspects_of(context, context.catalog.installed(context.result.packages))
-        missing = missing_in(context.result)
-        holder = nearest_holder(context.catalog, suspects, missing) if missing else None
-        yield from _Planner(
-            context.catalog, suspects, context.result.python, best_priority(context.result), holder
-        )
+        yield from _Planner(context, context.catalog, context.result.python)
 
 
 def _texts(pins: Pins) -> list[str]:
@@ -53,37 +46,17 @@ def _pinning(pins: Pins) -> Candidate:
     return Candidate(" ".join(texts), (PinWithOthers(first, tuple(others)) if others else Pin(first),))
 
 
-class _LazyCandidates:
-    """Candidates that are made when they are first asked for, since most never are."""
-
-    def __init__(self, make: Callable[[], Iterator[Candidate]]) -> None:
-        self._make = make
-        self._made: list[Candidate] | None = None
-
-    def __iter__(self) -> Iterator[Candidate]:
-        if self._made is None:
-            self._made = []
-            with contextlib.suppress(LabError):  # without them, the whole move is still a fix
-                self._made += self._make()
-        return iter(self._made)
-
-
 class _Planner:
     """Yields the candidates in the order of their scores, and asks the index no sooner than it must."""
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        suspects: Mapping[str, Suspect],
-        python: str,
-        best: Priority,
-        holder: Holder | None,
-    ) -> None:
+    def __init__(self, context: FaultContext, catalog: Catalog, python: str) -> None:
+        installed = catalog.installed(context.result.packages)
+        missing = missing_in(context.result)
         self._catalog = catalog
-        self._suspects = suspects
         self._python = python
-        self._best = best
-        self._holder = holder
+        self._suspects = suspects = suspects_of(context, installed)
+        self._best = best_priority(context.result)
+        self._holder = nearest_holder(catalog, suspects, missing) if missing else None
         self._moves = Moves(catalog, {name: suspect.package for name, suspect in suspects.items()}, python)
         self._waiting: Frontier[Callable[[], Candidate | None]] = Frontier()
 
@@ -129,8 +102,7 @@ class _Planner:
         return (version < holder.version) == (package.version < holder.version)
 
     def _move(self, package: Package, guess: Guess, score: float) -> Candidate | None:
-        moved = self._catalog.package(package.name, guess.version)
-        if moved is None:
+        if not (moved := self._catalog.package(package.name, guess.version)):
             return None
         if pins := self._moves.with_others(moved):
             return self._candidate(package, guess, pins, score)
@@ -139,7 +111,7 @@ class _Planner:
         return None
 
     def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
-        smaller = _LazyCandidates(lambda: self._smaller(package, guess.version, len(pins) > 1))
+        smaller = partial(self._smaller, package, guess.version, len(pins) > 1)
         return replace(_pinning(pins), note=guess.reason, priority=self._best.scaled(score), smaller=smaller)
 
     def _smaller(self, package: Package, end: Version, moves_others: bool) -> Iterator[Candidate]:
@@ -184,9 +156,5 @@ class _Planner:
             and (package.day < day if upward else package.day > day + _SAME_TIME)
         ]
         texts = _texts(self._moves.to_day(members[:_LARGEST_GROUP], day, upward))
-        changes = tuple(map(Pin, texts))
-        return (
-            Candidate(" ".join(texts), changes, note=note, priority=self._best.scaled(score))
-            if texts
-            else None
-        )
+        group = Candidate(" ".join(texts), tuple(map(Pin, texts)), self._best.scaled(score), note=note)
+        return group if texts else None

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
+from tlslab.analysis.findings.handled_error import HandledError
+from tlslab.analysis.findings.http_status import HttpStatus
+from tlslab.analysis.findings.untested import Untested
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.results.model import CellResult, Frame, Verdict
@@ -24,11 +27,11 @@ _EACH_CALLER = 0.85
 _A_DEPENDENCY = 0.65
 _A_DEPENDENT = 0.55
 
-_WORD = re.compile(r"[A-Za-z_]\w*(?:[.-]\w+)*")
+WORD = re.compile(r"[A-Za-z_]\w*(?:[.-]\w+)*")
 _PREFIX = re.compile(r"(?<![\w/.-])/[^\s'\"]*/(?:site-packages|python\d\.\d+)/")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import\b|import[ \t]+([^#;\n]+))", re.MULTILINE)
 # These describe a failure or a gap in the test, and lead to no edit of the source.
-_WITHOUT_EDITS = ("handled-error", "http-status", "untested")
+_WITHOUT_EDITS = (HandledError.KIND, HttpStatus.KIND, Untested.KIND)
 
 
 @dataclass(frozen=True)
@@ -111,10 +114,6 @@ def said_by(result: CellResult) -> tuple[str, str, str]:
     return _PREFIX.sub("", result.error or ""), _PREFIX.sub("", findings), _PREFIX.sub("", result.output)
 
 
-def words_of(text: str) -> set[str]:
-    return set(_WORD.findall(text))
-
-
 def _on_stacks(result: CellResult, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
     stacks = [
         (result.error_stack, 1.0),
@@ -141,7 +140,7 @@ def _in_texts(result: CellResult, packages: Sequence[Package]) -> Iterator[tuple
     ]
     by_name = {package.name: package for package in packages}
     for text, weight in texts:
-        for word in words_of(text):
+        for word in WORD.findall(text):
             if named := by_name.get(canonicalize_name(word)) or owner_of(word, packages):
                 yield named, weight
 
