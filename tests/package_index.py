@@ -59,7 +59,8 @@ class Index(_Server):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             certificate.configure_cert(context)
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
-        self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}/simple"
+        self.origin = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
+        self.url = f"{self.origin}/simple"
         self.indexes = Indexes(self.url)
 
     def url_with(self, login):

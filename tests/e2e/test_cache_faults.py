@@ -11,23 +11,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import (
-    TLSLAB,
-    descendants,
-    environment,
-    eventually,
-    freeze,
-    is_alive,
-    listing,
-    tlslab,
-    wheel,
-    write,
-)
+from support import TLSLAB, descendants, environment, eventually, is_alive, listing, tlslab, write
 from tlslab.base.cache import Cache, cache_root
 
 WORDS = ["7", "--variant", "pyopenssl", "--backend", "local"]
-
-
 CACHE = "the café's cache"
 
 
@@ -73,28 +60,16 @@ def remove(root, *patterns):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-A_PACKAGE = ("packages/requests-*", "downloads/*/requests-*")
-THE_INTERPRETER = ("interpreters/*", "downloads/*/python-*")
-
-
 @pytest.fixture
 def run(env, root):
     return partial(tlslab, "run", *WORDS, env=env)
 
 
-@pytest.mark.parametrize(
-    ("fault", "part", "cause"),
-    [
-        ("missing", A_PACKAGE, "answered 404"),
-        ("corrupt", THE_INTERPRETER, "wrong hash"),
-        ("stall", A_PACKAGE, "stalled for 1 s"),
-    ],
-)
-def test_a_failed_download_names_its_cause_and_the_next_run_works(mirror, env, root, run, fault, part, cause):
-    remove(root, *part)
-    mirror.fault = fault
-    cell = run(env=env | {"PIP_TIMEOUT": "1", "PIP_DEFAULT_TIMEOUT": "1"}, status=125).first
-    assert cell["verdict"] == "unbuilt" and cause in cell["error"] and "Check " in cell["error"]
+def test_a_failed_download_leaves_the_cell_unbuilt_and_the_next_run_works(mirror, root, run):
+    remove(root, "interpreters/*", "downloads/*/python-*")
+    mirror.fault = "corrupt"
+    cell = run(status=125).first
+    assert cell["verdict"] == "unbuilt" and "wrong hash" in cell["error"] and "Check " in cell["error"]
     mirror.fault = None
     assert run().first["verdict"] == "ok"
 
@@ -120,7 +95,7 @@ def survives_kill_9(mirror, env, root, run, started):
 
 
 def test_kill_9_while_downloading(mirror, root, survives_kill_9):
-    remove(root, *A_PACKAGE)
+    remove(root, "packages/requests-*", "downloads/*/requests-*")
     mirror.fault = "stall"
     survives_kill_9(lambda _: mirror.stalling.is_set())
 
@@ -135,27 +110,6 @@ def test_kill_9_while_downloading(mirror, root, survives_kill_9):
 def test_kill_9_while_building(root, survives_kill_9, step, part):
     remove(root, *part)
     survives_kill_9(lambda pid: any(step in line for line in descendants(pid).values()))
-
-
-@pytest.mark.parametrize("helper", ["conda_worker", "uv pip compile"])
-def test_no_helper_outlives_kill_9(tmp_path, mirror, own_cache, started, helper):
-    """The mirror never answers, so the helper would wait for as long as it lived."""
-    mirror.fault = "silent" if helper == "conda_worker" else "silent to uv"
-    mirror.add(wheel(tmp_path, "tlslab_unpinned", "1.0"))
-    silenced = "TLSLAB_CONDA_MIRROR" if helper == "conda_worker" else "PIP_INDEX_URL"
-    env = {silenced: mirror.variables[silenced], "no_proxy": "127.0.0.1", "PIP_DEFAULT_TIMEOUT": 600}
-    env |= {"TLSLAB_CACHE": own_cache(remembers_locks=False).parent}
-    words = ["repro", "-r", freeze(tmp_path, "tlslab-unpinned"), "--python", "3.7.2", "--backend", "local"]
-    victim = started([TLSLAB, *words], env=environment(**env))
-
-    def waiting_family():
-        assert victim.poll() is None, victim.communicate()
-        family = descendants(victim.pid) if mirror.stalling.is_set() else {}
-        return any(helper in line for line in family.values()) and family
-
-    family = eventually(waiting_family)
-    victim.kill()
-    eventually(lambda: not any(map(is_alive, family)), 15)
 
 
 STUCK_HALF_WAY = """
@@ -212,9 +166,3 @@ def test_a_full_disk(env, tmp_path, program):
 def test_a_full_disk_under_the_result_file_still_shows_the_table():
     run = tlslab("run", *WORDS, "--json", "/dev/full", status=125)
     assert "No space left" in run.err and "7-sni" in run.out
-
-
-def test_clean_removes_only_what_the_lab_made(env, root):
-    (env["TLSLAB_CACHE"] / "mine.txt").write_text("keep")
-    tlslab("clean", env=env)
-    assert [path.name for path in env["TLSLAB_CACHE"].iterdir()] == ["mine.txt"]

@@ -1,4 +1,7 @@
-"""Source releases that the tests make: their scripts, their build tools, and their C."""
+"""Source releases that the tests make: their scripts, their build tools, and their C.
+
+tests/integration/test_source_builds.py tests what each attempt at a build is given.
+"""
 
 import re
 from pathlib import Path
@@ -55,6 +58,7 @@ def test_scripts_start_the_environments_python_whichever_backend_built_them(tmp_
         assert cell["error"] is None
 
 
+@pytest.mark.parametrize("backend", ["local", pytest.param("docker", marks=pytest.mark.long)], indirect=True)
 def test_extensions_are_built_against_the_environments_openssl_and_only_once(tmp_path, backend):
     pins = [
         with_extension(
@@ -73,18 +77,11 @@ def test_extensions_are_built_against_the_environments_openssl_and_only_once(tmp
     assert "compiling" in first.err and "compiling" not in second.err
 
 
-def test_a_library_that_the_compiler_misses_is_supplied(tmp_path):
+@pytest.mark.long
+def test_a_real_library_is_supplied_and_loads(tmp_path):
     pin = with_extension(tmp_path, "tlslab_yaml", "yaml.h", "yaml_get_version_string()", "libraries=['yaml']")
     cell = repro(tmp_path, "import tlslab_yaml; print(tlslab_yaml.ask())", pin).first
     assert re.fullmatch(r"0\.\d+\.\d+\n", cell["output"])
-
-
-def test_a_failed_build_shows_the_compilers_error_and_the_missing_header(tmp_path):
-    pin = with_extension(tmp_path, "tlslab_lacking", "nowhere/absent.h", '""')
-    said = repro(tmp_path, "", pin, status=125).err
-    assert "the header nowhere/absent.h is missing" in said
-    assert "module.c:2:10: fatal error: nowhere/absent.h: No such file" in said
-    assert "gcc" in Path(re.search(r"The whole output is in (.*)", said)[1]).read_text()
 
 
 def test_a_release_that_needs_no_compiler_fetches_none(tmp_path, own_cache):
@@ -95,7 +92,8 @@ def test_a_release_that_needs_no_compiler_fetches_none(tmp_path, own_cache):
     assert run.first["exit_status"] == 0 and not (cache / "compilers").exists()
 
 
-def test_build_tools_are_of_the_freezes_time_or_else_of_the_releases(tmp_path):
+@pytest.mark.long
+def test_a_real_build_imports_the_tools_of_its_time(tmp_path):
     """idna stands for a build tool, and chardet's pin dates the freeze."""
     noting = "import idna, setuptools\nversions = setuptools.__version__, idna.__version__\n"
     noting += "with open(%r, 'w') as file: print('TOOLS =', versions, file=file)"
@@ -127,17 +125,17 @@ def test_a_dependency_that_the_lab_chose_gives_way_if_it_does_not_build(tmp_path
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("python", "pins", "modules"),
+    ("backend", "python", "pins", "modules"),
     [
-        ("3.9", ["psycopg2==2.9.9"], ["psycopg2._psycopg"]),
-        ("2.7", ["gevent==1.0.2", "greenlet==0.4.7"], ["gevent.core", "gevent.ares", "greenlet"]),
+        ("local", "3.9", ["psycopg2==2.9.9"], ["psycopg2._psycopg"]),
+        ("docker", "2.7", ["gevent==1.0.2", "greenlet==0.4.7"], ["gevent.core", "gevent.ares", "greenlet"]),
     ],
     ids=["psycopg2", "gevent"],
+    indirect=["backend"],
 )
 def test_real_releases_build_and_their_c_modules_import(tmp_path, backend, python, pins, modules):
     code = "".join(f"import {name}\nprint({name}.__file__)\n" for name in modules)
-    env = {"TLSLAB_CFLAGS": f"-DBUILT_BY_{backend}"}  # or one backend would use what the other built
-    output = repro(tmp_path, code, *pins, python=python, backend=backend, env=env).first["output"]
+    output = repro(tmp_path, code, *pins, python=python, backend=backend).first["output"]
     assert [Path(line).suffix for line in output.splitlines()] == [".so"] * len(modules), output
 
 

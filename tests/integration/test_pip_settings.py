@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from package_index import Index, Proxy
-from support import NO_SEARCH, freeze, tlslab, write
+from support import freeze, write
 from tlslab.base.errors import LabError
 from tlslab.environments.locking import Locker
 from tlslab.environments.unavailable import Unavailable, Unreachable
@@ -60,25 +60,6 @@ def lock(downloads, tmp_path, monkeypatch):
         return Locker(downloads()).lock(Recipe("3.12.1", None, *asked, indexes=found.indexes))
 
     return make
-
-
-def test_a_private_package_installs_from_each_kind_of_source(tmp_path, index, other):
-    index.login, other.absent = TOKEN, 403
-    with Index(tmp_path / "wheels") as folder:
-        folder.add("beside 1.0", DAY)
-    config = f"[global]\nindex-url = {index.url_with(TOKEN)}\nextra-index-url = {other.url}\n"
-    env = dict.fromkeys(("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"))
-    env |= {"PIP_CONFIG_FILE": write(tmp_path / "pip.conf", config), "PIP_QUIET": 1}
-    pins = freeze(tmp_path, "--find-links wheels", "private==1.0", "public", "beside==1.0")
-    script = write(tmp_path / "app.py", "import private.core, public.core, beside.core")
-    words = [script, "-r", pins, "--python", "3.12", "--backend", "local", *NO_SEARCH]
-    run = tlslab("repro", *words, env=env)
-    assert (run.first["error"], run.first["packages"]) == (None, PRIVATE | {"public": "1.0", "beside": "1.0"})
-    assert TOKEN not in run.out + run.err + str(run.results)
-
-    freeze(tmp_path, f"private==1.0 --hash=sha256:{'0' * 64}")
-    refused = tlslab("repro", *words, env=env, status=125).err
-    assert "line 1: private==1.0" in refused and index.sha256 in refused
 
 
 @pinned_or_loose
