@@ -46,14 +46,29 @@ def read_input(path: Path, limit: int = MAX_INPUT_BYTES) -> bytes:
     return data
 
 
+def read_utf8(path: Path, complaint: str = "{} is not UTF-8", limit: int = MAX_INPUT_BYTES) -> str:
+    """Read a file that must be UTF-8, with or without a byte-order mark. `{}` stands for its path."""
+    try:
+        return read_input(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{complaint.format(path)}. Save it again as UTF-8.") from None
+
+
 def read_toml(path: Path, model: type[Model]) -> Model:
     try:
-        document = tomllib.loads(read_input(path).decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8, as TOML must be. Save it again as UTF-8.") from None
+        document = tomllib.loads(read_utf8(path, "{} is not UTF-8, as TOML must be"))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     return validated(path, document, model)
+
+
+def head_of(path: Path, size: int) -> bytes:
+    """Return a file's first bytes, or none if it is no regular file or may not be read."""
+    # The files of /proc have no size, and reading one may never end.
+    if not (os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path)):
+        return b""
+    with path.open("rb") as file:
+        return file.read(size)
 
 
 def validated(path: Path, document: Any, model: type[Model]) -> Model:

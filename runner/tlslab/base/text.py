@@ -1,4 +1,4 @@
-"""Small things done to text."""
+"""Helpers for text: decoding, escaping, slugs, digests and plurals."""
 
 import hashlib
 import json
@@ -10,6 +10,12 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 def printable(text: str) -> str:
     """Spell out control characters, so that a script's text cannot steer a terminal."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def decoded(data: bytes) -> str:
+    """Decode a file's bytes as UTF-8, or as UTF-16 or UTF-32 if they begin so. This never fails."""
+    encoding = json.detect_encoding(data)
+    return data.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
 
 
 def last_lines(text: str, count: int) -> str:

@@ -46,7 +46,13 @@ def _ask(
 def _ask_channel(downloads: Downloads, **request: Any) -> Any:
     request |= {"channel": conda_channel(), "cache": str(downloads.cache.for_tool("repodata"))}
     next_step = "Check the network and proxy, or set TLSLAB_CONDA_MIRROR to a mirror of conda-forge."
-    return _ask(downloads, request, downloads.http.settings.variables, "read conda-forge's index", next_step)
+    return _ask(
+        downloads,
+        request,
+        downloads.http_for(Indexes()).settings.variables,
+        "read conda-forge's index",
+        next_step,
+    )
 
 
 def solve_interpreter(downloads: Downloads, python: str, openssl: str | None) -> tuple[CondaFile, ...]:

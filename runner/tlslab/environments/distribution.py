@@ -1,4 +1,4 @@
-"""One file that an index offers.
+"""A distribution: one wheel or sdist that an index lists.
 
 A project may have ten thousand, and a search reads many projects, so little of each is parsed.
 """
@@ -7,15 +7,17 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 from datetime import date
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urldefrag, urljoin
 
 from packaging.tags import Tag, parse_tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from pip._internal.models.link import Link
 
 from tlslab.environments.target import Target
+
+if TYPE_CHECKING:
+    from tlslab.base.pip_internals import Link
 
 _SDISTS = (".tar.gz", ".zip", ".tar.bz2", ".tgz")
 
@@ -77,7 +79,7 @@ def distributions_in_json(key: str, files: Iterable[Mapping[str, Any]], page: st
     ]
 
 
-def distributions_at(key: str, links: Iterable[Link]) -> list[Distribution]:
+def distributions_at(key: str, links: Iterable["Link"]) -> list[Distribution]:
     return [
         Distribution(
             link.filename,

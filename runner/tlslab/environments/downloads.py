@@ -1,4 +1,4 @@
-"""Files by SHA-256. Nothing is used from the cache without its hash being checked."""
+"""Downloads files into the cache by their SHA-256, and checks the hash of each that it takes from there."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
+from tlslab.base import pip_internals
 from tlslab.base.cache import Cache
 from tlslab.base.errors import LabError
 from tlslab.base.progress import Progress
@@ -17,13 +18,13 @@ from tlslab.environments.lock_format import CondaFile, File
 from tlslab.spec.cell import Indexes
 
 if TYPE_CHECKING:  # a warm run does without the HTTP client, and so without its import
-    from pip._vendor.requests import Response
-
+    from tlslab.base.pip_internals import Response
     from tlslab.environments.http_session import HttpSession
     from tlslab.environments.index import Index
     from tlslab.environments.metadata import Metadata
 
 AT_ONCE = 8
+_UNCOMPRESSED = {"Accept-Encoding": "identity"}
 
 
 def conda_channel() -> str:
@@ -52,11 +53,6 @@ class Downloads:
         """What each file says of itself, by its hash."""
         self.interpreters: Once[dict[str, list[str]]] = Once()
         self._transfers = threading.Semaphore(2 * AT_ONCE)
-
-    @property
-    def http(self) -> "HttpSession":
-        """By pip's settings alone."""
-        return self.http_for(Indexes())
 
     def http_for(self, indexes: Indexes) -> "HttpSession":
         from tlslab.environments.http_session import HttpSession
@@ -103,7 +99,6 @@ class Downloads:
             return path if hashlib.file_digest(file, "sha256").hexdigest() == sha256 else None
 
     def _get(self, name: str, sha256: str | None, url: str, indexes: Indexes) -> Path:
-        from pip._internal.network.utils import HEADERS, response_chunks
 
         draft = self.cache.scratch() / "download"
 
@@ -113,7 +108,7 @@ class Downloads:
                 draft.open("wb") as file,
                 self.progress.task("downloading", name, _size(response.headers), in_bytes=True) as advance,
             ):
-                for chunk in response_chunks(response):
+                for chunk in pip_internals.chunks_of(response):
                     self.cancellation.check()
                     advance(len(chunk))
                     hashed.update(chunk)
@@ -121,7 +116,7 @@ class Downloads:
             return hashed.hexdigest()
 
         with self._transfers:
-            actual = self.http_for(indexes).get(f"{name} from {url}", url, HEADERS, transfer)
+            actual = self.http_for(indexes).get(f"{name} from {url}", url, _UNCOMPRESSED, transfer)
         if sha256 and actual != sha256:
             raise LabError(
                 f"{name} has the wrong hash: its SHA-256 should be {sha256}, but {url} sent {actual}. "

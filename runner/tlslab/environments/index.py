@@ -6,8 +6,8 @@ from functools import partial
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from pip._internal.models.link import Link
 
+from tlslab.base import pip_internals
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once
 from tlslab.environments.distribution import Distribution, distributions_at
@@ -15,12 +15,11 @@ from tlslab.environments.http_session import HttpSession
 from tlslab.environments.pages import Pages
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import BadResponse, Unreachable
+from tlslab.spec.release import BUILD_TOOLS
 from tlslab.spec.sources import PUBLIC, Indexes
 
 # Some indexes answer 403 for a project that they lack.
 _ABSENT = (403, 404)
-# Sdists are built with these, so `--no-binary :all:` cannot hold for them.
-_BUILD_TOOLS = ("setuptools", "wheel")
 
 Files = dict[Version, list[Distribution]]
 """A project's files by release, oldest first."""
@@ -33,9 +32,9 @@ class Index:
         self._pages = Pages(http)
         self._order = given.order
         self._own_index = dict(given.own_index)
-        self._own_links: dict[str, list[Link]] = {}
+        self._own_urls: dict[str, list[str]] = {}
         for name, url in given.own_files:
-            self._own_links.setdefault(name, []).append(Link(url))
+            self._own_urls.setdefault(name, []).append(url)
         self._files_by_tier: Once[Files] = Once()
         self._down: dict[str, Unreachable] = {}
         self._has_served: dict[str, bool] = {}
@@ -84,7 +83,8 @@ class Index:
     def own_files(self, name: str, version: Version) -> list[Distribution]:
         """The files of a release that the user's requirements name by their addresses."""
         key = canonicalize_name(name)
-        return _matching(distributions_at(key, self._own_links.get(key, ())), version)
+        links = map(pip_internals.link_to, self._own_urls.get(key, ()))
+        return _matching(distributions_at(key, links), version)
 
     def listed_files(self, name: str, version: Version) -> list[Distribution]:
         return next(filter(None, (_matching(_all(files), version) for files in self.by_tier(name))), [])
@@ -93,7 +93,8 @@ class Index:
         """Return its rank, or None for a kind of file that `--no-binary` or `--only-binary` forbids."""
         key = canonicalize_name(name)
         kind = "binary" if dist.tags else "source"
-        is_allowed = kind in self._settings.formats.get_allowed_formats(key) or key in _BUILD_TOOLS
+        # Sdists are built with the build tools, so `--no-binary :all:` cannot hold for those.
+        is_allowed = kind in self._settings.formats.get_allowed_formats(key) or key in BUILD_TOOLS
         return dist.rank(target) if is_allowed else None
 
     def ranked(self, name: str, dists: Iterable[Distribution], target: Target) -> list[Distribution]:
@@ -164,11 +165,11 @@ class Index:
                 dists += sources[url](url, key)
                 self._has_served[url] = True
             except BadResponse as error:
-                if error.http_status not in _ABSENT or url in links:
-                    self._has_served.setdefault(url, False)
                 if error.http_status not in _ABSENT:
+                    self._has_served.setdefault(url, False)
                     failures[url] = error
                 elif url in links:
+                    self._has_served.setdefault(url, False)
                     self._remark(key, f"--find-links {url} is not there")
                 elif error.http_status != 404:
                     self._remark(key, f"{url} answered {error.http_status}")
@@ -177,8 +178,9 @@ class Index:
         if indexes and indexes[0] in failures and not dists:
             raise failures[indexes[0]]
         for url, failure in failures.items():
-            status = failure.http_status if isinstance(failure, BadResponse) else None
-            remark = f"{url} answered {status}" if status else f"{url} does not answer"
+            remark = (
+                f"{url} answered {failure.http_status}" if failure.http_status else f"{url} does not answer"
+            )
             self._remark(key, remark)
             self._progress.say_once(f"warning: {remark}, so it is left out")
         return dists

@@ -1,51 +1,16 @@
 """The user's pip settings, read by pip's own option parser, so with its precedence."""
 
-import logging
-import optparse
 import os
 import ssl
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
 
-from pip._internal.cli import cmdoptions
-from pip._internal.cli.parser import ConfigOptionParser
-from pip._internal.exceptions import PipError
-from pip._internal.models.format_control import FormatControl
-from pip._vendor import certifi
-
+from tlslab.base import pip_internals
 from tlslab.base.cache import Cache
-from tlslab.base.errors import LabError
 from tlslab.base.masking import secrets
 from tlslab.spec.sources import PUBLIC, Indexes
 
-# pip's log would show URLs past the lab's masking.
-logging.getLogger("pip").addHandler(logging.NullHandler())
-
 _PROXY_VARIABLES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "https_proxy", "http_proxy", "all_proxy")
-
-
-class _OptionParser(ConfigOptionParser):
-    """Raises where pip's parser prints and exits."""
-
-    def check_default(self, option: optparse.Option, key: str, val: Any) -> Any:
-        return option.check_value(key, val)
-
-    def exit(self, status: int = 0, msg: str | None = None) -> NoReturn:
-        raise optparse.OptionValueError(msg or "")
-
-    def error(self, msg: str) -> NoReturn:
-        self.exit(msg=msg)
-
-
-def _install_options() -> optparse.Values:
-    parser = _OptionParser(name="install", add_help_option=False)
-    for group in (cmdoptions.general_group, cmdoptions.index_group, cmdoptions.package_selection_group):
-        parser.add_option_group(cmdoptions.make_option_group(group, parser))
-    try:
-        return parser.parse_args([])[0]
-    except (optparse.OptParseError, PipError) as error:
-        raise LabError(f"pip cannot read its own settings: {error}") from None
 
 
 class PipSettings:
@@ -53,7 +18,7 @@ class PipSettings:
 
     def __init__(self, cache: Cache, given: Indexes) -> None:
         self._cache = cache
-        self.options = options = _install_options()
+        self.options = options = pip_internals.install_options()
         configured = [options.index_url, *options.extra_index_urls]
         indexes = [*([given.main] if given.main else configured), *given.extra]
         self.indexes: list[str] = [] if options.no_index or given.no_index else list(dict.fromkeys(indexes))
@@ -63,10 +28,10 @@ class PipSettings:
         named = [url for url in (*given.order.urls, *dict(given.own_index).values()) if url != PUBLIC]
         self.logins = [*indexes, *given.credentials, *named, *configured, *self.find_links]
         """Every URL that may say how to log in to its host."""
-        self.formats: FormatControl = options.format_control
+        self.formats = options.format_control
         for kind, value in given.formats:
             sets = (self.formats.no_binary, self.formats.only_binary)
-            FormatControl.handle_mutual_excludes(value, *(sets if kind == "no-binary" else sets[::-1]))
+            self.formats.handle_mutual_excludes(value, *(sets if kind == "no-binary" else sets[::-1]))
         self.allows_prereleases: bool = options.pre or given.allows_prereleases
         options.trusted_hosts = [*options.trusted_hosts, *given.trusted_hosts]
         options.cache_dir, options.no_input = None, True
@@ -90,7 +55,9 @@ class PipSettings:
         """Write all the CAs that pip trusts. Its `cert` adds to the system's, and uv's replaces them."""
         system = ssl.get_default_verify_paths()
         own = self.options.cert or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-        places = [Path(name) for name in (own, system.cafile, system.capath, certifi.where()) if name]
+        places = [
+            Path(name) for name in (own, system.cafile, system.capath, pip_internals.bundled_cas()) if name
+        ]
         files = [file for place in places for file in (place.glob("*.[0-9]") if place.is_dir() else [place])]
         bundle = self._cache.scratch() / "cas.pem"
         bundle.write_bytes(b"\n".join(file.read_bytes() for file in dict.fromkeys(files) if file.is_file()))

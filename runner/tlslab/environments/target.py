@@ -8,6 +8,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
+from tlslab.spec.release import LINUX_MARKERS
+
 GLIBC_MINOR = 28
 
 _MANYLINUX = [
@@ -78,19 +80,13 @@ class Target:
         return requirement.marker is None or self.holds(requirement.marker, extra)
 
     def holds(self, marker: Marker, extra: str = "") -> bool:
-        return marker.evaluate(
-            {
-                "extra": extra,
-                "implementation_name": "cpython",
-                "implementation_version": self.python,
-                "os_name": "posix",
-                "platform_machine": "x86_64",
-                "platform_python_implementation": "CPython",
-                "platform_release": "4.18.0",
-                "platform_system": "Linux",
-                "platform_version": "",
-                "python_full_version": self.python,
-                "python_version": "{}.{}".format(*self.minor),
-                "sys_platform": "linux2" if self.minor < (3, 0) else "linux",
-            }
-        )
+        own = {
+            "extra": extra,
+            "implementation_version": self.python,
+            "platform_release": "4.18.0",
+            "platform_version": "",
+            "python_full_version": self.python,
+            "python_version": "{}.{}".format(*self.minor),
+            "sys_platform": "linux2" if self.minor < (3, 0) else "linux",
+        }
+        return marker.evaluate(LINUX_MARKERS | own)

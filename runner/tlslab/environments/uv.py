@@ -11,18 +11,15 @@ import uv
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from pip._internal.models.link import Link
-from pip._internal.utils.filetypes import is_archive_file
 
+from tlslab.base import pip_internals
 from tlslab.base.errors import LabError
 from tlslab.base.helpers import run_helper
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.target import GLIBC_MINOR, Target
 from tlslab.spec.cell import Indexes, Recipe
+from tlslab.spec.release import BUILD_TOOLS
 from tlslab.spec.sources import PUBLIC
-
-# uv builds an sdist's metadata on the host's Python, which the tools of an old date cannot do.
-_BUILD_TOOLS = ("setuptools", "wheel")
 
 
 def choose_versions(
@@ -53,7 +50,8 @@ def choose_versions(
     constraints = list(recipe.constraints)
     if recipe.as_of:
         command += ["--exclude-newer", _cut_off(recipe.as_of, recipe.indexes.uv.exclude_newer)]
-        for tool in _BUILD_TOOLS:
+        # uv builds an sdist's metadata on the host's Python, which the tools of an old date cannot do.
+        for tool in BUILD_TOOLS:
             command += ["--exclude-newer-package", f"{tool}={date.today() + timedelta(days=2)}"]
             if tool not in fixed:
                 constraints += [f"{tool}<={v}" for v in index.releases(tool, as_of=recipe.as_of)[-1:]]
@@ -111,7 +109,7 @@ def _sources(downloads: Downloads, indexes: Indexes, folder: Path) -> tuple[list
 
 def _listings(links: list[str], folder: Path) -> list[str]:
     """pip takes a package itself as a place for links. uv needs a page that lists it."""
-    packages = [url for url in links if is_archive_file(Link(url).filename)]
+    packages = [url for url in links if pip_internals.is_archive(url)]
     if not packages:
         return links
     page = folder / "links.html"

@@ -4,12 +4,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
 
 from tlslab.base.errors import UsageError
-
-if TYPE_CHECKING:
-    from tlslab.spec.stage import Stage
 
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
@@ -50,19 +46,9 @@ def _reached(folder: Path, path: Path, above: tuple[Path, ...]) -> Iterator[Path
         yield from _reached(folder, child, (*above, real))
 
 
-def check(stage: "Stage") -> None:
-    """Refuse a stage that asks for more than a container gives, in any of its tables."""
-    data, folder = stage.data, stage.folder
-    if data.program:
-        raise refusal(folder, f"its [program] would run {data.program.command[0]!r} on this host")
-    if data.host:
-        raise refusal(folder, "its [host] table would run its script in a Python of this host")
-    tables = stage.tables
-    names = [data.script, *data.files, *(name for table in tables for name in (*table.setup, table.routes))]
-    check_files(folder, filter(None, ["locks", *names]))
-    packages = [text for table in tables for text in (*table.packages, *table.skip)]
-    packages += [text for remedy in data.remedy for text in (*remedy.install, *remedy.remove)]
-    for text in packages:  # a resolver would take a path or an option here, too
+def check_packages(folder: Path, texts: Iterable[str]) -> None:
+    """Refuse all but names with versions. A resolver would take a path or an option, too."""
+    for text in texts:
         found = _REQUIREMENT.fullmatch(text.strip(" "))
         if not found or _ARCHIVE.fullmatch(found[1]):
             raise refusal(folder, f"{text!r} is not the name of a package in an index")

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from tlslab.base.files import head_of
+
 _ENV_FILE = re.compile(r"(?i)(\.env([._-].*)?|.*\.env(\.[\w-]+)?|\.envrc|\.flaskenv)(?<!\.py)")
 _CONFIGURATION = re.compile(
     r"(?i)\.(ya?ml|toml|ini|cfg|cnf|conf|config|json[c5]?|xml|properties|tf|hcl|(ba|z)?sh|service)"
@@ -46,7 +48,7 @@ def is_configuration(name: str) -> bool:
 def is_python(path: Path) -> bool:
     if path.suffix or not path.is_file():
         return path.suffix in (".py", ".pyw", ".wsgi")
-    return bool(re.match(rb"#![^\n]*python", _beginning(path)))
+    return bool(re.match(rb"#![^\n]*python", head_of(path, 128)))
 
 
 def is_tools_folder(path: Path) -> bool:
@@ -61,7 +63,7 @@ def is_database(path: Path) -> bool:
         return any((path / mark).is_file() for mark in _DATABASE_FOLDER_MARKS)
     if not path.is_file() or is_python(path):
         return False
-    if _DATABASE_NAME.search(_JOURNAL.sub("", path.name)) or _DATABASE_CONTENT.match(_beginning(path)):
+    if _DATABASE_NAME.search(_JOURNAL.sub("", path.name)) or _DATABASE_CONTENT.match(head_of(path, 128)):
         return True
     owner = _JOURNAL.sub("", path.name)
     return _is_dumb_dbm(path) or (owner not in (path.name, "") and is_database(path.parent / owner))
@@ -71,10 +73,3 @@ def _is_dumb_dbm(path: Path) -> bool:
     """`shelve` may keep its data in three files with no mark of their own."""
     is_part = path.suffix in (".dat", ".dir", ".bak", ".pag")
     return is_part and path.with_suffix(".dir").is_file()
-
-
-def _beginning(path: Path) -> bytes:
-    if not os.access(path, os.R_OK):
-        return b""
-    with path.open("rb") as file:
-        return file.read(128)

@@ -8,9 +8,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from tlslab.base.files import head_of
 from tlslab.base.masking import credentials, named_values, secrets
 from tlslab.base.masking.python_literals import secret_literals, tokens_of
 from tlslab.base.masking.secret_names import STEMS, secret_parts
+from tlslab.base.text import decoded
 from tlslab.spec.file_kinds import holds_settings, is_configuration, is_env_file, is_tools_folder
 
 MOST_ENTRIES = 20_000
@@ -56,8 +58,7 @@ def variables_in(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
     found = {}
-    text = _text(path).replace("\0", "").removeprefix("\udcff\udcfe")  # PowerShell saves UTF-16
-    for entry in parse_stream(io.StringIO(text, newline=None)):
+    for entry in parse_stream(io.StringIO(_text(path).replace("\0", ""))):
         if entry.key and entry.value:
             found[entry.key] = entry.value
         elif entry.error:
@@ -97,11 +98,7 @@ def _files(roots: Iterable[Path]) -> Iterator[Path]:
 
 
 def _text(path: Path) -> str:
-    # The files of /proc have no size, and reading one may never end.
-    if not (os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path)):
-        return ""
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        return file.read(_LARGEST_FILE)
+    return re.sub(r"\r\n?", "\n", decoded(head_of(path, _LARGEST_FILE)))
 
 
 def _texts(files: Iterable[Path]) -> Iterator[tuple[Path, str]]:

@@ -8,6 +8,16 @@ from datetime import date
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+BUILD_TOOLS = ("setuptools", "wheel")
+LINUX_MARKERS = {
+    "os_name": "posix",
+    "sys_platform": "linux",
+    "platform_system": "Linux",
+    "platform_machine": "x86_64",
+    "implementation_name": "cpython",
+    "platform_python_implementation": "CPython",
+}
+
 _FOR_DEVELOPERS = re.compile(r"^(dev|doc|lint|type|typing|mypy|bench|build|sdist|cov|check|nox|tox|ci$)|test")
 _BEFORE_YEARLY = {
     (2, 6): date(2008, 10, 1),

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tlslab.base.errors import UsageError
-from tlslab.base.files import read_input, validated
+from tlslab.base.files import read_utf8, validated
 from tlslab.spec.route_spellings import canonical
 
 MOST_PORTS = 200
@@ -152,10 +152,7 @@ def _too_deep(path: Path) -> UsageError:
 
 def read_routes(path: Path) -> str:
     """Return the text of a routes file, or say what is wrong with it."""
-    try:
-        text = read_input(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
+    text = read_utf8(path)
     parse_routes(text, path)
     return text
 

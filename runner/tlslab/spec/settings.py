@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tlslab.base.errors import UsageError
-from tlslab.base.files import read_input
+from tlslab.base.files import read_utf8
 from tlslab.base.masking import secrets
 from tlslab.spec.compose_dialect import compare_with_compose
 
@@ -60,10 +60,7 @@ def _entries(
     from dotenv.parser import parse_stream
     from dotenv.variables import parse_variables
 
-    try:
-        text = read_input(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"--env-file {path} is not UTF-8. Save it again as UTF-8.") from None
+    text = read_utf8(path, "--env-file {} is not UTF-8")
     for entry in parse_stream(io.StringIO(text, newline=None)):
         source = entry.original.string
         blank_lines = source[: len(source) - len(source.lstrip())].count("\n")

@@ -15,7 +15,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_toml
 from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 from tlslab.results.model import Verdict
-from tlslab.spec import confinement
+from tlslab.spec.confinement import check_files, check_packages, refusal
 from tlslab.spec.servers import checked_name
 from tlslab.spec.settings import VARIABLE_NAME
 
@@ -201,12 +201,24 @@ class Stage:
     @classmethod
     def load(cls, folder: Path, is_untrusted: bool = False) -> Self:
         if is_untrusted:
-            confinement.check_files(folder.resolve(), ["stage.toml"])
+            check_files(folder.resolve(), ["stage.toml"])
         stage = cls(folder.resolve(), read_toml(folder / "stage.toml", StageFile), is_untrusted)
         if is_untrusted:
-            confinement.check(stage)
+            stage._check_confinement()
         outputs.protect(stage.folder / "locks")
         return stage
+
+    def _check_confinement(self) -> None:
+        """Refuse a stage that asks for more than a container gives, in any of its tables."""
+        data, folder, tables = self.data, self.folder, self.tables
+        if data.program:
+            raise refusal(folder, f"its [program] would run {data.program.command[0]!r} on this host")
+        if data.host:
+            raise refusal(folder, "its [host] table would run its script in a Python of this host")
+        names = [name for table in tables for name in (*table.setup, table.routes)]
+        check_files(folder, filter(None, ["locks", data.script, *data.files, *names]))
+        check_packages(folder, (text for table in tables for text in (*table.packages, *table.skip)))
+        check_packages(folder, (text for one in data.remedy for text in (*one.install, *one.remove)))
 
     @property
     def tables(self) -> list[CellKeys]:

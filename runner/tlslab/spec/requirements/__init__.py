@@ -2,7 +2,7 @@
 
 Each format is a module `NAME_format.py` beside this one, with `reads(path)`, which tells whether a
 file is of that format, and `read(path, freeze)`. A file that no other format claims is pip's. Every
-run asks each of them, so they import their libraries only to read.
+run asks each of them, so they import third-party libraries only to read.
 
 Markers stay on the requirements, to be judged once the exact Python is known.
 """

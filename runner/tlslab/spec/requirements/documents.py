@@ -14,20 +14,15 @@ from packaging.utils import canonicalize_name
 from pydantic import BaseModel, ConfigDict
 
 from tlslab.base.errors import UsageError
-from tlslab.base.files import read_input
+from tlslab.base.files import head_of, read_utf8
+from tlslab.base.pip_internals import pypi_hosts
+from tlslab.base.text import decoded
+from tlslab.spec.release import LINUX_MARKERS
 
 MAX_LOCK_BYTES = 16 * 1024 * 1024
 ALWAYS, NEVER = 'os_name == "posix"', 'os_name != "posix"'
 """Markers for a target of the lab."""
 
-_LINUX = {
-    "os_name": "posix",
-    "sys_platform": "linux",
-    "platform_system": "Linux",
-    "platform_machine": "x86_64",
-    "implementation_name": "cpython",
-    "platform_python_implementation": "CPython",
-}
 _HEAD = 64 * 1024
 _IN_PARTS = re.compile(r'"(?P<name>[^"]+)" (?P<operator>in|not in) (?P<set>extras|dependency_groups)\b')
 _IS_EXTRA = re.compile(r'\b(?P<set>extra) (?P<operator>==|!=) "(?P<name>[^"]+)"')
@@ -42,20 +37,16 @@ class ToolTable(BaseModel):
 
 
 def looks_like(path: Path, name: str, *signs: str) -> bool:
-    """True for a file of that name, or for a renamed copy that begins with all of the signs."""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        # PowerShell's `>` writes UTF-16. Such a copy is known too, so that its reader can say so.
-        head = file.read(_HEAD).translate(None, b"\0\xfe\xff").decode("utf-8-sig", "replace")
-    return bool(re.fullmatch(name, path.name)) or all(re.search(sign, head, re.MULTILINE) for sign in signs)
+    """Check for a file of that name, or for a renamed copy that begins with all of the signs."""
+    if re.fullmatch(name, path.name):
+        return os.path.isfile(path) and os.access(path, os.R_OK)
+    # PowerShell's `>` writes UTF-16. Such a copy is known too, so that its reader can say so.
+    head = decoded(head_of(path, _HEAD))
+    return all(re.search(sign, head, re.MULTILINE) for sign in signs)
 
 
 def text_of(path: Path) -> str:
-    try:
-        text = read_input(path, MAX_LOCK_BYTES).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8, as its tool writes it. Save it again as UTF-8.") from None
+    text = read_utf8(path, "{} is not UTF-8, as its tool writes it", MAX_LOCK_BYTES)
     if re.search(r"^<{7} ", text, re.MULTILINE):
         raise UsageError(f"{path} holds the marks of a merge conflict. Resolve it, or lock again.")
     return text
@@ -94,10 +85,8 @@ def python_marker(where: Path, specifiers: str) -> str:
 
 def is_public(url: str) -> bool:
     """True for an address of PyPI. The lab takes those packages from pip's index, which may be a mirror."""
-    from pip._internal.models.index import PyPI
-
     host = urlsplit(url).netloc
-    return host in (PyPI.netloc, PyPI.file_storage_domain) or bool(re.fullmatch(r"pypi\.python\.\w+", host))
+    return host in pypi_hosts() or bool(re.fullmatch(r"pypi\.python\.\w+", host))
 
 
 def host_of(url: str) -> str:
@@ -110,7 +99,9 @@ def may_hold(marker: str | None) -> bool:
         return True
     parsed = Marker(marker)
     return any(
-        parsed.evaluate(_LINUX | {"python_version": series, "python_full_version": f"{series}.{patch}"})
+        parsed.evaluate(
+            LINUX_MARKERS | {"python_version": series, "python_full_version": f"{series}.{patch}"}
+        )
         for series in (*(f"3.{minor}" for minor in range(4, 20)), "2.7")
         for patch in (0, 99)
     )

@@ -5,13 +5,12 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from tlslab.base.errors import UsageError
+from tlslab.spec.release import BUILD_TOOLS
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Freeze
 from tlslab.spec.requirements.project import PoetrySource, PyProject
 from tlslab.spec.requirements.uv_settings import UvIndex, UvSettings
 from tlslab.spec.sources import PUBLIC, IndexOrder
-
-_BUILD_TOOLS = ("setuptools", "wheel")
 
 
 def add_indexes(project: PyProject, freeze: Freeze) -> None:
@@ -41,7 +40,7 @@ def add_indexes_of_lock(project: PyProject | None, freeze: Freeze, pinned: Itera
         add_indexes(project, freeze)
     if freeze.sources.order.tiers:
         tied = dict(freeze.sources.own_index)
-        public = sorted({*pinned, *_BUILD_TOOLS} - tied.keys())
+        public = sorted({*pinned, *BUILD_TOOLS} - tied.keys())
         freeze.add_sources(own_index=[(name, PUBLIC) for name in public])
 
 

@@ -13,7 +13,7 @@ from poetry.core.version.markers import AnyMarker, BaseMarker, EmptyMarker, pars
 from tlslab.base.errors import UsageError
 from tlslab.spec.requirements.documents import ALWAYS
 from tlslab.spec.requirements.freeze import parsed
-from tlslab.spec.requirements.poetry_format import PoetryLock, PoetryPackage
+from tlslab.spec.requirements.poetry_lock import PoetryLock, PoetryPackage
 from tlslab.spec.requirements.poetry_syntax import poetry_dependency, python_marker
 from tlslab.spec.requirements.project import PyProject
 

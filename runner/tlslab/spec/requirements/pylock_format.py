@@ -17,6 +17,8 @@ from tlslab.spec.requirements.freeze import (
     release_at,
     with_marker,
 )
+from tlslab.spec.requirements.index_order import add_indexes_of_lock
+from tlslab.spec.requirements.project import project_beside
 from tlslab.spec.requirements.uv_revisions import NO_HASH
 
 if TYPE_CHECKING:
@@ -28,9 +30,6 @@ def reads(path: Path) -> bool:
 
 
 def read(path: Path, freeze: Freeze) -> None:
-    from tlslab.spec.requirements.index_order import add_indexes_of_lock
-    from tlslab.spec.requirements.project import project_beside
-
     freeze.files.append((path, False))
     lock = validated(path, documents.toml_of(path))
     defaults = lock.default_groups or ()

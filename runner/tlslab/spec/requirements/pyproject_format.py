@@ -3,17 +3,17 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Condition, Freeze, parsed
-
-if TYPE_CHECKING:
-    from tlslab.spec.requirements.project import PyProject
-    from tlslab.spec.requirements.workspace import Workspace
+from tlslab.spec.requirements.index_order import add_indexes, index_named
+from tlslab.spec.requirements.project import PyProject, read_project
+from tlslab.spec.requirements.uv_choice import add_choice, overridden
+from tlslab.spec.requirements.workspace import Workspace, member_named, workspace_of
 
 _LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
 
@@ -23,8 +23,6 @@ def reads(path: Path) -> bool:
 
 
 def read(path: Path, freeze: Freeze) -> None:
-    from tlslab.spec.requirements.project import read_project
-
     project = read_project(path)
     has_tables = {"project", "dependency_groups"} & project.model_fields_set
     if not (has_tables or project.tool.poetry.model_fields_set or project.tool.uv.workspace):
@@ -36,18 +34,13 @@ def read(path: Path, freeze: Freeze) -> None:
 
 def file_of_member(path: Path, name: str) -> Path:
     """Return the pyproject.toml of a member of the workspace that this one belongs to."""
-    from tlslab.spec.requirements.project import read_project
-    from tlslab.spec.requirements.workspace import member_named, workspace_of
 
     members = workspace_of(read_project(path)).members
     return members[member_named(name, path, members)].path
 
 
-def add_project(project: "PyProject", freeze: Freeze) -> None:
+def add_project(project: PyProject, freeze: Freeze) -> None:
     """Add what a project or a script declares, with the members of its workspace that it needs."""
-    from tlslab.spec.requirements.index_order import add_indexes
-    from tlslab.spec.requirements.uv_choice import add_choice
-    from tlslab.spec.requirements.workspace import workspace_of
 
     workspace = workspace_of(project)
     chosen = _chosen_members(project, workspace, freeze)
@@ -73,14 +66,12 @@ def add_project(project: "PyProject", freeze: Freeze) -> None:
 class _Part(NamedTuple):
     """A project's own dependencies, or those of one extra or group."""
 
-    project: "PyProject"
+    project: PyProject
     extra: str | None
     group: str | None
 
 
-def _chosen_members(project: "PyProject", workspace: "Workspace", freeze: Freeze) -> list["PyProject"]:
-    from tlslab.spec.requirements.workspace import member_named
-
+def _chosen_members(project: PyProject, workspace: Workspace, freeze: Freeze) -> list[PyProject]:
     members = workspace.members
     if (name := freeze.parts.package) and not project.is_script:
         freeze.has_members = True
@@ -94,11 +85,9 @@ def _chosen_members(project: "PyProject", workspace: "Workspace", freeze: Freeze
     return [project]
 
 
-def _add_part(part: _Part, workspace: "Workspace", freeze: Freeze) -> Iterator[_Part]:
+def _add_part(part: _Part, workspace: Workspace, freeze: Freeze) -> Iterator[_Part]:
     """Add the part's packages, and yield the parts of the workspace's own that it asks for."""
     from tlslab.spec.requirements import pip_format
-    from tlslab.spec.requirements.index_order import index_named
-    from tlslab.spec.requirements.uv_choice import overridden
 
     project, where = part.project, str(part.project.path)
     for one in project.dependencies():
@@ -117,7 +106,7 @@ def _add_part(part: _Part, workspace: "Workspace", freeze: Freeze) -> Iterator[_
         pip_format.read(project.path.parent / file, freeze)
 
 
-def _dynamic_files(project: "PyProject") -> dict[str, list[str]]:
+def _dynamic_files(project: PyProject) -> dict[str, list[str]]:
     """Return the requirements files that setuptools reads for each extra, and for "", the project itself."""
     dynamic: Any = project.tool.setuptools.get("dynamic", {})
     try:
@@ -138,7 +127,7 @@ def _dynamic_files(project: "PyProject") -> dict[str, list[str]]:
     return {str(extra): found for extra, found in files.items()}
 
 
-def _add_python(project: "PyProject", freeze: Freeze) -> None:
+def _add_python(project: PyProject, freeze: Freeze) -> None:
     path = project.path
     if python := project.project.requires_python:
         marker = documents.python_marker(path, python)

@@ -1,5 +1,7 @@
 """A user's requirements files with some pins changed, added or removed, and every other byte kept."""
 
+import codecs
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,9 +20,6 @@ from tlslab.spec.requirements.rewrite_project import ProjectFile, ScriptFile
 
 Hashes = Callable[[str, str], Sequence[str]]
 """From a name and a version to the hashes of that release's files, each as `sha256:HEX`."""
-
-# The little-endian UTF-32 mark begins with the UTF-16 one, so it comes first.
-_MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
 
 _GAP = r"(?:[ \t]|\\(?:\r\n|\r|\n))*"
 _CLAUSE = rf"[<>=!~]=?=?{_GAP}[\w.*+!${{}}-]+"
@@ -51,10 +50,8 @@ class _RequirementsFile:
         self.path = path
         self.is_constraints = is_constraints
         self.before = data = read_input(path)
-        marked = [name for name in _MARKED_ENCODINGS if data.startswith("\ufeff".encode(name))]
-        self._encoding = marked[0] if marked else "utf-8"
-        self._mark = "\ufeff" if marked else ""
-        text = data.decode(self._encoding, "surrogateescape").removeprefix(self._mark)
+        self._encoding = json.detect_encoding(data)
+        text = data.decode(self._encoding, "surrogateescape")
         self._newline = found[0] if (found := _LINE_END.search(text)) else "\n"
         self._is_unterminated = bool(text) and not text.endswith(("\r", "\n"))
         self._lines = (text + self._newline * self._is_unterminated).splitlines(keepends=True)
@@ -126,7 +123,9 @@ class _RequirementsFile:
     def after(self) -> bytes:
         text = "".join(self._inserted.get(n, "") + line for n, line in enumerate([*self._lines, ""]))
         text = text.removesuffix(self._newline) if self._is_unterminated else text
-        return (self._mark + text).encode(self._encoding, "surrogateescape")
+        if self.before.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):  # not this machine's order
+            return f"\ufeff{text}".encode(f"{self._encoding}-be")
+        return text.encode(self._encoding, "surrogateescape")
 
 
 def _with_hashes(text: str, hashes: Sequence[str]) -> str:

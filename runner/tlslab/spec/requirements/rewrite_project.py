@@ -1,5 +1,6 @@
 """A pyproject.toml or a script with some dependencies pinned, added or removed, and its layout kept."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date, timedelta
 from pathlib import Path
@@ -21,10 +22,9 @@ class ProjectFile:
         self.path = path
         self.before = content
         self._applies = applies
-        text = content.decode()
-        self._mark = "\ufeff" if text.startswith("\ufeff") else ""
+        self._encoding = json.detect_encoding(content)
+        text = content.decode(self._encoding)
         self._is_crlf = "\r\n" in text and text.count("\r\n") == text.count("\n")
-        text = text.removeprefix(self._mark)
         self._document: Any = tomlkit.parse(text.replace("\r\n", "\n") if self._is_crlf else text)
         self._standard = self._document.get("project", {})
         self._poetry = self._document.get("tool", {}).get("poetry", {})
@@ -33,7 +33,7 @@ class ProjectFile:
     @property
     def after(self) -> bytes:
         text = tomlkit.dumps(self._document)
-        return (self._mark + (text.replace("\n", "\r\n") if self._is_crlf else text)).encode()
+        return (text.replace("\n", "\r\n") if self._is_crlf else text).encode(self._encoding)
 
     def change(self, name: str, version: str | None) -> bool:
         """Pin the package wherever it is declared, or with None remove it. True if it is declared."""

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from packaging.utils import canonicalize_name
 from pydantic import Field
@@ -18,10 +18,10 @@ from tlslab.base.text import last_lines
 from tlslab.spec.lock_file import Declared, LockFile
 from tlslab.spec.requirements import documents, pylock_format
 from tlslab.spec.requirements.freeze import Freeze
+from tlslab.spec.requirements.index_order import add_indexes_of_lock
+from tlslab.spec.requirements.project import PyProject, project_beside
 from tlslab.spec.requirements.uv_revisions import modernized
-
-if TYPE_CHECKING:
-    from tlslab.spec.requirements.project import PyProject
+from tlslab.spec.requirements.workspace import member_named
 
 # ruff: noqa: RUF012
 
@@ -70,14 +70,11 @@ def reads(path: Path) -> bool:
 
 
 def read(path: Path, freeze: Freeze) -> None:
-    from tlslab.spec.requirements.project import project_beside
-
     read_for(project_beside(path), path, freeze)
 
 
-def read_for(project: "PyProject | None", path: Path, freeze: Freeze) -> None:
+def read_for(project: PyProject | None, path: Path, freeze: Freeze) -> None:
     """Add the lock of a project or of a script."""
-    from tlslab.spec.requirements.index_order import add_indexes_of_lock
 
     freeze.files.append((path, False))
     document, lock = _load(path)
@@ -114,9 +111,8 @@ def _load(path: Path) -> tuple[dict[str, Any], _UvLock]:
     return document, validated(path, document, _UvLock)
 
 
-def _projects(path: Path, lock: _UvLock, root: "PyProject | None") -> Iterator[tuple[str, "PyProject"]]:
+def _projects(path: Path, lock: _UvLock, root: PyProject | None) -> Iterator[tuple[str, PyProject]]:
     """Yield each member whose pyproject.toml is there."""
-    from tlslab.spec.requirements.project import project_beside
 
     for name, member in lock.members.items():
         project = (
@@ -127,7 +123,7 @@ def _projects(path: Path, lock: _UvLock, root: "PyProject | None") -> Iterator[t
 
 
 def _add_default_groups(
-    document: dict[str, Any], lock: _UvLock, root: "PyProject | None", files: dict[str, "PyProject"]
+    document: dict[str, Any], lock: _UvLock, root: PyProject | None, files: dict[str, PyProject]
 ) -> None:
     """Write them into a lock that is too old to state them."""
     members = [one for one in document["package"] if one["name"] in files]
@@ -145,7 +141,6 @@ def _add_default_groups(
 
 def _chosen_members(path: Path, lock: _UvLock, freeze: Freeze) -> list[_UvPackage]:
     """Return those that `uv sync` installs in the working folder, or the one that --package names."""
-    from tlslab.spec.requirements.workspace import member_named
 
     members = lock.members
     if name := freeze.parts.package:
@@ -201,8 +196,8 @@ def _lock_file(
     path: Path,
     lock: _UvLock,
     chosen: Sequence[_UvPackage],
-    root: "PyProject | None",
-    files: dict[str, "PyProject"],
+    root: PyProject | None,
+    files: dict[str, PyProject],
 ) -> LockFile:
     """Tell `uv add` where each package is declared. A new one goes to the first member that has any."""
 
