@@ -23,7 +23,7 @@ def last_lines(text: str, count: int) -> str:
 
 
 def slug(text: str) -> str:
-    """A name that is safe for a file, an image or a service."""
+    """Return a name that is safe for a file, an image or a service."""
     return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.")
 
 

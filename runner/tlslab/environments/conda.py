@@ -67,19 +67,19 @@ def solve(downloads: Downloads, specs: list[str]) -> tuple[CondaFile, ...]:
 def solve_beside(
     downloads: Downloads, installed: Iterable[CondaFile], specs: list[str]
 ) -> tuple[list[CondaFile], list[str]]:
-    """The files for as many of the specs as suit what is installed, and the specs that do not."""
+    """Return the files for as many specs as suit what is installed, and the specs that do not."""
     versions = {file.name: file.version for file in installed}
     reply = _ask_channel(downloads, op="beside", installed=versions, specs=specs)
     return [CondaFile(**entry) for entry in reply["files"]], reply["unmet"]
 
 
 def versions(downloads: Downloads, name: str) -> list[str]:
-    """Every release of "python" or "openssl", oldest first."""
+    """Return every release of "python" or "openssl", oldest first."""
     return list(_ask_channel(downloads, op="versions", name=name))
 
 
 def pairs(downloads: Downloads) -> dict[str, list[str]]:
-    """Each release of Python, with the newest OpenSSL of each series that it was built for. Oldest first."""
+    """Map each Python, oldest first, to the newest OpenSSL of each series that it was built for."""
     return downloads.interpreters(None, lambda: dict(_ask_channel(downloads, op="pairs")))
 
 
@@ -108,7 +108,7 @@ def remove_matching(prefix: Path, patterns: Iterable[str]) -> None:
 
 
 def interpreter(downloads: Downloads, lock: Lock) -> Path:
-    """The lock's Python and libraries with no packages. Python finds its prefix wherever that is."""
+    """Build the lock's Python and libraries with no packages. Python finds its prefix wherever that is."""
 
     def make(prefix: Path) -> None:
         with downloads.progress.step("building", str(lock)):

@@ -1,4 +1,4 @@
-"""Everything that rattler does, as a process of its own: one JSON request in, one reply out.
+"""Runs rattler as a process of its own: one JSON request in, one reply out.
 
 Apart, it can be stopped at any moment, takes the user's proxy and CA through its environment,
 and cannot crash the runner as its threads are torn down.
@@ -18,37 +18,26 @@ from rattler import RepoDataRecord, Version
 from rattler.exceptions import SolverError
 
 from tlslab.environments.target import GLIBC_MINOR
+from tlslab.spec.release import openssl_series
 
 PREFIX = "/opt/env"
 SUBDIRS: Any = ["linux-64", "noarch"]
 # Wheels expect these of the system. The host's copies would hide their absence on the local backend.
 RUNTIME = ["libstdcxx", "libgcc"]
+# The series of OpenSSL that was current when each series of Python was, newest first.
+_OPENSSL_SINCE = {"3.14": "3.5", "3.11": "3.0", "3.6": "1.1.1", "3": "1.0.2", "2.7": "1.1.1", "0": "1.0.2"}
 
 
 class _Unsatisfiable(Exception):
     """The request cannot be met. The arguments are a kind (unknown or impossible) and a message."""
 
 
-def _openssl_series_for(python: Version) -> Version:
-    """The OpenSSL series that was current when this series of Python was."""
-    for first, openssl in (
-        ("3.14", "3.5"),
-        ("3.11", "3.0"),
-        ("3.6", "1.1.1"),
-        ("3", "1.0.2"),
-        ("2.7", "1.1.1"),
-    ):
-        if python >= Version(first):
-            return Version(openssl)
-    return Version("1.0.2")
-
-
-def _series(openssl: str) -> str:
-    return openssl[:5] if openssl.startswith("1.") else ".".join(openssl.split(".")[:2])
+def _series_of_its_time(python: Version) -> Version:
+    return next(Version(openssl) for first, openssl in _OPENSSL_SINCE.items() if python >= Version(first))
 
 
 def _within(version: str, wanted: str) -> bool:
-    """3.7 holds 3.7.2, and 1.1.1 holds 1.1.1w; 3.0.1 does not hold 3.0.13."""
+    """Check whether a version is of a series: 3.7.2 is of 3.7, but 3.0.13 is not of 3.0.1."""
     return version.startswith(wanted) and not version[len(wanted) :][:1].isdigit()
 
 
@@ -118,7 +107,7 @@ class _CondaChannel:
         return {"files": list(map(_entry, records)), "unmet": [spec for spec in specs if spec not in met]}
 
     def pairs(self) -> dict[str, list[str]]:
-        newest = {_series(version): version for version in self.versions("openssl")}.values()
+        newest = {openssl_series(version): version for version in self.versions("openssl")}.values()
         return {
             python: [
                 openssl
@@ -139,7 +128,7 @@ class _CondaChannel:
         return None
 
     def matching(self, name: str, wanted: str) -> list[str]:
-        """Newest first."""
+        """Return the versions of that series, newest first."""
         versions = self.versions(name)
         if matches := [version for version in versions if _within(version, wanted)]:
             return matches[::-1]
@@ -148,11 +137,13 @@ class _CondaChannel:
         raise _Unsatisfiable("unknown", f"conda-forge has no {title} {wanted}. The nearest are {nearest}.")
 
     def preferred_openssls(self, python: str) -> list[str]:
-        """The era's series first, then later ones, then earlier ones; in each, the newest first."""
-        series = _openssl_series_for(Version(python))
+        """Order the series: that of the Python's time, later ones, earlier ones. In each, newest first."""
+        series = _series_of_its_time(Version(python))
         newest_first = self.versions("openssl")[::-1]
-        later = [version for version in newest_first if Version(_series(version)) >= series]
-        return sorted(later, key=lambda version: Version(_series(version))) + newest_first[len(later) :]
+        later = [version for version in newest_first if Version(openssl_series(version)) >= series]
+        return (
+            sorted(later, key=lambda version: Version(openssl_series(version))) + newest_first[len(later) :]
+        )
 
     async def interpreter(self, python: str, openssl: str | None) -> list[RepoDataRecord]:
         pythons = self.matching("python", python)

@@ -1,4 +1,4 @@
-"""Requirements as `Dependency`s."""
+"""Turns requirements into `Dependency` values, and merges them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,7 +20,7 @@ def pins_in(dep: Dependency) -> list[str]:
 
 
 def merged(deps: Iterable[Dependency]) -> dict[str, Dependency]:
-    """One requirement for each package."""
+    """Merge the dependencies into one for each package."""
     found: dict[str, Dependency] = {}
     for dep in deps:
         known = found.get(dep.name, dep)

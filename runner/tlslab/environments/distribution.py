@@ -54,7 +54,7 @@ class Distribution(NamedTuple):
         return any("linux" in tag.platform for tag in self.tags or ())
 
     def rank(self, target: Target) -> int | None:
-        """Lower is better, an sdist comes last, and None does not install."""
+        """Rank it for a target. Lower is better, an sdist comes last, and None does not install."""
         if not target.meets(self.requires_python):
             return None
         if self.tags is None:
@@ -97,7 +97,7 @@ def distributions_at(key: str, links: Iterable["Link"]) -> list[Distribution]:
 
 
 def _parse(key: str, filename: str) -> tuple[Version, frozenset[Tag] | None] | None:
-    """The version and the tags of a file, if it is a wheel or an sdist of the project."""
+    """Return the version and the tags of a file, if it is a wheel or an sdist of the project."""
     try:
         if filename.endswith(".whl"):
             name, version, *rest = filename.removesuffix(".whl").split("-")

@@ -28,7 +28,7 @@ _UNCOMPRESSED = {"Accept-Encoding": "identity"}
 
 
 def conda_channel() -> str:
-    """conda-forge, or the mirror of it that TLSLAB_CONDA_MIRROR names."""
+    """Return the URL of conda-forge, or of the mirror that TLSLAB_CONDA_MIRROR names."""
     if mirror := os.environ.get("TLSLAB_CONDA_MIRROR"):
         return mirror.rstrip("/")
     from rattler import Channel
@@ -71,19 +71,16 @@ class Downloads:
         return self.fetch(file.file, file.sha256, lambda: self._url(file, indexes), indexes)
 
     def fetch(self, name: str, sha256: str | None, url: Callable[[], str], indexes: Indexes) -> Path:
-        """The file, in a folder named by its hash. An index may not state the hash beforehand."""
-        return self._files(
-            (name, sha256), lambda: self._cached(name, sha256) or self._get(name, sha256, url(), indexes)
-        )
+        """Return the file, in a folder named by its hash. An index may not state the hash beforehand."""
+        key = name, sha256
+        return self._files(key, lambda: self._cached(name, sha256) or self._get(name, sha256, url(), indexes))
 
     def _url(self, file: File, indexes: Indexes) -> str:
         if isinstance(file, CondaFile):
             return f"{conda_channel()}/{file.subdir}/{file.file}"
         index = self.index(indexes)
         for files_of in (index.own_files, index.listed_files):
-            named = [
-                dist for dist in files_of(file.name, Version(file.version)) if dist.filename == file.file
-            ]
+            named = [one for one in files_of(file.name, Version(file.version)) if one.filename == file.file]
             if named:  # two indexes may each have their own file of that name
                 return max(named, key=lambda dist: dist.sha256 == file.sha256).url
         raise LabError(

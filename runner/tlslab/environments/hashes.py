@@ -21,7 +21,7 @@ class Hashes:
         return any(f"sha256:{dist.sha256}" in self.listed for dist in dists)
 
     def may_allow(self, dist: Distribution) -> bool:
-        """False if the hash that the index states rules the file out."""
+        """Check that the hash which the index states does not rule the file out."""
         return not dist.sha256 or self._algorithms != {"sha256"} or self.names_any([dist])
 
     def allows(self, path: Path) -> bool:

@@ -33,7 +33,7 @@ class HttpSession:
         self._session.update_index_urls(sorted(self.settings.logins, key=lambda url: "@" not in url))
 
     def is_secure(self, url: str) -> bool:
-        """False for plain HTTP to another machine that is no trusted host. pip does not ask such an index."""
+        """Check that pip would ask this URL: plain HTTP to another machine needs a trusted host."""
         return self._session.is_secure_origin(pip_internals.link_to(url))
 
     def with_login(self, url: str) -> str:

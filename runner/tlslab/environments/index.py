@@ -15,7 +15,7 @@ from tlslab.environments.http_session import HttpSession
 from tlslab.environments.pages import Pages
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import BadResponse, Unreachable
-from tlslab.spec.release import BUILD_TOOLS
+from tlslab.spec.release import BUILD_TOOLS, is_after
 from tlslab.spec.sources import PUBLIC, Indexes
 
 # Some indexes answer 403 for a project that they lack.
@@ -39,9 +39,8 @@ class Index:
         self._down: dict[str, Unreachable] = {}
         self._has_served: dict[str, bool] = {}
         self._remarks: dict[str, dict[str, None]] = {}
-        self._ignored = [
-            url for url in (*self._settings.indexes, *self._settings.find_links) if not http.is_secure(url)
-        ]
+        sources = *self._settings.indexes, *self._settings.find_links
+        self._ignored = [url for url in sources if not http.is_secure(url)]
         for url in self._ignored:
             progress.say_once(
                 f"warning: {url} is not HTTPS and no --trusted-host, so it is left out, as in pip"
@@ -55,11 +54,11 @@ class Index:
         return [url for url in self._usable(sources) if self._has_served.get(url, True)]
 
     def remarks(self, name: str) -> list[str]:
-        """Why sources may have kept the project back."""
+        """Return the reasons why sources may not have listed the project."""
         return list(self._remarks.get(canonicalize_name(name), ()))
 
     def by_version(self, name: str) -> Files:
-        """The project's files in the first tier of indexes that has it."""
+        """Return the project's files in the first tier of indexes that has it."""
         return next(self.by_tier(name), {})
 
     def by_tier(self, name: str) -> Iterator[Files]:
@@ -81,7 +80,7 @@ class Index:
         return _all(self.by_version(name))
 
     def own_files(self, name: str, version: Version) -> list[Distribution]:
-        """The files of a release that the user's requirements name by their addresses."""
+        """Return the files of a release that the user's requirements name by their addresses."""
         key = canonicalize_name(name)
         links = map(pip_internals.link_to, self._own_urls.get(key, ()))
         return _matching(distributions_at(key, links), version)
@@ -103,29 +102,27 @@ class Index:
         return sorted(ranks, key=lambda o: (not o.is_yanked, o.version, -ranks[o], o.build), reverse=True)
 
     def best(self, name: str, version: Version, target: Target) -> Distribution | None:
-        """The file that pip takes."""
+        """Return the file that pip takes."""
         dists = self.ranked(name, self.own_files(name, version), target)
         return next(iter(dists or self.ranked(name, self.listed_files(name, version), target)), None)
 
     def day(self, name: str, version: Version) -> date | None:
-        """When the release's first file came out, if the index says so."""
+        """Return when the release's first file came out, if the index says so."""
         if self.own_files(name, version) and canonicalize_name(name) not in self._own_index:
             return None  # pip would not tell an index the name of such a package
         dists = next((files[version] for files in self.by_tier(name) if version in files), ())
         return min((dist.day for dist in dists if dist.day), default=None)
 
+    def is_installable(self, name: str, dist: Distribution, target: Target | None) -> bool:
+        return not dist.is_yanked and (target is None or self.rank(name, dist, target) is not None)
+
     def releases(self, name: str, target: Target | None = None, as_of: date | None = None) -> list[Version]:
-        """Final releases that have not been withdrawn, oldest first."""
+        """Return the final releases that have not been withdrawn, oldest first."""
         return [
             version
             for version, dists in self.by_version(name).items()
             if not version.is_prerelease
-            and any(
-                not dist.is_yanked
-                and (target is None or self.rank(name, dist, target) is not None)
-                and not (as_of and dist.day and dist.day > as_of)
-                for dist in dists
-            )
+            and any(self.is_installable(name, one, target) and not is_after(one.day, as_of) for one in dists)
         ]
 
     def _of_tier(self, key: str, tier: Sequence[str]) -> Files:
@@ -178,9 +175,8 @@ class Index:
         if indexes and indexes[0] in failures and not dists:
             raise failures[indexes[0]]
         for url, failure in failures.items():
-            remark = (
-                f"{url} answered {failure.http_status}" if failure.http_status else f"{url} does not answer"
-            )
+            status = failure.http_status
+            remark = f"{url} answered {status}" if status else f"{url} does not answer"
             self._remark(key, remark)
             self._progress.say_once(f"warning: {remark}, so it is left out")
         return dists
@@ -198,7 +194,7 @@ def _all(files: Files) -> list[Distribution]:
 
 
 def _matching(dists: Iterable[Distribution], version: Version) -> list[Distribution]:
-    """2.1.0+cpu matches 2.1.0."""
+    """Return the files of that version. 2.1.0+cpu matches 2.1.0."""
     return [
         dist
         for dist in dists

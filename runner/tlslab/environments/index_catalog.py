@@ -26,7 +26,7 @@ class IndexCatalog(Releases):
         self._lock = lock
 
     def installed(self, versions: Mapping[str, str]) -> dict[str, Package]:
-        """Those of the packages that the lock has, and those that it implies."""
+        """Describe those of the packages that the lock has, and those that it implies."""
         names = {*map(canonicalize_name, versions), *self._lock.implied}
         files = [file for file in self._lock.pypi if file.key in names]
         found = parallel_map(lambda file: self.package(file.key, Version(file.version)), files, AT_ONCE)
@@ -50,12 +50,12 @@ class IndexCatalog(Releases):
         )
 
     def released(self, name: str, version: str) -> date | None:
-        """When the last file of the release came out, if the index says so."""
+        """Return when the last file of the release came out, if the index says so."""
         dists = self.index.listed_files(name, Version(version))
         return max((dist.day for dist in dists if dist.day), default=None)
 
     def hashes(self, name: str, version: str) -> list[str]:
-        """Those of every file of the release, as a requirements file has them."""
+        """Return the hash of every file of the release, as a requirements file has them."""
         dists = self.index.by_version(name).get(Version(version), ())
         known = {dist.sha256 for dist in dists if dist.sha256}
         if file := self.file(canonicalize_name(name), Version(version)):

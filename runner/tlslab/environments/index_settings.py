@@ -16,7 +16,7 @@ _VARIABLES = ("INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS", "NO_INDEX", "NO_BINA
 
 
 def fingerprint(indexes: Indexes) -> str:
-    """It changes with a requirements file's options, pip's variables or files, and a local package."""
+    """Hash a requirements file's options, pip's variables and files, and the local packages."""
     settings = [indexes.main or "", *indexes.extra, *indexes.find_links]
     settings += [f"{name} {url}" for name, url in indexes.own_index]
     settings += [f"{rank} {url}" for rank, tier in enumerate(indexes.order.tiers) for url in tier]

@@ -111,7 +111,7 @@ class Lock(BaseModel):
         return tuple(note for note in self.notes if note.startswith(CONFLICT))
 
     def notes_for(self, modules: Collection[str]) -> list[str]:
-        """The notes for a run that imported these. An implied setuptools matters only where it was used."""
+        """Return the notes for a run that imported these. An implied setuptools matters only if used."""
         implied = [file.pin for file in self.pypi if file.key in self.implied]
         is_used = "setuptools" in modules or "pkg_resources" in modules
         return [note for note in self.notes if is_used or not note.startswith(tuple(implied))]
@@ -129,7 +129,7 @@ def read_lock(path: Path) -> Lock:
 
 
 def write_lock(path: Path, lock: Lock) -> None:
-    """One file a line, so that a diff shows which changed."""
+    """Write one file a line, so that a diff shows which changed."""
     lines = ["# Written by `tlslab lock`.", "format = 1", f"request = {json.dumps(lock.request)}"]
     if lock.notes:
         lines += ["notes = [", *(f"  {json.dumps(note)}," for note in lock.notes), "]"]

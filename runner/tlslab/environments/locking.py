@@ -1,4 +1,4 @@
-"""From a recipe to its lock: a committed one, one remembered in the cache, or a new one."""
+"""Finds a recipe's lock: a committed one, one remembered in the cache, or a new one."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator
@@ -34,7 +34,7 @@ def committed_locks(folder: Path) -> dict[str, Lock]:
 
 class Locker:
     def __init__(self, downloads: Downloads, refresh: bool = False) -> None:
-        """With `refresh`, what the cache remembers is resolved again."""
+        """Make a locker. With `refresh`, it resolves again what the cache remembers."""
         self._downloads = downloads
         self._refresh = refresh
         self._locks: Once[Lock] = Once()
@@ -76,7 +76,7 @@ class Locker:
         raise Unbuildable(problems)
 
     def _fixed(self, recipe: Recipe) -> set[str]:
-        """The packages whose releases are not the lab's to choose."""
+        """Return the packages whose releases are not the lab's to choose."""
         given = self._base_of(recipe) or self._of_stage(recipe)
         texts = (*recipe.requirements, *recipe.constraints, *recipe.install)
         names = {dep.name for dep in map(dependency_of, map(Requirement, texts)) if pins_in(dep)}
@@ -93,7 +93,7 @@ class Locker:
         return None if {file.sha256 for file in failed} & {file.sha256 for file in lock.pypi} else lock
 
     def _base_of(self, recipe: Recipe) -> Lock | None:
-        """The lock that the recipe changes, if it changes one."""
+        """Return the lock that the recipe changes, if it changes one."""
         return self.lock(recipe.but(install=(), remove=())) if recipe.install or recipe.remove else None
 
     def _of_stage(self, recipe: Recipe) -> Lock | None:
@@ -113,11 +113,10 @@ class Locker:
         return digest(_RULES, recipe.request, recipe.as_written, bool(recipe.locks), *_demands(recipe))
 
     def pins(self, recipe: Recipe) -> dict[str, str]:
-        """The version of each package as it is locked, by canonical name."""
+        """Return the version of each package as it is locked, by canonical name."""
         return {canonicalize_name(name): version for name, version in self.lock(recipe).packages.items()}
 
     def changed_pins(self, before: Recipe, after: Recipe) -> dict[str, str | None]:
-        """Each pin that differs between the two locks. A package that is gone has None."""
         return changed_pins(self.pins(before), self.pins(after))
 
     def resolve(self, recipe: Recipe, failed: Collection[File] = ()) -> Lock:
@@ -144,7 +143,7 @@ class Locker:
     def _remembered(
         self, key: str, indexes: Indexes | None, make: Callable[[], Lock], is_lasting: bool = True
     ) -> Lock:
-        """The lock that the cache has for the key from the same index, or else a new one."""
+        """Return the lock that the cache has for the key from the same index, or else a new one."""
 
         def recall() -> Lock:
             path = self._path(key, indexes)
@@ -168,7 +167,7 @@ class Locker:
 
 
 def _demands(recipe: Recipe) -> Iterator[object]:
-    """What else a remembered lock must have met, even one that serves because the index does not answer."""
+    """Yield what else a remembered lock must meet, even one that serves while the index is down."""
     indexes = recipe.indexes
     if indexes.hashes or indexes.formats or indexes.own_files:
         files = [without_credentials(url) for _, url in indexes.own_files]

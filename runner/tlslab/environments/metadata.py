@@ -1,4 +1,4 @@
-"""What a wheel or an sdist says of itself, read without running any of its code."""
+"""Reads the metadata of a wheel or an sdist, without running any of its code."""
 
 import contextlib
 import re
@@ -36,7 +36,7 @@ class Metadata:
 
 
 def unpack_sdist(archive: Path, scratch: Path) -> Path:
-    """Returns the project's folder."""
+    """Unpack the archive, and return the project's folder."""
     try:
         if zipfile.is_zipfile(archive):
             shutil.unpack_archive(archive, scratch, "zip")
@@ -76,7 +76,7 @@ def of_sdist(path: Path, scratch: Path) -> Metadata:
 
 
 def _for_older_pythons(setup: Path) -> Iterator[Requirement]:
-    """What setup.py adds below some release of Python. The egg-info has only what its author's Python got."""
+    """Yield what setup.py adds for older Pythons. The egg-info has only what its author's Python got."""
     code = setup.read_text(errors="replace") if setup.is_file() else ""
     for block in _IF_OLDER.finditer(code):
         marker = f'python_version < "{block["major"]}.{block["minor"] or 0}"'
@@ -86,25 +86,21 @@ def _for_older_pythons(setup: Path) -> Iterator[Requirement]:
 
 
 def contents(archive: Path, wanted: re.Pattern[str]) -> Iterator[bytes]:
-    """Each file of a wheel or an sdist whose path matches."""
+    """Yield each file of a wheel or an sdist whose path matches."""
     try:
         if zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zipped:
                 yield from map(zipped.read, filter(wanted.search, zipped.namelist()))
         else:
             with tarfile.open(archive) as tar:
-                files = (
-                    tar.extractfile(member)
-                    for member in tar
-                    if member.isfile() and wanted.search(member.name)
-                )
-                yield from (file.read() for file in files if file)
+                members = (member for member in tar if member.isfile() and wanted.search(member.name))
+                yield from (file.read() for file in map(tar.extractfile, members) if file)
     except (zipfile.BadZipFile, tarfile.TarError) as error:
         raise LabError(f"{archive.name} cannot be read: {error}") from None
 
 
 def _modules(files: Iterable[str]) -> frozenset[str]:
-    """The dotted names that these files give, at most three deep."""
+    """Return the dotted names that these files give, at most three deep."""
     paths = [found[1].split("/") for found in map(_MODULE.fullmatch, files) if found]
     names = {".".join(parts[:depth]) for parts in paths for depth in (1, 2, 3)}
     return frozenset(name for name in names if not name.endswith("__init__"))

@@ -25,12 +25,11 @@ from tlslab.environments.sdists.build_place import BuildPlace
 from tlslab.environments.unavailable import Unbuildable
 from tlslab.spec.cell import Indexes
 
-if TYPE_CHECKING:  # a warm run builds nothing, and so does without these imports
-    from tlslab.environments.sdists.build_inputs import BuildInputs
+if TYPE_CHECKING:  # a warm run builds nothing, and so does without this import
     from tlslab.environments.sdists.wheel_build import SourceBuild
 
 
-class _Places(NamedTuple):
+class _TreePaths(NamedTuple):
     """Where a file's tree is kept, by what went into it."""
 
     plain: Path
@@ -43,8 +42,8 @@ def site_packages(lock: Lock) -> str:
     return f"lib/python{lock.minor}/site-packages"
 
 
-def _places(downloads: Downloads, lock: Lock, file: File, is_dated: bool = False) -> _Places:
-    """`is_dated` is for a build with more than the lock's setuptools, which other freezes cannot share."""
+def _tree_paths(downloads: Downloads, lock: Lock, file: File, is_dated: bool = False) -> _TreePaths:
+    """Name a file's trees. `is_dated` is for a build with more tools, which other freezes cannot share."""
     # A stranger's setup.py can alter any tree that is built beside it, so trusted runs share none of those.
     origin = ["untrusted"] if downloads.cache.is_for_strangers else []
 
@@ -53,20 +52,20 @@ def _places(downloads: Downloads, lock: Lock, file: File, is_dated: bool = False
         return downloads.cache.root / "packages" / name
 
     if file.is_wheel:
-        return _Places(*[place()] * 3)
+        return _TreePaths(*[place()] * 3)
     settings = compilers.flags(), compilers.own_libraries()
     dating = (file.built_as_of, file.built_beside) if is_dated else None
     tools = lock.builder_of(file).sha256, dating
-    return _Places(place(tools), place(tools, settings), place(tools, settings, lock.interpreter_key))
+    return _TreePaths(place(tools), place(tools, settings), place(tools, settings, lock.interpreter_key))
 
 
 def _built(downloads: Downloads, lock: Lock, file: File) -> Path | None:
-    places = (*_places(downloads, lock, file), *_places(downloads, lock, file, is_dated=True))
+    places = (*_tree_paths(downloads, lock, file), *_tree_paths(downloads, lock, file, is_dated=True))
     return next(filter(downloads.cache.is_built, dict.fromkeys(places)), None)
 
 
 def folders_of(downloads: Downloads, lock: Lock) -> tuple[Path, ...]:
-    """Each holds `tree`, laid out like a prefix, and `bundles.json`, the tree's CA bundles."""
+    """Return each built package's folder, with `tree`, laid out like a prefix, and `bundles.json`."""
     files = sorted(lock.pypi, key=lambda file: file.key)
     return tuple(filter(None, (_built(downloads, lock, file) for file in files)))
 
@@ -76,7 +75,7 @@ def unbuilt(downloads: Downloads, lock: Lock) -> list[File]:
 
 
 def download(downloads: Downloads, lock: Lock, indexes: Indexes) -> dict[File, Path]:
-    """The files that building the lock's packages still needs."""
+    """Download the files that building the lock's packages still needs."""
     files = unbuilt(downloads, lock)
     files += list(dict.fromkeys(lock.builder_of(file) for file in files if not file.is_wheel))
     return dict(zip(files, downloads.locked(files, indexes), strict=True))
@@ -97,61 +96,55 @@ class Installer:
 
     def install(self, archives: dict[File, Path]) -> None:
         failures: dict[str, str] = {}
-        for source, inputs in self._install_with_setuptools(archives):
+        for source in self._install_with_setuptools(archives):
             file = source.file
             key = (file, self.lock.builder_of(file), self.lock.interpreter_key)
             try:
                 if any(file.sha256 == other.sha256 for other in self.building):
                     raise Unbuildable({file.key: f"{file.version} has no wheel, and needs itself to build"})
-                self.source_builds(key, partial(self._build, source, inputs))
+                self.source_builds(key, partial(self._build, source))
             except Unbuildable as error:
                 failures |= error.problems
         if failures:
             raise Unbuildable(failures)
 
-    def _install_with_setuptools(
-        self, archives: dict[File, Path]
-    ) -> list[tuple["SourceBuild", "BuildInputs"]]:
+    def _install_with_setuptools(self, archives: dict[File, Path]) -> list["SourceBuild"]:
         """Install the wheels, and the sdists for which setuptools is enough. Return the others."""
-        from tlslab.environments.sdists import build_inputs
-        from tlslab.environments.sdists.attempt import Attempt
-
         downloads, lock = self.downloads, self.lock
         with contextlib.ExitStack() as mutexes:
             for file in unbuilt(downloads, lock):  # always in the order of their names, so never a deadlock
-                mutexes.enter_context(
-                    downloads.cache.lock(f"package-{file.key}-py{lock.minor}-{file.sha256[:1]}")
-                )
+                name = f"package-{file.key}-py{lock.minor}-{file.sha256[:1]}"
+                mutexes.enter_context(downloads.cache.lock(name))
             if not (files := unbuilt(downloads, lock)):
                 return []
             what = files[0].pin if len(files) == 1 else plural(len(files), "package")
+            work = self._new_work()
+            jobs = {file: work / "jobs" / file.key for file in files}
             with downloads.progress.step("installing", f"{what} for Python {lock.python}"):
-                work = self._new_work()
-                jobs = {file: work / "jobs" / file.key for file in files}
-                sources = {f: self._source(f, archives[f], jobs[f]) for f in files if not f.is_wheel}
-                needed = {f: build_inputs.declared(source.project, lock, f) for f, source in sources.items()}
-                for file, job in jobs.items():
-                    if file.is_wheel:
-                        trees.unpack_wheel(archives[file], job / "tree", site_packages(lock), file)
-                    elif needed[file]:
-                        remove_tree(job)
-                    else:
-                        self._give_setuptools(job, lock.builder_of(file), archives)
-                if any(job.exists() for job in jobs.values()):
+                builds = {file: self._lay_out(file, job, archives) for file, job in jobs.items()}
+                if any(map(Path.exists, jobs.values())):
                     self.build_place.prepare(work)
-
             for file, job in jobs.items():
-                if file in sources and not needed[file]:
-                    attempt = Attempt.read(job / "out")
-                    remove_tree(job / "out")
+                build = builds[file]
+                if build and not build.inputs:
+                    build.review_first_attempt(job / "out")
                     trees.rewrite_scripts(job / "tree", site_packages(lock))
-                    needed[file] = build_inputs.after(attempt, needed[file], sources[file].project, lock)
-                    if not (needed[file] or attempt.has_succeeded):
-                        sources[file].failed = attempt
-                if file.is_wheel or not (needed[file] or sources[file].failed):
-                    self._publish(job, _places(downloads, lock, file).plain)
+                if not (build and build.is_unfinished):
+                    self._publish(job, _tree_paths(downloads, lock, file).plain)
             remove_tree(work)
-        return [(sources[file], more) for file, more in needed.items() if more or sources[file].failed]
+        return [build for build in builds.values() if build and build.is_unfinished]
+
+    def _lay_out(self, file: File, job: Path, archives: dict[File, Path]) -> "SourceBuild | None":
+        """Unpack a file into its job. An sdist that declares more than setuptools is left for later."""
+        if file.is_wheel:
+            trees.unpack_wheel(archives[file], job / "tree", site_packages(self.lock), file)
+            return None
+        build = self._source(file, archives[file], job)
+        if build.inputs:
+            remove_tree(job)
+        else:
+            self._give_setuptools(job, self.lock.builder_of(file), archives)
+        return build
 
     def _give_setuptools(self, job: Path, setuptools: File, archives: dict[File, Path]) -> None:
         """Name the job's setuptools, which lies beside the jobs so that they can share it."""
@@ -161,30 +154,30 @@ class Installer:
         (job / "builder").write_text(setuptools.version)
 
     def _source(self, file: File, archive: Path, job: Path) -> "SourceBuild":
-        from tlslab.environments.metadata import unpack_sdist
         from tlslab.environments.sdists.source_tree import SourceTree
-        from tlslab.environments.sdists.wheel_build import SourceBuild
+        from tlslab.environments.sdists.wheel_build import SourceBuild, unpack_source
 
         (job / "tree").mkdir(parents=True)
-        unpack_sdist(archive, job / "unpacked").rename(job / "source")
-        remove_tree(job / "unpacked")
 
         def trees_of(lock: Lock) -> list[Path]:
             inner = replace(self, lock=lock, building=(*self.building, file))
             inner.install(download(self.downloads, lock, self.indexes))
             return [folder / "tree" for folder in folders_of(self.downloads, lock)]
 
-        project = SourceTree.read(job / "source")
+        project = SourceTree.read(unpack_source(archive, job))
         return SourceBuild(
             self.downloads, self.indexes, self.lock, file, archive, project, self.build_place, trees_of
         )
 
-    def _build(self, source: "SourceBuild", inputs: "BuildInputs") -> None:
+    def _build(self, source: "SourceBuild") -> None:
         downloads, lock, file = self.downloads, self.lock, source.file
-        with downloads.cache.lock(_places(downloads, lock, file).compiled.name), contextlib.closing(source):
+        with (
+            downloads.cache.lock(_tree_paths(downloads, lock, file).compiled.name),
+            contextlib.closing(source),
+        ):
             if _built(downloads, lock, file):
                 return
-            wheel = source.wheel(inputs)
+            wheel = source.wheel()
             work = self._new_work()
             job = work / "jobs" / file.key
             trees.unpack_wheel(wheel.path, job / "tree", site_packages(lock), file)
@@ -192,7 +185,7 @@ class Installer:
                 (job / "tree" / "lib").mkdir(exist_ok=True)
                 shutil.copy(library, job / "tree" / "lib" / name)
             self.build_place.prepare(work)
-            places = _places(downloads, lock, file, wheel.is_dated)
+            places = _tree_paths(downloads, lock, file, wheel.is_dated)
             compiled = places.compiled if wheel.is_portable else places.linked
             self._publish(job, compiled if wheel.is_compiled else places.plain)
 

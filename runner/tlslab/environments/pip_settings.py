@@ -55,9 +55,7 @@ class PipSettings:
         """Write all the CAs that pip trusts. Its `cert` adds to the system's, and uv's replaces them."""
         system = ssl.get_default_verify_paths()
         own = self.options.cert or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-        places = [
-            Path(name) for name in (own, system.cafile, system.capath, pip_internals.bundled_cas()) if name
-        ]
+        places = map(Path, filter(None, (own, system.cafile, system.capath, pip_internals.bundled_cas())))
         files = [file for place in places for file in (place.glob("*.[0-9]") if place.is_dir() else [place])]
         bundle = self._cache.scratch() / "cas.pem"
         bundle.write_bytes(b"\n".join(file.read_bytes() for file in dict.fromkeys(files) if file.is_file()))

@@ -20,7 +20,7 @@ from tlslab.environments.lock_format import File
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable, Unreachable
 from tlslab.spec.cell import Indexes
-from tlslab.spec.release import Dependency, Package, Release
+from tlslab.spec.release import Dependency, Package, Release, is_after
 
 _EXTRA = re.compile(r'extra == "([^"]+)"')
 # An sdist lists what its setup.py asked for on the author's Python. Python 3 has all of these built in.
@@ -40,11 +40,12 @@ class Releases:
     def __init__(
         self, downloads: Downloads, indexes: Indexes, target: Target, known: Collection[File] = ()
     ) -> None:
-        """`known` files stand for their releases, whatever the index offers today."""
+        """Take each `known` file for its release, whatever the index lists today."""
         self._downloads = downloads
         self._indexes = indexes
         self.target = target
         self._known = {(file.key, Version(file.version)): file for file in known}
+        self._known_sdists = {file.key for file in self._known.values() if not file.is_wheel}
         self._releases: Once[list[Release]] = Once()
         self._files: Once[File | None] = Once()
         self._packages: Once[Package] = Once()
@@ -54,16 +55,12 @@ class Releases:
         return self._downloads.index(self._indexes)
 
     def releases(self, name: str) -> list[Release]:
-        """Final releases that are not withdrawn and should install without a compiler, oldest first."""
+        """Return final releases, oldest first, that are not withdrawn and should need no compiler."""
         return self._releases(name, lambda: list(self._usable(name, self.index.by_version(name))))
 
-    def by_tier(self, name: str) -> Iterator[list[Release]]:
-        """Yield the same for each tier of indexes that may serve the package, in their order."""
-        return (list(self._usable(name, files)) for files in self.index.by_tier(name))
-
-    def with_any_sdist(self, name: str) -> Iterator[list[Release]]:
-        """Yield each tier's releases as `by_tier` does, and those that have to be compiled too."""
-        return (list(self._usable(name, files, compiles=True)) for files in self.index.by_tier(name))
+    def by_tier(self, name: str, compiles: bool = False) -> Iterator[list[Release]]:
+        """Yield the same for each tier of indexes, in order. `compiles` adds those that need a compiler."""
+        return (list(self._usable(name, files, compiles)) for files in self.index.by_tier(name))
 
     def has_wheel(self, name: str, version: Version) -> bool:
         files = next((files for files in self.index.by_tier(name) if version in files), {})
@@ -80,20 +77,20 @@ class Releases:
         if all(release.version != version for release in self.releases(name)):
             return True
         compiled = (dist for dist in self.index.distributions(name) if dist.is_compiled_for_linux)
-        return any(not (day and dist.day and dist.day > day) for dist in compiled)
+        return any(not is_after(dist.day, day) for dist in compiled)
 
     def _usable(self, name: str, files: Files, compiles: bool = False) -> Iterator[Release]:
         index, target = self.index, self.target
         # An sdist is taken for pure Python until its project begins to compile wheels, or if one is in use.
-        is_sdist_in_use = any(file.key == name and not file.is_wheel for file in self._known.values())
+        is_sdist_in_use = name in self._known_sdists
         is_compiled = False
         for version, dists in files.items():
-            fitting = [o for o in dists if not o.is_yanked and index.rank(name, o, target) is not None]
             is_compiled = is_compiled or any(dist.is_compiled_for_linux for dist in dists)
             # Where a release has wheels for other Pythons only, its sdist is not for this one either.
             is_for_others = any(dist.filename.endswith("-none-any.whl") for dist in dists)
             is_plain = not (is_compiled or (is_for_others and target.minor < (3, 0)))
             may_build = compiles or is_sdist_in_use or is_plain
+            fitting = (dist for dist in dists if index.is_installable(name, dist, target))
             if not version.is_prerelease and any(dist.tags or may_build for dist in fitting):
                 yield Release(version, index.day(name, version))
 
@@ -101,10 +98,9 @@ class Releases:
         return self.index.day(name, version)
 
     def file(self, name: str, version: Version) -> File | None:
-        """The file that `name==version` installs. It is downloaded, to read its metadata."""
-        return self._known.get((name, version)) or self._files(
-            (name, version), lambda: self._fetch(name, version)
-        )
+        """Return the file that `name==version` installs. It is downloaded, to read its metadata."""
+        key = name, version
+        return self._known.get(key) or self._files(key, lambda: self._fetch(name, version))
 
     def _fetch(self, name: str, version: Version) -> File | None:
         """Take the best file that installs and that the user's hashes allow."""
@@ -155,23 +151,21 @@ class Releases:
             return f"the package index has no such project{hint}"
         releases = index.releases(name)
         nearest = [v for v in releases if v < version][-1:] + [v for v in releases if v > version][:1]
-        return (
-            f"the package index has no release {version} (nearest: {', '.join(map(str, nearest))}){remarks}"
-        )
+        listed = ", ".join(map(str, nearest))
+        return f"the package index has no release {version} (nearest: {listed}){remarks}"
 
     def package(self, name: str, version: Version) -> Package | None:
-        """The release with its requirements and modules, or None if it has no file for this Python."""
+        """Return the release with its requirements and modules, or None if it has no file for this Python."""
         file = self.file(name, version)
         return self.described(file, self.day(name, Version(file.version))) if file else None
 
     def described(self, file: File, day: date | None = None) -> Package:
-        """What a file declares. The index is asked only if the cache lacks the file."""
+        """Return what a file declares. The index is asked only if the cache lacks the file."""
 
         def describe() -> Package:
             about = self._metadata(file)
-            return Package(
-                Version(file.version), day, file.key, tuple(self._dependencies(file, about)), about.modules
-            )
+            deps = tuple(self._dependencies(file, about))
+            return Package(Version(file.version), day, file.key, deps, about.modules)
 
         return self._packages((file, day), describe)
 

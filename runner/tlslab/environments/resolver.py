@@ -12,7 +12,7 @@ import resolvelib
 from packaging.version import Version
 from resolvelib.structs import RequirementInformation
 
-from tlslab.spec.release import Dependency, Package, Release, exactly
+from tlslab.spec.release import Dependency, Package, Release, exactly, is_after
 
 _MOST_ROUNDS = 300
 _NEAREST = 4
@@ -43,12 +43,12 @@ class ResolutionRequest:
 
 class Unresolvable(Exception):
     def __init__(self, causes: Iterable[tuple[Dependency, str | None]]) -> None:
-        """Each cause is a requirement that could not be met, and the release that declares it."""
+        """Keep each requirement that could not be met, with the release that declares it."""
         self.causes = list(dict.fromkeys(causes))
 
 
 def resolve(source: ReleaseSource, request: ResolutionRequest) -> dict[str, Package]:
-    """The wanted packages and all that they need."""
+    """Return the wanted packages and all that they need."""
     resolver = resolvelib.Resolver(_Provider(source, request), resolvelib.BaseReporter())
     rounds = _MOST_ROUNDS + 2 * len(request.installed)
     try:
@@ -84,12 +84,23 @@ def _split(dep: Dependency) -> list[Dependency]:
 
 
 def _thinned(releases: Sequence[Release]) -> Iterator[Release]:
-    """The first few, then ever fewer, and the last: to look at a release costs a download."""
+    """Yield the first few, then ever fewer, and the last: to look at a release costs a download."""
     at = 0
     while at < len(releases) - 1:
         yield releases[at]
         at = at + 1 if at < _NEAREST else 2 * at
     yield from releases[-1:]
+
+
+def _by_nearness(releases: list[Release], day: date | None, installed: Package | None) -> list[list[Release]]:
+    """Group releases in the order to try: those out by the day, newest first, then the later ones."""
+    later = [release for release in releases if is_after(release.day, day)]
+    earlier = [release for release in reversed(releases) if not is_after(release.day, day)]
+    if not (installed and day and installed.day and installed.day <= day):
+        return [earlier, later]
+    # It predates the release that it must suit, and one that is older still would suit it less.
+    older = [release for release in earlier if release.version < installed.version]
+    return [[release for release in earlier if release.version > installed.version], later, older]
 
 
 class _Provider(resolvelib.AbstractProvider[Dependency, _Candidate, _Key]):
@@ -135,30 +146,25 @@ class _Provider(resolvelib.AbstractProvider[Dependency, _Candidate, _Key]):
         return matches
 
     def _versions(self, name: str, deps: Sequence[Dependency]) -> Iterator[Version]:
-        installed, day = self._request.installed.get(name), self._request.day
+        """Yield the installed version, and then the pinned one or else the others, best first."""
+        installed, is_last_resort = self._request.installed.get(name), self._request.last_resort
         if installed:
             yield installed.version
         if pinned := next(filter(None, map(pinned_version, deps)), None):
             yield pinned
             return
+        releases = self._fitting(name, deps)
+        last = {release for release in releases if is_last_resort and is_last_resort(name, release.version)}
+        groups = _by_nearness(releases, self._request.day, installed)
+        usual = [[release for release in group if release not in last] for group in groups]
+        for group in (*usual, *([release for release in group if release in last] for group in groups)):
+            yield from (release.version for release in _thinned(group))
+
+    def _fitting(self, name: str, deps: Sequence[Dependency]) -> list[Release]:
+        """Return the releases that all of `deps` accept, from the first tier that has any."""
         tiers = self._request.tiers(name) if self._request.tiers else [self._source.releases(name)]
         fitting = ([r for r in tier if all(dep.accepts(r.version) for dep in deps)] for tier in tiers)
-        releases: list[Release] = next(filter(None, fitting), [])
-        later = [release for release in releases if day and release.day and release.day > day]
-        earlier = [
-            release for release in reversed(releases) if not (day and release.day and release.day > day)
-        ]
-        if installed and day and installed.day and installed.day <= day:
-            # It predates the release that it must suit, and one that is older still would suit it less.
-            older = [release for release in earlier if release.version < installed.version]
-            orders = [[release for release in earlier if release.version > installed.version], later, older]
-        else:
-            orders = [earlier, later]
-        is_last = self._request.last_resort
-        last = {release for release in releases if is_last and is_last(name, release.version)}
-        for wanted in (False, True):
-            for order in orders:
-                yield from (r.version for r in _thinned([r for r in order if (r in last) == wanted]))
+        return next(filter(None, fitting), [])
 
     def is_satisfied_by(self, requirement: Dependency, candidate: _Candidate) -> bool:
         return requirement.accepts(candidate.version)

@@ -43,7 +43,7 @@ class Selection:
     def __init__(
         self, downloads: Downloads, recipe: Recipe, base: Lock, failed: Collection[File] = ()
     ) -> None:
-        """`failed` are sdists that the lab chose before, and that do not build."""
+        """Begin a selection that avoids `failed`: sdists that the lab chose before, and that do not build."""
         self._failed = failed
         self._downloads = downloads
         self._recipe = recipe
@@ -64,50 +64,48 @@ class Selection:
         loose = self._take_pins(wanted)
         pinned = self._packages()
         if recipe.lock_file and not recipe.lock_file.is_generated:  # a script gets the newest, as by `uv run`
-            loose += [dep for _, dep in self._dependencies() if dep.name not in self._files]
+            loose += [dep for _, dep in self._missing()]
         if loose:
             self._add_loose(loose, constraints)
             when = f", as of {recipe.as_of}" if recipe.as_of else ""
             self._note(f"not pinned, so chosen for Python {python}{when}", self._files.keys() - pinned.keys())
-
-        before = set(self._files)
-        whole = recipe.lock_file.pinned if recipe.lock_file else ()
-        lacking = [n for p, n in self._dependencies() if n.name not in self._files and p.name not in whole]
-        if lacking := [dep for dep in lacking if not recipe.as_written or dep.name == _SETUPTOOLS]:
-            day = recipe.as_of or self._day_of(pinned.values())
-            self._add(lacking, constraints, day)
-            when = f"as near to {day} as fits" if day else "the newest that fit"
-            self._note(f"needed but not pinned, so added, {when}", self._files.keys() - before)
+        self._add_lacking(constraints, pinned.values())
         self._imply_setuptools()
         self._note_gaps_in_the_lock()
         return self._lock("" if recipe.as_written else recipe.request)
 
+    def _add_lacking(self, constraints: Sequence[Dependency], pinned: Iterable[Package]) -> None:
+        """Add what the chosen packages require and no line names, from the time of the pins."""
+        recipe, before = self._recipe, set(self._files)
+        complete = recipe.lock_file.pinned if recipe.lock_file else ()
+        lacking = [dep for package, dep in self._missing() if package.name not in complete]
+        if lacking := [dep for dep in lacking if not recipe.as_written or dep.name == _SETUPTOOLS]:
+            day = recipe.as_of or self._day_of(pinned)
+            self._add(lacking, constraints, day)
+            when = f"as near to {day} as fits" if day else "the newest that fit"
+            self._note(f"needed but not pinned, so added, {when}", self._files.keys() - before)
+
     def of_changes(self) -> Lock:
-        """The base after `pip uninstall` and `pip install --upgrade`, but an upgrade stays within limits."""
+        """Change the base as `pip uninstall` and `pip install -U` would, but upgrade within limits."""
         changed = merged(self._read(self._recipe.install))
         before = dict(self._files)
         self._implied -= changed.keys()
         loose = self._take_pins(changed)
-        is_unmet = any(
-            package.name in changed and not self._is_met(dep) for package, dep in self._dependencies()
-        )
+        is_unmet = any(one.name in changed and not self._is_met(dep) for one, dep in self._dependencies())
         if loose or (is_unmet and not self._recipe.as_written):
-            self._take_first(self._ways_to_install(changed, loose))
+            self._take_first(self._requests_to_install(changed, loose))
 
-        followed = {
-            name for name, file in self._files.items() if name not in changed and before.get(name) != file
-        }
+        followed = {name for name, file in self._files.items() if before.get(name) != file} - changed.keys()
         self._implied -= followed
         self._note("the change also needs", followed)
-        self._notes += [
-            n for n in self._base.notes if any(n.startswith(before[i].pin) for i in self._implied)
-        ]
+        implied_pins = tuple(before[name].pin for name in self._implied)
+        self._notes += [note for note in self._base.notes if note.startswith(implied_pins)]
         return self._lock("")
 
-    def _ways_to_install(
+    def _requests_to_install(
         self, changed: Mapping[str, Dependency], loose: Sequence[Dependency]
     ) -> list[ResolutionRequest]:
-        """Within what the other packages declare, then despite them, then despite the new pins too."""
+        """List requests: within what other packages declare, despite that, and despite the new pins too."""
         packages = self._packages()
         others = {name: package for name, package in packages.items() if name not in changed}
         pinned = {name: packages[name] for name, dep in changed.items() if pins_in(dep)}
@@ -121,16 +119,16 @@ class Selection:
             if self._is_met(dep)
         ]
         day = None if loose else self._day_of(pinned.values())
-        problem = ResolutionRequest([*wanted, *loose], others, limits, self._left_out, day)
+        request = ResolutionRequest([*wanted, *loose], others, limits, self._left_out, day)
         declared = [
             n
             for p, n in self._dependencies()
             if p.name in others and n.name not in pinned and self._is_met(n)
         ]
         return [
-            replace(problem, limits=[*limits, *declared]),
-            problem,
-            replace(problem, ignored={*self._left_out, *pinned}),
+            replace(request, limits=[*limits, *declared]),
+            request,
+            replace(request, ignored={*self._left_out, *pinned}),
         ]
 
     def _read(self, texts: Iterable[str]) -> list[Dependency]:
@@ -144,36 +142,34 @@ class Selection:
         return dep.name in self._files and dep.accepts(Version(self._files[dep.name].version))
 
     def _dependencies(self) -> Iterator[tuple[Package, Dependency]]:
-        """What each chosen package requires, with the extras that are asked of it."""
+        """Yield what each chosen package requires, with the extras that are asked of it."""
         packages = self._packages()
         parts: list[tuple[str, str | None]] = [(name, None) for name in packages]
         parts += dict.fromkeys((dep.name, extra) for dep in self._asked for extra in sorted(dep.extras))
         for name, extra in parts:
             for dep in packages[name].dependencies if name in packages else ():
                 if dep.extra == extra and dep.name not in self._left_out:
-                    parts += [
-                        (dep.name, more) for more in sorted(dep.extras) if (dep.name, more) not in parts
-                    ]
+                    asked = [(dep.name, more) for more in sorted(dep.extras)]
+                    parts += [part for part in asked if part not in parts]
                     yield packages[name], dep
 
+    def _missing(self) -> list[tuple[Package, Dependency]]:
+        return [(package, dep) for package, dep in self._dependencies() if dep.name not in self._files]
+
     def _day_of(self, packages: Iterable[Package]) -> date | None:
-        """The earliest day on which these could have been installed. Bundles of data are upgraded alone."""
+        """Return the newest release date among the packages, ignoring date-versioned ones."""
         packages = list(packages)
         dating = [package for package in packages if not is_dated(package.version)] or packages
-        days = [
-            day
-            for day in parallel_map(lambda p: self._releases.day(p.name, p.version), dating, AT_ONCE)
-            if day
-        ]
+        found = parallel_map(lambda one: self._releases.day(one.name, one.version), dating, AT_ONCE)
+        days = list(filter(None, found))
         return max(*days, python_date(self._target.python)) if days else None
 
     def _take_pins(self, wanted: Mapping[str, Dependency]) -> list[Dependency]:
         """Choose a file for each pin, and return the requirements that are no pins."""
         loose = [dep for dep in wanted.values() if not pins_in(dep)]
         absent = {dep.name: "0" for dep in loose if not self._releases.index.by_version(dep.name)}
-        self._take(
-            absent | {name: max(pins_in(dep), key=len) for name, dep in wanted.items() if pins_in(dep)}
-        )
+        pins = {name: max(pins_in(dep), key=len) for name, dep in wanted.items() if pins_in(dep)}
+        self._take(absent | pins)
         return loose
 
     def _take(self, versions: Mapping[str, str]) -> None:
@@ -193,7 +189,7 @@ class Selection:
         self._files |= {name: file for name, file in outcomes.items() if isinstance(file, File)}
 
     def _add_loose(self, loose: Sequence[Dependency], constraints: Sequence[Dependency]) -> None:
-        limits = [dep for _, dep in self._dependencies() if dep.name not in self._files and dep.specifier]
+        limits = [dep for _, dep in self._missing() if dep.specifier]
         if self._suits_uv():
             try:
                 return self._add_by_uv(loose, limits)
@@ -208,14 +204,14 @@ class Selection:
             limits = [*limits, _WITH_PKG_RESOURCES]
         fixed = {name: package.version for name, package in self._packages().items()}
         lines = [f"{with_extras(dep.name, dep.extras)}{dep.specifier}" for dep in loose]
-        for avoided in self._ways_to_avoid_failed():
+        for avoided in self._limits_against_failed():
             held = list(map(str, [*limits, *avoided]))
             chosen = choose_versions(self._downloads, self._recipe, self._target, lines, fixed, held)
             if all(dep.name not in chosen or dep.accepts(chosen[dep.name]) for dep in avoided):
                 break
         self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
 
-    def _ways_to_avoid_failed(self) -> Iterator[list[Dependency]]:
+    def _limits_against_failed(self) -> Iterator[list[Dependency]]:
         """Yield limits that leave out every sdist of the projects that failed, then only those that did."""
         releases = self._releases
         if self._failed:
@@ -236,7 +232,7 @@ class Selection:
         return self._releases.is_last_resort(name, version, day)
 
     def _suits_uv(self) -> bool:
-        """uv runs an sdist's setup.py on the host, and its command line cannot tie a package to an index."""
+        """Check that uv may choose. It runs setup.py on the host, and cannot tie a package to an index."""
         is_trusted = not self._downloads.cache.is_for_strangers
         return self._target.has_uv and self._recipe.indexes.suits_uv and is_trusted
 
@@ -245,23 +241,22 @@ class Selection:
         chosen = self._packages()
         held = [exactly(name, package.version) for name, package in chosen.items()]
         held += [limit for limit in limits if limit.name not in chosen]
-        problem = ResolutionRequest(wanted, chosen, held, self._left_out, day)
-        first = problem if _SETUPTOOLS in chosen else replace(problem, limits=[*held, _WITH_PKG_RESOURCES])
-        # Two pins may ask for ranges of one package that do not meet. The first then has its way.
+        request = ResolutionRequest(wanted, chosen, held, self._left_out, day)
+        first = request if _SETUPTOOLS in chosen else replace(request, limits=[*held, _WITH_PKG_RESOURCES])
+        # Two pins may ask for ranges of one package that do not meet. The first one then wins.
         fewer = list({dep.name: dep for dep in reversed(wanted)}.values())
-        despite = replace(problem, ignored={*self._left_out, *chosen})
+        despite = replace(request, ignored={*self._left_out, *chosen})
         self._take_first([first, despite, replace(despite, wanted=fewer)], compiles=True)
 
-    def _take_first(self, problems: Sequence[ResolutionRequest], compiles: bool = False) -> None:
-        """Take the solution of the first problem that has one. With `compiles`, any sdist may be in it."""
-        tiers = self._releases.with_any_sdist if compiles else self._releases.by_tier
-        for problem in problems:
-            limits = [*problem.limits, *self._not_failed()]
-            last_resort = partial(self._is_last_resort, problem.day)
+    def _take_first(self, requests: Sequence[ResolutionRequest], compiles: bool = False) -> None:
+        """Take the solution of the first request that has one. With `compiles`, any sdist may be in it."""
+        tiers = partial(self._releases.by_tier, compiles=compiles)
+        for request in requests:
+            limits = [*request.limits, *self._not_failed()]
+            last_resort = partial(self._is_last_resort, request.day)
+            limited = replace(request, limits=limits, tiers=tiers, last_resort=last_resort)
             try:
-                solution = resolve(
-                    self._releases, replace(problem, limits=limits, tiers=tiers, last_resort=last_resort)
-                )
+                solution = resolve(self._releases, limited)
             except Unresolvable as error:
                 causes = error.causes
             else:
@@ -280,7 +275,7 @@ class Selection:
         )
 
     def _imply_setuptools(self) -> None:
-        """A stage lists all that it needs, so only a user's freeze is given setuptools."""
+        """Add setuptools to a user's freeze. A stage lists all that it needs."""
         version = self._target.implied_setuptools
         if not version or self._recipe.locks or _SETUPTOOLS in self._left_out | self._files.keys():
             return
@@ -295,8 +290,8 @@ class Selection:
         if lock_file := self._recipe.lock_file:
             self._notes += [
                 f"{package.name} {package.version} requires {dep}, which {lock_file.name} leaves out"
-                for package, dep in self._dependencies()
-                if dep.name not in self._files and package.name in lock_file.pinned
+                for package, dep in self._missing()
+                if package.name in lock_file.pinned
             ]
 
     def _note(self, words: str, names: Iterable[str]) -> None:

@@ -1,4 +1,4 @@
-"""What packages see of a target Python: wheel tags and markers. It never runs on the host."""
+"""The wheel tags and marker values of a target Python, which never runs on the host."""
 
 from functools import cached_property
 
@@ -12,15 +12,9 @@ from tlslab.spec.release import LINUX_MARKERS
 
 GLIBC_MINOR = 28
 
-_MANYLINUX = [
-    f"{name}_x86_64"
-    for minor in range(GLIBC_MINOR, 4, -1)
-    for name in (
-        f"manylinux_2_{minor}",
-        {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}.get(minor),
-    )
-    if name
-]
+_OLD_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_NAMES = [(f"manylinux_2_{minor}", _OLD_NAMES.get(minor)) for minor in range(GLIBC_MINOR, 4, -1)]
+_MANYLINUX = [f"{name}_x86_64" for names in _NAMES for name in names if name]
 # The last is what `pip wheel` makes, and what private indexes often hold.
 _PLATFORMS = [*_MANYLINUX, "linux_x86_64"]
 

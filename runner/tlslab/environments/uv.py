@@ -16,6 +16,7 @@ from tlslab.base import pip_internals
 from tlslab.base.errors import LabError
 from tlslab.base.helpers import run_helper
 from tlslab.environments.downloads import Downloads
+from tlslab.environments.pip_settings import PipSettings
 from tlslab.environments.target import GLIBC_MINOR, Target
 from tlslab.spec.cell import Indexes, Recipe
 from tlslab.spec.release import BUILD_TOOLS
@@ -30,7 +31,7 @@ def choose_versions(
     fixed: dict[str, Version],
     limits: Collection[str],
 ) -> dict[str, Version]:
-    """Versions for `wanted` and what they need: beside the `fixed` ones if possible, else despite them.
+    """Choose versions for `wanted` and its dependencies, beside the `fixed` ones or else despite them.
 
     `limits` are what the fixed ones declare of other packages.
     """
@@ -68,9 +69,8 @@ def choose_versions(
             chosen = [Requirement(line) for line in done.stdout.splitlines() if "==" in line]
             return {canonicalize_name(r.name): Version(next(iter(r.specifier)).version) for r in chosen}
         message = done.stderr.strip()
-    raise LabError(
-        f"uv could not choose versions for {', '.join(wanted)} on Python {target.python}:\n{message}"
-    )
+    names = ", ".join(wanted)
+    raise LabError(f"uv could not choose versions for {names} on Python {target.python}:\n{message}")
 
 
 def _cut_off(day: date, stated: datetime | None) -> str:
@@ -90,11 +90,7 @@ def _sources(downloads: Downloads, indexes: Indexes, folder: Path) -> tuple[list
     places = settings.given_links if indexes.order.tiers and of_pip else settings.find_links
     links = _listings([http.with_login(url) for url in index.working(places)], folder)
     options = [f"--index-strategy={'first-index' if indexes.order.tiers[1:] else 'unsafe-best-match'}"]
-    options += [f"--allow-insecure-host={host}" for host in pip.trusted_hosts]
-    options += [f"--no-binary={name}" for name in sorted(settings.formats.no_binary - {":all:"})]
-    options += [f"--only-binary={name}" for name in sorted(settings.formats.only_binary)]
-    has_rule = any(option.startswith("--prerelease=") for option in indexes.uv.options)
-    options += ["--prerelease=allow"] if settings.allows_prereleases and not has_rule else []
+    options += _pips_options(settings, indexes)
     options += [] if urls else ["--no-index"]
     variables = {
         "UV_DEFAULT_INDEX": " ".join(urls[-1:]),
@@ -107,8 +103,17 @@ def _sources(downloads: Downloads, indexes: Indexes, folder: Path) -> tuple[list
     return options, settings.variables | {name: value for name, value in variables.items() if value}
 
 
+def _pips_options(settings: PipSettings, indexes: Indexes) -> list[str]:
+    """Return the options for pip's trusted hosts, its kinds of file, and its rule for pre-releases."""
+    options = [f"--allow-insecure-host={host}" for host in settings.options.trusted_hosts]
+    options += [f"--no-binary={name}" for name in sorted(settings.formats.no_binary - {":all:"})]
+    options += [f"--only-binary={name}" for name in sorted(settings.formats.only_binary)]
+    has_rule = any(option.startswith("--prerelease=") for option in indexes.uv.options)
+    return [*options, "--prerelease=allow"] if settings.allows_prereleases and not has_rule else options
+
+
 def _listings(links: list[str], folder: Path) -> list[str]:
-    """pip takes a package itself as a place for links. uv needs a page that lists it."""
+    """Put the links that are packages on a page. pip takes a package as a place for links; uv does not."""
     packages = [url for url in links if pip_internals.is_archive(url)]
     if not packages:
         return links

@@ -287,6 +287,5 @@ class Cell(Value):
     def derived(self, suffix: str, role: str, change: str | None = None) -> Self:
         """Return a copy that is listed under this cell, and of which nothing is expected."""
         label = self.label.but(suffixes=(*self.label.suffixes, suffix), role=role, change=change)
-        return self.but(
-            label=label, sampling=Sampling(), remarks=self.remarks.but(expect=None, published=None)
-        )
+        remarks = self.remarks.but(expect=None, published=None)
+        return self.but(label=label, sampling=Sampling(), remarks=remarks)

@@ -112,10 +112,7 @@ class FreezeLine(EnvironmentChange):
 class OtherPython(EnvironmentChange):
     version: str
     cost = 20
-
-    @property
-    def target(self) -> str:
-        return "the interpreter"
+    target = "the interpreter"
 
     def alter(self, recipe: Recipe) -> Recipe:
         return recipe.but(python=self.version, locks=None)
@@ -128,10 +125,7 @@ class OtherPython(EnvironmentChange):
 class OtherOpenSSL(EnvironmentChange):
     version: str
     cost = 20
-
-    @property
-    def target(self) -> str:
-        return "the interpreter's OpenSSL"
+    target = "the interpreter's OpenSSL"
 
     def alter(self, recipe: Recipe) -> Recipe:
         return recipe.but(openssl=self.version, locks=None)
@@ -172,7 +166,7 @@ class SourceEdit(Change):
     cost = 1
 
     def apply(self, cell: Cell) -> Cell:
-        """Raises Conflict if an earlier edit changed the same lines, or if this builds on a missing one."""
+        """Merge the edit. Raise Conflict if an earlier one changed its lines, or if its base is missing."""
         edits = dict(cell.workload.edits)
         content = merged(self.before, source_of(cell, self.file), self.after)
         if content is None:
@@ -186,15 +180,10 @@ class SourceEdit(Change):
 
 def source_of(cell: Cell, name: str) -> bytes:
     """Return a file's contents as the cell runs it. They are empty if there is no such file."""
-    edits = dict(cell.workload.edits)
+    if name in (edits := dict(cell.workload.edits)):
+        return edits[name]
     path = cell.workload.path_of(name)
-    return (
-        edits[name]
-        if name in edits
-        else path.read_bytes()
-        if path and not flaw_of(path) and path.is_file()
-        else b""
-    )
+    return path.read_bytes() if path and not flaw_of(path) and path.is_file() else b""
 
 
 def applied(cell: Cell, changes: Iterable[Change]) -> Cell:

@@ -105,8 +105,10 @@ class _Compose:
         value = self.variables.get(name)
         if self.earlier.get(name, value) != value:
             self.difference = "a variable that both the file and your shell set, where it takes the shell's"
-        if not operator:
-            return value or ""
+        return self._operated(value, operator, word, depth) if operator else value or ""
+
+    def _operated(self, value: str | None, operator: str, word: str, depth: int) -> str:
+        """Apply an operator for a default, an alternative or an error, as in `${NAME:-word}`."""
         is_set = bool(value) if operator[0] == ":" else value is not None
         if operator != ":-":
             self.own_form = f"${{NAME{operator}...}}"
@@ -118,7 +120,7 @@ class _Compose:
             return self._expanded(word, depth + 1) if is_set else ""
         if operator[-1] == "?" and not is_set:
             raise _ComposeError
-        return value or "" if is_set else self._expanded(word, depth + 1)
+        return (value or "") if is_set else self._expanded(word, depth + 1)
 
 
 def _unescaped(found: re.Match[str]) -> str:

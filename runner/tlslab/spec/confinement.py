@@ -1,4 +1,4 @@
-"""What a stranger's stage may ask for: nothing on the host, and no file from outside its own folder."""
+"""Checks that an untrusted stage names no file outside its own folder, and only packages of an index."""
 
 import os
 import re

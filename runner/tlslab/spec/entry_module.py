@@ -11,9 +11,7 @@ _NAMES_A_CONFIGURATION = ("-c", "--config")
 def named_by(command: Sequence[str]) -> Iterator[str]:
     """Yield the files that the command's words may mean, those of `module:object` first."""
     words = [word for before, word in pairwise(["", *command]) if before not in _NAMES_A_CONFIGURATION]
-    targets = [
-        found for word in words if not word.startswith("--config") and (found := _TARGET.fullmatch(word))
-    ]
+    targets = filter(None, (_TARGET.fullmatch(word) for word in words if not word.startswith("--config")))
     for target in sorted(targets, key=lambda target: not target["object"]):
         name = target["name"].removeprefix("./")
         if name.endswith(".py"):
@@ -30,6 +28,5 @@ def of(command: Sequence[str], sources: Collection[str], on_stacks: Sequence[str
     named = list(named_by(command))
     # An option such as --chdir or --app-dir puts a folder before the name.
     deeper = (source for name in named for source in sorted(sources, key=len) if source.endswith(f"/{name}"))
-    return (
-        next((name for name in (*named, *deeper, *on_stacks) if name in sources), None) if command else None
-    )
+    found = (name for name in (*named, *deeper, *on_stacks) if name in sources)
+    return next(found, None) if command else None

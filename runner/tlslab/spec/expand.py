@@ -30,7 +30,7 @@ from tlslab.spec.cell import (
 from tlslab.spec.load_url import checked_url
 from tlslab.spec.servers import ALL, PROFILES, checked_name
 from tlslab.spec.settings import inherited
-from tlslab.spec.stage import PYTHON_VERSION, CellKeys, ProgramTable, Stage, Variant
+from tlslab.spec.stage import PYTHON_VERSION, CellKeys, ProgramTable, Stage, StageFile, Variant
 
 
 @dataclass(frozen=True)
@@ -73,33 +73,24 @@ def cells_of(stages: Sequence[Stage], choices: Choices) -> list[Cell]:
 
 
 def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
-    """One cell for each Python that was asked for, or one in all: that which shows the stage's fault."""
+    """Return the cell that shows the stage's fault, for each Python that was asked for or else once."""
     if choices.server is not None:
         checked_name(choices.server)
     cells = cells_of([stage], choices)
     by_python: dict[str | None, list[Cell]] = {}
     for cell in cells:
         by_python.setdefault(cell.label.python if choices.pythons else None, []).append(cell)
-    return [
-        min(
-            group,
-            key=lambda cell: (
-                cell.label.variant != stage.data.explain,
-                cell.remarks.expect in (None, *HEALTHY),
-            ),
-        )
-        for group in by_python.values()
-    ]
+
+    def rank(cell: Cell) -> tuple[bool, bool]:
+        return cell.label.variant != stage.data.explain, cell.remarks.expect in (None, *HEALTHY)
+
+    return [min(group, key=rank) for group in by_python.values()]
 
 
 def against_each(cell: Cell) -> list[Cell]:
     """Return the cell once for each server profile."""
-    return [
-        cell.but(
-            label=cell.label.but(suffixes=(*cell.label.suffixes, name)), server=cell.server.but(name=name)
-        )
-        for name in PROFILES
-    ]
+    labels = {name: cell.label.but(suffixes=(*cell.label.suffixes, name)) for name in PROFILES}
+    return [cell.but(label=label, server=cell.server.but(name=name)) for name, label in labels.items()]
 
 
 def merged(*tables: CellKeys | None) -> CellKeys:
@@ -135,7 +126,7 @@ def _check_pythons(stages: Sequence[Stage], words: list[str]) -> None:
 
 
 def _pythons(stage: Stage, words: list[str]) -> list[tuple[str, str | None]]:
-    """Each label, with the interpreter's command if it is the host's."""
+    """Return each label, with the interpreter's command if it is the host's."""
     if stage.data.program:
         return [("", None)]
     if stage.data.host:
@@ -188,24 +179,34 @@ def _against(keys: CellKeys, server: str | None) -> CellKeys:
 
 
 def _cell(
-    stage: Stage, named: Label, python: str | None, variant: Variant | None, keys: CellKeys, choices: Choices
+    stage: Stage, label: Label, python: str | None, variant: Variant | None, keys: CellKeys, choices: Choices
 ) -> Cell:
-    data = stage.data
-    environment: Recipe | Host = Host(python, tuple(data.host.modules) if data.host else ())
-    if data.python:
-        environment = Recipe(
-            keys.version or named.python or "",
-            keys.openssl,
-            tuple(keys.packages),
-            skip=tuple(keys.skip),
-            locks=stage.folder / "locks",
-        )
-    count = keys.count if choices.count is None or keys.count is None else choices.count
-    proto = choices.proto or keys.proto
+    environment, workload = _environment(stage, label, python, keys), _workload(stage, keys)
+    load, proto = _load(stage, keys, choices), choices.proto or keys.proto
     # An expectation is for the stage's own protocol, and one request cannot overlap.
-    expectation_holds = proto == keys.proto and not (keys.overlap and count == 1 != keys.count)
-    measure = data.measure or ("cpu" if any(other.baseline for other in data.variant) else None)
-    workload = Workload(
+    expectation_holds = proto == keys.proto and not (keys.overlap and load.count == 1 != keys.count)
+    remarks = Remarks(
+        expect=keys.expect.value if keys.expect and expectation_holds else None,
+        note=keys.note,
+        published=Published(**dict(variant.published)) if variant and variant.published else None,
+        highlight=tuple(stage.data.highlight),
+        skipped=tuple(keys.skip),
+    )
+    baseline = label.but(variant=variant.baseline).id if variant and variant.baseline else None
+    sampling = _sampling(stage.data, choices, baseline)
+    return Cell(label, environment, workload, _server(stage, keys, proto), load, sampling, remarks)
+
+
+def _environment(stage: Stage, label: Label, python: str | None, keys: CellKeys) -> Recipe | Host:
+    if not stage.data.python:
+        return Host(python, tuple(stage.data.host.modules) if stage.data.host else ())
+    recipe = Recipe(keys.version or label.python or "", keys.openssl, tuple(keys.packages))
+    return recipe.but(skip=tuple(keys.skip), locks=stage.folder / "locks")
+
+
+def _workload(stage: Stage, keys: CellKeys) -> Workload:
+    data = stage.data
+    return Workload(
         script=stage.file(data.script) if data.script else None,
         program=_program(data.program) if data.program else None,
         command=(*data.command, *keys.args) if data.command else (),
@@ -214,29 +215,25 @@ def _cell(
         setup=_setup(stage, keys.setup),
         settings=() if stage.is_untrusted else inherited(keys.env),
     ).without_env()
+
+
+def _load(stage: Stage, keys: CellKeys, choices: Choices) -> Load:
     if keys.load and not keys.count:
         raise UsageError(f"{stage.folder / 'stage.toml'} has `load`, so it needs a `count` of requests")
-    load = Load(
-        count=count,
+    return Load(
+        count=keys.count if choices.count is None or keys.count is None else choices.count,
         delay=keys.delay if choices.delay is None or keys.delay is None else choices.delay,
         overlap=keys.overlap or bool(keys.load),
         traffic=keys.traffic,
         timeout=choices.timeout or keys.timeout,
         url=checked_url(keys.load) if keys.load else None,
     )
-    sampling = Sampling(
-        samples=choices.samples or data.samples or (MEASURED_SAMPLES if measure else 1),
-        measure=measure,
-        baseline=named.but(variant=variant.baseline).id if variant and variant.baseline else None,
-    )
-    remarks = Remarks(
-        expect=keys.expect.value if keys.expect and expectation_holds else None,
-        note=keys.note,
-        published=Published(**dict(variant.published)) if variant and variant.published else None,
-        highlight=tuple(data.highlight),
-        skipped=tuple(keys.skip),
-    )
-    return Cell(named, environment, workload, _server(stage, keys, proto), load, sampling, remarks)
+
+
+def _sampling(data: StageFile, choices: Choices, baseline: str | None) -> Sampling:
+    measure = data.measure or ("cpu" if any(variant.baseline for variant in data.variant) else None)
+    usual = MEASURED_SAMPLES if measure else 1
+    return Sampling(choices.samples or data.samples or usual, measure, baseline)
 
 
 def _server(stage: Stage, keys: CellKeys, proto: str) -> ServerProfile:

@@ -36,7 +36,7 @@ def is_env_file(name: str) -> bool:
 
 
 def holds_settings(text: str) -> bool:
-    """True for the text of an env file, whatever its name."""
+    """Check for the text of an env file, whatever its name."""
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
     return bool(lines) and all(_SETTING.fullmatch(line) and "==" not in line[:-2] for line in lines)
 
@@ -52,13 +52,13 @@ def is_python(path: Path) -> bool:
 
 
 def is_tools_folder(path: Path) -> bool:
-    """True for a folder of version control, a cache or an environment."""
+    """Check for a folder of version control, a cache or an environment."""
     marks = (path / "pyvenv.cfg", path / "conda-meta")
     return path.name in _TOOLS_FOLDERS or (os.path.isdir(path) and any(map(os.path.exists, marks)))
 
 
 def is_database(path: Path) -> bool:
-    """True for a database's file or folder, for its journals, and for a dump of one."""
+    """Check for a database's file or folder, for its journals, and for a dump of one."""
     if path.is_dir():
         return any((path / mark).is_file() for mark in _DATABASE_FOLDER_MARKS)
     if not path.is_file() or is_python(path):
@@ -70,6 +70,6 @@ def is_database(path: Path) -> bool:
 
 
 def _is_dumb_dbm(path: Path) -> bool:
-    """`shelve` may keep its data in three files with no mark of their own."""
+    """Check for one of the three unmarked files in which `shelve` may keep its data."""
     is_part = path.suffix in (".dat", ".dir", ".bak", ".pag")
     return is_part and path.with_suffix(".dir").is_file()

@@ -21,7 +21,7 @@ class _Rule:
         return bool(self.pattern.include)
 
     def matches(self, name: str, is_folder: bool) -> bool:
-        """True if it names this very path.
+        """Check whether it names this very path.
 
         pathspec would also take one that names a folder above, so that `!*/` brought ignored files back.
         """
@@ -30,13 +30,13 @@ class _Rule:
 
 
 class Ignored:
-    """Ask it from the top down: what lies in an ignored folder is not looked at."""
+    """Git's rules for ignoring. Ask from the top down: what lies in an ignored folder is not looked at."""
 
     def __init__(self) -> None:
         self._rules: dict[Path, list[_Rule]] = {}
 
     def holds(self, path: Path, root: Path) -> bool:
-        """The last rule that matches decides, in the nearest file.
+        """Check whether the path itself is ignored. The last matching rule of the nearest file decides.
 
         `root` is the folder that the user named, and so overruled any rule that matches it, such as `*`.
         """
@@ -46,14 +46,13 @@ class Ignored:
             name, is_folder = str(path.relative_to(folder)), path.is_dir()
             named = str(root.relative_to(folder)) if folder in root.parents else None
             for rule in reversed(self._rules[folder]):
-                if rule.matches(name, is_folder) and not (
-                    named and rule.ignores and rule.matches(named, True)
-                ):
+                is_overruled = named and rule.ignores and rule.matches(named, True)
+                if rule.matches(name, is_folder) and not is_overruled:
                     return rule.ignores
         return False
 
     def covers(self, path: Path) -> bool:
-        """True if git ignores the file, a folder above it, or the file that it is a link to."""
+        """Check whether git ignores the file, a folder above it, or the file that it is a link to."""
         for place in {Path(os.path.abspath(path)), Path(os.path.realpath(path))}:
             top = _governing(place, place.parent)[-1]
             steps = [step for step in (place, *place.parents) if top in step.parents]
@@ -63,7 +62,7 @@ class Ignored:
 
 
 def _governing(path: Path, root: Path) -> Sequence[Path]:
-    """The folders whose .gitignore counts: up to the repository's top or, with none, the working folder."""
+    """Return the folders whose .gitignore counts, up to the repository's top or the working folder."""
     tops = [parent for parent in path.parents if (parent / ".git").exists()]
     top = tops[0] if tops else Path.cwd() if Path.cwd() in root.parents else root
     return [parent for parent in path.parents if parent.is_relative_to(top)]

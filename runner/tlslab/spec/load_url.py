@@ -37,7 +37,7 @@ def address_of(url: str) -> tuple[str, int]:
 
 
 def place_of(url: str) -> str:
-    """Return a checked URL's host and port as text."""
+    """Return a URL's host and port as text, without any log-in."""
     return urlsplit(url).netloc.rpartition("@")[2]
 
 

@@ -57,12 +57,15 @@ class LockFile:
             upgrades = shlex.join(f"--upgrade-package={name}=={version}" for name, version in moved.items())
             omissions = shlex.join(f"--no-emit-package={name}" for name in gone)
             return [" ".join(filter(None, [self.export, upgrades, omissions]))]
+        return self._project_commands(moved, gone)
+
+    def _project_commands(self, moved: Mapping[str, str], gone: list[str]) -> list[str]:
+        """Return the commands of a tool that keeps a project's own list of requirements."""
         lines = [*map(shlex.join, (*self._removals(gone), *self._moves(moved)))]
         lines += [self.export] if lines and self.export else []
         if indirect := [name for name in gone if self.declared and not self._declarations(name)]:
-            lines.append(
-                f"{shlex.join([*_UNINSTALL[self.tool], *indirect])}  # after each install of the lock"
-            )
+            uninstall = shlex.join([*_UNINSTALL[self.tool], *indirect])
+            lines.append(f"{uninstall}  # after each install of the lock")
         return lines
 
     def _declarations(self, name: str) -> list[tuple[Requirement, tuple[str, ...]]]:

@@ -45,12 +45,16 @@ def learn(roots: Sequence[Path], beside: Sequence[Path], typed: str) -> None:
     env_files += [path for path, text in texts.items() if not path.suffix and holds_settings(text)]
     values = [value for path in env_files for value in _learn_variables(path)]
     if values:
-        shown = "\0".join([typed, *(str(path).removeprefix(os.getcwd()) for path in files)])
-        secrets.declare_public(value for value in values if value.removeprefix("./") in shown)
-        secrets.declare_public(filter(_A_FORMAT.fullmatch, values))
+        _declare_public(values, typed, files)
     literals = (value for path, text in texts.items() for value in _literals(path, text))
     for value in itertools.islice(_distinct(literals), MOST_LITERALS):
         secrets.remember(value, is_given=False)
+
+
+def _declare_public(values: Sequence[str], typed: str, files: Sequence[Path]) -> None:
+    shown = "\0".join([typed, *(str(path).removeprefix(os.getcwd()) for path in files)])
+    secrets.declare_public(value for value in values if value.removeprefix("./") in shown)
+    secrets.declare_public(filter(_A_FORMAT.fullmatch, values))
 
 
 def variables_in(path: Path) -> dict[str, str]:
@@ -111,7 +115,7 @@ def _texts(files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
 
 def _literals(path: Path, text: str) -> Iterator[str]:
     if path.suffix == ".py":
-        for part in _promising_parts(text):
+        for part in _parts_to_parse(text):
             yield from (part[start:end] for start, end in secret_literals(tokens_of(part)))
     elif is_configuration(path.name):
         yield from (text[start:end] for start, end in named_values.in_configuration(text))
@@ -120,7 +124,7 @@ def _literals(path: Path, text: str) -> Iterator[str]:
         yield from (password for login in logins for password in credentials.passwords(login))
 
 
-def _promising_parts(source: str) -> Iterator[str]:
+def _parts_to_parse(source: str) -> Iterator[str]:
     """Yield the runs of lines that may name a secret. Parsing all of a large project would take seconds."""
     lines, start, end = source.split("\n"), 0, 0
     for number in sorted(_lines_with_a_stem(source.lower())):

@@ -23,14 +23,13 @@ _LEFT_OUT = "# [left out, since git ignores this file]"
 
 
 def is_ignored(cell: Cell, name: str) -> bool:
-    """True if git ignores the file of that name. A file in an image is judged by the checkout's."""
+    """Check whether git ignores the file of that name. A file in an image is judged by the checkout's."""
     path = cell.workload.path_of(name)
     if isinstance(cell.environment, Image) and name != cell.workload.script_name:
         path = Path.cwd() / name
     # The lab itself may be installed in an ignored folder, such as the project's .venv.
-    return bool(
-        path and not any(map(path.is_relative_to, (IMAGES, PROBE, STAGES))) and Ignored().covers(path)
-    )
+    is_labs_own = path and any(map(path.is_relative_to, (IMAGES, PROBE, STAGES)))
+    return bool(path and not is_labs_own and Ignored().covers(path))
 
 
 def lines_on_stacks(result: CellResult, name: str) -> set[int]:
@@ -78,9 +77,7 @@ def _frames(value: Any) -> Iterator[tuple[str, int]]:
 
 def _shown_lines(diff: list[str], source: str, kept: Collection[int]) -> Iterator[str]:
     """Yield a diff without its context. A new line is shown unless it replaces or repeats a hidden one."""
-    lines = source.split("\n")
-    hidden = {part for at, line in enumerate(lines, 1) if at not in kept for part in _contents(line)}
-    hidden -= {part for at in kept for line in lines[at - 1 : at] for part in _contents(line)}
+    hidden = _hidden_contents(source.split("\n"), kept)
     yield from diff[:2]
     number, replaces_hidden = 0, False
     for line in diff[2:]:
@@ -92,8 +89,14 @@ def _shown_lines(diff: list[str], source: str, kept: Collection[int]) -> Iterato
         elif line.startswith(("-", " ")):
             is_removed = line.startswith("-")
             replaces_hidden = is_removed and (replaces_hidden or number not in kept)
-            yield from [line] if number in kept else [f"-{_LEFT_OUT}"] * is_removed
+            if number in kept or is_removed:
+                yield line if number in kept else f"-{_LEFT_OUT}"
             number += 1
+
+
+def _hidden_contents(lines: list[str], kept: Collection[int]) -> set[str]:
+    hidden = {part for at, line in enumerate(lines, 1) if at not in kept for part in _contents(line)}
+    return hidden - {part for at in kept for line in lines[at - 1 : at] for part in _contents(line)}
 
 
 def _contents(line: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""What an index and a package's own metadata say of a release."""
+"""Releases and their dependencies, as an index and a package's metadata state them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -30,18 +30,23 @@ _BEFORE_YEARLY = {
 
 
 def python_date(python: str) -> date:
-    """When the series of this Python came out. Since 3.8 that is every October."""
+    """Return when the series of this Python came out. Since 3.8 that is every October."""
     major, minor = Version(python).release[:2]
     return _BEFORE_YEARLY.get((major, minor)) or date(2011 + minor, 10, 15)
 
 
 def is_dated(version: Version) -> bool:
-    """True if the version is a calendar date, as those of bundles of data are. Its jumps mean nothing."""
+    """Check whether the version is a calendar date, as certifi's is. Its jumps mean nothing."""
     return version.major > 1990
 
 
+def is_after(day: date | None, limit: date | None) -> bool:
+    """Check whether both days are known, and the first is the later."""
+    return bool(day and limit and day > limit)
+
+
 def openssl_series(text: str) -> str:
-    """1.1.1 for "OpenSSL 1.1.1w  11 Sep 2023", 3.0 for "3.0.13", and "" where there is no version."""
+    """Return 1.1.1 for "OpenSSL 1.1.1w  11 Sep 2023", 3.0 for "3.0.13", and "" if there is no version."""
     found = re.search(r"1\.\d+\.\d+|\d+\.\d+", text)
     return found[0] if found else ""
 
@@ -86,7 +91,7 @@ class Package(Release):
     """Dotted names, at most three deep."""
 
     def declares(self, name: str) -> bool:
-        """True if it requires the package, always or for an extra."""
+        """Check whether it requires the package, always or for an extra."""
         return any(dep.name == name and not dep.is_for_developers for dep in self.dependencies)
 
     def requires(self, name: str) -> bool:
@@ -96,7 +101,7 @@ class Package(Release):
         return all(dep.accepts(version) for dep in self.dependencies if dep.name == name and not dep.extra)
 
     def suits(self, name: str, version: Version) -> bool:
-        """As `accepts`, but extras count too: a library uses an optional package wherever it finds one."""
+        """Check as `accepts` does, but with extras: a library uses an optional package if it finds one."""
         deps = (dep for dep in self.dependencies if dep.name == name and not dep.is_for_developers)
         return all(dep.accepts(version) for dep in deps)
 
@@ -106,12 +111,12 @@ def exactly(name: str, version: Version) -> Dependency:
 
 
 def current_on(releases: Sequence[Release], day: date) -> Release | None:
-    """The highest of the releases that were out by that day."""
+    """Return the highest of the releases that were out by that day."""
     return max((r for r in releases if r.day and r.day <= day), key=lambda r: r.version, default=None)
 
 
 def owner_of(module_or_file: str, packages: Iterable[Package]) -> Package | None:
-    """The package that holds a module, a name in one, or a file below site-packages.
+    """Return the package that holds a module, a name in one, or a file below site-packages.
 
     The longest match wins, since several packages may share a namespace.
     """

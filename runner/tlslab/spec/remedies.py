@@ -27,13 +27,13 @@ class Symptoms:
 
 
 def known(own: Sequence[Remedy] = ()) -> list[Remedy]:
-    """A stage's own remedies, and the lab's. Of two with one name, the stage's stands."""
+    """Return a stage's own remedies, and the lab's. Of two with one name, the stage's stands."""
     labs = read_toml(STAGES / "remedies.toml", RemedyFile).remedy
     return [*own, *(remedy for remedy in labs if remedy.name not in [mine.name for mine in own])]
 
 
 def applicable(symptoms: Symptoms, own: Sequence[Remedy] = ()) -> list[Remedy]:
-    """The least invasive first: a line of code, then a removal, then an install."""
+    """Return those that apply, the least invasive first: code, then a removal, then an install."""
     chosen = [remedy for remedy in known(own) if _applies(remedy, symptoms)]
     return sorted(chosen, key=lambda remedy: (bool(remedy.install), bool(remedy.remove)))
 

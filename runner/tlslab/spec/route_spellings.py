@@ -68,9 +68,14 @@ def _respelled(given: RouteTable) -> RouteTable:
             put("query", dict(parse_qsl(query, keep_blank_values=True)))
     if "json" in entry:
         value = entry.pop("json")
-        is_bare = value is None or isinstance(value, str)  # as a body, it would not be sent as JSON
+        is_bare = isinstance(value, str | None)  # as a body, it would not be sent as JSON
         put("body", json.dumps(value) if is_bare else value)
         entry.setdefault("content_type", "application/json")
+    return _with_plain_values(entry)
+
+
+def _with_plain_values(entry: RouteTable) -> RouteTable:
+    """Make the content type a header, and the status and the delay numbers."""
     if "content_type" in entry and isinstance(headers := entry.setdefault("headers", {}), dict):
         kind = entry.pop("content_type")
         if "content-type" not in map(str.lower, headers):

@@ -26,9 +26,8 @@ def read_settings(
     A NAME alone has the value of the user's own variable. No message quotes a line, which may be secret.
     """
     found: dict[str, str] = {}
-    for where, name, value in itertools.chain(
-        *(_entries(path, found, warn) for path in files), _options(env)
-    ):
+    of_files = (_entries(path, found, warn) for path in files)
+    for where, name, value in itertools.chain(*of_files, _options(env)):
         if not VARIABLE_NAME.fullmatch(name):
             raise UsageError(f"{where} should be NAME=VALUE, with a name such as API_KEY.")
         if value is None and (value := os.environ.get(name)) is None:

@@ -8,7 +8,7 @@ from tlslab.spec.cell import Cell
 
 
 def comparisons(cells: Sequence[Cell]) -> list[list[Cell]]:
-    """Groups of cells that are joined by their baselines."""
+    """Group the cells that are joined by their baselines."""
     group = {cell.id: index for index, cell in enumerate(cells)}
     for cell in cells:
         if cell.sampling.baseline in group:
@@ -18,7 +18,7 @@ def comparisons(cells: Sequence[Cell]) -> list[list[Cell]]:
 
 
 def shard(cells: Sequence[Cell], choice: str) -> list[Cell]:
-    """Part K of N. Cells that are compared with each other stay together."""
+    """Return part K of N. Cells that are compared with each other stay together."""
     found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", choice)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise UsageError(f"--shard {choice!r} should be K/N with K from 1 to N, such as 2/3")

@@ -57,7 +57,7 @@ class Chooser:
     def __init__(
         self, named: Sequence[Path], opened: Collection[str] | None, env_files: Sequence[Path] = ()
     ) -> None:
-        """`named` are the files and folders that the user asked for one by one.
+        """Take `named`, the files and folders that the user asked for one by one.
 
         `opened` has the names of the files that the run read, or is None if those are not known.
         """

@@ -38,7 +38,7 @@ class UvChoice:
 
 @dataclass(frozen=True, repr=False)
 class Indexes:
-    """What a user's files say of that. A URL may hold a password, so this is never stored or shown."""
+    """The package sources in a user's files. A URL may hold a password, so this is never shown or stored."""
 
     main: str | None = None
     """As in pip, it replaces the extra indexes of pip's settings too."""

@@ -142,6 +142,16 @@ class Remedy(StrictTable):
     hint: str = ""
 
 
+def _check_variants(variants: list[Variant]) -> None:
+    names = [variant.name for variant in variants]
+    for variant in variants:
+        if names.count(variant.name) > 1:
+            raise ValueError(f"two variants are named {variant.name!r}")
+        others = [name for name in names if name != variant.name]
+        if variant.baseline not in (None, *others):
+            raise ValueError(f"baseline {variant.baseline!r} is not one of {', '.join(others)}")
+
+
 class StageFile(CellKeys):
     format: Literal[1]
     title: str
@@ -168,6 +178,11 @@ class StageFile(CellKeys):
             raise ValueError('`command` runs in an environment, so it needs a `[python."3.13"]` table')
         if [bool(self.python), self.host is not None, self.program is not None].count(True) != 1:
             raise ValueError('a stage has exactly one of `[python."3.13"]` tables, `[host]` and `[program]`')
+        self._check_references()
+        return self
+
+    def _check_references(self) -> None:
+        """Check that each Python and variant which a key names is there."""
         for label in self.default_pythons:
             if label not in self.python:
                 raise ValueError(f"default_pythons has {label!r}; the choices are {', '.join(self.python)}")
@@ -178,14 +193,7 @@ class StageFile(CellKeys):
             if variant.python not in (None, *self.python):
                 raise ValueError(f"a variant has python {variant.python!r}, and no such table is here")
         for label in self.python or [""]:
-            names = [variant.name for variant in self.variants_of(label)]
-            for variant in self.variants_of(label):
-                if names.count(variant.name) > 1:
-                    raise ValueError(f"two variants are named {variant.name!r}")
-                others = [name for name in names if name != variant.name]
-                if variant.baseline not in (None, *others):
-                    raise ValueError(f"baseline {variant.baseline!r} is not one of {', '.join(others)}")
-        return self
+            _check_variants(self.variants_of(label))
 
     def variants_of(self, python: str) -> list[Variant]:
         return [variant for variant in self.variant if variant.python in (None, python)]
@@ -247,7 +255,7 @@ class Stage:
         return self.data.default_pythons or list(self.data.python)
 
     def file(self, name: str) -> Path:
-        """A file of the stage's own, else one that the lab's stages share."""
+        """Return a file of the stage's own, else one that the lab's stages share."""
         for path in (self.folder / name, STAGES / name):
             if os.path.exists(path):
                 outputs.protect(path)

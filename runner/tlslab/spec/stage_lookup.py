@@ -11,7 +11,7 @@ from tlslab.spec.stage import Stage
 
 
 def _folders() -> list[Path]:
-    """In order of number. Nothing is parsed, so that one broken stage does not stop the others."""
+    """List the stages by number. Nothing is parsed, so that a broken one does not stop the others."""
     folders = [path.parent for path in STAGES.glob("*/stage.toml")]
     return sorted(folders, key=lambda folder: (len(folder.name.partition("-")[0]), folder.name))
 
@@ -34,7 +34,7 @@ def find(word: str, is_untrusted: bool = False) -> Stage:
 
 
 def select(words: Sequence[str], is_untrusted: bool = False) -> list[Stage]:
-    """The stages named, each once. With none named, those of the matrix."""
+    """Return the stages named, each once. With none named, those of the matrix."""
     if not words:
         return [replace(stage, is_untrusted=is_untrusted) for stage in all_stages() if stage.data.matrix]
     found = [

@@ -70,9 +70,8 @@ class UserRun:
         elif self.words:
             read_input(Path(self.words[0]))
             script = Path(os.path.abspath(self.words[0]))
-            workload = workload.but(
-                script=script, args=self.words[1:], files=_files(extras, script.parent, script)
-            )
+            files = _files(extras, script.parent, script)
+            workload = workload.but(script=script, args=self.words[1:], files=files)
         if self.words:
             self._learn_secrets(workload, is_in_place=isinstance(environment, Host))
         return Cell(label, environment, workload, self.server, self.load, remarks=Remarks(expect=self.expect))
@@ -91,9 +90,8 @@ def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> C
     client = next((name for name in ("requests", "httpx", "urllib3") if name in have), "urllib")
     how = next((name for name in ("grequests", "gevent", "eventlet") if name in have), "threads")
     if how == "threads" and client != "requests":
-        client, how = next(
-            ((name, "asyncio") for name in ("httpx", "aiohttp") if name in have), (client, how)
-        )
+        asynchronous = ((name, "asyncio") for name in ("httpx", "aiohttp") if name in have)
+        client, how = next(asynchronous, (client, how))
     delay = DEFAULT_DELAY if choices.delay is None else choices.delay
     note = f"the lab's own fetch, with {how}" + ("" if how == "grequests" else f" and {client}")
     return cell.but(
@@ -118,7 +116,7 @@ def _files(extras: Sequence[Path], folder: Path, script: Path | None) -> tuple[t
 
 
 def _entries(path: Path, folder: Path) -> Iterator[tuple[str, Path]]:
-    """Below the working folder a path keeps its place. Any other goes into that folder."""
+    """Yield names and paths to copy. A path below the folder keeps its place; any other goes on top."""
     if not os.path.lexists(path):
         raise UsageError(f"--with {path}: no such file or folder")
     if flaw := flaw_of(path):

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from urllib.parse import unquote
 
 Span = tuple[int, int]
@@ -76,7 +77,7 @@ def masked(text: str, spans: Iterable[Span]) -> str:
 
 
 def is_stand_in(value: str) -> bool:
-    """True for a value that the lab itself suggests in the place of a variable's."""
+    """Check for a value that the lab itself suggests in the place of a variable's."""
     return bool(re.fullmatch(rf"{STAND_IN}|[a-z][a-z\d+]*://({STAND_IN}\.example|/{STAND_IN})", value))
 
 
@@ -86,13 +87,13 @@ def without_credentials(text: str) -> str:
 
 
 def is_secret_name(name: str) -> bool:
-    """True for a variable, an option or a parameter such as DB_PASSWORD, --token or apiKey."""
+    """Check for a variable, an option or a parameter such as DB_PASSWORD, --token or apiKey."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
     return bool(_NAME.search(words)) and not _NAMES_A_PLACE.search(words)
 
 
 def is_token(text: str) -> bool:
-    """True if the text holds a run of characters that no person would have chosen as a name."""
+    """Check whether the text holds a run of characters that no person would have chosen as a name."""
     for run in re.findall(r"[A-Za-z\d]{12,}", text):
         pieces = re.findall(r"\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", run)
         if len(pieces) >= 5 and len(run) / len(pieces) < 3.6:
@@ -140,7 +141,7 @@ def _folders(url: str) -> Iterator[re.Match[str]]:
 
 
 def _in_query(text: str) -> Iterator[Span]:
-    """A server's log and urllib3's errors show a query with no scheme or host before it."""
+    """Find secrets in queries. A server's log and urllib3's errors show one with no host before it."""
     for query in re.finditer(r"""\?[\w.%\[\]-]+[=&][^\s"<>`]+""", text):
         for found in _PARAMETER.finditer(text, *query.span()):
             is_random = is_token(found[2]) and found[1] not in _NAMES_A_REVISION
@@ -149,7 +150,7 @@ def _in_query(text: str) -> Iterator[Span]:
 
 
 def passwords(text: str) -> Iterator[str]:
-    """Each credential that `in_text` finds, as its owner would type it."""
+    """Yield each credential that `in_text` finds, as its owner would type it."""
     for start, end in in_text(text):
         user, colon, password = text[start:end].partition(":")
         is_user = text[end : end + 1] == "@"
@@ -159,7 +160,7 @@ def passwords(text: str) -> Iterator[str]:
 
 
 def inside(value: str) -> Iterator[str]:
-    """The credentials in a setting that holds more: a URL, a connection string, JSON, a list or a key."""
+    """Yield the credentials within a setting: a URL, a connection string, JSON, a list or a key."""
     yield from passwords(value)
     yield from (value[start:end] for start, end in _assigned(value, variables_too=False))
     yield from filter(is_token, re.findall(r"[\w+/=-]+", value) if "://" not in value else ())
@@ -168,7 +169,7 @@ def inside(value: str) -> Iterator[str]:
 
 
 def names_a_repository(before: str, url: str) -> bool:
-    """True for the URL of a repository, or of a file in a well-known host's. `before` ends in its scheme."""
+    """Check for the URL of a repository, or of a file in a well-known one. `before` ends in its scheme."""
     is_marked = re.search(r"""(git|ssh|\+https?|\bgit["']? *[=:] *["']https?)$""", before)
     # A direct reference names either an archive or a repository.
     is_direct = re.search(r"@ *https?$", before) and not re.search(r"\.(whl|zip|tar|tgz|tbz)\b", url)
@@ -176,7 +177,7 @@ def names_a_repository(before: str, url: str) -> bool:
 
 
 def package_addresses(url: str) -> Iterator[tuple[str, list[Span]]]:
-    """Each beginning of an index's or a file's URL that may end in a token, with the places to hide."""
+    """Yield each beginning of a package URL that may end in a token, with the places to hide."""
     start = user.end() if (user := _USER.match(url)) else len("://")
     spans = [folder.span(1) for folder in _folders(url) if not _USUAL_FOLDER.fullmatch(folder[1])]
     spans += [found.span(2) for found in _PARAMETER.finditer(url) if not _TEMPLATE.search(found[2])]
@@ -186,31 +187,33 @@ def package_addresses(url: str) -> Iterator[tuple[str, list[Span]]]:
 
 
 def in_command(words: Sequence[str]) -> list[list[Span]]:
-    """The places of credentials in each word. A word may be a whole line for a shell."""
+    """Return the places of credentials in each word. A word may be a whole line for a shell."""
     found = []
-    for before, word in zip(["", *words], words, strict=False):
-        spans = in_text(word) + list(_assigned(word, variables_too=True))
-        is_value = before.startswith("-") and "=" not in before and not word.startswith("-")
-        if is_value and " " not in before and is_secret_name(before):
-            spans = [(0, len(word))]
-        elif (header := _HEADER.fullmatch(word)) and is_secret_name(header[1]):
-            spans = [header.span(2)]
-        elif (pair := _PAIR.fullmatch(word)) and before not in _SHELL_LINE and is_secret_name(pair[1]):
-            spans = [pair.span(2)]
-        elif before in _LOGIN_OPTIONS and ":" in word:
-            spans.append((word.index(":") + 1, len(word)))
-        elif bare := re.fullmatch(r"(?:--[\w-]+=)?([\w+-]{16,}=*)", word):
-            spans += [bare.span(1)] if is_token(bare[1]) else []
-        for option in _OPTION.finditer(word):
-            spans += [option.span(option.lastindex or 0)] if is_secret_name(option[1]) else []
-        found.append(
-            [(start, end) for start, end in spans if start < end and not is_stand_in(word[start:end])]
-        )
+    for before, word in pairwise(["", *words]):
+        options = (one for one in _OPTION.finditer(word) if is_secret_name(one[1]))
+        spans = [*_in_word(word, before), *(one.span(one.lastindex or 0) for one in options)]
+        found.append([(a, b) for a, b in spans if a < b and not is_stand_in(word[a:b])])
     return found
 
 
+def _in_word(word: str, before: str) -> list[Span]:
+    is_value = before.startswith("-") and "=" not in before and not word.startswith("-")
+    if is_value and " " not in before and is_secret_name(before):
+        return [(0, len(word))]
+    if (header := _HEADER.fullmatch(word)) and is_secret_name(header[1]):
+        return [header.span(2)]
+    if (pair := _PAIR.fullmatch(word)) and before not in _SHELL_LINE and is_secret_name(pair[1]):
+        return [pair.span(2)]
+    spans = [*in_text(word), *_assigned(word, variables_too=True)]
+    if before in _LOGIN_OPTIONS and ":" in word:
+        spans.append((word.index(":") + 1, len(word)))
+    elif (bare := re.fullmatch(r"(?:--[\w-]+=)?([\w+-]{16,}=*)", word)) and is_token(bare[1]):
+        spans.append(bare.span(1))
+    return spans
+
+
 def _assigned(text: str, variables_too: bool) -> Iterator[Span]:
-    """The values of NAME=VALUE and "name": "value" that may be secret."""
+    """Yield the values of NAME=VALUE and "name": "value" that may be secret."""
     position = 0
     while found := _ASSIGNMENT.search(text, position):
         name, value, position = found[1], found[found.lastindex or 0], found.end(2)

@@ -1,4 +1,4 @@
-"""How one try at a build ended, as `images/prepare.py` and `images/build_wheel.py` leave it."""
+"""The outcome of one attempt at a build, as `images/prepare.py` and `images/build_wheel.py` leave it."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What a build is given, and what more it should get after an attempt. Nothing is given unasked."""
+"""Chooses compilers, libraries and tools for a build, adding each when an attempt shows the need."""
 
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,7 @@ from tlslab.environments.sdists import libraries
 from tlslab.environments.sdists.attempt import Attempt
 from tlslab.environments.sdists.requirements import dependencies_in
 from tlslab.environments.sdists.source_tree import SourceTree
+from tlslab.spec.release import BUILD_TOOLS
 
 # Packages that make extensions. Old releases import them without declaring them.
 _EXTENSION_TOOLS = {"cffi", "cython", "nanobind", "numpy", "pybind11", "setuptools-rust"}
@@ -18,7 +19,6 @@ _REMOVED_FROM_SETUPTOOLS = {
     "use_2to3 is invalid": "setuptools<58",
     "cannot import name 'Feature' from 'setuptools'": "setuptools<46",
 }
-_BASIC_TOOLS = {"setuptools", "wheel"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class BuildInputs:
 
     def has_other_tools(self, lock: Lock) -> bool:
         """Check whether it has Python packages besides setuptools and wheel."""
-        return not _names(self.requires, lock) <= _BASIC_TOOLS
+        return not _names(self.requires, lock) <= set(BUILD_TOOLS)
 
     def accepts(self, tool: File, lock: Lock) -> bool:
         deps = (dep for dep in dependencies_in(self.requires, lock) if dep.name == tool.key)
@@ -49,16 +49,16 @@ def _names(texts: tuple[str, ...], lock: Lock) -> set[str]:
 
 
 def declared(project: SourceTree, lock: Lock, file: File) -> BuildInputs:
-    """What is known to be needed before the first attempt."""
+    """Return what is known to be needed before the first attempt."""
     names = _names(project.requires, lock)
     inputs = BuildInputs(project.requires or ("setuptools",))
-    if project.uses_setuptools and names <= _BASIC_TOOLS and inputs.accepts(lock.builder_of(file), lock):
+    if project.uses_setuptools and names <= set(BUILD_TOOLS) and inputs.accepts(lock.builder_of(file), lock):
         return BuildInputs()
     return _with_compiler(inputs, project) if project.has_c and names & _EXTENSION_TOOLS else inputs
 
 
 def after(attempt: Attempt, given: BuildInputs, project: SourceTree, lock: Lock) -> BuildInputs:
-    """The supplies for another attempt. If they are the same as those given, this attempt stands."""
+    """Return the inputs for another attempt. If they equal those given, this attempt stands."""
     asked = attempt.requires
     if attempt.has_succeeded and not (attempt.needs_compiler or _names(asked, lock) & _EXTENSION_TOOLS):
         asked = ()  # a test runner or the like, which it did well without
@@ -76,7 +76,7 @@ def after(attempt: Attempt, given: BuildInputs, project: SourceTree, lock: Lock)
 
 
 def _undeclared(attempt: Attempt, lock: Lock) -> list[str]:
-    """What setup.py imported in vain, if it is a known tool or the environment has it."""
+    """Return what setup.py imported in vain, if it is a known tool or the environment has it."""
     pins = {file.key: file.pin for file in lock.pypi if file.key != "setuptools" and file.is_wheel}
     names = map(canonicalize_name, attempt.missing_modules)
     found = [n if n in _EXTENSION_TOOLS else pins[n] for n in names if n in _EXTENSION_TOOLS or n in pins]

@@ -1,4 +1,4 @@
-"""What building asks of a backend. A package's own code runs nowhere else."""
+"""The interface through which a backend runs builds. A package's own code runs nowhere else."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -30,12 +30,12 @@ _CONDA_SPEC = re.compile(r"[\w][\w.+-]*([<>=!]=?[\w.*,<>=!]+)?")
 
 
 def flags() -> str:
-    """What TLSLAB_CFLAGS adds to each call of a compiler."""
+    """Return what TLSLAB_CFLAGS adds to each call of a compiler."""
     return os.environ.get("TLSLAB_CFLAGS", "").strip()
 
 
 def own_libraries() -> list[str]:
-    """The conda-forge packages that TLSLAB_LIBRARIES adds to each build."""
+    """Return the conda-forge packages that TLSLAB_LIBRARIES adds to each build."""
     specs = os.environ.get("TLSLAB_LIBRARIES", "").split()
     for spec in specs:
         if not _CONDA_SPEC.fullmatch(spec):
@@ -46,7 +46,7 @@ def own_libraries() -> list[str]:
 
 
 def compilers(downloads: Downloads) -> Path:
-    """A folder whose `bin` has the compilers, a shell and the usual tools. They work wherever it is."""
+    """Fetch a folder whose `bin` has the compilers, a shell and the usual tools. It may be moved."""
     lock = read_lock(COMPILER_LOCK)
 
     def make(folder: Path) -> None:
@@ -64,14 +64,14 @@ def compilers(downloads: Downloads) -> Path:
 
 
 def libraries_for(downloads: Downloads, lock: Lock, specs: list[str]) -> tuple[list[CondaFile], list[str]]:
-    """The files that add these libraries to the lock's own, and the libraries that do not suit it."""
+    """Return the files that add these libraries to the lock's own, and the libraries that do not suit it."""
     own = {file.name for file in lock.conda}
     files, unmet = conda.solve_beside(downloads, lock.conda, [spec for spec in specs if spec not in own])
     return [file for file in files if file.name not in own], unmet
 
 
 def build_prefix(downloads: Downloads, lock: Lock, libraries: list[CondaFile]) -> Path:
-    """A throwaway prefix with the lock's very Python and OpenSSL, their headers, and the libraries."""
+    """Make a throwaway prefix with the lock's own Python and OpenSSL, their headers, and the libraries."""
     prefix = downloads.cache.scratch()
     conda.install(downloads, (*lock.conda, *libraries), prefix)
     conda.remove_matching(prefix, (*conda.NEVER_READ, "lib/libssl.a", "lib/libcrypto.a"))

@@ -53,17 +53,17 @@ ALWAYS = ("libxcrypt", "zlib")
 
 
 def providing(signs: list[str]) -> list[str]:
-    """The libraries that have these headers, programs or linker names."""
+    """Return the libraries that have these headers, programs or linker names."""
     names = (_LIBRARY[sign] for sign in signs if sign in _LIBRARY)
     return [_SPECS.get(name, name) for name in dict.fromkeys(names)]
 
 
 def older_ones(log: str) -> list[str]:
-    """The earlier versions of libraries that a build's output asks for."""
+    """Return the earlier versions of libraries that a build's output asks for."""
     return [spec for sign, specs in _TOO_NEW.items() if sign in log for spec in specs]
 
 
 def named_in(script: str) -> list[str]:
-    """The libraries whose header or program a build script looks for. A bare name is too weak a sign."""
+    """Return the libraries whose header or program a build script names. A bare name is too weak a sign."""
     words = re.findall(r"[\w/-]+(?:\.h\b)?", script)
     return providing([word for word in words if word.endswith((".h", "config"))])

@@ -58,19 +58,17 @@ def dependencies_in(texts: Iterable[str], lock: Lock) -> list[Dependency]:
 def build_lock(
     releases: Releases, lock: Lock, file: File, period: Period, deps: list[Dependency], with_setuptools: bool
 ) -> Lock:
-    """The environment in which `file` builds. Raises `resolver.Unresolvable`."""
+    """Lock the environment in which `file` builds, or raise `Unresolvable`."""
     setuptools = period.setuptools
     tools = [Dependency("setuptools", SpecifierSet())]
     if Version(setuptools.version) < _MAKES_WHEELS_ITSELF or any(dep.name == "wheel" for dep in deps):
         # The first has dropped Python 2.6 without saying so, and the second has no bdist_wheel.
-        tools.append(
-            Dependency("wheel", SpecifierSet("<0.30" if releases.target.minor == (2, 6) else "<0.46"))
-        )
+        limit = "<0.30" if releases.target.minor == (2, 6) else "<0.46"
+        tools.append(Dependency("wheel", SpecifierSet(limit)))
     its_day = releases.day("setuptools", Version(setuptools.version))
     its_day = its_day and max(its_day, python_date(lock.python))
-    preferred = resolve(
-        releases, ResolutionRequest(tools, {"setuptools": releases.described(setuptools)}, day=its_day)
-    )
+    installed = {"setuptools": releases.described(setuptools)}
+    preferred = resolve(releases, ResolutionRequest(tools, installed, day=its_day))
 
     wanted = [*deps, *(Dependency(tool.name, SpecifierSet()) for tool in tools if with_setuptools)]
     last_resort = partial(releases.is_last_resort, day=period.day)

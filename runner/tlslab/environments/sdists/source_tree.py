@@ -1,4 +1,4 @@
-"""What an unpacked source release shows of its build, read without running any of its code."""
+"""Reads the build settings of an unpacked source release, without running any of its code."""
 
 import tomllib
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class SourceTree:
 
 
 def _build_system(path: Path) -> dict[str, Any]:
-    """A release from before the file had a meaning may hold anything under its name."""
+    """Read `[build-system]` leniently: an old release may hold anything in a file of that name."""
     try:
         system = tomllib.loads(path.read_text(errors="replace")).get("build-system")
     except (OSError, tomllib.TOMLDecodeError):

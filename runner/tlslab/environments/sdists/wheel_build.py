@@ -41,6 +41,12 @@ class Wheel:
     """Those that it loads and the interpreter lacks, by the names that it asks for."""
 
 
+def unpack_source(archive: Path, job: Path) -> Path:
+    source = unpack_sdist(archive, job / "unpacked").rename(job / "source")
+    remove_tree(job / "unpacked")
+    return source
+
+
 @dataclass
 class SourceBuild:
     downloads: Downloads
@@ -53,25 +59,40 @@ class SourceBuild:
     trees_of: Callable[[Lock], list[Path]]
     """Installs the build's own Python packages."""
     failed: Attempt | None = None
-    """The first attempt that failed for no lack of supplies."""
+    """The first attempt that failed for no lack of inputs."""
 
     def __post_init__(self) -> None:
+        self.inputs = build_inputs.declared(self.project, self.lock, self.file)
         self._unmet: list[str] = []
         self._toolchain: Toolchain | None = None
         known = (*self.lock.pypi, *self.lock.builder)
         self._releases = Releases(self.downloads, self.indexes, Target(self.lock.python), known)
 
-    def wheel(self, given: BuildInputs) -> Wheel:
-        """Raises `Unbuildable`. Call `close` once the wheel and its libraries are copied."""
-        tried = {self._tools_of(given, self._first_period())} if self.failed else set()
-        refusal: Unbuildable | None = None
+    def review_first_attempt(self, out: Path) -> None:
+        """Learn from the install with setuptools alone, and remove its output."""
+        attempt = Attempt.read(out)
+        remove_tree(out)
+        self.inputs = build_inputs.after(attempt, self.inputs, self.project, self.lock)
+        if not (self.inputs or attempt.has_succeeded):
+            self.failed = attempt
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self.inputs or self.failed)
+
+    def wheel(self) -> Wheel:
+        """Build the wheel, or raise `Unbuildable`. Call `close` once it and its libraries are copied."""
+        given = self.inputs
+        first = next(periods(self._releases, self.lock, self.file))
+        tried = {self._tools_of(given, first)} if self.failed else set()
+        first_error: Unbuildable | None = None
         for period in periods(self._releases, self.lock, self.file):
             if self._tools_of(given, period) in tried:
                 continue
             try:
                 attempt, given = self._attempts(given, period)
             except Unbuildable as error:
-                refusal = refusal or error
+                first_error = first_error or error
                 continue
             if attempt.wheel:
                 return self._result(attempt, given, period)
@@ -82,21 +103,18 @@ class SourceBuild:
                 break  # other tools would give the compiler the same work
         if self.failed:
             raise self._failure(self.failed)
-        assert refusal
-        raise refusal
-
-    def _first_period(self) -> Period:
-        return next(periods(self._releases, self.lock, self.file))
+        assert first_error
+        raise first_error
 
     def _tools_of(self, given: BuildInputs, period: Period) -> Period | File:
-        """Return as much of a period as makes a difference to a build with these supplies."""
+        """Return as much of a period as makes a difference to a build with these inputs."""
         return period if given.has_other_tools(self.lock) else period.setuptools
 
     def _attempts(self, given: BuildInputs, period: Period) -> tuple[Attempt, BuildInputs]:
         """Try until the build asks for nothing more. Return the last attempt, and what it had."""
         while True:
             if given.needs_rust(self.lock):
-                raise self._refusal(
+                raise self._unbuildable(
                     "needs a Rust compiler, which the lab does not have. "
                     "Pin a release that has a wheel, or use --image"
                 )
@@ -110,10 +128,9 @@ class SourceBuild:
         assert attempt.wheel
         prefix = self._toolchain.prefix if self._toolchain else self.build_place.interpreter
         if foreign := [name for name in attempt.links if not (prefix / "lib" / name).exists()]:
-            raise self._refusal(f"was linked to {foreign[0]}, which is not in the environment")
-        lacking = [
-            name for name in attempt.links if not (self.build_place.interpreter / "lib" / name).exists()
-        ]
+            raise self._unbuildable(f"was linked to {foreign[0]}, which is not in the environment")
+        own = self.build_place.interpreter / "lib"
+        lacking = [name for name in attempt.links if not (own / name).exists()]
         is_portable = not self._unmet and set(attempt.links) <= _IN_EVERY_INTERPRETER
         is_dated = given.has_other_tools(self.lock) or not given.accepts(period.setuptools, self.lock)
         loaded = {name: prefix / "lib" / name for name in lacking}
@@ -129,8 +146,7 @@ class SourceBuild:
         job = work / "jobs" / self.file.key
         for name in ("prepare.py", "build_wheel.py"):
             shutil.copy(IMAGES / name, work)
-        unpack_sdist(self.archive, job / "unpacked").rename(job / "source")
-        remove_tree(job / "unpacked")
+        unpack_source(self.archive, job)
         for tree in self._requirements(given, period):
             shutil.copytree(tree, job / "requires", symlinks=True, dirs_exist_ok=True)
         plan = {"backend": self.project.backend, "backend_path": self.project.backend_path}
@@ -158,14 +174,13 @@ class SourceBuild:
         deps = dependencies_in(given.requires, self.lock)
         try:
             uses_setuptools = self.project.uses_setuptools
-            return self.trees_of(
-                build_lock(self._releases, self.lock, self.file, period, deps, uses_setuptools)
-            )
+            lock = build_lock(self._releases, self.lock, self.file, period, deps, uses_setuptools)
+            return self.trees_of(lock)
         except Unresolvable as error:
             unmet = " and ".join(dict.fromkeys(str(dep) for dep, _ in error.causes))
-            raise self._refusal(f"is built with {unmet}, which the index lacks for this Python") from None
+            raise self._unbuildable(f"is built with {unmet}, which the index lacks for this Python") from None
         except Unavailable as error:
-            raise self._refusal(f"is built with a package that cannot be had:\n{error}") from None
+            raise self._unbuildable(f"is built with a package that cannot be had:\n{error}") from None
 
     def _failure(self, attempt: Attempt) -> Unbuildable:
         """Say what was missing and what the build said, and keep its whole output."""
@@ -180,8 +195,8 @@ class SourceBuild:
             lines.append(f"conda-forge has no {' or '.join(self._unmet)} that suits {self.lock}.")
         elif missing:
             lines.append("If a conda-forge package has it, name that package in TLSLAB_LIBRARIES.")
-        return self._refusal("\n".join([*lines, f"The whole output is in {log}"]))
+        return self._unbuildable("\n".join([*lines, f"The whole output is in {log}"]))
 
-    def _refusal(self, why: str) -> Unbuildable:
+    def _unbuildable(self, why: str) -> Unbuildable:
         start = f"{self.file.version} has no wheel for Python {self.lock.minor}, and its sdist"
         return Unbuildable({self.file.key: f"{start} {why}"})

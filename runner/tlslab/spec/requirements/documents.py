@@ -1,4 +1,4 @@
-"""What the readers of TOML and JSON formats share: knowing a file, loading it, and markers."""
+"""What the readers of TOML and JSON formats share: recognising a file, loading it, and markers."""
 
 import os
 import re
@@ -17,6 +17,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import head_of, read_utf8
 from tlslab.base.pip_internals import pypi_hosts
 from tlslab.base.text import decoded
+from tlslab.spec.load_url import place_of
 from tlslab.spec.release import LINUX_MARKERS
 
 MAX_LOCK_BYTES = 16 * 1024 * 1024
@@ -29,7 +30,7 @@ _IS_EXTRA = re.compile(r'\b(?P<set>extra) (?P<operator>==|!=) "(?P<name>[^"]+)"'
 
 
 class ToolTable(BaseModel):
-    """A table of another tool's file. Keys that the lab does not read are let be."""
+    """A table of another tool's file. Keys that the lab does not read are ignored."""
 
     model_config = ConfigDict(
         defer_build=True, alias_generator=lambda name: name.replace("_", "-"), populate_by_name=True
@@ -84,13 +85,9 @@ def python_marker(where: Path, specifiers: str) -> str:
 
 
 def is_public(url: str) -> bool:
-    """True for an address of PyPI. The lab takes those packages from pip's index, which may be a mirror."""
+    """Check for an address of PyPI. The lab takes those packages from pip's index, which may be a mirror."""
     host = urlsplit(url).netloc
     return host in pypi_hosts() or bool(re.fullmatch(r"pypi\.python\.\w+", host))
-
-
-def host_of(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def may_hold(marker: str | None) -> bool:
@@ -110,11 +107,10 @@ def may_hold(marker: str | None) -> bool:
 def with_login(url: str, prefix: str, name: str) -> str:
     """Return an index's URL with the log-in from PREFIX_NAME_USERNAME and PREFIX_NAME_PASSWORD."""
     stem = f"{prefix}_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
-    user, password = (
-        quote(os.environ.get(f"{stem}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD")
-    )
+    user = quote(os.environ.get(f"{stem}_USERNAME", ""), safe="")
+    password = quote(os.environ.get(f"{stem}_PASSWORD", ""), safe="")
     parts = urlsplit(url)
-    return parts._replace(netloc=f"{user}:{password}@{host_of(url)}").geturl() if user or password else url
+    return parts._replace(netloc=f"{user}:{password}@{place_of(url)}").geturl() if user or password else url
 
 
 def url_of(place: str, folder: Path) -> str:

@@ -111,11 +111,8 @@ class Freeze:
                 return name
             assert release
             self.add_file(name, url)
-            fragment = urlsplit(url).fragment.split("&")
-            hashes = [
-                *hashes,
-                *(part.replace("=", ":") for part in fragment if part.startswith(("sha", "md5"))),
-            ]
+            stated = [part for part in urlsplit(url).fragment.split("&") if part.startswith(("sha", "md5"))]
+            hashes = [*hashes, *(part.replace("=", ":") for part in stated)]
             pin = f"{with_extras(name, requirement.extras)}=={release[1]}"
             requirement = Requirement(with_marker(pin, marker))
         self.requirements.append(str(requirement))
@@ -125,7 +122,7 @@ class Freeze:
         return name
 
     def leave_out(self, line: RequirementLine) -> None:
-        """Note a line that cannot be rebuilt."""
+        """Record a line that cannot be rebuilt."""
         secrets.remember_package_urls(line.text)
         self.unrebuildable.append(replace(line, text=secrets.redact(line.text)))
         self._check_size(line)
@@ -135,21 +132,21 @@ class Freeze:
         if Path(place) == Path():
             self.projects.append(path.parent)
         else:
-            self.leave_out(
-                RequirementLine(str(path), f"{name} @ {place}", name, LOCAL_PATH, marker, path.parent / place)
-            )
+            line = RequirementLine(str(path), f"{name} @ {place}", name, LOCAL_PATH, marker)
+            self.leave_out(replace(line, folder=path.parent / place))
+
+    def add_repository(self, path: Path, name: str, url: object, marker: str | None) -> None:
+        self.leave_out(RequirementLine(str(path), f"{name} @ {url}", name, VERSION_CONTROL, marker))
 
     def _check_size(self, line: RequirementLine) -> None:
         if len(self.requirements) + len(self.unrebuildable) > MAX_PACKAGES:
             raise UsageError(f"{line.where} is past the limit of {MAX_PACKAGES} packages")
 
     def add_hashes(self, requirement: Requirement, hashes: Iterable[str]) -> None:
-        for version in (
-            clause.version for clause in requirement.specifier if clause.operator in ("==", "===")
-        ):
-            if _is_version(version):
-                name = canonicalize_name(requirement.name)
-                self._hashes |= {(name, version, value.lower()) for value in hashes}
+        name = canonicalize_name(requirement.name)
+        for clause in requirement.specifier:
+            if clause.operator in ("==", "===") and _is_version(clause.version):
+                self._hashes |= {(name, clause.version, value.lower()) for value in hashes}
 
     def add_file(self, name: str, url: str) -> None:
         secrets.remember_package_urls(url)
@@ -168,12 +165,12 @@ class Freeze:
         self.add_sources(own_index=[(name, url)])
 
     def use_index(self, url: str) -> None:
-        """As pip's `--index-url` does, put one index in the place of all that were named before."""
+        """Put one index in the place of all that were named before, as pip's `--index-url` does."""
         secrets.remember_package_urls(url)
         self.sources = replace(self.sources, main=url, extra=())
 
     def add_lock(self, lock_file: LockFile) -> None:
-        """Of several locks, the first is the one that fixes are written for."""
+        """Add a lock. Of several, the first is the one that fixes are written for."""
         first = self.lock_file if self.lock_file and self.lock_file.is_generated else lock_file
         self.lock_file = replace(first, pinned=first.pinned | lock_file.pinned)
 
@@ -185,9 +182,8 @@ class Freeze:
         asked = [{*map(canonicalize_name, names)} for names in (self.parts.extras, self.parts.groups)]
         for kind, names, offered in zip(("extra", "group"), asked, (extras, groups), strict=True):
             if unknown := sorted(names - set(map(canonicalize_name, offered))):
-                others = (
-                    f"Its {kind}s are {', '.join(sorted(offered))}." if offered else f"It has no {kind}s."
-                )
+                listed = ", ".join(sorted(offered))
+                others = f"Its {kind}s are {listed}." if offered else f"It has no {kind}s."
                 raise UsageError(f"--{kind} {unknown[0]}: {path} has no such {kind}. {others}")
         defaults = map(canonicalize_name, default_groups if self.parts.has_default_groups else ())
         return {*asked[0]}, {*asked[1], *defaults}
@@ -197,9 +193,8 @@ def parsed(where: str, text: str) -> Requirement:
     try:
         return Requirement(text)
     except InvalidRequirement as error:
-        raise UsageError(
-            f"{where}: {text[:200]!r} is not a requirement: {str(error).splitlines()[0]}"
-        ) from None
+        why = str(error).splitlines()[0]
+        raise UsageError(f"{where}: {text[:200]!r} is not a requirement: {why}") from None
 
 
 def with_marker(requirement: str, marker: str | None) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from tlslab.base.errors import UsageError
+from tlslab.spec.load_url import place_of
 from tlslab.spec.release import BUILD_TOOLS
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Freeze
@@ -23,8 +24,8 @@ def add_indexes(project: PyProject, freeze: Freeze) -> None:
         find_links=uv.find_links,
         # pip would leave out a page of links on plain HTTP. uv uses it.
         trusted_hosts=[
-            *(documents.host_of(url) for url in uv.find_links if url.startswith("http:")),
-            *(documents.host_of(host) or host for host in uv.allow_insecure_host),
+            *(place_of(url) for url in uv.find_links if url.startswith("http:")),
+            *(place_of(host) or host for host in uv.allow_insecure_host),
         ],
     )
     if uv.no_index:
@@ -47,10 +48,9 @@ def add_indexes_of_lock(project: PyProject | None, freeze: Freeze, pinned: Itera
 def index_named(name: str, projects: Sequence[PyProject]) -> str:
     """Return the URL of the index that a dependency names, from the first of the projects that has it."""
     for project in projects:
+        sources = project.tool.poetry.source
         of_uv = (_uv_url(one) for one in project.uv_settings.index if one.name == name)
-        of_poetry = (
-            _poetry_url(one) for one in project.tool.poetry.source if one.name.lower() == name.lower()
-        )
+        of_poetry = (_poetry_url(one) for one in sources if one.name.lower() == name.lower())
         if url := next(of_uv, None) or next(of_poetry, None):
             return url
     if name.lower() == "pypi":
@@ -59,9 +59,8 @@ def index_named(name: str, projects: Sequence[PyProject]) -> str:
 
 
 def _uv_url(index: UvIndex) -> str:
-    return (
-        PUBLIC if documents.is_public(index.url) else documents.with_login(index.url, "UV_INDEX", index.name)
-    )
+    is_public = documents.is_public(index.url)
+    return PUBLIC if is_public else documents.with_login(index.url, "UV_INDEX", index.name)
 
 
 def _poetry_url(source: PoetrySource) -> str:
@@ -71,17 +70,12 @@ def _poetry_url(source: PoetrySource) -> str:
 
 
 def _of_uv(settings: UvSettings) -> IndexOrder:
-    """Each index in turn, and last the default one, which takes the place of PyPI."""
+    """Order them as uv does: each in turn, and last the default one, which takes the place of PyPI."""
     by_name: dict[str, UvIndex] = {}
     for one in settings.index:
         by_name.setdefault(one.name or one.url, one)
     indexes = list(by_name.values())
-    urls = [_uv_url(one) for one in indexes if not one.default and not one.explicit]
-    if default := next((one for one in indexes if one.default), None):
-        urls += [] if default.explicit else [_uv_url(default)]
-    else:
-        urls.append(PUBLIC)
-    urls = list(dict.fromkeys(urls))
+    urls = _searched_urls(indexes)
     is_merged = settings.index_strategy == "unsafe-best-match" or not urls
     return IndexOrder(
         tiers=(tuple(urls),) if is_merged else tuple((url,) for url in urls),
@@ -93,14 +87,23 @@ def _of_uv(settings: UvSettings) -> IndexOrder:
     )
 
 
+def _searched_urls(indexes: Sequence[UvIndex]) -> list[str]:
+    urls = [_uv_url(one) for one in indexes if not one.default and not one.explicit]
+    if not (default := next((one for one in indexes if one.default), None)):
+        urls.append(PUBLIC)
+    elif not default.explicit:
+        urls.append(_uv_url(default))
+    return list(dict.fromkeys(urls))
+
+
 def _ignored_statuses(index: UvIndex) -> list[int]:
-    """PyTorch's index answers 403 for a package that it lacks, and uv knows that."""
+    """Return the statuses that mean "no such package". uv knows that PyTorch's index answers 403."""
     is_pytorch = (urlsplit(index.url).hostname or "").split(".")[-2:] == ["pytorch", "org"]
-    return index.ignore_error_codes or [403] * is_pytorch
+    return index.ignore_error_codes or ([403] if is_pytorch else [])
 
 
 def _of_poetry(sources: Sequence[PoetrySource]) -> IndexOrder:
-    """The primary sources together, and then each supplemental one. A primary source turns PyPI off."""
+    """Merge the primary sources, then list each supplemental one. A primary source turns PyPI off."""
 
     def having(priority: str) -> list[str]:
         return [_poetry_url(one) for one in sources if one.rank == priority]

@@ -55,7 +55,7 @@ class LogicalLine(NamedTuple):
 
 
 def reads(path: Path) -> bool:
-    """pip takes a file of any name."""
+    """Accept every file, since pip takes one of any name."""
     return True
 
 
@@ -120,24 +120,29 @@ def _parsed(text: str, number: int, path: Path) -> Any:
 def _add_requirement(freeze: Freeze, line: LogicalLine, where: str, constraint: bool) -> None:
     found, shown = line.parsed, line.text.split(" --hash")[0].strip()
     if found is None or len(found.name or "") > _LONGEST_NAME:
-        return freeze.leave_out(RequirementLine(where, shown, None, NOT_A_REQUIREMENT))
+        freeze.leave_out(RequirementLine(where, shown, None, NOT_A_REQUIREMENT))
+        return
     name = canonicalize_name(found.name) if found.name else None
     marker = str(found.marker) if found.marker else None
-    if found.link and not found.is_editable and not constraint:
-        url = found.link.url if ":" in found.link.url else Path(found.link.url).absolute().as_uri()
-        release = release_at(url)
-        if name := name or (canonicalize_name(release[0]) if release else None):
-            text = f"{with_extras(name, found.extras)} @ {url}"
-            freeze.require(where, with_marker(text, marker), found.hash_options, shown)
-            return None
-    if problem := why_unpinnable(found):
+    if not constraint and (direct := _direct_reference(found, name)):
+        freeze.require(where, with_marker(direct, marker), found.hash_options, shown)
+    elif problem := why_unpinnable(found):
         freeze.leave_out(RequirementLine(where, shown, name, problem, marker))
     elif constraint:
         freeze.constraints.append(requirement_of(found))
         freeze.add_hashes(Requirement(requirement_of(found)), found.hash_options)
     elif name != _STRAY:
         freeze.require(where, requirement_of(found), found.hash_options, shown)
-    return None
+
+
+def _direct_reference(found: Any, name: str | None) -> str | None:
+    """Return a line that gives a URL or a path as `NAME @ URL`, if it tells the name."""
+    if not found.link or found.is_editable:
+        return None
+    url = found.link.url if ":" in found.link.url else Path(found.link.url).absolute().as_uri()
+    release = release_at(url)
+    name = name or (release[0] if release else None)
+    return f"{with_extras(name, found.extras)} @ {url}" if name else None
 
 
 def _add_options(freeze: Freeze, options: dict[str, Any], path: Path, where: str) -> None:
@@ -163,7 +168,7 @@ def _add_options(freeze: Freeze, options: dict[str, Any], path: Path, where: str
 
 
 def _place(link: str, path: Path) -> str:
-    """As in pip, a relative path begins at the file if something is there, else at the working folder."""
+    """Resolve a relative path as pip does: from the file if something is there, else the working folder."""
     if "://" in link or link.startswith("file:/"):
         return link
     link = os.path.expanduser(link.removeprefix("file:"))

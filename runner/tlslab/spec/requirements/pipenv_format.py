@@ -10,10 +10,11 @@ from pydantic import ConfigDict, Field
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import validated
+from tlslab.spec.load_url import place_of
 from tlslab.spec.lock_file import Declared, LockFile
 from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.freeze import EDITABLE, VERSION_CONTROL, Freeze, RequirementLine, with_marker
+from tlslab.spec.requirements.freeze import EDITABLE, Freeze, RequirementLine, with_marker
 from tlslab.spec.sources import PUBLIC, IndexOrder
 
 _MAIN, _DEV = "default", "develop"
@@ -61,6 +62,12 @@ class _PipenvLock(documents.ToolTable):
     meta: _Meta = Field(alias="_meta")
     categories: dict[str, dict[str, _PipenvPackage]]
 
+    def packages_in(self, groups: set[str]) -> dict[str, _PipenvPackage]:
+        """Merge the categories. Where they differ, the main one wins."""
+        chosen = [name for name in self.categories if canonicalize_name(name) in groups]
+        tables = [self.categories[name] for name in sorted(chosen, key=lambda name: name == _MAIN)]
+        return {canonicalize_name(name): one for table in tables for name, one in table.items()}
+
 
 def reads(path: Path) -> bool:
     return documents.looks_like(path, r"Pipfile\.lock", r"\A\s*\{", r'"_meta"\s*:')
@@ -73,20 +80,13 @@ def read(path: Path, freeze: Freeze) -> None:
     _, groups = freeze.chosen_parts(path, (), offered, ())
     groups |= {_MAIN, *([_DEV] if "dev" in groups else [])}
     urls = {source.name: os.path.expandvars(source.url) for source in lock.meta.sources}
-    freeze.add_sources(
-        credentials=list(urls.values()),
-        trusted_hosts=[
-            documents.host_of(urls[source.name]) for source in lock.meta.sources if not source.verify_ssl
-        ],
-    )
+    insecure = [place_of(urls[source.name]) for source in lock.meta.sources if not source.verify_ssl]
+    freeze.add_sources(credentials=list(urls.values()), trusted_hosts=insecure)
     first = next(iter(urls.values()), None)
     if first and not documents.is_public(first):
         freeze.sources = replace(freeze.sources, order=IndexOrder(((first,),)))
 
-    packages: dict[str, _PipenvPackage] = {}
-    for category in sorted(lock.categories, key=lambda name: name == _MAIN):  # the main one has the last word
-        if canonicalize_name(category) in groups:
-            packages |= {canonicalize_name(name): one for name, one in lock.categories[category].items()}
+    packages = lock.packages_in(groups)
     for name, package in packages.items():
         _add(path, name, package, freeze)
         if (url := urls.get(package.index or "", first)) and url != first:
@@ -109,15 +109,14 @@ def _add(path: Path, name: str, package: _PipenvPackage, freeze: Freeze) -> None
     marker = documents.for_parts(where, package.marker, ())
     others = package.model_extra or {}
     if repository := next(filter(None, map(others.get, ("git", "hg", "svn", "bzr"))), None):
-        freeze.leave_out(RequirementLine(where, f"{name} @ {repository}", name, VERSION_CONTROL, marker))
+        freeze.add_repository(path, name, repository, marker)
     elif place and (path.parent / place.removeprefix("file:")).is_dir():
         freeze.add_folder(path, name, place.removeprefix("file:"), marker)
     elif place and package.editable:
         freeze.leave_out(RequirementLine(where, f"{name} @ {place}", name, EDITABLE, marker))
     else:
-        source = (
-            f" @ {documents.url_of(os.path.expandvars(place), path.parent)}" if place else package.version
-        )
+        url = place and documents.url_of(os.path.expandvars(place), path.parent)
+        source = f" @ {url}" if url else package.version
         text = with_extras(name, package.extras) + (source if source != "*" else "")
         freeze.require(where, with_marker(text, marker), package.hashes, text)
 
@@ -125,16 +124,12 @@ def _add(path: Path, name: str, package: _PipenvPackage, freeze: Freeze) -> None
 def _declared(path: Path, lock: _PipenvLock) -> tuple[Declared, ...]:
     """Return what the Pipfile asks for. Without it, the lock tells, since only those name their index."""
     pipfile = path.with_name("Pipfile")
-    asked = documents.toml_of(pipfile) if pipfile.is_file() else None
+    asked = documents.toml_of(pipfile) if pipfile.is_file() else {}
     found = []
     for category, packages in lock.categories.items():
-        names = asked and {
-            canonicalize_name(name) for name in asked.get(_IN_PIPFILE.get(category, category), ())
-        }
+        names = set(map(canonicalize_name, asked.get(_IN_PIPFILE.get(category, category), ())))
         place = {_MAIN: (), _DEV: ("--dev",)}.get(category, ("--categories", category))
         for name, package in packages.items():
-            if package.version and (
-                canonicalize_name(name) in names if names else package.index and not asked
-            ):
+            if package.version and (canonicalize_name(name) in names if asked else package.index):
                 found.append(Declared(with_extras(name, package.extras), place))
     return tuple(found)

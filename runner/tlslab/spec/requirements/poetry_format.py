@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from tlslab.base.files import validated
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.freeze import VERSION_CONTROL, Condition, Freeze, RequirementLine, with_marker
+from tlslab.spec.requirements.freeze import Condition, Freeze, with_marker
 from tlslab.spec.requirements.index_order import add_indexes_of_lock
 from tlslab.spec.requirements.poetry_lock import MAIN, PoetryLock, PoetryPackage
 from tlslab.spec.requirements.project import project_beside
@@ -46,13 +46,12 @@ def read(path: Path, freeze: Freeze) -> None:
     freeze.projects += [path.parent] if project and project.tool.poetry.package_mode else []
     pinned = frozenset(package.key for package, _ in chosen)
     add_indexes_of_lock(project, freeze, pinned)
-    freeze.add_lock(
-        LockFile(path.name, "poetry", pinned, True, project.declared("poetry") if project else ())
-    )
+    declared = project.declared("poetry") if project else ()
+    freeze.add_lock(LockFile(path.name, "poetry", pinned, implies_setuptools=True, declared=declared))
 
 
 def _python_marker(path: Path, versions: str) -> str:
-    """Loading poetry-core takes a while, so a range in standard syntax does without it."""
+    """Turn a range into a marker. One in standard syntax does without poetry-core, which loads slowly."""
     if versions[:1] in "<>!" and "|" not in versions and " " not in versions.replace(", ", ","):
         return documents.python_marker(path, versions)
     from tlslab.spec.requirements.poetry_syntax import python_marker
@@ -70,17 +69,14 @@ def _in_groups(lock: PoetryLock, groups: set[str]) -> Iterator[tuple[PoetryPacka
 
 def _add(path: Path, lock: PoetryLock, package: PoetryPackage, marker: str | None, freeze: Freeze) -> None:
     where, name, source = str(path), package.key, package.source
-    older = (files for key, files in lock.metadata.files.items() if canonicalize_name(key) == name)
-    hashes = [file.hash for file in package.files or next(older, [])]
-    hashes += [f"sha256:{value}" for value in lock.metadata.hashes.get(name, ()) if len(value) == 64]
+    hashes = lock.hashes_of(package)
     if source and source.type == "git":
-        freeze.leave_out(RequirementLine(where, f"{name} @ {source.url}", name, VERSION_CONTROL, marker))
+        freeze.add_repository(path, name, source.url, marker)
     elif source and source.type == "directory":
         freeze.add_folder(path, name, source.url, marker)
     elif source and source.type in ("url", "file"):
-        freeze.require(
-            where, with_marker(f"{name} @ {documents.url_of(source.url, path.parent)}", marker), hashes
-        )
+        url = documents.url_of(source.url, path.parent)
+        freeze.require(where, with_marker(f"{name} @ {url}", marker), hashes)
     else:
         pin = f"{name}=={package.version}"
         freeze.require(where, with_marker(pin, marker), hashes, pin)

@@ -31,40 +31,40 @@ def needed(
 ) -> list[tuple[PoetryPackage, str | None]]:
     """Return each package that these parts need, with the marker under which they do."""
     try:
-        roots = [_Edge(one, one.marker) for one in _roots(lock, project, extras, groups)]
-        edges: list[_Edge] = []
-        below: list[_Edge] = roots
-        chosen: list[tuple[PoetryPackage, BaseMarker]] = []
-        for _ in range(_MOST_ROUNDS):  # each round reaches one level deeper
-            if [(str(e.dependency), e.marker) for e in below] == [
-                (str(e.dependency), e.marker) for e in edges
-            ]:
-                break
-            edges, below, chosen = below, list(roots), []
-            for name in sorted({edge.dependency.name for edge in edges}):
-                asking = [edge for edge in edges if edge.dependency.name == name]
-                for package, marker in _releases(
-                    path, [one for one in lock.package if one.key == name], asking
-                ):
-                    chosen.append((package, marker))
-                    below += _edges_of(path, package, marker, asking)
+        asked = _declared_roots(project, extras, groups) if project else _inferred_roots(lock, extras, groups)
+        chosen = _closure(path, lock, [_Edge(one, one.marker) for one in asked])
     except ValueError as error:
         raise UsageError(f"{path} is not a valid lock: {error}") from None
     return [(package, None if marker.is_any() else str(marker)) for package, marker in chosen]
 
 
-def _roots(
-    lock: PoetryLock, project: PyProject | None, extras: set[str], groups: set[str]
-) -> Iterator[Dependency]:
-    """Yield what the project asks for. Without its file, that is whatever no other package requires."""
-    if project:
-        for one in project.dependencies():
-            if one.extra in (None, *extras) and one.group in (None, *groups):
-                asked = parsed(str(project.path), one.text)
-                dependency = Dependency(asked.name, str(asked.specifier) or "*", extras=asked.extras)
-                dependency.marker = str(asked.marker or "")
-                yield dependency
-        return
+def _closure(path: Path, lock: PoetryLock, roots: list[_Edge]) -> list[tuple[PoetryPackage, BaseMarker]]:
+    """Follow the edges one level deeper in each round, until a round changes nothing."""
+    edges = roots
+    for _ in range(_MOST_ROUNDS):
+        below, chosen = list(roots), []
+        for name in sorted({edge.dependency.name for edge in edges}):
+            asking = [edge for edge in edges if edge.dependency.name == name]
+            for package, marker in _releases(path, [one for one in lock.package if one.key == name], asking):
+                chosen.append((package, marker))
+                below += _edges_of(path, package, marker, asking)
+        if [(str(e.dependency), e.marker) for e in below] == [(str(e.dependency), e.marker) for e in edges]:
+            break
+        edges = below
+    return chosen
+
+
+def _declared_roots(project: PyProject, extras: set[str], groups: set[str]) -> Iterator[Dependency]:
+    for one in project.dependencies():
+        if one.extra in (None, *extras) and one.group in (None, *groups):
+            asked = parsed(str(project.path), one.text)
+            dependency = Dependency(asked.name, str(asked.specifier) or "*", extras=asked.extras)
+            dependency.marker = str(asked.marker or "")
+            yield dependency
+
+
+def _inferred_roots(lock: PoetryLock, extras: set[str], groups: set[str]) -> Iterator[Dependency]:
+    """Yield whatever no other package requires, for a lock without its pyproject.toml."""
     required = {canonicalize_name(name) for package in lock.package for name in package.dependencies}
     lists = [names for extra, names in lock.extras.items() if canonicalize_name(extra) in extras]
     optional = {canonicalize_name(name) for names in lists for name in names}
@@ -88,9 +88,7 @@ def _releases(
         marker = left.intersect(_stated_marker(path, package))
         if len(locked) > 1:
             version = Version.parse(package.version)
-            refusing = _either(
-                edge.marker for edge in asking if not edge.dependency.constraint.allows(version)
-            )
+            refusing = _either(one.marker for one in asking if not one.dependency.constraint.allows(version))
             python = python_marker(path, package.python_versions)
             marker = marker.intersect(refusing.invert())
             marker = marker.intersect(AnyMarker() if python == ALWAYS else parse_marker(python))

@@ -54,3 +54,8 @@ class PoetryLock(ToolTable):
     package: list[PoetryPackage] = []
     extras: dict[str, list[str]] = {}
     metadata: _PoetryMetadata
+
+    def hashes_of(self, package: PoetryPackage) -> list[str]:
+        older = (files for key, files in self.metadata.files.items() if canonicalize_name(key) == package.key)
+        oldest = [f"sha256:{one}" for one in self.metadata.hashes.get(package.key, ()) if len(one) == 64]
+        return [file.hash for file in package.files or next(older, [])] + oldest

@@ -18,9 +18,8 @@ _KEYS = ("version", "python", "platform", "markers", "extras", "optional")
 
 def poetry_dependency(where: Path, name: str, value: str | Mapping[str, Any]) -> Dependency:
     """Return the versions, the extras and the marker. Where it comes from is left aside."""
-    keys = (
-        {"version": value} if isinstance(value, str) else {key: value[key] for key in _KEYS if key in value}
-    )
+    table = {"version": value} if isinstance(value, str) else value
+    keys = {key: table[key] for key in _KEYS if key in table}
     try:
         versions = keys.get("version", "*").strip("() ")  # Poetry 1.1 let them stand in parentheses
         return Factory.create_dependency(name, keys | {"version": versions})

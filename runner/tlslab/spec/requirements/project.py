@@ -158,9 +158,8 @@ class PyProject(ToolTable):
         for name in found:
             standard = [entry for entries in _named(self.dependency_groups, name) for entry in entries]
             included = [entry.get("include-group", "") for entry in standard if isinstance(entry, dict)]
-            included += [
-                one for table in _named(self.tool.poetry.group, name) for one in table.include_groups
-            ]
+            for table in _named(self.tool.poetry.group, name):
+                included += table.include_groups
             for other in map(canonicalize_name, included):
                 if other not in self.groups:
                     raise UsageError(f"{self.path}: the group {name} includes {other!r}, which is no group.")
@@ -193,12 +192,8 @@ class PyProject(ToolTable):
     ) -> Iterator[ProjectDependency]:
         """Yield a standard requirement with each source that uv's or Poetry's table gives it."""
         requirement = parsed(str(self.path), text)
-        tables = (self.tool.uv.sources, self.tool.poetry.dependencies)
         name = canonicalize_name(requirement.name)
-        found = [value for table in tables for value in _named(table, name)]
-        sources = [one for value in found for one in _as_list(value) if isinstance(one, dict)]
-        sources = [one for one in sources if _is_for(one, "extra", extra) and _is_for(one, "group", group)]
-        sources = [one for one in sources if self._may_apply(one, extra)]
+        sources = self._sources_of(name, extra, group)
         own = str(requirement.marker or "")
         for source in sources or [{}]:
             marker = " and ".join(f"({part})" for part in (own, source.get("marker")) if part)
@@ -207,6 +202,12 @@ class PyProject(ToolTable):
             yield ProjectDependency(placed, extra, group, source.get("index") or source.get("source"))
         if sources and all(source.get("marker") for source in sources):  # the index serves everywhere else
             yield ProjectDependency(text, extra, group)
+
+    def _sources_of(self, name: str, extra: str | None, group: str | None) -> list[dict[str, Any]]:
+        found = [*_named(self.tool.uv.sources, name), *_named(self.tool.poetry.dependencies, name)]
+        sources = [one for value in found for one in _as_list(value) if isinstance(one, dict)]
+        sources = [one for one in sources if _is_for(one, "extra", extra) and _is_for(one, "group", group)]
+        return [one for one in sources if self._may_apply(one, extra)]
 
     def _may_apply(self, source: dict[str, Any], extra: str | None) -> bool:
         marker = source.get("marker")
@@ -219,13 +220,9 @@ class PyProject(ToolTable):
             for one in _as_list(value) if name.lower() != "python" else ():
                 keys = one if isinstance(one, dict) else {"version": one}
                 text = requirement_of(self.path, name, keys, _url_in(keys, self.path.parent))
-                extras: list[str | None] = [None]
-                if keys.get("optional") and not group:
-                    lists = self.tool.poetry.extras.items()
-                    key = canonicalize_name(name)
-                    extras = [
-                        canonicalize_name(x) for x, names in lists if key in map(canonicalize_name, names)
-                    ]
+                lists = self.tool.poetry.extras.items()
+                naming = [x for x, names in lists if canonicalize_name(name) in map(canonicalize_name, names)]
+                extras = map(canonicalize_name, naming) if keys.get("optional") and not group else [None]
                 yield from (ProjectDependency(text, extra, group, keys.get("source")) for extra in extras)
 
 

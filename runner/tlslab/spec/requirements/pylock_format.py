@@ -10,10 +10,8 @@ from tlslab.base.errors import UsageError
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import (
-    VERSION_CONTROL,
     Condition,
     Freeze,
-    RequirementLine,
     release_at,
     with_marker,
 )
@@ -23,6 +21,8 @@ from tlslab.spec.requirements.uv_revisions import NO_HASH
 
 if TYPE_CHECKING:
     from packaging.pylock import Package, Pylock
+
+_UV_HEADER = re.compile(r"^# +(uv (export|pip compile)\b[^'\"\r\n]*)\r?$", re.MULTILINE)
 
 
 def reads(path: Path) -> bool:
@@ -59,41 +59,42 @@ def add_packages(
 ) -> frozenset[str]:
     """Add what the lock installs with these parts, and return the names."""
     if python := lock.requires_python:
-        freeze.conditions.append(
-            Condition(documents.python_marker(path, str(python)), f"{path} is for Python {python}")
-        )
+        for_python = documents.python_marker(path, str(python))
+        freeze.conditions.append(Condition(for_python, f"{path} is for Python {python}"))
     if markers := [str(marker) for marker in lock.environments or ()]:
         either = " or ".join(f"({marker})" for marker in markers)
         freeze.conditions.append(Condition(either, f"{path} is only for {' or '.join(markers)}"))
     for package in lock.packages:
         marker = documents.for_parts(str(path), str(package.marker or ""), extras, groups)
-        _add(path, package, marker, freeze)
+        if vcs := package.vcs:
+            freeze.add_repository(path, package.name, vcs.url or vcs.path, marker)
+        elif package.directory:
+            freeze.add_folder(path, package.name, package.directory.path, marker)
+        else:
+            _add_release(path, package, marker, freeze)
     return frozenset(package.name for package in lock.packages)
 
 
-def _add(path: Path, package: "Package", marker: str | None, freeze: Freeze) -> None:
+def _add_release(path: Path, package: "Package", marker: str | None, freeze: Freeze) -> None:
     where, name = str(path), package.name
-    if vcs := package.vcs:
-        return freeze.leave_out(
-            RequirementLine(where, f"{name} @ {vcs.url or vcs.path}", name, VERSION_CONTROL, marker)
-        )
-    if folder := package.directory:
-        return freeze.add_folder(path, name, folder.path, marker)
-    files = [file for file in (package.archive, package.sdist, *(package.wheels or ())) if file]
+    files = list(filter(None, (package.archive, package.sdist, *(package.wheels or ()))))
     urls = [documents.url_of(file.path or file.url or "", path.parent) for file in files]
     hashes = [f"{kind}:{value}" for file in files for kind, value in file.hashes.items() if value != NO_HASH]
     release = next(filter(None, map(release_at, urls)), None)
     version = package.version or (release and release[1])
     if package.archive or not version:
         freeze.require(where, with_marker(f"{name} @ {urls[0]}", marker), hashes)
-        return None
-    freeze.require(where, with_marker(f"{name}=={version}", marker), hashes, f"{name}=={version}")
+    else:
+        freeze.require(where, with_marker(f"{name}=={version}", marker), hashes, f"{name}=={version}")
+        _add_private_source(package, urls, marker, freeze)
+
+
+def _add_private_source(package: "Package", urls: list[str], marker: str | None, freeze: Freeze) -> None:
     if not documents.is_public(package.index or urls[0]) and documents.may_hold(marker):
         for url in urls:
-            freeze.add_file(name, url)
+            freeze.add_file(package.name, url)
         if package.index and package.index.startswith("http"):
-            freeze.pin_to_index(name, package.index)
-    return None
+            freeze.pin_to_index(package.name, package.index)
 
 
 def _lock_file(path: Path, creator: str) -> LockFile:
@@ -101,9 +102,7 @@ def _lock_file(path: Path, creator: str) -> LockFile:
     if creator == "pdm":
         export = shlex.join(["pdm", "export", "-f", "pylock", "-o", path.name])
         return LockFile(path.name, "pdm", export=export)
-    header = re.search(
-        r"^# +(uv (export|pip compile)\b[^'\"\r\n]*)\r?$", documents.text_of(path), re.MULTILINE
-    )
+    header = _UV_HEADER.search(documents.text_of(path))
     if creator != "uv":
         return LockFile(path.name, "pip", implies_setuptools=True)
     words = header[1].split() if header else ["uv", "export", "--format", "pylock.toml"]

@@ -44,14 +44,9 @@ def add_project(project: PyProject, freeze: Freeze) -> None:
 
     workspace = workspace_of(project)
     chosen = _chosen_members(project, workspace, freeze)
-    all_extras = {extra for one in chosen for extra in (*one.extras, *_dynamic_files(one)) if extra}
-    extras, groups = freeze.chosen_parts(
-        project.path, all_extras, {g for one in chosen for g in one.groups}, ()
-    )
+    parts = _chosen_parts(project.path, chosen, freeze)
     add_indexes(workspace.root, freeze)
     add_choice(workspace.root, freeze)
-    asked = [(None, None), *((extra, None) for extra in sorted(extras)), *((None, g) for g in sorted(groups))]
-    parts = [_Part(one, extra, group) for one in chosen for extra, group in asked]
     for part in parts:
         for other in _add_part(part, workspace, freeze):
             parts += [] if other in parts else [other]
@@ -69,6 +64,13 @@ class _Part(NamedTuple):
     project: PyProject
     extra: str | None
     group: str | None
+
+
+def _chosen_parts(path: Path, members: list[PyProject], freeze: Freeze) -> list[_Part]:
+    all_extras = {extra for one in members for extra in (*one.extras, *_dynamic_files(one)) if extra}
+    extras, groups = freeze.chosen_parts(path, all_extras, {g for one in members for g in one.groups}, ())
+    asked = [(None, None), *((extra, None) for extra in sorted(extras)), *((None, g) for g in sorted(groups))]
+    return [_Part(one, extra, group) for one in members for extra, group in asked]
 
 
 def _chosen_members(project: PyProject, workspace: Workspace, freeze: Freeze) -> list[PyProject]:

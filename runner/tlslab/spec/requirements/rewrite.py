@@ -16,9 +16,9 @@ from packaging.utils import canonicalize_name
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.spec.requirements import format_of, pip_format, pyproject_format, read_freeze, script_format
-from tlslab.spec.requirements.rewrite_project import ProjectFile, ScriptFile
+from tlslab.spec.requirements.rewrite_project import Applies, ProjectFile, ScriptFile
 
-Hashes = Callable[[str, str], Sequence[str]]
+HashLookup = Callable[[str, str], Sequence[str]]
 """From a name and a version to the hashes of that release's files, each as `sha256:HEX`."""
 
 _GAP = r"(?:[ \t]|\\(?:\r\n|\r|\n))*"
@@ -54,7 +54,7 @@ class _RequirementsFile:
         text = data.decode(self._encoding, "surrogateescape")
         self._newline = found[0] if (found := _LINE_END.search(text)) else "\n"
         self._is_unterminated = bool(text) and not text.endswith(("\r", "\n"))
-        self._lines = (text + self._newline * self._is_unterminated).splitlines(keepends=True)
+        self._lines = (text + self._newline if self._is_unterminated else text).splitlines(keepends=True)
         self._inserted: dict[int, str] = {}
         self.entries = [
             _PackageLine(
@@ -87,8 +87,13 @@ class _RequirementsFile:
     def _replace(self, start: int, end: int, text: str) -> None:
         self._lines[start:end] = [text] + [""] * (end - start - 1)
 
+    def lines_for(self, name: str, applies: Applies) -> list[_PackageLine]:
+        named = (entry for entry in self.entries if entry.name == name)
+        return [entry for entry in named if not entry.requirement or applies(entry.requirement)]
+
     def remove(self, entry: _PackageLine) -> None:
-        self._replace(entry.start, self._ends_with_notes[entry.start], "")
+        if not self.is_constraints:  # a constraint installs nothing
+            self._replace(entry.start, self._ends_with_notes[entry.start], "")
 
     def pin(self, entry: _PackageLine, version: str, hashes: Sequence[str]) -> None:
         text = "".join(self._lines[entry.start : entry.end])
@@ -104,7 +109,7 @@ class _RequirementsFile:
         self._replace(entry.start, entry.end, _with_hashes(text, hashes))
 
     def add(self, name: str, version: str, hashes: Sequence[str]) -> None:
-        """In a file that is sorted by name the line takes its place. In any other it goes last."""
+        """Add a pin: in its place if the file is sorted by name, and otherwise last."""
         names = [entry.name for entry in self.entries]
         earlier = [entry for entry in self.entries if entry.name <= name]
         if len(names) < 2 or names != sorted(names):
@@ -112,7 +117,7 @@ class _RequirementsFile:
         else:
             position = self._ends_with_notes[earlier[-1].start] if earlier else self.entries[0].start
         dangles = position == len(self._lines) and "".join(self._lines[-1:]).rstrip("\r\n").endswith("\\")
-        self._inserted.setdefault(position, self._newline * dangles)
+        self._inserted.setdefault(position, self._newline if dangles else "")
         self._inserted[position] += self._new_line(name, version, hashes)
 
     def _new_line(self, name: str, version: str, hashes: Sequence[str]) -> str:
@@ -128,8 +133,11 @@ class _RequirementsFile:
         return text.encode(self._encoding, "surrogateescape")
 
 
+_Files = Sequence[_RequirementsFile]
+
+
 def _with_hashes(text: str, hashes: Sequence[str]) -> str:
-    """The line with other hashes, laid out as its old ones were."""
+    """Return the line with other hashes, laid out as its old ones were."""
     comment = _COMMENT.search(text)
     old = list(_HASH.finditer(text, 0, comment.start() if comment else len(text)))
     if not old:
@@ -141,16 +149,37 @@ def _with_hashes(text: str, hashes: Sequence[str]) -> str:
 def rewritten(
     paths: Iterable[Path],
     pins: Mapping[str, str | None],
-    hashes: Hashes | None = None,
-    applies: Callable[[Requirement], bool] = lambda _: True,
+    hashes: HashLookup | None = None,
+    applies: Applies = lambda _: True,
     released: Callable[[str, str], date | None] = lambda name, version: None,
     edited: Mapping[Path, bytes] | None = None,
 ) -> dict[Path, bytes]:
-    """The new content of each file that must change, included files too. None removes a pin.
+    """Return the new content of each file that must change, included files too. None removes a pin.
 
     `applies` tells whether a line's marker holds on the Python in question. Other lines stay.
     `edited` has the content of scripts that the same fix changes, by their resolved paths.
     """
+    files, projects = _opened(paths, applies, edited or {})
+    for name, version in sorted((canonicalize_name(name), version) for name, version in pins.items()):
+        naming = [(file, entry) for file in files for entry in file.lines_for(name, applies)]
+        is_declared = [project.change(name, version) for project in projects]
+        if version is None:
+            for file, entry in naming:
+                file.remove(entry)
+            continue
+        for project in projects:
+            project.exempt_from_cut_off(name, partial(released, name, version))
+        values = _hashes_for(files, name, version, hashes)
+        _pin(naming, version, values)
+        if not any(is_declared) and all(file.is_constraints for file, _ in naming):
+            _add(files, projects, name, version, values)
+    everything: list[_RequirementsFile | ProjectFile] = [*files, *projects]
+    return {file.path: file.after for file in everything if file.after != file.before}
+
+
+def _opened(
+    paths: Iterable[Path], applies: Applies, edited: Mapping[Path, bytes]
+) -> tuple[list[_RequirementsFile], list[ProjectFile]]:
     read_as = read_freeze(paths).files
     if not read_as:
         raise UsageError("there is no requirements file to write the pins in. Give one with -r.")
@@ -160,40 +189,28 @@ def rewritten(
         if format_of(path) is pyproject_format:
             projects.append(ProjectFile(path, read_input(path), applies))
         elif format_of(path) is script_format:
-            projects.append(ScriptFile(path, (edited or {}).get(path.resolve()) or read_input(path), applies))
+            projects.append(ScriptFile(path, edited.get(path.resolve()) or read_input(path), applies))
         elif format_of(path) is not pip_format:
             raise UsageError(f"{path} is written by another tool, so change its pins with that tool")
         elif path.resolve() not in by_path:
             by_path[path.resolve()] = _RequirementsFile(path, is_constraints)
-    files = list(by_path.values())
-    is_hashed = any(entry.hashed for file in files for entry in file.entries)
+    return list(by_path.values()), projects
 
-    for name, version in sorted((canonicalize_name(name), version) for name, version in pins.items()):
-        naming = [
-            (file, entry)
-            for file in files
-            for entry in file.entries
-            if entry.name == name and (not entry.requirement or applies(entry.requirement))
-        ]
-        declaring = [project for project in projects if project.change(name, version)]
-        if version is None:
-            for file, entry in naming:
-                if not file.is_constraints:
-                    file.remove(entry)
-            continue
-        for project in projects:
-            project.admit(name, partial(released, name, version))
-        values = hashes(name, version) if hashes and is_hashed else ()
-        if is_hashed and not values:
-            raise UsageError(f"{files[0].path} checks hashes, and none is known for {name} {version}")
-        _pin(naming, version, values)
-        if not declaring and all(file.is_constraints for file, _ in naming):
-            if lists := [file for file in files if not file.is_constraints]:
-                max(lists, key=lambda file: len(file.entries)).add(name, version, values)
-            else:
-                projects[0].add(name, version)
-    everything: list[_RequirementsFile | ProjectFile] = [*files, *projects]
-    return {file.path: file.after for file in everything if file.after != file.before}
+
+def _hashes_for(files: _Files, name: str, version: str, hashes: HashLookup | None) -> Sequence[str]:
+    """Return the hashes that a new pin must have. If any line has some, pip wants them on all."""
+    if not any(entry.hashed for file in files for entry in file.entries):
+        return ()
+    if not (values := hashes(name, version) if hashes else ()):
+        raise UsageError(f"{files[0].path} checks hashes, and none is known for {name} {version}")
+    return values
+
+
+def _add(files: _Files, projects: list[ProjectFile], name: str, version: str, hashes: Sequence[str]) -> None:
+    if lists := [file for file in files if not file.is_constraints]:
+        max(lists, key=lambda file: len(file.entries)).add(name, version, hashes)
+    else:
+        projects[0].add(name, version)
 
 
 def _pin(

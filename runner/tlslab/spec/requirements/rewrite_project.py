@@ -16,9 +16,11 @@ from tlslab.spec.requirements.freeze import with_marker
 from tlslab.spec.requirements.inline_metadata import block_of
 from tlslab.spec.requirements.uv_settings import moment_of
 
+Applies = Callable[[Requirement], bool]
+
 
 class ProjectFile:
-    def __init__(self, path: Path, content: bytes, applies: Callable[[Requirement], bool]) -> None:
+    def __init__(self, path: Path, content: bytes, applies: Applies) -> None:
         self.path = path
         self.before = content
         self._applies = applies
@@ -51,7 +53,7 @@ class ProjectFile:
         else:
             raise UsageError(f"{self.path} has no list of dependencies to add {name} to")
 
-    def admit(self, name: str, released: Callable[[], date | None]) -> None:
+    def exempt_from_cut_off(self, name: str, released: Callable[[], date | None]) -> None:
         """Exempt a package from `exclude-newer`, if that would hide the release which it is pinned to."""
         limits = self._uv.get("exclude-newer-package", {})
         key = next((key for key in limits if canonicalize_name(key) == name), name)
@@ -72,9 +74,8 @@ class ProjectFile:
 
     def _in_list(self, texts: list[Any], name: str, version: str | None) -> bool:
         parsed = [(at, Requirement(text)) for at, text in enumerate(texts) if isinstance(text, str)]
-        naming = [
-            (at, old) for at, old in parsed if canonicalize_name(old.name) == name and self._applies(old)
-        ]
+        named = [(at, old) for at, old in parsed if canonicalize_name(old.name) == name]
+        naming = [(at, old) for at, old in named if self._applies(old)]
         for at, old in reversed(naming):
             if version is None:
                 del texts[at]
@@ -100,7 +101,7 @@ class ProjectFile:
 class ScriptFile(ProjectFile):
     """A script, whose inline metadata has at its top what a project has in `[project]`."""
 
-    def __init__(self, path: Path, content: bytes, applies: Callable[[Requirement], bool]) -> None:
+    def __init__(self, path: Path, content: bytes, applies: Applies) -> None:
         self._block = block_of(path, content)
         super().__init__(path, self._block.toml, applies)
         self.before = content

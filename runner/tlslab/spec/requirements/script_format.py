@@ -54,9 +54,8 @@ def python_for(path: Path) -> str:
     if pinned and pinned.count(".") == 2 and pinned in allowed:
         return pinned
     at_hand = sys.version_info[:2]
-    nearest = sorted(
-        _SERIES, key=lambda one: (one < at_hand, abs(_SERIES.index(one) - _SERIES.index(at_hand)))
-    )
+    position = _SERIES.index(at_hand)
+    nearest = sorted(_SERIES, key=lambda one: (one < at_hand, abs(_SERIES.index(one) - position)))
     for series in [*filter(None, [pinned]), *(f"{major}.{minor}" for major, minor in nearest)]:
         patches = [patch for patch in range(_LAST_PATCH + 1) if f"{series}.{patch}" in allowed]
         if patches and series.count(".") == 1:

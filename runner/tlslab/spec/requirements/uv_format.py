@@ -115,9 +115,8 @@ def _projects(path: Path, lock: _UvLock, root: PyProject | None) -> Iterator[tup
     """Yield each member whose pyproject.toml is there."""
 
     for name, member in lock.members.items():
-        project = (
-            root if member is lock.root else project_beside(path.parent / str(member.folder) / path.name)
-        )
+        folder = path.parent / str(member.folder)
+        project = root if member is lock.root else project_beside(folder / path.name)
         if project and project.name == name:
             yield name, project
 
@@ -157,9 +156,8 @@ def _options(path: Path, lock: _UvLock, chosen: Sequence[_UvPackage], freeze: Fr
     """Return the options of `uv export` for these members, with the parts that are asked for."""
     all_extras = {extra for one in chosen for extra in one.metadata.provides_extras}
     all_groups = {group for one in (*chosen, lock.root) if one for group in one.metadata.requires_dev}
-    extras, groups = freeze.chosen_parts(
-        path, all_extras, {*all_groups, *lock.manifest.dependency_groups}, ()
-    )
+    all_groups |= lock.manifest.dependency_groups.keys()
+    extras, groups = freeze.chosen_parts(path, all_extras, all_groups, ())
     options = [f"--extra={name}" for name in sorted(extras)] + [f"--group={name}" for name in sorted(groups)]
     options += [] if freeze.parts.has_default_groups else ["--no-default-groups"]
     if len(chosen) == len(lock.members) > 0 and not freeze.parts.package:
@@ -186,9 +184,8 @@ def _exported(path: Path, document: dict[str, Any], options: list[str]) -> list[
             encoding="utf-8",
         )
     if done.returncode:
-        raise UsageError(
-            f"uv cannot export {path}:\n{last_lines(done.stderr, 8)[:1000].replace(f'{folder}/', '')}"
-        )
+        said = last_lines(done.stderr, 8)[:1000].replace(f"{folder}/", "")
+        raise UsageError(f"uv cannot export {path}:\n{said}")
     return list(tomllib.loads(done.stdout).get("packages", ()))
 
 

@@ -38,7 +38,7 @@ def _dependencies(package: Document) -> Iterator[Document]:
 
 
 def _respell(entry: Document) -> None:
-    """Before uv 0.3, a source was one text such as `registry+URL`, and an extra was no list."""
+    """Update an entry from before uv 0.3, whose source was a text and whose extra was no list."""
     if isinstance(source := entry.get("source"), str):
         kind, _, place = source.partition("+")
         entry["source"] = {"url" if kind == "direct" else kind: place}
