@@ -5,15 +5,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pathspec import GitIgnoreSpec, Pattern
+if TYPE_CHECKING:
+    from pathspec import Pattern
 
 _EXCLUDES_FILE = re.compile(r"""(?im)^\s*excludesfile\s*=\s*"?([^"#;\n]*[^"#;\s])""")
 
 
 @dataclass(frozen=True)
 class _Rule:
-    pattern: Pattern
+    pattern: "Pattern"
     is_for_folders: bool
 
     @property
@@ -85,6 +87,8 @@ def _of_the_repository(top: Path) -> list[Path]:
 
 
 def _rules_in(folder: Path) -> Iterator[_Rule]:
+    from pathspec import GitIgnoreSpec
+
     wider = _of_the_repository(folder) if os.path.exists(folder / ".git") else []
     for file in (*wider, folder / ".gitignore"):
         for line in _text(file).split("\n"):

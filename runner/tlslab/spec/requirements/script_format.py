@@ -6,6 +6,7 @@ import sys
 import tomllib
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -13,10 +14,12 @@ from packaging.utils import canonicalize_name
 from tlslab.base.errors import UsageError
 from tlslab.base.files import MAX_INPUT_BYTES, head_of, read_input, validated
 from tlslab.spec.lock_file import LockFile
-from tlslab.spec.requirements import documents, pyproject_format, uv_format
+from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Freeze, parsed
 from tlslab.spec.requirements.inline_metadata import block_of, has_block
-from tlslab.spec.requirements.project import PyProject
+
+if TYPE_CHECKING:  # every run asks whether its script has a block, and most have none
+    from tlslab.spec.requirements.project import PyProject
 
 _SERIES = ((2, 6), (2, 7), *((3, minor) for minor in range(4, 30)))
 _LAST_PATCH = 40
@@ -27,6 +30,8 @@ def reads(path: Path) -> bool:
 
 
 def read(path: Path, freeze: Freeze) -> None:
+    from tlslab.spec.requirements import pyproject_format, uv_format
+
     project, lock = _project(path), path.with_name(f"{path.name}.lock")
     place = ("--script", os.path.relpath(path))
     declared = tuple(replace(one, place=place) for one in project.declared("uv"))
@@ -70,7 +75,9 @@ def _pinned_python(start: Path) -> str | None:
     return found[1] if found else None
 
 
-def _project(path: Path) -> PyProject:
+def _project(path: Path) -> "PyProject":
+    from tlslab.spec.requirements.project import PyProject
+
     block = block_of(path, read_input(path))
     try:
         # The blank lines make an error's line number that of the script.
@@ -82,7 +89,7 @@ def _project(path: Path) -> PyProject:
     return validated(path, document, PyProject)
 
 
-def _is_current(lock: Path, project: PyProject) -> bool:
+def _is_current(lock: Path, project: "PyProject") -> bool:
     """Tell whether the lock was made for the dependencies that the script has now."""
     asked = (parsed(str(project.path), text) for text in project.project.dependencies)
     now = {(canonicalize_name(one.name), frozenset(one.extras), one.specifier) for one in asked}
