@@ -2,12 +2,13 @@
 
 from concurrent.futures import Future
 
+from judgements import judgement
 from tlslab.analysis.oracle import Intent, Oracle
 from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
 from tlslab.fixes.fix_search import FixSearch
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.problem import Problem
-from tlslab.results.model import CellResult, Ledger
+from tlslab.results.model import Ledger
 from tlslab.search.runner import Runner
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell, Label, Recipe
@@ -18,7 +19,7 @@ CELL = Cell(Label("app.py"), Recipe("3.12"))
 
 def result(verdict="ok", error=None, requests=3, **fields):
     server = Ledger(requests=requests, answered=requests)
-    return CellResult(id="app.py", verdict=verdict, error=error, server=server, **fields)
+    return judgement(verdict=verdict, error=error, server=server, **fields)
 
 
 OK = result()

@@ -3,15 +3,16 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
+from judgements import judgement
 from tlslab.analysis.ends import cpu_criterion, criterion_of
-from tlslab.results.model import CellResult, Comparison, Ratio
+from tlslab.results.model import Comparison, Ratio
 from tlslab.search.boundary import first_change, search
 
 middles = st.lists(st.sampled_from(["good", "bad", "unbuilt", "other"]), max_size=30)
 
 
 def cell(verdict="ok", **fields):
-    return CellResult(id="a", verdict=verdict, **fields)
+    return judgement(verdict=verdict, **fields)
 
 
 @given(middles)

@@ -15,10 +15,11 @@ from typing import Any
 
 import pytest
 
+from judgements import judgement
 from tlslab.fixes import rules
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.source.source_file import SourceFile
-from tlslab.results.model import CellResult, Frame
+from tlslab.results.model import Frame
 from tlslab.spec.change import SourceEdit
 
 Example = dict[str, Any]
@@ -71,13 +72,13 @@ def context_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-
     def with_stack(given: Example) -> Example:
         return {"text": "", **given, "stack": stack(texts, given.get("at", []), given.get("below", []))}
 
-    result = {"id": "app", "verdict": "serial", "python": "3.12.1", **example.get("result", {})}
+    result = {"verdict": "serial", "python": "3.12.1", **example.get("result", {})}
     result["findings"] = [with_stack(finding) for finding in example.get("findings", [])]
     result["timeline"] = [{"old": "", "new": "", **with_stack(one)} for one in example.get("timeline", [])]
     result["hang_stacks"] = [with_stack(one)["stack"] for one in example.get("hangs", [])]
     result["error_stack"] = with_stack(example.get("error", {}))["stack"]
     sources = {name: text.encode(encoding) for name, text in texts.items()}
-    return FaultContext(None, CellResult.model_validate(result), sources, "app.py")  # type: ignore[arg-type]
+    return FaultContext(None, judgement(**result), sources, "app.py")  # type: ignore[arg-type]
 
 
 def chosen(example: Example, context: FaultContext) -> Candidate:
@@ -169,7 +170,7 @@ def test_any_finding_on_any_line_gives_edits_that_compile_and_keep_the_other_fun
             }
             for kind in ("blocking", "queueing", "connections", "ca-loads", "shared-connection")
         ]
-        result = CellResult.model_validate({"id": "app", "verdict": "serial", "findings": findings})
+        result = judgement(verdict="serial", findings=findings)
         for candidate in rules.propose(FaultContext(None, result, {"app.py": data}, "app.py")):  # type: ignore[arg-type]
             for change in candidate.changes:
                 assert isinstance(change, SourceEdit)

@@ -4,13 +4,13 @@ import traceback
 
 from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.findings.handled_error import HandledError
+from tlslab.analysis.judgement import Judgement
 from tlslab.execution.observation import Observation
-from tlslab.results.model import CellResult
 
 
 def texts(output="", events=()):
     seen = Observation(output=output, events=list(events))
-    result = CellResult.model_construct(error=None, error_source=None)
+    result = Judgement(verdict="ok")
     return [finding.text for finding in HandledError.find(Evidence(None, result, seen))]
 
 

@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from tlslab.analysis import findings, status
-from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.entries import entry_of
 from tlslab.analysis.faults import faults_of
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.queueing import Queueing
-from tlslab.analysis.result import result_of
+from tlslab.analysis.result import result_of, with_findings
 from tlslab.execution.observation import Observation
 from tlslab.reports.explanation import account
 from tlslab.reports.html import html
@@ -18,8 +18,9 @@ from tlslab.reports.markdown import markdown
 from tlslab.reports.merge import shared
 from tlslab.results import file
 from tlslab.results.model import CellResult, Finding, Results
-from tlslab.spec.cell import Cell, Label, Recipe, Workload
+from tlslab.spec.cell import Cell, Label, Recipe
 
+CELL = Cell(Label("app.py"), Recipe("3.12"))
 NEW_KIND = """
 from pydantic import Field
 
@@ -59,11 +60,8 @@ def new_kind(tmp_path, monkeypatch):
 
 
 def run_with(lookups):
-    cell = Cell(label=Label("app.py"), environment=Recipe("3.12"), workload=Workload())
     seen = Observation(events=[{"kind": "lookup", "host": "api.example"}] * lookups)
-    result = result_of(cell, seen)
-    findings.attach(result, findings.find(Evidence(cell, result, seen), is_watched=True))
-    return result
+    return with_findings(CELL, result_of(CELL, seen), seen, is_watched=True)
 
 
 def written(tmp_path, *cells):
@@ -83,7 +81,7 @@ def test_a_new_kind_is_one_module(new_kind, tmp_path):
     assert not fault.is_in(run_with(lookups=1))
     assert fault.gone(run_with(lookups=1)) == "name look-ups fell from 40 to 1"
 
-    (cell,) = written(tmp_path, run)
+    (cell,) = written(tmp_path, entry_of(CELL, run))
     assert cell["findings"][0].items() >= {"kind": "lookups", "count": 40, "host": "api.example"}.items()
     assert [cost["kind"] for cost in cell["costs"]] == ["lookups"]
     stored = file.read(tmp_path / "out.json")

@@ -3,16 +3,18 @@
 import itertools
 import random
 import re
+from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from judgements import judgement
 from tlslab.environments.dependencies import dependency_of
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.versions import add_or_remove, interpreters, other_releases, suspect_interpreter
-from tlslab.results.model import CellResult, Frame
+from tlslab.results.model import Frame
 from tlslab.spec.cell import Cell, Label, Recipe
 from tlslab.spec.change import applied
 from tlslab.spec.release import Package
@@ -76,7 +78,7 @@ def catalog():
 def context(catalog, pins, error="ValueError: no", stack=("client",), source=b"import client", **more):
     frames = [Frame(file=f"{name}/__init__.py", line=1, owner="package") for name in stack]
     keys = {"python": "3.9.0", "packages": dict(pin.split("==") for pin in pins.split())} | more
-    result = CellResult(id="app.py", verdict="error", error=error, error_stack=frames, **keys)
+    result = judgement(verdict="error", error=error, error_stack=frames, **keys)
     return FaultContext(CELL, result, {"app.py": source}, "app.py", catalog)
 
 
@@ -219,7 +221,7 @@ def test_setuptools_is_added_at_a_release_that_has_the_missing_module(catalog):
 def test_other_interpreters_keep_the_rest_where_they_can_and_need_the_packages_to_install(catalog):
     given = context(catalog, "wire==1.0", openssl="OpenSSL 1.1.1w  11 Sep 2023")
     assert names(interpreters, given) == ["Python 3.8.5", "Python 3.10.2 with OpenSSL 3.0.9", "OpenSSL 3.0.9"]
-    given.result.error = "SSLError: unsupported protocol"
+    given = replace(given, result=given.result.but(error="SSLError: unsupported protocol"))
     assert names(interpreters, given, 1) == ["OpenSSL 3.0.9"]
 
 

@@ -6,11 +6,13 @@ from unittest.mock import MagicMock
 import pytest
 
 from support import write
+from tlslab.analysis.entries import entry_of
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.masking import secrets
 from tlslab.base.progress import Progress
 from tlslab.commands import doctor
 from tlslab.engine.result_log import ResultLog
-from tlslab.results.model import CellResult, Frame
+from tlslab.results.model import Frame
 from tlslab.results.redaction import redacted
 from tlslab.spec.cell import Cell, Host, Label, Workload
 from tlslab.spec.quoting import shown_diff
@@ -33,7 +35,7 @@ def ran(request, tmp_path):
         write(tmp_path / file, text)
     stack = [Frame(file=file, line=line, owner="script") for file, line in [("app.py", 1), (name, 4)]]
     cell = Cell(Label("app"), Host("python"), Workload(script=tmp_path / "app.py", folder=tmp_path))
-    yield cell, CellResult(id=cell.id, verdict="error", error_stack=stack), name
+    yield cell, Judgement(verdict="error", error_stack=stack), name
     secrets.forget()
 
 
@@ -56,7 +58,7 @@ def test_so_has_the_script_itself(ran):
 
 def test_a_test_runners_quotation_is_withheld(ran):
     cell, result, name = ran
-    result.output = f'    CUSTOMER = "walrus above"\n>       return get(URL)\n{name}:4: NameError'
+    result = result.but(output=f'    CUSTOMER = "walrus above"\n>       return get(URL)\n{name}:4: NameError')
     assert recorded(cell, result).output == f"    ****\n>       return get(URL)\n{name}:4: NameError"
 
 
@@ -64,7 +66,7 @@ def test_a_diff_has_no_context_and_no_copy_of_another_line(ran):
     cell, result, name = ran
     edited = LOCAL.replace("Pool(1", "Pool(9").replace("get(URL)", "session.get(URL)")
     edited += 'session = Session()\nother = Client("walrus above")\n'
-    diff = shown_diff(cell, result, name, edited.encode())
+    diff = shown_diff(cell, entry_of(cell, result), name, edited.encode())
     assert "-    return get(URL)\n+    return session.get(URL)\n+session = Session()\n" in diff
     assert "walrus" not in diff and "fetch" not in diff
 
@@ -72,13 +74,13 @@ def test_a_diff_has_no_context_and_no_copy_of_another_line(ran):
 def test_another_files_diff_is_whole_but_for_its_secrets(ran):
     cell, result, _ = ran
     write(cell.workload.script, code := 'PASSWORD = (\n    "walrus"\n)\na = 1\nb = 2\n')
-    diff = shown_diff(cell, result, "app.py", code.replace("b = 2", "b = 3").encode())
+    diff = shown_diff(cell, entry_of(cell, result), "app.py", code.replace("b = 2", "b = 3").encode())
     assert diff.endswith('     "****"\n )\n a = 1\n-b = 2\n+b = 3')
 
 
 def test_so_is_that_of_a_command_that_doctor_runs_once(ran, monkeypatch):
     cell, result, name = ran
-    result.output = f'    CUSTOMER = "walrus above"\n{name}:4: NameError'
+    result = result.but(output=f'    CUSTOMER = "walrus above"\n{name}:4: NameError')
     session = MagicMock(log=ResultLog(Progress()))
     session.runs.to_result.return_value = result
     monkeypatch.setattr(doctor, "run_process", MagicMock())

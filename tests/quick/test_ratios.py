@@ -2,9 +2,9 @@ import random
 
 import pytest
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.ratios import compare, is_noisy, paired
 from tlslab.reports import format
-from tlslab.results.model import CellResult
 
 
 def test_pairing_cancels_a_drifting_machine():
@@ -40,6 +40,6 @@ def test_noise_is_noticed():
 
 
 def test_a_failed_side_has_no_ratio():
-    fine, failed = (CellResult(id=verdict, verdict=verdict, cpu_seconds=1) for verdict in ("ok", "error"))
+    fine, failed = (Judgement(verdict=verdict, cpu_seconds=1) for verdict in ("ok", "error"))
     assert compare(failed, fine, "cpu") is None
     assert compare(fine, fine, "cpu").cpu.value == 1

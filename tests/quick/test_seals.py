@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from judgements import judgement
 from tlslab.analysis import seal_effects
 from tlslab.analysis.seal_effects import is_a_repeat_of, shows_fault_of
 from tlslab.backends.docker import dns_forwarding
@@ -20,7 +21,6 @@ from tlslab.engine.sealing import Seals
 from tlslab.execution.events import ProbeWarning
 from tlslab.execution.launchers import may_drop_the_probe
 from tlslab.execution.observation import Observation
-from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell, Label, Recipe, ServerProfile, Workload
 
 
@@ -114,21 +114,21 @@ def result(verdict, error=None, line=1, **waits):
         for code, seconds in waits.items()
     ]
     stack = [{"file": "a.py", "line": line, "owner": "script"}]
-    return CellResult(id="a", verdict=verdict, error=error, error_stack=stack, findings=findings)
+    return judgement(verdict=verdict, error=error, error_stack=stack, findings=findings)
 
 
 def at_a_real_host(error):
-    return result("error", error).model_copy(update={"reached": ["api.example:443"]})
+    return result("error", error).but(reached=["api.example:443"])
 
 
 def sent(verdict, requests):
-    return CellResult(id="a", verdict=verdict, server={"requests": requests})
+    return judgement(verdict=verdict, server={"requests": requests})
 
 
 def sealed_failure(error, *reached):
     seen = Observation(output=error, events=[{"kind": "reached", "what": what} for what in reached])
     warnings = [event.text for event in seal_effects.as_sealed(seen).of(ProbeWarning)]
-    return CellResult(id="a", verdict="error", error=error, warnings=warnings)
+    return judgement(verdict="error", error=error, warnings=warnings)
 
 
 @pytest.mark.parametrize(

@@ -244,7 +244,7 @@ def test_blame_is_not_misled_by_a_fault_that_comes_and_goes():
 @settings(max_examples=20)
 @given(st.sets(st.sampled_from(FORTY), max_size=6))
 def test_shrinking_keeps_exactly_the_packages_that_the_fault_needs(needed):
-    faulty = FAILED.model_copy(update={"packages": dict.fromkeys(FORTY, "2")})
+    faulty = FAILED.but(packages=dict.fromkeys(FORTY, "2"))
     runner = FakeRunner(
         lambda cell: result("error", "ImportError") if needed & set(cell.environment.skip) else FAILED
     )

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tlslab.analysis.findings.blocking import Blocking
 from tlslab.base.masking import secrets
 from tlslab.base.masking.secrets import redact, redact_command, remember_package_urls, remember_setting
-from tlslab.results.model import CellResult, Finding, Frame
+from tlslab.results.model import CellResult, Frame
 from tlslab.results.redaction import redacted
 from tlslab.sharing.untrusted import suggestion
 
@@ -168,7 +169,7 @@ def test_a_commands_secrets_are_masked_and_nothing_else(line):
 
 def test_common_values_change_nothing_that_the_lab_found():
     frame = Frame(file="api.py", line=1000, code="wait(1000, 'production')", owner="script")
-    found = Finding(kind="blocking", text="api.py:1000 blocked the event loop of asyncio", stack=[frame])
+    found = Blocking(text="api.py:1000 blocked the event loop of asyncio", stack=[frame])
     cell = CellResult(id="api/py3.11", verdict="serial", python="3.11.2", findings=[found])
     values = ["1", "1000", "asyncio", "production", "serial", "3.11.2", "api", "true", "event"]
     for number, value in enumerate(values):

@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from support import ROOT, write
-from tlslab.analysis import findings, service_load, unobserved
-from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.result import result_of
+from tlslab.analysis import service_load, unobserved
+from tlslab.analysis.entries import entry_of
+from tlslab.analysis.result import result_of, with_findings
 from tlslab.analysis.status import reason_to_fail
 from tlslab.execution.events import parse_events
 from tlslab.execution.observation import Ending, Observation
@@ -109,9 +109,7 @@ ATTEMPTS = {"kind": "attempts", "count": 2}
 def judged(events, status=0, **ledger):
     cell = Cell(Label("test"), Recipe("3.12"))
     seen = Observation(Ending(status=status), Ledger(requests=2, answered=2, **ledger), events)
-    result = result_of(cell, seen)
-    findings.attach(result, findings.find(Evidence(cell, result, seen), is_watched=False))
-    return result
+    return entry_of(cell, with_findings(cell, result_of(cell, seen), seen, is_watched=False))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.result import combined, result_of
 from tlslab.analysis.status import status_of
 from tlslab.analysis.verdict import Held, alone_gate, judge, peak_gates
@@ -117,7 +118,7 @@ def test_marked_work_is_timed_and_named_parts_count_no_loads():
 
 
 def test_a_race_that_shows_once_decides_the_repeats():
-    runs = [CellResult(id="a", verdict=v, seconds=s) for v, s in (("ok", 1), ("crash", 9), ("ok", 2))]
+    runs = [Judgement(verdict=v, seconds=s) for v, s in (("ok", 1), ("crash", 9), ("ok", 2))]
     result = combined(runs)
     assert (result.verdict, result.seconds) == ("crash", 2)
     assert [sample.verdict for sample in result.samples] == ["ok", "crash", "ok"]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from tlslab.analysis import findings, sites
+from tlslab.analysis import sites
 from tlslab.analysis.findings import blocking
 from tlslab.analysis.findings.untested import Untested
 from tlslab.base.text import plural
@@ -161,13 +161,13 @@ def result_of_samples(samples: Samples, cell_id: str) -> CellResult:
     read = [process for process in samples.processes if process.samples]
     lines, workers = _lines(read)
     found = [_blocking(line, workers, samples.seconds) for line in lines if any(map(line.waited_in, workers))]
-    result = CellResult(
+    found.sort(key=lambda finding: -(finding.seconds or 0))
+    return CellResult(
         id=cell_id,
         verdict=(Verdict.OK if workers else Verdict.INCONCLUSIVE).value,
         seconds=round(samples.seconds, 3),
         settings=Settings(timeout=round(samples.seconds, 3)),
         notes={"attached": samples.pid, "processes": len(read), "samples": sum(len(p.samples) for p in read)},
+        blocked_at=blocking.blocked_at(found),
+        findings=[*found, *(Untested(text=gap) for gap in _gaps(samples, lines, workers))],
     )
-    found.sort(key=lambda finding: -(finding.seconds or 0))
-    findings.attach(result, [*found, *(Untested(text=gap) for gap in _gaps(samples, lines, workers))])
-    return result

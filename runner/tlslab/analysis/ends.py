@@ -6,28 +6,29 @@ from dataclasses import dataclass
 
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.faults import Fault
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Oracle, Outcome, Ruling
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Ratio
+from tlslab.results.model import BROKEN, NOT_RUN, Ratio
 
 CLEAR_CPU = 1.25
 """A difference in CPU must be this large, as well as outside its interval."""
 
 _SIDES = {Outcome.CURED: "good", Outcome.SAME: "bad", Outcome.UNBUILT: "unbuilt"}
-_COUNTS: dict[str, Callable[[CellResult], int]] = {
+_COUNTS: dict[str, Callable[[Judgement], int]] = {
     "CA loads": lambda result: result.ca_loads or 0,
     "connections": lambda result: result.server.connections,
     "SSL contexts": lambda result: result.contexts or 0,
     "requests": lambda result: result.server.requests,
 }
 
-Test = Callable[[CellResult], bool]
+Test = Callable[[Judgement], bool]
 
 
-def _outcome(result: CellResult) -> str:
+def _outcome(result: Judgement) -> str:
     return f"{result.verdict} ({error_type(result.error)})" if result.error else result.verdict
 
 
-def _error_text(result: CellResult) -> str:
+def _error_text(result: Judgement) -> str:
     return steady_text(result.error)
 
 
@@ -35,12 +36,12 @@ def _error_text(result: CellResult) -> str:
 class Criterion:
     name: str
     oracle: Oracle
-    describe: Callable[[CellResult], str] = _outcome
+    describe: Callable[[Judgement], str] = _outcome
 
-    def side(self, result: CellResult) -> str:
+    def side(self, result: Judgement) -> str:
         return _SIDES.get(self.oracle.judge(result).outcome, "other")
 
-    def outcome(self, result: CellResult) -> str:
+    def outcome(self, result: Judgement) -> str:
         return (result.error or "").partition("\n")[0] if result.verdict in NOT_RUN else self.describe(result)
 
 
@@ -49,18 +50,18 @@ def _oracle(is_bad: Test, is_good: Test) -> Oracle:
     return Oracle([fault], lambda result: None if is_good(result) else Ruling(Outcome.OTHER))
 
 
-def _matching(key: Callable[[CellResult], str], good: CellResult, bad: CellResult) -> Oracle:
+def _matching(key: Callable[[Judgement], str], good: Judgement, bad: Judgement) -> Oracle:
     return _oracle(lambda result: key(result) == key(bad), lambda result: key(result) == key(good))
 
 
-def _nearer(is_nearer_bad: Test, good: CellResult) -> Oracle:
-    def is_comparable(result: CellResult) -> bool:
+def _nearer(is_nearer_bad: Test, good: Judgement) -> Oracle:
+    def is_comparable(result: Judgement) -> bool:
         return result.verdict == good.verdict
 
     return _oracle(lambda result: is_comparable(result) and is_nearer_bad(result), is_comparable)
 
 
-def criterion_of(good: CellResult, bad: CellResult) -> Criterion | None:
+def criterion_of(good: Judgement, bad: Judgement) -> Criterion | None:
     """Return the first thing that differs: the verdict, the error or a count. None leaves only CPU."""
     if good.verdict != bad.verdict:
         return Criterion("the verdict", _matching(_outcome, good, bad))
@@ -77,18 +78,18 @@ def criterion_of(good: CellResult, bad: CellResult) -> Criterion | None:
     return None
 
 
-def _by_count(name: str, good: CellResult, bad: CellResult) -> Criterion:
+def _by_count(name: str, good: Judgement, bad: Judgement) -> Criterion:
     count = _COUNTS[name]
     oracle = _nearer(lambda r: abs(count(r) - count(good)) > abs(count(r) - count(bad)), good)
     return Criterion(f"the number of {name}", oracle, lambda r: f"{_outcome(r)}, {name}: {count(r)}")
 
 
-def cpu_criterion(good: CellResult, bad: Ratio | None) -> Criterion | None:
+def cpu_criterion(good: Judgement, bad: Ratio | None) -> Criterion | None:
     """Compare each release with the good end, and put it with the end that it is nearer to."""
     if not bad or not bad.is_clear or 1 / CLEAR_CPU < bad.value < CLEAR_CPU:
         return None
 
-    def ratio(result: CellResult) -> float:
+    def ratio(result: Judgement) -> float:
         return result.comparison.cpu.value if result.comparison and result.comparison.cpu else 1
 
     oracle = _nearer(lambda result: math.log(ratio(result)) / math.log(bad.value) > 0.5, good)

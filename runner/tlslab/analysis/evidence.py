@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.execution.observation import Observation
-from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell
 
 
 @dataclass(frozen=True)
 class Evidence:
     cell: Cell
-    result: CellResult
+    result: Judgement
     seen: Observation
     """The run that `result` is of."""
     patching: Observation | None = None

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tlslab.analysis import findings
 from tlslab.analysis.error_identity import error_type, steady_text
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import CostFinding, FaultClass
-from tlslab.results.model import BROKEN, SLOW, CellResult, Finding, Verdict, own_frame
+from tlslab.results.model import BROKEN, SLOW, Finding, Verdict, own_frame
 
 CLEAR_SAVING = 0.75
 """A cost is cured when its count falls to this share."""
@@ -19,13 +20,13 @@ MINOR = 0.25
 class Fault:
     kind: str
     """"failure", "slow", or a kind of finding."""
-    is_in: Callable[[CellResult], bool]
-    gone: Callable[[CellResult], str]
+    is_in: Callable[[Judgement], bool]
+    gone: Callable[[Judgement], str]
     """Says what a run without the fault showed."""
     needs_watchers: bool = False
 
 
-def signature(result: CellResult) -> Hashable:
+def signature(result: Judgement) -> Hashable:
     """Return what is equal in two runs that failed alike."""
     return result.verdict, steady_text(result.error)
 
@@ -36,7 +37,7 @@ def place_of(finding: Finding) -> tuple[str, ...]:
     return (finding.kind, frame.file, frame.code) if frame else (finding.kind,)
 
 
-def waits_of(result: CellResult) -> dict[tuple[str, ...], Finding]:
+def waits_of(result: Judgement) -> dict[tuple[str, ...], Finding]:
     """Return the longest wait at each place, the longest first."""
     waits: dict[tuple[str, ...], Finding] = {}
     for found in sorted(findings.typed(result.findings), key=lambda found: -(found.seconds or 0)):
@@ -53,17 +54,21 @@ def is_minor(wait: Finding, beside: Finding) -> bool:
     return is_elsewhere and wait.seconds is not None and wait.seconds < MINOR * (beside.seconds or 0)
 
 
-def with_close_look(timed: CellResult, look: CellResult) -> CellResult:
+def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
     """Return a timed result with what the watchers saw in other runs of the same cell."""
-    keys = ("timeline", "unpatched", "stale", "modules")
-    result = timed.model_copy(update={key: getattr(look, key) for key in keys})
-    result.reached = sorted({*timed.reached, *look.reached})
     own = [found for found in findings.typed(timed.findings) if not found.WATCHERS]
-    findings.attach(result, [*own, *(found for found in findings.typed(look.findings) if found.WATCHERS)])
-    return result
+    watched = [found for found in findings.typed(look.findings) if found.WATCHERS]
+    return timed.but(
+        timeline=look.timeline,
+        unpatched=look.unpatched,
+        stale=look.stale,
+        modules=look.modules,
+        reached=sorted({*timed.reached, *look.reached}),
+        findings=findings.worst_first([*own, *watched]),
+    )
 
 
-def faults_of(result: CellResult) -> list[Fault]:
+def faults_of(result: Judgement) -> list[Fault]:
     """Return the faults of the worst class only: the cost of a script that fails is not the question."""
     if result.verdict in BROKEN:
         return [Fault("failure", lambda other: signature(other) == signature(result), _without_failure)]
@@ -78,7 +83,7 @@ def faults_of(result: CellResult) -> list[Fault]:
     return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
 
 
-def _without_failure(result: CellResult) -> str:
+def _without_failure(result: Judgement) -> str:
     if result.verdict == Verdict.ERROR:
         return f"the script's own timeout ended it with {error_type(result.error)}"
     return "it ran without a failure"
@@ -87,11 +92,11 @@ def _without_failure(result: CellResult) -> str:
 def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
     where = own_frame(finding.stack) or next(reversed(finding.stack), "that place")
 
-    def is_in(other: CellResult) -> bool:
+    def is_in(other: Judgement) -> bool:
         left = waits_of(other).get(place)
         return bool(left and not is_minor(left, finding))
 
-    def gone(other: CellResult) -> str:
+    def gone(other: Judgement) -> str:
         if left := waits_of(other).get(place):
             was, now = finding.seconds or 0, left.seconds or 0
             return f"{finding.kind} at {where} fell from {was:.2f} s to {now:.2f} s"
@@ -100,7 +105,7 @@ def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
     return Fault(finding.kind, is_in, gone, needs_watchers=True)
 
 
-def _cost(finding: CostFinding, result: CellResult) -> Fault:
+def _cost(finding: CostFinding, result: Judgement) -> Fault:
     before = finding.count_in(result)
     return Fault(
         finding.kind,

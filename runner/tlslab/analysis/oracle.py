@@ -9,8 +9,9 @@ from typing import Self
 
 from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.faults import Fault, faults_of, is_minor, waits_of
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.text import plural
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Verdict
+from tlslab.results.model import BROKEN, NOT_RUN, Verdict
 
 MOST_RUNS = 40
 """Of each side, for one change."""
@@ -52,7 +53,7 @@ class Intent:
     skips_checks: bool = False
 
 
-Objection = Callable[[CellResult], Ruling | None]
+Objection = Callable[[Judgement], Ruling | None]
 """Says why a run that lacks the fault is still no cure."""
 
 
@@ -62,7 +63,7 @@ class Oracle:
         self._objection = objection
 
     @classmethod
-    def of(cls, faulty: CellResult, intent: Intent) -> Self:
+    def of(cls, faulty: Judgement, intent: Intent) -> Self:
         """Return the oracle for which a cure is the same work, done safely, without this run's faults."""
         return cls(
             faults_of(faulty),
@@ -77,7 +78,7 @@ class Oracle:
     def needs_watchers(self) -> bool:
         return any(fault.needs_watchers for fault in self.faults)
 
-    def judge(self, after: CellResult) -> Ruling:
+    def judge(self, after: Judgement) -> Ruling:
         if after.verdict in NOT_RUN:
             return Ruling(Outcome.UNBUILT, after.error or "")
         removed = [fault for fault in self.faults if not fault.is_in(after)]
@@ -93,7 +94,7 @@ class Oracle:
             Outcome.HELPED, " and ".join(fault.gone(after) for fault in removed), frozenset(removed)
         )
 
-    def shows_all(self, after: CellResult, faulty: CellResult) -> bool:
+    def shows_all(self, after: Judgement, faulty: Judgement) -> bool:
         """True if a run has the faulty one's verdict and every one of its faults."""
         return after.verdict == faulty.verdict and all(fault.is_in(after) for fault in self.faults)
 
@@ -117,7 +118,7 @@ class Oracle:
         return next((n for n in possible if cls.is_proven(runs + n, control_failures + n, number)), None)
 
 
-def _another_fault(before: CellResult, after: CellResult) -> Ruling | None:
+def _another_fault(before: Judgement, after: Judgement) -> Ruling | None:
     if before.verdict == Verdict.HANG and after.verdict == Verdict.ERROR and is_timeout(after.error):
         return None
     if after.verdict in BROKEN:
@@ -139,7 +140,7 @@ def _another_fault(before: CellResult, after: CellResult) -> Ruling | None:
     return Ruling(Outcome.OTHER, new[0].text) if new else None
 
 
-def _less_work(before: CellResult, after: CellResult, intent: Intent) -> Ruling | None:
+def _less_work(before: Judgement, after: Judgement, intent: Intent) -> Ruling | None:
     was, now = before.server, after.server
     # Attempts leave out the retries that the fault itself caused. A crash loses them.
     due = before.attempts if before.verdict in BROKEN and before.attempts else was.requests
@@ -157,7 +158,7 @@ def _less_work(before: CellResult, after: CellResult, intent: Intent) -> Ruling 
     return None
 
 
-def _unchecked(before: CellResult, after: CellResult, intent: Intent) -> Ruling | None:
+def _unchecked(before: Judgement, after: Judgement, intent: Intent) -> Ruling | None:
     always_was = before.unverified or (intent.skips_checks and not before.server.sni)
     if after.unverified and not always_was:
         return Ruling(Outcome.NO_FIX, "it turns certificate checks off")

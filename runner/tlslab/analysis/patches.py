@@ -5,9 +5,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
-from tlslab.results.model import CellResult, Frame, Rebinding, Stale, Unpatched
+from tlslab.results.model import Frame, Rebinding, Stale, Unpatched
 
 E = TypeVar("E", bound=Event)
 
@@ -72,20 +73,23 @@ class Modules(Event):
     names: list[str]
 
 
-def attach(result: CellResult, seen: Observation) -> None:
-    """Give a result all that the timeline's run showed."""
-    result.modules = sorted({name for event in seen.of(Modules) for name in event.names})
-    result.timeline = [
-        Rebinding(name=event.name, old=event.old, new=event.new, stack=event.stack)
-        for event in _distinct(seen.of(Rebind), lambda e: (e.name, e.old, e.new, e.stack))
-    ]
-    result.stale = [
-        Stale(holder=event.holder, name=event.name, stack=event.stack)
-        for event in _distinct(seen.of(StaleName), lambda event: event.holder)
-        if event.is_watched and not event.is_instance
-    ]
-    uses_greenlets = seen.of(Patcher) or {"gevent", "eventlet"} & set(result.modules)
-    result.unpatched = _unpatched(seen) if uses_greenlets else []
+def with_timeline(run: Judgement, seen: Observation) -> Judgement:
+    """Add all that the timeline's run showed to a judgement."""
+    modules = sorted({name for event in seen.of(Modules) for name in event.names})
+    uses_greenlets = seen.of(Patcher) or {"gevent", "eventlet"} & set(modules)
+    return run.but(
+        modules=modules,
+        timeline=[
+            Rebinding(name=event.name, old=event.old, new=event.new, stack=event.stack)
+            for event in _distinct(seen.of(Rebind), lambda e: (e.name, e.old, e.new, e.stack))
+        ],
+        stale=[
+            Stale(holder=event.holder, name=event.name, stack=event.stack)
+            for event in _distinct(seen.of(StaleName), lambda event: event.holder)
+            if event.is_watched and not event.is_instance
+        ],
+        unpatched=_unpatched(seen) if uses_greenlets else [],
+    )
 
 
 def _distinct(events: Iterable[E], key: Callable[[E], object]) -> list[E]:

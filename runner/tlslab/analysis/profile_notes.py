@@ -1,6 +1,7 @@
 """What a result says of server profiles: which may reproduce its error, and what a profile did not test."""
 
 from tlslab.analysis.findings.handled_error import HandledError
+from tlslab.analysis.judgement import Judgement
 from tlslab.results.model import HEALTHY, SLOW, CellResult, Ledger
 from tlslab.spec.servers import ProfileDescription, matching
 
@@ -22,18 +23,18 @@ def refusal(ledger: Ledger) -> str | None:
     )
 
 
-def warnings(result: CellResult) -> list[str]:
+def warnings(result: Judgement) -> list[str]:
     return [text for text in (_lookalikes(result), unexercised(result)) if text]
 
 
-def _errors(result: CellResult) -> list[str]:
+def _errors(result: Judgement) -> list[str]:
     """Return what went wrong, in the words that the catalog's patterns are for."""
     waits = [f"hangs in {stack[-1].function}" for stack in result.hang_stacks if stack]
     caught = [finding.text for finding in HandledError.among(result.findings)]
     return [result.error or "", *waits, *caught]
 
 
-def _lookalikes(result: CellResult) -> str | None:
+def _lookalikes(result: Judgement) -> str | None:
     """Name the profiles that give an error which the script met at some other server."""
     if result.server.connections and not result.reached:
         return None
@@ -48,7 +49,7 @@ def _choice(profile: ProfileDescription) -> str:
     return f"`--server {profile.name}` is a server that {profile.does}"
 
 
-def unexercised(result: CellResult) -> str | None:
+def unexercised(result: Judgement | CellResult) -> str | None:
     """Say why a run tells nothing of the fault that its profile is for."""
     ledger = result.server
     statuses = {error.partition(" ")[0] for error in ledger.errors}

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from statistics import NormalDist, fmean, stdev
 
-from tlslab.results.model import HEALTHY, SLOW, CellResult, Comparison, Ratio
+from tlslab.analysis.judgement import Judgement
+from tlslab.results.model import HEALTHY, SLOW, Comparison, Ratio
 
 NOISY_WIDTH = 2.0
 """An interval whose top is this many times its bottom."""
@@ -40,8 +41,8 @@ def paired(tops: Sequence[float | None], bottoms: Sequence[float | None]) -> Rat
     return Ratio(value=math.exp(mean), low=math.exp(mean - margin), high=math.exp(mean + margin))
 
 
-def compare(cell: CellResult, baseline: CellResult, measure: str) -> Comparison | None:
-    """None unless both did their work: the time that a failure takes says nothing."""
+def compare(cell: Judgement, baseline: Judgement, measure: str, baseline_id: str = "") -> Comparison | None:
+    """Divide a cell's times by its baseline's. Return None if either failed, since its time says nothing."""
     if any(side.verdict not in HEALTHY + SLOW for side in (cell, baseline)):
         return None
 
@@ -53,7 +54,7 @@ def compare(cell: CellResult, baseline: CellResult, measure: str) -> Comparison 
         return paired(tops, bottoms)
 
     cpu = ratio("fastest_cpu_seconds" if measure == "fastest" else "cpu_seconds")
-    return Comparison(baseline=baseline.id, measure=measure, cpu=cpu, wall=ratio("seconds"))
+    return Comparison(baseline=baseline_id, measure=measure, cpu=cpu, wall=ratio("seconds"))
 
 
 def is_noisy(ratio: Ratio | None) -> bool:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.findings.handled_error import HandledError
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.versions import version_numbers
 from tlslab.results.model import BROKEN, CellResult, Verdict
 
@@ -58,22 +59,15 @@ _OF_A_HANDSHAKE = re.compile(r"handshake|start_tls|wrap_socket|_create_connectio
 _FIRST_WITH_LARGE_HELLO = (3, 5)
 
 
-def refusals_in(result: CellResult) -> list[Refusal]:
+def refusals_in(result: Judgement | CellResult) -> list[Refusal]:
     """Return what the run's errors, caught ones too, may mean. Most failures mean none of these."""
     if result.verdict not in BROKEN:
         return []
-    caught = HandledError.among(result.findings)
-    errors = [result.error or "", *(finding.error for finding in caught)]
+    errors = [result.error or "", *(caught.error for caught in HandledError.among(result.findings))]
     text = "\n".join(errors).lower().replace("_", " ")
-    found = [refusal for refusal, pattern in _TEXTS.items() if re.search(pattern, text)]
-    if found:
-        return found
-    stacks = [result.error_stack, *result.hang_stacks, *(finding.stack for finding in caught)]
-    places = [text, *(frame.function for stack in stacks for frame in stack)]
-    server = result.server
-    is_in_handshake = any(map(_OF_A_HANDSHAKE.search, places)) or bool(
-        server.connections and not server.handshakes and result.settings.proto == "https"
-    )
+    if named := [refusal for refusal, pattern in _TEXTS.items() if re.search(pattern, text)]:
+        return named
+    is_in_handshake = _is_in_handshake(result, text)
     if result.verdict == Verdict.HANG or any(map(is_timeout, errors)):
         is_large = openssl_of(result) >= _FIRST_WITH_LARGE_HELLO
         return [Refusal.STALLED_HELLO] if is_in_handshake and is_large else []
@@ -82,13 +76,23 @@ def refusals_in(result: CellResult) -> list[Refusal]:
     if is_in_handshake:
         return [Refusal.HANDSHAKE]
     is_ragged = "eof" in text or (uses_pyopenssl(result) and "read error" in text)
-    return [*([Refusal.RAGGED_END] if is_ragged else []), Refusal.STALE_CONNECTION]
+    return [Refusal.RAGGED_END, Refusal.STALE_CONNECTION] if is_ragged else [Refusal.STALE_CONNECTION]
 
 
-def uses_pyopenssl(result: CellResult) -> bool:
+def _is_in_handshake(result: Judgement | CellResult, errors: str) -> bool:
+    """Check whether the server's ledger, the errors or their stacks place the failure in a handshake."""
+    if result.server.connections and not result.server.handshakes and result.settings.proto == "https":
+        return True
+    caught = HandledError.among(result.findings)
+    stacks = [result.error_stack, *result.hang_stacks, *(finding.stack for finding in caught)]
+    functions = [frame.function for stack in stacks for frame in stack]
+    return any(map(_OF_A_HANDSHAKE.search, [errors, *functions]))
+
+
+def uses_pyopenssl(result: Judgement | CellResult) -> bool:
     return "PyOpenSSL" in (result.classes.ssl_context or "") or bool(result.classes.pyopenssl_connection)
 
 
-def openssl_of(result: CellResult) -> tuple[int, ...]:
+def openssl_of(result: Judgement | CellResult) -> tuple[int, ...]:
     """Return the version of the OpenSSL that made the connections, or () if it is not known."""
     return version_numbers((result.cryptography_openssl if uses_pyopenssl(result) else result.openssl) or "")

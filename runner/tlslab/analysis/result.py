@@ -1,15 +1,16 @@
-"""Turns a cell, and what was seen of it, into its entry in the result file."""
+"""Turns the observation of a run into its judgement, and joins the judgements of repeated runs."""
 
 from collections import Counter
-from collections.abc import Sequence
-from statistics import median
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import median, mode
 
-from tlslab.analysis import service_load, tracebacks
+from tlslab.analysis import findings, patches, profile_notes, service_load, tracebacks
+from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.verdict import UNGATED, Held, judge
 from tlslab.execution import events
 from tlslab.execution.observation import Observation
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Sample, Settings, Timing, Verdict
+from tlslab.results.model import BROKEN, NOT_RUN, Sample, Settings, Timing, Verdict
 from tlslab.spec.cell import Cell
 
 KEPT_OUTPUT = 8000
@@ -20,23 +21,7 @@ NO_TRAFFIC = (
 )
 
 
-def labels_of(cell: Cell) -> dict[str, Any]:
-    """Return the keys of a result that come from the cell's label and remarks, and not from a run."""
-    label, remarks = cell.label, cell.remarks
-    return {
-        "id": label.id,
-        "stage": label.subject if label.is_stage else None,
-        "variant": label.change or label.variant,
-        "role": label.role,
-        "expected": remarks.expect,
-        "skipped_packages": list(remarks.skipped),
-        "highlight": list(remarks.highlight),
-        "note": remarks.note,
-        "published": remarks.published,
-    }
-
-
-def not_run(cell: Cell, verdict: Verdict, reason: str | None = None) -> CellResult:
+def not_run(cell: Cell, verdict: Verdict, reason: str | None = None) -> Judgement:
     load = cell.load
     settings = Settings(
         count=load.count,
@@ -48,112 +33,161 @@ def not_run(cell: Cell, verdict: Verdict, reason: str | None = None) -> CellResu
         network=cell.server.network,
         env=[name for name, _ in cell.workload.settings],
     )
-    return CellResult(**labels_of(cell), verdict=verdict.value, error=reason, settings=settings)
+    return Judgement(verdict=verdict.value, error=reason, settings=settings)
 
 
-def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> CellResult:
-    judgement = judge(cell, seen, held)
-    result = not_run(cell, judgement.verdict, judgement.error)
-    result.error_stack, result.error_source = judgement.stack, judgement.source
+def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
+    """Judge a run, as far as its own observation goes. `with_findings` completes that."""
+    decision = judge(cell, seen, held)
     peak = seen.ledger.peak_in_flight
     gated = {"timed_peak": peak, "gate_peak": held.peak, "stayed_alone": held.stayed_alone}
-    result.server = seen.ledger.model_copy(update=gated | {"peak_in_flight": max(peak, held.peak or 0)})
-    result.load = service_load.load_of(cell.load, seen)
-    _add_ending(result, seen)
-    _add_probes_reports(result, seen)
-    _add_timings(result, seen)
+    run = not_run(cell, decision.verdict, decision.error).but(
+        error_stack=decision.stack,
+        error_source=decision.source,
+        server=seen.ledger.model_copy(update=gated | {"peak_in_flight": max(peak, held.peak or 0)}),
+        load=service_load.load_of(cell.load, seen),
+    )
+    for add in (_with_ending, _with_environment, _with_probes_reports, _with_timings):
+        run = add(run, seen)
+    warnings = dict.fromkeys(event.text for event in seen.of(events.ProbeWarning))
+    return run.but(warnings=[*warnings, *_advice(cell, run, seen)])
 
-    result.warnings = list(dict.fromkeys(event.text for event in seen.of(events.ProbeWarning)))
+
+def with_findings(
+    cell: Cell, run: Judgement, seen: Observation, is_watched: bool, patching: Observation | None = None
+) -> Judgement:
+    """Add a run's findings, and the warnings that rest on them. `patching` had the timeline watcher."""
+    if patching:
+        run = patches.with_timeline(run, patching)
+    run = run.but(findings=findings.find(Evidence(cell, run, seen, patching), is_watched))
+    return run.with_warnings(*profile_notes.warnings(run))
+
+
+def _advice(cell: Cell, run: Judgement, seen: Observation) -> Iterator[str]:
+    """Yield what to change in a run that could not show much."""
+    if run.verdict == Verdict.INCONCLUSIVE and seen.timed_out and seen.ledger.requests:
+        yield f"It was still making progress after {cell.time_limit or 0:g} s. Raise --timeout."
+    elif run.verdict == Verdict.INCONCLUSIVE:
+        yield _no_traffic(cell, run)
+    elif run.verdict == Verdict.HANG and not cell.load.url and (port := seen.first(events.Holds)):
+        yield f"It was listening on {port.what}. To load a service, give --load URL."
+    elif _called_another_host(cell, run):
+        yield NO_TRAFFIC
+
+
+def _called_another_host(cell: Cell, run: Judgement) -> bool:
+    """Check whether a user's script failed as one does that still names its production host."""
     is_users_script = not (cell.label.is_stage or cell.workload.program or cell.workload.command)
-    if judgement.verdict == Verdict.INCONCLUSIVE:
-        late = f"It was still making progress after {cell.time_limit or 0:g} s. Raise --timeout."
-        result.warnings.append(late if seen.timed_out and seen.ledger.requests else _no_traffic(cell, result))
-    elif result.verdict == Verdict.HANG and not cell.load.url and (ports := _ports(seen)):
-        result.warnings.append(f"It was listening on {ports[0]}. To load a service, give --load URL.")
-    elif is_users_script and not (seen.ledger.connections or result.attempts) and _failed_to_connect(result):
-        result.warnings += [] if seen.ledger.uncalled else [NO_TRAFFIC]  # its names did lead to the lab
-    return result
+    found_the_lab = run.server.connections or run.attempts or run.server.uncalled
+    failed_to_connect = any(word in (run.error or "") for word in ("Connect", "URLError", "gaierror"))
+    return is_users_script and failed_to_connect and not found_the_lab
 
 
-def _no_traffic(cell: Cell, result: CellResult) -> str:
+def _no_traffic(cell: Cell, run: Judgement) -> str:
     if not (cell.load.url or cell.workload.command):
         return NO_TRAFFIC
     if cell.server.network != "lab" and not cell.server.routes:
         return "No request reached the lab's server. With --network lab, every host name leads to it."
-    where = "a path whose handler calls another host" if result.load else "the URL at which it listens"
+    where = "a path whose handler calls another host" if run.load else "the URL at which it listens"
     return f"No request reached the lab's server. For a service, give --load {where}."
 
 
-def _add_ending(result: CellResult, seen: Observation) -> None:
-    result.output = seen.output[-KEPT_OUTPUT:]
-    result.exit_status = None if seen.timed_out or seen.stopped else seen.ending.status
-    if result.verdict == Verdict.CRASH:
-        result.last_words = tracebacks.last_words(seen)
+def _with_ending(run: Judgement, seen: Observation) -> Judgement:
+    stacks, owners = [], []
     for dump in seen.of(events.Stacks):
         process = "" if dump.pid == seen.ending.pid else f" of child process {dump.pid}"
-        result.hang_stacks += dump.stacks
-        result.hang_owners += [owner + process for owner in dump.owners]
-    del result.hang_stacks[MOST_STACKS:], result.hang_owners[MOST_STACKS:]
+        stacks += dump.stacks
+        owners += [owner + process for owner in dump.owners]
+    return run.but(
+        output=seen.output[-KEPT_OUTPUT:],
+        exit_status=None if seen.timed_out or seen.stopped else seen.ending.status,
+        last_words=tracebacks.last_words(seen) if run.verdict == Verdict.CRASH else [],
+        hang_stacks=stacks[:MOST_STACKS],
+        hang_owners=owners[:MOST_STACKS],
+    )
 
 
-def _add_probes_reports(result: CellResult, seen: Observation) -> None:
-    if start := seen.first(events.Start):
-        result.python = start.python
-        result.ca_loads = len(seen.counted(events.CaLoad))
-        result.contexts = len(seen.counted(events.NewContext))
-        result.attempts = sum({event.pid: event.count for event in seen.of(events.Attempts)}.values())
-    if openssl := seen.first(events.OpenSSL):
-        result.openssl = openssl.version
-    if bundled := seen.first(events.CryptographyOpenSSL):
-        result.cryptography_openssl = bundled.version
-    for event in seen.of(events.ClassesInUse)[-1:]:
-        result.classes = event.classes
-    result.unverified = bool(seen.of(events.Unverified))
-    result.notes = {note.name: note.value for note in seen.of(events.Note)}
+def _with_environment(run: Judgement, seen: Observation) -> Judgement:
+    start, classes = seen.first(events.Start), seen.of(events.ClassesInUse)
+    openssl, bundled = seen.first(events.OpenSSL), seen.first(events.CryptographyOpenSSL)
+    return run.but(
+        python=start.python if start else None,
+        openssl=openssl.version if openssl else None,
+        cryptography_openssl=bundled.version if bundled else None,
+        classes=classes[-1].classes if classes else run.classes,
+    )
+
+
+def _with_probes_reports(run: Judgement, seen: Observation) -> Judgement:
+    if seen.first(events.Start):  # without a probe the counts are unknown, and not 0
+        run = run.but(
+            ca_loads=len(seen.counted(events.CaLoad)),
+            contexts=len(seen.counted(events.NewContext)),
+            attempts=sum({event.pid: event.count for event in seen.of(events.Attempts)}.values()),
+        )
+    profiles: dict[str, list[str]] = {}
     for line in seen.of(events.Line):
-        result.profiles.setdefault(line.section, []).append(line.text)
+        profiles.setdefault(line.section, []).append(line.text)
+    return run.but(
+        unverified=bool(seen.of(events.Unverified)),
+        notes={note.name: note.value for note in seen.of(events.Note)},
+        profiles=profiles,
+    )
 
 
-def _ports(seen: Observation) -> list[str]:
-    return [event.what for event in seen.of(events.Holds)]
-
-
-def _failed_to_connect(result: CellResult) -> bool:
-    """True for the errors of a script that still names its production host."""
-    return any(word in (result.error or "") for word in ("Connect", "URLError", "gaierror"))
-
-
-def _add_timings(result: CellResult, seen: Observation) -> None:
+def _with_timings(run: Judgement, seen: Observation) -> Judgement:
+    parts: dict[str, Timing] = {}
     for work in seen.of(events.Work):
-        part = result.parts.setdefault(work.name or "", Timing(seconds=0, cpu_seconds=0))
+        part = parts.setdefault(work.name or "", Timing(seconds=0, cpu_seconds=0))
         part.seconds += work.seconds
         part.cpu_seconds += work.cpu_seconds
-    marked = result.parts.pop("", Timing(seconds=seen.ending.seconds, cpu_seconds=seen.ending.cpu_seconds))
-    result.seconds, result.cpu_seconds = round(marked.seconds, 6), round(marked.cpu_seconds, 6)
-    result.fastest_cpu_seconds = min(seen.marked_cpu, default=result.cpu_seconds)
+    marked = parts.pop("", seen.ending)
+    cpu_seconds = round(marked.cpu_seconds, 6)
+    return run.but(
+        parts=parts,
+        seconds=round(marked.seconds, 6),
+        cpu_seconds=cpu_seconds,
+        fastest_cpu_seconds=min(seen.marked_cpu, default=cpu_seconds),
+    )
 
 
-def combined(runs: Sequence[CellResult]) -> CellResult:
-    """Join repeats into one cell. A race that shows once is a fault, so the commonest failure stands."""
+def combined(runs: Sequence[Judgement]) -> Judgement:
+    """Join repeated runs into one judgement, with the medians of their figures."""
     if unbuilt := [run for run in runs if run.verdict in NOT_RUN]:
         return unbuilt[0]
+    typical = _typical(runs)
+    return typical.but(
+        samples=[Sample(**{key: getattr(run, key) for key in Sample.model_fields}) for run in runs],
+        reached=sorted({what for run in runs for what in run.reached}),
+        seconds=_median(run.seconds for run in runs),
+        cpu_seconds=_median(run.cpu_seconds for run in runs),
+        fastest_cpu_seconds=_median(run.fastest_cpu_seconds for run in runs),
+        parts={name: _median_part(runs, name) for name in typical.parts},
+        notes={name: _median_note(runs, name, value) for name, value in typical.notes.items()},
+    )
+
+
+def _typical(runs: Sequence[Judgement]) -> Judgement:
+    """Return a run with the commonest failure if any failed, since a race that shows once is a fault."""
     tally = Counter(run.verdict for run in runs)
     verdict = max(tally, key=lambda verdict: (verdict in BROKEN, tally[verdict]))
     alike = [run for run in runs if run.verdict == verdict]
-    error = Counter(run.error for run in alike).most_common(1)[0][0]
-    result = next(run for run in alike if run.error == error).model_copy(deep=True)
-    result.samples = [Sample(**{key: getattr(run, key) for key in Sample.model_fields}) for run in runs]
-    result.reached = sorted({what for run in runs for what in run.reached})
-    result.seconds = median(run.seconds or 0 for run in runs)
-    result.cpu_seconds = median(run.cpu_seconds or 0 for run in runs)
-    result.fastest_cpu_seconds = median(run.fastest_cpu_seconds or 0 for run in runs)
-    for name in result.parts:
-        timings = [run.parts[name] for run in runs if name in run.parts]
-        result.parts[name] = Timing(
-            seconds=median(timing.seconds for timing in timings),
-            cpu_seconds=median(timing.cpu_seconds for timing in timings),
-        )
-    for name in result.notes:
-        if numbers := [value for run in runs if isinstance(value := run.notes.get(name), int | float)]:
-            result.notes[name] = median(numbers)
-    return result
+    error = mode(run.error for run in alike)
+    return next(run for run in alike if run.error == error)
+
+
+def _median(values: Iterable[float | None]) -> float:
+    return median(value or 0 for value in values)
+
+
+def _median_part(runs: Sequence[Judgement], name: str) -> Timing:
+    timings = [run.parts[name] for run in runs if name in run.parts]
+    return Timing(
+        seconds=median(timing.seconds for timing in timings),
+        cpu_seconds=median(timing.cpu_seconds for timing in timings),
+    )
+
+
+def _median_note(runs: Sequence[Judgement], name: str, otherwise: float | str) -> float | str:
+    numbers = [value for run in runs if isinstance(value := run.notes.get(name), int | float)]
+    return median(numbers) if numbers else otherwise

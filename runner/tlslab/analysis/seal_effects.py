@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from tlslab.analysis.error_identity import error_type, mentions_a_refused_connection, steady_text
 from tlslab.analysis.faults import faults_of
+from tlslab.analysis.judgement import Judgement
 from tlslab.execution.events import Error, ProbeWarning, Reached
 from tlslab.execution.observation import Observation
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult, own_frame
+from tlslab.results.model import BROKEN, NOT_RUN, own_frame
 
 _ADVICE = "If it needs that, and repeating it is harmless, pass --allow-side-effects"
 _TRIED = "It tried to reach "
@@ -44,11 +45,11 @@ def as_sealed(seen: Observation) -> Observation:
     return replace(seen, events=[*events, *({"kind": ProbeWarning.KIND, "text": text} for text in texts)])
 
 
-def may_have_failed_by_the_seal(run: CellResult) -> bool:
+def may_have_failed_by_the_seal(run: Judgement) -> bool:
     return run.verdict in BROKEN and any(_ADVICE in warning for warning in run.warnings)
 
 
-def has_failed_by_the_seal(run: CellResult) -> bool:
+def has_failed_by_the_seal(run: Judgement) -> bool:
     """True if the run's error is the seal's for certain, so that no change of the user's could cure it."""
     error = run.error or ""
     was_turned_away = mentions_a_refused_connection(error) and any(
@@ -57,7 +58,7 @@ def has_failed_by_the_seal(run: CellResult) -> bool:
     return may_have_failed_by_the_seal(run) and bool(was_turned_away or any(map(error.__contains__, _CAUSES)))
 
 
-def shows_fault_of(real: CellResult, sealed: CellResult) -> bool:
+def shows_fault_of(real: Judgement, sealed: Judgement) -> bool:
     """True if a sealed run has the fault that the account of the real run leads with."""
     if sealed.verdict in NOT_RUN or (sealed.verdict in BROKEN) != (real.verdict in BROKEN):
         return False
@@ -68,7 +69,7 @@ def shows_fault_of(real: CellResult, sealed: CellResult) -> bool:
     return bool(faults_of(sealed)) and all(fault.is_in(sealed) for fault in leading)
 
 
-def _failed_alike(real: CellResult, sealed: CellResult) -> bool:
+def _failed_alike(real: Judgement, sealed: Judgement) -> bool:
     """True for the same error, or one of its type at the same line of the user's.
 
     The text may quote data that the real run used up. But an error of the network or the system says little
@@ -86,7 +87,7 @@ def _failed_alike(real: CellResult, sealed: CellResult) -> bool:
     return line is not None and line == own_frame(sealed.error_stack)
 
 
-def is_a_repeat_of(real: CellResult, sealed: CellResult) -> bool:
+def is_a_repeat_of(real: Judgement, sealed: Judgement) -> bool:
     """True if a sealed run may count as a sample beside the real one.
 
     One that had less to do, since the real run did the work, may not. Nor may a failure that would take the

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from tlslab.analysis import tracebacks
 from tlslab.analysis.error_identity import error_type
+from tlslab.analysis.judgement import Judgement
 from tlslab.execution.events import Error, Stacks, Work
 from tlslab.execution.observation import Observation
 from tlslab.execution.service import Answer, EarlyError, Listens, ListensElsewhere, LoadStart, LoggedError
-from tlslab.results.model import CellResult, LoadResult, own_frame
+from tlslab.results.model import LoadResult, own_frame
 from tlslab.spec.cell import Load
 from tlslab.spec.load_url import place_of
 
@@ -82,7 +83,7 @@ def is_idle(seen: Observation) -> bool:
     return seen.timed_out and is_answered and bool(stacks) and not any(map(own_frame, stacks))
 
 
-def is_misdirected(result: CellResult) -> bool:
+def is_misdirected(result: Judgement) -> bool:
     """True if the load went to the wrong port or path, lacked a login, or met a limit of the lab's server.
 
     No fix cures that.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 from pydantic import SerializerFunctionWrapHandler, ValidationError, model_serializer, model_validator
 
 from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.judgement import Judgement
 from tlslab.results.model import CellResult, Finding
 
 ANY_KIND = "any"
@@ -115,6 +116,6 @@ class CostFinding(TypedFinding):
     COUNT_NEEDS_WATCHERS: ClassVar[bool] = True
 
     @classmethod
-    def count_in(cls, run: CellResult) -> int:
+    def count_in(cls, run: Judgement) -> int:
         """Count the work in a run. Override this where a count too low for a finding is known too."""
         return sum(found.count or 0 for found in cls.among(run.findings))

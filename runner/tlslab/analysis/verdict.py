@@ -15,7 +15,9 @@ QUIET_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Decision:
+    """A verdict, with the error behind it."""
+
     verdict: Verdict
     error: str | None = None
     stack: list[Frame] = field(default_factory=list)
@@ -39,14 +41,8 @@ def full_peak(cell: Cell) -> int:
     return max(2, cell.load.count) if cell.load.overlap and cell.load.count else 2
 
 
-def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
-    ending = seen.ending
-
-    def weight(error: Error) -> int:
-        """What ended the script outranks what nobody caught, which outranks what was caught."""
-        return 0 if (error.source, error.pid) == ("script", ending.pid) else 1 + (error.source == "request")
-
-    error = min(seen.of(Error), key=weight, default=None)
+def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Decision:
+    ending, error = seen.ending, _main_error(seen)
     details = (error.text, error.stack, error.source) if error else (None, [], None)
     load = service_load.load_of(cell.load, seen)
     if load and (failure := _of_service(load, seen)):
@@ -55,20 +51,35 @@ def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
     was_stopped = seen.stopped or is_idle
     if seen.timed_out and not is_idle:
         progressing = _is_progressing(seen.ledger, cell.time_limit or 0)
-        return Judgement(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, *details)
+        return Decision(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, *details)
     if ending.signal and not was_stopped:
-        return Judgement(Verdict.CRASH, ending.signal, tracebacks.crashed_thread(seen))
+        return Decision(Verdict.CRASH, ending.signal, tracebacks.crashed_thread(seen))
     if error:
-        return Judgement(Verdict.ERROR, *details)
-    if ending.status and not was_stopped:
+        return Decision(Verdict.ERROR, *details)
+    if unreported := _unreported_failure(cell, seen, was_stopped):
+        return Decision(Verdict.ERROR, unreported)
+    return Decision(_overlap(cell, seen.ledger, held))
+
+
+def _main_error(seen: Observation) -> Error | None:
+    """Return the error that ended the script, or else one that nobody caught, or else a caught one."""
+    errors = seen.of(Error)
+    fatal = [error for error in errors if error.source == "script" and error.pid == seen.ending.pid]
+    uncaught = [error for error in errors if error.source != "request"]
+    return next(iter(fatal or uncaught or errors), None)
+
+
+def _unreported_failure(cell: Cell, seen: Observation, was_stopped: bool) -> str | None:
+    """Describe a failure of which the probe reported no error."""
+    if seen.ending.status and not was_stopped:
         said = last_lines(seen.output, 1)[:300]
-        return Judgement(Verdict.ERROR, f"exit status {ending.status}" + (f": {said}" if said else ""))
-    if cell.server.name and cell.load.traffic and not seen.stopped and (refused := refusal(seen.ledger)):
-        return Judgement(Verdict.ERROR, refused)  # the script caught it where the probe does not look
-    return Judgement(_overlap(cell, seen.ledger, held))
+        return f"exit status {seen.ending.status}" + (f": {said}" if said else "")
+    if cell.server.name and cell.load.traffic and not seen.stopped:
+        return refusal(seen.ledger)  # the script caught it where the probe does not look
+    return None
 
 
-def _of_service(load: LoadResult, seen: Observation) -> Judgement | None:
+def _of_service(load: LoadResult, seen: Observation) -> Decision | None:
     """Judge a service that failed its clients. A hang, or its own crash, is judged as a script's is."""
     complaint = service_load.complaint(load)
     is_crash = seen.ending.signal and not seen.stopped
@@ -76,10 +87,10 @@ def _of_service(load: LoadResult, seen: Observation) -> Judgement | None:
     if not complaint or is_crash or is_hang:
         return None
     if cause := service_load.cause(seen):
-        return Judgement(Verdict.ERROR, cause.text, cause.stack, service_load.SOURCE)
+        return Decision(Verdict.ERROR, cause.text, cause.stack, service_load.SOURCE)
     if crashed := tracebacks.crashed_thread(seen):
-        return Judgement(Verdict.CRASH, "a fatal signal in a worker", crashed, service_load.SOURCE)
-    return Judgement(Verdict.ERROR, complaint, source=service_load.SOURCE)
+        return Decision(Verdict.CRASH, "a fatal signal in a worker", crashed, service_load.SOURCE)
+    return Decision(Verdict.ERROR, complaint, source=service_load.SOURCE)
 
 
 def peak_gates(cell: Cell, seen: Observation) -> list[Gate]:

@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from tlslab.analysis import ends
 from tlslab.analysis.ends import Criterion
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.engine.builder import Builder
@@ -16,7 +17,7 @@ from tlslab.engine.scheduler import build_all, run_cells
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
 from tlslab.environments import conda
-from tlslab.results.model import BROKEN, NOT_RUN, Bisection, CellResult, Results, Step
+from tlslab.results.model import BROKEN, NOT_RUN, Bisection, Results, Step
 from tlslab.search.boundary import first_change, search
 from tlslab.spec import stage_lookup
 from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Recipe, Sampling
@@ -136,7 +137,7 @@ class _Bisect:
             )
             for version in row.versions
         ]
-        self._results: dict[int, CellResult] = {}
+        self._results: dict[int, Judgement] = {}
         self._by_cpu = False
         self._measure = "fastest" if cell.sampling.measure == "fastest" else "cpu"
 
@@ -203,8 +204,9 @@ class _Bisect:
                 *(cell.but(sampling=sampling.but(baseline=good.id)) for cell in cells),
             ]
             build_all(self._session, sides)
-            timed = self._session.timed(sides)
-            self._results |= zip([0, *indexes], map(self._session.log.record, timed), strict=True)
+            for index, side, result in zip([0, *indexes], sides, self._session.timed(sides), strict=True):
+                self._results[index] = result
+                self._session.log.keep(side, result)
         else:
             self._results |= zip(indexes, run_cells(self._session, cells), strict=True)
         self._session.builder.check_servers()

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 
 from tlslab.analysis import ends
+from tlslab.analysis.entries import DiagnosisResult
 from tlslab.analysis.faults import faults_of
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Outcome
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
@@ -17,7 +19,7 @@ from tlslab.fixes.records import fix_of
 from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.versions import freeze_search
 from tlslab.reports.real_runs import NO_SEAL
-from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results, Search
+from tlslab.results.model import NOT_RUN, Culprit, Results, Search
 from tlslab.search.proof import Prover
 from tlslab.search.runner import Run
 from tlslab.search.trials import Baseline
@@ -49,12 +51,14 @@ def blame(session: Session, request: BlameRequest) -> Results:
     bad = bad if request.bad.run.choices.delay else bad.with_short_delay()
     good = applied(bad, lines).derived("good", "control", "the good freeze")
     if session.runs.seals.obstacle(bad):
-        run_for_real(session, bad, is_watched=True).search = Search(ended="side-effects", problems=[NO_SEAL])
+        real = run_for_real(session, bad, is_watched=True)
+        log.keep(bad, real, DiagnosisResult(search=Search(ended="side-effects", problems=[NO_SEAL])))
         return log.results
     session.progress.say(f"{plural(len(lines), 'pin')} changed; both ends first")
     session.expect_many_runs()
     good_result, bad_result = parallel_map(lambda cell: _end(session, cell), [good, bad], 2)
-    subject = log.keep(bad, _faultiest(session, bad, bad_result))
+    subject = _faultiest(session, bad, bad_result)
+    log.keep(bad, subject)
     log.keep(good, good_result)
     baseline = _baseline(bad, subject, good_result)
     if not baseline:
@@ -65,16 +69,17 @@ def blame(session: Session, request: BlameRequest) -> Results:
         if trial.result:
             log.keep(cell, trial.result)
 
-    subject.search = Search(ended="interrupted", budget=fixing.budget)
+    search = Search(ended="interrupted", budget=fixing.budget)
+    log.keep(bad, subject, DiagnosisResult(search=search))
     prover = Prover(session)
     prover.begin_rate(baseline)()
     session.limit_to(fixing.budget)
     with session.progress.task("mixing", plural(len(lines), "pin")):
         found = freeze_search.culprits(prover, baseline, lines, keep)
     session.builder.check_servers()
-    subject.search.tried = len(log.results.cells) - 2
-    subject.search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"
-    subject.fixes = [fix_of(found, None)]
+    search.tried = len(log.results.cells) - 2
+    search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"
+    log.keep(bad, subject, DiagnosisResult(fixes=[fix_of(found, None)], search=search))
     names = [change.target or "" for change in found.changes] if found.is_fix else []
     log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]
     if fixing.write_fix:
@@ -93,14 +98,14 @@ def _pins(session: Session, cell: Cell) -> dict[str, str]:
     return session.builder.locker.pins(cell.environment)
 
 
-def _end(session: Session, cell: Cell) -> CellResult:
+def _end(session: Session, cell: Cell) -> Judgement:
     result = problems.looked_at(session, cell)
     if result.verdict in NOT_RUN:
         raise LabError(f"{cell.label.change or 'the bad freeze'} did not run: {result.error}")
     return result
 
 
-def _faultiest(session: Session, cell: Cell, first: CellResult) -> CellResult:
+def _faultiest(session: Session, cell: Cell, first: Judgement) -> Judgement:
     """Return the first run if it shows a fault. A race may need a few more, or as many as --repeat asks."""
     if faults_of(first):
         return first
@@ -108,7 +113,7 @@ def _faultiest(session: Session, cell: Cell, first: CellResult) -> CellResult:
     return next((result for result in more if faults_of(result)), first)
 
 
-def _baseline(cell: Cell, bad: CellResult, good: CellResult) -> Baseline | None:
+def _baseline(cell: Cell, bad: Judgement, good: Judgement) -> Baseline | None:
     """Judge by the bad end's faults or, where it has none that a fix would, by a count that differs."""
     baseline = problems.baseline_of(cell, bad)
     if baseline.oracle.judge(good).outcome == Outcome.CURED:

@@ -12,6 +12,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from tlslab.analysis import findings
+from tlslab.analysis.entries import entry_of
 from tlslab.backends.host import Inventory, Missing
 from tlslab.base import outputs
 from tlslab.base.errors import LabError, UsageError
@@ -116,9 +117,8 @@ def _follow_command(session: Session, cell: Cell, stop: threading.Event) -> None
     with session.runs.launch(cell, options) as launch:
         seen = run_process(launch, Follower(lambda _: stop.is_set(), echo, interval=0.1))
     sys.stderr.write(printable(lines.rest()))
-    result = session.runs.to_result(cell, seen, is_watched=True, patching=seen)
-    if not result.python:
-        result.timeline = None
+    run = session.runs.to_result(cell, seen, is_watched=True, patching=seen)
+    result = entry_of(cell, run if run.python else run.but(timeline=None))
     withhold_ignored(cell, result)
     session.listener.diagnosis(session.log.record(result))
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tlslab.analysis.entries import entry_of
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.engine import image_cell, patch_file, server_grid
@@ -45,7 +46,7 @@ def repro(session: Session, request: ReproRequest) -> Results:
     try:
         cell = given.rebuilt(session) if given.image is None else image_cell.cell_in_image(session, given)
     except LabError as error:
-        session.log.record(session.runs.failed(given.cell, error))
+        session.log.record(entry_of(given.cell, session.runs.failed(given.cell, error)))
         raise
     if is_grid:
         return server_grid.run_grid(session, cell)
@@ -63,7 +64,11 @@ def repro(session: Session, request: ReproRequest) -> Results:
 def _shrunk(session: Session, diagnosis: Diagnosis, cell: Cell, budget: float | None) -> Cell:
     baseline, result = diagnosis.baseline, diagnosis.result
     if not baseline:
-        why = "each try would repeat its side effects" if result.search else "it shows no fault to keep"
+        why = (
+            "each try would repeat its side effects"
+            if diagnosis.found.search
+            else "it shows no fault to keep"
+        )
         session.listener.note(f"The stage was not shrunk: {why}.")
         return cell
     baseline.cell = exactly(session, baseline.cell)

@@ -50,7 +50,8 @@ def run(session: Session, request: RunRequest) -> Results:
     if any(cell.sampling.measure for cell in cells):
         timed.result()
     found = parallel_map(profile, jobs, session.runs.limits.most_running)
-    results = {result.id: result for result in timed.result()}
+    timed.result()
     for (cell, _), lines in zip(jobs, found, strict=True):
-        results[cell.id].profiles = results[cell.id].profiles | lines
+        result = session.log.judgements[cell.id]
+        session.log.keep(cell, result.but(profiles=result.profiles | lines))
     return session.log.results

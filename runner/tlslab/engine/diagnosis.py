@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from tlslab.analysis import ratios, service_load
+from tlslab.analysis.entries import DiagnosisResult
 from tlslab.analysis.faults import faults_of, signature, with_close_look
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.seal_effects import has_failed_by_the_seal
 from tlslab.base.data import SCRIPTS
 from tlslab.base.text import slug
@@ -23,7 +25,7 @@ from tlslab.fixes.problem import DEFAULT_BUDGET, NoCopy, Problem
 from tlslab.fixes.records import fix_of
 from tlslab.fixes.trial import FixTrial
 from tlslab.reports import real_runs
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Rate, Search
+from tlslab.results.model import BROKEN, NOT_RUN, Rate, Search
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import SHORT_DELAY, Cell, Recipe, Sampling, Workload
@@ -48,8 +50,8 @@ class DiagnosisOptions:
 
 
 class Diagnosis:
-    result: CellResult
-    """The subject's, once it has run. It is kept up to date in the session's results."""
+    result: Judgement
+    """The subject's, once it has run."""
 
     def __init__(self, session: Session, cell: Cell, options: DiagnosisOptions) -> None:
         self._session = session
@@ -59,22 +61,24 @@ class Diagnosis:
         self._ids: dict[FixTrial, str] = {}
         self._copies: Once[Baseline] = Once()
         self.baseline: Baseline | None = None
+        self.found = DiagnosisResult()
 
     @property
     def fixes(self) -> list[FixTrial]:
         return self._search.standings.fixes if self._search else []
 
-    def run(self) -> CellResult:
+    def run(self) -> Judgement:
         session, cell = self._session, self._cell
         get_ready(session, [cell])
         if cell.workload.program:  # it is not Python, so there is nothing to watch or change
-            session.listener.diagnosis(self._start_subject(is_real=False).result())
+            self._start_subject(is_real=False).result()
+            session.listener.diagnosis(session.log.entry(self._cell))
             return self.result
         is_real = session.runs.seals.is_first_run_real(cell)
         subject = self._start_subject(is_real)
         is_timed = bool(cell.sampling.measure)  # so nothing else may run until it has ended
         if is_timed and subject.result().verdict in NOT_RUN:
-            session.listener.diagnosis(self.result)
+            session.listener.diagnosis(session.log.entry(self._cell))
             return self.result
         try:
             if is_real:
@@ -84,10 +88,10 @@ class Diagnosis:
         finally:
             if subject.done() and not subject.exception():
                 self._write_up()
-                session.listener.diagnosis(self.result)
+                session.listener.diagnosis(session.log.entry(self._cell))
         return self.result
 
-    def _start_subject(self, is_real: bool) -> Future[CellResult]:
+    def _start_subject(self, is_real: bool) -> Future[Judgement]:
         """Start the subject's run. Its verdict is announced as soon as it is known."""
         session, cell = self._session, self._cell
         if is_real:
@@ -97,14 +101,14 @@ class Diagnosis:
         else:
             run = start_cell(session, cell)
 
-        def announce() -> CellResult:
+        def announce() -> Judgement:
             self.result = run.result()
-            session.listener.verdict(self.result)
+            session.listener.verdict(session.log.entry(self._cell))
             return self.result
 
         return in_background(announce)
 
-    def _diagnose(self, subject: Future[CellResult]) -> None:
+    def _diagnose(self, subject: Future[Judgement]) -> None:
         """Search on a twin with a short delay while the subject runs. Keep that if the faults match."""
         session, cell, short = self._session, self._cell, self._cell.with_short_delay()
         session.expect_many_runs()
@@ -117,9 +121,9 @@ class Diagnosis:
             self._search_from(problems.baseline_of(short, twin)).listed.begin()
         if subject.result().verdict in NOT_RUN:
             return
-        self.result = result = with_close_look(self.result, look.result())
-        result.import_order = import_order.result()
-        result.reached = sorted({*result.reached, *(twin.reached if twin else ())})
+        result = with_close_look(self.result, look.result())
+        self.result = result = result.but(reached=sorted({*result.reached, *(twin.reached if twin else ())}))
+        self.found.import_order = import_order.result()
         if not (twin and _fault_key(twin) == _fault_key(result) and _is_worth_a_search(result)):
             self._search = self.baseline = None
         if not faults_of(result):
@@ -130,7 +134,7 @@ class Diagnosis:
         elif _is_worth_a_search(result):
             self._find_fixes(self._search or self._search_from(problems.baseline_of(cell, result)))
 
-    def _diagnose_real_run(self, subject: Future[CellResult]) -> None:
+    def _diagnose_real_run(self, subject: Future[Judgement]) -> None:
         """Wait for the one unsealed run, and search if it shows a fault."""
         session, cell = self._session, self._cell
         import_order = in_background(self._import_order)
@@ -138,7 +142,7 @@ class Diagnosis:
             return
         if self.result.timeline is None:  # one of its sealed repeats stands for it
             self.result = with_close_look(self.result, session.result(Run(cell, watch=Watch.CLOSELY)))
-        self.result.import_order = import_order.result()
+        self.found.import_order = import_order.result()
         if not faults_of(self.result):
             self._warn_of_unused_ideas()
         elif not service_load.is_misdirected(self.result):
@@ -166,9 +170,9 @@ class Diagnosis:
 
     def _warn_of_unused_ideas(self) -> None:
         if self._options.ideas:
-            self.result.warnings = [*self.result.warnings, "The run showed no fault, so --try was not used."]
+            self.result = self.result.with_warnings("The run showed no fault, so --try was not used.")
 
-    def _listed(self, cell: Cell, result: CellResult) -> list[Candidate]:
+    def _listed(self, cell: Cell, result: Judgement) -> list[Candidate]:
         can_build = isinstance(cell.environment, Recipe) or bool(self._options.rebuild)
         listed = list(problems.listed_remedies(result, self._options.remedies, can_build))
         if cell.workload.command:  # the lab does not start its Python, so code can only go into its files
@@ -201,7 +205,8 @@ class Diagnosis:
             copy = rebuild(baseline.cell)
         except CANNOT_RUN as error:
             raise NoCopy(f"the environment could not be rebuilt: {error}") from None
-        result = session.log.keep(copy.derived("rebuilt", "control"), problems.looked_at(session, copy))
+        result = problems.looked_at(session, copy)
+        session.log.keep(copy.derived("rebuilt", "control"), result)
         if not baseline.oracle.shows_all(result, baseline.result):
             raise NoCopy(f"a rebuilt copy does not show the same fault: it is {result.verdict}")
         return problems.baseline_of(copy, result)
@@ -210,20 +215,22 @@ class Diagnosis:
         """Report the listed changes as not tried, and why no search was made."""
         baseline = problems.baseline_of(self._cell, self.result)
         listed = self._listed(self._cell, self.result)
-        self.result.fixes = [fix_of(FixTrial.not_tried(baseline, one, _SIDE_EFFECTS), None) for one in listed]
-        self.result.search = Search(
-            ended="side-effects", budget=self._options.budget, problems=[why], reached=self.result.reached
+        self.found.fixes = [fix_of(FixTrial.not_tried(baseline, one, _SIDE_EFFECTS), None) for one in listed]
+        self.found.search = Search(
+            ended="side-effects",
+            budget=self._options.budget,
+            problems=[why],
+            reached=list(self.result.reached),
         )
 
-    def _warn_of_other_runs(self, others: Sequence[CellResult]) -> None:
+    def _warn_of_other_runs(self, others: Sequence[Judgement]) -> None:
         if other := next((other for other in others if other.verdict in BROKEN), None):
             delay = other.settings.delay
             when = f" with a delay of {delay} s" if delay != self.result.settings.delay else ""
-            self.result.warnings = [
-                *self.result.warnings,
+            self.result = self.result.with_warnings(
                 f"Another run of the same script{when} ended in {other.error or f'a {other.verdict}'}. "
                 "To catch a fault that comes and goes, use `tlslab repro --repeat 10`.",
-            ]
+            )
 
     def _import_order(self) -> dict[str, str]:
         cell = self._cell
@@ -250,7 +257,7 @@ class Diagnosis:
 
     def _on_fix(self, trial: FixTrial) -> None:
         self._write_up()
-        self._session.listener.fix(self.result, fix_of(trial, self._ids[trial]))
+        self._session.listener.fix(self._session.log.entry(self._cell), fix_of(trial, self._ids[trial]))
 
     def _write_up(self) -> None:
         log, search, baseline = self._session.log, self._search, self.baseline
@@ -258,14 +265,14 @@ class Diagnosis:
             if baseline.cell != self._cell:
                 log.keep(baseline.cell.derived("unchanged", "control"), baseline.result)
             trials = [*self.fixes, *(trial for trial in search.standings.trials if not trial.is_fix)]
-            self.result.fixes = [fix_of(trial, self._keep(trial)) for trial in trials]
-            self.result.search = search.summary
-            self.result.rate = _rate(baseline)
+            self.found.fixes = [fix_of(trial, self._keep(trial)) for trial in trials]
+            self.found.search = search.summary
+            self.found.rate = _rate(baseline)
             if baseline.result.server.longest_request > SHORT_DELAY * 2 and baseline.cell != self._cell:
-                self.result.rate.delay = self._cell.load.delay  # its URLs or routes set their own
-                for fix in self.result.fixes:
+                self.found.rate.delay = self._cell.load.delay  # its URLs or routes set their own
+                for fix in self.found.fixes:
                     fix.delay = self._cell.load.delay
-        log.record(self.result)
+        log.keep(self._cell, self.result, self.found)
 
     def _keep(self, trial: FixTrial) -> str | None:
         """List a trial's screening run, under an id of its own, and return the id."""
@@ -278,14 +285,14 @@ class Diagnosis:
         return self._ids.get(trial)
 
 
-def _is_worth_a_search(result: CellResult) -> bool:
+def _is_worth_a_search(result: Judgement) -> bool:
     """Check for a fault that is the script's own: neither a load at the wrong URL, nor the seal's doing."""
     return bool(faults_of(result)) and not (
         service_load.is_misdirected(result) or has_failed_by_the_seal(result)
     )
 
 
-def _fault_key(result: CellResult) -> Hashable:
+def _fault_key(result: Judgement) -> Hashable:
     return signature(result), tuple(fault.kind for fault in faults_of(result))
 
 

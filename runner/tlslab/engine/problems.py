@@ -8,13 +8,14 @@ from pathlib import Path
 
 from tlslab.analysis import findings
 from tlslab.analysis.faults import waits_of, with_close_look
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Intent, Oracle
 from tlslab.base.data import SCRIPTS
 from tlslab.engine.session import Session
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.catalog import Catalog
-from tlslab.results.model import BROKEN, SLOW, CellResult, Verdict
+from tlslab.results.model import BROKEN, SLOW, Verdict
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec import entry_module, remedies
@@ -28,13 +29,13 @@ _SKIPS_CHECKS = re.compile(
 )
 
 
-def looked_at(session: Session, cell: Cell) -> CellResult:
+def looked_at(session: Session, cell: Cell) -> Judgement:
     """Return the cell's timed result with its findings."""
     timed, look = session.results([Run(cell), Run(cell, watch=Watch.CLOSELY)])
     return with_close_look(timed, look)
 
 
-def baseline_of(cell: Cell, result: CellResult) -> Baseline:
+def baseline_of(cell: Cell, result: Judgement) -> Baseline:
     script = source_of(cell, cell.workload.script_name or "")
     code = b"\n".join([script, *sources_of(cell, result).values()])
     # A script that also names the lab's CA skips the checks only as a fallback.
@@ -44,7 +45,7 @@ def baseline_of(cell: Cell, result: CellResult) -> Baseline:
     return Baseline(cell, result, Oracle.of(result, intent))
 
 
-def sources_of(cell: Cell, result: CellResult) -> Mapping[str, bytes]:
+def sources_of(cell: Cell, result: Judgement) -> Mapping[str, bytes]:
     """Return the user's Python files, by their names in the working folder."""
     workload = cell.workload
     if not workload.command and (not workload.script or workload.script.is_relative_to(SCRIPTS)):
@@ -54,7 +55,7 @@ def sources_of(cell: Cell, result: CellResult) -> Mapping[str, bytes]:
     return {name: code for name in own if not os.path.isabs(name) and (code := source_of(cell, name))}
 
 
-def _file_names(workload: Workload, result: CellResult) -> list[str]:
+def _file_names(workload: Workload, result: Judgement) -> list[str]:
     names = [*filter(None, [workload.script_name]), *(name for name, _ in workload.edits)]
     for root, path in workload.files:
         names += [str(Path(root, file.relative_to(path))) for file in path.rglob("*.py")] or [root]
@@ -66,13 +67,13 @@ def _file_names(workload: Workload, result: CellResult) -> list[str]:
     return names
 
 
-def _own_files(result: CellResult) -> list[str]:
+def _own_files(result: Judgement) -> list[str]:
     """Return the user's files on the stacks of the faults, the outermost first."""
     stacks = [result.error_stack, *(found.stack for found in result.findings), *result.hang_stacks]
     return [frame.file for stack in stacks for frame in stack if frame.owner == "script"]
 
 
-def context_of(session: Session, cell: Cell, result: CellResult) -> FaultContext:
+def context_of(session: Session, cell: Cell, result: Judgement) -> FaultContext:
     sources = sources_of(cell, result)
     script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, _own_files(result))
     context = FaultContext(cell, result, sources, script if script in sources else None)
@@ -91,7 +92,7 @@ def _catalog(session: Session, cell: Cell, context: FaultContext) -> Catalog | N
     return IndexCatalog(builder.downloads, cell.environment, builder.locker.lock(cell.environment))
 
 
-def listed_remedies(result: CellResult, own: Sequence[Remedy], can_build: bool) -> Iterator[Candidate]:
+def listed_remedies(result: Judgement, own: Sequence[Remedy], can_build: bool) -> Iterator[Candidate]:
     symptoms = remedies.Symptoms(
         _remedy_faults(result), result.modules, result.packages, result.python or "", result.error or ""
     )
@@ -101,7 +102,7 @@ def listed_remedies(result: CellResult, own: Sequence[Remedy], can_build: bool) 
             yield Candidate(remedy.name, changes, priority=_OF_A_REMEDY, note=remedy.hint)
 
 
-def _remedy_faults(result: CellResult) -> list[str]:
+def _remedy_faults(result: Judgement) -> list[str]:
     """Return the faults of the worst class, by the names that remedies have for them."""
     if result.verdict in BROKEN:
         return ["failure", "blocking"] if result.verdict == Verdict.HANG else ["failure"]

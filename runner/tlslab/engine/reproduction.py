@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from tlslab.analysis.faults import with_close_look
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.seal_effects import shows_fault_of
 from tlslab.engine import problems
 from tlslab.engine.session import Session
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult
+from tlslab.results.model import BROKEN, NOT_RUN
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell
@@ -16,9 +17,7 @@ RUNS_FOR_A_RACE = 20
 _AT_ONCE = 5
 
 
-def sealed_baseline(
-    session: Session, cell: Cell, real: CellResult
-) -> tuple[Baseline | None, list[CellResult]]:
+def sealed_baseline(session: Session, cell: Cell, real: Judgement) -> tuple[Baseline | None, list[Judgement]]:
     """Return a baseline of sealed runs with the real run's fault, if one shows it, and those that did not."""
     short = cell.with_short_delay()
     if short != cell and shows_fault_of(real, twin := problems.looked_at(session, short)):
@@ -27,7 +26,7 @@ def sealed_baseline(
     session.start(look)
     # Watchers could hide a race that fails, and no other fault shows without them.
     watch = Watch.NOTHING if real.verdict in BROKEN else Watch.CLOSELY
-    runs: list[CellResult] = []
+    runs: list[Judgement] = []
     for results in batches(session, cell, watch):
         runs += results
         if found := next((result for result in results if shows_fault_of(real, result)), None):
@@ -38,7 +37,7 @@ def sealed_baseline(
     return None, runs
 
 
-def batches(session: Session, cell: Cell, watch: Watch = Watch.NOTHING) -> Iterator[list[CellResult]]:
+def batches(session: Session, cell: Cell, watch: Watch = Watch.NOTHING) -> Iterator[list[Judgement]]:
     """Yield sealed runs of a cell, enough to catch a race. The first are its samples, if it has several."""
     total = max(RUNS_FOR_A_RACE, cell.sampling.samples)
     first, end = 0, max(1, cell.sampling.samples - 1) if watch == Watch.NOTHING else 1

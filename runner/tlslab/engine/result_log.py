@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from tlslab.analysis.result import labels_of
+from tlslab.analysis.entries import DiagnosisResult, entry_of
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.errors import LabError
 from tlslab.base.progress import Progress
 from tlslab.engine.shown_sources import shown_sources, withhold_ignored
@@ -20,6 +21,8 @@ _SAVE_EVERY = 1.0
 class ResultLog:
     def __init__(self, progress: Progress, command: str | None = None, path: Path | None = None) -> None:
         self.results = Results(format=1, tlslab=version(), command=command, cells=[])
+        self.judgements: dict[str, Judgement] = {}
+        """What the entries were built from, by their ids."""
         self._progress = progress
         self._path = path
         self._cells: dict[str, CellResult | None] = {}
@@ -53,10 +56,16 @@ class ResultLog:
                     self._saved = float("inf")  # the last save reports it
         return result
 
-    def keep(self, cell: Cell, result: CellResult) -> CellResult:
-        """Record a run under the cell's own label. An equal cell with another label may have made it."""
-        self._subjects[cell.id] = cell
-        return self.record(result.model_copy(update=labels_of(cell)))
+    def keep(self, cell: Cell, run: Judgement, diagnosis: DiagnosisResult | None = None) -> CellResult:
+        """Record a run under the cell's label, in place of any earlier entry, and return the new entry."""
+        self._subjects[cell.id], self.judgements[cell.id] = cell, run
+        return self.record(entry_of(cell, run, diagnosis))
+
+    def entry(self, cell: Cell) -> CellResult:
+        """Return the entry of a cell that has been recorded."""
+        entry = self._cells[cell.id]
+        assert entry
+        return entry
 
     def has(self, cell: Cell) -> bool:
         return self._cells.get(cell.id) is not None

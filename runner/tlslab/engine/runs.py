@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 
-from tlslab.analysis import findings, patches, profile_notes
-from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.result import not_run, result_of
+from tlslab.analysis import findings
+from tlslab.analysis.findings.blocking import blocked_at
+from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.result import not_run, result_of, with_findings
 from tlslab.analysis.seal_effects import as_sealed
 from tlslab.analysis.verdict import UNGATED, Held, alone_gate, full_peak, peak_gates
 from tlslab.backends.host import Missing
@@ -25,7 +26,7 @@ from tlslab.execution.open_files import at_once
 from tlslab.execution.opened_files import opened_in
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.server_client import Gate, Status
-from tlslab.results.model import SLOW, CellResult, Ledger, Verdict
+from tlslab.results.model import SLOW, Ledger, Verdict
 from tlslab.spec.cell import Cell
 
 _WHILE_STARTING = 0.04
@@ -99,14 +100,14 @@ class Runs:
         is_unwanted: IsUnwanted = _never,
         ticket: int | None = None,
         patching: Future[Observation] | None = None,
-    ) -> CellResult:
+    ) -> Judgement:
         """Run the cell and judge it. `patching` is a run with the timeline watcher."""
         gates = GateRuns(self, cell, is_unwanted)
         seen = self.observe(cell, options, is_unwanted, gates.consider, ticket)
         held = gates.held(seen)
         return self.to_result(cell, seen, held, bool(options.watch), patching.result() if patching else None)
 
-    def judged_for_real(self, cell: Cell, is_watched: bool) -> CellResult:
+    def judged_for_real(self, cell: Cell, is_watched: bool) -> Judgement:
         """Make the one unsealed run, and judge it. If it is watched, it has every watcher at once.
 
         Its gate runs are sealed, and wait for its end: until then, the files that they read are changing.
@@ -118,11 +119,11 @@ class Runs:
 
     def judged_briefly(
         self, cell: Cell, options: RunOptions, is_unwanted: IsUnwanted, ticket: int
-    ) -> CellResult:
+    ) -> Judgement:
         """Judge a watched run that only counts in a proof. One that blocks has failed, and needs no gate."""
         seen = self.observe(cell, options, is_unwanted, ticket=ticket)
         result = self.to_result(cell, seen, is_watched=True)
-        if result.blocked_at and result.blocked_at.waiting and result.verdict in SLOW:
+        if (blocked := blocked_at(result.findings)) and blocked.waiting and result.verdict in SLOW:
             return result
         held = GateRuns(self, cell, is_unwanted).held(seen)
         return result if held == UNGATED else self.to_result(cell, seen, held, is_watched=True)
@@ -134,36 +135,30 @@ class Runs:
         held: Held = UNGATED,
         is_watched: bool = False,
         patching: Observation | None = None,
-    ) -> CellResult:
+    ) -> Judgement:
         built, cache = self.builder.build(cell), self.builder.cache
-        result = result_of(cell, seen, held)
-        result.backend = built.backend.name
-        result.packages = built.packages
-        result.opened = opened_in(seen)
-        result.reached = sorted({event.what for event in seen.of(Reached)})
+        result = result_of(cell, seen, held).but(
+            backend=built.backend.name,
+            packages=built.packages,
+            opened=opened_in(seen),
+            reached=sorted({event.what for event in seen.of(Reached)}),
+        )
         if built.environment:
             lock = built.environment.lock
-            result.lock = lock.id
-            result.python = result.python or lock.python
-            result.conflicts = list(lock.conflicts)
+            result = result.but(lock=lock.id, python=result.python or lock.python, conflicts=lock.conflicts)
             # A stage's lock was reviewed when it was made. A user's is news to them.
-            result.warnings += result.conflicts if cell.label.is_stage else lock.notes_for(result.modules)
-        if patching:
-            patches.attach(result, patching)
-        findings.attach(result, findings.find(Evidence(cell, result, seen, patching), is_watched))
-        result.warnings += profile_notes.warnings(result)
+            notes = lock.conflicts if cell.label.is_stage else lock.notes_for(result.modules)
+            result = result.with_warnings(*notes)
+        result = with_findings(cell, result, seen, is_watched, patching)
         log = cache.folder("logs", cache.run_id) / f"{slug(cell.id)[:100]}-{digest(seen.output)[:6]}.log"
         log.write_text(redact(seen.output, is_quoted=True), encoding="utf-8", errors="replace")
-        result.log = str(log)
-        return result
+        return result.but(log=str(log))
 
-    def failed(self, cell: Cell, error: Exception) -> CellResult:
+    def failed(self, cell: Cell, error: Exception) -> Judgement:
         """Return the result of a cell that could not be built or started."""
         cause = from_os_error(error) if isinstance(error, OSError) else error
         verdict = Verdict.SKIPPED if isinstance(error, Missing) else Verdict.UNBUILT
-        result = not_run(cell, verdict, redact(str(cause)))
-        result.backend = self.builder.backend_of(cell).name
-        return result
+        return not_run(cell, verdict, redact(str(cause))).but(backend=self.builder.backend_of(cell).name)
 
 
 class GateRuns:

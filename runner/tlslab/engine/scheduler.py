@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Future
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.result import combined
 from tlslab.analysis.seal_effects import is_a_repeat_of
 from tlslab.base.errors import UsageError
@@ -12,7 +13,7 @@ from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.reproduction import batches
 from tlslab.engine.session import Session
 from tlslab.reports.real_runs import repeats_left_out
-from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult
+from tlslab.results.model import BROKEN, NOT_RUN, SLOW
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Cell
 from tlslab.spec.shard import comparisons
@@ -41,32 +42,34 @@ def get_ready(session: Session, cells: Sequence[Cell]) -> None:
     build_all(session, cells)
 
 
-def _samples(session: Session, cell: Cell, count: int) -> Future[list[CellResult]]:
+def _samples(session: Session, cell: Cell, count: int) -> Future[list[Judgement]]:
     # A search numbers its fresh runs upwards, so it never meets these.
     samples = [Run(cell, -number) for number in range(count)]
     width = session.runs.limits.most_running  # a run that waits for its turn is a thread
     for sample in samples[:width]:
         session.start(sample)
 
-    def result(sample: Run) -> CellResult:
+    def result(sample: Run) -> Judgement:
         session.cancellation.check()
         return session.result(sample)
 
     return in_background(lambda: parallel_map(result, samples, width))
 
 
-def start_cell(session: Session, cell: Cell) -> Future[CellResult]:
+def start_cell(session: Session, cell: Cell) -> Future[Judgement]:
     """Start all of a cell's samples, and record its result when they have ended."""
     samples = _samples(session, cell, cell.sampling.samples)
 
-    def finish() -> CellResult:
+    def finish() -> Judgement:
         runs = samples.result()
-        return session.log.keep(cell, combined(runs) if runs[1:] else runs[0])
+        result = combined(runs) if runs[1:] else runs[0]
+        session.log.keep(cell, result)
+        return result
 
     return in_background(finish)
 
 
-def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> CellResult:
+def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> Judgement:
     """Make the one unsealed run, then the cell's other samples under seal, and record the result."""
     try:
         real = session.runs.judged_for_real(cell, is_watched)
@@ -79,10 +82,11 @@ def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> Cell
     if has_new_failure and _always_fails_sealed(session, cell):
         repeats = []
     if others := [run for run in sealed if not any(run is repeat for repeat in repeats)]:
-        real.warnings.append(repeats_left_out(others))
+        real = real.with_warnings(repeats_left_out(others))
     result = combined([real, *repeats]) if repeats else real
-    result.warnings = list(dict.fromkeys([*result.warnings, *real.warnings]))
-    return session.log.keep(cell, result)
+    result = result.but(warnings=list(dict.fromkeys([*result.warnings, *real.warnings])))
+    session.log.keep(cell, result)
+    return result
 
 
 def _always_fails_sealed(session: Session, cell: Cell) -> bool:
@@ -104,10 +108,11 @@ def _likely_seconds(cell: Cell) -> float:
     return cell.load.serial_seconds if cell.remarks.expect in (None, *SLOW) else cell.load.delay or 0
 
 
-def run_cells(session: Session, cells: Sequence[Cell]) -> list[CellResult]:
+def run_cells(session: Session, cells: Sequence[Cell]) -> list[Judgement]:
     get_ready(session, cells)
     real = _cell_to_run_for_real(session, cells)
-    results = [run_for_real(session, real)] if real else []
+    if real:
+        run_for_real(session, real)
     others = [cell for cell in cells if cell is not real]
     waiting = sorted(
         (cell for cell in others if not cell.sampling.measure), key=_likely_seconds, reverse=True
@@ -118,8 +123,9 @@ def run_cells(session: Session, cells: Sequence[Cell]) -> list[CellResult]:
             futures = [start_cell(session, cell) for cell in waiting]
             for future in futures:
                 future.add_done_callback(lambda _: advance(1))
-            results += [future.result() for future in futures]
+            for future in futures:
+                future.result()
     for group in comparisons([cell for cell in others if cell.sampling.measure]):
-        results += map(session.log.record, session.timed(group))
-    by_id = {result.id: result for result in results}
-    return [by_id[cell.id] for cell in cells]
+        for cell, result in zip(group, session.timed(group), strict=True):
+            session.log.keep(cell, result)
+    return [session.log.judgements[cell.id] for cell in cells]

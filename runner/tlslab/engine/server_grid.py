@@ -1,10 +1,12 @@
 """`--server all`: one cell against the default server and every profile, as a grid. Nothing is diagnosed."""
 
+from tlslab.analysis.findings.untested import Untested
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.errors import UsageError
 from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.scheduler import run_cells
 from tlslab.engine.session import Session
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Finding, Results
+from tlslab.results.model import BROKEN, NOT_RUN, Results
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Cell
 from tlslab.spec.expand import against_each
@@ -34,15 +36,15 @@ def run_grid(session: Session, cell: Cell) -> Results:
     if first.verdict not in NOT_RUN:
         if why := was_real and _reason_to_stop(session, cell, first):
             text = f"No profile was tried, since {why}. --allow-side-effects runs them all the same."
-            first.warnings = [*first.warnings, text]
-            first.findings = [*first.findings, Finding(kind="untested", text=text, remark=True, no_grid=True)]
+            findings = [*first.findings, Untested(text=text, no_grid=True)]
+            session.log.keep(cell, first.but(findings=findings).with_warnings(text))
         else:
             run_cells(session, against_each(cell))
     session.listener.grid(session.log.results.cells)
     return session.log.results
 
 
-def _reason_to_stop(session: Session, cell: Cell, real: CellResult) -> str | None:
+def _reason_to_stop(session: Session, cell: Cell, real: Judgement) -> str | None:
     if session.runs.seals.obstacle(cell):
         return "this system cannot seal a run"
     sealed = session.result(Run(cell))

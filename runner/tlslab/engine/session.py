@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from tlslab.analysis import findings
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.cache import Cache
 from tlslab.base.cancellation import Cancellation
 from tlslab.base.progress import Progress
@@ -89,12 +90,12 @@ class Session(Runner):
         """Report progress briefly from now on, and keep sandboxes for reuse."""
         self.progress.is_terse = self.runs.spare.is_worthwhile = True
 
-    def _begin(self, run: Run, unwanted: threading.Event) -> Future[CellResult]:
+    def _begin(self, run: Run, unwanted: threading.Event) -> Future[Judgement]:
         cell, ticket = run.cell, self.runs.limits.ticket()
         options = TIMED if run.watch == Watch.NOTHING else RunOptions(watch=findings.watchers())
         patching = self._timeline(cell.with_short_delay()) if run.watch == Watch.CLOSELY else None
 
-        def make() -> CellResult:
+        def make() -> Judgement:
             try:
                 if run.number > 0 and run.watch == Watch.FINDINGS:
                     return self.runs.judged_briefly(cell, options, unwanted.is_set, ticket)
@@ -110,5 +111,5 @@ class Session(Runner):
             cell.key, lambda: in_background(lambda: self.runs.observe(cell, options, ticket=ticket))
         )
 
-    def timed(self, cells: Sequence[Cell]) -> list[CellResult]:
+    def timed(self, cells: Sequence[Cell]) -> list[Judgement]:
         return measure(self.runs, cells)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from tlslab.analysis import ratios
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.result import combined
 from tlslab.analysis.verdict import UNGATED
 from tlslab.base.text import plural
@@ -12,7 +13,6 @@ from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.runs import GateRuns, Runs
 from tlslab.execution.launch import Launch
 from tlslab.execution.process import Follower, run_process
-from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell
 
 
@@ -23,7 +23,7 @@ class _Side:
         self._runs = runs
         self.cell = cell
         self._launch: Launch | None = None
-        self._samples: list[CellResult] = []
+        self._samples: list[Judgement] = []
         self._held = UNGATED
         self._failure: Exception | None = None
         self._is_stuck = False
@@ -50,7 +50,7 @@ class _Side:
         except CANNOT_RUN as error:
             self._failure = error
 
-    def result(self) -> CellResult:
+    def result(self) -> Judgement:
         return self._runs.failed(self.cell, self._failure) if self._failure else combined(self._samples)
 
     def close(self) -> None:
@@ -58,7 +58,7 @@ class _Side:
             self._launch.sandbox.close()
 
 
-def measure(runs: Runs, cells: Sequence[Cell]) -> list[CellResult]:
+def measure(runs: Runs, cells: Sequence[Cell]) -> list[Judgement]:
     rounds = max(cell.sampling.samples for cell in cells)
     what = f"{plural(len(cells), 'cell')} in turn: a warm-up and {plural(rounds, 'round')}"
     sides = [_Side(runs, cell) for cell in cells]
@@ -71,12 +71,15 @@ def measure(runs: Runs, cells: Sequence[Cell]) -> list[CellResult]:
             advance(1)
 
     results = {side.cell.id: side.result() for side in sides}
-    for cell in cells:
-        result = results[cell.id]
-        if cell.sampling.baseline in results:
-            result.comparison = ratios.compare(
-                result, results[cell.sampling.baseline], cell.sampling.measure or "cpu"
-            )
-            if result.comparison and ratios.is_noisy(result.comparison.ratio):
-                result.warnings.append(ratios.NOISE)
-    return list(results.values())
+    return [_compared(cell, results) for cell in cells]
+
+
+def _compared(cell: Cell, results: dict[str, Judgement]) -> Judgement:
+    """Return a cell's result, with its ratio to its baseline if that was timed too."""
+    result, baseline = results[cell.id], cell.sampling.baseline
+    if not baseline or baseline not in results:
+        return result
+    comparison = ratios.compare(result, results[baseline], cell.sampling.measure or "cpu", baseline)
+    if comparison and ratios.is_noisy(comparison.ratio):
+        result = result.with_warnings(ratios.NOISE)
+    return result.but(comparison=comparison)

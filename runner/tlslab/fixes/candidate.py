@@ -14,11 +14,11 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from tlslab import fixes
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.errors import LabError
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions.catalog import Catalog
-from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change
 
@@ -30,7 +30,7 @@ class FaultContext:
     """What a source has to go on. After a first step of a fix, it describes the changed cell."""
 
     cell: Cell
-    result: CellResult
+    result: Judgement
     """With the findings and the timeline of the closely observed runs."""
     sources: Mapping[str, bytes]
     """The user's Python files, by the names that frames have for them."""

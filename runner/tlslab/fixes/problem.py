@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.fixes import candidate
 from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
-from tlslab.results.model import CellResult
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell
 
@@ -19,7 +19,7 @@ class NoCopy(Exception):
 @dataclass(frozen=True)
 class Problem:
     baseline: Baseline
-    context_of: Callable[[Cell, CellResult], FaultContext]
+    context_of: Callable[[Cell, Judgement], FaultContext]
     listed: Sequence[Candidate] = ()
     """The listed remedies and the user's own ideas. All are tried, whatever the budget."""
     rebuilt: Callable[[], Baseline] | None = None

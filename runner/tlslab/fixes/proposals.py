@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.faults import signature, waits_of, with_close_look
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Outcome
 from tlslab.analysis.refusals import refusals_in
 from tlslab.base.errors import LabError
@@ -12,7 +13,7 @@ from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.problem import NoCopy, Problem
 from tlslab.fixes.trial import FixTrial
-from tlslab.results.model import BROKEN, CellResult, own_frame
+from tlslab.results.model import BROKEN, own_frame
 from tlslab.search.frontier import Frontier, Key
 from tlslab.search.runner import Run, Runner, Watch
 from tlslab.search.trials import Baseline
@@ -104,7 +105,7 @@ class Proposals(Frontier[Proposal]):
         else:
             self._ask_sources(Proposal(copy), copy.cell, copy.result)
 
-    def _ask_sources(self, start: Proposal, cell: Cell, result: CellResult) -> None:
+    def _ask_sources(self, start: Proposal, cell: Cell, result: Judgement) -> None:
         context = self._problem.context_of(cell, result)
         for source in self._problem.sources:
             candidates = self._until_failure(source.propose(context))
@@ -121,16 +122,16 @@ def _is_undone(step: Candidate, later: tuple[Candidate, ...]) -> bool:
     return step.targets <= {change.target for one in later for change in one.changes}
 
 
-def _fault_key(result: CellResult) -> Hashable:
+def _fault_key(result: Judgement) -> Hashable:
     return signature(result), frozenset(() if result.verdict in BROKEN else waits_of(result))
 
 
-def _weight_after(trial: FixTrial, after: CellResult) -> float:
+def _weight_after(trial: FixTrial, after: Judgement) -> float:
     if trial.safety.is_tls_setting and refusals_in(after):
         return _ANOTHER_REFUSAL
     before = trial.baseline.result
 
-    def reach(result: CellResult) -> tuple[int, ...]:
+    def reach(result: Judgement) -> tuple[int, ...]:
         outermost = own_frame(result.error_stack[::-1])
         line = outermost.line if outermost and before.error_stack and after.error_stack else 0
         return result.verdict not in BROKEN, result.server.answered, result.server.connections > 0, line

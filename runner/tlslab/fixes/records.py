@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tlslab.analysis.entries import entry_of
 from tlslab.analysis.oracle import Outcome
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import Fix, Verdict
@@ -50,7 +51,7 @@ def _lines(trial: FixTrial) -> Iterator[str]:
     yield from _package_commands(trial)
     yield from (change.code.strip() for change in trial.changes if isinstance(change, CodeFirst))
     for name, content in trial.cell.workload.edits:
-        yield shown_diff(baseline.cell, baseline.result, name, content)
+        yield shown_diff(baseline.cell, entry_of(baseline.cell, baseline.result), name, content)
 
 
 def _package_commands(trial: FixTrial) -> Iterator[str]:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from packaging.version import InvalidVersion, Version
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.refusals import AFTER_THE_HANDSHAKE, Refusal, refusals_in, uses_pyopenssl
 from tlslab.base.versions import version_numbers
-from tlslab.results.model import CellResult
 from tlslab.spec.change import Change, CodeFirst, SourceEdit, needs_building
 from tlslab.spec.pins import changed_pins
 
@@ -43,12 +43,12 @@ _LOOSENS = re.compile(
 _OLD_VERSIONS = {"TLSv1", "TLSv1.1"}
 
 
-def is_unavoidable(faulty: CellResult) -> bool:
+def is_unavoidable(faulty: Judgement) -> bool:
     """Check whether only the server's owner can cure the fault without weakening anything."""
     return any(refusal in _ALWAYS for refusal in refusals_in(faulty))
 
 
-def of_cure(before: CellResult, after: CellResult, changes: Sequence[Change]) -> str | None:
+def of_cure(before: Judgement, after: Judgement, changes: Sequence[Change]) -> str | None:
     """Say what the changes give up to get past a TLS refusal. None for any other fault."""
     refusals = [refusal for refusal in refusals_in(before) if refusal not in AFTER_THE_HANDSHAKE]
     if not refusals:
@@ -70,13 +70,13 @@ def of_cure(before: CellResult, after: CellResult, changes: Sequence[Change]) ->
     return None
 
 
-def _is_about_policy(before: CellResult, refusals: Sequence[Refusal]) -> bool:
+def _is_about_policy(before: Judgement, refusals: Sequence[Refusal]) -> bool:
     """Check that the client refused on purpose: it is not just too old, and did not build the wrong chain."""
     is_recent = version_numbers(before.openssl or "") >= (1, 1, 1)
     return is_recent and not {Refusal.PARTIAL_CHAIN, Refusal.NO_ISSUER}.issuperset(refusals)
 
 
-def _held_back(before: CellResult, after: CellResult) -> Iterator[str]:
+def _held_back(before: Judgement, after: Judgement) -> Iterator[str]:
     for name, was, now in (
         ("Python", before.python, after.python),
         ("OpenSSL", before.openssl, after.openssl),

@@ -1,8 +1,9 @@
 """Says how often the user's code ran on the real system, and why no more runs were made."""
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.text import plural
 from tlslab.reports import format
-from tlslab.results.model import BROKEN, CellResult, Sealing
+from tlslab.results.model import BROKEN, Sealing
 
 _MOST_NAMED = 5
 _FLAG = "--allow-side-effects"
@@ -35,7 +36,7 @@ def paragraph(sealing: Sealing | None) -> str:
     return " ".join(sentences)
 
 
-def repeats_left_out(runs: list[CellResult]) -> str:
+def repeats_left_out(runs: list[Judgement]) -> str:
     """Say why these sealed runs are no samples of the real one."""
     difference = _outcome(runs[0]) if runs[0].verdict in BROKEN else "fewer requests"
     return (
@@ -44,11 +45,11 @@ def repeats_left_out(runs: list[CellResult]) -> str:
     )
 
 
-def _outcome(run: CellResult) -> str:
+def _outcome(run: Judgement) -> str:
     return format.first_line(run.error).rstrip(".") if run.error else f"the verdict {run.verdict}"
 
 
-def _likely_cause(cell: CellResult) -> str:
+def _likely_cause(cell: Judgement) -> str:
     if cell.reached:
         reached = format.listed(cell.reached, _MOST_NAMED, ", ")
         return f"The first run reached {reached}, which sealed runs cannot."
@@ -60,7 +61,7 @@ def _likely_cause(cell: CellResult) -> str:
     )
 
 
-def not_reproduced(cell: CellResult, sealed: list[CellResult]) -> str:
+def not_reproduced(cell: Judgement, sealed: list[Judgement]) -> str:
     """Say that none of these runs can stand for the real one, and what they showed."""
     example = next((run for run in sealed if run.error), sealed[0])
     return (

@@ -6,7 +6,6 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 from pydantic.dataclasses import dataclass
-from pydantic.json_schema import SkipJsonSchema
 
 
 class Verdict(StrEnum):
@@ -335,8 +334,6 @@ class CellResult(Record):
     unpatched: list[Unpatched] = []
     stale: list[Stale] = []
     import_order: dict[str, str] = {}
-    modules: SkipJsonSchema[list[str]] = Field([], exclude=True)
-    opened: SkipJsonSchema[list[str] | None] = Field(None, exclude=True)
     findings: list[SerializeAsAny[Finding]] = Field([], description="the worst first")
     rate: Rate | None = None
     fixes: list[Fix] = []

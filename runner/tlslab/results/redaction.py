@@ -11,7 +11,7 @@ Result = TypeVar("Result", bound=Record)
 _THE_LABS_OWN = {
     *("verdict", "expected", "role", "backend", "lock", "kind", "owner", "error_source", "ended", "side"),
     *("measure", "python", "openssl", "cryptography_openssl", "tlslab", "packages", "settings", "spans"),
-    *("tls_versions", "log", "modules"),
+    *("tls_versions", "log"),
 }
 """Keys that hold no text of the user's. A variable that happens to equal one must not hide it."""
 _NOT_A_SERVICES = {
@@ -44,7 +44,7 @@ def _masked(value: Any, is_quoted: bool) -> Any:
     if isinstance(value, list):
         return [_masked(item, is_quoted) for item in value]
     if isinstance(value, Record):
-        is_quoted &= not (isinstance(value, Finding) and (value.QUOTES_ONLY_CODE or value.kind == "blocking"))
+        is_quoted &= not (isinstance(value, Finding) and value.QUOTES_ONLY_CODE)
         # Only what changes is set, since a finding writes each figure that was.
         changed = {key: new for key, old in value if (new := _under(key, old, is_quoted)) != old}
         return value.model_copy(update=changed)

@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from enum import Enum
 
-from tlslab.results.model import CellResult
+from tlslab.analysis.judgement import Judgement
 from tlslab.spec.cell import Cell
 
 
@@ -51,22 +51,22 @@ class Runner(ABC):
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._runs: dict[Hashable, tuple[Future[CellResult], threading.Event]] = {}
+        self._runs: dict[Hashable, tuple[Future[Judgement], threading.Event]] = {}
         self._starting = threading.Lock()
         self.budget = Budget(math.inf, clock)
 
     @abstractmethod
-    def _begin(self, run: Run, unwanted: threading.Event) -> Future[CellResult]:
+    def _begin(self, run: Run, unwanted: threading.Event) -> Future[Judgement]:
         """Begin a run, which may be cut short once it is unwanted. A failed build is an `unbuilt` result."""
 
     @abstractmethod
-    def timed(self, cells: Sequence[Cell]) -> list[CellResult]:
+    def timed(self, cells: Sequence[Cell]) -> list[Judgement]:
         """Time cells against each other, alone and in turn."""
 
     def limit_to(self, seconds: float | None) -> None:
         self.budget = Budget(math.inf if seconds is None else seconds, self._clock)
 
-    def start(self, run: Run) -> Future[CellResult]:
+    def start(self, run: Run) -> Future[Judgement]:
         """Begin a run, unless an equal one has begun. The result is shared, so it must not be changed."""
         key = run.key
         with self._starting:
@@ -75,10 +75,10 @@ class Runner(ABC):
                 known = self._runs[key] = self._begin(run, unwanted), unwanted
         return known[0]
 
-    def result(self, run: Run) -> CellResult:
+    def result(self, run: Run) -> Judgement:
         return self.start(run).result()
 
-    def results(self, runs: Iterable[Run]) -> list[CellResult]:
+    def results(self, runs: Iterable[Run]) -> list[Judgement]:
         return [future.result() for future in [*map(self.start, runs)]]
 
     def first_done(self, runs: Collection[Run], patience: float = math.inf) -> Run | None:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Generic
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Outcome
-from tlslab.results.model import CellResult
 from tlslab.search.runner import Runner
 from tlslab.search.trials import AnyTrial
 
@@ -20,7 +20,7 @@ class Screening(Generic[AnyTrial]):
     by one, while nothing ends.
     """
 
-    def __init__(self, runner: Runner, faulty: CellResult, is_awaited: Callable[[AnyTrial], bool]) -> None:
+    def __init__(self, runner: Runner, faulty: Judgement, is_awaited: Callable[[AnyTrial], bool]) -> None:
         self._runner = runner
         self._is_awaited = is_awaited
         self._width = runner.width

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Oracle, Outcome, Ruling
-from tlslab.results.model import CellResult
 from tlslab.search.runner import Run, Watch
 from tlslab.spec.cell import Cell
 
@@ -16,11 +16,11 @@ class Baseline:
     """A cell that shows the fault, which changed cells are compared with."""
 
     cell: Cell
-    result: CellResult
+    result: Judgement
     oracle: Oracle
-    unchanged: list[CellResult] = field(default_factory=list)
+    unchanged: list[Judgement] = field(default_factory=list)
     """Its fresh runs, without the one in which the fault was first seen."""
-    uncovered: dict[Hashable, CellResult] = field(default_factory=dict)
+    uncovered: dict[Hashable, Judgement] = field(default_factory=dict)
     """The fault that each first step of a fix led to, by what the step sets."""
     _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
@@ -48,7 +48,7 @@ class Trial:
     baseline: Baseline
     cell: Cell
     ruling: Ruling = field(default=Ruling(Outcome.UNBUILT))
-    result: CellResult | None = None
+    result: Judgement | None = None
     """Of the screening run."""
     runs: int = 0
     failures: int = 0

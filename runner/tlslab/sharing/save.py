@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import tomli_w
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.base import outputs
 from tlslab.base.errors import UsageError
 from tlslab.base.masking import secrets
@@ -18,7 +19,6 @@ from tlslab.base.text import plural, printable
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
 from tlslab.environments.lock_format import Lock, write_lock
-from tlslab.results.model import CellResult
 from tlslab.sharing.stage_files import Listing, copy_files
 from tlslab.sharing.untrusted import suggestion
 from tlslab.spec.cell import Cell, Recipe
@@ -49,7 +49,7 @@ def check_destination(folder: Path, cell: Cell) -> None:
             )
 
 
-def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, result: CellResult) -> None:
+def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, result: Judgement) -> None:
     """Write the stage, and list what went into it and what did not."""
     assert isinstance(cell.environment, Recipe)
     lock, opened = session.builder.locker.lock(cell.environment), _opened(session, result)
@@ -81,13 +81,13 @@ def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, res
     session.listener.note("\n".join(map(printable, [*lines, f"Anyone with it can run: {command}"])))
 
 
-def _opened(session: Session, result: CellResult) -> set[str] | None:
+def _opened(session: Session, result: Judgement) -> set[str] | None:
     """Return what the subject read, and what it read once it was fixed, which may take it further."""
     if result.opened is None:
         return None
-    fixed = {fix.cell for fix in result.fixes if fix.worked or fix.helped}
-    cells = [result, *(cell for cell in session.log.results.cells if cell.id in fixed)]
-    return {name for cell in cells for name in cell.opened or ()}
+    fixes = (fix for cell in session.log.results.cells for fix in cell.fixes if fix.worked or fix.helped)
+    runs = [result, *(session.log.judgements[fix.cell] for fix in fixes if fix.cell)]
+    return {name for run in runs for name in run.opened or ()}
 
 
 def _entries(given: UserEnvironment, cell: Cell, opened: set[str] | None) -> list[FileChoice]:
@@ -120,7 +120,7 @@ def _needed_variables(variables: dict[str, str], folder: Path, load: str | None)
 
 
 def _write_own_files(
-    draft: Path, cell: Cell, variables: list[str], lock: Lock, result: CellResult, listing: Listing
+    draft: Path, cell: Cell, variables: list[str], lock: Lock, result: Judgement, listing: Listing
 ) -> None:
     assert isinstance(cell.environment, Recipe)
     pins = tuple(file.pin for file in sorted(lock.pypi, key=lambda file: file.key))

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.typed_finding import CostFinding, FaultClass, TypedFinding
-from tlslab.results.model import BlockedAt, CellResult, Cost, Finding
+from tlslab.results.model import Finding
 
 TIMELINE = "timeline"
 
@@ -57,19 +56,8 @@ def costs(findings: Iterable[Finding]) -> list[CostFinding]:
 
 def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:
     chosen = (kind for kind in kinds().values() if is_watched or not kind.WATCHERS)
-    return [finding for kind in chosen for finding in kind.find(evidence)]
+    return worst_first(finding for kind in chosen for finding in kind.find(evidence))
 
 
-def attach(result: CellResult, findings: Iterable[Finding]) -> None:
-    """Give a result its findings, the worst first, and the `blocked_at` and `costs` that agree with them."""
-    result.findings = [*sorted(typed(findings), key=lambda finding: (finding.remark, finding.RANK))]
-    result.costs = [
-        Cost(kind=found.COST_NAME, count=found.count or 0, cpu_share=found.share, stack=found.stack)
-        for found in costs(result.findings)
-    ]
-    result.blocked_at = None
-    for found in [found for found in Blocking.faults_among(result.findings) if found.stack][:1]:
-        figures = {"seconds": found.seconds or 0, "share": found.share or 0, "stack": found.stack}
-        result.blocked_at = BlockedAt.model_validate(
-            dict(found.stack[-1]) | figures | {"waiting": found.waiting}
-        )
+def worst_first(findings: Iterable[Finding]) -> list[TypedFinding]:
+    return sorted(typed(findings), key=lambda finding: (finding.remark, finding.RANK))

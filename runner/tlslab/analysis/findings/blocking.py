@@ -1,6 +1,7 @@
 """Lines that held a hub or an event loop while others could have run."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -12,7 +13,7 @@ from tlslab.analysis.typed_finding import FaultClass, TypedFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
-from tlslab.results.model import CellResult, Frame, Verdict
+from tlslab.results.model import BlockedAt, CellResult, Finding, Frame, Verdict
 
 WAITING_SECONDS = 0.05
 # Short waits add up in any long run, so they count only as a share of it.
@@ -141,6 +142,17 @@ class Blocking(TypedFinding):
             text = f"{each_is_serial(workers)} {found[0].text}"
             found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
         return found
+
+
+def blocked_at(findings: Iterable[Finding]) -> BlockedAt | None:
+    """Return the worst line that blocked, as the result file's `blocked_at` has it."""
+    found = next((found for found in Blocking.faults_among(findings) if found.stack), None)
+    if not found:
+        return None
+    seconds, share = found.seconds or 0, found.share or 0
+    return BlockedAt(
+        **dict(found.stack[-1]), seconds=seconds, share=share, waiting=found.waiting, stack=found.stack
+    )
 
 
 def _lines(seen: Observation) -> list[_Line]:

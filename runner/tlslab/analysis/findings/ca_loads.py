@@ -4,9 +4,9 @@ from collections import Counter
 
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import CostFinding
 from tlslab.execution.events import CaLoad
-from tlslab.results.model import CellResult
 
 # Ten requests that each load the CAs are what every plain script does, and are not worth a finding.
 MANY = 20
@@ -26,7 +26,7 @@ class CaLoads(CostFinding):
     COUNT_NEEDS_WATCHERS = False
 
     @classmethod
-    def count_in(cls, run: CellResult) -> int:
+    def count_in(cls, run: Judgement) -> int:
         return run.ca_loads or 0
 
     @classmethod

@@ -4,12 +4,13 @@ from statistics import fmean
 
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.traffic import Connect
 from tlslab.analysis.typed_finding import CostFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
-from tlslab.results.model import CellResult, Frame
+from tlslab.results.model import Frame
 
 MANY = 19
 """Fewer are what every plain script opens, and are not worth a finding."""
@@ -46,7 +47,7 @@ class Connections(CostFinding):
     """The most requests in flight at once."""
 
     @classmethod
-    def count_in(cls, run: CellResult) -> int:
+    def count_in(cls, run: Judgement) -> int:
         return run.server.connections
 
     @classmethod

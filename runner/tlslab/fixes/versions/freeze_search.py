@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.trial import FixTrial
-from tlslab.results.model import CellResult
 from tlslab.search.proof import Prover, runs_to_see
 from tlslab.search.reduction import needed
 from tlslab.search.runner import Run, Runner
@@ -18,7 +18,7 @@ def differences(good: Mapping[str, str], bad: Mapping[str, str]) -> list[FreezeL
     return [FreezeLine(name, version) for name, version in changed_pins(bad, good).items()]
 
 
-def _suspects_first(lines: Sequence[FreezeLine], faulty: CellResult) -> list[FreezeLine]:
+def _suspects_first(lines: Sequence[FreezeLine], faulty: Judgement) -> list[FreezeLine]:
     stacks = [faulty.error_stack, *faulty.hang_stacks, *(finding.stack for finding in faulty.findings)]
     seen = " ".join(
         [faulty.error or "", *(frame.file for stack in stacks for frame in stack), *faulty.modules]

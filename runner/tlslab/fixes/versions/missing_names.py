@@ -10,9 +10,9 @@ from functools import partial
 
 from packaging.version import Version
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.versions.catalog import Catalog
 from tlslab.fixes.versions.suspects import Suspect, said_by
-from tlslab.results.model import CellResult
 from tlslab.search.boundary import first_true
 from tlslab.spec.release import Package, owner_of
 
@@ -79,7 +79,7 @@ class Holder:
     missing: Missing
 
 
-def missing_in(result: CellResult) -> Missing | None:
+def missing_in(result: Judgement) -> Missing | None:
     found = (re.search(pattern, text) for text in said_by(result) for pattern in _ERRORS)
     missing = next((Missing(**match.groupdict()) for match in found if match), None)
     return None if missing and missing.is_of_a_builtin else missing

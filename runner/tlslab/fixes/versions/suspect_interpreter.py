@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions import interpreters
 from tlslab.fixes.versions.missing_names import missing_in
-from tlslab.results.model import CellResult
 
 _PRIORITIES = [Priority(Tier.UNLIKELY, share=share) for share in (0.75, 0.65, 0.55)]
 BEST = _PRIORITIES[0]
@@ -21,7 +21,7 @@ def propose(context: FaultContext) -> Iterator[Candidate]:
             yield replace(candidate, priority=priority)
 
 
-def _points_at_it(result: CellResult) -> bool:
+def _points_at_it(result: Judgement) -> bool:
     """Check for an error of OpenSSL's, or one in the standard library that no package led to."""
     error = result.error or ""
     missing = missing_in(result)

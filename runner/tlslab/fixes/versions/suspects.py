@@ -9,9 +9,10 @@ from packaging.utils import canonicalize_name
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.findings.http_status import HttpStatus
 from tlslab.analysis.findings.untested import Untested
+from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.results.model import CellResult, Frame, Verdict
+from tlslab.results.model import Frame, Verdict
 from tlslab.spec.release import Package, owner_of
 
 _IN_THE_ERROR = 0.95
@@ -101,20 +102,20 @@ def imported_by_user(context: FaultContext, installed: Mapping[str, Package]) ->
     return {owner.name for module in modules if (owner := owner_of(module, installed.values()))}
 
 
-def best_priority(result: CellResult) -> Priority:
+def best_priority(result: Judgement) -> Priority:
     """Return the priority of the likeliest change of packages. The edits that a finding leads to go first."""
     leads_to_edits = any(not f.remark and f.kind not in _WITHOUT_EDITS for f in result.findings)
     is_unexplained = result.verdict in (Verdict.ERROR, Verdict.CRASH) and not leads_to_edits
     return Priority(Tier.LIKELY if is_unexplained else Tier.POSSIBLE)
 
 
-def said_by(result: CellResult) -> tuple[str, str, str]:
+def said_by(result: Judgement) -> tuple[str, str, str]:
     """Return the error, the findings and the output, without the folders above site-packages."""
     findings = " ".join(finding.text for finding in result.findings if not finding.remark)
     return _PREFIX.sub("", result.error or ""), _PREFIX.sub("", findings), _PREFIX.sub("", result.output)
 
 
-def _on_stacks(result: CellResult, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
+def _on_stacks(result: Judgement, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
     stacks = [
         (result.error_stack, 1.0),
         *((finding.stack, _IN_A_FINDING) for finding in result.findings if not finding.remark),
@@ -127,7 +128,7 @@ def _on_stacks(result: CellResult, packages: Sequence[Package]) -> Iterator[tupl
             yield package, weight * max(_EACH_CALLER**depth, 0.6)
 
 
-def _in_texts(result: CellResult, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
+def _in_texts(result: Judgement, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
     stacks = [result.error_stack, *(finding.stack for finding in result.findings if not finding.remark)]
     failing = [stack[-1].code for stack in stacks if stack]
     error, found, output = said_by(result)

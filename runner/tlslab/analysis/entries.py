@@ -1,0 +1,45 @@
+"""Builds a cell's entry in the result file from the cell, the judgement of its run and its diagnosis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tlslab.analysis import findings
+from tlslab.analysis.findings.blocking import blocked_at
+from tlslab.analysis.judgement import Judgement
+from tlslab.results.model import CellResult, Cost, Fix, Rate, Search
+from tlslab.spec.cell import Cell
+
+
+@dataclass
+class DiagnosisResult:
+    """What a diagnosis has learnt so far from other runs than the subject's own."""
+
+    import_order: dict[str, str] = field(default_factory=dict)
+    rate: Rate | None = None
+    fixes: Sequence[Fix] = ()
+    search: Search | None = None
+
+
+def entry_of(cell: Cell, run: Judgement, diagnosis: DiagnosisResult | None = None) -> CellResult:
+    label, remarks = cell.label, cell.remarks
+    entry = CellResult(
+        id=label.id,
+        stage=label.subject if label.is_stage else None,
+        variant=label.change or label.variant,
+        role=label.role,
+        verdict=run.verdict,
+        expected=remarks.expect,
+        skipped_packages=list(remarks.skipped),
+        highlight=list(remarks.highlight),
+        note=remarks.note,
+        published=remarks.published,
+        blocked_at=blocked_at(run.findings),
+        costs=[
+            Cost(kind=found.COST_NAME, count=found.count or 0, cpu_share=found.share, stack=found.stack)
+            for found in findings.costs(run.findings)
+        ],
+    )
+    for name, value in (vars(run) | vars(diagnosis or DiagnosisResult())).items():
+        if name in CellResult.model_fields:
+            setattr(entry, name, list(value) if isinstance(value, list | tuple) else value)
+    return entry
