@@ -1,14 +1,26 @@
 """`python -m tlslab_server`: how the runner and Compose start the server."""
 
+# ruff: noqa: E402
+
+import gc
+
+gc.disable()  # the imports make many objects, and no garbage
+
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 from tlslab_server import ignore_openssl_configuration
 
 ignore_openssl_configuration()
+# Importing aiohttp loads the system's CA bundle for its client, which takes a fifth of the start.
+os.environ["SSL_CERT_FILE"] = os.devnull
 
-from tlslab_server import control, standalone  # noqa: E402
+from tlslab_server import control, standalone
+
+gc.freeze()
+gc.enable()
 
 parser = argparse.ArgumentParser(prog="tlslab_server")
 parser.add_argument("--host", default="127.0.0.1", help="the address to listen on")

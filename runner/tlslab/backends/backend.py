@@ -1,9 +1,11 @@
 """What the two backends have in common."""
 
+import hashlib
 import math
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -11,8 +13,9 @@ from typing import Self
 from tlslab.backends.channel import Channel
 from tlslab.backends.network import LAB, Entrance, Network
 from tlslab.base.cache import remove_tree
+from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
-from tlslab.base.text import last_lines
+from tlslab.base.text import digest, last_lines
 from tlslab.base.threads import Once, in_background
 from tlslab.environments import conda, packages
 from tlslab.environments.downloads import Downloads
@@ -33,6 +36,22 @@ Files = Mapping[str, Path | bytes]
 """What to put in a sandbox, by path below its root. A Path may be a folder."""
 
 BUILD_PATIENCE = 3600.0
+
+
+def source_files(folder: Path, at: str) -> dict[str, bytes]:
+    return {f"{at}/{path.relative_to(folder)}": path.read_bytes() for path in sorted(folder.rglob("*.py"))}
+
+
+def content_hash(files: Files) -> str:
+    hashes = {}
+    for name, content in files.items():
+        if isinstance(content, bytes):
+            hashes[name] = hashlib.sha256(content).hexdigest()
+        else:
+            for path in (content, *content.rglob("*")):
+                data = path.read_bytes() if path.is_file() else b""
+                hashes[f"{name}/{path.relative_to(content)}"] = hashlib.sha256(data).hexdigest()
+    return digest(hashes)
 
 
 class Sandbox(ABC):
@@ -102,9 +121,38 @@ class Backend(ABC):
         self._environments: Once[Environment] = Once()
         self._interpreters: Once[Environment] = Once()
         self._source_builds: Once[None] = Once()
+        self._probes: Once[Path] = Once()
 
     def build(self, lock: Lock, indexes: Indexes) -> Environment:
         """Make whatever the cache lacks of this environment."""
+        environment = self._environment(lock, indexes)
+        self.compiled_probe(environment)
+        return environment
+
+    def compiled_probe(self, environment: Environment) -> Path:
+        return self._probes(environment.interpreter, lambda: self._with_bytecode(PROBE, environment))
+
+    def _with_bytecode(self, folder: Path, environment: Environment) -> Path:
+        """Return a copy of the lab's own code, compiled by the environment's interpreter.
+
+        Runs write no bytecode, so each would compile that code again.
+        """
+        sources = source_files(folder, folder.name)
+
+        def make(made: Path) -> None:
+            work = self.cache.scratch()
+            tree = work / "jobs/own/tree"
+            for name, content in sources.items():
+                (tree / name).parent.mkdir(parents=True, exist_ok=True)
+                (tree / name).write_bytes(content)
+            shutil.copy(IMAGES / "prepare.py", work)
+            self._prepare(replace(environment, packages=()), work)
+            (tree / folder.name).rename(made / folder.name)
+
+        key = digest(environment.interpreter.name, content_hash(sources))[:16]
+        return self.cache.built("bytecode", key, make) / folder.name
+
+    def _environment(self, lock: Lock, indexes: Indexes) -> Environment:
         return self._environments(lock.id, lambda: self._build(lock, indexes))
 
     def _build(self, lock: Lock, indexes: Indexes) -> Environment:
@@ -119,7 +167,7 @@ class Backend(ABC):
         return Environment(lock, bare.interpreter, packages.folders_of(self.downloads, lock))
 
     def _compile(self, toolchain: Toolchain, work: Path) -> None:
-        """See `Workshop.compile`."""
+        """See `BuildPlace.compile`."""
         with self.compiling_sandbox(toolchain.compilers, toolchain.prefix, {"build": work}) as sandbox:
             command = [sandbox.python, "-B", "prepare.py", "packages", "jobs", f"{sandbox.root}/compilers"]
             sandbox.build(command, "compile a source release", "build")
@@ -137,7 +185,7 @@ class Backend(ABC):
 
     @abstractmethod
     def _prepare(self, bare: Environment, work: Path) -> None:
-        """See `Workshop.prepare`."""
+        """See `BuildPlace.prepare`."""
 
     @abstractmethod
     def compiling_sandbox(self, compilers: Path, prefix: Path, files: Files) -> Sandbox:

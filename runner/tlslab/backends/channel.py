@@ -55,8 +55,11 @@ class Channel:
         return LabError(f"{self._name} died in mid-run{said}. {self._next_step}")
 
     def send(self, **message: Any) -> None:
+        self.send_bytes(json.dumps(message).encode() + b"\n")
+
+    def send_bytes(self, data: bytes) -> None:
         try:
-            self._write(json.dumps(message).encode() + b"\n")
+            self._write(data)
         except (OSError, ValueError):
             raise self._died() from None
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tlslab.backends.backend import Files
-from tlslab.backends.docker.archives import content_hash
+from tlslab.backends.backend import Files, content_hash
 from tlslab.backends.local.local_backend import LocalBackend
 from tlslab.base.cancellation import Cancellation
 from tlslab.base.data import IMAGES

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import os
 import signal
 import sys
@@ -11,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from tlslab.backends.local.server_process import started_early
 from tlslab.base.errors import Exit, Failure, from_os_error
 from tlslab.base.progress import say
 from tlslab.base.python_path import ignore_pythonpath
@@ -18,9 +20,6 @@ from tlslab.cli import comparing, diagnose, stages, upkeep
 from tlslab.cli.groups import GroupedHelp, flattened
 from tlslab.version import version
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
-)
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": stages.run,
     "explain": stages.explain,
@@ -37,10 +36,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compose": upkeep.compose,
     "clean": upkeep.clean,
 }
-for _name, _command in _COMMANDS.items():
-    # Without a summary of its own, a command's first line is cut to fit.
-    _summary = (_command.__doc__ or "").partition("\n")[0]
-    app.command(_name, cls=GroupedHelp, short_help=_summary)(flattened(_command))
+_WITH_A_SERVER = ("run", "explain", "repro", "doctor", "bisect", "blame", "shell")
 
 
 def _show_version(is_asked: bool) -> None:
@@ -49,7 +45,6 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _about(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
@@ -61,8 +56,29 @@ def _about(
     """
 
 
+def _app(words: list[str]) -> typer.Typer:
+    """Return the command line's parser. If the words name a command, it knows that one alone."""
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    app.callback()(_about)
+    for name in words[:1] if words and words[0] in _COMMANDS else _COMMANDS:
+        # Without a summary of its own, a command's first line is cut to fit.
+        summary = (_COMMANDS[name].__doc__ or "").partition("\n")[0]
+        app.command(name, cls=GroupedHelp, short_help=summary)(flattened(_COMMANDS[name]))
+    return app
+
+
+def _expects_local_server(words: list[str]) -> bool:
+    """Guess, before the options are parsed. A wrong guess costs only time."""
+    if not words or words[0] not in _WITH_A_SERVER or "--help" in words:
+        return False
+    is_chosen = "--backend=local" in words or ("--backend", "local") in itertools.pairwise(words)
+    return is_chosen or (words[0] == "doctor" and "--pid" not in words)
+
+
 def _with_default_flame(words: list[str]) -> list[str]:
-    """typer has no option whose value may be left out."""
+    """Give a bare --flame its default. typer has no option whose value may be left out."""
     following = [*words[1:], "--"]
     return [
         "--flame=flame.svg"
@@ -74,7 +90,8 @@ def _with_default_flame(words: list[str]) -> list[str]:
 
 def _status() -> int:
     try:
-        app(_with_default_flame(sys.argv[1:]), prog_name="tlslab")
+        words = _with_default_flame(sys.argv[1:])
+        _app(words)(words, prog_name="tlslab")
     except SystemExit as done:
         return int(done.code or 0)
     except KeyboardInterrupt:
@@ -94,7 +111,8 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    status = _status()
+    with started_early() if _expects_local_server(sys.argv[1:]) else contextlib.nullcontext():
+        status = _status()
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     os._exit(status)  # threads that were cut off in mid-download must not hold up the end, or speak

@@ -26,6 +26,15 @@ class SpareLaunches:
         """Set it where cells will be repeated."""
 
     def take(self, cell: Cell, options: RunOptions, is_sealed: bool) -> Launch:
+        # The check reads the time of every file, so it is made only when a container is wanted.
+        while launch := self._take_alike(cell, is_sealed):
+            if launch.is_as_new():
+                launch.cell, launch.options = cell, options
+                return launch
+            in_background(launch.sandbox.close)
+        return self._builder.launch(cell, options, is_sealed)
+
+    def _take_alike(self, cell: Cell, is_sealed: bool) -> Launch | None:
         with self._changing:
             for launch in self._spare:
                 has = launch.cell.environment, launch.cell.workload, launch.network
@@ -33,16 +42,15 @@ class SpareLaunches:
                 is_alike = has == (cell.environment, cell.workload, network)
                 if is_alike and launch.trust == launch.server.trust(cell.server.name):
                     self._spare.remove(launch)
-                    launch.cell, launch.options = cell, options
                     return launch
-        return self._builder.launch(cell, options, is_sealed)
+        return None
 
     def keep(self, launch: Launch) -> bool:
-        """Keep a launch if it can serve again. If this returns False, the caller closes it."""
+        """Keep a launch if it may serve again. If this returns False, the caller closes it."""
         if not self.is_worthwhile:
             return False
         launch.sandbox.used_since = launch.laid_out
-        if not launch.built.backend.is_isolated or not launch.is_as_new():
+        if not (launch.built.backend.is_isolated and launch.built.environment):
             return False
         with self._changing:
             self._spare.append(launch)

@@ -1,15 +1,13 @@
 """Tar archives: the layers of an image, and the files that go into a container."""
 
 import io
-import os
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from tlslab.backends.backend import Files
 from tlslab.base.folders import walk
-from tlslab.base.text import digest
 
 USER = 1000
 
@@ -50,22 +48,3 @@ def write_archive(
                 member = tarfile.TarInfo(name)
                 member.size = len(content)
                 archive.addfile(adjust(member), io.BytesIO(content))
-
-
-def source_files(folder: Path, at: str) -> dict[str, bytes]:
-    return {f"{at}/{path.relative_to(folder)}": path.read_bytes() for path in sorted(folder.rglob("*.py"))}
-
-
-def content_hash(files: Files) -> str:
-    def contents() -> Iterator[tuple[str, str]]:
-        for name, content in sorted(files.items()):
-            if isinstance(content, bytes):
-                yield name, content.hex()
-            else:
-                for path in sorted([content, *content.rglob("*")]):
-                    yield (
-                        name + os.path.relpath(path, content),
-                        path.read_bytes().hex() if path.is_file() else "",
-                    )
-
-    return digest(list(contents()))

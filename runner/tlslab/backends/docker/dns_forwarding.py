@@ -17,8 +17,7 @@ _WRITE = "import sys; file = open('/etc/resolv.conf', 'w'); file.write(sys.argv[
 
 
 def drops_look_ups(api: docker.APIClient) -> bool:
-    with asking("describe itself"):
-        release = tuple(map(int, re.findall(r"\d+", api.version()["Version"])[:3]))
+    release = tuple(map(int, re.findall(r"\d+", api.about["Version"])[:3]))
     return any(first <= release < end for first, end in _DROPPING)
 
 

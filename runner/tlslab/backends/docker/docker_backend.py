@@ -1,13 +1,14 @@
 """Makes sandboxes that are containers."""
 
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tlslab.backends.backend import Backend, Files, Sandbox
+from tlslab.backends.backend import Backend, Files, Sandbox, content_hash, source_files
 from tlslab.backends.channel import Channel
 from tlslab.backends.docker import engine, tty
-from tlslab.backends.docker.archives import source_files
+from tlslab.backends.docker.archives import write_archive
 from tlslab.backends.docker.base_images import SERVER_LOCK, SERVER_NAME, server_source
 from tlslab.backends.docker.containers import NO_NETWORK, Attachment, Containers
 from tlslab.backends.docker.engine import asking
@@ -25,6 +26,10 @@ from tlslab.environments.lock_format import Lock, read_lock
 from tlslab.environments.packages import site_packages
 from tlslab.spec.cell import Image, Indexes
 
+# The engine's own copy would mount the container a second time and start a process of its own, which
+# costs a third of a container's start. So the files come first on standard input. $0 is their size.
+_UNPACK = f'head -c "$0" | tar -xp --warning=no-timestamp -C {ROOT} && exec "$@"'
+
 
 class DockerBackend(Backend):
     name = "docker"
@@ -34,7 +39,7 @@ class DockerBackend(Backend):
     def __init__(self, downloads: Downloads) -> None:
         super().__init__(downloads)
         self.api = engine.connect()
-        self.images = Images(self.api, downloads)
+        self.images = Images(self.api, downloads, self.compiled_probe)
         self.containers = Containers(self.api, self.cache)
         self.network = LabNetwork(self.containers)
         self._imaged: dict[str, Environment] = {}
@@ -43,8 +48,7 @@ class DockerBackend(Backend):
     @property
     def is_emulated(self) -> bool:
         """True if the engine's processor is not the one that the lab's images are for."""
-        with asking("describe itself"):
-            return bool(self.api.version()["Arch"] != "amd64")
+        return bool(self.api.about["Arch"] != "amd64")
 
     def user_image(self, wanted: Image) -> UserImage:
         return self._user_images(wanted, lambda: UserImage(self.containers, self.network, wanted))
@@ -70,12 +74,23 @@ class DockerBackend(Backend):
         return self._sandbox(self.images.compilers(compilers), files, NO_NETWORK, added=[prefix])
 
     def build_server(self) -> str:
-        environment = super().build(read_lock(SERVER_LOCK), Indexes())
-        files = source_files(server_source(), f"{PREFIX[1:]}/{site_packages(environment.lock)}/tlslab_server")
-        return self.images.adding("server:code", self.images.packages(environment), files)
+        self._server_environment()
+        return self._server_image()
+
+    def _server_environment(self) -> Environment:
+        return self._environment(read_lock(SERVER_LOCK), Indexes())
+
+    def _server_image(self) -> str:
+        def parts() -> tuple[str, Files]:
+            environment = self._server_environment()
+            at = f"{PREFIX[1:]}/{site_packages(environment.lock)}/tlslab_server"
+            return self.images.packages(environment), {at: self._with_bytecode(server_source(), environment)}
+
+        sources: Files = {"lock": SERVER_LOCK, **source_files(server_source(), "code")}
+        return self.images.server(content_hash(sources), parts)
 
     def start_server(self) -> Channel:
-        return self.network.start_server(self.build_server())
+        return self.network.start_server(self._server_image())
 
     def sandbox(self, environment: Environment, files: Files, network: Network = LAB) -> Sandbox:
         """An environment that is only tried gets no image: it is the nearest one, with the difference."""
@@ -99,11 +114,16 @@ class DockerBackend(Backend):
             command = ["python", "-S", f"{ROOT}/prepare.py", "remove", f"{ROOT}/gone", *command]
             listed = b"\0".join(os.fsencode(f"{PREFIX}/{name}") for name in gone)
             own = {**own, "prepare.py": IMAGES / "prepare.py", "gone": listed}
-        container = self.containers.create(image, command, attachment)
-        self.containers.copy_in(container, ROOT, [files, own], follow_links=True)
-        if added:
-            self.containers.copy_in(container, "/", [{PREFIX[1:]: tree} for tree in added])
-        agent = self.containers.start(container, "the cell's container, or the Docker engine,")
+        with tempfile.TemporaryFile(dir=self.cache.scratch()) as archive:
+            write_archive(archive, files, own, follow_links=True)
+            unpacking = ["sh", "-c", _UNPACK, str(archive.tell())]
+            container = self.containers.create(image, [*unpacking, *command], attachment)
+            if added:
+                self.containers.copy_in(container, "/", [{PREFIX[1:]: tree} for tree in added])
+            agent = self.containers.start(container, "the cell's container, or the Docker engine,")
+            archive.seek(0)
+            while chunk := archive.read(2**20):
+                agent.send_bytes(chunk)
         return DockerSandbox(self.containers, container, agent)
 
     def obstacle_to_sealing(self) -> str | None:

@@ -25,6 +25,9 @@ class NoLocalEngine(LabError):
 
 
 class _Client(docker.APIClient):  # type: ignore[misc]
+    about: dict[str, Any]
+    """What the engine said of its version and its processor."""
+
     def __init__(self, url: str) -> None:
         """Ask the engine nothing yet."""
         super().__init__(
@@ -72,8 +75,9 @@ def connect() -> docker.APIClient:
     engine = endpoint.current()
     try:
         api = _client(engine)
-        api._version = api._retrieve_server_version()
-    except (*ERRORS, OSError, ValueError) as error:
+        api.about = api.version(api_version=False)
+        api._version = api.about["ApiVersion"]
+    except (*ERRORS, OSError, ValueError, LookupError, TypeError) as error:
         where = f"{engine.host}, from {engine.named_by}" if engine.named_by else engine.host
         said = f"no Docker engine answers at {where} ({_first_cause(error)})."
         if engine.is_local:

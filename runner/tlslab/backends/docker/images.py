@@ -9,12 +9,12 @@ from pathlib import Path
 import docker
 from docker.errors import NotFound
 
-from tlslab.backends.backend import Files
+from tlslab.backends.backend import Files, content_hash
 from tlslab.backends.docker import system
-from tlslab.backends.docker.archives import content_hash, source_files, write_archive
+from tlslab.backends.docker.archives import write_archive
 from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.base.cache import remove_tree
-from tlslab.base.data import IMAGES, PROBE
+from tlslab.base.data import IMAGES
 from tlslab.base.errors import LabError
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
@@ -29,8 +29,11 @@ _HASH = 16
 
 
 class Images:
-    def __init__(self, api: docker.APIClient, downloads: Downloads) -> None:
+    def __init__(
+        self, api: docker.APIClient, downloads: Downloads, compiled_probe: Callable[[Environment], Path]
+    ) -> None:
         self._api = api
+        self._compiled_probe = compiled_probe
         self._downloads = downloads
         self._cache = downloads.cache
         self._tags: Once[str] = Once()
@@ -53,8 +56,22 @@ class Images:
         return self._layer(f"packages:{environment.lock.python}", parent, key, lambda: groups)
 
     def probed(self, environment: Environment) -> str:
-        name = f"environment:{environment.lock.python}"
-        return self.adding(name, self.packages(environment), source_files(PROBE, PROBE_AT[1:]))
+        name, probe = f"environment:{environment.lock.python}", self._compiled_probe(environment)
+        return self._layer(
+            name, self.packages(environment), probe.parent.name, lambda: [{PROBE_AT[1:]: probe}]
+        )
+
+    def server(self, key: str, parts: Callable[[], tuple[str, Files]]) -> str:
+        """Return the server's image. `parts` gives its parent and its files, if it has to be built."""
+        tag = f"{REPOSITORY}server:code-{digest(self._system(), key)[:_HASH]}"
+
+        def ensure() -> str:
+            if self._exists(tag):
+                return tag
+            parent, files = parts()
+            return self._ensure(tag, "layer", parent, lambda: [files])
+
+        return self._tags(tag, ensure)
 
     def compilers(self, folder: Path) -> str:
         """One image for every Python, which is copied in."""

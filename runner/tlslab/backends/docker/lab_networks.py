@@ -3,6 +3,7 @@
 import queue
 import random
 from dataclasses import dataclass, replace
+from functools import partial
 from ipaddress import IPv4Network
 
 from docker.errors import APIError
@@ -16,7 +17,7 @@ from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.backends.docker.janitor import Janitor
 from tlslab.backends.network import Entrance, Network
 from tlslab.base.errors import LabError
-from tlslab.base.threads import Once
+from tlslab.base.threads import Once, in_background
 
 # Without this, even an internal network reaches the services of the engine's own host.
 _NO_HOST_ADDRESS = {"com.docker.network.bridge.inhibit_ipv4": "true"}
@@ -48,7 +49,6 @@ class LabNetwork:
         self._made: Once[_Made] = Once()
         self._server: Once[str] = Once()
         self._joined: Once[None] = Once()
-        self._drops_look_ups: Once[bool] = Once()
         self._by_name: dict[str, _Made] = {}
         self._free: queue.LifoQueue[_Made | IPv4Network] = queue.LifoQueue()
         """Networks that no sealed container is on, above the subnets that have none yet."""
@@ -58,7 +58,10 @@ class LabNetwork:
         made = self._network()
         attachment = Attachment(made.name, [SERVER_NAME], _LOW_PORTS, address=made.server_address)
         container = self._server(None, lambda: self._containers.create(image, SERVER_COMMAND, attachment))
-        return self._containers.start(container, "the lab's server, or the Docker engine,")
+        channel = self._containers.start(container, "the lab's server, or the Docker engine,")
+        for other in self._by_name.copy().values():  # while the server loads
+            in_background(partial(self._join, other))
+        return channel
 
     def obstacle_to_sealing(self) -> str | None:
         return _REACHES_THE_HOST if self._network().reaches_the_host else None
@@ -80,9 +83,8 @@ class LabNetwork:
         with asking("find a container's address"):
             ((name, endpoint),) = api.inspect_container(container)["NetworkSettings"]["Networks"].items()
         made = self._by_name[name]
-        if made != self._network():
-            self._joined(name, lambda: self._join(made))
-        if self._drops_look_ups(None, lambda: dns_forwarding.drops_look_ups(api)):
+        self._join(made)
+        if dns_forwarding.drops_look_ups(api):
             dns_forwarding.bypass_the_engines(api, container, python, made.server_address)
         return Entrance(made.server_address, peer=endpoint["IPAddress"])
 
@@ -99,11 +101,17 @@ class LabNetwork:
             return self._create(f"{self._network().name}-{free.network_address}", free)
 
     def _join(self, made: _Made) -> None:
-        (server,) = self._server.results()
-        with self._containers.making("connect the server to a network"):
-            self._containers.api.connect_container_to_network(
-                server, made.name, ipv4_address=made.server_address, aliases=[SERVER_NAME]
-            )
+        """Connect the server to a network, unless it is on it."""
+
+        def connect() -> None:
+            (server,) = self._server.results()
+            with self._containers.making("connect the server to a network"):
+                self._containers.api.connect_container_to_network(
+                    server, made.name, ipv4_address=made.server_address, aliases=[SERVER_NAME]
+                )
+
+        if made != self._network():
+            self._joined(made.name, connect)
 
     def _network(self) -> _Made:
         return self._made(None, self._create_main)

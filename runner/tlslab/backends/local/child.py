@@ -19,14 +19,8 @@ def _lines(output: IO[bytes]) -> Iterator[bytes]:
 
 class Child:
     def __init__(
-        self,
-        name: str,
-        command: Sequence[str],
-        cancellation: Cancellation,
-        cwd: Path | None = None,
-        descriptors: Sequence[int] = (),
+        self, command: Sequence[str], cwd: Path | None = None, descriptors: Sequence[int] = ()
     ) -> None:
-        cancellation.check()
         self._process = process = subprocess.Popen(
             command,
             cwd=cwd,
@@ -38,8 +32,11 @@ class Child:
         )
         self.pid = process.pid
         assert process.stdin and process.stdout
-        self._input = process.stdin
-        self.channel = Channel(name, _lines(process.stdout), self._write, _NEXT_STEP, cancellation)
+        self._input, self._output = process.stdin, process.stdout
+
+    def channel(self, name: str, cancellation: Cancellation) -> Channel:
+        """Begin to read the process's messages. `name` is what an error calls it."""
+        return Channel(name, _lines(self._output), self._write, _NEXT_STEP, cancellation)
 
     def _write(self, data: bytes) -> None:
         self._input.write(data)

@@ -17,7 +17,7 @@ from pathlib import Path
 from tlslab.backends import probe_entry
 from tlslab.backends.backend import Backend, Files, Link, Sandbox
 from tlslab.backends.channel import Channel
-from tlslab.backends.local import bundles, isolation
+from tlslab.backends.local import bundles, isolation, server_process
 from tlslab.backends.local import host_files as lab_network
 from tlslab.backends.local.child import Child
 from tlslab.backends.local.login import login_variables
@@ -25,10 +25,10 @@ from tlslab.backends.local.namespaces.lab_network import SERVER_ADDRESS
 from tlslab.backends.local.prefix import Prefixes
 from tlslab.backends.network import HOST, LAB, LAB_NAME, Entrance, Network
 from tlslab.base.cache import remove_tree
+from tlslab.base.cancellation import Cancellation
 from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
 from tlslab.base.folders import copy_folder
-from tlslab.base.python_path import module_command
 from tlslab.base.threads import Once
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
@@ -47,7 +47,13 @@ class HostPython:
 
 class LocalSandbox(Sandbox):
     def __init__(
-        self, folder: Path, prefix: Path | None, agent: Child, entrance: Entrance | None, is_sealed: bool
+        self,
+        folder: Path,
+        prefix: Path | None,
+        agent: Child,
+        cancellation: Cancellation,
+        entrance: Entrance | None = None,
+        is_sealed: bool = False,
     ) -> None:
         self.folder = folder
         self.entrance = entrance
@@ -58,7 +64,7 @@ class LocalSandbox(Sandbox):
         self.probe = str(PROBE)
         self._child = agent
         self.hand_back: Callable[[float], None] | None = None
-        self.agent = agent.channel
+        self.agent = agent.channel("the cell's supervisor", cancellation)
         self.variables = lab_network.without_proxies(os.environ) if entrance else dict(os.environ)
         if prefix:
             for name in ("home", "tmp"):
@@ -108,13 +114,11 @@ class LocalBackend(Backend):
 
     def __init__(self, downloads: Downloads) -> None:
         super().__init__(downloads)
-        self._servers: list[Child] = []
+        self._server: server_process.ServerProcess | None = None
         self._agents: list[Child] = []
         self._prefixes = Prefixes(self.cache)
         self._bundles: Once[set[Path]] = Once()
         self._obstacle: Once[str | None] = Once()
-        self._to_server: tuple[socket.socket, int] | None = None
-        """A Unix socket to the server, and the descriptor of the server's end."""
 
     def finish_interpreter(self, bare: Environment) -> None:
         if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
@@ -143,22 +147,13 @@ class LocalBackend(Backend):
         """It runs on the lab's own Python."""
 
     def start_server(self) -> Channel:
-        command = [*module_command("tlslab_server"), "--name", self.server_name, "--name", LAB_NAME]
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._to_server = ours, theirs.fileno()
-            self._servers.append(
-                Child("the lab's server", command, self.cancellation, None, [theirs.fileno()])
-            )
-        return self._servers[-1].channel
+        self.cancellation.check()
+        self._server = server_process.take()
+        return self._server.channel("the lab's server", self.cancellation)
 
     def pass_to_server(self, sockets: Sequence[socket.socket]) -> int:
-        """Send sockets to the server, and return the descriptor from which it can take them."""
-        assert self._to_server
-        ours, theirs = self._to_server
-        with contextlib.suppress(ConnectionError):  # the request that follows tells that it died
-            socket.send_fds(ours, [b"."], [each.fileno() for each in sockets])
-        return theirs
+        assert self._server
+        return self._server.pass_sockets(sockets)
 
     def sandbox(
         self,
@@ -188,8 +183,9 @@ class LocalBackend(Backend):
         binds = [(str(folder / name), str(path)) for name, path in (shown_at or {}).items()]
         if environment is None:
             return self._sandbox(folder, None, network, python, binds)
-        self._prefixes.put_at(environment, folder / "env")
         sandbox = self._sandbox(folder, Path("env"), network, binds=binds)
+        self._prefixes.put_at(environment, folder / "env")  # while the agent starts
+        sandbox.probe = str(self.compiled_probe(environment))
         sandbox.hand_back = partial(self._prefixes.take_back, environment, folder / "env")
         return sandbox
 
@@ -224,7 +220,7 @@ class LocalBackend(Backend):
         except isolation.NoNamespaces as refusal:
             if network.is_lab:
                 raise lab_network.refusal(str(refusal)) from None
-        return LocalSandbox(folder, prefix, self._start_agent(folder), None, is_sealed=False)
+        return LocalSandbox(folder, prefix, self._start_agent(folder), self.cancellation)
 
     def _isolated(
         self,
@@ -256,7 +252,7 @@ class LocalBackend(Backend):
         )
         name = self.server_name if network.replaces_host else LAB_NAME
         entrance = Entrance(SERVER_ADDRESS, name, sockets=sockets) if network.is_lab else None
-        return LocalSandbox(folder, prefix, agent, entrance, network.is_sealed)
+        return LocalSandbox(folder, prefix, agent, self.cancellation, entrance, network.is_sealed)
 
     def _start_agent(
         self, folder: Path, wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()
@@ -264,7 +260,8 @@ class LocalBackend(Backend):
         if self.cache.is_for_strangers:  # every build and every run on the host comes through here
             raise LabError("--untrusted runs nothing on this host, and that includes builds.")
         command = [*wrapper, sys.executable, "-I", "-S", str(IMAGES / "agent.py")]
-        agent = Child("the cell's supervisor", command, self.cancellation, folder, descriptors)
+        self.cancellation.check()
+        agent = Child(command, folder, descriptors)
         self._agents.append(agent)
         return agent
 
@@ -287,7 +284,5 @@ class LocalBackend(Backend):
     def close(self) -> None:
         for agent in self._agents:
             agent.end(patience=5)
-        for server in self._servers:
-            server.end(patience=0)
-        if self._to_server:
-            self._to_server[0].close()
+        if self._server:
+            self._server.close()

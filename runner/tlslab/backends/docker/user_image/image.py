@@ -10,8 +10,8 @@ from typing import Any
 
 from docker.errors import APIError
 
-from tlslab.backends.backend import Files
-from tlslab.backends.docker.archives import owned, source_files
+from tlslab.backends.backend import Files, source_files
+from tlslab.backends.docker.archives import owned
 from tlslab.backends.docker.containers import Containers
 from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.lab_networks import LabNetwork
