@@ -240,9 +240,10 @@ def trust(authority, bundles):
                 certificates = original.read() + b"\n"
         if source == copy and authority.encode("ascii") in certificates:
             continue  # an earlier run had these files
-        with open(native(copy + ".new"), "wb") as new:
+        if os.path.lexists(native(copy)):
+            os.unlink(native(copy))  # not a rename over it, which makes ext4 write the new one to the disk
+        with open(native(copy), "wb") as new:
             new.write(certificates + authority.encode("ascii"))
-        os.rename(native(copy + ".new"), native(copy))
 
 
 def has_changed(folder, since, but):

@@ -13,6 +13,7 @@ from tlslab.base.errors import LabError, check_for_full_disk
 from tlslab.base.helpers import run_helper
 from tlslab.environments.environment import Environment
 
+_BASE = ".base"
 _IMAGE_SHEBANG = b"#!/opt/env/bin/python"
 
 
@@ -37,7 +38,7 @@ class Prefixes:
 
 
 def _has_changed(folder: Path | str, since: float) -> bool:
-    """A folder's time changes when an entry comes or goes."""
+    """Check the times of all that is in a folder. A folder's own time changes when an entry comes or goes."""
     with os.scandir(folder) as entries:
         return os.stat(folder).st_mtime > since or any(
             _has_changed(entry.path, since)
@@ -49,6 +50,12 @@ def _has_changed(folder: Path | str, since: float) -> bool:
 
 def _make_prefix(environment: Environment, prefix: Path, cancellation: Cancellation) -> None:
     prefix.mkdir()
+    _copy_packages(environment, prefix, cancellation)
+    link_terminals(prefix)
+    _link_interpreter(environment, prefix)
+
+
+def _copy_packages(environment: Environment, prefix: Path, cancellation: Cancellation) -> None:
     if trees := [f"{tree}/." for tree in environment.trees]:
         copied = run_helper(
             cancellation, ["cp", "-a", "--reflink=auto", *trees, str(prefix)], variables={"LC_ALL": "C"}
@@ -62,7 +69,8 @@ def _make_prefix(environment: Environment, prefix: Path, cancellation: Cancellat
         if rest is not None:
             script.write_bytes(b"#!/usr/bin/env python" + rest)
 
-    link_terminals(prefix)
+
+def _link_interpreter(environment: Environment, prefix: Path) -> None:
     source = environment.interpreter
     stdlib = f"lib/python{environment.lock.minor}"
     (prefix / stdlib / "site-packages").mkdir(parents=True, exist_ok=True)
@@ -75,6 +83,9 @@ def _make_prefix(environment: Environment, prefix: Path, cancellation: Cancellat
         shutil.copy(source / "bin" / "python", executable)
     for alias in (f"python{environment.lock.minor}", f"python{environment.lock.minor[0]}"):
         (prefix / "bin" / alias).symlink_to("python")
-    for folder in (name for name in ("", "bin", "lib", "share", stdlib) if (source / name).is_dir()):
+    # A short link fits in its inode. A long one takes a block, and hundreds of those are slow to free.
+    (prefix / _BASE).symlink_to(source)
+    for folder in (name for name in (".", "bin", "lib", "share", stdlib) if (source / name).is_dir()):
+        base = os.path.relpath(prefix / _BASE / folder, prefix / folder)
         for name in set(os.listdir(source / folder)) - set(os.listdir(prefix / folder)):
-            os.symlink(source / folder / name, prefix / folder / name)
+            os.symlink(f"{base}/{name}", f"{prefix}/{folder}/{name}")
