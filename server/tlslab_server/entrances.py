@@ -1,4 +1,4 @@
-"""Brings a sandbox's look-ups and connections to its site, whatever name and port they are for."""
+"""Passes a sandbox's look-ups and connections to its site, whatever name and port they are for."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ _HANDSHAKE = b"\x16"
 
 
 class Guest:
-    """One site, as a sandbox under `lab` meets it."""
+    """A site that answers for every host of one sandbox, under `--network lab`."""
 
     def __init__(self, site: Site, hosts: Hosts, own_names: Collection[str], https: int, http: int) -> None:
         self.site = site
@@ -45,12 +45,12 @@ class Guest:
             self._looked_up.setdefault(name, False)
 
     def report(self) -> dict[str, Any]:
-        """More keys for the ledger. An uncalled name was looked up and got no request, as a database's."""
+        """Add to the ledger. An uncalled name was looked up and got no request, as a database's."""
         uncalled = [name for name, was_called in self._looked_up.items() if not was_called]
         return {"uncalled": uncalled, "unrouted": self._hosts.unrouted, "earlier_hosts": self._earlier_hosts}
 
     def restart(self) -> None:
-        """Call it before the ledger forgets the hosts so far."""
+        """Count afresh, and note the hosts so far. Call it before the ledger restarts and forgets them."""
         self._earlier_hosts = sorted({*self._earlier_hosts, *self.site.ledger.report()["hosts"]})
         self._hosts.unrouted = 0
 
@@ -59,7 +59,7 @@ class Guest:
         self.on_leaving()
 
     async def receive(self, connection: socket.socket) -> None:
-        """At a port that could be either, the client's first byte tells whether it speaks TLS."""
+        """Serve a connection. At a port of no known kind, its first byte tells whether it speaks TLS."""
         try:
             is_tls = (_IS_TLS | self.own_ports).get(connection.getsockname()[1])
             if is_tls is None:
@@ -118,7 +118,7 @@ class Entrance:
 
 
 class Entrances:
-    """All the entrances of one server."""
+    """Sets up the listeners that lead each sandbox to its own site."""
 
     def __init__(self, host: str) -> None:
         self._host = host
@@ -128,7 +128,7 @@ class Entrances:
         self._shared: Entrance | None = None
 
     async def admit_by_sockets(self, guest: Guest, address: str, sockets: Sequence[socket.socket]) -> None:
-        """The first two sockets are the resolver's."""
+        """Serve a local sandbox on the sockets of its network. The first two are the resolver's."""
         entrance = Entrance(lambda _: address, lambda _: guest)
         await entrance.resolver.serve(*sockets[:2])
         for listener in sockets[2:]:
@@ -136,6 +136,7 @@ class Entrances:
         guest.on_leaving = entrance.close
 
     async def admit_by_address(self, guest: Guest, address: str, peer: str, ports: Collection[int]) -> None:
+        """Serve a container, which is known by its address `peer`, on the shared listeners."""
         if not self._shared:
             self._shared = Entrance(lambda client: self._addresses.get(client, address), self._peers.get)
             datagrams = socket.socket(type=socket.SOCK_DGRAM)

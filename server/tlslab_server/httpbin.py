@@ -19,9 +19,9 @@ _STATUS_HEADERS = {
 }
 
 
-def is_delayed(path: str) -> bool:
+def is_delayed(request: web.BaseRequest) -> bool:
     """Tell whether the answer takes time, so that requests to this path can overlap."""
-    return path.startswith("/delay/") or path == "/drip"
+    return request.path.startswith("/delay/") or request.path == "/drip"
 
 
 def name_of(request: web.BaseRequest) -> str:

@@ -52,15 +52,7 @@ class Routes(Protocol):
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse: ...
 
 
-class _OwnRoutes:
-    name_of = staticmethod(httpbin.name_of)
-    answer = staticmethod(httpbin.answer)
-
-    def is_delayed(self, request: web.BaseRequest) -> bool:
-        return httpbin.is_delayed(request.path)
-
-
-OWN_ROUTES: Routes = _OwnRoutes()
+OWN_ROUTES: Routes = httpbin
 
 
 def host_of(request: web.BaseRequest) -> str:
@@ -115,13 +107,9 @@ class Site(web.Server):
         self, host: str, https_port: int = 0, http_port: int = 0, any_name: bool = False
     ) -> tuple[int, int]:
         """Start to accept connections, and return the HTTPS and HTTP ports."""
-        https = await self._listen(True, any_name, host=host, port=https_port)
-        http = await self._listen(False, any_name, host=host, port=http_port)
+        https = await self._listen(True, any_name, host, https_port)
+        http = await self._listen(False, any_name, host, http_port)
         return https, http
-
-    async def serve(self, listening: socket.socket, tls: bool) -> None:
-        """Accept connections on a socket that was opened elsewhere, with a certificate for any name."""
-        await self._listen(tls, True, sock=listening)
 
     async def adopt(self, connected: socket.socket, tls: bool) -> None:
         """Serve a connection that was accepted elsewhere, with a certificate for any name."""
@@ -129,11 +117,10 @@ class Site(web.Server):
         with contextlib.suppress(OSError):  # a failed handshake is in the ledger
             await asyncio.get_running_loop().connect_accepted_socket(accept, connected, ssl=context)
 
-    async def _listen(self, tls: bool, any_name: bool, **where: Any) -> int:
+    async def _listen(self, tls: bool, any_name: bool, host: str, port: int) -> int:
         accept, context = self._acceptor(tls, any_name)
-        listener = await asyncio.get_running_loop().create_server(
-            accept, ssl=context, backlog=BACKLOG, **where
-        )
+        loop = asyncio.get_running_loop()
+        listener = await loop.create_server(accept, host, port, ssl=context, backlog=BACKLOG)
         self._listeners.append(listener)
         return int(listener.sockets[0].getsockname()[1])
 

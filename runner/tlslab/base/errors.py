@@ -42,6 +42,6 @@ def from_os_error(error: OSError) -> LabError:
 
 
 def check_for_full_disk(said: str, doing: str) -> None:
-    """A helper process reports a full disk only in words."""
+    """Raise if a helper process's output tells of a full disk, which it reports only in words."""
     if os.strerror(errno.ENOSPC) in said:
         raise from_os_error(OSError(errno.ENOSPC, f"could not {doing}"))

@@ -1,4 +1,4 @@
-"""Takes in a user's folder whole, with links followed, and passes over what has no content to copy."""
+"""Walks and copies a user's folder, following links and skipping what has no content to copy."""
 
 import os
 import shutil

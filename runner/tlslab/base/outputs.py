@@ -1,4 +1,4 @@
-"""Keeps a command's outputs off its inputs.
+"""Stops a command's outputs from overwriting its inputs.
 
 Outputs are declared as the options are parsed. Whatever then takes in a file or a folder calls `protect`.
 """
@@ -47,7 +47,7 @@ def protect(path: Path) -> None:
     """Refuse an output that would replace this file, or a file in this folder that is no earlier output."""
     for flag, output in _declared:
         if os.path.isdir(path):
-            is_input = output.is_file() and not _is_spare(flag, output) and _holds(path, output)
+            is_input = output.is_file() and not _is_replaceable(flag, output) and _holds(path, output)
         else:
             is_input = _is_same(path, output)
         if is_input:
@@ -68,7 +68,7 @@ def kind_of(path: Path) -> str | None:
     return next((kind for kind, pattern in _BEGINNINGS.items() if pattern.match(beginning)), None)
 
 
-def _is_spare(flag: str, path: Path) -> bool:
+def _is_replaceable(flag: str, path: Path) -> bool:
     """True for an earlier output, or an empty file such as mktemp makes. An empty module has a use."""
     if not path.stat().st_size:
         return path.suffix != ".py"

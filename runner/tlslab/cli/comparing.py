@@ -11,12 +11,11 @@ from tlslab.base.errors import Exit, UsageError
 from tlslab.base.limits import MAX_SECONDS
 from tlslab.cli import environment_options as own
 from tlslab.cli import options as shared
-from tlslab.cli.options import BackendName
 
 
 def bisect(
-    running: own.Running,
-    rebuilding: own.Rebuilding,
+    running: own.RunFlags,
+    rebuilding: own.EnvironmentFlags,
     name: Annotated[str, Argument(help="A package, python or openssl.")],
     good: Annotated[str, Option(metavar="V", help="A release that behaves well.")],
     bad: Annotated[str, Option(metavar="V", help="One that does not. It may be the older.")],
@@ -30,7 +29,7 @@ def bisect(
     variant: shared.Variant = None,
     requirements: own.Requirements = None,
     allow_side_effects: shared.SideEffects = False,
-    backend: shared.Backend = BackendName.AUTO,
+    backend: shared.Backend = "auto",
     json: shared.Json = None,
 ) -> None:
     """Find the release of a package, of Python or of OpenSSL at which a stage or a script changes."""
@@ -54,44 +53,41 @@ def bisect(
     else:
         samples = rebuilding.repeat if rebuilding.repeat > 1 else None
         chosen = stage_cell(words[0], replace(run.choices, pythons=python, variant=variant, samples=samples))
-        for_a_script = rebuilding.openssl, rebuilding.as_of, rebuilding.extras, rebuilding.skip, words[1:]
-        if (
-            requirements
-            or any(for_a_script)
-            or rebuilding.package
-            or run.settings
-            or run.url
-            or run.server.network
-            or running.routes
-        ):
+        of_environment = (
+            requirements,
+            rebuilding.openssl,
+            rebuilding.as_of,
+            rebuilding.package,
+            rebuilding.skip,
+        )
+        of_run = rebuilding.extras, words[1:], run.settings, run.url, run.server.network
+        if any(of_environment) or any(of_run):
             raise UsageError(
                 "-r, --openssl, --as-of, --package, --with, --skip, --env, --load, --network and --routes "
                 "go with a SCRIPT or a command. A stage has its own."
             )
 
-    with printing.opened(backend, json) as opened:
-        opened.allow_side_effects(allow_side_effects)
+    with printing.open_session(backend, json) as session:
+        session.allow_side_effects(allow_side_effects)
         if isinstance(chosen, Cell):
-            admit(opened, [stage_lookup.find(run.words[0])], [chosen])
-        results = bisect(
-            opened, BisectRequest(chosen, name, good, bad, every, keeps_delay=running.delay is not None)
-        )
+            admit(session, [stage_lookup.find(run.words[0])], [chosen])
+        request = BisectRequest(chosen, name, good, bad, every, keeps_delay=running.delay is not None)
+        results = bisect(session, request)
         if results.bisection:
-            opened.listener.note(bisection.summary(redacted(results)))
+            session.listener.note(bisection.summary(redacted(results)))
         else:
             ends = redacted(results).cells
-            opened.listener.note(
-                terminal.blocks([terminal.table(ends, printing.width()), *terminal.remarks(ends)])
-            )
-            opened.listener.note(
+            table = terminal.table(ends, printing.width())
+            session.listener.note(terminal.blocks([table, *terminal.remarks(ends)]))
+            session.listener.note(
                 "The two ends do not differ in verdict, error, counts or CPU, so there is nothing to find."
             )
     raise typer.Exit(Exit.DONE if results.bisection else Exit.UNEXPECTED)
 
 
 def blame(
-    running: own.Running,
-    rebuilding: own.Rebuilding,
+    running: own.RunFlags,
+    rebuilding: own.EnvironmentFlags,
     good: Annotated[Path, Option(metavar="FILE", help="A freeze with which the script works.")],
     bad: Annotated[Path, Option(metavar="FILE", help="One with which it does not.")],
     python: Annotated[str | None, Option(metavar="V", help=own.ANY_PYTHON)] = None,
@@ -103,7 +99,7 @@ def blame(
     write_fix: own.WriteFix = None,
     allow_side_effects: shared.SideEffects = False,
     refresh: own.Refresh = False,
-    backend: shared.Backend = BackendName.AUTO,
+    backend: shared.Backend = "auto",
     json: shared.Json = None,
 ) -> None:
     """Find the fewest pins of a good freeze that cure a bad one when they are put back."""
@@ -116,7 +112,7 @@ def blame(
     run = running.of(words)
     good_end, bad_end = (rebuilding.of(run, python, [freeze]) for freeze in (good, bad))
     fixing = FixOptions(budget, (), write_fix, allow_side_effects)
-    with printing.opened(backend, json, refresh) as opened:
-        results = blame(opened, BlameRequest(good_end, bad_end, fixing))
-        opened.listener.note(summary(redacted(results)))
+    with printing.open_session(backend, json, refresh) as session:
+        results = blame(session, BlameRequest(good_end, bad_end, fixing))
+        session.listener.note(summary(redacted(results)))
     raise typer.Exit(Exit.DONE if results.culprits else Exit.UNEXPECTED)

@@ -8,13 +8,12 @@ from typer import Option
 from tlslab.base.errors import UsageError
 from tlslab.cli import environment_options as own
 from tlslab.cli import options as shared
-from tlslab.cli.options import BackendName
 
 
 def repro(
-    running: own.Running,
-    rebuilding: own.Rebuilding,
-    fixing: own.Fixing,
+    running: own.RunFlags,
+    rebuilding: own.EnvironmentFlags,
+    fixing: own.SearchFlags,
     words: own.Words = None,
     python: Annotated[str | None, Option(metavar="V", help=own.ANY_PYTHON)] = None,
     requirements: own.Requirements = None,
@@ -28,7 +27,7 @@ def repro(
     ] = None,
     shrink: Annotated[bool, Option("--shrink", help="Save only the packages that the fault needs.")] = False,
     refresh: own.Refresh = False,
-    backend: shared.Backend = BackendName.AUTO,
+    backend: shared.Backend = "auto",
     json: shared.Json = None,
 ) -> None:
     """Rebuild an environment, run a script or a service in it, and search for the fix.
@@ -42,14 +41,14 @@ def repro(
 
     kinds = status.checked_kinds(fail_on)
     environment = rebuilding.of(running.of(words, expect, has_grid=True), python, requirements, image)
-    with printing.opened(backend, json, refresh, verdict_first=True) as opened:
-        results = repro(opened, ReproRequest(environment, fixing.options(), save, shrink))
+    with printing.open_session(backend, json, refresh, verdict_first=True) as session:
+        results = repro(session, ReproRequest(environment, fixing.options(), save, shrink))
     printing.finish(results, kinds)
 
 
 def doctor(
-    running: own.Running,
-    fixing: own.Fixing,
+    running: own.RunFlags,
+    fixing: own.SearchFlags,
     words: own.Words = None,
     interpreter: Annotated[
         str | None, Option(metavar="PATH", help="Default: the active environment's.")
@@ -66,8 +65,8 @@ def doctor(
     expect: own.Expect = None,
     fail_on: own.FailOn = None,
     backend: Annotated[
-        BackendName, Option(help="Where a copy is rebuilt, for remedies that change packages.")
-    ] = BackendName.AUTO,
+        shared.BackendName, Option(help="Where a copy is rebuilt, for remedies that change packages.")
+    ] = "auto",
     json: shared.Json = None,
 ) -> None:
     """Examine an existing environment in place, and change nothing in it.
@@ -84,21 +83,21 @@ def doctor(
         from tlslab.commands.attach import attach
 
         count = running.count if running.load else None
-        for_pid = own.Running(load=running.load, count=count, timeout=running.timeout)
-        if words or interpreter or expect or fixing != own.Fixing() or running != for_pid:
+        for_pid = own.RunFlags(load=running.load, count=count, timeout=running.timeout)
+        if words or interpreter or expect or fixing != own.SearchFlags() or running != for_pid:
             raise UsageError(
                 "--pid runs nothing itself. "
                 "It goes only with --load, --count, --timeout, --fail-on and --json."
             )
-        with printing.opened("local", json) as opened:
-            results = attach(opened, pid, running.of(None).load, printing.stop_signal())
+        with printing.open_session("local", json) as session:
+            results = attach(session, pid, running.of(None).load, printing.stop_signal())
     else:
         from tlslab.commands.doctor import DoctorRequest, doctor
 
         request = DoctorRequest(
             running.of(words, expect, has_grid=True), interpreter, fixing.options(), printing.stop_signal
         )
-        where = "local" if backend == BackendName.AUTO else backend
-        with printing.opened(where, json, verdict_first=True) as opened:
-            results = doctor(opened, request)
+        where = "local" if backend == "auto" else backend
+        with printing.open_session(where, json, verdict_first=True) as session:
+            results = doctor(session, request)
     printing.finish(results, kinds)

@@ -3,15 +3,15 @@
 import sys
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from tlslab.base.errors import UsageError
 from tlslab.base.limits import MAX_SAMPLES
 from tlslab.base.masking import secrets
+from tlslab.base.progress import say
 from tlslab.cli import options as shared
 from tlslab.cli.options import number, writable
 
@@ -19,12 +19,6 @@ if TYPE_CHECKING:
     from tlslab.engine.fix_options import FixOptions
     from tlslab.engine.user_environment import UserEnvironment
     from tlslab.spec.user_script import UserRun
-
-
-class NetworkName(StrEnum):
-    LAB = "lab"
-    HOST = "host"
-
 
 Words = Annotated[
     list[str] | None,
@@ -51,7 +45,7 @@ ANY_PYTHON = "Any CPython from 2.6 on, such as 2.7 or 3.12.4. Default: by the sc
 
 
 @dataclass(frozen=True)
-class Running:
+class RunFlags:
     """How the user's code is run, and against what."""
 
     env: Annotated[
@@ -74,7 +68,7 @@ class Running:
         bool, Option("--require-sni", help="Show a client without SNI another host's certificate.")
     ] = False
     network: Annotated[
-        NetworkName | None,
+        Literal["lab", "host"] | None,
         Option(
             case_sensitive=False,
             help="lab: every host name leads to the lab's server, and nothing else can be reached. "
@@ -102,34 +96,38 @@ class Running:
             raise UsageError("the command after `--` is missing. Give one such as: -- uvicorn api:app")
         profile = None if self.server is None or checked_name(self.server, has_grid) == ALL else self.server
         secrets.remember_command([*(words or ()), self.load or ""])
-        settings: tuple[tuple[str, str], ...] = ()
-        routes = None
-        proto, network = self.proto and self.proto.value, self.network and self.network.value
-        if self.env or self.env_file:
-            from tlslab.base.progress import say
-            from tlslab.spec.settings import read_settings
-
-            settings = read_settings(self.env or (), self.env_file or (), say)
-        if self.routes:
-            from tlslab.spec.routes import read_routes
-
-            if network == "host":
-                raise UsageError("--routes needs --network lab: under host, names lead to the real hosts.")
-            network, routes = "lab", read_routes(self.routes)
+        settings, routes = self._settings(), self._routes()
+        network = "lab" if self.routes else self.network
         return UserRun(
             words=tuple(words or ()),
-            is_command=bool(words) and sys.argv[-len(words or []) - 1] == "--",
+            is_command=bool(words and sys.argv[-len(words) - 1] == "--"),
             settings=settings,
             env_files=tuple(self.env_file or ()),
             url=self.load,
-            server=ServerProfile(proto or "https", self.require_sni, profile, network, routes),
-            choices=Choices(None, None, self.count, self.delay, proto, self.timeout, server=self.server),
+            server=ServerProfile(self.proto or "https", self.require_sni, profile, network, routes),
+            choices=Choices(None, None, self.count, self.delay, self.proto, self.timeout, server=self.server),
             expect=checked_verdict(expect),
         )
 
+    def _settings(self) -> tuple[tuple[str, str], ...]:
+        if not (self.env or self.env_file):
+            return ()
+        from tlslab.spec.settings import read_settings
+
+        return read_settings(self.env or (), self.env_file or (), say)
+
+    def _routes(self) -> str | None:
+        if not self.routes:
+            return None
+        from tlslab.spec.routes import read_routes
+
+        if self.network == "host":
+            raise UsageError("--routes needs --network lab: under host, names lead to the real hosts.")
+        return read_routes(self.routes)
+
 
 @dataclass(frozen=True)
-class Rebuilding:
+class EnvironmentFlags:
     """How the user's environment is rebuilt, and which of their files go into it."""
 
     openssl: Annotated[
@@ -187,7 +185,7 @@ class Rebuilding:
 
 
 @dataclass(frozen=True)
-class Fixing:
+class SearchFlags:
     """The search for a fix."""
 
     budget: shared.Budget = None

@@ -3,9 +3,8 @@
 import contextlib
 import os
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, CallbackParam, Option
 
@@ -13,42 +12,34 @@ from tlslab.base import outputs
 from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 
 
-class BackendName(StrEnum):
-    AUTO = "auto"
-    DOCKER = "docker"
-    LOCAL = "local"
-
-
-class ProtoName(StrEnum):
-    HTTPS = "https"
-    HTTP = "http"
-
-
 def number(kind: type[int] | type[float], low: float, high: float) -> Callable[[str], float]:
-    """A parser whose message names the value, as typer's own does not."""
+    """Return a parser of numbers in a range. Its message names the value, as typer's own does not."""
 
     def parse(text: str) -> float:
         with contextlib.suppress(ValueError):
             if low <= kind(text) <= high:
                 return kind(text)
-        raise BadParameter(f"{text!r} is not a {'whole ' * (kind is int)}number from {low} to {high}")
+        noun = "whole number" if kind is int else "number"
+        raise BadParameter(f"{text!r} is not a {noun} from {low} to {high}")
 
     return parse
 
 
 def writable(path: Path | None, param: CallbackParam) -> Path | None:
-    """Checked first, so that a long run is not lost at its end."""
-    if path and path.is_dir():
+    """Check and declare an output before the command begins, so that a long run is not lost at its end."""
+    if not path:
+        return None
+    if path.is_dir():
         raise BadParameter(f"{path} is a folder. Name a file.")
-    if path and not path.parent.is_dir():
+    if not path.parent.is_dir():
         raise BadParameter(f"{path} cannot be written: there is no folder {path.parent}")
-    if path and not os.access(path if path.exists() else path.parent, os.W_OK):
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise BadParameter(f"{path} cannot be written: permission denied")
-    if path:
-        outputs.declare(param.opts[0], path)
+    outputs.declare(param.opts[0], path)
     return path
 
 
+BackendName = Literal["auto", "docker", "local"]
 Stage = Annotated[str, Argument(metavar="STAGE", help="A number, a name or a folder.")]
 Stages = Annotated[list[str] | None, Argument(metavar="[STAGE]...", help="Numbers, names, folders, or all.")]
 Pythons = Annotated[
@@ -62,7 +53,9 @@ Delay = Annotated[
     float | None,
     Option(parser=number(float, 0, MAX_SECONDS), metavar="S", help="How long each answer takes."),
 ]
-Proto = Annotated[ProtoName | None, Option(case_sensitive=False, help="The protocol of TLSLAB_URL.")]
+Proto = Annotated[
+    Literal["https", "http"] | None, Option(case_sensitive=False, help="The protocol of TLSLAB_URL.")
+]
 Server = Annotated[
     str | None,
     Option(metavar="PROFILE|all", help="How the server behaves. `tlslab list --servers` has the names."),

@@ -37,13 +37,13 @@ class Printer(Listener):
         self._verdict_first = verdict_first
         self._has_printed = False
         self._tabled: set[str] = set()
-        self._led: set[str] = set()
+        self._has_lead: set[str] = set()
         self._said_unsealed: int | None = None
         self.explained: set[str] = set()
 
     def note(self, text: str) -> None:
         with self._session.progress.paused(), contextlib.suppress(BrokenPipeError):
-            print("\n" * self._has_printed + redact(text), flush=True)
+            print(f"\n{redact(text)}" if self._has_printed else redact(text), flush=True)
         self._has_printed = True
 
     def verdict(self, result: CellResult) -> None:
@@ -53,8 +53,8 @@ class Printer(Listener):
 
     def fix(self, result: CellResult, fix: Fix) -> None:
         result, fix = redacted(result), redacted(fix)
-        self.note(explanation.proven_line(fix) if result.id in self._led else explanation.lead(result))
-        self._led.add(result.id)
+        self.note(explanation.proven_line(fix) if result.id in self._has_lead else explanation.lead(result))
+        self._has_lead.add(result.id)
 
     def grid(self, results: Sequence[CellResult]) -> None:
         self.note(terminal.summary(list(map(redacted, results)), width()))
@@ -62,7 +62,7 @@ class Printer(Listener):
     def diagnosis(self, result: CellResult) -> None:
         self.explained.add(result.id)
         result = redacted(result)
-        with_table, with_lead = result.id not in self._tabled, result.id not in self._led
+        with_table, with_lead = result.id not in self._tabled, result.id not in self._has_lead
         self.note(
             explanation.account(result, self._session.log.results.cells, width(), with_table, with_lead)
         )
@@ -102,7 +102,7 @@ def _progress() -> Progress:
 
 
 @contextlib.contextmanager
-def opened(
+def open_session(
     backend: str = "auto", json: Path | None = None, refresh: bool = False, verdict_first: bool = False
 ) -> Iterator[Session]:
     with Session(backend, json, repeating_command(sys.argv[1:]), refresh, _progress()) as session:

@@ -1,9 +1,8 @@
 """The commands that work on stages: run, explain, shell and list."""
 
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Exit, Option
 
@@ -11,15 +10,8 @@ from tlslab.base import outputs
 from tlslab.base.errors import UsageError
 from tlslab.base.progress import say
 from tlslab.cli import options as shared
-from tlslab.cli.options import BackendName
 
-
-class LogLevel(StrEnum):
-    DEBUG = "DEBUG"
-    INFO = "INFO"
-    WARNING = "WARNING"
-    ERROR = "ERROR"
-    CRITICAL = "CRITICAL"
+LogLevel = Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"]
 
 
 def run(
@@ -42,7 +34,7 @@ def run(
     allow_side_effects: shared.SideEffects = False,
     env: shared.StageEnv = None,
     untrusted: shared.Untrusted = False,
-    backend: shared.Backend = BackendName.AUTO,
+    backend: shared.Backend = "auto",
     timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
@@ -56,17 +48,17 @@ def run(
     from tlslab.spec.expand import Choices, cells_of
     from tlslab.spec.shard import shard as part_of
 
-    choices = Choices(python, variant, count, delay, proto and proto.value, timeout, samples, server)
+    choices = Choices(python, variant, count, delay, proto, timeout, samples, server)
     chosen = stage_lookup.select(stages or [], untrusted)
     cells = prepared(cells_of(chosen, choices), env or (), untrusted)
     cells = cells if shard is None else part_of(cells, shard)
-    profiles = Profiles(profile, profile_stats_count, trace, socket_class, log_level and log_level.value)
-    with printing.opened(backend_for(backend, untrusted), json) as opened:
-        opened.allow_side_effects(allow_side_effects)
-        admit(opened, chosen, cells)
-        results = run(opened, RunRequest(cells, profiles))
+    profiles = Profiles(profile, profile_stats_count, trace, socket_class, log_level)
+    with printing.open_session(backend_for(backend, untrusted), json) as session:
+        session.allow_side_effects(allow_side_effects)
+        admit(session, chosen, cells)
+        results = run(session, RunRequest(cells, profiles))
         summary = terminal.summary(redacted(results).cells, printing.width())
-        opened.listener.note(summary or "This shard has no cells.")
+        session.listener.note(summary or "This shard has no cells.")
     printing.finish(results)
 
 
@@ -86,13 +78,13 @@ def explain(
     allow_side_effects: shared.SideEffects = False,
     env: shared.StageEnv = None,
     untrusted: shared.Untrusted = False,
-    backend: shared.Backend = BackendName.AUTO,
+    backend: shared.Backend = "auto",
     timeout: shared.Timeout = None,
     json: shared.Json = None,
 ) -> None:
     """Show who patched what and which line blocked, and prove fixes by running them."""
     from tlslab.cli import printing
-    from tlslab.commands.explain import ExplainRequest, after_the_fix, explain
+    from tlslab.commands.explain import after_the_fix, explain
     from tlslab.engine.fix_options import FixOptions
     from tlslab.sharing.untrusted import admit, backend_for, prepared
     from tlslab.spec import stage_lookup
@@ -101,9 +93,7 @@ def explain(
     if flame:
         outputs.declare("--flame", after_the_fix(flame))
     found = stage_lookup.find(stage, untrusted)
-    cells = subjects_of(
-        found, Choices(python, variant, count, delay, proto and proto.value, timeout, server=server)
-    )
+    cells = subjects_of(found, Choices(python, variant, count, delay, proto, timeout, server=server))
     cells = prepared(cells, env or (), untrusted)
     if flame and (len(cells) > 1 or not found.data.python):
         raise UsageError("--flame draws one cell, in an environment that the lab builds. Give one --python.")
@@ -111,13 +101,11 @@ def explain(
         say(f"explaining {cells[0].id}; --python chooses among {', '.join(found.data.python)}")
     if not variant and found.data.variant:
         say(f"explaining {cells[0].label.variant}; --variant chooses another, from `tlslab list {stage}`")
-    diagnosis_options = FixOptions(budget).for_diagnosis(cells[0])
-    with printing.opened(backend_for(backend, untrusted), json) as opened:
-        opened.allow_side_effects(allow_side_effects)
-        admit(opened, [found], cells)
-        results = explain(
-            opened, ExplainRequest(cells, replace(diagnosis_options, remedies=found.data.remedy), flame)
-        )
+    options = replace(FixOptions(budget).for_diagnosis(cells[0]), remedies=found.data.remedy)
+    with printing.open_session(backend_for(backend, untrusted), json) as session:
+        session.allow_side_effects(allow_side_effects)
+        admit(session, [found], cells)
+        results = explain(session, cells, options, flame)
     printing.finish(results)
 
 
@@ -126,7 +114,7 @@ def shell(
     python: shared.Pythons = None,
     variant: shared.Variant = None,
     server: shared.Server = None,
-    backend: shared.Backend = BackendName.AUTO,
+    backend: shared.Backend = "auto",
 ) -> None:
     """Open a stage's Python console, with the server running and TLSLAB_URL set."""
     from tlslab.cli import printing
@@ -139,9 +127,9 @@ def shell(
     cell, *others = subjects_of(found, Choices(python, variant, server=server))
     if others or cell.workload.program:
         raise UsageError("a console needs a stage that runs Python, and one --python.")
-    with printing.opened(backend) as opened:
-        admit(opened, [found], [cell])
-        status = shell(opened, cell)
+    with printing.open_session(backend) as session:
+        admit(session, [found], [cell])
+        status = shell(session, cell)
     raise Exit(status)
 
 
@@ -163,13 +151,8 @@ def list_stages(
         return
     if stages:
         cells = cells_of(stage_lookup.select(stages), Choices(pythons="all"))
-        print(
-            "\n".join(
-                grid.aligned(
-                    [("cell", "expected"), *((cell.id, cell.remarks.expect or "-") for cell in cells)]
-                )
-            )
-        )
+        expected = [(cell.id, cell.remarks.expect or "-") for cell in cells]
+        print("\n".join(grid.aligned([("cell", "expected"), *expected])))
         return
     rows = [("stage", "Pythons", "what it shows")]
     for stage in stage_lookup.all_stages():

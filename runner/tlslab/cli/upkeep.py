@@ -1,26 +1,20 @@
 """The commands that run no cell: report, serve, lock, build, compose and clean."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from tlslab.base.errors import Exit, LabError
 from tlslab.cli import options as shared
-from tlslab.cli.options import BackendName
-
-
-class Format(StrEnum):
-    HTML = "html"
-    MARKDOWN = "markdown"
 
 
 def report(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Result files, as --json writes them.")],
     format: Annotated[
-        Format | None, Option(help="Default: html for an OUT named .html, else markdown.")
+        Literal["html", "markdown"] | None,
+        Option(help="Default: html for an OUT named .html, else markdown."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -33,7 +27,7 @@ def report(
     from tlslab.results import file
 
     joined = merge.shared([file.read(path) for path in files], str(Path.home()))
-    is_page = format == Format.HTML if format else bool(out and out.suffix in (".html", ".htm"))
+    is_page = format == "html" if format else bool(out and out.suffix in (".html", ".htm"))
     text = html.html(joined) if is_page else markdown.markdown(joined)
     if out and str(out) != "-":
         write_whole(out, text)
@@ -95,19 +89,19 @@ def lock(
         missing = [f"missing or outdated: {path}" for path in locks.outdated(chosen)]
         print("\n".join(missing) or "every environment has its lock")
         raise typer.Exit(Exit.UNEXPECTED if missing else Exit.DONE)
-    with printing.opened("local", refresh=True) as opened:
+    with printing.open_session("local", refresh=True) as session:
         for stage in (stage for stage in chosen if not stage.is_built_in):
-            opened.progress.say(
+            session.progress.say(
                 f"note: choosing the packages of {stage.name} may run their code on this host"
             )
-        for path in locks.write_locks(opened, chosen, keep, images_too=not stages):
+        for path in locks.write_locks(session, chosen, keep, images_too=not stages):
             print(f"wrote {path}")
 
 
 def build(
     stages: shared.Stages = None,
     python: shared.Pythons = None,
-    backend: shared.Backend = BackendName.AUTO,
+    backend: shared.Backend = "auto",
     compose: Annotated[
         bool, Option("--compose", help="Build the images that docker-compose.yml names.")
     ] = False,
@@ -121,14 +115,14 @@ def build(
 
     chosen = stage_lookup.select(stages or (["all"] if compose else []))
     cells = cells_of(chosen, Choices(python))
-    with printing.opened("docker" if compose else backend) as opened:
-        untrusted.admit(opened, chosen, cells)
+    with printing.open_session("docker" if compose else backend) as session:
+        untrusted.admit(session, chosen, cells)
         if compose:
             from tlslab.commands.compose import build_images, services
 
-            print("\n".join(build_images(opened, services(chosen, python or "all"))))
+            print("\n".join(build_images(session, services(chosen, python or "all"))))
         else:
-            print(build(opened, cells))
+            print(build(session, cells))
 
 
 def compose(stages: shared.Stages = None) -> None:
@@ -148,5 +142,5 @@ def clean(
     from tlslab.cli import printing
     from tlslab.commands.clean import clean
 
-    with printing.opened() as opened:
-        print(clean(opened, every_image))
+    with printing.open_session() as session:
+        print(clean(session, every_image))

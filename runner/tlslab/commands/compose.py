@@ -1,4 +1,4 @@
-"""docker-compose.yml, and the images that it names. Both come from the stages."""
+"""`tlslab compose`: docker-compose.yml, and the images that it names. Both come from the stages."""
 
 import json
 from collections.abc import Sequence
@@ -73,7 +73,7 @@ class Service:
 
 
 def services(stages: Sequence[Stage], pythons: str = "all") -> list[Service]:
-    """One for each stage and Python. Where a stage has variants, it runs the one that `explain` would.
+    """Return a service for each stage and Python. Of a stage's variants, it runs the one `explain` would.
 
     The file's one server is the default one, so a cell that needs a profile has no service.
     """
@@ -84,9 +84,8 @@ def services(stages: Sequence[Stage], pythons: str = "all") -> list[Service]:
             python = f"py{cell.label.python}"
             is_chosen = pythons == "all" or cell.label.python in Choices(pythons).python_words
             if is_chosen and not cell.server.name:
-                found.append(
-                    Service(f"{name}-{python.replace('.', '')}", f"{REPOSITORY}{name}:{python}", cell)
-                )
+                image = f"{REPOSITORY}{name}:{python}"
+                found.append(Service(f"{name}-{python.replace('.', '')}", image, cell))
     return found
 
 

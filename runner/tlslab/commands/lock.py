@@ -16,7 +16,7 @@ from tlslab.spec.stage import Stage
 
 
 def recipes_of(stage: Stage) -> dict[Path, Recipe]:
-    """Each of the stage's environments, by the file for its lock: named for its first cell."""
+    """Return each of the stage's environments by the file of its lock, which is named for its first cell."""
     found: dict[str, tuple[Path, Recipe]] = {}
     for cell in cells_of([stage], Choices(pythons="all")) if stage.data.python else []:
         assert isinstance(cell.environment, Recipe)
@@ -26,14 +26,14 @@ def recipes_of(stage: Stage) -> dict[Path, Recipe]:
 
 
 def outdated(stages: Sequence[Stage]) -> Iterator[Path]:
-    """Locks that are missing, or that answer a stage.toml which has changed since."""
+    """Yield the locks that are missing, or that answer a stage.toml which has changed since."""
     for stage in stages:
         answered = committed_locks(stage.folder / "locks")
         yield from (path for path, recipe in recipes_of(stage).items() if recipe.request not in answered)
 
 
 def write_locks(session: Session, stages: Sequence[Stage], keep: bool, images_too: bool) -> list[Path]:
-    """Everything is resolved before anything is written, so that a failure loses no lock."""
+    """Resolve every environment, and only then write the locks, so that a failure loses none."""
     recipes = {path: recipe for stage in stages for path, recipe in recipes_of(stage).items()}
     recipes |= {SERVER_LOCK: SERVER} if images_too else {}
     folders = {path.parent for path in recipes}

@@ -15,7 +15,7 @@ from tlslab.spec.change import Pin
 
 _PICTURE = "flame.svg"
 PY_SPY = "py-spy==0.4.4"
-_RECORD = ("record", "--idle", "--rate", "100", "--format", "flamegraph")
+_RECORD = ("py-spy", "record", "--idle", "--rate", "100", "--format", "flamegraph")
 _BEHIND = "behind in sampling"
 
 
@@ -23,19 +23,13 @@ def draw(runs: Runs, cell: Cell, path: Path) -> str:
     """Draw a cell, and say what was drawn. Native frames are dropped where they cannot be unwound in time."""
     cell, builder = Pin(PY_SPY).apply(cell), runs.builder
     for native in (True, False):
-        wrapper = (
-            "py-spy",
-            *_RECORD,
-            "--native" if native else "--nonblocking",
-            "-o",
-            f"../{_PICTURE}",
-            "--",
-        )
+        wrapper = (*_RECORD, "--native" if native else "--nonblocking", "-o", f"../{_PICTURE}", "--")
         with runs.launch(cell, RunOptions(wrapper=wrapper)) as launch:
             seen = run_process(launch, _until_behind() if native else Follower())
             counts = re.search(r"Samples: (\d+) Errors: (\d+)", seen.output)
             samples, errors = map(int, counts.groups()) if counts else (0, 0)
-            if samples and not (native and (_BEHIND in seen.output or samples <= 4 * errors)):
+            is_unreliable = native and (_BEHIND in seen.output or samples <= 4 * errors)
+            if samples and not is_unreliable:
                 write_whole(path, _picture(launch, builder.cache.scratch()))
                 return f"{path} ({samples} samples, {'with' if native else 'without'} native frames)"
     raise LabError(f"py-spy could not draw {cell.id}:\n{last_lines(seen.output, 2)}\n{_next_step(builder)}")
@@ -57,6 +51,6 @@ def _picture(launch: Launch, folder: Path) -> str:
 
 
 def _until_behind() -> Follower:
-    """A native sample pauses the script. Once py-spy is behind, it samples without rest and starves it."""
+    """Stop the run once py-spy is behind: it then samples without rest, and each sample pauses the script."""
     output: list[str] = []
     return Follower(on_status=lambda _: _BEHIND in "".join(output), on_output=output.append)

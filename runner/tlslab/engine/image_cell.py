@@ -17,7 +17,7 @@ from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
 from tlslab.fixes.problem import NoCopy
 from tlslab.spec.cell import Cell, Image
-from tlslab.spec.user_script import with_lab_fetch
+from tlslab.spec.user_script import UserRun, with_lab_fetch
 
 if TYPE_CHECKING:
     from tlslab.backends.docker.user_image.image import UserImage
@@ -42,7 +42,10 @@ def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
         session.progress.say_once(remark)
     if run.words or run.url:
         session.progress.say_once(session.runs.seals.describe(cell))
+    return _with_variables_and_source(cell, image, run)
 
+
+def _with_variables_and_source(cell: Cell, image: "UserImage", run: UserRun) -> Cell:
     # The lab's server opens the ports that these name.
     variables = image.variables | (image.proxies if cell.server.network == "host" else {})
     workload = cell.workload.but(variables=tuple(variables.items()))
@@ -56,7 +59,7 @@ def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
 
 
 def no_copy(_: Cell) -> Cell:
-    """Stands in for the rebuilding that a change of packages needs."""
+    """Refuse the rebuilding that a change of packages needs, since an image cannot be rebuilt."""
     raise NoCopy("the lab does not change an image's packages or Python; to try that, use -r and --python")
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
@@ -99,16 +98,10 @@ class UserEnvironment:
         return cell
 
 
-class Sources(NamedTuple):
-    python: str | None
-    requirements: list[Path]
-    notes: list[str]
-
-
 def sources_of(
     run: UserRun, python: str | None, requirements: Sequence[Path], package: str | None
-) -> Sources:
-    """Complete --python and -r from a script's inline metadata. What the user gave stands."""
+) -> tuple[str | None, list[Path], list[str]]:
+    """Return --python and -r, completed from a script's inline metadata, and a note of each such choice."""
     from tlslab.spec.requirements import pyproject_format, script_format
 
     files, notes = list(requirements), []
@@ -126,13 +119,13 @@ def sources_of(
     if script and python is None:
         python = script_format.python_for(script)
         notes.append(f"Python {python} suits {script} (--python picks another)")
-    return Sources(python, files, notes)
+    return python, files, notes
 
 
 def _script_of(run: UserRun) -> list[Path]:
     """Return the script that runs, also where a command is `python SCRIPT`."""
     is_python = run.is_command and bool(re.fullmatch(r"python[\d.]*", run.words[0]))
-    return [Path(word) for word in run.words[is_python : is_python + 1]]
+    return [Path(word) for word in (run.words[1:2] if is_python else run.words[:1])]
 
 
 def exactly(session: Session, cell: Cell) -> Cell:

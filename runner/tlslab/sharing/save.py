@@ -25,6 +25,7 @@ from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.own_secrets import variables_in
 from tlslab.spec.shareable import ENV_FILE, Chooser, FileChoice
 
+_CAUTION = "A secret with no telling name or shape cannot be detected: read the folder before you share it."
 _ROUTES = "stage.routes"
 _OWN = ("stage.toml", "locks", _ROUTES)
 _REQUIRED_VARIABLE = re.compile(r"""(?:environ\[|\w\()\s*["']([A-Z_]\w*)["']\s*(?:[\])]|, *cast=\w+\))""")
@@ -35,8 +36,6 @@ _OPTIONAL_VARIABLE = re.compile(r"""(?:getenv|\.get)\(\s*["'](\w+)["']\s*\)""")
 
 
 def check_destination(folder: Path, cell: Cell) -> None:
-    if not isinstance(cell.environment, Recipe):
-        raise UsageError("--save writes an environment that the lab can rebuild, so it cannot have --image.")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UsageError(f"--save {folder}: it exists already. Name a new or empty folder.")
     for flag, path in outputs.declared():
@@ -74,10 +73,9 @@ def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, res
         f"Saved {folder}, with {plural(len(listing.copied + listing.masked), 'file')}.",
         *listing.lines(is_whole_folder=bool(cell.workload.command and not given.extras)),
     ]
-    lines += [f"It has the names, and no values, of {', '.join(variables)}."] if variables else []
-    lines += [
-        "A secret with no telling name or shape cannot be detected: read the folder before you share it."
-    ]
+    if variables:
+        lines.append(f"It has the names, and no values, of {', '.join(variables)}.")
+    lines.append(_CAUTION)
     session.listener.note("\n".join(map(printable, [*lines, f"Anyone with it can run: {command}"])))
 
 
@@ -131,10 +129,7 @@ def _write_own_files(
     listing.copied.append(str(path.relative_to(draft)))
 
     files = [name for name, _ in cell.workload.files if (draft / name).exists()]
-    exact: dict[str, Any] = _keys(cell, files, variables, lock) | {
-        "skip": list(recipe.skip),
-        "expect": result.verdict,
-    }
+    exact = _keys(cell, files, variables, lock) | {"skip": list(recipe.skip), "expect": result.verdict}
     keys = exact | {
         "command": secrets.redact_command(exact["command"]),
         "args": secrets.redact_command(exact["args"]),

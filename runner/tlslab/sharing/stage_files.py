@@ -30,7 +30,7 @@ class Listing:
     cautions: list[str] = field(default_factory=list)
 
     def lines(self, is_whole_folder: bool) -> list[str]:
-        """With `is_whole_folder`, no --with was given, so a first one would replace the default."""
+        """List the files by their fate. With `is_whole_folder`, a first --with would replace the default."""
         groups = {"copied": self.copied, "copied with secrets masked as ****": self.masked}
         groups |= {f"left out ({why})": names for why, names in self.left_out.items()}
         lines = [
@@ -42,7 +42,7 @@ class Listing:
         if self.left_out:
             secret = tuple(name for why in SECRET_KINDS for name in self.left_out.get(why, ()))
             file = next((name for name in self.missed if not name.startswith(secret)), "FILE")
-            example = shlex.join(["--with", "."] * is_whole_folder + ["--with", file])
+            example = shlex.join(["--with", ".", "--with", file] if is_whole_folder else ["--with", file])
             lines.append(f"To save a file that was left out, name it: {example}")
         return [*lines, *self.cautions]
 
@@ -53,7 +53,7 @@ def copy_files(entries: Sequence[FileChoice], opened: Collection[str], draft: Pa
     for entry in entries:
         is_folder = os.path.isdir(entry.path)
         if objection := entry.objection or (None if is_folder else _copy(entry, draft / entry.name, listing)):
-            listing.left_out.setdefault(objection, []).append(entry.name + "/" * is_folder)
+            listing.left_out.setdefault(objection, []).append(f"{entry.name}/" if is_folder else entry.name)
             listing.missed += _read_in(entry, opened)
     for why in {NOT_OPENED, NOT_WATCHED} & listing.left_out.keys():
         listing.left_out[why] = _by_folder(listing.left_out[why], draft)

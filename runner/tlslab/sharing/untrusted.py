@@ -1,9 +1,9 @@
-"""Stages from outside the lab: held in Docker under `--untrusted`, and otherwise announced."""
+"""Stages from outside the lab: confined to Docker under `--untrusted`, and otherwise announced."""
 
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -37,48 +37,58 @@ def prepared(cells: Sequence[Cell], env: Sequence[str], is_untrusted: bool) -> l
 
 
 def admit(session: Session, stages: Sequence[Stage], cells: Sequence[Cell]) -> None:
-    """Before anything runs, make sure of Docker for an untrusted stage, or say what the host will run."""
+    """Make sure of Docker for an untrusted stage, or say what the host will run. Call it before any run."""
     for stage in stages:
-        own = [cell for cell in cells if cell.label.subject == stage.name]
         if stage.is_untrusted:
-            session.cache.is_for_strangers = True
-            try:
-                _ = session.builder.backend
-            except LabError as error:
-                why = str(error).partition("\n")[0].partition(". ")[0]
-                raise LabError(f"--untrusted needs Docker, and runs nothing without it: {why}") from None
-        if stage.is_built_in or not own:
-            continue
-        has = dict(pair for cell in own for pair in cell.workload.settings)
-        if not stage.is_untrusted and (risks := _risks(session, stage, own)):
-            hint = " If it is a stranger's, stop and add --untrusted." if stage.data.python else ""
-            session.progress.say(f"note: {stage.name} is not the lab's own, and {' and '.join(risks)}.{hint}")
-        if lacking := [name for name in stage.variables if name not in has]:
-            session.progress.say(f"{stage.name} runs without {', '.join(lacking)}; --env NAME=VALUE sets one")
-        if stage.data.python and len(stages) == 1:
-            folder = os.path.relpath(stage.folder)
-            folder = str(stage.folder) if folder.startswith(os.pardir) else folder
-            needed = dict.fromkeys(filter(is_secret_name, stage.variables), "") | has
-            session.log.results.stage_command = suggestion(Path(folder), needed, own[0].load.url)
+            _require_docker(session)
+        own = [cell for cell in cells if cell.label.subject == stage.name]
+        if own and not stage.is_built_in:
+            _announce(session, stage, own, is_alone=len(stages) == 1)
 
 
-def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> list[str]:
-    risks = []
-    recipes = [cell.environment for cell in cells if isinstance(cell.environment, Recipe)]
-    if not recipes or not session.builder.backend.is_isolated:
-        risks.append("runs on this host, with your rights")
-    elif {recipe.request for recipe in recipes} - committed_locks(stage.folder / "locks").keys():
-        risks.append("has no lock, so choosing its packages may run their code on this host")
-    elif any(remedy.install for remedy in stage.data.remedy):
-        risks.append("has remedies whose packages may run their code on this host as they are chosen")
+def _require_docker(session: Session) -> None:
+    session.cache.is_for_strangers = True
+    try:
+        _ = session.builder.backend
+    except LabError as error:
+        why = str(error).partition("\n")[0].partition(". ")[0]
+        raise LabError(f"--untrusted needs Docker, and runs nothing without it: {why}") from None
+
+
+def _announce(session: Session, stage: Stage, cells: Sequence[Cell], is_alone: bool) -> None:
+    """Say what a stage can reach and which variables it lacks, and note the command that runs it safely."""
+    has = dict(pair for cell in cells for pair in cell.workload.settings)
+    if not stage.is_untrusted and (risks := list(_risks(session, stage, cells))):
+        hint = " If it is a stranger's, stop and add --untrusted." if stage.data.python else ""
+        session.progress.say(f"note: {stage.name} is not the lab's own, and {' and '.join(risks)}.{hint}")
+    if lacking := [name for name in stage.variables if name not in has]:
+        session.progress.say(f"{stage.name} runs without {', '.join(lacking)}; --env NAME=VALUE sets one")
+    if stage.data.python and is_alone:
+        relative = os.path.relpath(stage.folder)
+        folder = stage.folder if relative.startswith(os.pardir) else Path(relative)
+        needed = dict.fromkeys(filter(is_secret_name, stage.variables), "") | has
+        session.log.results.stage_command = suggestion(folder, needed, cells[0].load.url)
+
+
+def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> Iterator[str]:
+    yield from _code_on_the_host(session, stage, cells)
     if taken := [name for name in stage.variables if name in os.environ]:
-        risks.append(f"gets your {', '.join(taken)}")
-    paths = [path for cell in cells for _, path in cell.workload.files]
-    if outside := [path for path in paths if not path.resolve().is_relative_to(stage.folder)]:
-        risks.append(f"takes {outside[0].resolve()} from outside its folder")
+        yield f"gets your {', '.join(taken)}"
+    paths = [path.resolve() for cell in cells for _, path in cell.workload.files]
+    if outside := [path for path in paths if not path.is_relative_to(stage.folder)]:
+        yield f"takes {outside[0]} from outside its folder"
     if any(cell.server.network == "host" for cell in cells):
-        risks.append("has the real network")
-    return risks
+        yield "has the real network"
+
+
+def _code_on_the_host(session: Session, stage: Stage, cells: Sequence[Cell]) -> Iterator[str]:
+    requests = {cell.environment.request for cell in cells if isinstance(cell.environment, Recipe)}
+    if not requests or not session.builder.backend.is_isolated:
+        yield "runs on this host, with your rights"
+    elif requests - committed_locks(stage.folder / "locks").keys():
+        yield "has no lock, so choosing its packages may run their code on this host"
+    elif any(remedy.install for remedy in stage.data.remedy):
+        yield "has remedies whose packages may run their code on this host as they are chosen"
 
 
 def suggestion(folder: Path, variables: Mapping[str, str], load: str | None = None) -> str:

@@ -161,9 +161,8 @@ class _TlsliteSession(TlsSession):
         except errors.TLSRemoteAlert as alert:
             raise TlsFailure(client_alert(AlertDescription.toStr(alert.description))) from None
         except errors.TLSLocalAlert as alert:
-            raise TlsFailure(
-                server_refusal(alert.message or AlertDescription.toStr(alert.description))
-            ) from None
+            reason = alert.message or AlertDescription.toStr(alert.description)
+            raise TlsFailure(server_refusal(reason)) from None
         except (errors.BaseTLSException, SyntaxError) as error:
             raise TlsFailure(server_refusal(str(error) or "not TLS")) from None
         return bytes(plain)

@@ -3,7 +3,7 @@
 import bisect
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from tlslab.base.masking import credentials, named_values, secrets
@@ -34,24 +34,25 @@ def _in_python(source: str, is_to_run: bool, _revision: int) -> str:
         if token.kind in ("string", "comment"):
             by_name += [(token.start + start, token.start + end) for start, end in _in_prose(token)]
     spans = merged([*by_name, *credentials.in_text(source), *secrets.in_code(source)])
-    parts, position = [], 0
-    for start, end, mask in _replacements(source, tokens, spans):
-        parts += [source[position:start], (is_to_run and _stand_in(source[start:end])) or mask]
-        position = end
-    return "".join([*parts, source[position:]])
+    return _replaced(source, _replacements(source, tokens, spans), is_to_run)
 
 
 def in_configuration(text: str, name: str = "", is_to_run: bool = False) -> str:
     """Mask the values of keys such as `password` too. `name` is the file's, and `is_to_run` as for Python."""
     spans = [*named_values.in_configuration(text), *credentials.in_text(text), *secrets.in_code(text)]
-    parts, position = [], 0
-    for start, end in merged(line for span in spans for line in _lines(text, span)):
-        parts += [text[position:start], (is_to_run and _stand_in(text[start:end])) or MASK]
-        position = end
-    hidden = "".join([*parts, text[position:]])
+    lines = merged(line for span in spans for line in _lines(text, span))
+    hidden = _replaced(text, ((start, end, MASK) for start, end in lines), is_to_run)
     if hidden != text and name.endswith((".yaml", ".yml")):
         return _quoted(hidden, _BARE_IN_YAML)
     return _quoted(hidden, _BARE_NUMBER) if hidden != text and name.endswith((".toml", ".json")) else hidden
+
+
+def _replaced(text: str, masks: Iterable[tuple[int, int, str]], is_to_run: bool) -> str:
+    parts, position = [], 0
+    for start, end, mask in masks:
+        parts += [text[position:start], (is_to_run and _stand_in(text[start:end])) or mask]
+        position = end
+    return "".join([*parts, text[position:]])
 
 
 def _quoted(text: str, bare_mask: re.Pattern[str]) -> str:
@@ -66,11 +67,9 @@ def _quoted(text: str, bare_mask: re.Pattern[str]) -> str:
 def _in_prose(token: Token) -> list[Span]:
     """Find the secrets in a string such as a connection's, or in code that was commented out."""
     spans = named_values.in_text(token.text)
-    return (
-        spans + secret_literals(tokens_of(token.text.replace("#", " ", 1)))
-        if token.kind == "comment"
-        else spans
-    )
+    if token.kind == "comment":
+        spans += secret_literals(tokens_of(token.text.replace("#", " ", 1)))
+    return spans
 
 
 def _lines(text: str, span: Span) -> Iterator[Span]:
@@ -95,7 +94,8 @@ def _replacements(
 
 def _inside(source: str, token: Token, span: Span) -> Iterator[Span]:
     """Yield the parts of a span that lie in a token, with whole escapes and none of an f-string's fields."""
-    start, end = max(span[0], token.start + (token.kind == "comment")), min(span[1], token.end)
+    content = token.start + len("#") if token.kind == "comment" else token.start
+    start, end = max(span[0], content), min(span[1], token.end)
     kept: list[Span] = []
     for escape in _ESCAPE.finditer(source, token.start, token.end) if token.kind == "string" else ():
         if escape[0].endswith("\n"):
@@ -111,4 +111,5 @@ def _inside(source: str, token: Token, span: Span) -> Iterator[Span]:
 
 def _stand_in(url: str) -> str | None:
     scheme = re.match(r"[a-z][a-z\d+]*://", url)
-    return f"{scheme[0]}{_STAND_IN_HOST}" + "/" * url.endswith("/") if scheme else None
+    slash = "/" if url.endswith("/") else ""
+    return f"{scheme[0]}{_STAND_IN_HOST}{slash}" if scheme else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from tlslab.base.masking import lazy
 from tlslab.base.masking.credentials import Span
 from tlslab.base.masking.python_literals import secret_literals, tokens_of
 from tlslab.base.masking.secret_names import STEMS, is_a_name, is_sure, is_telling, secret_parts
@@ -12,53 +13,57 @@ _QUOTED = (
     r"""|"((?:\\.|[^"\\\n]){,4000})"|'((?:\\.|''|[^'\\\n]){,4000})')"""
 )
 _CLOSE = r"""(?:\\?["'])?"""
-_NAME = re.compile(r"(?<![\w.-])(?:(?<=\\)[nrt])?+([\w.-]++)")
-_QUOTED_VALUE = re.compile(rf"{_CLOSE}\]?[ \t]*(?::|=>?)[ \t]*(?:\[(?=\S))?[bu]?{_QUOTED}")
-_SECOND_OF_A_PAIR = re.compile(rf"""\\?["'], ?[bu]?{_QUOTED}[)\]]""")
+_NAME = lazy.pattern(r"(?<![\w.-])(?:(?<=\\)[nrt])?+([\w.-]++)")
+_QUOTED_VALUE = lazy.pattern(rf"{_CLOSE}\]?[ \t]*(?::|=>?)[ \t]*(?:\[(?=\S))?[bu]?{_QUOTED}")
+_SECOND_OF_A_PAIR = lazy.pattern(rf"""\\?["'], ?[bu]?{_QUOTED}[)\]]""")
 _AFTER_A_HEADER = r"(?:[ \t]*+(?::|[-=]>|=(?!=))[ \t]*+|\t++)"
-_REST_OF_A_HEADER = re.compile(
+_REST_OF_A_HEADER = lazy.pattern(
     rf"""{_AFTER_A_HEADER}((?:(?<==)"[^"\r\n]*"|(?<==)'|(?!\\+[rn]|\\+["'])[^\r\n"'`]){{1,8000}})"""
 )
-_WORD_OF_A_HEADER = re.compile(
+_WORD_OF_A_HEADER = lazy.pattern(
     rf"""{_AFTER_A_HEADER}((?:Bearer |Token |Basic )?(?:(?!\\+[rn"'])[^\s"'`,]){{1,8000}}+)"""
 )
-_NEXT_ARGUMENT = re.compile(rf"""\\?["'], ?{_QUOTED}|[ \t]+(?:{_QUOTED}|([^\s"'`;<\[(|\\-][^\s"'`;\\\]]*))""")
-_NO_CODE_BEFORE = re.compile(r"""(?<!lambda)(?<=[\w"'\]]) \Z""")
+_NEXT_ARGUMENT = lazy.pattern(
+    rf"""\\?["'], ?{_QUOTED}|[ \t]+(?:{_QUOTED}|([^\s"'`;<\[(|\\-][^\s"'`;\\\]]*))"""
+)
+_NO_CODE_BEFORE = lazy.pattern(r"""(?<!lambda)(?<=[\w"'\]]) \Z""")
 """No keyword argument follows a word, but the pairs of a log's line or a connection string do."""
-_BARE_VALUE = re.compile(r"""(?:=|: )((?![\[{(<=])(?:(?!\\+[rn"'])[^\s"'`,;&)\]}<>]){1,8000}+)""")
-_ELEMENT_TEXT = re.compile(
+_BARE_VALUE = lazy.pattern(r"""(?:=|: )((?![\[{(<=])(?:(?!\\+[rn"'])[^\s"'`,;&)\]}<>]){1,8000}+)""")
+_ELEMENT_TEXT = lazy.pattern(
     r"(?: [^<>]{,200})?(?<!/)>\s*(?:<!\[CDATA\[(.{,4000}?)\]\]>|([^<>]*[^<>\s]))\s*</", re.S
 )
-_LABEL = re.compile(r"""(?<![A-Za-z])(?:name|key)\\?["']?[ \t]*[:=>][ \t]*\\?["']?\Z""", re.I)
+_LABEL = lazy.pattern(r"""(?<![A-Za-z])(?:name|key)\\?["']?[ \t]*[:=>][ \t]*\\?["']?\Z""", re.I)
 _VALUE_KEY = (
     rf"""(?<![\w-])[vV]alue{_CLOSE}[ \t]*[:=][ \t]*(?:{_QUOTED}|((?![|>&*!])[^\s"'{{\[#,}}][^\s,}}]*))"""
 )
 _OTHER_KEYS = r"""(?:[ \t]+#.*)?(?:\r?\n[ \t]*(?!value\b|name\b)[#\w].*){,3}?"""
-_VALUE_AFTER = re.compile(
+_VALUE_AFTER = lazy.pattern(
     rf"""{_CLOSE},?(?:{_OTHER_KEYS}|(?: [\w:]+="[^"]*")+?)\s*{_CLOSE}{_VALUE_KEY}"""
     r"""|(?:</\w+|"[^<>]{,200})>\s*<\w*-?[vV]alue>([^<]+)<"""
 )
-_VALUE_BEFORE = re.compile(rf"""{_VALUE_KEY},?\s*["']?\Z""")
-_JAR_COOKIE = re.compile(r"<Cookie [^\s=]+=(\S+) for |\bCookie\(version=\d, name='[^']*', value='([^']+)'")
-_COOKIE_TABLE = re.compile(r"""(?i:cookies)["']? ?[:=] ?\{([^{}]*)\}""")
-_QUOTED_CODE = re.compile(r'`([^`\n]+)`|File "[^"\n]*", line \d+.*\n[ |]+(.*)')
-_CODE = re.compile(r"[A-Za-z_][A-Za-z_.]*:?|[\w.]+[(\[].*|[a-z_]\w*(\.\w+)+|\d{,7}|\d+\.\d+\w*")
+_VALUE_BEFORE = lazy.pattern(rf"""{_VALUE_KEY},?\s*["']?\Z""")
+_JAR_COOKIE = lazy.pattern(r"<Cookie [^\s=]+=(\S+) for |\bCookie\(version=\d, name='[^']*', value='([^']+)'")
+_COOKIE_TABLE = lazy.pattern(r"""(?i:cookies)["']? ?[:=] ?\{([^{}]*)\}""")
+_QUOTED_CODE = lazy.pattern(r'`([^`\n]+)`|File "[^"\n]*", line \d+.*\n[ |]+(.*)')
+_CODE = lazy.pattern(r"[A-Za-z_][A-Za-z_.]*:?|[\w.]+[(\[].*|[a-z_]\w*(\.\w+)+|\d{,7}|\d+\.\d+\w*")
 
-_SETTING = re.compile(
+_SETTING = lazy.pattern(
     r"""(?:["']?[ \t]*[:=][ \t]*)(?:\"{3}(.*?)\"{3}|'{3}(.*?)'{3})"""
     r"""|=(?![\s"'{\[=])((?:(?!;[\w ]+=)[^\s"'])+)"""
     r"""|[ \t]*[:=][ \t]+(?:[&!]\S+ +)?((?![!"#&'*>\[{|])\S+(?: +[^\s#]\S*){0,20})"""
     r"""|["']: *(\d{4,})(?![.\d])|: +[&!]\S+ +["']([^"'\n]*)""",
     re.S,
 )
-_TO_THE_LINES_END = re.compile(r"\S+(?: +[^\s#;]\S*){0,20}")
-_SECRETS_DATA = re.compile(r"(?m)^kind: *Secret\s*\n(?:(?!---).*\n)*?(data|stringData)(?=:)")
-_IN_BRACES = re.compile(r"[^,}]*[^,}\s]")
-_DIRECTIVE = re.compile(r"""[ \t]+["']?([^\s"';=:]+)["']?;?[ \t]*\r?$""", re.M)
-_OPENS_A_BLOCK = re.compile(r"""["']?[ \t]*[:=][ \t]*(?:(?:[&!]\S+ +)?([|>][+-]?)|\[)?[ \t]*(?:#.*)?\r?\n""")
-_ITEM = re.compile(r"""[ \t]*(?:- +)?(?:["']?[\w.-]+["']?: +)?["']?([^\s"'#].*?)["']?,?[ \t]*\r?$""")
-_LIST = re.compile(r"""["']?[ \t]*[:=][ \t]*\[([^\[\]\n]*)\]""")
-_DEFAULT = re.compile(r""":-?([^\s{}$"']+)\}""")
+_TO_THE_LINES_END = lazy.pattern(r"\S+(?: +[^\s#;]\S*){0,20}")
+_SECRETS_DATA = lazy.pattern(r"(?m)^kind: *Secret\s*\n(?:(?!---).*\n)*?(data|stringData)(?=:)")
+_IN_BRACES = lazy.pattern(r"[^,}]*[^,}\s]")
+_DIRECTIVE = lazy.pattern(r"""[ \t]+["']?([^\s"';=:]+)["']?;?[ \t]*\r?$""", re.M)
+_OPENS_A_BLOCK = lazy.pattern(
+    r"""["']?[ \t]*[:=][ \t]*(?:(?:[&!]\S+ +)?([|>][+-]?)|\[)?[ \t]*(?:#.*)?\r?\n"""
+)
+_ITEM = lazy.pattern(r"""[ \t]*(?:- +)?(?:["']?[\w.-]+["']?: +)?["']?([^\s"'#].*?)["']?,?[ \t]*\r?$""")
+_LIST = lazy.pattern(r"""["']?[ \t]*[:=][ \t]*\[([^\[\]\n]*)\]""")
+_DEFAULT = lazy.pattern(r""":-?([^\s{}$"']+)\}""")
 
 
 def in_text(text: str) -> list[Span]:
@@ -129,6 +134,7 @@ def _before(text: str, position: int, most: int = 30) -> str:
 
 
 def _value_in_text(text: str, name: re.Match[str]) -> Span | None:
+    """Return the place of a name's value, by the first syntax that fits."""
     before, end = _before(text, name.start(1)), name.end()
     if label := _LABEL.search(before):
         return _labelled_value(text, name.start(1) - len(label[0]), end)
@@ -138,28 +144,32 @@ def _value_in_text(text: str, name: re.Match[str]) -> Span | None:
         return _last_group(found)
     if name[1].startswith("--") and (found := _NEXT_ARGUMENT.match(text, end)):
         return _last_group(found) if _is_an_argument(name[1], before, found) else None
-    is_header = _is_header(name[1])
     opening = re.search(r"""(\(|[\[ ]\[)[bu]?\\?["']\Z""", before)
-    if opening and (is_header or opening[1] == "(") and (found := _SECOND_OF_A_PAIR.match(text, end)):
-        is_word = re.fullmatch(
-            r"[a-z_]+|[a-z_]*password\d", found[found.lastindex or 0]
-        )  # as in a list of fields
-        is_a_list = found[0].endswith("]") and (
-            opening[1] == "(" or _names_a_header(found[found.lastindex or 0])
-        )
-        return _last_group(found) if (is_header or not is_word) and not is_a_list else None
-    has_spaces = name[1].lower().endswith(("cookie", "authorization"))
-    if is_header and (found := (_REST_OF_A_HEADER if has_spaces else _WORD_OF_A_HEADER).match(text, end)):
-        is_code = not name[1].count("-") and (
-            not _is_a_headers_line(name[1], found[0])
-            or re.match(r"(str|bytes|Optional|Annotated)\b|[A-Za-z_][\w.]*[(\[]", found[1])
-        )
-        is_prose = re.fullmatch(r"[a-z]+( [a-z]+)+\W*", found[1])
-        if not (is_code or is_prose):
+    if (
+        opening
+        and (_is_header(name[1]) or opening[1] == "(")
+        and (found := _SECOND_OF_A_PAIR.match(text, end))
+    ):
+        return _last_group(found) if _is_a_pair(name[1], opening[1], found) else None
+    return _unquoted_value(text, name[1], before, end)
+
+
+def _is_a_pair(name: str, bracket: str, second: re.Match[str]) -> bool:
+    """False where the name and the string after it are only two items of a list, as of fields or headers."""
+    value = second[second.lastindex or 0]
+    if second[0].endswith("]") and (bracket == "(" or (_is_header(value) and is_telling(value))):
+        return False
+    return _is_header(name) or not re.fullmatch(r"[a-z_]+|[a-z_]*password\d", value)
+
+
+def _unquoted_value(text: str, name: str, before: str, end: int) -> Span | None:
+    pattern = _REST_OF_A_HEADER if name.lower().endswith(("cookie", "authorization")) else _WORD_OF_A_HEADER
+    if _is_header(name) and (found := pattern.match(text, end)):
+        if _is_a_headers_value(name, found):
             return found.span(1)
         if found[0].startswith(":"):
             return None
-    if (found := _BARE_VALUE.match(text, end)) and not _is_code(name[1], before, found):
+    if (found := _BARE_VALUE.match(text, end)) and not _is_code(name, before, found):
         return None if is_a_name(found[1].rstrip("0123456789")) else found.span(1)
     return None
 
@@ -172,9 +182,14 @@ def _is_an_argument(option: str, before: str, value: re.Match[str]) -> bool:
     return is_sure(option) and bool(re.search(r"""(?<!\(["']-)\w\\?["'], ?\\?["']\Z""", before))
 
 
-def _is_a_headers_line(name: str, rest: str) -> bool:
-    """False for an assignment to a variable such as `cookie`."""
-    return rest.startswith(":") or (name.istitle() and "(" not in rest) or name.startswith("HTTP_")
+def _is_a_headers_value(name: str, value: re.Match[str]) -> bool:
+    """False for prose, and for an assignment to a variable such as `cookie` or its annotation."""
+    is_a_line = (
+        value[0].startswith(":") or (name.istitle() and "(" not in value[0]) or name.startswith("HTTP_")
+    )
+    is_a_type_or_call = re.match(r"(str|bytes|Optional|Annotated)\b|[A-Za-z_][\w.]*[(\[]", value[1])
+    is_prose = re.fullmatch(r"[a-z]+( [a-z]+)+\W*", value[1])
+    return not is_prose and ("-" in name or (is_a_line and not is_a_type_or_call))
 
 
 def _is_code(name: str, before: str, value: re.Match[str]) -> bool:
@@ -182,10 +197,6 @@ def _is_code(name: str, before: str, value: re.Match[str]) -> bool:
     is_no_argument = name.startswith("--") or bool(_NO_CODE_BEFORE.search(before))
     is_a_word = value[0].startswith("=") and value[1].isalpha() and is_no_argument and is_sure(name)
     return not is_a_word and bool(_CODE.fullmatch(value[1]))
-
-
-def _names_a_header(value: str) -> bool:
-    return _is_header(value) and is_telling(value)
 
 
 def _is_header(name: str) -> bool:
@@ -230,7 +241,8 @@ def _items(text: str, name: re.Match[str]) -> Iterator[tuple[Span, bool]]:
     elif found := _OPENS_A_BLOCK.match(text, name.end()):
         depth = len(_before(text, name.start(1), 200).rpartition("\n")[2].rstrip("\"'"))
         for line in re.compile(r"( *)(\S.*?)\r?$", re.M).finditer(text, found.end()):
-            if len(line[1]) + line[2].startswith("- ") <= depth:
+            indent = len(line[1]) + 1 if line[2].startswith("- ") else len(line[1])
+            if indent <= depth:
                 return
             if found[1]:
                 yield line.span(2), True

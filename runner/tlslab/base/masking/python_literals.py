@@ -7,27 +7,28 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tlslab.base.masking import lazy
 from tlslab.base.masking.credentials import Span
 from tlslab.base.masking.secret_names import is_sure, is_telling, secret_parts
 
-_TOKEN = re.compile(
+_TOKEN = lazy.pattern(
     r"(?P<comment>#[^\r\n]*)"
     r"""|(?i:[rbuft]{,2})(?P<quote>\"{3}|'{3})(?P<long>(?:[^"'\\]++|\\.|(?!(?P=quote))["'])*+)(?P=quote)"""
     r"""|(?i:[rbuft]{,2})(?:"(?P<double>(?:[^"\\\n]++|\\\r?.)*+)"|'(?P<single>(?:[^'\\\n]++|\\\r?.)*+)')"""
     r"|(?P<number>\d[\w.]*)|(?P<name>\w+)|(?P<joint>\\\r?\n)|(?P<sign>[=!:<>+*/%|&-]=|[^ \t\r\f])",
     re.S,
 )
-_OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
+_NESTING = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _ASSIGNS, _COMPARES = ("=", ":="), ("==", "!=")
 _PICKS = ("or", "else", "if")
-_TAKES_A_NAME_AND_A_VALUE = re.compile(
+_TAKES_A_NAME_AND_A_VALUE = lazy.pattern(
     r"(?i)get|pop|setdefault|(get|put|set)_?(env|attr)\w*|env\w*|config|str|set|\w*header|set_?cookie|getoption"
 )
-_TAKES_A_LOGIN = re.compile(r"\w*(Basic|Digest|Proxy|Ntlm)Auth|login|(Plain|Basic)Credentials")
-_WRAPS_A_VALUE = re.compile(r"Secret\w*|Field|str|bytes")
-_TAKES_A_SECRET = re.compile(r"(set|make|check|hash|generate)_password(_hash)?|Fernet")
-_AN_OPTIONS_NAME = re.compile(r"([a-z]+_)*(pass(word|wd)?|pwd?|secret|token|(api)?key)(_[a-z]+)*")
-_NUMERIC_SECRET = re.compile(r"(?i)(passw(or)?d|pwd|passcode|secret|api_?key|token)$")
+_TAKES_A_LOGIN = lazy.pattern(r"\w*(Basic|Digest|Proxy|Ntlm)Auth|login|(Plain|Basic)Credentials")
+_WRAPS_A_VALUE = lazy.pattern(r"Secret\w*|Field|bytes")
+_TAKES_A_SECRET = lazy.pattern(r"(set|make|check|hash|generate)_password(_hash)?|Fernet")
+_AN_OPTIONS_NAME = lazy.pattern(r"([a-z]+_)*(pass(word|wd)?|pwd?|secret|token|(api)?key)(_[a-z]+)*")
+_NUMERIC = lazy.pattern(r"(?i)(passw(or)?d|pwd|passcode|secret|api_?key|token)$")
 _LONGEST_VALUE = 400
 """In tokens."""
 
@@ -62,7 +63,7 @@ def tokens_of(source: str) -> list[Token]:
             is_formatted = bool(re.match(r"(?i)r?[ft]", found[0]))
             tokens.append(Token("string", found[kind], found.start(kind), is_formatted))
         elif kind != "joint" and not (depth and found[0] == "\n"):
-            depth = max(0, depth + (found[0] in _OPENING) - (found[0] in _CLOSING))
+            depth = max(0, depth + _NESTING.get(found[0], 0))
             tokens.append(Token(kind, found[0], found.start()))
     return tokens
 
@@ -95,7 +96,7 @@ class _Code:
         depth = 0
         for at in range(start, start + _LONGEST_VALUE):
             code = self[at].code
-            depth += (code in _OPENING) - (code in _CLOSING)
+            depth += _NESTING.get(code, 0)
             if depth < 0 or code == "\n" or (not depth and code in (",", ";", ":", "for", *stops)):
                 return at
         return start + _LONGEST_VALUE
@@ -103,7 +104,7 @@ class _Code:
     def _arguments(self, start: int) -> list[int]:
         """Return where each argument or element begins."""
         starts: list[int] = []
-        while self[start].code not in (*_CLOSING, "\n") and len(starts) < _LONGEST_VALUE:
+        while self[start].code not in (")", "]", "}", "\n") and len(starts) < _LONGEST_VALUE:
             starts.append(start)
             if self[end := self._end_of(start)].code != ",":
                 break
@@ -185,26 +186,31 @@ class _Code:
         """Yield the secrets of an expression with no `or` and no `if` in it."""
         first = self[start]
         if first.kind in ("string", "number"):
-            others = (
-                at for at in range(start + 1, end) if self[at].kind != "string" and self[at].code != "+"
-            )
-            stop = next(others, end)
-            is_whole = stop == end or (self[stop].code == "." and self[stop + 1].code in ("encode", "strip"))
-            for at in range(start, stop):
-                yield from self._in_literal(name, at, is_direct=is_whole)
+            yield from self._in_concatenation(name, start, end)
         elif first.code in ("(", "["):
             yield from self._in_elements(name, self._arguments(start + 1))
         elif first.code == "{" and name.lower().endswith(("cookies", "passwords", "api_keys")):
             for at in range(start, end):
                 yield from self._in_literal("password", at) if self[at - 1].code == ":" else ()
         elif opening := next((at for at in range(start + 1, end) if self[at].code == "("), None):
-            arguments, callee = self._arguments(opening + 1), self[opening - 1].code
-            yield from self._in_defaults(name, arguments)
-            own = arguments[1:2] if _TAKES_A_NAME_AND_A_VALUE.fullmatch(callee) else []
-            if own and callee == "get" and _AN_OPTIONS_NAME.fullmatch(self[own[0]].text):
-                return  # as in ConfigParser's get(section, option)
-            for at in own or (arguments[:1] if _WRAPS_A_VALUE.fullmatch(callee) and callee != "str" else []):
-                yield from self._in_literal(name, at)
+            yield from self._in_arguments(name, self[opening - 1].code, self._arguments(opening + 1))
+
+    def _in_concatenation(self, name: str, start: int, end: int) -> Iterator[Span]:
+        others = (at for at in range(start + 1, end) if self[at].kind != "string" and self[at].code != "+")
+        stop = next(others, end)
+        is_whole = stop == end or (self[stop].code == "." and self[stop + 1].code in ("encode", "strip"))
+        for at in range(start, stop):
+            yield from self._in_literal(name, at, is_direct=is_whole)
+
+    def _in_arguments(self, name: str, callee: str, arguments: Sequence[int]) -> Iterator[Span]:
+        """Yield the secrets that a call may return: a look-up's default, or the value that it wraps."""
+        yield from self._in_defaults(name, arguments)
+        if arguments[1:] and _TAKES_A_NAME_AND_A_VALUE.fullmatch(callee):
+            # ConfigParser's get(section, option) has no default there.
+            if not (callee == "get" and _AN_OPTIONS_NAME.fullmatch(self[arguments[1]].text)):
+                yield from self._in_literal(name, arguments[1])
+        elif arguments and _WRAPS_A_VALUE.fullmatch(callee):
+            yield from self._in_literal(name, arguments[0])
 
     def _in_elements(self, name: str, starts: Sequence[int]) -> Iterator[Span]:
         if len(starts) == 2 and re.search(r"(?i)(auth|credentials|creds)$", name):
@@ -218,10 +224,5 @@ class _Code:
         if token.kind == "string":
             for start, end in secret_parts(name, token.text, is_direct):
                 yield token.start + start, token.start + end
-        elif (
-            is_direct
-            and re.fullmatch(r"\d{4,}", token.text)
-            and is_sure(name)
-            and _NUMERIC_SECRET.search(name)
-        ):
+        elif is_direct and re.fullmatch(r"\d{4,}", token.text) and is_sure(name) and _NUMERIC.search(name):
             yield token.start, token.end

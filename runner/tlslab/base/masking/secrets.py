@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
-from tlslab.base.masking import credentials, named_values
+from tlslab.base.masking import credentials, lazy, named_values
 from tlslab.base.masking.credentials import MASK, Span, is_secret_name, is_stand_in, is_token, masked
 from tlslab.base.masking.secret_names import is_a_name, is_sure
 
@@ -29,18 +29,18 @@ _SHORTEST_PASSWORD = 6
 _LONG_PART = 12
 _CUT_PART = 4
 _SHORTEST_CUT_TEXT = 200
-_CUT = re.compile(r"\.\.\.|…|\n\[tlslab: [^\]\n]*\]\n|`\)")
-_SWITCH = re.compile(
+_CUT = lazy.pattern(r"\.\.\.|…|\n\[tlslab: [^\]\n]*\]\n|`\)")
+_SWITCH = lazy.pattern(
     r".?|true|false|yes|no|on|off|none|null|debug|info|warn|warning|error|critical", re.I | re.S
 )
-_WORD_OR_NUMBER = re.compile(
+_WORD_OR_NUMBER = lazy.pattern(
     r"[a-z]{1,12}|[A-Z][a-z]{1,11}|[A-Z]{1,12}|\d{1,7}|\d{1,4}(\.\d{1,4}){1,3}"
     r"|(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0)(:\d{1,5})?/?"
 )
-_WORDS = re.compile(r"[A-Za-z]+([ _.-][A-Za-z]+)*")
-_PLACE_OR_NUMBER = re.compile(r"[\w:-]*[./][\w./:-]*|\d+")
-_TRACEBACK_LINE = re.compile(r'\s*File ".*", line \d+|\S+:\d+: \w+Warning')
-_BASE64 = re.compile(r"[\w+/%-]*=*")
+_WORDS = lazy.pattern(r"[A-Za-z]+([ _.-][A-Za-z]+)*")
+_PLACE_OR_NUMBER = lazy.pattern(r"[\w:-]*[./][\w./:-]*|\d+")
+_TRACEBACK_LINE = lazy.pattern(r'\s*File ".*", line \d+|\S+:\d+: \w+Warning')
+_BASE64 = lazy.pattern(r"[\w+/%-]*=*")
 
 
 @dataclass(frozen=True)
@@ -252,7 +252,7 @@ def _escaped(text: str) -> set[str]:
 
 
 def _spellings(value: str) -> tuple[str, ...]:
-    """The value as a program may print it, escaped up to twice, in lower case."""
+    """Return the value as a program may print it, escaped up to twice, in lower case."""
     forms = {twice for once in _escaped(value) for twice in _escaped(once)}
     if len(value) >= _DISTINCT:
         forms |= {_bytes(value).hex(), _bytes(value).decode("latin-1")}
@@ -260,7 +260,7 @@ def _spellings(value: str) -> tuple[str, ...]:
 
 
 def _in_base64(value: str) -> tuple[str, ...]:
-    """The characters that the value alone decides, at each of its three places among other bytes."""
+    """Return the base64 characters that the value alone decides, at each of its three alignments."""
     data, forms = _bytes(value), set()
     for before in range(3):
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
@@ -361,7 +361,8 @@ def _whole(secret: _Secret, text: str, lowered: str) -> Iterator[Span]:
     for encoding in secret.encodings:
         for start, end in _places(encoding, text):
             rest = _BASE64.match(text, end, end + 4)
-            yield max(0, start - text[start - 1 : start].isalnum()), rest.end() if rest else end
+            shares_a_character = start > 0 and text[start - 1].isalnum()
+            yield start - 1 if shares_a_character else start, rest.end() if rest else end
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
@@ -373,21 +374,26 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 
 def _parts(secret: _Secret, text: str, cuts: Sequence[Span]) -> Iterator[Span]:
-    """The beginning or the end of a secret, where text was cut. A long part of a credential, anywhere."""
+    """Yield a secret's beginning or end where text was cut, and a credential's long part anywhere."""
     is_opaque = secret.is_credential and "://" not in secret.value
     least = _LONG_PART if "://" in secret.value else _CUT_PART if is_opaque else _DISTINCT - 2
     befores, afters = {start for start, _ in cuts}, {end for _, end in cuts}
     for form in secret.spellings if cuts or is_opaque else ():
-        for start, _ in _places(form[:least], text):
-            end = start + _in_common(form, text[start : start + len(form)])
-            is_cut = befores.intersection(range(start + least, end + 1))
+        for (start, end), is_cut in _ends_of(form, text, least, befores, afters):
             if is_cut or (is_opaque and end - start >= _LONG_PART):
                 yield start, end
-        for _, end in _places(form[-least:], text):
-            start = end - _in_common(form[::-1], text[max(0, end - len(form)) : end][::-1])
-            is_cut = afters.intersection(range(start, end - least + 1))
-            if is_cut or (is_opaque and end - start >= _LONG_PART):
-                yield start, end
+
+
+def _ends_of(
+    form: str, text: str, least: int, befores: set[int], afters: set[int]
+) -> Iterator[tuple[Span, bool]]:
+    """Yield each run of a form's first or last characters, and whether it meets a cut."""
+    for start, _ in _places(form[:least], text):
+        end = start + _in_common(form, text[start : start + len(form)])
+        yield (start, end), not befores.isdisjoint(range(start + least, end + 1))
+    for _, end in _places(form[-least:], text):
+        start = end - _in_common(form[::-1], text[max(0, end - len(form)) : end][::-1])
+        yield (start, end), not afters.isdisjoint(range(start, end - least + 1))
 
 
 def _in_common(one: str, other: str) -> int:
