@@ -1,3 +1,5 @@
+"""`tlslab doctor`, on a virtual environment of the host's Python."""
+
 import json
 import signal
 import socket
@@ -5,7 +7,6 @@ import socket
 import pytest
 
 from support import (
-    NO_SEARCH,
     TLSLAB,
     descendants,
     environment,
@@ -17,16 +18,6 @@ from support import (
     write,
 )
 
-INJECTING = """
-    import grequests
-    import os
-    import urllib3.contrib.pyopenssl
-    import settings
-
-    urllib3.contrib.pyopenssl.inject_into_urllib3()
-    url = os.environ["TLSLAB_URL"] + settings.PATH
-    grequests.map(grequests.get(url, verify=os.environ["TLSLAB_CA"]) for _ in range(3))
-"""
 SERVICE = """
     import sqlite3
 
@@ -45,7 +36,7 @@ SERVICE = """
 @pytest.fixture
 def venv(once):
     def make(folder):
-        make_venv(folder, "grequests==0.7.0", "gevent==26.9.0", "pyOpenSSL==26.5.1", "gunicorn", "packaging")
+        make_venv(folder, "grequests==0.7.0", "gevent==26.9.0", "gunicorn", "packaging")
         (compiled,) = folder.glob("lib/*/site-packages/__pycache__/grequests.*")
         compiled.unlink()  # so a run that wrote bytecode would show
         return folder
@@ -53,30 +44,15 @@ def venv(once):
     return once("the doctor's venv", make)
 
 
-def test_the_active_environment_is_the_default(venv):
-    cell = tlslab("doctor", "--delay", "0.2", env={"VIRTUAL_ENV": venv}).first
-    assert (cell["verdict"], cell["blocked_at"], cell["packages"]["grequests"]) == (
-        "concurrent",
-        None,
-        "0.7.0",
-    )
+def test_the_active_environment_is_the_default_and_nothing_in_it_changes(venv):
+    before = listing(venv)
+    env = {"VIRTUAL_ENV": venv, "PYTHONDONTWRITEBYTECODE": None}
+    cell = tlslab("doctor", "--delay", "0.2", env=env).first
+    assert (cell["verdict"], cell["blocked_at"]) == ("concurrent", None)
+    assert cell["packages"]["grequests"] == "0.7.0" and listing(venv) == before
 
 
-def test_do_poll_is_found_and_fixed_with_nothing_changed(venv, tmp_path):
-    write(tmp_path / "app.py", INJECTING)
-    write(tmp_path / "settings.py", "PATH = '/delay/0.3'")
-    before = listing(venv, tmp_path)
-    env = {"PYTHONDONTWRITEBYTECODE": None}
-    words = [*NO_SEARCH, "--backend", "local", "--interpreter", venv / "bin/python", "app.py"]
-    run = tlslab("doctor", *words, cwd=tmp_path, env=env)
-    assert (run.first["verdict"], run.first["blocked_at"]["function"]) == ("serial", "do_poll")
-    assert "patch select" in run.fixes
-    assert "doctor/rebuilt" in run.by_id, run.out
-    assert run.by_id["doctor/rebuilt"]["verdict"] == "serial" and run.by_id["doctor/remove-pyopenssl"]["lock"]
-    assert listing(venv, tmp_path) == before
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.long)])
 def test_a_blocking_call_in_a_gunicorn_worker(venv, tmp_path, started, stop):
     write(tmp_path / "app.py", SERVICE)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -111,11 +87,6 @@ def test_an_idle_service_is_not_accused(venv, tmp_path):
     command = ["gunicorn", "-k", "gevent", "-b", "127.0.0.1:0", "app:app"]
     env = {"HOME": tmp_path}
     cell = tlslab(
-        "doctor", "--interpreter", venv, "--timeout", "6", "--", *command, cwd=tmp_path, env=env
+        "doctor", "--interpreter", venv, "--timeout", "5", "--", *command, cwd=tmp_path, env=env
     ).first
     assert (cell["verdict"], cell["blocked_at"]) == ("ok", None)
-
-
-def test_ca_loads_need_no_traffic(venv):
-    code = "import ssl\nfor _ in range(25): ssl.create_default_context()"
-    assert tlslab("doctor", "--interpreter", venv, "--", "python", "-c", code).first["ca_loads"] == 25

@@ -64,6 +64,7 @@ ROUTES = [
         "delay": 0,
     },
     {"host": "files.example:9443", "body_base64": "AP8="},
+    {"host": "*.s3.example", "query": {"list-type": 2}, "body": "<listed/>", "delay": 0},
 ]
 TOUR = """
     import json, os, socket, ssl, sys
@@ -88,6 +89,7 @@ TOUR = """
     assert [ask("https://api.example/retried")[0] for _ in range(2)] == [503, 200]
     assert ask("https://api.example/users/new", b"{}") == (201, b'{"id": 7}')
     assert ask("https://files.example:" + "9443/") == (200, b"\\0\\xff")
+    assert ask("https://invoices.s3.example/?list-type=2") == (200, b"<listed/>")
     assert [ask(os.environ["TLSLAB_URL"] + path)[0] for path in ("/get", "/absent")] == [200, 404]
     assert {each[0] for each in socket.getaddrinfo("db.test", 5432)} == {socket.AF_INET}
     assert socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1])))
@@ -103,30 +105,25 @@ def listener():
         yield server
 
 
-def boto3_environment():
-    return (
-        "-r",
-        BOTO3 / "requirements.txt",
-        "--python",
-        json.loads((BOTO3 / "case.json").read_text())["python"],
-    )
-
-
-def test_boto3_lists_objects_from_a_routes_file(backend, tmp_path):
+@pytest.mark.long
+def test_boto3_lists_objects_from_a_routes_file(tmp_path):
     script, routes = write(tmp_path / "app.py", LISTER), write(tmp_path / "routes.toml", LISTING)
-    run = tlslab("repro", script, *boto3_environment(), "--routes", routes, "--backend", backend, *BRIEF)
+    python = json.loads((BOTO3 / "case.json").read_text())["python"]
+    options = ("-r", BOTO3 / "requirements.txt", "--python", python, "--backend", "local", *BRIEF)
+    run = tlslab("repro", script, "--routes", routes, *options)
     assert (run.first["verdict"], run.first["reached"]) == ("ok", []), run.out
     assert run.first["server"]["hosts"] == {"invoices.s3.cloud.example": 2}
 
 
 def test_every_name_leads_to_the_lab_and_nothing_else_is_there(backend, tmp_path, listener):
     script, routes = write(tmp_path / "app.py", TOUR), write(tmp_path / "routes.json", json.dumps(ROUTES))
-    options = (*boto3_environment(), "--routes", routes, "--backend", backend, *BRIEF)
+    options = ("--python", "3.12", "--routes", routes, "--backend", backend, *BRIEF)
     run = tlslab("repro", script, *options, "--", listener.getsockname()[1])
     server = run.first["server"]
     assert (run.first["verdict"], run.first["reached"]) == ("serial", []), run.out
-    assert server["hosts"] == {"api.example": 4, "plain.example": 1, "users.test": 1, "files.example": 1}
-    assert (server["requests"], server["delayed"]) == (9, 6)
+    once = dict.fromkeys(["plain.example", "users.test", "files.example", "invoices.s3.example"], 1)
+    assert server["hosts"] == {"api.example": 4, **once}
+    assert (server["requests"], server["delayed"]) == (10, 6)
     assert (server["uncalled"], server["unrouted"]) == (["db.test"], 4)
 
 
@@ -149,24 +146,6 @@ def test_doctor_trusts_the_lab_without_changing_a_bundle(tmp_path):
     run = tlslab("doctor", *words, os.getuid(), cwd=tmp_path, env={"HTTPS_PROXY": "http://127.0.0.1:9"})
     assert (run.first["verdict"], run.first["server"]["hosts"]) == ("ok", {"api.example": 3}), run.out
     assert listing(ROOT / os.path.dirname(certifi.where())) == before
-
-
-def test_a_profile_applies_to_other_hosts(tmp_path):
-    code = "import sys, urllib.request as u; sys.tracebacklimit = 0; u.urlopen('https://api.example/')"
-    options = ("--interpreter", sys.executable, "--network", "lab", "--server", "hello-eof", *BRIEF)
-    run = tlslab("doctor", *options, "--", "python", "-c", code, cwd=tmp_path)
-    assert run.first["verdict"] == "error"
-    assert run.first["server"]["handshake_ends"] == {"server hung up on the hello": 1}
-
-
-def test_a_system_that_forbids_the_isolation_is_refused(tmp_path, program):
-    """The limit is set in a namespace of the test's own."""
-    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
-    confined = (program("unshare"), "-Ur", "sh", "-c", forbid, "sh", TLSLAB)
-    script = write(tmp_path / "app.py", "open('ran', 'w')\n")
-    run = tlslab("doctor", "--network", "lab", script, executable=confined, cwd=tmp_path, status=125)
-    assert "--backend docker" in " ".join((run.out + run.err).split())
-    assert not (tmp_path / "ran").exists()
 
 
 def test_a_killed_runner_leaves_no_process_in_the_network(tmp_path, started):

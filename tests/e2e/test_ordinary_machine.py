@@ -38,7 +38,16 @@ OWN_ZONES = """
 """
 
 
-@pytest.mark.parametrize("python", ["2.7", "3.13"])
+@pytest.mark.parametrize(
+    ("backend", "python"),
+    [
+        ("local", "3.12"),
+        ("docker", "2.7"),
+        pytest.param("local", "2.7", marks=pytest.mark.long),
+        pytest.param("docker", "3.12", marks=pytest.mark.long),
+    ],
+    indirect=["backend"],
+)
 def test_programs_find_what_a_linux_machine_has(tmp_path, backend, python):
     code = EVERY_PYTHON + (IN_DOCKER if backend == "docker" else "")
     if python != "2.7":

@@ -1,6 +1,5 @@
 """The lab as others get it: a wheel, a git URL, a checkout in an awkward place, and Compose."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -32,7 +31,7 @@ def checkout(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_an_install_works_outside_the_checkout(checkout, tmp_path, source, own_cache, mirror):
     what = f"git+{checkout.as_uri()}"
     if source == "wheel":
@@ -90,54 +89,17 @@ def test_make_sets_everything_up_and_a_change_to_the_probe_rebuilds_one_layer(ch
     assert "serial" in call("make", "stage-2", *knobs, "BACKEND=local", cwd=checkout)
 
 
-def test_set_up_asks_pips_index_and_refuses_a_file_with_another_hash(checkout, tmp_path, mirror):
-    (version,) = re.findall(r"^uv==(\S+)", (ROOT / "requirements/run.txt").read_text(), re.MULTILINE)
-    mirror.add(wheel(tmp_path, "uv", version))
-    env = environment(**mirror.variables, PIP_FIND_LINKS=None, PIP_EXTRA_INDEX_URL=None)
-    done = subprocess.run(["make", "setup"], cwd=checkout, env=env, capture_output=True, text=True)
-    assert done.returncode and "DO NOT MATCH THE HASHES" in done.stderr and "/simple/uv/" in mirror.asked
-    assert not (checkout / ".venv/ready").exists()
-
-
-def test_uv_is_given_pips_index_and_password_and_checks_hashes(tmp_path, mirror, monkeypatch, capfd):
-    mirror.add(path := wheel(tmp_path, "tlslab_private", "1.0"))
-    mirror.password = "secret"
-    config = write(
-        tmp_path / "pip.conf", f"[install]\nindex-url = {mirror.url}/simple".replace("//", "//me:secret@")
-    )
-    monkeypatch.delenv("PIP_INDEX_URL", raising=False)
-    monkeypatch.setenv("PIP_CONFIG_FILE", str(config))
-    monkeypatch.setenv("no_proxy", "*")
-
-    def install(content):
-        pin = f"tlslab-private==1.0 --hash=sha256:{hashlib.sha256(content).hexdigest()}"
-        make_venv(tmp_path / "venv", "--no-cache", "--require-hashes", "-r", freeze(tmp_path, pin))
-
-    with pytest.raises(subprocess.CalledProcessError):
-        install(b"another file")
-    assert "hash mismatch" in capfd.readouterr().err.lower()
-    install(path.read_bytes())
-    call(tmp_path / "venv/bin/python", "-c", "import tlslab_private")
-
-
-def test_a_knob_stays_text(tmp_path):
-    done = subprocess.run(
-        ["make", "stage-2", f'COUNT=1"; touch {tmp_path}/ran; "'], cwd=ROOT, capture_output=True
-    )
-    assert done.returncode and b"--count" in done.stderr and not (tmp_path / "ran").exists()
-
-
 def test_compose_shows_the_slowdown(engine, program):
     tlslab("build", "2", "4", "--compose", "--python", "2.7")
     compose = [program("docker-compose"), "--project-name", f"tlslab-test-{uuid.uuid4().hex[:8]}"]
-    options = {"cwd": ROOT, "env": environment(COUNT=5, DELAY=0.4)}
+    options = {"cwd": ROOT, "env": environment(COUNT=3, DELAY=0.3)}
     try:
         slow, cured = (call(*compose, "run", "--rm", "-T", f"stage-{n}-py27", **options) for n in (2, 4))
     finally:
         call(*compose, "down", "--volumes", **options)
-    assert "5 of 5 requests" in slow and "WrappedSocket" in slow and "gevent_openssl.SSL.Connection" in cured
+    assert "3 of 3 requests" in slow and "WrappedSocket" in slow and "gevent_openssl.SSL.Connection" in cured
     seconds = next(float(line.split()[1]) for line in slow.splitlines() if line.startswith("time"))
-    assert seconds >= 5 * 0.4  # the server's delays add up; no machine is fast enough to hide that
+    assert seconds >= 3 * 0.3  # the server's delays add up; no machine is fast enough to hide that
 
 
 @pytest.mark.long

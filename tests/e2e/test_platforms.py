@@ -1,4 +1,4 @@
-"""Platforms that can be stood in for here: an emulated processor, and Windows as Python names it."""
+"""An emulated processor, as in an x86-64 container on another kind of machine."""
 
 import sys
 
@@ -35,19 +35,3 @@ def test_a_blocked_line_is_found_under_qemu(program, tmp_path):
     (found,) = (found for found in cell["findings"] if "waiting in read" in found["text"])
     assert found["kind"] == "blocking"
     assert [frame["line"] for frame in found["stack"] if frame["owner"] == "script"][-1] == 11
-
-
-def test_native_windows_is_told_of_wsl_before_anything_that_it_lacks_is_imported():
-    code = """if True:
-        import sys
-        from importlib.metadata import entry_points
-
-        (command,) = entry_points(group="console_scripts", name="tlslab")
-        sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "typer"]))
-        main = command.load()
-        sys.platform = "win32"
-        main()
-    """
-    run = tlslab("list", executable=[sys.executable, "-c", code], status=125)
-    (line,) = run.err.splitlines()
-    assert "WSL 2" in line

@@ -17,6 +17,9 @@ WAITS = """
         requests.get(os.environ["TLSLAB_URL"] + "/delay/600")
 """
 VARIANTS = '[[variant]]\nname = "quick"\nargs = ["quick"]\n[[variant]]\nname = "slow"\nargs = ["slow"]'
+IN_DOCKER_TOO = pytest.mark.parametrize(
+    "backend", ["local", pytest.param("docker", marks=pytest.mark.long)], indirect=True
+)
 
 
 @pytest.fixture
@@ -75,6 +78,7 @@ def test_containers_are_shut_in(in_mid_run, engine):
     assert process.wait(120) == 130
 
 
+@IN_DOCKER_TOO
 def test_ctrl_c_keeps_finished_cells_and_leaves_nothing(leftovers, in_mid_run, backend):
     process = in_mid_run(backend)
     family = descendants(process.pid)
@@ -85,21 +89,19 @@ def test_ctrl_c_keeps_finished_cells_and_leaves_nothing(leftovers, in_mid_run, b
     assert not any(map(is_alive, family)) and leftovers(backend) == []
 
 
-def test_kill_9_leaves_a_whole_file_and_the_next_run_clears_up(leftovers, in_mid_run, backend):
+def test_kill_9_leaves_a_whole_file_and_the_next_run_clears_up(request, leftovers, in_mid_run, backend):
     process = in_mid_run(backend)
     family = descendants(process.pid)
     process.kill()
     process.wait()
     assert process.verdicts() == ["ok"] and leftovers(backend)
-    tlslab("run", "1", "--python", "3.7", "--delay", "0.2", "--backend", backend)
+    if backend == "docker":  # containers and networks do not wait for the next run
+        eventually(lambda: not in_docker(request.getfixturevalue("engine")))
+    tlslab("run", "1", "--python", "3.7", "--count", "2", "--delay", "0.1", "--backend", backend)
     assert not any(map(is_alive, family)) and leftovers(backend) == []
 
 
-def test_kill_9_leaves_no_container_or_network(in_mid_run, engine):
-    in_mid_run("docker").kill()
-    eventually(lambda: not in_docker(engine))
-
-
+@IN_DOCKER_TOO
 def test_the_servers_death_is_not_the_scripts_fault(request, in_mid_run, backend):
     process = in_mid_run(backend)
     if backend == "local":
@@ -151,11 +153,12 @@ UNRULY = """
 """
 
 
+@IN_DOCKER_TOO
 def test_unruly_scripts_harm_no_other_cell_and_no_later_run(tmp_path, backend):
     names = ["vandal", "flood", "children", "stubborn", "stdin", "polite", "crash"]
     variants = "".join(
         f'[[variant]]\nname = "{name}"\nargs = ["{name}", "{tmp_path}"]\n'
-        f"timeout = {6 if name in ('flood', 'stubborn') else 120}\n"
+        f"timeout = {3 if name in ('flood', 'stubborn') else 120}\n"
         for name in names
     )
     folder = stage(tmp_path, UNRULY, "traffic = false", tables=variants)
@@ -177,6 +180,7 @@ def test_many_runs_need_few_descriptors(tmp_path):
     assert [sample["verdict"] for sample in cell["samples"]] == ["ok"] * 60
 
 
+@IN_DOCKER_TOO
 def test_the_users_shell_changes_no_verdict(tmp_path, backend, mirror):
     words = ["1", "2", "--python", "3.7", "--backend", backend]
     tlslab("build", *words)

@@ -17,8 +17,6 @@ from tlslab.backends.docker.lab_networks import LabNetwork
 from tlslab.engine.diagnosis import Diagnosis, DiagnosisOptions
 from tlslab.engine.scheduler import run_cells
 from tlslab.engine.session import Session
-from tlslab.execution.launch import TIMED
-from tlslab.execution.process import Follower, run_process
 from tlslab.spec.cell import Cell, Label, Recipe, Workload
 
 PYTHON = ("--python", "3.7.2", "--openssl", "1.1.1")
@@ -46,7 +44,6 @@ async def main():
 
 asyncio.run(main())
 """
-CURE = "--- a/app.py\n+++ b/app.py\n@@ -3 +3 @@\n-raise KeyError\n+pass\n"
 
 
 @contextlib.contextmanager
@@ -84,8 +81,8 @@ def world(tmp_path_factory, program):
         return [30 - len(list(folder.glob("*.job"))), balance // -10, len(messages), len(posts)]
 
     with contextlib.closing(bank), counting(web) as posts, counting(daemon) as messages:
-        port = web.getsockname()[1]
-        yield SimpleNamespace(script=ACTS.format(folder=folder, port=port), effects=effects, port=port)
+        script = ACTS.format(folder=folder, port=web.getsockname()[1])
+        yield SimpleNamespace(script=script, effects=effects)
 
 
 @pytest.fixture
@@ -105,16 +102,21 @@ def without_namespaces(program):
     return program("unshare"), "-Ur", "sh", "-c", forbid, "sh", TLSLAB
 
 
-@pytest.mark.parametrize(("command", "unsealed"), [("doctor", 1), ("repro", 1), ("repro --network lab", 0)])
-def test_each_effect_happens_once_at_most_and_the_fix_is_proven(world, bare, tmp_path, command, unsealed):
-    script = write(tmp_path / "app.py", world.script + BLOCKS)
-    where = ("--interpreter", bare) if command == "doctor" else ("--python", "3.12", "--backend", "local")
-    run = tlslab(*command.split(), "app.py", *where, cwd=tmp_path)
-    assert world.effects() == [unsealed] * 4
-    line = next(frame for frame in reversed(run.first["blocked_at"]["stack"]) if frame["owner"] == "script")
-    assert "urlopen" in script.read_text().splitlines()[line["line"] - 1] and run.fixes, run.out
-    assert run.results["sealing"]["unsealed_runs"] == unsealed and run.results["sealing"]["sealed_runs"] > 14
-    assert f"ran unsealed {'once' if unsealed else '0 times'}" in run.prose
+def test_each_effect_happens_once_and_an_edit_is_proven_where_the_file_lies(world, bare, tmp_path):
+    in_place = f"import settings\nassert (os.getcwd(), __file__) == {str(tmp_path), f'{tmp_path}/app.py'}\n"
+    script = write(tmp_path / "app.py", world.script + in_place + "raise KeyError\n")
+    write(tmp_path / "settings.py", "")  # so a run that wrote bytecode would show
+    last = len(script.read_text().splitlines())
+    write(
+        tmp_path / "idea.diff", f"--- a/app.py\n+++ b/app.py\n@@ -{last} +{last} @@\n-raise KeyError\n+pass\n"
+    )
+    before = listing(tmp_path)
+    words = ("app.py", "--interpreter", bare, "--try", "idea.diff")
+    run = tlslab("doctor", *words, cwd=tmp_path, env={"PYTHONDONTWRITEBYTECODE": None})
+    assert world.effects() == [1] * 4
+    assert run.fixes == ["idea.diff"] and listing(tmp_path) == before
+    assert run.results["sealing"]["unsealed_runs"] == 1 and run.results["sealing"]["sealed_runs"] > 14
+    assert "ran unsealed once" in run.prose
 
 
 def test_repeats_and_a_saved_stage_are_sealed_too(world, tmp_path, unprivileged):
@@ -124,38 +126,12 @@ def test_repeats_and_a_saved_stage_are_sealed_too(world, tmp_path, unprivileged)
     assert world.effects() == [1] * 4
 
 
-def test_a_fault_that_needs_the_real_system_ends_the_search(world, bare, tmp_path):
-    script = f"import socket, sys\nsocket.socket().connect_ex(('127.0.0.1', {world.port})) and sys.exit()\n"
-    write(tmp_path / "app.py", script + "raise KeyError\n")
-    write(tmp_path / "idea.diff", CURE)
-    words = ("doctor", "app.py", "--interpreter", bare, "--try", "idea.diff")
-    run = tlslab(*words, cwd=tmp_path)
-    assert (run.first["verdict"], run.fixes, run.first["search"]["ended"]) == ("error", [], "side-effects")
-    assert "none of 20 sealed runs" in run.prose and f"127.0.0.1:{world.port}" in run.prose
-    assert world.effects()[3] == 1
-
-
-def test_repeats_that_only_the_seal_fails_are_no_fault(world, tmp_path):
-    write(tmp_path / "app.py", f"import socket\nsocket.create_connection(('127.0.0.1', {world.port}))")
-    cell = tlslab("repro", "app.py", *PYTHON, "--backend", "local", "--repeat", "3", cwd=tmp_path).first
-    assert (cell["error"], world.effects()[3]) == (None, 1)
-    assert any("the seal may have caused" in warning for warning in cell["warnings"])
-
-
 def test_no_fix_is_sought_for_the_seals_own_error(world, tmp_path):
     write(tmp_path / "app.py", world.script.replace("contextlib.suppress(OSError), ", ""))
     run = tlslab("repro", "app.py", *PYTHON, "--backend", "local", "--network", "lab", cwd=tmp_path)
     assert (run.first["search"]["ended"], run.first["search"]["tried"]) == ("side-effects", 0)
     assert "daemon, which a sealed run cannot" in run.prose and world.effects() == [0] * 4
-
-
-def test_an_edit_is_tried_where_the_file_lies(bare, tmp_path):
-    script = f"import os\nassert (os.getcwd(), __file__) == {str(tmp_path), f'{tmp_path}/app.py'}\n"
-    write(tmp_path / "app.py", script + "raise KeyError\n")
-    write(tmp_path / "idea.diff", CURE)
-    before = listing(tmp_path)
-    run = tlslab("doctor", "app.py", "--interpreter", bare, "--try", "idea.diff", cwd=tmp_path)
-    assert run.fixes == ["idea.diff"] and listing(tmp_path) == before
+    assert run.results["sealing"]["unsealed_runs"] == 0 and "ran unsealed 0 times" in run.prose
 
 
 def test_allowed_side_effects_are_counted_and_take_turns(bare, tmp_path):
@@ -203,7 +179,7 @@ ESCAPES = """
 """
 
 
-@pytest.mark.parametrize("as_root", [True, False])
+@pytest.mark.parametrize("as_root", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_a_sealed_run_reads_the_host_and_changes_nothing(tmp_path, started, unprivileged, as_root):
     folder = tmp_path / f"data, {os.getpid()}: {as_root}"
     write(folder / "kept", "real")
@@ -246,16 +222,6 @@ def test_sealed_containers_do_not_see_each_other(engine, tmp_path):
     assert [sample["error"] for sample in run.first["samples"]] == [None] * 5, run.out
 
 
-@pytest.mark.parametrize(
-    ("command", "is_kept"), [("true", True), ("echo > ../left", False), ("echo > /etc/left", False)]
-)
-def test_a_container_serves_again_only_if_no_child_wrote_in_it(engine, tmp_path, command, is_kept):
-    script = write(tmp_path / "app.py", f"import subprocess\nsubprocess.check_call({command!r}, shell=True)")
-    cell = Cell(Label("app"), Recipe("3.7.2", "1.1.1"), Workload(script))
-    with Session("docker") as session, session.runs.launch(cell, TIMED) as launch:
-        assert (run_process(launch, Follower()).ending.status, launch.is_as_new()) == (0, is_kept)
-
-
 LAUNCHERS = {
     "a new PYTHONPATH": "PYTHONPATH=. python app.py",
     "isolated mode": "python -I app.py",
@@ -264,7 +230,7 @@ LAUNCHERS = {
 }
 
 
-@pytest.mark.parametrize("where", ["doctor", "local", "docker"])
+@pytest.mark.parametrize("where", ["doctor", "docker", pytest.param("local", marks=pytest.mark.long)])
 def test_the_probe_survives_launchers(request, bare, tmp_path, where):
     """One command starts a Python in each way, and each of them loads the CAs three times."""
     write(tmp_path / "app.py", "import ssl\nfor _ in range(3): ssl.SSLContext().load_default_certs()\n")

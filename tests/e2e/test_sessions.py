@@ -37,24 +37,33 @@ def test_changes_applied_together_all_take_effect_once(tmp_path):
     assert "grequests" not in result.packages
 
 
-@pytest.mark.parametrize("path", ["idna.__file__", "'left.txt'", "os.path.expanduser('~/left')"])
-def test_what_one_run_writes_does_not_reach_the_next(tmp_path, backend, path):
-    script = f"""
-        import idna, os
-        with open({path}, "a+") as file:
-            file.seek(0)
-            print("# marked" in file.read())
-            file.write("# marked")
-    """
-    cell = cell_of(tmp_path, script)
+def test_what_one_run_writes_does_not_reach_the_next(tmp_path, backend):
+    """Each place has runs of its own, since a write to any one would end a sandbox's reuse."""
     with Session(backend) as session:
-        session.runs.spare.is_worthwhile = True
-        assert [session.result(Run(cell, number)).output for number in range(2)] == ["False\n"] * 2
+        session.expect_many_runs()
+        for number, path in enumerate(["idna.__file__", "'left.txt'", "os.path.expanduser('~/left')"]):
+            script = f"""
+                import idna, os
+                with open({path}, "a+") as file:
+                    file.seek(0)
+                    print("# marked" in file.read())
+                    file.write("# marked")
+            """
+            cell = cell_of(tmp_path / str(number), script)
+            assert [session.result(Run(cell, turn)).output for turn in range(2)] == ["False\n"] * 2, path
 
 
-def test_a_container_that_is_left_as_new_serves_again(tmp_path, engine):
-    cell = cell_of(tmp_path, "import socket; print(socket.gethostname())")
+def test_a_container_serves_again_only_if_no_child_wrote_in_it(tmp_path, engine):
+    commands = {"true": True, "echo > ../left": False, "echo > /etc/left": False}
     with Session("docker") as session:
-        session.runs.spare.is_worthwhile = True
-        first, second = (session.result(Run(cell, number)) for number in range(2))
-    assert (first.verdict, second.verdict, first.output) == ("ok", "ok", second.output)
+        session.expect_many_runs()
+        for number, (command, is_kept) in enumerate(commands.items()):
+            script = f"""
+                import socket, subprocess
+                subprocess.check_call({command!r}, shell=True)
+                print(socket.gethostname())
+            """
+            cell = cell_of(tmp_path / str(number), script)
+            first, second = (session.result(Run(cell, turn)) for turn in range(2))
+            assert (first.verdict, second.verdict) == ("ok", "ok")
+            assert (first.output == second.output) == is_kept, command

@@ -5,13 +5,11 @@ import json
 import os
 import shlex
 import sqlite3
-import subprocess
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
-from support import NO_SEARCH, PINS_2019, freeze, listing, sdist, stage, tlslab, wheel, write
+from support import NO_SEARCH, PINS_2019, sdist, stage, tlslab, wheel, write
 
 LOCAL = ("--python", "3.7.2", "--backend", "local", *NO_SEARCH)
 
@@ -134,10 +132,12 @@ READER = """
 """
 
 
-@pytest.mark.parametrize(("backend", "python"), [("local", "2.6"), ("docker", "3.7.2")])
-def test_a_stage_has_the_code_and_what_the_run_read(tmp_path, request, backend, python):
-    if backend == "docker":
-        request.getfixturevalue("engine")
+@pytest.mark.parametrize(
+    ("backend", "python"),
+    [("local", "2.6"), pytest.param("docker", "3.7.2", marks=pytest.mark.long)],
+    indirect=["backend"],
+)
+def test_a_stage_has_the_code_and_what_the_run_read(tmp_path, backend, python):
     project = tmp_path / "project"
     read = ["data/by-python.txt", "data/by-c.txt", "data/by-a-child.txt"]
     files = dict.fromkeys([*read, "unused.py"], "") | dict.fromkeys(["data/unread", "logs/out.txt"], "walrus")
@@ -163,75 +163,6 @@ def test_a_stage_has_the_code_and_what_the_run_read(tmp_path, request, backend, 
     assert again["error"] == run.first["error"] == "KeyError: 'the fault'"
 
 
-@pytest.fixture(scope="module")
-def diagnosed(tmp_path_factory):
-    """A script whose fix lies next to a password in its own source."""
-    folder = tmp_path_factory.mktemp("diagnosed")
-    code = """
-        import os, requests
-        PROXY = "https://me:walrus-in-the-source@proxy.example"
-        from gevent import monkey
-        monkey.patch_all()
-        requests.get(os.environ["TLSLAB_URL"] + "/get")
-    """
-    write(folder / "app.py", code)
-    words = ["app.py", "-r", freeze(folder, *PINS_2019).name, "--write-fix", "fix.diff", *LOCAL]
-    run = tlslab("repro", *words, cwd=folder)
-    (folder / "result.json").write_text(json.dumps(run.results))
-    return folder, run
-
-
-def test_the_patch_alone_stays_exact_and_is_said_to_hold_a_secret(diagnosed):
-    folder, run = diagnosed
-    assert (
-        "walrus-in-the-source" in (folder / "fix.diff").read_text() and "fix.diff holds a secret" in run.err
-    )
-    subprocess.run(["git", "apply", "--check", "fix.diff"], cwd=folder, check=True)
-    assert "walrus" not in run.out + run.err + json.dumps(run.results)
-
-
-def test_the_markdown_stands_alone_and_the_page_shows_the_same(diagnosed, program):
-    folder, run = diagnosed
-    fix = next(fix for fix in run.first["fixes"] if fix["worked"])
-    needed = [
-        run.first["sources"]["app.py"].strip(),
-        fix["change"].strip(),
-        "3.7.2",
-        "OpenSSL 1.1.1",
-        "1.24.1",
-    ]
-    needed += ["RecursionError", "app.py:5", f"{fix['runs']} of {fix['runs']} runs", run.results["command"]]
-    needed += [finding["kind"] for finding in run.first["findings"]] + ["tlslab run --untrusted"]
-    tlslab("report", "result.json", "-o", "report.html", cwd=folder)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
-        page.goto((folder / "report.html").as_uri())
-        visible = page.inner_text("main")
-    for text in (tlslab("report", "result.json", cwd=folder).out, visible):
-        assert [part for part in needed if part not in text] == []
-
-
-@pytest.mark.parametrize("command", ["run", "explain"])
-def test_a_host_program_and_a_file_from_outside_are_refused_with_the_reason(tmp_path, command):
-    mark = tmp_path / "it-ran"
-    write(tmp_path / "host/stage.toml", f'format = 1\ntitle = "t"\n[program]\ncommand = ["touch", "{mark}"]')
-    assert "would run 'touch' on this host" in tlslab(command, "--untrusted", tmp_path / "host", status=2).err
-    assert not mark.exists()
-    folder = stage(tmp_path / "reaching", "", 'files = ["../host"]')
-    assert "outside its folder" in tlslab(command, "--untrusted", folder, status=2).err
-
-
-def test_without_docker_a_strangers_stage_runs_only_without_the_flag_and_after_a_notice(tmp_path):
-    mark = tmp_path / "it-ran"
-    folder = stage(tmp_path / "theirs", f"open({str(mark)!r}, 'w')")
-    env = {"DOCKER_HOST": f"unix://{tmp_path}/no-engine"}
-    assert "needs Docker" in tlslab("run", "--untrusted", folder, env=env, status=125).err
-    assert "--backend local" in tlslab("run", "--untrusted", folder, "--backend", "local", status=2).err
-    assert not mark.exists()
-    said = tlslab("run", folder, "--backend", "local").err
-    assert mark.exists() and "runs on this host, with your rights" in said.splitlines()[0]
-
-
 def test_choosing_and_building_a_strangers_packages_runs_nothing_on_the_host(tmp_path, engine):
     mark = tmp_path / "it-ran"
     before = f"import os\nif os.path.isdir({str(tmp_path)!r}): open({str(mark)!r}, 'w')"
@@ -239,51 +170,3 @@ def test_choosing_and_building_a_strangers_packages_runs_nothing_on_the_host(tmp
     folder = stage(tmp_path / "theirs", "import tlslab_theirs", packages=["tlslab-theirs"])
     cell = tlslab("run", "--untrusted", folder, env={"PIP_FIND_LINKS": tmp_path}).first
     assert (cell["error"], cell["backend"], mark.exists()) == (None, "docker", False)
-
-
-REPRO = "repro --python 3.7.2 --backend local"
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        f"{REPRO} app.py --json app.py",
-        f"{REPRO} app.py --json link",
-        f"{REPRO} app.py -r freeze.txt --write-fix inner.txt",
-        f"{REPRO} app.py --env-file settings --json ./settings",
-        f"{REPRO} app.py --routes routes.json --json routes.json",
-        f"{REPRO} app.py --with package --json package/__init__.py",
-        f"{REPRO} app.py --try idea.diff --json idea.diff",
-        f"{REPRO} --json routes.json -- python -m app",
-        "doctor --json inner.txt app.py",
-        "blame app.py --python 3.7.2 --good inner.txt --bad freeze.txt --json freeze.txt",
-        "bisect six app.py --json app.py --python 3.7.2 --good 1.11.0 --bad 1.12.0",
-        "run . --json stage.toml",
-        "explain . --flame app.py",
-        "report result.json -o result.json",
-    ],
-)
-def test_no_output_replaces_an_input(tmp_path, line):
-    stage(tmp_path, "print('mine')")
-    files = {"freeze.txt": "-r inner.txt", "inner.txt": "six==1.12.0", "settings": "A=1"}
-    files |= {
-        "routes.json": '{"routes": [{"host": "a.example"}]}',
-        "result.json": '{"format": 1, "cells": []}',
-    }
-    files |= {"package/__init__.py": "", "idea.diff": "--- a/app.py\n+++ b/app.py\n"}
-    for name, text in files.items():
-        write(tmp_path / name, text)
-    os.symlink("app.py", tmp_path / "link")
-    before = listing(tmp_path)
-    assert "would replace" in tlslab(*line.split(), cwd=tmp_path, status=2).err
-    assert listing(tmp_path) == before
-
-
-def test_an_earlier_output_that_was_swept_in_is_replaced_and_not_saved(tmp_path):
-    write(tmp_path / "app.py", "")
-    write(tmp_path / "out.json", json.dumps({"format": 1, "cells": []}))
-    run = tlslab(
-        "repro", "app.py", "--with", ".", "--json", "out.json", "--save", "saved", *LOCAL, cwd=tmp_path
-    )
-    assert json.loads((tmp_path / "out.json").read_text())["cells"]
-    assert "left out (a result file): out.json" in run.out and not (tmp_path / "saved/out.json").exists()

@@ -3,19 +3,26 @@
 import json
 import socket
 import ssl
+import subprocess
 import urllib.error
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
-from support import TLSLAB, eventually, tlslab
+from support import TLSLAB, tlslab
 
 
-@pytest.fixture
-def server(started):
-    process = started([TLSLAB, "serve", "--port", "0", "--http-port", "0", "--require-sni"])
+@pytest.fixture(scope="module")
+def process():
+    words = [TLSLAB, "serve", "--port", "0", "--http-port", "0", "--require-sni"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+        yield process
+        process.terminate()
+
+
+@pytest.fixture(scope="module")
+def server(process):
     https, http, ca = (process.stdout.readline().strip().partition("=")[2].strip("'") for _ in range(3))
     context = ssl.create_default_context(cafile=ca)
     opener = urllib.request.build_opener(
@@ -27,9 +34,7 @@ def server(started):
             return response.read()
 
     port = int(https.rsplit(":", 1)[1])
-    return SimpleNamespace(
-        get=get, http=http, port=port, context=context, ledger=lambda: json.loads(get("/ledger"))
-    )
+    return SimpleNamespace(get=get, http=http, port=port, ca=ca, ledger=lambda: json.loads(get("/ledger")))
 
 
 def test_the_paths(server):
@@ -53,21 +58,11 @@ def test_certificates_are_really_verified(server):
 
 
 def test_a_client_without_sni_gets_another_name(server):
-    server.context.check_hostname = False
-    with server.context.wrap_socket(socket.create_connection(("localhost", server.port))) as tls:
+    context = ssl.create_default_context(cafile=server.ca)
+    context.check_hostname = False
+    with context.wrap_socket(socket.create_connection(("localhost", server.port))) as tls:
         assert tls.getpeercert()["subjectAltName"] == (("DNS", "another-tenant.invalid"),)
     assert {"name": None, "count": 1} in server.ledger()["sni"]
-
-
-def test_a_client_that_leaves_does_not_inflate_the_peak(server):
-    for number in range(1, 4):
-        with socket.create_connection(("localhost", int(server.http.rsplit(":", 1)[1]))) as raw:
-            raw.sendall(b"GET /delay/600 HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            eventually(lambda number=number: server.ledger()["requests"] == number)
-    assert (server.ledger()["peak_in_flight"], server.ledger()["answered"]) == (1, 0)
-    with ThreadPoolExecutor(3) as threads:
-        list(threads.map(server.get, ["/delay/2"] * 3))
-    assert server.ledger()["peak_in_flight"] == 3
 
 
 def test_a_port_in_use_gets_a_next_step(server):

@@ -1,6 +1,7 @@
 """Each server profile, as a client that is not Python sees it: `openssl s_client`, or curl."""
 
 import asyncio
+import contextlib
 import json
 import os
 import re
@@ -54,7 +55,8 @@ def serve(loop, authority, tmp_path, program):
 
     def opened(profile, require_sni=False, any_name=False):
         sites.append(site := within(lambda: Site(authority, profile, require_sni)))
-        port, _ = asyncio.run_coroutine_threadsafe(site.listen("127.0.0.1", any_name=any_name), loop).result()
+        listening = site.listen("127.0.0.1", any_name=any_name)
+        port, http_port = asyncio.run_coroutine_threadsafe(listening, loop).result()
         trust = authority.trust(profile)
         for name, content in {"TLSLAB_CA": trust.ca, **trust.files}.items():
             (tmp_path / name).write_text(content)
@@ -79,6 +81,8 @@ def serve(loop, authority, tmp_path, program):
 
         return SimpleNamespace(
             port=port,
+            http_port=http_port,
+            in_flight=lambda: site.ledger.in_flight,
             command=command,
             s_client=lambda *options, stdin=LAST_GET, **how: run(*command(*options, **how), stdin=stdin),
             curl=lambda path, *options: run(
@@ -248,6 +252,18 @@ def test_what_is_not_tls_is_refused_and_recorded(serve, profile):
     with socket.create_connection(("127.0.0.1", site.port)) as raw:
         raw.sendall(GET * 200)
         assert [how.partition(":")[0] for how in site.ends()] == ["server refused"]
+
+
+def test_a_client_that_leaves_does_not_inflate_the_peak(serve):
+    site = serve(None)
+    for at_once, peak in ((1, 1), (1, 1), (1, 1), (3, 3)):
+        with contextlib.ExitStack() as clients:
+            for _ in range(at_once):
+                client = clients.enter_context(socket.create_connection(("127.0.0.1", site.http_port)))
+                client.sendall(GET.replace(b"/get", b"/delay/600"))
+            eventually(lambda at_once=at_once: site.in_flight() == at_once)
+        eventually(lambda: not site.in_flight())
+        assert (site.ledger()["peak_in_flight"], site.ledger()["answered"]) == (peak, 0)
 
 
 def test_serve_ignores_the_hosts_openssl_policy(started, tmp_path, program):
