@@ -12,7 +12,7 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-from tlslab_server.entrances import Entrances, Guest
+from tlslab_server.dispatch import Dispatcher, SandboxSite
 from tlslab_server.hosts import Hosts
 from tlslab_server.site import Site, prepare_process
 from tlslab_server.trust import Authority
@@ -26,9 +26,9 @@ class _Control:
     def __init__(self, host: str, names: list[str]) -> None:
         self._host = host
         self.authority = Authority(names)
-        self._entrances = Entrances(host)
+        self._dispatcher = Dispatcher(host)
         self._sites: dict[int, Site] = {}
-        self._guests: dict[int, Guest] = {}
+        self._sandboxes: dict[int, SandboxSite] = {}
         self._numbers = itertools.count(1)
 
     async def answer(self, request: Message) -> Message:
@@ -43,8 +43,8 @@ class _Control:
                 )
                 return {"site": number, "https": https, "http": http}
             case {"op": "restart", "site": number, "gate": gate, "holds": holds}:
-                if guest := self._guests.get(number):
-                    guest.restart()
+                if sandbox := self._sandboxes.get(number):
+                    sandbox.restart()
                 self._sites[number].restart(gate, holds)
                 return {}
             case {"op": "status", "site": number}:
@@ -52,12 +52,12 @@ class _Control:
                 gate_open = bool(site.gate and site.gate.is_open)
                 return site.ledger.counts() | {"gate_open": gate_open, "in_flight": site.ledger.in_flight}
             case {"op": "report", "site": number}:
-                site, guest = self._sites[number], self._guests.get(number)
-                of_hosts = guest.report() if guest else {}
+                site, sandbox = self._sites[number], self._sandboxes.get(number)
+                of_hosts = sandbox.report() if sandbox else {}
                 return site.ledger.report() | {"gate_peak": site.gate and site.gate.peak} | of_hosts
             case {"op": "close", "site": number}:
-                if guest := self._guests.pop(number, None):
-                    guest.leave()
+                if sandbox := self._sandboxes.pop(number, None):
+                    sandbox.close()
                 self._sites.pop(number).close()
                 return {}
         raise ValueError(f"unknown request: {request}")
@@ -70,11 +70,11 @@ class _Control:
             https, http = (each.getsockname()[1] for each in sockets[2:4])
         else:
             https, http = await site.listen(self._host, any_name=True)
-        guest = self._guests[number] = Guest(site, hosts, self.authority.names, https, http)
+        sandbox = self._sandboxes[number] = SandboxSite(site, hosts, self.authority.names, https, http)
         if sockets:
-            await self._entrances.admit_by_sockets(guest, lab["address"], sockets)
+            await self._dispatcher.add_by_sockets(sandbox, lab["address"], sockets)
         else:
-            await self._entrances.admit_by_address(guest, lab["address"], lab["peer"], lab["ports"])
+            await self._dispatcher.add_by_address(sandbox, lab["address"], lab["peer"], lab["ports"])
         return https, http
 
 

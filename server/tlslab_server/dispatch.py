@@ -17,14 +17,14 @@ _IS_TLS = {443: True, 80: False}
 _HANDSHAKE = b"\x16"
 
 
-class Guest:
+class SandboxSite:
     """A site that answers for every host of one sandbox, under `--network lab`."""
 
     def __init__(self, site: Site, hosts: Hosts, own_names: Collection[str], https: int, http: int) -> None:
         self.site = site
         self.own_ports = {https: True, http: False}
         """Whether each port of the lab's own name has TLS."""
-        self.on_leaving: Callable[[], object] = lambda: None
+        self.on_close: Callable[[], object] = lambda: None
         self._looked_up: dict[str, bool] = {}
         """Other hosts' names, and whether each got a request."""
         self._hosts = hosts
@@ -54,9 +54,9 @@ class Guest:
         self._earlier_hosts = sorted({*self._earlier_hosts, *self.site.ledger.report()["hosts"]})
         self._hosts.unrouted = 0
 
-    def leave(self) -> None:
+    def close(self) -> None:
         self.tasks.cancel()
-        self.on_leaving()
+        self.on_close()
 
     async def receive(self, connection: socket.socket) -> None:
         """Serve a connection. At a port of no known kind, its first byte tells whether it speaks TLS."""
@@ -82,18 +82,20 @@ class Tasks(set[asyncio.Task[None]]):
             task.cancel()
 
 
-class Entrance:
+class Listeners:
     """A resolver and listening ports. Containers share one, and a local sandbox has its own."""
 
-    def __init__(self, address_for: Callable[[str], str], guest_at: Callable[[str], Guest | None]) -> None:
-        self._guest_at = guest_at
+    def __init__(
+        self, address_for: Callable[[str], str], sandbox_at: Callable[[str], SandboxSite | None]
+    ) -> None:
+        self._sandbox_at = sandbox_at
         self.resolver = Resolver(address_for, self._asked_for)
         self._tasks = Tasks()
         self.ports: set[int] = set()
 
     def _asked_for(self, client: str, name: str) -> None:
-        if guest := self._guest_at(client):
-            guest.asked_for(name)
+        if sandbox := self._sandbox_at(client):
+            sandbox.asked_for(name)
 
     def serve(self, listener: socket.socket) -> None:
         listener.setblocking(False)
@@ -107,8 +109,8 @@ class Entrance:
             except OSError:  # out of descriptors, until some connection ends
                 await asyncio.sleep(0.1)
                 continue
-            if guest := self._guest_at(peer[0]):
-                guest.tasks.start(guest.receive(connection))
+            if sandbox := self._sandbox_at(peer[0]):
+                sandbox.tasks.start(sandbox.receive(connection))
             else:
                 connection.close()
 
@@ -117,36 +119,40 @@ class Entrance:
         self._tasks.cancel()
 
 
-class Entrances:
+class Dispatcher:
     """Sets up the listeners that lead each sandbox to its own site."""
 
     def __init__(self, host: str) -> None:
         self._host = host
-        self._peers: dict[str, Guest] = {}
+        self._peers: dict[str, SandboxSite] = {}
         self._addresses: dict[str, str] = {}
         """The server's address on each container's network."""
-        self._shared: Entrance | None = None
+        self._shared: Listeners | None = None
 
-    async def admit_by_sockets(self, guest: Guest, address: str, sockets: Sequence[socket.socket]) -> None:
+    async def add_by_sockets(
+        self, sandbox: SandboxSite, address: str, sockets: Sequence[socket.socket]
+    ) -> None:
         """Serve a local sandbox on the sockets of its network. The first two are the resolver's."""
-        entrance = Entrance(lambda _: address, lambda _: guest)
-        await entrance.resolver.serve(*sockets[:2])
+        listeners = Listeners(lambda _: address, lambda _: sandbox)
+        await listeners.resolver.serve(*sockets[:2])
         for listener in sockets[2:]:
-            entrance.serve(listener)
-        guest.on_leaving = entrance.close
+            listeners.serve(listener)
+        sandbox.on_close = listeners.close
 
-    async def admit_by_address(self, guest: Guest, address: str, peer: str, ports: Collection[int]) -> None:
+    async def add_by_address(
+        self, sandbox: SandboxSite, address: str, peer: str, ports: Collection[int]
+    ) -> None:
         """Serve a container, which is known by its address `peer`, on the shared listeners."""
         if not self._shared:
-            self._shared = Entrance(lambda client: self._addresses.get(client, address), self._peers.get)
+            self._shared = Listeners(lambda client: self._addresses.get(client, address), self._peers.get)
             datagrams = socket.socket(type=socket.SOCK_DGRAM)
             datagrams.bind((self._host, 53))
             await self._shared.resolver.serve(datagrams, socket.create_server((self._host, 53)))
         for port in set(ports) - self._shared.ports:
             with contextlib.suppress(OSError):  # the resolver has it, or by chance a site
                 self._shared.serve(socket.create_server((self._host, port), backlog=BACKLOG))
-        self._peers[peer], self._addresses[peer] = guest, address
-        guest.on_leaving = lambda: self._peers.get(peer) is guest and self._peers.pop(peer)
+        self._peers[peer], self._addresses[peer] = sandbox, address
+        sandbox.on_close = lambda: self._peers.get(peer) is sandbox and self._peers.pop(peer)
 
 
 async def _first_byte(connection: socket.socket) -> bytes:
