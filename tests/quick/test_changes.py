@@ -72,9 +72,11 @@ def test_an_idea_is_a_pin_or_a_diff_of_source_and_requirements(cell, tmp_path):
         "requirements.txt", freeze.read_bytes(), b"a==2\nc==1\n"
     )
     (tmp_path / "idea.diff").write_bytes(diff)
-    by_pin, by_diff = FixOptions(tries=["urllib3<2", "idea.diff"]).for_diagnosis(cell, [freeze]).ideas
-    assert by_pin.changes == (Pin("urllib3<2"),)
-    changed = applied(cell, by_diff.changes)
+    by_pin, by_diff = (
+        FixOptions(tries=["urllib3<2", "idea.diff"]).for_diagnosis(cell, [freeze]).ideas.values()
+    )
+    assert by_pin == (Pin("urllib3<2"),)
+    changed = applied(cell, by_diff)
     assert (changed.environment.install, changed.environment.remove) == (("a==2",), ("b",))
     assert (source_of(changed, "app.py"), source_of(cell, "app.py")) == (b"new\n", SCRIPT)
 

@@ -10,8 +10,9 @@ from tlslab.analysis.oracle import Outcome
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.base.threads import parallel_map
-from tlslab.engine import patch_file, problems
+from tlslab.engine import patch_file
 from tlslab.engine.fix_options import FixOptions
+from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment, exactly
@@ -99,7 +100,7 @@ def _pins(session: Session, cell: Cell) -> dict[str, str]:
 
 
 def _end(session: Session, cell: Cell) -> Judgement:
-    result = problems.looked_at(session, cell)
+    result = looked_at(session, cell)
     if result.verdict in NOT_RUN:
         raise LabError(f"{cell.label.change or 'the bad freeze'} did not run: {result.error}")
     return result
@@ -115,7 +116,7 @@ def _faultiest(session: Session, cell: Cell, first: Judgement) -> Judgement:
 
 def _baseline(cell: Cell, bad: Judgement, good: Judgement) -> Baseline | None:
     """Judge by the bad end's faults or, where it has none that a fix would, by a count that differs."""
-    baseline = problems.baseline_of(cell, bad)
+    baseline = baseline_of(cell, bad)
     if baseline.oracle.judge(good).outcome == Outcome.CURED:
         return baseline
     criterion = ends.criterion_of(good, bad)

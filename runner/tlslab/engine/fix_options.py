@@ -4,8 +4,8 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -13,12 +13,26 @@ from packaging.requirements import InvalidRequirement, Requirement
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.base.text import last_lines
-from tlslab.engine.diagnosis import DiagnosisOptions
-from tlslab.fixes.candidate import Candidate
-from tlslab.fixes.problem import DEFAULT_BUDGET
 from tlslab.spec.cell import Cell, package_name
 from tlslab.spec.change import Change, Pin, Removal, SourceEdit, source_of
 from tlslab.spec.requirements import read_freeze
+from tlslab.spec.stage import Remedy
+
+DEFAULT_BUDGET = 120.0
+
+
+@dataclass(frozen=True)
+class DiagnosisOptions:
+    """How far a diagnosis goes, and what it tries beside the lab's own candidates."""
+
+    budget: float = DEFAULT_BUDGET
+    wants_patch: bool = False
+    ideas: Mapping[str, tuple[Change, ...]] = field(default_factory=dict)
+    """The changes of each --try."""
+    remedies: Sequence[Remedy] = ()
+    """The stage's own."""
+    rebuild: Callable[[Cell], Cell] | None = None
+    """Gives a copy of an environment that is not the lab's to change."""
 
 
 @dataclass(frozen=True)
@@ -42,16 +56,16 @@ class FixOptions:
         return DiagnosisOptions(
             budget=DEFAULT_BUDGET if self.budget is None else self.budget,
             wants_patch=bool(self.write_fix),
-            ideas=[_idea(word, cell, requirements) for word in dict.fromkeys(self.tries)],
+            ideas={word: _idea(word, cell, requirements) for word in self.tries},
         )
 
 
-def _idea(word: str, cell: Cell, requirements: Sequence[Path]) -> Candidate:
+def _idea(word: str, cell: Cell, requirements: Sequence[Path]) -> tuple[Change, ...]:
     if os.path.isfile(word) or word.endswith((".diff", ".patch")):
-        return Candidate(word, _changes_in(Path(word), cell, requirements))
+        return _changes_in(Path(word), cell, requirements)
     try:
         if not Requirement(word).url:
-            return Candidate(word, (Pin(word),))
+            return (Pin(word),)
     except InvalidRequirement:
         pass
     raise UsageError(f"--try {word!r} is neither a diff file nor a pin such as urllib3==1.26.18")

@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tlslab.base.diffs import unified
 from tlslab.base.errors import UsageError
@@ -13,9 +14,11 @@ from tlslab.base.masking.secrets import redact_file
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.image_cell import names_of_sources
 from tlslab.engine.session import Session
-from tlslab.fixes.trial import FixTrial
 from tlslab.spec.cell import Recipe, package_name
 from tlslab.spec.change import needs_building
+
+if TYPE_CHECKING:
+    from tlslab.fixes.trial import FixTrial
 
 _MOST_ROUNDS = 3
 
@@ -35,7 +38,7 @@ def writing(
         write(session, diagnosis.fixes, path, requirements)
 
 
-def write(session: Session, fixes: Sequence[FixTrial], path: Path, requirements: Sequence[Path]) -> None:
+def write(session: Session, fixes: Sequence["FixTrial"], path: Path, requirements: Sequence[Path]) -> None:
     """Write the first of the fixes that a diff can hold, or say why there is none."""
     reasons = []
     for fix in fixes:
@@ -68,7 +71,7 @@ def _diff(path: Path, after: bytes, name: str | None) -> bytes:
     return unified(name, path.read_bytes() if path.exists() else None, after)
 
 
-def _files(session: Session, fix: FixTrial, requirements: Sequence[Path]) -> dict[Path, bytes]:
+def _files(session: Session, fix: "FixTrial", requirements: Sequence[Path]) -> dict[Path, bytes]:
     if fix.changes_interpreter:
         raise UsageError("it changes the interpreter")
     if fix.runs_code_first:
@@ -87,7 +90,7 @@ def _files(session: Session, fix: FixTrial, requirements: Sequence[Path]) -> dic
     return edited | {path.resolve(): content for path, content in pinned.items()}
 
 
-def _lock_commands(session: Session, fix: FixTrial) -> list[str]:
+def _lock_commands(session: Session, fix: "FixTrial") -> list[str]:
     """Return the commands that give a package manager's lock the pins that were proven."""
     before, proven = fix.baseline.cell.environment, fix.cell.environment
     if not (isinstance(before, Recipe) and isinstance(proven, Recipe) and before.lock_file):
@@ -99,7 +102,7 @@ def _lock_commands(session: Session, fix: FixTrial) -> list[str]:
 
 
 def _requirements(
-    session: Session, fix: FixTrial, paths: Sequence[Path], edited: Mapping[Path, bytes]
+    session: Session, fix: "FixTrial", paths: Sequence[Path], edited: Mapping[Path, bytes]
 ) -> dict[Path, bytes]:
     """Return requirements files that lock to the packages that were proven."""
     from tlslab.environments.index_catalog import IndexCatalog

@@ -1,6 +1,6 @@
 """Rebuilds a user's environment, and names at once every line that cannot be rebuilt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from packaging.markers import Marker
@@ -37,31 +37,40 @@ def rebuilt(
     holds = _checked_markers(builder, recipe, freeze)
     unrebuildable = [line for line in freeze.unrebuildable if holds(line.marker)]
     chosen, names = _skipped(unrebuildable, skip)
-    cell, own = _with_own_code(builder, cell, freeze, [line for line in unrebuildable if line not in chosen])
-    problems = [line for line in unrebuildable if line not in chosen + own]
-    malformed = [line for line in problems if line.problem == NOT_A_REQUIREMENT]
-    if len(malformed) > len(freeze.requirements) and not skip_unavailable:  # it is some other kind of file
+    others = [line for line in unrebuildable if line not in chosen]
+    cell, own, problems = _with_own_code(builder, cell, freeze, others)
+    if _is_another_kind_of_file(freeze, problems) and not skip_unavailable:
         raise UsageError(_listing(problems))
 
     while True:
         cell = cell.but(environment=replace(recipe, skip=tuple(sorted(names))))
-        try:
-            builder.build(cell)
+        unavailable = _unavailable(builder, cell, names, has_to_stop=bool(problems) and not skip_unavailable)
+        if not unavailable:
             break
-        except Unavailable as error:
-            if names >= error.problems.keys():
-                raise
-            problems += [_asking_line(freeze, holds, name, why) for name, why in error.problems.items()]
-            names |= error.problems.keys()
-        except LabError:
-            if skip_unavailable or not problems:
-                raise
-            break
+        problems += [_asking_line(freeze, holds, name, why) for name, why in unavailable.items()]
+        names |= unavailable.keys()
 
-    if problems and not skip_unavailable:
-        raise LabError(_listing(problems))
-    _say_skipped(builder, problems)
-    return _with_skipped(cell, names - {line.name for line in own}, chosen + problems)
+    _report(builder, problems, skip_unavailable)
+    unnamed = [line.text for line in chosen + problems if not line.name]
+    return cell.but(remarks=cell.remarks.but(skipped=(*sorted(names - own), *unnamed)))
+
+
+def _is_another_kind_of_file(freeze: Freeze, problems: Sequence[RequirementLine]) -> bool:
+    return [line.problem for line in problems].count(NOT_A_REQUIREMENT) > len(freeze.requirements)
+
+
+def _unavailable(builder: Builder, cell: Cell, skipped: set[str], has_to_stop: bool) -> Mapping[str, str]:
+    """Build, and return what else is unavailable, with why. Known problems hide any other error."""
+    try:
+        builder.build(cell)
+    except Unavailable as error:
+        if skipped >= error.problems.keys():
+            raise
+        return error.problems
+    except LabError:
+        if not has_to_stop:
+            raise
+    return {}
 
 
 def _skipped(
@@ -82,29 +91,30 @@ def _asking_line(
     return replace(next(asking, RequirementLine("a dependency", name, name)), problem=problem)
 
 
-def _say_skipped(builder: Builder, problems: Sequence[RequirementLine]) -> None:
+def _report(builder: Builder, problems: Sequence[RequirementLine], skip_unavailable: bool) -> None:
+    if problems and not skip_unavailable:
+        raise LabError(_listing(problems))
     for line in problems[:MOST_LISTED]:
         builder.progress.say(f"skipping {line} ({line.problem})")
     if more := problems[MOST_LISTED:]:
         builder.progress.say(f"skipping {len(more)} more, which the result file names")
 
 
-def _with_skipped(cell: Cell, names: set[str], lines: Sequence[RequirementLine]) -> Cell:
-    unnamed = [line.text for line in lines if not line.name]
-    return cell.but(remarks=cell.remarks.but(skipped=(*sorted(names), *unnamed)))
-
-
 def _with_own_code(
     builder: Builder, cell: Cell, freeze: Freeze, lines: Sequence[RequirementLine]
-) -> tuple[Cell, list[RequirementLine]]:
-    """Return the cell with the project's own packages on its path, and the lines that this meets."""
+) -> tuple[Cell, set[str | None], list[RequirementLine]]:
+    """Return the cell with the project's own packages on its path, their names, and the other lines."""
     folders = {line: line.folder for line in lines if line.folder and is_provided(cell.workload, line.folder)}
     workload = importing(cell.workload, [*freeze.projects, *folders.values()])
     if workload != cell.workload:
         builder.progress.say_once(
             f"your own packages come from their source: {additions(cell.workload, workload)}"
         )
-    return cell.but(workload=workload), list(folders)
+    return (
+        cell.but(workload=workload),
+        {line.name for line in folders},
+        [line for line in lines if line not in folders],
+    )
 
 
 def _checked_markers(builder: Builder, recipe: Recipe, freeze: Freeze) -> Callable[[str | None], bool]:

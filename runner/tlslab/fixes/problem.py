@@ -1,5 +1,6 @@
 """What a search for a fix is given."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -8,8 +9,6 @@ from tlslab.fixes import candidate
 from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell
-
-DEFAULT_BUDGET = 120.0
 
 
 class NoCopy(Exception):
@@ -26,6 +25,6 @@ class Problem:
     """For an environment that is not the lab's to change, gives a copy that is. It may raise NoCopy."""
     written: Callable[[Candidate], Candidate | None] = lambda candidate: candidate
     """Gives a candidate with the code that it would run first written into the user's script."""
-    budget: float = DEFAULT_BUDGET
+    budget: float = math.inf
     wants_patch: bool = False
     sources: Sequence[CandidateSource] = field(default_factory=candidate.sources)

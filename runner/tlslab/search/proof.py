@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 
 from tlslab.analysis.oracle import MOST_RUNS, Oracle, Outcome
-from tlslab.search.runner import Runner
+from tlslab.search.runner import Run, Runner
 from tlslab.search.trials import AnyTrial, Baseline, Trial
 
 RUNS_FOR_A_RATE = 4
+_CAME_BACK = "the fault came back"
 _CHANCE_OF_A_MISS = 0.03
 _MOST_RUNS_FOR_A_GUESS = 12
 
@@ -39,13 +40,9 @@ class Prover:
         runs = [baseline.fresh(trial.cell) for _ in range(runs_to_see(baseline) - 1)]
         for run in runs:
             self.runner.start(run)
-        for run in runs:
-            trial.runs += 1
-            if not baseline.oracle.judge(self.runner.result(run)).bears_out(trial.ruling):
-                self._fail(trial, "the fault came back")
-                self.runner.abandon(runs)
-                return False
-        return True
+        is_cured = all(self._passes_again(trial, run, _CAME_BACK) for run in runs)
+        self.runner.abandon(runs)
+        return is_cured
 
     def confirm(self, trials: Sequence[Trial]) -> None:
         """Prove or reject trials of one baseline that passed their screening. They share the unchanged runs.
@@ -92,28 +89,34 @@ class Prover:
                 self.runner.start(run)
         for control, changed in rounds:
             for trial in list(undecided):
-                ruling = baseline.oracle.judge(self.runner.result(changed[trial]))
-                trial.runs += 1
-                if not ruling.bears_out(trial.ruling):
-                    why = "one of the faults came back" if ruling.passed else ruling.detail
-                    self._fail(trial, why or "the fault came back")
+                if not self._passes_again(trial, changed[trial]):
                     undecided.remove(trial)
                     self.runner.abandon(later[trial] for _, later in rounds)
             if not undecided:
                 self.runner.abandon(later for later, _ in rounds)
                 return
-            baseline.unchanged.append(self.runner.result(control))
-            ruling = baseline.oracle.judge(baseline.unchanged[-1])
-            for trial in undecided:
-                trial.control_runs += 1
-                is_made = ruling.outcome != Outcome.UNBUILT  # else it shows no fault
-                if is_made and not ruling.bears_out(trial.ruling):
-                    trial.control_failures += 1
+            self._count_control(undecided, control)
 
-    @staticmethod
-    def _fail(trial: Trial, why: str) -> None:
+    def _passes_again(self, trial: Trial, run: Run, why: str = "") -> bool:
+        """Count a further run of a trial, and check that it did as well as the screening run."""
+        ruling = trial.baseline.oracle.judge(self.runner.result(run))
+        trial.runs += 1
+        if ruling.bears_out(trial.ruling):
+            return True
+        why = why or ("one of the faults came back" if ruling.passed else ruling.detail) or _CAME_BACK
         trial.failures += 1
         trial.doubt = f"it passed at first, but in run {trial.runs}: {why}"
+        return False
+
+    def _count_control(self, trials: Sequence[Trial], run: Run) -> None:
+        baseline = trials[0].baseline
+        baseline.unchanged.append(self.runner.result(run))
+        ruling = baseline.oracle.judge(baseline.unchanged[-1])
+        for trial in trials:
+            trial.control_runs += 1
+            # A run that the lab could not make shows no fault.
+            if ruling.outcome != Outcome.UNBUILT and not ruling.bears_out(trial.ruling):
+                trial.control_failures += 1
 
 
 def runs_to_see(baseline: Baseline) -> int:

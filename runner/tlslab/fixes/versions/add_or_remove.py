@@ -5,6 +5,7 @@ A name in an import is never taken for the name of a package: that would run a s
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from packaging.utils import canonicalize_name
 
@@ -108,6 +109,10 @@ def _names_in(text: str) -> set[str]:
     return {_bare(word.split(".")[0]) for word in WORD.findall(text)} - {""}
 
 
+def _has_any(modules: set[str], package: Package | None) -> bool:
+    return bool(package and modules & package.modules)
+
+
 def _setuptools(
     context: FaultContext, catalog: Catalog, python: str, installed: Mapping[str, Package]
 ) -> Iterator[Candidate]:
@@ -115,11 +120,8 @@ def _setuptools(
     result = context.result
     missing = set(_MISSING_MODULE.findall(f"{result.error or ''}\n{result.output}"))
 
-    def provides(package: Package | None) -> bool:
-        # It carries the distutils that Python dropped as `setuptools._distutils`.
-        names = missing | {f"{_SETUPTOOLS}._{module}" for module in missing}
-        return bool(package and names & package.modules)
-
+    # It carries the distutils that Python dropped as `setuptools._distutils`.
+    provides = partial(_has_any, missing | {f"{_SETUPTOOLS}._{module}" for module in missing})
     if not missing or provides(installed.get(_SETUPTOOLS)):
         return
     releases = catalog.releases(_SETUPTOOLS)
@@ -128,10 +130,9 @@ def _setuptools(
         return
     days = filter(None, (package.day for package in installed.values()))
     newest = current_on(releases, max([*days, python_date(python)])) or releases[-1]
-    last_of_major = {
-        r.version.major: r.version for r in releases if oldest.version <= r.version <= newest.version
-    }
-    having = (v for v in reversed(last_of_major.values()) if provides(catalog.package(_SETUPTOOLS, v)))
-    if version := next(having, None):
-        pin = f"{_SETUPTOOLS}=={version}"
-        yield Candidate(pin, (Pin(pin),), BEST, note="it has the missing module")
+    in_range = (one.version for one in releases if oldest.version <= one.version <= newest.version)
+    for version in reversed({version.major: version for version in in_range}.values()):
+        if provides(catalog.package(_SETUPTOOLS, version)):
+            pin = f"{_SETUPTOOLS}=={version}"
+            yield Candidate(pin, (Pin(pin),), BEST, note="it has the missing module")
+            return

@@ -14,7 +14,7 @@ from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.versions.catalog import Catalog
 from tlslab.fixes.versions.suspects import Suspect, said_by
 from tlslab.search.boundary import first_true
-from tlslab.spec.release import Package, owner_of
+from tlslab.spec.release import Package, Release, owner_of
 
 _ANY_CODE = r"\.(py|so)$"
 _MOST_READ = 12
@@ -51,6 +51,10 @@ class Missing:
     @property
     def is_of_a_builtin(self) -> bool:
         return self.kind == "NoneType" or isinstance(getattr(builtins, self.kind or "", None), type)
+
+    def files(self) -> str:
+        """Return a pattern for the path of its module."""
+        return rf"(^|/){self.module.replace('.', '/')}(/__init__)?\.(py|.*so)$" if self.module else _ANY_CODE
 
     def place(self) -> list[str]:
         """Return patterns for the file that should have the name."""
@@ -89,9 +93,7 @@ def nearest_holder(catalog: Catalog, suspects: Mapping[str, Suspect], missing: M
     owner = owner_of(missing.module or "", [suspect.package for suspect in suspects.values()])
     if missing.is_in_stdlib or not (owner or missing.name):
         return None
-    files = _ANY_CODE
-    if owner and missing.module:
-        files = rf"(^|/){missing.module.replace('.', '/')}(/__init__)?\.(py|.*so)$"
+    files = missing.files() if owner else _ANY_CODE
 
     def has_it(name: str, version: Version) -> bool:
         package = catalog.package(name, version)
@@ -103,7 +105,7 @@ def nearest_holder(catalog: Catalog, suspects: Mapping[str, Suspect], missing: M
     lacking = (package for package in holders if not has_it(package.name, package.version))
     for package in itertools.islice(lacking, _MOST_HOLDERS):
         has_name = partial(has_it, package.name)
-        for row in _ever_further(package.version, [one.version for one in catalog.releases(package.name)]):
+        for row in _ever_further(package.version, catalog.releases(package.name)):
             if has_name(row[-1]):
                 return Holder(package.name, row[first_true(row[:-1], has_name)], missing)
     return None
@@ -117,7 +119,7 @@ def _likely_holders(catalog: Catalog, suspects: Mapping[str, Suspect], missing: 
             yield package
 
 
-def _ever_further(start: Version, releases: Sequence[Version]) -> Iterator[Sequence[Version]]:
+def _ever_further(start: Version, releases: Sequence[Release]) -> Iterator[Sequence[Version]]:
     """Yield stretches of older and newer releases by turns. Each ends 1, 2, 4... series from the start."""
 
     def stretches(versions: Sequence[Version]) -> list[Sequence[Version]]:
@@ -126,6 +128,7 @@ def _ever_further(start: Version, releases: Sequence[Version]) -> Iterator[Seque
         stops = sorted({0, *(ends[min(away, len(ends)) - 1] + 1 for away in _SERIES_AWAY if ends)})
         return [versions[first:stop] for first, stop in itertools.pairwise(stops)]
 
-    older, newer = [v for v in reversed(releases) if v < start], [v for v in releases if v > start]
+    older = [one.version for one in reversed(releases) if one.version < start]
+    newer = [one.version for one in releases if one.version > start]
     by_turns = itertools.zip_longest(stretches(older), stretches(newer))
     return (stretch for turn in by_turns for stretch in turn if stretch)

@@ -65,6 +65,13 @@ class Moves:
         ]
         return [r for r in self._catalog.releases(name) if all(need.accepts(r.version) for need in limits)]
 
+    def satisfied_by(self, name: str, version: Version) -> list[Package]:
+        """Return the packages that refuse the installed release of a package, and accept this one."""
+        today = self._installed[name].version
+        return [
+            p for p in self._installed.values() if p.accepts(name, version) and not p.accepts(name, today)
+        ]
+
     def with_others(self, package: Package) -> Pins | None:
         """Return the package's pin, then each that must move or be added for it. None if no set was found."""
         kept = [Dependency(name, SpecifierSet()) for name in self._installed if name != package.name]

@@ -117,8 +117,7 @@ class _Planner:
     def _smaller(self, package: Package, end: Version, moves_others: bool) -> Iterator[Candidate]:
         """Yield shorter moves in the same direction. None keeps a conflict that the whole move ends."""
         name = package.name
-        others = (suspect.package for suspect in self._suspects.values())
-        content = [one for one in others if one.accepts(name, end) and not one.accepts(name, package.version)]
+        content = self._moves.satisfied_by(name, end)
         accepted = {release.version for release in self._moves.accepted(name)}
         versions = [
             release.version

@@ -1,0 +1,194 @@
+"""The part of a diagnosis that follows a fault: it sets up the search for a fix, and records its results."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+
+from tlslab.analysis import findings, ratios
+from tlslab.analysis.entries import DiagnosisResult
+from tlslab.analysis.faults import waits_of
+from tlslab.analysis.judgement import Judgement
+from tlslab.base.text import slug
+from tlslab.base.threads import Once
+from tlslab.engine.builder import CANNOT_RUN
+from tlslab.engine.fix_options import DiagnosisOptions
+from tlslab.engine.reproduction import baseline_of, looked_at, own_files, sources_of
+from tlslab.engine.session import Session
+from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.edits.locks import queues_only_at_own_locks
+from tlslab.fixes.edits.remedy import remedy_edit
+from tlslab.fixes.fix_search import FixSearch
+from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.problem import NoCopy, Problem
+from tlslab.fixes.records import fix_of
+from tlslab.fixes.trial import FixTrial
+from tlslab.results.model import BROKEN, SLOW, Rate, Search, Verdict
+from tlslab.search.trials import Baseline
+from tlslab.spec import entry_module, remedies
+from tlslab.spec.cell import SHORT_DELAY, Cell, Recipe, Sampling
+from tlslab.spec.change import CodeFirst, needs_building
+
+_SAVING_SAMPLES = 4
+_OF_A_REMEDY = Priority(Tier.PLAUSIBLE, 1)
+_SIDE_EFFECTS = "each run would repeat the script's side effects"
+
+
+class Fixing:
+    """One search for a fix of the subject. The baseline's cell is the subject, or its twin."""
+
+    def __init__(
+        self, session: Session, subject: Cell, options: DiagnosisOptions, baseline: Baseline
+    ) -> None:
+        self._session = session
+        self._subject = subject
+        self._options = options
+        self._ids: dict[FixTrial, str] = {}
+        self.baseline = baseline
+        rebuild, copies = options.rebuild, Once[Baseline]()
+        self._problem = Problem(
+            baseline,
+            partial(_context_of, session),
+            listed=self._listed(),
+            rebuilt=partial(copies, None, partial(self._copy, rebuild)) if rebuild else None,
+            written=self._written,
+            budget=options.budget,
+            wants_patch=options.wants_patch,
+        )
+        self.search = FixSearch(session, self._problem)
+
+    def run(self, write_up: Callable[[], None]) -> None:
+        """Search, and announce each fix once `write_up` has recorded it."""
+        session = self._session
+
+        def on_fix(trial: FixTrial) -> None:
+            write_up()
+            session.listener.fix(session.log.entry(self._subject), fix_of(trial, self._ids[trial]))
+
+        with session.progress.task("searching", "for a fix"):
+            self.search.run(on_fix)
+        self._measure_savings()
+        session.builder.check_servers()
+
+    def hold_back(self, found: DiagnosisResult, why: str) -> None:
+        """Report the listed changes as not tried, and why no search was made."""
+        baseline, listed = self.baseline, self._problem.listed
+        found.fixes = [fix_of(FixTrial.not_tried(baseline, one, _SIDE_EFFECTS), None) for one in listed]
+        reached = list(baseline.result.reached)
+        found.search = Search(
+            ended="side-effects", budget=self._options.budget, problems=[why], reached=reached
+        )
+
+    def write_up(self, found: DiagnosisResult) -> None:
+        """Record the trials so far."""
+        baseline, standings = self.baseline, self.search.standings
+        if is_twin := baseline.cell != self._subject:
+            self._session.log.keep(baseline.cell.derived("unchanged", "control"), baseline.result)
+        trials = [*standings.fixes, *(trial for trial in standings.trials if not trial.is_fix)]
+        found.fixes = [fix_of(trial, self._keep(trial)) for trial in trials]
+        found.search, found.rate = self.search.summary, _rate(baseline)
+        if is_twin and baseline.result.server.longest_request > SHORT_DELAY * 2:
+            found.rate.delay = self._subject.load.delay  # its URLs or routes set their own
+            for fix in found.fixes:
+                fix.delay = self._subject.load.delay
+
+    def _keep(self, trial: FixTrial) -> str | None:
+        """List a trial's screening run, under an id of its own, and return the id."""
+        if trial.result and trial not in self._ids:
+            name = slug(trial.name)[:80]
+            suffixes = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+            cells = (trial.cell.derived(suffix, "remedy", trial.name) for suffix in suffixes)
+            cell = next(cell for cell in cells if not self._session.log.has(cell))
+            self._ids[trial] = self._session.log.keep(cell, trial.result).id
+        return self._ids.get(trial)
+
+    def _listed(self) -> list[Candidate]:
+        """Return the user's ideas, then the remedies whose conditions hold."""
+        cell, run, options = self.baseline.cell, self.baseline.result, self._options
+        symptoms = remedies.Symptoms(
+            _remedy_faults(run), run.modules, run.packages, run.python or "", run.error or ""
+        )
+        listed = [
+            Candidate(remedy.name, remedies.changes_of(remedy), _OF_A_REMEDY, note=remedy.hint)
+            for remedy in remedies.applicable(symptoms, options.remedies)
+        ]
+        if not (isinstance(cell.environment, Recipe) or options.rebuild):
+            listed = [one for one in listed if not needs_building(one.changes)]
+        if cell.workload.command:  # the lab does not start its Python, so code can only go into its files
+            listed = list(filter(None, map(self._written, listed)))
+        return [*(Candidate(word, changes) for word, changes in options.ideas.items()), *listed]
+
+    @cached_property
+    def _context(self) -> FaultContext:
+        return _context_of(self._session, self.baseline.cell, self.baseline.result)
+
+    def _written(self, candidate: Candidate) -> Candidate | None:
+        """Return the candidate with its code written into the user's script, if that can take it."""
+        context = self._context
+        changes = [
+            remedy_edit(context, one.code, one.when, candidate.name) if isinstance(one, CodeFirst) else one
+            for one in candidate.changes
+        ]
+        return replace(candidate, changes=tuple(filter(None, changes))) if all(changes) else None
+
+    def _copy(self, rebuild: Callable[[Cell], Cell]) -> Baseline:
+        """Rebuild the environment. A change proves nothing in a copy that is healthy without it."""
+        session, baseline = self._session, self.baseline
+        try:
+            copy = rebuild(baseline.cell)
+        except CANNOT_RUN as error:
+            raise NoCopy(f"the environment could not be rebuilt: {error}") from None
+        result = looked_at(session, copy)
+        session.log.keep(copy.derived("rebuilt", "control"), result)
+        if not baseline.oracle.shows_all(result, baseline.result):
+            raise NoCopy(f"a rebuilt copy does not show the same fault: it is {result.verdict}")
+        return baseline_of(copy, result)
+
+    def _measure_savings(self) -> None:
+        """Time each fix of a cost against the unchanged cell."""
+        baseline, costs = (
+            self.baseline,
+            {found.kind for found in findings.costs(self.baseline.result.findings)},
+        )
+        fixes = [fix for fix in self.search.standings.fixes if fix.baseline is baseline]
+        if fixes and all(fault.kind in costs for fault in baseline.oracle.faults):
+            cells = [baseline.cell, *(fix.cell.derived(str(n), "remedy") for n, fix in enumerate(fixes))]
+            sampling = Sampling(_SAVING_SAMPLES, "cpu")
+            before, *after = self._session.timed([cell.but(sampling=sampling) for cell in cells])
+            for fix, result in zip(fixes, after, strict=True):
+                saving = ratios.compare(before, result, "cpu")
+                fix.saving = saving.cpu if saving else None
+
+
+def _context_of(session: Session, cell: Cell, result: Judgement) -> FaultContext:
+    from tlslab.environments.index_catalog import IndexCatalog
+
+    sources, recipe, builder = sources_of(cell, result), cell.environment, session.builder
+    script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, own_files(result))
+    context = FaultContext(cell, result, sources, script if script in sources else None)
+    # No release makes a script concurrent that sends its requests one after another, or takes a lock.
+    is_plainly_serial = result.verdict in SLOW and not (waits_of(result) or cell.load.overlap)
+    if not isinstance(recipe, Recipe) or is_plainly_serial or queues_only_at_own_locks(context):
+        return context
+    return replace(context, catalog=IndexCatalog(builder.downloads, recipe, builder.locker.lock(recipe)))
+
+
+def _remedy_faults(result: Judgement) -> list[str]:
+    """Return the faults of the worst class, by the names that remedies have for them."""
+    if result.verdict in BROKEN:
+        return ["failure", "blocking"] if result.verdict == Verdict.HANG else ["failure"]
+    if result.verdict in SLOW or waits_of(result):
+        return ["blocking"]
+    return [findings.remedy_fault(found.kind) for found in result.findings if findings.fault_class(found)]
+
+
+def _rate(baseline: Baseline) -> Rate:
+    first = [
+        sample.verdict in BROKEN or sample.verdict == baseline.result.verdict
+        for sample in baseline.result.samples
+    ]
+    return Rate(
+        runs=(len(first) or 1) + len(baseline.unchanged),
+        failures=(sum(first) or 1) + baseline.faulty_runs,
+        delay=baseline.cell.load.delay,
+    )
