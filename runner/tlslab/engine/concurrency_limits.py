@@ -1,7 +1,8 @@
 """How many cells run at once, and how many of them may be starting.
 
 A cell computes while it starts, and then mostly waits. So only as many start together as there
-are cores, and the next may start as soon as one is waiting for the server.
+are cores, and the next may start as soon as one is waiting for the server. Meanwhile the next one's
+sandbox is made, so that it is ready by then.
 """
 
 import contextlib
@@ -54,7 +55,10 @@ class Turn:
         self._offered = 0.0
 
     def is_past_its_start(self, ledger: Ledger) -> bool:
-        """Wall time would let runs pile up on a busy machine, until each is slow enough to seem hung."""
+        """Say whether the run is waiting for the server, or has had enough of a core.
+
+        Wall time would let runs pile up on a busy machine, until each is slow enough to seem hung.
+        """
         now = time.monotonic()
         self._offered += (now - (self._looked or now)) * share_of_a_core()
         self._looked = now
@@ -72,7 +76,8 @@ class Limits:
         self._tickets = itertools.count()
         self._changed = threading.Condition()
         self._waiting: dict[Turn, int] = {}
-        self._starting: set[Turn] = set()
+        self._starting: list[Turn] = []
+        """In the order of their turns. One more than may start is there to make its sandbox."""
         self._running: set[Turn] = set()
 
     def ticket(self) -> int:
@@ -90,14 +95,19 @@ class Limits:
             yield turn
         finally:
             with self._changed:
-                self._starting.discard(turn)
                 self._running.remove(turn)
-                self._admit()
+                self.has_started(turn)
+
+    def wait_to_start(self, turn: Turn) -> None:
+        """Wait, with the sandbox made, until a core is free for the run's start."""
+        with self._changed:
+            self._changed.wait_for(lambda: turn in self._starting[: self._most_starting])
 
     def has_started(self, turn: Turn) -> None:
         """Let the next run start."""
         with self._changed:
-            self._starting.discard(turn)
+            self._starting = [other for other in self._starting if other is not turn]
+            self._changed.notify_all()
             self._admit()
 
     def run_at_most(self, count: float) -> None:
@@ -107,13 +117,13 @@ class Limits:
 
     def _admit(self) -> None:
         for turn in sorted(self._waiting, key=self._waiting.__getitem__):
-            if len(self._starting) >= self._most_starting or len(self._running) >= self.most_running:
+            if len(self._starting) > self._most_starting or len(self._running) >= self.most_running:
                 break
             requests = sum(other.requests for other in self._running)
             if requests and requests + turn.requests > self._most_requests:
                 break
             if not (turn.is_unsealed and any(other.is_unsealed for other in self._running)):
                 del self._waiting[turn]
-                self._starting.add(turn)
+                self._starting.append(turn)
                 self._running.add(turn)
                 self._changed.notify_all()

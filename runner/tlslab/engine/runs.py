@@ -86,6 +86,7 @@ class Runs:
                 return on_status(status)
 
             follower.on_status = follow
+            self.limits.wait_to_start(turn)
             seen = run_process(launch, follower)
             self.limits.run_at_most(launch.sandbox.how_many_fit())
             self.limits.has_started(turn)
@@ -101,11 +102,13 @@ class Runs:
         ticket: int | None = None,
         patching: Future[Observation] | None = None,
     ) -> Judgement:
-        """Run the cell and judge it. `patching` is a run with the timeline watcher."""
+        """Run the cell and judge it. `patching` is another run, with the timeline watcher."""
         gates = GateRuns(self, cell, is_unwanted)
         seen = self.observe(cell, options, is_unwanted, gates.consider, ticket)
         held = gates.held(seen)
-        return self.to_result(cell, seen, held, bool(options.watch), patching.result() if patching else None)
+        own_timeline = seen if findings.TIMELINE in options.watch else None
+        timeline = patching.result() if patching else own_timeline
+        return self.to_result(cell, seen, held, bool(options.watch), timeline)
 
     def judged_for_real(self, cell: Cell, is_watched: bool) -> Judgement:
         """Make the one unsealed run, and judge it. If it is watched, it has every watcher at once.
@@ -162,7 +165,10 @@ class Runs:
 
 
 class GateRuns:
-    """The first starts as soon as the timed run looks short of its peak, so it is usually over first."""
+    """The gate runs of one timed run.
+
+    The first starts as soon as the timed run looks short of its peak, so it is usually over first.
+    """
 
     def __init__(self, runs: Runs, cell: Cell, is_unwanted: IsUnwanted = _never) -> None:
         self._runs = runs

@@ -75,12 +75,8 @@ def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> Judg
         real = session.runs.judged_for_real(cell, is_watched)
     except CANNOT_RUN as error:
         real = session.runs.failed(cell, error)
-    may_repeat = real.verdict not in NOT_RUN and not session.runs.seals.obstacle(cell)
-    sealed = _samples(session, cell, cell.sampling.samples - 1).result() if may_repeat else []
-    repeats = [run for run in sealed if is_a_repeat_of(real, run)]
-    has_new_failure = real.verdict not in BROKEN and any(run.verdict in BROKEN for run in repeats)
-    if has_new_failure and _always_fails_sealed(session, cell):
-        repeats = []
+    sealed = _sealed_samples(session, cell, real)
+    repeats = _repeats_that_count(session, cell, real, sealed)
     if others := [run for run in sealed if not any(run is repeat for repeat in repeats)]:
         real = real.with_warnings(repeats_left_out(others))
     result = combined([real, *repeats]) if repeats else real
@@ -89,8 +85,22 @@ def run_for_real(session: Session, cell: Cell, is_watched: bool = False) -> Judg
     return result
 
 
+def _sealed_samples(session: Session, cell: Cell, real: Judgement) -> list[Judgement]:
+    if real.verdict in NOT_RUN or session.runs.seals.obstacle(cell):
+        return []
+    return _samples(session, cell, cell.sampling.samples - 1).result()
+
+
+def _repeats_that_count(
+    session: Session, cell: Cell, real: Judgement, sealed: list[Judgement]
+) -> list[Judgement]:
+    repeats = [run for run in sealed if is_a_repeat_of(real, run)]
+    has_new_failure = real.verdict not in BROKEN and any(run.verdict in BROKEN for run in repeats)
+    return [] if has_new_failure and _always_fails_sealed(session, cell) else repeats
+
+
 def _always_fails_sealed(session: Session, cell: Cell) -> bool:
-    """False as soon as one sealed run passes: the others' failures are then a race, and not the seal's."""
+    """Run sealed until a run passes. If one does, the failures are a race, and not the seal's doing."""
     return all(run.verdict in BROKEN for batch in batches(session, cell) for run in batch)
 
 
@@ -108,23 +118,25 @@ def _likely_seconds(cell: Cell) -> float:
     return cell.load.serial_seconds if cell.remarks.expect in (None, *SLOW) else cell.load.delay or 0
 
 
+def _overlap(session: Session, cells: Sequence[Cell]) -> None:
+    """Run cells side by side, the longest first."""
+    show = session.progress.step if cells[1:] else session.progress.task
+    with show("running", plural(len(cells), "cell"), len(cells)) as advance:
+        futures = [start_cell(session, cell) for cell in sorted(cells, key=_likely_seconds, reverse=True)]
+        for future in futures:
+            future.add_done_callback(lambda _: advance(1))
+        for future in futures:
+            future.result()
+
+
 def run_cells(session: Session, cells: Sequence[Cell]) -> list[Judgement]:
     get_ready(session, cells)
     real = _cell_to_run_for_real(session, cells)
     if real:
         run_for_real(session, real)
     others = [cell for cell in cells if cell is not real]
-    waiting = sorted(
-        (cell for cell in others if not cell.sampling.measure), key=_likely_seconds, reverse=True
-    )
-    if waiting:
-        show = session.progress.step if waiting[1:] else session.progress.task
-        with show("running", plural(len(waiting), "cell"), len(waiting)) as advance:
-            futures = [start_cell(session, cell) for cell in waiting]
-            for future in futures:
-                future.add_done_callback(lambda _: advance(1))
-            for future in futures:
-                future.result()
+    if waiting := [cell for cell in others if not cell.sampling.measure]:
+        _overlap(session, waiting)
     for group in comparisons([cell for cell in others if cell.sampling.measure]):
         for cell, result in zip(group, session.timed(group), strict=True):
             session.log.keep(cell, result)

@@ -15,7 +15,7 @@ from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, cores, in_background
 from tlslab.engine.builder import CANNOT_RUN, Builder
 from tlslab.engine.result_log import ResultLog
-from tlslab.engine.runs import Runs
+from tlslab.engine.runs import IsUnwanted, Runs
 from tlslab.engine.timing import measure
 from tlslab.environments.eviction import evict, size_limit
 from tlslab.execution.launch import TIMED, RunOptions
@@ -23,6 +23,8 @@ from tlslab.execution.observation import Observation
 from tlslab.results.model import CellResult, Fix
 from tlslab.search.runner import Run, Runner, Watch
 from tlslab.spec.cell import Cell
+
+_PATCHERS = frozenset({"gevent", "eventlet"})
 
 
 class Listener:
@@ -91,22 +93,37 @@ class Session(Runner):
         self.progress.is_terse = self.runs.spare.is_worthwhile = True
 
     def _begin(self, run: Run, unwanted: threading.Event) -> Future[Judgement]:
-        cell, ticket = run.cell, self.runs.limits.ticket()
-        options = TIMED if run.watch == Watch.NOTHING else RunOptions(watch=findings.watchers())
-        patching = self._timeline(cell.with_short_delay()) if run.watch == Watch.CLOSELY else None
+        ticket = self.runs.limits.ticket()
 
         def make() -> Judgement:
             try:
-                if run.number > 0 and run.watch == Watch.FINDINGS:
-                    return self.runs.judged_briefly(cell, options, unwanted.is_set, ticket)
-                return self.runs.judged(cell, options, unwanted.is_set, ticket, patching)
+                return self._judged(run, unwanted.is_set, ticket)
             except CANNOT_RUN as error:
-                return self.runs.failed(cell, error)
+                return self.runs.failed(run.cell, error)
 
         return in_background(make)
 
-    def _timeline(self, cell: Cell) -> Future[Observation]:
-        options, ticket = RunOptions(watch=(findings.TIMELINE,)), self.runs.limits.ticket()
+    def _judged(self, run: Run, is_unwanted: IsUnwanted, ticket: int) -> Judgement:
+        cell, patching = run.cell, None
+        options = TIMED if run.watch == Watch.NOTHING else RunOptions(findings.watchers())
+        if run.watch == Watch.FINDINGS and run.number > 0:
+            return self.runs.judged_briefly(cell, options, is_unwanted, ticket)
+        if run.watch == Watch.CLOSELY and self._needs_own_timeline(cell):
+            patching = self._timeline(cell.with_short_delay(), ticket)
+        elif run.watch == Watch.CLOSELY:
+            options = RunOptions((findings.TIMELINE, *options.watch))
+        return self.runs.judged(cell, options, is_unwanted, ticket, patching)
+
+    def _needs_own_timeline(self, cell: Cell) -> bool:
+        """Say whether the timeline of patches gets a run to itself, in which it follows every call.
+
+        That is worth a run if a package patches the standard library, or if the run can have a short delay.
+        """
+        packages = map(str.lower, self.builder.build(cell).packages)
+        return cell.load.delay is not None or not _PATCHERS.isdisjoint(packages)
+
+    def _timeline(self, cell: Cell, ticket: int) -> Future[Observation]:
+        options = RunOptions((findings.TIMELINE,))
         return self._timelines(
             cell.key, lambda: in_background(lambda: self.runs.observe(cell, options, ticket=ticket))
         )
