@@ -66,7 +66,7 @@ def run(env, root):
 
 
 def test_a_failed_download_leaves_the_cell_unbuilt_and_the_next_run_works(mirror, root, run):
-    remove(root, "interpreters/*", "downloads/*/python-*")
+    remove(root, "packages/requests-*", "downloads/*/requests-*")
     mirror.fault = "corrupt"
     cell = run(status=125).first
     assert cell["verdict"] == "unbuilt" and "wrong hash" in cell["error"] and "Check " in cell["error"]

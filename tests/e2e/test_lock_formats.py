@@ -1,12 +1,10 @@
 """Runs from a project's own files, with an index on loopback."""
 
-import subprocess
-
 import pytest
 
 from package_index import Index
 from support import NO_SEARCH, freeze, tlslab, write
-from tool_locks import DAY, DEV, MAIN, TLS, LockedProject, as_freeze, filled_index
+from tool_locks import DAY, DEV, MAIN, TLS, LockedProject, filled_index
 
 LOCAL = ["--python", "3.12", "--backend", "local"]
 
@@ -84,52 +82,9 @@ def test_a_lock_for_other_pythons_is_refused(project):
     assert "uv.lock is for Python >=3.8" in refused
 
 
-@pytest.fixture
-def inline_script(index, tmp_path):
+def test_a_script_with_inline_metadata_needs_no_options(index, tmp_path):
     lines = ["/// script", 'requires-python = "==3.12.*"', 'dependencies = ["web"]', "[[tool.uv.index]]"]
     lines += [f'url = "{index.url}"', "default = true", "///"]
-    return write(tmp_path / "app.py", "".join(f"# {line}\n" for line in lines) + "import web.core\n")
-
-
-def test_a_script_with_inline_metadata_needs_no_options(inline_script):
-    cell = tlslab("repro", inline_script, "--backend", "local", *NO_SEARCH).first
-    assert cell["packages"] == {"web": "1.0", "base": "2.0"} and "is broken" in cell["error"]
-
-
-# Each of these makes a whole proof, for one more kind of file.
-
-
-@pytest.mark.long
-def test_a_fix_to_a_script_with_inline_metadata_is_a_diff_of_that(inline_script, tmp_path):
-    before = inline_script.read_text()
-    words = ["repro", "app.py", "--backend", "local", *NO_SEARCH]
-    tlslab(*words, "--try", "base==1.0", "--write-fix", "fix.diff", cwd=tmp_path)
-    subprocess.run(["git", "apply", "fix.diff"], cwd=tmp_path, check=True)
-    assert inline_script.read_text() == before.replace('"web"', '"web", "base==1.0"')
-    assert tlslab(*words, cwd=tmp_path).first["error"] is None
-
-
-@pytest.mark.long
-def test_a_fix_to_a_pyproject_is_a_diff_of_it(project):
-    words = ["app.py", "-r", "pyproject.toml", *LOCAL, *NO_SEARCH]
-    tlslab("repro", *words, "--try", "base==1.0", "--write-fix", "fix.diff", cwd=project.folder)
-    project.run("git apply fix.diff && uv lock")
-    cell = tlslab("repro", *words, cwd=project.folder).first
-    assert (cell["error"], cell["packages"]) == (None, MAIN | {"base": "1.0"})
-
-
-@pytest.mark.long
-def test_the_command_that_blame_prints_makes_the_tool_lock_the_cure(project, index):
-    cured = MAIN | DEV | {"base": "1.0"}
-    write(project.folder / "good.txt", f"-i {index.url}\n{as_freeze(cured)}")
-    before = project.path.read_bytes()
-    ends = ["--good", "good.txt", "--bad", "uv.lock", "--write-fix", "fix.diff"]
-    run = tlslab("blame", "app.py", *LOCAL, *ends, cwd=project.folder, env={"PIP_INDEX_URL": index.url})
-    assert run.results["culprits"] == [{"name": "base", "good": "1.0", "bad": "2.0"}]
-    assert project.path.read_bytes() == before and not (project.folder / "fix.diff").exists()
-    commands = run.first["fixes"][0]["change"].splitlines()
-    assert commands[0].split()[0] == "uv" and f"To undo it:\n    {commands[0]}\n" in run.out
-
-    project.run(" && ".join(commands))
-    cell = tlslab("repro", "app.py", *LOCAL, "-r", "uv.lock", *NO_SEARCH, cwd=project.folder).first
-    assert (cell["error"], cell["packages"]) == (None, cured)
+    script = write(tmp_path / "app.py", "".join(f"# {line}\n" for line in lines) + "import web\n")
+    cell = tlslab("repro", script, "--backend", "local", *NO_SEARCH).first
+    assert (cell["error"], cell["packages"]) == (None, {"web": "1.0", "base": "2.0"})

@@ -1,8 +1,6 @@
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from support import FIXTURES, ROOT, stage, tlslab
 from tlslab.base.errors import UsageError
@@ -38,7 +36,7 @@ def test_explain_takes_the_cell_that_shows_the_fault():
     assert chosen == ["3-gevent-openssl/py3.7", "7-sni/py2.6/stdlib", "9-httpx-context/py3.10/new-3.0.2"]
 
 
-@given(st.integers(1, 12))
+@pytest.mark.parametrize("parts", range(1, 13))
 def test_shards_hold_each_cell_once_and_with_its_baseline(parts):
     shards = [shard(EVERY_CELL, f"{part}/{parts}") for part in range(1, parts + 1)]
     assert sorted(cell.id for cells in shards for cell in cells) == sorted(cell.id for cell in EVERY_CELL)
