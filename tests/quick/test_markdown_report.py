@@ -15,7 +15,14 @@ PATCH = '--- a/app.py\n+++ b/app.py\n@@ -1,2 +1,2 @@\n @route("/home/feed")\n-ge
 def cell_of(source, line=1, name="app.py", **keys):
     stack = [Frame(file="app.py", line=line, code="the_faulty_call()", owner="script")]
     fix = Fix(
-        name="await it", verdict="ok", worked=True, runs=8, control_runs=7, control_failures=7, change=PATCH
+        name="await it",
+        verdict="ok",
+        worked=True,
+        outcome="proven",
+        runs=8,
+        control_runs=7,
+        control_failures=7,
+        change=PATCH,
     )
     facts = {"error": "KeyError: 'it'", "error_stack": stack, "fixes": [fix], "sources": {"app.py": source}}
     return CellResult(id=name, verdict="error", python="3.11.2", **facts | keys)

@@ -12,6 +12,7 @@ from tlslab.reports.merge import shared
 from tlslab.reports.waterfall import waterfalls
 from tlslab.results import file
 from tlslab.results.model import CellResult, Culprit, Finding, Fix, Frame, Ledger, Results, Span
+from tlslab.results.upgrade import upgrade
 
 RUN = file.read(FIXTURES / "format-1" / "run.json")
 NASTY = "<script>alert(1)</script> | `x` ``` [a](b) \x1b[2J\n# @someone"
@@ -23,7 +24,7 @@ def report_of(*cells):
 
 def nasty():
     frame = Frame(file=NASTY, line=1, function=NASTY, code=NASTY, owner="script")
-    fix = Fix(name=NASTY, verdict=NASTY, worked=True, change=NASTY, detail=NASTY)
+    fix = Fix(name=NASTY, verdict=NASTY, worked=True, outcome="proven", change=NASTY, detail=NASTY)
     return CellResult(
         id=NASTY,
         variant=NASTY,
@@ -193,7 +194,11 @@ def test_sixty_useless_releases_take_a_few_lines():
     [("budget", "--budget"), ("side-effects", "db:5432"), ("side-effects", "--allow-side-effects")],
 )
 def test_a_search_that_stopped_says_how_to_go_on(ended, words):
-    text = told(serial(reached=["db:5432"], search={"ended": ended, "next": ["remove six"]}))
+    stored = Results(
+        format=1, cells=[serial(reached=["db:5432"], search={"ended": ended, "next": ["remove six"]})]
+    )
+    upgrade(stored)
+    text = told(stored.cells[0])
     assert words in text and "remove six" in text
 
 

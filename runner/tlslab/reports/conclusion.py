@@ -5,7 +5,6 @@ from tlslab.base.text import plural
 from tlslab.reports import findings, fixes, format, outcome
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Verdict
 
-_MOST_NAMED = 5
 _MOST_NEXT = 3
 
 
@@ -96,7 +95,7 @@ def _checked(cell: CellResult) -> str:
 def _tried(cell: CellResult) -> str:
     if fixes.best(cell):
         return ""
-    outcomes = [fixes.outcome(fix) for fix in cell.fixes]
+    outcomes = [fix.outcome for fix in cell.fixes]
     untried = outcomes.count(fixes.NOT_TRIED)
     if tried := len(outcomes) - untried:
         helped = f", of which {outcomes.count('helped')} helped" if "helped" in outcomes else ""
@@ -122,13 +121,6 @@ def _search(cell: CellResult) -> str:
     if not (search := cell.search):
         return ""
     following = f" Next would have been: {'; '.join(search.next[:_MOST_NEXT])}." if search.next else ""
-    if search.ended == "side-effects" and not search.problems:  # a file from before runs were sealed
-        reached = format.listed(cell.reached or search.reached, _MOST_NAMED, ", ")
-        who = "It" if cell.reached else "With a change, it"
-        return (
-            f"{who} reached {reached}, and each further run would do so again, so the lab stopped there. "
-            f"If that is harmless, pass --allow-side-effects to let it find and prove a fix.{following}"
-        )
     if search.ended == "budget":
         budget = f" of {search.budget:g} s" if search.budget else ""
         return f"The search stopped at its budget{budget}; a larger --budget lets it go on.{following}"

@@ -1,7 +1,8 @@
 """The pins that make the difference between a good freeze and a bad one."""
 
 from tlslab.base.text import plural, printable
-from tlslab.reports import fixes, format, grid, outcome
+from tlslab.reports import fixes, grid, outcome
+from tlslab.reports.real_runs import NO_SEAL
 from tlslab.reports.terminal import blocks
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results
 
@@ -26,24 +27,30 @@ def _stopped(results: Results, bad: CellResult) -> str | None:
     ended = bad.search.ended if bad.search else None
     if results.interrupted or ended == "interrupted":
         return "The search was interrupted"
-    if bad.search and ended == "side-effects" and bad.search.problems:
-        return "This system cannot seal a run, and the bad freeze ran once"
-    if ended == "side-effects":
-        reached = format.listed(bad.reached or (bad.search.reached if bad.search else []), 5, ", ")
-        return f"It reached {reached}, and is not repeated without --allow-side-effects"
+    if bad.search and ended == "side-effects":
+        why = " ".join(bad.search.problems)
+        return (
+            "This system cannot seal a run, and the bad freeze ran once"
+            if why == NO_SEAL
+            else why.rstrip(".")
+        )
     return "The search stopped at its --budget" if ended == "budget" else None
+
+
+def _no_culprit(results: Results, stopped: str | None) -> str:
+    if stopped:
+        return f"{stopped}, so no pin is blamed."
+    if any(cell.verdict in NOT_RUN for cell in results.cells if cell.role != "remedy"):
+        return "Both freezes must run before a pin can be blamed."
+    if results.culprits is None:
+        return "The lab saw no fault in the bad freeze that the good one cures, so no pin is blamed."
+    return "No set of pins was found that cures the bad freeze."
 
 
 def _answer(results: Results, bad: CellResult) -> list[str]:
     stopped = _stopped(results, bad)
     if not results.culprits:
-        if stopped:
-            return [f"{stopped}, so no pin is blamed."]
-        if any(cell.verdict in NOT_RUN for cell in results.cells if cell.role != "remedy"):
-            return ["Both freezes must run before a pin can be blamed."]
-        if results.culprits is None:
-            return ["The lab saw no fault in the bad freeze that the good one cures, so no pin is blamed."]
-        return ["No set of pins was found that cures the bad freeze."]
+        return [_no_culprit(results, stopped)]
     is_one = len(results.culprits) == 1
     proof = next(iter(bad.fixes), None)
     is_doubtful = stopped or (proof and not proof.worked)

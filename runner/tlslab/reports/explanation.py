@@ -41,16 +41,6 @@ def section_lines(section: Section) -> list[str]:
     return lines
 
 
-def _old_delay(cell: CellResult, others: Sequence[CellResult]) -> CellResult:
-    """Give the fixes of an older file their delay, which only the cells that ran them hold."""
-    delays = {other.id: other.settings.delay for other in others}
-    dated = [
-        fix.model_copy(update={"delay": delays.get(fix.cell or "")}) if not fix.runs else fix
-        for fix in cell.fixes
-    ]
-    return cell.model_copy(update={"fixes": dated})
-
-
 def account(
     cell: CellResult,
     others: Sequence[CellResult],
@@ -58,7 +48,6 @@ def account(
     with_table: bool = True,
     with_lead: bool = True,
 ) -> str:
-    cell = _old_delay(cell, others)
     has_row = with_table and not outcome.is_attached(cell)
     return blocks(
         [

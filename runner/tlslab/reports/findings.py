@@ -9,57 +9,16 @@ from pydantic import TypeAdapter, ValidationError
 from tlslab.analysis.findings import typed
 from tlslab.analysis.findings.untested import Untested
 from tlslab.analysis.typed_finding import TypedFinding
-from tlslab.base.text import last_lines
 from tlslab.reports import format
 from tlslab.reports.document import Entry, Section, Stack, filled
-from tlslab.results.model import BROKEN, CellResult, Cost, Finding, Frame, Verdict, own_frame
+from tlslab.results.model import CellResult, Frame, Verdict, own_frame
 
 _MOST_HANG_STACKS = 5
 _MOST_ITEMS = 5
-_OLD_COSTS = {
-    "ca-loads": ("ca-loads", "The CA certificates were loaded {} times"),
-    "discarded-connections": ("connections", "{} connections were discarded"),
-}
-
-
-def of(cell: CellResult) -> list[TypedFinding]:
-    """Return the findings, the worst first. A file from before they existed has them under other keys."""
-    return typed(cell.findings or [*_old_stale(cell), *_old_blocking(cell), *map(_old_cost, cell.costs)])
 
 
 def faults(cell: CellResult) -> list[TypedFinding]:
-    return [finding for finding in of(cell) if not finding.remark and not isinstance(finding, Untested)]
-
-
-def _old_blocking(cell: CellResult) -> list[Finding]:
-    """Leave the seconds out: the watched run may have had a shorter delay than the cell."""
-    if not (at := cell.blocked_at):
-        return []
-    text = (
-        f"For {at.share:.0%} of a watched run the process {'waited' if at.waiting else 'computed'} in "
-        f"{at.function} ({at}), where no other greenlet could run."
-    )
-    return [
-        Finding.model_validate({"kind": "blocking", "text": text, "stack": at.stack, "waiting": at.waiting})
-    ]
-
-
-def _old_stale(cell: CellResult) -> list[Finding]:
-    if cell.verdict not in BROKEN or cell.attempts is not None:
-        return []
-    for stale in cell.stale:
-        if stale.name == "ssl.SSLContext" and (own := own_frame(stale.stack)):
-            text = f"{own} (`{own.code}`) ran before the patch, so {stale.holder} is still the original."
-            return [Finding(kind="stale-reference", text=text, stack=stale.stack)]
-    return []
-
-
-def _old_cost(cost: Cost) -> Finding:
-    kind, wording = _OLD_COSTS.get(cost.kind, (cost.kind, "It happened {} times"))
-    share = "" if cost.cpu_share is None else f", for {cost.cpu_share:.0%} of the CPU"
-    own = own_frame(cost.stack)
-    text = wording.format(cost.count) + share + (f", from {own} (`{own.code}`)." if own else ".")
-    return Finding(kind=kind, text=text, stack=cost.stack)
+    return [found for found in typed(cell.findings) if not found.remark and not isinstance(found, Untested)]
 
 
 def _label(finding: TypedFinding, name: str) -> str:
@@ -115,7 +74,7 @@ def sections(cell: CellResult) -> list[Section]:
         for finding in faults(cell)
     ]
     remarks = [
-        Entry(finding.text) for finding in of(cell) if finding.remark and not isinstance(finding, Untested)
+        Entry(one.text) for one in typed(cell.findings) if one.remark and not isinstance(one, Untested)
     ]
     return filled(
         *_failure(cell),
@@ -130,8 +89,7 @@ def _failure(cell: CellResult) -> list[Section]:
     if cell.verdict != Verdict.CRASH:
         raised = Section("Where the error was raised", stack)
         return [raised, Section("Where it was at the timeout", _hang_stacks(cell))]
-    is_old_file = cell.attempts is None and not cell.error_stack
-    said = "\n".join(cell.last_words) or (last_lines(cell.output, 12) if is_old_file else "")
+    said = "\n".join(cell.last_words)
     return [
         Section("Its last output", [Entry(verbatim=format.short_paths(said))] if said else []),
         Section("The thread that crashed", stack),

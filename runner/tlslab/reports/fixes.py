@@ -6,7 +6,7 @@ from tlslab.analysis.refusals import AFTER_THE_HANDSHAKE, refusals_in
 from tlslab.base.text import plural
 from tlslab.reports import format
 from tlslab.reports.document import Entry, Section, filled
-from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Fix
+from tlslab.results.model import BROKEN, CellResult, Fix
 from tlslab.spec import servers
 
 NOT_TRIED = "not tried"
@@ -18,15 +18,6 @@ _GROUPS = {
     "did not work": "Changes that did not work",
     NOT_TRIED: "Changes that were not tried",
 }
-
-
-def outcome(fix: Fix) -> str:
-    """Return the fix's outcome. A file from before outcomes existed says only whether it worked."""
-    if fix.worked:
-        return "proven" if fix.runs else "worked"
-    if fix.outcome:
-        return fix.outcome
-    return "helped" if fix.helped else NOT_TRIED if fix.verdict in NOT_RUN else "did not work"
 
 
 def best(cell: CellResult) -> Fix | None:
@@ -105,10 +96,10 @@ def _unproven(fix: Fix, cell: CellResult) -> Entry:
 
 
 def _reason(fix: Fix) -> str:
-    if outcome(fix) == _SAME:
+    if fix.outcome == _SAME:
         return ""
     reason = format.first_line(fix.detail)
-    if outcome(fix) == "did not work" and not (reason and fix.verdict in BROKEN):
+    if fix.outcome == "did not work" and not (reason and fix.verdict in BROKEN):
         return ", ".join(filter(None, [fix.verdict, reason]))
     return reason
 
@@ -132,7 +123,7 @@ def _joined(names: Sequence[str]) -> str:
 
 
 def _having(cell: CellResult, name: str) -> list[Fix]:
-    return [fix for fix in cell.fixes if outcome(fix) == name]
+    return [fix for fix in cell.fixes if fix.outcome == name]
 
 
 def successes(cell: CellResult) -> list[Section]:
@@ -151,7 +142,7 @@ def successes(cell: CellResult) -> list[Section]:
 
 def failures(cell: CellResult) -> list[Section]:
     known = {"proven", "worked", "helped", "not proven", *_GROUPS}
-    later = {outcome(fix): f"Changes with the outcome {outcome(fix)}" for fix in cell.fixes}
+    later = {fix.outcome: f"Changes with the outcome {fix.outcome}" for fix in cell.fixes}
     titles = _GROUPS | {name: title for name, title in later.items() if name not in known}
     return filled(
         Section(

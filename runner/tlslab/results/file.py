@@ -8,6 +8,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input, validated, write_whole
 from tlslab.results.model import Results
 from tlslab.results.redaction import redacted
+from tlslab.results.upgrade import upgrade
 
 MAX_BYTES = 256 * 1024 * 1024
 
@@ -24,7 +25,9 @@ def read(path: Path) -> Results:
         raise UsageError(
             f"{path} is cut short, or is not JSON ({error}). Run the command again with --json."
         ) from None
-    return validated(path, document, Results)
+    results = validated(path, document, Results)
+    upgrade(results)
+    return results
 
 
 def schema() -> str:
