@@ -54,7 +54,7 @@ class _Line:
         return self.counts[process.pid] / len(process.samples)
 
     def waited_in(self, process: Process) -> bool:
-        """True if the thread stood still there, or was there for longer than the process ran at all."""
+        """Check whether the thread stood still there, or was there for longer than the process ran at all."""
         unexplained = self.share_in(process) - process.running_share
         has_short_waits = self.counts[process.pid] >= SHORT_WAIT_SAMPLES and unexplained >= SHORT_WAIT_SHARE
         return self.still[process.pid] >= STILL_SAMPLES or has_short_waits
@@ -71,7 +71,7 @@ def _frame(frame: SpyFrame, process: Process) -> Frame:
 
 
 def _is_coroutine(frame: SpyFrame, process: Process) -> bool:
-    """py-spy gives no flags of the code, so the definition is looked up in the source."""
+    """Check in the source whether a frame's function is async, since py-spy gives no flags of the code."""
     definition = re.compile(rf"\s*(async\s+)?def\s+{re.escape(frame.name)}\b")
     above = reversed(process.sources.get(frame.filename, [])[: frame.line])
     return next((bool(found[1]) for line in above if (found := definition.match(line))), False)

@@ -1,4 +1,4 @@
-"""Telling one error from another."""
+"""Tells one error from another."""
 
 import re
 from functools import lru_cache
@@ -15,7 +15,7 @@ def steady_text(error: str | None) -> str:
 
 
 def is_timeout(error: str | None) -> bool:
-    """True if a timeout expired. An error that merely mentions one, as a TypeError may, is not that."""
+    """Check whether a timeout expired. A TypeError that merely mentions one does not count."""
     name = error_type(error).rpartition(".")[2]
     is_io_error = re.fullmatch(r"(SSL|URL|OS|IO|Connection|MaxRetry)Error|error", name)
     return "timeout" in name.lower() or bool(is_io_error and "timed out" in (error or ""))

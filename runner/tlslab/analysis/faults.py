@@ -47,7 +47,7 @@ def waits_of(result: Judgement) -> dict[tuple[str, ...], Finding]:
 
 
 def is_minor(wait: Finding, beside: Finding) -> bool:
-    """True for a far shorter wait in another call. The same call is the same fault, however brief."""
+    """Check for a far shorter wait in another call. The same call is the same fault, however brief."""
     is_elsewhere = [frame.function for frame in wait.stack[-1:]] != [
         frame.function for frame in beside.stack[-1:]
     ]

@@ -11,7 +11,7 @@ from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.faults import Fault, faults_of, is_minor, waits_of
 from tlslab.analysis.judgement import Judgement
 from tlslab.base.text import plural
-from tlslab.results.model import BROKEN, NOT_RUN, Verdict
+from tlslab.results.model import BROKEN, NOT_RUN, SLOW, Ledger, Verdict
 
 MOST_RUNS = 40
 """Of each side, for one change."""
@@ -41,7 +41,7 @@ class Ruling:
         return self.outcome in (Outcome.CURED, Outcome.HELPED)
 
     def bears_out(self, claim: "Ruling") -> bool:
-        """True if this run did at least as well as the one that the claim is of."""
+        """Check whether this run did at least as well as the one that the claim is of."""
         return self.passed and self.removed >= claim.removed
 
 
@@ -69,7 +69,9 @@ class Oracle:
             faults_of(faulty),
             lambda after: (
                 _another_fault(faulty, after)
+                or _new_wait(faulty, after)
                 or _less_work(faulty, after, intent)
+                or _other_answers(faulty.server, after.server)
                 or _unchecked(faulty, after, intent)
             ),
         )
@@ -95,12 +97,12 @@ class Oracle:
         )
 
     def shows_all(self, after: Judgement, faulty: Judgement) -> bool:
-        """True if a run has the faulty one's verdict and every one of its faults."""
+        """Check whether a run has the faulty one's verdict and every one of its faults."""
         return after.verdict == faulty.verdict and all(fault.is_in(after) for fault in self.faults)
 
     @staticmethod
     def is_proven(runs: int, control_failures: int, number: int) -> bool:
-        """True if chance cannot explain that the `number`th change tried passed all its confirming runs.
+        """Check that chance cannot explain why the `number`th change passed all its confirming runs.
 
         Were the change useless, the failures could have fallen on either side. This is the chance that
         all of them fell on the unchanged side: Fisher's exact test.
@@ -126,10 +128,14 @@ def _another_fault(before: Judgement, after: Judgement) -> Ruling | None:
     has_ended = after.load.is_served if after.load else after.exit_status is not None
     if after.verdict == Verdict.INCONCLUSIVE and not has_ended:
         return Ruling(Outcome.OTHER, "it had not ended at the timeout")
+    if before.verdict == Verdict.CONCURRENT and after.verdict in SLOW:
+        return Ruling(Outcome.OTHER, f"it became {after.verdict}")
+    return None
+
+
+def _new_wait(before: Judgement, after: Judgement) -> Ruling | None:
     if before.verdict in BROKEN:
         return None
-    if before.verdict == Verdict.CONCURRENT and after.verdict in (Verdict.SERIAL, Verdict.PARTIAL):
-        return Ruling(Outcome.OTHER, f"it became {after.verdict}")
     old = waits_of(before)
     worst = next(iter(old.values()), None)
     new = [
@@ -151,6 +157,10 @@ def _less_work(before: Judgement, after: Judgement, intent: Intent) -> Ruling | 
     for route, answers in was.routes.items():
         if now.routes.get(route, -1) < answers:
             return Ruling(Outcome.NO_FIX, f"it does less: fewer requests for {route}")
+    return None
+
+
+def _other_answers(was: Ledger, now: Ledger) -> Ruling | None:
     if sum(now.errors.values()) > sum(was.errors.values()) and was.routes and not was.errors:
         return Ruling(Outcome.OTHER, f"the server now answers {next(iter(now.errors))}")
     if was.connections and (was.sni or was.handshakes) and now.requests and not now.handshakes:

@@ -1,16 +1,13 @@
 """Reads the timeline's events: who patched what, what was left alone, and what went stale."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from pydantic import BaseModel
 
 from tlslab.analysis.judgement import Judgement
-from tlslab.execution.events import Event
+from tlslab.execution.events import E, Event
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame, Rebinding, Stale, Unpatched
-
-E = TypeVar("E", bound=Event)
 
 # What a monkey-patcher is expected to replace, and the argument of its that decides.
 _OPTIONS = {

@@ -26,8 +26,9 @@ def _t(freedom: int) -> float:
 
 
 def paired(tops: Sequence[float | None], bottoms: Sequence[float | None]) -> Ratio | None:
-    """Pairing cancels the drift of a machine's speed. A disturbance only ever adds time, and may hit
-    one side of a pair alone, so only the faster half of the pairs count.
+    """Return the geometric mean of the faster half of the pairs' ratios.
+
+    Pairing cancels the drift of a machine's speed. A disturbance only adds time, and may hit one side alone.
     """
     pairs = [(top, bottom) for top, bottom in zip(tops, bottoms, strict=False) if top and bottom]
     calm = sorted(pairs, key=math.prod)[: max(_FEWEST_PAIRS, math.ceil(len(pairs) / 2))]

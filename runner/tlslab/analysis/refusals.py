@@ -63,7 +63,7 @@ def refusals_in(result: Judgement | CellResult) -> list[Refusal]:
     """Return what the run's errors, caught ones too, may mean. Most failures mean none of these."""
     if result.verdict not in BROKEN:
         return []
-    errors = [result.error or "", *(caught.error for caught in HandledError.among(result.findings))]
+    errors = _errors(result)
     text = "\n".join(errors).lower().replace("_", " ")
     if named := [refusal for refusal, pattern in _TEXTS.items() if re.search(pattern, text)]:
         return named
@@ -77,6 +77,10 @@ def refusals_in(result: Judgement | CellResult) -> list[Refusal]:
         return [Refusal.HANDSHAKE]
     is_ragged = "eof" in text or (uses_pyopenssl(result) and "read error" in text)
     return [Refusal.RAGGED_END, Refusal.STALE_CONNECTION] if is_ragged else [Refusal.STALE_CONNECTION]
+
+
+def _errors(result: Judgement | CellResult) -> list[str]:
+    return [result.error or "", *(caught.error for caught in HandledError.among(result.findings))]
 
 
 def _is_in_handshake(result: Judgement | CellResult, errors: str) -> bool:

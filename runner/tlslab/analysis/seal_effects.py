@@ -50,7 +50,7 @@ def may_have_failed_by_the_seal(run: Judgement) -> bool:
 
 
 def has_failed_by_the_seal(run: Judgement) -> bool:
-    """True if the run's error is the seal's for certain, so that no change of the user's could cure it."""
+    """Check whether the seal certainly caused the error, so that no change of the user's could cure it."""
     error = run.error or ""
     was_turned_away = mentions_a_refused_connection(error) and any(
         text.startswith(_TRIED) for text in run.warnings
@@ -59,7 +59,7 @@ def has_failed_by_the_seal(run: Judgement) -> bool:
 
 
 def shows_fault_of(real: Judgement, sealed: Judgement) -> bool:
-    """True if a sealed run has the fault that the account of the real run leads with."""
+    """Check whether a sealed run has the fault that the account of the real run leads with."""
     if sealed.verdict in NOT_RUN or (sealed.verdict in BROKEN) != (real.verdict in BROKEN):
         return False
     if real.verdict in BROKEN:
@@ -70,7 +70,7 @@ def shows_fault_of(real: Judgement, sealed: Judgement) -> bool:
 
 
 def _failed_alike(real: Judgement, sealed: Judgement) -> bool:
-    """True for the same error, or one of its type at the same line of the user's.
+    """Check for the same error, or one of its type at the same line of the user's.
 
     The text may quote data that the real run used up. But an error of the network or the system says little
     by its type, so its text must agree. If a real host caused it, the lab's server is no witness at all.
@@ -88,7 +88,7 @@ def _failed_alike(real: Judgement, sealed: Judgement) -> bool:
 
 
 def is_a_repeat_of(real: Judgement, sealed: Judgement) -> bool:
-    """True if a sealed run may count as a sample beside the real one.
+    """Check whether a sealed run may count as a sample beside the real one.
 
     One that had less to do, since the real run did the work, may not. Nor may a failure that would take the
     place of the real run's, or that the seal may have caused.

@@ -84,10 +84,7 @@ def is_idle(seen: Observation) -> bool:
 
 
 def is_misdirected(result: Judgement) -> bool:
-    """True if the load went to the wrong port or path, lacked a login, or met a limit of the lab's server.
-
-    No fix cures that.
-    """
+    """Check for what no fix cures: a load at the wrong URL or with no login, or a limit of the server."""
     if result.server.refused and _REFUSAL.search(result.error or ""):
         return True
     load = result.load

@@ -33,7 +33,7 @@ def subjects(results: Results) -> list[CellResult]:
 
 
 def status_of(results: Results, fail_on: Collection[str] = ()) -> Exit:
-    """A skipped cell is never a pass where something was expected of it."""
+    """Return the exit status. A skipped cell is never a pass where something was expected of it."""
     cells = subjects(results)
     if any(cell.verdict == Verdict.UNBUILT != cell.expected for cell in cells):
         return Exit.LAB

@@ -128,6 +128,6 @@ def _overlap(cell: Cell, ledger: Ledger, held: Held) -> Verdict:
 
 
 def _is_progressing(ledger: Ledger, timeout: float) -> bool:
-    """True unless a client that has had answers is quiet for longer than one of them takes."""
+    """Check whether the client has had answers, and has not been quiet for longer than one takes."""
     patience = max(min(QUIET_SECONDS, timeout / 2), 1.5 * ledger.longest_request)
     return ledger.answered > 0 and ledger.idle < patience

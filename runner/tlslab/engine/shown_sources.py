@@ -38,7 +38,7 @@ def withhold_ignored(cell: Cell, result: CellResult) -> None:
 
 
 def _own_file(cell: Cell, name: str) -> Path | None:
-    """A name that comes from inside the sandbox must not lead to any other file."""
+    """Return the user's file of that name. A name from inside the sandbox must lead to no other."""
     is_plain = name.endswith(".py") and not os.path.isabs(name) and os.pardir not in PurePath(name).parts
     return cell.workload.path_of(name) if is_plain else None
 

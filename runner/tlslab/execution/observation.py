@@ -2,12 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TypeVar
 
-from tlslab.execution.events import Event, RawEvent, Work, typed
+from tlslab.execution.events import E, RawEvent, Work, typed
 from tlslab.results.model import Ledger
-
-E = TypeVar("E", bound=Event)
 
 
 @dataclass(frozen=True)

@@ -78,16 +78,19 @@ def sources(cells: Sequence[CellResult]) -> list[QuotedFile]:
     return [QuotedFile(name, text, frozenset(own)) for (name, text), own in lines.items() if text.strip()]
 
 
-def repeating(report: Shared) -> dict[str, list[str]]:
-    """Return the commands that repeat the run, under the words that introduce them."""
+def _where_it_ran(report: Shared) -> str:
     cells = report.subjects or report.cells
     backends = " and ".join(dict.fromkeys(cell.backend for cell in cells if cell.backend))
     releases = " and ".join(dict.fromkeys(file.tlslab for file in report.files if file.tlslab))
     ran = [f"on the {backends} backend" if backends else "", f"with tlslab {releases}" if releases else ""]
-    where = f" (it ran {', '.join(filter(None, ran))})" if any(ran) else ""
+    return f" (it ran {', '.join(filter(None, ran))})" if any(ran) else ""
+
+
+def repeating(report: Shared) -> dict[str, list[str]]:
+    """Return the commands that repeat the run, under the words that introduce them."""
     saved = list(dict.fromkeys(file.stage_command for file in report.files if file.stage_command))
     found = {
-        f"To repeat it{where}:": report.commands,
+        f"To repeat it{_where_it_ran(report)}:": report.commands,
         "With the stage's folder, anyone can run it, confined to Docker:": saved,
     }
     if not saved and any(

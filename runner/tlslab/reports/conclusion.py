@@ -9,7 +9,7 @@ _MOST_NEXT = 3
 
 
 def is_diagnosed(cell: CellResult) -> bool:
-    """True if the cell was examined, and not merely run."""
+    """Check whether the cell was examined, and not merely run."""
     was_examined = cell.timeline is not None or cell.fixes or cell.search or outcome.is_attached(cell)
     return cell.role == "subject" and bool(was_examined or findings.faults(cell))
 
@@ -20,7 +20,7 @@ def opening(cell: CellResult) -> str:
         return outcome.sentence(cell)
     fix = fixes.best(cell)
     remedies = [fixes.advice(cell), fixes.sentence(fix, cell) if fix else ""]
-    return " ".join(filter(None, [*_fault(cell), *_blind_spots(cell), _rate(cell), *remedies]))
+    return " ".join(filter(None, [*_fault(cell), *_caveats(cell), _rate(cell), *remedies]))
 
 
 def _fault(cell: CellResult) -> list[str]:
@@ -37,8 +37,8 @@ def _fault(cell: CellResult) -> list[str]:
     return [verdict, *worst] if verdict_says_most else [*worst, verdict]
 
 
-def _blind_spots(cell: CellResult) -> list[str]:
-    """Return what the verdict must not be read without. The findings have the detail."""
+def _caveats(cell: CellResult) -> list[str]:
+    """Return what limits the verdict. The findings have the detail."""
     said = []
     if cell.verdict in BROKEN and cell.server.refused:
         limits = ", or ".join(cell.server.refused)

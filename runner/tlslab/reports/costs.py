@@ -10,7 +10,7 @@ _BAR = 30
 
 
 def compared(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
-    """The cells of each stage that has a comparison."""
+    """Return the cells of each stage that has a comparison."""
     stages = {cell.stage or "" for cell in cells if cell.comparison or cell.published}
     return {
         stage: [cell for cell in cells if (cell.stage or "") == stage]
@@ -39,7 +39,7 @@ def _count(cell: CellResult, value: int | None) -> str:
 
 
 def _reported(cell: CellResult) -> str:
-    """What the script said of itself: its notes, and the named parts of its work."""
+    """Return what the script said of itself: its notes, and the named parts of its work."""
     found = [
         f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
         for name, value in cell.notes.items()
@@ -81,7 +81,7 @@ class Bar:
 
 
 def bars(cells: Sequence[CellResult]) -> list[Bar]:
-    """Each cell against its baseline. Where all share one baseline, it has a bar too."""
+    """Return a bar for each cell that has a baseline. Where all share one baseline, it has a bar too."""
     baselines = {cell.comparison.baseline for cell in cells if cell.comparison}
     found = []
     for cell in cells:
@@ -92,27 +92,35 @@ def bars(cells: Sequence[CellResult]) -> list[Bar]:
     return found
 
 
+def _shared(table: Sequence[dict[str, str]]) -> dict[str, str]:
+    """Return the versions that are the same in every row."""
+    return {name: table[0][name] for name in ("Python", "OpenSSL") if len({row[name] for row in table}) == 1}
+
+
+def _heading(stage: str, cells: Sequence[CellResult], shared: dict[str, str]) -> str:
+    facts = [f"{name} {value}" for name, value in shared.items() if value != format.NONE]
+    count, *others = {cell.settings.count for cell in cells}
+    if count is not None and not others:
+        facts.append(f"count {count}")
+    facts.append(f"medians of {max(len(cell.samples) for cell in cells)} samples")
+    return f"{stage}: {', '.join(facts)}. Loads are CA loads; intervals are 95%."
+
+
+def _chart(chart: Sequence[Bar], width: int | None) -> list[str]:
+    top = max(bar.ratio.value for bar in chart)
+    words = max(len(bar.name) for bar in chart) + max(len(bar.text) for bar in chart)
+    room = max(8, min(_BAR, (width or 200) - 4 - words))
+    return grid.aligned(
+        [(bar.name, "#" * max(1, round(bar.ratio.value / top * room)), bar.text) for bar in chart]
+    )
+
+
 def section(stage: str, cells: Sequence[CellResult], width: int | None) -> list[str]:
     table = rows(cells)
-    shared = {
-        name: table[0][name] for name in ("Python", "OpenSSL") if len({row[name] for row in table}) == 1
-    }
-    shared |= (
-        {"count": str(cells[0].settings.count)} if len({cell.settings.count for cell in cells}) == 1 else {}
-    )
-    facts = [f"{name} {value}" for name, value in shared.items() if value not in (format.NONE, "None")]
-    facts.append(f"medians of {max(len(cell.samples) for cell in cells)} samples")
-    lines = grid.wrapped(f"{stage}: {', '.join(facts)}. Loads are CA loads; intervals are 95%.")
+    shared = _shared(table)
     table = [{name: text for name, text in row.items() if name not in shared} for row in table]
+    lines = grid.wrapped(_heading(stage, cells, shared))
     lines += ["", *grid.table(table, ("handshakes", "Python", "ratio", "also", "published", "note"), width)]
     if len(chart := bars(cells)) > 2:
-        top = max(bar.ratio.value for bar in chart)
-        room = max(
-            8,
-            min(_BAR, (width or 200) - 4 - max(len(b.name) for b in chart) - max(len(b.text) for b in chart)),
-        )
-        lines += ["", "Each against its baseline:"]
-        lines += grid.aligned(
-            [(b.name, "#" * max(1, round(b.ratio.value / top * room)), b.text) for b in chart]
-        )
+        lines += ["", "Each against its baseline:", *_chart(chart, width)]
     return lines

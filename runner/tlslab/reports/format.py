@@ -41,7 +41,7 @@ def label(cell: CellResult) -> str:
 
 
 def python(cell: CellResult) -> str:
-    """What the process reported, else what was asked for."""
+    """Return the version that the process reported, or else what was asked for."""
     asked = next((part[2:] for part in cell.id.split("/")[1:2] if part.startswith("py")), NONE)
     return cell.python or asked
 
@@ -65,7 +65,7 @@ def peak(cell: CellResult) -> str:
 
 
 def is_gate_peak(cell: CellResult) -> bool:
-    """True if the peak was reached only in the run where the server held its answers back."""
+    """Check whether the peak was reached only in the run where the server held its answers back."""
     return cell.server.timed_peak is not None and cell.server.peak_in_flight > cell.server.timed_peak
 
 
@@ -91,7 +91,7 @@ def ratio(value: Ratio | None) -> str:
 
 
 def tally(cell: CellResult) -> str | None:
-    """How often each verdict came."""
+    """Say how often each verdict came."""
     verdicts = [sample.verdict for sample in cell.samples]
     if len(verdicts) < 2:
         return None
@@ -103,15 +103,20 @@ def server_names(cell: CellResult) -> str:
     return ", ".join(entry.name or "none" for entry in cell.server.sni) or NONE
 
 
+def versions_in(cell: CellResult) -> dict[str, str]:
+    """Return the versions of a cell's packages, by their canonical names."""
+    return {canonicalize_name(name): version for name, version in cell.packages.items()}
+
+
+def differing_packages(cells: Sequence[CellResult]) -> set[str]:
+    rows = list(map(versions_in, cells))
+    return {name for row in rows for name in row if len({other.get(name) for other in rows}) > 1}
+
+
 def packages(cell: CellResult, among: Sequence[CellResult]) -> str:
-    """The packages that set this cell apart, of those that the experiment is about."""
-    rows = [
-        {canonicalize_name(name): v for name, v in other.packages.items()}
-        for other in among
-        if other.packages
-    ]
-    about = {canonicalize_name(name) for other in among for name in other.highlight}
-    differing = {name for row in rows for name in row if len({other.get(name) for other in rows}) > 1}
+    """Name the packages that set this cell apart, of those that the experiment is about."""
+    about: set[str] = {canonicalize_name(name) for other in among for name in other.highlight}
+    differing = differing_packages([other for other in among if other.packages])
     shown = (differing & about if cell.highlight else differing) or about
     names = [
         f"{name}=={version}" for name, version in cell.packages.items() if canonicalize_name(name) in shown
@@ -135,7 +140,7 @@ def line(at: Frame) -> str:
 
 
 def author(stack: Sequence[Frame]) -> str:
-    """The line that did something, and the line outside its package that asked for it."""
+    """Name the line that did something, and the line outside its package that asked for it."""
     if not stack:
         return "unknown code"
     package = stack[-1].file.partition("/")[0]

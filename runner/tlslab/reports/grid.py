@@ -30,9 +30,14 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return [_GAP.join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def filled_columns(rows: Sequence[dict[str, str]]) -> list[str]:
+    return [name for name in rows[0] if any(row[name] != "-" for row in rows)]
+
+
 def table(rows: Sequence[dict[str, str]], movable: Sequence[str], width: int | None) -> list[str]:
-    """A line a row if that fits. Until it does, the last movable column goes below each row instead."""
-    headings = [name for name in rows[0] if name not in movable or any(row[name] != "-" for row in rows)]
+    """Lay out a line for each row. Until that fits, the last movable column goes below the row instead."""
+    filled = filled_columns(rows)
+    headings = [name for name in rows[0] if name not in movable or name in filled]
     for staying in range(len(movable), -1, -1):
         moved = [name for name in headings if name in movable[staying:]]
         columns = [name for name in headings if name not in moved]
@@ -41,10 +46,13 @@ def table(rows: Sequence[dict[str, str]], movable: Sequence[str], width: int | N
             break
     lines = [head]
     for row, line in zip(rows, body, strict=True):
-        lines.append(line)
-        for name in (name for name in moved if row[name] != "-"):
-            lines += wrapped(f"{name}: {row[name]}", indent=4, hang=2, width=width or PROSE)
+        lines += [line, *_below(row, moved, width or PROSE)]
     return lines
+
+
+def _below(row: dict[str, str], names: Sequence[str], width: int) -> list[str]:
+    texts = [f"{name}: {row[name]}" for name in names if row[name] != "-"]
+    return wrapped("\n".join(texts), indent=4, hang=2, width=width)
 
 
 def folded(rows: Sequence[Sequence[str]], width: int | None) -> list[list[str]]:

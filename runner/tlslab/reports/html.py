@@ -20,6 +20,7 @@ from tlslab.reports import (
     other_hosts,
     server_profiles,
 )
+from tlslab.reports.grid import filled_columns
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
 
@@ -40,7 +41,7 @@ def _column(cell: CellResult) -> str:
 
 
 def matrices(cells: Sequence[CellResult]) -> list[Matrix]:
-    """Neighbouring stages share a table while they share their Pythons, so that none is mostly empty."""
+    """Return a table for each series of stages that share their Pythons, so that none is mostly empty."""
     stages: dict[str, dict[str, dict[str, list[int]]]] = {}
     in_grids = {id(cell) for grid in server_profiles.grids(cells) for cell in grid.cells}
     for number, cell in enumerate(cells):
@@ -59,15 +60,8 @@ def matrices(cells: Sequence[CellResult]) -> list[Matrix]:
 
 
 def _kind(verdict: str) -> str:
-    return (
-        "good"
-        if verdict in HEALTHY
-        else "slow"
-        if verdict in SLOW
-        else "bad"
-        if verdict in BROKEN
-        else "none"
-    )
+    kinds = {"good": HEALTHY, "slow": SLOW, "bad": BROKEN}
+    return next((kind for kind, verdicts in kinds.items() if verdict in verdicts), "none")
 
 
 def facts(cell: CellResult) -> dict[str, str]:
@@ -120,6 +114,7 @@ def html(report: Shared) -> str:
         "fixes": fixes,
         "hosts": other_hosts,
         "servers": server_profiles,
+        "filled_columns": filled_columns,
         "own_frame": own_frame,
         "bisected": bisection.paragraph,
         "blamed": culprits.paragraph,

@@ -7,7 +7,7 @@ from tlslab.spec.load_url import place_of
 
 
 def answers(load: LoadResult) -> str:
-    """Such as "status 500 to 3 requests, and no answer to 2 requests"."""
+    """Describe the answers, as in "status 500 to 3 requests, and no answer to 2 requests"."""
     parts = [f"{_answer(name)} to {plural(count, 'request')}" for name, count in load.answers.items()]
     return ", and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 

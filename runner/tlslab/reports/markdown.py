@@ -19,6 +19,7 @@ from tlslab.reports import (
     terminal,
 )
 from tlslab.reports.document import Section
+from tlslab.reports.grid import filled_columns
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, CellResult
 
@@ -38,7 +39,7 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$&<>@#]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//
 
 
 @dataclass(frozen=True)
-class _Room:
+class _Limits:
     """How many characters one source, patch or paragraph may take, and how long a list may be."""
 
     source: int
@@ -49,17 +50,17 @@ class _Room:
     has_extras: bool = False
 
 
-_ROOMS = (
-    _Room(MOST_BYTES, MOST_BYTES, 4000, 100, 1000, has_extras=True),
-    _Room(40_000, 20_000, 2000, 5, 300),
-    _Room(12_000, 20_000, 2000, 5, 200),
-    _Room(4000, 8000, 1000, 2, 100),
-    _Room(1500, 3000, 600, 1, 50),
+_LIMITS = (
+    _Limits(MOST_BYTES, MOST_BYTES, 4000, 100, 1000, has_extras=True),
+    _Limits(40_000, 20_000, 2000, 5, 300),
+    _Limits(12_000, 20_000, 2000, 5, 200),
+    _Limits(4000, 8000, 1000, 2, 100),
+    _Limits(1500, 3000, 600, 1, 50),
 )
 
 
 def text(value: str) -> str:
-    """One line that renders as itself, and mentions nobody."""
+    """Escape text, as one line that renders as itself and mentions nobody."""
     return _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), " ".join(value.split()))
 
 
@@ -70,18 +71,16 @@ def fenced(value: str, language: str = "") -> str:
 
 
 def _table(rows: Sequence[dict[str, str]]) -> str:
-    headings = [name for name in rows[0] if any(row[name] != format.NONE for row in rows)]
-    lines = [
-        headings,
-        ["---"] * len(headings),
-        *([text(_cut(row[name], _MOST_IN_A_TABLE)) for name in headings] for row in rows),
-    ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    headings = filled_columns(rows)
+    return _pipes(headings, *([text(_cut(row[name], _MOST_IN_A_TABLE)) for name in headings] for row in rows))
+
+
+def _pipes(head: list[str], *rows: list[str]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in [head, ["---"] * len(head), *rows])
 
 
 def _grid(grid: server_profiles.Grid) -> list[str]:
-    head, *rows = ([text(value) for value in row] for row in grid.marks)
-    table = "\n".join(f"| {' | '.join(line)} |" for line in [head, ["---"] * len(head), *rows])
+    table = _pipes(*([text(value) for value in row] for row in grid.marks))
     reasons = [f"- {text(name)}: {' <br> '.join(map(text, texts))}" for name, texts in grid.reasons.items()]
     said = text(grid.shared_failure or "") or "\n".join(reasons)
     return [f"{text(grid.caption)}:", table, *filter(None, [said])]
@@ -97,88 +96,107 @@ def _folded(summary: str, parts: Sequence[str]) -> list[str]:
     return ["\n\n".join([f"<details><summary>{summary}</summary>", *parts, "</details>"])] if parts else []
 
 
-def _section(section: Section, room: _Room) -> list[str]:
+def _section(section: Section, limits: _Limits) -> list[str]:
     parts = [f"**{text(section.title)}**"]
-    for entry in section.entries[: room.entries]:
+    for entry in section.entries[: limits.entries]:
         if entry.text:
-            lines = (text(_cut(line, room.prose)) for line in [entry.text, *entry.notes])
+            lines = (text(_cut(line, limits.prose)) for line in [entry.text, *entry.notes])
             parts.append("- " + " <br> ".join(lines))
         if entry.verbatim:
             language = "diff" if entry.verbatim.startswith(_DIFF_HEADS) else ""
-            parts.append(fenced(_cut(entry.verbatim, room.patch), language))
+            parts.append(fenced(_cut(entry.verbatim, limits.patch), language))
         for stack in entry.stacks:
-            lines = (_cut(line, room.prose) for line in stack.lines())
-            parts.append(fenced(_cut("\n".join([stack.label and f"{stack.label}:", *lines]), 2 * room.prose)))
-    more = len(section.entries) - room.entries
-    return parts + [f"And {more} more, in the result file."] * (more > 0)
+            lines = (_cut(line, limits.prose) for line in stack.lines())
+            parts.append(
+                fenced(_cut("\n".join([stack.label and f"{stack.label}:", *lines]), 2 * limits.prose))
+            )
+    more = len(section.entries) - limits.entries
+    return [*parts, f"And {more} more, in the result file."] if more > 0 else parts
 
 
-def _account(cell: CellResult, room: _Room) -> list[str]:
+def _account(cell: CellResult, limits: _Limits) -> list[str]:
     said = f"{conclusion.opening(cell)} {conclusion.closing(cell)}"
-    parts = [f"Explained: {text(_cut(said, 2 * room.prose))}"]
-    remarks = filter(None, [other_hosts.paragraph(cell), *cell.warnings[: room.entries]])
-    parts += [text(_cut(remark, room.prose)) for remark in remarks]
+    parts = [f"Explained: {text(_cut(said, 2 * limits.prose))}"]
+    remarks = filter(None, [other_hosts.paragraph(cell), *cell.warnings[: limits.entries]])
+    parts += [text(_cut(remark, limits.prose)) for remark in remarks]
     for section in [*fixes.successes(cell), *findings.sections(cell)]:
-        parts += _section(section, room)
-    others = [part for section in fixes.failures(cell) for part in _section(section, room)]
-    return parts + _folded("Other changes", others if room.has_extras else [])
+        parts += _section(section, limits)
+    others = [part for section in fixes.failures(cell) for part in _section(section, limits)]
+    return parts + _folded("Other changes", others if limits.has_extras else [])
 
 
-def _details(cell: CellResult, is_diagnosed: bool, is_alone: bool, room: _Room) -> list[str]:
-    name = text(_cut(cell.id, room.prose))
-    parts = _account(cell, room) if is_diagnosed else []
+def _details(cell: CellResult, is_diagnosed: bool, is_alone: bool, limits: _Limits) -> list[str]:
+    name = text(_cut(cell.id, limits.prose))
+    parts = _account(cell, limits) if is_diagnosed else []
     if cell.error:
-        error = _cut(cell.error.strip(), room.prose)
+        error = _cut(cell.error.strip(), limits.prose)
         parts += (
             [f"Error in {name}:", fenced(error)] if "\n" in error else [f"Error in {name}: {text(error)}"]
         )
-    if cell.verdict in BROKEN and not is_diagnosed:
-        parts += [part for section in findings.sections(cell) for part in _section(section, room)]
-    if cell.verdict in BROKEN and cell.output.strip() and room.has_extras:
-        output = last_lines(format.short_paths(cell.output), _LINES_OF_OUTPUT)
-        parts += _folded("The end of its output", [fenced(_cut(output, room.prose))])
+    if cell.verdict in BROKEN:
+        parts += _failure(cell, is_diagnosed, limits)
     if handshakes := server_profiles.handshakes(cell):
         parts.append(f"Handshakes in {name}: {text(handshakes)}")
     if cell.skipped_packages:
-        parts.append(f"Left out of {name}: {text(_cut(', '.join(cell.skipped_packages), room.prose))}")
+        parts.append(f"Left out of {name}: {text(_cut(', '.join(cell.skipped_packages), limits.prose))}")
     if is_diagnosed or is_alone or (cell.stage is None and not cell.variant):
-        facts = circumstances.versions(cell) | circumstances.setting(cell)
-        lines = [f"- {text(what)}: {text(_cut(value, room.prose))}" for what, value in facts.items()]
-        parts += [f"**What {name} ran with**", "\n".join(lines)] if lines else []
-        pins = "\n".join(f"{package}=={version}" for package, version in cell.packages.items())
-        parts += _folded("Packages", [fenced(_cut(pins, room.patch))] if pins else [])
+        parts += _circumstances(cell, name, limits)
     return parts
 
 
-def _source(source: circumstances.QuotedFile, room: _Room) -> list[str]:
-    if len(source.text) <= room.source:
+def _failure(cell: CellResult, is_diagnosed: bool, limits: _Limits) -> list[str]:
+    sections = [] if is_diagnosed else findings.sections(cell)  # an account has them already
+    parts = [part for section in sections for part in _section(section, limits)]
+    if cell.output.strip() and limits.has_extras:
+        output = last_lines(format.short_paths(cell.output), _LINES_OF_OUTPUT)
+        parts += _folded("The end of its output", [fenced(_cut(output, limits.prose))])
+    return parts
+
+
+def _circumstances(cell: CellResult, name: str, limits: _Limits) -> list[str]:
+    facts = circumstances.versions(cell) | circumstances.setting(cell)
+    lines = [f"- {text(what)}: {text(_cut(value, limits.prose))}" for what, value in facts.items()]
+    parts = [f"**What {name} ran with**", "\n".join(lines)] if lines else []
+    pins = "\n".join(f"{package}=={version}" for package, version in cell.packages.items())
+    return parts + _folded("Packages", [fenced(_cut(pins, limits.patch))] if pins else [])
+
+
+def _source(source: circumstances.QuotedFile, limits: _Limits) -> list[str]:
+    if len(source.text) <= limits.source:
         return [f"**{text(source.name)}**", fenced(source.text, "python")]
-    return [f"**{text(source.name)}**, shortened", fenced(_cut(source.excerpt(), room.source), "python")]
+    return [f"**{text(source.name)}**, shortened", fenced(_cut(source.excerpt(), limits.source), "python")]
 
 
-def _body(report: Shared, room: _Room) -> list[str]:
-    grids = server_profiles.grids(report.cells)
-    cells = server_profiles.outside(report.subjects or report.cells, grids)
-    diagnosed = set(map(id, report.diagnosed))
-    compared = costs.compared(cells)
-    plain = [cell for cell in cells if (cell.stage or "") not in compared]
+def _introduction(report: Shared) -> list[str]:
     parts = ["### tlslab results"]
     parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
     parts += [text(bisection.paragraph(file)) for file in report.files if file.bisection]
-    parts += [text(culprits.paragraph(file)) for file in report.files if file.culprits is not None]
-    if len(plain) > room.rows:
-        parts.append(f"The table has {room.rows} of the {len(plain)} cells, those with faults first.")
+    return parts + [text(culprits.paragraph(file)) for file in report.files if file.culprits is not None]
+
+
+def _tables(cells: Sequence[CellResult], grids: Sequence[server_profiles.Grid], limits: _Limits) -> list[str]:
+    compared = costs.compared(cells)
+    plain = [cell for cell in cells if (cell.stage or "") not in compared]
+    parts = []
+    if len(plain) > limits.rows:
+        parts.append(f"The table has {limits.rows} of the {len(plain)} cells, those with faults first.")
         plain = sorted(plain, key=lambda cell: (cell.as_expected is not False, cell.verdict in HEALTHY))
     if plain:
-        parts.append(_table(terminal.rows(plain[: room.rows])))
-    elif not (compared or grids):
-        parts.append("No cell was run.")
+        parts.append(_table(terminal.rows(plain[: limits.rows])))
     parts += [part for grid in grids for part in _grid(grid)]
     for stage, group in compared.items():
         parts += [f"Costs in {text(stage)}, with 95% intervals:", _table(costs.rows(group))]
+    return parts or ["No cell was run."]
+
+
+def _body(report: Shared, limits: _Limits) -> list[str]:
+    grids = server_profiles.grids(report.cells)
+    cells = server_profiles.outside(report.subjects or report.cells, grids)
+    diagnosed = set(map(id, report.diagnosed))
+    parts = [*_introduction(report), *_tables(cells, grids, limits)]
     for cell in sorted(cells, key=lambda cell: id(cell) not in diagnosed):
-        parts += _details(cell, id(cell) in diagnosed, len(cells) == 1, room)
-    files = [part for source in circumstances.sources(report.subjects) for part in _source(source, room)]
+        parts += _details(cell, id(cell) in diagnosed, len(cells) == 1, limits)
+    files = [part for source in circumstances.sources(report.subjects) for part in _source(source, limits)]
     return parts + (files if diagnosed or len(cells) == 1 else _folded("The scripts", files))
 
 
@@ -193,9 +211,9 @@ def markdown(report: Shared) -> str:
         for words, commands in circumstances.repeating(report).items()
         for part in (text(_cut(words, 500)), fenced(_cut("\n".join(commands), _MOST_IN_COMMANDS)))
     ]
-    for room in _ROOMS:
-        parts = _body(report, room)
-        ending += [_SHORTENED] if room is _ROOMS[1] else []
+    for limits in _LIMITS:
+        parts = _body(report, limits)
+        ending += [_SHORTENED] if limits is _LIMITS[1] else []
         if _size([*parts, *ending]) <= MOST_BYTES:
             return "\n\n".join([*parts, *ending]) + "\n"
     kept, left = [], MOST_BYTES - _size(ending)

@@ -67,7 +67,7 @@ def _folders(*patterns: str) -> re.Pattern[str]:
 
 
 def shared(files: Sequence[Results], home: str) -> Shared:
-    """A cell that is in two files unchanged counts once. Two runs of one cell are both kept."""
+    """Join and scrub files. A cell that is in two of them counts once, but two runs of it are both kept."""
     own = [re.escape(home.rstrip("/"))] if home.strip("/") else []
     homes = _folders(*own, _HOMES), _folders(*own if home != "/root" else ())
     clean = [_cleaned(file, *homes) for file in files]

@@ -13,7 +13,7 @@ def has_probe(cell: CellResult) -> bool:
 
 
 def is_attached(cell: CellResult) -> bool:
-    """True for a running process that was only looked at: the lab saw neither its start nor its end."""
+    """Check for a running process that was only looked at: the lab saw neither its start nor its end."""
     return "attached" in cell.notes and not has_probe(cell)
 
 

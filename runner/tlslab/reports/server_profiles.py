@@ -56,7 +56,10 @@ class Grid:
         rows = [[name, *values] for name, values in self.headings.items()]
         for name, row in self.rows.items():
             rows.append(
-                [name, *(mark(cell) + "!" * bool(cell and cell.as_expected is False) for cell in row)]
+                [
+                    name,
+                    *(f"{mark(cell)}!" if cell and cell.as_expected is False else mark(cell) for cell in row),
+                ]
             )
         return rows
 
@@ -118,12 +121,11 @@ def _grid(title: str, cells: Sequence[CellResult]) -> Grid:
 
 def _headings(cells: Sequence[CellResult]) -> dict[str, list[str]]:
     headings = {"Python": list(map(format.python, cells)), "OpenSSL": list(map(format.openssl, cells))}
-    versions = [{canonicalize_name(name): v for name, v in cell.packages.items()} for cell in cells]
-    names = {name for cell in cells for name in cell.highlight} or {
-        name for row in versions for name in row if len({other.get(name) for other in versions}) > 1
-    }
+    names = {name for cell in cells for name in cell.highlight} or format.differing_packages(cells)
     for name in sorted(names)[:_MOST_PACKAGES]:
-        headings[name] = [row.get(canonicalize_name(name), format.NONE) for row in versions]
+        headings[name] = [
+            format.versions_in(cell).get(canonicalize_name(name), format.NONE) for cell in cells
+        ]
     if len(set(zip(*headings.values(), strict=True))) < len(cells):
         headings["variant"] = [cell.variant or format.NONE for cell in cells]
     return {name: values for name, values in headings.items() if set(values) != {format.NONE}}

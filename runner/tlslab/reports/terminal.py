@@ -40,7 +40,7 @@ def table(cells: Sequence[CellResult], width: int | None) -> list[str]:
 
 
 def remarks(cells: Sequence[CellResult]) -> list[list[str]]:
-    """Cells of which the same is said share a paragraph."""
+    """Return a paragraph for each group of cells of which the same is said."""
     said: dict[tuple[str, ...], list[str]] = {}
     for cell in cells:
         if lines := _remarks(cell):
@@ -49,7 +49,7 @@ def remarks(cells: Sequence[CellResult]) -> list[list[str]]:
 
 
 def _remarks(cell: CellResult) -> list[str]:
-    """Why a cell failed or did not run, and where to read more."""
+    """Say why a cell failed or did not run, and where to read more."""
     lines = []
     if cell.error:
         lines += grid.wrapped(cell.error, indent=2, hang=2)
@@ -81,7 +81,7 @@ def blocks(parts: Sequence[Sequence[str]]) -> str:
 
 
 def summary(cells: Sequence[CellResult], width: int | None) -> str:
-    """With no width, as for a pipe, each cell is one line."""
+    """Return the tables and their remarks. With no width, as for a pipe, each cell is one line."""
     grids = server_profiles.grids(cells)
     others = server_profiles.outside(cells, grids)
     compared = costs.compared(others)

@@ -50,8 +50,6 @@ def _masked(value: Any, is_quoted: bool) -> Any:
         return value.model_copy(update=changed)
     if not isinstance(value, dict):
         return value
-    if value.keys() >= {"file", "line"}:  # a frame, among a finding's own figures
-        return {key: _under(key, item, is_quoted) for key, item in value.items()}
     masked: dict[Any, Any] = {}
     for key, item in value.items():
         key, item = _masked(key, is_quoted), _masked(item, is_quoted)

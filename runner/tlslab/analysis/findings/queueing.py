@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from tlslab.analysis import sites
 from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.traffic import Traffic, each_is_serial
+from tlslab.analysis.traffic import Request, Traffic, each_is_serial
 from tlslab.analysis.typed_finding import FaultClass, TypedFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
@@ -134,10 +134,7 @@ def _waits(lines: list[list[Queue]], traffic: Traffic, stacks: dict[int, list[Fr
 
 def _behind_requests(events: list[Queue], traffic: Traffic, stacks: dict[int, list[Frame]]) -> _Wait | None:
     own = {pid: traffic.possibly_from(pid) for pid in {event.pid for event in events}}
-    sightings = [(event, own[event.pid].in_flight(event.at)) for event in events]
-    sightings = [
-        (event, held) for event, held in sightings if held and len(held) in (*event.ahead, sum(event.ahead))
-    ]
+    sightings = [(event, ahead) for event in events if (ahead := _requests_ahead(event, own[event.pid]))]
     if not sightings:
         return None
     held = max(len(requests) for _, requests in sightings)
@@ -146,18 +143,31 @@ def _behind_requests(events: list[Queue], traffic: Traffic, stacks: dict[int, li
     )
     seconds, requests = 0.0, 0
     for pid in {event.pid for event, _ in sightings}:
-        during = [each for event, each in sightings if event.pid == pid]
-        first = min(max(request.start for request in each) for each in during)
-        last = max(min(request.end for request in each) for each in during)
-        full = [(start, end) for start, end, count in own[pid].levels() if count >= held]
-        seconds = max(seconds, sum(max(0, min(end, last) - max(start, first)) for start, end in full))
-        # The last waiters go once the queue is empty.
-        requests += held + sum(request.end > first and request.start < last for request in own[pid].requests)
+        stood, served = _while_it_stood(
+            own[pid], [each for event, each in sightings if event.pid == pid], held
+        )
+        seconds, requests = max(seconds, stood), requests + served
     return _Wait(longest, stacks[longest.site], held, seconds, requests)
 
 
+def _requests_ahead(event: Queue, traffic: Traffic) -> list[Request]:
+    """Return the requests in flight at a snapshot, if they are as many as the units ahead of its queue."""
+    requests = traffic.in_flight(event.at)
+    return requests if len(requests) in (*event.ahead, sum(event.ahead)) else []
+
+
+def _while_it_stood(traffic: Traffic, sightings: list[list[Request]], held: int) -> tuple[float, int]:
+    """Return the seconds that one process spent at the limit, and how many of its requests took turns."""
+    first = min(max(request.start for request in ahead) for ahead in sightings)
+    last = max(min(request.end for request in ahead) for ahead in sightings)
+    full = [(start, end) for start, end, count in traffic.levels() if count >= held]
+    seconds = sum(max(0, min(end, last) - max(start, first)) for start, end in full)
+    during = [request for request in traffic.requests if request.end > first and request.start < last]
+    return seconds, len(during) + held  # the last waiters go once the queue is empty
+
+
 def _behind_other_work(events: list[Queue], stacks: dict[int, list[Frame]]) -> _Wait | None:
-    """Without the server as a witness, only a lock counts, and only while its queue is seen to shorten."""
+    """Find a queue that the server did not see. Only a lock counts, and only while its queue shortens."""
     events = [event for event in events if event.is_at_a_lock and event.ahead]
     if not events:
         return None

@@ -89,7 +89,7 @@ def _client(stack: list[Frame]) -> set[str]:
 
 
 def _place(stack: list[Frame], other: list[Frame]) -> str:
-    """Where one helper both opens and uses the connection, its callers tell the two apart."""
+    """Quote a stack's line, and its caller too if the other stack ends in the same helper."""
     own, others = ([frame for frame in each if frame.owner == "script"] for each in (stack, other))
     differing = (
         mine for mine, theirs in zip(own[::-1], others[::-1], strict=False) if str(mine) != str(theirs)

@@ -63,7 +63,7 @@ def _to_recursion(stack: list[Frame]) -> list[Frame]:
 
 
 def _is_original(frame: Frame, name: StaleName) -> bool:
-    """True for a frame in the module that defined what was replaced."""
+    """Check for a frame in the module that defined what was replaced."""
     return frame.file.removesuffix(".py").removesuffix("/__init__") == name.name.rpartition(".")[0].replace(
         ".", "/"
     )
@@ -91,7 +91,7 @@ def _mentions(code: str, word: str) -> bool:
 
 
 def _is_used_at(frame: Frame, name: StaleName) -> bool:
-    """True if the line reads the name, or a variable that its function had made from the name."""
+    """Check whether the line reads the name, or a variable that its function had made from the name."""
     for use in name.uses:
         if use.line == frame.line:
             return True
@@ -103,7 +103,7 @@ def _is_used_at(frame: Frame, name: StaleName) -> bool:
 
 
 def _behind_recursion(names: list[StaleName], stack: list[Frame]) -> StaleName | None:
-    """An original class that calls itself through its patched name may have been made on another stack."""
+    """Return the name of a class that recursed through its patched name. Another stack may have made it."""
     if len(stack) < 3 or len({str(frame) for frame in stack[-3:]}) > 1:
         return None
     packages = {frame.file.partition("/")[0] for frame in stack}

@@ -32,8 +32,10 @@ class Untested(TypedFinding):
     @classmethod
     def find(cls, evidence: Evidence) -> list["Untested"]:
         went_on = evidence.result.exit_status == 0 and not refusal(evidence.seen.ledger)
-        gaps = () if evidence.result.verdict in BROKEN and not went_on else _gaps(evidence)
-        return [*_unobserved(evidence), *_refused(evidence), *(cls(text=gap) for gap in gaps)]
+        found = [*_unobserved(evidence), *_refused(evidence)]
+        if went_on or evidence.result.verdict not in BROKEN:
+            found += [cls(text=gap) for gap in (*_gaps_in_traffic(evidence), *_gaps_at_the_end(evidence))]
+        return found
 
 
 def has_unobserved(findings: Iterable[Finding]) -> bool:
@@ -58,8 +60,8 @@ def _refused(evidence: Evidence) -> Iterator[Untested]:
         yield Untested(text=text, count=count, refused=refused)
 
 
-def _gaps(evidence: Evidence) -> Iterator[str]:
-    seen, ledger = evidence.seen, evidence.seen.ledger
+def _gaps_in_traffic(evidence: Evidence) -> Iterator[str]:
+    ledger = evidence.seen.ledger
     is_service = bool(evidence.cell.load.url)
     if is_service and not ledger.requests:
         yield "HTTPS and overlap went untested: under the load, no request reached the lab's server."
@@ -77,6 +79,11 @@ def _gaps(evidence: Evidence) -> Iterator[str]:
         )
     if ledger.requests and not ledger.handshakes:
         yield "TLS went untested: all requests used plain HTTP. To test it, use TLSLAB_URL and --proto https."
+
+
+def _gaps_at_the_end(evidence: Evidence) -> Iterator[str]:
+    seen, ledger = evidence.seen, evidence.seen.ledger
+    is_service = bool(evidence.cell.load.url)
     if evidence.cell.workload.command and not is_service and service_load.is_idle(seen):
         yield (
             "The command was waiting for work at its timeout, and was stopped. "
