@@ -2,9 +2,9 @@
 
 import traceback
 
-from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.typed_finding import Evidence
 from tlslab.execution.observation import Observation
 
 

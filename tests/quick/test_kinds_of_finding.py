@@ -10,6 +10,7 @@ from tlslab.analysis.entries import entry_of
 from tlslab.analysis.faults import faults_of
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.queueing import Queueing
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.result import result_of, with_findings
 from tlslab.execution.observation import Observation
 from tlslab.reports.explanation import account
@@ -98,6 +99,10 @@ def test_only_the_figures_that_were_given_are_written(tmp_path):
     assert cell["findings"] == [
         {"kind": "queueing", "text": found.text, **common, "held": 1, "limiter": None}
     ]
+
+
+def test_only_a_judgements_working_state_stays_out_of_the_file():
+    assert vars(Judgement(verdict="ok")).keys() - CellResult.model_fields.keys() == {"modules", "opened"}
 
 
 def test_findings_are_asked_for_by_their_class():

@@ -37,7 +37,7 @@ _UNSEEN = (
 
 
 @dataclass
-class _Line:
+class _SampledLine:
     """The samples in which one line had a scheduler's thread."""
 
     scheduler: str
@@ -92,9 +92,9 @@ def _scheduler(thread: ThreadSample, stack: list[Frame], process: Process) -> tu
     return None if loop is None else ("event loop", own_frame(stack[loop:]) is not None)
 
 
-def _lines(processes: list[Process]) -> tuple[list[_Line], list[Process]]:
+def _lines(processes: list[Process]) -> tuple[list[_SampledLine], list[Process]]:
     """Return the lines that had a scheduler's thread, and the processes that have a scheduler."""
-    lines: dict[str, _Line] = {}
+    lines: dict[str, _SampledLine] = {}
     scheduled = set()
     for process in processes:
         for threads in process.samples:
@@ -108,14 +108,14 @@ def _lines(processes: list[Process]) -> tuple[list[_Line], list[Process]]:
                 is_importing = any(frame.file.startswith("<frozen importlib") for frame in stack[-2:])
                 if state[1] and place not in seen and not is_importing:
                     seen.add(place)
-                    line = lines.setdefault(place, _Line(state[0]))
+                    line = lines.setdefault(place, _SampledLine(state[0]))
                     line.stacks.append(stack)
                     line.counts[process.pid] += 1
                     line.still[process.pid] += thread.is_still
     return list(lines.values()), [process for process in processes if process.pid in scheduled]
 
 
-def _blocking(line: _Line, workers: list[Process], seconds: float) -> blocking.Blocking:
+def _blocking(line: _SampledLine, workers: list[Process], seconds: float) -> blocking.Blocking:
     blocked = [worker for worker in workers if line.counts[worker.pid]]
     share = sum(map(line.share_in, blocked)) / len(blocked)
     samples = sum(len(worker.samples) for worker in blocked)
@@ -135,7 +135,7 @@ def _blocking(line: _Line, workers: list[Process], seconds: float) -> blocking.B
     )
 
 
-def _gaps(samples: Samples, lines: list[_Line], workers: list[Process]) -> Iterator[str]:
+def _gaps(samples: Samples, lines: list[_SampledLine], workers: list[Process]) -> Iterator[str]:
     if not workers:
         yield "Blocking went untested: no hub or event loop was seen in the process or its workers."
     elif not lines:

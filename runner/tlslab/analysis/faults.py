@@ -3,11 +3,11 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from tlslab.analysis import findings
+from tlslab.analysis import findings, sites
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import CostFinding, FaultClass
-from tlslab.results.model import BROKEN, SLOW, Finding, Verdict, own_frame
+from tlslab.results.model import BROKEN, SLOW, Finding, Verdict
 
 CLEAR_SAVING = 0.75
 """A cost is cured when its count falls to this share."""
@@ -33,7 +33,7 @@ def signature(result: Judgement) -> Hashable:
 
 def place_of(finding: Finding) -> tuple[str, ...]:
     """Identify a finding by its line's text, which an edit further up does not move."""
-    frame = own_frame(finding.stack) or next(reversed(finding.stack), None)
+    frame = sites.line_of(finding.stack)
     return (finding.kind, frame.file, frame.code) if frame else (finding.kind,)
 
 
@@ -48,10 +48,8 @@ def waits_of(result: Judgement) -> dict[tuple[str, ...], Finding]:
 
 def is_minor(wait: Finding, beside: Finding) -> bool:
     """Check for a far shorter wait in another call. The same call is the same fault, however brief."""
-    is_elsewhere = [frame.function for frame in wait.stack[-1:]] != [
-        frame.function for frame in beside.stack[-1:]
-    ]
-    return is_elsewhere and wait.seconds is not None and wait.seconds < MINOR * (beside.seconds or 0)
+    here, there = ([frame.function for frame in found.stack[-1:]] for found in (wait, beside))
+    return here != there and wait.seconds is not None and wait.seconds < MINOR * (beside.seconds or 0)
 
 
 def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
@@ -74,10 +72,8 @@ def faults_of(result: Judgement) -> list[Fault]:
         return [Fault("failure", lambda other: signature(other) == signature(result), _without_failure)]
     waits = [_wait(place, finding) for place, finding in waits_of(result).items()]
     if result.verdict in SLOW:
-        return [
-            Fault("slow", lambda other: other.verdict in SLOW, lambda _: "the requests overlapped"),
-            *waits,
-        ]
+        slow = Fault("slow", lambda other: other.verdict in SLOW, lambda _: "the requests overlapped")
+        return [slow, *waits]
     costs = findings.costs(result.findings)
     least = MINOR * max((found.share or 0 for found in costs), default=0)
     return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
@@ -90,7 +86,7 @@ def _without_failure(result: Judgement) -> str:
 
 
 def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
-    where = own_frame(finding.stack) or next(reversed(finding.stack), "that place")
+    where = sites.line_of(finding.stack) or "that place"
 
     def is_in(other: Judgement) -> bool:
         left = waits_of(other).get(place)

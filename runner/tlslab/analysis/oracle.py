@@ -88,13 +88,10 @@ class Oracle:
             return Ruling(Outcome.SAME)
         if objection := self._objection(after):
             return objection
-        if len(removed) == len(self.faults):
-            removed_first = removed[:1] if removed[0].kind == "slow" else removed
-            detail = " and ".join(fault.gone(after) for fault in removed_first)
-            return Ruling(Outcome.CURED, detail, frozenset(removed))
-        return Ruling(
-            Outcome.HELPED, " and ".join(fault.gone(after) for fault in removed), frozenset(removed)
-        )
+        is_cured = len(removed) == len(self.faults)
+        told = removed[:1] if is_cured and removed[0].kind == "slow" else removed
+        detail = " and ".join(fault.gone(after) for fault in told)
+        return Ruling(Outcome.CURED if is_cured else Outcome.HELPED, detail, frozenset(removed))
 
     def shows_all(self, after: Judgement, faulty: Judgement) -> bool:
         """Check whether a run has the faulty one's verdict and every one of its faults."""

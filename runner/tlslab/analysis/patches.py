@@ -103,13 +103,8 @@ def _unpatched(seen: Observation) -> list[Unpatched]:
     for event in _distinct(seen.of(Binding), lambda event: event.name):
         option = _OPTIONS.get(event.name)
         if option and event.value and event.name not in rebound:
-            culprit = next((patcher for patcher in seen.of(Patcher) if option in patcher.switched_off), None)
-            found.append(
-                Unpatched(
-                    name=event.name,
-                    value=event.value,
-                    option=f"{option}=False" if culprit else None,
-                    stack=culprit.stack if culprit else [],
-                )
-            )
+            item = Unpatched(name=event.name, value=event.value)
+            if patcher := next((one for one in seen.of(Patcher) if option in one.switched_off), None):
+                item.option, item.stack = f"{option}=False", patcher.stack
+            found.append(item)
     return found

@@ -16,11 +16,8 @@ def failed_handshakes(ledger: Ledger) -> dict[str, int]:
 def refusal(ledger: Ledger) -> str | None:
     """Say how the handshakes ended, if the client tried some and completed none."""
     ends = failed_handshakes(ledger)
-    return (
-        f"no TLS handshake was completed ({'; '.join(sorted(ends))})"
-        if ends and not ledger.handshakes
-        else None
-    )
+    is_refused = ends and not ledger.handshakes
+    return f"no TLS handshake was completed ({'; '.join(sorted(ends))})" if is_refused else None
 
 
 def warnings(result: Judgement) -> list[str]:

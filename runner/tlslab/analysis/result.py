@@ -1,12 +1,12 @@
 """Turns the observation of a run into its judgement, and joins the judgements of repeated runs."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median, mode
 
 from tlslab.analysis import findings, patches, profile_notes, service_load, tracebacks
-from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.typed_finding import Evidence
 from tlslab.analysis.verdict import UNGATED, Held, judge
 from tlslab.execution import events
 from tlslab.execution.observation import Observation
@@ -15,6 +15,7 @@ from tlslab.spec.cell import Cell
 
 KEPT_OUTPUT = 8000
 MOST_STACKS = 20
+_TIMES = ("seconds", "cpu_seconds", "fastest_cpu_seconds")
 NO_TRAFFIC = (
     "No request reached the lab's server. Point the script's requests at os.environ[\"TLSLAB_URL\"] + "
     '"/delay/1", with verify=os.environ["TLSLAB_CA"]. Or, under --network lab, call any host by name.'
@@ -47,7 +48,7 @@ def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
         server=seen.ledger.model_copy(update=gated | {"peak_in_flight": max(peak, held.peak or 0)}),
         load=service_load.load_of(cell.load, seen),
     )
-    for add in (_with_ending, _with_environment, _with_probes_reports, _with_timings):
+    for add in (_with_ending, _with_probes_reports, _with_timings):
         run = add(run, seen)
     warnings = dict.fromkeys(event.text for event in seen.of(events.ProbeWarning))
     return run.but(warnings=[*warnings, *_advice(cell, run, seen)])
@@ -107,28 +108,22 @@ def _with_ending(run: Judgement, seen: Observation) -> Judgement:
     )
 
 
-def _with_environment(run: Judgement, seen: Observation) -> Judgement:
-    start, classes = seen.first(events.Start), seen.of(events.ClassesInUse)
-    openssl, bundled = seen.first(events.OpenSSL), seen.first(events.CryptographyOpenSSL)
-    return run.but(
-        python=start.python if start else None,
-        openssl=openssl.version if openssl else None,
-        cryptography_openssl=bundled.version if bundled else None,
-        classes=classes[-1].classes if classes else run.classes,
-    )
-
-
 def _with_probes_reports(run: Judgement, seen: Observation) -> Judgement:
-    if seen.first(events.Start):  # without a probe the counts are unknown, and not 0
+    if start := seen.first(events.Start):  # without a probe the counts are unknown, and not 0
         run = run.but(
+            python=start.python,
             ca_loads=len(seen.counted(events.CaLoad)),
             contexts=len(seen.counted(events.NewContext)),
             attempts=sum({event.pid: event.count for event in seen.of(events.Attempts)}.values()),
         )
+    openssl, bundled = seen.first(events.OpenSSL), seen.first(events.CryptographyOpenSSL)
     profiles: dict[str, list[str]] = {}
     for line in seen.of(events.Line):
         profiles.setdefault(line.section, []).append(line.text)
     return run.but(
+        openssl=openssl and openssl.version,
+        cryptography_openssl=bundled and bundled.version,
+        classes=next((event.classes for event in reversed(seen.of(events.ClassesInUse))), run.classes),
         unverified=bool(seen.of(events.Unverified)),
         notes={note.name: note.value for note in seen.of(events.Note)},
         profiles=profiles,
@@ -159,9 +154,7 @@ def combined(runs: Sequence[Judgement]) -> Judgement:
     return typical.but(
         samples=[Sample(**{key: getattr(run, key) for key in Sample.model_fields}) for run in runs],
         reached=sorted({what for run in runs for what in run.reached}),
-        seconds=_median(run.seconds for run in runs),
-        cpu_seconds=_median(run.cpu_seconds for run in runs),
-        fastest_cpu_seconds=_median(run.fastest_cpu_seconds for run in runs),
+        **{key: median(getattr(run, key) or 0 for run in runs) for key in _TIMES},
         parts={name: _median_part(runs, name) for name in typical.parts},
         notes={name: _median_note(runs, name, value) for name, value in typical.notes.items()},
     )
@@ -174,10 +167,6 @@ def _typical(runs: Sequence[Judgement]) -> Judgement:
     alike = [run for run in runs if run.verdict == verdict]
     error = mode(run.error for run in alike)
     return next(run for run in alike if run.error == error)
-
-
-def _median(values: Iterable[float | None]) -> float:
-    return median(value or 0 for value in values)
 
 
 def _median_part(runs: Sequence[Judgement], name: str) -> Timing:

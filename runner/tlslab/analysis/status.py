@@ -39,12 +39,8 @@ def status_of(results: Results, fail_on: Collection[str] = ()) -> Exit:
         return Exit.LAB
     if any(cell.verdict == Verdict.SKIPPED and cell.as_expected is False for cell in cells):
         return Exit.LAB
-    is_unexpected = any(cell.as_expected is False for cell in cells)
-    return (
-        Exit.UNEXPECTED
-        if is_unexpected or any(reason_to_fail(cell, fail_on) for cell in cells)
-        else Exit.DONE
-    )
+    has_failed = any(cell.as_expected is False or reason_to_fail(cell, fail_on) for cell in cells)
+    return Exit.UNEXPECTED if has_failed else Exit.DONE
 
 
 def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:

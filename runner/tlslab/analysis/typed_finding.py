@@ -1,18 +1,33 @@
-"""The base class of the kinds of finding."""
+"""The base classes of the kinds of finding, and what they read."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Self
 
-from pydantic import SerializerFunctionWrapHandler, ValidationError, model_serializer, model_validator
+from pydantic import SerializerFunctionWrapHandler, ValidationError, model_serializer
 
-from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.traffic import each_is_serial
+from tlslab.execution.observation import Observation
 from tlslab.results.model import CellResult, Finding
+from tlslab.spec.cell import Cell
 
 ANY_KIND = "any"
 """The word of --fail-on for every fault."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a kind of finding has to go on."""
+
+    cell: Cell
+    result: Judgement
+    seen: Observation
+    """The run that `result` is of."""
+    patching: Observation | None = None
+    """A run with the timeline watcher, which slows imports too much to share a run with the others."""
 
 
 class FaultClass(Enum):
@@ -77,11 +92,6 @@ class TypedFinding(Finding):
     def model_extra(self) -> dict[str, Any]:
         return self.figures
 
-    @property
-    def says_workers_are_serial(self) -> bool:
-        """Whether its text says so. The account then leads with it, and not with the verdict."""
-        return False
-
     def adds_to_failure(self, failed: CellResult) -> bool:
         """Check whether the account of a failed run should mention it in its first paragraph."""
         return self.FAULT != FaultClass.COST
@@ -94,15 +104,24 @@ class TypedFinding(Finding):
         """Check whether these words of --fail-on make it fail the command."""
         return not self.remark and (self.kind in fail_on or ANY_KIND in fail_on)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_kind(cls, values: Any) -> Any:
-        return {"kind": cls.KIND} | values if isinstance(values, dict) else values
+    def model_post_init(self, _: object) -> None:
+        self.kind = self.kind or self.KIND
 
     @model_serializer(mode="wrap")
     def _without_absent_figures(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         kept = self.model_fields_set | Finding.model_fields.keys()
         return {name: value for name, value in serialize(self).items() if name in kept}
+
+
+class OverlapFinding(TypedFinding):
+    """A reason why requests did not overlap."""
+
+    serial_workers: int = 0
+    """How many processes each sent one request at a time, if its text begins by saying so."""
+
+    def note_serial_workers(self, workers: int) -> None:
+        if workers:
+            self.text, self.serial_workers = f"{each_is_serial(workers)} {self.text}", workers
 
 
 class CostFinding(TypedFinding):

@@ -1,6 +1,7 @@
 """The two paragraphs of a diagnosis: what is wrong, and how far the lab got. Each rests on an observation."""
 
 from tlslab.analysis.findings.untested import has_unobserved
+from tlslab.analysis.typed_finding import OverlapFinding
 from tlslab.base.text import plural
 from tlslab.reports import findings, fixes, format, outcome
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Verdict
@@ -33,7 +34,8 @@ def _fault(cell: CellResult) -> list[str]:
     if cell.verdict in (Verdict.ERROR, Verdict.CRASH) and found[0].ONLY_SLOWS:
         return [verdict, f"Also seen: {found[0].text}"]
     worst = [found[0].text, found[0].background(cell)]
-    verdict_says_most = cell.verdict in (*BROKEN, Verdict.SERIAL) and not found[0].says_workers_are_serial
+    names_workers = isinstance(found[0], OverlapFinding) and found[0].serial_workers
+    verdict_says_most = cell.verdict in (*BROKEN, Verdict.SERIAL) and not names_workers
     return [verdict, *worst] if verdict_says_most else [*worst, verdict]
 
 
@@ -110,11 +112,11 @@ def _tried(cell: CellResult) -> str:
 
 
 def _problems(cell: CellResult) -> list[str]:
-    if cell.search and cell.search.ended == "side-effects":
+    if not cell.search:
+        return []
+    if cell.search.ended == "side-effects":
         return cell.search.problems
-    return [
-        format.as_sentence(format.first_line(why)) for why in (cell.search.problems if cell.search else [])
-    ]
+    return [format.as_sentence(format.first_line(why)) for why in cell.search.problems]
 
 
 def _search(cell: CellResult) -> str:

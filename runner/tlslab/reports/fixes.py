@@ -38,11 +38,8 @@ def advice(cell: CellResult) -> str:
 
 def counts(fix: Fix) -> str:
     with_it = f"the fault showed in {fix.failures} of {plural(fix.runs, 'run')} with it"
-    return (
-        f"{with_it}, and in {fix.control_failures} of {fix.control_runs} without"
-        if fix.control_runs
-        else with_it
-    )
+    without = f", and in {fix.control_failures} of {fix.control_runs} without" if fix.control_runs else ""
+    return with_it + without
 
 
 def _delay(fix: Fix, cell: CellResult | None) -> str:

@@ -59,9 +59,9 @@ def matrices(cells: Sequence[CellResult]) -> list[Matrix]:
     return found
 
 
-def _kind(verdict: str) -> str:
+def kind(verdict: str) -> str:
     kinds = {"good": HEALTHY, "slow": SLOW, "bad": BROKEN}
-    return next((kind for kind, verdicts in kinds.items() if verdict in verdicts), "none")
+    return next((name for name, verdicts in kinds.items() if verdict in verdicts), "none")
 
 
 def facts(cell: CellResult) -> dict[str, str]:
@@ -106,19 +106,9 @@ def html(report: Shared) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.globals |= {"format": format, "costs": costs, "kind": _kind, "facts": facts}
-    templates.globals |= {
-        "circumstances": circumstances,
-        "conclusion": conclusion,
-        "findings": findings,
-        "fixes": fixes,
-        "hosts": other_hosts,
-        "servers": server_profiles,
-        "filled_columns": filled_columns,
-        "own_frame": own_frame,
-        "bisected": bisection.paragraph,
-        "blamed": culprits.paragraph,
-    }
+    helpers = (bisection, circumstances, conclusion, costs, culprits, findings, fixes, format, other_hosts)
+    for helper in (*helpers, server_profiles, facts, filled_columns, kind, own_frame):
+        templates.globals[helper.__name__.rpartition(".")[2]] = helper
     script = (_PAGE / "compare.js").read_text()
     return templates.get_template("report.html").render(
         report=report,

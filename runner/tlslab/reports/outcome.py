@@ -17,10 +17,6 @@ def is_attached(cell: CellResult) -> bool:
     return "attached" in cell.notes and not has_probe(cell)
 
 
-def was_caught(cell: CellResult) -> bool:
-    return cell.verdict == Verdict.ERROR and cell.error_source == "request"
-
-
 def sentence(cell: CellResult) -> str:
     return f"{_name(cell)} {predicate(cell)}"
 
@@ -108,7 +104,7 @@ def _error(cell: CellResult) -> str:
     if error == refusal(cell.server):
         return f"fails: {error}. The script itself ended normally."
     said = format.full_stop(error)
-    if was_caught(cell):
+    if cell.error_source == "request":
         return f"had a request fail{_place(cell)} with {said} {_ending(cell)}"
     if cell.error_source == "future":
         raised = f", raised{_place(cell)}" if _place(cell) else ""

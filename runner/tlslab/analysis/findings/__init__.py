@@ -2,11 +2,10 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 
-from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.typed_finding import CostFinding, FaultClass, TypedFinding
+from tlslab.analysis.typed_finding import CostFinding, Evidence, FaultClass, TypedFinding
 from tlslab.results.model import Finding
 
 TIMELINE = "timeline"
@@ -15,14 +14,10 @@ TIMELINE = "timeline"
 @cache
 def kinds() -> dict[str, type[TypedFinding]]:
     """Return each kind's class by its name, the worst first."""
-    return {kind.KIND: kind for kind in sorted(_defined_here(), key=lambda kind: kind.RANK)}
-
-
-def _defined_here() -> Iterator[type[TypedFinding]]:
-    for module in pkgutil.iter_modules(__path__):
-        for value in vars(importlib.import_module(f"{__name__}.{module.name}")).values():
-            if isinstance(value, type) and issubclass(value, TypedFinding) and value.KIND:
-                yield value
+    modules = [importlib.import_module(f"{__name__}.{one.name}") for one in pkgutil.iter_modules(__path__)]
+    classes = [value for module in modules for value in vars(module).values() if isinstance(value, type)]
+    found = [kind for kind in classes if issubclass(kind, TypedFinding) and kind.KIND]
+    return {kind.KIND: kind for kind in sorted(found, key=lambda kind: kind.RANK)}
 
 
 def typed(findings: Iterable[Finding]) -> list[TypedFinding]:
@@ -59,5 +54,5 @@ def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:
     return worst_first(finding for kind in chosen for finding in kind.find(evidence))
 
 
-def worst_first(findings: Iterable[Finding]) -> list[TypedFinding]:
-    return sorted(typed(findings), key=lambda finding: (finding.remark, finding.RANK))
+def worst_first(findings: Iterable[TypedFinding]) -> list[TypedFinding]:
+    return sorted(findings, key=lambda finding: (finding.remark, finding.RANK))

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from tlslab.analysis import sites
-from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.traffic import Traffic, each_is_serial
-from tlslab.analysis.typed_finding import FaultClass, TypedFinding
+from tlslab.analysis.traffic import Traffic
+from tlslab.analysis.typed_finding import Evidence, FaultClass, OverlapFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
@@ -52,7 +51,7 @@ class Sampled(Event):
 
 
 @dataclass(frozen=True)
-class _Line:
+class _BlockedLine:
     """One line in one state, in all the processes that ran it."""
 
     events: list[Blocked]
@@ -95,7 +94,7 @@ class _Line:
         return any(each.is_ongoing and each.in_unit and each.longest >= HUNG_SECONDS for each in self.events)
 
 
-class Blocking(TypedFinding):
+class Blocking(OverlapFinding):
     KIND = "blocking"
     RANK = 30
     WATCHERS = ("sampler", "connections")
@@ -112,16 +111,11 @@ class Blocking(TypedFinding):
     """How many were taken, if the process was sampled from outside."""
     processes: int = 1
     tests: list[str] = Field([])
-    serial_workers: int = 0
 
     @property
     def fault(self) -> FaultClass | None:
         """None for computing, which no fix can remove."""
         return super().fault if self.waiting else None
-
-    @property
-    def says_workers_are_serial(self) -> bool:
-        return bool(self.serial_workers)
 
     def background(self, cell: CellResult) -> str:
         """Name the argument that left a blocking function unpatched."""
@@ -136,11 +130,9 @@ class Blocking(TypedFinding):
         hung = evidence.result.verdict == Verdict.HANG
         lines = [line for line in _lines(evidence.seen) if line.held_others or (hung and line.never_returned)]
         found = [_finding(line, hung and line.never_returned) for line in lines]
-        if found and (
-            workers := Traffic.of(evidence.seen).serial_workers(each.pid for each in lines[0].events)
-        ):
-            text = f"{each_is_serial(workers)} {found[0].text}"
-            found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
+        if found:
+            blocked = (event.pid for event in lines[0].events)
+            found[0].note_serial_workers(Traffic.of(evidence.seen).serial_workers(blocked))
         return found
 
 
@@ -155,7 +147,7 @@ def blocked_at(findings: Iterable[Finding]) -> BlockedAt | None:
     )
 
 
-def _lines(seen: Observation) -> list[_Line]:
+def _lines(seen: Observation) -> list[_BlockedLine]:
     stacks = sites.stacks(seen)
     sampled = {event.pid: event.seconds for event in seen.of(Sampled)}
     latest = {(event.pid, event.key): event for event in seen.of(Blocked) if stacks.get(event.site)}
@@ -163,7 +155,7 @@ def _lines(seen: Observation) -> list[_Line]:
     for event in sorted(latest.values(), key=lambda event: -event.seconds):
         groups[str(sites.line_of(stacks[event.site])), event.state].append(event)
     lines = [
-        _Line(
+        _BlockedLine(
             events, stacks[events[0].site], sum(sampled.get(pid, 0) for pid in {each.pid for each in events})
         )
         for events in groups.values()
@@ -171,7 +163,7 @@ def _lines(seen: Observation) -> list[_Line]:
     return sorted(lines, key=lambda line: -line.seconds)
 
 
-def _finding(line: _Line, hung: bool) -> Blocking:
+def _finding(line: _BlockedLine, hung: bool) -> Blocking:
     scheduler, turns = line.events[0].scheduler, sum(event.count for event in line.events)
     processes = len({event.pid for event in line.events})
     what, units = (f"{scheduler}'s hub", "greenlet") if scheduler in _GREEN else ("the event loop", "task")

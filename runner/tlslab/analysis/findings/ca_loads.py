@@ -3,9 +3,8 @@
 from collections import Counter
 
 from tlslab.analysis import sites
-from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.judgement import Judgement
-from tlslab.analysis.typed_finding import CostFinding
+from tlslab.analysis.typed_finding import CostFinding, Evidence
 from tlslab.execution.events import CaLoad
 
 # Ten requests that each load the CAs are what every plain script does, and are not worth a finding.

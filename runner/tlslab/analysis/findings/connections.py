@@ -3,10 +3,9 @@
 from statistics import fmean
 
 from tlslab.analysis import sites
-from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.traffic import Connect
-from tlslab.analysis.typed_finding import CostFinding
+from tlslab.analysis.typed_finding import CostFinding, Evidence
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation

@@ -4,8 +4,7 @@ from collections import Counter
 
 from tlslab.analysis import service_load, tracebacks
 from tlslab.analysis.error_identity import error_type
-from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.typed_finding import TypedFinding
+from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Error
 from tlslab.results.model import CellResult, Frame, own_frame

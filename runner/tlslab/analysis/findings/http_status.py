@@ -4,8 +4,7 @@ from collections import Counter
 
 from pydantic import Field
 
-from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.typed_finding import TypedFinding
+from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.base.text import plural
 
 

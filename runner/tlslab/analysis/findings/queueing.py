@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from tlslab.analysis import sites
-from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.traffic import Request, Traffic, each_is_serial
-from tlslab.analysis.typed_finding import FaultClass, TypedFinding
+from tlslab.analysis.traffic import Request, Traffic
+from tlslab.analysis.typed_finding import Evidence, FaultClass, OverlapFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.results.model import BROKEN, SLOW, Frame, Verdict
@@ -69,7 +68,7 @@ class _Wait:
     """How many the server got while the queue stood. 0 if those ahead were busy with something else."""
 
 
-class Queueing(TypedFinding):
+class Queueing(OverlapFinding):
     KIND = "queueing"
     RANK = 40
     WATCHERS = ("queues", "connections")
@@ -89,27 +88,21 @@ class Queueing(TypedFinding):
     value: int = 0
     owner: str = ""
     """The class that has `setting`."""
-    serial_workers: int = 0
-
-    @property
-    def says_workers_are_serial(self) -> bool:
-        return bool(self.serial_workers)
 
     @classmethod
     def find(cls, evidence: Evidence) -> list["Queueing"]:
         stacks, traffic = sites.stacks(evidence.seen), Traffic.of(evidence.seen)
         lines = _by_line(evidence.seen.of(Queue), stacks)
         found = [
-            _finding(wait, _is_long(wait, evidence) and not _is_intended(wait, evidence))
+            _queued(wait, _is_long(wait, evidence) and not _is_intended(wait, evidence))
             for wait in _waits(lines, traffic, stacks)
             if _is_long(wait, evidence) or (wait.longest.waiters or 0) >= MANY_WAITERS
         ]
         if evidence.result.verdict == Verdict.HANG and not found:
-            found = [_stuck(events[-1], stacks) for events in lines if not events[-1].ahead]
+            found = [_stuck(last, stacks[last.site]) for *_, last in lines if not last.ahead]
         found.sort(key=lambda finding: finding.remark)
-        if found and not found[0].remark and (workers := traffic.serial_workers()):
-            text = f"{each_is_serial(workers)} {found[0].text}"
-            found[0] = found[0].model_copy(update={"text": text, "serial_workers": workers})
+        if found and not found[0].remark:
+            found[0].note_serial_workers(traffic.serial_workers())
         return found
 
 
@@ -217,8 +210,10 @@ def _is_intended(wait: _Wait, evidence: Evidence) -> bool:
     return (queue.waiters or 0) < 2 * wait.held and evidence.result.verdict not in BROKEN
 
 
-def _with_limit(found: Queueing, queue: Queue, settings: list[Setting]) -> Queueing:
-    """Add the likeliest of the settings to a finding, or else the object at which the queue stood."""
+def _finding(queue: Queue, stack: list[Frame], held: int, text: str, settings: list[Setting]) -> Queueing:
+    """Make a finding that names the likeliest of the settings, or else the object that had the queue."""
+    counts = {"count": queue.waiters, "waiting_count": queue.waiters, "held": held}
+    found = Queueing(text=text, stack=stack, unit=queue.unit, limiter=queue.limiter, **counts)
     settable = [each for each in settings if not _MUTEX.search(each.holder_class)]
     if best := max(settable, key=lambda each: bool(_SURELY_A_LIMIT.search(each.setting)), default=None):
         found.text += f" The limit is {best.holder_class}'s {best.setting} = {best.value}."
@@ -228,34 +223,20 @@ def _with_limit(found: Queueing, queue: Queue, settings: list[Setting]) -> Queue
     return found
 
 
-def _finding(wait: _Wait, is_fault: bool) -> Queueing:
+def _queued(wait: _Wait, is_fault: bool) -> Queueing:
     queue = wait.longest
     who = plural(queue.waiters, queue.unit) if queue.waiters else "Further jobs"
     ahead = f"{plural(wait.held, 'request')} in flight" if wait.requests else f"{wait.held} more"
-    found = Queueing(
-        text=f"{who} queued at {sites.quoted(wait.stack)} behind {ahead}, "
-        f"and the queue stood for {sites.duration(wait.seconds)}.",
-        stack=wait.stack,
-        seconds=round(wait.seconds, 4),
-        count=queue.waiters,
-        remark=not is_fault,
-        waiting_count=queue.waiters,
-        held=wait.held,
-        unit=queue.unit,
-        limiter=queue.limiter,
+    text = f"{who} queued at {sites.quoted(wait.stack)} behind {ahead}, "
+    text += f"and the queue stood for {sites.duration(wait.seconds)}."
+    found = _finding(
+        queue, wait.stack, wait.held, text, [one for one in queue.settings if one.value == wait.held]
     )
-    return _with_limit(found, queue, [each for each in queue.settings if each.value == wait.held])
+    found.seconds, found.remark = round(wait.seconds, 4), not is_fault
+    return found
 
 
-def _stuck(queue: Queue, stacks: dict[int, list[Frame]]) -> Queueing:
-    who, stack = plural(queue.waiters or 1, queue.unit), stacks[queue.site]
-    found = Queueing(
-        text=f"At the timeout, {who} still waited for a turn at {sites.quoted(stack)}.",
-        stack=stack,
-        count=queue.waiters,
-        waiting_count=queue.waiters,
-        held=0,
-        unit=queue.unit,
-        limiter=queue.limiter,
-    )
-    return _with_limit(found, queue, queue.settings if len(queue.settings) == 1 else [])
+def _stuck(queue: Queue, stack: list[Frame]) -> Queueing:
+    who = plural(queue.waiters or 1, queue.unit)
+    text = f"At the timeout, {who} still waited for a turn at {sites.quoted(stack)}."
+    return _finding(queue, stack, 0, text, queue.settings if len(queue.settings) == 1 else [])

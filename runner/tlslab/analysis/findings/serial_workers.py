@@ -1,11 +1,10 @@
 """Workers that each sent one request at a time, where no blocked line or queue says why."""
 
 from tlslab.analysis import sites
-from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.traffic import Connect, Traffic, each_is_serial
-from tlslab.analysis.typed_finding import TypedFinding
+from tlslab.analysis.typed_finding import Evidence, OverlapFinding
 from tlslab.results.model import SLOW, Verdict, own_frame
 
 _ONE_THREAD = (
@@ -15,16 +14,10 @@ _ONE_THREAD = (
 )
 
 
-class SerialWorkers(TypedFinding):
+class SerialWorkers(OverlapFinding):
     KIND = "serial-workers"
     RANK = 28
     WATCHERS = ("connections",)
-
-    serial_workers: int = 0
-
-    @property
-    def says_workers_are_serial(self) -> bool:
-        return bool(self.serial_workers)
 
     @classmethod
     def find(cls, evidence: Evidence) -> list["SerialWorkers"]:

@@ -6,8 +6,7 @@ from collections import defaultdict
 from pydantic import Field
 
 from tlslab.analysis import sites
-from tlslab.analysis.evidence import Evidence
-from tlslab.analysis.typed_finding import FaultClass, TypedFinding
+from tlslab.analysis.typed_finding import Evidence, FaultClass, TypedFinding
 from tlslab.execution.events import Error, Event
 from tlslab.results.model import BROKEN, Frame
 

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from tlslab.analysis import sites
-from tlslab.analysis.evidence import Evidence
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.patches import Rebind, StaleName
-from tlslab.analysis.typed_finding import TypedFinding
+from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.execution.events import Error
 from tlslab.results.model import BROKEN, Frame, own_frame
 
