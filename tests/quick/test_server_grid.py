@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from support import ROOT, stage, tlslab, write
+from replay import tlslab
+from support import ROOT, stage, write
 from tlslab.analysis import profile_notes as judged
 from tlslab.base.errors import UsageError
 from tlslab.reports import server_profiles, terminal

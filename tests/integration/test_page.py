@@ -5,7 +5,8 @@ import json
 import pytest
 from playwright.sync_api import sync_playwright
 
-from support import FIXTURES, tlslab
+from replay import tlslab
+from support import FIXTURES
 
 NASTY = "<img src=x onerror=\"document.title='ran'\"></pre></script>" + "long" * 60
 
