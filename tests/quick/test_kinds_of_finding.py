@@ -72,7 +72,7 @@ def written(tmp_path, *cells):
 
 def reports_of(results):
     report = shared([results], "/srv/me")
-    return [account(results.cells[0], [], 80), markdown(report), html(report)]
+    return [account(results.cells[0], 80), markdown(report), html(report)]
 
 
 def test_a_new_kind_is_one_module(new_kind, tmp_path):

@@ -33,7 +33,7 @@ def lost(stored, kept, place=""):
 
 def reports_of(path):
     cells = file.read(path).cells
-    in_terminal = [terminal.summary(cells, 80), *(account(cell, cells, 80) for cell in cells)]
+    in_terminal = [terminal.summary(cells, 80), *(account(cell, 80) for cell in cells)]
     others = [tlslab("report", path, "--format", name).out for name in ("markdown", "html")]
     return [" ".join(text.split()) for text in (" ".join(in_terminal), *others)]
 

@@ -64,7 +64,7 @@ def test_a_staircase_and_a_block():
 
 
 def test_a_scripts_text_cannot_steer_the_terminal():
-    assert "\x1b" not in terminal.summary([nasty()], 80) + account(nasty(), [], 80)
+    assert "\x1b" not in terminal.summary([nasty()], 80) + account(nasty(), 80)
 
 
 def test_a_scripts_text_stays_text_in_the_page():
@@ -136,7 +136,7 @@ def flat(text):
 
 
 def told(cell):
-    return flat(account(cell, [], 80))
+    return flat(account(cell, 80))
 
 
 def test_the_lead_has_the_requests_time_the_counts_and_their_delay():
@@ -185,7 +185,7 @@ def test_a_change_that_could_not_be_built_is_not_counted_as_tried():
 
 def test_sixty_useless_releases_take_a_few_lines():
     tried = [Fix(name=f"install lib==1.{n}", verdict="serial", outcome="same fault") for n in range(60)]
-    text = account(serial(fixes=tried), [], 80)
+    text = account(serial(fixes=tried), 80)
     assert "install lib==1.0, 1.1," in text and "1.59" in text and len(text.splitlines()) < 20
 
 
@@ -221,7 +221,7 @@ def test_every_report_has_the_findings_the_counts_and_the_patch():
         kind="shared-connection", text="It was shared.", stack=[OWN], opened_stack=[opened], users=2
     )
     cell = serial(findings=[finding], fixes=[PROVEN])
-    for text in (account(cell, [], 80), markdown(report_of(cell)), html(report_of(cell))):
+    for text in (account(cell, 80), markdown(report_of(cell)), html(report_of(cell))):
         wanted = (
             "It was shared.",
             "users: 2",
@@ -235,8 +235,8 @@ def test_every_report_has_the_findings_the_counts_and_the_patch():
 
 
 def test_an_older_file_has_its_blocked_line_and_claims_no_proof():
-    cell, *others = file.read(FIXTURES / "format-1" / "explain.json").cells
-    text = flat(account(cell, others, 80))
+    cell, *_ = file.read(FIXTURES / "format-1" / "explain.json").cells
+    text = flat(account(cell, 80))
     assert "do_poll" in text and "Fix: patch select" in text and "select=False" in text
     assert "proven" not in text and "0 of 0" not in text
 

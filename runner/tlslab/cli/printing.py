@@ -63,9 +63,7 @@ class Printer(Listener):
         self.explained.add(result.id)
         result = redacted(result)
         with_table, with_lead = result.id not in self._tabled, result.id not in self._has_lead
-        self.note(
-            explanation.account(result, self._session.log.results.cells, width(), with_table, with_lead)
-        )
+        self.note(explanation.account(result, width(), with_table, with_lead))
         self.say_sealing()
 
     def say_sealing(self) -> None:

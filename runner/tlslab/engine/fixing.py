@@ -179,7 +179,7 @@ def _remedy_faults(result: Judgement) -> list[str]:
         return ["failure", "blocking"] if result.verdict == Verdict.HANG else ["failure"]
     if result.verdict in SLOW or waits_of(result):
         return ["blocking"]
-    return [findings.remedy_fault(found.kind) for found in result.findings if findings.fault_class(found)]
+    return [cost.COST_NAME for cost in findings.costs(result.findings)]
 
 
 def _rate(baseline: Baseline) -> Rate:

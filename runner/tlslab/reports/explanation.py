@@ -1,7 +1,5 @@
 """The account of a diagnosed cell in the terminal: the conclusion, the fixes, and then the evidence."""
 
-from collections.abc import Sequence
-
 from tlslab.base.text import printable
 from tlslab.reports import conclusion, findings, fixes, grid, other_hosts, outcome, patching
 from tlslab.reports.document import Entry, Section
@@ -41,13 +39,7 @@ def section_lines(section: Section) -> list[str]:
     return lines
 
 
-def account(
-    cell: CellResult,
-    others: Sequence[CellResult],
-    width: int | None,
-    with_table: bool = True,
-    with_lead: bool = True,
-) -> str:
+def account(cell: CellResult, width: int | None, with_table: bool = True, with_lead: bool = True) -> str:
     has_row = with_table and not outcome.is_attached(cell)
     return blocks(
         [

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Iterable
 from functools import cache
 
-from tlslab.analysis.typed_finding import CostFinding, Evidence, FaultClass, TypedFinding
+from tlslab.analysis.typed_finding import CostFinding, Evidence, TypedFinding
 from tlslab.results.model import Finding
 
 TIMELINE = "timeline"
@@ -32,16 +32,6 @@ def typed(findings: Iterable[Finding]) -> list[TypedFinding]:
 def watchers() -> tuple[str, ...]:
     """Return the watchers that share the one watched run."""
     return tuple(sorted({name for kind in kinds().values() for name in kind.WATCHERS} - {TIMELINE}))
-
-
-def fault_class(finding: Finding) -> FaultClass | None:
-    return typed([finding])[0].fault
-
-
-def remedy_fault(kind: str) -> str:
-    """Return the name that a remedy's `faults` have for a kind."""
-    known = kinds()[kind]
-    return known.COST_NAME if issubclass(known, CostFinding) else kind
 
 
 def costs(findings: Iterable[Finding]) -> list[CostFinding]:
