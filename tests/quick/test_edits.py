@@ -1,43 +1,39 @@
 """Edits of the user's source, against the examples in tests/fixtures/edits.
 
 An example's `diff` is a script with its edit: lines that start with - are only before, with + only after.
-`at` has a piece of each of the user's lines on the stack, and `below` the library's frames under them.
+tests/integration/test_edited_programs.py runs edited code.
 """
 
 import ast
 import random
 import sys
 import sysconfig
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pytest
 
+from edit_examples import FOLDER, Example, context_of, examples_in
 from judgements import judgement
 from tlslab.fixes import rules
 from tlslab.fixes.candidate import Candidate, FaultContext
+from tlslab.fixes.edits.remedy import remedy_edit
 from tlslab.fixes.source.source_file import SourceFile
 from tlslab.results.model import Frame
 from tlslab.spec.change import SourceEdit
 
-Example = dict[str, Any]
-EXAMPLES: dict[str, Example] = {
-    f"{path.stem}: {name}": example
-    for path in sorted((Path(__file__).parents[1] / "fixtures" / "edits").glob("*.toml"))
-    for name, example in tomllib.loads(path.read_text()).items()
-}
+EXAMPLES = examples_in(FOLDER)
 EDITED = [name for name, example in EXAMPLES.items() if "refused" not in example]
 NEW_RULE = """
 from tlslab.fixes.edits.offers import offer
+from tlslab.fixes.priority import Priority, Tier
 
 
 def propose(run):
     def write(drafts):
         drafts[run.entry].insert_before(run.entry.body[0], "greet()")
 
-    return offer("greet first", 0.5, write)
+    return offer("greet first", Priority(Tier.LIKELY), write)
 """
 
 
@@ -47,38 +43,6 @@ def side(example: Example, left_out: str) -> dict[str, str]:
         name: "".join(line[1:] + "\n" for line in diff.splitlines() if not line.startswith(left_out))
         for name, diff in diffs.items()
     }
-
-
-def stack(texts: Mapping[str, str], at: list[str], below: list[str]) -> list[Frame]:
-    frames = []
-    for piece in at:
-        name, number, line = next(
-            (name, number, line)
-            for name, text in texts.items()
-            for number, line in enumerate(text.splitlines(), 1)
-            if piece in line and not line.lstrip().startswith(("def ", "async def "))
-        )
-        source = SourceFile(name, texts[name].encode())
-        around = [n.name for n in source.find(ast.stmt) if hasattr(n, "args") and number in source.lines(n)]
-        function = around[-1] if around else "<module>"
-        frames.append(Frame(file=name, line=number, function=function, code=line.strip(), owner="script"))
-    for place in below:
-        file, _, function = place.partition(":")
-        frames.append(Frame(file=file, line=1, function=function, owner="package"))
-    return frames
-
-
-def context_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8") -> FaultContext:
-    def with_stack(given: Example) -> Example:
-        return {"text": "", **given, "stack": stack(texts, given.get("at", []), given.get("below", []))}
-
-    result = {"verdict": "serial", "python": "3.12.1", **example.get("result", {})}
-    result["findings"] = [with_stack(finding) for finding in example.get("findings", [])]
-    result["timeline"] = [{"old": "", "new": "", **with_stack(one)} for one in example.get("timeline", [])]
-    result["hang_stacks"] = [with_stack(one)["stack"] for one in example.get("hangs", [])]
-    result["error_stack"] = with_stack(example.get("error", {}))["stack"]
-    sources = {name: text.encode(encoding) for name, text in texts.items()}
-    return FaultContext(None, judgement(**result), sources, "app.py")  # type: ignore[arg-type]
 
 
 def chosen(example: Example, context: FaultContext) -> Candidate:
@@ -191,14 +155,14 @@ def test_any_finding_on_any_line_gives_edits_that_compile_and_keep_the_other_fun
 )
 def test_a_remedy_is_written_where_the_lab_would_have_run_it(when: str, expected: str) -> None:
     context = context_of({}, {"app.py": '"""Doc."""\nimport requests\nimport json\n\nrun()\n'})
-    edit = rules.remedy_edit(context, "import a; a.go()", when, "go")
+    edit = remedy_edit(context, "import a; a.go()", when, "go")
     assert edit and edit.after.decode() == expected
 
 
 def test_a_file_that_is_not_python_gets_no_edit() -> None:
     context = context_of({"result": {"modules": ["gevent"]}}, {"app.py": "import gevent\ndef (:\n"})
     assert not list(rules.propose(context))
-    assert rules.remedy_edit(context, "import a", "start", "") is None
+    assert remedy_edit(context, "import a", "start", "") is None
 
 
 def test_a_new_rule_is_one_module(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:

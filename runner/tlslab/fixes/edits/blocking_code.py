@@ -4,18 +4,23 @@ import ast
 import re
 from dataclasses import dataclass
 
+from tlslab.analysis.findings.blocking import Blocking
 from tlslab.fixes.edits import call_sites, locks, nested_function
-from tlslab.fixes.edits.faulty_run import FaultyRun, figure, package_of
+from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
+from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, names
-from tlslab.fixes.source.codebase import Position
+from tlslab.fixes.source.codebase import Codebase, Position
 from tlslab.fixes.source.source_file import Comprehension, Function, SourceFile, Unsuitable, own_nodes
-from tlslab.results.model import Finding
 
 GREEN = ("gevent", "eventlet")
 HANDLER_METHODS = ("get", "post", "put", "patch", "delete", "head", "prepare")
 _CONSUMERS = re.compile(r"list|tuple|set|dict|sorted|sum|min|max|any|all|join|extend|next")
 _SPAWNS = re.compile(r"spawn(_n)?|i?map(_unordered)?")
 _STEPS_THAT_READ = ("read", "fetch")
+_SOCKET_MODULES = ("socket", "ssl", "http", "httplib", "urllib3")
+_OF_A_STATEMENT = ("__enter__", "__exit__", "__next__", "__iter__")
+_SQLITE = "sqlite3.connect"
+_DOUBTFUL = Priority(Tier.UNLIKELY, 25)
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class BlockingCode:
     source: SourceFile
     node: ast.expr | ast.stmt
     scheduler: str
-    promise: float
+    priority: Priority
     whole: bool = False  # its arguments block too
     spawned: bool = False  # the node spawns a library's function, which is what blocks
     awaited: bool = False  # the node is a library's coroutine, which blocks inside
@@ -38,13 +43,9 @@ class BlockingCode:
     @property
     def future(self) -> ast.expr | None:
         """The future, if the node only waits for one."""
-        call = self.node
-        if self.scheduler == "asyncio" and isinstance(call, ast.Call) and not (call.args or call.keywords):
-            return (
-                call.func.value
-                if isinstance(call.func, ast.Attribute) and call.func.attr == "result"
-                else None
-            )
+        match self.scheduler, self.node:
+            case "asyncio", ast.Call(func=ast.Attribute(value=future, attr="result"), args=[], keywords=[]):
+                return future
         return None
 
     @property
@@ -61,85 +62,84 @@ class BlockingCode:
         return f"run {label if short else self.source.place(node)} in a thread"
 
 
-def find(run: FaultyRun, finding: Finding) -> BlockingCode | None:
-    project = run.project
-    scheduler = str(figure(finding, "scheduler") or "asyncio")
-    positions = project.positions(finding.stack)
-    promise = 0.3 if figure(finding, "waiting") is False else 0.88
+def find(run: FaultyRun, finding: Blocking) -> BlockingCode | None:
+    scheduler = finding.scheduler or "asyncio"
+    positions = run.project.positions(finding.stack)
     if scheduler in GREEN:
-        return _on_a_hub(run, finding, positions, scheduler, promise) if positions else None
-    for position in positions:
-        style = _coroutine_style(position, scheduler, run.version("tornado") >= (5,) and run.python >= (3, 5))
-        node = call_sites.running(position) if style else None
-        if style and node and isinstance(position.source.parent(node), ast.Await):
-            waits = names.package(names.qualified(position.source, getattr(node, "func", node))) == "asyncio"
-            return (
-                None
-                if waits or style != "asyncio"
-                else BlockingCode(position.source, node, style, 0.3, awaited=True)
-            )
-        if style and (node or position.below):
-            moved, whole = _extended(run, position, node, style)
-            _check(run, positions[positions.index(position) :], moved)
-            return BlockingCode(position.source, moved, style, promise, whole)
-        if style:
-            break
+        return _on_a_hub(run, finding, positions, scheduler) if positions else None
+    for index, position in enumerate(positions):
+        if style := _coroutine_style(run, position, scheduler):
+            return _in_a_coroutine(run, positions[index:], style, finding.waiting)
     return None
 
 
-def _on_a_hub(
-    run: FaultyRun, finding: Finding, positions: list[Position], scheduler: str, promise: float
+def _in_a_coroutine(
+    run: FaultyRun, positions: list[Position], style: str, waits: bool
 ) -> BlockingCode | None:
-    position, innermost = positions[0], finding.stack[-1]
+    position = positions[0]
+    source, node = position.source, call_sites.running(position)
+    if node and isinstance(source.parent(node), ast.Await):
+        only_waits = names.package(names.qualified(source, getattr(node, "func", node))) == "asyncio"
+        code = BlockingCode(source, node, style, _DOUBTFUL, awaited=True)
+        return code if style == "asyncio" and not only_waits else None
+    if not (node or position.below):
+        return None
+    moved, whole = _extended(run, position, node, style)
+    _check_no_lock(run.project, positions, moved)
+    _check_no_sqlite(run.project, source, moved)
+    return BlockingCode(source, moved, style, Priority(Tier.LIKELY, 3) if waits else _DOUBTFUL, whole)
+
+
+def _on_a_hub(
+    run: FaultyRun, finding: Blocking, positions: list[Position], scheduler: str
+) -> BlockingCode | None:
+    project, position = run.project, positions[0]
     source, node = position.source, call_sites.running(position)
     # Where Python's own sockets block, a patch is the cure, and patched ones must stay in their thread.
-    sockets = any(
-        package_of(frame) in ("socket", "ssl", "http", "httplib", "urllib3") for frame in position.below
-    )
-    promise = min(promise, 0.35 if sockets else 0.78 if innermost.owner == "script" else 0.84)
-    if node is None or _only_waits(run, position, node):
-        spawn = None if sockets else _spawn_of(run, position)
-        return BlockingCode(source, spawn, scheduler, promise, spawned=True) if spawn else None
-    if sockets and isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        for origin in run.project.origins(source, node.func.value):
-            if run.result.timeline and origin.source.function(origin.node) is not source.function(node):
-                raise Unsuitable(
-                    f"the patched client made at {origin} is shared, and cannot be used from threads"
-                )
+    in_sockets = any(package_of(frame) in _SOCKET_MODULES for frame in position.below)
+    priority = _priority_on_a_hub(finding, in_sockets)
+    if node is None or _only_waits(project, position, node):
+        spawn = None if in_sockets else _spawn_of(project, position)
+        return BlockingCode(source, spawn, scheduler, priority, spawned=True) if spawn else None
+    if in_sockets and run.result.timeline:
+        _check_client_is_local(project, source, node)
     moved, whole = _extended(run, position, node, scheduler)
-    _check(run, positions, moved, green=True)
-    return BlockingCode(source, moved, scheduler, promise, whole)
+    if all(arguments.keyword(call, "thread") for _, call in project.patch_calls()):  # else locks are patched
+        _check_no_lock(project, positions, moved)
+    _check_no_sqlite(project, source, moved)
+    return BlockingCode(source, moved, scheduler, priority, whole)
 
 
-def _spawn_of(run: FaultyRun, position: Position) -> ast.Call | None:
-    """The call that hands a library's function to greenlets. One that the stack is in comes first."""
+def _priority_on_a_hub(finding: Blocking, in_sockets: bool) -> Priority:
+    if not finding.waiting:
+        return _DOUBTFUL
+    if in_sockets:
+        return Priority(Tier.UNLIKELY, 20)
+    return Priority(Tier.PLAUSIBLE, 2) if finding.stack[-1].owner == "script" else Priority(Tier.LIKELY, 7)
+
+
+def _spawn_of(project: Codebase, position: Position) -> ast.Call | None:
+    """Return the call that hands a library's function to greenlets. One that the stack is in comes first."""
     source, entered = position.source, {frame.function for frame in position.below}
-    spawns = [
-        call
-        for call in source.find(ast.Call)
-        if _SPAWNS.fullmatch(names.last_name(call.func))
-        and call.args
-        and names.last_name(call.args[0])
-        and not any(isinstance(site.node, Function) for site in run.project.binders(source, call.args[0]))
-    ]
+    spawns = [call for call in source.find(ast.Call) if _SPAWNS.fullmatch(names.last_name(call.func))]
+    spawns = [call for call in spawns if call.args and names.last_name(call.args[0])]
+    spawns = [call for call in spawns if not project.functions(source, call.args[0])]
     return max(spawns, key=lambda call: names.last_name(call.args[0]) in entered, default=None)
 
 
-def _only_waits(run: FaultyRun, position: Position, node: ast.expr) -> bool:
-    """True for the main code's wait for its greenlets, which stands in for a greenlet with no user frame."""
+def _only_waits(project: Codebase, position: Position, node: ast.expr) -> bool:
+    """Check for the main code's wait for its greenlets, which stands in for a greenlet with no user frame."""
     if not isinstance(node, ast.Call):
         return False
-    made = [names.qualified(position.source, node.func)]
+    made = [names.qualified(position.source, node.func), *map(package_of, position.below[:1])]
     if isinstance(node.func, ast.Attribute):
-        made += [run.project.callee(*site) for site in run.project.origins(position.source, node.func.value)]
-    below = [package_of(frame) for frame in position.below[:1]]
-    return any(names.package(name) in (*GREEN, "grequests") for name in made + below)
+        made += project.origin_names(position.source, node.func.value)
+    return any(names.package(name) in (*GREEN, "grequests") for name in made)
 
 
-def _coroutine_style(position: Position, scheduler: str, is_modern: bool) -> str | None:
-    """How the frame's function awaits, or None if it cannot."""
-    statement = position.statement
-    source = position.source
+def _coroutine_style(run: FaultyRun, position: Position, scheduler: str) -> str | None:
+    """Return how the frame's function awaits, or None if it cannot."""
+    source, statement = position.source, position.statement
     function = statement and (source.function(statement) or statement)
     if not isinstance(function, Function) or position.frame.function not in (function.name, ""):
         return None
@@ -149,74 +149,80 @@ def _coroutine_style(position: Position, scheduler: str, is_modern: bool) -> str
         if names.last_name(decorator) == "coroutine":
             from_asyncio = names.qualified(source, decorator).startswith("asyncio")
             return "asyncio.coroutine" if from_asyncio else "gen.coroutine"
-    owner = source.parent(function)
-    bases = [names.qualified(source, base) for base in owner.bases] if isinstance(owner, ast.ClassDef) else []
-    if function.name in HANDLER_METHODS and any(base.startswith("tornado.") for base in bases):
-        return "asyncio" if is_modern else "gen.coroutine"  # Tornado takes a coroutine here too
+    if _is_tornado_handler(source, function):  # Tornado takes a coroutine here too
+        return "asyncio" if run.version("tornado") >= (5,) and run.python >= (3, 5) else "gen.coroutine"
     return None
+
+
+def _is_tornado_handler(source: SourceFile, function: Function) -> bool:
+    bases = (names.qualified(source, base) for base in getattr(source.parent(function), "bases", []))
+    return function.name in HANDLER_METHODS and any(base.startswith("tornado.") for base in bases)
 
 
 def _extended(
     run: FaultyRun, position: Position, node: ast.expr | None, style: str
 ) -> tuple[ast.expr | ast.stmt, bool]:
-    """The code to move, and whether all of it must run in the thread."""
+    """Return the code to move, and whether all of it must run in the thread."""
     source, statement = position.source, position.statement
     called = position.below[0].function if position.below else ""
     if called.endswith("comp>") and statement:
-        inner = run.project.positions(position.below)
-        innermost = next((one for one in inner if one.frame.function.endswith("comp>")), None)
-        node = call_sites.running(innermost) if innermost else node
-    consumes = isinstance(node, ast.Call) and _CONSUMERS.fullmatch(names.last_name(node.func))
-    lazy = called == "<genexpr>" or any(
-        isinstance(function, Function) and function.name == called and _yields(function)
-        for other in run.project.sources.values()
-        for function in other.find(ast.stmt)
-    )
-    if node is None or called in ("__enter__", "__exit__", "__next__", "__iter__") or (lazy and not consumes):
+        inner = (one for one in run.project.positions(position.below) if one.frame.function.endswith("comp>"))
+        node = next(map(call_sites.running, inner), node)
+    is_lazy = called == "<genexpr>" or _is_generator(run.project, called)
+    is_consumed = isinstance(node, ast.Call) and _CONSUMERS.fullmatch(names.last_name(node.func))
+    if node is None or called in _OF_A_STATEMENT or (is_lazy and not is_consumed):
         if statement is None or run.python < (3,):
             raise Unsuitable(f"{source.name}:{position.line} blocks in a `with` or a loop, not in a call")
         return nested_function.movable(source, statement), True
-    whole = lazy
-    while (
-        isinstance(step := source.parent(node), ast.Attribute)
-        and isinstance(call := source.parent(step), ast.Call)
-        and step.attr.startswith(_STEPS_THAT_READ)
-    ):
-        node, whole = call, True
+    moved = _awaitable(source, _with_its_reads(source, node), style, run.python)
+    return moved, is_lazy or moved is not node
+
+
+def _with_its_reads(source: SourceFile, node: ast.expr) -> ast.expr:
+    """Return the call with any `.read()` or `.fetchall()` that follows it, which blocks too."""
+    while isinstance(step := source.parent(node), ast.Attribute) and step.attr.startswith(_STEPS_THAT_READ):
+        if not isinstance(call := source.parent(step), ast.Call):
+            break
+        node = call
+    return node
+
+
+def _awaitable(source: SourceFile, node: ast.expr, style: str, python: tuple[int, ...]) -> ast.expr:
+    """Return the node or, if nothing can be awaited where it stands, the comprehension around it."""
     loops = [outer for outer in source.ancestors(node) if isinstance(outer, Comprehension)]
-    awaitable = style in ("asyncio", "trio") and run.python >= (3, 6) and len(loops) == 1
-    if loops and style not in GREEN and not awaitable:
-        node, whole = loops[-1], True
-    return node, whole
+    takes_await = style in ("asyncio", "trio") and python >= (3, 6) and len(loops) == 1
+    return node if not loops or style in GREEN or takes_await else loops[-1]
 
 
-def _yields(function: Function) -> bool:
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
+def _is_generator(project: Codebase, name: str) -> bool:
+    functions = (n for _, n in project.find(ast.stmt) if isinstance(n, Function) and n.name == name)
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for one in functions for node in own_nodes(one))
 
 
-def _check(run: FaultyRun, positions: list[Position], node: ast.AST, green: bool = False) -> None:
-    project = run.project
-    threads_patched = green and any(
-        not arguments.keyword(call, "thread")
-        for source in project.sources.values()
-        for call in names.patch_calls(source)
-    )
+def _check_client_is_local(project: Codebase, source: SourceFile, node: ast.expr) -> None:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        for origin in project.origins(source, node.func.value):
+            if origin.source.function(origin.node) is not source.function(node):
+                raise Unsuitable(
+                    f"the patched client made at {origin} is shared, and cannot be used from threads"
+                )
+
+
+def _check_no_lock(project: Codebase, positions: list[Position], node: ast.AST) -> None:
     for position in positions:
         source, at = position.source, node if position is positions[0] else position.statement
         lock = at and locks.held_around(project, source, at)
-        made = [project.callee(*site) for site in project.origins(source, lock)] if lock else []
-        if lock and not threads_patched and not any(name.startswith(GREEN) for name in made):
+        if lock and not any(name.startswith(GREEN) for name in project.origin_names(source, lock)):
             raise Unsuitable(
-                f"your lock `{source.of(lock)}` at {source.place(lock)} is held around the call: "
+                f"your lock {source.cite(lock)} is held around the call: "
                 "once the call lets others run, the next to want the lock would stop them all for good"
             )
-    source = positions[0].source
-    helpers = [(source, node), *project.binders(source, getattr(node, "func", node))]
-    for other, code in helpers:
+
+
+def _check_no_sqlite(project: Codebase, source: SourceFile, node: ast.AST) -> None:
+    for other, code in [(source, node), *project.binders(source, getattr(node, "func", node))]:
         for receiver in other.find(ast.Attribute, code):
             for origin in project.origins(other, receiver.value):
-                connects = project.callee(*origin) == "sqlite3.connect" and not other.within(
-                    origin.node, code
-                )
-                if connects and not arguments.keyword(origin.node, "check_same_thread"):
+                is_outer = not other.within(origin.node, code) and project.callee(*origin) == _SQLITE
+                if is_outer and not arguments.keyword(origin.node, "check_same_thread"):
                     raise Unsuitable(f"the SQLite connection made at {origin} works only in its own thread")

@@ -6,83 +6,86 @@ from collections.abc import Iterator, Sequence
 
 from tlslab.fixes.edits.faulty_run import package_of
 from tlslab.fixes.source import names
-from tlslab.fixes.source.codebase import Codebase, Located, Position
+from tlslab.fixes.source.codebase import CallSite, Codebase, Located, Position
 from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile
 from tlslab.results.model import Frame
 
 _INSTANT = ("os.environ", "os.getenv", "os.path", "json", "logging", "time.time", "time.monotonic", "re")
 _INSTANT_METHODS = ("append", "format", "add", "extend", "update", "strip", "encode", "decode", "json")
-_FACTORIES = (
-    "boto3.Session",
-    "boto3.session",
-    "botocore.session",
-    "multiprocessing.get_context",
-    "tornado.httpclient",
-)
-LOOP_RUNNERS = ("asyncio.run", "trio.run", "anyio.run", "uvloop.run")
+_BOTO_SESSIONS = ("boto3.Session", "boto3.session", "botocore.session")
+_FACTORIES = (*_BOTO_SESSIONS, "multiprocessing.get_context", "tornado.httpclient")
+_LOOP_RUNNERS = ("asyncio.run", "trio.run", "anyio.run", "uvloop.run")
 _LOOP_METHODS = ("run_until_complete", "run_sync")
 
 
 def running(position: Position) -> ast.expr | None:
-    """The call, or the property, that the frame was in. Python 3.11 says; before, it is inferred."""
-    source, line = position.source, position.line
-    columns = (position.frame.model_extra or {}).get("columns")
-    statement = position.statement
+    """Return the call, or the property, that the frame was in. Python 3.11 says; before, it is inferred."""
+    source, statement = position.source, position.statement
     if statement is None:
         return None
-    statements = [n for n in source.find(ast.stmt) if n is statement or n.lineno == line]
-    nodes = [
-        node
-        for outer in statements
-        for node in source.find(ast.expr, outer)
-        if isinstance(node, ast.Call | ast.Attribute) and source.statement(node) is outer
-    ]
-    if columns and None not in columns:
-        last = columns[1] + line - position.frame.line
-        if last <= source.line_count:
-            end = source.offset(
-                last, columns[2]
-            )  # a method call on a later line starts there, so the end decides
-            exact = [node for node in nodes if source.end(node) == end and line in source.lines(node)]
-            if exact:
-                return min(exact, key=source.start) if len(exact) == 1 else exact[-1]
-    below = position.below[0] if position.below else None
-    scores = {node: _likelihood(source, node, line, below) for node in nodes}
-    best = [node for node in nodes if scores[node] == max(scores.values()) and scores[node] > (0,)]
+    on_line = [node for node in source.find(ast.stmt) if node is statement or node.lineno == position.line]
+    parts = (part for node in on_line for part in _own_expressions(source, node))
+    nodes: list[ast.expr] = [part for part in parts if isinstance(part, ast.Call | ast.Attribute)]
+    return _at_columns(position, nodes) or _likeliest(position, nodes)
+
+
+def _own_expressions(source: SourceFile, statement: ast.stmt) -> list[ast.expr]:
+    return [node for node in source.find(ast.expr, statement) if source.statement(node) is statement]
+
+
+def _at_columns(position: Position, nodes: list[ast.expr]) -> ast.expr | None:
+    """Return the node that ends where the frame says. A method call on a later line starts elsewhere."""
+    source, line = position.source, position.line
+    columns = (position.frame.model_extra or {}).get("columns")
+    if not columns or None in columns:
+        return None
+    if (last := columns[1] + line - position.frame.line) > source.line_count:
+        return None
+    end = source.offset(last, columns[2])
+    return next((n for n in nodes[::-1] if source.end(n) == end and line in source.lines(n)), None)
+
+
+def _likeliest(position: Position, nodes: list[ast.expr]) -> ast.expr | None:
+    source, below = position.source, next(iter(position.below), None)
+    scores = {node: _likelihood(source, node, position.line, below) for node in nodes}
+    best = [node for node in nodes if scores[node] and scores[node] == max(scores.values())]
     return _first_to_block(source, best, by_name=below is not None) if best else None
 
 
-def _likelihood(source: SourceFile, node: ast.expr, line: int, below: Frame | None) -> tuple[int, ...]:
-    parent = source.parent(node)
+def _likelihood(source: SourceFile, node: ast.expr, line: int, below: Frame | None) -> tuple[bool, ...]:
+    """Return the signs that the node is what called `below`, the strongest first, or () if it cannot be."""
     if not isinstance(node, ast.Call):
-        called = isinstance(parent, ast.Call) and parent.func is node
-        return (1, 1, 0, 0, 1) if below and not called and names.last_name(node) == below.function else (0,)
+        is_property = below and not call_of(source, node) and names.last_name(node) == below.function
+        return (True, False, False, True) if is_property else ()
+    may_block, is_on_line = not _is_instant(source, node, below), line in source.lines(node)
+    if below is None:
+        return may_block, False, False, is_on_line
+    if below.function in ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>"):
+        return (any(isinstance(argument, ast.GeneratorExp) for argument in node.args),)
     name, dotted = names.last_name(node.func), names.qualified(source, node.func)
-    if below is not None and below.function in ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>"):
-        return (1, int(any(isinstance(argument, ast.GeneratorExp) for argument in node.args)))
-    builtin = (
-        isinstance(node.func, ast.Name) and not names.bindings(source, name, node) and hasattr(builtins, name)
-    )
-    instant = builtin or name in _INSTANT_METHODS or any(f"{dotted}.".startswith(f"{m}.") for m in _INSTANT)
-    if isinstance(parent, ast.Await):
-        instant = below is None or below.function != name
-    named = below is not None and (
-        name == below.function or (below.function == "__init__" and name[:1].isupper())
-    )
-    library = below is not None and bool(dotted) and names.package(dotted) == package_of(below)
-    return (1, int(not instant), int(named), int(library), int(line in source.lines(node)))
+    has_its_name = name == below.function or (below.function == "__init__" and name[:1].isupper())
+    return may_block, has_its_name, bool(dotted) and names.package(dotted) == package_of(below), is_on_line
+
+
+def _is_instant(source: SourceFile, call: ast.Call, below: Frame | None) -> bool:
+    name, dotted = names.last_name(call.func), names.qualified(source, call.func)
+    if isinstance(source.parent(call), ast.Await):
+        return below is None or below.function != name
+    is_unbound = isinstance(call.func, ast.Name) and not names.resolve(source, call.func)
+    is_builtin = is_unbound and hasattr(builtins, name)
+    return is_builtin or name in _INSTANT_METHODS or any(f"{dotted}.".startswith(f"{m}.") for m in _INSTANT)
 
 
 def _first_to_block(source: SourceFile, nodes: Sequence[ast.expr], by_name: bool) -> ast.expr:
-    """Of equally likely calls: not one that only makes another's argument."""
+    """Choose among equally likely calls, leaving out those that only make another's argument."""
     given = [value for call in nodes if isinstance(call, ast.Call) for value in (*call.args, *call.keywords)]
     outer = [node for node in nodes if not any(source.within(node, value) for value in given)]
     chain = [node for node in outer if source.start(node) == source.start(outer[0])]
     return (min if by_name else max)(chain, key=source.end)
 
 
-def objects(project: Codebase, stack: Sequence[Frame]) -> Iterator[Located[ast.Call]]:
-    """The calls that the user's frames were in, and those that made their receivers and arguments."""
+def objects(project: Codebase, stack: Sequence[Frame]) -> Iterator[CallSite]:
+    """Yield the calls that the user's frames were in, and those that made their receivers and arguments."""
     for position in project.positions(stack):
         source, statement, node = position.source, position.statement, running(position)
         parts: list[ast.expr] = []
@@ -90,30 +93,36 @@ def objects(project: Codebase, stack: Sequence[Frame]) -> Iterator[Located[ast.C
             yield Located(source, node)
             parts = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
         if statement is not None:
-            parts += [n for n in source.find(ast.expr, statement) if source.statement(n) is statement]
+            parts += _own_expressions(source, statement)
         for part in parts:
             yield from project.origins(source, part.value if isinstance(part, ast.Attribute) else part)
             yield from project.origins(source, part) if isinstance(part, ast.Attribute) else ()
 
 
-def kind(project: Codebase, site: Located[ast.Call]) -> str:
-    """The package and the name of what is called, since a library offers a class under several paths.
+def kind(project: Codebase, site: CallSite) -> str:
+    """Return the package and the name of what is called, since a library offers a class under several paths.
 
     `requests.Session` stands for `requests.sessions.Session`, and `boto3.client` for a session's method too.
     """
     source, call = site
     dotted = project.callee(source, call)
     if not dotted and isinstance(call.func, ast.Attribute):
-        owners = (project.callee(*origin) for origin in project.origins(source, call.func.value))
+        owners = project.origin_names(source, call.func.value)
         dotted = next((f"{owner}.{call.func.attr}" for owner in owners if owner.startswith(_FACTORIES)), "")
-    dotted = (
-        dotted.removeprefix("requests.packages.").removeprefix("six.moves.").removeprefix("eventlet.green.")
-    )
-    return f"{names.package(dotted)}.{dotted.rpartition('.')[2]}" if "." in dotted else dotted
+    return short_name(dotted.removeprefix("requests.packages."))
+
+
+def short_name(dotted: str) -> str:
+    dotted = dotted.removeprefix("six.moves.").removeprefix("eventlet.green.")
+    return f"{names.package(dotted)}.{names.member(dotted)}" if "." in dotted else dotted
+
+
+def kind_at(project: Codebase, source: SourceFile, node: ast.AST | None) -> str:
+    return kind(project, Located(source, node)) if isinstance(node, ast.Call) else ""
 
 
 def is_repeated(project: Codebase, source: SourceFile, node: ast.AST, depth: int = 0) -> bool:
-    """False if the node runs once at most, as far as the text shows."""
+    """Return False if the node runs once at most, as far as the text shows."""
     for outer in source.ancestors(node):
         if isinstance(outer, Loop | Comprehension | ast.Lambda):
             return True
@@ -122,18 +131,14 @@ def is_repeated(project: Codebase, source: SourceFile, node: ast.AST, depth: int
             if outer.decorator_list or len(found) != 1 or depth > 5:
                 return True
             other, reference = found[0]
-            call = call_of(other, reference)
-            started = (
-                kind(project, Located(other, p)) if isinstance(p := other.parent(reference), ast.Call) else ""
-            )
-            return (not call and started not in LOOP_RUNNERS) or is_repeated(
-                project, other, reference, depth + 1
-            )
+            receiver = kind_at(project, other, other.parent(reference))
+            is_run = call_of(other, reference) or receiver in _LOOP_RUNNERS
+            return not is_run or is_repeated(project, other, reference, depth + 1)
     return False
 
 
 def callers(project: Codebase, source: SourceFile, function: Function) -> list[Located[ast.expr]]:
-    """What may refer to a function, or for `__init__` to its class."""
+    """Return what may refer to a function, or for `__init__` to its class."""
     owner = source.parent(function)
     if owner and function.name == "__init__":
         return project.references(source, owner)
@@ -141,17 +146,16 @@ def callers(project: Codebase, source: SourceFile, function: Function) -> list[L
     return [site for site in found if _is_of(project, site, Located(source, function)) is not False]
 
 
-def calls(project: Codebase, source: SourceFile, function: Function) -> list[Located[ast.Call]]:
-    """What surely calls the function. Other classes have methods of the same name."""
-    return [
-        Located(site.source, call)
-        for site in callers(project, source, function)
-        if (call := call_of(*site)) and _is_of(project, site, Located(source, function))
-    ]
+def calls(project: Codebase, source: SourceFile, function: Function) -> list[CallSite]:
+    """Return what surely calls the function. Other classes have methods of the same name."""
+    sure = (
+        one for one in callers(project, source, function) if _is_of(project, one, Located(source, function))
+    )
+    return [Located(site.source, call) for site in sure if (call := call_of(*site))]
 
 
 def _is_of(project: Codebase, reference: Located[ast.expr], function: Located[Function]) -> bool | None:
-    """Whether the object whose method is named is of the method's class, or None if that is not known."""
+    """Check that the object whose method is named is of the method's class. Return None if unknown."""
     (source, node), owner = reference, function.source.parent(function.node)
     if not isinstance(owner, ast.ClassDef) or function.node.name == "__init__":
         return True
@@ -166,18 +170,16 @@ def _is_of(project: Codebase, reference: Located[ast.expr], function: Located[Fu
 
 
 def call_of(source: SourceFile, node: ast.AST) -> ast.Call | None:
-    """The call in which the node is what is called."""
+    """Return the call in which the node is what is called."""
     parent = source.parent(node)
     return parent if isinstance(parent, ast.Call) and parent.func is node else None
 
 
 def starts_a_loop(project: Codebase, source: SourceFile, function: Function) -> bool:
-    """True if the function is what an event loop is started with."""
+    """Check that the function is what an event loop is started with."""
     for other, reference in callers(project, source, function):
         outer = other.parent(call_of(other, reference) or reference)
-        if isinstance(outer, ast.Call) and (
-            kind(project, Located(other, outer)) in LOOP_RUNNERS
-            or names.last_name(outer.func) in _LOOP_METHODS
-        ):
+        method = names.last_name(outer.func) if isinstance(outer, ast.Call) else ""
+        if kind_at(project, other, outer) in _LOOP_RUNNERS or method in _LOOP_METHODS:
             return True
     return False

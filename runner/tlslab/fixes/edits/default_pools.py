@@ -11,24 +11,21 @@ from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.source_file import Import, after_docstring
 from tlslab.results.model import Frame
 
+_CLASSES = {
+    "asyncio": "concurrent.ThreadPoolExecutor",
+    "gevent": "gevent.ThreadPool",
+    "eventlet": "eventlet",
+    "trio": "anyio.CapacityLimiter",
+}
+
 
 def class_of_size(size: int) -> str:
-    """The class of the default pool that has so many threads, or ""."""
-    classes = {
-        "asyncio": "concurrent.ThreadPoolExecutor",
-        "gevent": "gevent.ThreadPool",
-        "eventlet": "eventlet",
-    }
-    found = (
-        classes.get(name, "anyio.CapacityLimiter")
-        for name, own in offloading.DEFAULT_THREADS.items()
-        if own == size
-    )
-    return next(found, "")
+    """Return the class of the default pool that has so many threads, or ""."""
+    return next((_CLASSES[name] for name, own in offloading.DEFAULT_THREADS.items() if own == size), "")
 
 
 def enlarge(run: FaultyRun, stack: Sequence[Frame], owner: str, size: int, drafts: Drafts) -> None:
-    """`owner` is the class of the pool at which the stack waited."""
+    """Give `size` threads to the default pool of class `owner`, at which the stack waited."""
     packages = {names.package(owner), *map(package_of, stack)}
     if owner.endswith("ThreadPoolExecutor"):
         _asyncio(run, size, drafts)
@@ -36,14 +33,11 @@ def enlarge(run: FaultyRun, stack: Sequence[Frame], owner: str, size: int, draft
         is_trio = any(run.project.callee(*site) == "trio.run" for site in run.project.calls())
         _limiter(run, "trio" if is_trio else "anyio", size, drafts)
     for source, call in run.project.calls():
-        draft, text = drafts[source], source.of(call.func)
-        if (
-            "eventlet" in packages
-            and call_sites.kind(run.project, Located(source, call)) == "eventlet.execute"
-        ):
+        draft = drafts[source]
+        if "eventlet" in packages and call_sites.kind_at(run.project, source, call) == "eventlet.execute":
             offloading.thread_call(draft, call, "eventlet", run.python, size)
             return
-        if owner.endswith(".ThreadPool") and "get_hub().threadpool." in text:
+        if owner.endswith(".ThreadPool") and "get_hub().threadpool." in source.of(call.func):
             before = definitions.anchor(source, call)
             hub = imports.refer(draft, "gevent", "get_hub", before)
             definitions.define(draft, before, f"{hub}().threadpool.maxsize = {size}")
@@ -51,7 +45,7 @@ def enlarge(run: FaultyRun, stack: Sequence[Frame], owner: str, size: int, draft
 
 
 def _asyncio(run: FaultyRun, size: int, drafts: Drafts) -> None:
-    calls = list(run.project.calls())
+    calls = run.project.calls()
     if any(names.last_name(call.func) == "set_default_executor" for _, call in calls):
         return
     to_thread = [site for site in calls if run.project.callee(*site) == "asyncio.to_thread"]
@@ -66,17 +60,14 @@ def _asyncio(run: FaultyRun, size: int, drafts: Drafts) -> None:
         how = offloading.thread_call(drafts[source], call, "asyncio", run.python, size)
         offloading.replace_to_thread(drafts[source], call, how)
     for source, call in calls:
-        if (
-            names.last_name(call.func) == "run_in_executor"
-            and call.args
-            and source.of(call.args[0]) == "None"
-        ):
-            draft = drafts[source]
-            draft.replace(call.args[0], offloading.executor(draft, definitions.anchor(source, call), size))
+        has_no_executor = call.args and source.of(call.args[0]) == "None"
+        if has_no_executor and names.last_name(call.func) == "run_in_executor":
+            pool = offloading.executor(drafts[source], definitions.anchor(source, call), size)
+            drafts[source].replace(call.args[0], pool)
 
 
 def _limiter(run: FaultyRun, library: str, size: int, drafts: Drafts) -> None:
-    """The limiter belongs to the running loop, so it is set in the first coroutine or as the app starts."""
+    """Set the limiter in the first coroutine, or as the app starts, since it belongs to the running loop."""
     apps = [site for site in run.project.calls() if run.project.callee(*site) == "fastapi.FastAPI"]
     first = _first_statement(run) if run.uses(library) else None
     for source, node in [first] if first else apps[:1]:
@@ -92,12 +83,11 @@ def _limiter(run: FaultyRun, library: str, size: int, drafts: Drafts) -> None:
 
 
 def _first_statement(run: FaultyRun) -> Located[ast.stmt] | None:
-    """Where the event loop first runs the user's code: in the main coroutine, or in an app's lifespan."""
-    for source in run.project.sources.values():
-        for function in source.find(ast.AsyncFunctionDef):
-            given_as = [source.parent(use) for use in names.uses(source, function)]
-            is_lifespan = any(isinstance(one, ast.keyword) and one.arg == "lifespan" for one in given_as)
-            if is_lifespan or call_sites.starts_a_loop(run.project, source, function):
-                body = (node for node in after_docstring(function.body) if not isinstance(node, Import))
-                return next((Located(source, node) for node in body), None)
+    """Return where the event loop first runs the user's code: in the main coroutine, or an app's lifespan."""
+    for source, function in run.project.find(ast.AsyncFunctionDef):
+        given_as = [source.parent(use) for use in names.uses(source, function)]
+        is_lifespan = any(isinstance(one, ast.keyword) and one.arg == "lifespan" for one in given_as)
+        if is_lifespan or call_sites.starts_a_loop(run.project, source, function):
+            body = (node for node in after_docstring(function.body) if not isinstance(node, Import))
+            return next((Located(source, node) for node in body), None)
     return None

@@ -2,42 +2,56 @@
 
 import math
 from functools import cached_property
+from typing import TypeVar
 
 from packaging.utils import canonicalize_name
 
+from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.findings.connections import Connections
+from tlslab.analysis.findings.queueing import Queueing
+from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.base.versions import version_numbers
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.fixes.source.source_file import SourceFile
-from tlslab.results.model import BROKEN, SLOW, Finding, Frame
+from tlslab.results.model import BROKEN, SLOW, Frame
 from tlslab.spec.servers import PROFILES
+
+Kind = TypeVar("Kind", bound=TypedFinding)
 
 
 class FaultyRun:
+    """What a rule is given: the run's result, the user's parsed files, and facts that follow from them."""
+
     def __init__(self, context: FaultContext) -> None:
         self.result = context.result
         self.project = Codebase(context.sources)
         self._script = context.script
         self.broken = self.result.verdict in BROKEN
-        self.slow = self.result.verdict in SLOW or bool(self.findings("blocking"))
+        self.slow = self.result.verdict in SLOW or bool(self.findings(Blocking))
         self.python = version_numbers(self.result.python or "") or (3, 11)
 
-    def findings(self, kind: str) -> list[Finding]:
-        return [finding for finding in self.result.findings if finding.kind == kind and not finding.remark]
+    def findings(self, kind: type[Kind]) -> list[Kind]:
+        return kind.faults_among(self.result.findings)
 
     @property
     def only_queues(self) -> bool:
         """True if the run is slow for a queue, and nothing was seen to block."""
-        return not self.broken and bool(self.findings("queueing")) and not self.findings("blocking")
+        return not self.broken and bool(self.findings(Queueing)) and not self.findings(Blocking)
+
+    @property
+    def recursed(self) -> bool:
+        """True if the run hit a RecursionError, the usual sign of a patch that came late."""
+        return "RecursionError" in (self.result.error or "") + self.result.output
 
     def version(self, distribution: str) -> tuple[int, ...]:
-        """The installed release as numbers, or () if it is not known."""
+        """Return the installed release as numbers, or () if it is not known."""
         installed = {canonicalize_name(name): version for name, version in self.result.packages.items()}
         return version_numbers(installed.get(canonicalize_name(distribution), ""))
 
     def has_variable(self, name: str) -> bool:
-        """True if the run's environment had it, from the lab's server or from the user."""
+        """Check that the run had this environment variable, from the lab's server or from the user."""
         settings = self.result.settings
         profile = PROFILES.get(settings.server or "")
         return name in (*(profile.variables if profile else ()), *settings.env)
@@ -56,7 +70,7 @@ class FaultyRun:
         return {*self.result.modules, *map(package_of, frames), *called}
 
     def uses(self, module: str) -> bool:
-        """True if the run imported the module. A run that crashed lists none, so other signs count too."""
+        """Check that the run imported the module. A run that crashed lists none, so other signs count."""
         return module in self._in_use
 
     @cached_property
@@ -64,10 +78,7 @@ class FaultyRun:
         """The first of the user's files to run. For a command, that is read from the stacks."""
         if self._script is not None:
             return self.project.sources.get(self._script)
-        early = [
-            *(one.stack for one in self.result.stale),
-            *(one.stack for one in self.result.timeline or []),
-        ]
+        early = [one.stack for one in self.result.stale] + [one.stack for one in self.result.timeline or []]
         outermost = (found[-1] for stack in early + self.stacks if (found := self.project.positions(stack)))
         source = next((position.source for position in outermost), None)
         if source is None:
@@ -76,9 +87,8 @@ class FaultyRun:
 
     @property
     def connections_to_keep(self) -> int:
-        """Enough for the peak, which a busy machine keeps a little low."""
-        peaks = [number(finding, "peak") for finding in self.findings("connections")]
-        peak = max([self.result.server.peak_in_flight, *peaks])
+        """A pool size that is enough for the peak, which a busy machine keeps a little low."""
+        peak = max([self.result.server.peak_in_flight, *(one.peak for one in self.findings(Connections))])
         return max(self.declared, math.ceil(peak / 10) * 10) if peak > 1 else 1
 
     @property
@@ -88,22 +98,7 @@ class FaultyRun:
         return (settings.count or 0) if settings.overlap else 0
 
 
-def figure(finding: Finding, key: str) -> object:
-    """One of the figures that a kind of finding adds."""
-    return (finding.model_extra or {}).get(key)
-
-
-def number(finding: Finding, key: str) -> int:
-    value = figure(finding, key)
-    return value if isinstance(value, int) else 0
-
-
-def other_stack(finding: Finding, key: str) -> list[Frame]:
-    frames = figure(finding, key)
-    return [Frame.model_validate(frame) for frame in frames] if isinstance(frames, list) else []
-
-
 def package_of(frame: Frame) -> str:
-    """The top-level module of a library's frame, or "" for one of the user's."""
+    """Return the top-level module of a library's frame, or "" for one of the user's."""
     path = frame.file.removeprefix("src/")  # as Cython records it
     return "" if frame.owner == "script" else path.partition("/")[0].removesuffix(".py")

@@ -4,16 +4,19 @@ import ast
 from collections.abc import Collection
 
 from tlslab.fixes.source import definitions, imports, names
+from tlslab.fixes.source.definitions import Assignment
 from tlslab.fixes.source.draft import Draft, dedented, indented, moved_text
 from tlslab.fixes.source.source_file import Function, Import, Loop, SourceFile, Unsuitable
 
 # Importing these binds nothing that a patch replaces.
 _HARMLESS = {"os", "sys", "platform", "warnings"}
 GREEN = ("gevent", "eventlet", "grequests")
+_SETTINGS = ("os.environ", "os.putenv", "sys.path", "warnings.")
+_Conditions = list[tuple[ast.expr, bool]]
 
 
 def top_of(source: SourceFile, behind: Collection[ast.stmt] = (), standard_too: bool = True) -> int:
-    """The index in the file's body of the first statement that a patch has to precede.
+    """Return the index in the file's body of the first statement that a patch has to precede.
 
     Settings of the environment and of sys.path stay ahead, and so do the statements in `behind`.
     Without `standard_too`, so do the standard library's imports, other than those that use ssl.
@@ -30,45 +33,60 @@ def top_of(source: SourceFile, behind: Collection[ast.stmt] = (), standard_too: 
 
 
 def hoist(draft: Draft, patch: ast.stmt, index: int, comment: str) -> None:
-    """Moves the statement before the one at `index` in the file's body, unless it is there already."""
+    """Move the statement before the one at `index` in the file's body, unless it is there already."""
     source = draft.source
     libraries = _libraries(source, patch)
     moved = _with_its_block(source, patch, libraries)
     conditions = _conditions(source, moved)
-    needed: list[ast.AST] = []
-    for node in (moved, *(test for test, _ in conditions)):
-        _collect(source, node, libraries, needed)
-    needed += [node for node in _settings_for(source, patch, libraries) if node not in needed]
-    for node in list(needed):
-        _collect(source, node, libraries, needed)
-    passed = source.body[index : source.body.index(source.top(moved))]
-    needed = sorted((n for n in needed if source.top(n) not in source.body[:index]), key=source.start)
-    own = [node for node in passed if isinstance(node, Import) and _libraries(source, node) <= libraries]
-    in_time = all(node in own or set(getattr(node, "names", [node])) <= set(needed) for node in passed)
-    if moved in source.body and in_time:
+    found = _prerequisites(source, patch, [moved, *(test for test, _ in conditions)], libraries)
+    needed = [node for node in found if source.top(node) not in source.body[:index]]
+    passed = source.body[index : source.top_index(moved)]
+    is_first = moved in source.body and all(_belongs(node, needed, libraries) for node in passed)
+    if is_first or source.top_index(moved) < index:
         return
-    if source.body.index(source.top(moved)) < index:
-        return
-
-    outside = [node for node in needed if source.parent(source.statement(node)) is source.tree]
-    inside = [node for node in needed if node not in outside]
-    text = "\n".join([*(_text(source, node) for node in inside), moved_text(source, moved)])
-    if comment and "#" not in moved_text(source, moved):
-        text = f"# {comment}\n{text}" if not conditions else text
-    for test, holds in conditions:
-        condition = dedented(source, test)
-        text = f"if {condition if holds else f'not ({condition})'}:\n{indented(text, source.indent_step)}"
-    if conditions and comment and "#" not in text:
-        text = f"# {comment}\n{text}"
-    if len(outside) == 1 and _share_a_line(source, outside[0], moved):
-        text = source.line(moved.lineno).strip()
-    elif outside:
-        text = _paragraphs(source, outside) + "\n\n" + text
-    definitions.insert_paragraph(draft, source.body[index], text)
+    definitions.insert_paragraph(draft, index, _hoisted_text(source, moved, needed, conditions, comment))
     imports.remove_alias(draft, [node for node in needed if isinstance(node, ast.alias)])
     for node in (moved, *needed):
         if isinstance(node, ast.stmt):
             draft.remove(node)
+
+
+def _prerequisites(
+    source: SourceFile, patch: ast.stmt, parts: list[ast.AST], libraries: set[str]
+) -> list[ast.AST]:
+    """Return the imports, constants and settings that must move up with the parts, in the file's order."""
+    needed: list[ast.AST] = []
+    for node in parts:
+        _collect(source, node, libraries, needed)
+    needed += [node for node in _settings_for(source, patch, libraries) if node not in needed]
+    for node in list(needed):
+        _collect(source, node, libraries, needed)
+    return sorted(needed, key=source.start)
+
+
+def _belongs(node: ast.stmt, needed: list[ast.AST], libraries: set[str]) -> bool:
+    """Check that the patch needs the statement, or that it imports only the patch's own libraries."""
+    return _imports_only(node, libraries) or set(getattr(node, "names", [node])) <= set(needed)
+
+
+def _imports_only(node: ast.stmt, libraries: set[str]) -> bool:
+    return isinstance(node, Import) and set(imports.packages_of(node)) <= libraries
+
+
+def _hoisted_text(
+    source: SourceFile, moved: ast.stmt, needed: list[ast.AST], conditions: _Conditions, comment: str
+) -> str:
+    outside = [node for node in needed if source.parent(source.statement(node)) is source.tree]
+    inside = [_text(source, node) for node in needed if node not in outside]
+    text = "\n".join([*inside, moved_text(source, moved)])
+    for test, holds in conditions:
+        condition = dedented(source, test)
+        text = f"if {condition if holds else f'not ({condition})'}:\n{indented(text, source.indent_step)}"
+    if "#" not in (text if conditions else moved_text(source, moved)):
+        text = f"# {comment}\n{text}"
+    if len(outside) == 1 and _share_a_line(source, outside[0], moved):
+        return source.line(moved.lineno).strip()
+    return f"{_paragraphs(source, outside)}\n\n{text}" if outside else text
 
 
 def is_conditional(source: SourceFile, patch: ast.stmt) -> bool:
@@ -81,7 +99,7 @@ def _share_a_line(source: SourceFile, alias: ast.AST, patch: ast.stmt) -> bool:
 
 
 def _paragraphs(source: SourceFile, nodes: list[ast.AST]) -> str:
-    """The nodes' texts, with a blank line between standard imports, other imports and statements."""
+    """Return the nodes' texts, with a blank line between standard imports, other imports and statements."""
     text, last = "", None
     for node in nodes:
         kind = imports.is_standard(names.imported(source, node)) if isinstance(node, ast.alias) else None
@@ -98,9 +116,9 @@ def _text(source: SourceFile, node: ast.AST) -> str:
 
 
 def _libraries(source: SourceFile, patch: ast.stmt) -> set[str]:
-    """The top-level modules that the statement imports or calls."""
+    """Return the top-level modules that the statement imports or calls."""
     if isinstance(patch, Import):
-        return {names.package(module.lstrip(".")) for module in imports.modules_of(patch)}
+        return set(imports.packages_of(patch))
     calls = source.find(ast.Call, patch)
     return {names.package(names.qualified(source, call.func).lstrip(".")) for call in calls[:1]}
 
@@ -113,58 +131,50 @@ def is_harmless(node: Import, standard_too: bool) -> bool:
 
 
 def _is_setting(source: SourceFile, node: ast.stmt) -> bool:
-    """True for a statement that only sets the environment, the module path or the warnings filter."""
-    if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Subscript):
-        called = names.qualified(source, node.targets[0].value)
-    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        called = names.qualified(source, node.value.func)
-    else:
-        return False
-    return called.startswith(("os.environ", "os.putenv", "sys.path", "warnings."))
+    """Check that a statement only sets the environment, the module path or the warnings filter."""
+    match node:
+        case ast.Assign(targets=[ast.Subscript(value=changed), *_]) | ast.Expr(value=ast.Call(func=changed)):
+            return names.qualified(source, changed).startswith(_SETTINGS)
+    return False
 
 
 def _settings_for(source: SourceFile, patch: ast.stmt, libraries: set[str]) -> list[ast.AST]:
-    """The earlier settings that the patching library may read as it loads."""
-    earlier = source.body[: source.body.index(source.top(patch))]
+    """Return the earlier settings that the patching library may read as it loads."""
+    earlier = source.body[: source.top_index(patch)]
     words = [*libraries, *([] if libraries & set(GREEN) else ["sys.path"])]
-    return [
-        node
-        for node in earlier
-        if _is_setting(source, node) and any(word and word in source.of(node).lower() for word in words)
-    ]
+    settings = (node for node in earlier if _is_setting(source, node))
+    return [node for node in settings if any(word and word in source.of(node).lower() for word in words)]
 
 
 def _with_its_block(source: SourceFile, patch: ast.stmt, libraries: set[str]) -> ast.stmt:
-    """The outermost `if` or `try` around the patch that does nothing else, or the patch itself."""
-    calls = [source.statement(call) for call in names.patch_calls(source)]
+    """Return the outermost `if` or `try` around the patch that does nothing else, or the patch itself."""
+    patches = [patch, *map(source.statement, names.patch_calls(source))]
     found = patch
     for outer in source.ancestors(patch):
-        if isinstance(outer, Function) or (
-            isinstance(outer, ast.stmt) and source.of(outer).startswith("elif")
-        ):
+        if isinstance(outer, Function) or (isinstance(outer, ast.If) and source.of(outer).startswith("elif")):
             break
         if isinstance(outer, ast.If | ast.Try):
-            for node in source.find(ast.stmt, outer):
-                flag = isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)
-                own = isinstance(node, Import) and _libraries(source, node) <= libraries | _HARMLESS
-                plain = isinstance(node, ast.If | ast.Try | ast.Pass)
-                if not (
-                    plain or own or node is patch or node in calls or (flag and not source.function(node))
-                ):
-                    return found
+            others = (node for node in source.find(ast.stmt, outer) if node not in patches)
+            if not all(_is_scaffolding(source, node, libraries) for node in others):
+                break
             found = outer
     return found
 
 
-def _conditions(source: SourceFile, node: ast.AST, depth: int = 0) -> list[tuple[ast.expr, bool]]:
-    """The tests that lead to the node, innermost first, each with the outcome that does."""
-    found: list[tuple[ast.expr, bool]] = []
+def _is_scaffolding(source: SourceFile, node: ast.stmt, libraries: set[str]) -> bool:
+    """Check that a statement only branches, sets a global flag, or imports what the patch needs."""
+    if isinstance(node, ast.Assign):
+        return isinstance(node.value, ast.Constant) and not source.function(node)
+    return isinstance(node, ast.If | ast.Try | ast.Pass) or _imports_only(node, libraries | _HARMLESS)
+
+
+def _conditions(source: SourceFile, node: ast.AST, depth: int = 0) -> _Conditions:
+    """Return the tests that lead to the node, innermost first, each with the outcome that does."""
+    found: _Conditions = []
     for outer in source.ancestors(node):
         if isinstance(outer, ast.If):
             found.append((outer.test, node in outer.body))
-        elif isinstance(outer, Loop | ast.ExceptHandler | ast.Match) or (
-            isinstance(outer, ast.Try) and outer.handlers
-        ):
+        elif isinstance(outer, Loop | ast.ExceptHandler | ast.Match) or getattr(outer, "handlers", None):
             raise Unsuitable(
                 f"the patch at {source.place(node)} runs only in some cases, which a move would lose"
             )
@@ -181,25 +191,16 @@ def _conditions(source: SourceFile, node: ast.AST, depth: int = 0) -> list[tuple
 
 
 def _collect(source: SourceFile, node: ast.AST, libraries: set[str], needed: list[ast.AST]) -> None:
-    """Adds the imports and the constants that the node needs. Refuses if it needs anything else."""
-    used = {names.qualified(source, found) for found in ast.walk(node)}
+    """Add the imports and the constants that the node needs. Refuse if it needs anything else."""
     for name in names.reads(source, node):
-        binders = names.bindings(source, name.id, name)
+        binders = names.resolve(source, name)
         for binder in binders:
             statement = source.statement(binder)
             parent = source.parent(statement)
-            plain = parent is source.tree or (
-                isinstance(binder, ast.alias) and parent in [*source.ancestors(node)]
-            )
-            if plain and isinstance(binder, ast.alias):
-                module = names.imported(source, binder).lstrip(".")
-                if names.package(module) not in libraries | _HARMLESS:
-                    raise Unsuitable(f"the patch at {source.place(node)} needs {module} to be imported first")
-                dotted = isinstance(statement, ast.Import) and not binder.asname and len(binders) > 1
-                wanted = not dotted or (binder.name in used and source.start(binder) < source.start(node))
-                if wanted and binder not in needed:
+            if isinstance(binder, ast.alias) and parent in list(source.ancestors(node)):
+                if _needs_import(source, node, binder, libraries, len(binders) > 1) and binder not in needed:
                     needed.append(binder)
-            elif plain and len(binders) == 1 and isinstance(statement, ast.Assign | ast.AnnAssign):
+            elif parent is source.tree and len(binders) == 1 and isinstance(statement, Assignment):
                 if statement not in needed:
                     needed.append(statement)
                     _collect(source, statement, set(), needed)
@@ -209,3 +210,16 @@ def _collect(source: SourceFile, node: ast.AST, libraries: set[str], needed: lis
                 raise Unsuitable(
                     f"the patch at {source.place(node)} needs {name.id}, which is not known earlier"
                 )
+
+
+def _needs_import(
+    source: SourceFile, node: ast.AST, alias: ast.alias, libraries: set[str], has_rivals: bool
+) -> bool:
+    """Check that the node needs this import: of `import a.b` and `import a.c`, it may use only one."""
+    module = names.imported(source, alias).lstrip(".")
+    if names.package(module) not in libraries | _HARMLESS:
+        raise Unsuitable(f"the patch at {source.place(node)} needs {module} to be imported first")
+    if not has_rivals or alias.asname or isinstance(source.parent(alias), ast.ImportFrom):
+        return True
+    used = {names.qualified(source, found) for found in ast.walk(node)}
+    return alias.name in used and source.start(alias) < source.start(node)

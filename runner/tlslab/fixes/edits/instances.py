@@ -3,11 +3,12 @@
 import ast
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tlslab.analysis.findings.shared_connection import SharedConnection
 from tlslab.fixes.edits import call_sites
-from tlslab.fixes.edits.faulty_run import package_of
+from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.source import blocks, definitions, imports, names
 from tlslab.fixes.source.arguments import append, in_order
 from tlslab.fixes.source.codebase import Codebase
@@ -52,6 +53,18 @@ class Instance:
         return [self.call.func, *self.arguments]
 
     @property
+    def statement(self) -> ast.stmt:
+        return self.source.statement(self.call)
+
+    @property
+    def label(self) -> str:
+        return self.source.of(self.target or self.call)
+
+    @property
+    def targets(self) -> list[ast.expr]:
+        return [self.target] if self.target else []
+
+    @property
     def is_entered(self) -> bool:
         return isinstance(self.source.parent(self.call), ast.withitem)
 
@@ -65,14 +78,12 @@ def instance(source: SourceFile, call: ast.Call) -> Instance:
         same = (n for n in source.find(ast.Attribute, source.top(call)) if source.of(n) == source.of(target))
         uses += (node for node in same if isinstance(node.ctx, ast.Load))
     roles = [(source.statement(use), _role(source, use)) for use in uses]
-    setup, closes = (
-        [statement for statement, role in roles if role == wanted] for wanted in ("setup", "close")
-    )
+    setup, closes = ([step for step, role in roles if role == wanted] for wanted in ("setup", "close"))
     return Instance(source, call, target, uses, setup, closes)
 
 
 def to_share(source: SourceFile, call: ast.Call) -> Instance:
-    """The instance, less each varying argument that every one of its requests could take as well."""
+    """Return the instance, less each varying argument that every one of its requests could take as well."""
     made = instance(source, call)
     requests = _requests(made)
     if len(requests) + len(made.closes) < len(made.uses) or not isinstance(made.target, ast.Name):
@@ -89,17 +100,24 @@ def _requests(made: Instance) -> list[ast.Call]:
 
 
 def clients(project: Codebase, stacks: Sequence[Sequence[Frame]]) -> list[tuple[Instance, str]]:
-    """The clients, those of the stacks first, and other objects that the stacks call, with their kinds."""
+    """Return the clients, those of the stacks first, then other objects that they call, with kinds."""
     traced = [site for stack in stacks for site in call_sites.objects(project, stack)]
     libraries = {package_of(frame) for stack in stacks for frame in stack} - {""}
-    found = []
+    found: list[tuple[Instance, str]] = []
+    others: list[tuple[Instance, str]] = []
     for site in dict.fromkeys([*traced, *project.calls()]):
         kind = call_sites.kind(project, site)
         is_client = CLIENT.search(kind) or ONE_AT_A_TIME.search(kind)
         called_into = site in traced and names.package(kind) in libraries and not imports.is_standard(kind)
         if (is_client or called_into) and (made := instance(*site)).target:
-            found.append((not is_client, made, kind))
-    return [(made, kind) for _, made, kind in sorted(found, key=lambda entry: entry[0])]
+            (found if is_client else others).append((made, kind))
+    return found + others
+
+
+def sharing(run: FaultyRun, findings: Sequence[SharedConnection]) -> list[tuple[Instance, str]]:
+    """Return the clients behind shared connections or, if none was seen, behind the fault."""
+    stacks = [stack for one in findings for stack in (one.stack, one.opened_stack)]
+    return clients(run.project, stacks or run.stacks)
 
 
 def usual_names(kind: str) -> tuple[str, str]:
@@ -110,12 +128,10 @@ def usual_names(kind: str) -> tuple[str, str]:
 
 
 def check_constant(source: SourceFile, nodes: Sequence[ast.AST]) -> None:
-    """Refuses unless the nodes mean the same at the top of the module."""
+    """Refuse unless the nodes mean the same at the top of the module."""
     for node in nodes:
         if name := definitions.first_variable(source, node):
-            raise Unsuitable(
-                f"`{source.of(node)}` at {source.place(node)} depends on `{name.id}`, which may vary"
-            )
+            raise Unsuitable(f"{source.cite(node)} depends on `{name.id}`, which may vary")
 
 
 def _role(source: SourceFile, use: ast.expr) -> str:
@@ -133,54 +149,63 @@ def _role(source: SourceFile, use: ast.expr) -> str:
 
 
 def setup_steps(made: Instance, allowed: Sequence[ast.AST] = ()) -> list[ast.stmt]:
-    """The statements that set the object up, with the variables that only they need, in order.
+    """Return the statements that set the object up, with the variables that only they need, in order.
 
-    Refuses if the outcome may differ from one time to the next. `allowed` are variables that do not.
+    Refuse if the outcome may differ from one time to the next. `allowed` are variables that do not.
     """
-    source, statement = made.source, made.source.statement(made.call)
+    source, statement = made.source, made.statement
     neighbours = [*source.block(statement), *(statement.body if isinstance(statement, With) else [])]
-    if made.target and len(names.bindings(source, source.of(made.target), made.target)) > 1:
-        raise Unsuitable(f"{source.of(made.target)} at {source.place(statement)} is also set elsewhere")
+    if made.target and len(names.bindings(source, made.label, made.target)) > 1:
+        raise Unsuitable(f"{made.label} at {source.place(statement)} is also set elsewhere")
     for step in made.setup:
         if step not in neighbours:
             raise Unsuitable(f"{source.place(step)} changes the object in some cases only")
     parts: list[ast.AST] = [*made.parts, *made.setup]
-    known = [*allowed, *filter(None, [made.target])]
-    for part in parts:
-        while name := definitions.first_variable(source, part, known):
-            binders = names.bindings(source, name.id, name)
-            value = names.assigned(source, binders[0])
-            if len(binders) > 1 or value is None or not isinstance(source.parent(value), ast.Assign):
-                raise Unsuitable(f"what {source.place(part)} sets up depends on `{name.id}`, which may vary")
-            known.append(binders[0])
-            parts.append(source.statement(value))
-        for call in source.find(ast.Call, part):
-            local = isinstance(call.func, ast.Name) and not names.qualified(source, call.func)
-            own = local and names.bindings(source, names.last_name(call.func), call.func)
-            if own or names.package(names.qualified(source, call.func)) in _VARYING:
-                raise Unsuitable(f"`{source.of(call)}` at {source.place(call)} may vary")
+    known = [*allowed, *made.targets]
+    for part in parts:  # which grows meanwhile
+        parts += _assignments_for(source, part, known)
+        _check_calls_are_constant(source, part)
     steps = sorted((part for part in parts if isinstance(part, ast.stmt)), key=source.start)
     if outside := next((step for step in steps if step not in neighbours), None):
         raise Unsuitable(f"{source.place(statement)} depends on {source.place(outside)}, in another block")
     return steps
 
 
-def making(made: Instance, steps: Sequence[ast.stmt], name: str, value: str = "") -> str:
-    """The statements that make the object under another name. `value` stands in for its call."""
+def _assignments_for(source: SourceFile, part: ast.AST, known: list[ast.AST]) -> Iterator[ast.stmt]:
+    """Yield the one assignment of each variable that the part reads, and add the variable to `known`."""
+    while name := definitions.first_variable(source, part, known):
+        binders = names.resolve(source, name)
+        value = names.assigned(source, binders[0])
+        if len(binders) > 1 or value is None or not isinstance(source.parent(value), ast.Assign):
+            raise Unsuitable(f"what {source.place(part)} sets up depends on `{name.id}`, which may vary")
+        known.append(binders[0])
+        yield source.statement(value)
+
+
+def _check_calls_are_constant(source: SourceFile, part: ast.AST) -> None:
+    for call in source.find(ast.Call, part):
+        dotted = names.qualified(source, call.func)
+        is_users = isinstance(call.func, ast.Name) and not dotted and names.resolve(source, call.func)
+        if is_users or names.package(dotted) in _VARYING:
+            raise Unsuitable(f"{source.cite(call)} may vary")
+
+
+def construction(made: Instance, steps: Sequence[ast.stmt], name: str, value: str = "") -> str:
+    """Return the statements that make the object under another name. `value` stands in for its call."""
     source, lines = made.source, []
     for node in sorted([made.call, *steps], key=source.start):
         text = dedented(source, node)
         if node is made.call:
             text = f"{name} = {value or made.text}"
         elif made.target:
-            text = re.sub(rf"""(?<![\w."']){re.escape(source.of(made.target))}(?=\.)""", name, text)
+            text = re.sub(rf"""(?<![\w."']){re.escape(made.label)}(?=\.)""", name, text)
         lines.append(text)
     return "\n".join(lines)
 
 
 def replace(draft: Draft, made: Instance, steps: Sequence[ast.stmt], name: str) -> None:
-    """Has the code use the named object, and neither make, set up nor close one of its own."""
-    source, statement = made.source, made.source.statement(made.call)
+    """Have the code use the named object, and neither make, set up nor close one of its own."""
+    source, statement = made.source, made.statement
     item = source.parent(made.call)
     if isinstance(statement, With) and isinstance(item, ast.withitem):
         blocks.unwrap(draft, statement, item)

@@ -4,7 +4,9 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.source import arguments, imports
+from tlslab.fixes.source.codebase import CallSite, Codebase
 from tlslab.fixes.source.draft import Draft
 from tlslab.results.model import Frame
 
@@ -61,11 +63,8 @@ CONCURRENCY_LIMITS = {
     "requests_futures.FuturesSession": [Parameter("max_workers", 1, 8)],
     **{f"tornado.{name}": [Parameter("max_clients", None, 10)] for name in _TORNADO},
 }
-WORKER_LIMITS = {
-    kind: found
-    for kind, found in CONCURRENCY_LIMITS.items()
-    if kind.endswith(("Executor", ".Pool", "ThreadPool"))
-}
+_WORKER_POOLS = ("Executor", ".Pool", "ThreadPool")
+WORKER_LIMITS = {kind: found for kind, found in CONCURRENCY_LIMITS.items() if kind.endswith(_WORKER_POOLS)}
 _WAITS_FOR_A_CONNECTION = ("_get_conn", "_wait_for_available_connection", "wait_for_connection")
 
 _HTTPX = Option("limits", "httpx", "Limits", "max_connections", 100, 20)
@@ -80,32 +79,45 @@ SESSION_KEEPS = 10
 
 
 def is_waited_at(stack: Sequence[Frame]) -> bool:
-    """True if the stack waits for a client's pool to have a connection free."""
-    return any(
-        frame.function in _WAITS_FOR_A_CONNECTION
-        or (frame.file, frame.function) == ("aiohttp/connector.py", "connect")
-        for frame in stack
-    )
+    """Check that the stack waits for a client's pool to have a connection free."""
+    in_aiohttp = ("aiohttp/connector.py", "connect") in [(frame.file, frame.function) for frame in stack]
+    return in_aiohttp or any(frame.function in _WAITS_FOR_A_CONNECTION for frame in stack)
 
 
-def option_text(draft: Draft, option: Option, size: int, at: ast.AST) -> str:
+def option_text(draft: Draft, option: Option, settings: str, at: ast.AST) -> str:
     holder = imports.refer(draft, option.module, option.holder, at, bare="." in option.module)
-    return f"{option.keyword}={holder}({option.setting}={size})"
+    return f"{option.keyword}={holder}({settings})"
 
 
-def mount_text(draft: Draft, session: str, size: int, at: ast.AST) -> str:
-    """The statement that lets a requests Session keep this many connections."""
-    adapter = imports.refer(draft, "requests.adapters", "HTTPAdapter", at, bare=True)
-    return f"{session}.mount({draft.source.quoted('https://')}, {adapter}(pool_maxsize={size}))"
+def keep_none(project: Codebase, client: CallSite, kind: str, drafts: Drafts) -> None:
+    """Turn keep-alive off in a client of httpx or aiohttp."""
+    (source, call), option = client, OPTIONS[kind]
+    name, value = ("max_keepalive_connections", "0") if option is _HTTPX else ("force_close", "True")
+    if given := arguments.keyword(call, option.keyword):
+        for one in project.origins(source, given.value):
+            arguments.put(drafts[one.source], one.node, name, value)
+    else:
+        most = "max_connections=100, " if option is _HTTPX else ""  # the default, which Limits() would drop
+        arguments.append(
+            drafts[source], call, option_text(drafts[source], option, f"{most}{name}={value}", call)
+        )
+
+
+def adapter_class(draft: Draft, at: ast.AST) -> str:
+    return imports.refer(draft, "requests.adapters", "HTTPAdapter", at, bare=True)
+
+
+def mount_text(draft: Draft, session: str, argument: str, at: ast.AST) -> str:
+    return f"{session}.mount({draft.source.quoted('https://')}, {adapter_class(draft, at)}({argument}))"
 
 
 def with_pool_size(draft: Draft, kind: str, value: str, name: str, size: int, at: ast.AST) -> str:
-    """What follows `name =`, such that one client can serve `size` requests that had one each."""
+    """Return what follows `name =`, such that one client can serve `size` requests that had one each."""
     option = OPTIONS.get(kind)
     if kind in SESSIONS and size > SESSION_KEEPS:
-        return f"{value}\n{mount_text(draft, name, size, at)}"
+        return f"{value}\n{mount_text(draft, name, f'pool_maxsize={size}', at)}"
     if option and size > option.keeps and f"{option.keyword}=" not in value:
-        return arguments.with_another(value, option_text(draft, option, size, at))
+        return arguments.with_another(value, option_text(draft, option, f"{option.setting}={size}", at))
     if kind.startswith("urllib3.") and size > 1 and "maxsize=" not in value:
         return arguments.with_another(value, f"maxsize={size}")
     return value

@@ -13,7 +13,7 @@ _OF_THE_LOOP = re.compile(r"\w+_nowait|set_result|set_exception|create_task|star
 
 
 def movable(source: SourceFile, statement: ast.stmt) -> ast.stmt:
-    """The statement, or the one around it that a `return` in it ends. Refuses if a thread cannot run it."""
+    """Return the statement, or the one around it that its `return` ends. Refuse if no thread can run it."""
     function = source.function(statement)
     if function and _returns(statement):
         statement = source.child_holding(function, statement)
@@ -21,17 +21,18 @@ def movable(source: SourceFile, statement: ast.stmt) -> ast.stmt:
     if function is None or (_returns(statement) and statement is not function.body[-1]):
         raise Unsuitable(f"{reason}, which may return before the rest of its function")
     for node in (statement, *own_nodes(statement)):
-        called = node.func if isinstance(node, ast.Call) else None
-        leaves = isinstance(node, ast.Break | ast.Continue) and not source.within(
-            next(outer for outer in source.ancestors(node) if isinstance(outer, Loop)), statement
-        )
-        of_the_loop = called and (
-            _OF_THE_LOOP.fullmatch(names.last_name(called))
-            or names.package(names.qualified(source, called)) in ("asyncio", "trio")
-        )
-        if leaves or of_the_loop or isinstance(node, _STAYS):
+        if _cannot_move(source, node, statement):
             raise Unsuitable(f"{reason}, and {source.place(node)} in it would not work in another thread")
     return statement
+
+
+def _cannot_move(source: SourceFile, node: ast.AST, moved: ast.stmt) -> bool:
+    if isinstance(node, ast.Break | ast.Continue):
+        return not source.within(next(one for one in source.ancestors(node) if isinstance(one, Loop)), moved)
+    if isinstance(node, ast.Call):
+        library = names.package(names.qualified(source, node.func))
+        return library in ("asyncio", "trio") or bool(_OF_THE_LOOP.fullmatch(names.last_name(node.func)))
+    return isinstance(node, _STAYS)
 
 
 def run_in_thread(draft: Draft, statement: ast.stmt, how: ThreadCall) -> None:
@@ -48,7 +49,7 @@ def run_in_thread(draft: Draft, statement: ast.stmt, how: ThreadCall) -> None:
             results.append(name)
     function, step = draft.fresh("blocking_part"), source.indent_step
     blocks.wrap(draft, [statement], f"\n{step}".join([f"def {function}():", *declared]))
-    call = f"{how.prefix}{how.function}({', '.join([*how.leading, function, *how.trailing])}){how.suffix}"
+    call = how.text(", ".join([*how.leading, function, *how.trailing]))
     if _returns(statement):
         draft.insert_after(statement, f"\nreturn {call}")
     elif results:

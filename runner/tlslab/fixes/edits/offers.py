@@ -3,9 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.priority import Priority
+from tlslab.fixes.safety import Safety
+from tlslab.fixes.source import imports
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 from tlslab.spec.change import SourceEdit
+
+Candidates = Iterator[Candidate]
 
 
 class Drafts(dict[SourceFile, Draft]):
@@ -15,6 +20,8 @@ class Drafts(dict[SourceFile, Draft]):
         return self.setdefault(source, Draft(source))
 
     def edits(self, summary: str) -> tuple[SourceEdit, ...]:
+        for draft in self.values():
+            imports.remove_unused(draft)
         results = {source: draft.result() for source, draft in self.items()}
         return tuple(
             SourceEdit(file=source.name, before=source.data, after=after, summary=summary)
@@ -24,15 +31,13 @@ class Drafts(dict[SourceFile, Draft]):
 
 
 def offer(
-    name: str, promise: float, write: Callable[[Drafts], object], hint: str = ""
-) -> Iterator[Candidate]:
-    """The candidate that `write` drafts, or its refusal. Nothing if it changes nothing."""
+    name: str, priority: Priority, write: Callable[[Drafts], object], caution: str = "", note: str = ""
+) -> Candidates:
+    """Yield the candidate that `write` drafts, or its refusal. Yield nothing if it changes nothing."""
     drafts = Drafts()
     try:
         write(drafts)
-        changes = drafts.edits(name)
+        if changes := drafts.edits(name):
+            yield Candidate(name, changes, priority, Safety.caution(caution), note)
     except Unsuitable as reason:
-        yield Candidate(name=name, changes=(), promise=promise, refused=str(reason))
-    else:
-        if changes:
-            yield Candidate(name=name, changes=changes, promise=promise, hint=hint)
+        yield Candidate(name, (), priority, refused=str(reason))

@@ -14,7 +14,7 @@ from tlslab.spec.change import SourceEdit
 
 
 def remedy_edit(context: FaultContext, code: str, when: str, summary: str) -> SourceEdit | None:
-    """The edit for a remedy's `code` and `when`. None if there is no entry script that can take it."""
+    """Return the edit for a remedy's `code` and `when`. None if there is no entry script that can take it."""
     entry, drafts = FaultyRun(context).entry, Drafts()
     if entry is None:
         return None
@@ -26,7 +26,7 @@ def remedy_edit(context: FaultContext, code: str, when: str, summary: str) -> So
 
 
 def insert(draft: Draft, code: str, when: str) -> None:
-    """`when` is "start", "first request" (after the imports and patches) or "import MODULE"."""
+    """Insert code for `when`: "start", "first request" (after the imports and patches) or "import MODULE"."""
     source = draft.source
     remedy = SourceFile("the remedy", textwrap.dedent(code).strip("\n").encode())
     index = hoisting.top_of(source) if when == "start" else _after_imports(source)
@@ -41,7 +41,7 @@ def insert(draft: Draft, code: str, when: str) -> None:
         text = f"def {name}():\n{indented(remedy.text, source.indent_step)}\n\n\n{name}()"
     else:
         text = _one_statement_a_line(remedy)
-    definitions.insert_paragraph(draft, next(iter(source.body[index:]), None), text)
+    definitions.insert_paragraph(draft, index, text)
 
 
 def _imports(source: SourceFile, node: ast.stmt, module: str) -> bool:
@@ -52,7 +52,7 @@ def _imports(source: SourceFile, node: ast.stmt, module: str) -> bool:
 
 
 def _after_imports(source: SourceFile) -> int:
-    """The index after the last import or patch that comes before the script defines or does its work."""
+    """Return the index after the last import or patch before the script defines or does its work."""
     index = 0
     for position, node in enumerate(source.body):
         if isinstance(node, Function | ast.ClassDef | ast.For | ast.While | ast.With):

@@ -12,11 +12,7 @@ from types import ModuleType
 
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.edits.faulty_run import FaultyRun
-from tlslab.fixes.edits.locks import queues_only_at_own_locks
-from tlslab.fixes.edits.remedy import remedy_edit
 from tlslab.fixes.priority import Priority, Tier
-
-__all__ = ["propose", "queues_only_at_own_locks", "remedy_edit"]
 
 BEST = Priority(Tier.TLS_SETTING)
 

@@ -1,111 +1,104 @@
 """Moves a call that holds the hub or the event loop into a thread, or makes its sleep cooperative."""
 
 import ast
-from collections.abc import Iterator
 from functools import partial
 
+from tlslab.analysis.findings.blocking import Blocking
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.edits import locks, nested_function, offloading
 from tlslab.fixes.edits.blocking_code import GREEN, HANDLER_METHODS, BlockingCode, find
 from tlslab.fixes.edits.faulty_run import FaultyRun
-from tlslab.fixes.edits.offers import Drafts, offer
+from tlslab.fixes.edits.offers import Candidates, Drafts, offer
+from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, imports, names
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Function, SourceFile, Unsuitable, own_nodes
 
 ORDER = 5
 _MOST_THREADS = 256
-_SLEEPS = {"gen.coroutine": ("yield ", "tornado.gen"), "asyncio.coroutine": ("yield from ", "asyncio")}
+_SLEEPING_MODULES = {"gen.coroutine": "tornado.gen", "asyncio.coroutine": "asyncio"}
 
 
-def propose(run: FaultyRun) -> Iterator[Candidate]:
-    blockers: list[BlockingCode] = []
-    for finding in run.findings("blocking"):
-        if refusal := locks.refusal(run.project, finding):
-            yield refusal
-            continue
+def propose(run: FaultyRun) -> Candidates:
+    found: dict[ast.AST, BlockingCode] = {}
+    for finding in run.findings(Blocking):
         try:
-            blocker = find(run, finding)
+            if refusal := locks.refusal(run.project, finding):
+                yield refusal
+            elif code := find(run, finding):
+                found.setdefault(code.node, code)
         except Unsuitable as reason:
-            yield Candidate(
-                name="run the blocking call in a thread", changes=(), promise=0.9, refused=str(reason)
-            )
-        else:
-            if blocker and not any(blocker.node is other.node for other in blockers):
-                blockers.append(blocker)
+            name = "run the blocking call in a thread"
+            yield Candidate(name, (), Priority(Tier.LIKELY, 1), refused=str(reason))
+    blockers = list(found.values())
     if len(blockers) > 1:
-        yield from _variants(run, blockers, "move every blocking call off the " + _held(blockers[0]), 0.01)
-    for rank, blocker in enumerate(blockers):
-        yield from _variants(run, [blocker], blocker.name, -0.15 * (len(blockers) > 1) - 0.02 * rank)
+        held = "hub" if blockers[0].scheduler in GREEN else "event loop"
+        best = min((code.priority for code in blockers), key=lambda priority: priority.key)
+        yield from _variants(run, blockers, f"move every blocking call off the {held}", best.after(-1))
+    for rank, code in enumerate(blockers):
+        priority = code.priority.lower().after(rank) if len(blockers) > 1 else code.priority
+        yield from _variants(run, [code], code.name, priority)
     yield from _plain_handlers(run, blockers)
 
 
-def _held(blocker: BlockingCode) -> str:
-    return "hub" if blocker.scheduler in GREEN else "event loop"
-
-
-def _variants(run: FaultyRun, blockers: list[BlockingCode], name: str, bonus: float) -> Iterator[Candidate]:
-    """The edit with the scheduler's own threads, and with a pool of its own where those may be too few."""
-    promise = max(blocker.promise for blocker in blockers) + bonus
-    scheduler = blockers[0].scheduler
+def _variants(run: FaultyRun, blockers: list[BlockingCode], name: str, best: Priority) -> Candidates:
+    """Offer the edit with the scheduler's threads, and with a pool of its own where those may be too few."""
+    scheduler, move = blockers[0].scheduler, partial(_move, run, blockers)
     own = offloading.DEFAULT_THREADS.get(scheduler, offloading.DEFAULT_THREADS["asyncio"])
     wanted = min(run.declared or run.result.server.delayed, _MOST_THREADS)
-    if all(blocker.sleeps or blocker.future for blocker in blockers):
-        yield from offer(name, promise, partial(_move, run, blockers, None))
-        return
-    if scheduler == "gen.coroutine":  # old Tornado has no pool of its own
-        yield from offer(name, promise, partial(_move, run, blockers, max(wanted, 10)))
-        return
-    short = run.declared > own
-    yield from offer(name, promise - 0.1 * short, partial(_move, run, blockers, None))
-    if wanted > own:
-        write = partial(_move, run, blockers, wanted)
-        yield from offer(f"{name}, with {wanted} threads", promise - 0.1 * (not short), write)
+    if all(code.sleeps or code.future for code in blockers):
+        yield from offer(name, best, partial(move, None))
+    elif scheduler == "gen.coroutine":  # old Tornado has no pool of its own
+        yield from offer(name, best, partial(move, max(wanted, 10)))
+    else:
+        with_own, with_more = (best.lower(), best) if run.declared > own else (best, best.lower())
+        yield from offer(name, with_own, partial(move, None))
+        if wanted > own:
+            yield from offer(f"{name}, with {wanted} threads", with_more, partial(move, wanted))
 
 
 def _move(run: FaultyRun, blockers: list[BlockingCode], size: int | None, drafts: Drafts) -> None:
-    replaced: dict[SourceFile, list[ast.expr]] = {}
     converted: set[ast.AST] = set()
-    for blocker in sorted(blockers, key=lambda blocker: blocker.source.start(blocker.node)):
-        source, node, draft = blocker.source, blocker.node, drafts[blocker.source]
-        others = [other.node for other in blockers if other is not blocker and other.source is source]
+    for code in sorted(blockers, key=lambda code: code.source.start(code.node)):
+        source, node, draft = code.source, code.node, drafts[code.source]
+        others = [other.node for other in blockers if other is not code]
         if any(source.within(node, other) for other in others):
             continue
         function = source.function(node)
         if isinstance(function, ast.FunctionDef) and function not in converted:
             converted.add(function)
-            _make_coroutine(draft, function, blocker.scheduler)
-        if blocker.future and isinstance(node, ast.Call):
-            waiter = offloading.ThreadCall(imports.refer(draft, "asyncio", "wrap_future", node), "await ")
-            offloading.replace(draft, node, waiter, [source.of(blocker.future)])
-            continue
-        if blocker.sleeps and isinstance(node, ast.Call):
-            prefix, module = _SLEEPS.get(blocker.scheduler, ("await ", blocker.scheduler))
-            sleep = imports.refer(draft, module, "sleep", node)
-            draft.replace(node.func, sleep if blocker.scheduler in GREEN else prefix + sleep)
-            replaced.setdefault(source, []).append(node.func)
-            continue
-        how = offloading.thread_call(draft, node, blocker.scheduler, run.python, size)
-        if isinstance(node, ast.stmt):
-            nested_function.run_in_thread(draft, node, how)
-        elif blocker.awaited:
-            parts = [*how.leading, imports.refer(draft, "asyncio", "run", node), source.of(node)]
-            draft.replace(node, f"{how.function}({', '.join(parts)})")
-        elif blocker.spawned and isinstance(node, ast.Call):
-            _spawn_in_thread(draft, node, how)
+            _make_coroutine(draft, function, code.scheduler)
+        if code.sleeps and isinstance(node, ast.Call):
+            sleep = imports.refer(draft, _SLEEPING_MODULES.get(code.scheduler, code.scheduler), "sleep", node)
+            draft.replace(node.func, offloading.AWAITS.get(code.scheduler, "") + sleep)
+            draft.superseded.append(node.func)
         else:
-            offloading.run_in_thread(
-                draft, node, how, blocker.whole or any(source.within(n, node) for n in others)
-            )
-    for source, nodes in replaced.items():
-        imports.remove_if_unused(drafts[source], nodes)
+            holds_another = any(source.within(other, node) for other in others)
+            _offload(run, draft, code, size, code.whole or holds_another)
+
+
+def _offload(run: FaultyRun, draft: Draft, code: BlockingCode, size: int | None, whole: bool) -> None:
+    source, node = code.source, code.node
+    if code.future and isinstance(node, ast.Call):
+        waiter = offloading.ThreadCall(imports.refer(draft, "asyncio", "wrap_future", node), "await ")
+        offloading.replace(draft, node, waiter, [source.of(code.future)])
+        return
+    how = offloading.thread_call(draft, node, code.scheduler, run.python, size)
+    if isinstance(node, ast.stmt):
+        nested_function.run_in_thread(draft, node, how)
+    elif code.awaited:
+        parts = [*how.leading, imports.refer(draft, "asyncio", "run", node), source.of(node)]
+        draft.replace(node, f"{how.function}({', '.join(parts)})")
+    elif code.spawned and isinstance(node, ast.Call):
+        _spawn_in_thread(draft, node, how)
+    else:
+        offloading.run_in_thread(draft, node, how, whole)
 
 
 def _make_coroutine(draft: Draft, function: Function, style: str) -> None:
     is_one = any(names.last_name(decorator) == "coroutine" for decorator in function.decorator_list)
     if style == "asyncio":
-        start = draft.source.offset(function.lineno, function.col_offset)
-        draft.splice(start, start, "async ")
+        draft.insert(draft.source.offset(function.lineno, function.col_offset), "async ")
     elif style == "gen.coroutine" and not is_one:
         decorator = imports.refer(draft, "tornado.gen", "coroutine", function)
         draft.insert_lines(function.lineno, f"@{decorator}", draft.source.indent(function))
@@ -121,15 +114,15 @@ def _spawn_in_thread(draft: Draft, call: ast.Call, how: offloading.ThreadCall) -
         draft.replace(call.args[0], f"lambda {given}: {how.function}({function}, {given}){how.suffix}")
 
 
-def _plain_handlers(run: FaultyRun, blockers: list[BlockingCode]) -> Iterator[Candidate]:
-    """FastAPI runs a handler that is not `async` in a thread, which is its own advice for blocking code."""
+def _plain_handlers(run: FaultyRun, blockers: list[BlockingCode]) -> Candidates:
+    """Drop `async` from FastAPI's handlers, which it then runs in a thread. That is its own advice."""
     handlers = {
-        (blocker.source, function)
-        for blocker in blockers
-        if isinstance(function := blocker.source.function(blocker.node), ast.AsyncFunctionDef)
-        and not names.uses(blocker.source, function)
+        (code.source, function)
+        for code in blockers
+        if isinstance(function := code.source.function(code.node), ast.AsyncFunctionDef)
+        and not names.uses(code.source, function)
         and not any(isinstance(n, ast.Await | ast.AsyncWith | ast.AsyncFor) for n in own_nodes(function))
-        and any(_is_route(run, blocker.source, decorator) for decorator in function.decorator_list)
+        and any(_is_route(run, code.source, decorator) for decorator in function.decorator_list)
     }
 
     def write(drafts: Drafts) -> None:
@@ -137,14 +130,15 @@ def _plain_handlers(run: FaultyRun, blockers: list[BlockingCode]) -> Iterator[Ca
             start = source.offset(function.lineno, function.col_offset)
             drafts[source].splice(start, source.code.index("def", start), "")
 
-    if handlers and not all(blocker.sleeps for blocker in blockers):
+    if handlers and not all(code.sleeps for code in blockers):
         listed = ", ".join(sorted(f"{function.name}()" for _, function in handlers))
-        yield from offer(f"make {listed} a plain def", 0.92, write, "FastAPI then runs it in a thread")
+        note = "FastAPI then runs it in a thread"
+        yield from offer(f"make {listed} a plain def", Priority(Tier.LIKELY), write, note=note)
 
 
 def _is_route(run: FaultyRun, source: SourceFile, decorator: ast.expr) -> bool:
     if not (isinstance(decorator, ast.Call) and isinstance(decorator.func, ast.Attribute)):
         return False
-    apps = run.project.origins(source, decorator.func.value)
+    apps = run.project.origin_names(source, decorator.func.value)
     routes = decorator.func.attr in (*HANDLER_METHODS, "api_route", "route")
-    return routes and any(run.project.callee(*app).startswith(("fastapi.", "starlette.")) for app in apps)
+    return routes and any(app.startswith(("fastapi.", "starlette.")) for app in apps)

@@ -1,6 +1,7 @@
 """Reads, sets and removes the arguments of a call, in the layout that the call has."""
 
 import ast
+from collections.abc import Sequence
 
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Function, SourceFile
@@ -12,23 +13,34 @@ def keyword(call: ast.Call, name: str) -> ast.keyword | None:
     return next((one for one in call.keywords if one.arg == name), None)
 
 
+def keywords(call: ast.Call, *wanted: str | None) -> list[ast.keyword]:
+    """Return those of the keyword arguments that the call has. None stands for `**options`."""
+    return [one for one in call.keywords if one.arg in wanted]
+
+
 def in_order(source: SourceFile, call: ast.Call) -> list[Argument]:
     given: list[Argument] = [*call.args, *call.keywords]
     return sorted(given, key=source.start)
 
 
+def following(call: ast.Call, function: ast.expr) -> list[ast.expr]:
+    """Return a function's positional arguments, in `function(a)` and in `spawn(function, a)` alike."""
+    parts = [call.func, *call.args]
+    return parts[parts.index(function) + 1 :]
+
+
 def opening(source: SourceFile, call: ast.Call) -> int:
-    """The offset just inside the call's opening parenthesis."""
+    """Return the offset just inside the call's opening parenthesis."""
     return source.code.index("(", source.end(call.func)) + 1
 
 
 def has_bare_generator(source: SourceFile, call: ast.Call) -> bool:
-    """True for `f(x for x in xs)`, where the generator shares the call's parentheses."""
+    """Check for `f(x for x in xs)`, where the generator shares the call's parentheses."""
     return bool(call.args) and source.start(call.args[0]) < opening(source, call)
 
 
 def spans(source: SourceFile, call: ast.Call) -> list[tuple[int, int]]:
-    """Where each argument starts and ends, with any parentheses around it."""
+    """Return where each argument starts and ends, with any parentheses around it."""
     found, start, close = [], opening(source, call), source.end(call) - 1
     for argument in in_order(source, call):
         comma = source.code.find(",", source.end(argument), close)
@@ -39,8 +51,12 @@ def spans(source: SourceFile, call: ast.Call) -> list[tuple[int, int]]:
     return found
 
 
+def texts_of(source: SourceFile, call: ast.Call) -> list[str]:
+    return [source.text[start:end] for start, end in spans(source, call)]
+
+
 def separator(source: SourceFile, call: ast.Call) -> str:
-    """What follows a comma: a new line if each argument has its own, else a space."""
+    """Return what follows a comma: a new line if each argument has its own, else a space."""
     given = in_order(source, call)
     if given and all(source.starts_line(argument) for argument in given[1:] or given):
         return "\n" + source.indent(given[-1])
@@ -55,26 +71,26 @@ def prepend(draft: Draft, call: ast.Call, text: str) -> None:
     given = spans(source, call)
     at = given[0][0] if given else opening(source, call)
     hangs = given and source.starts_line(in_order(source, call)[0])
-    draft.splice(at, at, f"{text},{separator(source, call) if hangs else ' '}" if given else text)
+    draft.insert(at, f"{text},{separator(source, call) if hangs else ' '}" if given else text)
 
 
 def prepend_parameter(draft: Draft, function: Function, name: str) -> None:
-    """Makes it the first, after a method's `self`."""
+    """Give a function a new first parameter, after a method's `self`."""
     source = draft.source
     ordered = [*function.args.posonlyargs, *function.args.args]
     if isinstance(source.parent(function), ast.ClassDef) and ordered:
         at = source.end(ordered[0])
         gap = "\n" + source.indent(ordered[0]) if source.starts_line(ordered[0]) else " "
-        draft.splice(at, at, f",{gap}{name}")
+        draft.insert(at, f",{gap}{name}")
         return
     at = source.code.index("(", source.offset(function.lineno, function.col_offset)) + 1
     rest = source.code[at:].lstrip()
     space = source.code[at : len(source.code) - len(rest)]
-    draft.splice(at, at, name if rest.startswith(")") else f"{space}{name}," + ("" if space else " "))
+    draft.insert(at, name if rest.startswith(")") else f"{space}{name}," + ("" if space else " "))
 
 
 def append(draft: Draft, call: ast.Call, text: str) -> None:
-    """Adds keyword arguments after the others, but before any `**options`, as Python 2 demands."""
+    """Add keyword arguments after the others, but before any `**options`, as Python 2 demands."""
     source = draft.source
     if has_bare_generator(source, call):
         draft.replace(call.args[0], f"({source.of(call.args[0])}, {text})")
@@ -82,57 +98,51 @@ def append(draft: Draft, call: ast.Call, text: str) -> None:
     given, where, gap = in_order(source, call), spans(source, call), separator(source, call)
     close = source.end(call) - 1
     if not given:
-        draft.splice(close, close, text)
+        draft.insert(close, text)
     elif isinstance(given[-1], ast.keyword) and given[-1].arg is None:
-        draft.splice(where[-1][0], where[-1][0], f"{text},{gap}")
+        draft.insert(where[-1][0], f"{text},{gap}")
     elif gap != " " and source.line_at(close) > (last := source.line_at(where[-1][1])):
         trailing_comma = "," in source.code[where[-1][1] : close]
         if not trailing_comma:
-            draft.splice(where[-1][1], where[-1][1], ",")
-        draft.insert_lines(last + 1, text + "," * trailing_comma, gap[1:])
+            draft.insert(where[-1][1], ",")
+        draft.insert_lines(last + 1, f"{text}," if trailing_comma else text, gap[1:])
     elif _outgrows_its_line(source, call, len(text) + 2):
-        lay_out(draft, call, [*(source.text[start:end] for start, end in where), text])
+        _lay_out(draft, call, [*texts_of(source, call), text])
     else:
-        draft.splice(where[-1][1], where[-1][1], f",{gap}{text}")
+        draft.insert(where[-1][1], f",{gap}{text}")
 
 
-def put(draft: Draft, call: ast.Call, name: str, value: str) -> None:
-    """Sets a keyword argument, whether or not the call has it."""
-    source, present = draft.source, keyword(call, name)
-    if present is None:
-        append(draft, call, f"{name}={value}")
+def put(draft: Draft, call: ast.Call, name: str, value: str, instead_of: Sequence[ast.keyword] = ()) -> None:
+    """Set a keyword argument, whether or not the call has it."""
+    source, present, text = draft.source, keyword(call, name), f"{name}={value}"
+    if instead_of:
+        draft.replace(instead_of[0], text)
+        remove(draft, call, instead_of[1:])
+    elif present is None:
+        append(draft, call, text)
     elif _outgrows_its_line(source, call, len(value) - len(source.of(present.value))):
-        pairs = zip(in_order(source, call), spans(source, call), strict=True)
-        lay_out(
-            draft,
-            call,
-            [f"{name}={value}" if one is present else source.text[slice(*at)] for one, at in pairs],
-        )
+        texts = texts_of(source, call)
+        texts[in_order(source, call).index(present)] = text
+        _lay_out(draft, call, texts)
     else:
         draft.replace(present.value, value)
 
 
-def remove(draft: Draft, call: ast.Call, unwanted: list[ast.keyword]) -> None:
+def remove(draft: Draft, call: ast.Call, unwanted: Sequence[ast.keyword]) -> None:
     source = draft.source
-    given, where = in_order(source, call), spans(source, call)
-    kept = [index for index, argument in enumerate(given) if argument not in unwanted]
-    if unwanted and not kept:
+    if kept := [index for index, one in enumerate(in_order(source, call)) if one not in unwanted]:
+        draft.remove_items(spans(source, call), kept)
+    elif unwanted:
         draft.splice(opening(source, call), source.end(call) - 1, "")
-        return
-    for index in set(range(len(given))) - set(kept):
-        if index < kept[-1]:
-            draft.splice(where[index][0], where[index + 1][0], "")
-        else:
-            draft.splice(where[index - 1][1], where[index][1], "")
 
 
-def lay_out(draft: Draft, call: ast.Call, texts: list[str]) -> None:
+def _lay_out(draft: Draft, call: ast.Call, texts: list[str]) -> None:
     source = draft.source
     draft.splice(opening(source, call), source.end(call) - 1, hanging(source, source.indent(call), texts))
 
 
 def hanging(source: SourceFile, indent: str, texts: list[str]) -> str:
-    """Arguments on lines of their own: all on one if they fit, else one on each."""
+    """Lay arguments out on lines of their own: all on one if they fit, else one on each."""
     inner = indent + source.indent_step
     if len(inner + ", ".join(texts)) <= source.width:
         return f"\n{inner}{', '.join(texts)}\n{indent}"
@@ -147,11 +157,11 @@ def _outgrows_its_line(source: SourceFile, call: ast.Call, added: int) -> bool:
 
 
 def with_another(call: str, argument: str) -> str:
-    """The text of a call, with one more keyword argument."""
+    """Return the text of a call, with one more keyword argument."""
     head = call[:-1].rstrip()
     if head.endswith("("):
         return f"{head}{argument})"
     if call[:-1].rstrip(" \t").endswith("\n") and head.endswith(","):
-        indent = head.rpartition("\n")[2].removesuffix(head.rpartition("\n")[2].lstrip())
-        return f"{head}\n{indent}{argument},\n)"
+        last = head.rpartition("\n")[2]
+        return f"{head}\n{last.removesuffix(last.lstrip())}{argument},\n)"
     return f"{head.removesuffix(',')}, {argument})"

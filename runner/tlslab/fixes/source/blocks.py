@@ -8,7 +8,7 @@ from tlslab.fixes.source.source_file import With
 
 
 def wrap(draft: Draft, statements: Sequence[ast.stmt], header: str) -> None:
-    """Indents neighbouring statements under the header."""
+    """Indent neighbouring statements under the header."""
     source = draft.source
     indent = source.indent(statements[0])
     draft.insert_before(statements[0], header)
@@ -17,7 +17,7 @@ def wrap(draft: Draft, statements: Sequence[ast.stmt], header: str) -> None:
 
 
 def unwrap(draft: Draft, block: With, item: ast.withitem) -> None:
-    """Removes one item of a `with`, and the block itself if that was its only one."""
+    """Remove one item of a `with`, and the block itself if that was its only one."""
     source = draft.source
     starts = [source.start(one.context_expr) for one in block.items]
     ends = [source.end(one.optional_vars or one.context_expr) for one in block.items]
@@ -31,7 +31,7 @@ def unwrap(draft: Draft, block: With, item: ast.withitem) -> None:
 
 
 def drop_finally(draft: Draft, block: ast.Try) -> None:
-    """Removes the `finally` clause, and the `try` itself if it has no other."""
+    """Remove the `finally` clause, and the `try` itself if it has no other."""
     source = draft.source
     last = (block.orelse or block.handlers or block.body)[-1]
     draft.remove_lines(range(source.lines(last).stop, source.lines(block).stop))
@@ -46,6 +46,5 @@ def _dedent(draft: Draft, block: ast.stmt, body: list[ast.stmt], before_colon: i
         return
     colon = source.line_at(source.code.index(":", before_colon))
     draft.remove_lines(range(block.lineno, colon + 1))
-    draft.reindent(
-        range(colon + 1, source.lines(body[-1]).stop), source.indent(body[0]), source.indent(block)
-    )
+    lines = range(colon + 1, source.lines(body[-1]).stop)
+    draft.reindent(lines, source.indent(body[0]), source.indent(block))

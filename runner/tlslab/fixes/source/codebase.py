@@ -2,13 +2,13 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Generic, NamedTuple, TypeVar
 
-from tlslab.fixes.source import imports, names
+from tlslab.fixes.source import arguments, imports, names
 from tlslab.fixes.source.source_file import Function, Import, SourceFile, Unsuitable, own_nodes
 from tlslab.results.model import Frame
 
@@ -22,6 +22,9 @@ class Located(NamedTuple, Generic[Node]):
 
     def __str__(self) -> str:
         return self.source.place(self.node)
+
+
+CallSite = Located[ast.Call]
 
 
 class Position(NamedTuple):
@@ -47,7 +50,7 @@ class Codebase:
                 self.sources[name] = _parsed(name, data)
 
     def positions(self, stack: Sequence[Frame]) -> list[Position]:
-        """The user's frames, innermost first. A frame from before an edit is found again by its text."""
+        """Return the user's frames, innermost first. One from before an edit is found by its text."""
         found = []
         for index, frame in enumerate(stack):
             source = self.sources.get(frame.file)
@@ -59,12 +62,21 @@ class Codebase:
                 found.append(Position(source, line, frame, stack[index + 1 :]))
         return found[::-1]
 
-    def calls(self) -> Iterator[Located[ast.Call]]:
-        for source in self.sources.values():
-            yield from (Located(source, call) for call in source.find(ast.Call))
+    def find(self, kind: type[Node]) -> list[Located[Node]]:
+        return [Located(source, node) for source in self.sources.values() for node in source.find(kind)]
+
+    def calls(self) -> list[CallSite]:
+        return self.find(ast.Call)
+
+    def patch_calls(self) -> list[CallSite]:
+        return [Located(one, call) for one in self.sources.values() for call in names.patch_calls(one)]
+
+    def reads(self) -> list[Located[ast.expr]]:
+        """Return every read of a name or an attribute."""
+        return [site for site in self.find(ast.expr) if names.is_read(site.node)]
 
     def module(self, dotted: str, importer: SourceFile) -> SourceFile | None:
-        """The user's file that a module name means in another of their files."""
+        """Return the user's file that a module name means in another of their files."""
         folder = PurePosixPath(importer.name).parent
         level = len(dotted) - len(dotted.lstrip("."))
         folders = [folder, *folder.parents]
@@ -75,7 +87,7 @@ class Codebase:
         return None
 
     def imported_files(self, source: SourceFile, node: ast.AST) -> list[SourceFile]:
-        """The user's files that an import statement loads."""
+        """Return the user's files that an import statement loads."""
         if not isinstance(node, Import):
             return []
         members = [names.imported(source, alias) for alias in node.names if isinstance(node, ast.ImportFrom)]
@@ -83,22 +95,17 @@ class Codebase:
         return [other for other in found if other is not None and other is not source]
 
     def importers(self, imported: SourceFile) -> list[Located[ast.stmt]]:
-        return [
-            Located(source, node)
-            for source in self.sources.values()
-            for node in source.find(ast.stmt)
-            if imported in self.imported_files(source, node)
-        ]
+        return [site for site in self.find(ast.stmt) if imported in self.imported_files(*site)]
 
     def first_importer(self, source: SourceFile) -> SourceFile:
-        """The file that leads to this one's import, for as long as only one does."""
+        """Return the file that leads to this one's import, for as long as only one does."""
         chain = [source]
         while len(above := {site.source for site in self.importers(chain[-1])} - set(chain)) == 1:
             chain += above
         return chain[-1]
 
     def binders(self, source: SourceFile, node: ast.AST) -> list[Located[ast.AST]]:
-        """What binds a name or an attribute, followed through imports of the user's own modules."""
+        """Return what binds a name or an attribute, followed through imports of the user's own modules."""
         module, _, member = names.qualified(source, node).rpartition(".")
         if member:
             if module and (other := self.module(module, source)):
@@ -106,28 +113,24 @@ class Codebase:
             if not isinstance(node, ast.Attribute) or not self.binders(source, node.value):
                 return []
         if isinstance(node, ast.Name):
-            return [Located(source, binder) for binder in names.bindings(source, node.id, node)]
-        if not isinstance(node, ast.Attribute):
-            return []
-        members = [
-            Located(other, found) for other in self.sources.values() for found in _members(other)[node.attr]
-        ]
+            return [Located(source, binder) for binder in names.resolve(source, node)]
+        return self._attribute_binders(source, node) if isinstance(node, ast.Attribute) else []
+
+    def _attribute_binders(self, source: SourceFile, node: ast.Attribute) -> list[Located[ast.AST]]:
+        """Return what binds the attribute in any class or, for one of `self`, in its own."""
+        members = [Located(file, one) for file in self.sources.values() for one in _members(file)[node.attr]]
         owner = next((outer for outer in source.ancestors(node) if isinstance(outer, ast.ClassDef)), None)
-        own = [
-            site for site in members if owner and site.source is source and source.within(site.node, owner)
-        ]
+        own = [site for site in members if owner and source.within(site.node, owner)]
         return own if own and names.last_name(node.value) in ("self", "cls") else members
 
-    def origins(self, file: SourceFile, expression: ast.AST) -> list[Located[ast.Call]]:
-        """The calls that may have made the expression's value, followed through the user's own code."""
-        found: list[Located[ast.Call]] = []
+    def origins(self, file: SourceFile, expression: ast.AST) -> list[CallSite]:
+        """Return the calls that may have made the value, followed through the user's own code."""
+        found: list[CallSite] = []
         reached: list[Located[ast.AST]] = [Located(file, expression)]
         for source, node in reached:
             values: list[Located[ast.AST]] = [*self.values(source, node)]
             if isinstance(node, ast.Call):
-                functions = [
-                    site for site in self.binders(source, node.func) if isinstance(site.node, Function)
-                ]
+                functions = self.functions(source, node.func)
                 values = [value for function in functions for value in _returned(function)]
                 found += [] if functions else [Located(source, node)]
             elif isinstance(node, ast.Await | ast.IfExp | ast.BoolOp):
@@ -135,8 +138,20 @@ class Codebase:
             reached += [value for value in dict.fromkeys(values) if value not in reached]
         return found
 
+    def origin_names(self, source: SourceFile, expression: ast.AST) -> list[str]:
+        """Return the dotted name of each thing that may have made the expression's value."""
+        return [self.callee(*site) for site in self.origins(source, expression)]
+
+    def functions(self, source: SourceFile, node: ast.AST) -> list[Located[ast.AST]]:
+        return [binder for binder in self.binders(source, node) if isinstance(binder.node, Function)]
+
+    def classes(self, source: SourceFile, call: ast.Call) -> list[Located[ast.ClassDef]]:
+        """Return the user's classes that the call may instantiate."""
+        binders = self.binders(source, call.func)
+        return [Located(other, node) for other, node in binders if isinstance(node, ast.ClassDef)]
+
     def values(self, source: SourceFile, node: ast.AST) -> list[Located[ast.expr]]:
-        """The expressions that a name or an attribute may have its value from."""
+        """Return the expressions that a name or an attribute may have its value from."""
         found: list[Located[ast.expr]] = []
         for binder in self.binders(source, node):
             if isinstance(binder.node, ast.arg):
@@ -148,44 +163,34 @@ class Codebase:
         return found
 
     def references(self, source: SourceFile, binder: ast.AST) -> list[Located[ast.expr]]:
-        """The expressions, in all files, that may read what this node binds."""
-        name = names.bound_name(binder) or names.last_name(binder)
-        return [
-            Located(other, node)
-            for other in self.sources.values()
-            for node in _mentions(other)[name]
-            if Located(source, binder) in self.binders(other, node)
-        ]
+        """Return the expressions, in all files, that may read what this node binds."""
+        mentions = self._mentions_of(names.bound_name(binder) or names.last_name(binder))
+        return [site for site in mentions if Located(source, binder) in self.binders(*site)]
 
     def callee(self, source: SourceFile, call: ast.Call) -> str:
-        """The dotted name of what is called. For a class of the user's, that of its library base."""
-        for binder in self.binders(source, call.func):
-            if isinstance(binder.node, ast.ClassDef):
-                return next(filter(None, (names.qualified(binder.source, b) for b in binder.node.bases)), "")
+        """Return the dotted name of what is called. For a class of the user's, that of its library base."""
+        for other, own in self.classes(source, call):
+            return next(filter(None, (names.qualified(other, base) for base in own.bases)), "")
         return names.qualified(source, call.func)
 
+    def _mentions_of(self, name: str) -> list[Located[ast.expr]]:
+        return [Located(source, node) for source in self.sources.values() for node in _mentions(source)[name]]
+
     def _passed(self, source: SourceFile, parameter: ast.arg) -> list[Located[ast.expr]]:
-        """What the calls of a function pass for one of its parameters, or else its default."""
+        """Return what the calls of a function pass for one of its parameters, or else its default."""
         function = names.scope(source, parameter)
         if not isinstance(function, Function):
             return []
-        owner = source.parent(function)
-        ordered = [*function.args.posonlyargs, *function.args.args][isinstance(owner, ast.ClassDef) :]
-        called = (
-            owner.name if isinstance(owner, ast.ClassDef) and function.name == "__init__" else function.name
-        )
+        ordered, called = [*function.args.posonlyargs, *function.args.args], function.name
+        if isinstance(owner := source.parent(function), ast.ClassDef):
+            ordered, called = ordered[1:], owner.name if called == "__init__" else called
         found: list[Located[ast.expr]] = []
-        mentions = [
-            Located(other, node) for other in self.sources.values() for node in _mentions(other)[called]
-        ]
-        for other, node in mentions:
-            call = other.parent(node)
-            if not isinstance(call, ast.Call):
-                continue
-            parts = [call.func, *call.args]  # spawn(function, *arguments) passes them on
-            given = dict(zip(ordered, parts[parts.index(node) + 1 :], strict=False))
-            values = [given.get(parameter), *(k.value for k in call.keywords if k.arg == parameter.arg)]
-            found += [Located(other, value) for value in values if value]
+        for other, node in self._mentions_of(called):
+            if isinstance(call := other.parent(node), ast.Call):
+                given = dict(zip(ordered, arguments.following(call, node), strict=False))
+                by_name = [one.value for one in arguments.keywords(call, parameter.arg)]
+                values = [given.get(parameter), *by_name]
+                found += [Located(other, value) for value in values if value]
         defaults = dict(zip(ordered[::-1], function.args.defaults[::-1], strict=False))
         default = {**defaults, **dict(zip(function.args.kwonlyargs, function.args.kw_defaults, strict=True))}
         return found or [Located(source, value) for value in [default.get(parameter)] if value]
@@ -193,7 +198,7 @@ class Codebase:
 
 @lru_cache(maxsize=256)
 def _members(source: SourceFile) -> defaultdict[str, list[ast.AST]]:
-    """What binds each attribute: an assignment to it, or a statement in a class."""
+    """Return what binds each attribute: an assignment to it, or a statement in a class."""
     found = defaultdict[str, list[ast.AST]](list)
     for node in ast.walk(source.tree):
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
@@ -205,12 +210,11 @@ def _members(source: SourceFile) -> defaultdict[str, list[ast.AST]]:
 
 @lru_cache(maxsize=256)
 def _mentions(source: SourceFile) -> defaultdict[str, list[ast.expr]]:
-    """The reads of each name or attribute, also under the name that an alias stands for."""
+    """Return the reads of each name or attribute, also under the name that an alias stands for."""
     found = defaultdict[str, list[ast.expr]](list)
-    for node in source.find(ast.expr):
-        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-            for name in {names.last_name(node), names.qualified(source, node).rpartition(".")[2]}:
-                found[name].append(node)
+    for node in filter(names.is_read, source.find(ast.expr)):
+        for name in {names.last_name(node), names.member(names.qualified(source, node))}:
+            found[name].append(node)
     return found
 
 
@@ -220,5 +224,5 @@ def _returned(function: Located[ast.AST]) -> list[Located[ast.expr]]:
 
 
 def _ascii(text: str) -> str:
-    """A frame's text was decoded without regard to the file's encoding."""
+    """Strip a line to its ASCII, since a frame's text was decoded without regard to the file's encoding."""
     return "".join(character for character in text.strip() if character.isascii())

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 
 from tlslab.fixes.source import names
 from tlslab.fixes.source.draft import Draft, indented
-from tlslab.fixes.source.source_file import Function, Import, SourceFile, Unsuitable
+from tlslab.fixes.source.source_file import Function, SourceFile, Unsuitable
 
 Definition = Function | ast.ClassDef
+Assignment = ast.Assign | ast.AnnAssign
 
 
-def insert_paragraph(draft: Draft, before: ast.stmt | None, text: str) -> None:
-    """Inserts lines above a statement of the module, or at its end, with blank lines around them."""
+def insert_paragraph(draft: Draft, index: int, text: str) -> None:
+    """Insert lines above the statement at this index of the module's body, or at its end."""
+    _insert_above(draft, next(iter(draft.source.body[index:]), None), text)
+
+
+def _insert_above(draft: Draft, before: ast.stmt | None, text: str) -> None:
     source = draft.source
     while before is not None and not source.starts_line(before):
         before = source.tree.body[source.tree.body.index(before) - 1]
@@ -22,26 +27,25 @@ def insert_paragraph(draft: Draft, before: ast.stmt | None, text: str) -> None:
 
 
 def anchor(source: SourceFile, user: ast.AST, needs: Sequence[ast.AST] = ()) -> ast.stmt:
-    """The statement of the module that a definition goes before.
+    """Return the statement of the module that a definition goes before.
 
     That is the one which holds the user, or the first of the functions and classes that lead up to it.
     It is later if the definition needs a name that is bound later.
     """
     body = source.body
-    index = body.index(source.top(user))
+    index = source.top_index(user)
     while index and isinstance(body[index - 1], Definition):
         index -= 1
-    for name in (name for node in needs for name in names.reads(source, node)):
-        for binder in names.bindings(source, name.id, name):
-            if not any(source.within(binder, node) for node in needs) and source.top(binder) in body:
-                index = max(index, body.index(source.top(binder)) + 1)
-    if index == len(body) or (index > body.index(source.top(user)) and source.function(user) is None):
+    for binder in (binder for node in needs for binder in names.needed_by(source, node)):
+        if not any(source.within(binder, node) for node in needs) and source.top(binder) in body:
+            index = max(index, source.top_index(binder) + 1)
+    if index == len(body) or (index > source.top_index(user) and source.function(user) is None):
         raise Unsuitable(f"what {source.place(user)} needs is not ready before it")
     return body[index]
 
 
 def define(draft: Draft, before: ast.stmt, text: str) -> None:
-    """Inserts a definition at an `anchor`, spaced as its neighbours call for."""
+    """Insert a definition at an `anchor`, spaced as its neighbours call for."""
     source = draft.source
     if _ends_in_a_block(earlier := draft.last_definition.get(before, "")):
         draft.withdraw(earlier)
@@ -49,14 +53,14 @@ def define(draft: Draft, before: ast.stmt, text: str) -> None:
     draft.last_definition[before] = text.strip("\n")
     index = source.tree.body.index(before)
     if not index or not source.starts_line(before):
-        insert_paragraph(draft, before, text)
+        _insert_above(draft, before, text)
         return
     previous = source.tree.body[index - 1]
     line = source.lines(previous).stop
-    blocks = [one.startswith(("def ", "class ", "async def ", "@")) for one in text.split("\n")]
-    wide_above = isinstance(previous, Definition) or blocks[0]
-    above = 2 if wide_above else 1 if isinstance(previous, Import) or hasattr(previous, "body") else 0
-    above = max(above, not isinstance(previous, ast.Assign | ast.AnnAssign) or text.startswith("#"))
+    if isinstance(previous, Definition) or text.startswith(("def ", "class ", "async def ", "@")):
+        above = 2
+    else:
+        above = 0 if isinstance(previous, Assignment) and not text.startswith("#") else 1
     present = source.lines_with_comments(before).start - line
     below = max(0, (2 if _ends_in_a_block(text) else 1) - present)
     draft.insert_lines(line, "\n" * above + text + "\n" * below)
@@ -67,7 +71,7 @@ def _ends_in_a_block(text: str) -> bool:
 
 
 def constant(draft: Draft, before: ast.stmt, value: str, *wishes: str) -> str:
-    """The name of a module-level constant with this value, defined once however often it is asked for."""
+    """Return the name of a module-level constant with this value, which is defined only once."""
     if value not in draft.defined:
         draft.defined[value] = draft.fresh(*wishes)
         define(draft, before, f"{draft.defined[value]} = {value}")
@@ -79,15 +83,13 @@ def function(source: SourceFile, name: str, body: str, parameters: str = "") -> 
 
 
 def first_variable(source: SourceFile, node: ast.AST, known: Sequence[ast.AST] = ()) -> ast.Name | None:
-    """The first name in the node that is not a constant of the module, or bound at one of `known`."""
+    """Return the first name in the node that is not a constant of the module, or bound at one of `known`."""
     for name in names.reads(source, node):
-        binders = [b for b in names.bindings(source, name.id, name) if b not in known]
+        binders = [binder for binder in names.resolve(source, name) if binder not in known]
         if all(isinstance(binder, ast.alias) and not source.function(binder) for binder in binders):
             continue
-        if len(binders) > 1 or source.parent(source.statement(binders[0])) is not source.tree:
-            return name
-        if not isinstance(binders[0], Definition) and not isinstance(
-            source.statement(binders[0]), ast.Assign | ast.AnnAssign
-        ):
+        statement = source.statement(binders[0])
+        is_defined = isinstance(binders[0], Definition) or isinstance(statement, Assignment)
+        if len(binders) > 1 or source.parent(statement) is not source.tree or not is_defined:
             return name
     return None

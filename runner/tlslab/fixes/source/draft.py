@@ -1,39 +1,47 @@
 """The changes to one file, collected against its original positions and applied together."""
 
 import ast
-import re
-from collections.abc import Collection, Iterable
+import itertools
+from collections.abc import Collection, Iterable, Iterator
 
 from tlslab.fixes.source import names
-from tlslab.fixes.source.source_file import SourceFile, Unsuitable, With
+from tlslab.fixes.source.source_file import NEWLINE, SourceFile, Unsuitable, With
+
+Rank = tuple[object, ...]
+_Splice = tuple[int, int, Rank, str]
+_USUAL, _INDENTATION = (1,), (2,)
 
 
 class Draft:
-    """New text is written with plain newlines and gets the file's own."""
+    """The changes to one file. New text is written with plain newlines, and gets the file's own."""
 
     def __init__(self, source: SourceFile) -> None:
         self.source = source
         self.imports: dict[tuple[str, str], str] = {}  # what `imports.refer` has added
         self.referred: set[ast.alias] = set()  # the file's own imports that new text needs
-        self.gaps: set[tuple[int, str]] = set()  # the blank lines that set new imports apart
-        self.defined: dict[str, str] = {}  # the name that `definitions.define` gave to each value
-        self.introduced: set[str] = set()
+        self.superseded: list[ast.expr] = []  # expressions that are gone, and may leave an import unused
+        self.gaps: set[tuple[int, Rank, str]] = set()  # the blank lines that set new imports apart
+        self.defined: dict[str, str] = {}  # the name of each thing that is to be defined only once
+        self.introduced: set[str] = set()  # the names that `fresh` has given out
         self.members: dict[str, list[str]] = {}  # what each new `from` import names
         self.last_definition: dict[ast.stmt, str] = {}  # the text that was last defined before a statement
-        self._inserted: dict[str, tuple[int, int, tuple[object, ...], str]] = {}
-        self._splices: list[tuple[int, int, tuple[object, ...], str]] = []
+        self._inserted: dict[str, _Splice] = {}
+        self._splices: list[_Splice] = []
         self._removed_lines: set[int] = set()
         self._removed: list[ast.stmt] = []
 
-    def splice(self, start: int, end: int, text: str, rank: tuple[object, ...] = (1,)) -> None:
-        """Replaces a range. Insertions at one offset go by rank, then in the order of the calls."""
+    def splice(self, start: int, end: int, text: str, rank: Rank = _USUAL) -> None:
+        """Replace a range. Insertions at one offset go by rank, then in the order of the calls."""
         self._splices.append((start, end, rank, text))
+
+    def insert(self, at: int, text: str) -> None:
+        self.splice(at, at, text)
 
     def replace(self, node: ast.AST, text: str) -> None:
         self.splice(self.source.start(node), self.source.end(node), text)
 
-    def insert_lines(self, line: int, text: str, indent: str = "", rank: tuple[object, ...] = (1,)) -> None:
-        """Inserts whole lines above a line."""
+    def insert_lines(self, line: int, text: str, indent: str = "", rank: Rank = _USUAL) -> None:
+        """Insert whole lines above a line."""
         lines = [indent + one if one else "" for one in text.split("\n")]
         at = self.source.line_start(line)
         unended = at == len(self.source.text) and self.source.text[-1:] not in ("", "\n", "\r")
@@ -41,7 +49,7 @@ class Draft:
         self._inserted[text.strip("\n")] = self._splices[-1]
 
     def withdraw(self, text: str) -> None:
-        """Takes back the lines that were inserted with this text."""
+        """Take back the lines that were inserted with this text."""
         self._splices.remove(self._inserted.pop(text))
 
     def insert_before(self, node: ast.stmt, text: str) -> None:
@@ -57,7 +65,7 @@ class Draft:
         self.insert_lines(source.lines(node).stop, text, source.indent(node))
 
     def insert_once_bound(self, value: ast.expr, text: str) -> None:
-        """Inserts lines where an assignment or a `with` has just given the value its name."""
+        """Insert lines where an assignment or a `with` has just given the value its name."""
         statement = self.source.statement(value)
         if isinstance(statement, With):
             self.insert_before(statement.body[0], text)
@@ -65,22 +73,30 @@ class Draft:
             self.insert_after(statement, text)
 
     def remove(self, node: ast.stmt) -> None:
-        """Removes a statement, with the comments on it."""
+        """Remove a statement, with the comments on it."""
         if node not in self._removed:
             self._removed.append(node)
+
+    def remove_items(self, spans: list[tuple[int, int]], kept: list[int]) -> None:
+        """Remove all but the kept items, at least one, from a list with commas."""
+        for index in set(range(len(spans))) - set(kept):
+            if index < kept[-1]:
+                self.splice(spans[index][0], spans[index + 1][0], "")
+            else:
+                self.splice(spans[index - 1][1], spans[index][1], "")
 
     def remove_lines(self, lines: Iterable[int]) -> None:
         self._removed_lines.update(lines)
 
     def reindent(self, lines: Iterable[int], old: str, new: str) -> None:
-        """Swaps the start of each line's indentation. The text of string literals stays as it is."""
+        """Swap the start of each line's indentation. The text of string literals stays as it is."""
         for line in lines:
             text, start = self.source.line(line), self.source.line_start(line)
             if text.strip() and text.startswith(old) and not self.source.in_string(line):
-                self.splice(start, start + len(old), new, rank=(2,))
+                self.splice(start, start + len(old), new, _INDENTATION)
 
     def fresh(self, *wishes: str, besides: Collection[ast.AST] = ()) -> str:
-        """The first of the names that nothing in the file has, numbered if all are in use."""
+        """Return the first of the names that nothing in the file has, numbered if all are in use."""
         taken = names.taken(self.source, besides) | self.introduced
         numbered = (f"{wishes[0]}_{number}" for number in range(2, len(taken) + 3))
         name = next(name for name in (*wishes, *numbered) if name not in taken)
@@ -88,15 +104,15 @@ class Draft:
         return name
 
     def result(self) -> bytes:
-        """The edited file. It is parsed again, so that no edit hands on a broken one."""
+        """Return the edited file. It is parsed again, so that no edit hands on a broken one."""
         source = self.source
         removals, gone = self._removals()
-        kept = [s for s in self._splices if s[2] != (2,) or source.line_at(s[0]) not in gone]
+        kept = [s for s in self._splices if s[2] != _INDENTATION or source.line_at(s[0]) not in gone]
         pieces, done = [], 0
         for start, end, _, text in sorted(kept + removals, key=lambda splice: splice[:3]):
             if start < done:
                 raise Unsuitable(f"two changes overlap at {source.name}:{source.line_at(start)}")
-            pieces += [source.text[done:start], re.sub(r"\r\n|\r|\n", source.newline, text)]
+            pieces += [source.text[done:start], NEWLINE.sub(source.newline, text)]
             done = end
         text = "".join(pieces) + source.text[done:]
         text = text if source.text.startswith(("\n", "\r")) else text.lstrip("\r\n")
@@ -109,55 +125,54 @@ class Draft:
         SourceFile(source.name, data)
         return data
 
-    def _removals(self) -> tuple[list[tuple[int, int, tuple[object, ...], str]], set[int]]:
-        source = self.source
-        splices: list[tuple[int, int, tuple[object, ...], str]] = []
-        lines = set(self._removed_lines)
+    def _removals(self) -> tuple[list[_Splice], set[int]]:
+        """Return the splices that remove statements and lines, and the lines that go whole."""
+        source, lines = self.source, set(self._removed_lines)
+        splices: list[_Splice] = []
         for node in self._removed:
             block = source.block(node)
-            beside = [other for other in block if set(source.lines(other)) & set(source.lines(node))]
-            emptied = block is not source.tree.body and all(other in self._removed for other in block)
-            if emptied and node is block[0]:
-                splices.append((source.start(node), source.end(node), (1,), "pass"))
-            elif source.starts_line(beside[0]) and all(other in self._removed for other in beside):
-                if not (emptied and beside[0] is block[0]):
-                    lines.update(source.lines_with_comments(node))
-            elif any(other not in self._removed for other in beside[: beside.index(node)]):
-                splices.append((source.end(beside[beside.index(node) - 1]), source.end(node), (1,), ""))
-            elif node is not beside[-1]:
-                splices.append((source.start(node), source.start(beside[beside.index(node) + 1]), (1,), ""))
+            on_its_line = [other for other in block if set(source.lines(other)) & set(source.lines(node))]
+            needs_pass = block is not source.tree.body and set(block) <= set(self._removed)
+            if needs_pass and node is block[0]:
+                splices.append((source.start(node), source.end(node), _USUAL, "pass"))
+            elif not (source.starts_line(on_its_line[0]) and set(on_its_line) <= set(self._removed)):
+                splices += self._cut_from_line(node, on_its_line)
+            elif not (needs_pass and on_its_line[0] is block[0]):
+                lines.update(source.lines_with_comments(node))
         lines |= self._spare_blank_lines(lines)
-        return splices + [(source.line_start(n), source.line_start(n + 1), (1,), "") for n in lines], lines
+        return splices + [(source.line_start(n), source.line_start(n + 1), _USUAL, "") for n in lines], lines
+
+    def _cut_from_line(self, node: ast.stmt, line: list[ast.stmt]) -> Iterator[_Splice]:
+        """Yield the splice that removes a statement, and one semicolon, from a line that stays."""
+        source, index = self.source, line.index(node)
+        if set(line[:index]) - set(self._removed):
+            yield source.end(line[index - 1]), source.end(node), _USUAL, ""
+        elif node is not line[-1]:
+            yield source.start(node), source.start(line[index + 1]), _USUAL, ""
 
     def _spare_blank_lines(self, removed: set[int]) -> set[int]:
-        """Where removed lines leave several gaps side by side, all but the widest."""
+        """Return the lines of all gaps but the widest, where removed lines leave several side by side."""
         source, spare = self.source, set()
-        stretch: list[int] = []
-        for line in range(1, source.line_count + 2):
-            if line <= source.line_count and (line in removed or not source.line(line).strip()):
-                stretch.append(line)
-                continue
-            if removed.intersection(stretch):
-                gaps: list[list[int]] = [[]]
-                for one in stretch:
-                    gaps.append([]) if one in removed else gaps[-1].append(one)
-                above = source.code[: source.line_start(stretch[0])].rstrip()
-                at_an_edge = not source.text[: source.line_start(stretch[0])] or above.endswith(":")
-                first, last = source.line_start(stretch[0]), source.line_start(stretch[-1])
-                is_refilled = any(first < start <= last for start, *_ in self._splices)
-                widest = (
-                    []
-                    if (at_an_edge and not is_refilled) or line > source.line_count
-                    else max(gaps[0], gaps[-1], key=len)
-                )
-                spare |= set(stretch) - set(widest)
-            stretch = []
+        lines = range(1, source.line_count + 1)
+        for _, group in itertools.groupby(lines, lambda n: n in removed or not source.line(n).strip()):
+            if removed.intersection(stretch := list(group)):
+                spare |= set(stretch) - set(self._gap_to_keep(stretch, removed))
         return spare
+
+    def _gap_to_keep(self, stretch: list[int], removed: set[int]) -> list[int]:
+        source = self.source
+        first, last = source.line_start(stretch[0]), source.line_start(stretch[-1])
+        starts_a_block = not first or source.code[:first].rstrip().endswith(":")
+        is_refilled = any(first < start <= last for start, *_ in self._splices)
+        if (starts_a_block and not is_refilled) or stretch[-1] == source.line_count:
+            return []
+        gone = sorted(removed.intersection(stretch))
+        return max([n for n in stretch if n < gone[0]], [n for n in stretch if n > gone[-1]], key=len)
 
 
 def moved_text(source: SourceFile, node: ast.stmt, comments: bool = True) -> str:
-    """A statement's text, without its indentation, to be inserted elsewhere."""
-    if not (source.starts_line(node) and source.ends_line(node)):
+    """Return a statement's text, without its indentation, to be inserted elsewhere."""
+    if not source.has_own_lines(node):
         return dedented(source, node)
     lines = source.lines_with_comments(node) if comments else source.lines(node)
     _check_movable(source, node)
@@ -165,9 +180,9 @@ def moved_text(source: SourceFile, node: ast.stmt, comments: bool = True) -> str
 
 
 def dedented(source: SourceFile, node: ast.AST) -> str:
-    """A node's text, with its later lines relative to the indentation of its first."""
+    """Return a node's text, with its later lines relative to the indentation of its first."""
     _check_movable(source, node)
-    first, *rest = re.split(r"\r\n|\r|\n", source.of(node))
+    first, *rest = NEWLINE.split(source.of(node))
     return "\n".join([first, *(line.removeprefix(source.indent(node)) for line in rest)])
 
 

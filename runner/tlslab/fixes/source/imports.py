@@ -4,7 +4,7 @@ import ast
 import sys
 
 from tlslab.fixes.source import names
-from tlslab.fixes.source.draft import Draft
+from tlslab.fixes.source.draft import Draft, Rank
 from tlslab.fixes.source.source_file import Function, Import, SourceFile
 
 _PYTHON_2_MODULES = {"urllib2", "httplib", "urlparse", "Queue", "thread", "StringIO", "ConfigParser"}
@@ -20,8 +20,16 @@ def modules_of(node: Import) -> list[str]:
     return [alias.name for alias in node.names]
 
 
+def packages_of(node: Import) -> list[str]:
+    return [names.package(module.lstrip(".")) for module in modules_of(node)]
+
+
+def is_import_of(source: SourceFile, binder: ast.AST, dotted: str) -> bool:
+    return isinstance(binder, ast.alias) and names.imported(source, binder) == dotted
+
+
 def refer(draft: Draft, module: str, member: str, at: ast.AST, bare: bool = False) -> str:
-    """The expression for `module.member` at a node. With `bare`, a new import binds the member itself."""
+    """Return the expression for `module.member` at a node. With `bare`, a new import binds the member."""
     source = draft.source
     if found := _existing(draft, module, member, at):
         return found
@@ -41,41 +49,29 @@ def refer(draft: Draft, module: str, member: str, at: ast.AST, bare: bool = Fals
 
 
 def remove_alias(draft: Draft, aliases: list[ast.alias]) -> None:
-    """Removes names from their import statements, and each statement that is left with none."""
+    """Remove names from their import statements, and each statement that is left with none."""
     source = draft.source
     for statement in dict.fromkeys(source.statement(alias) for alias in aliases):
         assert isinstance(statement, Import)
-        kept = [alias for alias in statement.names if alias not in aliases]
-        if not kept:
+        if kept := [index for index, alias in enumerate(statement.names) if alias not in aliases]:
+            draft.remove_items([(source.start(one), source.end(one)) for one in statement.names], kept)
+        else:
             draft.remove(statement)
-            continue
-        for index, alias in enumerate(statement.names):
-            if alias in kept:
-                continue
-            if index < statement.names.index(kept[-1]):
-                draft.splice(source.start(alias), source.start(statement.names[index + 1]), "")
-            else:
-                draft.splice(source.end(statement.names[index - 1]), source.end(alias), "")
 
 
-def remove_if_unused(draft: Draft, replaced: list[ast.expr]) -> None:
-    """Removes each import that only the replaced expressions used."""
+def remove_unused(draft: Draft) -> None:
+    """Remove each import that only the draft's superseded expressions used."""
     source = draft.source
-    gone = [name for node in replaced for name in source.find(ast.Name, node)]
-    binders = dict.fromkeys(binder for name in gone for binder in names.bindings(source, name.id, name))
-    unused = [
-        binder
-        for binder in binders
-        if isinstance(binder, ast.alias)
-        and source.parent(source.statement(binder)) is source.tree
-        and set(names.uses(source, binder)) <= set(gone)
-        and binder not in draft.referred
-    ]
+    gone = [name for node in draft.superseded for name in source.find(ast.Name, node)]
+    binders = dict.fromkeys(binder for name in gone for binder in names.resolve(source, name))
+    aliases = [one for one in binders if isinstance(one, ast.alias) and one not in draft.referred]
+    at_top = [alias for alias in aliases if source.statement(alias) in source.tree.body]
+    unused = [alias for alias in at_top if set(names.uses(source, alias)) <= set(gone)]
     remove_alias(draft, unused)
 
 
 def alias_text(source: SourceFile, alias: ast.alias) -> str:
-    """An import statement for this name alone."""
+    """Return an import statement for this name alone."""
     statement = source.statement(alias)
     assert isinstance(statement, Import)
     origin = f"from {modules_of(statement)[0]} " if isinstance(statement, ast.ImportFrom) else ""
@@ -91,75 +87,92 @@ def _existing(draft: Draft, module: str, member: str, at: ast.AST) -> str | None
         binders = names.bindings(source, name, at)
         unconditional = isinstance(source.parent(source.statement(alias)), ast.Module | Function)
         in_time = source.end(alias) <= source.start(at) or source.function(at) is not source.function(alias)
-        if related and alias in binders and unconditional and in_time and _all_imports(binders):
+        only_imported = all(isinstance(binder, ast.alias) for binder in binders)
+        if related and alias in binders and unconditional and in_time and only_imported:
             draft.referred.add(alias)
             return name + wanted[len(bound) :]
     return None
 
 
-def _all_imports(binders: list[ast.AST]) -> bool:
-    return all(isinstance(binder, ast.alias) for binder in binders)
-
-
 def _only_imported_as(source: SourceFile, name: str, module: str) -> bool:
-    """True if the file imports the module under this name somewhere, and gives the name no other meaning."""
+    """Check that the file imports the module under this name, and gives the name no other meaning."""
     binders = [node for node in ast.walk(source.tree) if names.bound_name(node) == name]
-    return bool(binders) and all(
-        isinstance(binder, ast.alias) and names.imported(source, binder) == module for binder in binders
-    )
+    return bool(binders) and all(is_import_of(source, binder, module) for binder in binders)
 
 
-def _order(node: ast.stmt) -> tuple[bool, str]:
-    assert isinstance(node, Import)
+def _order(node: Import) -> tuple[bool, str]:
     return isinstance(node, ast.ImportFrom), modules_of(node)[0].lower()
 
 
 def _add(draft: Draft, origin: str, name: str, at: ast.AST) -> None:
-    """Adds `from origin import name`, or `import name`, in sorted order and never ahead of a patch."""
+    """Add `from origin import name`, or `import name`, in sorted order and never ahead of a patch."""
     source = draft.source
-    text = f"from {origin} import {name}" if origin else f"import {name}"
-    key = (bool(origin), (origin or name).lower())
-    earlier = source.body[: source.body.index(source.top(at))]
-    patches = [n for n in earlier if not isinstance(n, Function) and any(names.patch_calls(source, n))]
-    allowed = earlier[earlier.index(patches[-1]) + 1 :] if patches else earlier
-    present = [n for n in allowed if isinstance(n, Import) and source.starts_line(n) and source.ends_line(n)]
+    allowed = _since_last_patch(source, at)
+    present = [node for node in allowed if isinstance(node, Import) and source.has_own_lines(node)]
     for node in present:
         if isinstance(node, ast.ImportFrom) and modules_of(node) == [origin] and node.names[0].name != "*":
-            if later := [alias for alias in node.names if alias.name > name]:
-                draft.splice(source.start(later[0]), source.start(later[0]), f"{name}, ")
-            else:
-                draft.splice(source.end(node.names[-1]), source.end(node.names[-1]), f", {name}")
+            _extend(draft, node, name)
             return
-    if origin:
-        if members := draft.members.setdefault(origin, []):
-            draft.withdraw(f"from {origin} import {', '.join(sorted(members))}")
-        members.append(name)
-        text = f"from {origin} import {', '.join(sorted(members))}"
-    standard = is_standard(origin or name)
-    group = [node for node in present if is_standard(modules_of(node)[0]) == standard]
-    if not standard:  # a library that patches on import must stay first, so a new one never leads
-        family = [n for n in group if names.package(_order(n)[1]) == names.package(key[1])]
-        before = [node for node in _first_paragraph(source, group) if _order(node) <= key]
-        group = family[-1:] if family and not before else before[-1:] or group[:1]
-    if before := [node for node in group if _order(node) <= key or not standard]:
-        line, gap = source.lines(before[-1]).stop, ""
-    elif group:
-        line, gap = source.lines_with_comments(group[0]).start, ""
-    elif present and not standard:
-        line, gap = source.lines(present[-1]).stop, "above"
+    standard, key = is_standard(origin or name), (bool(origin), (origin or name).lower())
+    if group := [node for node in present if is_standard(modules_of(node)[0]) == standard]:
+        line = (_line_in_standard if standard else _line_in_third_party)(source, group, key)
     else:
-        following = present[0] if present else (allowed or [source.top(at)])[0]
-        line, gap = source.lines_with_comments(following).start, "below"
-        gap += " twice" if isinstance(following, Function | ast.ClassDef) else ""
-    draft.insert_lines(line, text, rank=(0, 1, not standard, *key))
-    if gap and (line, gap) not in draft.gaps:
-        draft.gaps.add((line, gap))
-        blank = "\n" if gap.endswith("twice") else ""
-        draft.insert_lines(line, blank, rank=(0, 1, True, False, "") if gap == "above" else (0, 2))
+        line = _start_a_group(draft, present, [*present, *allowed, source.top(at)][0], standard)
+    draft.insert_lines(line, _new_statement(draft, origin, name), rank=(0, 1, not standard, *key))
+
+
+def _since_last_patch(source: SourceFile, at: ast.AST) -> list[ast.stmt]:
+    """Return the module's statements above the node, back to the last one that patches."""
+    earlier = source.body[: source.top_index(at)]
+    patches = [n for n in earlier if not isinstance(n, Function) and any(names.patch_calls(source, n))]
+    return earlier[earlier.index(patches[-1]) + 1 :] if patches else earlier
+
+
+def _extend(draft: Draft, node: ast.ImportFrom, name: str) -> None:
+    if later := [alias for alias in node.names if alias.name > name]:
+        draft.insert(draft.source.start(later[0]), f"{name}, ")
+    else:
+        draft.insert(draft.source.end(node.names[-1]), f", {name}")
+
+
+def _new_statement(draft: Draft, origin: str, name: str) -> str:
+    """Return the import's text. It takes the place of one that the draft has for the same module."""
+    if not origin:
+        return f"import {name}"
+    if members := draft.members.setdefault(origin, []):
+        draft.withdraw(f"from {origin} import {', '.join(sorted(members))}")
+    members.append(name)
+    return f"from {origin} import {', '.join(sorted(members))}"
+
+
+def _line_in_standard(source: SourceFile, group: list[Import], key: tuple[bool, str]) -> int:
+    before = [node for node in group if _order(node) <= key]
+    return source.lines(before[-1]).stop if before else source.lines_with_comments(group[0]).start
+
+
+def _line_in_third_party(source: SourceFile, group: list[Import], key: tuple[bool, str]) -> int:
+    """Return a line below the group's first, since a library that patches on import must stay first."""
+    before = [node for node in _first_paragraph(source, group) if _order(node) <= key]
+    family = [node for node in group if names.package(_order(node)[1]) == names.package(key[1])]
+    return source.lines((before or family or group[:1])[-1]).stop
+
+
+def _start_a_group(draft: Draft, present: list[Import], first: ast.stmt, standard: bool) -> int:
+    """Return the line for the first import of its kind, and set it apart with blank lines."""
+    rank: Rank
+    if present and not standard:  # below the standard ones, with the gap above it
+        line, rank, blank = draft.source.lines(present[-1]).stop, (0, 1, True, False, ""), ""
+    else:
+        line, rank = draft.source.lines_with_comments(first).start, (0, 2)
+        blank = "\n" if isinstance(first, Function | ast.ClassDef) else ""
+    if (line, rank, blank) not in draft.gaps:
+        draft.gaps.add((line, rank, blank))
+        draft.insert_lines(line, blank, rank=rank)
+    return line
 
 
 def _first_paragraph(source: SourceFile, imports: list[Import]) -> list[Import]:
-    """The imports up to the first blank line: those after it are usually the project's own."""
+    """Return the imports up to the first blank line: those after it are usually the project's own."""
     for index, node in enumerate(imports[1:], 1):
         if source.lines_with_comments(node).start > source.lines(imports[index - 1]).stop:
             return imports[:index]

@@ -13,7 +13,7 @@ _TEMPORARY_PATCHING = ("unittest", "mock", "requests", "httpx")  # whose patch()
 
 
 def scope(source: SourceFile, node: ast.AST) -> ast.AST:
-    """The function, class, comprehension or module in which a name at this node is looked up first."""
+    """Return the function, class, comprehension or module in which a name at this node is looked up first."""
     child = node
     for outer in source.ancestors(node):
         if isinstance(outer, Function | ast.Lambda | ast.ClassDef):
@@ -27,7 +27,7 @@ def scope(source: SourceFile, node: ast.AST) -> ast.AST:
 
 
 def bound_name(node: ast.AST) -> str | None:
-    """The name that this node binds, if it binds one."""
+    """Return the name that this node binds, if it binds one."""
     if isinstance(node, ast.alias):
         return node.asname or node.name.partition(".")[0]
     if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
@@ -49,7 +49,7 @@ def _tables(source: SourceFile) -> dict[ast.AST, dict[str, list[ast.AST]]]:
 
 
 def bindings(source: SourceFile, name: str, at: ast.AST) -> list[ast.AST]:
-    """The nodes that bind the name as it is seen from a node."""
+    """Return the nodes that bind the name as it is seen from a node."""
     tables = _tables(source)
     owner = first = scope(source, at)
     while owner is not source.tree:
@@ -59,28 +59,34 @@ def bindings(source: SourceFile, name: str, at: ast.AST) -> list[ast.AST]:
     return tables[owner].get(name, [])
 
 
+def resolve(source: SourceFile, name: ast.Name) -> list[ast.AST]:
+    """Return the nodes that bind the name where it stands."""
+    return bindings(source, name.id, name)
+
+
+def needed_by(source: SourceFile, node: ast.AST) -> list[ast.AST]:
+    """Return the nodes that bind the names which the node reads."""
+    return [binder for name in reads(source, node) for binder in resolve(source, name)]
+
+
+def is_read(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
+
+
 def reads(source: SourceFile, node: ast.AST) -> list[ast.Name]:
-    """The names that the node reads and does not itself bind."""
-    return [
-        name
-        for name in source.find(ast.Name, node)
-        if isinstance(name.ctx, ast.Load)
-        and not any(source.within(binder, node) for binder in bindings(source, name.id, name))
-    ]
+    """Return the names that the node reads and does not itself bind."""
+    found = filter(is_read, source.find(ast.Name, node))
+    return [name for name in found if not any(source.within(one, node) for one in resolve(source, name))]
 
 
 def uses(source: SourceFile, binder: ast.AST) -> list[ast.Name]:
-    """The reads of the name that this node binds."""
+    """Return the reads of the name that this node binds."""
     name = bound_name(binder)
-    return [
-        node
-        for node in source.find(ast.Name)
-        if node.id == name and isinstance(node.ctx, ast.Load) and binder in bindings(source, node.id, node)
-    ]
+    return [n for n in source.find(ast.Name) if n.id == name and is_read(n) and binder in resolve(source, n)]
 
 
 def imported(source: SourceFile, alias: ast.alias) -> str:
-    """The dotted name of what the alias binds. A relative import keeps its dots."""
+    """Return the dotted name of what the alias binds. A relative import keeps its dots."""
     statement = source.parent(alias)
     if isinstance(statement, ast.ImportFrom):
         return "." * statement.level + ".".join(filter(None, [statement.module, alias.name]))
@@ -88,18 +94,18 @@ def imported(source: SourceFile, alias: ast.alias) -> str:
 
 
 def qualified(source: SourceFile, node: ast.AST) -> str:
-    """The dotted name that an expression has through the file's imports, or "" if it has none."""
+    """Return the dotted name that an expression has through the file's imports, or "" if it has none."""
     if isinstance(node, ast.Attribute):
         base = qualified(source, node.value)
         return base and f"{base}.{node.attr}"
     if isinstance(node, ast.Name):
-        aliases = [found for found in bindings(source, node.id, node) if isinstance(found, ast.alias)]
+        aliases = [found for found in resolve(source, node) if isinstance(found, ast.alias)]
         return imported(source, aliases[0]) if aliases else ""
     return ""
 
 
 def last_name(node: ast.AST) -> str:
-    """`get` of `session.get` and of `get`."""
+    """Return `get` for `session.get` and for `get`."""
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
@@ -107,8 +113,12 @@ def package(dotted: str) -> str:
     return dotted.partition(".")[0]
 
 
+def member(dotted: str) -> str:
+    return dotted.rpartition(".")[2]
+
+
 def assigned(source: SourceFile, target: ast.AST) -> ast.expr | None:
-    """The value that an assignment or a `with` gives to this target."""
+    """Return the value that an assignment or a `with` gives to this target."""
     parent = source.parent(target)
     if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr) and parent.value is not target:
         return parent.value
@@ -118,7 +128,7 @@ def assigned(source: SourceFile, target: ast.AST) -> ast.expr | None:
 
 
 def target_of(source: SourceFile, value: ast.AST) -> ast.expr | None:
-    """The one name or attribute that an assignment or a `with` gives this value to."""
+    """Return the one name or attribute that an assignment or a `with` gives this value to."""
     parent = source.parent(value)
     target = None
     if isinstance(parent, ast.Assign) and len(parent.targets) == 1:
@@ -131,18 +141,16 @@ def target_of(source: SourceFile, value: ast.AST) -> ast.expr | None:
 
 
 def taken(source: SourceFile, besides: Collection[ast.AST] = ()) -> set[str]:
-    """Every name that the file binds or reads, apart from at the given nodes."""
+    """Return every name that the file binds or reads, apart from at the given nodes."""
     nodes = [node for node in ast.walk(source.tree) if node not in besides]
     return {node.id if isinstance(node, ast.Name) else bound_name(node) or "" for node in nodes}
 
 
 def patch_calls(source: SourceFile, inside: ast.AST | None = None) -> Iterator[ast.Call]:
-    """The statements that call an imported function whose name says that it monkey-patches."""
+    """Yield the calls, each a statement, of an imported function whose name says that it monkey-patches."""
     for call in source.find(ast.Call, inside):
         name = qualified(source, call.func)
-        if (
-            isinstance(source.parent(call), ast.Expr)
-            and _PATCHING.fullmatch(name.rpartition(".")[2])
-            and not (name.endswith(".patch") and package(name) in _TEMPORARY_PATCHING)
-        ):
+        is_other_patch = name.endswith(".patch") and package(name) in _TEMPORARY_PATCHING
+        is_patch = _PATCHING.fullmatch(member(name)) and not is_other_patch
+        if is_patch and isinstance(source.parent(call), ast.Expr):
             yield call

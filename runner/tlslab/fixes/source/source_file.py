@@ -21,6 +21,7 @@ Node = TypeVar("Node", bound=ast.AST)
 _CODING = re.compile(rb"(?:[ \t\f]*(?:#[^\n]*)?\r?\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*([-\w.]+)")
 _FILE_HEADER = re.compile(r"#!|#.*?coding[:=]")
 _USUAL_WIDTH = 100
+NEWLINE = re.compile(r"\r\n|\r|\n")
 
 
 class Unsuitable(Exception):
@@ -28,7 +29,7 @@ class Unsuitable(Exception):
 
 
 class SourceFile:
-    """Positions are offsets into `text`. `code` is as long, without comments: see `syntax`."""
+    """A parsed file. Positions are offsets into `text`, and into `code`, its masked form: see `syntax`."""
 
     def __init__(self, name: str, data: bytes) -> None:
         self.name, self.data = name, data
@@ -38,10 +39,9 @@ class SourceFile:
             if data.startswith(codecs.BOM_UTF8):
                 self.encoding = "utf-8-sig"
             self.text = data.decode(self.encoding, "surrogateescape")
-            masked = mask(self.text)
-            self.code, self._strings = masked.text, masked.strings
-            self._starts = [0, *(match.end() for match in re.finditer(r"\r\n|\r|\n", self.text))]
-            self._lines = re.split(r"\r\n|\r|\n", self.code)
+            self.code, self._strings = mask(self.text)
+            self._starts = [0, *(match.end() for match in NEWLINE.finditer(self.text))]
+            self._lines = NEWLINE.split(self.code)
             self._parsed = [_tabs_expanded(line) for line in self._lines]
             self.tree = ast.parse("\n".join(self._parsed))
         except (SyntaxError, ValueError, LookupError, RecursionError) as error:
@@ -50,7 +50,7 @@ class SourceFile:
         self._parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
     def offset(self, line: int, column: int) -> int:
-        """The offset of a position as `ast` gives it, with the column in bytes."""
+        """Return the offset of a position as `ast` gives it, with the column in bytes."""
         parsed = self._parsed[line - 1]
         characters = len(parsed.encode()[:column].decode(errors="ignore"))
         return self._starts[line - 1] + max(0, characters - len(parsed) + len(self._lines[line - 1]))
@@ -83,7 +83,7 @@ class SourceFile:
         return range(self.line_at(self.start(node)), self.line_at(self.end(node)) + 1)
 
     def lines_with_comments(self, node: ast.stmt) -> range:
-        """The statement's lines, with the comment right above it unless that heads the file."""
+        """Return the statement's lines, with the comment right above it unless that heads the file."""
         lines = self.lines(node)
         first = lines.start
         while first > 1 and self.line(first - 1).lstrip().startswith("#") and not self.in_string(first - 1):
@@ -93,7 +93,7 @@ class SourceFile:
         return range(first, lines.stop)
 
     def in_string(self, line: int) -> bool:
-        """True if the line starts inside a string literal, so that its indentation is data."""
+        """Check that the line starts inside a string literal, so that its indentation is data."""
         return any(start < self.line_start(line) < end for start, end in self._strings)
 
     def in_formatted_string(self, node: ast.AST) -> bool:
@@ -106,17 +106,21 @@ class SourceFile:
     def starts_line(self, node: ast.AST) -> bool:
         return not self.code[self.line_start(self.lines(node).start) : self.start(node)].strip()
 
-    def ends_line(self, node: ast.AST) -> bool:
-        return not self.code[self.end(node) : self.line_start(self.lines(node).stop)].strip(" \t\r\n;")
+    def has_own_lines(self, node: ast.AST) -> bool:
+        rest = self.code[self.end(node) : self.line_start(self.lines(node).stop)]
+        return self.starts_line(node) and not rest.strip(" \t\r\n;")
 
     def place(self, node: ast.AST) -> str:
         return f"{self.name}:{self.lines(node).start}"
+
+    def cite(self, node: ast.AST) -> str:
+        return f"`{self.of(node)}` at {self.place(node)}"
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         return self._parents.get(node)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        """Innermost first."""
+        """Yield the nodes around this one, the innermost first."""
         while (parent := self.parent(node)) is not None:
             yield parent
             node = parent
@@ -128,14 +132,18 @@ class SourceFile:
         return next(found for found in (node, *self.ancestors(node)) if isinstance(found, ast.stmt))
 
     def child_holding(self, outer: ast.AST, node: ast.AST) -> ast.stmt:
-        """The statement of `outer`'s own body that holds the node."""
+        """Return the statement of `outer`'s own body that holds the node."""
         return self.statement(next(n for n in (node, *self.ancestors(node)) if self.parent(n) is outer))
 
     def top(self, node: ast.AST) -> ast.stmt:
         return self.child_holding(self.tree, node)
 
+    def top_index(self, node: ast.AST) -> int:
+        """Return the index in `body` of the statement that holds the node."""
+        return self.body.index(self.top(node))
+
     def function(self, node: ast.AST) -> Function | None:
-        """The function whose body holds the node."""
+        """Return the function whose body holds the node."""
         for outer in self.ancestors(node):
             if isinstance(outer, Function) and node in outer.body:
                 return outer
@@ -143,12 +151,12 @@ class SourceFile:
         return None
 
     def block(self, node: ast.stmt) -> list[ast.stmt]:
-        """The statement and its siblings."""
+        """Return the statement and its siblings."""
         blocks = (getattr(self.parent(node), name, []) for name in ("body", "orelse", "finalbody"))
         return next(block for block in blocks if node in block)
 
     def find(self, kind: type[Node], inside: ast.AST | None = None) -> list[Node]:
-        """The nodes of a kind, in the order of the text."""
+        """Return the nodes of a kind, in the order of the text."""
         key = (kind, inside or self.tree)
         if key not in self._found:
             self._found[key] = sorted((n for n in ast.walk(key[1]) if isinstance(n, kind)), key=self.start)
@@ -163,7 +171,7 @@ class SourceFile:
 
     @cached_property
     def newline(self) -> str:
-        return _commonest(re.findall(r"\r\n|\r|\n", self.text), "\n")
+        return _commonest(NEWLINE.findall(self.text), "\n")
 
     @cached_property
     def indent_step(self) -> str:
@@ -187,7 +195,7 @@ def after_docstring(body: list[ast.stmt]) -> list[ast.stmt]:
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """What is below the node, without the insides of functions and classes defined there."""
+    """Yield what is below the node, without the insides of functions and classes defined there."""
     for child in ast.iter_child_nodes(node):
         yield child
         if not isinstance(child, Function | ast.Lambda | ast.ClassDef):
@@ -195,7 +203,7 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _tabs_expanded(line: str) -> str:
-    """Python 2 lets tabs and spaces mix."""
+    """Expand the tabs of a line's indentation, since Python 2 lets tabs and spaces mix."""
     code = line.lstrip(" \t")
     return line[: len(line) - len(code)].expandtabs() + code
 

@@ -5,7 +5,7 @@ Comments become spaces. An f-string becomes a list of its expressions, which giv
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 _TOKEN = re.compile(
     r"""(?P<space>[ \t\f]+|\\\r?\n)
@@ -17,12 +17,12 @@ _TOKEN = re.compile(
       | (?P<operator><>|[=!<>]=|.)""",
     re.VERBOSE | re.DOTALL,
 )
-_OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
+_DEPTH_CHANGE = {**dict.fromkeys("([{", 1), **dict.fromkeys(")]}", -1)}
 _KEYWORDS_AFTER_A_NAME = ("in", "is", "if", "and", "or", "else", "for", "as")
 
 
 @dataclass
-class _Token:
+class _Lexeme:
     kind: str
     text: str
     start: int
@@ -34,17 +34,11 @@ class _Token:
         return self.start + len(self.text)
 
 
-@dataclass
-class Masked:
-    text: str
-    strings: list[tuple[int, int]] = field(default_factory=list)
-
-
-def mask(text: str) -> Masked:
-    """The parsable stand-in for the text, and where its string literals are."""
+def mask(text: str) -> tuple[str, list[tuple[int, int]]]:
+    """Return the parsable stand-in for the text, and where its string literals start and end."""
     masker = _Masker(text)
     masker.code(0, len(text))
-    return Masked("".join(masker.out), masker.strings)
+    return "".join(masker.out), masker.strings
 
 
 class _Masker:
@@ -59,16 +53,16 @@ class _Masker:
     def blank(self, start: int, end: int) -> None:
         self.put(start, re.sub(r"[^\r\n]", " ", self.text[start:end]))
 
-    def token(self, at: int, depth: int) -> _Token:
+    def token(self, at: int, depth: int) -> _Lexeme:
         match = _TOKEN.match(self.text, at)
         if match is None:
             raise SyntaxError("a string is never closed")
         if not match["string"]:
-            return _Token(match.lastgroup or "", match[0], at, depth)
+            return _Lexeme(match.lastgroup or "", match[0], at, depth)
         prefix = match["prefix"].lower()
         fields: list[tuple[int, int]] | None = [] if {"f", "t"} & set(prefix) else None
         end = self.string_end(match.end(), match["quote"], "r" in prefix, fields)
-        return _Token("string", self.text[at:end], at, depth, fields)
+        return _Lexeme("string", self.text[at:end], at, depth, fields)
 
     def string_end(self, at: int, quote: str, raw: bool, fields: list[tuple[int, int]] | None) -> int:
         text = self.text
@@ -86,10 +80,10 @@ class _Masker:
         return at + len(quote)
 
     def field_end(self, start: int, fields: list[tuple[int, int]]) -> int:
-        """Reads one replacement field of an f-string, with any that its format holds."""
+        """Read one replacement field of an f-string, with any that its format holds."""
         at, depth = start, 0
         while (token := self.token(at, depth)).text not in ("}", ":", "!", "=") or depth:
-            depth += (token.text in _OPENING) - (token.text in _CLOSING)
+            depth += _DEPTH_CHANGE.get(token.text, 0)
             at = token.end
         fields.append((start, at))
         while not self.text.startswith("}", at):
@@ -99,7 +93,7 @@ class _Masker:
         return at + 1
 
     def code(self, at: int, end: int) -> None:
-        statement: list[_Token] = []
+        statement: list[_Lexeme] = []
         depth = 0
         while at < end:
             token = self.token(at, depth)
@@ -110,12 +104,12 @@ class _Masker:
                 self.statement(statement)
                 statement = []
             elif token.kind not in ("space", "newline"):
-                depth += (token.text in _OPENING) - (token.text in _CLOSING)
+                depth += _DEPTH_CHANGE.get(token.text, 0)
                 token.depth = min(token.depth, depth)
                 statement.append(token)
         self.statement(statement)
 
-    def statement(self, tokens: list[_Token]) -> None:
+    def statement(self, tokens: list[_Lexeme]) -> None:
         backticks = 0
         for index, token in enumerate(tokens):
             before = tokens[index - 1] if index else None
@@ -133,30 +127,31 @@ class _Masker:
                 leads = before is None or (before.text == ":" and not before.depth)
                 self.word(token, tokens, index + 1, leads)
 
-    def word(self, token: _Token, tokens: list[_Token], following: int, leads: bool) -> None:
-        if token.text not in ("print", "exec", "except", "raise", "async", "def", "lambda", "class", "type"):
-            return
-        rest = tokens[following:]
-        after = rest[0] if rest else _Token("", "", token.end, 0)
-        operand = after.kind in ("name", "string", "number") and after.text not in _KEYWORDS_AFTER_A_NAME
-        if token.text in ("print", "exec"):
-            if leads and (operand or after.text in ("[", "{", "`", "~")):
+    def word(self, token: _Lexeme, tokens: list[_Lexeme], following: int, leads: bool) -> None:
+        """Mask what a keyword begins, if that differs between versions. `leads` if it starts a statement."""
+        after = tokens[following] if following < len(tokens) else _Lexeme("", "", token.end, 0)
+        has_operand = after.kind in ("name", "string", "number") and after.text not in _KEYWORDS_AFTER_A_NAME
+        match token.text:
+            case "print" | "exec" if leads and (has_operand or after.text in ("[", "{", "`", "~")):
                 self.put(token.start, "_".ljust(len(token.text) - 1) + ",")
-        elif token.text in ("except", "raise"):  # except E, error:  and  raise E, "text"
-            for other in rest:
-                if not other.depth and other.text == ":":
-                    break
-                if not other.depth and other.text == ",":
-                    self.put(other.start, "|")
-        elif token.text == "async":
-            if after.text not in ("def", "with", "for"):
+            case "except" | "raise":
+                self.clause_commas(tokens[following:])
+            case "async" if after.text not in ("def", "with", "for"):
                 self.put(token.start, "Async")
-        elif token.text == "lambda":
-            self.tuple_parameters([token, *rest], ":", token.depth)
-        elif token.text != "type" or (leads and operand):
-            self.definition(token, rest)
+            case "lambda":
+                self.tuple_parameters(tokens[following - 1 :], ":", token.depth)
+            case "def" | "class" | "type" if token.text != "type" or (leads and has_operand):
+                self.definition(token, tokens[following:])
 
-    def definition(self, keyword: _Token, rest: list[_Token]) -> None:
+    def clause_commas(self, tokens: list[_Lexeme]) -> None:
+        """Mask the commas of Python 2's `except E, error:` and `raise E, "text"`."""
+        for token in tokens:
+            if not token.depth and token.text == ":":
+                break
+            if not token.depth and token.text == ",":
+                self.put(token.start, "|")
+
+    def definition(self, keyword: _Lexeme, rest: list[_Lexeme]) -> None:
         if keyword.text == "type":
             self.put(keyword.start, "_  .")
         if len(rest) > 1 and rest[1].text == "[":  # type parameters
@@ -168,9 +163,9 @@ class _Masker:
         elif keyword.text == "def":
             self.tuple_parameters(rest[1:], ")", keyword.depth)
 
-    def tuple_parameters(self, tokens: list[_Token], closer: str, depth: int) -> None:
-        """Python 2's `def f(a, (b, c))` becomes `def f(a, _)`."""
-        level = depth + (closer == ")")
+    def tuple_parameters(self, tokens: list[_Lexeme], closer: str, depth: int) -> None:
+        """Mask Python 2's `def f(a, (b, c))` as `def f(a, _)`."""
+        level = depth + 1 if closer == ")" else depth
         for index, token in enumerate(tokens[1:], 1):
             if token.text == closer and token.depth == depth:
                 return
@@ -179,8 +174,8 @@ class _Masker:
                 self.blank(token.start, close.end)
                 self.put(close.start, chr(0x4E00 + index))  # a name that no other parameter has
 
-    def literal(self, parts: list[_Token]) -> None:
-        """Masks adjacent string literals, which the parser joins into one."""
+    def literal(self, parts: list[_Lexeme]) -> None:
+        """Mask adjacent string literals, which the parser joins into one."""
         self.strings += [(part.start, part.end) for part in parts]
         if all(part.fields is None for part in parts):
             for part in parts:
@@ -196,7 +191,7 @@ class _Masker:
 
 
 def _without_prefix(literal: str) -> str:
-    """The literal, padded to the same length. Python 2 has the prefix ur, and joins bytes to text."""
+    """Return the literal, padded to the same length. Python 2 has the prefix ur, and joins bytes to text."""
     bare = literal.lstrip("bBrRuU")
     quotes = 3 if bare.startswith(("'''", '"""')) else 1
     return bare[:-quotes].ljust(len(literal) - quotes) + bare[-quotes:]

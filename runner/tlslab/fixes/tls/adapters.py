@@ -1,11 +1,12 @@
 """Gives requests a setting through an adapter that is mounted on one origin."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from tlslab.fixes.edits import call_sites, instances
+from tlslab.fixes.edits import call_sites, instances, known_pools
 from tlslab.fixes.source import arguments, definitions, imports, names
-from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.codebase import CallSite, Codebase
 from tlslab.fixes.source.draft import Draft, dedented, indented
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 from tlslab.fixes.tls import contexts
@@ -18,94 +19,81 @@ _ADAPTER = "requests.HTTPAdapter"
 _PRELOADING = ((2, 32), (2, 32, 5))
 
 
-def give(writer: SettingWriter, use: RequestSite, origins: Sequence[UrlOrigin]) -> None:
-    """With no origins, the adapter is mounted for all of HTTPS."""
-    if use.client is None:
-        _through_a_session(writer, use, origins)
-    elif writer.is_new(use.client.node):
-        _mount(writer, use.client, origins)
+def give(writer: SettingWriter, request: RequestSite, origins: Sequence[UrlOrigin]) -> None:
+    """Give the setting to a request's session. With no origins, the adapter is mounted for all of HTTPS."""
+    if request.client is None:
+        _through_a_session(writer, request, origins)
+    elif writer.is_new(request.client):
+        _mount(writer, request.client, origins)
 
 
-def mounts_of(project: Codebase, session: Located[ast.Call]) -> list[Located[ast.Call]]:
-    """The calls that mount an adapter on the session, but for those that are for plain HTTP."""
-    source, call = session
-    classes = [one for one in project.binders(source, call.func) if isinstance(one.node, ast.ClassDef)]
-    return [
-        site
-        for site in project.calls()
-        if isinstance(method := site.node.func, ast.Attribute)
-        and method.attr == "mount"
-        and len(site.node.args) == 2
-        and not site.source.of(site.node.args[0]).strip("'\"").startswith("http:")
-        and (
-            session in project.origins(site.source, method.value)
-            or any(one.source is site.source and site.source.within(site.node, one.node) for one in classes)
-        )
-    ]
+def mounts_of(project: Codebase, session: CallSite) -> list[CallSite]:
+    """Return the calls that mount an adapter on the session, but for those that are for plain HTTP."""
+    classes, found = project.classes(*session), []
+    for site in project.calls():
+        match site.node:
+            case ast.Call(func=ast.Attribute(value=receiver, attr="mount"), args=[_, _]):
+                is_in_its_class = any(site.source.within(site.node, one.node) for one in classes)
+                if is_in_its_class or session in project.origins(site.source, receiver):
+                    found.append(site)
+    return [mount for mount in found if not _prefix_of(mount).startswith("http:")]
 
 
-def _mount(writer: SettingWriter, session: Located[ast.Call], origins: Sequence[UrlOrigin]) -> None:
-    project, (source, call) = writer.project, session
-    mounts = mounts_of(project, session)
-    general = [
-        one for one in mounts if one.source.of(one.node.args[0]).strip("'\"") in ("https://", "https:")
-    ]
-    if own := [context for mount in mounts for context in _contexts_of(project, mount)]:
-        for context in own:
-            writer.adjust(context)
-        if general or not any(origin.host and origin.key not in source.text for origin in origins):
-            return
-    if mounts:
-        _mount_after(writer, session, (general or mounts)[-1], origins, is_adjusted=bool(own))
+def _prefix_of(mount: CallSite) -> str:
+    return mount.source.of(mount.node.args[0]).strip("'\"")
+
+
+def _mount(writer: SettingWriter, session: CallSite, origins: Sequence[UrlOrigin]) -> None:
+    if not (mounts := mounts_of(writer.project, session)):
+        _mount_first(writer, session, origins)
         return
-    draft, target = writer.drafts[source], names.target_of(source, call)
-    if target is None:
-        maker = _session_maker(writer, draft, call, origins, source.of(call.func))
-        if call.args or call.keywords:
-            raise Unsuitable(f"the session at {session} has no name to mount an adapter on")
-        draft.replace(call.func, maker)
-    else:
+    general = [mount for mount in mounts if _prefix_of(mount) in ("https://", "https:")]
+    own = [context for mount in mounts for context in _contexts_of(writer.project, mount)]
+    for context in own:
+        writer.adjust(context)
+    is_covered = general or all(origin.key in session.source.text for origin in origins if origin.host)
+    if not (own and is_covered):
+        _mount_after(writer, session, (general or mounts)[-1], origins, is_adjusted=bool(own))
+
+
+def _mount_first(writer: SettingWriter, session: CallSite, origins: Sequence[UrlOrigin]) -> None:
+    (source, call), draft = session, writer.drafts[session.source]
+    if target := names.target_of(source, call):
         adapter = f"{_adapter(writer, draft, call)}()"
         draft.insert_once_bound(call, _mount_lines(writer, draft, source.of(target), origins, adapter, call))
+        return
+    draft.replace(call.func, _session_maker(writer, draft, call, origins, source.of(call.func)))
+    if call.args or call.keywords:
+        raise Unsuitable(f"the session at {session} has no name to mount an adapter on")
 
 
-def _adapters_of(project: Codebase, mount: Located[ast.Call]) -> list[Located[ast.Call]]:
+def adapters_of(project: Codebase, mount: CallSite) -> list[CallSite]:
     return project.origins(mount.source, mount.node.args[1])
 
 
-def _contexts_of(project: Codebase, mount: Located[ast.Call]) -> list[Located[ast.Call]]:
-    """The contexts that a mounted adapter of the user's is given, makes or refers to."""
-    found = []
-    for source, call in _adapters_of(project, mount):
-        classes = [one for one in project.binders(source, call.func) if isinstance(one.node, ast.ClassDef)]
-        for other, outer in [Located(source, call), *classes]:
-            found += [
-                one for node in other.find(ast.expr, outer) for one in contexts.made_by(project, other, node)
-            ]
-    return list(dict.fromkeys(found))
+def _contexts_of(project: Codebase, mount: CallSite) -> Iterator[CallSite]:
+    """Yield the contexts that a mounted adapter of the user's is given, makes or refers to."""
+    for adapter in adapters_of(project, mount):
+        for source, outer in [adapter, *project.classes(*adapter)]:
+            for node in source.find(ast.expr, outer):
+                yield from contexts.made_by(project, source, node)
 
 
 def _mount_after(
-    writer: SettingWriter,
-    session: Located[ast.Call],
-    mount: Located[ast.Call],
-    origins: Sequence[UrlOrigin],
-    is_adjusted: bool,
+    writer: SettingWriter, session: CallSite, mount: CallSite, origins: Sequence[UrlOrigin], is_adjusted: bool
 ) -> None:
     """Mount an adapter like the user's own, so that the origin keeps its retries, timeouts and pool size."""
     project, (source, call) = writer.project, mount
-    draft, made = writer.drafts[source], _adapters_of(project, mount)
+    draft, made = writer.drafts[source], adapters_of(project, mount)
     kinds = {call_sites.kind(project, site) for site in made}
     if len(made) != 1 or kinds != {_ADAPTER} or made[0].source is not source:
         raise Unsuitable(f"the adapter that {mount} mounts may have TLS settings of its own")
     original = made[0].node
     if source.function(original) not in (None, source.function(call)):
         instances.check_constant(source, arguments.in_order(source, original))
-    is_plain = bool(names.qualified(source, original.func).startswith("requests."))
-    base = source.of(original.func)
-    first = min(
-        call, *([session.node] if session.source is source and is_plain else []), original, key=source.start
-    )
+    is_plain, base = names.qualified(source, original.func).startswith("requests."), source.of(original.func)
+    users = [call, session.node, original] if session.source is source and is_plain else [call, original]
+    first = min(users, key=source.start)
     name = base if is_adjusted else _adapter(writer, draft, first, None if is_plain else original.func)
     adapter = name + dedented(source, original).removeprefix(base)
     assert isinstance(call.func, ast.Attribute)
@@ -126,7 +114,7 @@ def _mount_lines(
 
 
 def _prefix(writer: SettingWriter, draft: Draft, origin: UrlOrigin, at: ast.AST) -> str | None:
-    """It ends in a slash, or it would match every host whose name begins like this one."""
+    """Return the origin's prefix. Without its slash it would match every host that begins like this one."""
     url = origin.url(draft, at)
     if url is None or origin.host:
         return url
@@ -134,21 +122,20 @@ def _prefix(writer: SettingWriter, draft: Draft, origin: UrlOrigin, at: ast.AST)
     return f"{imports.refer(draft, module, 'urljoin', at, bare=True)}({url}, {draft.source.quoted('/')})"
 
 
-def _through_a_session(writer: SettingWriter, use: RequestSite, origins: Sequence[UrlOrigin]) -> None:
-    """Each call gets a session of its own, as in `requests.get`, so that no cookie is shared."""
-    source, call, draft = use.source, use.call, writer.drafts[use.source]
-    maker = _session_maker(writer, draft, use.function, origins)
-    verb = names.qualified(source, use.function).rpartition(".")[2]
-    if use.kind.startswith("grequests."):
+def _through_a_session(writer: SettingWriter, request: RequestSite, origins: Sequence[UrlOrigin]) -> None:
+    """Give the call a session of its own, as `requests.get` does, so that no cookie is shared."""
+    source, call, draft = request.source, request.call, writer.drafts[request.source]
+    maker = _session_maker(writer, draft, request.function, origins)
+    verb = names.member(names.qualified(source, request.function))
+    if request.kind.startswith("grequests."):
         if call is None or arguments.keyword(call, "session"):
-            raise Unsuitable(f"the request at {use} cannot be given another session")
+            raise Unsuitable(f"the request at {request} cannot be given another session")
         arguments.append(draft, call, f"session={maker}()")
         return
-    draft.replace(use.function, f"{maker}().{verb}")
-    writer.replaced.append(Located(source, use.function))
-    if verb == "get" and call and call.func is use.function and len(call.args) == 2:
-        at = arguments.spans(source, call)[1][0]  # a session's get() takes them only by name
-        draft.splice(at, at, "params=")
+    draft.replace(request.function, f"{maker}().{verb}")
+    draft.superseded.append(request.function)
+    if verb == "get" and call and call.func is request.function and len(call.args) == 2:
+        draft.insert(arguments.spans(source, call)[1][0], "params=")  # a session's get() takes it by name
 
 
 def _session_maker(
@@ -162,19 +149,16 @@ def _session_maker(
         adapter = f"{_adapter(writer, draft, at)}()"
         session = session or imports.refer(draft, "requests", "Session", before)
         mounts = _mount_lines(writer, draft, "session", origins, adapter, before)
-        name = draft.defined[key] = draft.fresh(writer.word("session"))
+        name = draft.defined[key] = draft.fresh(writer.name_for("session"))
         body = f"session = {session}()\n{mounts}\nreturn session"
         definitions.define(draft, before, definitions.function(source, name, body))
     return draft.defined[key]
 
 
 def _anchor(source: SourceFile, at: ast.AST, needs: Sequence[ast.AST]) -> ast.stmt:
-    try:
-        return definitions.anchor(
-            source, at, [one for one in needs if not definitions.first_variable(source, one)]
-        )
-    except Unsuitable:
-        return definitions.anchor(source, at)
+    with suppress(Unsuitable):
+        return definitions.anchor(source, at, [n for n in needs if not definitions.first_variable(source, n)])
+    return definitions.anchor(source, at)
 
 
 def _adapter(writer: SettingWriter, draft: Draft, at: ast.AST, base: ast.expr | None = None) -> str:
@@ -188,20 +172,15 @@ def _adapter(writer: SettingWriter, draft: Draft, at: ast.AST, base: ast.expr | 
     if key in draft.defined:
         return draft.defined[key]
     before = definitions.anchor(source, at, [base] if base else [])
-    name = draft.defined[key] = draft.fresh(writer.word("Adapter"))
-    parent = (
-        source.of(base)
-        if base
-        else imports.refer(draft, "requests.adapters", "HTTPAdapter", before, bare=True)
-    )
+    name = draft.defined[key] = draft.fresh(writer.name_for("Adapter"))
+    parent = source.of(base) if base else known_pools.adapter_class(draft, before)
     lines = []
     if _PRELOADING[0] <= run.version("requests") < _PRELOADING[1]:
         bundle = imports.refer(draft, "requests.utils", "DEFAULT_CA_BUNDLE_PATH", before, bare=True)
         lines.append(f"verify = {bundle} if verify is True else verify")
     above = "super()" if run.python >= (3,) else f"super({name}, self)"
-    make, resolve = (
-        writer.of_urllib3(draft, one, before) for one in ("create_urllib3_context", "resolve_cert_reqs")
-    )
+    make = writer.of_urllib3(draft, "create_urllib3_context", before)
+    resolve = writer.of_urllib3(draft, "resolve_cert_reqs", before)
     given = ", ".join([f"cert_reqs={resolve}(conn.cert_reqs)", *writer.arguments(draft, before)])
     lines += [
         f"{above}.cert_verify(conn, url, verify, cert)",

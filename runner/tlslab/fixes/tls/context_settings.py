@@ -1,6 +1,5 @@
 """The settings of an SSL context that may get past each refusal, the narrowest first."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -13,7 +12,7 @@ INTERMEDIATE = "TLSLAB_INTERMEDIATE"
 
 @dataclass(frozen=True)
 class TlsSetting:
-    """In its code, `{context}` is the context, and `{ssl}` and `{os}` are those modules."""
+    """A change to an SSL context. In its code, `{context}` is that, and `{ssl}` and `{os}` are modules."""
 
     name: str
     weakens: str = ""
@@ -25,7 +24,7 @@ class TlsSetting:
     """For create_urllib3_context, since a context of pyOpenSSL's ignores what is set later."""
     why: str = ""
     """For the comment on a setting that weakens nothing."""
-    hint: str = ""
+    caution: str = ""
     refused: str = ""
 
     def __add__(self, other: "TlsSetting") -> "TlsSetting":
@@ -79,9 +78,13 @@ _INTERMEDIATE = TlsSetting(
     "add the missing intermediate certificate",
     lines=(f'{{context}}.load_verify_locations({{os}}.environ["{INTERMEDIATE}"])',),
     why="The server does not send its intermediate certificate.",
-    hint=f"{INTERMEDIATE} is the lab's copy of it. Get yours from the CA that issued the server's "
+    caution=f"{INTERMEDIATE} is the lab's copy of it. Get yours from the CA that issued the server's "
     "certificate, and check it: from Python 3.13 on, it is trusted as a root is",
 )
+_FOR_ANY_CLIENT = {
+    Refusal.SMALL_DH: [_NO_DHE, _LEVEL_1, TlsSetting(_NO_DHE.name, ciphers=("!kDHE",)) + _RSA_GCM, _LEVEL_0],
+    Refusal.WEAK_KEY: [_LEVEL_1, _LEVEL_0],
+}
 
 
 def settings_for(run: FaultyRun) -> list[TlsSetting]:
@@ -91,10 +94,10 @@ def settings_for(run: FaultyRun) -> list[TlsSetting]:
 
 
 class _SettingsForClient:
-    """Writes each setting as this Python and this TLS library take it."""
+    """The settings as this Python and this TLS library take them."""
 
     def __init__(self, run: FaultyRun) -> None:
-        self._subject = run
+        self._run = run
         self._python = run.python
         self._openssl = openssl_of(run.result)
         self._is_pyopenssl = uses_pyopenssl(run.result)
@@ -102,17 +105,9 @@ class _SettingsForClient:
     def against(self, refusal: Refusal) -> list[TlsSetting]:
         match refusal:
             case Refusal.RENEGOTIATION:
-                option = self._option("OP_LEGACY_SERVER_CONNECT", "0x4", (3, 12))
-                return [
-                    TlsSetting(
-                        "allow a server without secure renegotiation", weakening.RENEGOTIATION, 15, option
-                    )
-                ]
-            case Refusal.SMALL_DH:
-                without_dhe = TlsSetting(_NO_DHE.name, ciphers=("!kDHE",))
-                return [_NO_DHE, _LEVEL_1, without_dhe + _RSA_GCM, _LEVEL_0]
-            case Refusal.WEAK_KEY:
-                return [_LEVEL_1, _LEVEL_0]
+                name = "allow a server without secure renegotiation"
+                option = self._bit("options", "OP_LEGACY_SERVER_CONNECT", "0x4", (3, 12))
+                return [TlsSetting(name, weakening.RENEGOTIATION, 15, option)]
             case Refusal.WEAK_SIGNATURE:
                 return [self._level_for_sha1()]
             case Refusal.VERSION:
@@ -123,7 +118,7 @@ class _SettingsForClient:
             case Refusal.STRICT_CHECK:
                 return [self._not_strict()]
             case Refusal.COMMON_NAME:  # every other client does so already
-                return [_COMMON_NAME] if self._subject.version("urllib3") >= (2,) else []
+                return [_COMMON_NAME] if self._run.version("urllib3") >= (2,) else []
             case Refusal.PARTIAL_CHAIN:
                 return [self._partial_chain()]
             case Refusal.NO_ISSUER:
@@ -133,43 +128,39 @@ class _SettingsForClient:
             case Refusal.STALLED_HELLO:
                 return [self._small_hello()]
             case Refusal.RAGGED_END if self._openssl >= (3,):
-                option = self._option("OP_IGNORE_UNEXPECTED_EOF", "0x80", (3, 10))
+                option = self._bit("options", "OP_IGNORE_UNEXPECTED_EOF", "0x80", (3, 10))
                 return [TlsSetting("accept an end without close_notify", weakening.RAGGED_END, 10, option)]
             case Refusal.FORBIDDEN if self._shows_a_certificate() and not self._is_pyopenssl:
                 return [_LATE_CERTIFICATE]
-        return []
+        return _FOR_ANY_CLIENT.get(refusal, [])
 
-    def _option(self, name: str, number: str, since: tuple[int, int]) -> tuple[str]:
+    def _bit(self, attribute: str, name: str, number: str, since: tuple[int, int]) -> tuple[str]:
         value = f"{{ssl}}.{name}" if self._python >= since else f"{number}  # {name}"
-        return (f"{{context}}.options |= {value}",)
+        return (f"{{context}}.{attribute} |= {value}",)
 
     def _level_for_sha1(self) -> TlsSetting:
-        """OpenSSL 3 moved SHA-1 from level 1 to level 0."""
+        """Return the level that allows SHA-1, which OpenSSL 3 moved from 1 to 0."""
         if self._openssl >= (3,):
             return _LEVEL_0
         cost = f"it accepts signatures made with SHA-1, which can be forged; {_LEVEL_1.weakens}"
         return TlsSetting(_LEVEL_1.name, cost, 30, ciphers=_LEVEL_1.ciphers)
 
     def _old_protocols(self, versions: tuple[str, ...]) -> Iterator[TlsSetting]:
-        """An old version may need SHA-1 signatures too, and suites that it has."""
+        """Yield each old version, also with the SHA-1 signatures and suites that it may need."""
         if self._python < (3, 7):
             return
-        for version, lowers, suites in itertools.product(
-            versions, (False, True), (None, _ECDHE_CBC, _RSA_CBC)
-        ):
-            if not lowers and self._openssl >= (3, 1):
-                continue
-            setting = self._minimum(version)
-            setting = setting + self._level_for_sha1() if lowers else setting
-            yield setting + suites if suites else setting
+        for minimum in map(self._minimum, versions):
+            with_sha1 = minimum + self._level_for_sha1()
+            for setting in [with_sha1] if self._openssl >= (3, 1) else [minimum, with_sha1]:
+                yield from (setting, setting + _ECDHE_CBC, setting + _RSA_CBC)
 
     def _minimum(self, version: str) -> TlsSetting:
         number = "1.0" if version == "TLSv1" else "1.1"
         value = f"{{ssl}}.TLSVersion.{version}"
         lines: tuple[str, ...] = (f"{{context}}.minimum_version = {value}",)
-        if () < self._subject.version("httpx") < (0, 24):  # which turns them off by option as well
+        if () < self._run.version("httpx") < (0, 24):  # which turns them off by option as well
             lines += ("{context}.options &= ~({ssl}.OP_NO_TLSv1 | {ssl}.OP_NO_TLSv1_1)",)
-        is_argument = self._is_pyopenssl and self._subject.version("urllib3") >= (2,)
+        is_argument = self._is_pyopenssl and self._run.version("urllib3") >= (2,)
         return TlsSetting(
             f"allow TLS {number}",
             f"it allows TLS {number}, which is withdrawn and has known attacks",
@@ -179,19 +170,15 @@ class _SettingsForClient:
         )
 
     def _not_strict(self) -> TlsSetting:
-        name = "turn off the strict form checks of X.509"
+        setting = TlsSetting("turn off the strict form checks of X.509", weakening.STRICT_CHECK, 5)
         if self._is_pyopenssl:
-            flags = "verify_flags={ssl}.VERIFY_X509_PARTIAL_CHAIN"
-            return TlsSetting(name, weakening.STRICT_CHECK, 5, arguments=(flags,))
-        return TlsSetting(
-            name, weakening.STRICT_CHECK, 5, ("{context}.verify_flags &= ~{ssl}.VERIFY_X509_STRICT",)
-        )
+            return replace(setting, arguments=("verify_flags={ssl}.VERIFY_X509_PARTIAL_CHAIN",))
+        return replace(setting, lines=("{context}.verify_flags &= ~{ssl}.VERIFY_X509_STRICT",))
 
     def _flag(self, name: str, number: str, since: tuple[int, int]) -> tuple[str]:
         if self._is_pyopenssl:  # urllib3's wrapper has no public way to the store
             return (f"{{context}}._ctx.get_cert_store().set_flags({number})  # {name}",)
-        value = f"{{ssl}}.{name}" if self._python >= since else f"{number}  # {name}"
-        return (f"{{context}}.verify_flags |= {value}",)
+        return self._bit("verify_flags", name, number, since)
 
     def _partial_chain(self) -> TlsSetting:
         return TlsSetting(
@@ -201,10 +188,10 @@ class _SettingsForClient:
         )
 
     def _intermediate(self) -> list[TlsSetting]:
-        if self._subject.has_variable(INTERMEDIATE):
+        if self._run.has_variable(INTERMEDIATE):
             return [_INTERMEDIATE]
         how = f"if the server leaves one out, get it from the issuing CA, and pass --env {INTERMEDIATE}=FILE"
-        return [replace(_INTERMEDIATE, refused=how)] if self._subject.result.reached else []
+        return [replace(_INTERMEDIATE, refused=how)] if self._run.result.reached else []
 
     def _for_any_certificate(self) -> Iterator[TlsSetting]:
         if self._openssl < (1, 1):
@@ -214,7 +201,7 @@ class _SettingsForClient:
                 why="The server's own chain leads to a root that has expired.",
             )
         yield self._partial_chain()
-        if self._is_pyopenssl and self._python >= (3, 13) and self._subject.version("urllib3") >= (2, 4):
+        if self._is_pyopenssl and self._python >= (3, 13) and self._run.version("urllib3") >= (2, 4):
             yield self._not_strict()
         if self._openssl >= (1, 1):
             yield from (_LEVEL_1, _LEVEL_0)
@@ -224,10 +211,9 @@ class _SettingsForClient:
             cost = f"it gives up TLS 1.3; {weakening.LARGE_HELLO}"
             return TlsSetting("stop at TLS 1.2", cost, 12, ("{context}.options |= {ssl}.OP_NO_TLSv1_3",))
         line = '{context}.set_ecdh_curve("prime256v1")'
-        return TlsSetting(
-            "offer only the P-256 group, for a smaller hello", weakening.LARGE_HELLO, 6, (line,)
-        )
+        name = "offer only the P-256 group, for a smaller hello"
+        return TlsSetting(name, weakening.LARGE_HELLO, 6, (line,))
 
     def _shows_a_certificate(self) -> bool:
         words = ("load_cert_chain", "cert_file", "cert=")
-        return any(word in source.code for source in self._subject.project.sources.values() for word in words)
+        return any(word in source.code for source in self._run.project.sources.values() for word in words)

@@ -9,7 +9,7 @@ from tlslab.fixes.edits import call_sites, instances
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.source import arguments, definitions, imports, names
-from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.codebase import CallSite, Codebase
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 from tlslab.fixes.tls.context_settings import TlsSetting
@@ -17,12 +17,12 @@ from tlslab.fixes.tls.context_settings import TlsSetting
 _COMMENT_WIDTH = 72
 
 
-def made_by(project: Codebase, source: SourceFile, value: ast.expr) -> list[Located[ast.Call]]:
-    """The calls of the user's that may have made this value, if it is an SSL context."""
-    return [site for site in project.origins(source, value) if is_one(project, site)]
+def made_by(project: Codebase, source: SourceFile, value: ast.expr) -> list[CallSite]:
+    """Return the calls of the user's that may have made this value, if it is an SSL context."""
+    return [site for site in project.origins(source, value) if is_context(project, site)]
 
 
-def is_one(project: Codebase, site: Located[ast.Call]) -> bool:
+def is_context(project: Codebase, site: CallSite) -> bool:
     kind = call_sites.kind(project, site)
     is_of_tls = names.package(kind) in ("ssl", "urllib3", "httpx", "truststore", "gevent")
     return is_of_tls and bool(instances.CONTEXT.search(kind))
@@ -31,23 +31,21 @@ def is_one(project: Codebase, site: Located[ast.Call]) -> bool:
 class SettingWriter:
     """Writes one setting, and nothing twice."""
 
-    def __init__(self, run: FaultyRun, setting: TlsSetting, drafts: Drafts) -> None:
+    def __init__(self, run: FaultyRun, setting: TlsSetting, drafts: Drafts, reach: list[str]) -> None:
         self.run, self.project, self.drafts = run, run.project, drafts
         self._setting = setting
-        self._done: set[ast.AST] = set()
-        self.reach: list[str] = []
+        self._done: set[CallSite] = set()
+        self.reach = reach
         """What the setting holds for, in words."""
-        self.replaced: list[Located[ast.expr]] = []
-        """Expressions that are gone, and may leave an import unused."""
 
-    def is_new(self, node: ast.AST) -> bool:
-        """True the first time that it is asked about a node."""
-        is_new = node not in self._done
-        self._done.add(node)
+    def is_new(self, site: CallSite) -> bool:
+        """Return True the first time that it is asked about a call."""
+        is_new = site not in self._done
+        self._done.add(site)
         return is_new
 
-    def word(self, noun: str) -> str:
-        """A name for new code, which warns if it weakens anything."""
+    def name_for(self, noun: str) -> str:
+        """Return a name for new code, which warns if it weakens anything."""
         adjective = "legacy" if self._setting.weakens else "tuned"
         return f"{adjective.title()}{noun}" if noun[0].isupper() else f"{adjective}_{noun}"
 
@@ -55,7 +53,7 @@ class SettingWriter:
         return [self._filled(draft, text, "", at) for text in self._setting.arguments]
 
     def lines(self, draft: Draft, context: str, at: ast.AST) -> str:
-        """The statements that change the named context, under a comment that says why or at what cost."""
+        """Return the statements that change the named context, under a comment on why or at what cost."""
         setting = self._setting
         comment = f"Weakens security: {setting.weakens}." if setting.weakens else setting.why
         lines = [f"# {line}" for line in textwrap.wrap(comment, _COMMENT_WIDTH)]
@@ -68,9 +66,8 @@ class SettingWriter:
         if not (words := ":".join(self._setting.ciphers)):
             return []
         if run.python >= (3, 6) and not uses_pyopenssl(run.result):
-            if "" not in draft.defined:
-                draft.defined[""] = draft.fresh("ciphers", "present_ciphers")
-            name = draft.defined[""]
+            name = draft.defined.get("cipher list") or draft.fresh("ciphers", "present_ciphers")
+            draft.defined["cipher list"] = name
             return [
                 f"{name} = {quoted(':')}.join(suite[{quoted('name')}] for suite in {context}.get_ciphers())",
                 f"{context}.set_ciphers({name} + {quoted(f':{words}')})",
@@ -90,15 +87,13 @@ class SettingWriter:
 
     def _filled(self, draft: Draft, text: str, context: str, at: ast.AST) -> str:
         text = re.sub(r'"([^"]*)"', lambda found: draft.source.quoted(found[1]), text)
-        text = re.sub(
-            r"\{(ssl|os)\}\.(\w+)", lambda found: imports.refer(draft, found[1], found[2], at), text
-        )
+        text = re.sub(r"\{(ssl|os)\}\.(\w+)", lambda one: imports.refer(draft, one[1], one[2], at), text)
         return text.replace("{context}", context)
 
-    def adjust(self, site: Located[ast.Call]) -> None:
+    def adjust(self, site: CallSite) -> None:
         """Change a context that the user's code makes, once that code has set it up."""
         source, call = site
-        if not self.is_new(call):
+        if not self.is_new(site):
             return
         draft = self.drafts[source]
         self.reach.append(f"the SSL context of {site}")
@@ -108,19 +103,16 @@ class SettingWriter:
             arguments.append(draft, call, ", ".join(given))
         made = instances.instance(source, call)
         if made.target is None or made.is_entered:
-            name = self.function(draft, call, self.word("tls"), "context", [])
-            draft.splice(source.start(call), source.start(call), f"{name}(")
-            draft.splice(source.end(call), source.end(call), ")")
+            name = self.function(draft, call, self.name_for("tls"), "context", [])
+            draft.insert(source.start(call), f"{name}(")
+            draft.insert(source.end(call), ")")
             return
-        statement = source.statement(call)
-        block = source.block(statement)
+        block = source.block(made.statement)
         steps = [one for one in block for step in made.setup if source.within(step, one)]
-        first_use = min(
-            (source.start(use) for use in made.uses if source.statement(use) not in made.setup),
-            default=len(source.text),
-        )
-        last = max([statement, *(one for one in steps if source.end(one) <= first_use)], key=source.start)
-        draft.insert_after(last, self.lines(draft, source.of(made.target), call))
+        uses = [source.start(use) for use in made.uses if source.statement(use) not in made.setup]
+        early = (one for one in steps if source.end(one) <= min(uses, default=len(source.text)))
+        last = max([made.statement, *early], key=source.start)
+        draft.insert_after(last, self.lines(draft, made.label, call))
 
     def function(self, draft: Draft, at: ast.AST, wish: str, parameters: str, making: list[str]) -> str:
         """Define, once, a function that makes `context` by the given lines, and applies the setting."""

@@ -4,10 +4,11 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.fixes.edits import call_sites, instances
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.source import arguments, names
-from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
 from tlslab.fixes.tls.origins import UrlOrigin, origins_of
 from tlslab.results.model import Frame
@@ -44,7 +45,7 @@ class RequestSite:
     """What gives the function its arguments. None where keywords cannot be added, as in `map`."""
     kind: str
     """Of the client, or of the function if there is none."""
-    client: Located[ast.Call] | None
+    client: CallSite | None
     origins: tuple[UrlOrigin, ...] | None
     """None if the text does not show where all of its requests go."""
 
@@ -62,85 +63,72 @@ class RequestSite:
 
 
 def sites_in(project: Codebase) -> list[RequestSite]:
-    """A client that is only handed to a library counts as one use, whose requests may go anywhere."""
+    """Return every request. A client that is only passed to a library counts as one that may go anywhere."""
     found = list(_requests_in(project))
-    used = {use.client for use in found}
-    made = ((site, call_sites.kind(project, site)) for site in project.calls() if site not in used)
-    return found + [
-        RequestSite(site.source, site.node.func, None, kind, site, None)
-        for site, kind in made
-        if kind in _CLIENTS
-    ]
+    used = {site.client for site in found}
+    for client in project.calls():
+        if client not in used and (kind := call_sites.kind(project, client)) in _CLIENTS:
+            found.append(RequestSite(client.source, client.node.func, None, kind, client, None))
+    return found
 
 
 def _requests_in(project: Codebase) -> Iterator[RequestSite]:
-    for source in project.sources.values():
-        for node in source.find(ast.expr):
-            if not (isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)):
-                continue
-            dotted = names.qualified(source, node).removeprefix("six.moves.").removeprefix("eventlet.green.")
-            if (kind := f"{names.package(dotted)}.{dotted.rpartition('.')[2]}") in _FUNCTIONS:
-                yield from _use(project, source, node, kind, None)
-            elif isinstance(node, ast.Attribute) and node.attr in _METHODS:
-                for client in project.origins(source, node.value):
-                    if (kind := call_sites.kind(project, client)) in _CLIENTS:
-                        yield from _use(project, source, node, kind, client)
+    for source, node in project.reads():
+        if isinstance(source.parent(node), ast.Attribute):
+            continue
+        if (kind := call_sites.short_name(names.qualified(source, node))) in _FUNCTIONS:
+            yield _site(project, source, node, kind, None)
+        elif isinstance(node, ast.Attribute) and node.attr in _METHODS:
+            for client in project.origins(source, node.value):
+                if (kind := call_sites.kind(project, client)) in _CLIENTS:
+                    yield _site(project, source, node, kind, client)
 
 
-def _use(
-    project: Codebase, source: SourceFile, node: ast.expr, kind: str, client: Located[ast.Call] | None
-) -> Iterator[RequestSite]:
-    outer = source.parent(node)
+def _site(
+    project: Codebase, source: SourceFile, node: ast.expr, kind: str, client: CallSite | None
+) -> RequestSite:
     call, given = None, []
-    if isinstance(outer, ast.Attribute):
-        return
-    if isinstance(outer, ast.Call):
-        parts = [outer.func, *outer.args]
-        given = parts[parts.index(node) + 1 :]
+    if isinstance(outer := source.parent(node), ast.Call):
+        given = arguments.following(outer, node)
         call = outer if outer.func is node or names.last_name(outer.func) in _PASS_ON else None
-    name = names.qualified(source, node).rpartition(".")[2] or names.last_name(node)
-    is_method_first = name in _METHOD_FIRST or (name == "urlopen" and kind.startswith("urllib3."))
-    url = _argument(call, given[is_method_first:], "url")
-    place = Located(source, url) if url else None
+    name = names.member(names.qualified(source, node)) or names.last_name(node)
+    if name in _METHOD_FIRST or (name == "urlopen" and kind.startswith("urllib3.")):
+        given = given[1:]
+    origins = _origins_of_argument(project, source, call, given, "url")
     if client and kind in _FOR_ONE_HOST:
-        host = _argument(client.node, client.node.args, "host")
-        place = Located(client.source, host) if host else None
-    elif client and (base := arguments.keyword(client.node, "base_url")):
-        place = place if place and _is_absolute(project, place) else Located(client.source, base.value)
-    yield RequestSite(source, node, call, kind, client, origins_of(project, place) if place else None)
+        origins = _origins_of_argument(project, *client, client.node.args, "host")
+    elif client and arguments.keyword(client.node, "base_url") and not _is_absolute(origins):
+        origins = _origins_of_argument(project, *client, [], "base_url")
+    return RequestSite(source, node, call, kind, client, origins)
 
 
-def _argument(call: ast.Call | None, given: Sequence[ast.expr], name: str) -> ast.expr | None:
+def _origins_of_argument(
+    project: Codebase, source: SourceFile, call: ast.Call | None, given: Sequence[ast.expr], name: str
+) -> tuple[UrlOrigin, ...] | None:
     keyword = arguments.keyword(call, name) if call else None
-    return keyword.value if keyword else next(iter(given), None)
+    url = keyword.value if keyword else next(iter(given), None)
+    return origins_of(project, Located(source, url)) if url else None
 
 
-def _is_absolute(project: Codebase, url: Located[ast.expr]) -> bool:
-    return any(origin.host for origin in origins_of(project, url) or ())
+def _is_absolute(origins: tuple[UrlOrigin, ...] | None) -> bool:
+    return any(origin.host for origin in origins or ())
 
 
 def stacks_of_failure(run: FaultyRun) -> list[list[Frame]]:
     result = run.result
-    caught = (finding.stack for finding in result.findings if finding.kind == "handled-error")
+    caught = (finding.stack for finding in HandledError.among(result.findings))
     return [stack for stack in (result.error_stack, *result.hang_stacks, *caught) if stack]
 
 
-def failing(run: FaultyRun, uses: Sequence[RequestSite]) -> list[RequestSite]:
-    """The uses that the failure's stacks go through or, if they show none, those of the stacks' libraries."""
+def failing(run: FaultyRun, sites: Sequence[RequestSite]) -> list[RequestSite]:
+    """Return the requests on the failure's stacks or, if there are none, those of the stacks' libraries."""
     stacks = stacks_of_failure(run)
     on_stack: list[RequestSite] = []
     for stack in stacks:
-        for position in run.project.positions(stack):
-            statement = position.statement
-            here = [
-                use
-                for use in uses
-                if use.source is position.source and statement is use.source.statement(use.function)
-            ]
-            if here:
+        for statement in (position.statement for position in run.project.positions(stack)):
+            if here := [site for site in sites if statement is site.source.statement(site.function)]:
                 on_stack += here
                 break
-    if on_stack:
-        return list(dict.fromkeys(on_stack))
     libraries = {package_of(frame) for stack in stacks for frame in stack}
-    return [use for use in uses if use.library in libraries] or list(uses)
+    of_libraries = [site for site in sites if site.library in libraries]
+    return list(dict.fromkeys(on_stack)) or of_libraries or list(sites)
