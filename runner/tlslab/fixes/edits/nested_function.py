@@ -59,4 +59,4 @@ def run_in_thread(draft: Draft, statement: ast.stmt, how: ThreadCall) -> None:
 
 
 def _returns(statement: ast.stmt) -> bool:
-    return any(isinstance(node, ast.Return) for node in own_nodes(statement))
+    return any(isinstance(node, ast.Return) for node in (statement, *own_nodes(statement)))
