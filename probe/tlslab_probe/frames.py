@@ -105,7 +105,7 @@ def callers(frame):
     return found[::-1]
 
 
-class Still(object):
+class FrameCopy(object):
     """Where a frame was. A frame itself, kept past its return, would keep its variables alive."""
 
     __slots__ = ("f_code", "f_lasti", "f_lineno", "frame_id")
@@ -118,7 +118,7 @@ class Still(object):
 
 def frame_id(frame):
     # type: (Any) -> int
-    return frame.frame_id if isinstance(frame, Still) else id(frame)
+    return frame.frame_id if isinstance(frame, FrameCopy) else id(frame)
 
 
 def exact(live):

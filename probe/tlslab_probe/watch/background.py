@@ -12,6 +12,7 @@ if MYPY:
     from typing import Any  # noqa: F401
 
 INTERVAL = 0.004
+LONGEST_PAUSE = 2.0  # of the script, after which Python takes the GIL back for it
 MAX_LOAD = 0.02  # of one core, for the looks that are taken at every tick
 
 # Taken now, before gevent or eventlet replaces them.
@@ -25,10 +26,12 @@ _THIS_THREAD = 1  # RUSAGE_THREAD, which Python 2 does not name
 class _State(object):
     running = False
     thread = None  # type: int | None
+    paused_seconds = paused_cpu = 0.0
 
 
 _watchers = []  # type: list[Any]
 after_fork = []  # type: list[Any]
+system_calls = [0]  # each gives up the GIL, and may have to wait to have it back
 
 
 def ident():
@@ -53,6 +56,42 @@ class alone(object):
             _python2.setcheckinterval(self.interval)
 
 
+class script_paused(alone):
+    """Keeps the GIL for a long block, such as a search of the heap, which I/O alone interrupts.
+
+    No wait of the script's can then begin and end unsampled, however starved this thread is.
+    """
+
+    def __enter__(self):
+        # type: () -> None
+        alone.__enter__(self)
+        self.wall, self.cpu = wall_clock(), own_cpu()
+        if not _python2:
+            self.usual = sys.getswitchinterval()
+            sys.setswitchinterval(LONGEST_PAUSE)
+
+    def __exit__(self, *_):
+        # type: (*Any) -> None
+        if not _python2 and sys.getswitchinterval() == LONGEST_PAUSE:  # or the script has set its own
+            sys.setswitchinterval(self.usual + 1e-7)  # it is rounded down to microseconds
+        _State.paused_seconds += wall_clock() - self.wall
+        _State.paused_cpu += own_cpu() - self.cpu
+        alone.__exit__(self)
+
+
+def paused_seconds():
+    # type: () -> float
+    return _State.paused_seconds
+
+
+def top_frames():
+    # type: () -> dict[int, Any]
+    """Return the running frame of each other thread. The caller's own would make a cycle with them."""
+    tops = sys._current_frames()
+    tops.pop(frames.get_ident(), None)
+    return tops
+
+
 def own_cpu():
     # type: () -> float
     """The calling thread's CPU seconds, or 0 where they cannot be had."""
@@ -69,8 +108,8 @@ def script_cpu():
 
 def wakeups():
     # type: () -> int
-    """How often the calling thread has slept and been woken."""
-    return int(_resource.getrusage(_THIS_THREAD).ru_nvcsw) if _resource else 0
+    """Return how often the calling thread has slept and been woken, other than in its system calls."""
+    return int(_resource.getrusage(_THIS_THREAD).ru_nvcsw) - system_calls[0] if _resource else 0
 
 
 def _tick():
@@ -90,11 +129,11 @@ def _loop():
     costs = [0.0] * 5
     try:
         while _State.running:
-            # The least of the last ticks' costs, so that one dear look does not open a gap.
+            # The least of the last ticks' costs, without the searches, so that no slow look opens a gap.
             _sleep(max(INTERVAL, min(costs) / MAX_LOAD))
-            before = own_cpu()
+            before = own_cpu() - _State.paused_cpu
             _tick()
-            costs = costs[1:] + [own_cpu() - before]
+            costs = costs[1:] + [own_cpu() - _State.paused_cpu - before]
     finally:
         _State.thread = None
 
@@ -126,11 +165,11 @@ def follow_forks(callback):
     after_fork.append(callback)
 
 
-def every_tick(watcher, forked):
-    # type: (Any, Any) -> None
+def every_tick(watcher, forked, is_first=False):
+    # type: (Any, Any, bool) -> None
     """Call watcher(now) every few milliseconds, and forked() in the child of each fork."""
     follow_forks(forked)
-    _watchers.append(watcher)
+    _watchers.insert(0 if is_first else len(_watchers), watcher)
     if not _State.running:
         _start()
 

@@ -6,6 +6,7 @@ import time
 
 from tlslab_probe import frames
 from tlslab_probe.events import wall_clock
+from tlslab_probe.watch import background
 
 MYPY = False
 if MYPY:
@@ -15,15 +16,13 @@ if MYPY:
 _open, _read, _close = os.open, os.read, os.close
 _clock_gettime = getattr(time, "clock_gettime", None) if sys.platform.startswith("linux") else None
 
-system_calls = [0]  # each gives up the GIL, and may have to wait to have it back
-
 LISTENING_TCP = b"0A"
 LISTENING_UNIX = b"00010000"
 
 
 def _contents(path, limit=1024):
     # type: (str, int) -> bytes
-    system_calls[0] += 3
+    background.system_calls[0] += 3
     try:
         descriptor = _open(path, os.O_RDONLY)
     except OSError:

@@ -9,7 +9,7 @@ import sys
 import time
 
 from tlslab_probe import costs, frames
-from tlslab_probe.events import emit, wall_clock
+from tlslab_probe.events import emit
 from tlslab_probe.watch import background, kernel, pools, schedulers, units
 
 MYPY = False
@@ -20,6 +20,7 @@ QUIET = 0.015  # seconds in which the process must have used next to no CPU
 NEXT_TO_NONE = 0.0004
 ONE_STEP = 0.0001  # with less CPU used since the last snapshot, nothing has moved
 MIN_GAP = 0.04
+LONGEST_DELAY = 0.1  # of a snapshot, while the sampler times a wait
 ALLOWANCE = 0.4  # seconds of snapshots, after which they are kept to MAX_LOAD
 EARLY_LOAD = 0.15
 MAX_LOAD = 0.03
@@ -118,10 +119,12 @@ class Snapshot(object):
     def __init__(self):
         # type: () -> None
         self.at = _time()
-        self.everyone = units.threads() + units.parked()
-        self.groups = groups_of(self.everyone)
-        # While one unit blocks its scheduler, the others wait for that and not for their turn.
-        self.held_up = schedulers.kinds_held_up()
+        with background.script_paused():
+            self.everyone = units.threads() + units.parked()
+            self.groups = groups_of(self.everyone)
+            # While one unit blocks its scheduler, the others wait for that and not for their turn.
+            self.held_up = schedulers.kinds_held_up()
+            self.full = pools.full(set(id(unit.thing) for unit in self.everyone if unit.kind != "thread"))
 
     def site(self, group):
         # type: (Group) -> int
@@ -186,8 +189,7 @@ class Snapshot(object):
         # type: () -> list[dict[str, Any]]
         """Work that waits in a pool's backlog, or behind a producer that is parked, has no frames."""
         found = []
-        members = set(id(unit.thing) for unit in self.everyone if unit.kind != "thread")
-        for pool, setting, backlog in pools.full(members):
+        for pool, setting, backlog in self.full:
             inside = [(g, f) for g in self.groups[:MAX_GROUPS] for f in g.live if pools.receiver(f) is pool]
             producers = [group for group, frame in inside if HANDS_OVER.search(frame.f_code.co_name)]
             if not backlog and not producers:
@@ -213,31 +215,37 @@ class Snapshot(object):
 class Trigger(object):
     """Takes one snapshot each time the process goes idle, as far as its share of the time allows."""
 
-    def __init__(self):
-        # type: () -> None
+    def __init__(self, system):
+        # type: (Any) -> None
+        self.system = system
         self.reset()
 
     def reset(self):
         # type: () -> None
         self.looked = self.not_before = self.spent = 0.0
         self.cpu = self.cpu_at_snapshot = -1.0
+        self.due_since = None  # type: float | None
 
     def tick(self, now):
         # type: (float) -> None
         if now - self.looked < QUIET or now < self.not_before - QUIET:
             return
-        before, self.cpu, self.looked = self.cpu, background.script_cpu(), now
+        before, self.cpu, self.looked = self.cpu, self.system.script_cpu(), now
         if self.cpu - before > NEXT_TO_NONE or self.cpu - self.cpu_at_snapshot < ONE_STEP:
+            self.due_since = None
             return
-        started = background.own_cpu()
+        # The sampler shares this thread, and on a busy machine a snapshot outlasts a wait.
+        self.due_since = self.due_since or now
+        if now - self.due_since < LONGEST_DELAY and any(each.is_being_timed for each in schedulers.running):
+            return
+        self.due_since, started = None, self.system.own_cpu()
         if not kernel.another_thread_is_ready():  # a process that is starved uses no CPU either
             _report(Snapshot.queues)
             self.cpu_at_snapshot = self.cpu
-        cost = background.own_cpu() - started
+        cost = self.system.own_cpu() - started
         self.spent += cost
-        self.not_before = wall_clock() + max(
-            MIN_GAP, cost / (EARLY_LOAD if self.spent < ALLOWANCE else MAX_LOAD)
-        )
+        load = EARLY_LOAD if self.spent < ALLOWANCE else MAX_LOAD
+        self.not_before = self.system.wall_clock() + max(MIN_GAP, cost / load)
 
 
 def _report(find):
@@ -257,9 +265,9 @@ def _finish():
     _report(Snapshot.stuck)
 
 
-def install():
-    # type: () -> Any
+def install(system=background):
+    # type: (Any) -> Any
     schedulers.install()
-    trigger = Trigger()
+    trigger = Trigger(system)
     background.every_tick(trigger.tick, trigger.reset)
     return _finish

@@ -6,37 +6,62 @@ from tlslab_probe.watch import heap, kernel
 
 MYPY = False
 if MYPY:
-    from typing import Any  # noqa: F401
+    from typing import Any, Iterator  # noqa: F401
+
+
+class _NoSearch(Exception):
+    """The answer needs a search of the heap, and this is not the time for one."""
 
 
 class Scheduler(object):
     name = ""
     files = ()  # type: tuple[str, ...]
 
-    def __init__(self):
-        # type: () -> None
-        self.thread = kernel.Thread()
+    def __init__(self, thread=None):
+        # type: (Any) -> None
+        self.thread = thread or kernel.Thread()  # type: kernel.Thread
         self.is_server = False
-        self.is_hurried = False
+        self.is_being_timed = False  # the sampler has just found it in a call that may be a wait
+        self._may_search = None  # type: Any
         self._found = []  # type: list[Any]
 
-    def units(self, *kinds):
+    def answer(self, live, seconds, is_in_turn, may_search):
+        # type: (list[Any], float, Any, bool) -> tuple[bool, bool] | None
+        """Return `holds_others` and `is_inside_a_unit`. None if the turn ends, or a search must wait."""
+        self._may_search = is_in_turn if may_search else lambda: False
+        try:
+            found = self.is_server or self.holds_others(live, seconds), self.is_inside_a_unit()
+        except (_NoSearch, AttributeError, RuntimeError, TypeError):
+            return None  # the others show that the scheduler has moved on, and changed what was being read
+        finally:
+            self._may_search = None
+        return found if is_in_turn() else None
+
+    def search(self, *kinds):
         # type: (*Any) -> list[Any]
-        """The greenlets or tasks on the heap, or in a hurry those that the last search found."""
-        if self.is_hurried:
-            return [unit for unit in [reference() for reference in self._found] if unit is not None]
-        found = heap.instances(*kinds)
+        if any(kinds) and self._may_search and not self._may_search():
+            raise _NoSearch
+        return heap.instances(*kinds)
+
+    def units(self, *kinds):
+        # type: (*Any) -> Iterator[Any]
+        """Yield the greenlets or tasks that the last search found, and only then search again."""
+        for unit in [reference() for reference in self._found]:
+            if unit is not None:
+                yield unit
+        found = self.search(*kinds)
         self._found = [weakref.ref(unit) for unit in found]
-        return found
+        for unit in found:
+            yield unit
 
     def turn(self, top):
         # type: (Any) -> Any
-        """A value that stays equal while one unit keeps the thread, or None while the scheduler is idle."""
+        """Return a value that stays equal while one unit keeps the thread. None means idle."""
         raise NotImplementedError
 
     def stack(self, live):
         # type: (list[Any]) -> list[Any]
-        """The thread's frames, with those of the code that waits for this unit."""
+        """Return the thread's frames, with those of the code that waits for this unit."""
         return live
 
     def name_for(self, live):
@@ -45,22 +70,22 @@ class Scheduler(object):
 
     def holds_others(self, live, seconds):
         # type: (list[Any], float) -> bool
-        """Whether another unit could run, were it not for this one, which has kept the thread so long."""
+        """Check whether another unit could run but for this one, which has kept the thread so long."""
         raise NotImplementedError
 
     def is_inside_a_unit(self):
         # type: () -> bool
-        """False for code that merely shares its thread with the scheduler."""
+        """Return False for code that merely shares its thread with the scheduler."""
         return True
 
     def poller(self):
         # type: () -> int
-        """The scheduler's epoll descriptor."""
-        raise NotImplementedError
+        """Return the scheduler's epoll descriptor."""
+        raise AttributeError("it has none")
 
     def serves(self):
         # type: () -> bool
-        """Whether it accepts connections: then a client can be kept waiting at any moment."""
+        """Check whether it accepts connections: then a client can be kept waiting at any moment."""
         if not self.is_server:
             try:
                 self.is_server = kernel.polls_a_listener(self.poller())

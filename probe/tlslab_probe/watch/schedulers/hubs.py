@@ -1,10 +1,11 @@
 """The hubs of gevent and eventlet."""
 
+import itertools
 import re
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded, thread_clock
-from tlslab_probe.watch import heap, units
+from tlslab_probe.watch import units
 from tlslab_probe.watch.schedulers.base import Scheduler
 
 MYPY = False
@@ -20,7 +21,7 @@ GREEN_PRIMITIVES = re.compile(r"(event|queue|lock|semaphore|pool|greenlet|greent
 
 
 class Hub(Scheduler):
-    """gevent's or eventlet's. It also keeps a CPU clock for each greenlet that asks for one."""
+    """The hub of gevent or eventlet. It also keeps a CPU clock for each greenlet that asks for one."""
 
     files = GREEN
 
@@ -76,33 +77,36 @@ class Hub(Scheduler):
 
     def _timeouts(self):
         # type: () -> list[float]
-        found = heap.instances(loaded(self.name + ".timeout", "Timeout"))
+        found = self.search(loaded(self.name + ".timeout", "Timeout"))
         return [each.seconds for each in found if getattr(each, "timer", None) and each.pending]
 
     def holds_others(self, live, seconds):
         # type: (list[Any], float) -> bool
-        current = self.current
-        spawner = getattr(current, "spawning_greenlet", None)
+        spawner = getattr(self.current, "spawning_greenlet", None)
         spawner = spawner and spawner()
-        has_callbacks = self.name == "gevent" and len(getattr(self.hub.loop, "_callbacks", None) or ())
-        for other in [self.main] + self.units(loaded("greenlet", "greenlet")):
-            if other is current or other is self.greenlet or other.dead:
-                continue
-            if other is not self.main and other.parent is not self.greenlet:
-                continue
-            waiting = frames.callers(other.gr_frame)
-            if not waiting:  # not yet started, or all in compiled code
-                if other is not spawner and (other or not hasattr(other, "start_later")):
-                    return True
-            elif all(frames.file_name(frame.f_code).startswith(GREEN) for frame in waiting):
-                continue  # the library's own housekeeping
-            elif self._waits_for_io(waiting) or (
-                other is not self.main
-                and other is not spawner
-                and (current is not self.main or has_callbacks)
-            ):
-                return True
-        return self.serves() or (seconds > 0.05 and any(limit < seconds for limit in self._timeouts()))
+        others = itertools.chain([self.main], self.units(loaded("greenlet", "greenlet")))
+        if any(self._is_sibling(other) and self._could_run(other, spawner) for other in others):
+            return True
+        return seconds > 0.05 and any(limit < seconds for limit in self._timeouts())
+
+    def _is_sibling(self, other):
+        # type: (Any) -> bool
+        if other is self.current or other is self.greenlet or other.dead:
+            return False
+        return other is self.main or other.parent is self.greenlet
+
+    def _could_run(self, other, spawner):
+        # type: (Any, Any) -> bool
+        waiting = frames.callers(other.gr_frame)
+        if not waiting:  # not yet started, or all in compiled code
+            return other is not spawner and bool(other or not hasattr(other, "start_later"))
+        if all(frames.file_name(frame.f_code).startswith(GREEN) for frame in waiting):
+            return False  # the library's own housekeeping
+        if self._waits_for_io(waiting):
+            return True
+        has_callbacks = self.name == "gevent" and len(getattr(self.hub.loop, "_callbacks", None) or ()) > 0
+        is_parent = other is self.main or other is spawner
+        return not is_parent and (self.current is not self.main or has_callbacks)
 
     @staticmethod
     def _waits_for_io(waiting):

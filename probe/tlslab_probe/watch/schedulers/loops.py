@@ -7,7 +7,7 @@ import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded
-from tlslab_probe.watch import heap, units
+from tlslab_probe.watch import units
 from tlslab_probe.watch.schedulers.base import Scheduler
 
 MYPY = False
@@ -65,10 +65,20 @@ class Loop(Scheduler):
             "tornado" if any(frames.file_name(f.f_code).startswith("tornado/") for f in below) else self.name
         )
 
+    def holds_tornado_coroutines(self, live):
+        # type: (list[Any]) -> bool
+        if _starts_a_list_of_coroutines(live):
+            return True
+        runners = [each for each in self.search(loaded("tornado.gen", "Runner")) if not each.finished]
+        # A result that nobody else has to compute comes from a timer or a socket.
+        results = set(id(runner.result_future) for runner in runners)
+        waiting = [each for each in runners if not units.is_running(each) and id(each.future) not in results]
+        return len(waiting) > (1 if len(runners) > len(waiting) and len(runners) == 2 else 0)
 
-def _tornado_holds_others(live):
+
+def _starts_a_list_of_coroutines(live):
     # type: (list[Any]) -> bool
-    """A gen.coroutine runs as soon as it is called, so the rest of a list of them does not exist yet."""
+    """Check for a gen.coroutine in a list. It runs as soon as it is called, so the rest do not exist yet."""
     for index, frame in enumerate(live[1:]):
         if frame.f_code.co_name == "wrapper" and frames.file_name(frame.f_code) == "tornado/gen.py":
             caller = live[index]
@@ -76,11 +86,17 @@ def _tornado_holds_others(live):
             after_call = [byte for byte in (code[2::2] if sys.version_info >= (3, 6) else code[3:4]) if byte]
             if after_call and opcode.opname[after_call[0]] in ("LIST_APPEND", "MAP_ADD", "STORE_SUBSCR"):
                 return True
-    runners = [each for each in heap.instances(loaded("tornado.gen", "Runner")) if not each.finished]
-    # A result that nobody else has to compute comes from a timer or a socket.
-    results = set(id(runner.result_future) for runner in runners)
-    waiting = [each for each in runners if not units.is_running(each) and id(each.future) not in results]
-    return len(waiting) > (1 if len(runners) > len(waiting) and len(runners) == 2 else 0)
+    return False
+
+
+def _could_run(task):
+    # type: (Any) -> bool
+    """Check whether an asyncio task is ready, or waits for something other than another task."""
+    waiter = task._fut_waiter
+    if waiter is None or waiter.done():
+        return True
+    is_parent = hasattr(waiter, "_children") or hasattr(waiter, "_fut_waiter")
+    return not is_parent and not _waits_for_its_kind(units.await_chain(units.coroutine_of(task)))
 
 
 def _mark(frame):
@@ -115,23 +131,24 @@ class AsyncioLoop(Loop):
         handles = list(self.loop._ready) + [each for each in list(self.loop._scheduled) if each._when < now]
         return [getattr(each._callback, "__qualname__", "") for each in handles if not each._cancelled]
 
+    def tasks(self):
+        # type: () -> Any
+        """Return the loop's unfinished tasks. From Python 3.7 on, that needs no search."""
+        all_tasks = loaded("asyncio.tasks", "all_tasks")
+        if all_tasks:
+            return all_tasks(self.loop)
+        tasks = self.units(loaded("asyncio.tasks", "Task"), loaded("asyncio.tasks", "_PyTask"))
+        return (task for task in tasks if getattr(task, "_loop", None) is self.loop and not task.done())
+
     def holds_others(self, live, seconds):
         # type: (list[Any], float) -> bool
-        tasks = self.units(loaded("asyncio.tasks", "Task"), loaded("asyncio.tasks", "_PyTask"))
-        tasks = [task for task in tasks if getattr(task, "_loop", None) is self.loop and not task.done()]
-        others = [task for task in tasks if not units.is_running(task)]
-        for task in others:
-            waiter = task._fut_waiter
-            if waiter is None or waiter.done():
-                return True
-            is_parent = hasattr(waiter, "_children") or hasattr(waiter, "_fut_waiter")
-            if not is_parent and not _waits_for_its_kind(units.await_chain(units.coroutine_of(task))):
-                return True
+        if any(not units.is_running(task) and _could_run(task) for task in self.tasks()):
+            return True
         # Beside a lone task, the callbacks are the loop's own tidying up.
         is_callback = not any(frame.f_code.co_flags & frames.COROUTINE for frame in live)
         if (is_callback and self.has_callbacks()) or any(URGENT.search(name) for name in self.due()):
             return True
-        return _tornado_holds_others(live) or self.serves()
+        return self.holds_tornado_coroutines(live)
 
 
 class Uvloop(AsyncioLoop):
@@ -169,10 +186,9 @@ class Uvloop(AsyncioLoop):
     def has_callbacks(self):
         # type: () -> bool
         """Its queue is in C, but a handle lets go of its callback once that has run or is cancelled."""
-        waiting = 0
-        for handle in heap.instances(loaded("uvloop.loop", "Handle")):
-            waiting += not handle.cancelled() and sys.getrefcount(handle) > 3
-        return waiting > 1 + self.is_asking
+        handles = self.search(loaded("uvloop.loop", "Handle"))
+        waiting = len([None for handle in handles if not handle.cancelled() and sys.getrefcount(handle) > 3])
+        return waiting > (2 if self.is_asking else 1)
 
 
 class TornadoLoop(Loop):
@@ -192,7 +208,7 @@ class TornadoLoop(Loop):
 
     def holds_others(self, live, seconds):
         # type: (list[Any], float) -> bool
-        return _tornado_holds_others(live) or bool(self.loop._callbacks) or self.serves()
+        return bool(self.loop._callbacks) or self.holds_tornado_coroutines(live)
 
 
 class TrioLoop(Loop):
