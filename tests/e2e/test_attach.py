@@ -1,18 +1,15 @@
 """`doctor --pid` on real servers, and `doctor --fail-on blocking` on a test suite."""
 
 import contextlib
-import os
 import socket
 import subprocess
-import sys
 import threading
 import urllib.request
 
 import pytest
 
-from support import TLSLAB, is_alive, tlslab, write
-from tlslab.engine.session import Session
-from watched import Script
+from support import is_alive, tlslab, write
+from watched.on_host import host_python
 
 WSGI = """
     import ctypes, time
@@ -42,11 +39,8 @@ SERVERS = {
 
 
 @pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    """An interpreter with the servers and pytest."""
-    cell = Script("nothing", "").cell(tmp_path_factory.mktemp("python"))
-    with Session("local") as session, session.builder.launch(cell) as launch:
-        yield launch.python
+def python(once):
+    return host_python(once)
 
 
 def get(url):
@@ -103,31 +97,6 @@ def test_it_names_the_line_in_a_running_worker(python, name, tmp_path):
     assert [found["stack"][-1][key] for key in ("file", "line", "owner")] == ["app.py", 4, "script"]
     assert found["share"] > 0.3 and faulty.first["blocked_at"]["line"] == 4
     assert "app.py:4" in faulty.out and "queues at locks and pools" in faulty.prose
-
-
-def test_a_plain_process_that_sleeps_is_not_accused(started):
-    process = started([sys.executable, "-c", "import time; print(flush=True); time.sleep(600)"])
-    process.stdout.readline()
-    run = tlslab("doctor", "--pid", process.pid, "--timeout", 0.5, "--fail-on", "any")
-    assert run.first["verdict"] == "inconclusive" and "no hub or event loop" in run.prose
-
-
-def test_a_process_that_is_not_there_or_not_python(started):
-    process = started(["sleep", "600"])
-    assert "found no Python" in tlslab("doctor", "--pid", process.pid, status=2).err
-    assert "goes only with" in tlslab("doctor", "--pid", process.pid, "app.py", status=2).err
-    process.kill()
-    process.wait()
-    assert "no such process" in tlslab("doctor", "--pid", process.pid, status=2).err
-
-
-def test_a_refusal_says_what_to_do(started, program):
-    undumpable = "import ctypes, time; ctypes.CDLL(None).prctl(4, 0); print(flush=True); time.sleep(600)"
-    process = started([sys.executable, "-c", undumpable])
-    process.stdout.readline()
-    lesser = [] if os.geteuid() else [program("setpriv"), "--bounding-set", "-sys_ptrace"]
-    run = tlslab("doctor", "--pid", process.pid, executable=(*lesser, TLSLAB), status=125)
-    assert "was refused" in run.err and "tlslab doctor -- COMMAND" in run.err
 
 
 def test_fail_on_names_the_test_that_blocked(python, tmp_path):

@@ -12,7 +12,7 @@ SCRIPTS = [
             try:
                 sqlite3.connect("locked.db", timeout=0.3).execute("begin exclusive")  # blocking
             except sqlite3.OperationalError:
-                time.sleep(0.1)  # blocking
+                time.sleep(0.2)  # blocking
         async def main():
             await asyncio.gather(job(), job())
         asyncio.run(main())
@@ -116,7 +116,7 @@ SCRIPTS = [
             await asyncio.gather(job(), job())
         asyncio.run(main())
         """,
-        timeout=8,
+        hangs=True,
         says="had not returned",
     ),
     Script(

@@ -168,7 +168,7 @@ SCRIPTS = [
         for _ in range(3):
             kept.append(http.request("GET", URL, preload_content=False))  # queueing
         """,
-        timeout=8,
+        hangs=True,
         setting="maxsize",
         held=0,
     ),

@@ -12,6 +12,12 @@ _GEVENT = """
     gevent.joinall([gevent.spawn(job) for _ in range(3)], raise_error=True)
     gevent.spawn(ctypes.CDLL(None).usleep, 150000).join()
 """
+_UNPATCHED = """
+    import gevent, time
+    def job():
+        time.sleep(0.2)  # blocking
+    gevent.joinall([gevent.spawn(job) for _ in range(3)], raise_error=True)
+"""
 _EVENTLET = """
     import eventlet; eventlet.monkey_patch()
     import ctypes
@@ -63,6 +69,7 @@ _TORNADO = """
 
 BLOCKING = [
     *on_both("gevent, a wait in C", _GEVENT % "ctypes.CDLL(None).usleep(200000)  # blocking"),
+    Script("gevent, with no patch, 2.6", _UNPATCHED, python="2.6"),
     *on_both("eventlet, a wait in C", _EVENTLET % "ctypes.CDLL(None).usleep(200000)  # blocking"),
     Script("asyncio, requests", _ASYNCIO % ("requests.get(URL)  # blocking", "asyncio")),
     Script("uvloop, requests", _ASYNCIO % ("requests.get(URL)  # blocking", "uvloop")),
