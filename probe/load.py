@@ -19,10 +19,7 @@ import time
 
 from tlslab_probe import procfs, service
 from tlslab_probe.events import emit, text, wall_clock
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 _PY2 = sys.version_info[0] == 2
 _urls = __import__("urlparse") if _PY2 else __import__("urllib.parse").parse  # type: Any
@@ -40,13 +37,8 @@ MOST_THREADS = 128
 
 def processes(root):
     # type: (int) -> list[int]
-    """The service's processes. This one's parent is never among them."""
-    stats = [(pid, procfs.main_thread(pid)) for pid in procfs.pids()]
-    parents = [(pid, int(fields[1])) for pid, fields in stats if fields and fields[0] != b"Z"]
-    found = [root]
-    for parent in found:
-        found += [pid for pid, its in parents if its == parent and pid != os.getpid()]
-    return [pid for pid in found if pid != os.getppid()]
+    """Return the service's processes, without this one and its parent."""
+    return [pid for pid in procfs.with_descendants([root]) if pid not in (os.getpid(), os.getppid())]
 
 
 def cpu_seconds(pids):
@@ -57,7 +49,7 @@ def cpu_seconds(pids):
 
 def ports_of(pids):
     # type: (list[int]) -> list[int]
-    """The TCP ports at which the processes listen."""
+    """Return the TCP ports at which the processes listen."""
     own = set(inode for pid in pids for inode in procfs.sockets(pid))
     return sorted(set(port for inode, port, listens in procfs.tcp_sockets() if listens and inode in own))
 
@@ -97,7 +89,7 @@ def answers(url):
 
 def wait(url, root):
     # type: (Any, int) -> int
-    """A master listens before its workers have loaded the application, so quiet is awaited too."""
+    """Wait until the service listens and is idle: a master listens before its workers have loaded."""
     activity, ports, since = Activity(root), [], wall_clock()  # type: Activity, list[int], float
     while not answers(url):
         activity.poll()
@@ -221,17 +213,9 @@ def send(url, root, count):
     return 0
 
 
-def _catches(pid, number):
-    # type: (int, int) -> bool
-    lines = [
-        line for line in procfs.read("/proc/%d/status" % pid).splitlines() if line.startswith(b"SigCgt:")
-    ]
-    return bool(lines and int(lines[0].split()[1], 16) >> (number - 1) & 1)
-
-
 def finish(root):
     # type: (int) -> int
-    """A probe lets go of the signal once it has reported."""
+    """Ask each probe to report, and wait until it has. It then stops catching the signal."""
     emit("load-end")
     service.mark(service.STOPPING)
     pids, deadline = processes(root), wall_clock() + LONGEST_FINISH
@@ -240,7 +224,9 @@ def finish(root):
             os.kill(pid, signal.SIGURG)
         except OSError:
             pass  # it has ended
-    while wall_clock() < deadline and any(_catches(pid, signal.SIGURG) for pid in pids):
+    while wall_clock() < deadline and any(
+        procfs.catches(procfs.main_thread(pid), signal.SIGURG) for pid in pids
+    ):
         time.sleep(0.005)
     return 0
 

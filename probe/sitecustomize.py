@@ -1,4 +1,4 @@
-"""Python imports this at start-up when its folder is on PYTHONPATH: the probe's way in."""
+"""Starts the probe. Python imports this at start-up when its folder is on PYTHONPATH."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ import tlslab_start
 
 def _run_the_hidden_one():
     # type: () -> None
-    """This file hides the environment's own sitecustomize, which must still run."""
+    """Run the environment's own sitecustomize, which this file hides."""
     here = os.path.dirname(os.path.abspath(__file__))
     position = [os.path.abspath(entry) for entry in sys.path].index(here)
     entry = sys.path.pop(position)

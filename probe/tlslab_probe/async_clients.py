@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tlslab_probe import attempts, clients
+from tlslab_probe import attempts
 
 
 def _named_as_original(around: Any) -> Any:
-    """A task's repr, and the warning that a coroutine was never awaited, show the coroutine's name."""
+    """Give the coroutine the original's name, which a task's repr and "never awaited" show."""
 
     def start(original: Any, args: Any, kwargs: Any) -> Any:
         coroutine = around(original, args, kwargs)
@@ -17,13 +17,13 @@ def _named_as_original(around: Any) -> Any:
     return start
 
 
-def watcher(layer: "tuple[str, str]") -> Any:
+def watcher(layer: "tuple[str, str]", on_start: Any, on_failure: Any) -> Any:
     async def watched_async_request(original: Any, args: Any, kwargs: Any) -> Any:
-        clients.starting_request(layer, args, kwargs)
+        on_start(layer, args, kwargs)
         try:
             return await original(*args, **kwargs)
         except BaseException:
-            clients.request_failed()
+            on_failure()
             raise
 
     return _named_as_original(watched_async_request)

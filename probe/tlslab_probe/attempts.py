@@ -8,11 +8,8 @@ import os
 import sys
 
 from tlslab_probe import frames, service
-from tlslab_probe.events import emit, loaded
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.events import emit, loaded, running_loop
+from tlslab_probe.type_names import Any  # noqa: F401
 
 
 class _Tally(object):
@@ -23,7 +20,7 @@ class _Tally(object):
         self.counts = {}  # type: dict[tuple[str, str], int]
         self.threads = set(frames.main_thread)
         self.waiting = None  # type: dict[int, tuple[Any, set[Any]]] | None
-        self.said = 0
+        self.reported = 0
 
 
 _tallies = [_Tally()]
@@ -41,8 +38,7 @@ def _current_task():
     # type: () -> Any
     task = loaded("asyncio.tasks", "Task")
     current = loaded("asyncio.tasks", "current_task") or getattr(task, "current_task", None)
-    has_loop = loaded("asyncio.events", "_get_running_loop")
-    return current() if current and has_loop and has_loop() else None
+    return current() if current and running_loop() else None
 
 
 def _current_unit():
@@ -67,7 +63,7 @@ def _is_unstarted(task):
 
 def _yet_to_begin(tally):
     # type: (_Tally) -> dict[int, Any]
-    """The units that have had no turn, by key. Each is held weakly, since an id can be used again."""
+    """Return the units that have not started, by id. Each is held weakly, since an id can be reused."""
     from _weakref import ref
 
     from tlslab_probe.watch import heap
@@ -122,6 +118,6 @@ def report():
     for (library, _), count in list(tally.counts.items()):
         least[library] = min(count, least.get(library, count))
     count = max([0] + list(least.values()))
-    if count != tally.said:
-        tally.said = count
+    if count != tally.reported:
+        tally.reported = count
         emit("attempts", count=count)

@@ -1,18 +1,15 @@
-"""The classes in use on the live connection, and the versions that the process reports."""
+"""Reports the classes in use on the live connection, and the versions of OpenSSL."""
 
 import sys
 
 from tlslab_probe.events import emit, loaded, qualified, text
 from tlslab_probe.hooks import after_import, after_urllib3, wrap, wrapping
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 HTTP_CLIENTS = ("httplib", "http.client", "eventlet.green.http.client")
 
 _classes = dict.fromkeys(("socket", "ssl_context", "pyopenssl_connection", "poll"))  # type: dict[str, Any]
-_said = set()  # type: set[str]
+_reported = set()  # type: set[str]
 
 
 def _saw(**things):
@@ -32,8 +29,8 @@ def _saw_socket(sock):
 
 def _once(kind, **fields):
     # type: (str, **Any) -> None
-    if kind not in _said:
-        _said.add(kind)
+    if kind not in _reported:
+        _reported.add(kind)
         emit(kind, **fields)
 
 
@@ -52,7 +49,7 @@ def _wrap_socket(original, args, kwargs):
 
 def _send(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    """Covers plain HTTP, and TLS that is set up without an SSLContext."""
+    """Note the socket for plain HTTP, and TLS that is set up without an SSLContext."""
     try:
         return original(*args, **kwargs)
     finally:
@@ -62,7 +59,7 @@ def _send(original, args, kwargs):
 
 def _handshake(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    """Covers a script that uses pyOpenSSL directly."""
+    """Note the classes for a script that uses pyOpenSSL directly."""
     if not _classes["socket"]:
         _saw(
             socket=getattr(args[0], "_socket", None).__class__,
@@ -90,11 +87,11 @@ def _watch_pyopenssl(module):
 
 def report_versions():
     # type: () -> None
-    """At exit, when imports no longer matter: the versions that the script gave no chance to see."""
+    """Report the versions not yet seen. This runs at exit, when imports no longer matter."""
     rust = loaded("cryptography.hazmat.bindings._rust", "openssl")
     if hasattr(rust, "openssl_version_text"):
         _once("cryptography-openssl", version=text(rust.openssl_version_text()))
-    if "openssl" in _said:
+    if "openssl" in _reported:
         return
     try:
         native = __import__("_ssl")

@@ -6,10 +6,7 @@ from tlslab_probe import attempts, failures, frames, lab_server
 from tlslab_probe.classes import HTTP_CLIENTS
 from tlslab_probe.events import qualified
 from tlslab_probe.hooks import after_import, after_urllib3, wrap, wrapping
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 ANSWERS = ("urllib2.HTTPError", "urllib.error.HTTPError")  # urllib's way to return a status
 WATCHERS = ("watched_request", "watched_async_request")
@@ -25,7 +22,7 @@ def _url_of(given):
 
 def _is_for_the_lab(args, kwargs):
     # type: (Any, Any) -> bool
-    """True if a request method's arguments, or the pool that it belongs to, name the lab's server."""
+    """Check whether a request method's arguments, or its pool, name the lab's server."""
     if hasattr(args[0], "port"):
         return lab_server.is_at(args[0].host, args[0].port)
     for given in args[1:3] + (kwargs.get("url") or kwargs.get("request") or kwargs.get("fullurl"),):
@@ -35,7 +32,7 @@ def _is_for_the_lab(args, kwargs):
     return lab_server.serves(str(getattr(args[0], "_base_url", "")))
 
 
-def count(layer, args, kwargs):
+def _count(layer, args, kwargs):
     # type: (tuple[str, str], Any, Any) -> None
     try:
         if _is_for_the_lab(args, kwargs):
@@ -44,16 +41,16 @@ def count(layer, args, kwargs):
         pass  # arguments that the library itself is about to refuse
 
 
-def starting_request(layer, args, kwargs):
+def _starting_request(layer, args, kwargs):
     # type: (tuple[str, str], Any, Any) -> None
     while failures.before_first_request:
         failures.before_first_request.pop(0)()
-    count(layer, args, kwargs)
+    _count(layer, args, kwargs)
 
 
-def request_failed(low_level=False):
+def _request_failed(low_level=False):
     # type: (bool) -> None
-    """Report the exception in hand, unless code further out is in charge of it.
+    """Report the current exception, unless code further out is in charge of it.
 
     That is an outer request method, which may retry or translate it. For a low-level client it is
     also any library that called it: such a library handles failures in its normal work.
@@ -73,11 +70,11 @@ def _watcher(layer, low_level=False):
     # type: (tuple[str, str], bool) -> Any
     def watched_request(original, args, kwargs):
         # type: (Any, Any, Any) -> Any
-        starting_request(layer, args, kwargs)
+        _starting_request(layer, args, kwargs)
         try:
             return original(*args, **kwargs)
         except BaseException:
-            request_failed(low_level)
+            _request_failed(low_level)
             raise
 
     return watched_request
@@ -89,15 +86,15 @@ def _watching_async(holder, name, layer):
         # type: (Any) -> None
         from tlslab_probe import async_clients
 
-        around = async_clients.watcher(layer) if layer else async_clients.may_be_retried
-        wrap(getattr(module, holder, None), name, around)
+        around = layer and async_clients.watcher(layer, _starting_request, _request_failed)
+        wrap(getattr(module, holder, None), name, around or async_clients.may_be_retried)
 
     return callback
 
 
 def _may_be_retried(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    """A step of a request, whose failure an outer layer may hide."""
+    """Note the failure of a step of a request, which an outer layer may hide."""
     try:
         return original(*args, **kwargs)
     except TypeError:  # urllib3 tries Python 2's arguments first
@@ -111,7 +108,7 @@ def _counter(layer):
     # type: (tuple[str, str]) -> Any
     def counted(original, args, kwargs):
         # type: (Any, Any, Any) -> Any
-        count(layer, args, kwargs)
+        _count(layer, args, kwargs)
         return original(*args, **kwargs)
 
     return counted
@@ -119,7 +116,7 @@ def _counter(layer):
 
 def _tornado_response(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    """Tornado makes a response with status 599 for a request that got none."""
+    """Note a failure when Tornado makes up a response, with status 599."""
     original(*args, **kwargs)
     if args[0].code == 599:
         attempts.failed()

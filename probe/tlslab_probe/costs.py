@@ -1,14 +1,11 @@
-"""Counts of TLS set-up that is paid again: CA loads, new contexts and discarded connections."""
+"""Reports repeated TLS set-up: CA loads, new contexts and discarded connections."""
 
 import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import emit, thread_clock
 from tlslab_probe.hooks import after_import, after_urllib3, wrap, wrapping
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 _sites = {}  # type: dict[Any, tuple[int, Any]]
 _pool_made_at = []  # type: list[Any]
@@ -16,7 +13,7 @@ _pool_made_at = []  # type: list[Any]
 
 def site_of(stack, whole=False):
     # type: (list[Any], bool) -> int
-    """A number for this call stack, which is sent once. Unless it is `whole`, it is the running thread's."""
+    """Return a number for a stack, and send the stack once. Unless it is `whole`, add its origin."""
     key = frames.identity(stack)
     if key not in _sites:
         _sites[key] = (hash(key), stack)  # the code is kept, so that its id is not used again

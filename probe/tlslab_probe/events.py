@@ -1,13 +1,11 @@
-"""Events are JSON lines, each appended at once, so that a crash or a fork loses none."""
+"""Appends events to a file as JSON lines, each at once, so that a crash or a fork loses none."""
 
 import json
 import os
 import sys
 import time
 
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 PATH = os.environ.get("TLSLAB_EVENTS")
 MAX_TEXT = 2000
@@ -36,7 +34,7 @@ def emit(kind, **fields):
 
 def text(value):
     # type: (Any) -> str
-    """Any value as text that JSON can carry."""
+    """Return any value as text that JSON can carry."""
     try:
         shown = value if isinstance(value, bytes) else "%s" % (value,)  # type: Any
     except Exception:
@@ -48,7 +46,7 @@ def text(value):
 
 def qualified(thing):
     # type: (Any) -> str | None
-    """A class's or function's dotted name."""
+    """Return a class's or function's dotted name."""
     if thing is None:
         return None
     name = getattr(thing, "__name__", None) or thing.__class__.__name__
@@ -58,5 +56,11 @@ def qualified(thing):
 
 def loaded(module, name):
     # type: (str, str) -> Any
-    """An attribute of a module that the script has imported, else None."""
+    """Return an attribute of a module that the script has imported, else None."""
     return getattr(sys.modules.get(module), "__dict__", {}).get(name)
+
+
+def running_loop():
+    # type: () -> Any
+    get = loaded("asyncio.events", "_get_running_loop")
+    return get() if get else None

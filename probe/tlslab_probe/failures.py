@@ -5,10 +5,7 @@ import sys
 from tlslab_probe import frames
 from tlslab_probe.events import emit, qualified, text
 from tlslab_probe.hooks import after_import, wrap, wrapping
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 WAYS_TO_STOP = ("GreenletExit", "SystemExit", "KeyboardInterrupt", "GeneratorExit", "CancelledError")
 MAX_REPORTED = 20  # of each source

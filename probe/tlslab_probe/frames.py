@@ -5,10 +5,7 @@ import os
 import sys
 
 from tlslab_probe.events import loaded, text
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 get_ident = __import__("_thread" if sys.version_info[0] > 2 else "thread").get_ident
 
@@ -21,7 +18,7 @@ COROUTINE = 0x80 | 0x100 | 0x200  # of co_flags: async def, types.coroutine and 
 
 def _working_folder():
     # type: () -> str
-    """Where the run began. A command such as `gunicorn --chdir` starts its workers elsewhere."""
+    """Return the folder in which the run began. `gunicorn --chdir` starts its workers in another."""
     try:
         return os.path.realpath(os.environ.get("TLSLAB_FOLDER") or os.getcwd())
     except OSError:  # it was removed
@@ -36,7 +33,7 @@ _sources = {}  # type: dict[str, list[bytes]]
 
 def place(path):
     # type: (str) -> tuple[str, str] | None
-    """Whose file this is (script, package or stdlib) and its short name; None for one to hide."""
+    """Return a file's owner (script, package or stdlib) and short name, or None for one to hide."""
     if path not in _places:
         _places[path] = _classify(path)
     return _places[path]
@@ -87,7 +84,7 @@ def source_line(path, number):
 
 def positions(frame):
     # type: (Any) -> list[tuple[Any, int]]
-    """The (code, line) of a frame and of its callers: cheap to take, and described later."""
+    """Return the (code, line) of a frame and of its callers: cheap to take, and described later."""
     found = []
     while frame is not None:
         found.append((frame.f_code, frame.f_lineno or 0))
@@ -97,7 +94,7 @@ def positions(frame):
 
 def callers(frame):
     # type: (Any) -> list[Any]
-    """A frame and its callers, outermost first."""
+    """Return a frame and its callers, outermost first."""
     found = []
     while frame is not None:
         found.append(frame)
@@ -106,7 +103,7 @@ def callers(frame):
 
 
 class FrameCopy(object):
-    """Where a frame was. A frame itself, kept past its return, would keep its variables alive."""
+    """A copy of a frame's position. A frame that is kept past its return keeps its variables alive."""
 
     __slots__ = ("f_code", "f_lasti", "f_lineno", "frame_id")
 
@@ -123,13 +120,13 @@ def frame_id(frame):
 
 def exact(live):
     # type: (list[Any]) -> list[Any]
-    """The (code, line, instruction) of each frame. They serve wherever positions do."""
+    """Return the (code, line, instruction) of each frame. They serve wherever positions do."""
     return [(frame.f_code, frame.f_lineno or 0, frame.f_lasti) for frame in live]
 
 
 def identity(stack):
     # type: (list[Any]) -> Any
-    """A key for the stack. A code object's own hash reads all of its constants."""
+    """Return a key for the stack. A code object's own hash reads all of its constants."""
     return tuple([(id(position[0]), position[1]) for position in stack])
 
 
@@ -142,15 +139,20 @@ def of_traceback(traceback):
     return found
 
 
-def with_origin(stack, main_greenlet=None):
-    # type: (list[tuple[Any, int]], Any) -> list[tuple[Any, int]]
-    """A greenlet's or a thread's stack starts in a library: put the waiting main code before it."""
+def main_greenlet():
+    # type: () -> Any
+    """Return this thread's root greenlet, or None if the script has not imported greenlet."""
     getcurrent = loaded("greenlet", "getcurrent")
-    if main_greenlet is None and getcurrent:
-        main_greenlet = getcurrent()
-        while main_greenlet.parent is not None:
-            main_greenlet = main_greenlet.parent
-    origin = getattr(main_greenlet, "gr_frame", None)
+    found = getcurrent() if getcurrent else None
+    while found is not None and found.parent is not None:
+        found = found.parent
+    return found
+
+
+def with_origin(stack):
+    # type: (list[tuple[Any, int]]) -> list[tuple[Any, int]]
+    """Put the waiting main code before a greenlet's or a thread's stack, which starts in a library."""
+    origin = getattr(main_greenlet(), "gr_frame", None)
     if origin is None and get_ident() != main_thread[0]:
         origin = sys._current_frames().get(main_thread[0])
     return positions(origin) + stack
@@ -163,13 +165,13 @@ def visible(stack):
 
 def own(stack):
     # type: (list[Any]) -> list[Any]
-    """The positions in the user's own files."""
+    """Return the positions in the user's own files."""
     return [position for position in stack if owner(position[0]) == "script"]
 
 
 def _columns(code, instruction):
     # type: (Any, int) -> list[int] | None
-    """Where the running expression starts and ends: column, last line, last column. Python 3.11 and later."""
+    """Return the running expression's column, last line and last column, from Python 3.11 on."""
     if not hasattr(code, "co_positions") or instruction < 0:
         return None
     for _, last_line, column, last_column in itertools.islice(code.co_positions(), instruction // 2, None):
@@ -197,7 +199,7 @@ def _describe_one(position):
 
 def describe(stack):
     # type: (list[Any]) -> list[dict[str, Any]]
-    """Of a deep stack, both ends are kept, and the user's innermost frames between them."""
+    """Return a stack as data. A deep one keeps its ends, and the user's innermost frames between them."""
     stack = visible(stack)
     kept = KEPT_AT_EACH_END
     if len(stack) > 2 * kept:

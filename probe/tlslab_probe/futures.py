@@ -1,6 +1,6 @@
-"""Exceptions that nobody read: in a Future, in the result of a multiprocessing pool, or in a task.
+"""Reports exceptions that nobody read: in a Future, a multiprocessing pool's result, or a task.
 
-A library's own futures are its own business. Only those count that the script made, or whose exception
+A library's own futures are ignored. Only those count that the script made, or whose exception
 came through the script's code or out of a request.
 """
 
@@ -11,10 +11,7 @@ from tlslab_probe import failures, frames
 from tlslab_probe.clients import WATCHERS
 from tlslab_probe.events import loaded
 from tlslab_probe.hooks import after_import, wrap, wrapping
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 _unread = {}  # type: dict[int, _Unread]
 _read_kinds = set()  # type: set[Any]
@@ -44,28 +41,23 @@ def _report(key):
         failures.send("future", unread.text, unread.stack)
 
 
-def _owner(code):
-    # type: (Any) -> str
-    return (frames.place(code.co_filename) or ("", ""))[0]
-
-
 def _concerns_the_script(stack):
     # type: (list[Any]) -> bool
-    return any(_owner(at[0]) == "script" or at[0].co_name in WATCHERS for at in stack)
+    return any(frames.owner(at[0]) == "script" or at[0].co_name in WATCHERS for at in stack)
 
 
 def _stack_of(error):
     # type: (BaseException) -> list[Any]
-    in_hand = sys.exc_info()
-    return frames.of_traceback(getattr(error, "__traceback__", in_hand[2] if in_hand[1] is error else None))
+    current = sys.exc_info()
+    return frames.of_traceback(getattr(error, "__traceback__", current[2] if current[1] is error else None))
 
 
 def _made(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     frame = sys._getframe(2)  # type: Any
-    while frame is not None and _owner(frame.f_code) in ("", "stdlib"):
+    while frame is not None and frames.owner(frame.f_code) in (None, "stdlib"):
         frame = frame.f_back
-    args[0]._tlslab_own = frame is not None and _owner(frame.f_code) == "script"
+    args[0]._tlslab_own = frame is not None and frames.owner(frame.f_code) == "script"
     return original(*args, **kwargs)
 
 

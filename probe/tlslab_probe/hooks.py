@@ -1,14 +1,11 @@
-"""Acting on a module just after the script has imported it, and wrapping what it defines."""
+"""Calls back just after the script has imported a module, and wraps what the module defines."""
 
 import sys
 from types import MethodType
 
 from tlslab_probe.events import emit, text
 from tlslab_probe.proxies import FunctionProxy, Proxy, passes_through
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 URLLIB3 = ("urllib3", "requests.packages.urllib3")  # requests carried its own copy until 2.16
 
@@ -61,7 +58,7 @@ def wrap(owner, name, around):
 
 def wrapping(holder, name, around):
     # type: (str, str, Any) -> Any
-    """A callback that wraps a method of the module's class `holder`."""
+    """Return a callback that wraps a method of the module's class `holder`."""
     return lambda module: wrap(getattr(module, holder, None), name, around)
 
 
@@ -95,7 +92,7 @@ class _Loader(object):
 
 
 class _Finder(object):
-    """Finds nothing by itself: it lets the usual finders work, and then calls back."""
+    """An import hook that leaves the work to the usual finders, and then calls back."""
 
     def __init__(self):
         # type: () -> None

@@ -2,9 +2,7 @@
 
 import os
 
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 
 def _host_and_port(url):
@@ -29,7 +27,7 @@ def is_loopback(host):
 
 def is_at(host, port):
     # type: (str, Any) -> bool
-    """True for the server's address. In a container's network, no other host has its ports."""
+    """Check for the server's address. In a container's network, no other host has its ports."""
     if _IS_EVERY_HOST and not is_loopback(host):
         return True
     return str(port) in _PORTS and (host == _NAME or is_loopback(host) == is_loopback(_NAME))

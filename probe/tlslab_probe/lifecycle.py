@@ -19,10 +19,8 @@ from tlslab_probe import (
     service,
 )
 from tlslab_probe.events import emit, text
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.outside import hook
+from tlslab_probe.type_names import Any  # noqa: F401
 
 MAX_STACKS = 50
 
@@ -49,13 +47,13 @@ def _uncaught(original, args, kwargs):
     failures.report("script", *args)
     kind, value, traceback = args
     while traceback is not None and not frames.place(traceback.tb_frame.f_code.co_filename):
-        traceback = traceback.tb_next  # the launcher's frames are not the user's business
+        traceback = traceback.tb_next  # the launcher's frames are not the user's
     if hasattr(value, "__traceback__"):
         value.__traceback__ = traceback
     return original(kind, value, traceback)
 
 
-def _asked(*_):
+def _on_sigurg(*_):
     # type: (*Any) -> None
     if not service.has_reached(service.STOPPING):
         _timed_out()
@@ -67,12 +65,12 @@ def _asked(*_):
 
 def _timed_out():
     # type: () -> None
-    """The runner's last question before it ends the process: where is everything waiting?"""
+    """Report the stack of every thread, greenlet and task, and exit as timeout(1) does."""
     try:
         from tlslab_probe.watch import units
 
         found = units.stacks(MAX_STACKS)
-        emit("stacks", stacks=[one["stack"] for one in found], owners=[one["whose"] for one in found])
+        emit("stacks", stacks=[stack for _, stack in found], owners=[whose for whose, _ in found])
     finally:
         _exit_at_once(_exit, (124,), {})
 
@@ -89,16 +87,16 @@ def start():
     classes.install()
     costs.install()
     service.install()
-    _finishers.extend([classes.report_versions, outside.check_open_sockets, futures.finish, attempts.report])
+    _finishers.extend([classes.report_versions, hook.check_open_sockets, futures.finish, attempts.report])
     atexit.register(_finish)
     hooks.wrap(os, "_exit", _exit_at_once)
     hooks.wrap(sys, "excepthook", _uncaught)
-    signal.signal(signal.SIGURG, _asked)
+    signal.signal(signal.SIGURG, _on_sigurg)
     if sys.version_info[0] > 2:
         import faulthandler
 
         faulthandler.enable(2)
-    # Close observation: each watcher is a module of this package, and is off in a timed run.
+    # Each watcher is a module of `watch`, and is off in a timed run.
     for name in os.environ.get("TLSLAB_WATCH", "").split():
         watcher = getattr(__import__("tlslab_probe.watch." + name).watch, name)
         finish = watcher.install()

@@ -1,10 +1,7 @@
 """What a script can tell the lab about itself."""
 
 from tlslab_probe.events import cpu_clock, emit, wall_clock
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 
 class work(object):

@@ -2,21 +2,32 @@
 
 import os
 
-MYPY = False
-if MYPY:
-    from typing import Iterable  # noqa: F401
+from tlslab_probe.type_names import Iterable  # noqa: F401
 
 LISTENING = b"0A"
-_START_OF_STACK = 25
+EVERYTHING = 1 << 30
+_START_OF_STACK, _CAUGHT_SIGNALS = 25, 31  # among the fields of `stat`
+
+# Taken now, before gevent or eventlet replaces them.
+_open, _read, _close = os.open, os.read, os.close
 
 
-def read(path):
-    # type: (str) -> bytes
+def read(path, limit=EVERYTHING):
+    # type: (str, int) -> bytes
+    """Return a file's content, as far as the page in which `limit` falls."""
     try:
-        with open(path, "rb", 0) as file:
-            return file.read()
-    except EnvironmentError:
+        descriptor = _open(path, os.O_RDONLY)
+    except OSError:
         return b""
+    try:
+        chunks = [_read(descriptor, 4096)]
+        while chunks[-1] and limit > 4096 * len(chunks):
+            chunks.append(_read(descriptor, 4096))
+        return b"".join(chunks)
+    except OSError:
+        return b""
+    finally:
+        _close(descriptor)
 
 
 def entries(folder):
@@ -58,6 +69,23 @@ def address_space(fields):
     return int(fields[_START_OF_STACK]) if len(fields) > _START_OF_STACK else 0
 
 
+def catches(fields, signal):
+    # type: (list[bytes], int) -> bool
+    """Check in its `stat` whether a process has a handler for a signal."""
+    return bool(fields and int(fields[_CAUGHT_SIGNALS]) >> (signal - 1) & 1)
+
+
+def with_descendants(roots):
+    # type: (list[int]) -> list[int]
+    """Return these processes and the live ones below them."""
+    stats = [(pid, main_thread(pid)) for pid in pids() if pid not in roots]
+    parents = [(pid, int(fields[1])) for pid, fields in stats if fields and fields[0] != b"Z"]
+    found = list(roots)
+    for parent in found:
+        found += [pid for pid, its in parents if its == parent]
+    return found
+
+
 def sockets(pid):
     # type: (int) -> set[int]
     """Return the inodes of a process's sockets."""
@@ -65,9 +93,9 @@ def sockets(pid):
     return set(int(link[8:-1]) for link in links if link.startswith("socket:["))
 
 
-def rows(tables):
-    # type: (Iterable[str]) -> list[list[bytes]]
-    return [row.split() for table in tables for row in read("/proc/net/" + table).splitlines()[1:]]
+def rows(tables, limit=EVERYTHING):
+    # type: (Iterable[str], int) -> list[list[bytes]]
+    return [row.split() for table in tables for row in read("/proc/net/" + table, limit).splitlines()[1:]]
 
 
 def tcp_sockets():

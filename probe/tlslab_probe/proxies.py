@@ -6,9 +6,7 @@ has its own, so an `async def` would get a plain mock, and `autospec` would chec
 
 from types import MethodType, ModuleType
 
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 _OWN = frozenset(["__call__", "__get__", "__reduce__", "__reduce_ex__"])
 

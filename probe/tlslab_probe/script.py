@@ -5,10 +5,7 @@ import os
 import sys
 
 from tlslab_probe import failures, hooks
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 
 def _execute(path, namespace):
@@ -34,7 +31,7 @@ def _native(path):
 
 def set_up():
     # type: () -> None
-    """TLSLAB_SETUP lists [when, file]. When is "start", "first request" or "import MODULE"."""
+    """Schedule each [when, file] of TLSLAB_SETUP. When is "start", "first request" or "import MODULE"."""
     steps = json.loads(os.environ.pop("TLSLAB_SETUP", "[]"))
     for when, path in steps:
         if when == "first request":

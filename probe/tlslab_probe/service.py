@@ -8,10 +8,7 @@ import os
 from tlslab_probe import failures, frames
 from tlslab_probe.events import PATH, emit
 from tlslab_probe.hooks import after_import, wrapping
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 LOADED, STOPPING = ".loaded", ".stopping"
 IS_SERVICE = bool(PATH and os.environ.get("TLSLAB_SERVICE"))
@@ -37,7 +34,7 @@ def is_starting():
 
 def _handle(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    """A framework turns a handler's exception into a 500, and logs it, though often not to the output."""
+    """Report a logged exception. A framework turns it into a 500, and often logs it out of sight."""
     try:
         kind, value, traceback = args[1].exc_info
         is_wanted = args[1].levelno >= _ERROR and kind.__name__ not in failures.WAYS_TO_STOP

@@ -1,7 +1,7 @@
 """Finds the Python processes of a run that have no probe, and sees whether they connect to anything.
 
 This runs in the agent, which is the ancestor of them all. A process with a probe handles SIGURG, and
-gets no further look. The runner has the last word, from the address space in each probe's `start` event.
+gets no further look. The runner decides, from the address space in each probe's `start` event.
 """
 
 import os
@@ -10,10 +10,7 @@ import signal
 
 from tlslab_probe import procfs
 from tlslab_probe.events import text, wall_clock
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 SCAN_INTERVAL = 0.015
 """Python takes longer than this to start and to import a client."""
@@ -26,7 +23,6 @@ LONGEST_PAUSE = 0.2
 MAX_REPORTED = 1000
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[a-z]*( \(deleted\))?$")
-_CAUGHT_SIGNALS = 31  # among the fields of `stat`
 
 
 def _connections_begun():
@@ -60,7 +56,7 @@ def _command(pid):
     return words
 
 
-class _Process(object):
+class _Descendant(object):
     """One process, from its fork or its last exec."""
 
     def __init__(self, pid, address_space):
@@ -81,7 +77,7 @@ class _Process(object):
     def identify(self, fields):
         # type: (list[bytes]) -> None
         now = wall_clock()
-        self.has_probe = self.has_probe or bool(int(fields[_CAUGHT_SIGNALS]) >> (signal.SIGURG - 1) & 1)
+        self.has_probe = self.has_probe or procfs.catches(fields, signal.SIGURG)
         if self.command is None and not self.has_probe and now >= self.next_check:
             self.next_check = now + (now - self.born)  # a library may be loaded late
             command = _is_python(self.pid) and _command(self.pid)
@@ -103,7 +99,7 @@ class _Process(object):
 
     def look(self):
         # type: () -> None
-        """Look for a TCP connection of its own making. The tables are dear, so a new socket prompts them."""
+        """Look for a TCP connection of its own making. The tables are slow, so only a new socket counts."""
         held = procfs.sockets(self.pid)
         new = held - self.settled - self.unsettled
         if new and not self._is_replaced():
@@ -137,16 +133,16 @@ class Search(object):
 
     def __init__(self):
         # type: () -> None
-        self._family = {}  # type: dict[int, _Process]
-        self._strangers = set(procfs.pids())
-        self._found = []  # type: list[_Process]
+        self._descendants = {}  # type: dict[int, _Descendant]
+        self._unrelated = set(procfs.pids())
+        self._found = []  # type: list[_Descendant]
         self._last_pid = b""
         self._next_scan = self._next_look = 0.0
         self._scan_costs = [0.0] * 5
 
     def ignore(self, pid):
         # type: (int) -> None
-        self._strangers.add(pid)
+        self._unrelated.add(pid)
 
     def step(self):
         # type: () -> float
@@ -163,7 +159,7 @@ class Search(object):
         return max(0.0, min(self._next_scan, self._next_look if suspects else self._next_scan) - wall_clock())
 
     def _look_at(self, suspects):
-        # type: (list[_Process]) -> None
+        # type: (list[_Descendant]) -> None
         began = wall_clock()
         for process in suspects:
             process.look()
@@ -178,16 +174,16 @@ class Search(object):
         if last_pid != self._last_pid or last_pid.strip() == b"0":  # a system that does not say
             self._last_pid = last_pid
             self._adopt(set(procfs.pids()))
-        for pid, process in list(self._family.items()):
+        for pid, process in list(self._descendants.items()):
             fields = procfs.main_thread(pid)
             address_space = procfs.address_space(fields)
             if fields[:1] in ([], [b"Z"]):
-                self._retire(self._family.pop(pid))
-                self._strangers.add(pid)
+                self._retire(self._descendants.pop(pid))
+                self._unrelated.add(pid)
             elif address_space:
                 if address_space != process.address_space:
                     self._retire(process)
-                    process = self._family[pid] = _Process(pid, address_space)
+                    process = self._descendants[pid] = _Descendant(pid, address_space)
                 process.identify(fields)
         suspects = self._suspects()
         begun = _connections_begun() if suspects else 0
@@ -195,25 +191,27 @@ class Search(object):
             process.take_counts(begun)
 
     def _suspects(self):
-        # type: () -> list[_Process]
-        return [process for process in self._family.values() if process.is_suspect]
+        # type: () -> list[_Descendant]
+        return [process for process in self._descendants.values() if process.is_suspect]
 
     def _adopt(self, alive):
         # type: (set[int]) -> None
-        self._strangers &= alive
-        stats = [(pid, procfs.main_thread(pid)) for pid in alive - self._strangers - set(self._family)]
+        self._unrelated &= alive
+        stats = [(pid, procfs.main_thread(pid)) for pid in alive - self._unrelated - set(self._descendants)]
         parents = dict((pid, int(fields[1])) for pid, fields in stats if fields)
-        own = [os.getpid()] + list(self._family)
+        own = [os.getpid()] + list(self._descendants)
         for parent in own:
             for pid in [pid for pid in parents if parents[pid] == parent]:
-                self._family[pid] = _Process(pid, 0)
+                self._descendants[pid] = _Descendant(pid, 0)
                 own.append(pid)
         # One whose parent has just ended is about to be this process's own.
-        settled = self._strangers | set(parents) | set([0])
-        self._strangers.update(pid for pid in parents if pid not in self._family and parents[pid] in settled)
+        settled = self._unrelated | set(parents) | set([0])
+        self._unrelated.update(
+            pid for pid in parents if pid not in self._descendants and parents[pid] in settled
+        )
 
     def _retire(self, process):
-        # type: (_Process) -> None
+        # type: (_Descendant) -> None
         if process.is_suspect:
             process.look()
         if process.command is not None and not process.has_probe and len(self._found) < MAX_REPORTED:
@@ -222,8 +220,8 @@ class Search(object):
     def events(self):
         # type: () -> list[dict[str, Any]]
         """End the search, and return an event for each Python process in which no probe was seen."""
-        while self._family:
-            self._retire(self._family.popitem()[1])
+        while self._descendants:
+            self._retire(self._descendants.popitem()[1])
         return [
             {
                 "kind": "unprobed",

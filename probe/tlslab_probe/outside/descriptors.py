@@ -4,9 +4,7 @@ import os
 import stat
 import sys
 
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 
 def _numbers():
@@ -41,7 +39,7 @@ def _ends_of(number):
 
 def ends():
     # type: () -> list[tuple[Any, Any]]
-    """The local address and the peer of each socket. One that is not connected has None for a peer."""
+    """Return the local address and the peer of each socket. One that is not connected has None for a peer."""
     numbers = _numbers()
     # With a default timeout, a new socket object would make the descriptor non-blocking.
     if not numbers or __import__("_socket").getdefaulttimeout() is not None:
@@ -56,7 +54,7 @@ def port_or_path(address):
 
 def peers(bound_ports):
     # type: (set[int]) -> list[Any]
-    """What the process is connected to, without the clients that it accepted."""
+    """Return what the process is connected to, without the clients that it accepted."""
     found = ends()
     served = bound_ports | set(port_or_path(local) for local, peer in found if local and peer is None)
     return [peer for local, peer in found if peer and port_or_path(local) not in served]

@@ -1,11 +1,8 @@
 """The audit events of uvloop, which connects without Python's sockets."""
 
 from tlslab_probe.hooks import wrap
-from tlslab_probe.outside import audit
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.outside.hook import audit
+from tlslab_probe.type_names import Any  # noqa: F401
 
 
 def _connection(original, args, kwargs):
@@ -30,8 +27,8 @@ def _unix_connection(original, args, kwargs):
     return original(*args, **kwargs)
 
 
-def watch(loop):
+def watch(uvloop):
     # type: (Any) -> None
-    wrap(loop, "create_connection", _connection)
-    wrap(loop, "create_datagram_endpoint", _datagrams)
-    wrap(loop, "create_unix_connection", _unix_connection)
+    wrap(uvloop.Loop, "create_connection", _connection)
+    wrap(uvloop.Loop, "create_datagram_endpoint", _datagrams)
+    wrap(uvloop.Loop, "create_unix_connection", _unix_connection)

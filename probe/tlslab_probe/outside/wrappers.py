@@ -3,11 +3,8 @@
 import sys
 
 from tlslab_probe.hooks import after_import, wrap
-from tlslab_probe.outside import audit
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.outside.hook import audit
+from tlslab_probe.type_names import Any  # noqa: F401
 
 SOCKET_EVENTS = {
     "bind": "socket.bind",
@@ -32,7 +29,7 @@ _METHODS = dict((name, _socket_method(event)) for name, event in SOCKET_EVENTS.i
 
 def _python2_socket(original, args, kwargs):
     # type: (Any, Any, Any) -> None
-    """Python 2 gives each socket a `sendto` of its own."""
+    """Wrap the `sendto` that Python 2 gives to each socket object."""
     original(*args, **kwargs)
     if getattr(args[0]._sock, "type", None) == sys.modules["_socket"].SOCK_DGRAM:
         wrap(args[0], "sendto", _METHODS["sendto"])

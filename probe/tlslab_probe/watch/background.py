@@ -6,10 +6,7 @@ import time
 
 from tlslab_probe import frames, hooks
 from tlslab_probe.events import cpu_clock, emit, text, thread_clock, wall_clock
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 INTERVAL = 0.004
 LONGEST_PAUSE = 2.0  # of the script, after which Python takes the GIL back for it
@@ -94,7 +91,7 @@ def top_frames():
 
 def own_cpu():
     # type: () -> float
-    """The calling thread's CPU seconds, or 0 where they cannot be had."""
+    """Return the calling thread's CPU seconds, or 0 where they cannot be had."""
     if hasattr(time, "thread_time"):
         return float(thread_clock())
     return float(sum(_resource.getrusage(_THIS_THREAD)[:2])) if _resource else 0.0
@@ -102,7 +99,7 @@ def own_cpu():
 
 def script_cpu():
     # type: () -> float
-    """The CPU seconds of every thread but the calling one."""
+    """Return the CPU seconds of every thread but the calling one."""
     return float(cpu_clock()) - own_cpu()
 
 
@@ -146,7 +143,7 @@ def _start():
 
 def _fork(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    """A fork keeps only the thread that called it, so the child needs a new one."""
+    """Start a new thread in the child, since a fork keeps only the thread that called it."""
     pid = original(*args, **kwargs)
     if pid == 0:
         frames.main_thread[0] = frames.get_ident()
@@ -176,7 +173,7 @@ def every_tick(watcher, forked, is_first=False):
 
 def stop():
     # type: () -> None
-    """Returns once the thread has ended, or after half a second."""
+    """Stop the thread, and wait up to half a second for its end."""
     _State.running = False
     for _ in range(500):
         if _State.thread is None:

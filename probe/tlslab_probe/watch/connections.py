@@ -1,4 +1,4 @@
-"""Each connection that the script opens: when, from which port and line, and the CPU of its handshake."""
+"""Reports each connection that the script opens: its time, port and line, and its handshake's CPU."""
 
 import sys
 import time
@@ -6,11 +6,8 @@ import weakref
 
 from tlslab_probe import costs, frames, hooks
 from tlslab_probe.events import emit, text, thread_clock
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import schedulers, units
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 MAX_REMEMBERED = 200
 MAX_SITES = 1000
@@ -36,7 +33,7 @@ def site_here():
 
 def opening_site(context):
     # type: (Any) -> int
-    """The line that opens a connection. In a loop's callback, it is the last that asked with this context."""
+    """Return the site that opens a connection: in a loop's callback, the last to pass this context."""
     in_a_task = any(frame.f_code.co_flags & frames.COROUTINE for frame in frames.callers(sys._getframe()))
     return site_here() if in_a_task or id(context) not in _asked else _asked[id(context)]
 
@@ -81,19 +78,18 @@ def _is_closed(connection):
 
 def _replaces_one(connection, host=None):
     # type: (Any, str | None) -> bool
-    """Whether an earlier connection to the same host has been closed, and is not yet replaced."""
+    """Check whether an earlier connection to the same host has been closed, and is not yet replaced."""
     host = host or getattr(connection, "server_hostname", "")
     earlier = _earlier.setdefault(text(host), [])
     closed = next((each for each in earlier if _is_closed(each())), None)
-    earlier[:] = [each for each in earlier if each is not closed][-MAX_REMEMBERED:] + [
-        weakref.ref(connection)
-    ]
+    earlier[:] = [each for each in earlier if each is not closed][-MAX_REMEMBERED:]
+    earlier.append(weakref.ref(connection))
     return closed is not None
 
 
 def _handshake(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    """A handshake that does not block takes several calls. One under gevent lets other greenlets run."""
+    """Add up a handshake's CPU. It may take several calls, and under gevent others run meanwhile."""
     connection = args[0]
     if id(connection) in _busy or getattr(connection, "server_side", False):
         return original(*args, **kwargs)
@@ -118,7 +114,7 @@ def _handshake(original, args, kwargs):
 
 def _wrap_bio(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    """An event loop shakes hands in a callback, so the line that asked for it is known only here."""
+    """Note the site now, since an event loop does the handshake later, in a callback."""
     connection = original(*args, **kwargs)
     if not getattr(connection, "server_side", False):
         _spent[connection] = [0.0, opening_site(args[0]), _replaces_one(connection)]

@@ -1,14 +1,11 @@
-"""Finding objects on the heap, without running any of their code."""
+"""Finds objects on the heap, without running any of their code."""
 
 import gc
 import itertools
 import sys
 
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 
 def _with_subclasses(kinds):
@@ -25,7 +22,7 @@ def _with_subclasses(kinds):
 
 def instances(*kinds):
     # type: (*Any) -> list[Any]
-    """Every object of these classes. A None among them is ignored.
+    """Return every object of these classes. A None among them is ignored.
 
     No other thread may run while the list of all objects exists: a second reference to a tuple
     that is still being built makes its builder fail.
@@ -48,7 +45,7 @@ def instances(*kinds):
 
 def attributes(thing):
     # type: (Any) -> list[tuple[str, Any]]
-    """What an instance stores, in its __dict__, its slots or its C fields. No property is called."""
+    """Return what an instance stores, in its __dict__, its slots or its C fields. No property is called."""
     kind = type(thing)
     if issubclass(kind, (type, type(sys))):
         return []

@@ -4,10 +4,7 @@ import os
 
 from tlslab_probe import costs, frames
 from tlslab_probe.events import text
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 MAX_CHAINS = 100
 MAX_TESTS = 20

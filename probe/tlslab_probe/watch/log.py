@@ -4,10 +4,7 @@ import os
 
 from tlslab_probe import hooks
 from tlslab_probe.events import emit, text
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 
 def _listen(urllib3):

@@ -1,4 +1,4 @@
-"""Finding the object that limits a queue, and its setting, from the shape of objects and not their library.
+"""Finds the object that limits a queue, and its setting, from the shape of objects and not their library.
 
 A pool is full when it has a setting and a container of exactly that size.
 """
@@ -10,11 +10,8 @@ import weakref
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded, qualified, text
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import heap
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 SETTING = re.compile(
     r"max|limit|size|capacity|total|bound|initial|workers|processes|concurren", re.IGNORECASE
@@ -36,7 +33,7 @@ def class_name(thing):
 
 def settings(thing):
     # type: (Any) -> list[dict[str, Any]]
-    """The whole numbers on an object that are named like a limit."""
+    """Return the whole numbers on an object that are named like a limit."""
     return [
         {"holder_class": class_name(thing), "setting": text(name), "value": value}
         for name, value in heap.attributes(thing)
@@ -46,7 +43,7 @@ def settings(thing):
 
 def settings_along(limiters):
     # type: (list[Any]) -> list[dict[str, Any]]
-    """The settings of objects that call one another, the innermost first.
+    """Return the settings of objects that call one another, the innermost first.
 
     A general-purpose queue or semaphore inside a client is named after the object that keeps it.
     """
@@ -60,7 +57,7 @@ def settings_along(limiters):
 
 def named_on_line(frame):
     # type: (Any) -> list[Any]
-    """The objects that the running line names, such as `lock` or `self.limit`."""
+    """Return the objects that the running line names, such as `lock` or `self.limit`."""
     found = []
     names = dict(frame.f_globals)
     names.update(frame.f_locals)
@@ -76,7 +73,7 @@ def named_on_line(frame):
 
 def receiver(frame):
     # type: (Any) -> Any
-    """A method's `self`, else None."""
+    """Return a method's `self`, else None."""
     code = frame.f_code
     return frame.f_locals.get("self") if code.co_argcount and code.co_varnames[0] == "self" else None
 
@@ -113,36 +110,37 @@ def _find_owners(containers):
                     _owners[id(value)] = weakref.ref(thing)
 
 
-def full(members):
-    # type: (set[int]) -> list[tuple[Any, dict[str, Any], int]]
-    """Each full pool, with its setting and the length of its backlog.
+def _is_in_use(container, members):
+    # type: (Any, set[int]) -> bool
+    if not _length(container):
+        return False
+    return not isinstance(container, set) or id(next(set.__iter__(container))) in members
 
-    A pool is reached from its backlog, or from its set of greenlets or tasks, whose ids are `members`.
-    """
-    containers = []
-    for container in heap.instances(set, *_backlog_classes()):
-        if _length(container) and (
-            not isinstance(container, set) or id(next(set.__iter__(container))) in members
-        ):
-            containers.append(container)
-    current = set(map(id, containers))
-    for known in [each for each in _owners if each not in current]:
+
+def _owners_of(containers):
+    # type: (list[Any]) -> list[Any]
+    """Return the objects with a setting that hold these containers, as far as they are known by now."""
+    for known in set(_owners) - set(map(id, containers)):
         del _owners[known]
     unknown = sorted([each for each in containers if id(each) not in _owners], key=_length)[-MAX_LOOKUPS:]
     if unknown:
         _find_owners(unknown)
+    owners = [reference() for reference in map(_owners.get, map(id, containers)) if reference]
+    return list(dict((id(owner), owner) for owner in owners if owner is not None).values())
 
-    pools = {}
-    for container in containers:
-        owner = _owners.get(id(container))
-        pool = owner and owner()
-        if pool is not None:
-            pools[id(pool)] = pool
+
+def full(members):
+    # type: (set[int]) -> list[tuple[Any, dict[str, Any], int]]
+    """Return each full pool, with its setting and the length of its backlog.
+
+    A pool is reached from its backlog, or from its set of greenlets or tasks, whose ids are `members`.
+    """
+    containers = [each for each in heap.instances(set, *_backlog_classes()) if _is_in_use(each, members)]
     found = []
-    for pool in pools.values():
+    for pool in _owners_of(containers):
         parts = [value for _, value in heap.attributes(pool)]
-        backlogs = [part for part in parts if issubclass(type(part), _backlog_classes())]
+        backlogs = [_length(part) for part in parts if issubclass(type(part), _backlog_classes())]
         sizes = [_length(part) for part in parts if issubclass(type(part), (set, list, dict))]
         for setting in [each for each in settings(pool) if each["value"] in sizes][:1]:
-            found.append((pool, setting, max([0] + [_length(backlog) for backlog in backlogs])))
+            found.append((pool, setting, max([0] + backlogs)))
     return found

@@ -4,10 +4,7 @@ import os
 
 from tlslab_probe import failures, frames, hooks
 from tlslab_probe.events import emit, text
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 
 def _label(code):
@@ -32,7 +29,7 @@ def install():
 
     def switched(*_):
         # type: (*Any) -> None
-        """cProfile keeps one stack, and would charge a waiting greenlet for the others' time."""
+        """Restart at each switch, or cProfile's one stack charges a greenlet for the others' time."""
         if not finished:
             profiler.disable()
             profiler.enable()

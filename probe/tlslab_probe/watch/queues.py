@@ -1,4 +1,4 @@
-"""Snapshots of who waits behind whom, taken when the process has gone idle.
+"""Reports the units that wait behind others, from a snapshot taken when the process has gone idle.
 
 Units with the same stack form a group. A group may be a queue if another is further on in the same
 function. The runner decides, by comparing the group ahead with what the server held at that moment.
@@ -10,11 +10,8 @@ import time
 
 from tlslab_probe import costs, frames
 from tlslab_probe.events import emit
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, kernel, pools, schedulers, units
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 QUIET = 0.015  # seconds in which the process must have used next to no CPU
 NEXT_TO_NONE = 0.0004
@@ -65,7 +62,7 @@ def groups_of(everyone):
 
 def falls_behind(waiting, ahead):
     # type: (list[Any], list[Any]) -> int | None
-    """The depth of the outermost function in which the first stack is at an earlier point than the second."""
+    """Return the depth of the outermost function in which the first stack is earlier than the second."""
     start = 0
     for depth, (code, line, instruction) in enumerate(waiting):
         for index in range(start, len(ahead)):
@@ -107,7 +104,7 @@ def _waits_its_turn(group, depth):
 
 def _limiters(unit, depth):
     # type: (units.Unit, int) -> list[Any]
-    """The objects that a unit waits at, from the function in which it fell behind inwards."""
+    """Return the objects that a unit waits at, from the function in which it fell behind inwards."""
     live = [frame for frame in unit.live if frames.place(frame.f_code.co_filename)][depth:]
     found = [pools.receiver(frame) for frame in live if frames.owner(frame.f_code) != "script"]
     for frame in [frame for frame in live if frames.owner(frame.f_code) == "script"][-1:]:
@@ -128,7 +125,7 @@ class Snapshot(object):
 
     def site(self, group):
         # type: (Group) -> int
-        """The site of a group. Without a frame of the user's, the code that waits for it goes first."""
+        """Return a group's site. With no frame of the user's, the code that waits for it goes first."""
         unit, before = group.first, []  # type: units.Unit, list[Any]
         if not units.has_own_frame(group.live):
             if unit.kind == "task":
@@ -138,12 +135,10 @@ class Snapshot(object):
 
     def main(self):
         # type: () -> Group
-        """The main greenlet where it has given way, else the main thread."""
+        """Return the main greenlet where it has given way, else the main thread."""
         found = [unit for unit in self.everyone if unit.kind == "greenlet" and unit.thing.parent is None]
         found = [unit for unit in found if units.has_own_frame(unit.live)]
-        found += [
-            unit for unit in self.everyone if unit.kind == "thread" and unit.thing == frames.main_thread[0]
-        ]
+        found += [unit for unit in self.everyone if unit.is_main_thread]
         return Group((found + self.everyone)[0])
 
     def parked_queues(self):
@@ -160,7 +155,7 @@ class Snapshot(object):
 
     def stuck(self):
         # type: () -> list[dict[str, Any]]
-        """Groups that wait for a lock or a pooled connection, whether or not anybody is ahead."""
+        """Return the groups that wait for a lock or a pooled connection, whether or not anybody is ahead."""
         found = []
         for group in self.groups[:MAX_GROUPS]:
             own = [depth for depth, at in enumerate(group.stack) if frames.owner(at[0]) == "script"]
@@ -187,7 +182,7 @@ class Snapshot(object):
 
     def full_pools(self):
         # type: () -> list[dict[str, Any]]
-        """Work that waits in a pool's backlog, or behind a producer that is parked, has no frames."""
+        """Return the work that has no frames: in a pool's backlog, or behind a parked producer."""
         found = []
         for pool, setting, backlog in self.full:
             inside = [(g, f) for g in self.groups[:MAX_GROUPS] for f in g.live if pools.receiver(f) is pool]

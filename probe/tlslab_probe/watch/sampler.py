@@ -14,12 +14,9 @@ On a busy machine that outlasts a wait. So a wait is timed first, and the script
 
 from tlslab_probe import costs, frames, service
 from tlslab_probe.events import emit
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, schedulers
 from tlslab_probe.watch.lines import MAX_CHAINS, LineTotals
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 REPORT_EVERY = 0.1
 WORTH_REPORTING = 0.03

@@ -1,16 +1,13 @@
-"""TLS connections that are written to by another process or event loop than the one that opened them."""
+"""Reports TLS connections that are used by another process or event loop than the one that opened them."""
 
 import itertools
 import os
 import weakref
 
 from tlslab_probe import hooks
-from tlslab_probe.events import emit, loaded
+from tlslab_probe.events import emit, running_loop
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import connections, schedulers
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 _getpid = os.getpid
 _numbers = itertools.count(1)
@@ -28,12 +25,6 @@ class Opening(object):
         self.reported = set()  # type: set[Any]
 
 
-def _running_loop():
-    # type: () -> Any
-    get = loaded("asyncio.events", "_get_running_loop")
-    return get() if get else None
-
-
 def _handshake(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     if args[0] not in _opened and not getattr(args[0], "server_side", False):
@@ -45,7 +36,7 @@ def _wrap_bio(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     connection = original(*args, **kwargs)
     if not getattr(connection, "server_side", False):
-        _opened[connection] = Opening(_running_loop(), connections.opening_site(args[0]))
+        _opened[connection] = Opening(running_loop(), connections.opening_site(args[0]))
     return connection
 
 
@@ -56,7 +47,7 @@ def _write(original, args, kwargs):
         if opening.forks != _forks[0]:
             _report(opening, "process")
         elif opening.loop:
-            loop = _running_loop()
+            loop = running_loop()
             if loop is not None and loop is not opening.loop():
                 _report(opening, "loop")
     return original(*args, **kwargs)
@@ -64,7 +55,7 @@ def _write(original, args, kwargs):
 
 def _report(opening, across):
     # type: (Opening, str) -> None
-    """After a fork the opener's own use is reported too, since two users are what makes it a fault."""
+    """Report a use once. After a fork that includes the opener's, since the fault takes two users."""
     if (_getpid(), across) not in opening.reported:
         opening.reported.add((_getpid(), across))
         emit(

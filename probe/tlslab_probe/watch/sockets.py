@@ -5,10 +5,7 @@ import itertools
 from tlslab_probe import hooks
 from tlslab_probe.classes import HTTP_CLIENTS
 from tlslab_probe.events import emit, qualified
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 _numbers = itertools.count(1)
 

@@ -1,14 +1,11 @@
-"""Names in any module that still hold what a patch has replaced, with the lines that read them."""
+"""Reports the names that still hold what a patch has replaced, with the lines that read them."""
 
 import re
 import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import emit, text
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 KEEPS_ORIGINALS = ("gevent", "eventlet", "tlslab_probe", "__original_module", "_")
 DEFINITION = re.compile(r"\s*(?:async\s+)?def\s+(\w+)")
@@ -21,14 +18,14 @@ _reported = set()  # type: set[str]
 
 def _namespace(module):
     # type: (Any) -> dict[str, Any]
-    """A module's names, without waking one that loads itself lazily."""
+    """Return a module's names, without waking one that loads itself lazily."""
     is_module = issubclass(type(module), type(sys))
     return object.__getattribute__(module, "__dict__") if is_module else {}
 
 
 def remember_script():
     # type: () -> None
-    """Python takes `__file__` from the main module before it exits."""
+    """Keep the main module's `__file__`, which Python deletes before it exits."""
     path = _namespace(sys.modules.get("__main__")).get("__file__")
     if path:
         _files["__main__"] = path
@@ -42,7 +39,7 @@ def _source_path(namespace):
 
 def _replaced_name(value):
     # type: (Any) -> str | None
-    """The dotted name of a function or class, if another library has since put its own under that name."""
+    """Return the dotted name of a function or class, if another library has since rebound that name."""
     if not issubclass(type(value), CALLABLES):
         return None
     try:
@@ -58,7 +55,7 @@ def _replaced_name(value):
 
 def _uses(path, attribute):
     # type: (str, str) -> list[dict[str, Any]]
-    """The lines of a file that read this name, each with the function that it is in."""
+    """Return the lines of a file that read this name, each with the function that it is in."""
     lines = frames.source(path)
     name = re.compile(r"(?<![\w.])%s\b" % re.escape(attribute))
     found = []
@@ -68,13 +65,12 @@ def _uses(path, attribute):
         words = line.lstrip()
         if not words or words.startswith(("#", ")", "import ", "from ")):
             continue
-        while inside[-1][0] >= len(line) - len(words):
+        margin = len(line) - len(words)
+        while inside[-1][0] >= margin:
             inside.pop()[1]["function_end"] = index
         definition = DEFINITION.match(line)
         if definition:
-            inside.append(
-                (len(line) - len(words), {"function": definition.group(1), "function_end": len(lines)})
-            )
+            inside.append((margin, {"function": definition.group(1), "function_end": len(lines)}))
         elif name.search(line):
             found.append((index + 1, inside[-1][1]))
     return [dict(function, line=at, code=frames.source_line(path, at)) for at, function in found[:MAX_USES]]
@@ -82,7 +78,7 @@ def _uses(path, attribute):
 
 def _binding_lines(path, attribute, imports):
     # type: (str, str, list[Any]) -> list[dict[str, Any]]
-    """The user's imports that led to the holder. In a file of the user's, its own binding comes last."""
+    """Return the user's imports that led to the holder. In the user's file, its own binding comes last."""
     stack = frames.describe(imports)
     owner, name = frames.place(path) or ("", "")
     if owner == "script":
@@ -96,7 +92,7 @@ def _binding_lines(path, attribute, imports):
 
 def report(replaced, imported_by):
     # type: (dict[int, Any], dict[str, list[Any]]) -> None
-    """`replaced` has the home and the dotted name of each original that the timeline follows, by its id."""
+    """Report each stale name. `replaced` has the namespace and name of each watched original, by id."""
     for name, module in list(sys.modules.items()):
         if name.startswith(KEEPS_ORIGINALS) and name != "__main__":
             continue

@@ -1,15 +1,12 @@
-"""Who rebinds which name, and who still holds the original."""
+"""Reports each line that rebinds a watched name, and each module that still holds the original."""
 
 import os
 import sys
 
 from tlslab_probe import failures, frames, hooks
 from tlslab_probe.events import emit, qualified, text
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import stale
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 WATCHED = {
     "socket": ("socket",),
@@ -47,7 +44,7 @@ def _watch(module):
 
 def _assignment_line(frame, attribute):
     # type: (Any, str) -> int
-    """A plain assignment is noticed only at the next call or return: look back for its line."""
+    """Look back for the line of an assignment, which is noticed only at the next call or return."""
     code = frame.f_code
     for line in range(frame.f_lineno, code.co_firstlineno - 1, -1):
         source = frames.source_line(code.co_filename, line)
@@ -58,15 +55,16 @@ def _assignment_line(frame, attribute):
 
 def _check(frame):
     # type: (Any) -> None
+    """Report each name that was rebound. With no frame, no call was being followed, so no line is known."""
     for binding in _bindings:
         namespace, attribute, name, _, known = binding
-        value = namespace.get(attribute)
+        value = binding[4] = namespace.get(attribute)
         if value is not known:
-            binding[4] = value
-            stack = frames.positions(frame.f_back) + [(frame.f_code, _assignment_line(frame, attribute))]
-            emit(
-                "rebind", name=name, old=qualified(known), new=qualified(value), stack=frames.describe(stack)
-            )
+            stack = []  # type: list[Any]
+            if frame:
+                stack = frames.positions(frame.f_back) + [(frame.f_code, _assignment_line(frame, attribute))]
+                stack = frames.describe(stack)
+            emit("rebind", name=name, old=qualified(known), new=qualified(value), stack=stack)
 
 
 def _patcher_called(frame):
@@ -124,18 +122,8 @@ def _importing(name):
         _imported_by[name] = frames.own(frames.positions(sys._getframe()))
         if _calls_left[0] and frames.get_ident() == frames.main_thread[0]:
             if _calls_left[0] < 0:
-                _check_unfollowed()
+                _check(None)
             _follow_calls()
-
-
-def _check_unfollowed():
-    # type: () -> None
-    """Report what was rebound while no call was followed. Its line is not known."""
-    for binding in _bindings:
-        namespace, attribute, name, _, known = binding
-        value = binding[4] = namespace.get(attribute)
-        if value is not known:
-            emit("rebind", name=name, old=qualified(known), new=qualified(value), stack=[])
 
 
 def _report_stale():
@@ -154,7 +142,7 @@ def _finish():
     if sys.getprofile() in (_profile, _profile_briefly):
         sys.setprofile(None)
     _calls_left[0] = 0  # or a later import would have calls followed while Python shuts down
-    _check_unfollowed()
+    _check(None)
     _report_stale()
 
 

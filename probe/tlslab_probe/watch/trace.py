@@ -5,10 +5,7 @@ import sys
 from tlslab_probe import frames, hooks
 from tlslab_probe.classes import HTTP_CLIENTS
 from tlslab_probe.events import emit, text
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
+from tlslab_probe.type_names import Any  # noqa: F401
 
 NATIVE_READS = ("read", "recv", "recv_into", "SSL_read")
 

@@ -5,28 +5,26 @@ import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded, text
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, heap
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 MAX_DEPTH = 200
 
 
 class Unit(object):
-    """`live` holds its frames, outermost first. `thing` is the greenlet, the task, or the thread's ident."""
+    """A greenlet, a task or a thread's ident (`thing`), with its frames, outermost first (`live`)."""
 
-    __slots__ = ("kind", "live", "thing")
+    __slots__ = ("is_main_thread", "kind", "live", "thing")
 
     def __init__(self, kind, thing, live):
         # type: (str, Any, list[Any]) -> None
         self.kind, self.thing, self.live = kind, thing, live
+        self.is_main_thread = kind == "thread" and thing == frames.main_thread[0]
 
 
 def await_chain(awaitable):
     # type: (Any) -> list[Any]
-    """The frames of a suspended coroutine or generator, and of those that it waits for."""
+    """Return the frames of a suspended coroutine or generator, and of those that it waits for."""
     found = []  # type: list[Any]
     for _ in range(MAX_DEPTH):
         prefix = _PREFIXES.get(type(awaitable).__name__)
@@ -52,7 +50,7 @@ _PREFIXES = {
 
 def coroutine_of(task):
     # type: (Any) -> Any
-    """The coroutine of a task of asyncio's or trio's, or the generator of a Runner of Tornado's."""
+    """Return the coroutine of a task of asyncio's or trio's, or the generator of a Runner of Tornado's."""
     for name in ("_coro", "coro", "gen"):
         found = getattr(task, name, None)
         if found is not None:
@@ -81,13 +79,13 @@ def threads():
 
 def _has_started(frame):
     # type: (Any) -> bool
-    """Before its first step, a coroutine's frame is at no instruction, or at the one that made it."""
+    """Check for a coroutine's first step. Before it, its frame is at no instruction, or on its `def`."""
     return bool(frame.f_lasti >= 0 and frame.f_lineno != frame.f_code.co_firstlineno)
 
 
 def parked():
     # type: () -> list[Unit]
-    """The greenlets and tasks that have started and are not running."""
+    """Return the greenlets and tasks that have started and are not running."""
     greenlet = loaded("greenlet", "greenlet")
     found = []
     for thing in heap.instances(greenlet, *task_classes()):
@@ -102,7 +100,7 @@ def parked():
 
 def parent_frames(task, tasks):
     # type: (Any, list[Any]) -> list[Any]
-    """The frames of the nearest task that waits for this one in the user's own code.
+    """Return the frames of the nearest task that waits for this one in the user's own code.
 
     A task such as gather(client.get(url)) has no frame of the user's. Where no future links it to its
     parent, as in a task group, a parent is known only if one task alone is in the user's code.
@@ -132,7 +130,7 @@ def has_own_frame(live):
 
 def with_parent(live):
     # type: (list[Any]) -> list[Any]
-    """A running thread's frames. If its task has none of the user's, its parent's go before it."""
+    """Return a thread's frames, with those of its task's parent if the task has none of the user's."""
     starts = [index for index, frame in enumerate(live) if frame.f_code.co_flags & frames.COROUTINE]
     if not starts or has_own_frame(live[starts[0] :]):
         return live
@@ -147,7 +145,7 @@ def _whose(unit):
     # type: (Unit) -> str
     thing = unit.thing
     if unit.kind == "thread":
-        if thing == frames.main_thread[0]:
+        if unit.is_main_thread:
             return "the main thread"
         name = getattr((loaded("threading", "_active") or {}).get(thing), "name", None)
         return "thread %s" % text(name) if name else "a thread"
@@ -161,20 +159,20 @@ def _whose(unit):
 
 
 def stacks(limit):
-    # type: (int) -> list[dict[str, Any]]
-    """Where everything is, as `whose`, `count` and `stack`. Units at the same place are one entry.
+    # type: (int) -> list[tuple[str, Any]]
+    """Return the owner and the stack of each unit. Units at the same place are one entry.
 
     The main thread comes first, then the stacks that pass through the user's code.
     """
     groups = {}  # type: dict[Any, list[Unit]]
     for unit in threads() + parked():
-        is_main = unit.kind == "thread" and unit.thing == frames.main_thread[0]
         place = frames.identity(frames.visible(frames.exact(unit.live)))
         if place:
-            groups.setdefault((not is_main, not has_own_frame(unit.live), unit.kind, place), []).append(unit)
+            rank = (not unit.is_main_thread, not has_own_frame(unit.live))
+            groups.setdefault(rank + (unit.kind, place), []).append(unit)
     found = []
     for key in sorted(groups, key=lambda key: (key[:2], -len(groups[key])))[:limit]:
         first, count = groups[key][0], len(groups[key])
         whose = _whose(first) if count == 1 else "%d %ss" % (count, first.kind)
-        found.append({"whose": whose, "count": count, "stack": frames.describe(frames.exact(first.live))})
+        found.append((whose, frames.describe(frames.exact(first.live))))
     return found

@@ -1,5 +1,6 @@
 """Samples a running process and its workers from outside with py-spy, and never pauses them."""
 
+import math
 import os
 import random
 import resource
@@ -69,9 +70,10 @@ class Samples:
 
 
 _THREADS = TypeAdapter(list[SpyThread])
+_Clocks = dict[int, processes.ThreadClock]
 
 
-def _py_spy() -> str:
+def _executable() -> str:
     found = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
     if not found:
         raise LabError("py-spy is missing. Install tlslab again: it is one of its dependencies.")
@@ -85,11 +87,12 @@ class _Reader:
         self.process = Process(pid, processes.folder(pid))
         self._command = [py_spy, "dump", "--json", "--nonblocking", "--pid", str(pid)]
         self._began, self._first = time.monotonic(), processes.clocks(pid)
-        self._still: dict[int, processes.ThreadClock] | None = None
+        self._still: _Clocks | None = None
 
     @property
     def is_readable(self) -> bool:
-        return bool(self.process.samples) or self.process.failures < GIVE_UP_AFTER
+        has_failed = not self.process.samples and self.process.failures >= GIVE_UP_AFTER
+        return not has_failed and processes.is_alive(self.process.pid)
 
     def read(self) -> None:
         process = self.process
@@ -98,19 +101,20 @@ class _Reader:
             process.samples.append(process.samples[-1])
         elif threads := self._dump():
             after = processes.clocks(process.pid)
-            still = {
-                thread for thread, clock in after.items() if clock.is_asleep and before.get(thread) == clock
-            }
-            self._still = after if after and still == set(after) else None
-            process.samples.append([self._sample(each, each is threads[-1], still) for each in threads])
-            process.has_greenlets = process.has_greenlets or processes.has_greenlets(process.pid)
-            for path in {frame.filename for each in threads for frame in each.frames} - set(process.sources):
-                process.sources[path] = processes.source(process.pid, path)
+            self._add(threads, before, after)
         if after:
-            ran = sum(
-                c.running - (self._first[t].running if t in self._first else 0) for t, c in after.items()
-            )
+            ran = sum(clock.running for clock in after.values())
+            ran -= sum(clock.running for thread, clock in self._first.items() if thread in after)
             process.running_share = min(1, ran / 1e9 / (time.monotonic() - self._began))
+
+    def _add(self, threads: list[SpyThread], before: _Clocks, after: _Clocks) -> None:
+        process = self.process
+        still = {thread for thread, clock in after.items() if clock.is_asleep and before.get(thread) == clock}
+        self._still = after if after and still == set(after) else None
+        process.samples.append([self._sample(each, each is threads[-1], still) for each in threads])
+        process.has_greenlets = process.has_greenlets or processes.has_greenlets(process.pid)
+        for path in {frame.filename for each in threads for frame in each.frames} - set(process.sources):
+            process.sources[path] = processes.source(process.pid, path)
 
     def _sample(self, thread: SpyThread, is_oldest: bool, still: set[int]) -> ThreadSample:
         pid = self.process.pid
@@ -139,6 +143,17 @@ def _helpers_cpu() -> float:
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_CHILDREN, resource.RUSAGE_SELF))
 
 
+def _read_each(readers: list[_Reader], stop: threading.Event, deadline: float) -> None:
+    for reader in readers:
+        if not stop.is_set() and time.monotonic() < deadline:
+            reader.read()
+
+
+def _pause(spent: float, rounds: int) -> float:
+    """Choose a pause from the mean cost and by chance, so that what a round found does not affect it."""
+    return max(INTERVAL, spent / rounds / MAX_LOAD if spent > ALLOWANCE else 0) * random.uniform(0.5, 1.5)
+
+
 def check_can_attach(pid: int) -> None:
     if not (processes.PROC / "self" / "task").is_dir():
         raise LabError("--pid needs Linux. Start the service with `tlslab doctor -- COMMAND` instead.")
@@ -149,32 +164,22 @@ def check_can_attach(pid: int) -> None:
 def sample(pid: int, seconds: float, stop: threading.Event) -> Samples:
     """Take the stacks of a process and of those below it, until the time is up or `stop` is set."""
     check_can_attach(pid)
-    py_spy, began, cpu = _py_spy(), time.monotonic(), _helpers_cpu()
+    py_spy, began, cpu = _executable(), time.monotonic(), _helpers_cpu()
     deadline, listed, rounds = began + seconds, began - RELIST_SECONDS, 0
     readers: dict[int, _Reader] = {}
     while True:
         if time.monotonic() - listed >= RELIST_SECONDS:
             listed = time.monotonic()
             readers |= {each: _Reader(each, py_spy) for each in processes.family(pid) if each not in readers}
-        live = [reader for each, reader in readers.items() if reader.is_readable and processes.is_alive(each)]
-        for reader in live:
-            if not stop.is_set() and (not rounds or time.monotonic() < deadline):
-                reader.read()
+        live = [reader for reader in readers.values() if reader.is_readable]
+        _read_each(live, stop, deadline if rounds else math.inf)
         rounds += 1
-        # The pause depends on the mean cost and on chance, and so not on what this round happened to find.
-        spent = _helpers_cpu() - cpu
-        pause = max(INTERVAL, spent / rounds / MAX_LOAD if spent > ALLOWANCE else 0) * random.uniform(
-            0.5, 1.5
-        )
-        if (
-            not live
-            or stop.wait(max(0, min(pause, deadline - time.monotonic())))
-            or time.monotonic() >= deadline
-        ):
+        pause = min(_pause(_helpers_cpu() - cpu, rounds), deadline - time.monotonic())
+        if not live or stop.wait(max(0, pause)) or time.monotonic() >= deadline:
             break
     found = [reader.process for reader in readers.values()]
-    if not any(process.samples for process in found) and not stop.is_set():
-        raise _refusal(found)
+    if not stop.is_set():
+        _check_any_was_read(found)
     return Samples(pid, time.monotonic() - began, found, has_ended=not processes.is_alive(pid))
 
 
@@ -182,21 +187,20 @@ def is_refused(process: Process) -> bool:
     return any(words in process.error.lower() for words in ("permission denied", "not permitted"))
 
 
-def _refusal(found: list[Process]) -> Exception:
+def _check_any_was_read(found: list[Process]) -> None:
+    if any(process.samples for process in found):
+        return
     pid, error = found[0].pid, found[0].error
     said = error.strip().partition("\n")[0]
     if not processes.is_alive(pid):
-        return UsageError(f"--pid {pid}: the process ended before it could be read.")
-    if refused := next(filter(is_refused, found), None):
-        return LabError(
-            f"attaching to process {refused.pid} was refused: {processes.why_refused(refused.pid)}"
-        )
+        raise UsageError(f"--pid {pid}: the process ended before it could be read.")
+    if refused := next((process.pid for process in found if is_refused(process)), None):
+        raise LabError(f"attaching to process {refused} was refused: {processes.why_refused(refused)}")
     if "not implemented" in error:
-        return LabError(
+        raise LabError(
             f"process {pid} cannot be read on this kernel or emulator. Use `tlslab doctor -- COMMAND`."
         )
-    return UsageError(
-        f"--pid {pid}: py-spy found no Python that it can read in that process or below it "
-        f"({said}). "
+    raise UsageError(
+        f"--pid {pid}: py-spy found no Python that it can read in that process or below it ({said}). "
         "Give the id of the service's own process, or use `tlslab doctor -- COMMAND`."
     )

@@ -6,14 +6,11 @@ Each is registered from its own thread when it starts, and is then asked from th
 import sys
 
 from tlslab_probe import frames, hooks
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, kernel
 from tlslab_probe.watch.schedulers.base import Scheduler
 from tlslab_probe.watch.schedulers.hubs import Hub
 from tlslab_probe.watch.schedulers.loops import AsyncioLoop, TornadoLoop, TrioLoop, Uvloop
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 __all__ = ["Hub", "Scheduler"]
 
@@ -41,14 +38,14 @@ def _running_as(kind):
 
 def alive():
     # type: () -> list[Scheduler]
-    """The schedulers whose threads still run. A hub is not told when its thread ends."""
+    """Return the schedulers whose threads still run. A hub is not told when its thread ends."""
     threads = set(sys._current_frames()) if len(running) > 1 else None
     return [each for each in list(running) if threads is None or each.thread.ident in threads]
 
 
 def kinds_held_up():
     # type: () -> set[str]
-    """Has "greenlet" if a hub is in some unit's turn, and "task" if an event loop is."""
+    """Return a set with "greenlet" if a hub is in some unit's turn, and "task" if an event loop is."""
     tops = sys._current_frames()
     busy = [each for each in alive() if each.turn(tops.get(each.thread.ident)) and each.is_inside_a_unit()]
     tops.clear()
@@ -81,7 +78,7 @@ def _new_hub(name):
 
 def _forked():
     # type: () -> None
-    """The child keeps only the hub of the thread that forked. An event loop does not survive a fork."""
+    """Keep only the hub of the thread that forked. An event loop does not survive a fork."""
     hub = hub_of_this_thread()
     running[:] = [hub] if hub else []
     if hub:

@@ -2,11 +2,8 @@
 
 import weakref
 
+from tlslab_probe.type_names import Any, Iterator  # noqa: F401
 from tlslab_probe.watch import heap, kernel
-
-MYPY = False
-if MYPY:
-    from typing import Any, Iterator  # noqa: F401
 
 
 class _NoSearch(Exception):

@@ -5,12 +5,9 @@ import re
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded, thread_clock
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import units
 from tlslab_probe.watch.schedulers.base import Scheduler
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 GREEN = ("gevent/", "src/gevent/", "eventlet/")
 # Where a greenlet or a task waits for time to pass or for a descriptor, and not for another of its kind.
@@ -31,9 +28,7 @@ class Hub(Scheduler):
         self.name, self.hub = name, hub
         self.switches = 0
         self.paused = {}  # type: dict[int, float]  # by greenlet: CPU that the others have used
-        self.main = self.current = loaded("greenlet", "getcurrent")()
-        while self.main.parent is not None:
-            self.main = self.main.parent
+        self.main, self.current = frames.main_greenlet(), loaded("greenlet", "getcurrent")()
         settrace = loaded("greenlet", "settrace")
         self.next_tracer = None  # type: Any
         self.next_tracer = settrace(self.switched) if settrace else None

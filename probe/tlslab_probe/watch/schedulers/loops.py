@@ -7,12 +7,9 @@ import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded
+from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import units
 from tlslab_probe.watch.schedulers.base import Scheduler
-
-MYPY = False
-if MYPY:
-    from typing import Any  # noqa: F401
 
 JOINS = ("wait_for", "_wait", "_wait_for_one", "__aexit__", "_aexit", "_nested_child_finished")
 PRIMITIVES = re.compile(
@@ -24,7 +21,7 @@ URGENT = re.compile(r"_on_timeout|_release_waiter|run_coroutine_threadsafe")
 
 def _waits_for_its_kind(chain):
     # type: (list[Any]) -> bool
-    """Whether a task waits for other tasks: to end, or to release a lock or a queue of the user's."""
+    """Check whether a task waits for other tasks: to end, or to release a lock or a queue of the user's."""
     for index in range(len(chain) - 1, -1, -1):
         code = chain[index].f_code
         name = frames.file_name(code)
@@ -47,7 +44,7 @@ class Loop(Scheduler):
 
     def above(self, top):
         # type: (Any) -> list[Any]
-        """The frames that the loop has called, outermost first."""
+        """Return the frames that the loop has called, outermost first."""
         found = []
         while top is not None and top is not self.base:
             found.append(top)
@@ -61,9 +58,8 @@ class Loop(Scheduler):
     def name_for(self, live):
         # type: (list[Any]) -> str
         below = itertools.takewhile(lambda frame: frames.frame_id(frame) != id(self.base), live)
-        return (
-            "tornado" if any(frames.file_name(f.f_code).startswith("tornado/") for f in below) else self.name
-        )
+        is_tornados = any(frames.file_name(frame.f_code).startswith("tornado/") for frame in below)
+        return "tornado" if is_tornados else self.name
 
     def holds_tornado_coroutines(self, live):
         # type: (list[Any]) -> bool
@@ -101,7 +97,7 @@ def _could_run(task):
 
 def _mark(frame):
     # type: (Any) -> Any
-    """Tells one call from the next. A coroutine's frame may be kept, since its task keeps it anyway."""
+    """Return a value that tells two calls apart. A coroutine's frame may be kept, as its task keeps it."""
     return frame if frame.f_code.co_flags & frames.COROUTINE else (id(frame), id(frame.f_code))
 
 
@@ -126,7 +122,7 @@ class AsyncioLoop(Loop):
 
     def due(self):
         # type: () -> list[str]
-        """The names of the callbacks that should have run by now."""
+        """Return the names of the callbacks that should have run by now."""
         now = self.loop.time()
         handles = list(self.loop._ready) + [each for each in list(self.loop._scheduled) if each._when < now]
         return [getattr(each._callback, "__qualname__", "") for each in handles if not each._cancelled]
@@ -152,7 +148,7 @@ class AsyncioLoop(Loop):
 
 
 class Uvloop(AsyncioLoop):
-    """It has no frame of its own, so only a callback can tell whether a task gave way between two samples."""
+    """uvloop's loop. It has no frame, so only a callback can tell that a task gave way between samples."""
 
     rounds = 0
     is_asking = False
@@ -185,7 +181,7 @@ class Uvloop(AsyncioLoop):
 
     def has_callbacks(self):
         # type: () -> bool
-        """Its queue is in C, but a handle lets go of its callback once that has run or is cancelled."""
+        """Count the handles that its queue, which is in C, still refers to."""
         handles = self.search(loaded("uvloop.loop", "Handle"))
         waiting = len([None for handle in handles if not handle.cancelled() and sys.getrefcount(handle) > 3])
         return waiting > (2 if self.is_asking else 1)
