@@ -4,7 +4,7 @@ import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import emit, thread_clock
-from tlslab_probe.hooks import after_import, after_urllib3, wrap, wrapping
+from tlslab_probe.hooks import after_import, after_urllib3, wrapping
 from tlslab_probe.type_names import Any  # noqa: F401
 
 _sites = {}  # type: dict[Any, tuple[int, Any]]
@@ -42,18 +42,6 @@ def _new_context(original, args, kwargs):
     return original(*args, **kwargs)
 
 
-def _watching_contexts(holder, constructor):
-    # type: (str, str) -> Any
-    def callback(module):
-        # type: (Any) -> None
-        context = getattr(module, holder, None)
-        wrap(context, "load_verify_locations", _load)
-        wrap(context, "set_default_verify_paths", _load)
-        wrap(context, constructor, _new_context)
-
-    return callback
-
-
 def _new_pool_manager(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     _pool_made_at[:] = frames.exact(frames.callers(sys._getframe()))
@@ -71,7 +59,9 @@ def _put_connection(original, args, kwargs):
 
 def install():
     # type: () -> None
-    after_import("ssl", _watching_contexts("SSLContext", "__new__"))
-    after_import("OpenSSL.SSL", _watching_contexts("Context", "__init__"))
+    for module, context, new in (("ssl", "SSLContext", "__new__"), ("OpenSSL.SSL", "Context", "__init__")):
+        after_import(module, wrapping(context, "load_verify_locations", _load))
+        after_import(module, wrapping(context, "set_default_verify_paths", _load))
+        after_import(module, wrapping(context, new, _new_context))
     after_urllib3(".poolmanager", wrapping("PoolManager", "__init__", _new_pool_manager))
     after_urllib3(".connectionpool", wrapping("HTTPConnectionPool", "_put_conn", _put_connection))

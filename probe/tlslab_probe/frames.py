@@ -85,11 +85,7 @@ def source_line(path, number):
 def positions(frame):
     # type: (Any) -> list[tuple[Any, int]]
     """Return the (code, line) of a frame and of its callers: cheap to take, and described later."""
-    found = []
-    while frame is not None:
-        found.append((frame.f_code, frame.f_lineno or 0))
-        frame = frame.f_back
-    return found[::-1]
+    return [(each.f_code, each.f_lineno or 0) for each in callers(frame)]
 
 
 def callers(frame):

@@ -53,7 +53,7 @@ def serving(python, name, folder):
     source, command = SERVERS[name]
     write(folder / "app.py", source)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        words = [python, "-B", "-m", *command.format(listener.fileno()).split()]
+        words = [python, "-m", *command.format(listener.fileno()).split()]
         with subprocess.Popen(words, cwd=folder, pass_fds=[listener.fileno()]) as server:
             try:
                 url = f"http://127.0.0.1:{listener.getsockname()[1]}"

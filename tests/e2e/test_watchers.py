@@ -8,12 +8,13 @@ from watched import schedulers
 from watched.every_script import FAULTY, HEALTHY, on
 
 HEALTHY_GEVENT, *OTHERS = on("2.7", HEALTHY)
+LONG = [*OTHERS, *on("3.12", schedulers.HEALTHY), *on("2.6 with gevent", FAULTY)]
 SCRIPTS = [
     *on("3.12", schedulers.BLOCKING),
     *on("2.7", FAULTY),
     HEALTHY_GEVENT,
     *on("2.6", FAULTY),
-    *(pytest.param(script, marks=pytest.mark.long) for script in OTHERS + on("3.12", schedulers.HEALTHY)),
+    *(pytest.param(script, marks=pytest.mark.long) for script in LONG),
 ]
 
 

@@ -23,7 +23,11 @@ OLD = (
 RECIPES = {
     "3.12": Recipe("3.12", requirements=CURRENT),
     "2.7": Recipe("2.7.15", openssl="1.1.1", requirements=OLD),
-    "2.6": Recipe("2.6.9", openssl="1.0.2", requirements=("gevent==1.1.2", "greenlet==0.4.15")),
+    "2.6": Recipe(
+        "2.6.9",
+        openssl="1.0.2",
+    ),
+    "2.6 with gevent": Recipe("2.6.9", openssl="1.0.2", requirements=("gevent==1.1.2", "greenlet==0.4.15")),
 }
 KINDS = ("blocking", "queueing", "connections", "ca-loads", "shared-connection", "stale-reference")
 
@@ -37,7 +41,7 @@ class Script:
     python: str = "3.12"
     count: int | None = None
     hangs: bool = False
-    setting: str | None = None
+    setting: str = ""
     held: int | None = None
     """With `setting`, what a queue must be said to wait behind."""
     says: str = ""
@@ -68,9 +72,9 @@ class Script:
         if not marked:
             assert result.exit_status == 0, result.output
             return
-        assert self.says in faults[0].text
+        assert self.says in faults[0].text, faults[0].text
         if self.held is not None:
-            assert (faults[0].held, faults[0].setting) == (self.held, self.setting)
+            assert (faults[0].held, faults[0].setting) == (self.held, self.setting), faults[0]
         blocked = [found for found in faults if found.kind == "blocking"]
         assert blocked == sorted(blocked, key=lambda found: -found.seconds)
         blocked_at = entry_of(Cell(Label("app"), RECIPES[self.python]), result).blocked_at

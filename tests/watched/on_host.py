@@ -1,6 +1,5 @@
 """Runs a script under the probe in the host's Python, against the real server and with no sandbox."""
 
-import compileall
 import contextlib
 import resource
 import shutil
@@ -24,9 +23,8 @@ HUNG_SECONDS = 1.3
 
 
 def _make_environment(folder: Path) -> Path:
-    """Make a venv, with a compiled copy of the probe beside its packages."""
-    make_venv(folder, *CURRENT)
-    compileall.compile_dir(shutil.copytree(ROOT / "probe", folder / "probe"), quiet=1, force=True)
+    """Make a venv with a copy of the probe. Only what the scripts import is compiled, as they import it."""
+    shutil.copytree(ROOT / "probe", make_venv(folder, *CURRENT, compiled=False) / "probe")
     return folder / "bin/python"
 
 
@@ -87,7 +85,7 @@ class Host:
                 "TLSLAB_URL": site.https_url,
                 "TLSLAB_HTTP_URL": site.http_url,
             }
-            command = [self.python, "-uB", self.probe / "launch.py", "app.py"]
+            command = [self.python, "-u", self.probe / "launch.py", "app.py"]
             began, cpu = time.monotonic(), _children_cpu()
             with subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log) as process:
                 try:

@@ -31,6 +31,20 @@ SCRIPTS = [
         held=1,
     ),
     Script(
+        "a thread lock, 2.6",
+        """
+        import threading, urllib2
+        lock = threading.Lock()
+        def job():
+            with lock:  # queueing
+                urllib2.urlopen(URL).read()
+        for _ in range(5):
+            threading.Thread(target=job).start()
+        """,
+        python="2.6",
+        held=1,
+    ),
+    Script(
         "an asyncio semaphore",
         """
         import aiohttp, asyncio

@@ -69,7 +69,7 @@ _TORNADO = """
 
 BLOCKING = [
     *on_both("gevent, a wait in C", _GEVENT % "ctypes.CDLL(None).usleep(200000)  # blocking"),
-    Script("gevent, with no patch, 2.6", _UNPATCHED, python="2.6"),
+    Script("gevent, with no patch, 2.6", _UNPATCHED, python="2.6 with gevent"),
     *on_both("eventlet, a wait in C", _EVENTLET % "ctypes.CDLL(None).usleep(200000)  # blocking"),
     Script("asyncio, requests", _ASYNCIO % ("requests.get(URL)  # blocking", "asyncio")),
     Script("uvloop, requests", _ASYNCIO % ("requests.get(URL)  # blocking", "uvloop")),

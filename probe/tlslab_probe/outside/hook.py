@@ -25,11 +25,6 @@ def _report(kind, what):
         emit(kind, what=what)
 
 
-def _native(path):
-    # type: (Any) -> Any
-    return os.fsdecode(path) if sys.version_info[0] > 2 else path
-
-
 def _bound(_, address):
     # type: (Any, Any) -> None
     if isinstance(address, tuple) and address[1] and hasattr(address[0], "startswith"):
@@ -47,7 +42,7 @@ def _contacted(_, address):
     elif address is None:  # sendmsg on a connected socket
         return
     else:
-        name = address = _native(address)
+        name = address = os.fsdecode(address) if sys.version_info[0] > 2 else address
         if not address.startswith("\0") and os.path.realpath(address).startswith(_SANDBOX):
             return
     if address not in _settled:

@@ -1,5 +1,6 @@
 """One native thread in each process, which calls the watchers that look from outside the script."""
 
+import itertools
 import os
 import sys
 import time
@@ -17,6 +18,7 @@ _sleep = time.sleep
 _start_thread = __import__("_thread" if sys.version_info[0] > 2 else "thread").start_new_thread
 _resource = __import__("resource") if sys.platform.startswith("linux") else None  # type: Any
 _python2 = sys if sys.version_info[0] == 2 else None  # type: Any
+_NEVER = 2**31 - 1  # as Python 2's check interval
 _THIS_THREAD = 1  # RUSAGE_THREAD, which Python 2 does not name
 
 
@@ -43,9 +45,10 @@ class alone(object):
         # type: () -> None
         if _python2:
             self.interval = _python2.getcheckinterval()
-            _python2.setcheckinterval(2**31 - 1)
-            for _ in range(self.interval if sys.version_info < (2, 7) else 0):
-                pass  # 2.6 starts the new interval only after the old one
+            _python2.setcheckinterval(_NEVER)
+            if sys.version_info < (2, 7) and self.interval != _NEVER:  # that is, unless blocks are nested
+                for _ in itertools.repeat(None, self.interval):
+                    pass  # 2.6 starts the new interval only after the old one
 
     def __exit__(self, *_):
         # type: (*Any) -> None

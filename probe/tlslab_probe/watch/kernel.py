@@ -37,7 +37,6 @@ class Thread(object):
         # type: () -> None
         self.ident = frames.get_ident()
         self.id = _own_id()
-        self.folder = "/proc/self/task/%s/" % self.id  # QEMU fakes /proc/self/stat, but not this
         self.at_first = (wall_clock(), self.cpu(), self.starved())
 
     def cpu(self):
@@ -58,13 +57,13 @@ class Thread(object):
 
     def _schedule(self, field):
         # type: (int) -> float | None
-        fields = _contents(self.folder + "schedstat").split()
+        fields = _contents("/proc/self/task/%s/schedstat" % self.id).split()
         return int(fields[field]) / 1e9 if fields else None
 
     def state(self):
         # type: () -> str | None
         """Return R if it runs or could, S if it sleeps, D if it waits for a disk."""
-        return _state(self.folder)
+        return _state(self.id)
 
 
 def _stolen():
@@ -74,17 +73,16 @@ def _stolen():
     return int(fields[8]) / float(os.sysconf("SC_CLK_TCK")) if len(fields) > 8 else 0.0
 
 
-def _state(folder):
-    # type: (str) -> str | None
-    fields = _contents(folder + "stat").rpartition(b")")[2].split()
+def _state(thread):
+    # type: (object) -> str | None
+    fields = _contents("/proc/self/task/%s/stat" % thread).rpartition(b")")[2].split()  # QEMU fakes self/stat
     return str(fields[0].decode("ascii")) if fields else None
 
 
 def another_thread_is_ready():
     # type: () -> bool
     """Check whether a thread of this process, other than the caller, runs or waits for a core."""
-    states = (_state("/proc/self/task/%s/" % thread) for thread in procfs.entries("/proc/self/task"))
-    ready = (state for state in states if state == "R")
+    ready = (thread for thread in procfs.entries("/proc/self/task") if _state(thread) == "R")
     return len(list(itertools.islice(ready, 2))) == 2
 
 

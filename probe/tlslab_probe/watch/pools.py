@@ -26,16 +26,11 @@ MAX_LOOKUPS = 8  # each container whose owner is sought lengthens two passes ove
 _owners = {}  # type: dict[int, Any]  # by a container's id: a weak reference to its owner, or None
 
 
-def class_name(thing):
-    # type: (Any) -> str | None
-    return qualified(type(thing))
-
-
 def settings(thing):
     # type: (Any) -> list[dict[str, Any]]
     """Return the whole numbers on an object that are named like a limit."""
     return [
-        {"holder_class": class_name(thing), "setting": text(name), "value": value}
+        {"holder_class": qualified(type(thing)), "setting": text(name), "value": value}
         for name, value in heap.attributes(thing)
         if type(value) is int and value > 0 and SETTING.search(name) and not NOT_A_SETTING.search(name)
     ]
@@ -49,7 +44,7 @@ def settings_along(limiters):
     """
     found, keeper = [], None  # type: list[dict[str, Any]], str | None
     for thing in limiters:
-        name = class_name(thing) or ""
+        name = qualified(type(thing)) or ""
         keeper = keeper if keeper and GENERAL.search(name) else name
         found = [dict(each, holder_class=keeper) for each in settings(thing)] + found
     return found[:MAX_SETTINGS]

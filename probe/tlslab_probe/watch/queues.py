@@ -9,7 +9,7 @@ import sys
 import time
 
 from tlslab_probe import costs, frames
-from tlslab_probe.events import emit
+from tlslab_probe.events import emit, qualified
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, kernel, pools, schedulers, units
 
@@ -44,7 +44,7 @@ class Group(object):
         # type: (units.Unit) -> None
         self.first = self.last = unit
         self.count = 0
-        self.live = [frame for frame in unit.live if frames.place(frame.f_code.co_filename)]
+        self.live = [frame for frame in unit.live if frames.owner(frame.f_code)]
         self.stack = frames.exact(self.live)
 
 
@@ -176,7 +176,7 @@ class Snapshot(object):
             "unit": group.first.kind,
             "waiters": group.count,
             "ahead": ahead,
-            "limiter": pools.class_name(limiters[0]) if limiters else None,
+            "limiter": qualified(type(limiters[0])) if limiters else None,
             "settings": pools.settings_along(limiters),
         }
 

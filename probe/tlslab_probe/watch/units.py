@@ -51,11 +51,8 @@ _PREFIXES = {
 def coroutine_of(task):
     # type: (Any) -> Any
     """Return the coroutine of a task of asyncio's or trio's, or the generator of a Runner of Tornado's."""
-    for name in ("_coro", "coro", "gen"):
-        found = getattr(task, name, None)
-        if found is not None:
-            return found
-    return None
+    found = [getattr(task, name, None) for name in ("_coro", "coro", "gen")]
+    return next((each for each in found if each is not None), None)
 
 
 def is_running(task):

@@ -16,6 +16,7 @@ from tlslab.spec.cell import DEFAULT_TIMEOUT, Load
 from tlslab.spec.load_url import place_of
 
 DEFAULT_SECONDS = 10.0
+_SAMPLING = "sampling process {} and its workers"
 
 
 def attach(session: Session, pid: int, load: Load, stop: threading.Event) -> Results:
@@ -24,9 +25,7 @@ def attach(session: Session, pid: int, load: Load, stop: threading.Event) -> Res
         result = _under_load(session, pid, load, stop)
     else:
         seconds = load.timeout or DEFAULT_SECONDS
-        session.progress.say(
-            f"sampling process {pid} and its workers for {seconds:g} s; Ctrl-C ends it sooner"
-        )
+        session.progress.say(f"{_SAMPLING.format(pid)} for {seconds:g} s; Ctrl-C ends it sooner")
         result = result_of_samples(sample(pid, seconds, stop), "doctor")
     session.listener.diagnosis(session.log.record(result))
     return session.log.results
@@ -37,7 +36,7 @@ def _under_load(session: Session, pid: int, load: Load, stop: threading.Event) -
     check_can_attach(pid)
     if not answers_at(load.url):
         raise UsageError(f"--load: nothing answers on {place_of(load.url)}. Give the URL of process {pid}.")
-    session.progress.say(f"sampling process {pid} and its workers under {plural(load.count or 0, 'request')}")
+    session.progress.say(f"{_SAMPLING.format(pid)} under {plural(load.count or 0, 'request')}")
     with sending(load, pid) as (sender, events):
 
         def stop_at_its_end() -> None:
@@ -49,9 +48,6 @@ def _under_load(session: Session, pid: int, load: Load, stop: threading.Event) -
         result.load = service_load.load_of(load, Observation(events=events()))
     result.settings.count = load.count
     if result.load and result.load.answers and (complaint := service_load.complaint(result.load)):
-        result.verdict, result.error, result.error_source = (
-            Verdict.ERROR.value,
-            complaint,
-            service_load.SOURCE,
-        )
+        result.verdict = Verdict.ERROR.value
+        result.error, result.error_source = complaint, service_load.SOURCE
     return result

@@ -54,10 +54,8 @@ def kinds_held_up():
 
 def hub_of_this_thread():
     # type: () -> Hub | None
-    for scheduler in running:
-        if isinstance(scheduler, Hub) and scheduler.thread.ident == frames.get_ident():
-            return scheduler
-    return None
+    own = (each for each in running if isinstance(each, Hub) and each.thread.ident == frames.get_ident())
+    return next(own, None)
 
 
 def _new_hub(name):
