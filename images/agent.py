@@ -286,7 +286,7 @@ def search_for_unprobed(probe):
         sys.path.append(native(probe))
     from tlslab_probe import unprobed
 
-    return unprobed.Search()
+    return unprobed.ProcessScanner()
 
 
 def run(request, requests, wakeup, search):

@@ -128,7 +128,7 @@ class _Descendant(object):
             self.has_connected = self.has_connected or _sleeps(self.pid) != sleeps
 
 
-class Search(object):
+class ProcessScanner(object):
     """Follows the descendants of this process. Call `step` again after the seconds that it returns."""
 
     def __init__(self):

@@ -113,7 +113,6 @@ def test_an_images_own_service_gets_a_patch_for_the_checkout(parent, request, im
     tag = image(request.getfixturevalue(parent), OF_A_SERVICE)
     before = engine.api.inspect_image(tag)
 
-    # Beside the other tests, the sampler can go 0.4 s without a look. Each wait must outlast that.
     load = ("--load", "http://127.0.0.1:8080/", "--count", 3, "--delay", 1)
     run = tlslab("repro", "--image", tag, *load, "--write-fix", "fix.diff", cwd=tmp_path)
     cell = run.first

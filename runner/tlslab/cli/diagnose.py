@@ -80,7 +80,7 @@ def doctor(
 
     kinds = status.checked_kinds(fail_on)
     if pid is not None:
-        from tlslab.commands.attach import attach
+        from tlslab.commands.doctor_pid import doctor_pid
 
         count = running.count if running.load else None
         for_pid = own.RunFlags(load=running.load, count=count, timeout=running.timeout)
@@ -90,7 +90,7 @@ def doctor(
                 "It goes only with --load, --count, --timeout, --fail-on and --json."
             )
         with printing.open_session("local", json) as session:
-            results = attach(session, pid, running.of(None).load, printing.stop_signal())
+            results = doctor_pid(session, pid, running.of(None).load, printing.stop_signal())
     else:
         from tlslab.commands.doctor import DoctorRequest, doctor
 

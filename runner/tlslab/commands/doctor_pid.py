@@ -19,7 +19,7 @@ DEFAULT_SECONDS = 10.0
 _SAMPLING = "sampling process {} and its workers"
 
 
-def attach(session: Session, pid: int, load: Load, stop: threading.Event) -> Results:
+def doctor_pid(session: Session, pid: int, load: Load, stop: threading.Event) -> Results:
     """Sample for so many seconds, or for as long as the load takes, or until `stop` is set."""
     if load.url:
         result = _under_load(session, pid, load, stop)
