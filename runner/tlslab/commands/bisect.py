@@ -1,6 +1,5 @@
 """`tlslab bisect`: the releases between two ends, and the cells that try them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,6 +23,9 @@ from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Recipe, Sampling
 from tlslab.spec.expand import Choices, subjects_of
 from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
 
+Row = dict[str, Recipe]
+"""The environment for each release, from the good end to the bad end."""
+
 
 @dataclass(frozen=True)
 class BisectRequest:
@@ -40,18 +42,10 @@ def bisect(session: Session, request: BisectRequest) -> Results:
     subject = request.subject
     cell = subject if isinstance(subject, Cell) else subject.rebuilt(session)
     assert isinstance(cell.environment, Recipe)
-    row = row_of(session.builder, cell.environment, request.name, request.good, request.bad)
+    row = _row_of(session.builder, cell.environment, request.name, request.good, request.bad)
     cell = cell if request.keeps_delay else cell.with_short_delay()
     _Bisect(session, cell, request.name, row).run(request.exhaustive)
     return session.log.results
-
-
-@dataclass(frozen=True)
-class Row:
-    """The releases from the good end to the bad end, and the environment for each."""
-
-    versions: list[str]
-    recipe: Callable[[str], Recipe]
 
 
 def is_script(subject: str) -> bool:
@@ -104,22 +98,21 @@ def _package_row(builder: Builder, base: Recipe, name: str, good: str, bad: str)
             raise UsageError(f"{name} has no release {text}. The nearest are {', '.join(map(str, near))}.")
         found.append(next(other for other in offered if other == version))
     everything = [str(version) for version in sorted({*releases, *found})]
-    return Row(_between(everything, *map(str, found)), lambda v: replace(base, install=(f"{name}=={v}",)))
+    return {v: replace(base, install=(f"{name}=={v}",)) for v in _between(everything, *map(str, found))}
 
 
-def row_of(builder: Builder, base: Recipe, name: str, good: str, bad: str) -> Row:
+def _row_of(builder: Builder, base: Recipe, name: str, good: str, bad: str) -> Row:
     if name == "python":
         found = [builder.locker.interpreter(end, base.openssl).python for end in (good, bad)]
         versions = _between(conda.versions(builder.downloads, name), *found)
-        return Row(versions, lambda version: replace(base, python=version, locks=None))
+        return {version: replace(base, python=version, locks=None) for version in versions}
     if name == "openssl":
         lock = builder.locker.lock(base)
         pins = tuple(file.pin for file in lock.pypi)
         fixed = replace(base, python=lock.python, requirements=pins, constraints=(), locks=None)
         found = [builder.locker.interpreter(lock.python, end).conda_version(name) for end in (good, bad)]
-        return Row(
-            _between(conda.versions(builder.downloads, name), *found), lambda v: replace(fixed, openssl=v)
-        )
+        versions = _between(conda.versions(builder.downloads, name), *found)
+        return {version: replace(fixed, openssl=version) for version in versions}
     return _package_row(builder, base, name, good, bad)
 
 
@@ -127,15 +120,15 @@ class _Bisect:
     def __init__(self, session: Session, cell: Cell, name: str, row: Row) -> None:
         self._session = session
         self._name = name
-        self._versions = row.versions
+        self._versions = list(row)
         self._samples = max(cell.sampling.samples, MEASURED_SAMPLES)
         plain = cell.but(remarks=cell.remarks.but(highlight=(*cell.remarks.highlight, name)))
         self._cells = [
             plain.derived(f"{name}=={version}", "subject", f"{name}=={version}").but(
-                environment=row.recipe(version),
+                environment=recipe,
                 sampling=Sampling(1 if cell.sampling.measure else cell.sampling.samples),
             )
-            for version in row.versions
+            for version, recipe in row.items()
         ]
         self._results: dict[int, Judgement] = {}
         self._by_cpu = False
@@ -164,28 +157,21 @@ class _Bisect:
             good, bad = search(last + 1, side_of)
         results = self._session.log.results
         results.last_good, results.first_bad = self._versions[good], self._versions[bad]
+        steps = [
+            Step(version=self._versions[index], side=criterion.side(run), outcome=criterion.outcome(run))
+            for index, run in sorted(self._results.items())
+        ]
+        undecided = self._versions[good + 1 : bad]
         results.bisection = Bisection(
-            name=self._name,
-            criterion=criterion.name,
-            steps=[
-                Step(
-                    version=self._versions[index],
-                    side=criterion.side(result),
-                    outcome=criterion.outcome(result),
-                )
-                for index, result in sorted(self._results.items())
-            ],
-            undecided=self._versions[good + 1 : bad],
-            exhaustive=exhaustive,
+            name=self._name, criterion=criterion.name, steps=steps, undecided=undecided, exhaustive=exhaustive
         )
 
     def _criterion(self, last: int) -> Criterion | None:
+        """Run both ends, and return what differs. They are timed only if nothing else does."""
         self._try([0, last])
         for index, end in ((0, "good"), (last, "bad")):
-            if self._results[index].verdict in NOT_RUN:
-                raise LabError(
-                    f"the {end} end, {self._versions[index]}, did not run: {self._results[index].error}"
-                )
+            if (run := self._results[index]).verdict in NOT_RUN:
+                raise LabError(f"the {end} end, {self._versions[index]}, did not run: {run.error}")
         good, bad = self._results[0], self._results[last]
         if (criterion := ends.criterion_of(good, bad)) or good.verdict in BROKEN:
             return criterion

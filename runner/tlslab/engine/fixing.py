@@ -15,6 +15,7 @@ from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.fix_options import DiagnosisOptions
 from tlslab.engine.reproduction import baseline_of, looked_at, own_files, sources_of
 from tlslab.engine.session import Session
+from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.edits.locks import queues_only_at_own_locks
 from tlslab.fixes.edits.remedy import remedy_edit
@@ -161,8 +162,6 @@ class Fixing:
 
 
 def _context_of(session: Session, cell: Cell, result: Judgement) -> FaultContext:
-    from tlslab.environments.index_catalog import IndexCatalog
-
     sources, recipe, builder = sources_of(cell, result), cell.environment, session.builder
     script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, own_files(result))
     context = FaultContext(cell, result, sources, script if script in sources else None)

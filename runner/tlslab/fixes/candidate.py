@@ -16,9 +16,9 @@ from typing import Self
 from tlslab import fixes
 from tlslab.analysis.judgement import Judgement
 from tlslab.base.errors import LabError
+from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.safety import Safety
-from tlslab.fixes.versions.catalog import Catalog
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change
 
@@ -36,7 +36,7 @@ class FaultContext:
     """The user's Python files, by the names that frames have for them."""
     script: str | None = None
     """Which of them is run. A command has none."""
-    catalog: Catalog | None = None
+    catalog: IndexCatalog | None = None
     """None where packages cannot be changed."""
 
 

@@ -12,7 +12,7 @@ The loop is `FixSearch._search`. Whatever the sources propose, and in whatever o
 """
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.listed import ListedChanges
@@ -21,13 +21,16 @@ from tlslab.fixes.proposals import Proposal, Proposals
 from tlslab.fixes.standings import Standings
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import Search
+from tlslab.search.boundary import first_true
 from tlslab.search.proof import Prover
-from tlslab.search.reduction import reduced
+from tlslab.search.reduction import needed
 from tlslab.search.runner import Runner
 from tlslab.search.screening import Screening
-from tlslab.spec.change import Conflict
+from tlslab.spec.change import Change, Conflict
 
 _MOST_NEXT = 5
+
+Steps = tuple[Candidate, ...]
 
 
 class FixSearch:
@@ -95,7 +98,7 @@ class FixSearch:
     def _reduce_and_prove(self, whole: FixTrial) -> None:
         cures = {whole.steps: whole}
 
-        def cures_too(steps: tuple[Candidate, ...]) -> bool:
+        def cures_too(steps: Steps) -> bool:
             with contextlib.suppress(Conflict):
                 trial = FixTrial.of(whole.baseline, steps)
                 is_cure = not self._runner.budget.is_spent and self._prover.seems_cured(trial)
@@ -103,7 +106,7 @@ class FixSearch:
                     cures[steps] = trial
             return steps in cures
 
-        least = cures[reduced(whole.steps, cures_too)]
+        least = cures[_reduced(whole.steps, cures_too)]
         if least is not whole:
             self.standings.trials.append(least)
             self.standings.confirm([least])
@@ -138,6 +141,21 @@ class FixSearch:
             next=names if self._ended in ("budget", "interrupted") else [],
             problems=list(dict.fromkeys(self._proposals.problems)),
         )
+
+
+def _reduced(steps: Steps, cures: Callable[[Steps], bool]) -> Steps:
+    """Keep only the changes that are needed, and then the least move of each, for which `cures` holds."""
+
+    def keeping(changes: Collection[Change]) -> Steps:
+        return tuple(part for step in steps if (part := step.only(changes)).changes)
+
+    changes = [change for step in steps for change in step.changes]
+    if len(changes) > 1:
+        steps = keeping(needed(changes, lambda kept: bool(kept) and cures(keeping(kept))))
+    for index, step in enumerate(steps):
+        options = [(*steps[:index], lesser, *steps[index + 1 :]) for lesser in step.lesser_moves()]
+        steps = [*options, steps][first_true(options, cures)]
+    return steps
 
 
 def _is_setting(trial: FixTrial) -> bool:

@@ -1,6 +1,6 @@
 """General algorithms that search by experiment. They start no process: every run goes through a Runner.
 
 A `Frontier` orders what waits to be tried, and `Screening` gives each `Trial` one run against its `Baseline`.
-`reduction` makes a cure smaller, `boundary` bisects, and a `Prover` rules out chance.
+`reduction` drops what is not needed, `boundary` bisects, and a `Prover` rules out chance.
 What is worth trying, and which cure is better, is for the caller to say.
 """

@@ -1,42 +1,14 @@
-"""Makes a cure smaller: only the changes that are needed, and the least move of each."""
+"""Reduces a set to the parts that are needed."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Protocol, Self, TypeVar
+from typing import TypeVar
 
 from tlslab.search.boundary import first_true
-from tlslab.spec.change import Change
-
-_MOST_FOR_EVERY_SUBSET = 5
-
-
-class Reducible(Protocol):
-    @property
-    def changes(self) -> Sequence[Change]: ...
-
-    def lesser_moves(self) -> Iterable[Self]: ...
-
-    def only(self, changes: Collection[Change]) -> Self: ...
-
 
 T = TypeVar("T")
-S = TypeVar("S", bound=Reducible)
-
-
-def reduced(steps: tuple[S, ...], cures: Callable[[tuple[S, ...]], bool]) -> tuple[S, ...]:
-    """Return the smallest steps for which `cures` held, or those given. They are taken to cure."""
-
-    def keeping(changes: Collection[Change]) -> tuple[S, ...]:
-        return tuple(part for step in steps if (part := step.only(changes)).changes)
-
-    changes = [change for step in steps for change in step.changes]
-    if len(changes) > 1:
-        steps = keeping(needed(changes, lambda kept: bool(kept) and cures(keeping(kept))))
-    for index, step in enumerate(steps):
-        options = [(*steps[:index], lesser, *steps[index + 1 :]) for lesser in step.lesser_moves()]
-        steps = [*options, steps][first_true(options, cures)]
-    return steps
+_MOST_FOR_EVERY_SUBSET = 5
 
 
 def needed(items: Sequence[T], holds: Callable[[list[T]], bool], coupled: bool = False) -> list[T]:

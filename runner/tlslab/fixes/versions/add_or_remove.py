@@ -9,9 +9,9 @@ from functools import partial
 
 from packaging.utils import canonicalize_name
 
+from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.fixes.versions.catalog import Catalog
 from tlslab.fixes.versions.missing_names import missing_in
 from tlslab.fixes.versions.moves import RemovalWithOthers
 from tlslab.fixes.versions.suspects import (
@@ -114,7 +114,7 @@ def _has_any(modules: set[str], package: Package | None) -> bool:
 
 
 def _setuptools(
-    context: FaultContext, catalog: Catalog, python: str, installed: Mapping[str, Package]
+    context: FaultContext, catalog: IndexCatalog, python: str, installed: Mapping[str, Package]
 ) -> Iterator[Candidate]:
     """Propose setuptools for a missing module. Packages do not declare it, since it used to be everywhere."""
     result = context.result

@@ -11,7 +11,7 @@ from functools import partial
 from packaging.version import Version
 
 from tlslab.analysis.judgement import Judgement
-from tlslab.fixes.versions.catalog import Catalog
+from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.versions.suspects import Suspect, said_by
 from tlslab.search.boundary import first_true
 from tlslab.spec.release import Package, Release, owner_of
@@ -89,7 +89,7 @@ def missing_in(result: Judgement) -> Missing | None:
     return None if missing and missing.is_of_a_builtin else missing
 
 
-def nearest_holder(catalog: Catalog, suspects: Mapping[str, Suspect], missing: Missing) -> Holder | None:
+def nearest_holder(catalog: IndexCatalog, suspects: Mapping[str, Suspect], missing: Missing) -> Holder | None:
     owner = owner_of(missing.module or "", [suspect.package for suspect in suspects.values()])
     if missing.is_in_stdlib or not (owner or missing.name):
         return None
@@ -111,7 +111,9 @@ def nearest_holder(catalog: Catalog, suspects: Mapping[str, Suspect], missing: M
     return None
 
 
-def _likely_holders(catalog: Catalog, suspects: Mapping[str, Suspect], missing: Missing) -> Iterator[Package]:
+def _likely_holders(
+    catalog: IndexCatalog, suspects: Mapping[str, Suspect], missing: Missing
+) -> Iterator[Package]:
     """Yield the suspects that should have the name. Without a place, one that mentions it only uses it."""
     for package in [s.package for s in suspects.values() if s.weight >= _LEAST_WEIGHT][:_MOST_READ]:
         has = partial(catalog.contains, package.name, package.version, _ANY_CODE)

@@ -7,8 +7,8 @@ from datetime import date
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.environments.resolver import ResolutionRequest, Unresolvable, resolve
-from tlslab.fixes.versions.catalog import Catalog
 from tlslab.spec.cell import Recipe
 from tlslab.spec.change import Pin, Removal
 from tlslab.spec.release import Dependency, Package, Release, current_on, exactly, python_date
@@ -47,7 +47,7 @@ class RemovalWithOthers(Removal):
 
 
 class Moves:
-    def __init__(self, catalog: Catalog, installed: Mapping[str, Package], python: str) -> None:
+    def __init__(self, catalog: IndexCatalog, installed: Mapping[str, Package], python: str) -> None:
         self._catalog = catalog
         self._installed = installed
         self._python = python

@@ -7,9 +7,9 @@ from functools import partial
 
 from packaging.version import Version
 
+from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.fixes.versions.catalog import Catalog
 from tlslab.fixes.versions.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
 from tlslab.fixes.versions.missing_names import missing_in, nearest_holder
 from tlslab.fixes.versions.moves import Moves, Pins, PinWithOthers
@@ -49,7 +49,7 @@ def _pinning(pins: Pins) -> Candidate:
 class _Planner:
     """Yields the candidates in the order of their scores, and asks the index no sooner than it must."""
 
-    def __init__(self, context: FaultContext, catalog: Catalog, python: str) -> None:
+    def __init__(self, context: FaultContext, catalog: IndexCatalog, python: str) -> None:
         installed = catalog.installed(context.result.packages)
         missing = missing_in(context.result)
         self._catalog = catalog
