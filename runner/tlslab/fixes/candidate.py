@@ -22,8 +22,6 @@ from tlslab.fixes.safety import Safety
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change
 
-NARROW_PROMISE = 0.95
-
 
 @dataclass(frozen=True)
 class FaultContext:
@@ -52,23 +50,6 @@ class Candidate:
     """Makes lesser moves in the same direction, the smallest first. They are bisected if this one works."""
     refused: str = ""
     """Why this must not be tried. It is reported, and never run."""
-    # These four go once the edits give a priority and a safety.
-    hint: str = ""
-    promise: float = 0
-    weakens: str | None = None
-    exposure: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.promise:
-            object.__setattr__(self, "priority", Priority(Tier.TLS_SETTING, share=self.promise))
-        if self.exposure is not None:
-            object.__setattr__(
-                self, "safety", Safety.of_setting(self.weakens or "", self.exposure, self.hint)
-            )
-        elif self.weakens:
-            object.__setattr__(self, "safety", Safety.of_process([self.weakens]))
-        elif self.hint:
-            object.__setattr__(self, "safety", Safety.caution(self.hint))
 
     @property
     def targets(self) -> frozenset[Hashable]:
