@@ -32,10 +32,6 @@ class _Unsatisfiable(Exception):
     """The request cannot be met. The arguments are a kind (unknown or impossible) and a message."""
 
 
-def _series_of_its_time(python: Version) -> Version:
-    return next(Version(openssl) for first, openssl in _OPENSSL_SINCE.items() if python >= Version(first))
-
-
 def _within(version: str, wanted: str) -> bool:
     """Check whether a version is of a series: 3.7.2 is of 3.7, but 3.0.13 is not of 3.0.1."""
     return version.startswith(wanted) and not version[len(wanted) :][:1].isdigit()
@@ -138,7 +134,7 @@ class _CondaChannel:
 
     def preferred_openssls(self, python: str) -> list[str]:
         """Order the series: that of the Python's time, later ones, earlier ones. In each, newest first."""
-        series = _series_of_its_time(Version(python))
+        series = next(Version(v) for first, v in _OPENSSL_SINCE.items() if Version(python) >= Version(first))
         newest_first = self.versions("openssl")[::-1]
         later = [version for version in newest_first if Version(openssl_series(version)) >= series]
         return (

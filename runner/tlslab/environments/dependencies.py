@@ -20,7 +20,6 @@ def pins_in(dep: Dependency) -> list[str]:
 
 
 def merged(deps: Iterable[Dependency]) -> dict[str, Dependency]:
-    """Merge the dependencies into one for each package."""
     found: dict[str, Dependency] = {}
     for dep in deps:
         known = found.get(dep.name, dep)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,11 +34,6 @@ def conda_channel() -> str:
     from rattler import Channel
 
     return Channel("conda-forge").base_url.rstrip("/")
-
-
-def _size(headers: Mapping[str, str]) -> int | None:
-    length = headers.get("Content-Length", "")
-    return int(length) if length.isdecimal() else None
 
 
 class Downloads:
@@ -100,11 +95,10 @@ class Downloads:
         draft = self.cache.scratch() / "download"
 
         def transfer(response: "Response") -> str:
-            hashed = hashlib.sha256()
-            with (
-                draft.open("wb") as file,
-                self.progress.task("downloading", name, _size(response.headers), in_bytes=True) as advance,
-            ):
+            hashed, length = hashlib.sha256(), response.headers.get("Content-Length", "")
+            size = int(length) if length.isdecimal() else None
+            task = self.progress.task("downloading", name, size, in_bytes=True)
+            with draft.open("wb") as file, task as advance:
                 for chunk in pip_internals.chunks_of(response):
                     self.cancellation.check()
                     advance(len(chunk))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 NEXT_STEP = "Check the network, and pip's index, proxy and cert settings (`pip config list`), then run again."
+_FAILURE = f"could not download {{}}: {{}}. {NEXT_STEP}"
 
 
 class HttpSession:
@@ -55,18 +56,18 @@ class HttpSession:
                     return read(response)
                 except self._errors.broken_body as error:
                     cause = self._cause(error)
-        raise BadResponse(_message(what, cause))
+        raise BadResponse(_FAILURE.format(what, cause))
 
     def _response(self, what: str, url: str, headers: Mapping[str, str]) -> "Response":
         try:
             response = self._session.get(url, headers=headers, stream=True)
         except self._errors.out_of_retries as error:
-            raise BadResponse(_message(what, self._cause(error))) from None
+            raise BadResponse(_FAILURE.format(what, self._cause(error))) from None
         except self._errors.no_response as error:
-            raise Unreachable(_message(what, self._cause(error))) from None
+            raise Unreachable(_FAILURE.format(what, self._cause(error))) from None
         if (status := response.status_code) >= 400:
             response.close()
-            raise BadResponse(_message(what, f"{response.url} answered {status}"), status)
+            raise BadResponse(_FAILURE.format(what, f"{response.url} answered {status}"), status)
         return response
 
     def _cause(self, error: BaseException) -> str:
@@ -75,7 +76,3 @@ class HttpSession:
         if isinstance(error, self._errors.diagnosed):
             return f"{error.reference.replace('-', ' ')}: {error.context}".rstrip(".")
         return str(getattr(next(iter(error.args), None), "reason", error))
-
-
-def _message(what: str, cause: str) -> str:
-    return f"could not download {what}: {cause}. {NEXT_STEP}"

@@ -10,9 +10,8 @@ from packaging.version import Version
 from tlslab.base import pip_internals
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once
-from tlslab.environments.distribution import Distribution, distributions_at
+from tlslab.environments.distribution import Distribution, Pages, distributions_at
 from tlslab.environments.http_session import HttpSession
-from tlslab.environments.pages import Pages
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import BadResponse, Unreachable
 from tlslab.spec.release import BUILD_TOOLS, is_after
@@ -129,15 +128,18 @@ class Index:
         """Merge the indexes of a tier. Of two that have one release, the first serves it."""
         files: Files = {}
         for url in tier:
-            dists = self._of_pip(key) if url == PUBLIC else self._of_named(key, url)
-            files = _grouped(dists) | files
+            files = _grouped(self._of_source(key, url)) | files
         is_last = tier == self._order.tiers[-1] if self._order.tiers else True
         if (files or is_last) and PUBLIC not in tier and key not in self._own_index:
             files |= _grouped(self._merged(key, [], self._settings.given_links))
         return dict(sorted(files.items()))
 
-    def _of_named(self, key: str, url: str) -> list[Distribution]:
-        """Ask an index that a project names. If it fails, a later one must not serve in its place."""
+    def _of_source(self, key: str, url: str) -> list[Distribution]:
+        """Ask pip's indexes, or one that a project names. If that fails, no later one may serve instead."""
+        if url == PUBLIC:
+            if not self._settings.indexes:
+                self._remark(key, "--no-index is set")
+            return self._merged(key, self._settings.indexes, self._settings.find_links)
         if key in self._own_index and url not in self._order.flat:
             return self._merged(key, [url], [])
         try:
@@ -146,11 +148,6 @@ class Index:
             if error.http_status == 404 or (url, error.http_status) in self._order.ignored_statuses:
                 return []
             raise
-
-    def _of_pip(self, key: str) -> list[Distribution]:
-        if not self._settings.indexes:
-            self._remark(key, "--no-index is set")
-        return self._merged(key, self._settings.indexes, self._settings.find_links)
 
     def _merged(self, key: str, indexes: Sequence[str], links: Sequence[str]) -> list[Distribution]:
         """Ask every source. As in pip, one that fails is passed over, if another has the project."""

@@ -85,7 +85,6 @@ class Locker:
         return names
 
     def _without(self, recipe: Recipe, failed: Collection[File]) -> Lock | None:
-        """Return a lock that has none of these files, if there is one."""
         try:
             lock = self.resolve(recipe, failed)
         except LabError:
@@ -113,7 +112,6 @@ class Locker:
         return digest(_RULES, recipe.request, recipe.as_written, bool(recipe.locks), *_demands(recipe))
 
     def pins(self, recipe: Recipe) -> dict[str, str]:
-        """Return the version of each package as it is locked, by canonical name."""
         return {canonicalize_name(name): version for name, version in self.lock(recipe).packages.items()}
 
     def changed_pins(self, before: Recipe, after: Recipe) -> dict[str, str | None]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from tlslab.base.cache import remove_tree
 from tlslab.base.errors import LabError
 from tlslab.base.tar import unpack_tar
 
@@ -35,8 +36,10 @@ class Metadata:
     modules: frozenset[str] = frozenset()
 
 
-def unpack_sdist(archive: Path, scratch: Path) -> Path:
-    """Unpack the archive, and return the project's folder."""
+def unpack_sdist(archive: Path, into: Path) -> Path:
+    """Unpack the project's folder as `source` in that one, and return it."""
+    scratch = into / "unpacked"
+    scratch.mkdir(parents=True)
     try:
         if zipfile.is_zipfile(archive):
             shutil.unpack_archive(archive, scratch, "zip")
@@ -46,7 +49,9 @@ def unpack_sdist(archive: Path, scratch: Path) -> Path:
     except zipfile.BadZipFile as error:
         raise LabError(f"{archive.name} cannot be unpacked: {error}") from None
     entries = list(scratch.iterdir())
-    return entries[0] if len(entries) == 1 and entries[0].is_dir() else scratch
+    source = (entries[0] if len(entries) == 1 and entries[0].is_dir() else scratch).rename(into / "source")
+    remove_tree(scratch)
+    return source
 
 
 def of_wheel(path: Path) -> Metadata:
@@ -86,7 +91,6 @@ def _for_older_pythons(setup: Path) -> Iterator[Requirement]:
 
 
 def contents(archive: Path, wanted: re.Pattern[str]) -> Iterator[bytes]:
-    """Yield each file of a wheel or an sdist whose path matches."""
     try:
         if zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zipped:

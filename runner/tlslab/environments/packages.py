@@ -154,8 +154,9 @@ class Installer:
         (job / "builder").write_text(setuptools.version)
 
     def _source(self, file: File, archive: Path, job: Path) -> "SourceBuild":
-        from tlslab.environments.sdists.source_tree import SourceTree
-        from tlslab.environments.sdists.wheel_build import SourceBuild, unpack_source
+        from tlslab.environments.metadata import unpack_sdist
+        from tlslab.environments.sdists.build_inputs import SourceTree
+        from tlslab.environments.sdists.wheel_build import SourceBuild
 
         (job / "tree").mkdir(parents=True)
 
@@ -164,26 +165,24 @@ class Installer:
             inner.install(download(self.downloads, lock, self.indexes))
             return [folder / "tree" for folder in folders_of(self.downloads, lock)]
 
-        project = SourceTree.read(unpack_source(archive, job))
+        project = SourceTree.read(unpack_sdist(archive, job))
         return SourceBuild(
             self.downloads, self.indexes, self.lock, file, archive, project, self.build_place, trees_of
         )
 
     def _build(self, source: "SourceBuild") -> None:
         downloads, lock, file = self.downloads, self.lock, source.file
-        with (
-            downloads.cache.lock(_tree_paths(downloads, lock, file).compiled.name),
-            contextlib.closing(source),
-        ):
+        name = _tree_paths(downloads, lock, file).compiled.name
+        with downloads.cache.lock(name), contextlib.closing(source):
             if _built(downloads, lock, file):
                 return
             wheel = source.wheel()
             work = self._new_work()
             job = work / "jobs" / file.key
             trees.unpack_wheel(wheel.path, job / "tree", site_packages(lock), file)
-            for name, library in wheel.libraries.items():
+            for soname, library in wheel.libraries.items():
                 (job / "tree" / "lib").mkdir(exist_ok=True)
-                shutil.copy(library, job / "tree" / "lib" / name)
+                shutil.copy(library, job / "tree" / "lib" / soname)
             self.build_place.prepare(work)
             places = _tree_paths(downloads, lock, file, wheel.is_dated)
             compiled = places.compiled if wheel.is_portable else places.linked

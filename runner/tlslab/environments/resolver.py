@@ -48,7 +48,6 @@ class Unresolvable(Exception):
 
 
 def resolve(source: ReleaseSource, request: ResolutionRequest) -> dict[str, Package]:
-    """Return the wanted packages and all that they need."""
     resolver = resolvelib.Resolver(_Provider(source, request), resolvelib.BaseReporter())
     rounds = _MOST_ROUNDS + 2 * len(request.installed)
     try:

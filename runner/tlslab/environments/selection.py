@@ -20,7 +20,7 @@ from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock_format import CONFLICT, File, Lock
 from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import ResolutionRequest, Unresolvable, resolve
-from tlslab.environments.sdists.dating import dated
+from tlslab.environments.sdists.build_tools import dated
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
 from tlslab.environments.uv import choose_versions
@@ -28,7 +28,21 @@ from tlslab.spec.cell import Recipe
 from tlslab.spec.pins import with_extras
 from tlslab.spec.release import Dependency, Package, exactly, is_dated, python_date
 
+_FIRST_PYTHON_OF_UV = (3, 6)
 _SETUPTOOLS = "setuptools"
+# The setuptools that new virtual environments of each series came with. From 3.12 on they have none.
+_SETUPTOOLS_OF_VENV = {
+    (2, 6): "36.8.0",
+    (2, 7): "41.2.0",
+    (3, 4): "28.8.0",
+    (3, 5): "28.8.0",
+    (3, 6): "40.6.2",
+    (3, 7): "47.1.0",
+    (3, 8): "56.0.0",
+    (3, 9): "58.1.0",
+    (3, 10): "65.5.0",
+    (3, 11): "65.5.0",
+}
 # Later releases have no pkg_resources, which is what packages that ask for any setuptools want.
 _WITH_PKG_RESOURCES = Dependency(_SETUPTOOLS, SpecifierSet("<81"))
 
@@ -234,7 +248,7 @@ class Selection:
     def _suits_uv(self) -> bool:
         """Check that uv may choose. It runs setup.py on the host, and cannot tie a package to an index."""
         is_trusted = not self._downloads.cache.is_for_strangers
-        return self._target.has_uv and self._recipe.indexes.suits_uv and is_trusted
+        return self._target.minor >= _FIRST_PYTHON_OF_UV and self._recipe.indexes.suits_uv and is_trusted
 
     def _add(self, wanted: Sequence[Dependency], limits: Sequence[Dependency], day: date | None) -> None:
         """Add packages beside those that are chosen if that is possible, else despite them."""
@@ -276,7 +290,7 @@ class Selection:
 
     def _imply_setuptools(self) -> None:
         """Add setuptools to a user's freeze. A stage lists all that it needs."""
-        version = self._target.implied_setuptools
+        version = _SETUPTOOLS_OF_VENV.get(self._target.minor)
         if not version or self._recipe.locks or _SETUPTOOLS in self._left_out | self._files.keys():
             return
         if self._recipe.lock_file and not self._recipe.lock_file.implies_setuptools:

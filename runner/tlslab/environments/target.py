@@ -18,20 +18,6 @@ _MANYLINUX = [f"{name}_x86_64" for names in _NAMES for name in names if name]
 # The last is what `pip wheel` makes, and what private indexes often hold.
 _PLATFORMS = [*_MANYLINUX, "linux_x86_64"]
 
-# One that new virtual environments of each series came with. From 3.12 on they have none.
-_SETUPTOOLS_OF_VENV = {
-    (2, 6): "36.8.0",
-    (2, 7): "41.2.0",
-    (3, 4): "28.8.0",
-    (3, 5): "28.8.0",
-    (3, 6): "40.6.2",
-    (3, 7): "47.1.0",
-    (3, 8): "56.0.0",
-    (3, 9): "58.1.0",
-    (3, 10): "65.5.0",
-    (3, 11): "65.5.0",
-}
-
 
 class Target:
     def __init__(self, python: str) -> None:
@@ -39,16 +25,6 @@ class Target:
         major, minor = Version(python).release[:2]
         self.minor = (major, minor)
         self._meets: dict[str | None, bool] = {}
-
-    @property
-    def has_uv(self) -> bool:
-        """uv resolves for 3.6 and later."""
-        return self.minor >= (3, 6)
-
-    @property
-    def implied_setuptools(self) -> str | None:
-        """The setuptools of an environment whose freeze names none, since `pip freeze` leaves it out."""
-        return _SETUPTOOLS_OF_VENV.get(self.minor)
 
     @cached_property
     def tag_rank(self) -> dict[tags.Tag, int]:

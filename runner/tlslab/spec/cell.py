@@ -258,7 +258,7 @@ class Cell(Value):
 
     @property
     def key(self) -> Hashable:
-        """Equal for two cells whose runs can stand for each other."""
+        """A value that is equal for two cells whose runs can stand for each other."""
         return self.environment, self.workload, self.server, self.load
 
     @property

@@ -30,7 +30,7 @@ from tlslab.spec.cell import (
 from tlslab.spec.load_url import checked_url
 from tlslab.spec.servers import ALL, PROFILES, checked_name
 from tlslab.spec.settings import inherited
-from tlslab.spec.stage import PYTHON_VERSION, CellKeys, ProgramTable, Stage, StageFile, Variant
+from tlslab.spec.stage import PYTHON_VERSION, CellKeys, Stage, StageFile, Variant
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,6 @@ def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
 
 
 def against_each(cell: Cell) -> list[Cell]:
-    """Return the cell once for each server profile."""
     labels = {name: cell.label.but(suffixes=(*cell.label.suffixes, name)) for name in PROFILES}
     return [cell.but(label=label, server=cell.server.but(name=name)) for name, label in labels.items()]
 
@@ -106,7 +105,7 @@ def merged(*tables: CellKeys | None) -> CellKeys:
     return CellKeys.model_construct(**keys)
 
 
-def name_in_sandbox(name: str) -> str:
+def _name_in_sandbox(name: str) -> str:
     path = PurePath(name)
     return path.name if path.is_absolute() or ".." in path.parts else str(path)
 
@@ -148,10 +147,6 @@ def _host_pythons(words: list[str]) -> list[tuple[str, str | None]]:
             if path and os.path.realpath(path) not in seen:
                 labels.append(label)
     return [(label, f"python{label}") for label in labels]
-
-
-def _program(table: ProgramTable) -> Program:
-    return Program(tuple(table.command), tuple(table.build), tuple(table.needs.items()))
 
 
 def _cells(
@@ -205,13 +200,13 @@ def _environment(stage: Stage, label: Label, python: str | None, keys: CellKeys)
 
 
 def _workload(stage: Stage, keys: CellKeys) -> Workload:
-    data = stage.data
+    data, own = stage.data, stage.data.program
     return Workload(
         script=stage.file(data.script) if data.script else None,
-        program=_program(data.program) if data.program else None,
+        program=Program(tuple(own.command), tuple(own.build), tuple(own.needs.items())) if own else None,
         command=(*data.command, *keys.args) if data.command else (),
         args=() if data.command else tuple(keys.args),
-        files=tuple((name_in_sandbox(name), stage.file(name)) for name in data.files),
+        files=tuple((_name_in_sandbox(name), stage.file(name)) for name in data.files),
         setup=_setup(stage, keys.setup),
         settings=() if stage.is_untrusted else inherited(keys.env),
     ).without_env()

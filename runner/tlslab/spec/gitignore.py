@@ -18,10 +18,6 @@ class _Rule:
     pattern: "Pattern"
     is_for_folders: bool
 
-    @property
-    def ignores(self) -> bool:
-        return bool(self.pattern.include)
-
     def matches(self, name: str, is_folder: bool) -> bool:
         """Check whether it names this very path.
 
@@ -48,9 +44,9 @@ class Ignored:
             name, is_folder = str(path.relative_to(folder)), path.is_dir()
             named = str(root.relative_to(folder)) if folder in root.parents else None
             for rule in reversed(self._rules[folder]):
-                is_overruled = named and rule.ignores and rule.matches(named, True)
+                is_overruled = named and rule.pattern.include and rule.matches(named, True)
                 if rule.matches(name, is_folder) and not is_overruled:
-                    return rule.ignores
+                    return bool(rule.pattern.include)
         return False
 
     def covers(self, path: Path) -> bool:

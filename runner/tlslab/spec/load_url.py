@@ -30,7 +30,6 @@ def checked_url(text: str) -> str:
 
 
 def address_of(url: str) -> tuple[str, int]:
-    """Return the host and the port of a checked URL."""
     parts = urlsplit(url)
     assert parts.hostname and parts.port
     return parts.hostname, parts.port

@@ -80,11 +80,11 @@ def _learn_variables(path: Path) -> Iterator[str]:
             yield from [] if is_secret else [value]
 
 
-def _up_to_the_top(folder: Path) -> Iterator[Path]:
-    """Yield the folder and, in a repository, those above it. python-dotenv looks there too."""
+def _up_to_the_top(folder: Path) -> list[Path]:
+    """Return the folder and, in a repository, those above it. python-dotenv looks there too."""
     places = [folder, *folder.parents]
     top = next((at for at, place in enumerate(places) if os.path.exists(place / ".git")), 0)
-    yield from places[: top + 1]
+    return places[: top + 1]
 
 
 def _listing(folder: Path) -> list[Path]:

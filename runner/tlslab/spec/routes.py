@@ -151,7 +151,6 @@ def _too_deep(path: Path) -> UsageError:
 
 
 def read_routes(path: Path) -> str:
-    """Return the text of a routes file, or say what is wrong with it."""
     text = read_utf8(path)
     parse_routes(text, path)
     return text

@@ -44,14 +44,11 @@ def _like(pattern: re.Pattern[str], example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _server(or_all: bool = False) -> AfterValidator:
-    def check(text: str) -> str:
-        try:
-            return checked_name(text, or_all)
-        except UsageError as error:
-            raise ValueError(str(error)) from None
-
-    return AfterValidator(check)
+def _server(text: str, or_all: bool = False) -> str:
+    try:
+        return checked_name(text, or_all)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
 
 
 RequirementText = Annotated[str, AfterValidator(_requirement)]
@@ -75,7 +72,7 @@ class PublishedTable(StrictTable):
 class Against(StrictTable):
     """Keys that hold only against some of the server profiles."""
 
-    servers: list[Annotated[str, _server()]]
+    servers: list[Annotated[str, AfterValidator(_server)]]
     args: list[str] = []
     timeout: Annotated[float, Field(gt=0, le=MAX_SECONDS)] | None = None
     expect: Verdict | None = None
@@ -97,7 +94,7 @@ class CellKeys(StrictTable):
     overlap: bool = False
     traffic: bool = True
     require_sni: bool = False
-    server: Annotated[str, _server(or_all=True)] | None = None
+    server: Annotated[str, AfterValidator(lambda text: _server(text, or_all=True))] | None = None
     against: list[Against] = []
     network: Literal["lab", "host"] | None = None
     routes: str | None = None
@@ -182,7 +179,6 @@ class StageFile(CellKeys):
         return self
 
     def _check_references(self) -> None:
-        """Check that each Python and variant which a key names is there."""
         for label in self.default_pythons:
             if label not in self.python:
                 raise ValueError(f"default_pythons has {label!r}; the choices are {', '.join(self.python)}")

@@ -50,7 +50,7 @@ class UserRun:
 
     @property
     def load(self) -> Load:
-        """A --count declares how many requests should be in flight at once."""
+        """The load. A --count declares how many requests should be in flight at once."""
         count, delay, timeout = self.choices.count, self.choices.delay, self.choices.timeout
         if self.url is None:
             return Load(count, delay, overlap=count is not None, timeout=timeout)

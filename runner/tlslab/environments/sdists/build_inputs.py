@@ -1,6 +1,9 @@
 """Chooses compilers, libraries and tools for a build, adding each when an attempt shows the need."""
 
+import tomllib
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -8,8 +11,7 @@ from packaging.version import Version
 from tlslab.environments.lock_format import File, Lock
 from tlslab.environments.sdists import libraries
 from tlslab.environments.sdists.attempt import Attempt
-from tlslab.environments.sdists.requirements import dependencies_in
-from tlslab.environments.sdists.source_tree import SourceTree
+from tlslab.environments.sdists.build_tools import dependencies_in
 from tlslab.spec.release import BUILD_TOOLS
 
 # Packages that make extensions. Old releases import them without declaring them.
@@ -19,11 +21,52 @@ _REMOVED_FROM_SETUPTOOLS = {
     "use_2to3 is invalid": "setuptools<58",
     "cannot import name 'Feature' from 'setuptools'": "setuptools<46",
 }
+_C_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
+_SETUPTOOLS_BACKENDS = (None, "setuptools.build_meta", "setuptools.build_meta:__legacy__")
+
+
+@dataclass(frozen=True)
+class SourceTree:
+    requires: tuple[str, ...]
+    backend: str | None
+    backend_path: tuple[str, ...]
+    has_c: bool
+    scripts: str
+    """The text of its build scripts, which may name the libraries that it looks for."""
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        system = _build_system(folder / "pyproject.toml")
+        scripts = [path for glob in ("*.py", "setup.cfg") for path in sorted(folder.glob(glob))]
+        return cls(
+            _texts(system.get("requires")),
+            str(system.get("build-backend") or "") or None,
+            _texts(system.get("backend-path")),
+            any(path.suffix in _C_SOURCES for path in folder.rglob("*")),
+            "\n".join(path.read_text(errors="replace") for path in scripts if path.is_file()),
+        )
+
+    @property
+    def uses_setuptools(self) -> bool:
+        return self.backend in _SETUPTOOLS_BACKENDS
+
+
+def _build_system(path: Path) -> dict[str, Any]:
+    """Read `[build-system]` leniently: an old release may hold anything in a file of that name."""
+    try:
+        system = tomllib.loads(path.read_text(errors="replace")).get("build-system")
+    except (OSError, tomllib.TOMLDecodeError):
+        return {}
+    return system if isinstance(system, dict) else {}
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return tuple(map(str, value)) if isinstance(value, list) else ()
 
 
 @dataclass(frozen=True)
 class BuildInputs:
-    """With none of these, a build has setuptools alone."""
+    """What a build gets besides setuptools."""
 
     requires: tuple[str, ...] = ()
     compiler: bool = False

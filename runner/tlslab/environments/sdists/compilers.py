@@ -30,12 +30,10 @@ _CONDA_SPEC = re.compile(r"[\w][\w.+-]*([<>=!]=?[\w.*,<>=!]+)?")
 
 
 def flags() -> str:
-    """Return what TLSLAB_CFLAGS adds to each call of a compiler."""
     return os.environ.get("TLSLAB_CFLAGS", "").strip()
 
 
 def own_libraries() -> list[str]:
-    """Return the conda-forge packages that TLSLAB_LIBRARIES adds to each build."""
     specs = os.environ.get("TLSLAB_LIBRARIES", "").split()
     for spec in specs:
         if not _CONDA_SPEC.fullmatch(spec):

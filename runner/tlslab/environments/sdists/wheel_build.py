@@ -18,10 +18,9 @@ from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import Unresolvable
 from tlslab.environments.sdists import build_inputs, compilers, libraries
 from tlslab.environments.sdists.attempt import Attempt
-from tlslab.environments.sdists.build_inputs import BuildInputs
+from tlslab.environments.sdists.build_inputs import BuildInputs, SourceTree
 from tlslab.environments.sdists.build_place import BuildPlace, Toolchain
-from tlslab.environments.sdists.requirements import Period, build_lock, dependencies_in, periods
-from tlslab.environments.sdists.source_tree import SourceTree
+from tlslab.environments.sdists.build_tools import Period, build_lock, dependencies_in, periods
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable, Unbuildable
 from tlslab.spec.cell import Indexes
@@ -39,12 +38,6 @@ class Wheel:
     """Whether its build had tools that the lock's setuptools does not determine."""
     libraries: dict[str, Path]
     """Those that it loads and the interpreter lacks, by the names that it asks for."""
-
-
-def unpack_source(archive: Path, job: Path) -> Path:
-    source = unpack_sdist(archive, job / "unpacked").rename(job / "source")
-    remove_tree(job / "unpacked")
-    return source
 
 
 @dataclass
@@ -146,7 +139,7 @@ class SourceBuild:
         job = work / "jobs" / self.file.key
         for name in ("prepare.py", "build_wheel.py"):
             shutil.copy(IMAGES / name, work)
-        unpack_source(self.archive, job)
+        unpack_sdist(self.archive, job)
         for tree in self._requirements(given, period):
             shutil.copytree(tree, job / "requires", symlinks=True, dirs_exist_ok=True)
         plan = {"backend": self.project.backend, "backend_path": self.project.backend_path}

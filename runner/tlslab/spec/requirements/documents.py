@@ -76,7 +76,6 @@ def for_parts(
 
 
 def python_marker(where: Path, specifiers: str) -> str:
-    """Turn a `requires-python` into a marker."""
     try:
         clauses = [f'python_full_version {one.operator} "{one.version}"' for one in SpecifierSet(specifiers)]
     except ValueError:

@@ -1,5 +1,6 @@
 """What a user's requirements files ask for, whatever their format."""
 
+import contextlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -92,7 +93,7 @@ class Freeze:
 
     @cached_property
     def indexes(self) -> Indexes:
-        """Ask only when every file has been read."""
+        """All the sources, once every file has been read."""
         sources, order = self.sources, self.sources.order
         if order.tiers and PUBLIC not in order.urls and (sources.main or sources.extra):
             order = replace(order, tiers=(*order.tiers, (PUBLIC,)))  # a requirements file names more
@@ -145,15 +146,15 @@ class Freeze:
     def add_hashes(self, requirement: Requirement, hashes: Iterable[str]) -> None:
         name = canonicalize_name(requirement.name)
         for clause in requirement.specifier:
-            if clause.operator in ("==", "===") and _is_version(clause.version):
-                self._hashes |= {(name, clause.version, value.lower()) for value in hashes}
+            with contextlib.suppress(InvalidVersion):  # a wildcard, or any text after ===
+                if clause.operator in ("==", "===") and Version(clause.version):
+                    self._hashes |= {(name, clause.version, value.lower()) for value in hashes}
 
     def add_file(self, name: str, url: str) -> None:
         secrets.remember_package_urls(url)
         self._own_files.append((name, url.partition("#")[0]))
 
     def add_sources(self, **more: Sequence[Any]) -> None:
-        """Add to the lists of `Indexes`."""
         for values in more.values():
             for value in values:
                 secrets.remember_package_urls(value if isinstance(value, str) else value[1])
@@ -161,13 +162,7 @@ class Freeze:
         self.sources = replace(self.sources, **longer)
 
     def pin_to_index(self, name: str, url: str) -> None:
-        """Take a package from this index alone."""
         self.add_sources(own_index=[(name, url)])
-
-    def use_index(self, url: str) -> None:
-        """Put one index in the place of all that were named before, as pip's `--index-url` does."""
-        secrets.remember_package_urls(url)
-        self.sources = replace(self.sources, main=url, extra=())
 
     def add_lock(self, lock_file: LockFile) -> None:
         """Add a lock. Of several, the first is the one that fixes are written for."""
@@ -222,10 +217,3 @@ def _why_not_fetched(url: str, is_release: bool | None) -> str | None:
     if is_release:
         return None if parts.scheme and path.is_file() else "a file that is not on this machine"
     return LOCAL_PATH
-
-
-def _is_version(text: str) -> bool:
-    try:
-        return bool(Version(text))
-    except InvalidVersion:
-        return False

@@ -151,8 +151,9 @@ def _add_options(freeze: Freeze, options: dict[str, Any], path: Path, where: str
             if not os.path.isfile(path.parent / name):
                 raise UsageError(f"{where} includes {name}, which is not a file here. Copy it along.")
             read(path.parent / name, freeze, constraint=key == "constraints")
-    if url := options.get("index_url"):
-        freeze.use_index(url)
+    if url := options.get("index_url"):  # as in pip, it replaces all that were named before
+        secrets.remember_package_urls(url)
+        freeze.sources = replace(freeze.sources, main=url, extra=())
     kinds = ("no-binary", "only-binary")
     freeze.add_sources(
         extra=options.get("extra_index_urls", ()),
@@ -180,7 +181,6 @@ def requirement_of(found: Any) -> str:
 
 
 def why_unpinnable(found: Any) -> str | None:
-    """Say why a line is no name with versions."""
     if found.is_editable:
         return EDITABLE
     if found.link:

@@ -43,7 +43,7 @@ class _PipenvPackage(documents.ToolTable):
 
     @property
     def marker(self) -> str | None:
-        """A Pipfile may give each variable of a marker as a key of its own."""
+        """The whole marker. A Pipfile may give each of its variables as a key of its own."""
         own = [f"{key} {value}" for key, value in (self.model_extra or {}).items() if key in _MARKERS]
         return " and ".join(f"({part})" for part in (self.markers, *own) if part) or None
 

@@ -1,5 +1,7 @@
-"""What a pyproject.toml declares, by the standard or in the tables of uv and Poetry."""
+"""What a pyproject.toml declares, by the standard or in the tables of uv and Poetry, and its workspace."""
 
+import glob
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,13 +16,14 @@ from tlslab.base.files import validated
 from tlslab.spec.lock_file import Declared
 from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.documents import ToolTable
+from tlslab.spec.requirements.documents import ToolTable, for_parts
 from tlslab.spec.requirements.freeze import parsed, with_marker
 from tlslab.spec.requirements.uv_settings import UvSettings, combined
 
 # ruff: noqa: RUF012
 
 PoetryTable = dict[str, str | dict[str, Any] | list[dict[str, Any]]]
+_FILE = "pyproject.toml"
 
 
 @dataclass(frozen=True)
@@ -115,12 +118,12 @@ class PyProject(ToolTable):
 
     @property
     def optional_groups(self) -> set[str]:
-        """Those that `poetry install` leaves out."""
+        """The groups that `poetry install` leaves out."""
         return {canonicalize_name(name) for name, group in self.tool.poetry.group.items() if group.optional}
 
     @cached_property
     def uv_settings(self) -> UvSettings:
-        """The user's settings for uv count only where uv is the project's tool."""
+        """uv's settings. The user's own count only where uv is the project's tool."""
         has_uvs_files = any(self.path.with_name(name).is_file() for name in ("uv.lock", "uv.toml"))
         if self.is_script or has_uvs_files or "uv" in self.tool.model_fields_set:
             return combined(self.tool.uv, self.path, self.is_script)
@@ -207,11 +210,8 @@ class PyProject(ToolTable):
         found = [*_named(self.tool.uv.sources, name), *_named(self.tool.poetry.dependencies, name)]
         sources = [one for value in found for one in _as_list(value) if isinstance(one, dict)]
         sources = [one for one in sources if _is_for(one, "extra", extra) and _is_for(one, "group", group)]
-        return [one for one in sources if self._may_apply(one, extra)]
-
-    def _may_apply(self, source: dict[str, Any], extra: str | None) -> bool:
-        marker = source.get("marker")
-        return documents.may_hold(documents.for_parts(str(self.path), marker and str(marker), [extra or ""]))
+        markers = (for_parts(str(self.path), str(one.get("marker") or ""), [extra or ""]) for one in sources)
+        return [one for one, marker in zip(sources, markers, strict=True) if documents.may_hold(marker)]
 
     def _of_poetry(self, table: PoetryTable, group: str | None) -> Iterator[ProjectDependency]:
         from tlslab.spec.requirements.poetry_syntax import requirement_of
@@ -227,7 +227,6 @@ class PyProject(ToolTable):
 
 
 def _named(table: Mapping[str, Any], name: str) -> list[Any]:
-    """Return the values whose keys are a spelling of the canonical name."""
     return [value for key, value in table.items() if canonicalize_name(key) == name]
 
 
@@ -257,3 +256,50 @@ def read_project(path: Path) -> PyProject:
 def project_beside(lock: Path) -> PyProject | None:
     path = lock.with_name("pyproject.toml")
     return read_project(path) if path.is_file() else None
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: PyProject
+    members: Mapping[str, PyProject]
+    """By name. The root is one of them if it has a name."""
+
+
+def workspace_of(project: PyProject) -> Workspace:
+    """Return the workspace that the project is the root or a member of, or else one of it alone."""
+    own = {project.name: project} if project.name else {}
+    if project.tool.uv.workspace:
+        return Workspace(project, _members(project) | own)
+    folder = Path(os.path.abspath(project.path)).parent
+    above = (Path(os.path.relpath(parent / _FILE)) for parent in folder.parents)
+    path = next(filter(os.path.isfile, above), None) if project.path.name == _FILE else None
+    if path and "workspace" in documents.text_of(path):
+        root = read_project(path)
+        if root.tool.uv.workspace and folder in _folders(root):
+            return Workspace(root, _members(root) | ({root.name: root} if root.name else {}))
+    return Workspace(project, own)
+
+
+def member_named(name: str, path: Path, members: Mapping[str, object]) -> str:
+    """Return the canonical form of the name that --package gives, or refuse it."""
+    if (key := canonicalize_name(name)) not in members:
+        others = f"Its members are {', '.join(sorted(members))}." if members else "It has no members."
+        raise UsageError(f"--package {name}: {path} has no such member. {others}")
+    return key
+
+
+def _folders(root: PyProject) -> list[Path]:
+    table, top = root.tool.uv.workspace, Path(os.path.abspath(root.path)).parent
+    assert table
+
+    def matching(patterns: list[str]) -> set[Path]:
+        found = (name for pattern in patterns for name in glob.glob(pattern, root_dir=top, recursive=True))
+        return {Path(os.path.abspath(top / name)) for name in found}
+
+    folders = matching(table.members) - matching(table.exclude) - {top}
+    return sorted(folder for folder in folders if os.path.isfile(folder / _FILE))
+
+
+def _members(root: PyProject) -> dict[str, PyProject]:
+    projects = (read_project(Path(os.path.relpath(folder / _FILE))) for folder in _folders(root))
+    return {project.name: project.with_sources_of(root) for project in projects if project.name}

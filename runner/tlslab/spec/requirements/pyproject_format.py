@@ -11,9 +11,8 @@ from tlslab.base.errors import UsageError
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Condition, Freeze, parsed
 from tlslab.spec.requirements.index_order import add_indexes, index_named
-from tlslab.spec.requirements.project import PyProject, read_project
+from tlslab.spec.requirements.project import PyProject, Workspace, member_named, read_project, workspace_of
 from tlslab.spec.requirements.uv_choice import add_choice, overridden
-from tlslab.spec.requirements.workspace import Workspace, member_named, workspace_of
 
 _LOCKS = ("uv.lock", "poetry.lock", "pylock.toml")
 

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from tlslab.base.errors import UsageError
 from tlslab.spec.pins import with_extras
 from tlslab.spec.requirements.freeze import with_marker
-from tlslab.spec.requirements.inline_metadata import block_of
+from tlslab.spec.requirements.script_format import block_of
 from tlslab.spec.requirements.uv_settings import moment_of
 
 Applies = Callable[[Requirement], bool]

@@ -6,7 +6,7 @@ import sys
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -16,13 +16,14 @@ from tlslab.base.files import MAX_INPUT_BYTES, head_of, read_input, validated
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Freeze, parsed
-from tlslab.spec.requirements.inline_metadata import block_of, has_block
 
 if TYPE_CHECKING:  # every run asks whether its script has a block, and most have none
     from tlslab.spec.requirements.project import PyProject
 
 _SERIES = ((2, 6), (2, 7), *((3, minor) for minor in range(4, 30)))
 _LAST_PATCH = 40
+_OPENING, _CLOSING = b"# /// script", b"# ///"
+_MARK = "\ufeff".encode()
 
 
 def reads(path: Path) -> bool:
@@ -101,3 +102,53 @@ def _is_current(lock: Path, project: "PyProject") -> bool:
         }
     except (AttributeError, LookupError, TypeError, ValueError):
         return False
+
+
+class Block(NamedTuple):
+    before: bytes
+    lines: list[bytes]
+    """Those between the opening and the closing line, as they stand."""
+    after: bytes
+
+    @property
+    def toml(self) -> bytes:
+        return b"".join(map(_uncommented, self.lines))
+
+    def with_toml(self, toml: bytes) -> bytes:
+        """Return the whole script. A line that has not changed keeps its bytes."""
+        old = {_uncommented(line): line for line in self.lines}
+        newline = b"\r\n" if self.before.endswith(b"\r\n") else b"\n"
+        lines = (
+            old.get(line + b"\n") or (b"# " + line if line else b"#") + newline for line in toml.splitlines()
+        )
+        return self.before + b"".join(lines) + self.after
+
+
+def _uncommented(line: bytes) -> bytes:
+    return line.rstrip(b"\r\n")[2:] + b"\n"
+
+
+def has_block(source: bytes) -> bool:
+    return _OPENING in source and _OPENING in _bare_lines(source)
+
+
+def _bare_lines(source: bytes) -> list[bytes]:
+    return [line.rstrip() for line in source.removeprefix(_MARK).splitlines()]
+
+
+def block_of(path: Path, source: bytes) -> Block:
+    """Return the block of a script that has one. It ends at the last closing line of its run of comments."""
+    lines = source.splitlines(keepends=True)
+    bare = _bare_lines(source)
+    start = bare.index(_OPENING) + 1
+    stop = next((at for at in range(start, len(bare)) if not re.match(rb"#( |$)", bare[at])), len(bare))
+    ends = [at for at in range(start, stop) if bare[at] == _CLOSING]
+    if not ends:
+        raise UsageError(
+            f"{path}, line {start}: the `# /// script` block is not closed. Each of its lines should begin "
+            "with `# `, and the last should be `# ///`."
+        )
+    rest = bare[ends[-1] :]
+    if _OPENING in rest and _CLOSING in rest[rest.index(_OPENING) :]:
+        raise UsageError(f"{path} has two `# /// script` blocks. Keep one.")
+    return Block(b"".join(lines[:start]), lines[start : ends[-1]], b"".join(lines[ends[-1] :]))

@@ -1,7 +1,7 @@
 """What `[tool.uv]` says of which releases are chosen, for a project or a script that has no lock."""
 
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -24,7 +24,8 @@ def add_choice(project: PyProject, freeze: Freeze) -> None:
 
     overrides = [str(parsed(str(path), text)) for text in own.override_dependencies if isinstance(text, str)]
     moment = moment_of(path, settings.exclude_newer) if settings.exclude_newer else None
-    freeze.as_of = freeze.as_of or _last_day(moment)
+    if moment and not freeze.as_of:
+        freeze.as_of = (moment - timedelta(microseconds=1)).date()
     choice = UvChoice(_options(path, settings), tuple(overrides), moment)
     freeze.sources = freeze.sources if choice == UvChoice() else replace(freeze.sources, uv=choice)
 
@@ -43,10 +44,6 @@ def _options(path: Path, settings: UvSettings) -> tuple[str, ...]:
         limit = moment_of(path, value).isoformat() if value else _NO_LIMIT
         options.append(f"--exclude-newer-package={canonicalize_name(name)}={limit}")
     return tuple(options)
-
-
-def _last_day(moment: datetime | None) -> date | None:
-    return (moment - timedelta(microseconds=1)).date() if moment else None
 
 
 def overridden(requirement: str, freeze: Freeze) -> list[str]:

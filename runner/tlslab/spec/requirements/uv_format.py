@@ -19,9 +19,8 @@ from tlslab.spec.lock_file import Declared, LockFile
 from tlslab.spec.requirements import documents, pylock_format
 from tlslab.spec.requirements.freeze import Freeze
 from tlslab.spec.requirements.index_order import add_indexes_of_lock
-from tlslab.spec.requirements.project import PyProject, project_beside
+from tlslab.spec.requirements.project import PyProject, member_named, project_beside
 from tlslab.spec.requirements.uv_revisions import modernized
-from tlslab.spec.requirements.workspace import member_named
 
 # ruff: noqa: RUF012
 
@@ -59,7 +58,7 @@ class _UvLock(documents.ToolTable):
 
     @property
     def members(self) -> dict[str, _UvPackage]:
-        """A lock lists them only where there is more than the root."""
+        """The workspace's members. A lock lists them only where there is more than the root."""
         local = {one.name: one for one in self.package if one.folder}
         names = self.manifest.members or ([self.root.name] if self.root else local)
         return {name: local[name] for name in names if name in local}
@@ -74,7 +73,6 @@ def read(path: Path, freeze: Freeze) -> None:
 
 
 def read_for(project: PyProject | None, path: Path, freeze: Freeze) -> None:
-    """Add the lock of a project or of a script."""
 
     freeze.files.append((path, False))
     document, lock = _load(path)
@@ -124,7 +122,7 @@ def _projects(path: Path, lock: _UvLock, root: PyProject | None) -> Iterator[tup
 def _add_default_groups(
     document: dict[str, Any], lock: _UvLock, root: PyProject | None, files: dict[str, PyProject]
 ) -> None:
-    """Write them into a lock that is too old to state them."""
+    """Write the default groups into a lock that is too old to state them."""
     members = [one for one in document["package"] if one["name"] in files]
     tables = [(one, files[one["name"]], lock.members[one["name"]].metadata.requires_dev) for one in members]
     if root and not lock.root:

@@ -28,7 +28,7 @@ class UvIndex(ToolTable):
 
 
 class UvSettings(ToolTable):
-    """Those that may stand in any of the places."""
+    """The settings that `[tool.uv]`, uv.toml and the variables may each hold."""
 
     index: list[UvIndex] = []
     index_url: str | None = None

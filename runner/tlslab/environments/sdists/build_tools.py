@@ -1,7 +1,7 @@
-"""Chooses the Python packages that a build needs, as they were in the freeze's own time."""
+"""Chooses the setuptools and other Python packages of a build, as they were in the freeze's own time."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -10,17 +10,51 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from tlslab.base.errors import LabError
 from tlslab.environments.dependencies import dependency_of
 from tlslab.environments.lock_format import File, Lock
 from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import ResolutionRequest, Unresolvable, resolve
-from tlslab.environments.sdists.dating import setuptools_on
 from tlslab.environments.target import Target
-from tlslab.spec.release import Dependency, python_date
+from tlslab.spec.release import Dependency, current_on, python_date
 
 _FIRST_LINUX_WHEELS = date(2017, 1, 1)
 """Before this, the build tools would have to be compiled themselves."""
 _MAKES_WHEELS_ITSELF = Version("70.1")
+_OLDEST = Version("36.8")
+"""Earlier ones may need other packages, and do not read setup.cfg."""
+_NEWEST = Version("75.3.0")
+"""Later ones respell zope.interface as zope_interface, which an earlier pkg_resources cannot find.
+Still later ones lack pkg_resources and `setup.py install`."""
+_LAST_FOR_PYTHON_2_6 = Version("36.8.0")
+_BINARY_INTERFACES = {"numpy"}
+"""Releases compile against these without always saying that they need them."""
+
+
+def setuptools_on(releases: Releases, day: date | None) -> File:
+    """Return the setuptools that builds what is installed on that day. With no day, the newest."""
+    newest = _LAST_FOR_PYTHON_2_6 if releases.target.minor == (2, 6) else _NEWEST
+    wheels = [r for r in releases.releases("setuptools") if releases.has_wheel("setuptools", r.version)]
+    fitting = [release for release in wheels if _OLDEST <= release.version <= newest] or wheels
+    if not fitting:
+        why = releases.why_no_file("setuptools", newest)
+        raise LabError(f"a wheel of setuptools is needed to build an sdist: {why}")
+    is_dated = day and any(release.day for release in fitting)
+    chosen = (current_on(fitting, day) or fitting[0]) if day and is_dated else fitting[-1]
+    file = releases.file("setuptools", chosen.version)
+    assert file
+    return file
+
+
+def dated(releases: Releases, file: File, beside: Collection[File], day: date | None) -> tuple[File, File]:
+    """Return the sdist as it is built on that day among those packages, and its setuptools."""
+    own_day = releases.day(file.key, Version(file.version))
+    day = max(filter(None, (day, own_day)), default=None)
+    setuptools = setuptools_on(releases, day)
+    loaded = {dep.name for dep in releases.described(file).dependencies if not dep.extra} | _BINARY_INTERFACES
+    pins = sorted(other.pin for other in beside if other.key in loaded - {"setuptools", file.key})
+    build = {"built_as_of": str(day or ""), "built_by": setuptools.version, "built_beside": " ".join(pins)}
+    return file.model_copy(update=build), setuptools
 
 
 @dataclass(frozen=True)
