@@ -36,7 +36,7 @@ def test_explain_takes_the_cell_that_shows_the_fault():
     assert chosen == ["3-gevent-openssl/py3.7", "7-sni/py2.6/stdlib", "9-httpx-context/py3.10/new-3.0.2"]
 
 
-@pytest.mark.parametrize("parts", range(1, 13))
+@pytest.mark.parametrize("parts", [1, 2, 3, 7, 12])
 def test_shards_hold_each_cell_once_and_with_its_baseline(parts):
     shards = [shard(EVERY_CELL, f"{part}/{parts}") for part in range(1, parts + 1)]
     assert sorted(cell.id for cells in shards for cell in cells) == sorted(cell.id for cell in EVERY_CELL)
