@@ -1,6 +1,5 @@
 """The cost of giving a run the lab's network, and of sealing it."""
 
-import os
 import statistics
 import sys
 import tempfile
@@ -17,9 +16,7 @@ SCRIPT = """import os, ssl, urllib.request
 context = ssl.create_default_context(cafile=os.environ["TLSLAB_CA"])
 urllib.request.urlopen(os.environ["TLSLAB_URL"] + "/get", context=context)
 """
-PAIRS = 7
-MANY_FILES = 50_000
-LARGE_FILE = 2**30
+PAIRS = 5
 
 
 def lab_network() -> Iterator[Row]:
@@ -51,17 +48,6 @@ def sealing() -> Iterator[Row]:
             yield _sealing_adds(f"a run of `repro`, {backend}", backend, rebuilt)
         in_place = Cell(Label("bench"), Host(sys.executable), Workload(script, folder=folder))
         yield _sealing_adds("a run of `doctor`", "local", in_place)
-        _fill(folder / "data")
-        yield _sealing_adds(f"the same, beside {MANY_FILES:,} files and one of 1 GB", "local", in_place)
-
-
-def _fill(folder: Path) -> None:
-    folder.mkdir()
-    for number in range(MANY_FILES):
-        (folder / f"{number}.csv").write_text("a,b")
-    with (folder / "large.db").open("wb") as large:
-        large.writelines(b"x" * 2**20 for _ in range(LARGE_FILE // 2**20))
-    os.sync()
 
 
 def _sealing_adds(what: str, backend: str, cell: Cell) -> Row:

@@ -1,5 +1,6 @@
-"""Running a command under a stopwatch and a memory gauge, and the rows that benchmarks report."""
+"""Measures the time and the memory of a command, and holds the rows that benchmarks report."""
 
+import contextlib
 import json
 import math
 import os
@@ -9,10 +10,14 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from tlslab.engine.session import Session
+from tlslab.execution.launch import Launch
+from tlslab.spec.cell import Cell, Label, Recipe
 
 TLSLAB = Path(sys.executable).with_name("tlslab")
 ROOT = Path(__file__).resolve().parents[1]
@@ -27,13 +32,13 @@ class Unmeasured(Exception):
 class Row:
     what: str
     value: float
-    limit: float | None
+    limit: float
     unit: str
     detail: str
 
     @property
     def is_met(self) -> bool:
-        return self.limit is None or self.value <= self.limit
+        return self.value <= self.limit
 
 
 @dataclass
@@ -66,6 +71,10 @@ class Measured:
     @property
     def cells(self) -> list[dict[str, Any]]:
         return list(self.results["cells"])
+
+
+def figure(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
 
 
 def _family(pid: int) -> list[int]:
@@ -135,7 +144,7 @@ def tlslab(
     cwd: Path | None = None,
     gauged: bool = False,
 ) -> Measured:
-    """For a command that runs cells."""
+    """Run and time a command that runs cells, and read its result file."""
     with tempfile.TemporaryDirectory() as folder:
         found = measured(
             TLSLAB, command, *words, "--json", f"{folder}/results.json", env=env, cwd=cwd, gauged=gauged
@@ -144,5 +153,13 @@ def tlslab(
     return found
 
 
+@contextlib.contextmanager
+def environment(pins: Sequence[str]) -> Iterator[Launch]:
+    """Make a local sandbox with Python 3.12 and these packages, and start the lab's server."""
+    cell = Cell(Label("bench"), Recipe("3.12", requirements=tuple(pins)))
+    with Session("local") as session, session.builder.launch(cell) as launch:
+        yield launch
+
+
 def ratio(what: str, top: float, bottom: float, limit: float, unit: str = "s") -> Row:
-    return Row(what, top / bottom, limit, "x", f"{top:.1f} {unit} / {bottom:.1f} {unit}")
+    return Row(what, top / bottom, limit, "x", f"{figure(top)} {unit} / {figure(bottom)} {unit}")

@@ -11,12 +11,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from meter import TLSLAB, Unmeasured
+from meter import TLSLAB, Unmeasured, environment
 from tlslab.engine.session import Session
 from tlslab.results.model import own_frame
 from tlslab.search.runner import Run, Watch
 from tlslab.spec.cell import Cell, Label, Recipe, ServerProfile, Workload
-from watching import environment
 
 PINS = (
     *("aiohttp==3.12.15", "blockbuster==1.5.25", "eventlet==0.40.3", "gevent==24.11.1", "psutil==7.0.0"),

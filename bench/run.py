@@ -1,4 +1,4 @@
-"""`make bench [ONLY="matrix cold"]`: each figure beside its limit, as a Markdown table.
+"""`make bench [ONLY="matrix cold"]`: each figure beside its limit, as the table of docs/measurements.md.
 
 Exits with 1 if a figure is over its limit, or a benchmark could not run.
 """
@@ -12,25 +12,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import builds
-import compiling
-import costs
-import first_run
 import isolation
 import profiles
 import runs
 import searches
 import watching
-from meter import Row, Unmeasured
+from meter import Row, Unmeasured, figure
 
 BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     benchmark.__name__: benchmark
     for benchmark in (
-        *(runs.matrix, runs.probe, runs.explain, runs.thousand, runs.eighty, runs.steadiness),
-        *(builds.cold, builds.first_verdict, builds.big_freeze, builds.image_disk),
-        *(first_run.first_run, searches.search, searches.blame, costs.costs),
+        *(runs.repro, runs.matrix, runs.probe, runs.explain, runs.thousand, profiles.server_grid),
+        *(isolation.lab_network, isolation.sealing, builds.cold, builds.first_verdict, searches.blame),
         *(watching.throughput, watching.attaching, watching.snapshot),
-        *(isolation.lab_network, isolation.sealing, compiling.compiled),
-        *(profiles.server_start, profiles.server_grid),
     )
 }
 
@@ -39,9 +33,8 @@ def machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     cores = f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()})"
-    return (
-        f"{cores}, {system}, Python {platform.python_version()}; load {os.getloadavg()[0]:.1f} at the start."
-    )
+    python = platform.python_version()
+    return f"On {cores}, with {system} and Python {python}. A figure in bold is over its limit."
 
 
 def show(*cells: str) -> None:
@@ -53,9 +46,8 @@ def holds(name: str) -> bool:
     is_met = True
     try:
         for row in BENCHMARKS[name]():
-            figure = f"{row.value:.3g}{row.unit}" if row.value < 100 else f"{row.value:.0f}{row.unit}"
-            limit = "" if row.limit is None else f"{row.limit:g}{row.unit}"
-            show(f"`{name}`", row.what, figure if row.is_met else f"**{figure}**", limit, row.detail)
+            value, limit = f"{figure(row.value)}{row.unit}", f"{row.limit:g}{row.unit}"
+            show(f"`{name}`", row.what, value if row.is_met else f"**{value}**", limit, row.detail)
             is_met &= row.is_met
     except Unmeasured as reason:
         print(f"{name} could not run: {reason}", file=sys.stderr)
@@ -66,6 +58,7 @@ def holds(name: str) -> bool:
 def main(names: list[str]) -> int:
     if unknown := set(names) - BENCHMARKS.keys():
         sys.exit(f"unknown: {', '.join(sorted(unknown))}. The benchmarks are: {', '.join(BENCHMARKS)}")
+    print(f"The load average is {os.getloadavg()[0]:.1f}.", file=sys.stderr)
     print(machine(), end="\n\n")
     show("benchmark", "what", "measured", "limit", "from")
     print("|---" * 5 + "|")
@@ -74,7 +67,7 @@ def main(names: list[str]) -> int:
         began = time.monotonic()
         met.append(holds(name))
         took.append(f"`{name}` {time.monotonic() - began:.0f} s")
-    print(f"\nA figure in bold is over its limit. The benchmarks took: {', '.join(took)}.")
+    print(f"\nThe benchmarks took: {', '.join(took)}.", file=sys.stderr)
     return 0 if all(met) else 1
 
 

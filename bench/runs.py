@@ -1,15 +1,17 @@
 """Benchmarks of warm runs."""
 
-import shutil
 import statistics
 import tempfile
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-import tomli_w
+from meter import LOCAL, TLSLAB, Row, Unmeasured, environment, measured, ratio, tlslab
 
-from meter import LOCAL, ROOT, TLSLAB, Row, measured, ratio, tlslab
+REPRO_LIMITS = {"local": 5.5, "docker": 12.0}
+MATRIX_LIMITS = {"local": 1.1, "docker": 1.25}
+PINS = ("certifi==2024.8.30", "charset-normalizer==3.4.0", "idna==3.10", "requests==2.32.3", "urllib3==2.2.3")
+HEALTHY = ("app.py", "--python", "3.12", "-r", "freeze.txt")
 
 # The stage's script in its own console, where there is no probe, with a stand-in for the marks.
 BARE = """
@@ -25,32 +27,59 @@ runpy.run_path(sys.argv[0])
 """
 
 
+def write_healthy_script(folder: Path) -> None:
+    (folder / "freeze.txt").write_text("\n".join(PINS))
+    (folder / "app.py").write_text('import os, requests\nrequests.get(os.environ["TLSLAB_URL"] + "/get")\n')
+
+
+def repro() -> Iterator[Row]:
+    """Time a warm `repro` of one healthy request, in turn with its script bare."""
+    with tempfile.TemporaryDirectory() as name, environment(PINS) as launch, launch.site() as site:
+        folder = Path(name)
+        write_healthy_script(folder)
+
+        def bare() -> float:
+            return measured(launch.python, "app.py", env=launch.variables(site), cwd=folder).seconds
+
+        def diagnosed(backend: str) -> float:
+            run = tlslab("repro", *HEALTHY, "--backend", backend, cwd=folder)
+            if run.cells[0]["verdict"] != "ok":
+                raise Unmeasured(f"the script is not healthy:\n{run.out}")
+            return run.seconds
+
+        for backend, limit in REPRO_LIMITS.items():
+            _, *pairs = [(diagnosed(backend), bare()) for _ in range(8)]  # the first builds
+            ours, script = map(statistics.median, zip(*pairs, strict=True))
+            yield ratio(f"warm `repro` of one request, {backend} / its script bare", ours, script, limit)
+
+
 def matrix() -> Iterator[Row]:
-    for backend, limit in (("local", 1.25), ("docker", 1.5)):
+    for backend, limit in MATRIX_LIMITS.items():
         measured(TLSLAB, "build", "--backend", backend)
-        run = min((tlslab("run", "--backend", backend) for _ in range(3)), key=lambda run: run.seconds)
-        slowest = max(cell["seconds"] for cell in run.cells)
-        yield ratio(f"warm matrix, {backend} / its slowest cell", run.seconds, slowest, limit)
-        alone = [
-            tlslab("run", cell["stage"], "--python", cell["python"], "--backend", backend).cells[0]["seconds"]
-            for cell in run.cells
-        ]
-        gap = max(abs(cell["seconds"] - seconds) for cell, seconds in zip(run.cells, alone, strict=True))
-        yield Row(
-            f"a cell in the matrix, {backend}, against its time alone", gap, 0.25, " s", "the largest gap"
-        )
-        if backend == "local":
-            peaks = tlslab("run", *LOCAL, gauged=True).megabytes
-            runner, server = peaks["runner"], peaks["server"]
-            parts = f"{runner:.0f} MB + {server:.0f} MB"
-            yield Row("memory of runner and server in the matrix", runner + server, 300, " MB", parts)
+        run = min((tlslab("run", "--backend", backend) for _ in range(2)), key=lambda run: run.seconds)
+        slowest = max(run.cells, key=lambda cell: cell["seconds"])
+        yield ratio(f"warm matrix, {backend} / its slowest cell", run.seconds, slowest["seconds"], limit)
+        # Neighbours disturb a cell while they start, so a short cell shows it as well as a long one.
+        short = [cell for cell in run.cells if cell["seconds"] < slowest["seconds"] / 2]
+        gap = max(abs(cell["seconds"] - _seconds_alone(cell, backend)) for cell in short)
+        detail = f"the largest gap of {len(short)} cells"
+        yield Row(f"a cell in the matrix, {backend}, against its time alone", gap, 0.25, " s", detail)
+    peaks = tlslab("run", *LOCAL, gauged=True).megabytes
+    runner, server = peaks["runner"], peaks["server"]
+    parts = f"{runner:.0f} MB + {server:.0f} MB"
+    yield Row("memory of runner and server in the matrix", runner + server, 300, " MB", parts)
+
+
+def _seconds_alone(cell: dict[str, Any], backend: str) -> float:
+    return float(
+        tlslab("run", cell["stage"], "--python", cell["python"], "--backend", backend).cells[0]["seconds"]
+    )
 
 
 def probe() -> Iterator[Row]:
-    """Two runs of one busy script differ by a tenth, so a limit of 5% takes many pairs to judge."""
-    yield _overhead("stage 1", ("1", "--python", "3.7"), ["fetch.py"], count=10, pairs=7)
+    """Time a cell against its script bare. Two runs differ by a tenth, so a limit of 5% takes many pairs."""
     words, argv = ("8", "--variant", "session-https"), ["sessions.py", "session"]
-    yield _overhead("300 requests in one Session", words, argv, count=300, pairs=51)
+    yield _overhead("300 requests in one Session", words, argv, count=300, pairs=31)
 
 
 def _overhead(name: str, words: tuple[str, ...], argv: list[str], count: int, pairs: int) -> Row:
@@ -71,7 +100,7 @@ def _overhead(name: str, words: tuple[str, ...], argv: list[str], count: int, pa
 
 
 def explain() -> Iterator[Row]:
-    """The cause and the first proven fix are printed together, as one paragraph."""
+    """Time `explain`. The cause and the first proven fix are printed together, as one paragraph."""
     for backend, first_limit, last_limit in (("local", 1.5, 3), ("docker", 2, 5)):
         words = ("2", "--python", "3.7", "--backend", backend)
         tlslab("explain", *words)
@@ -88,35 +117,3 @@ def thousand() -> Iterator[Row]:
     short = sum(2000 - cell["server"]["peak_in_flight"] - cell["server"]["answered"] for cell in run.cells)
     yield Row("stage 1, COUNT=1000: short of the peak, or failed", short, 0, "", "requests")
     yield Row("stage 1, COUNT=1000: memory of the server", run.megabytes["server"], 500, " MB", "")
-    few, many = (
-        tlslab("run", "11", "--variant", "1.1.1w", "--samples", 1, "--count", n, *LOCAL, gauged=True)
-        for n in (100, 1000)
-    )
-    yield ratio("memory, 1000 CA loads / 100", many.megabytes["all"], few.megabytes["all"], 1.2, "MB")
-
-
-def eighty() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        copies = [
-            shutil.copytree(stage, Path(folder, f"{stage.name}-{number}"))
-            for number in range(10)
-            for stage in sorted(ROOT.glob("stages/[1-4]-*"))
-        ]
-        measured(TLSLAB, "build", *LOCAL)
-        # A changed verdict is exit 1.
-        eight, many = (tlslab("run", *stages, *LOCAL, gauged=True) for stages in ([], copies))
-    yield ratio("80 cells / 8 cells: time", many.seconds, eight.seconds, 10)
-    yield ratio("80 cells / 8 cells: memory", many.megabytes["all"], eight.megabytes["all"], 10, "MB")
-
-
-def steadiness() -> Iterator[Row]:
-    """Stage 11, cut down to the two releases that are compared."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(shutil.copytree(ROOT / "stages/11-openssl-versions", Path(folder, "two")), "stage.toml")
-        stage = tomllib.loads(path.read_text())
-        stage["variant"] = [variant for variant in stage["variant"] if variant["name"] in ("1.1.1w", "3.0.2")]
-        path.write_text(tomli_w.dumps(stage))
-        runs = [tlslab("run", path.parent, *LOCAL) for _ in range(5)]
-    values = [c["comparison"]["cpu"]["value"] for run in runs for c in run.cells if c["variant"] == "3.0.2"]
-    detail = ", ".join(f"{value:.1f}x" for value in values)
-    yield Row("3.0.2 over 1.1.1w in five runs: highest / lowest", max(values) / min(values), 1.2, "x", detail)

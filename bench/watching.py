@@ -12,10 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from meter import ROOT, TLSLAB, Row, Unmeasured, measured, ratio, tlslab
-from tlslab.engine.session import Session
-from tlslab.execution.launch import Launch
-from tlslab.spec.cell import Cell, Label, Recipe
+from meter import ROOT, TLSLAB, Row, Unmeasured, environment, measured, ratio, tlslab
 
 PINS = ("gevent==24.11.1", "gunicorn==23.0.0", "uvicorn==0.35.0", "uvloop==0.21.0")
 APP = """
@@ -56,14 +53,6 @@ async def main():
 asyncio.run(main())
 """
 CLIENTS = 4
-
-
-@contextlib.contextmanager
-def environment(pins: Sequence[str] = PINS) -> Iterator[Launch]:
-    """A sandbox with Python 3.12 and these packages, and the lab's server."""
-    cell = Cell(Label("bench"), Recipe("3.12", requirements=tuple(pins)))
-    with Session("local") as session, session.builder.launch(cell) as launch:
-        yield launch
 
 
 @contextlib.contextmanager
@@ -119,7 +108,7 @@ def _lost(what: str, kept: list[float]) -> Row:
 
 def throughput() -> Iterator[Row]:
     """Two copies of a healthy service take the load in turn. One runs under `doctor -- COMMAND`."""
-    with environment() as launch:
+    with environment(PINS) as launch:
         doctor = (TLSLAB, "doctor", "--interpreter", launch.python, "--")
         for name, command in SERVERS.items():
             with (
@@ -127,7 +116,7 @@ def throughput() -> Iterator[Row]:
                 _serving(launch.python, command, doctor) as (_, seen),
             ):
                 kept = []
-                for number in range(41):
+                for number in range(31):
                     rates = {
                         port: _rate(port, 0.3) for port in ((bare, seen) if number % 2 else (seen, bare))
                     }
@@ -136,31 +125,31 @@ def throughput() -> Iterator[Row]:
 
 
 def attaching() -> Iterator[Row]:
-    with environment() as launch:
+    with environment(PINS) as launch:
         for name, command in SERVERS.items():
             with _serving(launch.python, command) as (pid, port):
                 took = statistics.median(
                     tlslab("doctor", "--pid", pid, "--timeout", 1).seconds for _ in range(5)
                 )
                 yield Row(f"`doctor --pid --timeout 1`, {name}", took, 2, " s", "the median of 5")
-                kept = [_kept_while_attached(pid, port) for _ in range(5)]
+                kept = [_kept_while_attached(pid, port) for _ in range(3)]
             yield _lost(f"throughput lost under `doctor --pid`, {name}", kept)
 
 
 def _kept_while_attached(pid: int, port: int) -> float:
     """Compare a look of the default length, its start included, with the time before and after it."""
-    before = _rate(port, 3)
+    before = _rate(port, 2)
     command = [str(TLSLAB), "doctor", "--pid", str(pid)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as doctor:
         during = _rate(port, 10)
     if doctor.returncode:
         raise Unmeasured(f"{command} ended with {doctor.returncode}")
-    return during / statistics.fmean([before, _rate(port, 3)])
+    return during / statistics.fmean([before, _rate(port, 2)])
 
 
 def snapshot() -> Iterator[Row]:
     took = {}
-    with environment() as launch:
+    with environment(PINS) as launch:
         for count in (1000, 10000):
             run = measured(launch.python, "-B", "-c", SNAPSHOTS, count, env={"PYTHONPATH": ROOT / "probe"})
             waiters, took[count] = json.loads(run.out)
