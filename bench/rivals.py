@@ -108,7 +108,7 @@ def _innermost(traceback: str) -> int:
 
 
 def by_tlslab(trial: Trial) -> set[int] | None:
-    """The watched run that `repro` makes, without the search for a fix."""
+    """Make the watched run of `repro`, without the search for a fix."""
     cell = Cell(Label("app"), Recipe("3.12", requirements=PINS), Workload(trial.folder / "app.py"))
     with Session("local") as session:
         result = session.result(Run(cell, watch=Watch.FINDINGS))
@@ -119,7 +119,7 @@ def by_tlslab(trial: Trial) -> set[int] | None:
 
 
 def by_py_spy(trial: Trial) -> set[int] | None:
-    """A profile has no verdict. It is credited if the marked line is the hottest, imports aside."""
+    """Credit py-spy, which gives no verdict, if the marked line is the hottest, imports aside."""
     if "# here" not in trial.source:
         return None
     record = ("record", "--idle", "--nonblocking", "--format", "raw", "--output", "profile", "--")

@@ -107,7 +107,7 @@ def _lost(what: str, kept: list[float]) -> Row:
 
 
 def throughput() -> Iterator[Row]:
-    """Two copies of a healthy service take the load in turn. One runs under `doctor -- COMMAND`."""
+    """Load two copies of a healthy service in turn. One runs under `doctor -- COMMAND`."""
     with environment(PINS) as launch:
         doctor = (TLSLAB, "doctor", "--interpreter", launch.python, "--")
         for name, command in SERVERS.items():

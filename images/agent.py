@@ -177,10 +177,22 @@ def start_beside(request):
 def start_witness(words):
     # type: (list[Any]) -> Any
     """Start a script of the lab's that prints a line when it is ready, and events when its input ends."""
-    command = [sys.executable, "-S", "-B"] + ["-E"] * sys.flags.ignore_environment + list(map(native, words))
+    command = [sys.executable, "-SBE" if sys.flags.ignore_environment else "-SB"] + list(map(native, words))
     witness = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, close_fds=True)  # type: Any
     os.read(witness.stdout.fileno(), 1)
     return witness
+
+
+def obey(request, pid, beside, search):
+    # type: (Any, int, list[Any], Any) -> None
+    """Carry out a request that comes while a command runs."""
+    if "beside" in request:
+        beside.append(start_beside(request))
+        search.ignore(beside[-1].pid)
+        return
+    for process in beside:  # or it would report the end of the service as the service's answer
+        kill(process.pid, signal.SIGKILL)
+    kill(-pid if request["group"] else pid, getattr(signal, request["signal"]))
 
 
 def supervise(pid, output, requests, wakeup, beside, search):
@@ -204,14 +216,7 @@ def supervise(pid, output, requests, wakeup, beside, search):
         if output.descriptor in readable and not output.read():
             sources.remove(output.descriptor)
         if 0 in readable:
-            request = requests.take()
-            if "beside" in request:
-                beside.append(start_beside(request))
-                search.ignore(beside[-1].pid)
-            else:
-                for process in beside:  # or it would report the end of the service as the service's answer
-                    kill(process.pid, signal.SIGKILL)
-                kill(-pid if request["group"] else pid, getattr(signal, request["signal"]))
+            obey(requests.take(), pid, beside, search)
 
 
 def send_events(path):

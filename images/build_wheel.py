@@ -1,5 +1,6 @@
 """Builds one source release into a wheel, with the target interpreter. Python 2.6 and later; always offline.
 
+`build_wheel.py DIR [COMPILERS]` does the job in each folder of DIR.
 A job has `source`, `requires` (a prefix with the build's Python packages) and `plan.json`. The build
 leaves `out`: `log`, and the wheel with `links.json` if it succeeded. If it lacked something that
 the runner can supply, `needs-compiler` or `requires` says so.
@@ -97,7 +98,7 @@ def with_compilers(tools, compilers, flags):
 
 def needed_by(path, compilers):
     # type: (str, str) -> list[str]
-    """The shared libraries that a file names, if it is a program or a library."""
+    """List the shared libraries that a file names, if it is a program or a library."""
     with open(path, "rb") as file:
         if file.read(4) != b"\x7fELF":
             return []
@@ -108,7 +109,7 @@ def needed_by(path, compilers):
 
 def links_of(wheel, scratch, compilers):
     # type: (str, str, str) -> list[str]
-    """Every library that the wheel loads, directly or not, but for its own and glibc's."""
+    """List every library that the wheel loads, directly or not, but for its own and glibc's."""
     zipfile.ZipFile(wheel).extractall(scratch)
     files = [os.path.join(parent, name) for parent, _, names in os.walk(scratch) for name in names]
     own = set(map(os.path.basename, files))
@@ -153,3 +154,8 @@ def build(job, compilers):
             json.dump(links, file)
     for name in ("source", "requires", "tools", "home"):
         shutil.rmtree(os.path.join(job, name), ignore_errors=True)
+
+
+if __name__ == "__main__":
+    for name in os.listdir(sys.argv[1]):
+        build(os.path.abspath(os.path.join(sys.argv[1], name)), sys.argv[2] if sys.argv[2:] else None)

@@ -1,11 +1,10 @@
 """The build steps that need the target interpreter. Python 2.6 and later; always offline.
 
 prepare.py stdlib        compile the standard library
-prepare.py packages DIR [COMPILERS]
-                         for each DIR/NAME: install `source`, if present, into `tree`, then compile
+prepare.py packages DIR  for each DIR/NAME: install `source`, if present, into `tree`, then compile
                          `tree`. `builder` names the folder in DIR/../builders with its setuptools.
                          An install leaves `out` as build_wheel.py does, with `installed` in it if
-                         it succeeded. With a `plan.json`, build_wheel.py does the job instead.
+                         it succeeded.
 prepare.py remove LIST COMMAND...
                          remove the files in LIST and the folders that this empties, then run COMMAND
 """
@@ -68,14 +67,14 @@ sys.exit(1)
 
 def compile_tree(folder, skip):
     # type: (str, str) -> None
-    """A file that does not compile is left alone: it is for another Python."""
+    """Compile all but the `skip` folders. A file that does not compile is for another Python."""
     pattern = re.compile("^%s(/.*)?/(%s)/" % (re.escape(folder), skip))
     compileall.compile_dir(folder, maxlevels=50, rx=pattern, quiet=2)
 
 
 def replace_stale_bytecode():
     # type: () -> None
-    """Python 2 rewrites a .pyc in place, which would change every hard link to it."""
+    """Unlink a .pyc before it is written. Python 2 rewrites it, and so every hard link to it."""
     original = py_compile.compile  # type: Any
 
     def unlink_first(path, *args, **kwargs):
@@ -136,7 +135,7 @@ def install(job, builders):
 
 def remove(listing):
     # type: (str) -> None
-    """An empty folder must go too, since Python 3 would import it as a package."""
+    """Remove the listed files, and folders left empty, which Python 3 would import as packages."""
     with open(listing, "rb") as file:
         paths = file.read().split(b"\0")
     for path in paths:
@@ -162,11 +161,7 @@ def main():
     builders = os.path.join(os.path.dirname(root), "builders")
     for name in sorted(os.listdir(root)):
         job = os.path.join(root, name)
-        if os.path.exists(os.path.join(job, "plan.json")):
-            import build_wheel
-
-            build_wheel.build(job, sys.argv[3] if sys.argv[3:] else None)
-        elif not os.path.isdir(os.path.join(job, "source")) or install(job, builders):
+        if not os.path.isdir(os.path.join(job, "source")) or install(job, builders):
             compile_tree(os.path.join(job, "tree"), "tests?")
 
 

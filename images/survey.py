@@ -4,6 +4,8 @@
     {"store": path, "content": base64}...                  the files that hold trusted CAs
     {"about": {...}}
 
+`survey.py --interpreter` describes only the Python that runs it, as one line, for `doctor`.
+
 It changes nothing, and imports none of the image's packages.
 """
 
@@ -45,7 +47,7 @@ def send(**message):
 
 def read(path, size=MOST_BYTES_OF_A_FILE):
     # type: (str, int) -> bytes
-    """The file's start. It is empty for anything but a plain file that this user may read."""
+    """Return the file's start, or nothing unless it is a plain file that this user may read."""
     try:
         if not os.path.isfile(path):
             return b""
@@ -68,7 +70,7 @@ def encoded(content):
 
 def packages():
     # type: () -> dict[str, str]
-    """Of two copies of a package, the one that is first on the path."""
+    """Return each package's version. Of two copies, the first on the path counts."""
     found = {}  # type: dict[str, str]
     for entry in sys.path[1:]:
         for name in sorted(os.listdir(entry)) if os.path.isdir(entry) and os.access(entry, os.R_OK) else []:
@@ -116,7 +118,7 @@ def source_files():
 
 def send_source():
     # type: () -> bool
-    """Returns whether that was all of it."""
+    """Send the Python files below the working folder. Return whether they all fitted."""
     size = 0
     for path in source_files():
         content = whole(path)
@@ -130,7 +132,7 @@ def send_source():
 
 def packages_stores():
     # type: () -> Iterator[str]
-    """certifi's bundle, and every copy of it that a package brings."""
+    """Yield certifi's bundle, and every copy of it that a package brings."""
     for entry in sys.path[1:]:
         is_known = entry.endswith(PACKAGE_FOLDERS) or os.path.isdir(os.path.join(entry, "certifi"))
         for parent, _, names in os.walk(entry) if is_known else []:
@@ -143,7 +145,7 @@ def packages_stores():
 
 def default_paths():
     # type: () -> list[str]
-    """The file and the folder in which this Python's OpenSSL looks for CAs."""
+    """Return the file and the folder in which this Python's OpenSSL looks for CAs."""
     try:
         paths = __import__("ssl").get_default_verify_paths()
     except (ImportError, AttributeError):
@@ -161,7 +163,20 @@ def is_program(name):
     return any(os.path.isfile(path) and os.access(path, os.X_OK) for path in paths)
 
 
-def main():
+def describe_interpreter():
+    # type: () -> None
+    import pkgutil
+
+    try:
+        openssl = __import__("ssl").OPENSSL_VERSION
+    except (ImportError, AttributeError):
+        openssl = None
+    path = sys.path[1:]
+    modules = [module[1] for module in pkgutil.iter_modules(path)]
+    send(python=sys.version.split()[0], openssl=openssl, path=path, modules=modules, site=site_packages())
+
+
+def describe_image():
     # type: () -> None
     has_all_source = send_source()
     default_file, default_folders = default_paths()
@@ -192,4 +207,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    (describe_interpreter if sys.argv[1:] == ["--interpreter"] else describe_image)()

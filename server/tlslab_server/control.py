@@ -1,4 +1,4 @@
-"""Serving for the runner, which sends one JSON request a line and reads one reply a line.
+"""Serves for the runner, which sends one JSON request a line and reads one reply a line.
 
 The server ends when its input does, so it cannot outlive a runner that was killed.
 """

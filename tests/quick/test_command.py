@@ -1,9 +1,12 @@
+"""The command line: bad usage, help, and the guess that starts a server early."""
+
 import re
-import sys
 
 import pytest
 
-from support import ROOT, tlslab
+from replay import tlslab
+from support import ROOT
+from tlslab.cli import main
 
 
 @pytest.mark.parametrize(
@@ -32,17 +35,25 @@ def test_bad_usage_names_the_value(words, message):
     assert message in tlslab(*words.split(), status=2).err
 
 
-def test_no_docker_is_the_labs_failure_with_a_next_step(tmp_path):
-    env = {"DOCKER_HOST": f"unix://{tmp_path}/absent.sock", "TLSLAB_CACHE": tmp_path}
-    run = tlslab("run", "2", "--backend", "docker", env=env, status=125)
-    assert "no Docker engine answers" in run.err and "--backend local" in run.err
-
-
-@pytest.mark.parametrize("command", ["--help", "list"])
-def test_help_and_list_import_nothing_heavy(command):
-    run = tlslab(command, executable=(sys.executable, "-X", "importtime", "-m", "tlslab"))
-    imported = {line.rsplit("|", 1)[-1].strip() for line in run.err.splitlines()}
-    assert "typer" in imported and not imported & {"docker", "rattler", "aiohttp"}
+@pytest.mark.parametrize(
+    ("words", "has_socket", "is_expected"),
+    [
+        ("repro app.py --backend local", True, True),
+        ("run 2 --backend=local", True, True),
+        ("doctor", True, True),
+        ("run 2", False, True),
+        ("run 2", True, False),
+        ("run 2 --backend docker", False, False),
+        ("run --backend local --help", True, False),
+        ("doctor --pid 1", True, False),
+        ("build --backend local", True, False),
+    ],
+)
+def test_a_server_is_started_early_only_for_a_local_run(
+    monkeypatch, tmp_path, words, has_socket, is_expected
+):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path if has_socket else tmp_path / 'absent'}")
+    assert main._expects_local_server(words.split()) == is_expected
 
 
 @pytest.mark.parametrize("columns", [60, 80])

@@ -38,6 +38,13 @@ Files = Mapping[str, Path | bytes]
 BUILD_PATIENCE = 3600.0
 
 
+def build_step(work: Path, at: str) -> list[str]:
+    """Return the script and the arguments that do the jobs in `work`, which a sandbox sees as `at`."""
+    if (work / "build_wheel.py").exists():
+        return [f"{at}/build_wheel.py", f"{at}/jobs"]
+    return [f"{at}/prepare.py", "packages", f"{at}/jobs"]
+
+
 def source_files(folder: Path, at: str) -> dict[str, bytes]:
     return {f"{at}/{path.relative_to(folder)}": path.read_bytes() for path in sorted(folder.rglob("*.py"))}
 
@@ -167,9 +174,9 @@ class Backend(ABC):
         return Environment(lock, bare.interpreter, packages.folders_of(self.downloads, lock))
 
     def _compile(self, toolchain: Toolchain, work: Path) -> None:
-        """See `BuildPlace.compile`."""
+        """Build the source release in `work` into a wheel, with compilers."""
         with self.compiling_sandbox(toolchain.compilers, toolchain.prefix, {"build": work}) as sandbox:
-            command = [sandbox.python, "-B", "prepare.py", "packages", "jobs", f"{sandbox.root}/compilers"]
+            command = [sandbox.python, "-B", "build_wheel.py", "jobs", f"{sandbox.root}/compilers"]
             sandbox.build(command, "compile a source release", "build")
             remove_tree(work / "jobs")
             sandbox.fetch("build/jobs", work)
@@ -185,11 +192,11 @@ class Backend(ABC):
 
     @abstractmethod
     def _prepare(self, bare: Environment, work: Path) -> None:
-        """See `BuildPlace.prepare`."""
+        """Do the jobs in `work` with this interpreter, and no compilers."""
 
     @abstractmethod
     def compiling_sandbox(self, compilers: Path, prefix: Path, files: Files) -> Sandbox:
-        """A sandbox whose Python is that of `prefix`, with `compilers` below its root."""
+        """Make a sandbox whose Python is that of `prefix`, with `compilers` below its root."""
 
     @abstractmethod
     def build_server(self) -> object:

@@ -25,7 +25,7 @@ class Channel:
         next_step: str,
         cancellation: Cancellation,
     ) -> None:
-        """`chunks` is the process's output, with its errors mixed in."""
+        """Begin to read `chunks`, which is the process's output, with its errors mixed in."""
         self._name = name
         self._cancellation = cancellation
         self._write = write

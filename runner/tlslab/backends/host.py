@@ -37,7 +37,7 @@ def inventory(host: Host, cancellation: Cancellation) -> Inventory:
     executable = shutil.which(host.python or "")
     if not executable:
         raise Missing(f"{host.python} is not on the PATH")
-    done = run_helper(cancellation, [executable, "-B", str(IMAGES / "inventory.py")])
+    done = run_helper(cancellation, [executable, "-B", str(IMAGES / "survey.py"), "--interpreter"])
     try:
         about = json.loads(last_lines(done.stdout, 1))
     except ValueError:
@@ -57,12 +57,12 @@ def inventory(host: Host, cancellation: Cancellation) -> Inventory:
         about["openssl"],
         {found[key].name: found[key].version for key in sorted(found)},
         tuple(key for key in found if found[key].read_text("direct_url.json")),
-        next(iter(about["sites"]), None),
+        about["site"],
     )
 
 
 def built_program(backend: LocalBackend, program: Program, files: Files) -> Path:
-    """The folder `work` as the program's build command leaves it."""
+    """Return the folder `work` as the program's build command leaves it."""
     tools = []
     for name, advice in program.needs:
         if not (path := shutil.which(name)):

@@ -10,7 +10,7 @@ WEB_PORTS = (80, 443)
 
 @dataclass(frozen=True)
 class Network:
-    """Under `lab`, every name leads to the lab's server, and nothing else can be reached."""
+    """A sandbox's network. Under `lab`, every name leads to the lab's server, and nothing else answers."""
 
     is_lab: bool
     ports: tuple[int, ...] = WEB_PORTS

@@ -29,7 +29,7 @@ _USES = "uses"
 
 
 def cache_root() -> Path:
-    """A folder of the lab's own, even when TLSLAB_CACHE names one that holds other things."""
+    """Return a folder of the lab's own, even when TLSLAB_CACHE names one that holds other things."""
     chosen = os.environ.get("TLSLAB_CACHE") or platformdirs.user_cache_dir("tlslab")
     return Path(chosen).expanduser().resolve() / "tlslab-v1"
 
@@ -102,14 +102,14 @@ class Cache:
         return path
 
     def for_tool(self, name: str) -> Path:
-        """A folder that another program fills and reads."""
+        """Return a folder that another program fills and reads."""
         self.has_grown = True
         self.use(self.root / name)
         return self.folder(name)
 
     @contextlib.contextmanager
     def used_by_others(self) -> Iterator[set[Path]]:
-        """The entries that other runs use. None of them can begin to use another inside this block."""
+        """Give the entries that other runs use. None of them can begin to use another in this block."""
         with self.lock("runs"), self.lock(_USES):
             names = []
             for run_id in self._other_runs():
@@ -118,7 +118,7 @@ class Cache:
             yield {self.root / os.fsdecode(name) for name in names}
 
     def scratch(self) -> Path:
-        """A new folder that lasts until the run ends."""
+        """Make a folder that lasts until the run ends."""
         self.cancellation.check()
         return Path(tempfile.mkdtemp(dir=self.folder("runs", self.run_id), prefix=""))
 
@@ -146,7 +146,7 @@ class Cache:
         self._sound.add(path)
 
     def built(self, kind: str, key: str, make: Callable[[Path], None]) -> Path:
-        """The folder for `key`. If there is no sound one, `make` fills a new one."""
+        """Return the folder for `key`. If there is no sound one, `make` fills a new one."""
         path = self.folder(kind) / key
         if not self.is_built(path):
             with self.lock(key):
@@ -158,7 +158,7 @@ class Cache:
 
 
 def _fingerprint(root: Path) -> bytes:
-    """Each file's name, size and time: cheap enough to take on every run."""
+    """Hash each file's name, size and time, which is cheap enough to take on every run."""
     listing = []
     folders = [str(root)]
     skip = len(folders[0]) + 1

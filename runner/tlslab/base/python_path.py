@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def _foreign_entries() -> set[str]:
-    """None of them, if PYTHONPATH is how the lab itself was found."""
+    """Return PYTHONPATH's entries, or none if PYTHONPATH is how the lab itself was found."""
     entries = {
         os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry
     }
@@ -21,5 +21,5 @@ def ignore_pythonpath() -> None:
 
 
 def module_command(name: str) -> list[str]:
-    """Runs one of the lab's own modules."""
+    """Return the command that runs one of the lab's own modules."""
     return [sys.executable, "-PE" if _foreign_entries() else "-P", "-m", name]

@@ -28,16 +28,19 @@ class GroupedHelp(TyperCommand):
         parameters = self.get_params(ctx)
         if len(parameters) <= _MOST_IN_ONE_LIST:
             return super().format_options(ctx, formatter)
-        sections = {"Arguments": [each for each in parameters if each.param_type_name == "argument"]}
-        for heading, flags in _HEADINGS.items():
-            sections[heading] = [each for flag in flags.split() for each in parameters if flag in each.opts]
-        listed = [each for section in sections.values() for each in section]
-        sections["Other options"] = [each for each in parameters if each not in listed]
-        for heading, section in sections.items():
+        for heading, section in _sections(parameters).items():
             if records := [record for each in section if (record := each.get_help_record(ctx))]:
                 with formatter.section(heading):
                     formatter.write_dl(records)
         return None
+
+
+def _sections(parameters: list[Any]) -> dict[str, list[Any]]:
+    sections = {"Arguments": [each for each in parameters if each.param_type_name == "argument"]}
+    for heading, flags in _HEADINGS.items():
+        sections[heading] = [each for flag in flags.split() for each in parameters if flag in each.opts]
+    listed = [each for section in sections.values() for each in section]
+    return sections | {"Other options": [each for each in parameters if each not in listed]}
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from tlslab.backends.docker import endpoint
 from tlslab.backends.local.server_process import started_early
 from tlslab.base.errors import Exit, Failure, from_os_error
 from tlslab.base.progress import say
@@ -73,8 +74,11 @@ def _expects_local_server(words: list[str]) -> bool:
     """Guess, before the options are parsed. A wrong guess costs only time."""
     if not words or words[0] not in _WITH_A_SERVER or "--help" in words:
         return False
-    is_chosen = "--backend=local" in words or ("--backend", "local") in itertools.pairwise(words)
-    return is_chosen or (words[0] == "doctor" and "--pid" not in words)
+    options = [part for word in words for part in word.split("=", 1)]
+    backend = dict(itertools.pairwise(options)).get("--backend", "auto")
+    if words[0] == "doctor":
+        return "--pid" not in options
+    return backend == "local" or (backend == "auto" and endpoint.has_no_socket())
 
 
 def _with_default_flame(words: list[str]) -> list[str]:

@@ -105,7 +105,6 @@ def _cell(python: str, run: UserRun) -> Cell:
 
 def _follow_command(session: Session, cell: Cell, stop: threading.Event) -> None:
     """Run a command once, with every watcher: a service is not started again for each."""
-
     lines = secrets.Lines()
 
     def echo(text: str) -> None:

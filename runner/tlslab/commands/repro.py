@@ -6,14 +6,12 @@ from pathlib import Path
 from tlslab.analysis.entries import entry_of
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
-from tlslab.engine import image_cell, patch_file, server_grid
+from tlslab.engine import patch_file, server_grid
 from tlslab.engine.diagnosis import Diagnosis
 from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment, exactly
-from tlslab.fixes.versions import freeze_search
 from tlslab.results.model import Results
-from tlslab.sharing.save import check_destination, save
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import applied
 from tlslab.spec.servers import ALL
@@ -27,28 +25,39 @@ class ReproRequest:
     shrink: bool = False
 
 
-def repro(session: Session, request: ReproRequest) -> Results:
-    given, fixing = request.environment, request.fixing
-    session.allow_side_effects(fixing.allows_side_effects)
+def _check(request: ReproRequest) -> None:
+    given = request.environment
     if request.shrink and not request.save:
         raise UsageError("--shrink makes a saved stage smaller, so it needs --save DIR.")
-    if is_grid := given.run.choices.server == ALL:
-        server_grid.check_grid(given.cell, fixing, bool(request.save))
+    if given.run.choices.server == ALL:
+        server_grid.check_grid(given.cell, request.fixing, bool(request.save))
     if request.save and given.image is not None:
         raise UsageError(
             "--save cannot hold an image. Share the image and this command, or use -r and --python."
         )
     if request.save:
+        from tlslab.sharing.save import check_destination
+
         check_destination(request.save, given.cell)
+
+
+def repro(session: Session, request: ReproRequest) -> Results:
+    given, fixing = request.environment, request.fixing
+    session.allow_side_effects(fixing.allows_side_effects)
+    _check(request)
     diagnosis_options = fixing.for_diagnosis(given.cell, [path for path, _ in given.freeze.files])
-    if given.image is not None:
-        diagnosis_options = replace(diagnosis_options, rebuild=image_cell.no_copy)
     try:
-        cell = given.rebuilt(session) if given.image is None else image_cell.cell_in_image(session, given)
+        if given.image is None:
+            cell = given.rebuilt(session)
+        else:
+            from tlslab.engine import image_cell
+
+            diagnosis_options = replace(diagnosis_options, rebuild=image_cell.no_copy)
+            cell = image_cell.cell_in_image(session, given)
     except LabError as error:
         session.log.record(entry_of(given.cell, session.runs.failed(given.cell, error)))
         raise
-    if is_grid:
+    if given.run.choices.server == ALL:
         return server_grid.run_grid(session, cell)
     if request.save:
         cell = cell.but(workload=cell.workload.but(notes_opened_files=bool(cell.workload.files)))
@@ -56,12 +65,16 @@ def repro(session: Session, request: ReproRequest) -> Results:
     with patch_file.writing(session, diagnosis, fixing.write_fix, given.requirements):
         result = diagnosis.run()
     if request.save and result.lock:
+        from tlslab.sharing.save import save
+
         cell = _shrunk(session, diagnosis, cell, fixing.budget) if request.shrink else cell
         save(session, request.save, given, cell, result)
     return session.log.results
 
 
 def _shrunk(session: Session, diagnosis: Diagnosis, cell: Cell, budget: float | None) -> Cell:
+    from tlslab.fixes.versions import freeze_search
+
     baseline, result = diagnosis.baseline, diagnosis.result
     if not baseline:
         why = (

@@ -10,7 +10,7 @@ from tlslab.spec.cell import Cell
 
 
 class Seals:
-    """Every run of a command asks here before it starts."""
+    """The count of a command's sealed and unsealed runs. Every run asks here before it starts."""
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
@@ -26,14 +26,14 @@ class Seals:
         return found
 
     def is_first_run_real(self, cell: Cell) -> bool:
-        """True if a run of the cell that is marked as the first would now be the one unsealed run."""
+        """Say whether a run of the cell that is marked as the first would now be the one unsealed run."""
         if not cell.is_users_code or self.record.side_effects_allowed or self.record.unsealed_runs:
             return False
         is_in_place = cell.workload.folder is not None
         return is_in_place or not is_lab(cell, self._builder.backend_of(cell)) or bool(self.obstacle(cell))
 
     def takes_turns(self, cell: Cell) -> bool:
-        """True if the cell's runs are all unsealed, and so would disturb each other."""
+        """Say whether the cell's runs are all unsealed, and so would disturb each other."""
         if not (cell.is_users_code and self.record.side_effects_allowed):
             return False
         backend = self._builder.backend_of(cell)

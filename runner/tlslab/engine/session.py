@@ -31,23 +31,23 @@ class Listener:
     """Hears what a command finds, as it finds it."""
 
     def verdict(self, result: CellResult) -> None:
-        """The subject has run."""
+        """Hear that the subject has run."""
 
     def fix(self, result: CellResult, fix: Fix) -> None:
-        """A fix is proven. It is among `result.fixes`."""
+        """Hear of a proven fix, which is among `result.fixes`."""
 
     def diagnosis(self, result: CellResult) -> None:
-        """The diagnosis has ended, or was interrupted."""
+        """Hear that the diagnosis has ended, or was interrupted."""
 
     def grid(self, results: Sequence[CellResult]) -> None:
-        """A subject has run against each server profile."""
+        """Hear that a subject has run against each server profile."""
 
     def note(self, text: str) -> None:
-        """Something was made, such as a file."""
+        """Hear that something was made, such as a file."""
 
 
 class Session(Runner):
-    """Use it in a `with`. However that ends, what it started is ended, and finished cells are written."""
+    """The real runner. However its `with` block ends, it ends what it started and writes the results."""
 
     def __init__(
         self,

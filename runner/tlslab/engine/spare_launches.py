@@ -16,7 +16,7 @@ _MOST_SPARE = 16
 
 
 class SpareLaunches:
-    """Those that are left over end with their backend."""
+    """The launches that may serve again. Those that are left over end with their backend."""
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder

@@ -1,4 +1,4 @@
-"""Timing cells against each other: alone, in fresh processes, in turn, after a warm-up."""
+"""Times cells against each other: alone, in fresh processes, in turn, after a warm-up."""
 
 import contextlib
 from collections.abc import Sequence

@@ -29,14 +29,14 @@ class Environment:
 
 
 def nearest_to(environment: Environment, others: Iterable[Environment]) -> Environment:
-    """The one with the same interpreter and the most packages in common, or else the bare interpreter."""
+    """Pick the one with the same interpreter and the most packages in common, or the bare interpreter."""
     alike = [other for other in others if other.interpreter == environment.interpreter]
     bare = Environment(environment.lock, environment.interpreter)
     return max([bare, *alike], key=lambda other: len(set(other.packages) & set(environment.packages)))
 
 
 def files_gone(before: Environment, after: Environment) -> list[str]:
-    """The files, relative to the prefix, that only the first has."""
+    """List the files, relative to the prefix, that only the first has."""
     names = {
         path.relative_to(tree)
         for tree in set(before.trees) - set(after.trees)

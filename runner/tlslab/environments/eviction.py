@@ -21,7 +21,7 @@ _WHOLE = ("uv", "repodata")
 
 
 def size_limit() -> int:
-    """The limit in bytes, from TLSLAB_CACHE_LIMIT."""
+    """Return the limit in bytes, from TLSLAB_CACHE_LIMIT."""
     text = os.environ.get("TLSLAB_CACHE_LIMIT", "").strip() or DEFAULT_LIMIT
     if not (found := _SIZE.fullmatch(text.upper())):
         raise UsageError(f"TLSLAB_CACHE_LIMIT is {text!r}, which is no size. Write it as 500MB or 20GB.")
@@ -79,7 +79,7 @@ def _sizes(cache: Cache) -> dict[Path, int]:
 
 
 def _size(root: Path) -> int:
-    """The bytes that it takes on the disk. A file with hard links counts in full for each."""
+    """Count the bytes that it takes on the disk. A file with hard links counts in full for each."""
     paths = [
         os.path.join(parent, name) for parent, folders, files in os.walk(root) for name in folders + files
     ]

@@ -61,7 +61,7 @@ def rewrite_scripts(tree: Path, site: str) -> None:
 
 
 def bundles_in(tree: Path) -> list[str]:
-    """Every full-size CA bundle: certifi's, and those that packages carry with them."""
+    """Find every full-size CA bundle: certifi's, and those that packages carry with them."""
     found = []
     for parent, _, names in os.walk(tree):
         for path in (Path(parent, name) for name in names if name.endswith((".pem", ".crt", "cacerts.txt"))):

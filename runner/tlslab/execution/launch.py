@@ -288,7 +288,7 @@ class Launch:
         return [*self.options.wrapper, *command]
 
     def is_as_new(self) -> bool:
-        """True if the runs in an isolated sandbox left no file behind, and changed none."""
+        """Say whether the runs in an isolated sandbox left no file behind, and changed none."""
         if not self.built.environment:
             return False  # in a user's image, a run may write anywhere
         sandbox = self.sandbox

@@ -9,14 +9,14 @@ _IGNORES_VARIABLES = re.compile(r"-[a-zA-Z]*[IE]")
 
 
 def is_python(program: Path) -> bool:
-    """True for a Python, or a script for one."""
+    """Say whether a program is a Python, or a script for one."""
     with program.open("rb") as file:
         first = file.readline(200)
     return program.name.startswith("python") or (first.startswith(b"#!") and b"python" in first)
 
 
 def may_drop_the_probe(command: Sequence[str], path: str) -> bool:
-    """True for a program that is not Python, for Python with -I or -E, and for a launcher of another."""
+    """Say whether a command is not Python, is Python with -I or -E, or launches another program."""
     program = shutil.which(command[0], path=path) if command else None
     if not program:
         return False

@@ -20,7 +20,7 @@ _MOST_BYTES = 256 * 1024
 
 
 def is_lab(cell: Cell, backend: Backend) -> bool:
-    """True if the cell has a loopback of its own, and reaches nothing but the lab's server."""
+    """Say whether the cell has a loopback of its own, and reaches nothing but the lab's server."""
     if cell.server.network:
         return cell.server.network == "lab"
     return backend.is_isolated or cell.server.routes is not None
@@ -43,7 +43,7 @@ def network_of(cell: Cell, backend: Backend, is_sealed: bool = False) -> Network
 
 @cache
 def _named_ports(workload: Workload) -> list[int]:
-    """The ports of the HTTP URLs in the workload's settings, arguments and files."""
+    """List the ports of the HTTP URLs in the workload's settings, arguments and files."""
     ports = (
         int(port)
         for text in _texts(workload)

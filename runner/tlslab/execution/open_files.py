@@ -32,7 +32,7 @@ def is_modest(load: Load) -> bool:
 
 
 def _each(load: Load) -> int:
-    """A service has two sockets for each request."""
+    """Count the sockets of one request. A service has two."""
     return 2 if load.url else 1
 
 

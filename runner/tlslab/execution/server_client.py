@@ -42,7 +42,7 @@ class OtherHosts:
 
 
 @dataclass(frozen=True)
-class Trust:
+class ClientTrust:
     """What a client of one profile is given."""
 
     ca: str
@@ -66,8 +66,8 @@ class Server:
             self._channel.send(**request)
             return self._channel.receive()
 
-    def trust(self, profile: str | None) -> Trust:
-        return Trust(**self.ask(op="trust", profile=profile)) if profile else Trust(self.ca, {})
+    def trust(self, profile: str | None) -> ClientTrust:
+        return ClientTrust(**self.ask(op="trust", profile=profile)) if profile else ClientTrust(self.ca, {})
 
     def check(self) -> None:
         """Raise if the server has died."""

@@ -57,7 +57,7 @@ class EarlyError(Error):
 
 
 def answers_at(url: str) -> bool:
-    """True if something on this machine accepts connections at the URL's port."""
+    """Say whether something on this machine accepts connections at the URL's port."""
     with contextlib.suppress(OSError), socket.create_connection(address_of(url), timeout=1):
         return True
     return False

@@ -15,7 +15,7 @@ Adjust = Callable[[tarfile.TarInfo], tarfile.TarInfo]
 
 
 def owned(member: tarfile.TarInfo, user: tuple[int, int] = (USER, USER)) -> tarfile.TarInfo:
-    """One user owns everything, as in a virtual environment. Times stay: .pyc files record them."""
+    """Give a member to one user, as in a virtual environment. Its time stays: a .pyc records it."""
     member.uid, member.gid = user
     member.uname = member.gname = ""
     member.mtime = int(member.mtime)
@@ -30,7 +30,7 @@ def write_archive(
     adjust: Adjust = owned,
     parents: bool = True,
 ) -> None:
-    """Several groups may put files in one folder. Without `parents`, existing folders stay as they are."""
+    """Write groups of files, which may share folders. Without `parents`, existing folders stay as is."""
     with tarfile.open(fileobj=target, mode="w", dereference=follow_links) as archive:
         above = {parent for files in groups for name in files for parent in PurePosixPath(name).parents}
         for parent in sorted(above - {PurePosixPath(".")}) if parents else ():

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+from tlslab.backends.network import LAB_NAME
 from tlslab.base.data import IMAGES
 from tlslab.spec.cell import Recipe
 
@@ -19,7 +20,7 @@ SERVER = Recipe(
     ("aiohttp>=3.14,<4", "dnslib>=0.9.26,<0.10", "pyOpenSSL>=26,<27", "tlslite-ng==0.8.2", "trustme>=1.2,<2"),
 )
 SERVER_LOCK = IMAGES / "locks" / "server.toml"
-SERVER_NAME = "server.tlslab.test"
+SERVER_NAME = LAB_NAME
 SERVER_COMMAND = ["python", "-m", "tlslab_server", "--host", "0.0.0.0", "--name", SERVER_NAME]
 
 

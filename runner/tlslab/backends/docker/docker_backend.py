@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tlslab.backends.backend import Backend, Files, Sandbox, content_hash, source_files
+from tlslab.backends.backend import Backend, Files, Sandbox, build_step, content_hash, source_files
 from tlslab.backends.channel import Channel
 from tlslab.backends.docker import engine, tty
 from tlslab.backends.docker.archives import write_archive
@@ -39,8 +39,8 @@ class DockerBackend(Backend):
     def __init__(self, downloads: Downloads) -> None:
         super().__init__(downloads)
         self.api = engine.connect()
-        self.images = Images(self.api, downloads, self.compiled_probe)
         self.containers = Containers(self.api, self.cache)
+        self.images = Images(self.containers, downloads, self.compiled_probe)
         self.network = LabNetwork(self.containers)
         self._imaged: dict[str, Environment] = {}
         self._user_images: Once[UserImage] = Once()
@@ -66,7 +66,9 @@ class DockerBackend(Backend):
 
     def _prepare(self, bare: Environment, work: Path) -> None:
         with self._sandbox(self.images.interpreter(bare), {"build": work}, NO_NETWORK) as sandbox:
-            sandbox.build([sandbox.python, "prepare.py", "packages", "jobs"], "install the packages", "build")
+            sandbox.build(
+                [sandbox.python, *build_step(work, f"{ROOT}/build")], "install the packages", "build"
+            )
             remove_tree(work / "jobs")
             sandbox.fetch("build/jobs", work)
 
@@ -93,7 +95,7 @@ class DockerBackend(Backend):
         return self.network.start_server(self._server_image())
 
     def sandbox(self, environment: Environment, files: Files, network: Network = LAB) -> Sandbox:
-        """An environment that is only tried gets no image: it is the nearest one, with the difference."""
+        """Start a container. An environment that is only tried uses the nearest image, with changes."""
         known = self._imaged.copy().values()
         nearest = nearest_to(environment, known) if environment.lock.is_trial else environment
         added = [tree for tree in environment.trees if tree not in nearest.trees]
@@ -141,4 +143,3 @@ class DockerBackend(Backend):
     def close(self) -> None:
         self.containers.close()
         self.network.close()
-        self.images.wait_for_builds(30)

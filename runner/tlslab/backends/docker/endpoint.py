@@ -47,6 +47,15 @@ def current() -> Endpoint:
     return Endpoint(DEFAULT_HOST) if name in (None, "", "default") else _of_context(config, str(name))
 
 
+def has_no_socket() -> bool:
+    """Say, without loading the SDK, whether the engine is local and certainly not running."""
+    try:
+        engine = current()
+    except LabError:
+        return False
+    return engine.is_local and not os.path.exists(engine.host.removeprefix("unix://"))
+
+
 def _current_context(config: Path) -> object:
     try:
         return json.loads((config / "config.json").read_bytes()).get("currentContext")

@@ -37,7 +37,7 @@ class _Client(docker.APIClient):  # type: ignore[misc]
         self._proxy_configs.clear()  # nor does a proxy belong inside containers
 
     def _set_auth_headers(self, headers: object) -> None:
-        """A build pulls nothing, so no credential helper is run and no password is sent."""
+        """Send no password, and run no credential helper: a build pulls nothing."""
 
 
 class _TlsAdapter(HTTPAdapter):
@@ -88,7 +88,7 @@ def connect() -> docker.APIClient:
 
 
 def _first_cause(error: BaseException) -> str:
-    """The SDK, requests and urllib3 each wrap the error that says what happened."""
+    """Return the text of the innermost error, which the SDK, requests and urllib3 have each wrapped."""
     while not isinstance(error, APIError) and (
         cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     ):

@@ -2,16 +2,15 @@
 
 import contextlib
 import tarfile
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import docker
 from docker.errors import NotFound
 
 from tlslab.backends.backend import Files, content_hash
 from tlslab.backends.docker import system
 from tlslab.backends.docker.archives import write_archive
+from tlslab.backends.docker.containers import Containers
 from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
@@ -30,15 +29,14 @@ _HASH = 16
 
 class Images:
     def __init__(
-        self, api: docker.APIClient, downloads: Downloads, compiled_probe: Callable[[Environment], Path]
+        self, containers: Containers, downloads: Downloads, compiled_probe: Callable[[Environment], Path]
     ) -> None:
-        self._api = api
+        self._containers = containers
+        self._api = containers.api
         self._compiled_probe = compiled_probe
         self._downloads = downloads
         self._cache = downloads.cache
         self._tags: Once[str] = Once()
-        self._building = 0
-        self._idle = threading.Condition()
 
     def interpreter(self, bare: Environment) -> str:
         def files() -> list[Files]:
@@ -74,7 +72,7 @@ class Images:
         return self._tags(tag, ensure)
 
     def compilers(self, folder: Path) -> str:
-        """One image for every Python, which is copied in."""
+        """Return the compilers' image. It serves every Python, which is copied in."""
         return self._layer("compilers:gcc", self._system(), folder.name, lambda: [{"lab/compilers": folder}])
 
     def adding(self, name: str, parent: str, files: Files) -> str:
@@ -131,34 +129,21 @@ class Images:
         return work / "context.tar"
 
     def _build(self, tag: str, target: str, parent: str | None, context: Path) -> None:
-        with self._idle:
-            self._cache.cancellation.check()
-            self._building += 1
-        try:
-            with asking(f"build {tag}"), context.open("rb") as file:
-                for event in self._api.build(
-                    fileobj=file,
-                    custom_context=True,
-                    tag=tag,
-                    target=target,
-                    buildargs={"PARENT": parent} if parent else {},
-                    platform="linux/amd64",
-                    network_mode="none",
-                    forcerm=True,
-                    rm=True,
-                    decode=True,
-                ):
-                    if "error" in event:
-                        raise LabError(f"Docker could not build {tag}: {event['error']}. {NEXT_STEP}")
-        finally:
-            with self._idle:
-                self._building -= 1
-                self._idle.notify_all()
-
-    def wait_for_builds(self, seconds: float) -> None:
-        """A build has containers of its own, which the engine removes when it ends."""
-        with self._idle:
-            self._idle.wait_for(lambda: not self._building, seconds)
+        with self._containers.making(f"build {tag}"), context.open("rb") as file:  # it has containers too
+            for event in self._api.build(
+                fileobj=file,
+                custom_context=True,
+                tag=tag,
+                target=target,
+                buildargs={"PARENT": parent} if parent else {},
+                platform="linux/amd64",
+                network_mode="none",
+                forcerm=True,
+                rm=True,
+                decode=True,
+            ):
+                if "error" in event:
+                    raise LabError(f"Docker could not build {tag}: {event['error']}. {NEXT_STEP}")
 
     def _record(self, tag: str) -> None:
         (self._cache.folder("images") / digest(tag)[:16]).write_text(tag)

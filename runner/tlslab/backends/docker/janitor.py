@@ -28,7 +28,7 @@ class Janitor:
 
 
 def _clear(label: str) -> None:
-    """It takes several rounds: a container may be removing itself, and holds the network until it has."""
+    """Remove all that has the label, in rounds: a container that is ending still holds its network."""
     api, deadline = engine.connect(), time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         containers = api.containers(all=True, filters={"label": label})

@@ -38,7 +38,7 @@ class _Made:
 
 
 class LabNetwork:
-    """The lab chooses the subnets, so that a cell can be told its resolver before the server has started.
+    """One command's networks. It picks the subnets, so a cell has its resolver before the server starts.
 
     The lab's own stages share the main network. A sealed container has one that no other sealed container
     is on: the main one, or else a small one that the server joins. These are handed on from run to run.
@@ -89,7 +89,7 @@ class LabNetwork:
         return Entrance(made.server_address, peer=endpoint["IPAddress"])
 
     def close(self) -> None:
-        """Call it once the containers and the networks have been removed."""
+        """Dismiss the janitors, once the containers and the networks have been removed."""
         while self._janitors:
             self._janitors.pop().dismiss()
 

@@ -16,13 +16,13 @@ _HEADER = struct.Struct(">BxxxL")
 
 
 class Stream:
-    """One thread may read while another writes.
+    """A container's attached streams. One thread may read while another writes.
 
     The SDK's reader polls the socket, and so waits for ever for data that TLS has already taken from it.
     """
 
     def __init__(self, attached: Any) -> None:
-        """`attached` is what the SDK returns for `attach_socket`, or `exec_start(socket=True)`."""
+        """Wrap what the SDK returns for `attach_socket`, or `exec_start(socket=True)`."""
         self._response = attached._response  # the connection lives as long as this does
         self._reader = self._response.raw._fp.fp  # it may hold what came with the headers
         self._socket = getattr(attached, "_sock", attached)

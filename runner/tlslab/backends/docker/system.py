@@ -53,7 +53,7 @@ _HOSTNAME = "#!/bin/sh\nexec uname -n\n"
 
 
 def own_files() -> Files:
-    """The lab's own files of every image: /etc, and the folders that a run may write to."""
+    """Return the lab's own files of every image: /etc, and the folders that a run may write to."""
     etc = {f"etc/{path.name}": path.read_bytes() for path in sorted((IMAGES / "etc").iterdir())}
     return etc | {f"{folder}/.keep": b"" for folder in ("tmp", "home/lab", "lab", "ca")}
 
@@ -64,7 +64,7 @@ def key() -> str:
 
 
 def locked_files(downloads: Downloads) -> Files:
-    """The files that come from the base's lock."""
+    """Return the files that come from the base's lock."""
     root = _root(downloads)
     return {path.name: path for path in sorted(root.iterdir())}
 

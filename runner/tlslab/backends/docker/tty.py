@@ -1,4 +1,4 @@
-"""Joining the user's terminal, or pipes, to a command in a container."""
+"""Joins the user's terminal, or pipes, to a command in a container."""
 
 import contextlib
 import os

@@ -23,13 +23,13 @@ _ASK = (
 
 
 def of_the_system(variables: Mapping[str, str]) -> set[Path]:
-    """The system's stores, and the files of variables such as SSL_CERT_FILE and REQUESTS_CA_BUNDLE."""
+    """Find the system's stores, and those of variables such as SSL_CERT_FILE and REQUESTS_CA_BUNDLE."""
     named = [value for name, value in variables.items() if name.endswith(("_CA_BUNDLE", "SSL_CERT_FILE"))]
     return {Path(path).resolve() for path in (*SYSTEM_STORES, *named) if _count(path)}
 
 
 def of_python(python: str, cancellation: Cancellation) -> set[Path]:
-    """A conda prefix's store, and every full-size bundle that an installed package carries."""
+    """Find a conda prefix's store, and every full-size bundle that an installed package carries."""
     try:
         *prefixes, folders = json.loads(last_lines(run_helper(cancellation, [python, "-c", _ASK]).stdout, 1))
     except ValueError:

@@ -28,7 +28,7 @@ def trust(folder: Path, authority: str) -> None:
 
 
 def without_proxies(variables: Mapping[str, str]) -> dict[str, str]:
-    """The user's proxy is out of reach, and a client that tried it would reach nothing."""
+    """Leave out the user's proxy, which is out of reach: a client that tried it would reach nothing."""
     return {name: value for name, value in variables.items() if not name.lower().endswith("_proxy")}
 
 

@@ -15,10 +15,9 @@ from functools import partial
 from pathlib import Path
 
 from tlslab.backends import probe_entry
-from tlslab.backends.backend import Backend, Files, Link, Sandbox
+from tlslab.backends.backend import Backend, Files, Link, Sandbox, build_step
 from tlslab.backends.channel import Channel
-from tlslab.backends.local import bundles, isolation, server_process
-from tlslab.backends.local import host_files as lab_network
+from tlslab.backends.local import bundles, host_files, isolation, server_process
 from tlslab.backends.local.child import Child
 from tlslab.backends.local.login import login_variables
 from tlslab.backends.local.namespaces.lab_network import SERVER_ADDRESS
@@ -65,7 +64,7 @@ class LocalSandbox(Sandbox):
         self._child = agent
         self.hand_back: Callable[[float], None] | None = None
         self.agent = agent.channel("the cell's supervisor", cancellation)
-        self.variables = lab_network.without_proxies(os.environ) if entrance else dict(os.environ)
+        self.variables = host_files.without_proxies(os.environ) if entrance else dict(os.environ)
         if prefix:
             for name in ("home", "tmp"):
                 (folder / name).mkdir()
@@ -75,10 +74,10 @@ class LocalSandbox(Sandbox):
 
     def trust_in_place(self, authority: str) -> None:
         """Under `lab`, make the user's own programs trust a CA. No file of theirs changes."""
-        lab_network.trust(self.folder, authority)
+        host_files.trust(self.folder, authority)
 
     def how_many_fit(self) -> float:
-        """A sealed run gets a whole copy of each file that it opens for writing, such as a database."""
+        """Count the layers, which have a whole copy of each file that the run opened for writing."""
         paths = (
             Path(parent, name) for parent, _, names in os.walk(_layers_of(self.folder)) for name in names
         )
@@ -135,8 +134,7 @@ class LocalBackend(Backend):
     def _prepare(self, bare: Environment, work: Path) -> None:
         with self._sandbox(self.cache.scratch(), bare.interpreter) as sandbox:
             sandbox.variables["PYTHONDONTWRITEBYTECODE"] = "1"  # the interpreter is sealed
-            command = [sandbox.python, str(work / "prepare.py"), "packages", str(work / "jobs")]
-            sandbox.build(command, "install the packages")
+            sandbox.build([sandbox.python, *build_step(work, str(work))], "install the packages")
 
     def compiling_sandbox(self, compilers: Path, prefix: Path, files: Files) -> Sandbox:
         sandbox = self.sandbox(None, {**files, "compilers": Link(compilers)})
@@ -144,7 +142,7 @@ class LocalBackend(Backend):
         return sandbox
 
     def build_server(self) -> None:
-        """It runs on the lab's own Python."""
+        """Do nothing: the server runs on the lab's own Python."""
 
     def start_server(self) -> Channel:
         self.cancellation.check()
@@ -163,7 +161,7 @@ class LocalBackend(Backend):
         python: HostPython | None = None,
         shown_at: Mapping[str, Path] | None = None,
     ) -> LocalSandbox:
-        """With no environment, the sandbox has the user's own programs and variables, and their `python`.
+        """Make a sandbox. With no environment, it has the user's own programs, variables and `python`.
 
         In a sealed one, each file named in `shown_at` hides that file of the host's.
         """
@@ -213,13 +211,13 @@ class LocalBackend(Backend):
         python: HostPython | None = None,
         binds: Sequence[tuple[str, str]] = (),
     ) -> LocalSandbox:
-        """The prefix may be relative to the folder."""
+        """Start an agent in the folder. The prefix may be relative to it."""
         try:
             if network.is_lab or (python and python.site_packages):
                 return self._isolated(folder, prefix, network, python, binds)
         except isolation.NoNamespaces as refusal:
             if network.is_lab:
-                raise lab_network.refusal(str(refusal)) from None
+                raise host_files.refusal(str(refusal)) from None
         return LocalSandbox(folder, prefix, self._start_agent(folder), self.cancellation)
 
     def _isolated(
@@ -233,7 +231,7 @@ class LocalBackend(Backend):
         additions = {}
         if network.is_lab:
             trusted = bundles.of_the_system({}) if prefix else self._bundles_of(python)
-            binds = [*binds, *lab_network.replacements(folder, trusted)]
+            binds = [*binds, *host_files.replacements(folder, trusted)]
         if python and python.site_packages:
             entry = probe_entry.content(str(PROBE), str(folder))
             additions[f"{python.site_packages}/{probe_entry.NAME}"] = entry

@@ -1,5 +1,6 @@
 """Finds the Python of an image that may have no shell, by asking the engine which paths exist."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,24 +22,30 @@ def candidates(
         return posixpath.normpath(posixpath.join(folder, path))
 
     on_path = [inside(entry) for entry in variables["PATH"].split(":") if entry]
-
-    def paths() -> Iterator[str]:
-        for word in words:
-            parent, name = posixpath.split(word)
-            if _PYTHON.fullmatch(name):
-                yield from [inside(word)] if parent else (f"{entry}/{name}" for entry in on_path)
-            elif parent and exists(inside(f"{parent}/../pyvenv.cfg")):  # such as /venv/bin/gunicorn
-                yield inside(f"{parent}/python")
-        if venv := variables.get("VIRTUAL_ENV"):
-            yield inside(f"{venv}/bin/python")
-        if {"uv", "poetry", "pdm", "pipenv"} & set(map(posixpath.basename, words)):
-            yield inside(".venv/bin/python")
-        for names in (_USUAL_NAMES, _RARE_NAMES):
-            yield from (f"{entry}/{name}" for entry in on_path if exists(entry) for name in names)
-        yield inside(".venv/bin/python")
-
+    named = _named(words, on_path, lambda path: exists(inside(path)))
     seen = set()
-    for path in paths():
+    for path in map(inside, itertools.chain(named, _usual(words, variables, on_path, exists))):
         if path not in seen and exists(path):
             yield path
         seen.add(path)
+
+
+def _named(words: Sequence[str], on_path: list[str], exists: Callable[[str], bool]) -> Iterator[str]:
+    for word in words:
+        parent, name = posixpath.split(word)
+        if _PYTHON.fullmatch(name):
+            yield from [word] if parent else (f"{entry}/{name}" for entry in on_path)
+        elif parent and exists(f"{parent}/../pyvenv.cfg"):  # such as /venv/bin/gunicorn
+            yield f"{parent}/python"
+
+
+def _usual(
+    words: Sequence[str], variables: Mapping[str, str], on_path: list[str], exists: Callable[[str], bool]
+) -> Iterator[str]:
+    if venv := variables.get("VIRTUAL_ENV"):
+        yield f"{venv}/bin/python"
+    if {"uv", "poetry", "pdm", "pipenv"} & set(map(posixpath.basename, words)):
+        yield ".venv/bin/python"
+    for names in (_USUAL_NAMES, _RARE_NAMES):
+        yield from (f"{entry}/{name}" for entry in on_path if exists(entry) for name in names)
+    yield ".venv/bin/python"

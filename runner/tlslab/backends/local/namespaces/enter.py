@@ -50,12 +50,7 @@ def _enter(plan: Plan) -> list[socket.socket]:
     mounts = sealed_root.mount_points()
     layers = Layers(plan["layers"], is_root) if seal else None
     root = sealed_root.SealedRoot(layers, mounts, seal["written"]) if seal and layers else None
-    with contextlib.suppress(OSError):  # a process that goes unobserved for want of these is reported
-        for path, text in plan["additions"].items():
-            layers = layers or Layers(plan["layers"], is_root)
-            (folder, name), upper = os.path.split(path), layers.new_folder()
-            syscalls.write(f"{upper}/{name}", text)
-            layers.mount(folder, root.place_of(folder) if root else folder, upper)
+    _add_files(plan, layers, root, is_root)
     if ports is None:
         return []
     if is_root:
@@ -74,6 +69,15 @@ def _enter(plan: Plan) -> list[socket.socket]:
     if seal:
         syscalls.give_up_mounting()
     return sockets
+
+
+def _add_files(plan: Plan, layers: Layers | None, root: sealed_root.SealedRoot | None, is_root: bool) -> None:
+    with contextlib.suppress(OSError):  # a process that goes unobserved for want of these is reported
+        for path, text in plan["additions"].items():
+            layers = layers or Layers(plan["layers"], is_root)
+            (folder, name), upper = os.path.split(path), layers.new_folder()
+            syscalls.write(f"{upper}/{name}", text)
+            layers.mount(folder, root.place_of(folder) if root else folder, upper)
 
 
 def _become_first_process() -> None:

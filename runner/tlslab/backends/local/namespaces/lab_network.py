@@ -45,7 +45,7 @@ def _make_veth_pair(other_network: int) -> None:
 
 
 def _bring_up(inside: socket.socket, device: bytes, address: str | None = None) -> None:
-    """`inside` is any socket of the device's network."""
+    """Bring a device up. `inside` is any socket of the device's network."""
     if address:
         request = struct.pack("16sHH4s16x", device, socket.AF_INET, 0, socket.inet_aton(address))
         fcntl.ioctl(inside, _SIOCSIFADDR, request)

@@ -12,7 +12,7 @@ class Layers:
     """A folder that holds the throwaway layers of one run."""
 
     def __init__(self, folder: str, is_root: bool) -> None:
-        """`is_root` is True outside any user namespace, where an overlay can also rename folders."""
+        """Check that overlays work. `is_root` means no user namespace, so one can also rename folders."""
         self._folder = folder
         self._is_root = is_root
         self._count = 0

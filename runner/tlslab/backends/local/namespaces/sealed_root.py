@@ -39,7 +39,7 @@ def mount_points() -> dict[str, str]:
 
 
 def _has_no_link_above(path: str) -> bool:
-    """False for a mount point that a later mount hides behind a link, which could lead out of the seal."""
+    """Reject a mount point that a later mount hides behind a link, which could lead out of the seal."""
     return os.path.realpath(os.path.dirname(path)) == os.path.dirname(path)
 
 
