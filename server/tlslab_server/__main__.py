@@ -33,10 +33,7 @@ parser.add_argument("--server", help="the profile that the fixed ports have")
 args = parser.parse_args()
 
 if args.ca_file:
-    asyncio.run(
-        standalone.serve(
-            args.host, args.name, args.port, args.http_port, args.ca_file, args.require_sni, args.server
-        )
-    )
+    ports = args.port, args.http_port
+    asyncio.run(standalone.serve(args.host, args.name, *ports, args.ca_file, args.require_sni, args.server))
 else:
     asyncio.run(control.serve(args.host, args.name))

@@ -5,8 +5,8 @@ import math
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -50,15 +50,16 @@ def source_files(folder: Path, at: str) -> dict[str, bytes]:
 
 
 def content_hash(files: Files) -> str:
-    hashes = {}
-    for name, content in files.items():
-        if isinstance(content, bytes):
-            hashes[name] = hashlib.sha256(content).hexdigest()
-        else:
-            for path in (content, *content.rglob("*")):
-                data = path.read_bytes() if path.is_file() else b""
-                hashes[f"{name}/{path.relative_to(content)}"] = hashlib.sha256(data).hexdigest()
-    return digest(hashes)
+    def hashed(content: Path | bytes) -> object:
+        if isinstance(content, Path) and content.is_dir():
+            return {
+                path.relative_to(content).as_posix(): hashed(path)
+                for path in content.rglob("*")
+                if path.is_file()
+            }
+        return hashlib.sha256(content if isinstance(content, bytes) else content.read_bytes()).hexdigest()
+
+    return digest({name: hashed(content) for name, content in files.items()})
 
 
 class Sandbox(ABC):
@@ -72,11 +73,11 @@ class Sandbox(ABC):
     used_since: float | None = None
     """Set this, before closing it, to have its packages reused if they are unchanged since then."""
 
-    @property
+    @cached_property
     def python(self) -> str:
         return f"{self.prefix}/bin/python"
 
-    @property
+    @cached_property
     def work(self) -> str:
         return f"{self.root}/work"
 
@@ -153,7 +154,7 @@ class Backend(ABC):
                 (tree / name).parent.mkdir(parents=True, exist_ok=True)
                 (tree / name).write_bytes(content)
             shutil.copy(IMAGES / "prepare.py", work)
-            self._prepare(replace(environment, packages=()), work)
+            self._prepare(environment, work)
             (tree / folder.name).rename(made / folder.name)
 
         key = digest(environment.interpreter.name, content_hash(sources))[:16]

@@ -7,7 +7,7 @@ command from ending.
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -39,8 +39,7 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T], limit: int) -> list
         slots.acquire()
         futures.append(in_background(lambda item=item: work(item)))  # type: ignore[misc]
         futures[-1].add_done_callback(lambda _: slots.release())
-    for future in futures:
-        future.exception()
+    wait(futures)
     return [future.result() for future in futures]
 
 

@@ -77,11 +77,8 @@ def _shrunk(session: Session, diagnosis: Diagnosis, cell: Cell, budget: float | 
 
     baseline, result = diagnosis.baseline, diagnosis.result
     if not baseline:
-        why = (
-            "each try would repeat its side effects"
-            if diagnosis.found.search
-            else "it shows no fault to keep"
-        )
+        has_fault = diagnosis.found.search
+        why = "each try would repeat its side effects" if has_fault else "it shows no fault to keep"
         session.listener.note(f"The stage was not shrunk: {why}.")
         return cell
     baseline.cell = exactly(session, baseline.cell)

@@ -1,7 +1,7 @@
 """Builds what cells need, and lays them out in sandboxes. One session's cells share all of it."""
 
 import contextlib
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from tlslab.backends import host
@@ -91,20 +91,20 @@ class Builder:
         inventory = self.inventory(wanted)
         return Built(self.local, packages=inventory.packages, site_packages=inventory.site_packages)
 
-    def _server(self, backend: Backend) -> Callable[[], Server]:
-        return lambda: self._servers(backend.name, lambda: Server(backend))
+    def _server(self, backend: Backend) -> Server:
+        return self._servers(backend.name, lambda: Server(backend))
 
     def start_server(self, cell: Cell) -> None:
         """Start the cell's server and try out the seal in the background, while environments are built."""
         if cell.is_users_code:
             in_background(self.backend_of(cell).obstacle_to_sealing)
-        in_background(self._server(self.backend_of(cell)))
+        in_background(partial(self._server, self.backend_of(cell)))
 
     def check_open_files(self, cell: Cell) -> None:
         """Refuse a load that needs more open files than its backend allows."""
         if not open_files.is_modest(cell.load):
             backend = self.backend_of(cell)
-            open_files.check(cell.load, self._server(backend)().open_files, backend.is_isolated)
+            open_files.check(cell.load, self._server(backend).open_files, backend.is_isolated)
 
     def check_servers(self) -> None:
         """Raise if a server has died. A change that met a dead server was not tried."""
@@ -113,7 +113,7 @@ class Builder:
 
     def launch(self, cell: Cell, options: RunOptions = TIMED, is_sealed: bool = False) -> Launch:
         built = self.build(cell)
-        return Launch(cell, built, self._server(built.backend), options, is_sealed)
+        return Launch(cell, built, partial(self._server, built.backend), options, is_sealed)
 
     def close(self) -> None:
         with contextlib.ExitStack() as closing:

@@ -90,8 +90,8 @@ class Runs:
             seen = run_process(launch, follower)
             self.limits.run_at_most(launch.sandbox.how_many_fit())
             self.limits.has_started(turn)
-            if self.spare.keep(launch):
-                closing.pop_all()
+            closing.pop_all()
+            self.spare.take_back(launch)
         return as_sealed(seen) if launch.network.is_sealed else seen
 
     def judged(

@@ -31,7 +31,7 @@ class SpareLaunches:
             if launch.is_as_new():
                 launch.cell, launch.options = cell, options
                 return launch
-            in_background(launch.sandbox.close)
+            launch.sandbox.close()
         return self._builder.launch(cell, options, is_sealed)
 
     def _take_alike(self, cell: Cell, is_sealed: bool) -> Launch | None:
@@ -45,15 +45,16 @@ class SpareLaunches:
                     return launch
         return None
 
-    def keep(self, launch: Launch) -> bool:
-        """Keep a launch if it may serve again. If this returns False, the caller closes it."""
-        if not self.is_worthwhile:
-            return False
-        launch.sandbox.used_since = launch.laid_out
-        if not (launch.built.backend.is_isolated and launch.built.environment):
-            return False
-        with self._changing:
-            self._spare.append(launch)
-            if len(self._spare) > _MOST_SPARE:
-                in_background(self._spare.pop(0).sandbox.close)
-        return True
+    def take_back(self, launch: Launch) -> None:
+        """Keep a launch whose run has ended, if it may serve again, or else close it."""
+        if self.is_worthwhile:
+            launch.sandbox.used_since = launch.laid_out
+        if self.is_worthwhile and launch.built.backend.is_isolated and launch.built.environment:
+            with self._changing:
+                self._spare.append(launch)
+                if len(self._spare) > _MOST_SPARE:
+                    in_background(self._spare.pop(0).sandbox.close)
+        elif launch.built.backend.is_isolated and not launch.cell.sampling.measure:
+            in_background(launch.sandbox.close)  # only a timing has to wait for a container's removal
+        else:
+            launch.sandbox.close()

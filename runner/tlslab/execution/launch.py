@@ -5,7 +5,7 @@ import os
 import shutil
 import ssl
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -159,8 +159,11 @@ class Launch:
         return HostPython(self.python, self.built.site_packages if has_entry else None)
 
     def _write(self, path: str, text: str) -> None:
-        """Have the agent write a file of ASCII."""
-        self.sandbox.agent.send(trust=text, bundles=[(None, path)])
+        self._append(text, [(None, path)])
+
+    def _append(self, text: str, copies: Sequence[tuple[str | None, str]]) -> None:
+        """Have the agent write each copy as its source, if it has one, followed by the ASCII text."""
+        self.sandbox.agent.send(trust=text, bundles=copies)
         self.sandbox.agent.receive()
 
     def _add_probe_entry(self) -> None:
@@ -179,12 +182,9 @@ class Launch:
     def _write_trust(self) -> None:
         """Add the lab's CA to the bundles, then a profile's further roots, and write the profile's files."""
         bundles = self._bundles()
-        parts = [(self.server.ca, bundles)]
+        self._append(self.server.ca, bundles)
         if others := self.trust.ca.removeprefix(self.server.ca):
-            parts.append((others, [(copy, copy) for _, copy in bundles]))
-        for content, copies in parts:
-            self.sandbox.agent.send(trust=content, bundles=copies)
-            self.sandbox.agent.receive()
+            self._append(others, [(copy, copy) for _, copy in bundles])
         for name, path in self._profile_files().items():
             self._write(path, self.trust.files[name])
         self.sandbox.trust_in_place(self.trust.ca)
@@ -248,9 +248,7 @@ class Launch:
             "TLSLAB_EVENTS": events,
             "PYTHONPATH": os.pathsep.join(filter(None, [sandbox.probe, variables.get("PYTHONPATH")])),
         }
-        if (
-            self.options.watch
-        ):  # requests reads every variable on every request: a timed run gets no spare one
+        if self.options.watch:  # requests reads every variable on every request, so a timed run is spared
             variables |= {"TLSLAB_WATCH": " ".join(self.options.watch), "PYTHONUNBUFFERED": "1"}
         cwd = str(workload.folder) if self._is_in_place else work
         if workload.command:
@@ -289,8 +287,6 @@ class Launch:
 
     def is_as_new(self) -> bool:
         """Say whether the runs in an isolated sandbox left no file behind, and changed none."""
-        if not self.built.environment:
-            return False  # in a user's image, a run may write anywhere
         sandbox = self.sandbox
         folders = ["/", "/dev/shm", "/dev/mqueue"] if self.cell.is_users_code else [sandbox.work, "/tmp"]
         sandbox.agent.send(changed=folders, but=sandbox.root)

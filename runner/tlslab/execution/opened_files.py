@@ -17,6 +17,6 @@ def opened_in(seen: Observation) -> list[str] | None:
 
     The names start at the working folder.
     """
-    event = seen.first(Opened)
-    names = [*event.files, *event.folders] if event else []
-    return [os.fsdecode(name.encode("latin-1", "replace")) for name in names if name] if event else None
+    if not (event := seen.first(Opened)):
+        return None
+    return [os.fsdecode(name.encode("latin-1", "replace")) for name in (*event.files, *event.folders) if name]

@@ -93,8 +93,8 @@ class Server:
     def _described(self, others: OtherHosts, routes: str | None) -> Message:
         entrance = others.entrance
         lab: Message = {"address": entrance.server_address, "peer": entrance.peer, "ports": others.ports}
-        if isinstance(self._backend, LocalBackend):
-            lab["descriptor"] = self._backend.pass_to_server(entrance.sockets)
+        if isinstance(self._backend, LocalBackend) and self._backend.server:
+            lab["descriptor"] = self._backend.server.pass_sockets(entrance.sockets)
         entries = [route.model_dump() for route in parse_routes(routes)] if routes else []
         return lab | {"routes": entries, "delay": others.delay}
 

@@ -146,16 +146,7 @@ def sending(load: Load, pid: int) -> Iterator[tuple["subprocess.Popen[bytes]", C
     with tempfile.TemporaryDirectory() as folder:
         events = Path(folder, "events")
         events.touch()
-        command = [
-            sys.executable,
-            "-E",
-            "-S",
-            "-B",
-            str(PROBE / "load.py"),
-            "send",
-            str(pid),
-            str(load.count),
-        ]
+        command = [sys.executable, "-ESB", str(PROBE / "load.py"), "send", str(pid), str(load.count)]
         variables = {"TLSLAB_EVENTS": str(events), "TLSLAB_LOAD": load.url or ""}
         with subprocess.Popen(command, env=variables, start_new_session=True) as sender:
             try:

@@ -132,11 +132,8 @@ class Containers:
         """Remove the containers and networks of this run, or else those that dead runs of this cache left."""
 
         def is_over(labels: dict[str, str]) -> bool:
-            return (
-                labels[RUN_LABEL] == self.cache.run_id
-                if own
-                else not self.cache.is_running(labels[RUN_LABEL])
-            )
+            run_id = labels[RUN_LABEL]
+            return run_id == self.cache.run_id if own else not self.cache.is_running(run_id)
 
         def remove(container: str) -> None:
             self.remove(container)
@@ -145,10 +142,8 @@ class Containers:
 
         filters: Any = {"label": f"{CACHE_LABEL}={self.cache.id}"}
         with contextlib.suppress(*engine.ERRORS):
-            containers = [
-                c["Id"] for c in self.api.containers(all=True, filters=filters) if is_over(c["Labels"])
-            ]
-            parallel_map(remove, containers, 8)
+            containers = self.api.containers(all=True, filters=filters)
+            parallel_map(remove, [each["Id"] for each in containers if is_over(each["Labels"])], 8)
             networks = [each["Id"] for each in self.api.networks(filters=filters) if is_over(each["Labels"])]
             parallel_map(self.api.remove_network, networks, 8)
 

@@ -39,16 +39,12 @@ class DockerBackend(Backend):
     def __init__(self, downloads: Downloads) -> None:
         super().__init__(downloads)
         self.api = engine.connect()
+        self.is_emulated = self.api.about.get("Arch") != "amd64"  # which the lab's images are for
         self.containers = Containers(self.api, self.cache)
         self.images = Images(self.containers, downloads, self.compiled_probe)
         self.network = LabNetwork(self.containers)
         self._imaged: dict[str, Environment] = {}
         self._user_images: Once[UserImage] = Once()
-
-    @property
-    def is_emulated(self) -> bool:
-        """True if the engine's processor is not the one that the lab's images are for."""
-        return bool(self.api.about["Arch"] != "amd64")
 
     def user_image(self, wanted: Image) -> UserImage:
         return self._user_images(wanted, lambda: UserImage(self.containers, self.network, wanted))

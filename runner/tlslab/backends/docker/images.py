@@ -39,11 +39,9 @@ class Images:
         self._tags: Once[str] = Once()
 
     def interpreter(self, bare: Environment) -> str:
-        def files() -> list[Files]:
-            return [{PREFIX[1:]: bare.interpreter, "opt/prepare.py": IMAGES / "prepare.py"}]
-
+        files = {PREFIX[1:]: bare.interpreter, "opt/prepare.py": IMAGES / "prepare.py"}
         name = f"python:{bare.lock.python}"
-        return self._layer(name, self._system(), bare.interpreter.name, files, "interpreter")
+        return self._layer(name, self._system(), bare.interpreter.name, lambda: [files], "interpreter")
 
     def packages(self, environment: Environment) -> str:
         parent = self.interpreter(environment)
@@ -83,18 +81,15 @@ class Images:
             self._api.tag(image, *tag.split(":"), force=True)
         self._record(tag)
 
-    def _base(self) -> str:
+    def _system(self) -> str:
         def tag() -> str:
             key = digest((IMAGES / "Dockerfile").read_text(), content_hash(system.own_files()))
-            return self._ensure(f"{REPOSITORY}base:{key[:_HASH]}", "base", None, list)
+            base = self._ensure(f"{REPOSITORY}base:{key[:_HASH]}", "base", None, list)
+            return self._layer(
+                "system:linux", base, system.key(), lambda: [system.locked_files(self._downloads)]
+            )
 
-        return self._tags("base", tag)
-
-    def _system(self) -> str:
-        def files() -> list[Files]:
-            return [system.locked_files(self._downloads)]
-
-        return self._tags("system", lambda: self._layer("system:linux", self._base(), system.key(), files))
+        return self._tags("system", tag)
 
     def _layer(
         self, name: str, parent: str, key: str, files: Callable[[], Sequence[Files]], target: str = "layer"

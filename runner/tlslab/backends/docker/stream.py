@@ -1,12 +1,12 @@
 """The standard streams of a container, over any kind of connection to the engine."""
 
 import contextlib
-import selectors
 import socket
 import ssl
 import struct
 import threading
 from collections.abc import Callable, Iterator
+from selectors import EVENT_READ, EVENT_WRITE, PollSelector
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -37,10 +37,8 @@ class Stream:
                     return call(*arguments)
             except (ssl.SSLWantReadError, ssl.SSLWantWriteError) as wanted:
                 is_read = isinstance(wanted, ssl.SSLWantReadError)
-                with selectors.PollSelector() as selector:
-                    selector.register(
-                        self._socket, selectors.EVENT_READ if is_read else selectors.EVENT_WRITE
-                    )
+                with PollSelector() as selector:
+                    selector.register(self._socket, EVENT_READ if is_read else EVENT_WRITE)
                     selector.select(1)  # the other thread may take in what this one waits for
 
     def send(self, data: bytes) -> None:

@@ -7,13 +7,10 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tlslab.backends.local.child import Child
+from tlslab.backends.local.namespaces.enter import Plan, Seal
 from tlslab.base.data import IMAGES, PROBE
-
-if TYPE_CHECKING:
-    from tlslab.backends.local.namespaces.enter import Plan, Seal
 
 _ENTER = (
     "import sys; sys.path.append(sys.argv[1]); "
@@ -36,7 +33,7 @@ class NoNamespaces(Exception):
     """The system refused a step of the plan. The message says which."""
 
 
-def isolated(start: Start, plan: "Plan") -> tuple[Child, tuple[socket.socket, ...]]:
+def isolated(start: Start, plan: Plan) -> tuple[Child, tuple[socket.socket, ...]]:
     """Start a process as the plan says. Return it, with the sockets by which it comes to the server."""
     if sys.platform != "linux":
         raise NoNamespaces("it needs Linux")
@@ -57,7 +54,7 @@ def joining(pid: int) -> list[str]:
     return [*_COMMAND, "join", str(pid)]
 
 
-def seal_around(folder: Path, hidden: Sequence[Path]) -> "Seal":
+def seal_around(folder: Path, hidden: Sequence[Path]) -> Seal:
     """Describe the seal of the sandbox in `folder`, which must not see into the `hidden` folders."""
     usual = [os.getcwd(), os.path.expanduser("~"), tempfile.gettempdir(), *_WRITTEN]
     return {

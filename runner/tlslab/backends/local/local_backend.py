@@ -6,7 +6,6 @@ import os
 import platform
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -61,7 +60,7 @@ class LocalSandbox(Sandbox):
         self.root = alias if prefix and not str(folder).isascii() else str(folder)
         self.prefix = os.path.join(self.root, prefix or "")
         self.probe = str(PROBE)
-        self._child = agent
+        self.child = agent
         self.hand_back: Callable[[float], None] | None = None
         self.agent = agent.channel("the cell's supervisor", cancellation)
         self.variables = host_files.without_proxies(os.environ) if entrance else dict(os.environ)
@@ -84,16 +83,12 @@ class LocalSandbox(Sandbox):
         written = sum(path.lstat().st_blocks * 512 for path in paths if os.path.lexists(path))
         return shutil.disk_usage(self.folder).free / 2 / written if written else math.inf
 
-    def joined(self, command: Sequence[str]) -> list[str]:
-        """Return a command that runs this one in the sandbox's network."""
-        return [*(isolation.joining(self._child.pid) if self.entrance else ()), *command]
-
     def fetch(self, name: str, into: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             (self.folder / name).rename(into / Path(name).name)
 
     def close(self) -> None:
-        self._child.end(patience=5)
+        self.child.end(patience=5)
         for each in self.entrance.sockets if self.entrance else ():
             each.close()
         if self.hand_back and self.used_since:
@@ -113,7 +108,7 @@ class LocalBackend(Backend):
 
     def __init__(self, downloads: Downloads) -> None:
         super().__init__(downloads)
-        self._server: server_process.ServerProcess | None = None
+        self.server: server_process.ServerProcess | None = None
         self._agents: list[Child] = []
         self._prefixes = Prefixes(self.cache)
         self._bundles: Once[set[Path]] = Once()
@@ -146,12 +141,8 @@ class LocalBackend(Backend):
 
     def start_server(self) -> Channel:
         self.cancellation.check()
-        self._server = server_process.take()
-        return self._server.channel("the lab's server", self.cancellation)
-
-    def pass_to_server(self, sockets: Sequence[socket.socket]) -> int:
-        assert self._server
-        return self._server.pass_sockets(sockets)
+        self.server = server_process.take()
+        return self.server.channel("the lab's server", self.cancellation)
 
     def sandbox(
         self,
@@ -188,10 +179,8 @@ class LocalBackend(Backend):
         return sandbox
 
     def _bundles_of(self, python: HostPython | None) -> set[Path]:
-        system = bundles.of_the_system(os.environ)
-        if not python:
-            return system
-        return system | self._bundles(python.path, lambda: bundles.of_python(python.path, self.cancellation))
+        own = python and self._bundles(python.path, lambda: bundles.of_python(python.path, self.cancellation))
+        return bundles.of_the_system(os.environ) | (own or set())
 
     def obstacle_to_sealing(self) -> str | None:
         def try_to_seal() -> str | None:
@@ -271,7 +260,9 @@ class LocalBackend(Backend):
         if "TERM" in os.environ:
             variables = variables | {"TERM": os.environ["TERM"]}
         assert isinstance(sandbox, LocalSandbox)
-        with subprocess.Popen(sandbox.joined(command), env=variables, cwd=f"{sandbox.root}/work") as process:
+        if sandbox.entrance:
+            command = [*isolation.joining(sandbox.child.pid), *command]
+        with subprocess.Popen(command, env=variables, cwd=sandbox.work) as process:
             previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the console's
             try:
                 return process.wait()
@@ -282,5 +273,5 @@ class LocalBackend(Backend):
     def close(self) -> None:
         for agent in self._agents:
             agent.end(patience=5)
-        if self._server:
-            self._server.close()
+        if self.server:
+            self.server.close()

@@ -27,17 +27,9 @@ class ImageSandbox(DockerSandbox):
         variables: dict[str, str],
     ) -> None:
         super().__init__(containers, container, agent)
-        self._python, self._work, self._survey = python, work, survey
+        self.python, self.work, self._survey = python, work, survey
         self.prefix = str(PurePosixPath(python).parent.parent)
         self.variables = {"HOME": survey.home} | variables
-
-    @property
-    def python(self) -> str:
-        return self._python
-
-    @property
-    def work(self) -> str:
-        return self._work
 
     def trust_in_place(self, authority: str) -> None:
         """Add a CA to every store, so that no variable has to point elsewhere."""
