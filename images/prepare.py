@@ -5,8 +5,6 @@ prepare.py packages DIR  for each DIR/NAME: install `source`, if present, into `
                          `tree`. `builder` names the folder in DIR/../builders with its setuptools.
                          An install leaves `out` as build_wheel.py does, with `installed` in it if
                          it succeeded.
-prepare.py remove LIST COMMAND...
-                         remove the files in LIST and the folders that this empties, then run COMMAND
 """
 
 import compileall
@@ -133,24 +131,8 @@ def install(job, builders):
     return status == 0
 
 
-def remove(listing):
-    # type: (str) -> None
-    """Remove the listed files, and folders left empty, which Python 3 would import as packages."""
-    with open(listing, "rb") as file:
-        paths = file.read().split(b"\0")
-    for path in paths:
-        os.unlink(path)
-        folder = os.path.dirname(path)
-        while not os.listdir(folder) and not folder.endswith(b"/site-packages"):
-            os.rmdir(folder)
-            folder = os.path.dirname(folder)
-
-
 def main():
     # type: () -> None
-    if sys.argv[1] == "remove":
-        remove(sys.argv[2])
-        os.execvp(sys.argv[3], sys.argv[3:])
     warnings.simplefilter("ignore")
     if sys.version_info[0] == 2:
         replace_stale_bytecode()

@@ -2,9 +2,7 @@
 
 import shutil
 import subprocess
-import sys
 
-from tlslab.base.data import IMAGES
 from tlslab.environments.environment import Environment, files_gone, nearest_to
 from tlslab.environments.lock_format import Lock
 
@@ -37,8 +35,5 @@ def test_the_nearest_with_the_difference_has_the_files_of_the_one_that_is_tried(
 
     lay_out([*built.trees, new / "tree"], "changed")
     lay_out(tried.trees, "fresh")
-    gone = tmp_path / "gone"
-    gone.write_text("\0".join(str(tmp_path / "changed" / name) for name in files_gone(built, tried)))
-    command = [sys.executable, IMAGES / "prepare.py", "remove", gone, "echo", "next"]
-    assert subprocess.check_output(command, text=True) == "next\n"
+    subprocess.run(["rm", "-rf", *files_gone(built, tried)], cwd=tmp_path / "changed", check=True)
     assert listing(tmp_path / "changed") == listing(tmp_path / "fresh")

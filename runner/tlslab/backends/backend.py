@@ -5,10 +5,10 @@ import math
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
 
 from tlslab.backends.channel import Channel
 from tlslab.backends.network import LAB, Entrance, Network
@@ -62,7 +62,7 @@ def content_hash(files: Files) -> str:
     return digest({name: hashed(content) for name, content in files.items()})
 
 
-class Sandbox(ABC):
+class Sandbox(AbstractContextManager["Sandbox"]):
     """A throwaway place with an environment in it and `images/agent.py` running. Paths are its own."""
 
     root: str
@@ -81,10 +81,10 @@ class Sandbox(ABC):
     def work(self) -> str:
         return f"{self.root}/work"
 
-    def trust_in_place(self, authority: str) -> None:  # noqa: B027
+    def trust_in_place(self, authority: str) -> None:
         """Make programs that the lab did not build trust a CA, if the sandbox has any."""
 
-    def add_probe_entry(self) -> None:  # noqa: B027
+    def add_probe_entry(self) -> None:
         """Give a Python that the lab did not build the probe's .pth file, unless it has it already."""
 
     def how_many_fit(self) -> float:
@@ -97,9 +97,6 @@ class Sandbox(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

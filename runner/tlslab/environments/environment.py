@@ -36,12 +36,12 @@ def nearest_to(environment: Environment, others: Iterable[Environment]) -> Envir
 
 
 def files_gone(before: Environment, after: Environment) -> list[str]:
-    """List the files, relative to the prefix, that only the first has."""
+    """List the files that only the first has, and such packages, since Python 3 imports an empty folder."""
     names = {
         path.relative_to(tree)
         for tree in set(before.trees) - set(after.trees)
         for path in tree.rglob("*")
-        if not path.is_dir()
+        if not path.is_dir() or "site-packages" in path.relative_to(tree).parts[:-1]
     }
     # Namespace packages may each bring the same file.
     sharing = [after.interpreter, *after.trees]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from tlslab.backends import probe_entry
 from tlslab.backends.backend import Backend, Files, Link, Sandbox
@@ -95,7 +95,7 @@ def setup_of(workload: Workload, folder: str) -> dict[str, str]:
     return {"TLSLAB_SETUP": json.dumps(steps)} if steps else {}
 
 
-class Launch:
+class Launch(AbstractContextManager["Launch"]):
     def __init__(
         self,
         cell: Cell,
@@ -134,9 +134,6 @@ class Launch:
         except BaseException:
             self.sandbox.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.sandbox.close()

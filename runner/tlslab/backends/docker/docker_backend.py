@@ -28,7 +28,10 @@ from tlslab.spec.cell import Image, Indexes
 
 # The engine's own copy would mount the container a second time and start a process of its own, which
 # costs a third of a container's start. So the files come first on standard input. $0 is their size.
-_UNPACK = f'head -c "$0" | tar -xp --warning=no-timestamp -C {ROOT} && exec "$@"'
+_START = f"""set -e
+head -c "$0" | tar -xp --warning=no-timestamp -C {ROOT}
+[ ! -s {ROOT}/gone ] || xargs -0 rm -rf <{ROOT}/gone
+exec python -S {ROOT}/agent.py"""
 
 
 class DockerBackend(Backend):
@@ -106,16 +109,12 @@ class DockerBackend(Backend):
         added: Sequence[Path] = (),
         gone: Sequence[str] = (),
     ) -> DockerSandbox:
-        command = ["python", "-S", f"{ROOT}/agent.py"]
-        own: Files = {"agent.py": IMAGES / "agent.py"}
-        if gone:
-            command = ["python", "-S", f"{ROOT}/prepare.py", "remove", f"{ROOT}/gone", *command]
-            listed = b"\0".join(os.fsencode(f"{PREFIX}/{name}") for name in gone)
-            own = {**own, "prepare.py": IMAGES / "prepare.py", "gone": listed}
+        listed = b"\0".join(os.fsencode(f"{PREFIX}/{name}") for name in gone)
         with tempfile.TemporaryFile(dir=self.cache.scratch()) as archive:
-            write_archive(archive, files, own, follow_links=True)
-            unpacking = ["sh", "-c", _UNPACK, str(archive.tell())]
-            container = self.containers.create(image, [*unpacking, *command], attachment)
+            write_archive(
+                archive, files, {"agent.py": IMAGES / "agent.py", "gone": listed}, follow_links=True
+            )
+            container = self.containers.create(image, ["sh", "-c", _START, str(archive.tell())], attachment)
             if added:
                 self.containers.copy_in(container, "/", [{PREFIX[1:]: tree} for tree in added])
             agent = self.containers.start(container, "the cell's container, or the Docker engine,")
