@@ -53,15 +53,9 @@ def bisect(
     else:
         samples = rebuilding.repeat if rebuilding.repeat > 1 else None
         chosen = stage_cell(words[0], replace(run.choices, pythons=python, variant=variant, samples=samples))
-        of_environment = (
-            requirements,
-            rebuilding.openssl,
-            rebuilding.as_of,
-            rebuilding.package,
-            rebuilding.skip,
-        )
+        of_packages = requirements, rebuilding.as_of, rebuilding.package, rebuilding.skip
         of_run = rebuilding.extras, words[1:], run.settings, run.url, run.server.network
-        if any(of_environment) or any(of_run):
+        if rebuilding.openssl or any(of_packages) or any(of_run):
             raise UsageError(
                 "-r, --openssl, --as-of, --package, --with, --skip, --env, --load, --network and --routes "
                 "go with a SCRIPT or a command. A stage has its own."

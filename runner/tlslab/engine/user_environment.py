@@ -85,9 +85,8 @@ class UserEnvironment:
         if self.requirements and is_empty and not self.freeze.has_parts:
             say(f"warning: {', '.join(map(str, self.requirements))} names no package. Did `pip freeze` fail?")
         builder.start_server(self.cell)
-        cell = rebuilt(
-            builder, self.cell, self.freeze, [*self.skip, *self.freeze.excluded], self.skip_unavailable
-        )
+        skip = [*self.skip, *self.freeze.excluded]
+        cell = rebuilt(builder, self.cell, self.freeze, skip, self.skip_unavailable)
         built = builder.build(cell)
         assert built.environment
         why = "" if self.openssl else ", the lab's default for it (--openssl picks another)"
@@ -102,10 +101,12 @@ def sources_of(
     run: UserRun, python: str | None, requirements: Sequence[Path], package: str | None
 ) -> tuple[str | None, list[Path], list[str]]:
     """Return --python and -r, completed from a script's inline metadata, and a note of each such choice."""
-    from tlslab.spec.requirements import pyproject_format, script_format
+    from tlslab.spec.requirements import script_format
 
     files, notes = list(requirements), []
     if package:
+        from tlslab.spec.requirements import pyproject_format
+
         files = [
             pyproject_format.file_of_member(path, package) if format_of(path) is pyproject_format else path
             for path in files
