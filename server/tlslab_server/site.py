@@ -84,7 +84,7 @@ class Site(web.Server):
     ) -> None:
         super().__init__(self._handle, handler_cancellation=True)
         self.ledger = Ledger()
-        self.gate = Gate(self.ledger, gate_count, holds=holds) if gate_count else None
+        self.restart(gate_count, holds)
         self.routes_for: Callable[[web.BaseRequest], Routes] = lambda _: OWN_ROUTES
         self.names_without_sni: Callable[[], Collection[str]] = tuple
         """More names for the certificate of a client that does not say which host it wants."""

@@ -80,12 +80,17 @@ def shell_less(engine):
 
 
 @pytest.fixture(scope="module")
-def debian(engine, program, tmp_path_factory):
+def debian(engine, program, once):
     if os.geteuid():
         pytest.skip("debootstrap needs root")
-    root, tag = tmp_path_factory.mktemp("debian"), f"tlslab-test-{uuid.uuid4().hex[:8]}:debian"
-    packages = "--include=ca-certificates,python3-gevent,python3-requests"
-    subprocess.run([program("debootstrap"), "--variant=minbase", packages, "bookworm", root], check=True)
+
+    def bootstrap(root):
+        packages = "--include=ca-certificates,python3-gevent,python3-requests"
+        subprocess.run([program("debootstrap"), "--variant=minbase", packages, "bookworm", root], check=True)
+        root.chmod(0o755)  # it becomes the image's /
+        return root
+
+    root, tag = once("Debian's files", bootstrap), f"tlslab-test-{uuid.uuid4().hex[:8]}:debian"
     with subprocess.Popen(["tar", "-C", root, "-c", "."], stdout=subprocess.PIPE) as tar:
         subprocess.run([program("docker"), "import", "-", tag], stdin=tar.stdout, check=True)
     yield tag

@@ -15,7 +15,6 @@ from tlslab.base.masking.credentials import inside, is_secret_name
 from tlslab.base.text import plural
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
-from tlslab.fixes.problem import NoCopy
 from tlslab.spec.cell import Cell, Image
 from tlslab.spec.user_script import UserRun, with_lab_fetch
 
@@ -60,6 +59,8 @@ def _with_variables_and_source(cell: Cell, image: "UserImage", run: UserRun) -> 
 
 def no_copy(_: Cell) -> Cell:
     """Refuse the rebuilding that a change of packages needs, since an image cannot be rebuilt."""
+    from tlslab.fixes.problem import NoCopy
+
     raise NoCopy("the lab does not change an image's packages or Python; to try that, use -r and --python")
 
 
