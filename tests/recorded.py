@@ -11,8 +11,10 @@ import sys
 import tempfile
 import time
 from datetime import date
+from functools import cache
 from pathlib import Path
 
+from filelock import FileLock
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from pydantic import TypeAdapter
@@ -75,6 +77,9 @@ class Recording:
             self.path.touch()  # `make recordings` deletes those that no test has touched
         return [line for line in self.path.read_text().splitlines() if line != self.question]
 
+    def lock(self):
+        return FileLock(Path(tempfile.gettempdir(), "tlslab-recording", self.path.name))
+
     def add(self, answer):
         self.path.parent.mkdir(parents=True, exist_ok=True)
         lines = [] if self.path.exists() else [self.question]
@@ -117,6 +122,7 @@ def _files(workload):
     return files | {name: _digest(content) for name, content in workload.edits}
 
 
+@cache
 def environment_question(wanted):
     if isinstance(wanted, Host):
         return {"host": Path(wanted.python or "any").name, "modules": wanted.modules}

@@ -108,6 +108,7 @@ class _Replay:
         self._real_cache = os.environ.get("TLSLAB_CACHE", "")
         self._asked = Counter()
         self._known = {}
+        self._built = threads.Once()
         self._seconds = 0
 
     @contextlib.contextmanager
@@ -120,7 +121,7 @@ class _Replay:
             (Builder, "start_server"): lambda *_: None,
             (Builder, "check_open_files"): lambda *_: None,
             (Builder, "close"): lambda *_: None,
-            (Locker, "lock"): self._lock,
+            (Locker, "lock"): cache(self._lock),
             (Locker, "interpreter"): self._interpreter,
             (Runs, "observe"): self._observe,
             (Runner, "__init__"): partial(Runner.__init__, clock=lambda: self._seconds),
@@ -189,7 +190,9 @@ class _Replay:
                         f"{recording.path.parent.name}/{recording.path.name} lacks answer {number + 1} to "
                         f"{recording.question}\nTo record it: make recordings ONLY='{test}'"
                     )
-                self._record(recording, work)
+                with recording.lock():  # another worker may be making the same run
+                    if len(recording.answers()) <= number:
+                        self._record(recording, work)
             answer = json.loads(answers[number])
             self._known[recording.path, number] = answer | {"value": decoded(answer.get("value"))}
         answer = self._known[recording.path, number]
@@ -220,6 +223,10 @@ class _Replay:
         return self._answer(recording, lambda: self._real.locker.interpreter(python, openssl))
 
     def _build(self, builder, cell):
+        key = cell.environment, cell.workload.command[:1]
+        return self._built(key, lambda: self._recorded_build(builder, cell))
+
+    def _recorded_build(self, builder, cell):
         backend, wanted = builder.backend_of(cell), cell.environment
         question = {"environment": environment_question(wanted), "program": cell.workload.command[:1]}
         recording = Recording("builds", backend.name, question | {"backend": backend.name})

@@ -40,8 +40,15 @@ def is_reported(wanted, cell):
 
 
 def diagnosis_shortfalls(case, run):
-    """How one `repro` differs from the case."""
-    cell = run.first
+    """Say how one `repro` differs from the case."""
+    yield from _outcome_shortfalls(case, run.first)
+    yield from _finding_shortfalls(case, run.first)
+    said = " ".join((run.out + run.err).split()).casefold()
+    yield from (f"says {text!r}" for text in case.get("never_says", []) if text.casefold() in said)
+    yield from _fix_shortfalls(case, run)
+
+
+def _outcome_shortfalls(case, cell):
     verdicts = [case["observed"], *case.get("also", [])]
     if cell["verdict"] not in verdicts:
         yield f"{cell['verdict']}, not {' or '.join(verdicts)}"
@@ -50,19 +57,23 @@ def diagnosis_shortfalls(case, run):
     for key, field in (("error_contains", "error"), ("openssl_reported", "openssl")):
         if case.get(key, "") not in (cell[field] or ""):
             yield f"its {field} lacks {case[key]!r}"
+
+
+def _finding_shortfalls(case, cell):
     for wanted in case.get("findings", []):
         if not is_reported(wanted, cell):
             yield f"no {wanted['kind']} finding" + (f" at {wanted['at']}" if "at" in wanted else "")
     for kind in case.get("findings_absent", []):
         if is_reported({"kind": kind}, cell):
             yield f"a false {kind} finding"
-    said = " ".join((run.out + run.err).split()).casefold()
-    yield from (f"says {text!r}" for text in case.get("never_says", []) if text.casefold() in said)
+
+
+def _fix_shortfalls(case, run):
     if case.get("proven") is True and not run.fixes:
         yield "no fix proven"
     if case.get("proven") is False and run.fixes:
         yield f"a false fix: {', '.join(run.fixes)}"
-    for fix in cell["fixes"]:
+    for fix in run.first["fixes"]:
         if fix.get("helped") and fix["worked"]:
             yield f"{fix['name']} only helped, yet counts as proven"
 
@@ -70,8 +81,8 @@ def diagnosis_shortfalls(case, run):
 class Scoring:
     """Runs one case, in copies of its folder. `runs` keeps each command's outcome by name."""
 
-    def __init__(self, folder, backend="auto", keep=None):
-        self.folder, self.backend, self.keep = folder, backend, keep
+    def __init__(self, folder, backend="auto", keep=None, tlslab=tlslab):
+        self.folder, self.backend, self.keep, self._tlslab = folder, backend, keep, tlslab
         self.case = read_case(folder)
         self.runs = {}
 
@@ -94,7 +105,7 @@ class Scoring:
 
     def _run(self, name, copy, command, *words):
         options = ["--python", self.case["python"], *self.case.get("options", []), "--backend", self.backend]
-        run = self.runs[name] = tlslab(
+        run = self.runs[name] = self._tlslab(
             command, "app.py", *words, *options, cwd=copy, status=None, check=False
         )
         self._keep(f"{name}.out", run.out)

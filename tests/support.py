@@ -47,7 +47,7 @@ class Run:
     results: dict | None
 
     def check(self, status=0):
-        """Checks the exit status, that there is no traceback, and the result file against the schema."""
+        """Check the exit status, that there is no traceback, and the result file against the schema."""
         assert "Traceback" not in self.err, self.err
         assert status is None or self.status == status, self.out + self.err
         if self.results:
@@ -102,7 +102,7 @@ def tlslab(command, *words, status=0, cwd=None, env=None, stdin="", executable=(
 
 
 def make_venv(folder, *requirements, compiled=True):
-    """A virtual environment of the host's Python, filled by uv with pip's settings."""
+    """Make a virtual environment of the host's Python, filled by uv with pip's settings."""
     from pip._internal.commands import create_command
 
     import install
@@ -127,7 +127,7 @@ def freeze(folder, *pins):
 
 
 def stage(folder, script, keys="", packages=PINS_2019, tables=""):
-    """A stage on Python 3.7.2, which the lab's own stages have built already."""
+    """Write a stage on Python 3.7.2, which the lab's own stages have built already."""
     write(folder / "app.py", script)
     lines = ["format = 1", 'title = "a test"', 'script = "app.py"', textwrap.dedent(keys), '[python."3.7"]']
     lines += ['version = "3.7.2"', 'openssl = "1.1.1"', f"packages = {json.dumps(list(packages))}"]
@@ -162,7 +162,7 @@ def sdist(folder, name, files, setup="", before=""):
 
 
 def listing(*folders):
-    """Every path below the folders, with what a write or a rebuild would change."""
+    """Return every path below the folders, with what a write or a rebuild would change."""
     found = {path: path.lstat() for folder in folders for path in folder.rglob("*")}
     assert found, f"nothing is in {folders}"
     return {path: (status.st_ino, status.st_mtime_ns) for path, status in found.items()}
@@ -177,7 +177,7 @@ def eventually(condition, seconds=120):
 
 
 def descendants(pid):
-    """Each live process below this one, with its command line."""
+    """Return each live process below this one, with its command line."""
     parents, commands = {}, {}
     for entry in Path("/proc").glob("[0-9]*"):
         try:

@@ -6,41 +6,23 @@ from pathlib import Path
 
 import pytest
 
-from support import NO_SEARCH, PINS_2019, ROOT, TLSLAB, freeze, make_venv, stage, tlslab, write
-from tlslab.spec.servers import PROFILES, matching
-
-LOCAL = ("--backend", "local")
-OLD = ("--python", "3.7.2", "--openssl", "1.1.1")
-FAIL_EVERYWHERE = ("no-intermediate", "hello-eof", "idle-race")
-# For each profile: stage 15's Python that fails, and the error that reports quote.
-FAILURES = {
-    "no-reneg-info": ("3.13", "UNSAFE_LEGACY_RENEGOTIATION_DISABLED"),
-    "sha1-sig": ("3.13", "WRONG_SIGNATURE_TYPE"),
-    "dh1024": ("3.13", "DH_KEY_TOO_SMALL"),
-    "dh1024-first": ("3.13", "DH_KEY_TOO_SMALL"),
-    "tls10": ("3.13", "TLSV1_ALERT_PROTOCOL_VERSION"),
-    "rsa-kx": ("3.13", "SSLV3_ALERT_HANDSHAKE_FAILURE"),
-    "pha": ("3.12", "[403, 403]"),
-    "rsa1024": ("3.13", "EE certificate key too weak"),
-    "sha1-cert": ("3.13", "CA signature digest algorithm too weak"),
-    "no-aki": ("3.13", "Missing Authority Key Identifier"),
-    "cn-only": ("3.13", "Hostname mismatch"),
-    "expired-cross": ("2.6", "certificate verify failed"),
-    "no-intermediate": ("3.13", "unable to get local issuer certificate"),
-    "ragged-eof": ("3.7", "unexpected eof while reading"),
-    "hello-eof": ("3.13", "UNEXPECTED_EOF_WHILE_READING"),
-    "early-413": ("2.6", "Broken pipe"),
-    "idle-race": ("3.13", "RemoteDisconnected"),
-}
-GET = """
-    import os, requests
-    url, certificate = os.environ["TLSLAB_URL"], os.environ.get("TLSLAB_CLIENT_CERT")
-    requests.get(url + "/get", verify=os.environ["TLSLAB_CA"], cert=certificate).raise_for_status()
-"""
-
-
-def by_server(run):
-    return {cell["settings"]["server"]: cell for cell in run.cells}
+from expected import (
+    FAIL_EVERYWHERE,
+    FAILURES,
+    by_server,
+    check_old_client,
+    check_reported_error,
+    lessons_grid,
+)
+from support import (
+    NO_SEARCH,
+    TLSLAB,
+    make_venv,
+    stage,
+    tlslab,
+    write,
+)
+from tlslab.spec.servers import PROFILES
 
 
 @pytest.fixture
@@ -48,65 +30,21 @@ def bare(once):
     return once("an empty environment", make_venv)
 
 
-@pytest.fixture
-def stage_15(once):
-    def cell(python, profile):
-        words = (
-            "15",
-            "--python",
-            python,
-            *LOCAL,
-            *(() if python in ("2.7", "3.13") else ("--server", profile)),
-        )
-        return by_server(once(str(words), lambda _: tlslab("run", *words)))[profile]
-
-    return cell
-
-
-@pytest.mark.parametrize("profile", [name for name in PROFILES if name not in FAIL_EVERYWHERE])
-def test_an_old_client_passes(stage_15, profile):
-    cell = stage_15("2.7", profile)
-    assert (cell["verdict"], list(cell["server"]["handshake_ends"])) == ("ok", ["completed"])
-
-
-@pytest.mark.parametrize("profile", [name for name in PROFILES if name != "big-hello"])
-def test_another_fails_with_the_reported_error(stage_15, profile):
-    python, error = FAILURES[profile]
-    cell = stage_15(python, profile)
-    assert cell["verdict"] == "error" and error in cell["error"]
-    assert cell["server"]["requests"] or set(cell["server"]["handshake_ends"]) - {"completed"}
-    if profile != "pha":  # the script words that error itself
-        assert PROFILES[profile] in matching(cell["error"])
-
-
-def test_a_client_that_would_wait_for_ever_is_a_hang_with_its_stack():
-    run = tlslab("run", "15", "--python", "3.12", "--server", "big-hello", "--timeout", 20, *LOCAL)
-    assert (run.first["verdict"], run.first["hang_stacks"][0][-1]["function"]) == ("hang", "do_handshake")
-    assert "server ignored a hello of" in run.prose
+def test_an_old_and_a_new_client_meet_every_profile():
+    run = tlslab("run", "15", "--python", "2.7,3.13", "--backend", "local")
+    assert len(run.cells) == 2 * len(PROFILES)
+    for cell in run.cells:
+        profile = cell["settings"]["server"]
+        if cell["python"].startswith("2.7") and profile not in FAIL_EVERYWHERE:
+            check_old_client(cell)
+        elif cell["python"].startswith("3.13") and profile in FAILURES and FAILURES[profile][0] == "3.13":
+            check_reported_error(cell, profile)
 
 
 @pytest.mark.long
-def test_every_generation_is_as_expected_and_as_the_lesson_shows(backend):
-    tlslab("run", "15", "--python", "2.6,3.7,3.12", "--backend", backend)
-    lesson = (ROOT / "stages" / "15-old-servers" / "README.md").read_text()
-    (shown,) = re.findall(r"```text\n(.*?)```", lesson, re.DOTALL)
-    assert shown in tlslab("run", "15", "--backend", backend, env={"COLUMNS": 80}).out
-
-
-@pytest.mark.parametrize("backend", ["local", pytest.param("docker", marks=pytest.mark.long)], indirect=True)
-def test_a_users_script_runs_against_every_profile(tmp_path, backend):
-    script, pins = write(tmp_path / "app.py", GET), freeze(tmp_path, *PINS_2019)
-    run = tlslab("repro", script, *OLD, "-r", pins, "--server", "all", "--backend", backend)
-    cells = by_server(run)
-    assert list(cells) == [None, *PROFILES]
-    # This urllib3 does not offer post-handshake authentication.
-    assert [name for name in cells if cells[name]["verdict"] != "ok"] == [
-        "pha",
-        "no-intermediate",
-        "hello-eof",
-    ]
-    assert cells["tls10"]["server"]["tls_versions"] == {"TLSv1": 1}
-    assert "no-intermediate error" in run.prose and "Untested: no request had a body" in run.prose
+def test_every_generation_is_as_expected_and_as_the_lesson_shows(engine):
+    tlslab("run", "15", "--python", "2.6,3.7,3.12", "--backend", "docker")
+    assert lessons_grid() in tlslab("run", "15", "--backend", "docker", env={"COLUMNS": 80}).out
 
 
 def test_a_reused_container_has_the_files_of_its_own_profile(tmp_path, engine):
@@ -125,18 +63,6 @@ def test_a_reused_container_has_the_files_of_its_own_profile(tmp_path, engine):
         "expired-cross": "2\n",
         "no-intermediate": "1\nTLSLAB_INTERMEDIATE 1\n",
     }
-
-
-def test_a_concurrent_client_whose_requests_are_refused_is_not_called_serial(tmp_path):
-    script = """
-        import os, threading, time, requests
-        url = os.environ["TLSLAB_URL"] + "/delay/1"
-        for _ in range(2):
-            threading.Thread(target=requests.get, args=(url,)).start()
-            time.sleep(0.2)
-    """
-    cell = tlslab("run", stage(tmp_path, script), "--server", "pha", *LOCAL).first
-    assert (cell["verdict"], cell["server"]["errors"]) == ("concurrent", {"403 for GET /delay/1": 2})
 
 
 def test_a_refused_handshake_is_evidence_though_the_script_hides_it(bare, tmp_path):

@@ -1,10 +1,12 @@
-"""One reported fault of each kind, held to its case.json. `make cases` runs them all."""
+"""One reported fault of each kind, held to its case.json on replayed runs. `make cases` runs them all."""
 
 import re
+from functools import partial
 
 import pytest
 
-from score import CASES, Scoring
+from replay import tlslab
+from score import CASES, Scoring, read_case
 
 # The name of a fix that must be proven, as a pattern.
 PROVEN = {
@@ -21,8 +23,9 @@ PROVEN = {
 
 @pytest.mark.parametrize("name", PROVEN)
 def test_case(name):
-    scoring = Scoring(CASES[name], "local")
-    if "also" in scoring.case:  # a race may pass once
+    is_a_race = "also" in read_case(CASES[name])
+    scoring = Scoring(CASES[name], "local", tlslab=partial(tlslab, repeats=6 if is_a_race else 1))
+    if is_a_race:  # it may pass once
         scoring.case["options"] = [*scoring.case.get("options", []), "--repeat", "3"]
     assert scoring.shortfalls() == []
     run = scoring.runs["repro"]
