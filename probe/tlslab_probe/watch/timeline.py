@@ -20,6 +20,12 @@ WATCHED = {
 }
 # Only code that mentions one of these names can rebind a watched one, so no other is examined.
 SUSPECT = frozenset(sum(WATCHED.values(), ("setattr", "delattr", "__dict__", "globals", "vars")))
+# These modules rebind nothing that is watched, and make nine in ten of the calls of an import.
+HARMLESS = frozenset(
+    ["importlib._bootstrap", "importlib._bootstrap_external"]
+    + ["_frozen_importlib", "_frozen_importlib_external"]
+    + ["re", "re._parser", "re._compiler", "sre_parse", "sre_compile", "enum", "typing"]
+)
 PATCHERS = {"patch_all": "gevent/", "monkey_patch": "eventlet/"}
 # Beside the sampler, the script must keep its speed. A patch comes soon after its library's import, so
 # calls are then followed only for this many after each new import.
@@ -29,6 +35,7 @@ _bindings = []  # type: list[list[Any]]  # [namespace, attribute, dotted name, o
 _codes = {}  # type: dict[int, tuple[bool, Any]]
 _imported_by = {}  # type: dict[str, list[tuple[Any, int]]]
 _calls_left = [0]
+_address = object.__hash__
 
 
 def _watch(module):
@@ -81,25 +88,34 @@ def _patcher_called(frame):
 
 def _profile(frame, event, function):
     # type: (Any, str, Any) -> None
+    """Check the bindings whenever suspect code has run. This is called some 400,000 times for one import.
+
+    Reading `f_code` and calling `id` each run the probe's audit hook, so both are avoided where they can be.
+    """
     if event == "call":
-        if frame.f_code.co_name in PATCHERS:
+        if frame.f_globals.get("__name__") not in HARMLESS and frame.f_code.co_name in PATCHERS:
             _patcher_called(frame)
         frame = frame.f_back
         if frame is None:
             return
-    elif event != "return" and not (event == "c_return" and function in (setattr, delattr)):
+    elif event != "return" and not (event == "c_return" and (function is setattr or function is delattr)):
+        return
+    if frame.f_globals.get("__name__") in HARMLESS:
         return
     code = frame.f_code
-    known = _codes.get(id(code))
-    if known is None:  # the code is kept, so that its id is not used again
-        known = _codes[id(code)] = (not SUSPECT.isdisjoint(code.co_names), code)
+    known = _codes.get(_address(code))
+    if known is None:  # the code is kept, so that its address is not used again
+        known = _codes[_address(code)] = (not SUSPECT.isdisjoint(code.co_names), code)
     if known[0]:
-        _check(frame)
+        for binding in _bindings:
+            if binding[0].get(binding[1]) is not binding[4]:
+                _check(frame)
 
 
 def _profile_briefly(frame, event, function):
     # type: (Any, str, Any) -> None
-    _profile(frame, event, function)
+    if event == "call" or (event != "c_call" and frame.f_globals.get("__name__") not in HARMLESS):
+        _profile(frame, event, function)
     _calls_left[0] -= 1
     if _calls_left[0] <= 0:
         _calls_left[0] = -1
