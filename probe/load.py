@@ -41,9 +41,9 @@ def processes(root):
     return [pid for pid in procfs.with_descendants([root]) if pid not in (os.getpid(), os.getppid())]
 
 
-def cpu_seconds(pids):
-    # type: (list[int]) -> float
-    ticks = sum(int(field) for pid in pids for field in procfs.stat("/proc/%d" % pid)[11:15])
+def cpu_seconds(root):
+    # type: (int) -> float
+    ticks = sum(int(field) for pid in processes(root) for field in procfs.stat("/proc/%d" % pid)[11:15])
     return ticks / float(os.sysconf("SC_CLK_TCK"))
 
 
@@ -203,13 +203,13 @@ def send(url, root, count):
         thread.start()
     emit("load-start")
     service.mark(service.LOADED)
-    cpu, began = cpu_seconds(processes(root)), wall_clock()
+    cpu, began = cpu_seconds(root), wall_clock()
     burst.go.set()
     for thread in threads:
         thread.join()
     seconds = wall_clock() - began
     Activity(root).settle(LONGEST_FINISH)  # an error is logged after its answer
-    emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(processes(root)) - cpu))
+    emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(root) - cpu))
     return 0
 
 

@@ -34,16 +34,11 @@ def _tally():
     return _tallies[0]
 
 
-def _current_task():
-    # type: () -> Any
-    task = loaded("asyncio.tasks", "Task")
-    current = loaded("asyncio.tasks", "current_task") or getattr(task, "current_task", None)
-    return current() if current and running_loop() else None
-
-
 def _current_unit():
     # type: () -> int
-    task = _current_task()
+    task_class = loaded("asyncio.tasks", "Task")
+    current = loaded("asyncio.tasks", "current_task") or getattr(task_class, "current_task", None)
+    task = current() if current and running_loop() else None
     if task is not None:
         return id(task)
     getcurrent = loaded("greenlet", "getcurrent")

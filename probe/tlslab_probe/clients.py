@@ -122,15 +122,6 @@ def _tornado_response(original, args, kwargs):
         attempts.failed()
 
 
-def _watch_httpx(name):
-    # type: (str) -> None
-    after_import(name, wrapping("Client", "send", _watcher((name, "client"))))
-    after_import(name, _watching_async("AsyncClient", "send", (name, "client")))
-    transport = _counter((name, "transport"))
-    after_import(name, wrapping("HTTPTransport", "handle_request", transport))
-    after_import(name, wrapping("AsyncHTTPTransport", "handle_async_request", transport))
-
-
 def install():
     # type: () -> None
     for method in ("request", "send"):
@@ -148,8 +139,12 @@ def install():
         after_import(name, wrapping("HTTPConnection", "endheaders", _may_be_retried))
         after_import(name, wrapping("HTTPConnection", "getresponse", _may_be_retried))
 
-    _watch_httpx("httpx")
-    _watch_httpx("httpx2")
+    for name in ("httpx", "httpx2"):
+        after_import(name, wrapping("Client", "send", _watcher((name, "client"))))
+        after_import(name, _watching_async("AsyncClient", "send", (name, "client")))
+        transport = _counter((name, "transport"))
+        after_import(name, wrapping("HTTPTransport", "handle_request", transport))
+        after_import(name, wrapping("AsyncHTTPTransport", "handle_async_request", transport))
     after_import("aiohttp.client", _watching_async("ClientSession", "_request", ("aiohttp", "request")))
     after_import("aiohttp.client_reqrep", _watching_async("ClientResponse", "read", None))
     after_import("tornado.httpclient", wrapping("AsyncHTTPClient", "fetch", _counter(("tornado", "fetch"))))

@@ -79,14 +79,8 @@ def start():
     # type: () -> None
     address_space = procfs.address_space(procfs.stat("/proc/self"))
     emit("start", python=sys.version.split()[0], folder=text(frames.FOLDER), address_space=address_space)
-    hooks.install()
-    failures.install()
-    clients.install()
-    futures.install()
-    outside.install()
-    classes.install()
-    costs.install()
-    service.install()
+    for part in (hooks, failures, clients, futures, outside, classes, costs, service):
+        part.install()
     _finishers.extend([classes.report_versions, hook.check_open_sockets, futures.finish, attempts.report])
     atexit.register(_finish)
     hooks.wrap(os, "_exit", _exit_at_once)

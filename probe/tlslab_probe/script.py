@@ -20,13 +20,9 @@ def _execute(path, namespace):
 
 
 def _running(path):
-    # type: (str) -> Any
+    # type: (Any) -> Any
+    path = os.path.abspath(path if isinstance(path, str) else path.encode("utf-8"))
     return lambda *_: _execute(path, {"__name__": "tlslab_setup"})
-
-
-def _native(path):
-    # type: (Any) -> str
-    return os.path.abspath(path if isinstance(path, str) else path.encode("utf-8"))
 
 
 def set_up():
@@ -35,12 +31,12 @@ def set_up():
     steps = json.loads(os.environ.pop("TLSLAB_SETUP", "[]"))
     for when, path in steps:
         if when == "first request":
-            failures.before_first_request.append(_running(_native(path)))
+            failures.before_first_request.append(_running(path))
         elif when != "start":
-            hooks.after_import(str(when.split()[1]), _running(_native(path)))
+            hooks.after_import(str(when.split()[1]), _running(path))
     for when, path in steps:
         if when == "start":
-            _running(_native(path))()
+            _running(path)()
 
 
 def run():

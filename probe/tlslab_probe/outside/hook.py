@@ -55,12 +55,8 @@ def _contacted(_, address):
             _settled.add(address)
 
 
-HANDLERS = {
-    "socket.bind": _bound,
-    "socket.connect": _contacted,
-    "socket.sendto": _contacted,
-    "socket.sendmsg": _contacted,
-}  # type: dict[str, Any]
+HANDLERS = dict.fromkeys(["socket.connect", "socket.sendto", "socket.sendmsg"], _contacted)
+HANDLERS["socket.bind"] = _bound
 
 
 def audit(event, args, handlers=HANDLERS):

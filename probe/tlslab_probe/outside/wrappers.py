@@ -6,25 +6,17 @@ from tlslab_probe.hooks import after_import, wrap
 from tlslab_probe.outside.hook import audit
 from tlslab_probe.type_names import Any  # noqa: F401
 
-SOCKET_EVENTS = {
-    "bind": "socket.bind",
-    "connect": "socket.connect",
-    "connect_ex": "socket.connect",
-    "sendto": "socket.sendto",
-}
+
+def _bind(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    audit("socket.bind", (None, args[-1]))
+    return original(*args, **kwargs)
 
 
-def _socket_method(event):
-    # type: (str) -> Any
-    def method(original, args, kwargs):
-        # type: (Any, Any, Any) -> Any
-        audit(event, (None, args[-1]))
-        return original(*args, **kwargs)
-
-    return method
-
-
-_METHODS = dict((name, _socket_method(event)) for name, event in SOCKET_EVENTS.items())
+def _contact(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    audit("socket.connect", (None, args[-1]))
+    return original(*args, **kwargs)
 
 
 def _python2_socket(original, args, kwargs):
@@ -32,7 +24,7 @@ def _python2_socket(original, args, kwargs):
     """Wrap the `sendto` that Python 2 gives to each socket object."""
     original(*args, **kwargs)
     if getattr(args[0]._sock, "type", None) == sys.modules["_socket"].SOCK_DGRAM:
-        wrap(args[0], "sendto", _METHODS["sendto"])
+        wrap(args[0], "sendto", _contact)
 
 
 def _watch_sockets(module):
@@ -40,9 +32,9 @@ def _watch_sockets(module):
     kind = module.socket
     if not hasattr(kind, "bind"):  # gevent passes it on in __getattr__
         kind.bind = lambda self, address: self._sock.bind(address)
-    for name, method in _METHODS.items():
+    for name in ("bind", "connect", "connect_ex", "sendto"):
         if callable(getattr(kind, name)):
-            wrap(kind, name, method)
+            wrap(kind, name, _bind if name == "bind" else _contact)
         else:
             wrap(kind, "__init__", _python2_socket)
 

@@ -33,11 +33,6 @@ after_fork = []  # type: list[Any]
 system_calls = [0]  # each gives up the GIL, and may have to wait to have it back
 
 
-def ident():
-    # type: () -> int | None
-    return _State.thread
-
-
 class alone(object):
     """Keeps the GIL for a block that does no I/O. Python 3 does that by itself, for a few milliseconds."""
 
@@ -86,9 +81,9 @@ def paused_seconds():
 
 def top_frames():
     # type: () -> dict[int, Any]
-    """Return the running frame of each other thread. The caller's own would make a cycle with them."""
+    """Return the running frame of each of the script's threads. This one's would make a cycle with them."""
     tops = sys._current_frames()
-    tops.pop(frames.get_ident(), None)
+    tops.pop(_State.thread or 0, None)
     return tops
 
 

@@ -64,9 +64,9 @@ def _check(frame):
     # type: (Any) -> None
     """Report each name that was rebound. With no frame, no call was being followed, so no line is known."""
     for binding in _bindings:
-        namespace, attribute, name, _, known = binding
-        value = binding[4] = namespace.get(attribute)
-        if value is not known:
+        if binding[0].get(binding[1]) is not binding[4]:
+            namespace, attribute, name, _, known = binding
+            value = binding[4] = namespace.get(attribute)
             stack = []  # type: list[Any]
             if frame:
                 stack = frames.positions(frame.f_back) + [(frame.f_code, _assignment_line(frame, attribute))]
@@ -107,9 +107,7 @@ def _profile(frame, event, function):
     if known is None:  # the code is kept, so that its address is not used again
         known = _codes[_address(code)] = (not SUSPECT.isdisjoint(code.co_names), code)
     if known[0]:
-        for binding in _bindings:
-            if binding[0].get(binding[1]) is not binding[4]:
-                _check(frame)
+        _check(frame)
 
 
 def _profile_briefly(frame, event, function):

@@ -1,7 +1,6 @@
 """The units of work in this process, with their stacks: threads, greenlets and tasks."""
 
 import gc
-import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded, text
@@ -69,8 +68,7 @@ def task_classes():
 
 def threads():
     # type: () -> list[Unit]
-    tops = sys._current_frames()
-    tops.pop(background.ident() or 0, None)
+    tops = background.top_frames()
     return [Unit("thread", ident, frames.callers(tops.pop(ident))) for ident in list(tops)]
 
 

@@ -46,7 +46,7 @@ def alive():
 def kinds_held_up():
     # type: () -> set[str]
     """Return a set with "greenlet" if a hub is in some unit's turn, and "task" if an event loop is."""
-    tops = sys._current_frames()
+    tops = background.top_frames()
     busy = [each for each in alive() if each.turn(tops.get(each.thread.ident)) and each.is_inside_a_unit()]
     tops.clear()
     return set("greenlet" if isinstance(each, Hub) else "task" for each in busy)
