@@ -66,7 +66,7 @@ class Distribution(NamedTuple):
         if not target.meets(self.requires_python):
             return None
         if self.tags is None:
-            return len(target.tag_rank) + (not self.filename.endswith(".tar.gz"))
+            return len(target.tag_rank) + (0 if self.filename.endswith(".tar.gz") else 1)
         return min((target.tag_rank[tag] for tag in self.tags if tag in target.tag_rank), default=None)
 
 
@@ -131,7 +131,7 @@ class Pages:
         def read(page: "Response") -> list[Distribution]:
             if not _is_json(page):
                 return distributions_at(key, pip_internals.links_in_html(page))
-            content = page.content
+            content = page.content  # a broken transfer is no fault of the page
             try:
                 return distributions_in_json(key, json.loads(content)["files"], page.url)
             except (ValueError, LookupError, TypeError):

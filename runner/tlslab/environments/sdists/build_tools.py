@@ -21,9 +21,9 @@ from tlslab.spec.release import Dependency, current_on, python_date
 _FIRST_LINUX_WHEELS = date(2017, 1, 1)
 """Before this, the build tools would have to be compiled themselves."""
 _MAKES_WHEELS_ITSELF = Version("70.1")
-_OLDEST = Version("36.8")
+_OLDEST_SETUPTOOLS = Version("36.8")
 """Earlier ones may need other packages, and do not read setup.cfg."""
-_NEWEST = Version("75.3.0")
+_NEWEST_SETUPTOOLS = Version("75.3.0")
 """Later ones respell zope.interface as zope_interface, which an earlier pkg_resources cannot find.
 Still later ones lack pkg_resources and `setup.py install`."""
 _LAST_FOR_PYTHON_2_6 = Version("36.8.0")
@@ -33,9 +33,9 @@ _BINARY_INTERFACES = {"numpy"}
 
 def setuptools_on(releases: Releases, day: date | None) -> File:
     """Return the setuptools that builds what is installed on that day. With no day, the newest."""
-    newest = _LAST_FOR_PYTHON_2_6 if releases.target.minor == (2, 6) else _NEWEST
+    newest = _LAST_FOR_PYTHON_2_6 if releases.target.minor == (2, 6) else _NEWEST_SETUPTOOLS
     wheels = [r for r in releases.releases("setuptools") if releases.has_wheel("setuptools", r.version)]
-    fitting = [release for release in wheels if _OLDEST <= release.version <= newest] or wheels
+    fitting = [release for release in wheels if _OLDEST_SETUPTOOLS <= release.version <= newest] or wheels
     if not fitting:
         why = releases.why_no_file("setuptools", newest)
         raise LabError(f"a wheel of setuptools is needed to build an sdist: {why}")
