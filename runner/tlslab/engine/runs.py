@@ -86,7 +86,8 @@ class Runs:
                 return on_status(status)
 
             follower.on_status = follow
-            self.limits.wait_to_start(turn)
+            if cell.remarks.expect not in SLOW:  # such a run is long, and a slower start is lost in it
+                self.limits.wait_to_start(turn)
             seen = run_process(launch, follower)
             self.limits.run_at_most(launch.sandbox.how_many_fit())
             self.limits.has_started(turn)
