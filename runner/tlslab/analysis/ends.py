@@ -28,10 +28,6 @@ def _outcome(result: Judgement) -> str:
     return f"{result.verdict} ({error_type(result.error)})" if result.error else result.verdict
 
 
-def _error_text(result: Judgement) -> str:
-    return steady_text(result.error)
-
-
 @dataclass(frozen=True)
 class Criterion:
     name: str
@@ -67,8 +63,9 @@ def criterion_of(good: Judgement, bad: Judgement) -> Criterion | None:
         return Criterion("the verdict", _matching(_outcome, good, bad))
     if _outcome(good) != _outcome(bad):
         return Criterion("the error", _matching(_outcome, good, bad))
-    if _error_text(good) != _error_text(bad):
-        return Criterion("the error", _matching(_error_text, good, bad), lambda r: r.error or r.verdict)
+    if steady_text(good.error) != steady_text(bad.error):
+        oracle = _matching(lambda result: steady_text(result.error), good, bad)
+        return Criterion("the error", oracle, lambda result: result.error or result.verdict)
     if good.verdict in BROKEN:
         return None
     for name, count in _COUNTS.items():

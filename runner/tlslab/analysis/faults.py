@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tlslab.analysis import findings, sites
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.judgement import Judgement
-from tlslab.analysis.typed_finding import CostFinding, FaultClass
+from tlslab.analysis.typed_finding import CostFinding
 from tlslab.results.model import BROKEN, SLOW, Finding, Verdict
 
 CLEAR_SAVING = 0.75
@@ -41,7 +41,7 @@ def waits_of(result: Judgement) -> dict[tuple[str, ...], Finding]:
     """Return the longest wait at each place, the longest first."""
     waits: dict[tuple[str, ...], Finding] = {}
     for found in sorted(findings.typed(result.findings), key=lambda found: -(found.seconds or 0)):
-        if found.fault == FaultClass.WAITING:
+        if found.needs_fix and not isinstance(found, CostFinding):
             waits.setdefault(place_of(found), found)
     return waits
 

@@ -3,7 +3,7 @@
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.judgement import Judgement
 from tlslab.results.model import HEALTHY, SLOW, CellResult, Ledger
-from tlslab.spec.servers import ProfileDescription, matching
+from tlslab.spec.servers import matching
 
 PASSED = (*HEALTHY, *SLOW)
 """The verdicts of a run that no server broke, however its requests overlapped."""
@@ -38,12 +38,8 @@ def _lookalikes(result: Judgement) -> str | None:
     found = dict.fromkeys(profile for error in _errors(result) for profile in matching(error))
     if not (profiles := [profile for profile in found if profile.name != result.settings.server]):
         return None
-    choices = "; or ".join(map(_choice, profiles))
+    choices = "; or ".join(f"`--server {one.name}` is a server that {one.does}" for one in profiles)
     return f"The lab may reproduce this error, with the script's requests pointed at TLSLAB_URL: {choices}."
-
-
-def _choice(profile: ProfileDescription) -> str:
-    return f"`--server {profile.name}` is a server that {profile.does}"
 
 
 def unexercised(result: Judgement | CellResult) -> str | None:

@@ -23,28 +23,30 @@ NO_TRAFFIC = (
 
 
 def not_run(cell: Cell, verdict: Verdict, reason: str | None = None) -> Judgement:
-    load = cell.load
-    settings = Settings(
-        count=load.count,
-        overlap=load.overlap,
-        delay=load.delay,
+    return Judgement(verdict=verdict.value, error=reason, settings=_settings(cell))
+
+
+def _settings(cell: Cell) -> Settings:
+    return Settings(
+        count=cell.load.count,
+        overlap=cell.load.overlap,
+        delay=cell.load.delay,
         proto=cell.server.proto,
         timeout=cell.time_limit,
         server=cell.server.name,
         network=cell.server.network,
         env=[name for name, _ in cell.workload.settings],
     )
-    return Judgement(verdict=verdict.value, error=reason, settings=settings)
 
 
 def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
     """Judge a run, as far as its own observation goes. `with_findings` completes that."""
-    decision = judge(cell, seen, held)
+    run = judge(cell, seen, held)
     peak = seen.ledger.peak_in_flight
     gated = {"timed_peak": peak, "gate_peak": held.peak, "stayed_alone": held.stayed_alone}
-    run = not_run(cell, decision.verdict, decision.error).but(
-        error_stack=decision.stack,
-        error_source=decision.source,
+    run = run.but(
+        verdict=str(run.verdict),
+        settings=_settings(cell),
         server=seen.ledger.model_copy(update=gated | {"peak_in_flight": max(peak, held.peak or 0)}),
         load=service_load.load_of(cell.load, seen),
     )

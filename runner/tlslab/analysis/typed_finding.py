@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any, ClassVar, Self
 
-from pydantic import SerializerFunctionWrapHandler, ValidationError, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, ValidationError, model_serializer
 
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.traffic import each_is_serial
@@ -30,13 +29,6 @@ class Evidence:
     """A run with the timeline watcher, which slows imports too much to share a run with the others."""
 
 
-class FaultClass(Enum):
-    WAITING = auto()
-    """A fix must remove it."""
-    COST = auto()
-    """A fix must lower its count."""
-
-
 class TypedFinding(Finding):
     """A finding with its figures as fields, and with all that the lab knows of its kind.
 
@@ -50,12 +42,13 @@ class TypedFinding(Finding):
     """Where it is listed. Lower is worse."""
     WATCHERS: ClassVar[tuple[str, ...]] = ()
     """The probe's watchers that it needs. With none, it is read from the timed run itself."""
-    FAULT: ClassVar[FaultClass | None] = None
-    """None if the search does not try to remove it."""
+    IS_FIXABLE: ClassVar[bool] = False
+    """The search looks for a change that removes it."""
     ONLY_SLOWS: ClassVar[bool] = False
     """It cannot cause an error or a crash, so the account does not offer it as the cause of one."""
 
     kind: str = ""
+    seconds: float | None = Field(None, title="time")
 
     @classmethod
     def find(cls, evidence: Evidence) -> Iterable[Self]:
@@ -78,9 +71,8 @@ class TypedFinding(Finding):
         return [found for found in cls.among(findings) if not found.remark]
 
     @property
-    def fault(self) -> FaultClass | None:
-        """What a fix must do about it. None if nothing."""
-        return None if self.remark else self.FAULT
+    def needs_fix(self) -> bool:
+        return self.IS_FIXABLE and not self.remark
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -88,13 +80,9 @@ class TypedFinding(Finding):
         added = self.model_fields_set - Finding.model_fields.keys()
         return {name: value for name, value in self if name in added}
 
-    @property
-    def model_extra(self) -> dict[str, Any]:
-        return self.figures
-
     def adds_to_failure(self, failed: CellResult) -> bool:
         """Check whether the account of a failed run should mention it in its first paragraph."""
-        return self.FAULT != FaultClass.COST
+        return not isinstance(self, CostFinding)
 
     def background(self, cell: CellResult) -> str:
         """Return a sentence to follow its text where it leads the account, or ""."""
@@ -127,7 +115,7 @@ class OverlapFinding(TypedFinding):
 class CostFinding(TypedFinding):
     """Work that is done too often. A fix must lower its count."""
 
-    FAULT = FaultClass.COST
+    IS_FIXABLE = True
     NOUN: ClassVar[str]
     """What is counted, in the plural."""
     COST_NAME: ClassVar[str]

@@ -1,27 +1,18 @@
 """Turns what happened into a verdict. No rule looks at a class name, a duration or an expectation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tlslab.analysis import service_load, tracebacks
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.profile_notes import refusal
 from tlslab.base.text import last_lines
 from tlslab.execution.events import Error
 from tlslab.execution.observation import Observation
 from tlslab.execution.server_client import Gate
-from tlslab.results.model import SLOW, Frame, Ledger, LoadResult, Verdict
+from tlslab.results.model import SLOW, Ledger, LoadResult, Verdict
 from tlslab.spec.cell import Cell
 
 QUIET_SECONDS = 2.0
-
-
-@dataclass(frozen=True)
-class Decision:
-    """A verdict, with the error behind it."""
-
-    verdict: Verdict
-    error: str | None = None
-    stack: list[Frame] = field(default_factory=list)
-    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,9 +32,8 @@ def full_peak(cell: Cell) -> int:
     return max(2, cell.load.count) if cell.load.overlap and cell.load.count else 2
 
 
-def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Decision:
+def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
     ending, error = seen.ending, _main_error(seen)
-    details = (error.text, error.stack, error.source) if error else (None, [], None)
     load = service_load.load_of(cell.load, seen)
     if load and (failure := _of_service(load, seen)):
         return failure
@@ -51,14 +41,21 @@ def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Decision:
     was_stopped = seen.stopped or is_idle
     if seen.timed_out and not is_idle:
         progressing = _is_progressing(seen.ledger, cell.time_limit or 0)
-        return Decision(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, *details)
+        return _with_error(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, error)
     if ending.signal and not was_stopped:
-        return Decision(Verdict.CRASH, ending.signal, tracebacks.crashed_thread(seen))
+        return Judgement(
+            verdict=Verdict.CRASH, error=ending.signal, error_stack=tracebacks.crashed_thread(seen)
+        )
     if error:
-        return Decision(Verdict.ERROR, *details)
+        return _with_error(Verdict.ERROR, error)
     if unreported := _unreported_failure(cell, seen, was_stopped):
-        return Decision(Verdict.ERROR, unreported)
-    return Decision(_overlap(cell, seen.ledger, held))
+        return Judgement(verdict=Verdict.ERROR, error=unreported)
+    return Judgement(verdict=_overlap(cell, seen.ledger, held))
+
+
+def _with_error(verdict: Verdict, error: Error | None) -> Judgement:
+    run = Judgement(verdict=verdict)
+    return run.but(error=error.text, error_stack=error.stack, error_source=error.source) if error else run
 
 
 def _main_error(seen: Observation) -> Error | None:
@@ -79,18 +76,19 @@ def _unreported_failure(cell: Cell, seen: Observation, was_stopped: bool) -> str
     return None
 
 
-def _of_service(load: LoadResult, seen: Observation) -> Decision | None:
+def _of_service(load: LoadResult, seen: Observation) -> Judgement | None:
     """Judge a service that failed its clients. A hang, or its own crash, is judged as a script's is."""
     complaint = service_load.complaint(load)
     is_crash = seen.ending.signal and not seen.stopped
     is_hang = seen.timed_out and not load.other_ports
     if not complaint or is_crash or is_hang:
         return None
+    failed = Judgement(verdict=Verdict.ERROR, error=complaint, error_source=service_load.SOURCE)
     if cause := service_load.cause(seen):
-        return Decision(Verdict.ERROR, cause.text, cause.stack, service_load.SOURCE)
+        return failed.but(error=cause.text, error_stack=cause.stack)
     if crashed := tracebacks.crashed_thread(seen):
-        return Decision(Verdict.CRASH, "a fatal signal in a worker", crashed, service_load.SOURCE)
-    return Decision(Verdict.ERROR, complaint, source=service_load.SOURCE)
+        return failed.but(verdict=Verdict.CRASH, error="a fatal signal in a worker", error_stack=crashed)
+    return failed
 
 
 def peak_gates(cell: Cell, seen: Observation) -> list[Gate]:
@@ -107,11 +105,9 @@ def alone_gate(cell: Cell, seen: Observation, held: Held) -> Gate | None:
     """Return the gate that tests a full peak which most of the requests had no part in."""
     ledger = seen.ledger
     most_were_alone = 2 * min(ledger.alone, ledger.delayed - (held.peak or 0)) > ledger.delayed
-    if cell.runs_once or not most_were_alone:
+    if cell.runs_once or not most_were_alone or judge(cell, seen, held).verdict != Verdict.CONCURRENT:
         return None
-    return (
-        Gate(2, tuple(ledger.middle_alone)) if judge(cell, seen, held).verdict == Verdict.CONCURRENT else None
-    )
+    return Gate(2, tuple(ledger.middle_alone))
 
 
 def _overlap(cell: Cell, ledger: Ledger, held: Held) -> Verdict:

@@ -88,15 +88,14 @@ def _where_it_ran(report: Shared) -> str:
 
 def repeating(report: Shared) -> dict[str, list[str]]:
     """Return the commands that repeat the run, under the words that introduce them."""
+    commands = list(dict.fromkeys(file.command for file in report.files if file.command))
     saved = list(dict.fromkeys(file.stage_command for file in report.files if file.stage_command))
     found = {
-        f"To repeat it{_where_it_ran(report)}:": report.commands,
+        f"To repeat it{_where_it_ran(report)}:": commands,
         "With the stage's folder, anyone can run it, confined to Docker:": saved,
     }
-    if not saved and any(
-        line.startswith("tlslab repro") and "--image" not in line for line in report.commands
-    ):
+    if not saved and any(line.startswith("tlslab repro") and "--image" not in line for line in commands):
         found["Add --save DIR to write a folder, which anyone can run, confined to Docker:"] = [
             "tlslab run --untrusted ./DIR"
         ]
-    return {words: commands for words, commands in found.items() if commands}
+    return {words: lines for words, lines in found.items() if lines}

@@ -105,7 +105,7 @@ def _tried(cell: CellResult) -> str:
         return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}."
     if untried:
         return f"No fix was proven: the lab had {plural(untried, 'change')} in view, and tried none."
-    is_fixable = cell.verdict in BROKEN + SLOW or any(one.FAULT for one in findings.faults(cell))
+    is_fixable = cell.verdict in BROKEN + SLOW or any(one.IS_FIXABLE for one in findings.faults(cell))
     if cell.id == "doctor" and is_fixable and not cell.search:
         return "No change was tried, so no fix is proven. `tlslab doctor SCRIPT` searches for one."
     return "No change was tried, so no fix is proven."

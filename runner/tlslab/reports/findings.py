@@ -23,9 +23,7 @@ def faults(cell: CellResult) -> list[TypedFinding]:
 
 def _label(finding: TypedFinding, name: str) -> str:
     field = type(finding).model_fields.get(name)
-    if field and field.title:
-        return field.title
-    return "time" if name == "seconds" else name.replace("_", " ")
+    return field.title if field and field.title else name.replace("_", " ")
 
 
 def _value(name: str, value: Any) -> str:

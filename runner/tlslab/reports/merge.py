@@ -34,10 +34,6 @@ class Shared:
         ]
 
     @property
-    def commands(self) -> list[str]:
-        return list(dict.fromkeys(file.command for file in self.files if file.command))
-
-    @property
     def interrupted(self) -> bool:
         return any(file.interrupted for file in self.files)
 

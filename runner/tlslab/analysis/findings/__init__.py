@@ -36,7 +36,7 @@ def watchers() -> tuple[str, ...]:
 
 def costs(findings: Iterable[Finding]) -> list[CostFinding]:
     """Return the costs that are faults."""
-    return [found for found in typed(findings) if isinstance(found, CostFinding) and found.fault]
+    return [found for found in typed(findings) if isinstance(found, CostFinding) and found.needs_fix]
 
 
 def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:

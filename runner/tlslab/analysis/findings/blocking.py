@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tlslab.analysis import sites
 from tlslab.analysis.traffic import Traffic
-from tlslab.analysis.typed_finding import Evidence, FaultClass, OverlapFinding
+from tlslab.analysis.typed_finding import Evidence, OverlapFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
@@ -98,7 +98,7 @@ class Blocking(OverlapFinding):
     KIND = "blocking"
     RANK = 30
     WATCHERS = ("sampler", "connections")
-    FAULT = FaultClass.WAITING
+    IS_FIXABLE = True
     QUOTES_ONLY_CODE = True
     ONLY_SLOWS = True
 
@@ -113,9 +113,8 @@ class Blocking(OverlapFinding):
     tests: list[str] = Field([])
 
     @property
-    def fault(self) -> FaultClass | None:
-        """None for computing, which no fix can remove."""
-        return super().fault if self.waiting else None
+    def needs_fix(self) -> bool:
+        return super().needs_fix and self.waiting  # no fix removes computing
 
     def background(self, cell: CellResult) -> str:
         """Name the argument that left a blocking function unpatched."""

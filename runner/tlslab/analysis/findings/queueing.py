@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from tlslab.analysis import sites
 from tlslab.analysis.traffic import Request, Traffic
-from tlslab.analysis.typed_finding import Evidence, FaultClass, OverlapFinding
+from tlslab.analysis.typed_finding import Evidence, OverlapFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.results.model import BROKEN, SLOW, Frame, Verdict
@@ -72,7 +72,7 @@ class Queueing(OverlapFinding):
     KIND = "queueing"
     RANK = 40
     WATCHERS = ("queues", "connections")
-    FAULT = FaultClass.WAITING
+    IS_FIXABLE = True
     QUOTES_ONLY_CODE = True
     ONLY_SLOWS = True
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pydantic import Field
 
 from tlslab.analysis import sites
-from tlslab.analysis.typed_finding import Evidence, FaultClass, TypedFinding
+from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.execution.events import Error, Event
 from tlslab.results.model import BROKEN, Frame
 
@@ -35,7 +35,7 @@ class SharedConnection(TypedFinding):
     KIND = "shared-connection"
     RANK = 15
     WATCHERS = ("sharing",)
-    FAULT = FaultClass.WAITING
+    IS_FIXABLE = True
 
     across: str = ""
     """What shared it: process or loop."""
