@@ -8,6 +8,7 @@ from expected import (
     by_server,
     check_old_client,
     check_reported_error,
+    lessons_grid,
 )
 from replay import tlslab
 from support import (
@@ -71,3 +72,7 @@ def test_a_concurrent_client_whose_requests_are_refused_is_not_called_serial(tmp
     """
     cell = tlslab("run", stage(tmp_path, script), "--server", "pha").first
     assert (cell["verdict"], cell["server"]["errors"]) == ("concurrent", {"403 for GET /delay/1": 2})
+
+
+def test_the_lesson_shows_the_grid_of_generations():
+    assert lessons_grid() in tlslab("run", "15", env={"COLUMNS": 80}).out
