@@ -2,22 +2,11 @@
 
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.judgement import Judgement
-from tlslab.results.model import HEALTHY, SLOW, CellResult, Ledger
+from tlslab.results.model import HEALTHY, SLOW, CellResult
 from tlslab.spec.servers import matching
 
 PASSED = (*HEALTHY, *SLOW)
 """The verdicts of a run that no server broke, however its requests overlapped."""
-
-
-def failed_handshakes(ledger: Ledger) -> dict[str, int]:
-    return {how: count for how, count in ledger.handshake_ends.items() if how != "completed"}
-
-
-def refusal(ledger: Ledger) -> str | None:
-    """Say how the handshakes ended, if the client tried some and completed none."""
-    ends = failed_handshakes(ledger)
-    is_refused = ends and not ledger.handshakes
-    return f"no TLS handshake was completed ({'; '.join(sorted(ends))})" if is_refused else None
 
 
 def warnings(result: Judgement) -> list[str]:

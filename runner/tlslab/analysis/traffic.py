@@ -1,4 +1,4 @@
-"""The server's requests, told apart by the process that sent them."""
+"""Reads the ledger: which process sent each request, and how the handshakes ended."""
 
 import itertools
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import Self
 
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
+from tlslab.results.model import Ledger
 
 CLOCK_SLACK = 0.05
 
@@ -83,3 +84,14 @@ class Traffic:
 
 def each_is_serial(workers: int) -> str:
     return f"Each worker is serial: {workers} processes sent requests, and each sent one at a time."
+
+
+def failed_handshakes(ledger: Ledger) -> dict[str, int]:
+    return {how: count for how, count in ledger.handshake_ends.items() if how != "completed"}
+
+
+def refusal(ledger: Ledger) -> str | None:
+    """Say how the handshakes ended, if the client tried some and completed none."""
+    ends = failed_handshakes(ledger)
+    is_refused = ends and not ledger.handshakes
+    return f"no TLS handshake was completed ({'; '.join(sorted(ends))})" if is_refused else None

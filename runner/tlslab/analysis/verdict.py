@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tlslab.analysis import service_load, tracebacks
 from tlslab.analysis.judgement import Judgement
-from tlslab.analysis.profile_notes import refusal
+from tlslab.analysis.traffic import refusal
 from tlslab.base.text import last_lines
 from tlslab.execution.events import Error
 from tlslab.execution.observation import Observation

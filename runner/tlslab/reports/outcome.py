@@ -1,6 +1,6 @@
 """A cell's verdict in words, with the figures of the run that gave it."""
 
-from tlslab.analysis.profile_notes import refusal
+from tlslab.analysis.traffic import refusal
 from tlslab.base.text import plural
 from tlslab.reports import format, load
 from tlslab.results.model import NOT_RUN, SLOW, CellResult, Verdict, own_frame

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from tlslab.analysis.profile_notes import PASSED, failed_handshakes, unexercised
+from tlslab.analysis.profile_notes import PASSED, unexercised
+from tlslab.analysis.traffic import failed_handshakes
 from tlslab.reports import format, grid
 from tlslab.results.model import NOT_RUN, CellResult, Verdict, own_frame
 from tlslab.spec.servers import GROUPS, PROFILES

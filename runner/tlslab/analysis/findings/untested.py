@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pydantic import Field
 
 from tlslab.analysis import service_load, unobserved
-from tlslab.analysis.profile_notes import refusal
+from tlslab.analysis.traffic import refusal
 from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, Finding
