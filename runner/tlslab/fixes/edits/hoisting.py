@@ -89,10 +89,6 @@ def _hoisted_text(
     return f"{_paragraphs(source, outside)}\n\n{text}" if outside else text
 
 
-def is_conditional(source: SourceFile, patch: ast.stmt) -> bool:
-    return any(isinstance(outer, ast.If | ast.Try | Function | Loop) for outer in source.ancestors(patch))
-
-
 def _share_a_line(source: SourceFile, alias: ast.AST, patch: ast.stmt) -> bool:
     on_line = [node for node in source.body if patch.lineno in source.lines(node)]
     return on_line == [source.statement(alias), patch] and getattr(on_line[0], "names", None) == [alias]

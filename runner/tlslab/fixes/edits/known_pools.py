@@ -16,11 +16,6 @@ class Parameter(NamedTuple):
     position: int | None = None
     default: int | None = None  # None if there is no limit, or if it depends on the machine
 
-    def given(self, call: ast.Call) -> ast.expr | None:
-        if keyword := arguments.keyword(call, self.keyword):
-            return keyword.value
-        return None if self.position is None else next(iter(call.args[self.position :]), None)
-
 
 class Option(NamedTuple):
     """A client's keyword that takes the object which holds its limit."""
@@ -98,9 +93,8 @@ def keep_none(project: Codebase, client: CallSite, kind: str, drafts: Drafts) ->
             arguments.put(drafts[one.source], one.node, name, value)
     else:
         most = "max_connections=100, " if option is _HTTPX else ""  # the default, which Limits() would drop
-        arguments.append(
-            drafts[source], call, option_text(drafts[source], option, f"{most}{name}={value}", call)
-        )
+        text = option_text(drafts[source], option, f"{most}{name}={value}", call)
+        arguments.append(drafts[source], call, text)
 
 
 def adapter_class(draft: Draft, at: ast.AST) -> str:

@@ -12,24 +12,20 @@ from tlslab.fixes.source.codebase import Codebase, Position
 from tlslab.fixes.source.source_file import Function, SourceFile, With
 from tlslab.results.model import Finding
 
-_CLASS = re.compile(r"(Lock|Semaphore|Condition|Limiter|Mutex|Queue|allocate_lock)$")
+LOCK_CLASS = re.compile(r"(Lock|Semaphore|Condition|Limiter|Mutex|Queue|allocate_lock)$")
 _VARIABLE = re.compile(r"(^|_)(r?lock|mutex|sem|semaphore)$|[a-z]Lock$", re.IGNORECASE)
 
 
-def is_lock_class(name: str) -> bool:
-    return bool(_CLASS.search(name))
-
-
-def is_lock(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
+def _is_lock(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
     """Judge an object by what made it, or by its name where that is not in the user's files."""
     made = [project.callee(*one) or names.last_name(one.node.func) for one in project.origins(source, node)]
-    return any(map(is_lock_class, made)) if made else bool(_VARIABLE.search(names.last_name(node)))
+    return any(map(LOCK_CLASS.search, made)) if made else bool(_VARIABLE.search(names.last_name(node)))
 
 
 def refusal(project: Codebase, finding: Finding) -> Candidate | None:
     """Name the user's lock at which a finding's units waited, and say why it stays."""
     for position in project.positions(finding.stack)[:1]:
-        if lock := taken_at(project, position):
+        if lock := _taken_at(project, position):
             source = position.source
             made = "".join(f", made at {site}," for site in project.origins(source, lock)[:1])
             reason = (
@@ -45,7 +41,7 @@ def queues_only_at_own_locks(context: FaultContext) -> bool:
     return run.only_queues and all(refusal(run.project, queue) for queue in run.findings(Queueing))
 
 
-def taken_at(project: Codebase, position: Position) -> ast.expr | None:
+def _taken_at(project: Codebase, position: Position) -> ast.expr | None:
     """Return the lock that the frame's own line acquires."""
     source, line = position.source, position.line
     withs = [node for node in source.find(ast.stmt) if isinstance(node, With)]
@@ -53,7 +49,7 @@ def taken_at(project: Codebase, position: Position) -> ast.expr | None:
     wanted = [item.context_expr for node in on_line for item in node.items]
     methods = (call.func for call in source.find(ast.Call) if call.lineno == line)
     wanted += [one.value for one in methods if isinstance(one, ast.Attribute) and one.attr == "acquire"]
-    return next((node for node in wanted if is_lock(project, source, node)), None)
+    return next((node for node in wanted if _is_lock(project, source, node)), None)
 
 
 def held_around(project: Codebase, source: SourceFile, node: ast.AST) -> ast.expr | None:
@@ -66,7 +62,7 @@ def held_around(project: Codebase, source: SourceFile, node: ast.AST) -> ast.exp
         elif isinstance(outer, Function | ast.Module):
             held += _unreleased(source, outer, source.start(node))
             break
-    return next((lock for lock in held if is_lock(project, source, lock)), None)
+    return next((lock for lock in held if _is_lock(project, source, lock)), None)
 
 
 def _unreleased(source: SourceFile, scope: ast.AST, offset: int) -> list[ast.expr]:

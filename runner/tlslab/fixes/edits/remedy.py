@@ -46,9 +46,8 @@ def insert(draft: Draft, code: str, when: str) -> None:
 
 def _imports(source: SourceFile, node: ast.stmt, module: str) -> bool:
     found = [inner for inner in source.find(ast.stmt, node) if isinstance(inner, Import)]
-    return not isinstance(node, Function | ast.ClassDef) and any(
-        names.package(name) == module for inner in found for name in imports.modules_of(inner)
-    )
+    packages = {names.package(name) for inner in found for name in imports.modules_of(inner)}
+    return module in packages and not isinstance(node, Function | ast.ClassDef)
 
 
 def _after_imports(source: SourceFile) -> int:

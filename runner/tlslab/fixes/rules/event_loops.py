@@ -75,8 +75,7 @@ def _set_in_each(run: FaultyRun, made: Instance, drafts: Drafts) -> None:
     if not isinstance(target, ast.Name) or made.statement not in source.body or made.setup:
         return
     roots = [f for f in source.find(ast.AsyncFunctionDef) if call_sites.starts_a_loop(project, source, f)]
-    references = project.references(source, target)
-    if not roots or any(other is not source or not source.function(use) for other, use in references):
+    if not roots or not all(source.function(use) for _, use in project.references(source, target)):
         return
     value = dedented(source, made.call)
     for root in roots:
@@ -94,7 +93,7 @@ def _keep_one_each(run: FaultyRun, made: Instance, kind: str, drafts: Drafts) ->
     if not isinstance(target, ast.Name) or statement not in source.body[:-1] or made.setup or made.closes:
         return
     references = run.project.references(source, target)
-    if any(other is not source or not source.function(use) for other, use in references):
+    if not all(source.function(use) for _, use in references):
         return
     getter = draft.fresh(f"{instances.usual_names(kind)[0]}_for")
     cache = imports.refer(draft, "functools", "lru_cache", statement, bare=True)

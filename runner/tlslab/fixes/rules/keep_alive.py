@@ -24,7 +24,8 @@ def propose(run: FaultyRun) -> Candidates:
     stacks += filter(known_pools.is_waited_at, [*run.result.hang_stacks, run.result.error_stack])
     for stack in stacks:
         for position in run.project.positions(stack)[:1]:
-            if position.statement and not _streams(position.source):
+            attributes = position.source.find(ast.Attribute)
+            if position.statement and not any(one.attr.startswith(("iter_", "raw")) for one in attributes):
                 yield from _read_to_the_end(position.source, position.statement, stack)
 
 
@@ -75,10 +76,6 @@ def _key(source: SourceFile, value: ast.expr) -> ast.expr | None:
     if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Subscript):
         return parent.targets[0].slice
     return None
-
-
-def _streams(source: SourceFile) -> bool:
-    return any(names.last_name(node).startswith(("iter_", "raw")) for node in source.find(ast.Attribute))
 
 
 def _drop(source: SourceFile, keyword: ast.keyword, drafts: Drafts) -> None:

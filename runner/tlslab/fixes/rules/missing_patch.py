@@ -23,8 +23,7 @@ def propose(run: FaultyRun) -> Candidates:
     whole = [site for site in calls if _name(site) in _PATCH_ALL]
     for site in whole:
         yield from _widen(run, site)
-    entry = run.entry
-    if entry is None:
+    if (entry := run.entry) is None:
         return
     if not whole:
         yield from _add(run, entry, calls)
@@ -145,7 +144,5 @@ def _without_pyopenssl(run: FaultyRun, entry: SourceFile, calls: list[CallSite])
 
     if own:
         yield from offer("do not inject pyOpenSSL", priority, remove_calls)
-    for module in (_PYOPENSSL, f"requests.packages.{_PYOPENSSL}"):
-        if run.uses(module):
-            yield from offer("extract_from_urllib3()", priority.after(), partial(extract, module))
-            break
+    if module := next(filter(run.uses, (_PYOPENSSL, f"requests.packages.{_PYOPENSSL}")), None):
+        yield from offer("extract_from_urllib3()", priority.after(), partial(extract, module))

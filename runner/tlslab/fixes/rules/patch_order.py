@@ -13,7 +13,7 @@ from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import definitions, imports, names
 from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.draft import Draft, dedented, moved_text
-from tlslab.fixes.source.source_file import Function, Import, SourceFile
+from tlslab.fixes.source.source_file import Function, Import, Loop, SourceFile
 from tlslab.results.model import Frame
 
 ORDER = 3
@@ -190,7 +190,9 @@ def _repeat_in(entry: SourceFile, patch: _Patch, early: str, drafts: Drafts) -> 
     source, node = patch.steps[0]
     binders = names.needed_by(source, node)
     aliases = [binder for binder in binders if isinstance(binder, ast.alias)]
-    if len(aliases) < len(binders) or any(hoisting.is_conditional(*step) for step in patch.steps):
+    around = (outer for step in patch.steps for outer in step.source.ancestors(step.node))
+    is_conditional = any(isinstance(outer, ast.If | ast.Try | Function | Loop) for outer in around)
+    if len(aliases) < len(binders) or is_conditional:
         return
     for alias in [*aliases, *source.find(ast.alias, node)]:
         meanings = names.bindings(entry, names.bound_name(alias) or "", entry.tree)

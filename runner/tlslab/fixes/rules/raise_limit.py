@@ -127,7 +127,7 @@ def _limits(project: Codebase, table: Mapping[str, list[Parameter]], queue: _Bac
     kinds = {site: call_sites.kind(project, site) for site in project.calls()}
     has_adapter = "requests.HTTPAdapter" in kinds.values()
     for site, kind in kinds.items():
-        if not kind or locks.is_lock_class(kind):
+        if not kind or locks.LOCK_CLASS.search(kind):
             continue
         parameters = table.get(kind) or _guessed_parameters(site.node, queue)
         for parameter in [one for one in parameters if one.keyword == queue.setting] or parameters:
@@ -165,7 +165,9 @@ def _default_of(site: CallSite, option: known_pools.Option, is_concurrency: bool
 
 def _parameter(project: Codebase, site: CallSite, parameter: Parameter) -> _Limit:
     source, call = site
-    given = parameter.given(call)
+    keyword = arguments.keyword(call, parameter.keyword)
+    positional = [] if parameter.position is None else call.args[parameter.position :]
+    given = keyword.value if keyword else next(iter(positional), None)
     literal, is_only_a_limit = _literal(project, Located(source, given)) if given else (None, False)
 
     def write(size: int, drafts: Drafts) -> None:

@@ -44,8 +44,9 @@ def _keywords(kind: str) -> tuple[str, tuple[str, ...]] | None:
 def _takes_one(run: FaultyRun, site: CallSite, used: set[str]) -> bool:
     kind = call_sites.kind(run.project, site)
     keywords = _keywords(kind) if kind in used else None
-    first = [name for one in site.node.args[:1] for name in run.project.origin_names(site.source, one)]
-    if keywords is None or "HTTPRequest" in map(names.member, first):  # Tornado's fetch() then takes none
+    fetched = site.node.args[:1] if kind == "tornado.fetch" else []
+    made = [name for one in fetched for name in run.project.origin_names(site.source, one)]
+    if keywords is None or "HTTPRequest" in map(names.member, made):  # with which fetch() takes no options
         return False
     given = {keyword.arg: keyword.value for keyword in site.node.keywords}
     if site.source.of(given.get("cert_reqs", site.node)).strip("'\"").endswith("CERT_REQUIRED"):

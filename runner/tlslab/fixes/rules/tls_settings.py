@@ -45,15 +45,12 @@ def propose(run: FaultyRun) -> Candidates:
             if candidate.refused:
                 yield replace(candidate, safety=Safety.of_setting(setting.weakens, exposure))
             else:
-                where = _for(list(dict.fromkeys(reach)))
+                places = list(dict.fromkeys(reach))
+                more = f" and {len(places) - _MOST_NAMED} more" if len(places) > _MOST_NAMED else ""
+                where = f"for {' and '.join(places[:_MOST_NAMED])}{more}"
                 weakens = f"{where}, {setting.weakens}" if setting.weakens else ""
                 safety = Safety.of_setting(weakens, exposure, setting.caution)
                 yield replace(candidate, name=f"{setting.name}, {where}", safety=safety)
-
-
-def _for(reach: list[str]) -> str:
-    more = f" and {len(reach) - _MOST_NAMED} more" if len(reach) > _MOST_NAMED else ""
-    return f"for {' and '.join(reach[:_MOST_NAMED])}{more}"
 
 
 def _scopes(run: FaultyRun, sites: _Sites) -> list[_Scope]:

@@ -34,7 +34,7 @@ def drop_finally(draft: Draft, block: ast.Try) -> None:
     """Remove the `finally` clause, and the `try` itself if it has no other."""
     source = draft.source
     last = (block.orelse or block.handlers or block.body)[-1]
-    draft.remove_lines(range(source.lines(last).stop, source.lines(block).stop))
+    draft.removed_lines.update(range(source.lines(last).stop, source.lines(block).stop))
     if not block.handlers:
         _dedent(draft, block, block.body, source.start(block))
 
@@ -45,6 +45,6 @@ def _dedent(draft: Draft, block: ast.stmt, body: list[ast.stmt], before_colon: i
         draft.splice(source.start(block), source.start(body[0]), "")
         return
     colon = source.line_at(source.code.index(":", before_colon))
-    draft.remove_lines(range(block.lineno, colon + 1))
+    draft.removed_lines.update(range(block.lineno, colon + 1))
     lines = range(colon + 1, source.lines(body[-1]).stop)
     draft.reindent(lines, source.indent(body[0]), source.indent(block))

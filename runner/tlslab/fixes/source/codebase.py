@@ -86,7 +86,7 @@ class Codebase:
                 return found
         return None
 
-    def imported_files(self, source: SourceFile, node: ast.AST) -> list[SourceFile]:
+    def _imported_files(self, source: SourceFile, node: ast.AST) -> list[SourceFile]:
         """Return the user's files that an import statement loads."""
         if not isinstance(node, Import):
             return []
@@ -95,7 +95,7 @@ class Codebase:
         return [other for other in found if other is not None and other is not source]
 
     def importers(self, imported: SourceFile) -> list[Located[ast.stmt]]:
-        return [site for site in self.find(ast.stmt) if imported in self.imported_files(*site)]
+        return [site for site in self.find(ast.stmt) if imported in self._imported_files(*site)]
 
     def first_importer(self, source: SourceFile) -> SourceFile:
         """Return the file that leads to this one's import, for as long as only one does."""

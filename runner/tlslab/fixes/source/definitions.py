@@ -13,11 +13,7 @@ Assignment = ast.Assign | ast.AnnAssign
 
 def insert_paragraph(draft: Draft, index: int, text: str) -> None:
     """Insert lines above the statement at this index of the module's body, or at its end."""
-    _insert_above(draft, next(iter(draft.source.body[index:]), None), text)
-
-
-def _insert_above(draft: Draft, before: ast.stmt | None, text: str) -> None:
-    source = draft.source
+    source, before = draft.source, next(iter(draft.source.body[index:]), None)
     while before is not None and not source.starts_line(before):
         before = source.tree.body[source.tree.body.index(before) - 1]
     line = source.lines_with_comments(before).start if before else source.line_count + 1
@@ -53,14 +49,14 @@ def define(draft: Draft, before: ast.stmt, text: str) -> None:
     draft.last_definition[before] = text.strip("\n")
     index = source.tree.body.index(before)
     if not index or not source.starts_line(before):
-        _insert_above(draft, before, text)
+        insert_paragraph(draft, source.body.index(before), text)
         return
     previous = source.tree.body[index - 1]
     line = source.lines(previous).stop
     if isinstance(previous, Definition) or text.startswith(("def ", "class ", "async def ", "@")):
         above = 2
     else:
-        above = 0 if isinstance(previous, Assignment) and not text.startswith("#") else 1
+        above = 0 if isinstance(previous, Assignment) else 1
     present = source.lines_with_comments(before).start - line
     below = max(0, (2 if _ends_in_a_block(text) else 1) - present)
     draft.insert_lines(line, "\n" * above + text + "\n" * below)

@@ -27,8 +27,8 @@ class Draft:
         self.last_definition: dict[ast.stmt, str] = {}  # the text that was last defined before a statement
         self._inserted: dict[str, _Splice] = {}
         self._splices: list[_Splice] = []
-        self._removed_lines: set[int] = set()
-        self._removed: list[ast.stmt] = []
+        self.removed_lines: set[int] = set()
+        self._removed: set[ast.stmt] = set()
 
     def splice(self, start: int, end: int, text: str, rank: Rank = _USUAL) -> None:
         """Replace a range. Insertions at one offset go by rank, then in the order of the calls."""
@@ -74,8 +74,7 @@ class Draft:
 
     def remove(self, node: ast.stmt) -> None:
         """Remove a statement, with the comments on it."""
-        if node not in self._removed:
-            self._removed.append(node)
+        self._removed.add(node)
 
     def remove_items(self, spans: list[tuple[int, int]], kept: list[int]) -> None:
         """Remove all but the kept items, at least one, from a list with commas."""
@@ -84,9 +83,6 @@ class Draft:
                 self.splice(spans[index][0], spans[index + 1][0], "")
             else:
                 self.splice(spans[index - 1][1], spans[index][1], "")
-
-    def remove_lines(self, lines: Iterable[int]) -> None:
-        self._removed_lines.update(lines)
 
     def reindent(self, lines: Iterable[int], old: str, new: str) -> None:
         """Swap the start of each line's indentation. The text of string literals stays as it is."""
@@ -104,7 +100,7 @@ class Draft:
         return name
 
     def result(self) -> bytes:
-        """Return the edited file. It is parsed again, so that no edit hands on a broken one."""
+        """Return the edited file. It is parsed again, so that no edit gives a broken one."""
         source = self.source
         removals, gone = self._removals()
         kept = [s for s in self._splices if s[2] != _INDENTATION or source.line_at(s[0]) not in gone]
@@ -127,15 +123,15 @@ class Draft:
 
     def _removals(self) -> tuple[list[_Splice], set[int]]:
         """Return the splices that remove statements and lines, and the lines that go whole."""
-        source, lines = self.source, set(self._removed_lines)
+        source, lines = self.source, set(self.removed_lines)
         splices: list[_Splice] = []
         for node in self._removed:
             block = source.block(node)
             on_its_line = [other for other in block if set(source.lines(other)) & set(source.lines(node))]
-            needs_pass = block is not source.tree.body and set(block) <= set(self._removed)
+            needs_pass = block is not source.tree.body and set(block) <= self._removed
             if needs_pass and node is block[0]:
                 splices.append((source.start(node), source.end(node), _USUAL, "pass"))
-            elif not (source.starts_line(on_its_line[0]) and set(on_its_line) <= set(self._removed)):
+            elif not (source.starts_line(on_its_line[0]) and set(on_its_line) <= self._removed):
                 splices += self._cut_from_line(node, on_its_line)
             elif not (needs_pass and on_its_line[0] is block[0]):
                 lines.update(source.lines_with_comments(node))
@@ -145,7 +141,7 @@ class Draft:
     def _cut_from_line(self, node: ast.stmt, line: list[ast.stmt]) -> Iterator[_Splice]:
         """Yield the splice that removes a statement, and one semicolon, from a line that stays."""
         source, index = self.source, line.index(node)
-        if set(line[:index]) - set(self._removed):
+        if set(line[:index]) - self._removed:
             yield source.end(line[index - 1]), source.end(node), _USUAL, ""
         elif node is not line[-1]:
             yield source.start(node), source.start(line[index + 1]), _USUAL, ""

@@ -2,14 +2,15 @@
 
 import ast
 import bisect
-import codecs
+import io
 import re
+import tokenize
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-from tlslab.fixes.source.syntax import mask
+from tlslab.fixes.source.syntax import MaskedText
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -18,7 +19,6 @@ With = ast.With | ast.AsyncWith
 Loop = ast.For | ast.AsyncFor | ast.While
 Node = TypeVar("Node", bound=ast.AST)
 
-_CODING = re.compile(rb"(?:[ \t\f]*(?:#[^\n]*)?\r?\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*([-\w.]+)")
 _FILE_HEADER = re.compile(r"#!|#.*?coding[:=]")
 _USUAL_WIDTH = 100
 NEWLINE = re.compile(r"\r\n|\r|\n")
@@ -33,13 +33,14 @@ class SourceFile:
 
     def __init__(self, name: str, data: bytes) -> None:
         self.name, self.data = name, data
-        declared = _CODING.match(data)
         try:
-            self.encoding = codecs.lookup(declared[1].decode() if declared else "utf-8").name
-            if data.startswith(codecs.BOM_UTF8):
-                self.encoding = "utf-8-sig"
+            # tokenize would refuse a first line that is not UTF-8, even if the second names its encoding.
+            self.encoding = tokenize.detect_encoding(
+                io.BytesIO(data.decode(errors="ignore").encode()).readline
+            )[0]
             self.text = data.decode(self.encoding, "surrogateescape")
-            self.code, self._strings = mask(self.text)
+            masked = MaskedText(self.text)
+            self.code, self._strings = "".join(masked.out), masked.strings
             self._starts = [0, *(match.end() for match in NEWLINE.finditer(self.text))]
             self._lines = NEWLINE.split(self.code)
             self._parsed = [_tabs_expanded(line) for line in self._lines]
@@ -143,7 +144,7 @@ class SourceFile:
         return self.body.index(self.top(node))
 
     def function(self, node: ast.AST) -> Function | None:
-        """Return the function whose body holds the node."""
+        """Return the function of this file whose body holds the node."""
         for outer in self.ancestors(node):
             if isinstance(outer, Function) and node in outer.body:
                 return outer

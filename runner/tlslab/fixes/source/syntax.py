@@ -34,18 +34,14 @@ class _Lexeme:
         return self.start + len(self.text)
 
 
-def mask(text: str) -> tuple[str, list[tuple[int, int]]]:
-    """Return the parsable stand-in for the text, and where its string literals start and end."""
-    masker = _Masker(text)
-    masker.code(0, len(text))
-    return "".join(masker.out), masker.strings
+class MaskedText:
+    """`out` has the characters of the parsable text, and `strings` the spans of its string literals."""
 
-
-class _Masker:
     def __init__(self, text: str) -> None:
         self.text = text
         self.out = list(text)
         self.strings: list[tuple[int, int]] = []
+        self.code(0, len(text))
 
     def put(self, start: int, text: str) -> None:
         self.out[start : start + len(text)] = text

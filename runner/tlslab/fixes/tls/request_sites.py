@@ -95,9 +95,10 @@ def _site(
     if name in _METHOD_FIRST or (name == "urlopen" and kind.startswith("urllib3.")):
         given = given[1:]
     origins = _origins_of_argument(project, source, call, given, "url")
+    is_absolute = any(origin.host for origin in origins or ())
     if client and kind in _FOR_ONE_HOST:
         origins = _origins_of_argument(project, *client, client.node.args, "host")
-    elif client and arguments.keyword(client.node, "base_url") and not _is_absolute(origins):
+    elif client and arguments.keyword(client.node, "base_url") and not is_absolute:
         origins = _origins_of_argument(project, *client, [], "base_url")
     return RequestSite(source, node, call, kind, client, origins)
 
@@ -108,10 +109,6 @@ def _origins_of_argument(
     keyword = arguments.keyword(call, name) if call else None
     url = keyword.value if keyword else next(iter(given), None)
     return origins_of(project, Located(source, url)) if url else None
-
-
-def _is_absolute(origins: tuple[UrlOrigin, ...] | None) -> bool:
-    return any(origin.host for origin in origins or ())
 
 
 def stacks_of_failure(run: FaultyRun) -> list[list[Frame]]:
