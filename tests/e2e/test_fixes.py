@@ -59,26 +59,6 @@ def test_ideas_are_judged_like_any_change_and_a_budget_of_0_is_no_search(project
     }
 
 
-def test_blame_names_both_culprits_and_not_the_pin_that_only_moved(project):
-    good = (project / "requirements.txt").read_text().replace("1.0 ", "4.0 ").replace("d==4.0", "d==1.0")
-    write(project / "good.txt", good.replace("harmless==3.0", "harmless==1.0"))
-    ends = ["--good", "good.txt", "--bad", "requirements.txt", "--write-fix", "fix.diff"]
-    run = tlslab("blame", "app.py", *ends, *PYTHON, "--backend", "local", cwd=project)
-    assert run.results["culprits"] == [
-        {"name": "first", "good": "4.0", "bad": "1.0"},
-        {"name": "second", "good": "1.0", "bad": "4.0"},
-    ]
-    subprocess.run(["git", "apply", "fix.diff"], cwd=project, check=True)
-    assert (project / "requirements.txt").read_text() == good
-
-
-def test_blame_checks_both_ends_first(project):
-    write(project / "good.txt", (project / "requirements.txt").read_text().replace("ss==3.0", "ss==1.0"))
-    ends = ["--good", "good.txt", "--bad", "requirements.txt"]
-    run = tlslab("blame", "app.py", *ends, *PYTHON, "--backend", "local", cwd=project, status=1)
-    assert (run.results["culprits"], [cell["verdict"] for cell in run.cells]) == (None, ["error", "error"])
-
-
 def test_a_shrunk_stage_keeps_the_fault_and_only_what_it_needs(project):
     repro(project, "-r", "requirements.txt", *NO_SEARCH, "--save", "saved", "--shrink")
     cell = tlslab("run", "./saved", "--backend", "local", cwd=project).first

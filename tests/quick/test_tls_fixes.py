@@ -1,23 +1,20 @@
-"""Fixes for the server profiles: a patch that git applies, and what it weakens."""
+"""Fixes for the server profiles, replayed: a patch that git applies, and what it weakens.
+
+tests/integration/test_edited_programs.py runs the edits of every client against these servers.
+"""
 
 import subprocess
 
 import pytest
 
-from support import NO_SEARCH, freeze, tlslab, write
+from replay import tlslab
+from support import NO_SEARCH, freeze, write
 
 PYTHON = ("--python", "3.13", "--openssl", "3.6", "--backend", "local")
 URL = 'os.environ["TLSLAB_URL"] + "/get"'
 CLIENTS = {
     "requests": (["requests==2.34.2", "urllib3==2.8.1"], f"requests.get({URL}).raise_for_status()"),
     "httpx": (["httpx==0.28.1"], f"httpx.get({URL}).raise_for_status()"),
-    "urllib3": (["urllib3==2.8.1"], f'assert urllib3.PoolManager().request("GET", {URL}).status == 200'),
-    "urllib.request": ([], f"urllib.request.urlopen({URL}).read()"),
-    "aiohttp": (
-        ["aiohttp==3.12.15"],
-        "import asyncio\n\n\nasync def main():\n    async with aiohttp.ClientSession() as session:\n"
-        f"        (await session.get({URL})).raise_for_status()\n\n\nasyncio.run(main())",
-    ),
 }
 # Words of what the best fix weakens.
 WEAKENS = {
@@ -30,17 +27,14 @@ WEAKENS = {
     "no-aki": "rules of form",
     "no-intermediate": None,
 }
+CASES = [
+    *(("requests", profile) for profile in WEAKENS),
+    ("httpx", "dh1024-first"),
+    ("httpx", "no-reneg-info"),
+]
 
 
-def cases():
-    first_two = list(WEAKENS)[:2]
-    for client in CLIENTS:
-        for profile in WEAKENS if client == "requests" else first_two:
-            is_brief = client in ("requests", "httpx") and profile in first_two
-            yield pytest.param(client, profile, marks=[] if is_brief else [pytest.mark.long])
-
-
-@pytest.mark.parametrize(("client", "profile"), list(cases()))
+@pytest.mark.parametrize(("client", "profile"), CASES)
 def test_the_patch_cures_the_refusal_and_says_what_it_weakens(tmp_path, client, profile):
     pins, call = CLIENTS[client]
     script = write(tmp_path / "app.py", f"import os\n\nimport {client}\n\n{call}\n")
@@ -57,7 +51,6 @@ def test_the_patch_cures_the_refusal_and_says_what_it_weakens(tmp_path, client, 
     assert (patched["verdict"], patched["unverified"]) == ("ok", False), script.read_text()
 
 
-@pytest.mark.long
 def test_bisect_finds_the_urllib3_that_began_to_refuse_a_certificate(tmp_path):
     pins, call = CLIENTS["requests"]
     write(tmp_path / "app.py", f"import os, requests\n{call}\n")
