@@ -82,7 +82,7 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.server.arrive(f"{self.command} {self.path}", int(rest[0]) if route == "meet" else 1)
-        body = self.path.encode().ljust(2**20 if route == "large" else 0)
+        body = self.path.encode().ljust(2**23 if route == "large" else 0)
         self.send_response(200)
         self.send_header("Content-Length", len(body))
         if self.close_connection:
