@@ -9,7 +9,7 @@ import ssl
 import weakref
 from asyncio import constants, sslproto
 from collections.abc import Callable, Collection
-from functools import cache, partial
+from functools import cache
 from typing import Any, Protocol
 
 from aiohttp import web
@@ -146,11 +146,14 @@ class Site(web.Server):
             guessed = () if name or self._require_sni else self.names_without_sni()
             return (*self._authority.names_for(name, self._require_sni, any_name), *guessed)
 
+        def accept_plainly() -> Connection:
+            self.ledger.accepted(tls)
+            return self()
+
         if not tls:
-            return partial(self._accept, tls), None
+            return accept_plainly, None
         if not (profile := self._profile):
-            context = standard.context(self._authority, on_hello, self.ledger.handshake_failed)
-            return partial(self._accept, tls), context
+            return accept_plainly, standard.context(self._authority, on_hello, self.ledger.handshake_failed)
         new_session = _sessions(self._authority, profile)
 
         def accept() -> TlsTransport:
@@ -160,10 +163,6 @@ class Site(web.Server):
             return transport
 
         return accept, None
-
-    def _accept(self, tls: bool) -> asyncio.Protocol:
-        self.ledger.accepted(tls)
-        return self()
 
     def connection_made(self, handler: Any, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)

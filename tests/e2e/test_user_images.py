@@ -105,7 +105,7 @@ def blocked_line(cell):
 @pytest.mark.long
 def test_a_script_in_debians_own_python_gets_a_verdict_a_line_and_a_fix(debian, tmp_path):
     write(tmp_path / "app.py", UNPATCHED)
-    run = tlslab("repro", "app.py", "--image", debian, "--write-fix", "fix.diff", cwd=tmp_path)
+    run = tlslab("repro", "app.py", "--image", debian, *NO_SEARCH, "--write-fix", "fix.diff", cwd=tmp_path)
     assert (run.first["verdict"], blocked_line(run.first)) == ("serial", ("blocking", "app.py", 8))
     assert run.fixes and "/usr/bin/python3" in run.err
     subprocess.run(["git", "apply", "fix.diff"], cwd=tmp_path, check=True)

@@ -44,6 +44,7 @@ class _Task:
 class LiveProgress(Progress):
     def __init__(self) -> None:
         super().__init__()
+        self.is_terse = True  # the table shows each step
         self._tasks: list[_Task] = []
         self._spinner = Spinner("dots")
         self._console = Console(stderr=True)
@@ -90,11 +91,6 @@ class LiveProgress(Progress):
             with self._writing:
                 self._tasks.remove(task)
                 self._draw(bool(self._tasks) and not self.is_closed)
-
-    def step(
-        self, doing: str, name: str, total: int | None = None
-    ) -> contextlib.AbstractContextManager[Advance]:
-        return self.task(doing, name, total)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ _BEGINNINGS = {
 }
 _KINDS = {"--json": "a result file", "--write-fix": "a diff", "--flame": "a flame graph"}
 
-_declared: list[tuple[str, Path]] = []
+declared: list[tuple[str, Path]] = []
 _refused: dict[Path, str] = {}
 
 
@@ -28,24 +28,20 @@ def declare(flag: str, path: Path) -> None:
     """Note a file that the command will write. A pipe or a device holds nothing that could be lost."""
     if path.exists() and not path.is_file():
         return
-    for other_flag, other in _declared:
+    for other_flag, other in declared:
         if other_flag != flag and (other.resolve() == path.resolve() or _is_same(other, path)):
             raise UsageError(f"{other_flag} and {flag} would both write {path}. Give each its own file.")
-    _declared.append((flag, path))
-
-
-def declared() -> list[tuple[str, Path]]:
-    return list(_declared)
+    declared.append((flag, path))
 
 
 def forget() -> None:
-    _declared.clear()
+    declared.clear()
     _refused.clear()
 
 
 def protect(path: Path) -> None:
     """Refuse an output that would replace this file, or a file in this folder that is no earlier output."""
-    for flag, output in _declared:
+    for flag, output in declared:
         if os.path.isdir(path):
             is_input = output.is_file() and not _is_replaceable(flag, output) and _holds(path, output)
         else:

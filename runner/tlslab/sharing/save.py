@@ -38,7 +38,7 @@ _OPTIONAL_VARIABLE = re.compile(r"""(?:getenv|\.get)\(\s*["'](\w+)["']\s*\)""")
 def check_destination(folder: Path, cell: Cell) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UsageError(f"--save {folder}: it exists already. Name a new or empty folder.")
-    for flag, path in outputs.declared():
+    for flag, path in outputs.declared:
         if path.resolve().is_relative_to(folder.resolve()) or path.resolve() in folder.resolve().parents:
             raise UsageError(f"{flag} {path} is in the way of --save {folder}. Write it elsewhere.")
     for name, _ in cell.workload.files:

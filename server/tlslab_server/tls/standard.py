@@ -4,8 +4,6 @@ import ssl
 from collections.abc import Callable
 from functools import cache
 
-import trustme
-
 from tlslab_server.tls.connection import OnHello, ending_of
 from tlslab_server.trust import Authority
 
@@ -22,7 +20,9 @@ def context(authority: Authority, on_hello: OnHello, on_failure: Callable[[str],
 
     @cache
     def serving(names: tuple[str, ...]) -> ssl.SSLContext:
-        return _serving(authority.certificate(*names))
+        made = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.certificate(*names).configure_cert(made)
+        return made
 
     def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
         if (names := on_hello(name)) != authority.names:
@@ -32,9 +32,3 @@ def context(authority: Authority, on_hello: OnHello, on_failure: Callable[[str],
     first.sni_callback = choose
     first.sslobject_class = ReportsFailures
     return first
-
-
-def _serving(certificate: trustme.LeafCert) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    certificate.configure_cert(context)
-    return context

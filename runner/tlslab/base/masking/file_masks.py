@@ -23,7 +23,7 @@ def in_python(source: str, is_to_run: bool = False) -> str:
 
     With `is_to_run`, a URL gets a stand-in. A client would refuse `****`, and in the lab any host answers.
     """
-    return _in_python(source, is_to_run, secrets.revision())
+    return _in_python(source, is_to_run, secrets.revision)
 
 
 @lru_cache(maxsize=2000)

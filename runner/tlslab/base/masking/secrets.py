@@ -67,7 +67,8 @@ _assignments: dict[tuple[str, str], re.Pattern[str]] = {}
 _addresses: dict[str, list[Span]] = {}
 _public: set[str] = set()
 _withheld: set[str] = set()
-_revision = 0
+revision = 0
+"""Changes with what is remembered, for a cache of masked text."""
 
 
 def remember(value: str, is_given: bool = True) -> None:
@@ -135,14 +136,9 @@ def names_of_file(name: str) -> set[str]:
     return {name, os.path.basename(name), *(".".join(module[start:]) for start in range(len(module)))}
 
 
-def revision() -> int:
-    """Return a number that changes with what is remembered, for a cache of masked text."""
-    return _revision
-
-
 def _changed() -> None:
-    global _revision
-    _revision += 1
+    global revision
+    revision += 1
     _redact.cache_clear()
 
 
