@@ -19,7 +19,7 @@ help:
 	@echo "make stage-N   run one stage; start with stage-2"
 	@echo "make matrix    run stages 1 to 4      make report  the same, into report.html"
 	@echo "make images    build Compose's images make test    lint, and the tests"
-	@echo "make quick     lint, and the pure tests make cases   score the lab on known faults"
+	@echo "make quick     lint, and the fast tests make cases   score the lab on known faults"
 	@echo "knobs: PYVERSIONS COUNT DELAY PROTO SERVER SAMPLES BACKEND RESULTS PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
 
 setup: .venv/ready
