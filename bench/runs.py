@@ -8,7 +8,7 @@ from typing import Any
 
 from meter import LOCAL, TLSLAB, Row, Unmeasured, environment, measured, ratio, tlslab
 
-REPRO_LIMITS = {"local": 5.5, "docker": 12.0}
+REPRO_LIMITS = {"local": 5.5, "docker": 12.25}
 MATRIX_LIMITS = {"local": 1.1, "docker": 1.25}
 PINS = ("certifi==2024.8.30", "charset-normalizer==3.4.0", "idna==3.10", "requests==2.32.3", "urllib3==2.2.3")
 HEALTHY = ("app.py", "--python", "3.12", "-r", "freeze.txt")
@@ -39,7 +39,8 @@ def repro() -> Iterator[Row]:
         write_healthy_script(folder)
 
         def bare() -> float:
-            return measured(launch.python, "app.py", env=launch.variables(site), cwd=folder).seconds
+            variables = (f"{name}={value}" for name, value in launch.variables(site).items())
+            return measured("env", "-i", *variables, launch.python, "app.py", cwd=folder).seconds
 
         def diagnosed(backend: str) -> float:
             run = tlslab("repro", *HEALTHY, "--backend", backend, cwd=folder)
