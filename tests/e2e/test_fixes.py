@@ -4,11 +4,10 @@ import json
 import signal
 import socket
 import subprocess
-import sys
 
 import pytest
 
-from support import NO_SEARCH, TLSLAB, environment, eventually, listing, tlslab, wheel, write
+from support import NO_SEARCH, TLSLAB, environment, eventually, listing, make_venv, tlslab, wheel, write
 
 PYTHON = ("--python", "3.7.2", "--openssl", "1.1.1")
 GET = """
@@ -106,7 +105,13 @@ def test_doctor_proves_an_edit_in_place_without_touching_the_files(tmp_path):
     """
     app = write(tmp_path / "app/app.py", script)
     before = listing(app.parent)
-    words = ["--interpreter", sys.executable, "--write-fix", "../fix.diff", "app.py"]
+    words = [
+        "--interpreter",
+        make_venv(tmp_path / "venv") / "bin/python",
+        "--write-fix",
+        "../fix.diff",
+        "app.py",
+    ]
     assert tlslab("doctor", *words, cwd=app.parent).first["verdict"] == "serial"
     assert listing(app.parent) == before
     subprocess.run(["git", "apply", "../fix.diff"], cwd=app.parent, check=True)
