@@ -12,8 +12,7 @@ _TITLES = {"python": "Python", "openssl": "OpenSSL"}
 
 def paragraph(results: Results) -> str:
     found = results.bisection
-    if not found:
-        return ""
+    assert found
     name = _TITLES.get(found.name, found.name)
     outcomes = {step.version: step.outcome for step in found.steps}
     good, bad = results.last_good or "", results.first_bad or ""
@@ -33,7 +32,7 @@ def paragraph(results: Results) -> str:
     ]
     if found.exhaustive and len(changes) > 1:
         sentences.append(f"Every release was run, and it changes {len(changes)} times: {'; '.join(changes)}.")
-    for cell in [cell for cell in results.cells if cell.variant == f"{found.name}=={bad}"][:1]:
+    if cell := next((cell for cell in results.cells if cell.variant == f"{found.name}=={bad}"), None):
         sentences.append(
             f"Seen on Python {cell.python} with OpenSSL {format.openssl(cell)}, by tlslab {results.tlslab}."
         )
@@ -46,10 +45,6 @@ def summary(results: Results) -> str:
         {results.bisection.name: s.version, "side": s.side, "outcome": s.outcome[:300] or "-"}
         for s in results.bisection.steps
     ]
-    return blocks(
-        [
-            grid.table(rows, ("outcome",), grid.PROSE),
-            grid.wrapped(paragraph(results)),
-            ["To repeat it:", f"    {printable(results.command or '')}"],
-        ]
-    )
+    table = grid.table(rows, ("outcome",), grid.PROSE)
+    repeating = ["To repeat it:", f"    {printable(results.command or '')}"]
+    return blocks([table, grid.wrapped(paragraph(results)), repeating])

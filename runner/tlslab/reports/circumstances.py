@@ -4,12 +4,15 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tlslab.analysis.error_identity import mentions_a_refused_connection
+from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.base.text import plural
 from tlslab.reports import format, load
 from tlslab.reports.merge import Shared
-from tlslab.results.model import CellResult
+from tlslab.results.model import BROKEN, CellResult
 
 _MOST_NAMED = 30
+_MOST_HOSTS = 12
 _FIRST_LINES = 30
 _LINES_AROUND = 10
 
@@ -50,12 +53,12 @@ def setting(cell: CellResult) -> dict[str, str]:
     hosts = [f"{name} ({plural(count, 'request')})" for name, count in cell.server.hosts.items()]
     found = {
         "load": _load(cell),
-        "hosts called": format.listed(hosts, _MOST_NAMED, ", "),
-        "looked up, but not called": format.listed(cell.server.uncalled, _MOST_NAMED, ", "),
+        "hosts called": format.listed(hosts, _MOST_NAMED),
+        "looked up, but not called": format.listed(cell.server.uncalled, _MOST_NAMED),
         "the server's delay": "" if settings.delay is None else f"{settings.delay:g} s",
         "server profile": settings.server,
         "network": settings.network,
-        "variables, without their values": format.listed(settings.env, _MOST_NAMED, ", "),
+        "variables, without their values": format.listed(settings.env, _MOST_NAMED),
     }
     return {name: value for name, value in found.items() if value}
 
@@ -65,6 +68,37 @@ def _load(cell: CellResult) -> str:
         return ""
     sent = f"{plural(cell.settings.count, 'request')} at once to " if cell.settings.count else ""
     return f"{sent}{cell.load.url}. {load.sentence(cell.load)}".strip()
+
+
+def hosts_called(cell: CellResult) -> str:
+    """Return the hosts, the busiest first, each with its number of requests."""
+    hosts = sorted(cell.server.hosts.items(), key=lambda host: -host[1])
+    return format.listed([f"{name} ({count})" for name, count in hosts], _MOST_HOSTS)
+
+
+def other_hosts(cell: CellResult) -> str:
+    """Return a paragraph on what the run asked of other hosts, under the lab's network."""
+    server, sentences = cell.server, []
+    if server.hosts:
+        sentences.append(f"Hosts called, all answered by the lab's server: {hosts_called(cell)}.")
+    if server.earlier_hosts:
+        sentences.append(f"Called before the load: {format.listed(server.earlier_hosts, _MOST_HOSTS)}.")
+    has_failed = cell.verdict in BROKEN or bool(HandledError.among(cell.findings))
+    if server.unrouted and has_failed:
+        sentences.append(
+            f"{plural(server.unrouted, 'request')} fitted no route, and so had the lab's stand-in answer: "
+            "200 and a small JSON body. If the code needs the real one, give it with --routes."
+        )
+    if server.uncalled:
+        sentences.append(
+            f"Looked up, but sent no HTTP request: {format.listed(server.uncalled, _MOST_HOSTS)}."
+        )
+        if mentions_a_refused_connection(cell.error):
+            sentences.append(
+                "The lab's hosts speak only HTTP and HTTPS, at the ports that it knows of. A route such as "
+                'host = "*:9200" adds a port, and --network host gives the real network.'
+            )
+    return " ".join(sentences)
 
 
 def sources(cells: Sequence[CellResult]) -> list[QuotedFile]:

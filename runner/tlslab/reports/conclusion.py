@@ -59,7 +59,7 @@ def _rate(cell: CellResult) -> str:
         return ""
     if not 0 < failures < runs:
         return ""
-    differs = rate and cell.server.delayed and rate.delay is not None and rate.delay != cell.settings.delay
+    differs = rate and cell.server.delayed and rate.delay not in (None, cell.settings.delay)
     delay = f", with a delay of {rate.delay:g} s" if rate and differs else ""
     return f"The fault comes and goes: it showed in {failures} of {runs} unchanged runs{delay}."
 
@@ -71,12 +71,9 @@ def closing(cell: CellResult) -> str:
     if outcome.is_attached(cell):
         is_clear = cell.verdict == Verdict.OK and not findings.faults(cell)
         return "No line was seen to hold a hub or an event loop in that time." if is_clear else ""
-    has_fault = cell.verdict in BROKEN + SLOW or findings.faults(cell) or cell.fixes
-    return (
-        " ".join(filter(None, [_tried(cell), _search(cell), *_problems(cell)]))
-        if has_fault
-        else _checked(cell)
-    )
+    if cell.verdict in BROKEN + SLOW or findings.faults(cell) or cell.fixes:
+        return " ".join(filter(None, [_tried(cell), _search(cell), *_problems(cell)]))
+    return _checked(cell)
 
 
 def _checked(cell: CellResult) -> str:

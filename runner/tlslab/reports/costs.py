@@ -11,12 +11,10 @@ _BAR = 30
 
 def compared(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
     """Return the cells of each stage that has a comparison."""
-    stages = {cell.stage or "" for cell in cells if cell.comparison or cell.published}
-    return {
-        stage: [cell for cell in cells if (cell.stage or "") == stage]
-        for stage in dict.fromkeys(cell.stage or "" for cell in cells)
-        if stage in stages
-    }
+    stages: dict[str, list[CellResult]] = {}
+    for cell in cells:
+        stages.setdefault(cell.stage or "", []).append(cell)
+    return {stage: own for stage, own in stages.items() if any(c.comparison or c.published for c in own)}
 
 
 def _name(cell: CellResult, among: Sequence[CellResult]) -> str:
@@ -24,12 +22,11 @@ def _name(cell: CellResult, among: Sequence[CellResult]) -> str:
     return cell.id.partition("/")[2] if is_ambiguous or not cell.variant else cell.variant
 
 
-def against(cell: CellResult, among: Sequence[CellResult]) -> str:
+def _against(cell: CellResult, among: Sequence[CellResult]) -> str:
     if not cell.comparison:
         return format.NONE
-    baseline = next(
-        (_name(o, among) for o in among if o.id == cell.comparison.baseline), cell.comparison.baseline
-    )
+    baseline_id = cell.comparison.baseline
+    baseline = next((_name(other, among) for other in among if other.id == baseline_id), baseline_id)
     measure = {"wall": "time", "fastest": "CPU of the fastest"}.get(cell.comparison.measure, "CPU")
     return f"{format.ratio(cell.comparison.ratio)}, {measure} over {baseline}"
 
@@ -62,10 +59,8 @@ def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
             "time": format.seconds(cell.seconds),
             "CPU": format.seconds(cell.cpu_seconds),
             "verdict": cell.verdict + ("" if cell.as_expected is not False else f", NOT {cell.expected}"),
-            "ratio": against(cell, cells),
-            "published": f"{cell.published.figure} ({cell.published.source})"
-            if cell.published
-            else format.NONE,
+            "ratio": _against(cell, cells),
+            "published": f"{cited.figure} ({cited.source})" if (cited := cell.published) else format.NONE,
             "also": _reported(cell),
             "note": cell.note or format.NONE,
         }
@@ -92,11 +87,6 @@ def bars(cells: Sequence[CellResult]) -> list[Bar]:
     return found
 
 
-def _shared(table: Sequence[dict[str, str]]) -> dict[str, str]:
-    """Return the versions that are the same in every row."""
-    return {name: table[0][name] for name in ("Python", "OpenSSL") if len({row[name] for row in table}) == 1}
-
-
 def _heading(stage: str, cells: Sequence[CellResult], shared: dict[str, str]) -> str:
     facts = [f"{name} {value}" for name, value in shared.items() if value != format.NONE]
     count, *others = {cell.settings.count for cell in cells}
@@ -110,14 +100,13 @@ def _chart(chart: Sequence[Bar], width: int | None) -> list[str]:
     top = max(bar.ratio.value for bar in chart)
     words = max(len(bar.name) for bar in chart) + max(len(bar.text) for bar in chart)
     room = max(8, min(_BAR, (width or 200) - 4 - words))
-    return grid.aligned(
-        [(bar.name, "#" * max(1, round(bar.ratio.value / top * room)), bar.text) for bar in chart]
-    )
+    drawn = [(bar.name, "#" * max(1, round(bar.ratio.value / top * room)), bar.text) for bar in chart]
+    return grid.aligned(drawn)
 
 
 def section(stage: str, cells: Sequence[CellResult], width: int | None) -> list[str]:
     table = rows(cells)
-    shared = _shared(table)
+    shared = {key: table[0][key] for key in ("Python", "OpenSSL") if len({row[key] for row in table}) == 1}
     table = [{name: text for name, text in row.items() if name not in shared} for row in table]
     lines = grid.wrapped(_heading(stage, cells, shared))
     lines += ["", *grid.table(table, ("handshakes", "Python", "ratio", "also", "published", "note"), width)]

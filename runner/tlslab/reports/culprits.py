@@ -7,12 +7,8 @@ from tlslab.reports.terminal import blocks
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results
 
 
-def _ends(results: Results) -> list[str]:
-    sentences = []
-    for role, name in (("subject", "bad"), ("control", "good")):
-        if cell := next((cell for cell in results.cells if cell.role == role), None):
-            sentences.append(f"With the {name} freeze, it {outcome.predicate(cell)}")
-    return sentences
+def _end(results: Results, role: str) -> CellResult | None:
+    return next((cell for cell in results.cells if cell.role == role), None)
 
 
 def _move(culprit: Culprit) -> str:
@@ -29,11 +25,9 @@ def _stopped(results: Results, bad: CellResult) -> str | None:
         return "The search was interrupted"
     if bad.search and ended == "side-effects":
         why = " ".join(bad.search.problems)
-        return (
-            "This system cannot seal a run, and the bad freeze ran once"
-            if why == NO_SEAL
-            else why.rstrip(".")
-        )
+        if why == NO_SEAL:
+            return "This system cannot seal a run, and the bad freeze ran once"
+        return why.rstrip(".")
     return "The search stopped at its --budget" if ended == "budget" else None
 
 
@@ -71,10 +65,12 @@ def _effort(results: Results) -> list[str]:
 
 
 def paragraph(results: Results) -> str:
-    bad = next((cell for cell in results.cells if cell.role == "subject"), None)
+    bad, good = _end(results, "subject"), _end(results, "control")
     if not bad:
         return "Neither freeze was run, so no pin is blamed."
-    return " ".join([*_answer(results, bad), *_ends(results), *_effort(results)])
+    ends = {"bad": bad, "good": good}
+    seen = [f"With the {name} freeze, it {outcome.predicate(cell)}" for name, cell in ends.items() if cell]
+    return " ".join([*_answer(results, bad), *seen, *_effort(results)])
 
 
 def _undoing(results: Results) -> list[str]:
@@ -83,9 +79,12 @@ def _undoing(results: Results) -> list[str]:
     return ["To undo it:", *(f"    {printable(line)}" for line in fix.change.splitlines())] if fix else []
 
 
-def _warnings(results: Results) -> list[str]:
-    ends = (cell for cell in results.cells if cell.role != "remedy")
-    return list(dict.fromkeys(warning for cell in ends for warning in cell.warnings))
+def _remarks(results: Results) -> list[list[str]]:
+    """Return the warnings of both ends, unless a culprit was found, and why an end did not run."""
+    ends = [cell for cell in results.cells if cell.role != "remedy"]
+    warnings = [] if results.culprits else [warning for cell in ends for warning in cell.warnings]
+    errors = [f"{cell.id}: {cell.error}" for cell in ends if cell.verdict in NOT_RUN and cell.error]
+    return [*map(grid.wrapped, dict.fromkeys(warnings)), *(grid.wrapped(text, hang=2) for text in errors)]
 
 
 def summary(results: Results) -> str:
@@ -93,14 +92,11 @@ def summary(results: Results) -> str:
         {"package": culprit.name, "good": culprit.good or "absent", "bad": culprit.bad or "absent"}
         for culprit in results.culprits or []
     ]
-    unbuilt = [cell for cell in results.cells if cell.role != "remedy" and cell.verdict in NOT_RUN]
-    return blocks(
-        [
-            grid.wrapped(paragraph(results)),
-            grid.table(rows, (), grid.PROSE) if rows else [],
-            _undoing(results),
-            *([] if results.culprits else map(grid.wrapped, _warnings(results))),
-            *(grid.wrapped(f"{cell.id}: {cell.error}", hang=2) for cell in unbuilt if cell.error),
-            ["To repeat it:", f"    {printable(results.command)}"] if results.command else [],
-        ]
-    )
+    parts = [
+        grid.wrapped(paragraph(results)),
+        grid.table(rows, (), grid.PROSE) if rows else [],
+        _undoing(results),
+        *_remarks(results),
+        ["To repeat it:", f"    {printable(results.command)}"] if results.command else [],
+    ]
+    return blocks(parts)

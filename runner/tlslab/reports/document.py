@@ -10,6 +10,12 @@ from tlslab.results.model import Frame
 _INNERMOST = 4
 
 
+def _top_module(at: Frame) -> str:
+    """Return the package that a frame is in, or the name of its file."""
+    name = at.file.rpartition("/")[2] if at.file.startswith(("/", "~")) else at.file.partition("/")[0]
+    return name.removesuffix(".py")
+
+
 @dataclass(frozen=True)
 class Stack:
     frames: Sequence[Frame]
@@ -19,19 +25,17 @@ class Stack:
         """Return the user's own frames and the last few below them, with the calls between them folded."""
         lines = []
         last = len(self.frames) - 1
-        own = [number for number, at in enumerate(self.frames) if at.owner == "script"]
+        own = {number for number, at in enumerate(self.frames) if at.owner == "script"}
         tail = max([last - _INNERMOST, *own])
-        for is_shown, group in itertools.groupby(
-            enumerate(self.frames), lambda pair: pair[1].owner == "script" or pair[0] > tail
-        ):
-            run = list(group)
+        for is_shown, group in itertools.groupby(range(last + 1), lambda n: n in own or n > tail):
+            run = {number: self.frames[number] for number in group}
             if not is_shown and len(run) > 1:
-                modules = dict.fromkeys(format.top_module(at) for _, at in run)
+                modules = dict.fromkeys(map(_top_module, run.values()))
                 lines.append(f"... {len(run)} calls through {', '.join(modules)}")
                 continue
-            for number, at in run:
+            for number, at in run.items():
                 lines.append(format.frame(at))
-                if at.code and (number == last or at.owner == "script"):
+                if at.code and (number == last or number in own):
                     lines.append(f"    {at.code}")
         return lines
 

@@ -1,7 +1,7 @@
 """The account of a diagnosed cell in the terminal: the conclusion, the fixes, and then the evidence."""
 
 from tlslab.base.text import printable
-from tlslab.reports import conclusion, findings, fixes, grid, other_hosts, outcome, patching
+from tlslab.reports import circumstances, conclusion, findings, fixes, grid, outcome, patching
 from tlslab.reports.document import Entry, Section
 from tlslab.reports.terminal import blocks, remarks, table
 from tlslab.results.model import CellResult, Fix
@@ -41,14 +41,13 @@ def section_lines(section: Section) -> list[str]:
 
 def account(cell: CellResult, width: int | None, with_table: bool = True, with_lead: bool = True) -> str:
     has_row = with_table and not outcome.is_attached(cell)
-    return blocks(
-        [
-            [lead(cell)] if with_lead else [],
-            grid.wrapped(conclusion.closing(cell)),
-            grid.wrapped(other_hosts.paragraph(cell)),
-            table([cell], width) if has_row else [],
-            *(remarks([cell]) if with_table else []),
-            *map(section_lines, [*fixes.successes(cell), *findings.sections(cell), *fixes.failures(cell)]),
-            *patching.parts(cell),
-        ]
-    )
+    parts = [
+        [lead(cell)] if with_lead else [],
+        grid.wrapped(conclusion.closing(cell)),
+        grid.wrapped(circumstances.other_hosts(cell)),
+        table([cell], width) if has_row else [],
+        *(remarks([cell]) if with_table else []),
+        *map(section_lines, [*fixes.successes(cell), *findings.sections(cell), *fixes.failures(cell)]),
+        *patching.parts(cell),
+    ]
+    return blocks(parts)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -30,7 +31,7 @@ def _value(name: str, value: Any) -> str:
     if isinstance(value, dict):
         value = [f"{key} ({item})" for key, item in value.items()]
     if isinstance(value, list):
-        return format.listed([str(item) for item in value], _MOST_ITEMS, ", ")
+        return format.listed([str(item) for item in value], _MOST_ITEMS)
     if isinstance(value, float):
         is_share, is_time = name.endswith("share"), name.endswith(("seconds", "longest"))
         return f"{value:.0%}" if is_share else format.seconds(value) if is_time else f"{value:g}"
@@ -59,10 +60,8 @@ def _stacks(finding: TypedFinding, cell: CellResult) -> list[Stack]:
     stacks = [Stack(finding.stack)] if finding.stack and finding.stack != cell.error_stack else []
     for name, value in finding.figures.items():
         if name.endswith("stack") and value:
-            try:
+            with suppress(ValidationError):  # a later release's key, of another shape
                 stacks.append(Stack(TypeAdapter(list[Frame]).validate_python(value), _label(finding, name)))
-            except ValidationError:
-                continue  # a later release's key, of another shape
     return stacks
 
 
@@ -71,13 +70,11 @@ def sections(cell: CellResult) -> list[Section]:
         Entry(f"{finding.kind}: {finding.text}", _figures(finding, cell), stacks=_stacks(finding, cell))
         for finding in faults(cell)
     ]
-    remarks = [
-        Entry(one.text) for one in typed(cell.findings) if one.remark and not isinstance(one, Untested)
-    ]
+    remarks = [one for one in typed(cell.findings) if one.remark and not isinstance(one, Untested)]
     return filled(
         *_failure(cell),
         Section("Findings, the worst first" if found[1:] else "Finding", found, is_numbered=bool(found[1:])),
-        Section("Also seen, but no fault", remarks),
+        Section("Also seen, but no fault", [Entry(one.text) for one in remarks]),
         Section("What went untested", [Entry(gap.text) for gap in Untested.among(cell.findings)]),
     )
 
@@ -105,7 +102,7 @@ def _hang_stacks(cell: CellResult) -> list[Entry]:
     entries = []
     for key in sorted(stacks, key=lambda key: not own_frame(stacks[key])):
         names = [name if count == 1 else f"{name} ({count} alike)" for name, count in owners[key].items()]
-        entries.append(Entry(f"{format.listed(names, 3, ', ')}:", stacks=[Stack(stacks[key])]))
+        entries.append(Entry(f"{format.listed(names, 3)}:", stacks=[Stack(stacks[key])]))
     if more := entries[_MOST_HANG_STACKS:]:
         return [*entries[:_MOST_HANG_STACKS], Entry(f"and {len(more)} more, in the result file")]
     return entries

@@ -11,6 +11,11 @@ from tlslab.spec import servers
 
 NOT_TRIED = "not tried"
 _SAME = "same fault"
+_SUCCESSES = {
+    "proven": "Fixes that were proven",
+    "worked": "Fixes that worked",
+    "helped": "Changes that removed one fault, and left another",
+}
 _GROUPS = {
     "no fix": "Changes that only hide the fault",
     "another fault": "Changes that led to another fault",
@@ -42,17 +47,16 @@ def counts(fix: Fix) -> str:
     return with_it + without
 
 
-def _delay(fix: Fix, cell: CellResult | None) -> str:
-    differs = cell and cell.server.delayed and fix.delay is not None and fix.delay != cell.settings.delay
+def _delay(fix: Fix, cell: CellResult) -> str:
+    differs = cell.server.delayed and fix.delay not in (None, cell.settings.delay)
     return f" Those runs had a delay of {fix.delay:g} s." if differs else ""
 
 
-def evidence(fix: Fix, cell: CellResult | None = None, changed: str = "With only that change") -> str:
+def evidence(fix: Fix, cell: CellResult, changed: str = "With only that change") -> str:
     """Say what the runs with a change that worked or helped showed, and what those without it did."""
     detail = format.first_line(fix.detail).replace(" and there was no ", " and no ")
     if not fix.runs:
-        is_same_verdict = cell is not None and fix.verdict == cell.verdict
-        seen = detail if is_same_verdict and detail else f"the verdict was {fix.verdict}"
+        seen = detail if fix.verdict == cell.verdict and detail else f"the verdict was {fix.verdict}"
         text = f"{changed}, {seen} (runs not counted)."
     elif " fell from " in detail:  # one run's count, which the others need not share
         text = f"{changed}, {detail}; {counts(fix)}."
@@ -61,9 +65,8 @@ def evidence(fix: Fix, cell: CellResult | None = None, changed: str = "With only
         if detail.startswith("there was no") and not fix.failures:
             passed = f"any of {plural(fix.runs, 'run')}"
         without = f"; without it, the fault showed in {fix.control_failures} of {fix.control_runs}"
-        text = (
-            f"{changed}, {detail or 'the fault was gone'} in {passed}{without if fix.control_runs else ''}."
-        )
+        seen = detail or "the fault was gone"
+        text = f"{changed}, {seen} in {passed}{without if fix.control_runs else ''}."
     saving = f" CPU without it over CPU with it: {format.ratio(fix.saving)}." if fix.saving else ""
     return text + _delay(fix, cell) + saving + _cost(fix)
 
@@ -102,7 +105,7 @@ def _reason(fix: Fix) -> str:
 
 
 def _by_reason(fixes: Sequence[Fix]) -> list[Entry]:
-    """Give the changes of which the same is said one entry."""
+    """Return one entry for each group of changes that failed for the same reason."""
     names: dict[str, list[str]] = {}
     for fix in fixes:
         names.setdefault(_reason(fix), []).append(fix.name)
@@ -124,26 +127,17 @@ def _having(cell: CellResult, name: str) -> list[Fix]:
 
 
 def successes(cell: CellResult) -> list[Section]:
-    titles = {
-        "proven": "Fixes that were proven",
-        "worked": "Fixes that worked",
-        "helped": "Changes that removed one fault, and left another",
-    }
-    return filled(
-        *(
-            Section(title, [_with_patch(fix, cell) for fix in _having(cell, name)], is_numbered=True)
-            for name, title in titles.items()
-        )
-    )
+    return [
+        Section(title, [_with_patch(fix, cell) for fix in found], is_numbered=True)
+        for name, title in _SUCCESSES.items()
+        if (found := _having(cell, name))
+    ]
 
 
 def failures(cell: CellResult) -> list[Section]:
-    known = {"proven", "worked", "helped", "not proven", *_GROUPS}
+    known = {*_SUCCESSES, "not proven", *_GROUPS}
     later = {fix.outcome: f"Changes with the outcome {fix.outcome}" for fix in cell.fixes}
     titles = _GROUPS | {name: title for name, title in later.items() if name not in known}
-    return filled(
-        Section(
-            "Changes that were not proven", [_unproven(fix, cell) for fix in _having(cell, "not proven")]
-        ),
-        *(Section(title, _by_reason(_having(cell, name))) for name, title in titles.items()),
-    )
+    unproven = [_unproven(fix, cell) for fix in _having(cell, "not proven")]
+    others = (Section(title, _by_reason(_having(cell, name))) for name, title in titles.items())
+    return filled(Section("Changes that were not proven", unproven), *others)

@@ -1,4 +1,4 @@
-"""How a result's parts are put into words, the same in every report."""
+"""The wording of a result's parts, which every report shares."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def as_sentence(clause: str) -> str:
     return full_stop(clause[:1].upper() + clause[1:])
 
 
-def listed(names: Sequence[str], most: int, separator: str = "; ") -> str:
+def listed(names: Sequence[str], most: int, separator: str = ", ") -> str:
     more = [f"and {len(names) - most} more"] if names[most:] else []
     return separator.join([*names[:most], *more])
 
@@ -123,12 +123,6 @@ def packages(cell: CellResult, among: Sequence[CellResult]) -> str:
     ]
     more = [f"{len(names) - MOST_PACKAGES} more"] if len(names) > MOST_PACKAGES else []
     return ", ".join(names[:MOST_PACKAGES] + more) or NONE
-
-
-def top_module(at: Frame) -> str:
-    """Return the package that a frame is in, or the name of its file."""
-    name = at.file.rpartition("/")[2] if at.file.startswith(("/", "~")) else at.file.partition("/")[0]
-    return name.removesuffix(".py")
 
 
 def frame(at: Frame) -> str:

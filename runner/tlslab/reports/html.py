@@ -8,18 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from tlslab.reports import (
-    bisection,
-    circumstances,
-    conclusion,
-    costs,
-    culprits,
-    findings,
-    fixes,
-    format,
-    other_hosts,
-    server_profiles,
-)
+from tlslab.reports import circumstances, conclusion, costs, findings, fixes, format, server_profiles
 from tlslab.reports.grid import filled_columns
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
@@ -88,7 +77,7 @@ def facts(cell: CellResult) -> dict[str, str]:
         "pyOpenSSL Connection": cell.classes.pyopenssl_connection,
         "poll": cell.classes.poll,
         "blocked at": cell.blocked_at and format.frame(cell.blocked_at),
-        "hosts called": other_hosts.called(cell),
+        "hosts called": circumstances.hosts_called(cell),
         "also reached": ", ".join(cell.reached),
         "left out": ", ".join(cell.skipped_packages),
         "note": cell.note,
@@ -106,8 +95,8 @@ def html(report: Shared) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    helpers = (bisection, circumstances, conclusion, costs, culprits, findings, fixes, format, other_hosts)
-    for helper in (*helpers, server_profiles, facts, filled_columns, kind, own_frame):
+    helpers = (circumstances, conclusion, costs, findings, fixes, format, server_profiles)
+    for helper in (*helpers, facts, filled_columns, kind, own_frame):
         templates.globals[helper.__name__.rpartition(".")[2]] = helper
     script = (_PAGE / "compare.js").read_text()
     return templates.get_template("report.html").render(

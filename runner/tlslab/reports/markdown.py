@@ -5,22 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tlslab.base.text import last_lines
-from tlslab.reports import (
-    bisection,
-    circumstances,
-    conclusion,
-    costs,
-    culprits,
-    findings,
-    fixes,
-    format,
-    other_hosts,
-    server_profiles,
-    terminal,
-)
+from tlslab.reports import circumstances, conclusion, costs, findings, fixes, format, server_profiles
 from tlslab.reports.document import Section
 from tlslab.reports.grid import filled_columns
 from tlslab.reports.merge import Shared
+from tlslab.reports.terminal import verdict_rows
 from tlslab.results.model import BROKEN, HEALTHY, CellResult
 
 MOST_BYTES = 65_000
@@ -106,10 +95,8 @@ def _section(section: Section, limits: _Limits) -> list[str]:
             language = "diff" if entry.verbatim.startswith(_DIFF_HEADS) else ""
             parts.append(fenced(_cut(entry.verbatim, limits.patch), language))
         for stack in entry.stacks:
-            lines = (_cut(line, limits.prose) for line in stack.lines())
-            parts.append(
-                fenced(_cut("\n".join([stack.label and f"{stack.label}:", *lines]), 2 * limits.prose))
-            )
+            frames = [stack.label and f"{stack.label}:", *(_cut(at, limits.prose) for at in stack.lines())]
+            parts.append(fenced(_cut("\n".join(frames), 2 * limits.prose)))
     more = len(section.entries) - limits.entries
     return [*parts, f"And {more} more, in the result file."] if more > 0 else parts
 
@@ -117,7 +104,7 @@ def _section(section: Section, limits: _Limits) -> list[str]:
 def _account(cell: CellResult, limits: _Limits) -> list[str]:
     said = f"{conclusion.opening(cell)} {conclusion.closing(cell)}"
     parts = [f"Explained: {text(_cut(said, 2 * limits.prose))}"]
-    remarks = filter(None, [other_hosts.paragraph(cell), *cell.warnings[: limits.entries]])
+    remarks = filter(None, [circumstances.other_hosts(cell), *cell.warnings[: limits.entries]])
     parts += [text(_cut(remark, limits.prose)) for remark in remarks]
     for section in [*fixes.successes(cell), *findings.sections(cell)]:
         parts += _section(section, limits)
@@ -130,9 +117,8 @@ def _details(cell: CellResult, is_diagnosed: bool, is_alone: bool, limits: _Limi
     parts = _account(cell, limits) if is_diagnosed else []
     if cell.error:
         error = _cut(cell.error.strip(), limits.prose)
-        parts += (
-            [f"Error in {name}:", fenced(error)] if "\n" in error else [f"Error in {name}: {text(error)}"]
-        )
+        intro = f"Error in {name}:"
+        parts += [intro, fenced(error)] if "\n" in error else [f"{intro} {text(error)}"]
     if cell.verdict in BROKEN:
         parts += _failure(cell, is_diagnosed, limits)
     if handshakes := server_profiles.handshakes(cell):
@@ -167,13 +153,6 @@ def _source(source: circumstances.QuotedFile, limits: _Limits) -> list[str]:
     return [f"**{text(source.name)}**, shortened", fenced(_cut(source.excerpt(), limits.source), "python")]
 
 
-def _introduction(report: Shared) -> list[str]:
-    parts = ["### tlslab results"]
-    parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
-    parts += [text(bisection.paragraph(file)) for file in report.files if file.bisection]
-    return parts + [text(culprits.paragraph(file)) for file in report.files if file.culprits is not None]
-
-
 def _tables(cells: Sequence[CellResult], grids: Sequence[server_profiles.Grid], limits: _Limits) -> list[str]:
     compared = costs.compared(cells)
     plain = [cell for cell in cells if (cell.stage or "") not in compared]
@@ -182,7 +161,7 @@ def _tables(cells: Sequence[CellResult], grids: Sequence[server_profiles.Grid], 
         parts.append(f"The table has {limits.rows} of the {len(plain)} cells, those with faults first.")
         plain = sorted(plain, key=lambda cell: (cell.as_expected is not False, cell.verdict in HEALTHY))
     if plain:
-        parts.append(_table(terminal.rows(plain[: limits.rows])))
+        parts.append(_table(verdict_rows(plain[: limits.rows])))
     parts += [part for grid in grids for part in _grid(grid)]
     for stage, group in compared.items():
         parts += [f"Costs in {text(stage)}, with 95% intervals:", _table(costs.rows(group))]
@@ -193,7 +172,9 @@ def _body(report: Shared, limits: _Limits) -> list[str]:
     grids = server_profiles.grids(report.cells)
     cells = server_profiles.outside(report.subjects or report.cells, grids)
     diagnosed = set(map(id, report.diagnosed))
-    parts = [*_introduction(report), *_tables(cells, grids, limits)]
+    parts = ["### tlslab results"]
+    parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
+    parts += [*map(text, report.searches), *_tables(cells, grids, limits)]
     for cell in sorted(cells, key=lambda cell: id(cell) not in diagnosed):
         parts += _details(cell, id(cell) in diagnosed, len(cells) == 1, limits)
     files = [part for source in circumstances.sources(report.subjects) for part in _source(source, limits)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from tlslab.base.masking.secrets import redact
 from tlslab.base.text import digest, printable
+from tlslab.reports import bisection, culprits
 from tlslab.reports.conclusion import is_diagnosed
 from tlslab.results.model import CellResult, Results
 
@@ -26,12 +27,16 @@ class Shared:
         return [cell for cell in self.cells if cell.role == "subject"]
 
     @property
+    def searches(self) -> list[str]:
+        """A paragraph on each bisection, and then on each blame."""
+        bisections = [bisection.paragraph(file) for file in self.files if file.bisection]
+        return bisections + [culprits.paragraph(file) for file in self.files if file.culprits is not None]
+
+    @property
     def diagnosed(self) -> list[CellResult]:
         """The cells that get an account. Those of a bisection or a blame have their file's paragraph."""
-        searches = [file for file in self.files if file.bisection or file.culprits is not None]
-        return [
-            cell for cell in self.cells if is_diagnosed(cell) and not any(cell in f.cells for f in searches)
-        ]
+        searched = [cell for f in self.files if f.bisection or f.culprits is not None for cell in f.cells]
+        return [cell for cell in self.cells if is_diagnosed(cell) and cell not in searched]
 
     @property
     def interrupted(self) -> bool:

@@ -90,11 +90,10 @@ def _ok(cell: CellResult) -> str:
     ran = "raised no error that the lab saw before it was stopped" if was_stopped else "ran to its end"
     if not server.requests:
         return f"{ran}." if was_stopped else f"{ran}, and the lab saw no error."
+    requests = plural(server.requests, "request")
     if server.answered < server.requests:
-        return (
-            f"{ran}. The lab's server answered {server.answered} of its {plural(server.requests, 'request')}."
-        )
-    return f"{ran}, with {plural(server.requests, 'request')} to the lab's server."
+        return f"{ran}. The lab's server answered {server.answered} of its {requests}."
+    return f"{ran}, with {requests} to the lab's server."
 
 
 def _error(cell: CellResult) -> str:

@@ -15,17 +15,11 @@ def _times(count: int) -> str:
     return "once" if count == 1 else f"{count} times"
 
 
-def counts(sealing: Sealing) -> str:
-    if not sealing.unsealed_runs:
-        return f"Your code ran unsealed 0 times, and sealed {_times(sealing.sealed_runs)}."
-    sealed = f", and sealed {_times(sealing.sealed_runs)}" if sealing.sealed_runs else ""
-    return f"Your code ran unsealed {_times(sealing.unsealed_runs)}{sealed}."
-
-
 def paragraph(sealing: Sealing | None) -> str:
     if not (sealing and (sealing.sealed_runs or sealing.unsealed_runs)):
         return ""
-    sentences = [counts(sealing)]
+    sealed = f", and sealed {_times(sealing.sealed_runs)}" if sealing.sealed_runs else ""
+    sentences = [f"Your code ran unsealed {_times(sealing.unsealed_runs)}{sealed}."]
     if sealing.sealed_runs:
         sentences.append("A sealed run keeps none of its writes, and reaches only the lab's server.")
     if sealing.obstacle:
@@ -37,7 +31,7 @@ def paragraph(sealing: Sealing | None) -> str:
 
 
 def repeats_left_out(runs: list[Judgement]) -> str:
-    """Say why these sealed runs are no samples of the real one."""
+    """Say why these sealed runs are left out of the real run's samples."""
     difference = _outcome(runs[0]) if runs[0].verdict in BROKEN else "fewer requests"
     return (
         f"{plural(len(runs), 'sealed repeat')} did not count, for a difference that the seal may have "
@@ -51,8 +45,7 @@ def _outcome(run: Judgement) -> str:
 
 def _likely_cause(cell: Judgement) -> str:
     if cell.reached:
-        reached = format.listed(cell.reached, _MOST_NAMED, ", ")
-        return f"The first run reached {reached}, which sealed runs cannot."
+        return f"The first run reached {format.listed(cell.reached, _MOST_NAMED)}, which sealed runs cannot."
     if cell.server.connections and "certificate verify failed" in (cell.error or ""):
         return "Sealed runs trust the lab's CA. Your own Python needs the file that TLSLAB_CA names."
     return (
@@ -62,7 +55,7 @@ def _likely_cause(cell: Judgement) -> str:
 
 
 def not_reproduced(cell: Judgement, sealed: list[Judgement]) -> str:
-    """Say that none of these runs can stand for the real one, and what they showed."""
+    """Say that no sealed run reproduced the real run's fault, and what they showed."""
     example = next((run for run in sealed if run.error), sealed[0])
     return (
         f"The first run's fault was reproduced in none of {plural(len(sealed), 'sealed run')}, which ended "

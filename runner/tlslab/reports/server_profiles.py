@@ -56,12 +56,8 @@ class Grid:
         """The headings and then the verdicts, as rows of text. A ! marks a verdict that was not expected."""
         rows = [[name, *values] for name, values in self.headings.items()]
         for name, row in self.rows.items():
-            rows.append(
-                [
-                    name,
-                    *(f"{mark(cell)}!" if cell and cell.as_expected is False else mark(cell) for cell in row),
-                ]
-            )
+            marks = (f"{mark(cell)}!" if cell and cell.as_expected is False else mark(cell) for cell in row)
+            rows.append([name, *marks])
         return rows
 
     @property
@@ -123,10 +119,9 @@ def _grid(title: str, cells: Sequence[CellResult]) -> Grid:
 def _headings(cells: Sequence[CellResult]) -> dict[str, list[str]]:
     headings = {"Python": list(map(format.python, cells)), "OpenSSL": list(map(format.openssl, cells))}
     names = {name for cell in cells for name in cell.highlight} or format.differing_packages(cells)
+    installed = list(map(format.versions_in, cells))
     for name in sorted(names)[:_MOST_PACKAGES]:
-        headings[name] = [
-            format.versions_in(cell).get(canonicalize_name(name), format.NONE) for cell in cells
-        ]
+        headings[name] = [versions.get(canonicalize_name(name), format.NONE) for versions in installed]
     if len(set(zip(*headings.values(), strict=True))) < len(cells):
         headings["variant"] = [cell.variant or format.NONE for cell in cells]
     return {name: values for name, values in headings.items() if set(values) != {format.NONE}}

@@ -10,7 +10,7 @@ from tlslab.results.model import BROKEN, CellResult, own_frame
 _FATES = {"request": "raised by a request, and caught", "future": "left unread in a future or a task"}
 
 
-def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
+def verdict_rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
     without_sni = {cell.stage for cell in cells for entry in cell.server.sni if entry.name is None}
     return [
         {
@@ -33,14 +33,14 @@ def rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
 
 
 def table(cells: Sequence[CellResult], width: int | None) -> list[str]:
-    lines = rows(cells)
+    lines = verdict_rows(cells)
     unused = [name for name in ("server", "expected") if all(line[name] == format.NONE for line in lines)]
     lines = [{name: text for name, text in line.items() if name not in unused} for line in lines]
     return grid.table(lines, ("SNI", "socket", "packages", "note"), width)
 
 
 def remarks(cells: Sequence[CellResult]) -> list[list[str]]:
-    """Return a paragraph for each group of cells of which the same is said."""
+    """Return a paragraph for each group of cells that have the same remarks."""
     said: dict[tuple[str, ...], list[str]] = {}
     for cell in cells:
         if lines := _remarks(cell):
@@ -53,9 +53,8 @@ def _remarks(cell: CellResult) -> list[str]:
     lines = []
     if cell.error:
         lines += grid.wrapped(cell.error, indent=2, hang=2)
-        for at in dict.fromkeys(
-            format.frame(at) for at in [own_frame(cell.error_stack), *cell.error_stack[-1:]] if at
-        ):
+        frames = filter(None, [own_frame(cell.error_stack), *cell.error_stack[-1:]])
+        for at in dict.fromkeys(map(format.frame, frames)):
             lines += grid.wrapped(f"at {at}", indent=4)
         lines += grid.wrapped(_FATES.get(cell.error_source or "", ""), indent=4)
     if handshakes := server_profiles.handshakes(cell):
@@ -87,13 +86,12 @@ def summary(cells: Sequence[CellResult], width: int | None) -> str:
     compared = costs.compared(others)
     plain = [cell for cell in others if (cell.stage or "") not in compared]
     surprises = [cell for found in grids for cell in found.surprises]
-    return blocks(
-        [
-            table(plain, width) if plain else [],
-            waterfalls(plain, width or grid.PROSE),
-            *(costs.section(stage, group, width) for stage, group in compared.items()),
-            *(part for found in grids for part in server_profiles.lines(found, width)),
-            *(part for cell in cells for part in _profiles(cell)),
-            *remarks([*others, *surprises]),
-        ]
-    )
+    parts = [
+        table(plain, width) if plain else [],
+        waterfalls(plain, width or grid.PROSE),
+        *(costs.section(stage, group, width) for stage, group in compared.items()),
+        *(part for found in grids for part in server_profiles.lines(found, width)),
+        *(part for cell in cells for part in _profiles(cell)),
+        *remarks([*others, *surprises]),
+    ]
+    return blocks(parts)
