@@ -38,7 +38,7 @@ _UNSEEN = (
 
 @dataclass
 class _SampledLine:
-    """The samples in which one line had a scheduler's thread."""
+    """The samples in which a hub's or an event loop's thread was at one line."""
 
     scheduler: str
     stacks: list[list[Frame]] = field(default_factory=list)
@@ -78,7 +78,7 @@ def _is_coroutine(frame: SpyFrame, process: Process) -> bool:
 
 
 def _scheduler(thread: ThreadSample, stack: list[Frame], process: Process) -> tuple[str, bool] | None:
-    """Return what schedules the thread, and whether one of its units has it. None for a plain thread."""
+    """Return what schedules the thread, and whether it is in a greenlet or task. None for a plain thread."""
     if stack[-1].file.startswith(_HUBS):
         return "hub", False
     is_callback = any((frame.file, frame.function) in _CALLBACKS for frame in stack)
@@ -93,7 +93,7 @@ def _scheduler(thread: ThreadSample, stack: list[Frame], process: Process) -> tu
 
 
 def _lines(processes: list[Process]) -> tuple[list[_SampledLine], list[Process]]:
-    """Return the lines that had a scheduler's thread, and the processes that have a scheduler."""
+    """Return the lines at which a scheduler's thread was seen, and the processes that have a scheduler."""
     lines: dict[str, _SampledLine] = {}
     scheduled = set()
     for process in processes:
@@ -141,12 +141,10 @@ def _gaps(samples: Samples, lines: list[_SampledLine], workers: list[Process]) -
     elif not lines:
         yield "No sample found a handler at work. If the service was idle, look again while it is under load."
     for line in lines:
-        busy = [
-            worker for worker in workers if line.share_in(worker) >= BUSY_SHARE and not line.waited_in(worker)
-        ]
-        if busy and line.counts.total() >= SHORT_WAIT_SAMPLES:
+        busy = max((line.share_in(worker) for worker in workers if not line.waited_in(worker)), default=0)
+        if busy >= BUSY_SHARE and line.counts.total() >= SHORT_WAIT_SAMPLES:
             yield (
-                f"{sites.quoted(line.stack)} was running in {max(map(line.share_in, busy)):.0%} of the "
+                f"{sites.quoted(line.stack)} was running in {busy:.0%} of the "
                 "samples of a worker. Whether it gives way to others in between went untested."
             )
     for process in samples.processes:

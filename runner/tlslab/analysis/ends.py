@@ -1,4 +1,4 @@
-"""What differs between the two ends of a bisection, as an oracle that sides with one or the other."""
+"""Finds what differs between the two ends of a bisection, and classes other runs as good or bad by it."""
 
 import math
 from collections.abc import Callable

@@ -27,7 +27,7 @@ class Fault:
 
 
 def signature(result: Judgement) -> Hashable:
-    """Return what is equal in two runs that failed alike."""
+    """Return a key that is equal for two runs that failed alike."""
     return result.verdict, steady_text(result.error)
 
 

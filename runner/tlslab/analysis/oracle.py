@@ -1,4 +1,4 @@
-"""The one judge of a changed run, and of how many runs it takes to believe it."""
+"""Judges whether a change cured a fault, and how many runs it takes to rule out chance."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -41,7 +41,7 @@ class Ruling:
         return self.outcome in (Outcome.CURED, Outcome.HELPED)
 
     def bears_out(self, claim: "Ruling") -> bool:
-        """Check whether this run did at least as well as the one that the claim is of."""
+        """Check whether this run did at least as well as the run whose ruling is `claim`."""
         return self.passed and self.removed >= claim.removed
 
 
@@ -53,14 +53,11 @@ class Intent:
     skips_checks: bool = False
 
 
-Objection = Callable[[Judgement], Ruling | None]
-"""Says why a run that lacks the fault is still no cure."""
-
-
+@dataclass(frozen=True, eq=False)
 class Oracle:
-    def __init__(self, faults: Sequence[Fault], objection: Objection) -> None:
-        self.faults = faults
-        self._objection = objection
+    faults: Sequence[Fault]
+    objection: Callable[[Judgement], Ruling | None]
+    """Says why a run that lacks the fault is still no cure."""
 
     @classmethod
     def of(cls, faulty: Judgement, intent: Intent) -> Self:
@@ -86,7 +83,7 @@ class Oracle:
         removed = [fault for fault in self.faults if not fault.is_in(after)]
         if not removed:
             return Ruling(Outcome.SAME)
-        if objection := self._objection(after):
+        if objection := self.objection(after):
             return objection
         is_cured = len(removed) == len(self.faults)
         told = removed[:1] if is_cured and removed[0].kind == "slow" else removed
@@ -135,12 +132,10 @@ def _new_wait(before: Judgement, after: Judgement) -> Ruling | None:
         return None
     old = waits_of(before)
     worst = next(iter(old.values()), None)
-    new = [
-        wait
-        for at, wait in waits_of(after).items()
-        if at not in old and not (worst and is_minor(wait, worst))
-    ]
-    return Ruling(Outcome.OTHER, new[0].text) if new else None
+    for place, wait in waits_of(after).items():
+        if place not in old and not (worst and is_minor(wait, worst)):
+            return Ruling(Outcome.OTHER, wait.text)
+    return None
 
 
 def _less_work(before: Judgement, after: Judgement, intent: Intent) -> Ruling | None:

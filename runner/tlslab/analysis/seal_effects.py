@@ -1,4 +1,4 @@
-"""Tells the failures that a seal causes from the user's own, and which sealed runs stand for a real one."""
+"""Tells the failures that a seal causes from the user's own, and compares sealed runs with a real one."""
 
 import errno
 import os
@@ -34,7 +34,7 @@ _OF_THE_SYSTEM = re.compile(r"Errno|connect|refused|unreachable", re.IGNORECASE)
 
 
 def as_sealed(seen: Observation) -> Observation:
-    """Add warnings of what the seal kept from a run. What it is said to have reached, it could only try."""
+    """Add a warning for each thing that the seal blocked. Its `Reached` events were only attempts."""
     said = "\n".join([seen.output, *(error.text for error in seen.of(Error))])
     texts = [f"{cause} {_ADVICE}." for words, cause in _CAUSES.items() if words in said]
     if tried := sorted({event.what for event in seen.of(Reached)}):
@@ -52,9 +52,8 @@ def may_have_failed_by_the_seal(run: Judgement) -> bool:
 def has_failed_by_the_seal(run: Judgement) -> bool:
     """Check whether the seal certainly caused the error, so that no change of the user's could cure it."""
     error = run.error or ""
-    was_turned_away = mentions_a_refused_connection(error) and any(
-        text.startswith(_TRIED) for text in run.warnings
-    )
+    has_tried = any(text.startswith(_TRIED) for text in run.warnings)
+    was_turned_away = has_tried and mentions_a_refused_connection(error)
     return may_have_failed_by_the_seal(run) and bool(was_turned_away or any(map(error.__contains__, _CAUSES)))
 
 

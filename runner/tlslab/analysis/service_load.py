@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from statistics import mode
 
 from tlslab.analysis import tracebacks
 from tlslab.analysis.error_identity import error_type
@@ -68,7 +69,7 @@ def cause(seen: Observation) -> Error | None:
     found = next(filter(None, [*own, *kinds]), None)
     if not found:
         return None
-    commonest = Counter(error_type(error.text) for error in found).most_common(1)[0][0]
+    commonest = mode(error_type(error.text) for error in found)
     return next(error for error in found if error_type(error.text) == commonest)
 
 
@@ -77,7 +78,7 @@ def _is_among(error: Error, others: Sequence[Error]) -> bool:
 
 
 def is_idle(seen: Observation) -> bool:
-    """True if, at its timeout, a command had no request open and was nowhere in the user's code."""
+    """Check whether, at its timeout, a command had no request open and was nowhere in the user's code."""
     stacks = [stack for dump in seen.of(Stacks) for stack in dump.stacks]
     is_answered = seen.ledger.answered == seen.ledger.requests
     return seen.timed_out and is_answered and bool(stacks) and not any(map(own_frame, stacks))

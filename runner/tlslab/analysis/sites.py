@@ -1,4 +1,4 @@
-"""The call stacks that events name by number, and the words for a place and a cost."""
+"""Looks up the call stacks that events refer to by number, and formats lines and durations."""
 
 import re
 from collections import Counter

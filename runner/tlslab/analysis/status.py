@@ -50,10 +50,8 @@ def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:
         return "a Python process sent requests unobserved, so its faults would not have been found"
     if any(gap.no_grid for gap in Untested.among(cell.findings)):
         return "no server profile was tried"
-    if kinds := dict.fromkeys(
-        found.kind for found in findings.typed(cell.findings) if found.is_named_by(fail_on)
-    ):
-        return f"found {', '.join(kinds)}"
+    if kinds := [found.kind for found in findings.typed(cell.findings) if found.is_named_by(fail_on)]:
+        return f"found {', '.join(dict.fromkeys(kinds))}"
     if cell.load and cell.error_source == "service":
         return "the service failed its load"
     # An error that the script caught, or that a test provoked, is a finding at most.

@@ -41,9 +41,7 @@ def crashed_thread(seen: Observation) -> list[Frame]:
 def last_words(seen: Observation) -> list[str]:
     """Return the last lines before faulthandler's report, where a C library says why it aborts."""
     before, fatal, rest = seen.output.rpartition(_FATAL)
-    said = before + fatal + rest.partition("\n")[0]
-    if not fatal:
-        said = seen.output
+    said = before + fatal + rest.partition("\n")[0] if fatal else seen.output
     return [line[:300] for line in said.splitlines() if line.strip()][-_LAST_WORDS:]
 
 

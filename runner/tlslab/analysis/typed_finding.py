@@ -19,7 +19,7 @@ ANY_KIND = "any"
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a kind of finding has to go on."""
+    """The input of each kind's `find`."""
 
     cell: Cell
     result: Judgement

@@ -43,9 +43,8 @@ def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
         progressing = _is_progressing(seen.ledger, cell.time_limit or 0)
         return _with_error(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, error)
     if ending.signal and not was_stopped:
-        return Judgement(
-            verdict=Verdict.CRASH, error=ending.signal, error_stack=tracebacks.crashed_thread(seen)
-        )
+        stack = tracebacks.crashed_thread(seen)
+        return Judgement(verdict=Verdict.CRASH, error=ending.signal, error_stack=stack)
     if error:
         return _with_error(Verdict.ERROR, error)
     if unreported := _unreported_failure(cell, seen, was_stopped):
@@ -102,7 +101,7 @@ def peak_gates(cell: Cell, seen: Observation) -> list[Gate]:
 
 
 def alone_gate(cell: Cell, seen: Observation, held: Held) -> Gate | None:
-    """Return the gate that tests a full peak which most of the requests had no part in."""
+    """Return a gate for a cell that reached its full peak, although most of its requests ran alone."""
     ledger = seen.ledger
     most_were_alone = 2 * min(ledger.alone, ledger.delayed - (held.peak or 0)) > ledger.delayed
     if cell.runs_once or not most_were_alone or judge(cell, seen, held).verdict != Verdict.CONCURRENT:

@@ -75,16 +75,11 @@ class _BlockedLine:
         return self.events[0].state
 
     @property
-    def tests(self) -> list[str]:
-        return list(dict.fromkeys(test for event in self.events for test in event.tests))
-
-    @property
     def held_others(self) -> bool:
         held = sum(event.held for event in self.events)
         if self.state == "waiting":
-            return held >= WAITING_SECONDS and (
-                self.longest >= WAITING_SECONDS or self.share >= SHORT_WAITS_SHARE
-            )
+            is_notable = self.longest >= WAITING_SECONDS or self.share >= SHORT_WAITS_SHARE
+            return held >= WAITING_SECONDS and is_notable
         if self.state == "computing":  # CPU seconds, which a busy machine does not stretch
             held *= sum(event.cpu_seconds for event in self.events) / self.seconds
         return held >= WORKING_SECONDS and self.share >= WORKING_SHARE
@@ -153,12 +148,10 @@ def _lines(seen: Observation) -> list[_BlockedLine]:
     groups = defaultdict(list)
     for event in sorted(latest.values(), key=lambda event: -event.seconds):
         groups[str(sites.line_of(stacks[event.site])), event.state].append(event)
-    lines = [
-        _BlockedLine(
-            events, stacks[events[0].site], sum(sampled.get(pid, 0) for pid in {each.pid for each in events})
-        )
-        for events in groups.values()
-    ]
+    lines = []
+    for events in groups.values():
+        seconds = sum(sampled.get(pid, 0) for pid in {event.pid for event in events})
+        lines.append(_BlockedLine(events, stacks[events[0].site], seconds))
     return sorted(lines, key=lambda line: -line.seconds)
 
 
@@ -170,7 +163,7 @@ def _finding(line: _BlockedLine, hung: bool) -> Blocking:
     text += f" over {plural(processes, 'worker')}" if processes > 1 else ""
     text += f", {line.share:.0%} of the time, {activity(line.stack, line.state)}."
     text += " It had not returned at the timeout." if hung else f" No other {units} could run meanwhile."
-    if tests := line.tests:
+    if tests := list(dict.fromkeys(test for event in line.events for test in event.tests)):
         more = f" and {len(tests) - MOST_TESTS_NAMED} more" if tests[MOST_TESTS_NAMED:] else ""
         text += f" It happened in {', '.join(tests[:MOST_TESTS_NAMED])}{more}."
     return Blocking(
@@ -183,7 +176,7 @@ def _finding(line: _BlockedLine, hung: bool) -> Blocking:
         waiting=line.state != "computing",
         scheduler=scheduler,
         processes=processes,
-        tests=line.tests,
+        tests=tests,
     )
 
 

@@ -92,10 +92,9 @@ def _replaced_and_opened(seen: Observation, handshakes: list[Handshake]) -> tupl
 
 def _sentence(stack: list[Frame], discarded: int, replaced: int, opened: int) -> str:
     if not discarded:
-        text = (
-            f"Connections were not reused: of {opened} opened, {replaced} replaced one that had been closed"
-        )
-        return f"{text}, from {sites.quoted(stack)}." if stack else f"{text}."
+        closed = f"{replaced} replaced one that had been closed"
+        where = f", from {sites.quoted(stack)}" if stack else ""
+        return f"Connections were not reused: of {opened} opened, {closed}{where}."
     after = (
         f"Of {opened} opened, {replaced} replaced a closed one." if replaced else "None had to be replaced."
     )

@@ -46,11 +46,8 @@ def _from_requests(errors: list[Error]) -> list[HandledError]:
         requests = f"{'At least ' if is_cut_short else ''}{plural(count, 'request')}"
         named = _named(error.text, error.stack)
         # Beside an uncaught error, this one may not have been caught, but replaced on its way up.
-        text = (
-            f"{requests} also raised {named}."
-            if uncaught
-            else f"{requests} raised {named}, which was caught."
-        )
+        raised = f"also raised {named}" if uncaught else f"raised {named}, which was caught"
+        text = f"{requests} {raised}."
         found.append(HandledError(text=text, stack=error.stack, count=count, error=error.text))
     return found
 

@@ -6,8 +6,9 @@ held as many requests as there were units ahead of it, or else if it waited at a
 
 import itertools
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
+from statistics import mode
 
 from pydantic import BaseModel
 
@@ -117,12 +118,9 @@ def _by_line(events: list[Queue], stacks: dict[int, list[Frame]]) -> list[list[Q
 
 def _waits(lines: list[list[Queue]], traffic: Traffic, stacks: dict[int, list[Frame]]) -> list[_Wait]:
     """Return the groups that are queues: parked units before jobs, and then the longest first."""
-    waits = [
-        wait
-        for events in lines
-        if (wait := _behind_requests(events, traffic, stacks) or _behind_other_work(events, stacks))
-    ]
-    return _without_duplicates(sorted(waits, key=lambda wait: (wait.longest.unit == "job", -wait.seconds)))
+    found = (_behind_requests(one, traffic, stacks) or _behind_other_work(one, stacks) for one in lines)
+    waits = sorted(filter(None, found), key=lambda wait: (wait.longest.unit == "job", -wait.seconds))
+    return _without_duplicates(waits)
 
 
 def _behind_requests(events: list[Queue], traffic: Traffic, stacks: dict[int, list[Frame]]) -> _Wait | None:
@@ -131,14 +129,12 @@ def _behind_requests(events: list[Queue], traffic: Traffic, stacks: dict[int, li
     if not sightings:
         return None
     held = max(len(requests) for _, requests in sightings)
-    longest = max(
-        (event for event, each in sightings if len(each) == held), key=lambda event: event.waiters or 0
-    )
+    at_the_limit = (event for event, each in sightings if len(each) == held)
+    longest = max(at_the_limit, key=lambda event: event.waiters or 0)
     seconds, requests = 0.0, 0
     for pid in {event.pid for event, _ in sightings}:
-        stood, served = _while_it_stood(
-            own[pid], [each for event, each in sightings if event.pid == pid], held
-        )
+        its_sightings = [each for event, each in sightings if event.pid == pid]
+        stood, served = _while_it_stood(own[pid], its_sightings, held)
         seconds, requests = max(seconds, stood), requests + served
     return _Wait(longest, stacks[longest.site], held, seconds, requests)
 
@@ -168,20 +164,16 @@ def _behind_other_work(events: list[Queue], stacks: dict[int, list[Frame]]) -> _
     own = [event for event in events if event.pid == longest.pid]
     steps = itertools.pairwise(own)
     seconds = sum(b.at - a.at for a, b in steps if (b.waiters or 0) < (a.waiters or 0))
-    held = Counter(min(event.ahead) for event in own).most_common(1)[0][0]
+    held = mode(min(event.ahead) for event in own)
     return _Wait(longest, stacks[longest.site], held, seconds, 0) if seconds >= LITTLE_SECONDS else None
 
 
 def _without_duplicates(waits: list[_Wait]) -> list[_Wait]:
     """Drop a limit's own list of jobs, where its parked waiters show the same queue."""
-    parked = {(wait.longest.limiter, wait.held) for wait in waits if wait.longest.unit != "job"}
-    named = {
-        (each.holder_class, each.value)
-        for wait in waits
-        if wait.longest.unit != "job"
-        for each in wait.longest.settings
-    }
-    return [w for w in waits if w.longest.unit != "job" or (w.longest.limiter, w.held) not in parked | named]
+    parked = [wait for wait in waits if wait.longest.unit != "job"]
+    shown = {(wait.longest.limiter, wait.held) for wait in parked}
+    shown |= {(each.holder_class, each.value) for wait in parked for each in wait.longest.settings}
+    return [wait for wait in waits if wait in parked or (wait.longest.limiter, wait.held) not in shown]
 
 
 def _is_long(wait: _Wait, evidence: Evidence) -> bool:
@@ -229,9 +221,8 @@ def _queued(wait: _Wait, is_fault: bool) -> Queueing:
     ahead = f"{plural(wait.held, 'request')} in flight" if wait.requests else f"{wait.held} more"
     text = f"{who} queued at {sites.quoted(wait.stack)} behind {ahead}, "
     text += f"and the queue stood for {sites.duration(wait.seconds)}."
-    found = _finding(
-        queue, wait.stack, wait.held, text, [one for one in queue.settings if one.value == wait.held]
-    )
+    fitting = [one for one in queue.settings if one.value == wait.held]
+    found = _finding(queue, wait.stack, wait.held, text, fitting)
     found.seconds, found.remark = round(wait.seconds, 4), not is_fault
     return found
 

@@ -51,17 +51,13 @@ class SharedConnection(TypedFinding):
         for (across, opener, _), events in uses.items():
             users = {event.pid for event in events}
             # Handing a connection over to one child does no harm.
-            if (
-                across == "loop"
-                or len(users) > 1
-                or (users != {opener} and evidence.result.verdict in BROKEN)
-            ):
+            is_harmful = len(users) > 1 or (users != {opener} and evidence.result.verdict in BROKEN)
+            if across == "loop" or is_harmful:
                 second = next((event for event in events if event.pid != opener), events[0])
                 opened, used = stacks.get(second.opened_site, []), stacks.get(second.site, [])
                 key = (across, str(sites.line_of(opened)), str(sites.line_of(used)))
-                found[key] = _finding(
-                    across, opened, used, len(users | {opener}) if across == "process" else 2
-                )
+                count = len(users | {opener}) if across == "process" else 2
+                found[key] = _finding(across, opened, used, count)
         return list(found.values()) or _refused_by_the_client(evidence, stacks)
 
 
@@ -70,39 +66,31 @@ def _refused_by_the_client(evidence: Evidence, stacks: dict[int, list[Frame]]) -
     for error in evidence.seen.of(Error):
         for event in evidence.seen.of(Outlived):
             opened = stacks.get(event.opened_site, [])
-            if (
-                event.pid == error.pid
-                and _WRONG_LOOP.search(error.text)
-                and _client(opened) & _client(error.stack)
-            ):
+            is_same_client = event.pid == error.pid and _client(opened) & _client(error.stack)
+            if is_same_client and _WRONG_LOOP.search(error.text):
                 return [_finding("loop", opened, error.stack, 2, "its client was used again")]
     return []
 
 
 def _client(stack: list[Frame]) -> set[str]:
     """Return the packages that the user's innermost line had called."""
-    own = [index for index, frame in enumerate(stack) if frame.owner == "script"]
-    return {
-        frame.file.partition("/")[0] for frame in stack[max(own, default=0) :] if frame.owner == "package"
-    }
+    own = max((index for index, frame in enumerate(stack) if frame.owner == "script"), default=0)
+    return {frame.file.partition("/")[0] for frame in stack[own:] if frame.owner == "package"}
 
 
 def _place(stack: list[Frame], other: list[Frame]) -> str:
     """Quote a stack's line, and its caller too if the other stack ends in the same helper."""
     own, others = ([frame for frame in each if frame.owner == "script"] for each in (stack, other))
-    differing = (
-        mine for mine, theirs in zip(own[::-1], others[::-1], strict=False) if str(mine) != str(theirs)
-    )
-    caller = next(differing, None)
+    pairs = zip(reversed(own), reversed(others), strict=False)
+    caller = next((mine for mine, theirs in pairs if str(mine) != str(theirs)), None)
     return sites.quoted(stack) + (f", called from {caller}" if caller and caller is not own[-1] else "")
 
 
 def _finding(
     across: str, opened: list[Frame], used: list[Frame], users: int, how: str = "used again"
 ) -> SharedConnection:
-    who, where = (
-        ("two event loops", "on another loop") if across == "loop" else (f"{users} processes", "after a fork")
-    )
+    who = "two event loops" if across == "loop" else f"{users} processes"
+    where = "on another loop" if across == "loop" else "after a fork"
     text = (
         f"One TLS connection was shared by {who}: it was opened at {_place(opened, used)}, "
         f"and {how} {where} at {_place(used, opened)}."

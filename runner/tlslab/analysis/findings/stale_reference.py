@@ -1,4 +1,4 @@
-"""Of the names that were bound before a patch, those that a fault's own stack goes through."""
+"""Names that were bound before a monkey-patch, and that a fault's stack goes through."""
 
 import re
 from collections.abc import Iterator
@@ -34,13 +34,11 @@ class StaleReference(TypedFinding):
     def find(cls, evidence: Evidence) -> list["StaleReference"]:
         if evidence.patching is None:
             return []
-        names = evidence.patching.of(StaleName)
+        names, rebinds = evidence.patching.of(StaleName), evidence.patching.of(Rebind)
         found: dict[str, StaleReference] = {}
         for stack, what in _fault_stacks(evidence):
             if name := _on_the_stack(names, stack, what == "failure") or _behind_recursion(names, stack):
-                patch = next(
-                    (each.stack for each in evidence.patching.of(Rebind) if each.name == name.name), []
-                )
+                patch = next((each.stack for each in rebinds if each.name == name.name), [])
                 found.setdefault(name.holder, _finding(name, stack, what, patch))
         return list(found.values())
 
@@ -63,9 +61,8 @@ def _to_recursion(stack: list[Frame]) -> list[Frame]:
 
 def _is_original(frame: Frame, name: StaleName) -> bool:
     """Check for a frame in the module that defined what was replaced."""
-    return frame.file.removesuffix(".py").removesuffix("/__init__") == name.name.rpartition(".")[0].replace(
-        ".", "/"
-    )
+    module_path = name.name.rpartition(".")[0].replace(".", "/")
+    return frame.file.removesuffix(".py").removesuffix("/__init__") == module_path
 
 
 def _on_the_stack(names: list[StaleName], stack: list[Frame], is_failure: bool) -> StaleName | None:
@@ -119,15 +116,12 @@ def _behind_recursion(names: list[StaleName], stack: list[Frame]) -> StaleName |
 
 def _finding(name: StaleName, used: list[Frame], what: str, patch: list[Frame]) -> StaleReference:
     original = f"an instance of the original {name.name}" if name.is_instance else f"the original {name.name}"
-    text = (
-        f"`{name.holder.removeprefix('__main__.')}` still holds {original}, and the {what} goes through it."
-    )
-    before = f"the patch at {own_frame(patch)}" if own_frame(patch) else "the patch"
-    if name.stack:
-        importer = f", imported from {name.stack[0]}" if len(name.stack) > 1 else ""
-        text += f" It was bound by {sites.quoted(name.stack)}{importer}, before {before}."
-    else:
-        text += f" It was bound before {before}."
+    holder = name.holder.removeprefix("__main__.")
+    importer = f", imported from {name.stack[0]}" if len(name.stack) > 1 else ""
+    by = f" by {sites.quoted(name.stack)}{importer}," if name.stack else ""
+    at = f" at {own_frame(patch)}" if own_frame(patch) else ""
+    text = f"`{holder}` still holds {original}, and the {what} goes through it."
+    text += f" It was bound{by} before the patch{at}."
     return StaleReference(
         text=text,
         stack=name.stack or used,

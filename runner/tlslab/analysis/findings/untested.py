@@ -31,7 +31,7 @@ class Untested(TypedFinding):
     @classmethod
     def find(cls, evidence: Evidence) -> list["Untested"]:
         went_on = evidence.result.exit_status == 0 and not refusal(evidence.seen.ledger)
-        found = [*_unobserved(evidence), *_refused(evidence)]
+        found = list(_limits_of_the_lab(evidence))
         if went_on or evidence.result.verdict not in BROKEN:
             found += [cls(text=gap) for gap in (*_gaps_in_traffic(evidence), *_gaps_at_the_end(evidence))]
         return found
@@ -42,13 +42,10 @@ def has_unobserved(findings: Iterable[Finding]) -> bool:
     return any(gap.unobserved for gap in Untested.among(findings))
 
 
-def _unobserved(evidence: Evidence) -> Iterator[Untested]:
+def _limits_of_the_lab(evidence: Evidence) -> Iterator[Untested]:
     if (processes := unobserved.senders(evidence.seen)) is not None:
         text = unobserved.sentence(processes)
         yield Untested(text=text, count=len(processes) or None, unobserved=True)
-
-
-def _refused(evidence: Evidence) -> Iterator[Untested]:
     if refused := evidence.seen.ledger.refused:
         count = sum(refused.values())
         text = (
