@@ -121,7 +121,6 @@ class _Bisect:
         self._session = session
         self._name = name
         self._versions = list(row)
-        self._samples = max(cell.sampling.samples, MEASURED_SAMPLES)
         plain = cell.but(remarks=cell.remarks.but(highlight=(*cell.remarks.highlight, name)))
         self._cells = [
             plain.derived(f"{name}=={version}", "subject", f"{name}=={version}").but(
@@ -132,7 +131,8 @@ class _Bisect:
         ]
         self._results: dict[int, Judgement] = {}
         self._by_cpu = False
-        self._measure = "fastest" if cell.sampling.measure == "fastest" else "cpu"
+        measure = "fastest" if cell.sampling.measure == "fastest" else "cpu"
+        self._timing = Sampling(max(cell.sampling.samples, MEASURED_SAMPLES), measure)
 
     def run(self, exhaustive: bool) -> None:
         last = len(self._cells) - 1
@@ -183,12 +183,8 @@ class _Bisect:
     def _try(self, indexes: list[int]) -> None:
         cells = [self._cells[index] for index in indexes]
         if self._by_cpu and cells:
-            good = self._cells[0]
-            sampling = Sampling(self._samples, self._measure)
-            sides = [
-                good.but(sampling=sampling),
-                *(cell.but(sampling=sampling.but(baseline=good.id)) for cell in cells),
-            ]
+            good = self._cells[0].but(sampling=self._timing)
+            sides = [good, *(cell.but(sampling=self._timing.but(baseline=good.id)) for cell in cells)]
             build_all(self._session, sides)
             for index, side, result in zip([0, *indexes], sides, self._session.timed(sides), strict=True):
                 self._results[index] = result

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,9 +46,8 @@ class FixOptions:
     def check(self, cell: Cell, requirements: Sequence[Path]) -> None:
         if (output := self.write_fix) and output.is_file():
             inputs = [cell.workload.script, *requirements, *map(Path, self.tries)]
-            if output.suffix == ".py" or any(
-                path and path.exists() and path.samefile(output) for path in inputs
-            ):
+            is_an_input = any(path and path.exists() and path.samefile(output) for path in inputs)
+            if output.suffix == ".py" or is_an_input:
                 raise UsageError(f"--write-fix {output} would replace one of your files. Name a new one.")
 
     def for_diagnosis(self, cell: Cell, requirements: Sequence[Path] = ()) -> DiagnosisOptions:
@@ -63,11 +63,9 @@ class FixOptions:
 def _idea(word: str, cell: Cell, requirements: Sequence[Path]) -> tuple[Change, ...]:
     if os.path.isfile(word) or word.endswith((".diff", ".patch")):
         return _changes_in(Path(word), cell, requirements)
-    try:
+    with suppress(InvalidRequirement):
         if not Requirement(word).url:
             return (Pin(word),)
-    except InvalidRequirement:
-        pass
     raise UsageError(f"--try {word!r} is neither a diff file nor a pin such as urllib3==1.26.18")
 
 

@@ -75,10 +75,8 @@ class Fixing:
         """Report the listed changes as not tried, and why no search was made."""
         baseline, listed = self.baseline, self._problem.listed
         found.fixes = [fix_of(FixTrial.not_tried(baseline, one, _SIDE_EFFECTS), None) for one in listed]
-        reached = list(baseline.result.reached)
-        found.search = Search(
-            ended="side-effects", budget=self._options.budget, problems=[why], reached=reached
-        )
+        budget, reached = self._options.budget, list(baseline.result.reached)
+        found.search = Search(ended="side-effects", budget=budget, problems=[why], reached=reached)
 
     def write_up(self, found: DiagnosisResult) -> None:
         """Record the trials so far."""
@@ -106,9 +104,8 @@ class Fixing:
     def _listed(self) -> list[Candidate]:
         """Return the user's ideas, then the remedies whose conditions hold."""
         cell, run, options = self.baseline.cell, self.baseline.result, self._options
-        symptoms = remedies.Symptoms(
-            _remedy_faults(run), run.modules, run.packages, run.python or "", run.error or ""
-        )
+        faults = _remedy_faults(run)
+        symptoms = remedies.Symptoms(faults, run.modules, run.packages, run.python or "", run.error or "")
         listed = [
             Candidate(remedy.name, remedies.changes_of(remedy), _OF_A_REMEDY, note=remedy.hint)
             for remedy in remedies.applicable(symptoms, options.remedies)
@@ -147,10 +144,8 @@ class Fixing:
 
     def _measure_savings(self) -> None:
         """Time each fix of a cost against the unchanged cell."""
-        baseline, costs = (
-            self.baseline,
-            {found.kind for found in findings.costs(self.baseline.result.findings)},
-        )
+        baseline = self.baseline
+        costs = {found.kind for found in findings.costs(baseline.result.findings)}
         fixes = [fix for fix in self.search.standings.fixes if fix.baseline is baseline]
         if fixes and all(fault.kind in costs for fault in baseline.oracle.faults):
             cells = [baseline.cell, *(fix.cell.derived(str(n), "remedy") for n, fix in enumerate(fixes))]
@@ -182,10 +177,7 @@ def _remedy_faults(result: Judgement) -> list[str]:
 
 
 def _rate(baseline: Baseline) -> Rate:
-    first = [
-        sample.verdict in BROKEN or sample.verdict == baseline.result.verdict
-        for sample in baseline.result.samples
-    ]
+    first = [sample.verdict in (*BROKEN, baseline.result.verdict) for sample in baseline.result.samples]
     return Rate(
         runs=(len(first) or 1) + len(baseline.unchanged),
         failures=(sum(first) or 1) + baseline.faulty_runs,

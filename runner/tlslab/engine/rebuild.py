@@ -107,14 +107,10 @@ def _with_own_code(
     folders = {line: line.folder for line in lines if line.folder and is_provided(cell.workload, line.folder)}
     workload = importing(cell.workload, [*freeze.projects, *folders.values()])
     if workload != cell.workload:
-        builder.progress.say_once(
-            f"your own packages come from their source: {additions(cell.workload, workload)}"
-        )
-    return (
-        cell.but(workload=workload),
-        {line.name for line in folders},
-        [line for line in lines if line not in folders],
-    )
+        added = additions(cell.workload, workload)
+        builder.progress.say_once(f"your own packages come from their source: {added}")
+    others = [line for line in lines if line not in folders]
+    return cell.but(workload=workload), {line.name for line in folders}, others
 
 
 def _checked_markers(builder: Builder, recipe: Recipe, freeze: Freeze) -> Callable[[str | None], bool]:

@@ -27,7 +27,7 @@ _SKIPS_CHECKS = re.compile(
 
 
 def looked_at(session: Session, cell: Cell) -> Judgement:
-    """Return the cell's timed result with its findings."""
+    """Run the cell timed and watched, and return the timed result with the watchers' findings."""
     timed, look = session.results([Run(cell), Run(cell, watch=Watch.CLOSELY)])
     return with_close_look(timed, look)
 

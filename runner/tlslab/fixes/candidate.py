@@ -25,7 +25,7 @@ from tlslab.spec.change import Change
 
 @dataclass(frozen=True)
 class FaultContext:
-    """What a source has to go on. After a first step of a fix, it describes the changed cell."""
+    """The input of each source's `propose`. After a first step of a fix, it describes the changed cell."""
 
     cell: Cell
     result: Judgement

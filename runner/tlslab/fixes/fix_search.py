@@ -119,9 +119,8 @@ class FixSearch:
         """Find what would have come next, prove the best change that only helped, and say how it ended."""
         standings, proposals, running = self.standings, self._proposals, self._screening.trials
         ended = "budget" if proposals or running else "exhausted"
-        if standings.is_settled or (
-            standings.wants_only_settings and not (running or proposals.has_settings)
-        ):
+        has_none_better = standings.wants_only_settings and not (running or proposals.has_settings)
+        if standings.is_settled or has_none_better:
             ended = "fix"
         elif not (running or proposals.ready()):
             proposals.look_ahead(_MOST_NEXT)

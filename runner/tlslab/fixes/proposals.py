@@ -1,4 +1,4 @@
-"""What waits to be tried: the sources' candidates, for the fault and for each that a first step uncovers."""
+"""The queue of candidates to try, for the first fault and for each fault that a first step uncovers."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace

@@ -64,9 +64,8 @@ class Standings:
         """
         if not (fix := self.weakening_leader):
             return False
-        return (
-            fix.safety.is_tls_setting or not self._tries_left or weakening.is_unavoidable(fix.baseline.result)
-        )
+        is_on_purpose = fix.safety.is_tls_setting or weakening.is_unavoidable(fix.baseline.result)
+        return is_on_purpose or not self._tries_left
 
     def could_lead(self, trial: FixTrial) -> bool:
         """Check whether a trial would beat the best fix, if it cured."""

@@ -47,7 +47,7 @@ class FixTrial(Trial):
         return Safety.combined([*declared, Safety.of_process(seen)] if seen else declared)
 
     def _weakenings_seen(self) -> list[str]:
-        """Return what the run shows that the steps give up, of those that do not say so themselves."""
+        """Return the weakenings that the run shows, for the steps that declare none."""
         silent = [step for step in self.steps if not (step.safety.is_tls_setting or step.safety.weakens)]
         if not (silent and self.result and self.ruling.passed):
             return []

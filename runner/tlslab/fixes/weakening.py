@@ -5,6 +5,7 @@ A client that refuses something weak gets through only by accepting it, whicheve
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from packaging.version import InvalidVersion, Version
 
@@ -77,19 +78,15 @@ def _is_about_policy(before: Judgement, refusals: Sequence[Refusal]) -> bool:
 
 
 def _held_back(before: Judgement, after: Judgement) -> Iterator[str]:
-    for name, was, now in (
-        ("Python", before.python, after.python),
-        ("OpenSSL", before.openssl, after.openssl),
-    ):
+    runtimes = [("Python", before.python, after.python), ("OpenSSL", before.openssl, after.openssl)]
+    for name, was, now in runtimes:
         if was and now and _release(now) < _release(was):
             yield name
     older = changed_pins(after.packages, before.packages)
     for name, now in changed_pins(before.packages, after.packages).items():
-        try:
+        with suppress(InvalidVersion):
             if now and (was := older[name]) and Version(now) < Version(was):
                 yield name
-        except InvalidVersion:
-            continue
 
 
 def _release(text: str) -> tuple[tuple[int, ...], str]:

@@ -49,9 +49,8 @@ class Screening(Generic[AnyTrial]):
             if not self.trials:
                 return None
             running = {trial.screening: trial for trial in self.trials}
-            if run := runner.first_done(
-                running, _SECONDS_TO_BUILD if self._width < self._widest else math.inf
-            ):
+            patience = _SECONDS_TO_BUILD if self._width < self._widest else math.inf
+            if run := runner.first_done(running, patience):
                 trial = next(filter(self._cures, self.trials)) if self._cures(running[run]) else running[run]
                 self.trials.remove(trial)
                 return trial

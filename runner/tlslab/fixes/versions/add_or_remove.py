@@ -70,9 +70,7 @@ def _with_dependents(name: str, installed: Mapping[str, Package]) -> list[str]:
     """Return the package, and all that would bring it back if they stayed."""
     found = [name]
     for one in found:
-        found += [
-            other.name for other in installed.values() if other.requires(one) and other.name not in found
-        ]
+        found += [p.name for p in installed.values() if p.requires(one) and p.name not in found]
     return found
 
 

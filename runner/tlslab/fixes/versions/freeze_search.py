@@ -20,10 +20,8 @@ def differences(good: Mapping[str, str], bad: Mapping[str, str]) -> list[FreezeL
 
 def _suspects_first(lines: Sequence[FreezeLine], faulty: Judgement) -> list[FreezeLine]:
     stacks = [faulty.error_stack, *faulty.hang_stacks, *(finding.stack for finding in faulty.findings)]
-    seen = " ".join(
-        [faulty.error or "", *(frame.file for stack in stacks for frame in stack), *faulty.modules]
-    )
-    seen = seen.lower().replace("_", "-")
+    files = (frame.file for stack in stacks for frame in stack)
+    seen = " ".join([faulty.error or "", *files, *faulty.modules]).lower().replace("_", "-")
     return sorted(lines, key=lambda line: line.target not in seen)
 
 

@@ -140,9 +140,8 @@ def _from_neighbours(
                 score = share * (1 if is_used else 0.65) * _jump(release.version, package.version)
                 yield release, score, f"the newest when {other.name} {other.version} came out"
         elif (release := caught_up(releases, other.day)) and release.version > package.version:
-            score = (
-                share * (0.85 if is_user else 0.75) * (1 if other.day - package.day > CATCHING_UP else 0.8)
-            )
+            is_far_behind = other.day - package.day > CATCHING_UP
+            score = share * (0.85 if is_user else 0.75) * (1 if is_far_behind else 0.8)
             yield release, score, f"from after {other.name} {other.version} came out"
 
 

@@ -68,9 +68,8 @@ class Moves:
     def satisfied_by(self, name: str, version: Version) -> list[Package]:
         """Return the packages that refuse the installed release of a package, and accept this one."""
         today = self._installed[name].version
-        return [
-            p for p in self._installed.values() if p.accepts(name, version) and not p.accepts(name, today)
-        ]
+        refusing = (package for package in self._installed.values() if not package.accepts(name, today))
+        return [package for package in refusing if package.accepts(name, version)]
 
     def with_others(self, package: Package) -> Pins | None:
         """Return the package's pin, then each that must move or be added for it. None if no set was found."""
@@ -81,12 +80,8 @@ class Moves:
             solution = resolve(self._catalog, problem)
         except Unresolvable:
             return None
-        moved = {
-            name: one.version
-            for name, one in sorted(solution.items())
-            if one is not self._installed.get(name)
-        }
-        return {package.name: package.version} | moved
+        moved = {name: one.version for name, one in solution.items() if one is not self._installed.get(name)}
+        return {package.name: package.version} | dict(sorted(moved.items()))
 
     def to_day(self, members: Sequence[Package], day: date, upward: bool) -> Pins:
         """Return pins that take each package to its release of that day, or as near as the others accept."""
@@ -95,13 +90,10 @@ class Moves:
         for package in _dependents_first(members):
             accepted = self.accepted(package.name, packages)
             release = current_on(accepted, day) or next(iter(accepted), None)
-            if (
-                not release
-                or release.version == package.version
-                or (release.version > package.version) != upward
-            ):
+            if not release or release.version == package.version:
                 continue
-            if moved := self._catalog.package(package.name, release.version):
+            is_right_way = (release.version > package.version) == upward
+            if is_right_way and (moved := self._catalog.package(package.name, release.version)):
                 packages[package.name], pins[package.name] = moved, moved.version
         return pins
 

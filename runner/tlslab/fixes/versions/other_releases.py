@@ -82,12 +82,12 @@ class _Planner:
 
     def _moves_of(self, suspect: Suspect) -> Iterator[tuple[float, Make]]:
         package = suspect.package
-        accepted = self._moves.accepted(package.name)
-        refused = set(self._catalog.releases(package.name)) - set(accepted)
+        releases, accepted = self._catalog.releases(package.name), self._moves.accepted(package.name)
+        refused = {release.version for release in set(releases) - set(accepted)}
         scored: dict[Version, tuple[float, Guess]] = {}
-        for choice in (self._catalog.releases(package.name), accepted):
+        for choice in (releases, accepted):
             for guess in guesses_for(suspect, choice, self._suspects, self._python):
-                share = _MOVES_DEPENDENTS if any(r.version == guess.version for r in refused) else 1
+                share = _MOVES_DEPENDENTS if guess.version in refused else 1
                 share *= _LACKS_THE_NAME if self._lacks_the_name(package, guess.version) else 1
                 if guess.score * share > scored.get(guess.version, (0, guess))[0]:
                     scored[guess.version] = (guess.score * share, guess)

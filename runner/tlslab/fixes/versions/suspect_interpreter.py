@@ -23,10 +23,7 @@ def propose(context: FaultContext) -> Iterator[Candidate]:
 
 def _points_at_it(result: Judgement) -> bool:
     """Check for an error of OpenSSL's, or one in the standard library that no package led to."""
-    error = result.error or ""
     missing = missing_in(result)
-    is_in_stdlib = any(frame.owner == "stdlib" for frame in result.error_stack[-1:]) or bool(
-        missing and missing.is_in_stdlib
-    )
-    is_alone = not any(frame.owner == "package" for frame in result.error_stack)
-    return bool(_FROM_OPENSSL.search(error)) or (is_in_stdlib and is_alone)
+    owners = [frame.owner for frame in result.error_stack]
+    is_in_stdlib = owners[-1:] == ["stdlib"] or (missing is not None and missing.is_in_stdlib)
+    return bool(_FROM_OPENSSL.search(result.error or "")) or (is_in_stdlib and "package" not in owners)

@@ -72,9 +72,8 @@ def _spread(weights: dict[str, float], packages: Sequence[Package], unused: set[
     """Pass a share of each package's weight to those that it requires, and to those that require it."""
     spread = dict(weights)
     for package in packages:
-        for need in (
-            need for need in package.dependencies if need.name in weights and not need.is_for_developers
-        ):
+        needs = (need for need in package.dependencies if need.name in weights and not need.is_for_developers)
+        for need in needs:
             down, up = weights[package.name] * _A_DEPENDENCY, weights[need.name] * _A_DEPENDENT
             for name, share in ((need.name, down), (package.name, up)):
                 spread[name] = max(spread[name], share / 2 if name in unused else share)
