@@ -7,12 +7,19 @@ import subprocess
 import pytest
 
 from examples import check_shown, console_examples, steps
-from support import ROOT, environment
+from support import ROOT, environment, tlslab
 
 
 @pytest.mark.parametrize(("command", "shown"), console_examples(real=True))
 def test_example(command, shown, example):
     check_shown(shown, example(command).out)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("number", [5, 6, 7, 8, 9, 10, 11, 13, 14])
+def test_a_stage_that_is_otherwise_only_replayed_meets_its_expectations(number):
+    cells = tlslab("run", number, "--samples", "1", "--backend", "local").cells
+    assert all(cell["verdict"] == (cell["expected"] or "ok") for cell in cells)
 
 
 def test_a_walk_through_goes_from_requirements_to_an_applied_patch(tmp_path):

@@ -67,6 +67,17 @@ def test_a_new_stage_that_has_no_lock_and_blocks_elsewhere(tmp_path):
     assert run.fixes == ["patch_all() first"]
 
 
+def test_sealed_runs_give_the_line_of_a_patch_long_after_the_last_import(tmp_path):
+    script = """
+        import time
+        for _ in range(100000): len("")
+        time.sleep = lambda seconds: None
+    """
+    run = explain(stage(tmp_path, script, "traffic = false", []), "--backend", "docker")
+    (rebinding,) = run.first["timeline"]
+    assert (rebinding["name"], rebinding["stack"][-1]["line"]) == ("time.sleep", 3)
+
+
 def test_a_blocked_line_is_shown_with_the_callers_that_spent_most_on_it(tmp_path):
     script = """
         import gevent, time

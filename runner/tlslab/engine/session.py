@@ -104,15 +104,20 @@ class Session(Runner):
         return in_background(make)
 
     def _judged(self, run: Run, is_unwanted: IsUnwanted, ticket: int) -> Judgement:
-        cell, patching = run.cell, None
+        cell, runs = run.cell, self.runs
         options = TIMED if run.watch == Watch.NOTHING else RunOptions(findings.watchers())
         if run.watch == Watch.FINDINGS and run.number > 0:
-            return self.runs.judged_briefly(cell, options, is_unwanted, ticket)
-        if run.watch == Watch.CLOSELY and self._needs_own_timeline(cell):
-            patching = self._timeline(cell.with_short_delay(), ticket)
-        elif run.watch == Watch.CLOSELY:
-            options = RunOptions((findings.TIMELINE, *options.watch))
-        return self.runs.judged(cell, options, is_unwanted, ticket, patching)
+            return runs.judged_briefly(cell, options, is_unwanted, ticket)
+        if run.watch != Watch.CLOSELY:
+            return runs.judged(cell, options, is_unwanted, ticket)
+        if not self._needs_own_timeline(cell):
+            result = runs.judged(cell, RunOptions((findings.TIMELINE, *options.watch)), is_unwanted, ticket)
+            # Beside the other watchers, the timeline misses the line of a patch that comes late.
+            if all(rebinding.stack for rebinding in result.timeline or ()):
+                return result
+        return runs.judged(
+            cell, options, is_unwanted, ticket, self._timeline(cell.with_short_delay(), ticket)
+        )
 
     def _needs_own_timeline(self, cell: Cell) -> bool:
         """Say whether the timeline of patches gets a run to itself, in which it follows every call.
