@@ -38,6 +38,7 @@ OUTPUT_TAIL = 256 * 1024
 EVENTS_LIMIT = 64 * 1024 * 1024
 USUAL_OPEN_FILES = 10240  # not all that is allowed: Python 2 closes each in turn when it starts a child
 PR_SET_CHILD_SUBREAPER = 36
+SIGNAL_NAMES = dict((getattr(signal, name), name) for name in reversed(dir(signal)) if name.isalpha())
 
 
 def send(**message):
@@ -338,18 +339,14 @@ def run(request, requests, wakeup, search):
     send_events(native(request["events"]))
     if search:
         send(events="".join(json.dumps(event) + "\n" for event in search.events()))
-    names = dict(
-        (getattr(signal, name), name) for name in sorted(dir(signal), reverse=True) if name.isalpha()
-    )
-    send(
-        exit={
-            "pid": child.pid,
-            "status": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
-            "signal": names.get(os.WTERMSIG(status), "a signal") if os.WIFSIGNALED(status) else None,
-            "seconds": seconds,
-            "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        }
-    )
+    ending = {
+        "pid": child.pid,
+        "status": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
+        "signal": SIGNAL_NAMES.get(os.WTERMSIG(status), "a signal") if os.WIFSIGNALED(status) else None,
+        "seconds": seconds,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+    }
+    send(exit=ending)
 
 
 def main():

@@ -72,12 +72,8 @@ def with_compilers(tools, compilers, flags):
     # type: (str, str, str) -> dict[str, str]
     """Put the compilers in the folder `tools` under their usual names, and return the build's variables."""
     prefix = sys.prefix
-    for pattern in (
-        "bin/*config",
-        "lib/pkgconfig/*",
-        "lib/python*/_sysconfigdata*.py",
-        "lib/python*/config*/Makefile",
-    ):
+    pythons_own = ["lib/python*/_sysconfigdata*.py", "lib/python*/config*/Makefile"]
+    for pattern in ["bin/*config", "lib/pkgconfig/*"] + pythons_own:
         relocate(glob.glob(os.path.join(prefix, pattern)), prefix)
     os.mkdir(tools)
     for name, real in (("cc", "gcc"), ("gcc", "gcc"), ("c++", "g++"), ("g++", "g++")):

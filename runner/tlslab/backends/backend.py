@@ -52,11 +52,8 @@ def source_files(folder: Path, at: str) -> dict[str, bytes]:
 def content_hash(files: Files) -> str:
     def hashed(content: Path | bytes) -> object:
         if isinstance(content, Path) and content.is_dir():
-            return {
-                path.relative_to(content).as_posix(): hashed(path)
-                for path in content.rglob("*")
-                if path.is_file()
-            }
+            paths = filter(Path.is_file, content.rglob("*"))
+            return {path.relative_to(content).as_posix(): hashed(path) for path in paths}
         return hashlib.sha256(content if isinstance(content, bytes) else content.read_bytes()).hexdigest()
 
     return digest({name: hashed(content) for name, content in files.items()})

@@ -77,6 +77,5 @@ def built_program(backend: LocalBackend, program: Program, files: Files) -> Path
                     sandbox.build(program.build, "build the stage's program", "work")
             sandbox.fetch("work", folder)
 
-    return (
-        backend.cache.built("programs", digest(content_hash(files), program.build, tools)[:16], make) / "work"
-    )
+    key = digest(content_hash(files), program.build, tools)[:16]
+    return backend.cache.built("programs", key, make) / "work"

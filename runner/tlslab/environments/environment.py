@@ -23,9 +23,8 @@ class Environment:
     @property
     def bundles(self) -> list[str]:
         """The packages' CA bundles, relative to the prefix."""
-        return [
-            name for package in self.packages for name in json.loads((package / "bundles.json").read_text())
-        ]
+        listings = (package / "bundles.json" for package in self.packages)
+        return [name for listing in listings for name in json.loads(listing.read_text())]
 
 
 def nearest_to(environment: Environment, others: Iterable[Environment]) -> Environment:

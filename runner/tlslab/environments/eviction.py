@@ -80,9 +80,7 @@ def _sizes(cache: Cache) -> dict[Path, int]:
 
 def _size(root: Path) -> int:
     """Count the bytes that it takes on the disk. A file with hard links counts in full for each."""
-    paths = [
-        os.path.join(parent, name) for parent, folders, files in os.walk(root) for name in folders + files
-    ]
+    paths = [os.path.join(top, name) for top, folders, files in os.walk(root) for name in folders + files]
     size = 0
     for path in (str(root), *paths):
         with contextlib.suppress(OSError):

@@ -25,9 +25,7 @@ def check_program(workload: Workload, built: Built) -> None:
             raise UsageError(f"{name} belongs to another environment. Name it without its folder.")
         return
     trees = [built.environment.interpreter, *built.environment.trees]
-    if any((tree / "bin" / name).exists() for tree in trees):
-        return
-    if _is_system_tool(name, built.backend):
+    if any((tree / "bin" / name).exists() for tree in trees) or _is_system_tool(name, built.backend):
         return
     known = [path.name for tree in trees[1:] for path in tree.glob("bin/*")]
     nearest = "".join(f" Did you mean {word}?" for word in difflib.get_close_matches(name, known, 1))

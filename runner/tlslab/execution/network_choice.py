@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from tlslab.backends.backend import Backend
@@ -59,7 +60,7 @@ def _texts(workload: Workload) -> Iterator[str]:
     if workload.folder:  # it runs in place, with the user's variables
         yield from (value for name, value in os.environ.items() if not name.lower().endswith("_proxy"))
     roots = filter(None, [workload.script, *(path for _, path in workload.files), workload.folder])
-    for _, path in zip(range(_MOST_FILES), (path for root in roots for path in _files(root)), strict=False):
+    for path in islice((path for root in roots for path in _files(root)), _MOST_FILES):
         if path.name.endswith(_SOURCES) and os.path.isfile(path) and os.access(path, os.R_OK):
             with path.open(encoding="latin-1") as file:
                 yield file.read(_MOST_BYTES)

@@ -45,9 +45,8 @@ def clocks(pid: int) -> dict[int, ThreadClock]:
     with contextlib.suppress(OSError):
         for folder in (PROC / str(pid) / "task").iterdir():
             if times := _text(folder / "schedstat").split():
-                found[int(folder.name)] = ThreadClock(
-                    int(times[0]) + int(times[1]), _status(folder)[:1] == ["S"]
-                )
+                running = int(times[0]) + int(times[1])
+                found[int(folder.name)] = ThreadClock(running, _status(folder)[:1] == ["S"])
     return found
 
 
@@ -70,9 +69,8 @@ def source(pid: int, path: str) -> list[str]:
 
 def why_refused(pid: int) -> str:
     """Say why this process may not read the other's memory, and what to do."""
-    owners = [
-        line.split()[1:3] for line in _text(PROC / str(pid) / "status").splitlines() if line[:4] == "Uid:"
-    ]
+    status = _text(PROC / str(pid) / "status").splitlines()
+    owners = [line.split()[1:3] for line in status if line.startswith("Uid:")]
     scope = _text(PROC / "sys/kernel/yama/ptrace_scope").strip()
     instead = "A service that is started by `tlslab doctor -- COMMAND` needs no such right."
     if scope == "3":

@@ -25,13 +25,11 @@ def command_for(url: str) -> list[str]:
     parts = urlsplit(url)
     if not parts.hostname or parts.password is not None:
         raise ValueError("it should look like ssh://[USER@]HOST[:PORT][/SOCKET]")
-    options = [
-        *(["-l", parts.username] if parts.username else []),
-        *(["-p", str(parts.port)] if parts.port else []),
-    ]
+    user = ["-l", parts.username] if parts.username else []
+    port = ["-p", str(parts.port)] if parts.port else []
     socket_there = ["--host", f"unix://{parts.path}"] if parts.path.strip("/") else []
     remote = shlex.join(["docker", *socket_there, "system", "dial-stdio"])
-    return ["ssh", *options, "-T", "--", parts.hostname, remote]
+    return ["ssh", *user, *port, "-T", "--", parts.hostname, remote]
 
 
 def _dial(command: list[str]) -> socket.socket:

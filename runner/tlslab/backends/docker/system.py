@@ -65,8 +65,7 @@ def key() -> str:
 
 def locked_files(downloads: Downloads) -> Files:
     """Return the files that come from the base's lock."""
-    root = _root(downloads)
-    return {path.name: path for path in sorted(root.iterdir())}
+    return {path.name: path for path in sorted(_root(downloads).iterdir())}
 
 
 def has_program(downloads: Downloads, name: str) -> bool:

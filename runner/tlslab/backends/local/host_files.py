@@ -16,7 +16,10 @@ _NAME_CACHES = ("/var/run/nscd", "/run/systemd/resolve/io.systemd.Resolve")
 
 def replacements(folder: Path, bundles: Collection[Path]) -> list[tuple[str, str]]:
     """Write the resolver's files, and copy the bundles for `trust`. Return each with the one it hides."""
-    pairs = _resolver_files(folder / "etc") + _copies(bundles, folder / "bundles")
+    pairs = _resolver_files(folder / "etc")
+    (folder / "bundles").mkdir()
+    for number, path in enumerate(bundles):
+        pairs.append((shutil.copyfile(path, folder / f"bundles/{number}.pem"), path))
     return [(str(source), str(target)) for source, target in pairs]
 
 
@@ -51,12 +54,5 @@ def _resolver_files(folder: Path) -> list[tuple[Path, Path]]:
     (folder / "empty").mkdir(parents=True)
     for name, text in contents.items():
         (folder / name).write_text(text)
-    mounts = [(folder / name, Path("/etc", name)) for name in contents]
-    return mounts + [
-        (folder / "empty" if os.path.isdir(at) else Path(os.devnull), Path(at)) for at in _NAME_CACHES
-    ]
-
-
-def _copies(bundles: Collection[Path], folder: Path) -> list[tuple[Path, Path]]:
-    folder.mkdir()
-    return [(shutil.copyfile(path, folder / f"{number}.pem"), path) for number, path in enumerate(bundles)]
+    blanks = [(folder / "empty" if os.path.isdir(at) else Path(os.devnull), Path(at)) for at in _NAME_CACHES]
+    return [(folder / name, Path("/etc", name)) for name in contents] + blanks

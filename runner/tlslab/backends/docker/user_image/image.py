@@ -5,6 +5,7 @@ import functools
 import tarfile
 import time
 from collections.abc import Generator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,9 @@ class UserImage:
         self.entrypoint: list[str] = config.get("Entrypoint") or []
         self.command: list[str] = [*self.entrypoint, *(config.get("Cmd") or [])]
         """What `docker run` would run."""
-        variables = {"PATH": _DEFAULT_PATH} | dict(
-            entry.split("=", 1) for entry in config.get("Env") or [] if "=" in entry
-        )
-        self.proxies = {
-            name: value for name, value in variables.items() if name.lower() in _PROXIES and value
-        }
+        variables = {"PATH": _DEFAULT_PATH}
+        variables.update(entry.split("=", 1) for entry in config.get("Env") or [] if "=" in entry)
+        self.proxies = {name: url for name, url in variables.items() if name.lower() in _PROXIES and url}
         self.variables = {name: value for name, value in variables.items() if name not in self.proxies}
         program = [wanted.program] if wanted.program else []
         # A command in the shell's form is one word.
@@ -73,7 +71,7 @@ class UserImage:
     def _find_python(self, words: list[str], folder: str | None, program: list[str]) -> tuple[str, Survey]:
         failures = []
         with contextlib.closing(self._pythons(words, folder or "/")) as pythons:
-            for _, python in zip(range(_MOST_PYTHONS_TRIED), pythons, strict=False):
+            for python in islice(pythons, _MOST_PYTHONS_TRIED):
                 try:
                     return python, self._survey(python, program)
                 except LabError as error:
@@ -92,9 +90,8 @@ class UserImage:
         @functools.cache
         def exists(path: str) -> bool:
             with asking(f"look into {self.name}"):
-                return bool(
-                    api.head(api._url("/containers/{0}/archive", container), params={"path": path}).ok
-                )
+                url = api._url("/containers/{0}/archive", container)
+                return bool(api.head(url, params={"path": path}).ok)
 
         try:
             yield from interpreter.candidates(words, self.variables, folder, exists)
@@ -106,9 +103,8 @@ class UserImage:
         container = containers.create_of_users(self.id, [python, "-B", f"{ROOT}/survey.py", *program])
         try:
             containers.copy_in(container, "/", [{f"{ROOT[1:]}/survey.py": IMAGES / "survey.py"}])
-            channel = containers.start(
-                container, f"its Python, {python},", "The lab needs Python's json and os."
-            )
+            next_step = "The lab needs Python's json and os."
+            channel = containers.start(container, f"its Python, {python},", next_step)
             return read_survey(channel, containers.cache.scratch())
         finally:
             containers.remove(container)

@@ -33,9 +33,8 @@ def _make_veth_pair(other_network: int) -> None:
     def end(index: int) -> bytes:  # with equal indexes, the kernel may take a second to see the carrier
         return struct.pack("BxHiII", 0, 0, index, 0, 0) + _attribute(_IFLA_IFNAME, b"eth0\0")
 
-    peer = _attribute(
-        _VETH_INFO_PEER, end(101) + _attribute(_IFLA_NET_NS_FD, struct.pack("I", other_network))
-    )
+    namespace = _attribute(_IFLA_NET_NS_FD, struct.pack("I", other_network))
+    peer = _attribute(_VETH_INFO_PEER, end(101) + namespace)
     kind = _attribute(_IFLA_INFO_KIND, b"veth") + _attribute(_IFLA_INFO_DATA, peer)
     link = end(100) + _attribute(_IFLA_LINKINFO, kind)
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as netlink:
