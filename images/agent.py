@@ -254,9 +254,9 @@ def trust(authority, bundles):
 
 def has_changed(folder, since, but):
     # type: (str, float, str) -> bool
-    """Check one file system's part of a folder. A folder's time changes when an entry comes or goes.
+    """Check whether anything in a folder was written after `since`, without crossing file systems.
 
-    The time of the folder `but` does not count, though its entries do.
+    A folder's time changes when an entry comes or goes. That of `but` is ignored, though not its entries'.
     """
     for parent, folders, names in os.walk(folder):
         own = os.lstat(os.path.join(parent, os.curdir))

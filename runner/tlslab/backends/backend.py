@@ -1,4 +1,4 @@
-"""What the two backends have in common."""
+"""The base classes of the two backends and of their sandboxes."""
 
 import hashlib
 import math
@@ -60,7 +60,7 @@ def content_hash(files: Files) -> str:
 
 
 class Sandbox(AbstractContextManager["Sandbox"]):
-    """A throwaway place with an environment in it and `images/agent.py` running. Paths are its own."""
+    """A throwaway environment with `images/agent.py` running in it. Paths are as seen from inside."""
 
     root: str
     prefix: str
@@ -209,7 +209,7 @@ class Backend(ABC):
 
     @abstractmethod
     def entrance(self, sandbox: Sandbox) -> Entrance:
-        """Return how a sandbox under `lab` comes to the server."""
+        """Return how a sandbox on the `lab` network reaches the server."""
 
     @abstractmethod
     def console(self, sandbox: Sandbox, command: Sequence[str], variables: dict[str, str]) -> int:

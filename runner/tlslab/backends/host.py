@@ -1,4 +1,4 @@
-"""The user's own programs: what an interpreter has, and building a stage's program with them."""
+"""Lists what a host's Python has installed, and builds a stage's program with the host's tools."""
 
 import json
 import os

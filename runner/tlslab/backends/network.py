@@ -1,4 +1,4 @@
-"""The network that a sandbox is asked to have, and how the server knows the sandbox's connections."""
+"""A sandbox's network settings, and how the server recognises its connections."""
 
 import socket
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ WEB_PORTS = (80, 443)
 
 @dataclass(frozen=True)
 class Network:
-    """A sandbox's network. Under `lab`, every name leads to the lab's server, and nothing else answers."""
+    """A sandbox's network. Under `lab`, every name resolves to the lab's server, and nothing else answers."""
 
     is_lab: bool
     ports: tuple[int, ...] = WEB_PORTS
     """Where the server answers for other hosts."""
     is_sealed: bool = False
-    """Under `lab`: nor does it reach another sandbox, or the host's files, sockets and processes."""
+    """Under `lab`, it is also cut off from other sandboxes and the host's files, sockets and processes."""
     replaces_host: bool = False
     """The cell asked for the host's network, so TLSLAB_URL keeps the name that it has there."""
 
@@ -27,10 +27,10 @@ LAB = Network(is_lab=True)
 
 @dataclass(frozen=True)
 class Entrance:
-    """How a sandbox under `lab` comes to the server: from an address, or by sockets of its own."""
+    """How a sandbox under `lab` reaches the server: from an address, or by sockets of its own."""
 
     server_address: str
-    """Where every name leads."""
+    """What every name resolves to."""
     name: str = LAB_NAME
     """The host of TLSLAB_URL."""
     peer: str | None = None

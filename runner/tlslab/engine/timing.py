@@ -17,7 +17,7 @@ from tlslab.spec.cell import Cell
 
 
 class _Side:
-    """One cell of a comparison. The lab's own keeps one sandbox for all of its samples."""
+    """One cell of a comparison. Unless it is the user's code, all its samples share a sandbox."""
 
     def __init__(self, runs: Runs, cell: Cell) -> None:
         self._runs = runs

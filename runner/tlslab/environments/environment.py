@@ -1,4 +1,4 @@
-"""A built environment, as it lies in the cache."""
+"""A built environment's folders in the cache."""
 
 import json
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ def nearest_to(environment: Environment, others: Iterable[Environment]) -> Envir
 
 
 def files_gone(before: Environment, after: Environment) -> list[str]:
-    """List the files that only the first has, and such packages, since Python 3 imports an empty folder."""
+    """List the files that only `before` has, and its package folders: Python 3 imports an empty one."""
     names = {
         path.relative_to(tree)
         for tree in set(before.trees) - set(after.trees)

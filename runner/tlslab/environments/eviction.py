@@ -30,7 +30,7 @@ def size_limit() -> int:
 
 
 def evict(cache: Cache) -> int:
-    """Return the bytes freed. Call it as a run ends: only what other runs use is spared."""
+    """Shrink the cache and return the bytes freed. Call it as a run ends: it spares only what others use."""
     limit = size_limit()
     if not (cache.has_grown or "TLSLAB_CACHE_LIMIT" in os.environ):
         return 0
@@ -79,7 +79,7 @@ def _sizes(cache: Cache) -> dict[Path, int]:
 
 
 def _size(root: Path) -> int:
-    """Count the bytes that it takes on the disk. A file with hard links counts in full for each."""
+    """Count a path's bytes on disk. A file with hard links counts in full for each."""
     paths = [os.path.join(top, name) for top, folders, files in os.walk(root) for name in folders + files]
     size = 0
     for path in (str(root), *paths):

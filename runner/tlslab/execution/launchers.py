@@ -1,4 +1,4 @@
-"""Tells a command that is a Python program from one that may start Python in a way of its own."""
+"""Recognises Python programs, and commands that may start Python without the probe."""
 
 import re
 import shutil

@@ -1,4 +1,4 @@
-"""How many open files a load takes, and whether the system allows that many."""
+"""Checks the open files that a load needs against the system's limit."""
 
 import math
 import resource

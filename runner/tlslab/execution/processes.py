@@ -1,4 +1,4 @@
-"""What /proc says of another process: its descendants, its threads' CPU time and its files."""
+"""Reads another process's descendants, threads' CPU time and files from /proc."""
 
 import contextlib
 import os

@@ -23,8 +23,8 @@ _QUIET_SECONDS = 0.1
 _PATIENCE = 5.0
 """For requests of the service's own, beyond their delay. One that polls is never quiet."""
 
-# Before the load these tell of the start, and after it of the stop.
-_OF_A_TIME = {"attempts", "ca-load", "context", "discard", "queue", "work", "work-start"}
+# Before the load, events of these kinds describe only the start-up.
+_START_UP_KINDS = {"attempts", "ca-load", "context", "discard", "queue", "work", "work-start"}
 
 
 class Listens(Event):
@@ -73,7 +73,7 @@ def check_port_is_free(load: Load) -> None:
 
 
 def of_the_load(events: list[RawEvent]) -> list[RawEvent]:
-    """Return the events without those that the service's start and its stop gave, if it got its load."""
+    """Drop the events that the service's start-up and shutdown caused, if the load was sent."""
     kinds = [event["kind"] for event in events]
     if LoadStart.KIND not in kinds:
         return events
@@ -83,7 +83,7 @@ def of_the_load(events: list[RawEvent]) -> list[RawEvent]:
     early = [
         event | {"kind": EarlyError.KIND} if event["kind"] in errors else event
         for event in events[:start]
-        if event["kind"] not in _OF_A_TIME
+        if event["kind"] not in _START_UP_KINDS
     ]
     # An unread future's error is found only at the end.
     late = [each for each in events[end:] if each["kind"] not in errors or each.get("source") == "future"]

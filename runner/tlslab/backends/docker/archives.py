@@ -1,4 +1,4 @@
-"""Tar archives: the layers of an image, and the files that go into a container."""
+"""Writes tar archives: an image's layers, and the files that go into a container."""
 
 import io
 import tarfile
@@ -15,7 +15,7 @@ Adjust = Callable[[tarfile.TarInfo], tarfile.TarInfo]
 
 
 def owned(member: tarfile.TarInfo, user: tuple[int, int] = (USER, USER)) -> tarfile.TarInfo:
-    """Give a member to one user, as in a virtual environment. Its time stays: a .pyc records it."""
+    """Set a member's owner and mode, as in a virtual environment. Its time stays: a .pyc records it."""
     member.uid, member.gid = user
     member.uname = member.gname = ""
     member.mtime = int(member.mtime)

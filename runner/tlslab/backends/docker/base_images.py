@@ -1,4 +1,4 @@
-"""What the docker backend's own images are made of: the base of every image, and the server."""
+"""The packages and locks of the docker backend's base image and server image."""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Leads look-ups to the lab's resolver on the Docker engines whose own would drop them.
+"""Sends DNS queries straight to the lab's resolver, on Docker releases that would drop them.
 
 Those releases forward no query from a container that is on internal networks alone, even to a name server
 on the same network (moby 47822).

@@ -1,4 +1,4 @@
-"""Which engine the Docker CLI would use, and with which certificates.
+"""Finds the engine and the certificates that the Docker CLI would use.
 
 The SDK's own reading differs: it takes an unknown context for the default one, and it drops TLS where
 there is no client certificate.

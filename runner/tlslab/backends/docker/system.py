@@ -1,4 +1,4 @@
-"""What an ordinary Linux machine has below Python: glibc, locales, time zones, a shell and its tools."""
+"""Lays out the base image's system files: glibc, locales, time zones, a shell and its tools."""
 
 import posixpath
 import shutil

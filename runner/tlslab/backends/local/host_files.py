@@ -1,4 +1,4 @@
-"""The host's files and variables that are replaced for a local sandbox in the lab's network."""
+"""Replaces the host's resolver files, CA bundles and proxies for a local sandbox in the lab's network."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Looks into a user's image, and makes sandboxes of it."""
+"""Inspects a user's image, and makes sandboxes from it."""
 
 import contextlib
 import functools

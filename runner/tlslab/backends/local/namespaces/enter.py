@@ -81,7 +81,7 @@ def _add_files(plan: Plan, layers: Layers | None, root: sealed_root.SealedRoot |
 
 
 def _become_first_process() -> None:
-    """Go on in a child that sees none of the host's processes or shared memory. The parent waits for it."""
+    """Continue in a child with new PID and IPC namespaces. The parent waits for it."""
     syscalls.call("unshare", syscalls.NEW_PROCESSES | syscalls.NEW_IPC)
     if child := os.fork():
         os.closerange(0, os.sysconf("SC_OPEN_MAX"))
