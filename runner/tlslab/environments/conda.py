@@ -46,13 +46,8 @@ def _ask(
 def _ask_channel(downloads: Downloads, **request: Any) -> Any:
     request |= {"channel": conda_channel(), "cache": str(downloads.cache.for_tool("repodata"))}
     next_step = "Check the network and proxy, or set TLSLAB_CONDA_MIRROR to a mirror of conda-forge."
-    return _ask(
-        downloads,
-        request,
-        downloads.http_for(Indexes()).settings.variables,
-        "read conda-forge's index",
-        next_step,
-    )
+    variables = downloads.http_for(Indexes()).settings.variables
+    return _ask(downloads, request, variables, "read conda-forge's index", next_step)
 
 
 def solve_interpreter(downloads: Downloads, python: str, openssl: str | None) -> tuple[CondaFile, ...]:
@@ -114,8 +109,8 @@ def interpreter(downloads: Downloads, lock: Lock) -> Path:
         with downloads.progress.step("building", str(lock)):
             install(downloads, lock.conda, prefix)
         # Python 2's distutils reads pyconfig.h even to install pure Python.
-        headers = [path for path in prefix.glob("include/*") if not path.name.startswith("python")]
-        remove_matching(prefix, (*NEVER_READ, *_ONLY_FOR_COMPILING, *(f"include/{p.name}" for p in headers)))
+        headers = [f"include/{p.name}" for p in prefix.glob("include/*") if not p.name.startswith("python")]
+        remove_matching(prefix, (*NEVER_READ, *_ONLY_FOR_COMPILING, *headers))
         _find_time_zones_anywhere(prefix, lock.minor)
 
     key = digest(lock.interpreter_key, _TIME_ZONE_PATH)[:16]

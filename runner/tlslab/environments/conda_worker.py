@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import rattler
-from rattler import RepoDataRecord, Version
+from rattler import BuildString, GenericVirtualPackage, PackageName, RepoDataRecord, Version
 from rattler.exceptions import SolverError
 
 from tlslab.environments.target import GLIBC_MINOR
@@ -68,12 +68,8 @@ class _CondaChannel:
 
     async def solve(self, specs: list[str], constraints: Sequence[str] = ()) -> list[RepoDataRecord]:
         system = {"__glibc": f"2.{GLIBC_MINOR}", "__unix": "0", "__linux": "4.18"}
-        virtual = [
-            rattler.GenericVirtualPackage(
-                rattler.PackageName(name), Version(version), rattler.BuildString("0")
-            )
-            for name, version in system.items()
-        ]
+        build = BuildString("0")
+        virtual = [GenericVirtualPackage(PackageName(name), Version(v), build) for name, v in system.items()]
         return await rattler.solve(
             [self._url],
             specs,
@@ -116,11 +112,9 @@ class _CondaChannel:
     async def pair(self, python: str, openssl: str) -> list[RepoDataRecord] | None:
         for record in self.pythons[python]:
             if _accepts(record, self.openssls[openssl]):
-                try:
-                    specs = [f"python =={python} {record.build}", f"openssl =={openssl}"]
-                    return await self.solve(specs + RUNTIME)
-                except SolverError:
-                    pass
+                specs = [f"python =={python} {record.build}", f"openssl =={openssl}", *RUNTIME]
+                with contextlib.suppress(SolverError):
+                    return await self.solve(specs)
         return None
 
     def matching(self, name: str, wanted: str) -> list[str]:
@@ -137,9 +131,8 @@ class _CondaChannel:
         series = next(Version(v) for first, v in _OPENSSL_SINCE.items() if Version(python) >= Version(first))
         newest_first = self.versions("openssl")[::-1]
         later = [version for version in newest_first if Version(openssl_series(version)) >= series]
-        return (
-            sorted(later, key=lambda version: Version(openssl_series(version))) + newest_first[len(later) :]
-        )
+        later.sort(key=lambda version: Version(openssl_series(version)))
+        return later + newest_first[len(later) :]
 
     async def interpreter(self, python: str, openssl: str | None) -> list[RepoDataRecord]:
         pythons = self.matching("python", python)
@@ -160,11 +153,8 @@ class _CondaChannel:
                     pairs.append((other, openssls[0]))
                     break
         nearest = "; ".join(f"Python {p} with OpenSSL {o}" for p, o in pairs) or "none"
-        raise _Unsatisfiable(
-            "impossible",
-            f"conda-forge has no build of Python {python} for OpenSSL {openssl}. "
-            f"The nearest pairs: {nearest}.",
-        )
+        problem = f"conda-forge has no build of Python {python} for OpenSSL {openssl}"
+        raise _Unsatisfiable("impossible", f"{problem}. The nearest pairs: {nearest}.")
 
 
 def _accepts(python: RepoDataRecord, openssl: RepoDataRecord) -> bool:
@@ -192,14 +182,9 @@ def _entry(record: RepoDataRecord) -> dict[str, str]:
 async def _install(files: list[dict[str, str]], prefix: str, cache: str) -> None:
     records = []
     for file in files:
-        package = rattler.PackageRecord(
-            file["name"],
-            file["version"],
-            rattler.BuildString(file["build"]),
-            0,
-            file["subdir"],
-            sha256=bytes.fromhex(file["sha256"]),
-        )
+        name, version, build = file["name"], file["version"], BuildString(file["build"])
+        sha256 = bytes.fromhex(file["sha256"])
+        package = rattler.PackageRecord(name, version, build, 0, file["subdir"], sha256=sha256)
         url = Path(file["path"])
         records.append(RepoDataRecord(package, file["file"], url.as_uri(), url.parent.as_uri()))
     await rattler.install(

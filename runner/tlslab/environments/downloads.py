@@ -91,7 +91,6 @@ class Downloads:
             return path if hashlib.file_digest(file, "sha256").hexdigest() == sha256 else None
 
     def _get(self, name: str, sha256: str | None, url: str, indexes: Indexes) -> Path:
-
         draft = self.cache.scratch() / "download"
 
         def transfer(response: "Response") -> str:

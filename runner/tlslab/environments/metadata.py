@@ -117,8 +117,6 @@ def _read(distribution: PathDistribution, modules: frozenset[str]) -> Metadata:
         return Metadata(None, (), modules)
     requires = []
     for text in texts or []:
-        try:
+        with contextlib.suppress(InvalidRequirement):  # old metadata may break today's rules, yet installs
             requires.append(Requirement(text))
-        except InvalidRequirement:
-            continue  # old metadata may break today's rules; it was installable all the same
     return Metadata(name, tuple(requires), modules)

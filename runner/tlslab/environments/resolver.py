@@ -172,8 +172,7 @@ class _Provider(resolvelib.AbstractProvider[Dependency, _Candidate, _Key]):
         installed, package = self._request.installed, candidate.package
         deps = [dep for dep in package.dependencies if dep.extra in (candidate.extras or {None})]
         if package is installed.get(package.name):
-            deps = [
-                n for n in deps if (n.accepts(installed[n.name].version) if n.name in installed else n.extra)
-            ]
+            deps = [n for n in deps if n.name in installed or n.extra]
+            deps = [n for n in deps if n.name not in installed or n.accepts(installed[n.name].version)]
         itself = [exactly(candidate.name, candidate.version)] if candidate.extras else []
         return itself + [part for n in deps if n.name not in self._request.ignored for part in _split(n)]

@@ -59,6 +59,7 @@ class Selection:
     ) -> None:
         """Begin a selection that avoids `failed`: sdists that the lab chose before, and that do not build."""
         self._failed = failed
+        self._not_failed = [_other_than(file.key, Version(file.version)) for file in failed]
         self._downloads = downloads
         self._recipe = recipe
         self._base = base
@@ -123,22 +124,14 @@ class Selection:
         packages = self._packages()
         others = {name: package for name, package in packages.items() if name not in changed}
         pinned = {name: packages[name] for name, dep in changed.items() if pins_in(dep)}
-        wanted = [
-            replace(exactly(name, p.version), extras=changed[name].extras) for name, p in pinned.items()
-        ]
+        wanted = [replace(exactly(n, p.version), extras=changed[n].extras) for n, p in pinned.items()]
         limits = [] if _SETUPTOOLS in {*changed, *others} else [_WITH_PKG_RESOURCES]
-        limits += [
-            Dependency(dep.name, SpecifierSet(f">={packages[dep.name].version.public}"))
-            for dep in loose
-            if self._is_met(dep)
-        ]
+        for dep in filter(self._is_met, loose):
+            limits.append(Dependency(dep.name, SpecifierSet(f">={packages[dep.name].version.public}")))
         day = None if loose else self._day_of(pinned.values())
         request = ResolutionRequest([*wanted, *loose], others, limits, self._left_out, day)
-        declared = [
-            n
-            for p, n in self._dependencies()
-            if p.name in others and n.name not in pinned and self._is_met(n)
-        ]
+        of_others = (dep for package, dep in self._dependencies() if package.name in others)
+        declared = [dep for dep in of_others if dep.name not in pinned and self._is_met(dep)]
         return [
             replace(request, limits=[*limits, *declared]),
             request,
@@ -235,10 +228,7 @@ class Selection:
                 for version in releases.index.releases(name, self._target)
                 if not releases.has_wheel(name, version)
             ]
-        yield self._not_failed()
-
-    def _not_failed(self) -> list[Dependency]:
-        return [_other_than(file.key, Version(file.version)) for file in self._failed]
+        yield self._not_failed
 
     def _is_last_resort(self, day: date | None, name: str, version: Version) -> bool:
         if any(file.key == name for file in self._failed):
@@ -266,7 +256,7 @@ class Selection:
         """Take the solution of the first request that has one. With `compiles`, any sdist may be in it."""
         tiers = partial(self._releases.by_tier, compiles=compiles)
         for request in requests:
-            limits = [*request.limits, *self._not_failed()]
+            limits = [*request.limits, *self._not_failed]
             last_resort = partial(self._is_last_resort, request.day)
             limited = replace(request, limits=limits, tiers=tiers, last_resort=last_resort)
             try:

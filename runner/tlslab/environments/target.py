@@ -1,6 +1,6 @@
 """The wheel tags and marker values of a target Python, which never runs on the host."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from packaging import tags
 from packaging.markers import Marker
@@ -24,7 +24,7 @@ class Target:
         self.python = python
         major, minor = Version(python).release[:2]
         self.minor = (major, minor)
-        self._meets: dict[str | None, bool] = {}
+        self.meets = cache(self._meets)
 
     @cached_property
     def tag_rank(self) -> dict[tags.Tag, int]:
@@ -37,14 +37,11 @@ class Target:
         ]
         return {tag: rank for rank, tag in enumerate(ordered)}
 
-    def meets(self, requires_python: str | None) -> bool:
-        if requires_python not in self._meets:
-            try:
-                answer = SpecifierSet(requires_python or "").contains(self.python, prereleases=True)
-            except InvalidSpecifier:
-                answer = True  # as pip does
-            self._meets[requires_python] = answer
-        return self._meets[requires_python]
+    def _meets(self, requires_python: str | None) -> bool:
+        try:
+            return SpecifierSet(requires_python or "").contains(self.python, prereleases=True)
+        except InvalidSpecifier:
+            return True  # as pip does
 
     def wants(self, requirement: Requirement, extra: str = "") -> bool:
         return requirement.marker is None or self.holds(requirement.marker, extra)

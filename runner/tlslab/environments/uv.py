@@ -57,7 +57,6 @@ def choose_versions(
             if tool not in fixed:
                 constraints += [f"{tool}<={v}" for v in index.releases(tool, as_of=recipe.as_of)[-1:]]
 
-    message = ""
     pins = [f"{name}=={version}" for name, version in fixed.items()]
     despite = (*recipe.skip, *fixed)
     for held, ignored in (([*pins, *limits], recipe.skip), (list(limits), despite), ([], despite)):
@@ -68,8 +67,7 @@ def choose_versions(
         if done.returncode == 0:
             chosen = [Requirement(line) for line in done.stdout.splitlines() if "==" in line]
             return {canonicalize_name(r.name): Version(next(iter(r.specifier)).version) for r in chosen}
-        message = done.stderr.strip()
-    names = ", ".join(wanted)
+    names, message = ", ".join(wanted), done.stderr.strip()
     raise LabError(f"uv could not choose versions for {names} on Python {target.python}:\n{message}")
 
 

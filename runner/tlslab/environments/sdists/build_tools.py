@@ -39,8 +39,8 @@ def setuptools_on(releases: Releases, day: date | None) -> File:
     if not fitting:
         why = releases.why_no_file("setuptools", newest)
         raise LabError(f"a wheel of setuptools is needed to build an sdist: {why}")
-    is_dated = day and any(release.day for release in fitting)
-    chosen = (current_on(fitting, day) or fitting[0]) if day and is_dated else fitting[-1]
+    has_dates = any(release.day for release in fitting)
+    chosen = (current_on(fitting, day) or fitting[0]) if day and has_dates else fitting[-1]
     file = releases.file("setuptools", chosen.version)
     assert file
     return file

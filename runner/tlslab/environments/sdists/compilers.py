@@ -11,13 +11,10 @@ from tlslab.environments import conda
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock_format import CondaFile, Lock, read_lock
 
-# GCC 14 refuses much that old releases do. The sysroot is the images' own glibc.
-COMPILER_SPECS = [
-    *("gcc_impl_linux-64 12.*", "gxx_impl_linux-64 12.*", "sysroot_linux-64 2.28.*"),
-    *("bash", "coreutils", "diffutils", "findutils", "gawk", "grep", "gzip", "make", "pkg-config", "sed"),
-    *("tar", "which"),
-]
 COMPILER_LOCK = IMAGES / "locks" / "compilers.toml"
+"""Made by `conda.solve` from gcc_impl_linux-64 12.*, gxx_impl_linux-64 12.*, sysroot_linux-64 2.28.*, bash,
+coreutils, diffutils, findutils, gawk, grep, gzip, make, pkg-config, sed, tar and which.
+GCC 14 refuses much that old releases do. The sysroot is the images' own glibc."""
 
 _TRIPLET = "x86_64-conda-linux-gnu-"
 _UNUSED = (

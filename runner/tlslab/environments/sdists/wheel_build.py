@@ -123,10 +123,9 @@ class SourceBuild:
         if foreign := [name for name in attempt.links if not (prefix / "lib" / name).exists()]:
             raise self._unbuildable(f"was linked to {foreign[0]}, which is not in the environment")
         own = self.build_place.interpreter / "lib"
-        lacking = [name for name in attempt.links if not (own / name).exists()]
+        loaded = {name: prefix / "lib" / name for name in attempt.links if not (own / name).exists()}
         is_portable = not self._unmet and set(attempt.links) <= _IN_EVERY_INTERPRETER
         is_dated = given.has_other_tools(self.lock) or not given.accepts(period.setuptools, self.lock)
-        loaded = {name: prefix / "lib" / name for name in lacking}
         return Wheel(attempt.wheel, given.compiler, is_portable, is_dated, loaded)
 
     def close(self) -> None:
