@@ -76,9 +76,8 @@ def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
     """Return the cell that shows the stage's fault, for each Python that was asked for or else once."""
     if choices.server is not None:
         checked_name(choices.server)
-    cells = cells_of([stage], choices)
     by_python: dict[str | None, list[Cell]] = {}
-    for cell in cells:
+    for cell in cells_of([stage], choices):
         by_python.setdefault(cell.label.python if choices.pythons else None, []).append(cell)
 
     def rank(cell: Cell) -> tuple[bool, bool]:

@@ -63,9 +63,9 @@ def is_database(path: Path) -> bool:
         return any((path / mark).is_file() for mark in _DATABASE_FOLDER_MARKS)
     if not path.is_file() or is_python(path):
         return False
-    if _DATABASE_NAME.search(_JOURNAL.sub("", path.name)) or _DATABASE_CONTENT.match(head_of(path, 128)):
-        return True
     owner = _JOURNAL.sub("", path.name)
+    if _DATABASE_NAME.search(owner) or _DATABASE_CONTENT.match(head_of(path, 128)):
+        return True
     return _is_dumb_dbm(path) or (owner not in (path.name, "") and is_database(path.parent / owner))
 
 

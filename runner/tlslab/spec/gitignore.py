@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,7 +32,7 @@ class Ignored:
     """Git's rules for ignoring. Ask from the top down: what lies in an ignored folder is not looked at."""
 
     def __init__(self) -> None:
-        self._rules: dict[Path, list[_Rule]] = {}
+        self._rules_in = cache(lambda folder: list(_rules_in(folder)))
 
     def holds(self, path: Path, root: Path) -> bool:
         """Check whether the path itself is ignored. The last matching rule of the nearest file decides.
@@ -39,11 +40,9 @@ class Ignored:
         `root` is the folder that the user named, and so overruled any rule that matches it, such as `*`.
         """
         for folder in _governing(path, root):
-            if folder not in self._rules:
-                self._rules[folder] = list(_rules_in(folder))
             name, is_folder = str(path.relative_to(folder)), path.is_dir()
             named = str(root.relative_to(folder)) if folder in root.parents else None
-            for rule in reversed(self._rules[folder]):
+            for rule in reversed(self._rules_in(folder)):
                 is_overruled = named and rule.pattern.include and rule.matches(named, True)
                 if rule.matches(name, is_folder) and not is_overruled:
                     return bool(rule.pattern.include)

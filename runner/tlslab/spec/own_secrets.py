@@ -24,6 +24,8 @@ _SHORTEST_LITERAL = 6
 _SHORTEST_PHRASE = 16
 _EXAMPLE = re.compile(r"(?i)example|sample|template|\.dist$|\.tpl$")
 _LINES_OF_A_VALUE = 4
+_MAY_HOLD_A_LITERAL = re.compile(r"""["'(\[{\\]""")
+_STEM = re.compile("|".join(STEMS))
 _A_FORMAT = re.compile(
     r"(application|audio|image|multipart|text|video)/(json|xml|html|plain|csv|pdf|png|jpeg|form-data|octet-stream"
     r"|x-www-form-urlencoded)(; ?charset=[\w-]+)?|(?i:utf-?\d+(-sig|-?[bl]e)?|iso-?8859-\d+|windows-\d+)"
@@ -127,19 +129,15 @@ def _literals(path: Path, text: str) -> Iterator[str]:
 def _parts_to_parse(source: str) -> Iterator[str]:
     """Yield the runs of lines that may name a secret. Parsing all of a large project would take seconds."""
     lines, start, end = source.split("\n"), 0, 0
-    for number in sorted(_lines_with_a_stem(source.lower())):
+    for number, line in enumerate(lines):
+        if not (_MAY_HOLD_A_LITERAL.search(line) and _STEM.search(line.lower())):
+            continue
         if number > end:
             yield "\n".join(lines[start:end])
             start = number
-        is_open = lines[number].rstrip().endswith(("(", "[", "{", ",", "\\"))
+        is_open = line.rstrip().endswith(("(", "[", "{", ",", "\\"))
         end = max(end, number + (_LINES_OF_A_VALUE if is_open else 1))
     yield "\n".join(lines[start:end])
-
-
-def _lines_with_a_stem(source: str) -> set[int]:
-    stem = re.compile("|".join(STEMS))
-    lines = enumerate(source.split("\n"))
-    return {number for number, line in lines if re.search(r"""["'(\[{\\]""", line) and stem.search(line)}
 
 
 def _distinct(values: Iterable[str]) -> Iterator[str]:

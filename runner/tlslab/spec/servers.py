@@ -177,9 +177,7 @@ def checked_name(text: str, or_all: bool = False) -> str:
     word = text.strip().lower()
     within = [name for name in PROFILES if len(word) > 1 and word in name]
     nearest = list(dict.fromkeys([*difflib.get_close_matches(word, PROFILES, cutoff=0.5), *within]))
-    choices = (
-        f"The nearest are: {', '.join(nearest)}" if nearest else f"The choices are: {', '.join(PROFILES)}"
-    )
+    choices = f"The {'nearest' if nearest else 'choices'} are: {', '.join(nearest or PROFILES)}"
     raise UsageError(f"unknown server profile {text!r}. {choices}. `tlslab list --servers` describes them.")
 
 

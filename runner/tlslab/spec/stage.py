@@ -21,6 +21,7 @@ from tlslab.spec.settings import VARIABLE_NAME
 
 PYTHON_VERSION = re.compile(r"\d\.\d{1,2}(\.\d{1,3})?")
 OPENSSL_VERSION = re.compile(r"\d(\.\d{1,2}){0,2}[a-z]{0,2}")
+_MOMENT = re.compile(r"start|first request|import [\w.]+")
 
 
 def _requirement(text: str) -> str:
@@ -55,9 +56,7 @@ RequirementText = Annotated[str, AfterValidator(_requirement)]
 PythonVersion = Annotated[str, _like(PYTHON_VERSION, '"3.7" or "3.7.2"')]
 OpenSSLVersion = Annotated[str, _like(OPENSSL_VERSION, '"3.0" or "1.1.1w"')]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
-Moment = Annotated[
-    str, _like(re.compile(r"start|first request|import [\w.]+"), '"start", "first request" or "import ssl"')
-]
+Moment = Annotated[str, _like(_MOMENT, '"start", "first request" or "import ssl"')]
 
 
 class StrictTable(BaseModel):

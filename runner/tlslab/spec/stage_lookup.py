@@ -37,12 +37,8 @@ def select(words: Sequence[str], is_untrusted: bool = False) -> list[Stage]:
     """Return the stages named, each once. With none named, those of the matrix."""
     if not words:
         return [replace(stage, is_untrusted=is_untrusted) for stage in all_stages() if stage.data.matrix]
-    found = [
-        stage
-        for word in words
-        for stage in (all_stages(is_untrusted) if word == "all" else [find(word, is_untrusted)])
-    ]
-    stages = list({stage.folder: stage for stage in found}.values())
+    named = (all_stages(is_untrusted) if word == "all" else [find(word, is_untrusted)] for word in words)
+    stages = list({stage.folder: stage for found in named for stage in found}.values())
     if len({stage.name for stage in stages}) < len(stages):
         raise UsageError("two of these stages have one name, so their cells would too. Rename a folder.")
     return stages

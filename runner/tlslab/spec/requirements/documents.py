@@ -94,13 +94,9 @@ def may_hold(marker: str | None) -> bool:
     if not marker:
         return True
     parsed = Marker(marker)
-    return any(
-        parsed.evaluate(
-            LINUX_MARKERS | {"python_version": series, "python_full_version": f"{series}.{patch}"}
-        )
-        for series in (*(f"3.{minor}" for minor in range(4, 20)), "2.7")
-        for patch in (0, 99)
-    )
+    series = (*(f"3.{minor}" for minor in range(4, 20)), "2.7")
+    pythons = ({"python_version": s, "python_full_version": f"{s}.{p}"} for s in series for p in (0, 99))
+    return any(parsed.evaluate(LINUX_MARKERS | python) for python in pythons)
 
 
 def with_login(url: str, prefix: str, name: str) -> str:

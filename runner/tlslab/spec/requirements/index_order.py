@@ -19,15 +19,10 @@ def add_indexes(project: PyProject, freeze: Freeze) -> None:
     uv, poetry = project.uv_settings, project.tool.poetry.source
     order = _of_poetry(poetry) if poetry and not project.tool.uv.index else _of_uv(uv)
     urls = [url for url in (*map(_uv_url, uv.index), *map(_poetry_url, poetry)) if url != PUBLIC]
-    freeze.add_sources(
-        credentials=urls,
-        find_links=uv.find_links,
-        # pip would leave out a page of links on plain HTTP. uv uses it.
-        trusted_hosts=[
-            *(place_of(url) for url in uv.find_links if url.startswith("http:")),
-            *(place_of(host) or host for host in uv.allow_insecure_host),
-        ],
-    )
+    # pip would leave out a page of links on plain HTTP. uv uses it.
+    trusted = [place_of(url) for url in uv.find_links if url.startswith("http:")]
+    trusted += [place_of(host) or host for host in uv.allow_insecure_host]
+    freeze.add_sources(credentials=urls, find_links=uv.find_links, trusted_hosts=trusted)
     if uv.no_index:
         freeze.sources = replace(freeze.sources, no_index=True)
     elif not freeze.sources.order.tiers:
@@ -75,15 +70,14 @@ def _of_uv(settings: UvSettings) -> IndexOrder:
     for one in settings.index:
         by_name.setdefault(one.name or one.url, one)
     indexes = list(by_name.values())
+    searched = [one for one in indexes if not one.explicit]
     urls = _searched_urls(indexes)
     is_merged = settings.index_strategy == "unsafe-best-match" or not urls
     return IndexOrder(
         tiers=(tuple(urls),) if is_merged else tuple((url,) for url in urls),
         falls_through=settings.index_strategy == "unsafe-first-match",
         flat=tuple(_uv_url(one) for one in indexes if one.format == "flat"),
-        ignored_statuses=tuple(
-            (_uv_url(one), status) for one in indexes if not one.explicit for status in _ignored_statuses(one)
-        ),
+        ignored_statuses=tuple((_uv_url(one), code) for one in searched for code in _ignored_statuses(one)),
     )
 
 

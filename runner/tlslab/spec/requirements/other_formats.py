@@ -10,6 +10,7 @@ from tlslab.base.errors import UsageError
 _FREEZE = "pip list --format=freeze > freeze.txt"
 _THEN = "Then give -r freeze.txt."
 _COMPILE = f"Convert it: uv pip compile {{file}} -o freeze.txt\n{_THEN}"
+_OF_PIP = f"Save a freeze: {_FREEZE}\n{_THEN}"
 _OF_CONDA = f"Save a freeze of that environment: conda run -n {{name}} python -m {_FREEZE}\n{_THEN}"
 
 
@@ -57,18 +58,8 @@ _FORMATS = (
         (r"^(@EXPLICIT|# packages in environment at |[\w.-]+=\d[\w.!+]*=\w+\s*$)",),
         _OF_CONDA,
     ),
-    _OtherFormat(
-        "the table of `pip list`",
-        r"",
-        (r"^Package +Version", r"^-+ -+"),
-        f"Save a freeze: {_FREEZE}\n{_THEN}",
-    ),
-    _OtherFormat(
-        "the JSON of `pip list` or `conda list`",
-        r"",
-        (r"\A\s*\[\s*\{", r'"version"\s*:'),
-        f"Save a freeze: {_FREEZE}\n{_THEN}",
-    ),
+    _OtherFormat("the table of `pip list`", r"", (r"^Package +Version", r"^-+ -+"), _OF_PIP),
+    _OtherFormat("the JSON of `pip list` or `conda list`", r"", (r"\A\s*\[\s*\{", r'"version"\s*:'), _OF_PIP),
     _OtherFormat(
         "PDM's lock",
         r"pdm(\..+)?\.lock",

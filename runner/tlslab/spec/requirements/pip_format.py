@@ -161,11 +161,10 @@ def _add_options(freeze: Freeze, options: dict[str, Any], path: Path, where: str
         trusted_hosts=options.get("trusted_hosts", ()),
         formats=[(kind, value) for kind in kinds for value in options.get(kind.replace("-", "_"), ())],
     )
-    freeze.sources = replace(
-        freeze.sources,
-        no_index=freeze.sources.no_index or "no_index" in options,
-        allows_prereleases=freeze.sources.allows_prereleases or "pre" in options,
-    )
+    if "no_index" in options:
+        freeze.sources = replace(freeze.sources, no_index=True)
+    if "pre" in options:
+        freeze.sources = replace(freeze.sources, allows_prereleases=True)
 
 
 def _place(link: str, path: Path) -> str:

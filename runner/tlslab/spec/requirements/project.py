@@ -254,7 +254,7 @@ def read_project(path: Path) -> PyProject:
 
 
 def project_beside(lock: Path) -> PyProject | None:
-    path = lock.with_name("pyproject.toml")
+    path = lock.with_name(_FILE)
     return read_project(path) if path.is_file() else None
 
 
@@ -267,17 +267,16 @@ class Workspace:
 
 def workspace_of(project: PyProject) -> Workspace:
     """Return the workspace that the project is the root or a member of, or else one of it alone."""
-    own = {project.name: project} if project.name else {}
     if project.tool.uv.workspace:
-        return Workspace(project, _members(project) | own)
+        return _rooted_at(project)
     folder = Path(os.path.abspath(project.path)).parent
     above = (Path(os.path.relpath(parent / _FILE)) for parent in folder.parents)
     path = next(filter(os.path.isfile, above), None) if project.path.name == _FILE else None
     if path and "workspace" in documents.text_of(path):
         root = read_project(path)
-        if root.tool.uv.workspace and folder in _folders(root):
-            return Workspace(root, _members(root) | ({root.name: root} if root.name else {}))
-    return Workspace(project, own)
+        if folder in _folders(root):
+            return _rooted_at(root)
+    return _rooted_at(project)
 
 
 def member_named(name: str, path: Path, members: Mapping[str, object]) -> str:
@@ -289,8 +288,7 @@ def member_named(name: str, path: Path, members: Mapping[str, object]) -> str:
 
 
 def _folders(root: PyProject) -> list[Path]:
-    table, top = root.tool.uv.workspace, Path(os.path.abspath(root.path)).parent
-    assert table
+    table, top = root.tool.uv.workspace or _WorkspaceTable(), Path(os.path.abspath(root.path)).parent
 
     def matching(patterns: list[str]) -> set[Path]:
         found = (name for pattern in patterns for name in glob.glob(pattern, root_dir=top, recursive=True))
@@ -300,6 +298,7 @@ def _folders(root: PyProject) -> list[Path]:
     return sorted(folder for folder in folders if os.path.isfile(folder / _FILE))
 
 
-def _members(root: PyProject) -> dict[str, PyProject]:
+def _rooted_at(root: PyProject) -> Workspace:
     projects = (read_project(Path(os.path.relpath(folder / _FILE))) for folder in _folders(root))
-    return {project.name: project.with_sources_of(root) for project in projects if project.name}
+    members = [*(project.with_sources_of(root) for project in projects), root]
+    return Workspace(root, {member.name: member for member in members if member.name})

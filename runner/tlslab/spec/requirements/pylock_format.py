@@ -9,12 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tlslab.base.errors import UsageError
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.freeze import (
-    Condition,
-    Freeze,
-    release_at,
-    with_marker,
-)
+from tlslab.spec.requirements.freeze import Condition, Freeze, release_at, with_marker
 from tlslab.spec.requirements.index_order import add_indexes_of_lock
 from tlslab.spec.requirements.project import project_beside
 from tlslab.spec.requirements.uv_revisions import NO_HASH
@@ -102,9 +97,9 @@ def _lock_file(path: Path, creator: str) -> LockFile:
     if creator == "pdm":
         export = shlex.join(["pdm", "export", "-f", "pylock", "-o", path.name])
         return LockFile(path.name, "pdm", export=export)
-    header = _UV_HEADER.search(documents.text_of(path))
     if creator != "uv":
         return LockFile(path.name, "pip", implies_setuptools=True)
+    header = _UV_HEADER.search(documents.text_of(path))
     words = header[1].split() if header else ["uv", "export", "--format", "pylock.toml"]
     if not any(word.startswith(("-o", "--output-file")) for word in words):
         words += ["-o", path.name]

@@ -33,14 +33,12 @@ def read(path: Path, freeze: Freeze) -> None:
 
 def file_of_member(path: Path, name: str) -> Path:
     """Return the pyproject.toml of a member of the workspace that this one belongs to."""
-
     members = workspace_of(read_project(path)).members
     return members[member_named(name, path, members)].path
 
 
 def add_project(project: PyProject, freeze: Freeze) -> None:
     """Add what a project or a script declares, with the members of its workspace that it needs."""
-
     workspace = workspace_of(project)
     chosen = _chosen_members(project, workspace, freeze)
     parts = _chosen_parts(project.path, chosen, freeze)
@@ -112,10 +110,8 @@ def _dynamic_files(project: PyProject) -> dict[str, list[str]]:
     dynamic: Any = project.tool.setuptools.get("dynamic", {})
     try:
         tables = {"": dynamic.get("dependencies"), **dynamic.get("optional-dependencies", {})}
-        names = {canonicalize_name(extra): table["file"] for extra, table in tables.items() if table}
-        files = {
-            extra: [one] if isinstance(one, str) else list(map(str, one)) for extra, one in names.items()
-        }
+        names = {str(canonicalize_name(extra)): table["file"] for extra, table in tables.items() if table}
+        files = {key: [one] if isinstance(one, str) else list(map(str, one)) for key, one in names.items()}
     except (AttributeError, LookupError, TypeError):
         raise UsageError(
             f"{project.path}: [tool.setuptools.dynamic] should give each list a `file`."
@@ -125,7 +121,7 @@ def _dynamic_files(project: PyProject) -> dict[str, list[str]]:
             f"{project.path} has dynamic dependencies, which only a build can tell. "
             "Give its lock or requirements file, or a `pip freeze`."
         )
-    return {str(extra): found for extra, found in files.items()}
+    return files
 
 
 def _add_python(project: PyProject, freeze: Freeze) -> None:

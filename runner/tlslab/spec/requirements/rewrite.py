@@ -186,11 +186,12 @@ def _opened(
     by_path: dict[Path, _RequirementsFile] = {}
     projects: list[ProjectFile] = []
     for path, is_constraints in sorted(read_as, key=lambda pair: pair[1]):
-        if format_of(path) is pyproject_format:
+        reader = format_of(path)
+        if reader is pyproject_format:
             projects.append(ProjectFile(path, read_input(path), applies))
-        elif format_of(path) is script_format:
+        elif reader is script_format:
             projects.append(ScriptFile(path, edited.get(path.resolve()) or read_input(path), applies))
-        elif format_of(path) is not pip_format:
+        elif reader is not pip_format:
             raise UsageError(f"{path} is written by another tool, so change its pins with that tool")
         elif path.resolve() not in by_path:
             by_path[path.resolve()] = _RequirementsFile(path, is_constraints)
@@ -213,9 +214,7 @@ def _add(files: _Files, projects: list[ProjectFile], name: str, version: str, ha
         projects[0].add(name, version)
 
 
-def _pin(
-    naming: Sequence[tuple[_RequirementsFile, _PackageLine]], version: str, hashes: Sequence[str]
-) -> None:
+def _pin(naming: list[tuple[_RequirementsFile, _PackageLine]], version: str, hashes: Sequence[str]) -> None:
     """Change the lines that pin the package or forbid the version. If none pins it, the first that asks."""
 
     def is_pin(entry: _PackageLine) -> bool:

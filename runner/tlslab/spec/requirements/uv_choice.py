@@ -27,7 +27,8 @@ def add_choice(project: PyProject, freeze: Freeze) -> None:
     if moment and not freeze.as_of:
         freeze.as_of = (moment - timedelta(microseconds=1)).date()
     choice = UvChoice(_options(path, settings), tuple(overrides), moment)
-    freeze.sources = freeze.sources if choice == UvChoice() else replace(freeze.sources, uv=choice)
+    if choice != UvChoice():
+        freeze.sources = replace(freeze.sources, uv=choice)
 
     freeze.add_sources(formats=_formats("no-binary", settings.no_binary, settings.no_binary_package))
     freeze.add_sources(formats=_formats("only-binary", settings.no_build, settings.no_build_package))

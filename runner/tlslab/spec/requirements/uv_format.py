@@ -73,7 +73,6 @@ def read(path: Path, freeze: Freeze) -> None:
 
 
 def read_for(project: PyProject | None, path: Path, freeze: Freeze) -> None:
-
     freeze.files.append((path, False))
     document, lock = _load(path)
     files = dict(_projects(path, lock, project))
@@ -111,7 +110,6 @@ def _load(path: Path) -> tuple[dict[str, Any], _UvLock]:
 
 def _projects(path: Path, lock: _UvLock, root: PyProject | None) -> Iterator[tuple[str, PyProject]]:
     """Yield each member whose pyproject.toml is there."""
-
     for name, member in lock.members.items():
         folder = path.parent / str(member.folder)
         project = root if member is lock.root else project_beside(folder / path.name)
@@ -138,7 +136,6 @@ def _add_default_groups(
 
 def _chosen_members(path: Path, lock: _UvLock, freeze: Freeze) -> list[_UvPackage]:
     """Return those that `uv sync` installs in the working folder, or the one that --package names."""
-
     members = lock.members
     if name := freeze.parts.package:
         freeze.has_members = True
