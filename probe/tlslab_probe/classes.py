@@ -3,7 +3,7 @@
 import sys
 
 from tlslab_probe.events import emit, loaded, qualified, text
-from tlslab_probe.hooks import after_import, after_urllib3, wrap, wrapping
+from tlslab_probe.hooks import URLLIB3, after_import, wrap, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
 HTTP_CLIENTS = ("httplib", "http.client", "eventlet.green.http.client")
@@ -61,10 +61,8 @@ def _handshake(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     """Note the classes for a script that uses pyOpenSSL directly."""
     if not _classes["socket"]:
-        _saw(
-            socket=getattr(args[0], "_socket", None).__class__,
-            pyopenssl_connection=loaded("OpenSSL.SSL", "Connection"),
-        )
+        sock = getattr(args[0], "_socket", None)
+        _saw(socket=sock.__class__, pyopenssl_connection=loaded("OpenSSL.SSL", "Connection"))
     return original(*args, **kwargs)
 
 
@@ -112,6 +110,7 @@ def install():
     after_import("ssl", _watch_ssl)
     after_import("gevent.ssl", _watch_ssl)
     after_import("OpenSSL.SSL", _watch_pyopenssl)
-    after_urllib3(".contrib.pyopenssl", wrapping("PyOpenSSLContext", "wrap_socket", _wrap_socket))
+    for name in URLLIB3:
+        wrap_method(name + ".contrib.pyopenssl", "PyOpenSSLContext", "wrap_socket", _wrap_socket)
     for name in HTTP_CLIENTS:
-        after_import(name, wrapping("HTTPConnection", "send", _send))
+        wrap_method(name, "HTTPConnection", "send", _send)

@@ -5,7 +5,7 @@ import sys
 from tlslab_probe import attempts, failures, frames, lab_server
 from tlslab_probe.classes import HTTP_CLIENTS
 from tlslab_probe.events import qualified
-from tlslab_probe.hooks import after_import, after_urllib3, wrap, wrapping
+from tlslab_probe.hooks import URLLIB3, after_import, wrap, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
 ANSWERS = ("urllib2.HTTPError", "urllib.error.HTTPError")  # urllib's way to return a status
@@ -125,29 +125,30 @@ def _tornado_response(original, args, kwargs):
 def install():
     # type: () -> None
     for method in ("request", "send"):
-        after_import("requests.sessions", wrapping("Session", method, _watcher(("urllib3", method))))
+        wrap_method("requests.sessions", "Session", method, _watcher(("urllib3", method)))
     pool = _watcher(("urllib3", "urlopen"), low_level=True)
-    after_urllib3(".connectionpool", wrapping("HTTPConnectionPool", "urlopen", pool))
-    after_urllib3(".connectionpool", wrapping("HTTPConnectionPool", "_make_request", _may_be_retried))
+    for name in URLLIB3:
+        wrap_method(name + ".connectionpool", "HTTPConnectionPool", "urlopen", pool)
+        wrap_method(name + ".connectionpool", "HTTPConnectionPool", "_make_request", _may_be_retried)
 
     opener = _watcher(("http.client", "open"), low_level=True)
     for name in ("urllib2", "urllib.request"):
-        after_import(name, wrapping("OpenerDirector", "open", opener))
+        wrap_method(name, "OpenerDirector", "open", opener)
     connection = _counter(("http.client", "putrequest"))
     for name in HTTP_CLIENTS:
-        after_import(name, wrapping("HTTPConnection", "putrequest", connection))
-        after_import(name, wrapping("HTTPConnection", "endheaders", _may_be_retried))
-        after_import(name, wrapping("HTTPConnection", "getresponse", _may_be_retried))
+        wrap_method(name, "HTTPConnection", "putrequest", connection)
+        wrap_method(name, "HTTPConnection", "endheaders", _may_be_retried)
+        wrap_method(name, "HTTPConnection", "getresponse", _may_be_retried)
 
     for name in ("httpx", "httpx2"):
-        after_import(name, wrapping("Client", "send", _watcher((name, "client"))))
+        wrap_method(name, "Client", "send", _watcher((name, "client")))
         after_import(name, _watching_async("AsyncClient", "send", (name, "client")))
         transport = _counter((name, "transport"))
-        after_import(name, wrapping("HTTPTransport", "handle_request", transport))
-        after_import(name, wrapping("AsyncHTTPTransport", "handle_async_request", transport))
+        wrap_method(name, "HTTPTransport", "handle_request", transport)
+        wrap_method(name, "AsyncHTTPTransport", "handle_async_request", transport)
     after_import("aiohttp.client", _watching_async("ClientSession", "_request", ("aiohttp", "request")))
     after_import("aiohttp.client_reqrep", _watching_async("ClientResponse", "read", None))
-    after_import("tornado.httpclient", wrapping("AsyncHTTPClient", "fetch", _counter(("tornado", "fetch"))))
-    after_import("tornado.httpclient", wrapping("HTTPResponse", "__init__", _tornado_response))
-    after_import("curl_cffi.requests", wrapping("Session", "request", _watcher(("curl", "request"))))
+    wrap_method("tornado.httpclient", "AsyncHTTPClient", "fetch", _counter(("tornado", "fetch")))
+    wrap_method("tornado.httpclient", "HTTPResponse", "__init__", _tornado_response)
+    wrap_method("curl_cffi.requests", "Session", "request", _watcher(("curl", "request")))
     after_import("curl_cffi.requests", _watching_async("AsyncSession", "request", ("curl", "request")))

@@ -4,7 +4,7 @@ import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import emit, thread_clock
-from tlslab_probe.hooks import after_import, after_urllib3, wrapping
+from tlslab_probe.hooks import URLLIB3, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
 _sites = {}  # type: dict[Any, tuple[int, Any]]
@@ -60,8 +60,9 @@ def _put_connection(original, args, kwargs):
 def install():
     # type: () -> None
     for module, context, new in (("ssl", "SSLContext", "__new__"), ("OpenSSL.SSL", "Context", "__init__")):
-        after_import(module, wrapping(context, "load_verify_locations", _load))
-        after_import(module, wrapping(context, "set_default_verify_paths", _load))
-        after_import(module, wrapping(context, new, _new_context))
-    after_urllib3(".poolmanager", wrapping("PoolManager", "__init__", _new_pool_manager))
-    after_urllib3(".connectionpool", wrapping("HTTPConnectionPool", "_put_conn", _put_connection))
+        wrap_method(module, context, "load_verify_locations", _load)
+        wrap_method(module, context, "set_default_verify_paths", _load)
+        wrap_method(module, context, new, _new_context)
+    for name in URLLIB3:
+        wrap_method(name + ".poolmanager", "PoolManager", "__init__", _new_pool_manager)
+        wrap_method(name + ".connectionpool", "HTTPConnectionPool", "_put_conn", _put_connection)

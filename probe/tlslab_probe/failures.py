@@ -4,7 +4,7 @@ import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import emit, qualified, text
-from tlslab_probe.hooks import after_import, wrap, wrapping
+from tlslab_probe.hooks import after_import, wrap, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
 WAYS_TO_STOP = ("GreenletExit", "SystemExit", "KeyboardInterrupt", "GeneratorExit", "CancelledError")
@@ -68,8 +68,8 @@ def _watch_threads(threading):
 
 def install():
     # type: () -> None
-    after_import("gevent.hub", wrapping("Hub", "handle_error", _gevent_error))
-    after_import("eventlet.greenthread", wrapping("GreenThread", "main", _reporting("greenlet")))
+    wrap_method("gevent.hub", "Hub", "handle_error", _gevent_error)
+    wrap_method("eventlet.greenthread", "GreenThread", "main", _reporting("greenlet"))
     after_import("threading", _watch_threads)
     for name in ("BaseProcess", "Process"):
-        after_import("multiprocessing.process", wrapping(name, "run", _reporting("process")))
+        wrap_method("multiprocessing.process", name, "run", _reporting("process"))

@@ -10,7 +10,7 @@ import sys
 from tlslab_probe import failures, frames
 from tlslab_probe.clients import WATCHERS
 from tlslab_probe.events import loaded
-from tlslab_probe.hooks import after_import, wrap, wrapping
+from tlslab_probe.hooks import after_import, wrap, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
 _unread = {}  # type: dict[int, _Unread]
@@ -159,5 +159,5 @@ def install():
     # type: () -> None
     after_import("concurrent.futures._base", _watch_futures)
     after_import("multiprocessing.pool", _watch_pools)
-    after_import("asyncio.base_events", wrapping("BaseEventLoop", "call_exception_handler", _loop_error))
-    after_import("uvloop", wrapping("Loop", "call_exception_handler", _loop_error))
+    wrap_method("asyncio.base_events", "BaseEventLoop", "call_exception_handler", _loop_error)
+    wrap_method("uvloop", "Loop", "call_exception_handler", _loop_error)

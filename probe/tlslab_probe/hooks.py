@@ -20,12 +20,6 @@ def after_import(name, callback):
         callback(sys.modules[name])
 
 
-def after_urllib3(submodule, callback):
-    # type: (str, Any) -> None
-    for package in URLLIB3:
-        after_import(package + submodule, callback)
-
-
 def _declared(owner, name):
     # type: (Any, str) -> Any
     """Return a class's attribute as the class that defines it holds it. None if `owner` is no class."""
@@ -56,10 +50,10 @@ def wrap(owner, name, around):
     setattr(owner, name, type(declared)(proxy) if is_decorated else proxy)
 
 
-def wrapping(holder, name, around):
-    # type: (str, str, Any) -> Any
-    """Return a callback that wraps a method of the module's class `holder`."""
-    return lambda module: wrap(getattr(module, holder, None), name, around)
+def wrap_method(module, holder, name, around):
+    # type: (str, str, str, Any) -> None
+    """Wrap a method of the module's class `holder`, once the script has imported the module."""
+    after_import(module, lambda imported: wrap(getattr(imported, holder, None), name, around))
 
 
 def _imported(name):

@@ -101,7 +101,5 @@ def rows(tables, limit=EVERYTHING):
 def tcp_sockets():
     # type: () -> list[tuple[int, int, bool]]
     """Return the inode and local port of each TCP socket that listens or connects, and whether it listens."""
-    return [
-        (int(row[9]), int(row[1].rpartition(b":")[2], 16), row[3] == LISTENING)
-        for row in rows(["tcp", "tcp6"])
-    ]
+    table = rows(["tcp", "tcp6"])
+    return [(int(row[9]), int(row[1].rpartition(b":")[2], 16), row[3] == LISTENING) for row in table]

@@ -7,7 +7,7 @@ import os
 
 from tlslab_probe import failures, frames
 from tlslab_probe.events import PATH, emit
-from tlslab_probe.hooks import after_import, wrapping
+from tlslab_probe.hooks import wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
 LOADED, STOPPING = ".loaded", ".stopping"
@@ -51,4 +51,4 @@ def install():
     # type: () -> None
     if IS_SERVICE:
         # Not `handle` or above: logging finds the caller's line by counting frames before that.
-        after_import("logging", wrapping("Logger", "callHandlers", _handle))
+        wrap_method("logging", "Logger", "callHandlers", _handle)

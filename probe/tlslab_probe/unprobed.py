@@ -50,7 +50,7 @@ def _command(pid):
     # type: (int) -> list[str]
     """Return the command as far as its script or module. Later arguments may be secrets."""
     words = [text(word) for word in procfs.read("/proc/%d/cmdline" % pid).split(b"\0") if word]
-    for index, word in enumerate(words[1:], 1) if words else ():
+    for index, word in enumerate(words[1:], 1):
         if not word.startswith("-") or re.match(r"-[a-zA-Z]*c$", word):
             return words[: index + 1]
     return words
@@ -206,9 +206,8 @@ class ProcessScanner(object):
                 own.append(pid)
         # One whose parent has just ended is about to be this process's own.
         settled = self._unrelated | set(parents) | set([0])
-        self._unrelated.update(
-            pid for pid in parents if pid not in self._descendants and parents[pid] in settled
-        )
+        strangers = set(parents) - set(self._descendants)
+        self._unrelated.update(pid for pid in strangers if parents[pid] in settled)
 
     def _retire(self, process):
         # type: (_Descendant) -> None

@@ -124,16 +124,13 @@ def _wrap_bio(original, args, kwargs):
 def install():
     # type: () -> None
     schedulers.install()
-    for module, holder, method, around in (
-        ("socket", "socket", "connect", _connect),
-        ("gevent.socket", "socket", "connect", _connect),
-        ("eventlet.greenio", "GreenSocket", "connect", _connect),
-        ("asyncio.base_events", "BaseEventLoop", "create_connection", _create_connection),
-        ("uvloop", "Loop", "create_connection", _create_connection),
-        ("ssl", "SSLContext", "wrap_bio", _wrap_bio),
-        ("ssl", "SSLSocket", "do_handshake", _handshake),
-        ("ssl", "SSLObject", "do_handshake", _handshake),
-        ("gevent.ssl", "SSLSocket", "do_handshake", _handshake),
-        ("OpenSSL.SSL", "Connection", "do_handshake", _handshake),
-    ):
-        hooks.after_import(module, hooks.wrapping(holder, method, around))
+    hooks.wrap_method("socket", "socket", "connect", _connect)
+    hooks.wrap_method("gevent.socket", "socket", "connect", _connect)
+    hooks.wrap_method("eventlet.greenio", "GreenSocket", "connect", _connect)
+    hooks.wrap_method("asyncio.base_events", "BaseEventLoop", "create_connection", _create_connection)
+    hooks.wrap_method("uvloop", "Loop", "create_connection", _create_connection)
+    hooks.wrap_method("ssl", "SSLContext", "wrap_bio", _wrap_bio)
+    hooks.wrap_method("ssl", "SSLSocket", "do_handshake", _handshake)
+    hooks.wrap_method("ssl", "SSLObject", "do_handshake", _handshake)
+    hooks.wrap_method("gevent.ssl", "SSLSocket", "do_handshake", _handshake)
+    hooks.wrap_method("OpenSSL.SSL", "Connection", "do_handshake", _handshake)

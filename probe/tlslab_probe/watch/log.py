@@ -24,4 +24,5 @@ def _listen(urllib3):
 
 def install():
     # type: () -> None
-    hooks.after_urllib3("", _listen)
+    for name in hooks.URLLIB3:
+        hooks.after_import(name, _listen)

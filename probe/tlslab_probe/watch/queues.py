@@ -190,16 +190,9 @@ class Snapshot(object):
             if not backlog and not producers:
                 continue
             tasks = [g for g in self.groups if g.first.kind == "task" and units.has_own_frame(g.live)]
-            found.append(
-                {
-                    "site": self.site((producers + tasks + [self.main()])[0]),
-                    "unit": "job",
-                    "waiters": backlog or None,
-                    "ahead": [setting["value"]],
-                    "limiter": setting["holder_class"],
-                    "settings": [setting],
-                }
-            )
+            site = self.site((producers + tasks + [self.main()])[0])
+            limit = {"ahead": [setting["value"]], "limiter": setting["holder_class"], "settings": [setting]}
+            found.append(dict(limit, site=site, unit="job", waiters=backlog or None))
         return found
 
     def queues(self):

@@ -58,14 +58,8 @@ def _report(opening, across):
     """Report a use once. After a fork that includes the opener's, since the fault takes two users."""
     if (_getpid(), across) not in opening.reported:
         opening.reported.add((_getpid(), across))
-        emit(
-            "reuse",
-            across=across,
-            opener=opening.pid,
-            number=opening.number,
-            opened_site=opening.site,
-            site=connections.site_here(),
-        )
+        opened = {"opener": opening.pid, "number": opening.number, "opened_site": opening.site}
+        emit("reuse", across=across, site=connections.site_here(), **opened)
 
 
 def _loop_starts(loop):
@@ -87,13 +81,13 @@ def install():
     schedulers.install()
     schedulers.on_loop_start.append(_loop_starts)
     hooks.wrap(os, "fork", _fork)
-    hooks.after_import("ssl", hooks.wrapping("SSLContext", "wrap_bio", _wrap_bio))
-    hooks.after_import("ssl", hooks.wrapping("SSLObject", "write", _write))
+    hooks.wrap_method("ssl", "SSLContext", "wrap_bio", _wrap_bio)
+    hooks.wrap_method("ssl", "SSLObject", "write", _write)
     for module, holder, writers in (
         ("ssl", "SSLSocket", ("send", "write")),
         ("gevent.ssl", "SSLSocket", ("send", "write")),
         ("OpenSSL.SSL", "Connection", ("send", "sendall", "write")),
     ):
-        hooks.after_import(module, hooks.wrapping(holder, "do_handshake", _handshake))
+        hooks.wrap_method(module, holder, "do_handshake", _handshake)
         for writer in writers:
-            hooks.after_import(module, hooks.wrapping(holder, writer, _write))
+            hooks.wrap_method(module, holder, writer, _write)

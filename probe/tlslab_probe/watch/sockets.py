@@ -21,4 +21,4 @@ def _response(original, args, kwargs):
 def install():
     # type: () -> None
     for name in HTTP_CLIENTS:
-        hooks.after_import(name, hooks.wrapping("HTTPConnection", "getresponse", _response))
+        hooks.wrap_method(name, "HTTPConnection", "getresponse", _response)

@@ -32,4 +32,4 @@ def _response(original, args, kwargs):
 def install():
     # type: () -> None
     for name in HTTP_CLIENTS:
-        hooks.after_import(name, hooks.wrapping("HTTPResponse", "begin", _response))
+        hooks.wrap_method(name, "HTTPResponse", "begin", _response)

@@ -8,6 +8,11 @@ from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, heap
 
 MAX_DEPTH = 200
+_FIELDS = {  # by type: the attributes for its frame, and for what it awaits
+    "coroutine": ("cr_frame", "cr_await"),
+    "generator": ("gi_frame", "gi_yieldfrom"),
+    "async_generator": ("ag_frame", "ag_await"),
+}
 
 
 class Unit(object):
@@ -26,25 +31,18 @@ def await_chain(awaitable):
     """Return the frames of a suspended coroutine or generator, and of those that it waits for."""
     found = []  # type: list[Any]
     for _ in range(MAX_DEPTH):
-        prefix = _PREFIXES.get(type(awaitable).__name__)
-        if prefix:
-            frame = getattr(awaitable, prefix[0])
+        fields = _FIELDS.get(type(awaitable).__name__)
+        if fields:
+            frame = getattr(awaitable, fields[0])
             if frame is None:
                 break
             found.append(frame)
-            awaitable = getattr(awaitable, prefix[1], None)
+            awaitable = getattr(awaitable, fields[1], None)
         elif hasattr(type(awaitable), "throw"):  # a wrapper around one
-            awaitable = next((x for x in gc.get_referents(awaitable) if type(x).__name__ in _PREFIXES), None)
+            awaitable = next((x for x in gc.get_referents(awaitable) if type(x).__name__ in _FIELDS), None)
         else:
             break
     return found
-
-
-_PREFIXES = {
-    "coroutine": ("cr_frame", "cr_await"),
-    "generator": ("gi_frame", "gi_yieldfrom"),
-    "async_generator": ("ag_frame", "ag_await"),
-}
 
 
 def coroutine_of(task):

@@ -88,13 +88,10 @@ def install():
     if _forked in background.after_fork:
         return
     background.follow_forks(_forked)
-    for module, holder, method, around in (
-        ("gevent.hub", "Hub", "__init__", _new_hub("gevent")),
-        ("eventlet.hubs.hub", "BaseHub", "__init__", _new_hub("eventlet")),
-        ("asyncio.base_events", "BaseEventLoop", "run_forever", _running_as(AsyncioLoop)),
-        ("uvloop", "Loop", "run_forever", _running_as(Uvloop)),
-        ("tornado.ioloop", "PollIOLoop", "start", _running_as(TornadoLoop)),
-    ):
-        hooks.after_import(module, hooks.wrapping(holder, method, around))
+    hooks.wrap_method("gevent.hub", "Hub", "__init__", _new_hub("gevent"))
+    hooks.wrap_method("eventlet.hubs.hub", "BaseHub", "__init__", _new_hub("eventlet"))
+    hooks.wrap_method("asyncio.base_events", "BaseEventLoop", "run_forever", _running_as(AsyncioLoop))
+    hooks.wrap_method("uvloop", "Loop", "run_forever", _running_as(Uvloop))
+    hooks.wrap_method("tornado.ioloop", "PollIOLoop", "start", _running_as(TornadoLoop))
     run_trio = _running_as(TrioLoop)
     hooks.after_import("trio", lambda trio: hooks.wrap(trio, "run", run_trio))
