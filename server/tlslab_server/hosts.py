@@ -63,12 +63,8 @@ class Route:
             return base64.b64decode(self.body_base64), "application/octet-stream"
         if isinstance(self.body, str):
             return self.body.encode(), "text/plain; charset=utf-8"
-        plain = {
-            "ok": self.status < 400,
-            "method": request.method,
-            "host": host_of(request),
-            "path": request.path,
-        }
+        host = host_of(request)
+        plain = {"ok": self.status < 400, "method": request.method, "host": host, "path": request.path}
         return json.dumps(plain if self.body is None else self.body).encode(), "application/json"
 
 

@@ -41,9 +41,8 @@ class _LenientParser(HttpRequestParserPy):
     def feed_data(self, *args: Any, **kwargs: Any) -> Any:
         """Refuse another protocol at once: a database's client would wait for ever for an answer."""
         parsed = super().feed_data(*args, **kwargs)
-        if not (
-            _REQUEST_LINE.match(self._lines[0]) if self._lines else _START_OF_A_REQUEST.match(self._tail)
-        ):
+        fits = _REQUEST_LINE.match(self._lines[0]) if self._lines else _START_OF_A_REQUEST.match(self._tail)
+        if not fits:
             raise BadHttpMethod
         return parsed
 

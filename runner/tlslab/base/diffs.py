@@ -18,9 +18,8 @@ def unified(name: str, before: bytes | None, after: bytes) -> bytes:
     path = os.fsencode(name) + (b"\t" if " " in name else b"")
     old = b"/dev/null" if before is None else b"a/" + path
     lines = difflib.diff_bytes(difflib.unified_diff, _lines(before or b""), _lines(after), old, b"b/" + path)
-    return b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
-    )
+    no_newline = b"\n\\ No newline at end of file\n"
+    return b"".join(line if line.endswith(b"\n") else line + no_newline for line in lines)
 
 
 def _hunks(base: list[bytes], other: bytes) -> set[tuple[int, int, bytes]]:

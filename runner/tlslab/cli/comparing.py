@@ -8,7 +8,6 @@ import typer
 from typer import Argument, Option
 
 from tlslab.base.errors import Exit, UsageError
-from tlslab.base.limits import MAX_SECONDS
 from tlslab.cli import environment_options as own
 from tlslab.cli import options as shared
 
@@ -87,8 +86,7 @@ def blame(
     python: Annotated[str | None, Option(metavar="V", help=own.ANY_PYTHON)] = None,
     words: own.Words = None,
     budget: Annotated[
-        float | None,
-        Option(parser=shared.number(float, 0, MAX_SECONDS), metavar="SECONDS", help="Default: no limit."),
+        float | None, Option(parser=shared.seconds, metavar="SECONDS", help="Default: no limit.")
     ] = None,
     write_fix: own.WriteFix = None,
     allow_side_effects: shared.SideEffects = False,

@@ -9,6 +9,8 @@ from tlslab.base.errors import UsageError
 from tlslab.cli import environment_options as own
 from tlslab.cli import options as shared
 
+_PID_HELP = "Sample a running process and its workers, for --timeout seconds. Default: 10."
+
 
 def repro(
     running: own.RunFlags,
@@ -53,15 +55,7 @@ def doctor(
     interpreter: Annotated[
         str | None, Option(metavar="PATH", help="Default: the active environment's.")
     ] = None,
-    pid: Annotated[
-        int | None,
-        Option(
-            "--pid",
-            min=1,
-            metavar="PID",
-            help="Sample a running process and its workers, for --timeout seconds. Default: 10.",
-        ),
-    ] = None,
+    pid: Annotated[int | None, Option("--pid", min=1, metavar="PID", help=_PID_HELP)] = None,
     expect: own.Expect = None,
     fail_on: own.FailOn = None,
     backend: Annotated[
@@ -94,9 +88,8 @@ def doctor(
     else:
         from tlslab.commands.doctor import DoctorRequest, doctor
 
-        request = DoctorRequest(
-            running.of(words, expect, has_grid=True), interpreter, fixing.options(), printing.stop_signal
-        )
+        run = running.of(words, expect, has_grid=True)
+        request = DoctorRequest(run, interpreter, fixing.options(), printing.stop_signal)
         where = "local" if backend == "auto" else backend
         with printing.open_session(where, json, verdict_first=True) as session:
             results = doctor(session, request)

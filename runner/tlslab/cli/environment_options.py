@@ -166,14 +166,13 @@ class EnvironmentFlags:
         notes: list[str] = []
         if image is None:
             python, requirements, notes = sources_of(run, python, requirements or (), self.package)
+        extras, groups = tuple(self.extra or ()), tuple(self.group or ())
         return UserEnvironment(
             run=run,
             python=python,
             image=image,
             requirements=requirements or (),
-            parts=Parts(
-                tuple(self.extra or ()), tuple(self.group or ()), not self.no_default_groups, self.package
-            ),
+            parts=Parts(extras, groups, not self.no_default_groups, self.package),
             openssl=self.openssl,
             as_of=self.as_of.date() if self.as_of else None,
             repeat=self.repeat,

@@ -39,6 +39,7 @@ def writable(path: Path | None, param: CallbackParam) -> Path | None:
     return path
 
 
+seconds = number(float, 0, MAX_SECONDS)
 BackendName = Literal["auto", "docker", "local"]
 Stage = Annotated[str, Argument(metavar="STAGE", help="A number, a name or a folder.")]
 Stages = Annotated[list[str] | None, Argument(metavar="[STAGE]...", help="Numbers, names, folders, or all.")]
@@ -49,10 +50,7 @@ Variant = Annotated[str | None, Option(metavar="NAME", help="One of the stage's 
 Count = Annotated[
     int | None, Option(parser=number(int, 1, MAX_COUNT), metavar="N", help="How many requests, or CA loads.")
 ]
-Delay = Annotated[
-    float | None,
-    Option(parser=number(float, 0, MAX_SECONDS), metavar="S", help="How long each answer takes."),
-]
+Delay = Annotated[float | None, Option(parser=seconds, metavar="S", help="How long each answer takes.")]
 Proto = Annotated[
     Literal["https", "http"] | None, Option(case_sensitive=False, help="The protocol of TLSLAB_URL.")
 ]
@@ -73,8 +71,7 @@ Backend = Annotated[
     BackendName, Option(case_sensitive=False, help="auto is docker if an engine answers, else local.")
 ]
 Timeout = Annotated[
-    float | None,
-    Option(parser=number(float, 0.001, MAX_SECONDS), metavar="S", help="The limit for one run."),
+    float | None, Option(parser=number(float, 0.001, MAX_SECONDS), metavar="S", help="The limit for one run.")
 ]
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", callback=writable, help="Write the result file.")
@@ -82,12 +79,11 @@ Json = Annotated[
 Budget = Annotated[
     float | None,
     Option(
-        parser=number(float, 0, MAX_SECONDS),
+        parser=seconds,
         metavar="SECONDS",
         help="How long to search beyond the listed remedies. Default: 120. 0 is no search.",
     ),
 ]
 SideEffects = Annotated[
-    bool,
-    Option("--allow-side-effects", help="Seal no run: each may act on your files and services."),
+    bool, Option("--allow-side-effects", help="Seal no run: each may act on your files and services.")
 ]

@@ -9,6 +9,8 @@ from typer import Argument, Option
 from tlslab.base.errors import Exit, LabError
 from tlslab.cli import options as shared
 
+_port = shared.number(int, 0, 65535)
+
 
 def report(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Result files, as --json writes them.")],
@@ -37,11 +39,8 @@ def report(
 
 
 def serve(
-    port: Annotated[
-        int,
-        Option(parser=shared.number(int, 0, 65535), metavar="N", help="For HTTPS. 0 takes any free port."),
-    ] = 8443,
-    http_port: Annotated[int, Option(parser=shared.number(int, 0, 65535), metavar="N")] = 8080,
+    port: Annotated[int, Option(parser=_port, metavar="N", help="For HTTPS. 0 takes any free port.")] = 8443,
+    http_port: Annotated[int, Option(parser=_port, metavar="N")] = 8080,
     ca_file: Annotated[
         Path | None, Option(metavar="FILE", callback=shared.writable, help="Default: in the cache.")
     ] = None,
@@ -90,10 +89,8 @@ def lock(
         print("\n".join(missing) or "every environment has its lock")
         raise typer.Exit(Exit.UNEXPECTED if missing else Exit.DONE)
     with printing.open_session("local", refresh=True) as session:
-        for stage in (stage for stage in chosen if not stage.is_built_in):
-            session.progress.say(
-                f"note: choosing the packages of {stage.name} may run their code on this host"
-            )
+        for name in (stage.name for stage in chosen if not stage.is_built_in):
+            session.progress.say(f"note: choosing the packages of {name} may run their code on this host")
         for path in locks.write_locks(session, chosen, keep, images_too=not stages):
             print(f"wrote {path}")
 

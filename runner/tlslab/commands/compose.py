@@ -91,11 +91,8 @@ def services(stages: Sequence[Stage], pythons: str = "all") -> list[Service]:
 
 def compose_file(stages: Sequence[Stage]) -> str:
     lines = [_HEAD]
-    for stage in stages:
-        if stage.data.python and not services([stage]):
-            lines.append(
-                f"  # {slug(stage.name)} needs server profiles, so it runs only with `tlslab run`.\n"
-            )
+    for name in (slug(stage.name) for stage in stages if stage.data.python and not services([stage])):
+        lines.append(f"  # {name} needs server profiles, so it runs only with `tlslab run`.\n")
     for service in services(stages):
         cell = service.cell
         workload = cell.workload

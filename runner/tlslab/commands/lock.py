@@ -41,9 +41,8 @@ def write_locks(session: Session, stages: Sequence[Stage], keep: bool, images_to
     resolved: Once[Lock] = Once()
 
     def resolve(recipe: Recipe) -> Lock:
-        return kept.get(recipe.request) or resolved(
-            recipe.request, lambda: session.builder.locker.resolve(recipe)
-        )
+        request = recipe.request
+        return kept.get(request) or resolved(request, lambda: session.builder.locker.resolve(recipe))
 
     locks = dict(zip(recipes, parallel_map(resolve, recipes.values(), 2 * cores()), strict=True))
     if images_too and not (keep and BASE_LOCK.exists()):

@@ -77,9 +77,8 @@ def names_of_sources(cell: Cell, paths: Iterable[Path]) -> dict[Path, str]:
 def _in_checkout(path: Path, copy: Path) -> str:
     name = path.relative_to(copy)
     shorter = [Path(*name.parts[start:]) for start in range(len(name.parts))]  # as after `COPY . /app/src`
-    deeper = (
-        found for depth in ("*", "*/*") for found in sorted(Path().glob(f"{depth}/{glob.escape(str(name))}"))
-    )
+    pattern = glob.escape(str(name))
+    deeper = (found for depth in ("*", "*/*") for found in sorted(Path().glob(f"{depth}/{pattern}")))
     for found in itertools.chain(shorter, deeper) if path.exists() else ():
         if found.is_file() and filecmp.cmp(found, path, shallow=False):
             return str(found)

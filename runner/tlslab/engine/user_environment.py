@@ -65,12 +65,11 @@ class UserEnvironment:
         if run.is_command and run.words[0].endswith(".py") and not self.image:
             read_input(Path(run.words[0]))
             run = replace(run, words=("python", *run.words))  # its first line may name a Python of the host's
-        program = run.words[0] if run.is_command else None
-        environment = (
-            Recipe(self.python, self.openssl, as_of=self.as_of or self.freeze.as_of)
-            if self.python
-            else Image(self.image or "", program)
-        )
+        environment: Recipe | Image
+        if self.python:
+            environment = Recipe(self.python, self.openssl, as_of=self.as_of or self.freeze.as_of)
+        else:
+            environment = Image(self.image or "", run.words[0] if run.is_command else None)
         return run.cell(label, environment, extras).but(sampling=Sampling(self.repeat))
 
     @cached_property
@@ -133,7 +132,5 @@ def exactly(session: Session, cell: Cell) -> Cell:
     """Return the cell with a pin for each package that it has, so that changing one line moves no other."""
     assert isinstance(cell.environment, Recipe)
     lock = session.builder.locker.lock(cell.environment)
-    requirements = tuple(sorted(file.pin for file in lock.pypi))
-    return cell.but(
-        environment=cell.environment.but(requirements=requirements, constraints=(), as_written=True)
-    )
+    pins = tuple(sorted(file.pin for file in lock.pypi))
+    return cell.but(environment=cell.environment.but(requirements=pins, constraints=(), as_written=True))

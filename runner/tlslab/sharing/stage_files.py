@@ -33,9 +33,7 @@ class Listing:
         """List the files by their fate. With `is_whole_folder`, a first --with would replace the default."""
         groups = {"copied": self.copied, "copied with secrets masked as ****": self.masked}
         groups |= {f"left out ({why})": names for why, names in self.left_out.items()}
-        lines = [
-            f"  {title}: {listed(names, _MOST_LISTED, ', ')}" for title, names in groups.items() if names
-        ]
+        lines = [f"  {fate}: {listed(names, _MOST_LISTED, ', ')}" for fate, names in groups.items() if names]
         if self.missed:
             missed = listed(self.missed, _MOST_MISSED, ", ")
             lines.append(f"warning: the run read {missed}, which the stage lacks, so its verdict may differ.")

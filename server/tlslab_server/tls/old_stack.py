@@ -137,9 +137,8 @@ class _TlsliteSession(TlsSession):
         shown = X509CertChain(certificates(names))
         self._buffers = _MemorySocket()
         self._connection = _Connection(self._buffers, read_hello)
-        self._steps = self._run(
-            self._connection.handshakeServerAsync(certChain=shown, privateKey=key, settings=settings)
-        )
+        handshake = self._connection.handshakeServerAsync(certChain=shown, privateKey=key, settings=settings)
+        self._steps = self._run(handshake)
 
     def _run(self, handshake: Iterator[int]) -> Iterator[bytes | int]:
         """Yield bytes of the request, or a number when more must come first."""

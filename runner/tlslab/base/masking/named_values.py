@@ -145,12 +145,9 @@ def _value_in_text(text: str, name: re.Match[str]) -> Span | None:
     if name[1].startswith("--") and (found := _NEXT_ARGUMENT.match(text, end)):
         return _last_group(found) if _is_an_argument(name[1], before, found) else None
     opening = re.search(r"""(\(|[\[ ]\[)[bu]?\\?["']\Z""", before)
-    if (
-        opening
-        and (_is_header(name[1]) or opening[1] == "(")
-        and (found := _SECOND_OF_A_PAIR.match(text, end))
-    ):
-        return _last_group(found) if _is_a_pair(name[1], opening[1], found) else None
+    bracket = opening[1] if opening and (opening[1] == "(" or _is_header(name[1])) else None
+    if bracket and (found := _SECOND_OF_A_PAIR.match(text, end)):
+        return _last_group(found) if _is_a_pair(name[1], bracket, found) else None
     return _unquoted_value(text, name[1], before, end)
 
 
@@ -184,9 +181,8 @@ def _is_an_argument(option: str, before: str, value: re.Match[str]) -> bool:
 
 def _is_a_headers_value(name: str, value: re.Match[str]) -> bool:
     """False for prose, and for an assignment to a variable such as `cookie` or its annotation."""
-    is_a_line = (
-        value[0].startswith(":") or (name.istitle() and "(" not in value[0]) or name.startswith("HTTP_")
-    )
+    is_spelt_as_a_header = (name.istitle() and "(" not in value[0]) or name.startswith("HTTP_")
+    is_a_line = value[0].startswith(":") or is_spelt_as_a_header
     is_a_type_or_call = re.match(r"(str|bytes|Optional|Annotated)\b|[A-Za-z_][\w.]*[(\[]", value[1])
     is_prose = re.fullmatch(r"[a-z]+( [a-z]+)+\W*", value[1])
     return not is_prose and ("-" in name or (is_a_line and not is_a_type_or_call))
@@ -201,11 +197,8 @@ def _is_code(name: str, before: str, value: re.Match[str]) -> bool:
 
 def _is_header(name: str) -> bool:
     is_hyphenated = "-" in name.strip("-") and not name.startswith("-") and "." not in name
-    return (
-        is_hyphenated
-        or name.startswith(("HTTP_X_", "HTTP_COOKIE", "HTTP_AUTHORIZATION"))
-        or name.lower() in ("cookie", "authorization", "apikey")
-    )
+    is_of_wsgi = name.startswith(("HTTP_X_", "HTTP_COOKIE", "HTTP_AUTHORIZATION"))
+    return is_hyphenated or is_of_wsgi or name.lower() in ("cookie", "authorization", "apikey")
 
 
 def _labelled_value(text: str, label: int, end: int) -> Span | None:

@@ -161,12 +161,9 @@ class _Code:
         dotted = f"{self[start - 4].code}{self[start - 3].code}{callee}"
         if _TAKES_A_SECRET.fullmatch(callee) or dotted == "hmac.new":
             yield from self._in_literal("password", start)
-        elif dotted == "cookies.set":
+        elif _TAKES_A_LOGIN.fullmatch(callee) or dotted in ("cookies.set", "jwt.encode", "jwt.decode"):
             for second in self._arguments(start)[1:2]:
-                yield from self._in_literal("cookie", second)
-        elif _TAKES_A_LOGIN.fullmatch(callee) or dotted in ("jwt.encode", "jwt.decode"):
-            for second in self._arguments(start)[1:2]:
-                yield from self._in_literal("password", second)
+                yield from self._in_literal("cookie" if dotted == "cookies.set" else "password", second)
 
     def _in_value(self, name: str, start: int) -> Iterator[Span]:
         """Yield the secrets of an expression: literals that may be its value, and any that look random."""

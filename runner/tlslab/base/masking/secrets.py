@@ -81,10 +81,8 @@ def remember_setting(name: str, value: str, is_given: bool = True) -> None:
     if is_stand_in(value):
         return
     if value:
-        pattern = (
-            rf"""(?<!\w){re.escape(name)}\\?['"]?(?: ?[=:,] ?| )[bu]?\\?['"]?({re.escape(value)})(?!\w)"""
-        )
-        _assignments[name, value] = re.compile(pattern)
+        sign = r"""\\?['"]?(?: ?[=:,] ?| )[bu]?\\?['"]?"""
+        _assignments[name, value] = re.compile(rf"(?<!\w){re.escape(name)}{sign}({re.escape(value)})(?!\w)")
     is_credential = is_secret_name(name) if is_given else is_sure(name)
     _add(value.strip(), is_credential or is_token(value), is_given, name)
     for line in value.splitlines() if "\n" in value.strip() else ():
@@ -181,7 +179,7 @@ def in_code(text: str) -> list[Span]:
 
 
 def redact_file(content: bytes, mask: Callable[[str], str] = redact) -> bytes:
-    """Mask a file, and change no other byte of it."""
+    """Mask a file, and change no other byte of it. No encoding is guessed from NULs: it may be binary."""
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes a freeze
     encoding, errors = ("utf-16", "replace") if is_wide else ("utf-8", "surrogateescape")
     text = content.decode(encoding, errors)
@@ -303,9 +301,8 @@ def _is_own_default(secret: _Secret, text: str, place: Span) -> bool:
     """True where code gives a variable the address, path or number that an env file only repeats."""
     if secret.is_given or secret.is_credential or not _PLACE_OR_NUMBER.fullmatch(secret.value):
         return False
-    return (
-        bool(secret.variable) and secret.variable.lower() in text[max(0, place[0] - 100) : place[0]].lower()
-    )
+    before = text[max(0, place[0] - 100) : place[0]]
+    return bool(secret.variable) and secret.variable.lower() in before.lower()
 
 
 def _values(text: str, known: Sequence[_Secret]) -> list[Span]:
