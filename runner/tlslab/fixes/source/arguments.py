@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Function, SourceFile
 
-Argument = ast.expr | ast.keyword
-
 
 def keyword(call: ast.Call, name: str) -> ast.keyword | None:
     return next((one for one in call.keywords if one.arg == name), None)
@@ -18,9 +16,8 @@ def keywords(call: ast.Call, *wanted: str | None) -> list[ast.keyword]:
     return [one for one in call.keywords if one.arg in wanted]
 
 
-def in_order(source: SourceFile, call: ast.Call) -> list[Argument]:
-    given: list[Argument] = [*call.args, *call.keywords]
-    return sorted(given, key=source.start)
+def in_order(source: SourceFile, call: ast.Call) -> list[ast.expr | ast.keyword]:
+    return sorted([*call.args, *call.keywords], key=source.start)
 
 
 def following(call: ast.Call, function: ast.expr) -> list[ast.expr]:

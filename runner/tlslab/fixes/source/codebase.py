@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -77,25 +77,21 @@ class Codebase:
 
     def module(self, dotted: str, importer: SourceFile) -> SourceFile | None:
         """Return the user's file that a module name means in another of their files."""
-        folder = PurePosixPath(importer.name).parent
         level = len(dotted) - len(dotted.lstrip("."))
-        folders = [folder, *folder.parents]
+        folders = PurePosixPath(importer.name).parents
         for root in folders[level - 1 : level] if level else folders:
             path = root.joinpath(*dotted.lstrip(".").split("."))
             if found := self.sources.get(f"{path}.py") or self.sources.get(str(path / "__init__.py")):
                 return found
         return None
 
-    def _imported_files(self, source: SourceFile, node: ast.AST) -> list[SourceFile]:
-        """Return the user's files that an import statement loads."""
-        if not isinstance(node, Import):
-            return []
-        members = [names.imported(source, alias) for alias in node.names if isinstance(node, ast.ImportFrom)]
-        found = (self.module(dotted, source) for dotted in [*members, *imports.modules_of(node)])
-        return [other for other in found if other is not None and other is not source]
-
-    def importers(self, imported: SourceFile) -> list[Located[ast.stmt]]:
-        return [site for site in self.find(ast.stmt) if imported in self._imported_files(*site)]
+    def importers(self, imported: SourceFile) -> Iterator[Located[ast.stmt]]:
+        """Yield the statements in other files that import this one."""
+        for source, node in self.find(ast.stmt):
+            if isinstance(node, Import) and source is not imported:
+                members = [names.imported(source, a) for a in node.names if isinstance(node, ast.ImportFrom)]
+                if any(self.module(one, source) is imported for one in [*members, *imports.modules_of(node)]):
+                    yield Located(source, node)
 
     def first_importer(self, source: SourceFile) -> SourceFile:
         """Return the file that leads to this one's import, for as long as only one does."""

@@ -42,10 +42,9 @@ class Draft:
 
     def insert_lines(self, line: int, text: str, indent: str = "", rank: Rank = _USUAL) -> None:
         """Insert whole lines above a line."""
-        lines = [indent + one if one else "" for one in text.split("\n")]
-        at = self.source.line_start(line)
+        at, lines = self.source.line_start(line), indented(text, indent)
         unended = at == len(self.source.text) and self.source.text[-1:] not in ("", "\n", "\r")
-        self.splice(at, at, "\n" + "\n".join(lines) if unended else "\n".join(lines) + "\n", rank)
+        self.splice(at, at, f"\n{lines}" if unended else f"{lines}\n", rank)
         self._inserted[text.strip("\n")] = self._splices[-1]
 
     def withdraw(self, text: str) -> None:

@@ -66,8 +66,7 @@ def remove_unused(draft: Draft) -> None:
     binders = dict.fromkeys(binder for name in gone for binder in names.resolve(source, name))
     aliases = [one for one in binders if isinstance(one, ast.alias) and one not in draft.referred]
     at_top = [alias for alias in aliases if source.statement(alias) in source.tree.body]
-    unused = [alias for alias in at_top if set(names.uses(source, alias)) <= set(gone)]
-    remove_alias(draft, unused)
+    remove_alias(draft, [alias for alias in at_top if set(names.uses(source, alias)) <= set(gone)])
 
 
 def alias_text(source: SourceFile, alias: ast.alias) -> str:
@@ -115,7 +114,7 @@ def _add(draft: Draft, origin: str, name: str, at: ast.AST) -> None:
             return
     standard, key = is_standard(origin or name), (bool(origin), (origin or name).lower())
     if group := [node for node in present if is_standard(modules_of(node)[0]) == standard]:
-        line = (_line_in_standard if standard else _line_in_third_party)(source, group, key)
+        line = _line_in_group(source, group, key, standard)
     else:
         line = _start_a_group(draft, present, [*present, *allowed, source.top(at)][0], standard)
     draft.insert_lines(line, _new_statement(draft, origin, name), rank=(0, 1, not standard, *key))
@@ -145,14 +144,12 @@ def _new_statement(draft: Draft, origin: str, name: str) -> str:
     return f"from {origin} import {', '.join(sorted(members))}"
 
 
-def _line_in_standard(source: SourceFile, group: list[Import], key: tuple[bool, str]) -> int:
-    before = [node for node in group if _order(node) <= key]
-    return source.lines(before[-1]).stop if before else source.lines_with_comments(group[0]).start
-
-
-def _line_in_third_party(source: SourceFile, group: list[Import], key: tuple[bool, str]) -> int:
-    """Return a line below the group's first, since a library that patches on import must stay first."""
-    before = [node for node in _first_paragraph(source, group) if _order(node) <= key]
+def _line_in_group(source: SourceFile, group: list[Import], key: tuple[bool, str], standard: bool) -> int:
+    """Return the line in sorted order. The first third-party import stays first, since it may patch."""
+    peers = group if standard else _first_paragraph(source, group)
+    before = [node for node in peers if _order(node) <= key]
+    if standard and not before:
+        return source.lines_with_comments(group[0]).start
     family = [node for node in group if names.package(_order(node)[1]) == names.package(key[1])]
     return source.lines((before or family or group[:1])[-1]).stop
 

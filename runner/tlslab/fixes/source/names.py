@@ -29,7 +29,7 @@ def scope(source: SourceFile, node: ast.AST) -> ast.AST:
 def bound_name(node: ast.AST) -> str | None:
     """Return the name that this node binds, if it binds one."""
     if isinstance(node, ast.alias):
-        return node.asname or node.name.partition(".")[0]
+        return node.asname or package(node.name)
     if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
         return node.id
     if isinstance(node, Function | ast.ClassDef | ast.ExceptHandler):
@@ -90,7 +90,7 @@ def imported(source: SourceFile, alias: ast.alias) -> str:
     statement = source.parent(alias)
     if isinstance(statement, ast.ImportFrom):
         return "." * statement.level + ".".join(filter(None, [statement.module, alias.name]))
-    return alias.name if alias.asname else alias.name.partition(".")[0]
+    return alias.name if alias.asname else package(alias.name)
 
 
 def qualified(source: SourceFile, node: ast.AST) -> str:
@@ -129,15 +129,10 @@ def assigned(source: SourceFile, target: ast.AST) -> ast.expr | None:
 
 def target_of(source: SourceFile, value: ast.AST) -> ast.expr | None:
     """Return the one name or attribute that an assignment or a `with` gives this value to."""
-    parent = source.parent(value)
-    target = None
-    if isinstance(parent, ast.Assign) and len(parent.targets) == 1:
-        target = parent.targets[0]
-    elif isinstance(parent, ast.AnnAssign):
-        target = parent.target
-    elif isinstance(parent, ast.withitem):
-        target = parent.optional_vars
-    return target if isinstance(target, ast.Name | ast.Attribute) and target is not value else None
+    match source.parent(value):
+        case ast.Assign(targets=[target]) | ast.AnnAssign(target=target) | ast.withitem(optional_vars=target):
+            return target if isinstance(target, ast.Name | ast.Attribute) and target is not value else None
+    return None
 
 
 def taken(source: SourceFile, besides: Collection[ast.AST] = ()) -> set[str]:

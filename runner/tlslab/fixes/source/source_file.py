@@ -35,9 +35,8 @@ class SourceFile:
         self.name, self.data = name, data
         try:
             # tokenize would refuse a first line that is not UTF-8, even if the second names its encoding.
-            self.encoding = tokenize.detect_encoding(
-                io.BytesIO(data.decode(errors="ignore").encode()).readline
-            )[0]
+            readable = io.BytesIO(data.decode(errors="ignore").encode())
+            self.encoding, _ = tokenize.detect_encoding(readable.readline)
             self.text = data.decode(self.encoding, "surrogateescape")
             masked = MaskedText(self.text)
             self.code, self._strings = "".join(masked.out), masked.strings
@@ -122,9 +121,9 @@ class SourceFile:
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """Yield the nodes around this one, the innermost first."""
-        while (parent := self.parent(node)) is not None:
-            yield parent
-            node = parent
+        while node in self._parents:
+            node = self._parents[node]
+            yield node
 
     def within(self, node: ast.AST, outer: ast.AST) -> bool:
         return node is outer or outer in self.ancestors(node)
