@@ -16,7 +16,6 @@ GREEN = ("gevent", "eventlet")
 HANDLER_METHODS = ("get", "post", "put", "patch", "delete", "head", "prepare")
 _CONSUMERS = re.compile(r"list|tuple|set|dict|sorted|sum|min|max|any|all|join|extend|next")
 _SPAWNS = re.compile(r"spawn(_n)?|i?map(_unordered)?")
-_STEPS_THAT_READ = ("read", "fetch")
 _SOCKET_MODULES = ("socket", "ssl", "http", "httplib", "urllib3")
 _OF_A_STATEMENT = ("__enter__", "__exit__", "__next__", "__iter__")
 _SQLITE = "sqlite3.connect"
@@ -69,13 +68,11 @@ def find(run: FaultyRun, finding: Blocking) -> BlockingCode | None:
         return _on_a_hub(run, finding, positions, scheduler) if positions else None
     for index, position in enumerate(positions):
         if style := _coroutine_style(run, position, scheduler):
-            return _in_a_coroutine(run, positions[index:], style, finding.waiting)
+            return _in_coroutine(run, positions[index:], style, finding.waiting)
     return None
 
 
-def _in_a_coroutine(
-    run: FaultyRun, positions: list[Position], style: str, waits: bool
-) -> BlockingCode | None:
+def _in_coroutine(run: FaultyRun, positions: list[Position], style: str, waits: bool) -> BlockingCode | None:
     position = positions[0]
     source, node = position.source, call_sites.running(position)
     if node and isinstance(source.parent(node), ast.Await):
@@ -180,7 +177,7 @@ def _extended(
 
 def _with_its_reads(source: SourceFile, node: ast.expr) -> ast.expr:
     """Return the call with any `.read()` or `.fetchall()` that follows it, which blocks too."""
-    while isinstance(step := source.parent(node), ast.Attribute) and step.attr.startswith(_STEPS_THAT_READ):
+    while isinstance(step := source.parent(node), ast.Attribute) and step.attr.startswith(("read", "fetch")):
         if not isinstance(call := source.parent(step), ast.Call):
             break
         node = call
@@ -203,9 +200,8 @@ def _check_client_is_local(project: Codebase, source: SourceFile, node: ast.expr
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         for origin in project.origins(source, node.func.value):
             if origin.source.function(origin.node) is not source.function(node):
-                raise Unsuitable(
-                    f"the patched client made at {origin} is shared, and cannot be used from threads"
-                )
+                reason = f"the patched client made at {origin} is shared, and cannot be used from threads"
+                raise Unsuitable(reason)
 
 
 def _check_no_lock(project: Codebase, positions: list[Position], node: ast.AST) -> None:

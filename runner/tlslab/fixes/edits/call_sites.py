@@ -95,8 +95,9 @@ def objects(project: Codebase, stack: Sequence[Frame]) -> Iterator[CallSite]:
         if statement is not None:
             parts += _own_expressions(source, statement)
         for part in parts:
-            yield from project.origins(source, part.value if isinstance(part, ast.Attribute) else part)
-            yield from project.origins(source, part) if isinstance(part, ast.Attribute) else ()
+            if isinstance(part, ast.Attribute):
+                yield from project.origins(source, part.value)
+            yield from project.origins(source, part)
 
 
 def kind(project: Codebase, site: CallSite) -> str:
@@ -143,21 +144,20 @@ def callers(project: Codebase, source: SourceFile, function: Function) -> list[L
     if owner and function.name == "__init__":
         return project.references(source, owner)
     found = project.references(source, function)
-    return [site for site in found if _is_of(project, site, Located(source, function)) is not False]
+    return [site for site in found if _is_of(project, site, owner) is not False]
 
 
 def calls(project: Codebase, source: SourceFile, function: Function) -> list[CallSite]:
     """Return what surely calls the function. Other classes have methods of the same name."""
-    sure = (
-        one for one in callers(project, source, function) if _is_of(project, one, Located(source, function))
-    )
+    owner, found = source.parent(function), callers(project, source, function)
+    sure = (site for site in found if function.name == "__init__" or _is_of(project, site, owner))
     return [Located(site.source, call) for site in sure if (call := call_of(*site))]
 
 
-def _is_of(project: Codebase, reference: Located[ast.expr], function: Located[Function]) -> bool | None:
-    """Check that the object whose method is named is of the method's class. Return None if unknown."""
-    (source, node), owner = reference, function.source.parent(function.node)
-    if not isinstance(owner, ast.ClassDef) or function.node.name == "__init__":
+def _is_of(project: Codebase, reference: Located[ast.expr], owner: ast.AST | None) -> bool | None:
+    """Check that the object whose method is named is of the class `owner`. Return None if unknown."""
+    source, node = reference
+    if not isinstance(owner, ast.ClassDef):
         return True
     receiver = getattr(node, "value", node)
     if names.last_name(receiver) == "self":

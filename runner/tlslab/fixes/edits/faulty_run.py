@@ -80,10 +80,9 @@ class FaultyRun:
             return self.project.sources.get(self._script)
         early = [one.stack for one in self.result.stale] + [one.stack for one in self.result.timeline or []]
         outermost = (found[-1] for stack in early + self.stacks if (found := self.project.positions(stack)))
-        source = next((position.source for position in outermost), None)
-        if source is None:
-            return next(iter(self.project.sources.values())) if len(self.project.sources) == 1 else None
-        return self.project.first_importer(source)
+        if position := next(outermost, None):
+            return self.project.first_importer(position.source)
+        return next(iter(self.project.sources.values())) if len(self.project.sources) == 1 else None
 
     @property
     def connections_to_keep(self) -> int:

@@ -171,9 +171,8 @@ def _conditions(source: SourceFile, node: ast.AST, depth: int = 0) -> _Condition
         if isinstance(outer, ast.If):
             found.append((outer.test, node in outer.body))
         elif isinstance(outer, Loop | ast.ExceptHandler | ast.Match) or getattr(outer, "handlers", None):
-            raise Unsuitable(
-                f"the patch at {source.place(node)} runs only in some cases, which a move would lose"
-            )
+            place = source.place(node)
+            raise Unsuitable(f"the patch at {place} runs only in some cases, which a move would lose")
         elif isinstance(outer, Function):
             earlier = outer.body[: outer.body.index(source.statement(node))]
             if any(source.find(ast.Return, statement) for statement in earlier):
@@ -203,9 +202,8 @@ def _collect(source: SourceFile, node: ast.AST, libraries: set[str], needed: lis
             elif isinstance(binder, ast.alias) and source.function(binder) is source.function(node) is None:
                 raise Unsuitable(f"the import of {name.id} at {source.place(binder)} runs only in some cases")
             else:
-                raise Unsuitable(
-                    f"the patch at {source.place(node)} needs {name.id}, which is not known earlier"
-                )
+                place = source.place(node)
+                raise Unsuitable(f"the patch at {place} needs {name.id}, which is not known earlier")
 
 
 def _needs_import(

@@ -4,7 +4,6 @@ import ast
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from tlslab.analysis.findings.shared_connection import SharedConnection
 from tlslab.fixes.edits import call_sites
@@ -28,7 +27,7 @@ _CLOSES = ("close", "aclose", "clear")
 _VARYING = ("time", "datetime", "uuid", "random", "secrets")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Instance:
     source: SourceFile
     call: ast.Call

@@ -2,7 +2,6 @@
 
 import ast
 import itertools
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -108,7 +107,7 @@ def _alike(project: Codebase, made: Instance) -> list[Instance]:
     return found
 
 
-def _name(alike: Sequence[Instance], kind: str, draft: Draft) -> str:
+def _name(alike: list[Instance], kind: str, draft: Draft) -> str:
     """Return the name that the code has for the object, unless it is a mere letter or has another meaning."""
     source, target = draft.source, alike[0].target
     wish = [target.id] if isinstance(target, ast.Name) and len(target.id) > 1 else []
@@ -120,7 +119,7 @@ def _name(alike: Sequence[Instance], kind: str, draft: Draft) -> str:
     return draft.fresh(*wish, *instances.usual_names(kind), besides=harmless)
 
 
-def _hoist(alike: Sequence[Instance], kind: str, size: int, draft: Draft) -> None:
+def _hoist(alike: list[Instance], kind: str, size: int, draft: Draft) -> None:
     """Make the object in the module, or in `__init__` if it depends on the instance."""
     made, source = alike[0], draft.source
     start, own = _constructor(made), _own_instance(made)
@@ -184,9 +183,7 @@ def _call_chain(project: Codebase, source: SourceFile, makers: list[ast.Call]) -
     return chain
 
 
-def _pass_as_argument(
-    project: Codebase, alike: Sequence[Instance], kind: str, size: int, draft: Draft
-) -> bool:
+def _pass_as_argument(project: Codebase, alike: list[Instance], kind: str, size: int, draft: Draft) -> bool:
     """Open the client in the main coroutine, and pass it down the calls. Return False if that cannot be."""
     source = draft.source
     chain = _call_chain(project, source, [made.call for made in alike])
@@ -210,7 +207,7 @@ def _pass_as_argument(
     return True
 
 
-def _make_on_first_use(alike: Sequence[Instance], kind: str, size: int, draft: Draft) -> None:
+def _make_on_first_use(alike: list[Instance], kind: str, size: int, draft: Draft) -> None:
     """Make the client in a cached function, where a framework calls the code and starts the loop."""
     made, source = alike[0], draft.source
     steps = instances.setup_steps(made)

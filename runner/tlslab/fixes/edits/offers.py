@@ -19,15 +19,11 @@ class Drafts(dict[SourceFile, Draft]):
     def __missing__(self, source: SourceFile) -> Draft:
         return self.setdefault(source, Draft(source))
 
-    def edits(self, summary: str) -> tuple[SourceEdit, ...]:
-        for draft in self.values():
+    def edits(self, summary: str) -> Iterator[SourceEdit]:
+        for source, draft in self.items():
             imports.remove_unused(draft)
-        results = {source: draft.result() for source, draft in self.items()}
-        return tuple(
-            SourceEdit(file=source.name, before=source.data, after=after, summary=summary)
-            for source, after in results.items()
-            if after != source.data
-        )
+            if (after := draft.result()) != source.data:
+                yield SourceEdit(file=source.name, before=source.data, after=after, summary=summary)
 
 
 def offer(
@@ -37,7 +33,7 @@ def offer(
     drafts = Drafts()
     try:
         write(drafts)
-        if changes := drafts.edits(name):
+        if changes := tuple(drafts.edits(name)):
             yield Candidate(name, changes, priority, Safety.caution(caution), note)
     except Unsuitable as reason:
         yield Candidate(name, (), priority, refused=str(reason))

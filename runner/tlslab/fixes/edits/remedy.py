@@ -20,7 +20,7 @@ def remedy_edit(context: FaultContext, code: str, when: str, summary: str) -> So
         return None
     try:
         insert(drafts[entry], code, when)
-        return next(iter(drafts.edits(summary)), None)
+        return next(drafts.edits(summary), None)
     except Unsuitable:
         return None
 

@@ -134,8 +134,7 @@ def _use_one_loop(draft: Draft, calls: Mapping[str, list[ast.Call]]) -> None:
 def _first_work(source: SourceFile) -> ast.stmt:
     """Return the first statement after the imports. What it makes may already look for the loop."""
     leading = next((index for index, node in enumerate(source.body) if not isinstance(node, Import)), -1)
-    found = ((index, node) for index, node in enumerate(source.body[:-1]) if isinstance(node, Import))
-    imported = [
-        index + 1 for index, node in found if "asyncio" in map(names.package, imports.modules_of(node))
-    ]
-    return source.body[max([leading, *imported[:1]])]
+    for following, node in enumerate(source.body[:-1], 1):
+        if isinstance(node, Import) and "asyncio" in map(names.package, imports.modules_of(node)):
+            return source.body[max(leading, following)]
+    return source.body[leading]

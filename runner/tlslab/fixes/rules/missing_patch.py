@@ -120,9 +120,9 @@ def _patch_first(
         line += f" as {name}" if name != last else ""
     text = f"{line}\n\n# Patch before the other imports.\n{name}.{function}()"
     definitions.insert_paragraph(draft, hoisting.top_of(entry), text)
-    for call in replaced:
-        if entry.statement(call) in entry.body:
-            draft.remove(entry.statement(call))
+    for statement in map(entry.statement, replaced):
+        if statement in entry.body:
+            draft.remove(statement)
 
 
 def _without_pyopenssl(run: FaultyRun, entry: SourceFile, calls: list[CallSite]) -> Candidates:

@@ -1,9 +1,9 @@
 """Moves a patch, or the import that patches, ahead of the imports that it must precede."""
 
 import ast
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tlslab.analysis.findings.stale_reference import StaleReference
 from tlslab.fixes.edits import hoisting
@@ -11,7 +11,7 @@ from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import definitions, imports, names
-from tlslab.fixes.source.codebase import Located
+from tlslab.fixes.source.codebase import Located, Position
 from tlslab.fixes.source.draft import Draft, dedented, moved_text
 from tlslab.fixes.source.source_file import Function, Import, Loop, SourceFile
 from tlslab.results.model import Frame
@@ -19,8 +19,7 @@ from tlslab.results.model import Frame
 ORDER = 3
 
 
-@dataclass(frozen=True)
-class _Patch:
+class _Patch(NamedTuple):
     steps: tuple[Located[ast.stmt], ...]  # the patch, then the statement that leads to it in each other file
     priority: Priority
     loading: str = ""  # for an import statement, the package whose import patched
@@ -63,8 +62,9 @@ def _patches(run: FaultyRun) -> list[_Patch]:
     usual = Priority(Tier.PLAUSIBLE, 4) if run.recursed else Priority(Tier.UNLIKELY, 10)
     found: dict[ast.stmt, _Patch] = {}
     for stack, priority in _patching_stacks(run, usual):
-        if steps := _steps(run, stack):
-            below = run.project.positions(stack)[0].below
+        positions = run.project.positions(stack)
+        if steps := _steps(positions):
+            below = positions[0].below
             found.setdefault(steps[0].node, _Patch(steps, priority, package_of(below[0]) if below else ""))
     for source in run.project.sources.values():
         written = [source.statement(call) for call in names.patch_calls(source)]
@@ -83,10 +83,9 @@ def _patching_stacks(run: FaultyRun, usual: Priority) -> list[tuple[list[Frame],
     return sorted(stacks, key=lambda pair: pair[1].key)
 
 
-def _steps(run: FaultyRun, stack: list[Frame]) -> tuple[Located[ast.stmt], ...]:
+def _steps(positions: list[Position]) -> tuple[Located[ast.stmt], ...]:
     """Return the innermost statement in each file, or () if the patch is a side effect of other work."""
     steps: dict[SourceFile, Located[ast.stmt]] = {}
-    positions = run.project.positions(stack)
     for position in positions:
         if node := position.statement:
             steps.setdefault(position.source, Located(position.source, node))

@@ -3,8 +3,8 @@
 import ast
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.connections import Connections
@@ -26,8 +26,7 @@ _MOST_PROCESSES = 32
 _TIMED_OUT_IN_A_QUEUE = re.compile(r"PoolTimeout|EmptyPoolError|in request queue")
 
 
-@dataclass(frozen=True)
-class _Backlog:
+class _Backlog(NamedTuple):
     """Work that waited for a limit, and what is known of the limit."""
 
     limit: int = 0
@@ -36,8 +35,7 @@ class _Backlog:
     owner: str = ""
 
 
-@dataclass(frozen=True)
-class _Limit:
+class _Limit(NamedTuple):
     """A place where a limit is set, or could be."""
 
     site: CallSite
@@ -210,6 +208,5 @@ def _is_harmless(project: Codebase, read: Located[ast.expr]) -> bool:
 def _mount(site: CallSite, size: int, drafts: Drafts) -> None:
     source, call = site
     if target := names.target_of(source, call):
-        draft = drafts[source]
-        mount = known_pools.mount_text(draft, source.of(target), f"pool_maxsize={size}", call)
-        draft.insert_once_bound(call, mount)
+        mount = known_pools.mount_text(drafts[source], source.of(target), f"pool_maxsize={size}", call)
+        drafts[source].insert_once_bound(call, mount)

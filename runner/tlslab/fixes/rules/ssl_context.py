@@ -17,8 +17,7 @@ _TAKERS = {
     **dict.fromkeys(("urllib.urlopen", "urllib2.urlopen"), ("context", ("cafile", "capath"))),
     **dict.fromkeys(("http.HTTPSConnection", "httplib.HTTPSConnection"), ("context", ())),
     **dict.fromkeys(("urllib3.PoolManager", "urllib3.HTTPSConnectionPool"), ("ssl_context", ("ca_certs",))),
-    "tornado.fetch": ("ssl_options", ("ca_certs",)),
-    "tornado.HTTPRequest": ("ssl_options", ("ca_certs",)),
+    **dict.fromkeys(("tornado.fetch", "tornado.HTTPRequest"), ("ssl_options", ("ca_certs",))),
 }
 _HTTPX = ("verify", ("verify",))
 # With one of these the call checks certificates in a way of its own, or shows one, and keeps its own context.
@@ -31,8 +30,7 @@ def propose(run: FaultyRun) -> Candidates:
     for finding in run.findings(CaLoads):
         used = {call_sites.kind(project, site) for site in call_sites.objects(project, finding.stack)}
         used |= {"tornado.fetch", "tornado.HTTPRequest"} if run.uses("tornado") else set()
-        sites = [site for site in project.calls() if _takes_one(run, site, used)]
-        write = partial(_give, run, sites)
+        write = partial(_give, run, [site for site in project.calls() if _takes_one(run, site, used)])
         yield from offer("load the CAs once, into one SSL context", Priority(Tier.PLAUSIBLE, 1), write)
 
 

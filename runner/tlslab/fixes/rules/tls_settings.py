@@ -27,8 +27,7 @@ _Sites = list[RequestSite]
 
 class _Scope(NamedTuple):
     sites: _Sites
-    origins: list[UrlOrigin]
-    """Empty if it is not known which origin refused."""
+    origins: list[UrlOrigin]  # empty if it is not known which origin refused
 
 
 def propose(run: FaultyRun) -> Candidates:
@@ -124,6 +123,5 @@ def _write_into_any_context(writer: SettingWriter) -> None:
     if not made:
         frames = (frame for stack in stacks for frame in stack if frame.owner == "package")
         library = next(map(package_of, frames), "a library")
-        raise Unsuitable(
-            f"the connection is made inside {library}, and your code holds no client or context of it"
-        )
+        reason = f"the connection is made inside {library}, and your code holds no client or context of it"
+        raise Unsuitable(reason)

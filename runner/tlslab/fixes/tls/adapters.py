@@ -2,21 +2,16 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from tlslab.fixes.edits import call_sites, instances, known_pools
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase
 from tlslab.fixes.source.draft import Draft, dedented, indented
-from tlslab.fixes.source.source_file import SourceFile, Unsuitable
+from tlslab.fixes.source.source_file import Unsuitable
 from tlslab.fixes.tls import contexts
 from tlslab.fixes.tls.contexts import SettingWriter
 from tlslab.fixes.tls.origins import UrlOrigin
 from tlslab.fixes.tls.request_sites import RequestSite
-
-_ADAPTER = "requests.HTTPAdapter"
-# In these releases verify=True relies on a context of requests' own, and names no bundle.
-_PRELOADING = ((2, 32), (2, 32, 5))
 
 
 def give(writer: SettingWriter, request: RequestSite, origins: Sequence[UrlOrigin]) -> None:
@@ -86,7 +81,7 @@ def _mount_after(
     project, (source, call) = writer.project, mount
     draft, made = writer.drafts[source], adapters_of(project, mount)
     kinds = {call_sites.kind(project, site) for site in made}
-    if len(made) != 1 or kinds != {_ADAPTER} or made[0].source is not source:
+    if len(made) != 1 or kinds != {"requests.HTTPAdapter"} or made[0].source is not source:
         raise Unsuitable(f"the adapter that {mount} mounts may have TLS settings of its own")
     original = made[0].node
     if source.function(original) not in (None, source.function(call)):
@@ -145,7 +140,11 @@ def _session_maker(
     key = f"a {session or 'session'} for {[origin.key for origin in origins]}"
     if key not in draft.defined:
         needs = [one.node for origin in origins for one in origin.spellings[:1] if one.source is source]
-        before = _anchor(source, at, needs)
+        constants = [node for node in needs if not definitions.first_variable(source, node)]
+        try:
+            before = definitions.anchor(source, at, constants)
+        except Unsuitable:
+            before = definitions.anchor(source, at)
         adapter = f"{_adapter(writer, draft, at)}()"
         session = session or imports.refer(draft, "requests", "Session", before)
         mounts = _mount_lines(writer, draft, "session", origins, adapter, before)
@@ -153,12 +152,6 @@ def _session_maker(
         body = f"session = {session}()\n{mounts}\nreturn session"
         definitions.define(draft, before, definitions.function(source, name, body))
     return draft.defined[key]
-
-
-def _anchor(source: SourceFile, at: ast.AST, needs: Sequence[ast.AST]) -> ast.stmt:
-    with suppress(Unsuitable):
-        return definitions.anchor(source, at, [n for n in needs if not definitions.first_variable(source, n)])
-    return definitions.anchor(source, at)
 
 
 def _adapter(writer: SettingWriter, draft: Draft, at: ast.AST, base: ast.expr | None = None) -> str:
@@ -175,7 +168,8 @@ def _adapter(writer: SettingWriter, draft: Draft, at: ast.AST, base: ast.expr | 
     name = draft.defined[key] = draft.fresh(writer.name_for("Adapter"))
     parent = source.of(base) if base else known_pools.adapter_class(draft, before)
     lines = []
-    if _PRELOADING[0] <= run.version("requests") < _PRELOADING[1]:
+    # In these releases verify=True relies on a context of requests' own, and names no bundle.
+    if (2, 32) <= run.version("requests") < (2, 32, 5):
         bundle = imports.refer(draft, "requests.utils", "DEFAULT_CA_BUNDLE_PATH", before, bare=True)
         lines.append(f"verify = {bundle} if verify is True else verify")
     above = "super()" if run.python >= (3,) else f"super({name}, self)"

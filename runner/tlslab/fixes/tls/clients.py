@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tlslab.fixes.edits import call_sites
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
-from tlslab.fixes.source.source_file import SourceFile, Unsuitable
+from tlslab.fixes.source.source_file import Unsuitable
 from tlslab.fixes.tls import contexts
 from tlslab.fixes.tls.contexts import SettingWriter
 from tlslab.fixes.tls.origins import UrlOrigin
@@ -148,11 +148,9 @@ def _urllib3_context(writer: SettingWriter, site: CallSite, given: Sequence[ast.
 
 
 def _urllib3(writer: SettingWriter, site: CallSite) -> None:
-    source, call = site
     if not _adjusts_own(writer, site, "ssl_context"):
-        arguments.put(
-            writer.drafts[source], call, "ssl_context", _urllib3_context(writer, site, call.keywords)
-        )
+        context = _urllib3_context(writer, site, site.node.keywords)
+        arguments.put(writer.drafts[site.source], site.node, "ssl_context", context)
         writer.reach.append(f"the client of {site}")
 
 
@@ -210,7 +208,7 @@ def _aiohttp(writer: SettingWriter, request: RequestSite) -> None:
         return
     owner = request.client or site
     _check_no_options(owner)
-    connectors = _connectors(project, *owner)
+    connectors = _connectors(project, owner)
     for one in [site, *connectors]:
         if arguments.keywords(one.node, "verify_ssl", "fingerprint"):
             raise Unsuitable(f"{one} checks certificates in a way that a context would replace")
@@ -223,10 +221,9 @@ def _aiohttp(writer: SettingWriter, request: RequestSite) -> None:
     writer.reach.append(f"the call at {site}")
 
 
-def _connectors(project: Codebase, source: SourceFile, call: ast.Call) -> list[CallSite]:
-    given = arguments.keyword(call, "connector")
-    found = project.origins(source, given.value) if given else []
+def _connectors(project: Codebase, owner: CallSite) -> list[CallSite]:
+    given = arguments.keyword(owner.node, "connector")
+    found = project.origins(owner.source, given.value) if given else []
     if given and not found:
-        name = names.last_name(given.value)
-        raise Unsuitable(f"`{name}` at {source.place(call)} may have TLS settings of its own")
+        raise Unsuitable(f"`{names.last_name(given.value)}` at {owner} may have TLS settings of its own")
     return found

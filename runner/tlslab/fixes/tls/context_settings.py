@@ -18,12 +18,9 @@ class TlsSetting:
     weakens: str = ""
     exposure: int = 0
     lines: tuple[str, ...] = ()
-    ciphers: tuple[str, ...] = ()
-    """Words to add to the context's cipher list."""
-    arguments: tuple[str, ...] = ()
-    """For create_urllib3_context, since a context of pyOpenSSL's ignores what is set later."""
-    why: str = ""
-    """For the comment on a setting that weakens nothing."""
+    ciphers: tuple[str, ...] = ()  # words to add to the context's cipher list
+    arguments: tuple[str, ...] = ()  # for create_urllib3_context: pyOpenSSL ignores what is set later
+    why: str = ""  # for the comment on a setting that weakens nothing
     caution: str = ""
     refused: str = ""
 
@@ -98,7 +95,6 @@ class _SettingsForClient:
 
     def __init__(self, run: FaultyRun) -> None:
         self._run = run
-        self._python = run.python
         self._openssl = openssl_of(run.result)
         self._is_pyopenssl = uses_pyopenssl(run.result)
 
@@ -135,7 +131,7 @@ class _SettingsForClient:
         return _FOR_ANY_CLIENT.get(refusal, [])
 
     def _bit(self, attribute: str, name: str, number: str, since: tuple[int, int]) -> tuple[str]:
-        value = f"{{ssl}}.{name}" if self._python >= since else f"{number}  # {name}"
+        value = f"{{ssl}}.{name}" if self._run.python >= since else f"{number}  # {name}"
         return (f"{{context}}.{attribute} |= {value}",)
 
     def _level_for_sha1(self) -> TlsSetting:
@@ -147,7 +143,7 @@ class _SettingsForClient:
 
     def _old_protocols(self, versions: tuple[str, ...]) -> Iterator[TlsSetting]:
         """Yield each old version, also with the SHA-1 signatures and suites that it may need."""
-        if self._python < (3, 7):
+        if self._run.python < (3, 7):
             return
         for minimum in map(self._minimum, versions):
             with_sha1 = minimum + self._level_for_sha1()
@@ -201,7 +197,7 @@ class _SettingsForClient:
                 why="The server's own chain leads to a root that has expired.",
             )
         yield self._partial_chain()
-        if self._is_pyopenssl and self._python >= (3, 13) and self._run.version("urllib3") >= (2, 4):
+        if self._is_pyopenssl and self._run.python >= (3, 13) and self._run.version("urllib3") >= (2, 4):
             yield self._not_strict()
         if self._openssl >= (1, 1):
             yield from (_LEVEL_1, _LEVEL_0)

@@ -35,8 +35,7 @@ class SettingWriter:
         self.run, self.project, self.drafts = run, run.project, drafts
         self._setting = setting
         self._done: set[CallSite] = set()
-        self.reach = reach
-        """What the setting holds for, in words."""
+        self.reach = reach  # what the setting holds for, in words
 
     def is_new(self, site: CallSite) -> bool:
         """Return True the first time that it is asked about a call."""

@@ -12,19 +12,15 @@ from tlslab.fixes.source.source_file import SourceFile
 _WHOLE_HOST = re.compile(r"(https?://([\w.-]+)(?::\d+)?)(?:[/?#]|$)")
 _STARTS_WITH_A_FIELD = re.compile(r"(?i:[rfu]*)('''|\"\"\"|'|\")(%s|\{)")
 _KEEP_THE_START = ("urljoin", "Request", "URL", "str", "list", "tuple", "sorted", "iter")
-_TRIMS = ("rstrip", "strip", "prepare")
 _MOST_STEPS = 12
 _Spellings = tuple[Located[ast.expr], ...]
 
 
 @dataclass(frozen=True)
 class UrlOrigin:
-    key: str
-    """Equal for two URLs that surely start alike. For a literal, it is the origin itself."""
-    host: str = ""
-    """Of a literal."""
-    spellings: _Spellings = ()
-    """Expressions whose value starts with the origin. The last one reads it from the environment."""
+    key: str  # equal for two URLs that surely start alike; for a literal, the origin itself
+    host: str = ""  # of a literal
+    spellings: _Spellings = ()  # expressions that start with the origin; the last reads the environment
 
     @classmethod
     def literal(cls, url: str) -> "UrlOrigin | None":
@@ -70,15 +66,10 @@ def _variable(source: SourceFile, node: ast.expr) -> str | None:
     return key.value if isinstance(key, ast.Constant) and isinstance(key.value, str) else None
 
 
-def origins_of(project: Codebase, url: Located[ast.expr]) -> tuple[UrlOrigin, ...] | None:
-    """Return every origin that a URL, or a list of them, may have. None if one of them cannot be told."""
-    found = _trace(project, url, (), 0)
-    return None if found is None else tuple({origin.key: origin for origin in found}.values())
-
-
-def _trace(
-    project: Codebase, site: Located[ast.expr], spellings: _Spellings, steps: int
+def origins_of(
+    project: Codebase, site: Located[ast.expr], spellings: _Spellings = (), steps: int = 0
 ) -> list[UrlOrigin] | None:
+    """Return every origin that a URL, or a list of them, may have. None if one of them cannot be told."""
     source, node = site
     if (text := _literal_start(source, node)) is not None:
         origin = UrlOrigin.literal(text)
@@ -91,12 +82,12 @@ def _trace(
         spellings = (*spellings, site) if len(parts) == 1 and not looped else ()
     else:
         return _opaque(site, spellings)
-    found: list[UrlOrigin] = []
+    found: dict[str, UrlOrigin] = {}
     for part in parts:
-        if (more := _trace(project, part, spellings, steps + 1)) is None:
+        if (more := origins_of(project, part, spellings, steps + 1)) is None:
             return None
-        found += more
-    return found
+        found |= {origin.key: origin for origin in more}
+    return list(found.values())
 
 
 def _literal_start(source: SourceFile, node: ast.expr) -> str | None:
@@ -118,10 +109,10 @@ def _opaque(site: Located[ast.expr], spellings: _Spellings) -> list[UrlOrigin] |
 def _is_named_url(site: Located[ast.expr]) -> bool:
     """Check for a constant of the module that is used as text: joined to a path, or itself the URL."""
     source, node = site
-    return not definitions.first_variable(source, node) and not (
-        isinstance(outer := source.parent(node), ast.For | ast.comprehension)
-        or (isinstance(outer, ast.Call) and "map" in names.last_name(outer.func))
-    )
+    outer = source.parent(node)
+    is_mapped = isinstance(outer, ast.Call) and "map" in names.last_name(outer.func)
+    is_a_list = is_mapped or isinstance(outer, ast.For | ast.comprehension)
+    return not is_a_list and not definitions.first_variable(source, node)
 
 
 def _is_formatted(source: SourceFile, node: ast.expr) -> bool:
@@ -147,7 +138,7 @@ def _starts(source: SourceFile, node: ast.expr) -> list[ast.expr]:
 
 def _starts_of_call(source: SourceFile, call: ast.Call) -> list[ast.expr]:
     name = names.last_name(call.func)
-    if isinstance(call.func, ast.Attribute) and name in (*_TRIMS, "format"):
+    if isinstance(call.func, ast.Attribute) and name in ("rstrip", "strip", "prepare", "format"):
         is_a_field = name == "format" and re.match(r"""['"]\{0?\}""", source.of(call.func.value))
         return call.args[:1] if is_a_field else [call.func.value]
     match name, call.args:

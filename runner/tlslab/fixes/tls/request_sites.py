@@ -41,13 +41,10 @@ class RequestSite:
 
     source: SourceFile
     function: ast.expr
-    call: ast.Call | None
-    """What gives the function its arguments. None where keywords cannot be added, as in `map`."""
-    kind: str
-    """Of the client, or of the function if there is none."""
+    call: ast.Call | None  # what gives the function its arguments; None where it takes no keywords, as `map`
+    kind: str  # of the client, or of the function if there is none
     client: CallSite | None
-    origins: tuple[UrlOrigin, ...] | None
-    """None if the text does not show where all of its requests go."""
+    origins: list[UrlOrigin] | None  # None if the text does not show where all of its requests go
 
     @property
     def library(self) -> str:
@@ -105,16 +102,15 @@ def _site(
 
 def _origins_of_argument(
     project: Codebase, source: SourceFile, call: ast.Call | None, given: Sequence[ast.expr], name: str
-) -> tuple[UrlOrigin, ...] | None:
+) -> list[UrlOrigin] | None:
     keyword = arguments.keyword(call, name) if call else None
     url = keyword.value if keyword else next(iter(given), None)
     return origins_of(project, Located(source, url)) if url else None
 
 
 def stacks_of_failure(run: FaultyRun) -> list[list[Frame]]:
-    result = run.result
-    caught = (finding.stack for finding in HandledError.among(result.findings))
-    return [stack for stack in (result.error_stack, *result.hang_stacks, *caught) if stack]
+    caught = (finding.stack for finding in HandledError.among(run.result.findings))
+    return [stack for stack in (run.result.error_stack, *run.result.hang_stacks, *caught) if stack]
 
 
 def failing(run: FaultyRun, sites: Sequence[RequestSite]) -> list[RequestSite]:
