@@ -25,6 +25,7 @@ def drawn(folder, *words, **options):
     return run, "".join(ElementTree.parse(folder / "f.svg").getroot().itertext())
 
 
+@pytest.mark.long
 def test_stage_2_in_docker_with_a_flame_graph_that_includes_the_waiting(tmp_path, engine):
     run, picture = drawn(tmp_path, "2", "--python", "3.7", *BRIEF, backend="docker")
     check_stage_2(run)
@@ -52,6 +53,7 @@ def test_what_was_observed_survives_a_crash(tmp_path):
     assert (cell["verdict"], cell["blocked_at"]["line"]) == ("crash", 3)
 
 
+@pytest.mark.long
 def test_a_cost_is_drawn_before_and_after_its_fix(tmp_path):
     run = explain("9", "--flame", cwd=tmp_path)
     assert run.fixes == ["one SSL context for httpx"] and run.first["fixes"][0]["saving"]

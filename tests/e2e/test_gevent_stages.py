@@ -66,6 +66,7 @@ def test_stage_0_says_what_is_missing_and_runs_what_is_there(tmp_path):
     assert tlslab("run", "0", "--delay", "0.3", env=env).verdicts["0-host/py3"] == "concurrent"
 
 
+@pytest.mark.long
 def test_a_thousand_at_once():
     server = tlslab("run", "1", "--python", "3.7", "--count", "1000", "--backend", "local").first["server"]
     assert (server["peak_in_flight"], server["answered"]) == (1000, 1000)

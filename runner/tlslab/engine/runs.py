@@ -12,7 +12,8 @@ from tlslab.analysis.result import not_run, result_of, with_findings
 from tlslab.analysis.seal_effects import as_sealed
 from tlslab.analysis.verdict import UNGATED, Held, alone_gate, full_peak, peak_gates
 from tlslab.backends.host import Missing
-from tlslab.base.errors import from_os_error, redact
+from tlslab.base.errors import from_os_error
+from tlslab.base.masking.secrets import redact
 from tlslab.base.text import digest, slug
 from tlslab.base.threads import in_background
 from tlslab.engine.builder import Builder
