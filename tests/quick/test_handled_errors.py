@@ -40,6 +40,12 @@ def test_separate_tracebacks_are_separate_findings():
     assert "ValueError" in first and "KeyError" in second
 
 
+def test_the_standard_library_of_a_free_threaded_python_is_not_the_users():
+    output = printed(ValueError()).replace(__file__, "/usr/lib/python3.13t/ssl.py")
+    (finding,) = HandledError.find(Evidence(None, Judgement(verdict="ok"), Observation(output=output)))
+    assert [(frame.owner, frame.file) for frame in finding.stack] == [("stdlib", "ssl.py")]
+
+
 def test_a_finalizer_and_an_interrupt_are_no_errors_of_the_script():
     ignored = "Exception ignored in: <function remove at 0x1>\n" + printed(RuntimeError("finalized"))
     assert texts(ignored + printed(KeyboardInterrupt())) == []

@@ -58,6 +58,6 @@ def _frames(seen: Observation, found: Iterable[tuple[str, str, str, str]]) -> li
 def _owner(path: str, folder: str) -> tuple[str, str]:
     if package := re.match(r".*/(?:site|dist)-packages/(.*)", path):
         return "package", package[1]
-    if stdlib := re.match(r".*/lib(?:64)?/python\d\.\d+/(.*)|(<frozen .*)", path):
+    if stdlib := re.match(r".*/lib(?:64)?/python\d\.\d+t?/(.*)|(<frozen .*)", path):
         return "stdlib", stdlib[1] or stdlib[2]
     return "script" if path.startswith(("/", "./")) else "package", path.removeprefix(f"{folder}/")
