@@ -51,7 +51,17 @@ def remote_engine(engine):
     relay.cut()
 
 
-BUILT = {"bases", "conda-packages", "downloads", "interpreters", "mutexes", "packages", "repodata", "uv"}
+BUILT = {
+    "bases",
+    "bytecode",
+    "conda-packages",
+    "downloads",
+    "interpreters",
+    "mutexes",
+    "packages",
+    "repodata",
+    "uv",
+}
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ class Evidence:
     seen: Observation
     """The run that `result` is of."""
     patching: Observation | None = None
-    """A run with the timeline watcher, which slows imports too much to share a run with the others."""
+    """The run that had the timeline watcher. It may be `seen` itself."""
 
 
 class TypedFinding(Finding):

@@ -4,7 +4,7 @@ import errno
 import os
 from enum import IntEnum
 
-from tlslab.base.masking.secrets import redact as redact
+from tlslab.base.masking.secrets import redact
 
 
 class Exit(IntEnum):

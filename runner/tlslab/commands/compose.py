@@ -4,10 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tlslab.backends.docker.base_images import SERVER_COMMAND, SERVER_NAME
+from tlslab.backends.docker.base_images import SERVER_COMMAND
 from tlslab.backends.docker.docker_backend import DockerBackend
 from tlslab.backends.docker.images import PREFIX, PROBE_AT, REPOSITORY
 from tlslab.backends.docker.sandbox import ROOT
+from tlslab.backends.network import LAB_NAME
 from tlslab.base.text import slug
 from tlslab.base.threads import cores, in_background, parallel_map
 from tlslab.engine.session import Session
@@ -57,7 +58,7 @@ services:
     volumes: ["ca:/ca"]
     networks:
       lab:
-        aliases: [{SERVER_NAME}]
+        aliases: [{LAB_NAME}]
     healthcheck:
       test: {json.dumps(["CMD", "python", "-c", _HEALTHY])}
       interval: 1s
@@ -97,7 +98,7 @@ def compose_file(stages: Sequence[Stage]) -> str:
         cell = service.cell
         workload = cell.workload
         assert workload.script
-        http, https = f"http://{SERVER_NAME}:8080", f"https://{SERVER_NAME}:8443"
+        http, https = f"http://{LAB_NAME}:8080", f"https://{LAB_NAME}:8443"
         variables = {"TLSLAB_URL": http if cell.server.proto == "http" else https, "TLSLAB_HTTP_URL": http}
         variables |= {"TLSLAB_CA": _CA, "SSL_CERT_FILE": f"{PREFIX}/{DEFAULT_STORE}", "no_proxy": "*"}
         for name, value in settings_of(cell.load).items():

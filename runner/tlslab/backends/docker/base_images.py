@@ -20,8 +20,7 @@ SERVER = Recipe(
     ("aiohttp>=3.14,<4", "dnslib>=0.9.26,<0.10", "pyOpenSSL>=26,<27", "tlslite-ng==0.8.2", "trustme>=1.2,<2"),
 )
 SERVER_LOCK = IMAGES / "locks" / "server.toml"
-SERVER_NAME = LAB_NAME
-SERVER_COMMAND = ["python", "-m", "tlslab_server", "--host", "0.0.0.0", "--name", SERVER_NAME]
+SERVER_COMMAND = ["python", "-m", "tlslab_server", "--host", "0.0.0.0", "--name", LAB_NAME]
 
 
 def server_source() -> Path:

@@ -9,14 +9,14 @@ from tlslab.backends.backend import Backend, Files, Sandbox, build_step, content
 from tlslab.backends.channel import Channel
 from tlslab.backends.docker import engine, tty
 from tlslab.backends.docker.archives import write_archive
-from tlslab.backends.docker.base_images import SERVER_LOCK, SERVER_NAME, server_source
+from tlslab.backends.docker.base_images import SERVER_LOCK, server_source
 from tlslab.backends.docker.containers import NO_NETWORK, Attachment, Containers
 from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.images import PREFIX, Images
 from tlslab.backends.docker.lab_networks import LabNetwork
 from tlslab.backends.docker.sandbox import ROOT, DockerSandbox
 from tlslab.backends.docker.user_image.image import UserImage
-from tlslab.backends.network import LAB, Entrance, Network
+from tlslab.backends.network import LAB, LAB_NAME, Entrance, Network
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
 from tlslab.base.threads import Once
@@ -36,7 +36,7 @@ exec python -S {ROOT}/agent.py"""
 
 class DockerBackend(Backend):
     name = "docker"
-    server_name = SERVER_NAME
+    server_name = LAB_NAME
     is_isolated = True
 
     def __init__(self, downloads: Downloads) -> None:

@@ -11,11 +11,11 @@ from docker.types import IPAMConfig, IPAMPool
 
 from tlslab.backends.channel import Channel
 from tlslab.backends.docker import dns_forwarding
-from tlslab.backends.docker.base_images import SERVER_COMMAND, SERVER_NAME
+from tlslab.backends.docker.base_images import SERVER_COMMAND
 from tlslab.backends.docker.containers import RUN_LABEL, Attachment, Containers
 from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.backends.docker.janitor import Janitor
-from tlslab.backends.network import Entrance, Network
+from tlslab.backends.network import LAB_NAME, Entrance, Network
 from tlslab.base.errors import LabError
 from tlslab.base.threads import Once, in_background
 
@@ -56,7 +56,7 @@ class LabNetwork:
 
     def start_server(self, image: str) -> Channel:
         made = self._network()
-        attachment = Attachment(made.name, [SERVER_NAME], _LOW_PORTS, address=made.server_address)
+        attachment = Attachment(made.name, [LAB_NAME], _LOW_PORTS, address=made.server_address)
         container = self._server(None, lambda: self._containers.create(image, SERVER_COMMAND, attachment))
         channel = self._containers.start(container, "the lab's server, or the Docker engine,")
         for other in self._by_name.copy().values():  # while the server loads
@@ -107,7 +107,7 @@ class LabNetwork:
             (server,) = self._server.results()
             with self._containers.making("connect the server to a network"):
                 self._containers.api.connect_container_to_network(
-                    server, made.name, ipv4_address=made.server_address, aliases=[SERVER_NAME]
+                    server, made.name, ipv4_address=made.server_address, aliases=[LAB_NAME]
                 )
 
         if made != self._network():
