@@ -125,17 +125,17 @@ def test_a_dependency_that_the_lab_chose_gives_way_if_it_does_not_build(tmp_path
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("backend", "python", "pins", "modules"),
+    ("python", "pins", "modules"),
     [
-        ("local", "3.9", ["psycopg2==2.9.9"], ["psycopg2._psycopg"]),
-        ("docker", "2.7", ["gevent==1.0.2", "greenlet==0.4.7"], ["gevent.core", "gevent.ares", "greenlet"]),
+        ("3.9", ["psycopg2==2.9.9"], ["psycopg2._psycopg"]),
+        ("2.7", ["gevent==1.0.2", "greenlet==0.4.7"], ["gevent.core", "gevent.ares", "greenlet"]),
     ],
     ids=["psycopg2", "gevent"],
-    indirect=["backend"],
 )
-def test_real_releases_build_and_their_c_modules_import(tmp_path, backend, python, pins, modules):
+def test_real_releases_build_and_their_c_modules_import(tmp_path, python, pins, modules):
+    """Locally: on a FUSE storage driver, gevent's configure scripts take many minutes in Docker."""
     code = "".join(f"import {name}\nprint({name}.__file__)\n" for name in modules)
-    output = repro(tmp_path, code, *pins, python=python, backend=backend).first["output"]
+    output = repro(tmp_path, code, *pins, python=python).first["output"]
     assert [Path(line).suffix for line in output.splitlines()] == [".so"] * len(modules), output
 
 
