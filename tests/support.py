@@ -23,6 +23,8 @@ SCHEMA = ROOT / "docs" / "result.schema.json"
 WRITE_RESULTS = ("run", "explain", "repro", "doctor", "bisect", "blame")
 NO_SEARCH = ("--budget", "0")
 """Options for a diagnosis whose test needs no more than the listed remedies."""
+AMPLE_BUDGET = ("--budget", "1000")
+"""Options for a search that must reach its fix, however busy the machine is."""
 
 PINS_2019 = [
     *("gevent==1.4.0", "greenlet==0.4.15", "grequests==0.3.0", "requests==2.21.0", "urllib3==1.24.1"),

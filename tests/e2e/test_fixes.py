@@ -7,7 +7,18 @@ import subprocess
 
 import pytest
 
-from support import NO_SEARCH, TLSLAB, environment, eventually, listing, make_venv, tlslab, wheel, write
+from support import (
+    AMPLE_BUDGET,
+    NO_SEARCH,
+    TLSLAB,
+    environment,
+    eventually,
+    listing,
+    make_venv,
+    tlslab,
+    wheel,
+    write,
+)
 
 PYTHON = ("--python", "3.7.2", "--openssl", "1.1.1")
 GET = """
@@ -108,6 +119,7 @@ def test_doctor_proves_an_edit_in_place_without_touching_the_files(tmp_path):
     words = [
         "--interpreter",
         make_venv(tmp_path / "venv") / "bin/python",
+        *AMPLE_BUDGET,
         "--write-fix",
         "../fix.diff",
         "app.py",

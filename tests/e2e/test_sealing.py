@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import docker
 import pytest
 
-from support import NO_SEARCH, TLSLAB, listing, make_venv, stage, tlslab, write
+from support import AMPLE_BUDGET, NO_SEARCH, TLSLAB, listing, make_venv, stage, tlslab, write
 from tlslab.backends.docker import dns_forwarding
 from tlslab.backends.docker.lab_networks import LabNetwork
 from tlslab.engine.diagnosis import Diagnosis, DiagnosisOptions
@@ -112,7 +112,7 @@ def test_each_effect_happens_once_and_an_edit_is_proven_where_the_file_lies(worl
     )
     before = listing(tmp_path)
     words = ("app.py", "--interpreter", bare, "--try", "idea.diff")
-    run = tlslab("doctor", *words, cwd=tmp_path, env={"PYTHONDONTWRITEBYTECODE": None})
+    run = tlslab("doctor", *AMPLE_BUDGET, *words, cwd=tmp_path, env={"PYTHONDONTWRITEBYTECODE": None})
     assert world.effects() == [1] * 4
     assert run.fixes == ["idea.diff"] and listing(tmp_path) == before
     assert run.results["sealing"]["unsealed_runs"] == 1 and run.results["sealing"]["sealed_runs"] > 14

@@ -10,6 +10,7 @@ import pytest
 
 from sample_services import FLASK, PLAIN, PRELOADED, PYTHON, applied, own_line
 from support import (
+    AMPLE_BUDGET,
     NO_SEARCH,
     TLSLAB,
     descendants,
@@ -41,7 +42,7 @@ def test_a_worker_that_fails_on_its_call_to_another_host_is_cured_by_its_patch(t
     options = [*PYTHON, "-r", freeze(tmp_path, *FLASK), "--backend", "local"]
     options += ["--load", "http://127.0.0.1:8080/", "--count", 3, "--delay", 0.2]
     command = ["--", "gunicorn", "-k", "gevent", "--preload", "-b", "0.0.0.0:8080", "app:app"]
-    cell = tlslab("repro", *options, "--write-fix", "fix.diff", *command, cwd=tmp_path).first
+    cell = tlslab("repro", *options, "--write-fix", "fix.diff", *AMPLE_BUDGET, *command, cwd=tmp_path).first
     assert cell["error"].startswith("RecursionError") and own_line(cell["error_stack"])["line"] == 9
     applied(tmp_path)
     cell = tlslab("repro", *options, *command, cwd=tmp_path).first
