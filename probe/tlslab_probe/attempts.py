@@ -8,7 +8,7 @@ import os
 import sys
 
 from tlslab_probe import frames, service
-from tlslab_probe.events import emit, loaded, running_loop
+from tlslab_probe.events import emit, get_ident, loaded, running_loop
 from tlslab_probe.type_names import Any  # noqa: F401
 
 
@@ -44,7 +44,7 @@ def _current_unit():
     getcurrent = loaded("greenlet", "getcurrent")
     if getcurrent and getcurrent().parent is not None:
         return id(getcurrent())
-    return int(frames.get_ident())
+    return int(get_ident())
 
 
 def _is_unstarted(task):
@@ -80,7 +80,7 @@ def begin(library, layer):
     # type: (str, str) -> None
     tally, key = _tally(), (library, layer)
     if tally.waiting is None:
-        tally.threads.add(frames.get_ident())
+        tally.threads.add(get_ident())
     else:
         unit, counted = tally.waiting.get(_current_unit(), (None, set()))
         if unit is None or unit() is None or key in counted:

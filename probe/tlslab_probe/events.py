@@ -12,6 +12,7 @@ MAX_TEXT = 2000
 
 # Taken now, before gevent or eventlet replaces any of them.
 _open, _write, _close = os.open, os.write, os.close
+get_ident = __import__("_thread" if sys.version_info[0] > 2 else "thread").get_ident
 wall_clock = getattr(time, "perf_counter", time.time)
 cpu_clock = getattr(time, "process_time", None) or getattr(time, "clock")  # type: Any  # noqa: B009
 thread_clock = getattr(time, "thread_time", cpu_clock)  # type: Any

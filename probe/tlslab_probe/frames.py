@@ -4,10 +4,9 @@ import itertools
 import os
 import sys
 
-from tlslab_probe.events import loaded, text
+from tlslab_probe import pausing
+from tlslab_probe.events import get_ident, loaded, text
 from tlslab_probe.type_names import Any  # noqa: F401
-
-get_ident = __import__("_thread" if sys.version_info[0] > 2 else "thread").get_ident
 
 PROBE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 STDLIB = os.path.dirname(os.__file__) + os.sep
@@ -50,9 +49,10 @@ def _classify(path):
         return "stdlib", text(path[len(STDLIB) :])
     if os.path.dirname(path) == PROGRAMS:  # a package's command, such as gunicorn or pytest
         return "package", text("bin/" + os.path.basename(path))
-    if not os.path.exists(path):  # frozen, generated, or compiled by Cython
-        return "stdlib" if path.startswith("<frozen") else "package", text(path)
-    inside = os.path.relpath(path, FOLDER)
+    with pausing.doing_io():
+        if not os.path.exists(path):  # frozen, generated, or compiled by Cython
+            return "stdlib" if path.startswith("<frozen") else "package", text(path)
+        inside = os.path.relpath(path, FOLDER)
     return "script", text(path if inside.startswith("..") else inside)
 
 

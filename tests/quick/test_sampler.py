@@ -1,7 +1,6 @@
 """The sampler on a fake clock: what it counts for each line, on an idle machine and on a starved one."""
 
 import json
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -67,7 +66,7 @@ def held(lines):
 def test_a_wait_is_timed_to_within_an_interval(sampled, doing, state):
     (found,) = sampled(*turns(3, doing, 0.2, line=7)).items()
     assert found[0] == (7, state)
-    assert (found[1].count, found[1].cpu_seconds, found[1].is_ongoing) == (3, 0, False)
+    assert (found[1].count, found[1].is_ongoing) == (3, False)
     assert found[1].held == found[1].seconds == approx(0.6, abs=3 * background.INTERVAL)
     assert found[1].longest == approx(0.2, abs=background.INTERVAL)
 
@@ -86,7 +85,18 @@ def test_waits_that_are_shorter_than_a_search_add_up(sampled):
 def test_computing_counts_only_in_a_long_turn(sampled):
     assert sampled(*turns(10, "compute", 0.06)) == {}
     line = sampled(*turns(3, "compute", 0.2))[1, "computing"]
-    assert line.held == approx(0.6, abs=0.02) and line.cpu_seconds == approx(0.6, abs=0.02)
+    assert line.held == approx(0.6, abs=0.02)
+
+
+@pytest.mark.parametrize("starved_turn", [1, 2])
+def test_computing_holds_others_for_its_cpu_seconds_whichever_turn_is_starved(sampled, starved_turn):
+    steps = []
+    for turn in (1, 2):
+        keys = {"turn": turn, "others_ready": turn == 1}
+        starving = [Step("starve", 0.002, **keys)] if turn == starved_turn else []
+        steps += [Step("compute", 0.001, **keys), *starving] * 400
+    line = sampled(*steps)[1, "computing"]
+    assert (line.seconds, line.held) == approx((1.6, 0.4), abs=0.02)
 
 
 @pytest.mark.parametrize("machine", [{}, STARVED])
@@ -147,16 +157,3 @@ def test_the_probes_own_pause_is_not_the_scripts_wait(sampled):
 def test_endless_short_waits_do_not_put_off_every_snapshot(sampled):
     sampled(*turns(50, "wait", 0.02))
     assert [step for step in sampled.snapshots if step.doing == "wait"]
-
-
-def test_a_pause_leaves_the_scripts_switch_interval_as_it_was():
-    usual = sys.getswitchinterval()
-    try:
-        for microseconds in range(1, 2000):
-            sys.setswitchinterval((microseconds + 0.5) / 1e6)
-            before = sys.getswitchinterval()
-            with background.script_paused():
-                assert sys.getswitchinterval() == background.LONGEST_PAUSE
-            assert sys.getswitchinterval() == before
-    finally:
-        sys.setswitchinterval(usual)

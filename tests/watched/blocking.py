@@ -65,7 +65,7 @@ SCRIPTS = [
         def compute(until):
             while time.thread_time() < until: sum(range(10000))  # blocking
         async def job():
-            compute(time.thread_time() + 0.2)
+            compute(time.thread_time() + 0.3)
         async def main():
             await asyncio.gather(job(), job(), job())
         asyncio.run(main())

@@ -4,8 +4,8 @@ import gc
 import itertools
 import sys
 
+from tlslab_probe import pausing
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import background
 
 
 def _with_subclasses(kinds):
@@ -39,7 +39,7 @@ def instances(*kinds):
         # The list comes to hold itself, and would keep every object alive until the next collection.
         empty = filter(None, itertools.starmap(things.clear, [()]))  # type: Any
         return list(itertools.chain(fill, itertools.compress(things, is_wanted), empty))
-    with background.alone():
+    with pausing.alone():
         return [thing for thing in gc.get_objects() if type(thing) in wanted]
 
 

@@ -5,8 +5,8 @@ import os
 import sys
 import time
 
-from tlslab_probe import frames, procfs
-from tlslab_probe.events import wall_clock
+from tlslab_probe import frames, pausing, procfs
+from tlslab_probe.events import get_ident, wall_clock
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background
 
@@ -24,7 +24,7 @@ def _contents(path, limit=1024):
 
 def _own_id():
     # type: () -> int | None
-    if frames.get_ident() == frames.main_thread[0]:
+    if get_ident() == frames.main_thread[0]:
         return os.getpid()
     link = procfs.target("/proc/thread-self")
     return int(link.rsplit("/", 1)[1]) if link else None
@@ -35,7 +35,7 @@ class Thread(object):
 
     def __init__(self):
         # type: () -> None
-        self.ident = frames.get_ident()
+        self.ident = get_ident()
         self.id = _own_id()
         self.at_first = (wall_clock(), self.cpu(), self.starved())
 
@@ -75,6 +75,7 @@ def _stolen():
 
 def _state(thread):
     # type: (object) -> str | None
+    pausing.note_script_sleeps()
     fields = _contents("/proc/self/task/%s/stat" % thread).rpartition(b")")[2].split()  # QEMU fakes self/stat
     return str(fields[0].decode("ascii")) if fields else None
 

@@ -16,7 +16,8 @@ class LineTotals(object):
     def __init__(self, scheduler, state):
         # type: (str, str) -> None
         self.scheduler, self.state = scheduler, state
-        self.seconds = self.held = self.cpu = self.longest = 0.0
+        self.seconds = self.longest = 0.0
+        self.held = 0.0  # of computing, in CPU seconds, which a busy machine does not stretch
         self.reported = (0.0, False)
         self.count = 0
         self.in_unit = False
@@ -27,17 +28,18 @@ class LineTotals(object):
         self.ask_again = self.search_cost = 0.0
         self.asked_in = 0  # the number of a turn
         self.turn = None  # type: Any
-        self.in_turn = 0.0
+        self.in_turn = self.counted_in_turn = 0.0
 
     def add(self, turn, stack, seconds, cpu):
         # type: (int, list[Any], float, float) -> None
         if turn != self.turn:
-            self.turn, self.in_turn = turn, 0.0
+            self.turn, self.in_turn, self.counted_in_turn = turn, 0.0, 0.0
             self.count += 1
         self.seconds += seconds
-        self.cpu += cpu
         self.in_turn += seconds
-        self.unjudged += seconds
+        counted = cpu if self.state == "computing" else seconds
+        self.counted_in_turn += counted
+        self.unjudged += counted
         self.longest = max(self.longest, self.in_turn)
         chain = frames.identity(stack)
         if chain in self.chains or len(self.chains) < MAX_CHAINS:
@@ -48,7 +50,7 @@ class LineTotals(object):
         """Add the latest seconds to `held` if others were ready. With no new answer, the last one stands."""
         if answer:
             if self.holds_others is False:  # that stands for the turns in between
-                self.unjudged = min(self.unjudged, self.in_turn)
+                self.unjudged = min(self.unjudged, self.counted_in_turn)
             self.holds_others, self.in_unit = answer
         if self.holds_others:
             self.held += self.unjudged
@@ -63,4 +65,4 @@ class LineTotals(object):
         main_chain = max(self.chains.values(), key=lambda chain: chain[0])[1]
         names = ("scheduler", "state", "seconds", "held", "longest", "count", "in_unit", "tests")
         figures = dict((name, getattr(self, name)) for name in names)
-        return dict(figures, cpu_seconds=self.cpu, site=costs.site_of(main_chain, whole=True))
+        return dict(figures, site=costs.site_of(main_chain, whole=True))

@@ -8,7 +8,7 @@ import re
 import sys
 import time
 
-from tlslab_probe import costs, frames
+from tlslab_probe import costs, frames, pausing
 from tlslab_probe.events import emit, qualified
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, kernel, pools, schedulers, units
@@ -116,7 +116,7 @@ class Snapshot(object):
     def __init__(self):
         # type: () -> None
         self.at = _time()
-        with background.script_paused():
+        with pausing.script_paused():
             self.everyone = units.threads() + units.parked()
             self.groups = groups_of(self.everyone)
             # While one unit blocks its scheduler, the others wait for that and not for their turn.

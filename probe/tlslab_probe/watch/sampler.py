@@ -12,7 +12,7 @@ To learn whether other units were ready may take a search of the heap, during wh
 On a busy machine that outlasts a wait. So a wait is timed first, and the script is paused for the search.
 """
 
-from tlslab_probe import costs, frames, service
+from tlslab_probe import costs, frames, pausing, service
 from tlslab_probe.events import emit
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, schedulers
@@ -281,7 +281,7 @@ class Sampler(object):
         """Sample each scheduler, and note whether other threads compete with them for the GIL."""
         before, self.script_cpu = self.script_cpu, self.system.script_cpu()
         used, paused = self.script_cpu - before, self.system.paused_seconds()
-        with background.alone():
+        with pausing.alone():
             has_threads = self.look(trackers, locked_out) > 1
         busiest = 0.0
         for tracker in self.trackers.values():

@@ -4,7 +4,7 @@ import os
 import sys
 
 from tlslab_probe import failures, frames, hooks
-from tlslab_probe.events import emit, qualified, text
+from tlslab_probe.events import emit, get_ident, qualified, text
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import stale
 
@@ -134,7 +134,7 @@ def _importing(name):
     if name not in _imported_by:
         stale.remember_script()
         _imported_by[name] = frames.own(frames.positions(sys._getframe()))
-        if _calls_left[0] and frames.get_ident() == frames.main_thread[0]:
+        if _calls_left[0] and get_ident() == frames.main_thread[0]:
             if _calls_left[0] < 0:
                 _check(None)
             _follow_calls()

@@ -5,7 +5,8 @@ Each is registered from its own thread when it starts, and is then asked from th
 
 import sys
 
-from tlslab_probe import frames, hooks
+from tlslab_probe import hooks
+from tlslab_probe.events import get_ident
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, kernel
 from tlslab_probe.watch.schedulers.base import Scheduler
@@ -54,7 +55,7 @@ def kinds_held_up():
 
 def hub_of_this_thread():
     # type: () -> Hub | None
-    own = (each for each in running if isinstance(each, Hub) and each.thread.ident == frames.get_ident())
+    own = (each for each in running if isinstance(each, Hub) and each.thread.ident == get_ident())
     return next(own, None)
 
 

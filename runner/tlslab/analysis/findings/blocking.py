@@ -36,8 +36,7 @@ class Blocked(Event):
     state: str
     seconds: float
     held: float
-    """The part of `seconds` in which another unit could have run."""
-    cpu_seconds: float
+    """The part of `seconds` in which another unit could have run. Of computing, that part's CPU seconds."""
     longest: float
     count: int
     in_unit: bool
@@ -80,8 +79,6 @@ class _BlockedLine:
         if self.state == "waiting":
             is_notable = self.longest >= WAITING_SECONDS or self.share >= SHORT_WAITS_SHARE
             return held >= WAITING_SECONDS and is_notable
-        if self.state == "computing":  # CPU seconds, which a busy machine does not stretch
-            held *= sum(event.cpu_seconds for event in self.events) / self.seconds
         return held >= WORKING_SECONDS and self.share >= WORKING_SHARE
 
     @property
