@@ -29,6 +29,7 @@ from tlslab.cli import main
         ("doctor --interpreter /absent/python", "no such program"),
         ("doctor -- absent-program", "'absent-program' is not a program"),
         ("bisect openssl --good new --bad 3.0 11", "'new' is not a version of openssl"),
+        ("bisect gevent --good 1.3.0 --bad 1.4.0 2 --group dev", "A stage has its own"),
     ],
 )
 def test_bad_usage_names_the_value(words, message):

@@ -52,12 +52,11 @@ def bisect(
     else:
         samples = rebuilding.repeat if rebuilding.repeat > 1 else None
         chosen = stage_cell(words[0], replace(run.choices, pythons=python, variant=variant, samples=samples))
-        of_packages = requirements, rebuilding.as_of, rebuilding.package, rebuilding.skip
-        of_run = rebuilding.extras, words[1:], run.settings, run.url, run.server.network
-        if rebuilding.openssl or any(of_packages) or any(of_run):
+        of_run = requirements, words[1:], run.settings, run.url, run.server.network
+        if any(of_run) or replace(rebuilding, repeat=1) != own.EnvironmentFlags():
             raise UsageError(
-                "-r, --openssl, --as-of, --package, --with, --skip, --env, --load, --network and --routes "
-                "go with a SCRIPT or a command. A stage has its own."
+                "-r and the options that choose packages, --openssl, --with, --env, --load, --network and "
+                "--routes go with a SCRIPT or a command. A stage has its own."
             )
 
     with printing.open_session(backend, json) as session:
