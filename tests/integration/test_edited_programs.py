@@ -51,6 +51,11 @@ PINS = {
     "tornado": "6.6.2",
     "fastapi": "0.170.4",
 }
+# The dependencies that run the programs' requests and tasks. A new release must not decide a test.
+BENEATH = (
+    *("anyio==4.17.0", "botocore==1.45.11", "cryptography==51.0.1", "greenlet==3.5.6", "httpcore==1.0.9"),
+    *("pydantic==2.14.4", "starlette==1.11.2"),
+)
 PRELOADED = (
     *("requests", "httpx", "httpcore", "anyio._backends._asyncio", "aiohttp", "boto3", "trio", "fastapi"),
     *("tornado.web", "tornado.httpclient", "gevent.pool", "gevent.threadpool", "eventlet.tpool"),
@@ -161,7 +166,7 @@ def trusting(ca_file):
 @pytest.fixture(scope="session")
 def launcher(once, authority, tmp_path_factory):
     """`launcher(fresh)` is a process that forks for each program, so that the imports are paid for once."""
-    pins = [f"{name}=={version}" for name, version in PINS.items()]
+    pins = [*(f"{name}=={version}" for name, version in PINS.items()), *BENEATH]
     venv = once("libraries for edited programs", lambda folder: make_venv(folder, *pins, compiled=False))
     ca_file = write(tmp_path_factory.mktemp("ca") / "ca.pem", authority.pem)
     variables = {**trusting(ca_file), "AWS_EC2_METADATA_DISABLED": "true", "EVENTLET_NO_GREENDNS": "yes"}

@@ -14,7 +14,7 @@ SCRIPTS = [
             except sqlite3.OperationalError:
                 time.sleep(0.2)  # blocking
         async def main():
-            await asyncio.gather(job(), job())
+            await asyncio.gather(job(), job(), job())
         asyncio.run(main())
         """,
     ),

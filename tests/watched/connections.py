@@ -11,7 +11,7 @@ SCRIPTS = [
         session.get(URL)
         for _ in range(2):
             if os.fork() == 0:
-                try: session.get(URL, timeout=2)  # shared-connection
+                try: session.get(URL, timeout=60)  # shared-connection
                 finally: os._exit(0)
             os.wait()
         """,
@@ -21,7 +21,7 @@ SCRIPTS = [
         "httpx on two loops",
         """
         import asyncio, httpx
-        client = httpx.AsyncClient()
+        client = httpx.AsyncClient(timeout=60)
         async def get():
             return await client.get(URL)  # shared-connection
         asyncio.run(get())

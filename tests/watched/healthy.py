@@ -75,7 +75,7 @@ SCRIPTS = [
         s = requests.Session()
         async def get():
             s.get(URL)
-            async with httpx.AsyncClient() as c:
+            async with httpx.AsyncClient(timeout=60) as c:
                 await c.get(URL)
         asyncio.run(get()); asyncio.run(get())
         if os.fork() == 0:

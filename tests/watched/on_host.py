@@ -11,6 +11,7 @@ from pathlib import Path
 
 from support import ROOT, make_venv, write
 from tlslab.analysis import findings
+from tlslab.analysis.findings import blocking
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.result import result_of, with_findings
 from tlslab.engine.session import Session
@@ -19,12 +20,15 @@ from tlslab.execution.observation import Ending, Observation
 from tlslab.execution.server_client import Server
 from watched import CURRENT, Script
 
-HUNG_SECONDS = 1.3
+HUNG_SECONDS = 2 * blocking.HUNG_SECONDS
+"""A starved sampler sees neither the beginning of a wait nor its end."""
+_BENEATH = ("anyio==4.17.0", "greenlet==3.5.6", "httpcore==1.0.9", "urllib3==2.8.1")
+"""Dependencies whose stacks and attributes the findings are read from."""
 
 
 def _make_environment(folder: Path) -> Path:
     """Make a venv with a copy of the probe. Only what the scripts import is compiled, as they import it."""
-    shutil.copytree(ROOT / "probe", make_venv(folder, *CURRENT, compiled=False) / "probe")
+    shutil.copytree(ROOT / "probe", make_venv(folder, *CURRENT, *_BENEATH, compiled=False) / "probe")
     return folder / "bin/python"
 
 

@@ -1,4 +1,8 @@
-"""Locks, pools and limits."""
+"""Locks, pools and limits.
+
+Each queue must outlast several snapshots. Those are furthest apart on a slow machine, and on the large heap
+that httpx brings.
+"""
 
 from watched import Script, on_both
 
@@ -24,9 +28,9 @@ SCRIPTS = [
         def job(_):
             with lock:  # queueing
                 session.get(URL)
-        with ThreadPoolExecutor(5) as pool:
-            list(pool.map(session.get, [URL] * 5))
-            list(pool.map(job, range(5)))
+        with ThreadPoolExecutor(10) as pool:
+            list(pool.map(session.get, [URL] * 2))
+            list(pool.map(job, range(10)))
         """,
         held=1,
     ),
@@ -55,10 +59,10 @@ SCRIPTS = [
         async def main():
             async with aiohttp.ClientSession() as session:
                 turn = asyncio.Semaphore(2)
-                await asyncio.gather(*(job(session, turn) for _ in range(8)))
+                await asyncio.gather(*(job(session, turn) for _ in range(12)))
         asyncio.run(main())
         """,
-        count=8,
+        count=12,
         held=2,
     ),
     Script(
@@ -66,11 +70,11 @@ SCRIPTS = [
         """
         import asyncio, httpx
         async def main():
-            async with httpx.AsyncClient(limits=httpx.Limits(max_connections=2)) as client:
-                await asyncio.gather(*(client.get(URL) for _ in range(8)))  # queueing
+            async with httpx.AsyncClient(limits=httpx.Limits(max_connections=2), timeout=60) as client:
+                await asyncio.gather(*(client.get(URL) for _ in range(18)))  # queueing
         asyncio.run(main())
         """,
-        count=8,
+        count=18,
         setting="_max_connections",
         held=2,
     ),
@@ -83,10 +87,10 @@ SCRIPTS = [
                 await reply.read()
         async def main():
             async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=2)) as session:
-                await asyncio.gather(*(job(session) for _ in range(8)))
+                await asyncio.gather(*(job(session) for _ in range(12)))
         asyncio.run(main())
         """,
-        count=8,
+        count=12,
         setting="_limit",
         held=2,
     ),
@@ -98,9 +102,9 @@ SCRIPTS = [
         http = urllib3.PoolManager(maxsize=2, block=True)
         def job(_):
             http.request("GET", URL)  # queueing
-        list(ThreadPoolExecutor(8).map(job, range(8)))
+        list(ThreadPoolExecutor(12).map(job, range(12)))
         """,
-        count=8,
+        count=12,
         setting="maxsize",
         held=2,
     ),
@@ -110,9 +114,9 @@ SCRIPTS = [
         import requests
         from concurrent.futures import ThreadPoolExecutor
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(requests.Session().get, [URL] * 8))  # queueing
+            list(pool.map(requests.Session().get, [URL] * 12))  # queueing
         """,
-        count=8,
+        count=12,
         setting="_max_workers",
         held=2,
     ),
@@ -121,9 +125,9 @@ SCRIPTS = [
         """
         from gevent import monkey; monkey.patch_all()
         import gevent.pool, requests
-        gevent.pool.Pool(2).map(requests.Session().get, [URL] * 8)  # queueing
+        gevent.pool.Pool(2).map(requests.Session().get, [URL] * 12)  # queueing
         """,
-        count=8,
+        count=12,
         setting="size",
         held=2,
     ),
@@ -136,12 +140,12 @@ SCRIPTS = [
                 await client.get(URL)
         async def main():
             limiter = trio.CapacityLimiter(2)
-            async with httpx.AsyncClient() as client, trio.open_nursery() as nursery:
-                for _ in range(8):
+            async with httpx.AsyncClient(timeout=60) as client, trio.open_nursery() as nursery:
+                for _ in range(18):
                     nursery.start_soon(job, client, limiter)
         trio.run(main)
         """,
-        count=8,
+        count=18,
         setting="_total_tokens",
         held=2,
     ),
@@ -151,11 +155,11 @@ SCRIPTS = [
         import eventlet; eventlet.monkey_patch()
         from urllib.request import urlopen
         pool = eventlet.GreenPool(2)
-        for _ in range(8):
+        for _ in range(12):
             pool.spawn(urlopen, URL)  # queueing
         pool.waitall()
         """,
-        count=8,
+        count=12,
         setting="size",
         held=2,
     ),
@@ -166,10 +170,10 @@ SCRIPTS = [
         @gen.coroutine
         def main():
             client = httpclient.AsyncHTTPClient(max_clients=2)
-            yield [client.fetch(URL, ca_certs=os.environ["TLSLAB_CA"]) for _ in range(8)]  # queueing
+            yield [client.fetch(URL, ca_certs=os.environ["TLSLAB_CA"]) for _ in range(12)]  # queueing
         ioloop.IOLoop.current().run_sync(main)
         """,
-        count=8,
+        count=12,
         setting="max_clients",
         held=2,
     ),
@@ -195,7 +199,7 @@ SCRIPTS = [
         def job():
             with lock:  # queueing
                 s.get(URL)
-        ts = [threading.Thread(target=job) for _ in range(5)]
+        ts = [threading.Thread(target=job) for _ in range(8)]
         [t.start() for t in ts]; [t.join() for t in ts]
         if child: os.wait()
         """,
