@@ -7,11 +7,13 @@ from hypothesis import strategies as st
 
 from replay import tlslab
 from support import FIXTURES, SCHEMA
+from tlslab.base.masking.secrets import redact
 from tlslab.results import file
 from tlslab.results.model import CellResult, Fix, Frame, Ledger, Results, Sample, Span
 
 VALIDATOR = jsonschema.Draft202012Validator(Results.model_json_schema())
-text = st.text(max_size=20)
+# Writing masks what looks like a secret, or was one in an earlier test.
+text = st.text(max_size=20).filter(lambda drawn: redact(drawn) == drawn == redact(drawn, is_quoted=True))
 number = st.floats(0, 1e9)
 cells = st.builds(
     CellResult,
