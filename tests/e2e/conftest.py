@@ -1,4 +1,4 @@
-"""What end-to-end tests share: a TCP relay on loopback, a test's own cache, and examples."""
+"""What end-to-end tests share: a TCP relay on loopback, a port, a test's own cache, and examples."""
 
 import contextlib
 import re
@@ -49,6 +49,15 @@ def remote_engine(engine):
     relay = Relay(engine.api._custom_adapter.socket_path)
     yield relay
     relay.cut()
+
+
+@pytest.fixture
+def port():
+    """A port on loopback that the kernel gives to nobody else. A server may take it with SO_REUSEADDR."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 BUILT = {

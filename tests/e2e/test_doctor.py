@@ -36,7 +36,14 @@ SERVICE = """
 @pytest.fixture
 def venv(once):
     def make(folder):
-        make_venv(folder, "grequests==0.7.0", "gevent==26.9.0", "gunicorn", "packaging")
+        make_venv(
+            folder,
+            "grequests==0.7.0",
+            "gevent==26.9.0",
+            "requests==2.34.2",
+            "gunicorn==27.0.1",
+            "packaging==26.4",
+        )
         (compiled,) = folder.glob("lib/*/site-packages/__pycache__/grequests.*")
         compiled.unlink()  # so a run that wrote bytecode would show
         return folder
@@ -53,11 +60,9 @@ def test_the_active_environment_is_the_default_and_nothing_in_it_changes(venv):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.long)])
-def test_a_blocking_call_in_a_gunicorn_worker(venv, tmp_path, started, stop):
+def test_a_blocking_call_in_a_gunicorn_worker(venv, tmp_path, started, port, stop):
     write(tmp_path / "app.py", SERVICE)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
-    command = ["gunicorn", "-k", "gevent", "-w", "2", "-b", f"127.0.0.1:{address[1]}", "app:app"]
+    command = ["gunicorn", "-k", "gevent", "-w", "2", "-b", f"127.0.0.1:{port}", "app:app"]
     doctor = started(
         [TLSLAB, "doctor", "--json", "out.json", "--", *command],
         cwd=tmp_path,
@@ -66,7 +71,7 @@ def test_a_blocking_call_in_a_gunicorn_worker(venv, tmp_path, started, stop):
 
     def answer():
         with socket.socket() as client:
-            if client.connect_ex(address) == 0:
+            if client.connect_ex(("127.0.0.1", port)) == 0:
                 client.sendall(b"GET / HTTP/1.0\r\n\r\n")
                 return client.makefile().read()
         return None

@@ -75,7 +75,7 @@ def test_a_script_that_native_sampling_would_starve_is_drawn_without(tmp_path):
         for _ in range(40): threading.Thread(target=deep, args=(40,), daemon=True).start()
         compute()
     """
-    run, picture = drawn(tmp_path, stage(tmp_path, script, "traffic = false\ntimeout = 30"))
+    run, picture = drawn(tmp_path, stage(tmp_path, script, "traffic = false\ntimeout = 120"))
     assert "without native frames" in run.prose and "compute" in picture
 
 

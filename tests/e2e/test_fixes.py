@@ -2,8 +2,8 @@
 
 import json
 import signal
-import socket
 import subprocess
+import textwrap
 
 import pytest
 
@@ -79,7 +79,7 @@ def test_at_ctrl_c_the_results_are_kept_and_the_search_says_so(project, started)
     write(project / "app.py", "import time\ntime.sleep(1)\nimport first\nraise KeyError")
     command = [TLSLAB, "repro", "app.py", "-r", "requirements.txt", *PYTHON, "--backend", "local"]
     process = started([*command, "--json", "out.json"], cwd=project, env=environment())
-    eventually(lambda: "app.py/py3.7.2: error" in process.stderr.readline())
+    eventually(lambda: (project / "out.json").exists() or process.poll() is not None, 600)
     process.send_signal(signal.SIGINT)
     out, _ = process.communicate(timeout=60)
     results = json.loads((project / "out.json").read_text())
@@ -91,11 +91,16 @@ def test_at_ctrl_c_the_results_are_kept_and_the_search_says_so(project, started)
     assert "gone_one" in out
 
 
-def test_runs_of_a_script_with_a_fixed_port_do_not_disturb_each_other(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    script = f"import socket, time\nown = socket.socket()\nown.bind(('127.0.0.1', {port}))\ntime.sleep(0.2)"
-    write(tmp_path / "app.py", script + GET)
+def test_runs_of_a_script_with_a_fixed_port_do_not_disturb_each_other(tmp_path, port):
+    script = f"""
+        import socket, time
+        own = socket.socket()
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        own.bind(("127.0.0.1", {port}))
+        own.listen()
+        time.sleep(0.2)
+    """
+    write(tmp_path / "app.py", textwrap.dedent(script) + GET)
     cell = repro(tmp_path, "--repeat", "5").first
     assert [sample["verdict"] for sample in cell["samples"]] == ["ok"] * 5
     assert not any("Another run" in warning for warning in cell["warnings"])

@@ -62,7 +62,7 @@ def test_stage_0_says_what_is_missing_and_runs_what_is_there(tmp_path):
     two, three = tlslab("run", "0", env=env).cells
     assert (two["verdict"], two["error"]) == ("skipped", "python2 is not on the PATH")
     assert three["verdict"] == "skipped" and "pip install grequests" in three["error"]
-    make_venv(tmp_path, "grequests==0.7.0", compiled=False)
+    make_venv(tmp_path, "grequests==0.7.0", "gevent==26.9.0", "requests==2.34.2", compiled=False)
     assert tlslab("run", "0", "--delay", "0.3", env=env).verdicts["0-host/py3"] == "concurrent"
 
 

@@ -178,7 +178,8 @@ def test_resolvers_that_bypass_libc_and_clients_with_bundles_of_their_own(backen
             found |= {each[4][0] for each in module.getaddrinfo("green.example", 443)}
         assert len(found) == 1
     """
-    pins = freeze(tmp_path, "aiohttp", "aiodns", "dnspython", "gevent", "eventlet", "httplib2")
+    clients = ("aiohttp==3.12.15", "aiodns==3.5.0", "httplib2==0.22.0")
+    pins = freeze(tmp_path, *clients, "dnspython==2.7.0", "gevent==24.11.1", "eventlet==0.40.3")
     routes = write(tmp_path / "routes.json", '[{"delay": 0}]')
     options = ("-r", pins, "--python", "3.12", "--routes", routes, "--backend", backend)
     run = tlslab("repro", write(tmp_path / "app.py", script), *options)

@@ -11,6 +11,9 @@ import pytest
 
 from support import NO_SEARCH, ROOT, environment, freeze, make_venv, tlslab, wheel, write
 
+LOCKED = ("--constraints", ROOT / "requirements/run.txt")
+"""An install takes the dependencies that the package declares, at the releases that the checkout locks."""
+
 
 def call(*words, **options):
     done = subprocess.run([str(word) for word in words], capture_output=True, text=True, **options)
@@ -37,7 +40,7 @@ def test_an_install_works_outside_the_checkout(checkout, tmp_path, source, own_c
     if source == "wheel":
         call(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=checkout)
         (what,) = tmp_path.glob("*.whl")
-    make_venv(tmp_path / "venv", what, compiled=False)
+    make_venv(tmp_path / "venv", *LOCKED, what, compiled=False)
     shutil.rmtree(checkout)
     tlslab("build", "2", "--backend", "local")
     # With no network and no remembered lock, only the locks that were installed can serve.
@@ -108,7 +111,7 @@ def test_the_ci_example_works_in_another_repository(checkout, tmp_path):
     docs = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
     install, check, report = re.findall(r"run: (.*)", re.search(r"```yaml\n(jobs:.*?)```", docs, re.S)[1])
     assert install.startswith('pipx install "git+')
-    make_venv(tmp_path / "venv", f"git+{checkout.as_uri()}", compiled=False)
+    make_venv(tmp_path / "venv", *LOCKED, f"git+{checkout.as_uri()}", compiled=False)
     shutil.rmtree(checkout)
     theirs, summary = tmp_path / "theirs", tmp_path / "summary.md"
     write(theirs / "requirements.txt", "requests==2.32.3\n")

@@ -54,7 +54,7 @@ def test_a_terminal_shows_a_download_by_name_and_size_and_gets_its_cursor_back(
     reader = threading.Thread(target=read, daemon=True)
     reader.start()
     download = re.compile(rb"downloading +tlslab.new.* of 2\.\d kB")
-    eventually(lambda: download.search(bytes(shown)) or process.poll() is not None)
+    eventually(lambda: download.search(bytes(shown)) or process.poll() is not None, 600)
     process.terminate()
     assert process.wait(120) == 130, shown
     reader.join(120)

@@ -27,7 +27,8 @@ def script(folder, text):
 
 
 def test_the_labs_fetch_is_concurrent_with_each_client(tmp_path):
-    modern = 'version = "3.13"\nopenssl = "3.6"\npackages = ["httpx", "aiohttp", "eventlet", "urllib3"]'
+    pins = ["httpx==0.28.1", "aiohttp==3.14.5", "eventlet==0.41.4", "urllib3==2.8.1"]
+    modern = f'version = "3.13"\nopenssl = "3.6"\npackages = {pins}'
     clients = {
         ("threads", "urllib"): 'version = "2.7.15"',
         ("gevent", "requests"): f"packages = {PINS_2019}",

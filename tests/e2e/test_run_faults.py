@@ -67,8 +67,9 @@ def in_mid_run(tmp_path, started, leftovers):
 
 def test_containers_are_shut_in(in_mid_run, engine):
     process = in_mid_run("docker")
-    networks = {each["Name"]: each["Internal"] for each in in_docker(engine) if "Internal" in each}
-    containers = [each for each in in_docker(engine) if "Mounts" in each]
+    found = in_docker(engine)  # the containers first, so each one's network exists when those are listed
+    networks = {each["Name"]: each["Internal"] for each in found if "Internal" in each}
+    containers = [each for each in found if "Mounts" in each]
     assert all(networks.values()) and containers
     for container in containers:
         assert (container["Mounts"], container["Ports"]) == ([], [])

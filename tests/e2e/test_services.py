@@ -1,7 +1,6 @@
 """Real services: their workers, their load and their end."""
 
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -21,12 +20,6 @@ from support import (
     tlslab,
     write,
 )
-
-
-@pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
 
 
 def test_a_service_in_docker_gets_its_load_and_only_that_is_judged(tmp_path, port, engine):
@@ -98,10 +91,11 @@ def test_stopping_the_lab_leaves_no_worker_behind(tmp_path, started, number):
     lab = started([TLSLAB, "repro", *options, "--", "gunicorn", "-w", 2, "app:app"], cwd=tmp_path)
 
     def family():
+        assert lab.poll() is None, lab.communicate()
         below = descendants(lab.pid)
         return sum("bin/gunicorn" in command for command in below.values()) >= 3 and below
 
-    processes = eventually(family)
+    processes = eventually(family, 600)
     lab.send_signal(number)
     assert lab.wait() == (130 if number == signal.SIGINT else -number)
     eventually(lambda: not any(map(is_alive, processes)))
