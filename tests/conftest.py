@@ -9,11 +9,15 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from run_count import RunCount
+from tlslab.base.masking import secrets
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# It also draws the constants of the modules that are imported, which differ with the tests that ran before.
+providers._get_local_constants = providers.Constants
 
 
 def pytest_configure(config):
@@ -23,6 +27,12 @@ def pytest_configure(config):
 def pytest_xdist_auto_num_workers():
     """Two for each core, since most tests spend half of their time waiting."""
     return min(2 * (os.cpu_count() or 1), 12)
+
+
+@pytest.fixture(autouse=True)
+def no_secrets():
+    """A secret that one test leaves would be masked in the next one's output."""
+    secrets.forget()
 
 
 @pytest.fixture(scope="session")

@@ -18,13 +18,6 @@ from tlslab.spec.cell import Host, Label, Recipe
 from tlslab.spec.user_script import UserRun
 
 
-@pytest.fixture(autouse=True)
-def no_secrets():
-    secrets.forget()
-    yield
-    secrets.forget()
-
-
 @pytest.mark.parametrize(
     "code",
     [

@@ -8,7 +8,6 @@ import pytest
 from support import write
 from tlslab.analysis.entries import entry_of
 from tlslab.analysis.judgement import Judgement
-from tlslab.base.masking import secrets
 from tlslab.base.progress import Progress
 from tlslab.commands import doctor
 from tlslab.engine.result_log import ResultLog
@@ -35,8 +34,7 @@ def ran(request, tmp_path):
         write(tmp_path / file, text)
     stack = [Frame(file=file, line=line, owner="script") for file, line in [("app.py", 1), (name, 4)]]
     cell = Cell(Label("app"), Host("python"), Workload(script=tmp_path / "app.py", folder=tmp_path))
-    yield cell, Judgement(verdict="error", error_stack=stack), name
-    secrets.forget()
+    return cell, Judgement(verdict="error", error_stack=stack), name
 
 
 def recorded(cell, result):

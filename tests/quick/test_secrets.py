@@ -22,13 +22,6 @@ KEY = "zebra/Quartz+9 é'\"\\&walrus"
 TOKEN = "q7Zr4Lk9Xw2Tb6Nm8Vd3"
 
 
-@pytest.fixture(autouse=True)
-def no_secrets():
-    secrets.forget()
-    yield
-    secrets.forget()
-
-
 def b64(text):
     return base64.b64encode(text.encode()).decode()
 

@@ -7,12 +7,6 @@ from tlslab.base.masking import secrets
 from tlslab.spec.settings import inherited, read_settings
 
 
-@pytest.fixture(autouse=True)
-def no_secrets():
-    yield
-    secrets.forget()
-
-
 @pytest.mark.parametrize(("mark", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_a_file_is_read_as_dotenv_reads_it_and_an_option_wins(tmp_path, monkeypatch, mark, newline):
     monkeypatch.setenv("OWN", "from-the-shell")
