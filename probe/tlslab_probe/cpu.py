@@ -1,5 +1,6 @@
 """Divides the process's use of the CPU between the calling thread and the script."""
 
+import os
 import sys
 import time
 
@@ -8,7 +9,7 @@ from tlslab_probe.type_names import Any  # noqa: F401
 
 _THIS_THREAD = 1  # RUSAGE_THREAD, which Python 2 does not name
 _resource = None  # type: Any
-if sys.platform.startswith("linux"):
+if sys.platform.startswith("linux") and os.environ.get("TLSLAB_WATCH"):  # only the watchers need it
     __import__("resource")
     _resource = sys.modules.pop("resource")  # the user's project may have a module of this name
 
