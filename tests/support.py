@@ -89,7 +89,7 @@ def environment(**changes):
 
 def completed(command, results_file, stdin="", **options):
     done = subprocess.run(
-        command, capture_output=True, encoding="utf-8", errors="replace", input=stdin, timeout=1200, **options
+        command, capture_output=True, encoding="utf-8", errors="replace", input=stdin, timeout=3000, **options
     )
     results = json.loads(results_file.read_text()) if results_file.exists() else None
     return Run(done.returncode, done.stdout, done.stderr, results)

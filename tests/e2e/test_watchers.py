@@ -2,9 +2,11 @@
 
 import pytest
 
+from tlslab.analysis import findings
 from tlslab.engine.session import Session
+from tlslab.execution.launch import RunOptions
 from tlslab.search.runner import Run, Watch
-from watched import schedulers
+from watched import Script, schedulers
 from watched.every_script import FAULTY, HEALTHY, on
 
 HEALTHY_GEVENT, *OTHERS = on("2.7", HEALTHY)
@@ -28,3 +30,32 @@ def session():
 def test_the_marked_lines_and_no_others_are_named_in_a_sandbox(session, script, tmp_path):
     watch = Watch.CLOSELY if script.lines("stale-reference") else Watch.FINDINGS
     script.check(session.result(Run(script.cell(tmp_path), 0, watch)))
+
+
+PATCHING = """
+import select, socket, time
+class Socket(socket.socket): pass
+socket.socket = Socket  # rebinding
+import csv
+for name in ["poll"]:
+    setattr(select, name, None)  # rebinding
+def patch():
+    select.select = (  # rebinding
+        len
+    )
+    yield
+next(patch())
+def idle(): return time.sleep
+for _ in range(30000): idle()
+import wave
+time.sleep = len  # rebinding
+"""
+
+
+@pytest.mark.parametrize("python", ["2.7", "3.12"])
+@pytest.mark.parametrize("beside", [(), findings.watchers()], ids=["alone", "beside the sampler"])
+def test_the_timeline_has_the_line_of_each_patch(session, python, beside, tmp_path):
+    """Python 3.12 is followed by lines, and 2.7 by calls. The loop outlasts both beside the sampler."""
+    script = Script("patching", PATCHING, python)
+    result = session.runs.judged(script.cell(tmp_path), RunOptions((findings.TIMELINE, *beside)))
+    assert [each.stack and each.stack[-1].line for each in result.timeline] == script.lines("rebinding")

@@ -3,6 +3,7 @@
 from tlslab.backends.host import Missing
 from tlslab.base.errors import LabError
 from tlslab.engine.session import Session
+from tlslab.execution.launch import RunOptions
 from tlslab.spec.cell import Cell
 
 
@@ -14,7 +15,7 @@ def shell(session: Session, cell: Cell) -> int:
         built = builder.build(cell)
     except Missing as missing:
         raise LabError(str(missing)) from None
-    with builder.launch(cell) as launch, launch.site() as site:
+    with builder.launch(cell, RunOptions(is_console=True)) as launch, launch.site() as site:
         files = ", ".join(filter(None, [*(step.name for step in workload.setup), workload.script_name]))
         session.progress.say(
             f"{cell.id}: the server is at os.environ['TLSLAB_URL'], and this folder has {files}"

@@ -39,15 +39,16 @@ class ResultLog:
 
     def record(self, result: CellResult) -> CellResult:
         with self._turn:
-            if self._cells.get(result.id) is None and result.role == "subject":
-                took = "" if result.seconds is None else f" in {result.seconds:.2f} s"
-                self._progress.say(f"{result.id}: {result.verdict}{took}")
+            is_news = self._cells.get(result.id) is None and result.role == "subject"
             if cell := self._subjects.get(result.id):
                 if result.role == "subject":
                     result.sources = shown_sources(cell, result)
                 withhold_ignored(cell, result)
             self._cells[result.id] = result
             self.results.cells = [cell for cell in self._cells.values() if cell]
+            if is_news:  # only now, so that a Ctrl-C at these words keeps the result
+                took = "" if result.seconds is None else f" in {result.seconds:.2f} s"
+                self._progress.say(f"{result.id}: {result.verdict}{took}")
             is_pipe = self._path and self._path.exists() and not self._path.is_file()
             if time.monotonic() - self._saved > _SAVE_EVERY and not is_pipe:
                 try:

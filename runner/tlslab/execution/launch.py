@@ -52,6 +52,7 @@ class RunOptions:
     """A command to run the script under."""
     is_first: bool = False
     """It is the command's first run of the user's code, which alone may be unsealed."""
+    is_console: bool = False
 
 
 TIMED = RunOptions()
@@ -115,8 +116,9 @@ class Launch(AbstractContextManager["Launch"]):
         self._is_in_place = bool(workload.folder) and len(originals) == len(workload.edits)
         if isinstance(built.backend, LocalBackend):
             links = _links_around(workload.folder, files) if workload.folder and not self._is_in_place else {}
+            only_reads = cell.label.is_built_in and not options.is_console
             self.sandbox: Sandbox = built.backend.sandbox(
-                built.environment, {**files, **links}, network, self._host_python(), originals
+                built.environment, {**files, **links}, network, self._host_python(), originals, only_reads
             )
         elif built.image:
             self.sandbox = built.image.sandbox(files, network)

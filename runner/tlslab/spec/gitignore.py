@@ -82,11 +82,11 @@ def _of_the_repository(top: Path) -> list[Path]:
 
 
 def _rules_in(folder: Path) -> Iterator[_Rule]:
-    from pathspec import GitIgnoreSpec
-
     wider = _of_the_repository(folder) if os.path.exists(folder / ".git") else []
     for file in (*wider, folder / ".gitignore"):
-        for line in _text(file).split("\n"):
+        for line in filter(None, _text(file).split("\n")):
+            from pathspec import GitIgnoreSpec  # slow to import
+
             text, is_for_folders = re.subn(r"/ *$", "", line)
             try:
                 patterns = GitIgnoreSpec.from_lines([text]).patterns

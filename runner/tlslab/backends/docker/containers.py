@@ -20,6 +20,8 @@ from tlslab.base.threads import parallel_map
 
 CACHE_LABEL = "tlslab.cache"
 RUN_LABEL = "tlslab.run"
+_PATIENCE = 60
+"""Seconds for a busy engine to remove something."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ class Containers:
         def remove(container: str) -> None:
             self.remove(container)
             with contextlib.suppress(*engine.ERRORS):
-                self.api.wait(container, timeout=10, condition="removed")
+                self.api.wait(container, timeout=_PATIENCE, condition="removed")
 
         filters: Any = {"label": f"{CACHE_LABEL}={self.cache.id}"}
         with contextlib.suppress(*engine.ERRORS):
@@ -150,5 +152,5 @@ class Containers:
     def close(self) -> None:
         with self._settled:
             self._settled.wait_for(lambda: not self._creating, 30)
-        self.api.timeout = 20
+        self.api.timeout = _PATIENCE
         self._sweep(own=True)

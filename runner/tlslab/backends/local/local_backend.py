@@ -151,10 +151,12 @@ class LocalBackend(Backend):
         network: Network = HOST,
         python: HostPython | None = None,
         shown_at: Mapping[str, Path] | None = None,
+        only_reads: bool = False,
     ) -> LocalSandbox:
         """Make a sandbox. With no environment, it has the user's own programs, variables and `python`.
 
         In a sealed one, each file named in `shown_at` hides that file of the host's.
+        `only_reads` promises that nothing will write to a package's file.
         """
         folder = self.cache.scratch()
         for name, content in files.items():
@@ -173,9 +175,9 @@ class LocalBackend(Backend):
         if environment is None:
             return self._sandbox(folder, None, network, python, binds)
         sandbox = self._sandbox(folder, Path("env"), network, binds=binds)
-        self._prefixes.put_at(environment, folder / "env")  # while the agent starts
+        self._prefixes.put_at(environment, folder / "env", only_reads)  # while the agent starts
         sandbox.probe = str(self.compiled_probe(environment))
-        sandbox.hand_back = partial(self._prefixes.take_back, environment, folder / "env")
+        sandbox.hand_back = partial(self._prefixes.take_back, environment, folder / "env", only_reads)
         return sandbox
 
     def _bundles_of(self, python: HostPython | None) -> set[Path]:

@@ -22,19 +22,23 @@ class Prefixes:
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._spare: dict[str, deque[Path]] = defaultdict(deque)
+        self._spare: dict[tuple[str, bool], deque[Path]] = defaultdict(deque)
 
-    def put_at(self, environment: Environment, prefix: Path) -> None:
+    def put_at(self, environment: Environment, prefix: Path, only_reads: bool) -> None:
+        """Make a prefix. Code that only reads its packages gets hard links, which cost far less."""
         try:
-            self._spare[environment.lock.id].pop().rename(prefix)
+            self._spare[environment.lock.id, only_reads].pop().rename(prefix)
         except IndexError:
-            _make_prefix(environment, prefix, self._cache.cancellation)
+            prefix.mkdir()
+            _copy_packages(environment, prefix, only_reads, self._cache.cancellation)
+            link_terminals(prefix)
+            _link_interpreter(environment, prefix)
 
-    def take_back(self, environment: Environment, prefix: Path, used_since: float) -> None:
+    def take_back(self, environment: Environment, prefix: Path, only_reads: bool, used_since: float) -> None:
         with contextlib.suppress(OSError):
             if not _has_changed(prefix, used_since):
                 spare = prefix.rename(prefix.parent.with_suffix(".spare"))
-                self._spare[environment.lock.id].append(spare)
+                self._spare[environment.lock.id, only_reads].append(spare)
 
 
 def _has_changed(folder: Path | str, since: float) -> bool:
@@ -48,18 +52,12 @@ def _has_changed(folder: Path | str, since: float) -> bool:
         )
 
 
-def _make_prefix(environment: Environment, prefix: Path, cancellation: Cancellation) -> None:
-    prefix.mkdir()
-    _copy_packages(environment, prefix, cancellation)
-    link_terminals(prefix)
-    _link_interpreter(environment, prefix)
-
-
-def _copy_packages(environment: Environment, prefix: Path, cancellation: Cancellation) -> None:
+def _copy_packages(environment: Environment, prefix: Path, links: bool, cancellation: Cancellation) -> None:
     if trees := [f"{tree}/." for tree in environment.trees]:
-        copied = run_helper(
-            cancellation, ["cp", "-a", "--reflink=auto", *trees, str(prefix)], variables={"LC_ALL": "C"}
-        )
+        command = ["cp", "-a", "--remove-destination", "--link" if links else "--reflink=auto"]
+        copied = run_helper(cancellation, [*command, *trees, str(prefix)], variables={"LC_ALL": "C"})
+        if copied.returncode and links:  # the file system has none
+            return _copy_packages(environment, prefix, False, cancellation)
         check_for_full_disk(copied.stderr, "copy the environment")
         if copied.returncode:
             raise LabError(f"could not copy the environment: {copied.stderr[:300]}")
@@ -67,7 +65,10 @@ def _copy_packages(environment: Environment, prefix: Path, cancellation: Cancell
         with script.open("rb") as file:
             rest = file.read() if file.read(len(_IMAGE_SHEBANG)) == _IMAGE_SHEBANG else None
         if rest is not None:
+            script.unlink()  # it may be a link to the cache's file
             script.write_bytes(b"#!/usr/bin/env python" + rest)
+            script.chmod(0o755)
+    return None
 
 
 def _link_interpreter(environment: Environment, prefix: Path) -> None:
