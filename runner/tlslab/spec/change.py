@@ -52,6 +52,8 @@ class Pin(EnvironmentChange):
     """Installs a requirement as `pip install --upgrade` would, with what it needs."""
 
     requirement: str
+    others: tuple[str, ...] = ()
+    """Those that must move with it. They are one change, so that no reduction parts them."""
     cost = 4
 
     @property
@@ -59,16 +61,23 @@ class Pin(EnvironmentChange):
         return package_name(self.requirement)
 
     def alter(self, recipe: Recipe) -> Recipe:
-        install = (*_without(recipe.install, self.target), self.requirement)
-        return recipe.but(install=install, remove=_without(recipe.remove, self.target))
+        for requirement in (self.requirement, *self.others):
+            name = package_name(requirement)
+            install = (*_without(recipe.install, name), requirement)
+            recipe = recipe.but(install=install, remove=_without(recipe.remove, name))
+        return recipe
 
     def describe(self) -> str:
-        return self.requirement if "==" in self.requirement else f"install {self.requirement}"
+        if "==" in self.requirement and not self.others:
+            return self.requirement
+        return f"install {' '.join((self.requirement, *self.others))}"
 
 
 @dataclass(frozen=True)
 class Removal(EnvironmentChange):
     name: str
+    others: tuple[str, ...] = ()
+    """The packages that require it, and so go with it."""
     cost = 3
 
     @property
@@ -76,11 +85,14 @@ class Removal(EnvironmentChange):
         return canonicalize_name(self.name)
 
     def alter(self, recipe: Recipe) -> Recipe:
-        remove = (*_without(recipe.remove, self.target), self.name)
-        return recipe.but(install=_without(recipe.install, self.target), remove=remove)
+        for name in (self.name, *self.others):
+            key = canonicalize_name(name)
+            remove = (*_without(recipe.remove, key), name)
+            recipe = recipe.but(install=_without(recipe.install, key), remove=remove)
+        return recipe
 
     def describe(self) -> str:
-        return f"remove {self.name}"
+        return f"remove {' '.join((self.name, *self.others))}"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.missing_names import missing_in
-from tlslab.fixes.versions.moves import RemovalWithOthers
 from tlslab.fixes.versions.suspects import (
     WORD,
     Suspect,
@@ -60,7 +59,7 @@ def _removals(
             share = (0.8 if suspect.is_seen else 0.6) * _EACH_DEPENDENT ** len(others)
             yield Candidate(
                 name=f"remove {' '.join((first, *others))}",
-                changes=(RemovalWithOthers(first, tuple(others)) if others else Removal(first),),
+                changes=(Removal(first, tuple(others)),),
                 note="" if others else "no installed package requires it",
                 priority=best_priority(context.result).scaled(suspect.weight * share),
             )

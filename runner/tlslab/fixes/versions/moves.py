@@ -1,7 +1,6 @@
 """Moves of installed packages that leave no new declared conflict, since pip refuses to install one."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 
 from packaging.specifiers import SpecifierSet
@@ -9,41 +8,9 @@ from packaging.version import Version
 
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.environments.resolver import ResolutionRequest, Unresolvable, resolve
-from tlslab.spec.cell import Recipe
-from tlslab.spec.change import Pin, Removal
 from tlslab.spec.release import Dependency, Package, Release, current_on, exactly, python_date
 
 Pins = dict[str, Version]
-
-
-@dataclass(frozen=True)
-class PinWithOthers(Pin):
-    """A pin and those that must move with it. It is one change, so that no reduction parts them."""
-
-    others: tuple[str, ...] = ()
-
-    def alter(self, recipe: Recipe) -> Recipe:
-        for requirement in (self.requirement, *self.others):
-            recipe = Pin(requirement).alter(recipe)
-        return recipe
-
-    def describe(self) -> str:
-        return f"install {' '.join((self.requirement, *self.others))}"
-
-
-@dataclass(frozen=True)
-class RemovalWithOthers(Removal):
-    """A package and those that require it."""
-
-    others: tuple[str, ...] = ()
-
-    def alter(self, recipe: Recipe) -> Recipe:
-        for name in (self.name, *self.others):
-            recipe = Removal(name).alter(recipe)
-        return recipe
-
-    def describe(self) -> str:
-        return f"remove {' '.join((self.name, *self.others))}"
 
 
 class Moves:

@@ -12,7 +12,7 @@ from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
 from tlslab.fixes.versions.missing_names import missing_in, nearest_holder
-from tlslab.fixes.versions.moves import Moves, Pins, PinWithOthers
+from tlslab.fixes.versions.moves import Moves, Pins
 from tlslab.fixes.versions.suspects import Suspect, best_priority, suspects_of
 from tlslab.search.frontier import Frontier
 from tlslab.spec.change import Pin
@@ -43,7 +43,7 @@ def _texts(pins: Pins) -> list[str]:
 
 def _pinning(pins: Pins) -> Candidate:
     first, *others = texts = _texts(pins)
-    return Candidate(" ".join(texts), (PinWithOthers(first, tuple(others)) if others else Pin(first),))
+    return Candidate(" ".join(texts), (Pin(first, tuple(others)),))
 
 
 class _Planner:
