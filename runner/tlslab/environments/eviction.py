@@ -29,32 +29,28 @@ def size_limit() -> int:
     return int(float(number) * (1024 if binary else 1000) ** " KMGT".index(prefix or " "))
 
 
-def evict(cache: Cache) -> int:
-    """Shrink the cache and return the bytes freed. Call it as a run ends: it spares only what others use."""
+def evict(cache: Cache) -> None:
+    """Shrink the cache to its limit. Call it as a run ends: it spares only what others use."""
     limit = size_limit()
-    if not (cache.has_grown or "TLSLAB_CACHE_LIMIT" in os.environ):
-        return 0
-    with contextlib.suppress(OSError):  # a failure here must not undo a run that has ended
-        return _evict(cache, limit)
-    return 0
+    if cache.has_grown or "TLSLAB_CACHE_LIMIT" in os.environ:
+        with contextlib.suppress(OSError):  # a failure here must not undo a run that has ended
+            _evict(cache, limit)
 
 
-def _evict(cache: Cache, limit: int) -> int:
+def _evict(cache: Cache, limit: int) -> None:
     sizes = _sizes(cache)
     excess = sum(sizes.values()) - limit
     if excess <= 0:
-        return 0
-    freed = 0
+        return
     # Not `scratch`, which refuses once the run is cancelled.
     removed = cache.folder("runs", cache.run_id, "evicted")
     with cache.used_by_others() as used:
         for number, path in enumerate(sorted(sizes, key=_last_use)):
-            if freed < excess and path not in used and path.parent not in used:
+            if excess > 0 and path not in used and path.parent not in used:
                 with contextlib.suppress(FileNotFoundError):  # another run has evicted it
                     path.rename(removed / str(number))
-                    freed += sizes[path]
+                    excess -= sizes[path]
     remove_tree(removed)
-    return freed
 
 
 def _last_use(path: Path) -> float:
