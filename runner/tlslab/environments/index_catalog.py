@@ -19,7 +19,7 @@ from tlslab.spec.release import Package
 
 
 class IndexCatalog(Releases):
-    """A `search.catalog.Catalog` for one locked environment. It asks nothing until it is asked."""
+    """The catalog for one locked environment. It asks nothing until it is asked."""
 
     def __init__(self, downloads: Downloads, recipe: Recipe, lock: Lock) -> None:
         super().__init__(downloads, recipe.indexes, Target(lock.python), lock.pypi)

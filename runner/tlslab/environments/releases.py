@@ -94,9 +94,6 @@ class Releases:
             if not version.is_prerelease and any(dist.tags or may_build for dist in fitting):
                 yield Release(version, index.day(name, version))
 
-    def day(self, name: str, version: Version) -> date | None:
-        return self.index.day(name, version)
-
     def file(self, name: str, version: Version) -> File | None:
         """Return the file that `name==version` installs. It is downloaded, to read its metadata."""
         key = name, version
@@ -157,7 +154,7 @@ class Releases:
     def package(self, name: str, version: Version) -> Package | None:
         """Return the release with its requirements and modules, or None if it has no file for this Python."""
         file = self.file(name, version)
-        return self.described(file, self.day(name, Version(file.version))) if file else None
+        return self.described(file, self.index.day(name, Version(file.version))) if file else None
 
     def described(self, file: File, day: date | None = None) -> Package:
         """Return what a file declares. The index is asked only if the cache lacks the file."""

@@ -6,22 +6,17 @@ resolvelib does the backtracking. To it, `name[extra]` is a package of its own t
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import resolvelib
 from packaging.version import Version
 from resolvelib.structs import RequirementInformation
 
+from tlslab.environments.releases import Releases
 from tlslab.spec.release import Dependency, Package, Release, exactly, is_after
 
 _MOST_ROUNDS = 300
 _NEAREST = 4
-
-
-class ReleaseSource(Protocol):
-    def releases(self, name: str) -> Sequence[Release]: ...
-
-    def package(self, name: str, version: Version) -> Package | None: ...
 
 
 @dataclass(frozen=True)
@@ -47,7 +42,7 @@ class Unresolvable(Exception):
         self.causes = list(dict.fromkeys(causes))
 
 
-def resolve(source: ReleaseSource, request: ResolutionRequest) -> dict[str, Package]:
+def resolve(source: Releases, request: ResolutionRequest) -> dict[str, Package]:
     resolver = resolvelib.Resolver(_Provider(source, request), resolvelib.BaseReporter())
     rounds = _MOST_ROUNDS + 2 * len(request.installed)
     try:
@@ -103,7 +98,7 @@ def _by_nearness(releases: list[Release], day: date | None, installed: Package |
 
 
 class _Provider(resolvelib.AbstractProvider[Dependency, _Candidate, _Key]):
-    def __init__(self, source: ReleaseSource, request: ResolutionRequest) -> None:
+    def __init__(self, source: Releases, request: ResolutionRequest) -> None:
         self._source = source
         self._request = request
         self._rank = {dep.name: rank for rank, dep in reversed(list(enumerate(request.wanted)))}

@@ -167,7 +167,7 @@ class Selection:
         """Return the newest release date among the packages, ignoring date-versioned ones."""
         packages = list(packages)
         dating = [package for package in packages if not is_dated(package.version)] or packages
-        found = parallel_map(lambda one: self._releases.day(one.name, one.version), dating, AT_ONCE)
+        found = parallel_map(lambda one: self._releases.index.day(one.name, one.version), dating, AT_ONCE)
         days = list(filter(None, found))
         return max(*days, python_date(self._target.python)) if days else None
 

@@ -48,7 +48,7 @@ def setuptools_on(releases: Releases, day: date | None) -> File:
 
 def dated(releases: Releases, file: File, beside: Collection[File], day: date | None) -> tuple[File, File]:
     """Return the sdist as it is built on that day among those packages, and its setuptools."""
-    own_day = releases.day(file.key, Version(file.version))
+    own_day = releases.index.day(file.key, Version(file.version))
     day = max(filter(None, (day, own_day)), default=None)
     setuptools = setuptools_on(releases, day)
     loaded = {dep.name for dep in releases.described(file).dependencies if not dep.extra} | _BINARY_INTERFACES
@@ -71,7 +71,7 @@ def periods(releases: Releases, lock: Lock, file: File) -> Iterator[Period]:
     The user may have had a wheel from an earlier build, so the next is the release's own time. The last
     is that with the newest setuptools.
     """
-    own = releases.day(file.key, Version(file.version))
+    own = releases.index.day(file.key, Version(file.version))
     own = own and max(own, python_date(lock.python), _FIRST_LINUX_WHEELS)
     freeze = max(date.fromisoformat(file.built_as_of), _FIRST_LINUX_WHEELS) if file.built_as_of else own
     yield Period(freeze, lock.builder_of(file))
@@ -99,7 +99,7 @@ def build_lock(
         # The first has dropped Python 2.6 without saying so, and the second has no bdist_wheel.
         limit = "<0.30" if releases.target.minor == (2, 6) else "<0.46"
         tools.append(Dependency("wheel", SpecifierSet(limit)))
-    its_day = releases.day("setuptools", Version(setuptools.version))
+    its_day = releases.index.day("setuptools", Version(setuptools.version))
     its_day = its_day and max(its_day, python_date(lock.python))
     installed = {"setuptools": releases.described(setuptools)}
     preferred = resolve(releases, ResolutionRequest(tools, installed, day=its_day))
