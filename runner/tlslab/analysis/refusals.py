@@ -6,7 +6,7 @@ from enum import Enum, auto
 from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.judgement import Judgement
-from tlslab.base.versions import version_numbers
+from tlslab.base.text import version_numbers
 from tlslab.results.model import BROKEN, CellResult, Verdict
 
 

@@ -1,4 +1,4 @@
-"""Helpers for text: decoding, escaping, slugs, digests and plurals."""
+"""Helpers for text: decoding, escaping, slugs, digests, plurals and versions."""
 
 import hashlib
 import json
@@ -33,3 +33,9 @@ def digest(*parts: object) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def version_numbers(text: str) -> tuple[int, ...]:
+    """Return (3, 0, 13) for "OpenSSL 3.0.13 30 Jan 2024", and () where there is no version."""
+    found = re.search(r"\d+(\.\d+)*", text)
+    return tuple(map(int, found[0].split("."))) if found else ()

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.refusals import AFTER_THE_HANDSHAKE, Refusal, refusals_in, uses_pyopenssl
-from tlslab.base.versions import version_numbers
+from tlslab.base.text import version_numbers
 from tlslab.spec.change import Change, CodeFirst, SourceEdit, needs_building
 from tlslab.spec.pins import changed_pins
 

@@ -10,7 +10,7 @@ from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.typed_finding import TypedFinding
-from tlslab.base.versions import version_numbers
+from tlslab.base.text import version_numbers
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase

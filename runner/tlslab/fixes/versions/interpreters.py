@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from tlslab.base.text import version_numbers
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.versions.missing_names import missing_in
@@ -33,9 +34,8 @@ def propose(context: FaultContext) -> Iterator[Candidate]:
             priority = priority.scaled(_EACH_FURTHER)
 
 
-def _series(python: str) -> tuple[int, int]:
-    major, minor = python.split(".")[:2]
-    return int(major), int(minor)
+def _series(python: str) -> tuple[int, ...]:
+    return version_numbers(python)[:2]
 
 
 def _has(libraries: Sequence[str], series: str) -> bool:
@@ -58,7 +58,7 @@ def _openssls(builds: Mapping[str, Sequence[str]], python: str, openssl: str) ->
     """Yield the series before and after, and the newest. Python moves, in its series, only if it must."""
     releases = [version for version in builds if _series(version) == _series(python)]
     newest = {openssl_series(library): library for version in releases for library in builds[version]}
-    ordered = sorted(newest, key=lambda series: [int(number) for number in series.split(".")])
+    ordered = sorted(newest, key=version_numbers)
     if openssl not in ordered:
         return
     at = ordered.index(openssl)
