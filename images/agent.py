@@ -385,3 +385,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # nothing is buffered, and Python's tidying up only delays the runner

@@ -37,14 +37,12 @@ def _source_path(namespace):
     return re.sub(r"\.py[co]$", ".py", path) if isinstance(path, str) else "<unknown>"
 
 
-def _replaced_name(value):
-    # type: (Any) -> str | None
+def _replaced_name(value, namespaces):
+    # type: (Any, dict[str, dict[str, Any]]) -> str | None
     """Return the dotted name of a function or class, if another library has since rebound that name."""
-    if not issubclass(type(value), CALLABLES):
-        return None
     try:
         home, name = value.__module__, value.__name__
-        current = _namespace(sys.modules.get(home)).get(name, value)
+        current = namespaces.get(home, {}).get(name, value)
         if current is value or home.startswith(KEEPS_ORIGINALS) or not issubclass(type(current), CALLABLES):
             return None
         patcher = (current.__module__ or home).split(".")[0]
@@ -93,13 +91,16 @@ def _binding_lines(path, attribute, imports):
 def report(replaced, imported_by):
     # type: (dict[int, Any], dict[str, list[Any]]) -> None
     """Report each stale name. `replaced` has the namespace and name of each watched original, by id."""
-    for name, module in list(sys.modules.items()):
+    namespaces = dict((name, _namespace(module)) for name, module in list(sys.modules.items()))
+    for name, namespace in namespaces.items():
         if name.startswith(KEEPS_ORIGINALS) and name != "__main__":
             continue
-        namespace = _namespace(module)
         for attribute, value in list(namespace.items()):
-            known = replaced.get(id(value)) or replaced.get(id(type(value)))
-            original = (namespace is not known[0] and known[1]) if known else _replaced_name(value)
+            known = replaced and (replaced.get(id(value)) or replaced.get(id(type(value))))
+            if known:
+                original = namespace is not known[0] and known[1]
+            else:
+                original = issubclass(type(value), CALLABLES) and _replaced_name(value, namespaces)
             if not original or attribute.startswith("orig_"):
                 continue
             holder = text("%s.%s" % (namespace.get("__name__", name), attribute))
