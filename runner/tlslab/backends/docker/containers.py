@@ -20,7 +20,7 @@ from tlslab.base.threads import parallel_map
 
 CACHE_LABEL = "tlslab.cache"
 RUN_LABEL = "tlslab.run"
-_PATIENCE = 60
+_PATIENCE = 30
 """Seconds for a busy engine to remove something."""
 
 

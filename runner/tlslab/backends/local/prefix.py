@@ -14,6 +14,7 @@ from tlslab.base.helpers import run_helper
 from tlslab.environments.environment import Environment
 
 _BASE = ".base"
+_COPY = "--reflink=auto"
 _IMAGE_SHEBANG = b"#!/opt/env/bin/python"
 
 
@@ -54,10 +55,11 @@ def _has_changed(folder: Path | str, since: float) -> bool:
 
 def _copy_packages(environment: Environment, prefix: Path, links: bool, cancellation: Cancellation) -> None:
     if trees := [f"{tree}/." for tree in environment.trees]:
-        command = ["cp", "-a", "--remove-destination", "--link" if links else "--reflink=auto"]
-        copied = run_helper(cancellation, [*command, *trees, str(prefix)], variables={"LC_ALL": "C"})
-        if copied.returncode and links:  # the file system has none
-            return _copy_packages(environment, prefix, False, cancellation)
+        for way in ["--link", _COPY] if links else [_COPY]:  # some file systems have no hard links
+            command = ["cp", "-a", "--remove-destination", way, *trees, str(prefix)]
+            copied = run_helper(cancellation, command, variables={"LC_ALL": "C"})
+            if not copied.returncode:
+                break
         check_for_full_disk(copied.stderr, "copy the environment")
         if copied.returncode:
             raise LabError(f"could not copy the environment: {copied.stderr[:300]}")
@@ -68,7 +70,6 @@ def _copy_packages(environment: Environment, prefix: Path, links: bool, cancella
             script.unlink()  # it may be a link to the cache's file
             script.write_bytes(b"#!/usr/bin/env python" + rest)
             script.chmod(0o755)
-    return None
 
 
 def _link_interpreter(environment: Environment, prefix: Path) -> None:
