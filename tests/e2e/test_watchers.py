@@ -48,6 +48,8 @@ next(patch())
 def idle(): return time.sleep
 for _ in range(30000): idle()
 import wave
+for _ in range(30000):
+    time.sleep
 time.sleep = len  # rebinding
 """
 
@@ -59,3 +61,21 @@ def test_the_timeline_has_the_line_of_each_patch(session, python, beside, tmp_pa
     script = Script("patching", PATCHING, python)
     result = session.runs.judged(script.cell(tmp_path), RunOptions((findings.TIMELINE, *beside)))
     assert [each.stack and each.stack[-1].line for each in result.timeline] == script.lines("rebinding")
+
+
+def test_a_script_may_take_the_id_under_which_the_timeline_monitors_it(session, tmp_path):
+    body = """
+        import sys, time
+        def mention(): return time.sleep
+        mention()
+        seen, events = [], sys.monitoring.events
+        sys.monitoring.use_tool_id(4, "mine")
+        for event in (events.PY_START, events.LINE):
+            sys.monitoring.register_callback(4, event, lambda code, _: seen.append(code.co_name))
+        sys.monitoring.set_events(4, events.PY_START)
+        mention()
+        assert seen == ["mention"], seen
+        time.sleep = len
+    """
+    result = session.runs.judged(Script("monitoring", body).cell(tmp_path), RunOptions((findings.TIMELINE,)))
+    assert (result.exit_status, [each.name for each in result.timeline]) == (0, ["time.sleep"]), result.output

@@ -2,7 +2,7 @@
 
 import sys
 
-from tlslab_probe import frames
+from tlslab_probe import frames, hooks
 from tlslab_probe.events import get_ident
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import bindings
@@ -15,7 +15,8 @@ HARMLESS = frozenset(
     + ["_frozen_importlib", "_frozen_importlib_external"]
     + ["re", "re._parser", "re._compiler", "sre_parse", "sre_compile", "enum", "typing"]
 )
-TOOL = 4  # of the two ids that sys.monitoring reserves for nobody
+TOOL, NAME = 4, "tlslab"  # one of the two ids that sys.monitoring reserves for nobody
+MOST_VISITS = 500  # after these a line runs at full speed, and the check waits for another line or a return
 
 _monitoring = getattr(sys, "monitoring", None)  # type: Any
 _address = object.__hash__  # reading `f_code` and calling `id` each run the probe's audit hook
@@ -68,14 +69,16 @@ class ByLines(object):
     def __init__(self):
         # type: () -> None
         self.steps_left = 0.0
+        self.codes = []  # type: list[Any]
         self.last_lines = {}  # type: dict[int, int]  # by the code's address
-        events = _monitoring.events
-        self.events = events.LINE | events.PY_RETURN | events.PY_YIELD
-        _monitoring.use_tool_id(TOOL, "tlslab")
-        _monitoring.register_callback(TOOL, events.PY_START, self.on_start)
-        for event in (events.LINE, events.PY_RETURN, events.PY_YIELD):
+        self.visits = {}  # type: dict[tuple[int, int], int]
+        self.steps = (_monitoring.events.LINE, _monitoring.events.PY_RETURN, _monitoring.events.PY_YIELD)
+        _monitoring.use_tool_id(TOOL, NAME)
+        _monitoring.register_callback(TOOL, _monitoring.events.PY_START, self.on_start)
+        for event in self.steps:
             _monitoring.register_callback(TOOL, event, self.on_step)
-        _monitoring.set_events(TOOL, events.PY_START)
+        _monitoring.set_events(TOOL, _monitoring.events.PY_START)
+        hooks.wrap(_monitoring, "use_tool_id", self.on_claim)
 
     def follow(self, steps):
         # type: (float) -> None
@@ -85,15 +88,28 @@ class ByLines(object):
 
     def stop(self):
         # type: () -> None
-        _monitoring.set_events(TOOL, 0)
-        for event in (_monitoring.events.LINE, _monitoring.events.PY_RETURN, _monitoring.events.PY_YIELD):
-            _monitoring.register_callback(TOOL, event, None)
+        if _monitoring.get_tool(TOOL) == NAME:
+            _monitoring.set_events(TOOL, 0)
+            for code in self.codes:
+                _monitoring.set_local_events(TOOL, code, 0)
+            for event in self.steps + (_monitoring.events.PY_START,):
+                _monitoring.register_callback(TOOL, event, None)
+            _monitoring.free_tool_id(TOOL)
+
+    def on_claim(self, original, args, kwargs):
+        # type: (Any, Any, Any) -> Any
+        """Give the id up to a script that wants it. Later patches then have no line."""
+        if args[:1] == (TOOL,):
+            self.stop()
+            _monitoring.restart_events()  # or what was disabled here would stay so for the script
+        return original(*args, **kwargs)
 
     def on_start(self, code, _):
         # type: (Any, int) -> Any
         is_suspect = not SUSPECT.isdisjoint(code.co_names)
         if is_suspect and sys._getframe(1).f_globals.get("__name__") not in HARMLESS:
-            _monitoring.set_local_events(TOOL, code, self.events)
+            self.codes.append(code)
+            _monitoring.set_local_events(TOOL, code, sum(self.steps))
         if code.co_name not in bindings.PATCHERS:
             return _monitoring.DISABLE
         bindings.report_patcher(sys._getframe(1))
@@ -105,12 +121,15 @@ class ByLines(object):
         self.steps_left -= 1
         if self.steps_left < 0:
             return _monitoring.DISABLE
+        address = _address(code)
         if bindings.have_changed() and get_ident() == frames.main_thread[0]:
             frame = sys._getframe(1)
-            bindings.report_changes(frame, self.last_lines.get(_address(code), frame.f_lineno))
-        if not value:
-            self.last_lines[_address(code)] = line
-        return None
+            bindings.report_changes(frame, self.last_lines.get(address) or frame.f_lineno)
+        if value:
+            return None
+        visits = self.visits[address, line] = self.visits.get((address, line), 0) + 1
+        self.last_lines[address] = line if visits < MOST_VISITS else 0  # what ran last is then unknown
+        return None if visits < MOST_VISITS else _monitoring.DISABLE
 
 
 def follower():

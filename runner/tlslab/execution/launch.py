@@ -116,7 +116,7 @@ class Launch(AbstractContextManager["Launch"]):
         self._is_in_place = bool(workload.folder) and len(originals) == len(workload.edits)
         if isinstance(built.backend, LocalBackend):
             links = _links_around(workload.folder, files) if workload.folder and not self._is_in_place else {}
-            only_reads = cell.label.is_built_in and not options.is_console
+            only_reads = cell.label.is_built_in and not (options.is_console or workload.settings)
             self.sandbox: Sandbox = built.backend.sandbox(
                 built.environment, {**files, **links}, network, self._host_python(), originals, only_reads
             )
