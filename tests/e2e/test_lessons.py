@@ -22,6 +22,7 @@ def test_a_stage_that_is_otherwise_only_replayed_meets_its_expectations(number):
     assert all(cell["verdict"] == (cell["expected"] or "ok") for cell in cells)
 
 
+@pytest.mark.long
 def test_a_walk_through_goes_from_requirements_to_an_applied_patch(tmp_path):
     folder = shutil.copytree(ROOT / "docs/example", tmp_path / "example")
     path = os.pathsep.join([str(ROOT / ".venv" / "bin"), os.environ["PATH"]])

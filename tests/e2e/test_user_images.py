@@ -112,7 +112,8 @@ def test_a_script_in_debians_own_python_gets_a_verdict_a_line_and_a_fix(debian, 
     assert tlslab("repro", "app.py", "--image", debian, cwd=tmp_path).first["verdict"] == "concurrent"
 
 
-@pytest.mark.parametrize("parent", ["shell_less", pytest.param("debian", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("parent", ["shell_less", "debian"])
 def test_an_images_own_service_gets_a_patch_for_the_checkout(parent, request, image, engine, tmp_path):
     write(tmp_path / "src/service.py", SERVICE)
     tag = image(request.getfixturevalue(parent), OF_A_SERVICE)
