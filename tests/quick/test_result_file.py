@@ -12,7 +12,7 @@ from tlslab.results import file
 from tlslab.results.model import CellResult, Fix, Frame, Ledger, Results, Sample, Span
 
 VALIDATOR = jsonschema.Draft202012Validator(Results.model_json_schema())
-# Writing masks what looks like a secret, or was one in an earlier test.
+# Writing masks what looks like a secret.
 text = st.text(max_size=20).filter(lambda drawn: redact(drawn) == drawn == redact(drawn, is_quoted=True))
 number = st.floats(0, 1e9)
 cells = st.builds(

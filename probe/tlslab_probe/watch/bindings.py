@@ -42,7 +42,7 @@ def _assignment_line(code, last, attribute):
 
 def have_changed():
     # type: () -> bool
-    for binding in _bindings:  # noqa: SIM110  (any() takes three times as long)
+    for binding in _bindings:  # noqa: SIM110  (any() is slower, and this is a hot path)
         if binding[0].get(binding[1]) is not binding[4]:
             return True
     return False
