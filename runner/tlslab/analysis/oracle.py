@@ -27,6 +27,8 @@ class Outcome(StrEnum):
     OTHER = "another fault"
     NO_FIX = "no fix"
     """The fault is gone, but so is some of the work, or the check of certificates."""
+    CHANGED = "changes behaviour"
+    """The fault is gone, but the requests, the answers, the output, the files or the tests differ too."""
     UNBUILT = "not tried"
 
 

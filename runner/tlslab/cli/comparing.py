@@ -88,6 +88,7 @@ def blame(
         float | None, Option(parser=shared.seconds, metavar="SECONDS", help="Default: no limit.")
     ] = None,
     write_fix: own.WriteFix = None,
+    unsafe_fixes: own.UnsafeFixes = False,
     allow_side_effects: shared.SideEffects = False,
     refresh: own.Refresh = False,
     backend: shared.Backend = "auto",
@@ -102,7 +103,7 @@ def blame(
 
     run = running.of(words)
     good_end, bad_end = (rebuilding.of(run, python, [freeze]) for freeze in (good, bad))
-    fixing = FixOptions(budget, (), write_fix, allow_side_effects)
+    fixing = FixOptions(budget, (), write_fix, allow_side_effects, unsafe_fixes)
     with printing.open_session(backend, json, refresh) as session:
         results = blame(session, BlameRequest(good_end, bad_end, fixing))
         session.listener.note(summary(redacted(results)))

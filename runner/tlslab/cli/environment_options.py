@@ -39,7 +39,10 @@ FailOn = Annotated[
     str | None, Option(metavar="KIND,...|any", help="Exit with 1 on such a finding, or if the run fails.")
 ]
 WriteFix = Annotated[
-    Path | None, Option(metavar="FILE", callback=writable, help="Write the best proven fix as a diff.")
+    Path | None, Option(metavar="FILE", callback=writable, help="Write the best safe fix as a diff.")
+]
+UnsafeFixes = Annotated[
+    bool, Option("--unsafe-fixes", help="Let --write-fix write an unsafe fix, if there is no safe one.")
 ]
 ANY_PYTHON = "Any CPython from 2.6 on, such as 2.7 or 3.12.4. Default: by the script's inline metadata."
 
@@ -192,9 +195,12 @@ class SearchFlags:
         list[str] | None, Option("--try", metavar="PIN|FILE", help="An idea of your own: a pin, or a diff.")
     ] = None
     write_fix: WriteFix = None
+    unsafe_fixes: UnsafeFixes = False
     allow_side_effects: shared.SideEffects = False
 
     def options(self) -> "FixOptions":
         from tlslab.engine.fix_options import FixOptions
 
-        return FixOptions(self.budget, self.tries or (), self.write_fix, self.allow_side_effects)
+        return FixOptions(
+            self.budget, self.tries or (), self.write_fix, self.allow_side_effects, self.unsafe_fixes
+        )

@@ -11,6 +11,7 @@ from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
 from tlslab.base.threads import parallel_map
 from tlslab.engine import patch_file
+from tlslab.engine.fix_checks import checks_for
 from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.scheduler import run_for_real
@@ -19,6 +20,7 @@ from tlslab.engine.user_environment import UserEnvironment, exactly
 from tlslab.fixes.records import fix_of
 from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.versions import freeze_search
+from tlslab.fixes.vetting import FixProver
 from tlslab.reports.real_runs import NO_SEAL
 from tlslab.results.model import NOT_RUN, Culprit, Results, Search
 from tlslab.search.proof import Prover
@@ -80,11 +82,14 @@ def blame(session: Session, request: BlameRequest) -> Results:
     session.builder.check_servers()
     search.tried = len(log.results.cells) - 2
     search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"
-    log.keep(bad, subject, DiagnosisResult(fixes=[fix_of(found, None)], search=search))
     names = [change.target or "" for change in found.changes] if found.is_fix else []
+    if found.is_fix:  # only now: the pins are to blame even if it is unwise to put them back
+        checks = checks_for(session)
+        found.cautions = tuple(checks.cautions(found))
+        FixProver(session, checks).vet(found)
+    log.keep(bad, subject, DiagnosisResult(fixes=[fix_of(found, None)], search=search))
     log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]
-    if fixing.write_fix:
-        patch_file.write(session, [found] if found.is_fix else [], fixing.write_fix, request.bad.requirements)
+    patch_file.write(session, [found] if found.is_fix else [], fixing, request.bad.requirements)
     return log.results
 
 

@@ -73,7 +73,7 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
         if is_grid:
             return server_grid.run_grid(session, cell)
         diagnosis = Diagnosis(session, cell, diagnosis_options)
-        with patch_file.writing(session, diagnosis, fixing.write_fix):
+        with patch_file.writing(session, diagnosis, fixing):
             diagnosis.run()
     return session.log.results
 

@@ -62,7 +62,7 @@ def repro(session: Session, request: ReproRequest) -> Results:
     if request.save:
         cell = cell.but(workload=cell.workload.but(notes_opened_files=bool(cell.workload.files)))
     diagnosis = Diagnosis(session, cell, diagnosis_options)
-    with patch_file.writing(session, diagnosis, fixing.write_fix, given.requirements):
+    with patch_file.writing(session, diagnosis, fixing, given.requirements):
         result = diagnosis.run()
     if request.save and result.lock:
         from tlslab.sharing.save import save

@@ -42,6 +42,8 @@ class FixOptions:
     tries: Sequence[str] = ()
     write_fix: Path | None = None
     allows_side_effects: bool = False
+    allows_unsafe: bool = False
+    """Whether `write_fix` may get an unsafe fix."""
 
     def check(self, cell: Cell, requirements: Sequence[Path]) -> None:
         if (output := self.write_fix) and output.is_file():

@@ -12,12 +12,11 @@ from tlslab.analysis.judgement import Judgement
 from tlslab.base.text import slug
 from tlslab.base.threads import Once
 from tlslab.engine.builder import CANNOT_RUN
+from tlslab.engine.fix_checks import checks_for, context_of
 from tlslab.engine.fix_options import DiagnosisOptions
-from tlslab.engine.reproduction import baseline_of, looked_at, own_files, sources_of
+from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.session import Session
-from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
-from tlslab.fixes.edits.locks import queues_only_at_own_locks
 from tlslab.fixes.edits.remedy import remedy_edit
 from tlslab.fixes.fix_search import FixSearch
 from tlslab.fixes.priority import Priority, Tier
@@ -26,7 +25,7 @@ from tlslab.fixes.records import fix_of
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import BROKEN, SLOW, Rate, Search, Verdict
 from tlslab.search.trials import Baseline
-from tlslab.spec import entry_module, remedies
+from tlslab.spec import remedies
 from tlslab.spec.cell import SHORT_DELAY, Cell, Recipe, Sampling
 from tlslab.spec.change import CodeFirst, needs_building
 
@@ -49,12 +48,13 @@ class Fixing:
         rebuild, copies = options.rebuild, Once[Baseline]()
         self._problem = Problem(
             baseline,
-            partial(_context_of, session),
+            partial(context_of, session),
             listed=self._listed(),
             rebuilt=partial(copies, None, partial(self._copy, rebuild)) if rebuild else None,
             written=self._written,
             budget=options.budget,
             wants_patch=options.wants_patch,
+            checks=checks_for(session),
         )
         self.search = FixSearch(session, self._problem)
 
@@ -118,7 +118,7 @@ class Fixing:
 
     @cached_property
     def _context(self) -> FaultContext:
-        return _context_of(self._session, self.baseline.cell, self.baseline.result)
+        return context_of(self._session, self.baseline.cell, self.baseline.result)
 
     def _written(self, candidate: Candidate) -> Candidate | None:
         """Return the candidate with its code written into the user's script, if that can take it."""
@@ -154,17 +154,6 @@ class Fixing:
             for fix, result in zip(fixes, after, strict=True):
                 saving = ratios.compare(before, result, "cpu")
                 fix.saving = saving.cpu if saving else None
-
-
-def _context_of(session: Session, cell: Cell, result: Judgement) -> FaultContext:
-    sources, recipe, builder = sources_of(cell, result), cell.environment, session.builder
-    script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, own_files(result))
-    context = FaultContext(cell, result, sources, script if script in sources else None)
-    # No release makes a script concurrent that sends its requests one after another, or takes a lock.
-    is_plainly_serial = result.verdict in SLOW and not (waits_of(result) or cell.load.overlap)
-    if not isinstance(recipe, Recipe) or is_plainly_serial or queues_only_at_own_locks(context):
-        return context
-    return replace(context, catalog=IndexCatalog(builder.downloads, recipe, builder.locker.lock(recipe)))
 
 
 def _remedy_faults(result: Judgement) -> list[str]:

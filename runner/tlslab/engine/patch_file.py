@@ -1,4 +1,4 @@
-"""`--write-fix`: the best proven fix, as a diff of the user's own files."""
+"""`--write-fix`: the best safe fix, as a diff of the user's own files."""
 
 import contextlib
 import os
@@ -12,6 +12,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import write_whole
 from tlslab.base.masking.secrets import redact_file
 from tlslab.engine.diagnosis import Diagnosis
+from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.image_cell import names_of_sources
 from tlslab.engine.session import Session
 from tlslab.spec.cell import Recipe, package_name
@@ -25,21 +26,24 @@ _MOST_ROUNDS = 3
 
 @contextlib.contextmanager
 def writing(
-    session: Session, diagnosis: Diagnosis, path: Path | None, requirements: Sequence[Path] = ()
+    session: Session, diagnosis: Diagnosis, options: FixOptions, requirements: Sequence[Path] = ()
 ) -> Iterator[None]:
     """Write the patch when the block ends. After Ctrl-C, a fix that was proven by then is still written."""
     try:
         yield
     except KeyboardInterrupt:
-        if path and diagnosis.fixes:
-            write(session, diagnosis.fixes, path, requirements)
+        if diagnosis.fixes:
+            write(session, diagnosis.fixes, options, requirements)
         raise
-    if path:
-        write(session, diagnosis.fixes, path, requirements)
+    write(session, diagnosis.fixes, options, requirements)
 
 
-def write(session: Session, fixes: Sequence["FixTrial"], path: Path, requirements: Sequence[Path]) -> None:
-    """Write the first of the fixes that a diff can hold, or say why there is none."""
+def write(
+    session: Session, fixes: Sequence["FixTrial"], options: FixOptions, requirements: Sequence[Path]
+) -> None:
+    """Write the first of the fixes that is allowed and that a diff can hold, or say why there is none."""
+    if not (path := options.write_fix):
+        return
     reasons = []
     for fix in fixes:
         try:
@@ -49,6 +53,9 @@ def write(session: Session, fixes: Sequence["FixTrial"], path: Path, requirement
         except UsageError as why:
             reasons.append(f'a diff cannot hold "{fix.name}", because {str(why).rstrip(".")}')
         else:
+            if not (fix.safety.is_safe or options.allows_unsafe):
+                reasons.append(f'"{fix.name}" is unsafe. Read its cautions; --unsafe-fixes writes it')
+                continue
             write_whole(path, diff)
             how = f"git apply {shlex.quote(str(path))}"
             if not all(map(os.path.exists, names.values())):

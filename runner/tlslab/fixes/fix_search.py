@@ -3,11 +3,11 @@
 The loop is `FixSearch._search`. Whatever the sources propose, and in whatever order, it keeps these true:
 
 1. A trial is judged against its baseline, with all of its steps applied.
-2. Only `Prover.confirm` makes a fix, from runs that played no part in choosing it.
+2. Only `FixProver.confirm` makes a fix, from runs that played no part in choosing it.
 3. No cell is tried as two proposals, and no fault is followed up twice. So the search ends.
 4. A reduced cure ranks no worse than the whole, and keeps its cautions. If it fails its proof, the
    whole gets one.
-5. Once a fix that weakens security leads, only what could weaken less is started.
+5. Once an unsafe fix leads, only what could be safer is started, and only what is safer is proven.
 6. Once the budget is spent, no proposal is started. A proof that has begun ends its round of runs.
 """
 
@@ -20,15 +20,16 @@ from tlslab.fixes.problem import Problem
 from tlslab.fixes.proposals import Proposal, Proposals
 from tlslab.fixes.standings import Standings
 from tlslab.fixes.trial import FixTrial
+from tlslab.fixes.vetting import FixProver
 from tlslab.results.model import Search
 from tlslab.search.boundary import first_true
-from tlslab.search.proof import Prover
 from tlslab.search.reduction import needed
 from tlslab.search.runner import Runner
 from tlslab.search.screening import Screening
 from tlslab.spec.change import Change, Conflict
 
 _MOST_NEXT = 5
+_NO_SAFER = "it passed one run, and was left at that: it is no safer than a proven fix"
 
 Steps = tuple[Candidate, ...]
 
@@ -37,7 +38,7 @@ class FixSearch:
     def __init__(self, runner: Runner, problem: Problem) -> None:
         self._runner = runner
         self._problem = problem
-        self._prover = Prover(runner)
+        self._prover = FixProver(runner, problem.checks)
         self._proposals = Proposals(runner, problem)
         self._screening = Screening(runner, problem.baseline.result, _is_setting)
         self._ended = "interrupted"
@@ -68,8 +69,8 @@ class FixSearch:
             standings.trials.append(trial)
             if not trial.is_cure:
                 self._proposals.go_on_from(trial)
-            elif (leader := standings.weakening_leader) and trial.rank >= leader.rank:
-                trial.doubt = "it passed one run, and was left at that: a proven fix weakens no more"
+            elif not (standings.is_safer(trial) or _can_be_reduced(trial)):
+                trial.doubt = _NO_SAFER
             elif self._prover.seems_cured(trial):
                 screening.pause()  # to leave the machine to the proof
                 self._reduce_and_prove(trial)
@@ -107,13 +108,18 @@ class FixSearch:
             return steps in cures
 
         least = cures[_reduced(whole.steps, cures_too)]
+        if not self.standings.is_safer(least):
+            whole.doubt = _NO_SAFER
+            return
         if least is not whole:
             self.standings.trials.append(least)
             self.standings.confirm([least])
         if least.is_fix:
             self.standings.trials.remove(whole)
-        else:
+        elif self.standings.is_safer(whole):
             self.standings.confirm([whole])
+        else:
+            whole.doubt = _NO_SAFER
 
     def _conclude(self) -> str:
         """Find what would have come next, prove the best change that only helped, and say how it ended."""
@@ -155,6 +161,11 @@ def _reduced(steps: Steps, cures: Callable[[Steps], bool]) -> Steps:
         options = [(*steps[:index], lesser, *steps[index + 1 :]) for lesser in step.lesser_moves()]
         steps = [*options, steps][first_true(options, cures)]
     return steps
+
+
+def _can_be_reduced(trial: FixTrial) -> bool:
+    """Check for a part or a lesser move, which may be safe where the whole is not."""
+    return len(trial.changes) > 1 or any(any(step.lesser_moves()) for step in trial.steps)
 
 
 def _is_setting(trial: FixTrial) -> bool:

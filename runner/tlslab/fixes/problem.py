@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tlslab.analysis.judgement import Judgement
 from tlslab.fixes import candidate
 from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
+from tlslab.fixes.vetting import Checks
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell
 
@@ -27,4 +28,5 @@ class Problem:
     """Gives a candidate with the code that it would run first written into the user's script."""
     budget: float = math.inf
     wants_patch: bool = False
+    checks: Checks = field(default_factory=Checks)
     sources: Sequence[CandidateSource] = field(default_factory=candidate.sources)

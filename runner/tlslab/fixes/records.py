@@ -20,7 +20,9 @@ def fix_of(trial: FixTrial, cell_id: str | None) -> Fix:
     elif ruling.passed and not trial.is_proven:
         outcome, detail = "not proven", trial.doubt or f"in one run, {detail}"
     places = [change.describe() for change in trial.changes if isinstance(change, CodeFirst)]
-    notes = [text for step in trial.steps for text in (step.note, *step.safety.cautions) if text]
+    notes, safety = [step.note for step in trial.steps if step.note], trial.safety
+    weakens = [f"It weakens security: {safety.weakens}"] if safety.weakens else []
+    changed = [f"It changes behaviour: {detail}"] if ruling.outcome == Outcome.CHANGED else []
     return Fix(
         name=trial.name,
         verdict=result.verdict if result else Verdict.SKIPPED.value,
@@ -32,7 +34,10 @@ def fix_of(trial: FixTrial, cell_id: str | None) -> Fix:
         control_runs=trial.control_runs,
         control_failures=trial.control_failures,
         delay=trial.cell.load.delay,
-        weakens=trial.safety.weakens,
+        safety="safe" if safety.is_safe and not changed else "unsafe",
+        cautions=[f"{text.removesuffix('.')}." for text in (*safety.cautions, *weakens, *changed)],
+        weakens=safety.weakens,
+        tests=trial.tests,
         seconds=result.seconds if result else None,
         change="\n".join(_lines(trial)),
         where=". ".join([*places, *notes]),

@@ -1,4 +1,4 @@
-"""What a change gives up, and what its user must know before taking it."""
+"""Whether a change is safe to take unread: what it gives up, and what it may do that no run shows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Safety:
     """The default gives up nothing that its source knows of. Its run may still show that it does."""
 
     cautions: tuple[str, ...] = ()
-    """What else it changes that the user might not want, a sentence each."""
+    """The harm that it may do, a sentence each. One is enough to make it unsafe."""
     weakenings: tuple[str, ...] = ()
     """What security it gives up, a clause each."""
     exposure: int = 0
@@ -40,11 +40,20 @@ class Safety:
     def combined(cls, parts: Sequence["Safety"]) -> Self:
         """Return the safety of several changes made together. It keeps every caution of each."""
         return cls(
-            cautions=tuple(text for part in parts for text in part.cautions),
+            cautions=tuple(dict.fromkeys(text for part in parts for text in part.cautions)),
             weakenings=tuple(text for part in parts for text in part.weakenings),
             exposure=sum(part.exposure for part in parts),
             is_tls_setting=all(part.is_tls_setting for part in parts),
         )
+
+    @property
+    def is_safe(self) -> bool:
+        return not (self.cautions or self.weakenings)
+
+    @property
+    def risk(self) -> tuple[bool, int]:
+        """Lower is better: a safe change, then one that weakens no security, then the least exposure."""
+        return not self.is_safe, self.exposure
 
     @property
     def weakens(self) -> str | None:

@@ -8,13 +8,15 @@ from tlslab.search.proof import Prover
 
 _TRIES_FOR_A_FREE_FIX = 6
 """Of changes other than TLS settings, once a fix that weakens security is proven."""
+_TRIES_FOR_A_SAFE_FIX = 15
+"""The same, once a fix with other cautions is proven."""
 
 
 class Standings:
     def __init__(self, prover: Prover, wants_patch: bool) -> None:
         self._prover = prover
         self._wants_patch = wants_patch
-        self._tries_left = _TRIES_FOR_A_FREE_FIX
+        self._tries = 0
         self.trials: list[FixTrial] = []
         self.started: set[Hashable] = set()
         """The key of each cell that has had a screening run."""
@@ -45,40 +47,43 @@ class Standings:
 
     @property
     def is_settled(self) -> bool:
-        """True once a fix weakens nothing, keeps the interpreter, and can be a patch if one is wanted."""
+        """True once a fix is safe, keeps the interpreter, and can be a patch if one is wanted."""
         return any(
-            not (fix.safety.weakens or fix.changes_interpreter or self._lacks_patch(fix))
+            fix.safety.is_safe and not (fix.changes_interpreter or self._lacks_patch(fix))
             for fix in self.fixes
         )
 
     @property
-    def weakening_leader(self) -> FixTrial | None:
-        """The best fix so far, if it weakens security."""
-        return next((fix for fix in self.fixes[:1] if fix.safety.weakens), None)
+    def unsafe_leader(self) -> FixTrial | None:
+        """The best fix so far, if it is unsafe."""
+        return next((fix for fix in self.fixes[:1] if not fix.safety.is_safe), None)
 
     @property
     def wants_only_settings(self) -> bool:
-        """True once the best fix weakens security, and only a narrower TLS setting could do better.
+        """True once the best fix is unsafe, and only a narrower TLS setting could do better.
 
         Where a looser setting cures, the client refused on purpose, and no other release accepts for free.
         """
-        if not (fix := self.weakening_leader):
+        if not (fix := self.unsafe_leader):
             return False
+        if not fix.safety.weakens:
+            return self._tries >= _TRIES_FOR_A_SAFE_FIX
         is_on_purpose = fix.safety.is_tls_setting or weakening.is_unavoidable(fix.baseline.result)
-        return is_on_purpose or not self._tries_left
+        return is_on_purpose or self._tries >= _TRIES_FOR_A_FREE_FIX
+
+    def is_safer(self, trial: FixTrial) -> bool:
+        """Check that a trial risks less than the best fix, if that is unsafe."""
+        return not (fix := self.unsafe_leader) or trial.safety.risk < fix.safety.risk
 
     def could_lead(self, trial: FixTrial) -> bool:
         """Check whether a trial would beat the best fix, if it cured."""
-        if not (fix := self.weakening_leader):
-            return True
-        is_wanted = trial.safety.is_tls_setting or not self.wants_only_settings
-        return is_wanted and trial.safety.exposure < fix.safety.exposure
+        return self.is_safer(trial) and (trial.safety.is_tls_setting or not self.wants_only_settings)
 
     def admit(self, trial: FixTrial) -> bool:
         """Check that a trial is new and could lead, and if so count it as started."""
         if trial.cell.key in self.started or not self.could_lead(trial):
             return False
         self.started.add(trial.cell.key)
-        if self.weakening_leader and not trial.safety.is_tls_setting:
-            self._tries_left -= 1
+        if self.unsafe_leader and not trial.safety.is_tls_setting:
+            self._tries += 1
         return True

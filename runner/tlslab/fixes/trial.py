@@ -1,7 +1,7 @@
 """A trial of one or more candidates, and what they cost the user."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from tlslab.analysis.oracle import Outcome, Ruling
@@ -20,6 +20,10 @@ class FixTrial(Trial):
     weight: float = 1.0
     """How far the steps before the last scale the chance of what follows them."""
     saving: Ratio | None = None
+    cautions: tuple[str, ...] = ()
+    """Those that were found once it had cured, beside what its steps declare."""
+    tests: str = ""
+    """What the user's own tests showed."""
 
     @classmethod
     def of(cls, baseline: Baseline, steps: Sequence[Candidate], weight: float = 1.0) -> Self:
@@ -44,7 +48,8 @@ class FixTrial(Trial):
         """What the steps declare, with what the run showed. Before its run, this is the best case."""
         declared = [step.safety for step in self.steps]
         seen = self._weakenings_seen()
-        return Safety.combined([*declared, Safety.of_process(seen)] if seen else declared)
+        known = Safety.combined([*declared, Safety.of_process(seen)] if seen else declared)
+        return replace(known, cautions=tuple(dict.fromkeys([*known.cautions, *self.cautions])))
 
     def _weakenings_seen(self) -> list[str]:
         """Return the weakenings that the run shows, for the steps that declare none."""
@@ -81,7 +86,7 @@ class FixTrial(Trial):
 
     @property
     def rank(self) -> tuple[Hashable, ...]:
-        """Lower is better: a cure, that weakens least, that leaves the run healthy, and changes least."""
+        """Lower is better: a cure, that risks least, that leaves the run healthy, and changes least."""
         is_slow = bool(self.result and self.result.verdict in SLOW)
         cost = max((change.cost for change in self.changes), default=0)
-        return not self.is_cure, self.safety.exposure, is_slow, cost
+        return not self.is_cure, self.safety.risk, is_slow, cost

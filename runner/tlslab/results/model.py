@@ -266,8 +266,13 @@ class Fix(Record):
     worked: bool = Field(False, description="proven")
     helped: bool = Field(False, description="proven to remove one of several faults")
     outcome: str = Field(
-        "", description="proven, helped, not proven, same fault, another fault, no fix or not tried"
+        "",
+        description="proven, helped, not proven, changes behaviour, same fault, another fault, no fix or "
+        "not tried",
     )
+    safety: str | None = Field(None, description="safe or unsafe; null in a file from before that was judged")
+    cautions: list[str] = Field([], description="why it is unsafe, a sentence each; `weakens` is among them")
+    tests: str = Field("", description="what --test showed of a proven fix")
     runs: int = Field(0, description="with the change")
     failures: int = Field(0, description="of those runs")
     control_runs: int = Field(0, description="without the change, in turn with the confirming runs")
