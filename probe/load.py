@@ -2,12 +2,14 @@
 
     load.py wait PID          until the service listens and has gone quiet
     load.py send PID COUNT    that many requests at once
+    load.py send PID COUNT HEADER...   in bursts, from callers who each have a mark in those headers
     load.py finish PID        has the probe in each of its processes report, before it is stopped
 
 The service is PID and the processes below it. The URL is in TLSLAB_LOAD. What happens is reported as events.
 """
 
 import base64
+import hashlib
 import os
 import resource
 import select
@@ -33,6 +35,12 @@ ELSEWHERE_SECONDS = 10.0
 LONGEST_FINISH = 3.0
 MOST_THREADS = 128
 """That send requests, and as many that read answers. A request that waits takes none."""
+MOST_CALLERS = 10
+"""In one burst of callers who differ."""
+MARK = "tlslabcaller%s"
+LONGEST_BODY = 32 * 1024
+ALL_BODIES = 4 * 1024 * 1024
+"""Past either size, an answer's body is reported by its digest."""
 
 
 def processes(root):
@@ -124,12 +132,45 @@ def _headers(url):
     return headers
 
 
+def _marked_headers(url, names, mark):
+    # type: (Any, list[str], str) -> dict[str, str]
+    """Return one caller's headers. A login in the URL stays, since the service asks for it."""
+    forms = {"Authorization": "Bearer %s", "Cookie": "session=%s"}
+    headers = dict((name, forms.get(name, "%s") % mark) for name in names)
+    headers.update(_headers(url))
+    return headers
+
+
+def _marked_query(query, mark):
+    # type: (str, str) -> str
+    """Put the mark in place of each value that is no number."""
+    pairs = [pair.partition("=") for pair in query.split("&")]
+    return "&".join(
+        name + sign + (value if value.isdigit() or not sign else mark) for name, sign, value in pairs
+    )
+
+
+def _body_of(response, room):
+    # type: (Any, int) -> str
+    head, size, digest = b"", 0, hashlib.sha256()
+    for chunk in iter(lambda: response.read(65536), b""):
+        head, size = (head + chunk)[:room], size + len(chunk)
+        digest.update(chunk)
+    if size > room:
+        return "%d bytes with the digest %s" % (size, digest.hexdigest())
+    return head.decode("latin-1")  # which carries any bytes through JSON
+
+
 class Burst(object):
     """Requests that are all in flight at once. No redirect is followed, since it may lead off loopback."""
 
     def __init__(self, url, count):
         # type: (Any, int) -> None
         self.url = url
+        self.body_room = min(LONGEST_BODY, ALL_BODIES // count)
+        self.marks = {}  # type: dict[Any, str]
+        self.marked_headers = []  # type: list[str]
+        self.marks_query = False
         self.go = threading.Event()
         self.unsent = _connections(url, count)
         self.unended = set(self.unsent)
@@ -138,9 +179,32 @@ class Burst(object):
         self.all_ended, self.tell_all_ended = os.pipe()
         self.poller.register(self.all_ended, select.EPOLLIN)
 
+    def from_distinct_callers(self, letter, headers, marks_query):
+        # type: (str, list[str], bool) -> Burst
+        """Give each request a mark that begins with the letter."""
+        for index, connection in enumerate(self.unsent):
+            self.marks[connection] = MARK % (letter + chr(ord("a") + index))
+        self.marked_headers, self.marks_query = headers, marks_query
+        return self
+
+    def _send(self, connection):
+        # type: (Any) -> None
+        url, mark = self.url, self.marks.get(connection, "")
+        query = _marked_query(url.query, mark) if self.marks_query else url.query
+        headers = _marked_headers(url, self.marked_headers, mark)
+        connection.request("GET", url.path + (query and "?" + query), headers=headers)
+
+    def threads(self):
+        # type: () -> list[threading.Thread]
+        """Start the threads, which wait for `go`."""
+        jobs = [self.send_requests, self.read_answers] * min(len(self.unsent), MOST_THREADS)
+        threads = [threading.Thread(target=job) for job in jobs]
+        for thread in threads:
+            thread.start()
+        return threads
+
     def send_requests(self):
         # type: () -> None
-        url = self.url
         self.go.wait()
         while True:
             try:
@@ -148,7 +212,7 @@ class Burst(object):
             except IndexError:
                 return
             try:
-                connection.request("GET", url.path + (url.query and "?" + url.query), headers=_headers(url))
+                self._send(connection)
                 self.waiting[connection.sock.fileno()] = connection
                 self.poller.register(connection.sock, select.EPOLLIN | select.EPOLLONESHOT)
             except Exception as error:
@@ -165,16 +229,16 @@ class Burst(object):
         # type: (Any) -> None
         try:
             response = connection.getresponse()
-            while response.read(65536):
-                pass
-            self._end(connection, status=response.status)
+            body = _body_of(response, self.body_room)
+            headers = [(text(name).lower(), text(value)) for name, value in response.getheaders()]
+            self._end(connection, status=response.status, headers=headers, body=body)
         except Exception as error:
             self._end(connection, failure=_reason(error))
 
     def _end(self, connection, **answer):
         # type: (Any, **Any) -> None
         connection.close()
-        emit("answer", **answer)
+        emit("answer", caller=self.marks.get(connection, ""), **answer)
         self.unended.discard(connection)
         if not self.unended:
             os.write(self.tell_all_ended, b".")
@@ -192,21 +256,30 @@ def _allow_open_files(wanted):
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(hard, wanted), hard))
 
 
-def send(url, root, count):
-    # type: (Any, int, int) -> int
+def _bursts(url, count, marked_headers):
+    # type: (Any, int, list[str]) -> list[Burst]
+    """Return the load. Callers who differ come twice, since what one leaves shows only to a later one.
+
+    A third burst differs in its query too. It comes last, as the service may refuse it.
+    """
+    if not marked_headers:
+        return [Burst(url, count)]
+    size, letters = min(max(count, 2), MOST_CALLERS), "abq" if url.query else "ab"
+    return [Burst(url, size).from_distinct_callers(one, marked_headers, one == "q") for one in letters]
+
+
+def send(url, root, count, marked_headers):
+    # type: (Any, int, int, list[str]) -> int
     _allow_open_files(count + 2 * MOST_THREADS)
-    burst = Burst(url, count)
     threading.stack_size(512 * 1024)
-    jobs = [burst.send_requests, burst.read_answers] * min(count, MOST_THREADS)
-    threads = [threading.Thread(target=job) for job in jobs]
-    for thread in threads:
-        thread.start()
+    bursts = [(burst, burst.threads()) for burst in _bursts(url, count, marked_headers)]
     emit("load-start")
     service.mark(service.LOADED)
     cpu, began = cpu_seconds(root), wall_clock()
-    burst.go.set()
-    for thread in threads:
-        thread.join()
+    for burst, threads in bursts:
+        burst.go.set()
+        for thread in threads:
+            thread.join()
     seconds = wall_clock() - began
     Activity(root).settle(LONGEST_FINISH)  # an error is logged after its answer
     emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(root) - cpu))
@@ -235,7 +308,7 @@ def main():
     # type: () -> int
     step, root, url = sys.argv[1], int(sys.argv[2]), _urls.urlsplit(os.environ["TLSLAB_LOAD"])
     if step == "send":
-        return send(url, root, int(sys.argv[3]))
+        return send(url, root, int(sys.argv[3]), sys.argv[4:])
     return wait(url, root) if step == "wait" else finish(root)
 
 

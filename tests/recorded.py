@@ -162,8 +162,10 @@ def run_question(cell, options, built, is_sealed):
             "profile": server.name,
             "network": server.network,
             "routes": server.routes and _digest(server.routes.encode()),
+            "cookies": server.sets_cookies,
         },
         "load": {"count": load.count, "delay": load.delay, "timeout": load.timeout, "url": load.url},
+        "caller headers": load.caller_headers,
         "watch": sorted(options.watch),
         "gate": options.gate and [options.gate.count, options.gate.holds],
     }

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -16,17 +17,18 @@ from support import NO_SEARCH, ROOT, tlslab
 
 CASES = {
     path.parent.name: path.parent
-    for group in ("cases", "known-answers")
+    for group in ("cases", "known-answers", "harm")
     for path in sorted((ROOT / "tests" / group).glob("*/case.json"))
 }
 CHECKED = {"python", "options", "observed", "also", "error_contains", "openssl_reported", "findings"}
-CHECKED |= {"findings_absent", "proven", "never_says", "runs", "culprits"}
+CHECKED |= {"findings_absent", "proven", "never_says", "runs", "culprits", "command"}
+OF_THE_PATCH = {"must_patch", "prints", "after", "patch_never"}
 FOR_THE_READER = {"source", "evidence", "cause", "fix", "right"}
 
 
 def read_case(folder):
     case = json.loads((folder / "case.json").read_text())
-    if unknown := case.keys() - CHECKED - FOR_THE_READER:
+    if unknown := case.keys() - CHECKED - OF_THE_PATCH - FOR_THE_READER:
         raise ValueError(f"{folder / 'case.json'} has keys that nothing checks: {', '.join(sorted(unknown))}")
     return case
 
@@ -49,7 +51,7 @@ def diagnosis_shortfalls(case, run):
 
 
 def _outcome_shortfalls(case, cell):
-    verdicts = [case["observed"], *case.get("also", [])]
+    verdicts = [case.get("observed", cell["verdict"]), *case.get("also", [])]
     if cell["verdict"] not in verdicts:
         yield f"{cell['verdict']}, not {' or '.join(verdicts)}"
     if not f"{cell['python']}.".startswith(f"{case['python']}."):
@@ -85,6 +87,7 @@ class Scoring:
         self.folder, self.backend, self.keep, self._tlslab = folder, backend, keep, tlslab
         self.case = read_case(folder)
         self.runs = {}
+        self.patch = ""
 
     def shortfalls(self):
         found, tries = [], self.case.get("runs", 1)
@@ -105,8 +108,9 @@ class Scoring:
 
     def _run(self, name, copy, command, *words):
         options = ["--python", self.case["python"], *self.case.get("options", []), "--backend", self.backend]
+        subject = ["--", *self.case["command"]] if "command" in self.case else ["app.py"]
         run = self.runs[name] = self._tlslab(
-            command, "app.py", *words, *options, cwd=copy, status=None, check=False
+            command, *words, *options, *subject, cwd=copy, status=None, check=False
         )
         self._keep(f"{name}.out", run.out)
         self._keep(f"{name}.err", run.err)
@@ -120,26 +124,38 @@ class Scoring:
             (self.keep / self.folder.name / name).write_text(text, encoding="utf-8")
 
     def _diagnose(self, name, copy):
-        wants_patch, patch = self.case.get("proven"), copy.parent / "fix.diff"
-        writing = ["--write-fix", patch] if wants_patch else []
+        case, patch = self.case, copy.parent / "fix.diff"
+        is_about_harm = bool(case.keys() & OF_THE_PATCH)
+        wants_patch = is_about_harm or case.get("proven") or (self.keep and "proven" not in case)
+        writing = ["--write-fix", patch, *["--unsafe-fixes"] * (not is_about_harm)] if wants_patch else []
         run = self._run(name, copy, "repro", "-r", "requirements.txt", *writing)
-        yield from diagnosis_shortfalls(self.case, run)
-        if wants_patch and run.fixes:
-            yield from self._try_patch(name, copy, patch) if patch.exists() else ["no patch written"]
+        yield from diagnosis_shortfalls(case, run)
+        if patch.exists():
+            self._keep(f"{name}.diff", patch.read_text(errors="replace"))
+            self.patch = "unsafe patch" if "with the unsafe fix" in run.out else "safe patch"
+            yield from self._try_patch(name, copy, patch) if is_about_harm or case.get("proven") else []
+        elif case.get("must_patch") or (case.get("proven") and run.fixes):
+            yield "no patch written"
 
     def _try_patch(self, name, copy, patch):
-        self._keep(f"{name}.diff", patch.read_text(errors="replace"))
+        if (never := self.case.get("patch_never")) and re.search(never, patch.read_text(), re.MULTILINE):
+            yield f"the patch holds {never}"
         applied = subprocess.run(["git", "apply", patch], cwd=copy, capture_output=True, text=True)
         if applied.returncode:
             yield f"git apply refuses the patch: {' '.join(applied.stderr.split())}"
             return
         cell = self._run(f"{name}-patched", copy, "repro", "-r", "requirements.txt", *NO_SEARCH).first
-        has_nothing_to_send = "TLSLAB_URL" not in (copy / "app.py").read_text()
+        has_nothing_to_send = "command" not in self.case and "TLSLAB_URL" not in (copy / "app.py").read_text()
         if cell["verdict"] not in ("ok", "concurrent", *["inconclusive"] * has_nothing_to_send):
             yield f"patched, it is {cell['verdict']}"
         left = {found["kind"] for found in cell.get("findings", []) if not found.get("remark")}
         for kind in sorted(left & {wanted["kind"] for wanted in self.case.get("findings", [])}):
             yield f"patched, it still has a {kind} finding"
+        if not re.search(self.case.get("prints", ""), cell["output"], re.MULTILINE):
+            yield f"patched, it does not print {self.case['prints']}"
+        for figure, wanted in self.case.get("after", {}).items():
+            if cell["server"][figure] != wanted:
+                yield f"patched, the server's {figure} is {cell['server'][figure]}, not {wanted}"
 
     def _blame(self, name, copy):
         run = self._run(name, copy, "blame", "--good", "good.txt", "--bad", "requirements.txt")
@@ -163,8 +179,10 @@ def main():
 
     def holds(folder):
         began = time.monotonic()
-        short = Scoring(folder, given.backend, given.keep).shortfalls()
+        scoring = Scoring(folder, given.backend, given.keep)
+        short = scoring.shortfalls()
         line = f"{'SHORT' if short else 'ok':5} {folder.name:40} {time.monotonic() - began:4.0f} s  "
+        line += f"{scoring.patch:14}"
         print((line + "; ".join(short)).rstrip() + "\n", end="", flush=True)
         return not short
 

@@ -15,6 +15,7 @@ from tlslab_probe import (
     futures,
     hooks,
     outside,
+    printing,
     procfs,
     service,
 )
@@ -79,7 +80,7 @@ def start():
     # type: () -> None
     address_space = procfs.address_space(procfs.stat("/proc/self"))
     emit("start", python=sys.version.split()[0], folder=text(frames.FOLDER), address_space=address_space)
-    for part in (hooks, failures, clients, futures, outside, classes, costs, service):
+    for part in (hooks, failures, clients, futures, outside, classes, costs, service, printing):
         part.install()
     _finishers.extend([classes.report_versions, hook.check_open_sockets, futures.finish, attempts.report])
     atexit.register(_finish)

@@ -15,6 +15,7 @@ from typing import Any
 from tlslab_server.dispatch import Dispatcher, SandboxSite
 from tlslab_server.hosts import Hosts
 from tlslab_server.site import Site, prepare_process
+from tlslab_server.transcript import Transcript
 from tlslab_server.trust import Authority
 
 Message = dict[str, Any]
@@ -42,6 +43,11 @@ class _Control:
                     self._admit(number, lab) if (lab := request["lab"]) else site.listen(self._host)
                 )
                 return {"site": number, "https": https, "http": http}
+            case {"op": "transcribe", "site": number, "sets_cookies": sets_cookies}:
+                self._sites[number].transcript = Transcript(sets_cookies)
+                return {}
+            case {"op": "transcript", "site": number}:
+                return (self._sites[number].transcript or Transcript()).report()
             case {"op": "restart", "site": number, "gate": gate, "holds": holds}:
                 if sandbox := self._sandboxes.get(number):
                     sandbox.restart()

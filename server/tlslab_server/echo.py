@@ -10,6 +10,8 @@ from urllib.parse import parse_qsl
 from aiohttp import BodyPartReader, MultipartReader, StreamReader, web
 from aiohttp.http import HttpProcessingError
 
+from tlslab_server.transcript import BODY, Body
+
 MAX_WHOLE = 1024 * 1024
 MAX_START = 64 * 1024
 _BINARY = "application/octet-stream"
@@ -22,10 +24,12 @@ async def read_body(request: web.BaseRequest, keep: int) -> tuple[bytes, int]:
     if request.headers.get("Expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0
-    head, size = bytearray(), 0
+    head, size, noted = bytearray(), 0, request.get(BODY) or Body()
     async for chunk in request.content.iter_any():
         head += chunk[: keep - len(head)]
         size += len(chunk)
+        noted.add(chunk)
+    noted.is_whole = True
     return bytes(head), size
 
 

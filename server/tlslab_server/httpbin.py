@@ -6,7 +6,7 @@ import random
 
 from aiohttp import web
 
-from tlslab_server.echo import echo
+from tlslab_server.echo import echo, read_body
 
 MAX_BYTES = 100 * 1024 * 1024
 PATHS = "/get /post /delay/SECONDS /bytes/N /status/CODE /drip?duration=&numbytes=&delay= /ledger"
@@ -45,6 +45,8 @@ async def answer(request: web.BaseRequest) -> web.StreamResponse:
             body = _bytes(int(_number(size, high=MAX_BYTES)), request.query.get("seed"))
             return web.Response(body=body, content_type="application/octet-stream")
         case ["status", codes]:
+            if "Expect" not in request.headers:  # a client that asks first may be told not to send it
+                await read_body(request, keep=0)
             return _status(codes)
         case ["drip"]:
             return await _drip(request)

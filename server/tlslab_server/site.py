@@ -9,7 +9,7 @@ import ssl
 import weakref
 from asyncio import constants, sslproto
 from collections.abc import Callable, Collection
-from functools import cache
+from functools import cache, partial
 from typing import Any, Protocol
 
 from aiohttp import web
@@ -22,6 +22,7 @@ from tlslab_server.protocol import NOT_HTTP, Connection
 from tlslab_server.tls import standard
 from tlslab_server.tls.connection import OnHello, TlsSession
 from tlslab_server.tls.transport import TlsTransport
+from tlslab_server.transcript import Transcript
 from tlslab_server.trust import Authority
 
 BACKLOG = 4096  # the usual 128 drops connections from a burst of a thousand, and so lowers the peak
@@ -84,6 +85,7 @@ class Site(web.Server):
     ) -> None:
         super().__init__(self._handle, handler_cancellation=True)
         self.ledger = Ledger()
+        self.transcript: Transcript | None = None
         self.restart(gate_count, holds)
         self.routes_for: Callable[[web.BaseRequest], Routes] = lambda _: OWN_ROUTES
         self.names_without_sni: Callable[[], Collection[str]] = tuple
@@ -188,12 +190,11 @@ class Site(web.Server):
         span = self.ledger.arrived(delayed, routes.name_of(request), peer[1] if peer else None)
         self.ledger.sent_by(request.headers.get("User-Agent", ""))
         answered, error = True, None
+        answer = partial(self._answer, routes, delayed)
         try:
-            if delayed and self.gate:  # first, or a client whose requests are refused would look serial
-                await self.gate.wait()
-            if self._profile and isinstance(transport, TlsTransport):
-                await behaviour.before_answer(self._profile, request, transport)
-            return await routes.answer(request)
+            return await (
+                self.transcript.of(request, span.route, answer) if self.transcript else answer(request)
+            )
         except web.HTTPError as refusal:  # an error status that was asked for is returned, not raised
             error = f"{refusal.status} for {request.method} {request.path[:200]}"
             raise
@@ -202,3 +203,11 @@ class Site(web.Server):
             raise
         finally:
             self.ledger.left(span, answered, error)
+
+    async def _answer(self, routes: Routes, is_delayed: bool, request: web.BaseRequest) -> web.StreamResponse:
+        transport = request.transport
+        if is_delayed and self.gate:  # first, or a client whose requests are refused would look serial
+            await self.gate.wait()
+        if self._profile and isinstance(transport, TlsTransport):
+            await behaviour.before_answer(self._profile, request, transport)
+        return await routes.answer(request)

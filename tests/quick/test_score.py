@@ -59,7 +59,7 @@ def test_what_falls_short_is_named(case, cell, short):
 
 
 def test_every_case_has_only_keys_that_are_checked(tmp_path):
-    assert CASES and all(read_case(folder)["observed"] for folder in CASES.values())
+    assert CASES and all(read_case(folder)["python"] for folder in CASES.values())
     (tmp_path / "case.json").write_text('{"prooven": true}')
     with pytest.raises(ValueError, match="prooven"):
         read_case(tmp_path)

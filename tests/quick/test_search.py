@@ -119,7 +119,7 @@ def test_a_caution_survives_reduction_and_combination():
         pin("c==2", safety=Safety.caution("Mind c"), smaller=lambda: [pin("c==1")]),
     ]
     (fix,) = searched(behave, propose=lambda _: offers)[0].standings.fixes
-    assert (fix.name, fix_of(fix, None).where) == ("a==1 and c==1", "Mind a. Mind c")
+    assert (fix.name, fix_of(fix, None).cautions) == ("a==1 and c==1", ["Mind a.", "Mind c."])
 
 
 def test_the_whole_move_stays_a_fix_if_the_index_cannot_give_the_lesser_ones():

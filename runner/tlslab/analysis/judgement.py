@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from tlslab.execution.behaviour import Behaviour
 from tlslab.results import model
 from tlslab.results.model import Frame
 from tlslab.spec.cell import Value
@@ -51,6 +52,8 @@ class Judgement(Value):
     unverified: bool = False
     opened: Sequence[str] | None = None
     """The user's files that it read, if those were noted."""
+    behaviour: Behaviour | None = field(default=None, repr=False, compare=False)
+    """What a fix must leave as it is. It holds secrets, so it is never stored."""
 
     # What the timeline watcher saw
     timeline: Sequence[model.Rebinding] | None = None

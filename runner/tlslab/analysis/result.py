@@ -9,6 +9,7 @@ from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import Evidence
 from tlslab.analysis.verdict import UNGATED, Held, judge
 from tlslab.execution import events
+from tlslab.execution.behaviour import behaviour_of
 from tlslab.execution.observation import Observation
 from tlslab.results.model import BROKEN, NOT_RUN, Sample, Settings, Timing, Verdict
 from tlslab.spec.cell import Cell
@@ -49,6 +50,7 @@ def result_of(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
         settings=_settings(cell),
         server=seen.ledger.model_copy(update=gated | {"peak_in_flight": max(peak, held.peak or 0)}),
         load=service_load.load_of(cell.load, seen),
+        behaviour=behaviour_of(seen),
     )
     for add in (_with_ending, _with_probes_reports, _with_timings):
         run = add(run, seen)

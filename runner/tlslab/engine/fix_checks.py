@@ -47,4 +47,7 @@ def checks_for(session: Session) -> Checks:
         assert trial.result
         return cautions.of(Cure(fault_of(trial.baseline), trial.changes, trial.cell, trial.result))
 
-    return Checks(cautions_of)
+    def source_of(trial: FixTrial) -> str:
+        return b"\n".join(fault_of(trial.baseline).sources.values()).decode(errors="replace")
+
+    return Checks(cautions_of, source=source_of)

@@ -114,7 +114,10 @@ class Fixing:
             listed = [one for one in listed if not needs_building(one.changes)]
         if cell.workload.command:  # the lab does not start its Python, so code can only go into its files
             listed = list(filter(None, map(self._written, listed)))
-        return [*(Candidate(word, changes) for word, changes in options.ideas.items()), *listed]
+        return [
+            *(Candidate(word, changes, is_users_own=True) for word, changes in options.ideas.items()),
+            *listed,
+        ]
 
     @cached_property
     def _context(self) -> FaultContext:

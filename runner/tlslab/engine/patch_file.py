@@ -61,7 +61,8 @@ def write(
             if not all(map(os.path.exists, names.values())):
                 how += ", in the folder that is copied to the image's working folder"
             rest = "".join(f"\nThen: {command}" for command in _lock_commands(session, fix))
-            session.listener.note(f'Wrote {path}, with "{fix.name}". To apply it: {how}{rest}')
+            what = f'"{fix.name}"' if fix.safety.is_safe else f'the unsafe fix "{fix.name}"'
+            session.listener.note(f"Wrote {path}, with {what}. To apply it: {how}{rest}")
             if redact_file(diff) != diff:
                 session.progress.say(
                     f"warning: {path} holds a secret, unmasked so that it applies. Keep it private."

@@ -106,6 +106,8 @@ class Session(Runner):
     def _judged(self, run: Run, is_unwanted: IsUnwanted, ticket: int) -> Judgement:
         cell, runs = run.cell, self.runs
         options = TIMED if run.watch == Watch.NOTHING else RunOptions(findings.watchers())
+        if cell.server.sets_cookies:  # only its behaviour is read, so it needs no gate run
+            return runs.to_result(cell, runs.observe(cell, options, is_unwanted, ticket=ticket))
         if run.watch == Watch.FINDINGS and run.number > 0:
             return runs.judged_briefly(cell, options, is_unwanted, ticket)
         if run.watch != Watch.CLOSELY:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tlslab.execution.events import E, RawEvent, Work, typed
+from tlslab.execution.transcript import Transcript
 from tlslab.results.model import Ledger
 
 
@@ -29,6 +30,8 @@ class Observation:
     """Ended on request, so that its signal or status says nothing of the script."""
     stopped_at: int | None = None
     """The length of the output when a service's load was over. The rest tells of its stop."""
+    transcript: Transcript | None = None
+    """None for a run that is not compared with others."""
 
     def of(self, kind: type[E]) -> list[E]:
         return typed(kind, self.events)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tlslab.backends.channel import Message
 from tlslab.execution import open_files
@@ -35,8 +35,13 @@ def run_process(launch: Launch, follower: Follower) -> Observation:
         check_port_is_free(launch.cell.load)
     launch.sandbox.agent.send(probe=launch.sandbox.probe, files=open_files.wanted(launch.cell.load))
     with launch.site() as site:
+        # A gate run is cut short, and a command that runs once may go on for days.
+        is_compared = not (launch.options.gate or launch.cell.runs_once)
+        if is_compared:
+            site.begin_transcript(launch.cell.server.sets_cookies)
         launch.start(site)
-        return _Process(launch, site).follow(follower)
+        seen = _Process(launch, site).follow(follower)
+        return replace(seen, transcript=site.transcript()) if is_compared else seen
 
 
 class _Process:

@@ -10,6 +10,7 @@ from tlslab.backends.backend import Backend
 from tlslab.backends.channel import Message
 from tlslab.backends.local.local_backend import LocalBackend
 from tlslab.backends.network import Entrance
+from tlslab.execution.transcript import Transcript
 from tlslab.results.model import Ledger
 from tlslab.spec.cell import ServerProfile
 from tlslab.spec.routes import parse_routes
@@ -118,6 +119,13 @@ class SiteHandle:
     def restart(self, gate: Gate | None = None) -> None:
         """Count requests afresh, behind a new gate or none. Open connections stay open."""
         self.server.ask(op="restart", site=self.number, **_keys(gate))
+
+    def begin_transcript(self, sets_cookies: bool) -> None:
+        self.server.ask(op="transcribe", site=self.number, sets_cookies=sets_cookies)
+
+    def transcript(self) -> Transcript:
+        ports = [int(url.rpartition(":")[2]) for url in (self.https_url, self.http_url)]
+        return Transcript(**self.server.ask(op="transcript", site=self.number), ports=ports)
 
     def ledger(self) -> Ledger:
         return Ledger(**self.server.ask(op="report", site=self.number))

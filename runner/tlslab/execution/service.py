@@ -44,6 +44,10 @@ class Answer(Event):
     KIND = "answer"
     status: int | None = None
     failure: str = ""
+    headers: tuple[tuple[str, str], ...] = ()
+    body: str = ""
+    caller: str = ""
+    """The mark that its request carried, where the callers differ."""
 
 
 class LoggedError(Error):
@@ -117,7 +121,7 @@ class Loader:
             yield from self._step("wait")
         self._site.restart(self._launch.options.gate)
         self.has_sent = True
-        yield from self._step("send", str(self._load.count))
+        yield from self._step("send", str(self._load.count), *self._load.caller_headers)
         yield from self._until_quiet()
         self.is_stopping = True
         yield from self._step("finish")

@@ -11,7 +11,7 @@ from tlslab.fixes.safety import Safety
 from tlslab.results.model import SLOW, Ratio
 from tlslab.search.trials import Baseline, Trial
 from tlslab.spec.cell import Cell
-from tlslab.spec.change import Change, CodeFirst, OtherOpenSSL, OtherPython, applied, source_of
+from tlslab.spec.change import Change, CodeFirst, OtherOpenSSL, OtherPython, SourceEdit, applied, source_of
 
 
 @dataclass(eq=False, kw_only=True)
@@ -72,6 +72,14 @@ class FixTrial(Trial):
     @property
     def changes_interpreter(self) -> bool:
         return any(isinstance(change, OtherPython | OtherOpenSSL) for change in self.changes)
+
+    @property
+    def changes_code(self) -> bool:
+        return any(isinstance(change, SourceEdit | CodeFirst) for change in self.changes)
+
+    @property
+    def is_users_own(self) -> bool:
+        return any(step.is_users_own for step in self.steps)
 
     @property
     def runs_code_first(self) -> bool:

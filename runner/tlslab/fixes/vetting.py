@@ -3,11 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tlslab.analysis.behaviour import callers, comparison
 from tlslab.analysis.oracle import Outcome, Ruling
 from tlslab.fixes.trial import FixTrial
+from tlslab.results.model import BROKEN
 from tlslab.search.proof import Prover
-from tlslab.search.runner import Runner
+from tlslab.search.runner import Run, Runner
 from tlslab.search.trials import AnyTrial, Trial
+
+_CUT_SHORT = "the checks of its behaviour were cut short"
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Checks:
 
     cautions: Callable[[FixTrial], Sequence[str]] = lambda _: ()
     tests: Callable[[FixTrial], TestsOutcome] = lambda _: TestsOutcome()
+    source: Callable[[FixTrial], str] = lambda _: ""
+    """Gives all of the user's code, unchanged."""
 
 
 class FixProver(Prover):
@@ -42,15 +48,55 @@ class FixProver(Prover):
         return trial
 
     def confirm(self, trials: Sequence[Trial]) -> None:
-        super().confirm(trials)
-        for trial in trials:
-            if isinstance(trial, FixTrial) and trial.is_proven:
-                self.vet(trial)
+        own = [trial for trial in trials if isinstance(trial, FixTrial)]
+        provoking = {trial: self._provoking_runs(trial) for trial in own if not trial.doubt}
+        for run in (run for runs in provoking.values() for run in runs):
+            self.runner.start(run)
+        try:
+            super().confirm(trials)
+        finally:  # also at Ctrl-C, after which a proven fix is written
+            proven = [trial for trial in provoking if trial.is_proven]
+            for trial in proven:
+                trial.is_proven, trial.doubt = False, _CUT_SHORT
+        for trial in proven:
+            self.vet(trial)
+            trial.is_proven, trial.doubt = True, ""
+        self.runner.abandon(run for runs in provoking.values() for run in runs)
 
     def vet(self, trial: FixTrial) -> None:
-        """Reject a proven change that alters more than the fault."""
+        """Reject a change that passed its proof, if it alters more than the fault."""
+        if difference := self._difference(trial) or self._broken_tests(trial):
+            trial.ruling = Ruling(Outcome.CHANGED, difference)
+
+    def _difference(self, trial: FixTrial) -> str | None:
+        is_trusted = not trial.is_users_own
+        if found := comparison.difference(
+            trial.controls, trial.changed, self._checks.source(trial), is_trusted
+        ):
+            return found
+        runs = self._provoking_runs(trial)
+        return callers.difference(*self.runner.results(runs)) if runs else None
+
+    def _provoking_runs(self, trial: FixTrial) -> list[Run]:
+        """Return a run of each side with cookies and callers that differ, if the change could mix them."""
+        if not (trial.cell.is_users_code and trial.changes_code):
+            return []
+        if not (trial.cell.load.url or trial.is_users_own or _may_share(trial)):
+            return []
+        source = self._checks.source(trial)
+        return [Run(callers.provoking(cell, source)) for cell in (trial.control, trial.cell)]
+
+    def _broken_tests(self, trial: FixTrial) -> str:
         tests = self._checks.tests(trial)
         trial.tests = tests.passed
         trial.cautions += (tests.caution,) if tests.caution else ()
-        if tests.broken:
-            trial.ruling = Ruling(Outcome.CHANGED, tests.broken)
+        return tests.broken
+
+
+def _may_share(trial: FixTrial) -> bool:
+    """Check for fewer connections or other contexts. A failed run shows neither, but may show cookies."""
+    before, after = trial.baseline.result, trial.result
+    assert after
+    if before.verdict in BROKEN:
+        return before.server.answered > 1
+    return after.server.connections < before.server.connections or after.contexts != before.contexts

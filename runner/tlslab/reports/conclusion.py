@@ -92,20 +92,29 @@ def _checked(cell: CellResult) -> str:
 
 
 def _tried(cell: CellResult) -> str:
-    if fixes.best(cell):
-        return ""
+    if best := fixes.best(cell):
+        return "No safe fix was found." if fixes.is_unsafe(best) else ""
     outcomes = [fix.outcome for fix in cell.fixes]
     untried = outcomes.count(fixes.NOT_TRIED)
     if tried := len(outcomes) - untried:
         helped = f", of which {outcomes.count('helped')} helped" if "helped" in outcomes else ""
         more = f", and left {untried} more untried" if untried else ""
-        return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}."
+        return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}.{_harm(cell)}"
     if untried:
         return f"No fix was proven: the lab had {plural(untried, 'change')} in view, and tried none."
     is_fixable = cell.verdict in BROKEN + SLOW or any(one.IS_FIXABLE for one in findings.faults(cell))
     if cell.id == "doctor" and is_fixable and not cell.search:
         return "No change was tried, so no fix is proven. `tlslab doctor SCRIPT` searches for one."
     return "No change was tried, so no fix is proven."
+
+
+def _harm(cell: CellResult) -> str:
+    fix = next((fix for fix in cell.fixes if fix.outcome == fixes.CHANGED), None)
+    return (
+        f' "{fix.name}" removed the fault, but changes behaviour: {format.full_stop(fix.detail)}'
+        if fix
+        else ""
+    )
 
 
 def _problems(cell: CellResult) -> list[str]:

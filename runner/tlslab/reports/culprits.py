@@ -1,7 +1,7 @@
 """The pins that make the difference between a good freeze and a bad one."""
 
 from tlslab.base.text import plural, printable
-from tlslab.reports import fixes, grid, outcome
+from tlslab.reports import fixes, format, grid, outcome
 from tlslab.reports.real_runs import NO_SEAL
 from tlslab.reports.terminal import blocks
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results
@@ -47,11 +47,16 @@ def _answer(results: Results, bad: CellResult) -> list[str]:
         return [_no_culprit(results, stopped)]
     is_one = len(results.culprits) == 1
     proof = next(iter(bad.fixes), None)
-    is_doubtful = stopped or (proof and not proof.worked)
+    does_harm = bool(proof and proof.outcome == fixes.CHANGED)
+    is_doubtful = stopped or (proof and not (proof.worked or does_harm))
     noun = ("suspect" if is_doubtful else "culprit") + ("" if is_one else "s")
     sentences = [f"The {noun}: {'; '.join(map(_move, results.culprits))}."]
     if proof and proof.worked:
         sentences.append(fixes.evidence(proof, bad, f"With only {'that' if is_one else 'those'} put back"))
+    elif proof and does_harm:
+        sentences.append(
+            f"Going back removes the fault, but changes behaviour: {format.full_stop(proof.detail)}"
+        )
     elif proof:
         sentences.append(f"That is not proven: {fixes.counts(proof)}.")
     return sentences + ([f"{stopped}, so fewer pins may be enough."] if stopped and not is_one else [])
@@ -76,7 +81,10 @@ def paragraph(results: Results) -> str:
 def _undoing(results: Results) -> list[str]:
     """Return the commands that put the culprits back, if that is a proven fix."""
     fix = next((fix for cell in results.cells for fix in cell.fixes if fix.worked and fix.change), None)
-    return ["To undo it:", *(f"    {printable(line)}" for line in fix.change.splitlines())] if fix else []
+    if not fix:
+        return []
+    title = "To undo it, which is unsafe:" if fixes.is_unsafe(fix) else "To undo it:"
+    return [title, *(f"    {printable(line)}" for line in fix.change.splitlines())]
 
 
 def _remarks(results: Results) -> list[list[str]]:

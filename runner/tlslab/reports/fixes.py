@@ -10,13 +10,16 @@ from tlslab.results.model import BROKEN, CellResult, Fix
 from tlslab.spec import servers
 
 NOT_TRIED = "not tried"
+CHANGED = "changes behaviour"
 _SAME = "same fault"
 _SUCCESSES = {
     "proven": "Fixes that were proven",
     "worked": "Fixes that worked",
     "helped": "Changes that removed one fault, and left another",
 }
+_UNSAFE = "Unsafe fixes, which only --unsafe-fixes writes"
 _GROUPS = {
+    CHANGED: "Changes that remove the fault, but change behaviour",
     "no fix": "Changes that only hide the fault",
     "another fault": "Changes that led to another fault",
     _SAME: "Changes that left the fault as it was",
@@ -68,7 +71,17 @@ def evidence(fix: Fix, cell: CellResult, changed: str = "With only that change")
         seen = detail or "the fault was gone"
         text = f"{changed}, {seen} in {passed}{without if fix.control_runs else ''}."
     saving = f" CPU without it over CPU with it: {format.ratio(fix.saving)}." if fix.saving else ""
-    return text + _delay(fix, cell) + saving + _cost(fix)
+    tests = f" {format.as_sentence(fix.tests)}" if fix.tests else ""
+    return text + _delay(fix, cell) + saving + tests + _cautions(fix)
+
+
+def is_unsafe(fix: Fix) -> bool:
+    return fix.safety == "unsafe"
+
+
+def _cautions(fix: Fix) -> str:
+    """Return the sentences that say why a fix is unsafe. An older file has only what it weakens."""
+    return "".join(f" {text}" for text in fix.cautions) or _cost(fix)
 
 
 def _cost(fix: Fix) -> str:
@@ -76,12 +89,13 @@ def _cost(fix: Fix) -> str:
 
 
 def sentence(fix: Fix, cell: CellResult) -> str:
-    return f"Fix: {format.full_stop(fix.name)} {evidence(fix, cell)}"
+    return f"{'Unsafe fix' if is_unsafe(fix) else 'Fix'}: {format.full_stop(fix.name)} {evidence(fix, cell)}"
 
 
 def line(fix: Fix) -> str:
     without = f"without it, {fix.control_failures} of {fix.control_runs}"
-    return f"Also proven: {fix.name} (fault in {fix.failures} of {fix.runs} runs; {without}).{_cost(fix)}"
+    label = "Also proven, but unsafe" if is_unsafe(fix) else "Also proven"
+    return f"{label}: {fix.name} (fault in {fix.failures} of {fix.runs} runs; {without}).{_cautions(fix)}"
 
 
 def _with_patch(fix: Fix, cell: CellResult) -> Entry:
@@ -98,6 +112,8 @@ def _unproven(fix: Fix, cell: CellResult) -> Entry:
 def _reason(fix: Fix) -> str:
     if fix.outcome == _SAME:
         return ""
+    if fix.outcome == CHANGED:
+        return fix.detail
     reason = format.first_line(fix.detail)
     if fix.outcome == "did not work" and not (reason and fix.verdict in BROKEN):
         return ", ".join(filter(None, [fix.verdict, reason]))
@@ -127,11 +143,12 @@ def _having(cell: CellResult, name: str) -> list[Fix]:
 
 
 def successes(cell: CellResult) -> list[Section]:
-    return [
-        Section(title, [_with_patch(fix, cell) for fix in found], is_numbered=True)
-        for name, title in _SUCCESSES.items()
-        if (found := _having(cell, name))
-    ]
+    groups: dict[str, list[Entry]] = {}
+    for name, title in _SUCCESSES.items():
+        for fix in _having(cell, name):
+            is_set_apart = fix.worked and is_unsafe(fix)
+            groups.setdefault(_UNSAFE if is_set_apart else title, []).append(_with_patch(fix, cell))
+    return [Section(title, entries, is_numbered=True) for title, entries in groups.items()]
 
 
 def failures(cell: CellResult) -> list[Section]:

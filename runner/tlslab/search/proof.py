@@ -99,9 +99,11 @@ class Prover:
 
     def _passes_again(self, trial: Trial, run: Run, why: str = "") -> bool:
         """Count a further run of a trial, and check that it did as well as the screening run."""
-        ruling = trial.baseline.oracle.judge(self.runner.result(run))
+        result = self.runner.result(run)
+        ruling = trial.baseline.oracle.judge(result)
         trial.runs += 1
         if ruling.bears_out(trial.ruling):
+            trial.changed.append(result)
             return True
         why = why or ("one of the faults came back" if ruling.passed else ruling.detail) or _CAME_BACK
         trial.failures += 1
@@ -114,6 +116,7 @@ class Prover:
         ruling = baseline.oracle.judge(baseline.unchanged[-1])
         for trial in trials:
             trial.control_runs += 1
+            trial.controls.append(baseline.unchanged[-1])
             # A run that the lab could not make shows no fault.
             if ruling.outcome != Outcome.UNBUILT and not ruling.bears_out(trial.ruling):
                 trial.control_failures += 1

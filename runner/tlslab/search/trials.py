@@ -54,6 +54,10 @@ class Trial:
     failures: int = 0
     control_runs: int = 0
     control_failures: int = 0
+    changed: list[Judgement] = field(default_factory=list)
+    """Its further runs that passed."""
+    controls: list[Judgement] = field(default_factory=list)
+    """The unchanged runs of its proof."""
     is_proven: bool = False
     doubt: str = ""
     """Why a change that passed its screening is not proven."""

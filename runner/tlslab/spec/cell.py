@@ -202,6 +202,8 @@ class ServerProfile(Value):
     """"lab" or "host". None is the backend's default."""
     routes: str | None = None
     """What other hosts answer: the text of a checked routes file."""
+    sets_cookies: bool = False
+    """Every answer sets a cookie of its own, which shows the requests that share a cookie jar."""
 
 
 @dataclass(frozen=True)
@@ -216,6 +218,8 @@ class Load(Value):
     timeout: float | None = None
     url: str | None = None
     """For a service: where the lab sends it `count` requests at once."""
+    caller_headers: tuple[str, ...] = ()
+    """If there are any, the service's callers differ: each sends a mark of its own in these."""
 
     @property
     def serial_seconds(self) -> float:
