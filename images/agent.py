@@ -6,11 +6,15 @@ It reads one JSON request a line and writes one JSON message a line:
         -> {"trusted": true}
     {"probe": folder, "files": how many open files the next command wants}
         -> nothing, but that command's events will also tell of Pythons that had no probe
+    {"list_files": the plan of a `Listing`}, after "probe"
+        -> nothing
     {"run": [argv], "env": {...}, "cwd": ..., "events": path, "witness": [script, arg...] or null}
         -> {"output": text}..., {"events": text}..., {"exit": {...}}
     {"signal": "SIGTERM", "group": true}
     {"beside": [script, step, arg...], "env": {...}}, while a command runs
         -> {"beside": its exit status}
+    {"written": [[path, its earlier size, its earlier last bytes], ...] of files that were not listed}
+        -> {"written": a text for each file that has changed since "list_files", or null}
     {"changed": [folder, ...], "but": a folder whose own time does not count}
         -> {"changed": whether anything in them was written since the CA was trusted, or IPC objects remain}
 
@@ -295,6 +299,21 @@ def search_for_unprobed(probe):
     return unprobed.ProcessScanner()
 
 
+def list_files(plan):
+    # type: (Any) -> Any
+    from tlslab_probe.written.listing import Listing
+
+    return Listing(plan)
+
+
+def written_since(listing, others):
+    # type: (Any, list[Any]) -> Any
+    try:
+        return listing.written(others)
+    except Exception:  # the run counts all the same, and a traceback could quote a file
+        return None
+
+
 def run(request, requests, wakeup, search):
     # type: (Any, Requests, int, Any) -> None
     witness = request.get("witness") and start_witness(request["witness"])
@@ -356,7 +375,7 @@ def main():
     allow_open_files(USUAL_OPEN_FILES)
     wakeup, alarm = os.pipe()
     requests = Requests()
-    laid_out, search = 0.0, None
+    laid_out, search, listing = 0.0, None, None
     send(ready=True)
     try:
         while True:
@@ -371,6 +390,10 @@ def main():
             elif "probe" in request:
                 search = search_for_unprobed(request["probe"])
                 allow_open_files(request["files"])
+            elif "list_files" in request:
+                listing = list_files(request["list_files"])
+            elif "written" in request:
+                send(written=written_since(listing, request["written"]))
             elif "run" in request:  # a signal that arrives after its command ended is dropped
                 signal.signal(signal.SIGCHLD, lambda *_: os.write(alarm, b"."))
                 signal.siginterrupt(signal.SIGCHLD, False)

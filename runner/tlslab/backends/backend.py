@@ -6,7 +6,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -30,6 +30,15 @@ class Link:
     """A symbolic link to one of the host's files. Only the local backend can follow it."""
 
     target: Path
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    """A file that a run wrote or deleted, with the size and the last bytes that it had before."""
+
+    path: str
+    old_size: int = 0
+    old_end: bytes = field(default=b"", repr=False)
 
 
 Files = Mapping[str, Path | bytes]
@@ -87,6 +96,14 @@ class Sandbox(AbstractContextManager["Sandbox"]):
     def how_many_fit(self) -> float:
         """Return how many sandboxes half of the free disk holds, if each writes what this one has written."""
         return math.inf
+
+    def folders_to_list(self, home: str) -> list[str]:
+        """Return the folders that the agent has to list, to tell which files a run wrote."""
+        return [self.work, home, "/tmp", "/var/tmp", "/var/log", self.root]
+
+    def changed_elsewhere(self) -> list[ChangedFile]:
+        """Return the files that a sealed run is known to have changed outside of those folders."""
+        return []
 
     @abstractmethod
     def fetch(self, name: str, into: Path) -> None:

@@ -29,6 +29,8 @@ class Observation:
     """Ended on request, so that its signal or status says nothing of the script."""
     stopped_at: int | None = None
     """The length of the output when a service's load was over. The rest tells of its stop."""
+    written: dict[str, str] | None = field(default=None, repr=False)
+    """For `written_files.written_in`. It is secret."""
 
     def of(self, kind: type[E]) -> list[E]:
         return typed(kind, self.events)
@@ -46,6 +48,11 @@ class Observation:
             elif depth[event.get("pid", 0)] <= 0:
                 outside.append(event)
         return typed(kind, outside)
+
+    @property
+    def was_cut_short(self) -> bool:
+        """True if the lab ended it before its own end, or that of its load."""
+        return self.timed_out or (self.stopped and self.stopped_at is None)
 
     @property
     def marked_cpu(self) -> list[float]:

@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tlslab.backends.channel import Message
-from tlslab.execution import open_files
+from tlslab.execution import open_files, written_files
 from tlslab.execution.events import RawEvent, parse_events
 from tlslab.execution.launch import Launch
 from tlslab.execution.observation import Ending, Observation
@@ -34,9 +34,15 @@ def run_process(launch: Launch, follower: Follower) -> Observation:
     if not (launch.network.is_lab or launch.built.backend.is_isolated):
         check_port_is_free(launch.cell.load)
     launch.sandbox.agent.send(probe=launch.sandbox.probe, files=open_files.wanted(launch.cell.load))
+    observes_files = written_files.is_observed(launch)
     with launch.site() as site:
+        if observes_files:
+            written_files.list_beforehand(launch, launch.variables(site))
         launch.start(site)
-        return _Process(launch, site).follow(follower)
+        seen = _Process(launch, site).follow(follower)
+    if observes_files and not seen.was_cut_short:
+        return replace(seen, written=written_files.collect(launch))
+    return seen
 
 
 class _Process:

@@ -33,8 +33,11 @@ class NoNamespaces(Exception):
     """The system refused a step of the plan. The message says which."""
 
 
-def isolated(start: Start, plan: Plan) -> tuple[Child, tuple[socket.socket, ...]]:
-    """Start a process as the plan says. Return it, with the sockets by which it comes to the server."""
+def isolated(start: Start, plan: Plan) -> tuple[Child, tuple[socket.socket, ...], int | None]:
+    """Start a process as the plan says.
+
+    Return it, the sockets by which it comes to the server, and a descriptor of its layers if it is sealed.
+    """
     if sys.platform != "linux":
         raise NoNamespaces("it needs Linux")
     ours, theirs = socket.socketpair()
@@ -46,7 +49,8 @@ def isolated(start: Start, plan: Plan) -> tuple[Child, tuple[socket.socket, ...]
     if said != b".":
         child.end(patience=5)
         raise NoNamespaces(said.decode(errors="replace") or "the process that makes it died")
-    return child, tuple(socket.socket(fileno=each) for each in descriptors)
+    layers = descriptors.pop() if plan["seal"] else None
+    return child, tuple(socket.socket(fileno=each) for each in descriptors), layers
 
 
 def joining(pid: int) -> list[str]:

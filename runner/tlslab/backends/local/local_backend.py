@@ -14,9 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from tlslab.backends import probe_entry
-from tlslab.backends.backend import Backend, Files, Link, Sandbox, build_step
+from tlslab.backends.backend import Backend, ChangedFile, Files, Link, Sandbox, build_step
 from tlslab.backends.channel import Channel
-from tlslab.backends.local import bundles, host_files, isolation, server_process
+from tlslab.backends.local import bundles, host_files, isolation, layer_changes, server_process
 from tlslab.backends.local.child import Child
 from tlslab.backends.local.login import login_variables
 from tlslab.backends.local.namespaces.lab_network import SERVER_ADDRESS
@@ -51,12 +51,14 @@ class LocalSandbox(Sandbox):
         agent: Child,
         cancellation: Cancellation,
         entrance: Entrance | None = None,
-        is_sealed: bool = False,
+        layers: int | None = None,
     ) -> None:
+        """`layers` is a descriptor of the folder that takes the writes of a sealed one."""
         self.folder = folder
+        self._layers = layers
         self.entrance = entrance
         # Libraries for Python 2 fail on a path with an accent, so such a folder goes by another name.
-        alias = f"/proc/{1 if is_sealed else agent.pid}/cwd"
+        alias = f"/proc/{agent.pid if layers is None else 1}/cwd"
         self.root = alias if prefix and not str(folder).isascii() else str(folder)
         self.prefix = os.path.join(self.root, prefix or "")
         self.probe = str(PROBE)
@@ -83,6 +85,12 @@ class LocalSandbox(Sandbox):
         written = sum(path.lstat().st_blocks * 512 for path in paths if os.path.lexists(path))
         return shutil.disk_usage(self.folder).free / 2 / written if written else math.inf
 
+    def folders_to_list(self, home: str) -> list[str]:
+        return [self.root]
+
+    def changed_elsewhere(self) -> list[ChangedFile]:
+        return [] if self._layers is None else list(layer_changes.changed_in(self._layers))
+
     def fetch(self, name: str, into: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             (self.folder / name).rename(into / Path(name).name)
@@ -91,6 +99,9 @@ class LocalSandbox(Sandbox):
         self.child.end(patience=5)
         for each in self.entrance.sockets if self.entrance else ():
             each.close()
+        if self._layers is not None:
+            os.close(self._layers)
+            self._layers = None
         if self.hand_back and self.used_since:
             self.hand_back(self.used_since)
         remove_tree(self.folder)
@@ -228,7 +239,7 @@ class LocalBackend(Backend):
             additions[f"{python.site_packages}/{probe_entry.NAME}"] = entry
         of_other_runs = [self.cache.root / "runs", self.cache.root / "logs"]
         _layers_of(folder).mkdir()
-        agent, sockets = isolation.isolated(
+        agent, sockets, layers = isolation.isolated(
             partial(self._start_agent, folder),
             {
                 "ports": list(network.ports) if network.is_lab else None,
@@ -241,7 +252,7 @@ class LocalBackend(Backend):
         )
         name = self.server_name if network.replaces_host else LAB_NAME
         entrance = Entrance(SERVER_ADDRESS, name, sockets=sockets) if network.is_lab else None
-        return LocalSandbox(folder, prefix, agent, self.cancellation, entrance, network.is_sealed)
+        return LocalSandbox(folder, prefix, agent, self.cancellation, entrance, layers)
 
     def _start_agent(
         self, folder: Path, wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()

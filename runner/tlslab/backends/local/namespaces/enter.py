@@ -3,7 +3,7 @@
     new DESCRIPTOR PLAN COMMAND...   make them, and tell DESCRIPTOR how that went
     join PID COMMAND...              enter those of a process that is not sealed
 
-The answer is a full stop with the server's sockets, if there are any, or else the cause of the failure.
+The answer is a full stop with the descriptors that `_enter` returns, or else the cause of the failure.
 """
 
 import contextlib
@@ -39,8 +39,8 @@ class Plan(TypedDict):
     seal: Seal | None
 
 
-def _enter(plan: Plan) -> list[socket.socket]:
-    """Carry the plan out, and return the server's sockets."""
+def _enter(plan: Plan) -> list[int]:
+    """Carry the plan out. Return the server's sockets, if there are any, and then a seal's layers."""
     seal, ports = plan["seal"], plan["ports"]
     # Root mounts first: only outside a user namespace can one overlay cover a whole file system.
     is_root = syscalls.unshare_as_root(syscalls.NEW_MOUNTS)
@@ -56,8 +56,9 @@ def _enter(plan: Plan) -> list[socket.socket]:
     if is_root:
         syscalls.unshare_as_user(syscalls.NEW_MOUNTS)
     syscalls.call("unshare", syscalls.NEW_NETWORK)
-    sockets = lab_network.make_networks(ports, plan["keeps_localhost"])
+    descriptors = [each.detach() for each in lab_network.make_networks(ports, plan["keeps_localhost"])]
     if seal and root:
+        descriptors.append(os.open(plan["layers"], os.O_RDONLY))  # it may be a mount that the host lacks
         _become_first_process()
         root.enter(seal["own"], seal["hidden"])
         for path in seal["needed"]:
@@ -68,7 +69,7 @@ def _enter(plan: Plan) -> list[socket.socket]:
             syscalls.bind(source, target)
     if seal:
         syscalls.give_up_mounting()
-    return sockets
+    return descriptors
 
 
 def _add_files(plan: Plan, layers: Layers | None, root: sealed_root.SealedRoot | None, is_root: bool) -> None:
@@ -93,11 +94,11 @@ def _become_first_process() -> None:
 def _new(descriptor: int, plan: Plan) -> None:
     with socket.socket(fileno=descriptor) as runner:
         try:
-            sockets = _enter(plan)
+            descriptors = _enter(plan)
         except (OSError, syscalls.Unsafe) as error:
             runner.send(os.fsencode(getattr(error, "strerror", None) or str(error)))
             sys.exit(1)
-        socket.send_fds(runner, [b"."], [each.fileno() for each in sockets])
+        socket.send_fds(runner, [b"."], descriptors)
 
 
 def _join(pid: int) -> None:

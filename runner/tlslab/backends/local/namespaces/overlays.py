@@ -7,6 +7,9 @@ from collections.abc import Iterator
 
 from tlslab.backends.local.namespaces import syscalls
 
+LOWER_LINK = ".lower"
+"""Ends the name of the link, beside each layer, to the folder that it covers."""
+
 
 class Layers:
     """A folder that holds the throwaway layers of one run."""
@@ -36,6 +39,7 @@ class Layers:
         with _short_name(lower) as low, _short_name(upper) as up, _short_name(self.new_folder()) as work:
             options += f",lowerdir={low},upperdir={up},workdir={work}"
             syscalls.mount("overlay", target, flags | syscalls.NO_DEVICES, options)
+        os.symlink(lower, upper + LOWER_LINK)
 
 
 def copy_rights(source: str, copy: str) -> None:
