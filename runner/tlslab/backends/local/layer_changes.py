@@ -16,8 +16,8 @@ def changed_in(layers: int) -> Iterator[ChangedFile]:
     folder = f"/proc/self/fd/{layers}"
     for name in os.listdir(folder):
         if name.endswith(LOWER_LINK):
-            link = f"{folder}/{name}"
-            yield from _changed_below(link.removesuffix(LOWER_LINK), os.path.realpath(link))
+            lower = os.path.realpath(os.readlink(f"{folder}/{name}"))
+            yield from _changed_below(f"{folder}/{name.removesuffix(LOWER_LINK)}", lower)
 
 
 def _changed_below(upper: str, lower: str) -> Iterator[ChangedFile]:
