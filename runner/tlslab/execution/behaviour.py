@@ -7,6 +7,7 @@ from tlslab.execution.events import Event, Start
 from tlslab.execution.observation import Observation
 from tlslab.execution.service import Answer
 from tlslab.execution.transcript import Transcript
+from tlslab.execution.written_files import written_in
 
 
 class LibraryLog(Event):
@@ -39,6 +40,6 @@ def behaviour_of(seen: Observation) -> Behaviour | None:
         seen.of(Answer),
         seen.output[: seen.stopped_at],
         seen.of(LibraryLog),
-        None,
+        written_in(seen),
         start.folder if start else "",
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tlslab.backends.channel import Message
-from tlslab.execution import open_files
+from tlslab.execution import open_files, written_files
 from tlslab.execution.events import RawEvent, parse_events
 from tlslab.execution.launch import Launch
 from tlslab.execution.observation import Ending, Observation
@@ -34,14 +34,21 @@ def run_process(launch: Launch, follower: Follower) -> Observation:
     if not (launch.network.is_lab or launch.built.backend.is_isolated):
         check_port_is_free(launch.cell.load)
     launch.sandbox.agent.send(probe=launch.sandbox.probe, files=open_files.wanted(launch.cell.load))
+    observes_files = written_files.is_observed(launch)
+    # A gate run is cut short, and a command that runs once may go on for days.
+    is_transcribed = not (launch.options.gate or launch.cell.runs_once)
     with launch.site() as site:
-        # A gate run is cut short, and a command that runs once may go on for days.
-        is_compared = not (launch.options.gate or launch.cell.runs_once)
-        if is_compared:
+        if is_transcribed:
             site.begin_transcript(launch.cell.server.sets_cookies)
+        if observes_files:
+            written_files.list_beforehand(launch, launch.variables(site))
         launch.start(site)
         seen = _Process(launch, site).follow(follower)
-        return replace(seen, transcript=site.transcript()) if is_compared else seen
+        if is_transcribed:
+            seen = replace(seen, transcript=site.transcript())
+    if observes_files and not seen.was_cut_short:
+        return replace(seen, written=written_files.collect(launch))
+    return seen
 
 
 class _Process:

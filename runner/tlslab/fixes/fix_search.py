@@ -127,7 +127,7 @@ class FixSearch:
         ended = "budget" if proposals or running else "exhausted"
         has_none_better = standings.wants_only_settings and not (running or proposals.has_settings)
         if standings.is_settled or has_none_better:
-            ended = "fix"
+            ended = "fix" if standings.fixes else "exhausted"
         elif not (running or proposals.ready()):
             proposals.look_ahead(_MOST_NEXT)
         if not standings.fixes:

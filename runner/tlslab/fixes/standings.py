@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 
+from tlslab.analysis.oracle import Outcome
 from tlslab.fixes import weakening
 from tlslab.fixes.trial import FixTrial
 from tlslab.search.proof import Prover
@@ -9,7 +10,7 @@ from tlslab.search.proof import Prover
 _TRIES_FOR_A_FREE_FIX = 6
 """Of changes other than TLS settings, once a fix that weakens security is proven."""
 _TRIES_FOR_A_SAFE_FIX = 15
-"""The same, once a fix with other cautions is proven."""
+"""The same, once a fix with other cautions is proven, or a cure has changed behaviour."""
 
 
 class Standings:
@@ -60,16 +61,20 @@ class Standings:
 
     @property
     def wants_only_settings(self) -> bool:
-        """True once the best fix is unsafe, and only a narrower TLS setting could do better.
+        """True once a cure is known that may do harm, and only a narrower TLS setting could do better.
 
         Where a looser setting cures, the client refused on purpose, and no other release accepts for free.
         """
-        if not (fix := self.unsafe_leader):
-            return False
-        if not fix.safety.weakens:
+        fix = self.unsafe_leader
+        if not (fix and fix.safety.weakens):
             return self._tries >= _TRIES_FOR_A_SAFE_FIX
         is_on_purpose = fix.safety.is_tls_setting or weakening.is_unavoidable(fix.baseline.result)
         return is_on_purpose or self._tries >= _TRIES_FOR_A_FREE_FIX
+
+    @property
+    def _knows_a_harmful_cure(self) -> bool:
+        rejected = (trial for trial in self.trials if trial.ruling.outcome == Outcome.CHANGED)
+        return bool(self.unsafe_leader) or any(not trial.is_users_own for trial in rejected)
 
     def is_safer(self, trial: FixTrial) -> bool:
         """Check that a trial risks less than the best fix, if that is unsafe."""
@@ -84,6 +89,6 @@ class Standings:
         if trial.cell.key in self.started or not self.could_lead(trial):
             return False
         self.started.add(trial.cell.key)
-        if self.unsafe_leader and not trial.safety.is_tls_setting:
+        if self._knows_a_harmful_cure and not trial.safety.is_tls_setting:
             self._tries += 1
         return True

@@ -27,7 +27,7 @@ _PATTERNS = {
 }
 _KNOWN = re.compile("|".join(f"({pattern})" for pattern in _PATTERNS.values()))
 _STAND_INS = list(_PATTERNS)
-_AFTER_A_TIME_WORD = re.compile(rf"(?i)((?<![a-z]){_TIME_WORDS}\W{{1,4}}){_NUMBER}")
+_AFTER_A_TIME_WORD = re.compile(rf"(?i)((?<![a-z]){_TIME_WORDS}[\s:=\"'(]{{1,4}}){_NUMBER}")
 _ANY_NUMBER = re.compile(_NUMBER)
 
 
