@@ -24,7 +24,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     for benchmark in (
         *(runs.repro, runs.matrix, runs.probe, runs.explain, runs.thousand, profiles.server_grid),
         *(isolation.lab_network, isolation.sealing, builds.cold, builds.first_verdict, searches.blame),
-        *(watching.throughput, watching.attaching, watching.snapshot),
+        *(watching.throughput, watching.attaching, watching.snapshot, searches.patch),
     )
 }
 

@@ -1,15 +1,48 @@
-"""The number of environments that `blame` builds."""
+"""What a search takes: the time to a written patch, and the environments that `blame` builds."""
 
+import json
 import random
+import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from meter import LOCAL, Measured, Row, Unmeasured, tlslab
+from meter import LOCAL, ROOT, Measured, Row, Unmeasured, tlslab
 from tlslab.base.cache import cache_root
 from wheels import write_wheel
 
 DOWNLOADED = ("conda-packages", "downloads", "interpreters", "mutexes", "repodata", "uv")
+PATCHED = (
+    *(
+        "requests-inside-async-def",
+        "httpx-client-for-each-call",
+        "tornado-ten-at-a-time",
+        "boto3-pool-of-ten",
+    ),
+    *("grequests-pyopenssl-epoll-serial", "late-patch-ssl-recursion", "pool-full-discards-connections"),
+    *("aiohttp-async-timeout-4", "cachecontrol-urllib3-2-strict"),
+)
+"""Cases of each kind of fault but races and hangs."""
+
+
+def patch() -> Iterator[Row]:
+    """Time warm runs of `repro --write-fix`, each against the moment at which it printed its verdict."""
+    ratios = sorted(map(_time_to_patch, PATCHED))
+    what = "warm `repro` to a written patch / to its first verdict"
+    detail = f"the median of {len(ratios)} cases, from {ratios[0]:.2g}x to {ratios[-1]:.2g}x"
+    yield Row(what, statistics.median(ratios), 4, "x", detail)
+
+
+def _time_to_patch(name: str) -> float:
+    folder = ROOT / "tests" / "cases" / name
+    case = json.loads((folder / "case.json").read_text())
+    words = ("app.py", "-r", "requirements.txt", "--python", case["python"], *case.get("options", ()), *LOCAL)
+    with tempfile.TemporaryDirectory() as scratch:
+        for _ in ("cold", "warm"):
+            run = tlslab("repro", *words, "--write-fix", f"{scratch}/fix.diff", cwd=folder)
+    if not (written := [second for second, line in run.lines if line.startswith("Wrote ")]):
+        raise Unmeasured(f"{name} got no patch:\n{run.out}")
+    return written[0] / run.first_output
 
 
 def _environments(run: Measured) -> int:

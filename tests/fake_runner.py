@@ -59,7 +59,7 @@ def baseline(faulty=FAILED, cell=CELL):
     return Baseline(cell, faulty, Oracle.of(faulty, Intent()))
 
 
-def searched(behave, listed=(), propose=None, faulty=FAILED, budget=10_000):
+def searched(behave, listed=(), propose=None, faulty=FAILED, budget=10_000, **more):
     """Run a whole search. `propose` takes a FaultContext, as a source of candidates does."""
     runner = FakeRunner(behave)
     sources = (
@@ -73,6 +73,7 @@ def searched(behave, listed=(), propose=None, faulty=FAILED, budget=10_000):
         listed,
         budget=budget,
         sources=sources,
+        **more,
     )
     search = FixSearch(runner, problem)
     search.run()
