@@ -29,6 +29,11 @@ def start(variables=None):
         _restore_variables(variables)
     if os.environ.get("TLSLAB_EVENTS") and not _started:
         _started.append(True)
-        from tlslab_probe import lifecycle
+        if os.environ.get("TLSLAB_SUITE"):
+            from tlslab_probe import suite
 
-        lifecycle.start()
+            suite.start()
+        else:
+            from tlslab_probe import lifecycle
+
+            lifecycle.start()

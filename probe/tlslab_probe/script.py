@@ -25,10 +25,9 @@ def _running(path):
     return lambda *_: _execute(path, {"__name__": "tlslab_setup"})
 
 
-def set_up():
-    # type: () -> None
+def schedule(steps):
+    # type: (list[list[str]]) -> None
     """Schedule each [when, file] of TLSLAB_SETUP. When is "start", "first request" or "import MODULE"."""
-    steps = json.loads(os.environ.pop("TLSLAB_SETUP", "[]"))
     for when, path in steps:
         if when == "first request":
             failures.before_first_request.append(_running(path))
@@ -47,7 +46,7 @@ def run():
     namespace = sys.modules["__main__"].__dict__
     namespace["__doc__"] = None
     try:
-        set_up()
+        schedule(json.loads(os.environ.pop("TLSLAB_SETUP", "[]")))
         _execute(path, namespace)
     except BaseException:
         failures.report("script", *sys.exc_info())

@@ -89,6 +89,7 @@ def blame(
     ] = None,
     write_fix: own.WriteFix = None,
     unsafe_fixes: own.UnsafeFixes = False,
+    test: own.Test = None,
     allow_side_effects: shared.SideEffects = False,
     refresh: own.Refresh = False,
     backend: shared.Backend = "auto",
@@ -103,7 +104,7 @@ def blame(
 
     run = running.of(words)
     good_end, bad_end = (rebuilding.of(run, python, [freeze]) for freeze in (good, bad))
-    fixing = FixOptions(budget, (), write_fix, allow_side_effects, unsafe_fixes)
+    fixing = FixOptions(budget, (), write_fix, allow_side_effects, unsafe_fixes, test)
     with printing.open_session(backend, json, refresh) as session:
         results = blame(session, BlameRequest(good_end, bad_end, fixing))
         session.listener.note(summary(redacted(results)))

@@ -44,6 +44,14 @@ WriteFix = Annotated[
 UnsafeFixes = Annotated[
     bool, Option("--unsafe-fixes", help="Let --write-fix write an unsafe fix, if there is no safe one.")
 ]
+Test = Annotated[
+    str | None,
+    Option(
+        metavar="COMMAND",
+        help="Your tests, as a shell command. What passes without a fix must pass with it. "
+        "A run may take 15 minutes, or a longer --timeout.",
+    ),
+]
 ANY_PYTHON = "Any CPython from 2.6 on, such as 2.7 or 3.12.4. Default: by the script's inline metadata."
 
 
@@ -196,11 +204,17 @@ class SearchFlags:
     ] = None
     write_fix: WriteFix = None
     unsafe_fixes: UnsafeFixes = False
+    test: Test = None
     allow_side_effects: shared.SideEffects = False
 
     def options(self) -> "FixOptions":
         from tlslab.engine.fix_options import FixOptions
 
         return FixOptions(
-            self.budget, self.tries or (), self.write_fix, self.allow_side_effects, self.unsafe_fixes
+            self.budget,
+            self.tries or (),
+            self.write_fix,
+            self.allow_side_effects,
+            self.unsafe_fixes,
+            self.test,
         )

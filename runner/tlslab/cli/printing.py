@@ -86,6 +86,8 @@ def repeating_command(words: Sequence[str]) -> str:
         elif word.partition("=")[0] == "--env":
             name = (word.partition("=")[2] or next(rest, "")).partition("=")[0]
             kept += ["--env", f"{name}=dummy" if "--untrusted" in words else name]
+        elif word.partition("=")[0] == "--test":
+            kept += ["--test", word.partition("=")[2] or next(rest, "")]
         elif word.partition("=")[0] not in (*_OUTPUTS, "--shrink"):
             kept.append(word)
     return shlex.join(["tlslab", *redact_command(kept)])

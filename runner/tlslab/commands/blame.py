@@ -12,10 +12,11 @@ from tlslab.base.text import plural
 from tlslab.base.threads import parallel_map
 from tlslab.engine import patch_file
 from tlslab.engine.fix_checks import checks_for
-from tlslab.engine.fix_options import FixOptions
+from tlslab.engine.fix_options import DiagnosisOptions, FixOptions
 from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
+from tlslab.engine.suite import suite_of
 from tlslab.engine.user_environment import UserEnvironment, exactly
 from tlslab.fixes.records import fix_of
 from tlslab.fixes.trial import FixTrial
@@ -44,6 +45,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     log, fixing = session.log, request.fixing
     session.allow_side_effects(fixing.allows_side_effects)
     fixing.check(request.bad.cell, [*request.good.requirements, *request.bad.requirements])
+    suite = suite_of(session, request.bad.cell, DiagnosisOptions(test=fixing.test))
     both = [for_its_pins(request.good), request.bad]
     good_end, bad_end = parallel_map(lambda end: end.rebuilt(session), both, 2)
     was, now = (_pins(session, cell) for cell in (good_end, bad_end))
@@ -65,6 +67,8 @@ def blame(session: Session, request: BlameRequest) -> Results:
     log.keep(good, good_result)
     baseline = _baseline(bad, subject, good_result)
     if not baseline:
+        if suite:
+            session.progress.say("warning: there is no fault to cure, so --test was not used")
         return log.results
 
     def keep(trial: FixTrial) -> None:
@@ -84,7 +88,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"
     names = [change.target or "" for change in found.changes] if found.is_fix else []
     if found.is_fix:  # only now: the pins are to blame even if it is unwise to put them back
-        checks = checks_for(session)
+        checks = checks_for(session, suite)
         found.cautions = tuple(checks.cautions(found))
         FixProver(session, checks).vet(found)
     log.keep(bad, subject, DiagnosisResult(fixes=[fix_of(found, None)], search=search))

@@ -51,9 +51,10 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
     session.allow_side_effects(fixing.allows_side_effects)
     cell = _cell(python, run)
     check_port_is_free(cell.load)
-    if cell.runs_once and (fixing.tries or fixing.write_fix):
+    if cell.runs_once and (fixing.tries or fixing.write_fix or fixing.test is not None):
         raise UsageError(
-            "a command runs once, so no fix is tried on it. --try and --write-fix need a SCRIPT, or --load."
+            "a command runs once, so no fix is tried on it. "
+            "--test, --try and --write-fix need a SCRIPT, or --load."
         )
     if is_grid := run.choices.server == ALL:
         server_grid.check_grid(cell, fixing)

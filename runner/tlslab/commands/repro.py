@@ -69,6 +69,10 @@ def repro(session: Session, request: ReproRequest) -> Results:
 
         cell = _shrunk(session, diagnosis, cell, fixing.budget) if request.shrink else cell
         save(session, request.save, given, cell, result)
+        if fixing.test:
+            session.progress.say(
+                "the stage does not hold --test, which checks a fix and is no part of the run"
+            )
     return session.log.results
 
 

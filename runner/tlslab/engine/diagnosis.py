@@ -16,6 +16,7 @@ from tlslab.engine.fix_options import DiagnosisOptions
 from tlslab.engine.reproduction import baseline_of, looked_at, sealed_baseline
 from tlslab.engine.scheduler import get_ready, run_cells, run_for_real, start_cell
 from tlslab.engine.session import Session
+from tlslab.engine.suite import suite_of
 from tlslab.reports import real_runs
 from tlslab.results.model import BROKEN, NOT_RUN
 from tlslab.search.runner import Run, Watch
@@ -38,6 +39,7 @@ class Diagnosis:
         self._cell = cell.but(sampling=cell.sampling.but(baseline=None))
         self._options = options
         self._fixing: Fixing | None = None
+        self._suite = suite_of(session, cell, options)
         self.found = DiagnosisResult()
 
     @property
@@ -145,7 +147,7 @@ class Diagnosis:
     def _fixing_from(self, baseline: Baseline) -> "Fixing":
         from tlslab.engine.fixing import Fixing  # slow to import, and a healthy run needs none of it
 
-        return Fixing(self._session, self._cell, self._options, baseline)
+        return Fixing(self._session, self._cell, self._options, baseline, self._suite)
 
     def _hold_back(self, why: str) -> None:
         self._fixing_from(baseline_of(self._cell, self.result)).hold_back(self.found, why)
@@ -156,8 +158,9 @@ class Diagnosis:
         self._session.log.keep(self._cell, self.result, self.found)
 
     def _warn_of_unused_ideas(self) -> None:
-        if self._options.ideas:
-            self.result = self.result.with_warnings("The run showed no fault, so --try was not used.")
+        for flag, value in {"--try": self._options.ideas, "--test": self._options.test}.items():
+            if value:
+                self.result = self.result.with_warnings(f"The run showed no fault, so {flag} was not used.")
 
     def _warn_of_other_runs(self, others: Sequence[Judgement]) -> None:
         if other := next((other for other in others if other.verdict in BROKEN), None):

@@ -7,6 +7,7 @@ from tlslab.analysis.faults import waits_of
 from tlslab.analysis.judgement import Judgement
 from tlslab.engine.reproduction import own_files, sources_of
 from tlslab.engine.session import Session
+from tlslab.engine.suite.suite import Suite
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes import cautions
 from tlslab.fixes.candidate import FaultContext
@@ -38,7 +39,7 @@ def _whole_context(session: Session, cell: Cell, result: Judgement) -> FaultCont
     return replace(context, catalog=IndexCatalog(builder.downloads, recipe, builder.locker.lock(recipe)))
 
 
-def checks_for(session: Session) -> Checks:
+def checks_for(session: Session, suite: Suite | None) -> Checks:
     @cache
     def fault_of(baseline: Baseline) -> FaultContext:
         return _whole_context(session, baseline.cell, baseline.result)
@@ -47,4 +48,4 @@ def checks_for(session: Session) -> Checks:
         assert trial.result
         return cautions.of(Cure(fault_of(trial.baseline), trial.changes, trial.cell, trial.result))
 
-    return Checks(cautions_of)
+    return Checks(cautions_of, suite.vet) if suite else Checks(cautions_of)

@@ -1,6 +1,7 @@
 """The options of a search for a fix, and the user's own ideas for one: pins and diffs."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.base.masking import secrets
 from tlslab.base.text import last_lines
 from tlslab.spec.cell import Cell, package_name
 from tlslab.spec.change import Change, Pin, Removal, SourceEdit, source_of
@@ -34,6 +36,8 @@ class DiagnosisOptions:
     """The stage's own."""
     rebuild: Callable[[Cell], Cell] | None = None
     """Gives a copy of an environment that is not the lab's to change."""
+    test: str | None = None
+    """The shell command of the user's own tests."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,11 @@ class FixOptions:
     allows_side_effects: bool = False
     allows_unsafe: bool = False
     """Whether `write_fix` may get an unsafe fix."""
+    test: str | None = None
 
     def check(self, cell: Cell, requirements: Sequence[Path]) -> None:
+        if self.test is not None:
+            _check_test(self.test)
         if (output := self.write_fix) and output.is_file():
             inputs = [cell.workload.script, *requirements, *map(Path, self.tries)]
             is_an_input = any(path and path.exists() and path.samefile(output) for path in inputs)
@@ -59,7 +66,22 @@ class FixOptions:
             budget=DEFAULT_BUDGET if self.budget is None else self.budget,
             wants_patch=bool(self.write_fix),
             ideas={word: _idea(word, cell, requirements) for word in self.tries},
+            test=self.test,
         )
+
+
+def _check_test(command: str) -> None:
+    """Refuse a command that no shell would take, and remember its secrets."""
+    if not command.strip():
+        raise UsageError("--test is empty. Give the command that runs your tests, such as --test 'pytest -q'")
+    secrets.remember_command(["--test", command])
+    with suppress(ValueError):
+        secrets.remember_command(shlex.split(command))
+    if shutil.which("sh"):
+        parsed = subprocess.run(["sh", "-n", "-c", command], stdin=subprocess.DEVNULL, capture_output=True)
+        if parsed.returncode:
+            said = last_lines(parsed.stderr.decode(errors="replace"), 2)
+            raise UsageError(f"--test is not a command that `sh` can read: {said}")
 
 
 def _idea(word: str, cell: Cell, requirements: Sequence[Path]) -> tuple[Change, ...]:

@@ -16,6 +16,7 @@ from tlslab.engine.fix_checks import checks_for, context_of
 from tlslab.engine.fix_options import DiagnosisOptions
 from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.session import Session
+from tlslab.engine.suite.suite import Suite
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.edits.remedy import remedy_edit
 from tlslab.fixes.fix_search import FixSearch
@@ -38,7 +39,12 @@ class Fixing:
     """One search for a fix of the subject. The baseline's cell is the subject, or its twin."""
 
     def __init__(
-        self, session: Session, subject: Cell, options: DiagnosisOptions, baseline: Baseline
+        self,
+        session: Session,
+        subject: Cell,
+        options: DiagnosisOptions,
+        baseline: Baseline,
+        suite: Suite | None,
     ) -> None:
         self._session = session
         self._subject = subject
@@ -54,7 +60,7 @@ class Fixing:
             written=self._written,
             budget=options.budget,
             wants_patch=options.wants_patch,
-            checks=checks_for(session),
+            checks=checks_for(session, suite),
         )
         self.search = FixSearch(session, self._problem)
 

@@ -15,7 +15,8 @@ from tlslab.spec.expand import against_each
 def check_grid(cell: Cell, fixing: FixOptions, saves: bool = False) -> None:
     """Raise if something was asked for that needs one diagnosis, or one run."""
     of_search = {"--budget": fixing.budget, "--try": fixing.tries, "--write-fix": fixing.write_fix}
-    for flag in (flag for flag, value in (of_search | {"--save": saves}).items() if value):
+    others = {"--test": fixing.test is not None, "--save": saves}
+    for flag in (flag for flag, value in (of_search | others).items() if value):
         raise UsageError(f"--server all diagnoses nothing, so it has no {flag}. Name one profile.")
     if cell.runs_once:
         raise UsageError("a command runs once, against one server. --server all needs a SCRIPT, or --load.")

@@ -42,10 +42,16 @@ class FixProver(Prover):
         return trial
 
     def confirm(self, trials: Sequence[Trial]) -> None:
-        super().confirm(trials)
-        for trial in trials:
-            if isinstance(trial, FixTrial) and trial.is_proven:
-                self.vet(trial)
+        unvetted = [trial for trial in trials if isinstance(trial, FixTrial)]
+        try:
+            super().confirm(trials)
+            while unvetted:
+                if unvetted[0].is_proven:
+                    self.vet(unvetted[0])
+                del unvetted[0]
+        finally:  # after Ctrl-C, what is proven is still written
+            for trial in (trial for trial in unvetted if trial.is_proven):
+                trial.is_proven, trial.doubt = False, "its checks were cut short"
 
     def vet(self, trial: FixTrial) -> None:
         """Reject a proven change that alters more than the fault."""

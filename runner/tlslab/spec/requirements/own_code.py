@@ -25,7 +25,7 @@ def import_root(workload: Workload, project: Path) -> str | None:
     """Return where the project's modules lie in the working folder, if a command has them copied there."""
     if not workload.command or _VARIABLE in dict((*workload.settings, *workload.variables)):
         return None
-    root = _source_folder(project)
+    root = source_folder(project)
     return workload.name_of(root) if root.is_dir() else None
 
 
@@ -47,14 +47,15 @@ def additions(before: Workload, after: Workload) -> str:
     return ", ".join([*variables, *(os.path.relpath(path) for _, path in after.files[len(before.files) :])])
 
 
-def _source_folder(project: Path) -> Path:
+def source_folder(project: Path) -> Path:
+    """Return the folder from which the project's modules are imported."""
     source = Path(os.path.abspath(project), "src")
     return source if source.is_dir() and not (source / "__init__.py").exists() else source.parent
 
 
 def _modules(project: Path) -> list[Path]:
     """Return the top-level packages and modules that installing the project would give."""
-    root = _source_folder(project)
+    root = source_folder(project)
     children = [path for path in sorted(root.glob("*")) if path.name not in _NOT_INSTALLED]
     children = [path for path in children if path.name.removesuffix(".py").isidentifier()]
     if root.name == "src":
