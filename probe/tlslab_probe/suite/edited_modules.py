@@ -11,6 +11,12 @@ from tlslab_probe.events import emit, text
 from tlslab_probe.type_names import Any  # noqa: F401
 
 
+def _read(path):
+    # type: (str) -> bytes
+    with open(path, "rb") as file:
+        return file.read()
+
+
 def _lines(content):
     # type: (bytes) -> set[bytes]
     return set(line.strip() for line in content.splitlines() if line.strip())
@@ -33,7 +39,6 @@ class _Finder(object):
         # type: (list[tuple[str, bytes, bytes]]) -> None
         self.edits = [(_module_path(name), name, before, after) for name, before, after in edits]
         self.finding = set()  # type: set[str]
-        self.found = {}  # type: dict[str, tuple[str, bytes]]
 
     def _edits_of(self, module):
         # type: (str) -> list[tuple[str, bytes, bytes]]
@@ -42,11 +47,9 @@ class _Finder(object):
     def _source(self, module, path):
         # type: (str, Any) -> bytes | None
         """Return the fix's version of the module that was found at `path`, if it has one."""
-        if not (path and path.endswith(".py") and os.path.isfile(path)):
+        if not (path and path.endswith(".py") and os.access(path, os.R_OK)):
             return None
-        with open(path, "rb") as file:
-            content = file.read()
-        edits = self._edits_of(module)
+        content, edits = _read(path), self._edits_of(module)
         for _, before, after in edits:
             if content == after or (content == before and before):
                 return after
@@ -72,7 +75,7 @@ class _Finder(object):
                 loader.get_code = lambda _: loader.source_to_code(source, loader.path)
         return spec
 
-    def find_module(self, name, path=None):  # Python 2's protocol, with load_module
+    def find_module(self, name, path=None):  # Python 2's protocol
         # type: (str, Any) -> Any
         if sys.version_info[0] > 2 or not self._edits_of(name):
             return None
@@ -84,20 +87,36 @@ class _Finder(object):
             file.close()
         found = found if file else os.path.join(found, "__init__.py")
         source = self._source(name, found)
-        if source is None:
-            return None
-        self.found[name] = found, source
-        return self
+        return None if source is None or source == _read(found) else _OldLoader(found, source)
+
+
+class _OldLoader(object):
+    """Loads a module from the given source on Python 2, also for `python -m`."""
+
+    def __init__(self, path, source):
+        # type: (str, bytes) -> None
+        self.path, self.source = path, source
+
+    def get_filename(self, _):
+        # type: (str) -> str
+        return self.path
+
+    def is_package(self, _):
+        # type: (str) -> bool
+        return os.path.basename(self.path) == "__init__.py"
+
+    def get_code(self, _):
+        # type: (str) -> Any
+        return compile(self.source.replace(b"\r\n", b"\n") + b"\n", self.path, "exec")
 
     def load_module(self, name):
         # type: (str) -> Any
-        path, source = self.found[name]
         module = sys.modules.setdefault(name, type(sys)(name))
-        module.__file__ = path
-        if os.path.basename(path) == "__init__.py":
-            module.__path__ = [os.path.dirname(path)]
+        module.__file__ = self.path
+        if self.is_package(name):
+            module.__path__ = [os.path.dirname(self.path)]
         try:
-            exec(compile(source.replace(b"\r\n", b"\n") + b"\n", path, "exec"), module.__dict__)
+            exec(self.get_code(name), module.__dict__)
         except BaseException:
             sys.modules.pop(name, None)
             raise

@@ -1,7 +1,7 @@
 """Reports how each test ended, under pytest and under the runners that build on unittest."""
 
 from tlslab_probe.events import emit, text
-from tlslab_probe.hooks import after_import, wrap
+from tlslab_probe.hooks import after_import, wrap, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
 _OF_UNITTEST = {
@@ -87,16 +87,11 @@ def _run_suite(original, args, kwargs):
     return result
 
 
-def _watch_unittest(unittest):
-    # type: (Any) -> None
-    result = getattr(unittest, "TestResult", None)
-    for method, outcome in _OF_UNITTEST.items():
-        wrap(result, method, _reporting(outcome))
-    wrap(result, "addSubTest", _add_subtest)
-    wrap(getattr(unittest, "TextTestRunner", None), "run", _run_suite)
-
-
 def install():
     # type: () -> None
     after_import("_pytest.config", lambda config: wrap(config, "get_config", _with_plugin))
-    after_import("unittest", _watch_unittest)
+    # Not `unittest` itself: on Python 2, a module that has a callback cannot be run with -m.
+    for method, outcome in _OF_UNITTEST.items():
+        wrap_method("unittest.result", "TestResult", method, _reporting(outcome))
+    wrap_method("unittest.result", "TestResult", "addSubTest", _add_subtest)
+    wrap_method("unittest.runner", "TextTestRunner", "run", _run_suite)

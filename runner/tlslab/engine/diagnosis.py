@@ -160,7 +160,9 @@ class Diagnosis:
     def _warn_of_unused_ideas(self) -> None:
         for flag, value in {"--try": self._options.ideas, "--test": self._options.test}.items():
             if value:
-                self.result = self.result.with_warnings(f"The run showed no fault, so {flag} was not used.")
+                text = f"The run showed no fault, so {flag} was not used."
+                self.result = self.result.with_warnings(text)
+                self._session.progress.say(f"warning: {text}")  # the table with the others is out already
 
     def _warn_of_other_runs(self, others: Sequence[Judgement]) -> None:
         if other := next((other for other in others if other.verdict in BROKEN), None):
