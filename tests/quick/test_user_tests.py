@@ -225,7 +225,7 @@ def test_no_fix_is_proven_whose_tests_were_interrupted():
     trials = [prover.screen(FixTrial.of(faulty, [pin(text)])) for text in ("a==1", "b==1")]
     with contextlib.suppress(KeyboardInterrupt):
         prover.confirm(trials)
-    assert [(trial.is_fix, trial.doubt) for trial in trials] == [(False, "its checks were cut short")] * 2
+    assert all("cut short" in trial.doubt and not trial.is_fix for trial in trials)
 
 
 @pytest.mark.parametrize(

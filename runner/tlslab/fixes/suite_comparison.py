@@ -11,7 +11,6 @@ RUNS_TO_REJECT = 3
 """On each side. A test that fails half the time rejects a good fix once in 64."""
 MOST_RUNS = 5
 _MOST_NAMED = 3
-_ADVICE = "make the command pass in this folder, with the packages that the lab installs"
 
 Side = Callable[[int], SuiteRun]
 """Gives the run of this number, from 0."""
@@ -45,7 +44,9 @@ def compare(without: Side, with_fix: Side) -> TestsOutcome:
         )
     best = max(after, key=lambda run: len(run.passes))
     if why := _why_unjudged(first, best):
-        return TestsOutcome(caution=f"Your tests could not check it: {why}{_quoted(best)}; {_ADVICE}")
+        return TestsOutcome(
+            caution=f"Your tests could not check it: {why}{_quoted(best)}; {_advice(first, best)}"
+        )
     return TestsOutcome(passed=_passed(first, best, flaky - {THE_COMMAND}))
 
 
@@ -60,6 +61,14 @@ def _why_unjudged(before: SuiteRun, after: SuiteRun) -> str:
     if before.failure == after.failure:
         return f"the command {after.failure}, with the fix and without"
     return f"the command {after.failure} with the fix, and {before.failure or 'passes'} without"
+
+
+def _advice(before: SuiteRun, after: SuiteRun) -> str:
+    if before.is_cut_short or after.is_cut_short:
+        return "give --test fewer tests, or give a longer --timeout"
+    if after.has_runner:
+        return "give --test a command whose tests can pass in this folder"
+    return "correct the command, or add what it needs, such as pytest, to your requirements"
 
 
 def _broken(names: Collection[str], runs: Sequence[SuiteRun]) -> str:
