@@ -31,9 +31,9 @@ class Checks:
     """The checks of a fix that need more than its runs."""
 
     cautions: Callable[[FixTrial], Sequence[str]] = lambda _: ()
-    tests: Callable[[FixTrial], TestsOutcome] = lambda _: TestsOutcome()
     source: Callable[[FixTrial], str] = lambda _: ""
     """Gives all of the user's code, unchanged."""
+    tests: Callable[[FixTrial], TestsOutcome] | None = None
 
 
 class FixProver(Prover):
@@ -87,7 +87,7 @@ class FixProver(Prover):
         return [Run(callers.provoking(cell, source)) for cell in (trial.control, trial.cell)]
 
     def _broken_tests(self, trial: FixTrial) -> str:
-        tests = self._checks.tests(trial)
+        tests = self._checks.tests(trial) if self._checks.tests else TestsOutcome()
         trial.tests = tests.passed
         trial.cautions += (tests.caution,) if tests.caution else ()
         return tests.broken
