@@ -12,6 +12,7 @@ from tlslab.fixes import cautions
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits.locks import queues_only_at_own_locks
+from tlslab.fixes.project_files import ProjectFiles
 from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.vetting import Checks
 from tlslab.results.model import SLOW
@@ -33,6 +34,7 @@ def _whole_context(session: Session, cell: Cell, result: Judgement) -> FaultCont
     sources, recipe, builder = sources_of(cell, result), cell.environment, session.builder
     script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, own_files(result))
     context = FaultContext(cell, result, sources, script if script in sources else None)
+    context = replace(context, nearby=ProjectFiles.of(cell))
     if not isinstance(recipe, Recipe):
         return context
     return replace(context, catalog=IndexCatalog(builder.downloads, recipe, builder.locker.lock(recipe)))

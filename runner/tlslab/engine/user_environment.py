@@ -1,5 +1,6 @@
 """An environment that a user brings, with the script to run in it."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -70,7 +71,9 @@ class UserEnvironment:
             environment = Recipe(self.python, self.openssl, as_of=self.as_of or self.freeze.as_of)
         else:
             environment = Image(self.image or "", run.words[0] if run.is_command else None)
-        return run.cell(label, environment, extras).but(sampling=Sampling(self.repeat))
+        files = tuple(Path(os.path.abspath(path)) for path in self.requirements)
+        cell = run.cell(label, environment, extras)
+        return cell.but(sampling=Sampling(self.repeat), requirement_files=files)
 
     @cached_property
     def freeze(self) -> Freeze:

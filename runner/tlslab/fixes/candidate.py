@@ -18,6 +18,7 @@ from tlslab.analysis.judgement import Judgement
 from tlslab.base.errors import LabError
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.project_files import ProjectFiles
 from tlslab.fixes.safety import Safety
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change
@@ -36,6 +37,13 @@ class FaultContext:
     """Which of them is run. A command has none."""
     catalog: IndexCatalog | None = None
     """None where packages cannot be changed."""
+    nearby: ProjectFiles = field(default_factory=ProjectFiles)
+    """The project as it is on disk. Read `files`."""
+
+    @property
+    def files(self) -> ProjectFiles:
+        """All the project's files, also those that the run did not use. No edit can reach those."""
+        return self.nearby.with_edits(self.sources)
 
 
 @dataclass(frozen=True)

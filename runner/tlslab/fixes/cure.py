@@ -7,6 +7,7 @@ from functools import cached_property
 from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.project_files import ProjectFiles
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change
@@ -38,3 +39,9 @@ class Cure:
         """The user's Python files, with the changes."""
         edits = dict(self.cell.workload.edits)
         return Codebase({**self.fault.sources, **{name: edits[name] for name in self.edited}})
+
+    @cached_property
+    def files(self) -> ProjectFiles:
+        """All the project's files, with the changes. `fault.files` has them without."""
+        edits = dict(self.cell.workload.edits)
+        return self.fault.files.with_edits({name: edits[name] for name in self.edited})

@@ -251,6 +251,8 @@ class Cell(Value):
     load: Load = Load()
     sampling: Sampling = Sampling()
     remarks: Remarks = Remarks()
+    requirement_files: tuple[Path, ...] = ()
+    """The user's, by their absolute paths. Code near them shares the environment."""
 
     @property
     def id(self) -> str:
