@@ -55,6 +55,8 @@ class Index(_Server):
         folder.mkdir()
         self.folder, self.login, self.absent = folder, login, absent
         self.files, self.is_down, self.busy_answers = {}, False, 0
+        self.vulnerabilities, self.redirects = {}, {}
+        """What the JSON API lists, by "NAME VERSION"; and where some paths lead."""
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             certificate.configure_cert(context)
@@ -72,8 +74,8 @@ class Index(_Server):
         self.files.setdefault(name, []).append(entry | {"upload-time": f"{day}T00:00:00Z"} | more)
         return sha256
 
-    def add(self, release, day, *requires, tag="py2.py3-none-any", code="", extras=(), **more):
-        """Add a wheel, and return its hash."""
+    def add(self, release, day, *requires, tag="py2.py3-none-any", code="", extras=(), files=None, **more):
+        """Add a wheel, and return its hash. In the names of further `files`, INFO is its metadata's folder."""
         name, version = release.split()
         path, about = self.folder / f"{name}-{version}-{tag}.whl", f"{name}-{version}.dist-info"
         lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
@@ -86,6 +88,7 @@ class Index(_Server):
             f"{about}/METADATA": "\n".join(lines) + "\n",
             f"{about}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
         }
+        members |= {member.replace("INFO", about): text for member, text in (files or {}).items()}
         members[f"{about}/RECORD"] = "".join(f"{member},,\n" for member in (*members, f"{about}/RECORD"))
         with zipfile.ZipFile(path, "w") as wheel:
             for member, text in members.items():
@@ -121,6 +124,10 @@ class _IndexRequest(_Quiet):
             self.answer(401, WWW_Authenticate='Basic realm="packages"')
         elif self.path.startswith("/files/") and (index.folder / name).is_file():
             self.answer(200, (index.folder / name).read_bytes(), Content_Type="application/octet-stream")
+        elif self.path in index.redirects:
+            self.answer(301, Location=index.redirects[self.path])
+        elif name == "json" and (release := " ".join(self.path.split("/")[2:4])) in index.vulnerabilities:
+            self.answer(200, json.dumps({"vulnerabilities": index.vulnerabilities[release]}).encode())
         elif name not in index.files:
             self.answer(index.absent)
         elif _JSON in self.headers.get("Accept", ""):

@@ -48,7 +48,7 @@ SECONDS_A_RUN = 0.5
 """What each run takes of a search's budget. A replay has no other clock."""
 _ERRORS = {kind.__name__: kind for kind in (Unbuildable, Unavailable, UsageError, LabError, Missing)}
 _CATALOG = ("releases", "package", "installed", "contains", "interpreters", "installs_on")
-_CATALOG += ("released", "hashes")
+_CATALOG += ("released", "hashes", "locked", "defines", "hooks", "history", "vulnerabilities")
 
 
 def tlslab(command, *words, status=0, cwd=None, env=None, stdin="", check=True, repeats=1):

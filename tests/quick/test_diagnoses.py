@@ -139,4 +139,4 @@ def test_connections_that_are_used_once_are_named():
     run = explain("8", "--count", "30")
     # The script holds each response, and so its connection, while it opens the next.
     assert {cost["kind"]: cost["count"] for cost in run.first["costs"]}["discarded-connections"] == 28
-    assert run.fixes[0] == "one Session for every request"
+    assert run.fixes[0] == "one connection pool for every request"

@@ -17,7 +17,7 @@ from tlslab.fixes.versions import add_or_remove, interpreters, other_releases, s
 from tlslab.results.model import Frame
 from tlslab.spec.cell import Cell, Label, Recipe
 from tlslab.spec.change import applied
-from tlslab.spec.release import Package
+from tlslab.spec.release import Hooks, Listing, Package
 
 CELL = Cell(Label("app.py"), Recipe("3.9"))
 
@@ -43,7 +43,20 @@ class Catalog:
         return self.packages.get((name, version))
 
     def installed(self, pins):
-        return {name: self.packages[name, Version(version)] for name, version in pins.items()}
+        self.last_installed = {name: self.packages[name, Version(version)] for name, version in pins.items()}
+        return self.last_installed
+
+    def history(self, name):
+        return [Listing(one.version, one.day) for one in self.releases(name)]
+
+    def locked(self):
+        return self.last_installed
+
+    def hooks(self, name, version):
+        return Hooks()
+
+    def vulnerabilities(self, name, version):
+        return []
 
     def contains(self, name, version, files, patterns):
         code = self.code[name, version]

@@ -47,20 +47,27 @@ class HttpSession:
         secrets.remember_package_urls(url)
         return url
 
-    def get(self, what: str, url: str, headers: Mapping[str, str], read: Callable[["Response"], R]) -> R:
+    def get(
+        self,
+        what: str,
+        url: str,
+        headers: Mapping[str, str],
+        read: Callable[["Response"], R],
+        follows_redirects: bool = True,
+    ) -> R:
         """Return what `read` makes of the response. The session repeats a request, and this a broken body."""
         for _ in range(1 + max(0, self.settings.options.resume_retries)):
             self._cancellation.check()
-            with self._response(what, url, headers) as response:
+            with self._response(what, url, headers, follows_redirects) as response:
                 try:
                     return read(response)
                 except self._errors.broken_body as error:
                     cause = self._cause(error)
         raise BadResponse(_FAILURE.format(what, cause))
 
-    def _response(self, what: str, url: str, headers: Mapping[str, str]) -> "Response":
+    def _response(self, what: str, url: str, headers: Mapping[str, str], redirects: bool) -> "Response":
         try:
-            response = self._session.get(url, headers=headers, stream=True)
+            response = self._session.get(url, headers=headers, stream=True, allow_redirects=redirects)
         except self._errors.out_of_retries as error:
             raise BadResponse(_FAILURE.format(what, self._cause(error))) from None
         except self._errors.no_response as error:

@@ -10,11 +10,12 @@ from packaging.version import Version
 from tlslab.base import pip_internals
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once
+from tlslab.environments.advisories import Advisories
 from tlslab.environments.distribution import Distribution, Pages, distributions_at
 from tlslab.environments.http_session import HttpSession
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import BadResponse, Unreachable
-from tlslab.spec.release import BUILD_TOOLS, is_after
+from tlslab.spec.release import BUILD_TOOLS, Listing, Vulnerability, is_after
 from tlslab.spec.sources import PUBLIC, Indexes
 
 # Some indexes answer 403 for a project that they lack.
@@ -29,6 +30,9 @@ class Index:
         self._progress = progress
         self._settings = http.settings
         self._pages = Pages(http)
+        self._advisories = Advisories(http, progress)
+        self._answers: dict[str, dict[str, list[Distribution]]] = {}
+        """For each project, the files that each index has listed."""
         self._order = given.order
         self._own_index = dict(given.own_index)
         self._own_urls: dict[str, list[str]] = {}
@@ -110,7 +114,28 @@ class Index:
         if self.own_files(name, version) and canonicalize_name(name) not in self._own_index:
             return None  # pip would not tell an index the name of such a package
         dists = next((files[version] for files in self.by_tier(name) if version in files), ())
-        return min((dist.day for dist in dists if dist.day), default=None)
+        return _first_day(dists)
+
+    def history(self, name: str) -> list[Listing]:
+        """Return every release, oldest first. A package that comes from a file of the user's has none."""
+        key = canonicalize_name(name)
+        if key in self._own_urls and key not in self._own_index:
+            return []
+        return [
+            Listing(version, _first_day(dists), all(dist.is_yanked for dist in dists))
+            for version, dists in self.by_version(name).items()
+        ]
+
+    def vulnerabilities(self, name: str, version: Version, sha256: str) -> list[Vulnerability]:
+        """Ask the index that serves the file with this hash, and no other."""
+        if not self.history(name):
+            return []
+        key = canonicalize_name(name)
+        listed = self.listed_files(name, version)
+        serving = [one for one in listed if one.sha256 == sha256] or [one for one in listed if not one.sha256]
+        answers = self._answers.get(key, {}).items()
+        index = next((url for url, dists in answers if not set(serving).isdisjoint(dists)), None)
+        return self._advisories.of(index, key, version) if index else []
 
     def is_installable(self, name: str, dist: Distribution, target: Target | None) -> bool:
         return not dist.is_yanked and (target is None or self.rank(name, dist, target) is not None)
@@ -143,15 +168,19 @@ class Index:
         if key in self._own_index and url not in self._order.flat:
             return self._merged(key, [url], [])
         try:
-            return (self._pages.of_links if url in self._order.flat else self._pages.of_index)(url, key)
+            return (self._pages.of_links if url in self._order.flat else self._of_index)(url, key)
         except BadResponse as error:
             if error.http_status == 404 or (url, error.http_status) in self._order.ignored_statuses:
                 return []
             raise
 
+    def _of_index(self, url: str, key: str) -> list[Distribution]:
+        dists = self._answers.setdefault(key, {})[url] = self._pages.of_index(url, key)
+        return dists
+
     def _merged(self, key: str, indexes: Sequence[str], links: Sequence[str]) -> list[Distribution]:
         """Ask every source. As in pip, one that fails is passed over, if another has the project."""
-        sources = dict.fromkeys(links, self._pages.of_links) | dict.fromkeys(indexes, self._pages.of_index)
+        sources = dict.fromkeys(links, self._pages.of_links) | dict.fromkeys(indexes, self._of_index)
         dists: list[Distribution] = []
         failures = {url: self._down[url] for url in sources if url in self._down}
         for url in self._usable(sources):
@@ -177,6 +206,10 @@ class Index:
             self._remark(key, remark)
             self._progress.say_once(f"warning: {remark}, so it is left out")
         return dists
+
+
+def _first_day(dists: Iterable[Distribution]) -> date | None:
+    return min((dist.day for dist in dists if dist.day), default=None)
 
 
 def _grouped(dists: Iterable[Distribution]) -> Files:

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tlslab.base.threads import parallel_map
 from tlslab.environments import conda
+from tlslab.environments.archive_contents import Modules, hooks_of
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock_format import Lock
-from tlslab.environments.metadata import contents
+from tlslab.environments.metadata import members
 from tlslab.environments.releases import Releases
 from tlslab.environments.target import Target
 from tlslab.spec.cell import Recipe
-from tlslab.spec.release import Package
+from tlslab.spec.release import Hooks, Listing, Package, Vulnerability
 
 
 class IndexCatalog(Releases):
@@ -32,10 +34,33 @@ class IndexCatalog(Releases):
         found = parallel_map(lambda file: self.package(file.key, Version(file.version)), files, AT_ONCE)
         return {package.name: package for package in found if package}
 
-    def contains(self, name: str, version: Version, files: str, patterns: Sequence[str]) -> bool:
+    def locked(self) -> dict[str, Package]:
+        """Describe every package of the lock, without its date. So the index need not be asked."""
+        return {package.name: package for package in parallel_map(self.described, self._lock.pypi, AT_ONCE)}
+
+    def _archive(self, name: str, version: Version) -> Path | None:
         file = self.file(name, version)
-        found = contents(self._downloads.path_of(file, self._indexes), re.compile(files)) if file else ()
-        return any(all(re.search(pattern.encode(), text) for pattern in patterns) for text in found)
+        return self._downloads.path_of(file, self._indexes) if file else None
+
+    def contains(self, name: str, version: Version, files: str, patterns: Sequence[str]) -> bool:
+        archive = self._archive(name, version)
+        found = members(archive, re.compile(files)) if archive else ()
+        return any(all(re.search(pattern.encode(), text) for pattern in patterns) for _, text in found)
+
+    def defines(self, name: str, version: Version, dotted: Sequence[str]) -> dict[str, bool | None]:
+        """Say whether the release has each module, or name in a module. None is unknown."""
+        modules = Modules(archive) if (archive := self._archive(name, version)) else None
+        return {one: modules.has(one) if modules else None for one in dotted}
+
+    def hooks(self, name: str, version: Version) -> Hooks:
+        return hooks_of(archive) if (archive := self._archive(name, version)) else Hooks()
+
+    def history(self, name: str) -> list[Listing]:
+        return self.index.history(name)
+
+    def vulnerabilities(self, name: str, version: Version) -> list[Vulnerability]:
+        file = self.file(name, version)
+        return self.index.vulnerabilities(name, version, file.sha256) if file else []
 
     def interpreters(self) -> dict[str, list[str]]:
         return conda.pairs(self._downloads)

@@ -90,15 +90,16 @@ def _for_older_pythons(setup: Path) -> Iterator[Requirement]:
                 yield Requirement(f"{text}; {marker}")
 
 
-def contents(archive: Path, wanted: re.Pattern[str]) -> Iterator[bytes]:
+def members(archive: Path, wanted: re.Pattern[str]) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the content of each file whose name matches."""
     try:
         if zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zipped:
-                yield from map(zipped.read, filter(wanted.search, zipped.namelist()))
+                yield from ((name, zipped.read(name)) for name in filter(wanted.search, zipped.namelist()))
         else:
             with tarfile.open(archive) as tar:
-                members = (member for member in tar if member.isfile() and wanted.search(member.name))
-                yield from (file.read() for file in map(tar.extractfile, members) if file)
+                chosen = (member for member in tar if member.isfile() and wanted.search(member.name))
+                yield from ((one.name, file.read()) for one in chosen if (file := tar.extractfile(one)))
     except (zipfile.BadZipFile, tarfile.TarError) as error:
         raise LabError(f"{archive.name} cannot be read: {error}") from None
 

@@ -10,6 +10,7 @@ from tlslab.analysis.oracle import Outcome
 from tlslab.analysis.refusals import refusals_in
 from tlslab.base.errors import LabError
 from tlslab.fixes.candidate import Candidate
+from tlslab.fixes.failed_edits import fails_in_new_lines
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.problem import NoCopy, Problem
 from tlslab.fixes.trial import FixTrial
@@ -85,6 +86,8 @@ class Proposals(Frontier[Proposal]):
             return
         is_for_another_python = error_type(after.error) == "SyntaxError"
         if is_for_another_python or len(trial.steps) >= _MOST_STEPS or _fault_key(after) in self._seen_faults:
+            return
+        if fails_in_new_lines(trial.baseline.cell, trial.cell, after):  # no package is moved to suit an edit
             return
         self._seen_faults.add(_fault_key(after))
         trial.baseline.uncovered[trial.steps[-1].targets] = after

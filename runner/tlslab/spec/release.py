@@ -59,6 +59,33 @@ class Release:
 
 
 @dataclass(frozen=True)
+class Listing(Release):
+    """Any release that an index lists, for whichever Python."""
+
+    is_withdrawn: bool = False
+
+
+@dataclass(frozen=True)
+class Vulnerability:
+    ids: tuple[str, ...]
+    """Its names in the databases that list it."""
+
+    @property
+    def name(self) -> str:
+        return next((one for one in self.ids if one.startswith("CVE-")), self.ids[0])
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """The ways in which a package can be used with no import of it."""
+
+    groups: frozenset[str] = frozenset()
+    """Those of its entry points, other than programs."""
+    programs: frozenset[str] = frozenset()
+    start_up_files: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class Dependency:
     """A declared requirement that holds on the Python in question."""
 

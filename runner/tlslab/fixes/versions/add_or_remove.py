@@ -3,16 +3,22 @@
 A name in an import is never taken for the name of a package: that would run a stranger's code.
 """
 
+import bisect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.safety import Safety
+from tlslab.fixes.versions import removal_harm
 from tlslab.fixes.versions.missing_names import missing_in
+from tlslab.fixes.versions.package_change import PackageChange, is_unchanged
 from tlslab.fixes.versions.suspects import (
     WORD,
     Suspect,
@@ -22,7 +28,7 @@ from tlslab.fixes.versions.suspects import (
     suspects_of,
 )
 from tlslab.spec.change import Pin, Removal
-from tlslab.spec.release import Package, current_on, python_date
+from tlslab.spec.release import Package, Release, current_on, python_date
 
 BEST = Priority(Tier.LIKELY)
 
@@ -31,6 +37,7 @@ _MISSING_MODULE = re.compile(r"No module named '?(\w+)")
 _MOST_REMOVED = 3
 _EACH_DEPENDENT = 0.6
 _LEAST_WEIGHT = 0.3
+_UNSAFE = 0.4
 
 
 def propose(context: FaultContext) -> Iterator[Candidate]:
@@ -43,7 +50,29 @@ def propose(context: FaultContext) -> Iterator[Candidate]:
     best: dict[str, Candidate] = {}
     for candidate in sorted(others, key=lambda candidate: candidate.priority.key):
         best.setdefault(candidate.name, candidate)  # several packages may declare the same extra
-    yield from best.values()
+    yield from _safe_first(context, context.catalog, best.values())
+
+
+def _safe_first(
+    context: FaultContext, catalog: IndexCatalog, ordered: Iterable[Candidate]
+) -> Iterator[Candidate]:
+    """Put off each removal that is unsafe, and declare why. Finding out reads files, so it waits its turn."""
+    waiting = list(ordered)
+    while waiting:
+        candidate = waiting.pop(0)
+        if candidate.safety.is_safe and (cautions := _of_removal(context, catalog, candidate)):
+            later = replace(candidate, priority=candidate.priority.scaled(_UNSAFE), safety=Safety(cautions))
+            bisect.insort(waiting, later, key=lambda one: one.priority.key)
+        else:
+            yield candidate
+
+
+def _of_removal(context: FaultContext, catalog: IndexCatalog, candidate: Candidate) -> tuple[str, ...]:
+    (removal,) = candidate.changes
+    if not (isinstance(removal, Removal) and is_unchanged(context.cell)):
+        return ()
+    pins: dict[str, str | None] = {canonicalize_name(name): None for name in (removal.name, *removal.others)}
+    return tuple(removal_harm.cautions(PackageChange.of(catalog, pins), context.cell, context.files))
 
 
 def _removals(
@@ -127,9 +156,15 @@ def _setuptools(
         return
     days = filter(None, (package.day for package in installed.values()))
     newest = current_on(releases, max([*days, python_date(python)])) or releases[-1]
-    in_range = (one.version for one in releases if oldest.version <= one.version <= newest.version)
-    for version in reversed({version.major: version for version in in_range}.values()):
-        if provides(catalog.package(_SETUPTOOLS, version)):
-            pin = f"{_SETUPTOOLS}=={version}"
-            yield Candidate(pin, (Pin(pin),), BEST, note="it has the missing module")
-            return
+
+    def last_up_to(end: Release) -> Version | None:
+        in_range = (one.version for one in releases if oldest.version <= one.version <= end.version)
+        majors = reversed({version.major: version for version in in_range}.values())
+        return next((version for version in majors if provides(catalog.package(_SETUPTOOLS, version))), None)
+
+    version = last_up_to(newest)
+    if version and catalog.vulnerabilities(_SETUPTOOLS, version):
+        version = last_up_to(releases[-1])
+    if version:
+        pin = f"{_SETUPTOOLS}=={version}"
+        yield Candidate(pin, (Pin(pin),), BEST, note="it has the missing module")

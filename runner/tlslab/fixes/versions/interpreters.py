@@ -1,12 +1,15 @@
 """Another Python or OpenSSL, from the neighbouring series. A diff cannot hold these, so they come last."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.base.text import version_numbers
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions.missing_names import missing_in
-from tlslab.spec.change import OtherOpenSSL, OtherPython
+from tlslab.spec.change import Change, OtherOpenSSL, OtherPython
 from tlslab.spec.release import openssl_series
 
 BEST = Priority(Tier.LAST_RESORT)
@@ -30,8 +33,31 @@ def propose(context: FaultContext) -> Iterator[Candidate]:
         first = changes[0]
         if isinstance(first, OtherOpenSSL) or catalog.installs_on(first.version, result.packages):
             names = (f"{'Python' if isinstance(c, OtherPython) else 'OpenSSL'} {c.version}" for c in changes)
-            yield Candidate(" with ".join(names), changes, priority)
+            # Either of two changes may be dropped as needless, and a declared caution would outlive it.
+            safety = Safety(tuple(cautions(result, changes)) if len(changes) == 1 else ())
+            yield Candidate(" with ".join(names), changes, priority, safety)
             priority = priority.scaled(_EACH_FURTHER)
+
+
+def cautions(before: Judgement, changes: Sequence[Change]) -> Iterator[str]:
+    """Yield a caution for each of Python and OpenSSL that the changes take back."""
+    for kind, name, was in (
+        (OtherPython, "Python", before.python),
+        (OtherOpenSSL, "OpenSSL", before.openssl),
+    ):
+        versions = [
+            one.version
+            for one in changes
+            if isinstance(one, OtherPython | OtherOpenSSL) and type(one) is kind
+        ]
+        if was and versions and (now := _parts(versions[-1])) < _parts(was)[: len(now)]:
+            yield f"it goes back to {name} {versions[-1]}, which lacks later repairs and loses support sooner"
+
+
+def _parts(text: str) -> list[int]:
+    """Return what orders the releases of Python and OpenSSL: 1.1.1d comes before 1.1.1e."""
+    letters = re.search(r"\d\.\d+([a-z]+)\b", text)
+    return [*version_numbers(text), *map(ord, letters[1] if letters else "")]
 
 
 def _series(python: str) -> tuple[int, ...]:

@@ -1,4 +1,8 @@
-"""Other releases of the installed packages: one package at a time, and groups moved to one date."""
+"""Other releases of the installed packages: one package at a time, and groups moved to one date.
+
+A move forward comes before an equally likely move back, and a move too far back to be safe comes later
+still. In its place comes the furthest safe one. A move is bisected only among releases as safe as itself.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -10,9 +14,12 @@ from packaging.version import Version
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.safety import Safety
+from tlslab.fixes.versions import going_back
 from tlslab.fixes.versions.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
 from tlslab.fixes.versions.missing_names import missing_in, nearest_holder
 from tlslab.fixes.versions.moves import Moves, Pins
+from tlslab.fixes.versions.package_change import is_unchanged
 from tlslab.fixes.versions.suspects import Suspect, best_priority, suspects_of
 from tlslab.search.frontier import Frontier
 from tlslab.spec.change import Pin
@@ -21,6 +28,8 @@ from tlslab.spec.release import Package, is_dated, python_date
 BEST = Priority(Tier.LIKELY)
 
 _EACH_FURTHER_GUESS = 0.92
+_GOES_BACK = 0.7
+_GOES_TOO_FAR_BACK = 0.6
 _MOVES_DEPENDENTS = 0.7
 _LACKS_THE_NAME = 0.3
 _LEAVES_A_CONFLICT = 0.4
@@ -41,9 +50,8 @@ def _texts(pins: Pins) -> list[str]:
     return [f"{name}=={version}" for name, version in pins.items()]
 
 
-def _pinning(pins: Pins) -> Candidate:
-    first, *others = texts = _texts(pins)
-    return Candidate(" ".join(texts), (Pin(first, tuple(others)),))
+def _for_direction(package: Package, version: Version) -> float:
+    return _GOES_BACK if version < package.version else 1
 
 
 class _Planner:
@@ -54,6 +62,7 @@ class _Planner:
         missing = missing_in(context.result)
         self._catalog = catalog
         self._python = python
+        self._is_first_step = is_unchanged(context.cell)
         self._suspects = suspects = suspects_of(context, installed)
         self._best = best_priority(context.result)
         self._holder = nearest_holder(catalog, suspects, missing) if missing else None
@@ -65,8 +74,9 @@ class _Planner:
         if holder := self._holder:
             guess = Guess(holder.version, 1, f"its code has {holder.missing}")
             is_accepted = any(r.version == holder.version for r in self._moves.accepted(holder.name))
-            share = 1 if is_accepted else _MOVES_DEPENDENTS
-            self._add([(share, partial(self._move, self._suspects[holder.name].package, guess))])
+            package = self._suspects[holder.name].package
+            share = (1 if is_accepted else _MOVES_DEPENDENTS) * _for_direction(package, guess.version)
+            self._add([(share, partial(self._move, package, guess))])
         for suspect in self._suspects.values():  # no move of it scores above its weight
             self._waiting.later((-suspect.weight, 1), partial(self._add, self._moves_of(suspect)))
         proposed = set()
@@ -88,6 +98,7 @@ class _Planner:
         for choice in (releases, accepted):
             for guess in guesses_for(suspect, choice, self._suspects, self._python):
                 share = _MOVES_DEPENDENTS if guess.version in refused else 1
+                share *= _for_direction(package, guess.version)
                 share *= _LACKS_THE_NAME if self._lacks_the_name(package, guess.version) else 1
                 if guess.score * share > scored.get(guess.version, (0, guess))[0]:
                     scored[guess.version] = (guess.score * share, guess)
@@ -101,36 +112,76 @@ class _Planner:
             return False
         return (version < holder.version) == (package.version < holder.version)
 
+    def _too_far(self, name: str, version: Version) -> str:
+        """Return the caution on going back to a release. After a first step, the user's own is not known."""
+        suspect = self._suspects.get(name)
+        if not (self._is_first_step and suspect and version < suspect.package.version):
+            return ""
+        return going_back.caution(name, self._catalog.history(name), suspect.package.version, version)
+
     def _move(self, package: Package, guess: Guess, score: float) -> Candidate | None:
+        """Make the move if its release could be safe. Else put it off, and make the furthest that could."""
+        if not self._too_far(package.name, guess.version):
+            return self._with_others(package, guess, score)
+        self._add([(score * _GOES_TOO_FAR_BACK, partial(self._with_others, package, guess))])
+        nearer = (v for v in self._versions(package, guess.version) if guess.version < v < package.version)
+        safe = next((version for version in nearer if not self._too_far(package.name, version)), None)
+        return self._with_others(package, Guess(safe, score, ""), score) if safe else None
+
+    def _with_others(self, package: Package, guess: Guess, score: float) -> Candidate | None:
         if not (moved := self._catalog.package(package.name, guess.version)):
             return None
-        if pins := self._moves.with_others(moved):
-            return self._candidate(package, guess, pins, score)
-        alone = partial(self._candidate, package, guess, {package.name: guess.version})
-        self._add([(score * _LEAVES_A_CONFLICT, alone)])
+        if not (pins := self._moves.with_others(moved)):
+            alone = partial(self._candidate, package, guess, {package.name: guess.version})
+            self._add([(score * _LEAVES_A_CONFLICT, alone)])
+            return None
+        make = partial(self._candidate, package, guess, pins)
+        if self._too_far(package.name, guess.version) or not self._any_too_far(pins):
+            return make(score)
+        self._add([(score * _GOES_TOO_FAR_BACK, make)])
         return None
+
+    def _any_too_far(self, pins: Pins) -> bool:
+        return any(self._too_far(name, version) for name, version in pins.items())
+
+    def _pinning(self, pins: Pins) -> Candidate:
+        """Declare the caution of the first pin only: a lesser move may leave the others where they are."""
+        first, *others = texts = _texts(pins)
+        safety = Safety.caution(self._too_far(*next(iter(pins.items()))))
+        return Candidate(" ".join(texts), (Pin(first, tuple(others)),), safety=safety)
 
     def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
         smaller = partial(self._smaller, package, guess.version, len(pins) > 1)
-        return replace(_pinning(pins), note=guess.reason, priority=self._best.scaled(score), smaller=smaller)
+        priority = self._best.scaled(score)
+        return replace(self._pinning(pins), note=guess.reason, priority=priority, smaller=smaller)
+
+    def _versions(self, package: Package, end: Version) -> list[Version]:
+        """Return the releases that may do in place of `end`. None keeps a conflict that it ends."""
+        content = self._moves.satisfied_by(package.name, end)
+        return [
+            release.version
+            for release in self._catalog.releases(package.name)
+            if all(other.accepts(package.name, release.version) for other in content)
+            and not self._lacks_the_name(package, release.version)
+        ]
 
     def _smaller(self, package: Package, end: Version, moves_others: bool) -> Iterator[Candidate]:
-        """Yield shorter moves in the same direction. None keeps a conflict that the whole move ends."""
+        """Yield shorter moves in the same direction. They go too far back just if the whole move does."""
         name = package.name
-        content = self._moves.satisfied_by(name, end)
         accepted = {release.version for release in self._moves.accepted(name)}
+        is_unsafe = bool(self._too_far(name, end))
         versions = [
-            release.version
-            for release in self._catalog.releases(name)
-            if (moves_others or release.version in accepted)
-            and all(other.accepts(name, release.version) for other in content)
-            and not self._lacks_the_name(package, release.version)
+            version
+            for version in self._versions(package, end)
+            if min(end, package.version) < version < max(end, package.version)
+            and (moves_others or version in accepted)
+            and bool(self._too_far(name, version)) == is_unsafe
         ]
         for step in steps_between(package.version, end, versions):
             if step in accepted:
-                yield _pinning({name: step})
+                yield self._pinning({name: step})
             elif (moved := self._catalog.package(name, step)) and (pins := self._moves.with_others(moved)):
-                yield _pinning(pins)
+                yield self._pinning(pins)
 
     def _groups(self) -> Iterator[tuple[float, Make]]:
         """Plan moves of many packages, for when nothing names the culprit. Reduction drops the needless."""
@@ -138,11 +189,11 @@ class _Planner:
         days = [day for suspect in dated if (day := suspect.package.day)]
         for suspect, day, share in zip(dated, days, (0.52, 0.42), strict=False):
             note = f"as when {suspect.package.name} {suspect.package.version} came out"
-            yield share * suspect.weight, partial(self._group, day, False, note)
+            yield share * suspect.weight * _GOES_BACK, partial(self._group, day, False, note)
         if days:
             later = max(*days, python_date(self._python)) + CATCHING_UP
             yield 0.3, partial(self._group, later, True, f"as of {later}")
-            yield 0.22, partial(self._group, days[0] - YEAR, False, f"as of {days[0] - YEAR}")
+            yield 0.22 * _GOES_BACK, partial(self._group, days[0] - YEAR, False, f"as of {days[0] - YEAR}")
             yield 0.27, partial(self._group, date.max, True, "the newest for this Python")
 
     def _group(self, day: date, upward: bool, note: str, score: float) -> Candidate | None:
