@@ -75,7 +75,7 @@ class Index(_Server):
         return sha256
 
     def add(self, release, day, *requires, tag="py2.py3-none-any", code="", extras=(), files=None, **more):
-        """Add a wheel, and return its hash. In the names of further `files`, INFO is its metadata's folder."""
+        """Add a wheel, and return its hash. In the names of further `files`, INFO is its .dist-info."""
         name, version = release.split()
         path, about = self.folder / f"{name}-{version}-{tag}.whl", f"{name}-{version}.dist-info"
         lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]

@@ -13,10 +13,11 @@ from packaging.version import Version
 from judgements import judgement
 from tlslab.environments.dependencies import dependency_of
 from tlslab.fixes.candidate import FaultContext
+from tlslab.fixes.project_files import ProjectFiles
 from tlslab.fixes.versions import add_or_remove, interpreters, other_releases, suspect_interpreter
 from tlslab.results.model import Frame
 from tlslab.spec.cell import Cell, Label, Recipe
-from tlslab.spec.change import applied
+from tlslab.spec.change import OtherOpenSSL, OtherPython, Pin, applied
 from tlslab.spec.release import Hooks, Listing, Package
 
 CELL = Cell(Label("app.py"), Recipe("3.9"))
@@ -99,18 +100,37 @@ def names(source, given, count=None):
     return [candidate.name for candidate in itertools.islice(source.propose(given), count)]
 
 
-def test_the_newer_package_goes_back_and_the_older_goes_on_before_anything_else(catalog):
+def move_to(pin, given):
+    return next(one for one in other_releases.propose(given) if one.name.split()[0] == pin)
+
+
+def first_of(name, given):
+    return next(one for one in other_releases.propose(given) if one.name.startswith(name))
+
+
+def test_the_older_package_goes_on_and_then_the_newer_goes_back_as_far_as_is_safe(catalog):
     given = context(catalog, "client==1.0 wire==2.0 idle==1.0", modules=["client", "wire"])
-    assert set(names(other_releases, given, 3)) == {"wire==1.0", "client==1.1", "client==2.0"}
+    assert names(other_releases, given, 3) == ["client==2.0", "client==1.1", "wire==1.2"]
     assert "idle" not in catalog.asked
     assert names(other_releases, given)[-1] == "idle==2.0"
 
 
-def test_a_move_brings_the_smaller_ones_nearest_first(catalog):
-    move = next(
-        c for c in other_releases.propose(context(catalog, "client==1.0 wire==2.1")) if c.name == "wire==1.0"
-    )
-    assert [step.name for step in move.lesser_moves()] == ["wire==2.0", "wire==1.2", "wire==1.1"]
+def test_a_move_brings_the_smaller_ones_nearest_first_and_only_those_as_safe_as_itself(catalog):
+    catalog.add("wire 0.9", "2020-06-01")
+    given = context(catalog, "client==1.0 wire==2.1")
+    safe, unsafe = move_to("wire==1.2", given), move_to("wire==0.9", given)
+    assert [(one.name, one.safety.is_safe) for one in safe.lesser_moves()] == [("wire==2.0", True)]
+    assert safe.safety.is_safe and safe.priority.chance > unsafe.priority.chance
+    assert [one.name for one in unsafe.lesser_moves()] == ["wire==1.1", "wire==1.0"]
+    for one in (unsafe, *unsafe.lesser_moves()):
+        (caution,) = one.safety.cautions
+        assert f"back from 2.1 to {one.name.removeprefix('wire==')}," in caution
+
+
+def test_after_a_first_step_no_caution_is_declared_since_the_move_may_only_undo_a_part_of_it(catalog):
+    given = context(catalog, "client==1.0 wire==2.1")
+    given = replace(given, cell=Pin("wire==2.1").apply(CELL))
+    assert all(one.safety.is_safe for one in other_releases.propose(given))
 
 
 @pytest.mark.parametrize(
@@ -124,32 +144,30 @@ def test_a_move_brings_the_smaller_ones_nearest_first(catalog):
         "TypeError: get() got an unexpected keyword argument 'retry'",
     ],
 )
-def test_the_nearest_release_with_a_missing_name_comes_first(catalog, error):
-    first = next(other_releases.propose(context(catalog, "client==1.0 wire==2.1 idle==1.0", error)))
+def test_the_nearest_release_with_a_missing_name_is_the_first_of_its_package(catalog, error):
+    first = first_of("wire", context(catalog, "client==1.0 wire==2.1 idle==1.0", error))
     assert (first.name, list(first.lesser_moves())) == ("wire==1.2", [])
 
 
 def test_a_name_that_only_prose_mentions_is_still_missing(catalog):
     catalog.code["wire", Version("2.1")] = '"""Use it as OLD was used."""'
     given = context(catalog, "client==1.0 wire==2.1", "AttributeError: module 'wire' has no attribute 'OLD'")
-    assert names(other_releases, given, 1) == ["wire==1.2"]
+    assert first_of("wire", given).note == "its code has `OLD`"
 
 
 def test_smaller_moves_bring_their_dependents_too(catalog):
     catalog.add("wire 0.9", "2020-06-01")
-    move = next(
-        c for c in other_releases.propose(context(catalog, "client==2.0 wire==2.1")) if "wire==0.9" in c.name
-    )
-    assert [step.name for step in move.lesser_moves()][:2] == ["wire==2.0", "wire==1.2 client==1.0"]
+    move = move_to("wire==0.9", context(catalog, "client==2.0 wire==2.1"))
+    assert [step.name for step in move.lesser_moves()] == ["wire==1.1 client==1.0", "wire==1.0 client==1.0"]
 
 
 def test_a_declared_conflict_is_ended_first(catalog):
     assert names(other_releases, context(catalog, "client==2.0 wire==1.0"), 1) == ["wire==2.0"]
 
 
-def test_what_the_failing_package_refuses_moves_before_that_package_does(catalog):
+def test_what_the_failing_package_refuses_goes_back_to_the_last_that_it_accepts(catalog):
     catalog.add("client 0.9", "2020-12-15", "wire<2")
-    assert names(other_releases, context(catalog, "client==0.9 wire==2.1"), 1) == ["wire==1.2"]
+    assert "wire==1.2" in names(other_releases, context(catalog, "client==0.9 wire==2.1"), 3)
 
 
 def test_a_package_older_than_its_python_is_upgraded_first(catalog):
@@ -199,6 +217,16 @@ def test_what_the_script_needs_is_not_removed(catalog):
         add_or_remove, context(catalog, "client==1.0 wire==1.0 idle==1.0", stack=("client", "idle"))
     )
     assert [name for name in found if name.startswith("remove")] == ["remove idle"] == found[:1]
+
+
+def test_the_removal_of_what_another_file_imports_comes_later_and_says_why(catalog):
+    given = context(catalog, "client==1.0 wire==1.0 idle==1.0", stack=("client", "idle"))
+    shared = replace(given, nearby=ProjectFiles(edits={"nightly.py": b"import idle"}))
+    alone, beside = (
+        next(c for c in add_or_remove.propose(one) if "idle" in c.name) for one in (given, shared)
+    )
+    assert beside.safety.cautions == ("it removes idle, which nightly.py:1 imports",)
+    assert alone.safety.is_safe and beside.priority.chance < alone.priority.chance
 
 
 def test_a_removal_takes_along_what_would_bring_the_package_back(catalog):
@@ -256,3 +284,19 @@ def test_a_name_that_the_ssl_module_lost_points_at_python_before_openssl(catalog
     error = "AttributeError: module 'ssl' has no attribute 'wrap_socket'"
     given = context(catalog, "wire==1.0", error, (), openssl="OpenSSL 1.1.1w")
     assert names(interpreters, given, 1) == ["Python 3.8.5"]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_older"),
+    [
+        (OtherPython("3.8.20"), True),
+        (OtherPython("3.9"), False),
+        (OtherPython("3.10.2"), False),
+        (OtherOpenSSL("1.1.1d"), True),
+        (OtherOpenSSL("1.1.1"), False),
+        (OtherOpenSSL("3.0.9"), False),
+    ],
+)
+def test_an_older_interpreter_is_unsafe(change, is_older):
+    before = judgement(verdict="error", python="3.9.7", openssl="OpenSSL 1.1.1w  11 Sep 2023")
+    assert bool(list(interpreters.cautions(before, [change]))) == is_older

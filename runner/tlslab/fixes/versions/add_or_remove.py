@@ -37,7 +37,7 @@ _MISSING_MODULE = re.compile(r"No module named '?(\w+)")
 _MOST_REMOVED = 3
 _EACH_DEPENDENT = 0.6
 _LEAST_WEIGHT = 0.3
-_UNSAFE = 0.4
+_UNSAFE = 0.6
 
 
 def propose(context: FaultContext) -> Iterator[Candidate]:

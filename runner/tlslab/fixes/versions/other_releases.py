@@ -28,8 +28,8 @@ from tlslab.spec.release import Package, is_dated, python_date
 BEST = Priority(Tier.LIKELY)
 
 _EACH_FURTHER_GUESS = 0.92
-_GOES_BACK = 0.7
-_GOES_TOO_FAR_BACK = 0.6
+_GOES_BACK = 0.75
+_GOES_TOO_FAR_BACK = 0.8
 _MOVES_DEPENDENTS = 0.7
 _LACKS_THE_NAME = 0.3
 _LEAVES_A_CONFLICT = 0.4
@@ -205,6 +205,10 @@ class _Planner:
             and not is_dated(package.version)
             and (package.day < day if upward else package.day > day + _SAME_TIME)
         ]
-        texts = _texts(self._moves.to_day(members[:_LARGEST_GROUP], day, upward))
+        pins = self._moves.to_day(members[:_LARGEST_GROUP], day, upward)
+        if len(pins) == 1:
+            ((name, version),) = pins.items()
+            return self._move(self._suspects[name].package, Guess(version, score, note), score)
+        texts = _texts(pins)
         group = Candidate(" ".join(texts), tuple(map(Pin, texts)), self._best.scaled(score), note=note)
         return group if texts else None
