@@ -165,9 +165,9 @@ def test_a_declared_conflict_is_ended_first(catalog):
     assert names(other_releases, context(catalog, "client==2.0 wire==1.0"), 1) == ["wire==2.0"]
 
 
-def test_what_the_failing_package_refuses_goes_back_to_the_last_that_it_accepts(catalog):
+def test_what_the_failing_package_refuses_moves_before_that_package_does(catalog):
     catalog.add("client 0.9", "2020-12-15", "wire<2")
-    assert "wire==1.2" in names(other_releases, context(catalog, "client==0.9 wire==2.1"), 3)
+    assert names(other_releases, context(catalog, "client==0.9 wire==2.1"), 1) == ["wire==1.2"]
 
 
 def test_a_package_older_than_its_python_is_upgraded_first(catalog):

@@ -85,7 +85,8 @@ def _removals(
         going = _with_dependents(name, installed)
         if len(going) <= _MOST_REMOVED and all(one in shown and one not in wanted for one in going):
             first, *others = (shown[one] for one in going)
-            share = (0.8 if suspect.is_seen else 0.6) * _EACH_DEPENDENT ** len(others)
+            # After the best moves, since code that did not run may need what a library does with it.
+            share = (0.6 if suspect.is_seen else 0.45) * _EACH_DEPENDENT ** len(others)
             yield Candidate(
                 name=f"remove {' '.join((first, *others))}",
                 changes=(Removal(first, tuple(others)),),

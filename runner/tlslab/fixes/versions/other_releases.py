@@ -50,10 +50,6 @@ def _texts(pins: Pins) -> list[str]:
     return [f"{name}=={version}" for name, version in pins.items()]
 
 
-def _for_direction(package: Package, version: Version) -> float:
-    return _GOES_BACK if version < package.version else 1
-
-
 class _Planner:
     """Yields the candidates in the order of their scores, and asks the index no sooner than it must."""
 
@@ -75,7 +71,7 @@ class _Planner:
             guess = Guess(holder.version, 1, f"its code has {holder.missing}")
             is_accepted = any(r.version == holder.version for r in self._moves.accepted(holder.name))
             package = self._suspects[holder.name].package
-            share = (1 if is_accepted else _MOVES_DEPENDENTS) * _for_direction(package, guess.version)
+            share = (1 if is_accepted else _MOVES_DEPENDENTS) * self._for_direction(package, guess.version)
             self._add([(share, partial(self._move, package, guess))])
         for suspect in self._suspects.values():  # no move of it scores above its weight
             self._waiting.later((-suspect.weight, 1), partial(self._add, self._moves_of(suspect)))
@@ -98,12 +94,17 @@ class _Planner:
         for choice in (releases, accepted):
             for guess in guesses_for(suspect, choice, self._suspects, self._python):
                 share = _MOVES_DEPENDENTS if guess.version in refused else 1
-                share *= _for_direction(package, guess.version)
+                share *= self._for_direction(package, guess.version)
                 share *= _LACKS_THE_NAME if self._lacks_the_name(package, guess.version) else 1
                 if guess.score * share > scored.get(guess.version, (0, guess))[0]:
                     scored[guess.version] = (guess.score * share, guess)
         for rank, (score, guess) in enumerate(sorted(scored.values(), key=lambda pair: -pair[0])):
             yield score * _EACH_FURTHER_GUESS**rank, partial(self._move, package, guess)
+
+    def _for_direction(self, package: Package, version: Version) -> float:
+        """Put off a move back, unless it ends a conflict. Moving the objector would bring it along."""
+        is_back = version < package.version and not self._moves.satisfied_by(package.name, version)
+        return _GOES_BACK if is_back else 1
 
     def _lacks_the_name(self, package: Package, version: Version) -> bool:
         """Check whether the release is on the installed one's side of the nearest that has the name."""

@@ -4,11 +4,12 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from tlslab.fixes.project_files import ProjectFiles
+from tlslab.fixes.project_files import MAX_FILES, ProjectFiles
 from tlslab.fixes.source import names
-from tlslab.fixes.source.source_file import SourceFile
+from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 from tlslab.spec.cell import Cell
 
 # As in "pkg.module:app", "postgresql+driver://host", or "program --option".
@@ -52,13 +53,19 @@ def in_python(files: ProjectFiles, words: Collection[str]) -> Iterator[Reference
     """Yield those in Python files. A module of the project's own hides an installed one of its name."""
     python = files.python
     words = {word for word in words if f"{word}.py" not in python and f"{word}/__init__.py" not in python}
-    parsed = files.mentioning(*words).sources
+    mention = re.compile(rf"\b({'|'.join(map(re.escape, sorted(words)))})\b".encode())
     for name, code in python.items():
-        if name in parsed:
-            found = [*_in_code(parsed[name]), *_in_strings(parsed[name])]
-        else:
-            found = list(_in_unparsed(name, code)) if any(word.encode() in code for word in words) else []
-        yield from (one for one in found if one.is_under(words))
+        if words and mention.search(code):
+            yield from (one for one in _in_file(name, code) if one.is_under(words))
+
+
+@lru_cache(maxsize=MAX_FILES)
+def _in_file(name: str, code: bytes) -> tuple[Reference, ...]:
+    try:
+        source = SourceFile(name, code)
+    except Unsuitable:
+        return tuple(_in_unparsed(name, code))
+    return (*_in_code(source), *_in_strings(source))
 
 
 def _outside_python(cell: Cell, files: ProjectFiles, words: Collection[str]) -> Iterator[Reference]:
