@@ -161,6 +161,12 @@ def test_smaller_moves_bring_their_dependents_too(catalog):
     assert [step.name for step in move.lesser_moves()] == ["wire==1.1 client==1.0", "wire==1.0 client==1.0"]
 
 
+def test_the_least_of_a_move_is_what_it_takes_back_of_another_package(catalog):
+    catalog.add("client 1.2", "2024-02-01", "wire<2")
+    move = move_to("client==1.2", context(catalog, "client==1.1 wire==2.0"))
+    assert [move.name, *(one.name for one in move.lesser_moves())] == ["client==1.2 wire==1.2", "wire==1.2"]
+
+
 def test_a_declared_conflict_is_ended_first(catalog):
     assert names(other_releases, context(catalog, "client==2.0 wire==1.0"), 1) == ["wire==2.0"]
 

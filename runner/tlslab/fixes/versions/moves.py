@@ -50,6 +50,15 @@ class Moves:
         moved = {name: one.version for name, one in solution.items() if one is not self._installed.get(name)}
         return {package.name: package.version} | dict(sorted(moved.items()))
 
+    def brought_by(self, package: Package, pins: Pins) -> Pins:
+        """Return what a move adds or takes back, if the installed release takes it too. It may be enough."""
+        others = {name: version for name, version in pins.items() if name != package.name}
+        goes_on = any(
+            name in self._installed and v > self._installed[name].version for name, v in others.items()
+        )
+        is_taken = all(package.declares(name) and package.suits(name, v) for name, v in others.items())
+        return others if is_taken and not goes_on else {}
+
     def to_day(self, members: Sequence[Package], day: date, upward: bool) -> Pins:
         """Return pins that take each package to its release of that day, or as near as the others accept."""
         packages = dict(self._installed)

@@ -152,7 +152,7 @@ class _Planner:
         return Candidate(" ".join(texts), (Pin(first, tuple(others)),), safety=safety)
 
     def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
-        smaller = partial(self._smaller, package, guess.version, len(pins) > 1)
+        smaller = partial(self._smaller, package, pins)
         priority = self._best.scaled(score)
         return replace(self._pinning(pins), note=guess.reason, priority=priority, smaller=smaller)
 
@@ -166,9 +166,9 @@ class _Planner:
             and not self._lacks_the_name(package, release.version)
         ]
 
-    def _smaller(self, package: Package, end: Version, moves_others: bool) -> Iterator[Candidate]:
+    def _smaller(self, package: Package, whole: Pins) -> Iterator[Candidate]:
         """Yield shorter moves in the same direction. They go too far back just if the whole move does."""
-        name = package.name
+        name, end, moves_others = package.name, whole[package.name], len(whole) > 1
         accepted = {release.version for release in self._moves.accepted(name)}
         is_unsafe = bool(self._too_far(name, end))
         versions = [
@@ -178,6 +178,8 @@ class _Planner:
             and (moves_others or version in accepted)
             and bool(self._too_far(name, version)) == is_unsafe
         ]
+        if not is_unsafe and (brought := self._moves.brought_by(package, whole)):
+            yield self._pinning(brought)
         for step in steps_between(package.version, end, versions):
             if step in accepted:
                 yield self._pinning({name: step})
