@@ -1,6 +1,8 @@
 """Reads the examples in tests/fixtures/edits, and makes the faulty run that each describes.
 
 In a finding, `at` has a piece of each of the user's lines on the stack, and `below` the frames under them.
+`not_run` has a piece of each line that did not run; without it the lines are unknown. Each of `made` is a
+Making of tlslab.analysis.made, with `at` in place of its stacks.
 """
 
 import ast
@@ -45,6 +47,11 @@ def stack(texts: Mapping[str, str], at: list[str], below: list[str]) -> list[Fra
     return frames
 
 
+def lines_without(text: str, pieces: list[str]) -> set[int]:
+    lines = enumerate(text.splitlines(), 1)
+    return {number for number, line in lines if not any(piece in line for piece in pieces)}
+
+
 def context_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-8") -> FaultContext:
     def with_stack(given: Example) -> Example:
         return {"text": "", **given, "stack": stack(texts, given.get("at", []), given.get("below", []))}
@@ -54,5 +61,9 @@ def context_of(example: Example, texts: Mapping[str, str], encoding: str = "utf-
     result["timeline"] = [{"old": "", "new": "", **with_stack(one)} for one in example.get("timeline", [])]
     result["hang_stacks"] = [with_stack(one)["stack"] for one in example.get("hangs", [])]
     result.setdefault("error_stack", with_stack(example.get("error", {}))["stack"])
+    if "made" in example:
+        result["makings"] = [{**one, "stacks": [stack(texts, one["at"], [])]} for one in example["made"]]
+    if "not_run" in example:
+        result["lines_run"] = {name: lines_without(text, example["not_run"]) for name, text in texts.items()}
     sources = {name: text.encode(encoding) for name, text in texts.items()}
     return FaultContext(None, judgement(**result), sources, "app.py")  # type: ignore[arg-type]

@@ -32,6 +32,9 @@ import trustme
 
 from edit_examples import FOLDER, context_of, examples_in
 from support import make_venv, write
+from tlslab.analysis import made
+from tlslab.execution.events import parse_events
+from tlslab.execution.observation import Observation
 from tlslab.fixes import rules
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab_server.site import Site
@@ -194,7 +197,9 @@ def run(launcher, server, tmp_path):
         print(json.dumps([str(folder), variables or {}]), file=process.stdin, flush=True)
         assert process.stdout.readline() == "0\n", files
         seen = server.seen
+        probed = Observation(events=parse_events((folder / "events").read_text().splitlines()))
         return json.loads((folder / "report.json").read_text()) | {
+            "evidence": {"lines_run": made.lines_run(probed), "makings": made.makings(probed)},
             "prints": (folder / "prints").read_text().strip(),
             "requests": sorted(seen.requests),
             "connections": len(seen.connections),
@@ -231,7 +236,7 @@ def failure(files, before):
 def edit(name, files, before):
     """Return the candidate that the example picks, and the files with its changes."""
     example, rule = EXAMPLES[name], RULES[name.partition(":")[0]]
-    result = {"python": "3.11.0", "openssl": ssl.OPENSSL_VERSION, "packages": PINS}
+    result = {"python": "3.11.0", "openssl": ssl.OPENSSL_VERSION, "packages": PINS, **before["evidence"]}
     result |= failure(files, before) if before["error"] else {}
     result |= {"settings": {"server": example.get("profile")}, **example.get("result", {})}
     candidates = rule.propose(FaultyRun(context_of(example | {"result": result}, files)))

@@ -1,4 +1,7 @@
-"""Reports each line that rebinds a watched name, and each module that still holds the original."""
+"""Reports each line that rebinds a watched name, and each module that still holds the original.
+
+The run that has this watcher is the closely observed one, so it also starts `ran` and `made`.
+"""
 
 import os
 import sys
@@ -6,7 +9,7 @@ import sys
 from tlslab_probe import failures, frames, hooks
 from tlslab_probe.events import emit, get_ident, text
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import bindings, following, stale
+from tlslab_probe.watch import bindings, following, made, ran, stale
 
 # Beside the sampler, the script must keep its speed. A patch comes soon after its library's import, so
 # the script is then followed only for this many calls or lines after each new import.
@@ -49,8 +52,15 @@ def install():
     __import__("time")
     for module in bindings.WATCHED:
         hooks.after_import(module, bindings.watch)
+    finishers = [ran.install(), made.install()]
     timeline = Timeline()
     timeline.follower.follow(timeline.steps)
     hooks.on_any_import.append(timeline.importing)
     failures.before_first_request.append(timeline.report_stale)  # in case the process never gets to exit
-    return timeline.finish
+
+    def finish():
+        # type: () -> None
+        for each in finishers + [timeline.finish]:
+            each()
+
+    return finish

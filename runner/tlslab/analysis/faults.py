@@ -61,6 +61,8 @@ def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
         unpatched=look.unpatched,
         stale=look.stale,
         modules=look.modules,
+        lines_run=look.lines_run,
+        makings=look.makings,
         reached=sorted({*timed.reached, *look.reached}),
         findings=findings.worst_first([*own, *watched]),
     )

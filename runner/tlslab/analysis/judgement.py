@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from tlslab.analysis.made import Making
 from tlslab.results import model
 from tlslab.results.model import Frame
 from tlslab.spec.cell import Value
@@ -58,6 +59,9 @@ class Judgement(Value):
     stale: Sequence[model.Stale] = ()
     modules: Sequence[str] = ()
     """The names of those that were imported."""
+    lines_run: dict[str, frozenset[int]] | None = None
+    """Of each of the user's files that ran, or None if that is unknown."""
+    makings: Sequence[Making] = ()
 
     # What it cost
     seconds: float | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from pydantic import BaseModel
 
+from tlslab.analysis import made
 from tlslab.analysis.judgement import Judgement
 from tlslab.execution.events import E, Event
 from tlslab.execution.observation import Observation
@@ -76,6 +77,8 @@ def with_timeline(run: Judgement, seen: Observation) -> Judgement:
     uses_greenlets = seen.of(Patcher) or {"gevent", "eventlet"} & set(modules)
     return run.but(
         modules=modules,
+        lines_run=made.lines_run(seen),
+        makings=made.makings(seen),
         timeline=[
             Rebinding(name=event.name, old=event.old, new=event.new, stack=event.stack)
             for event in _distinct(seen.of(Rebind), lambda e: (e.name, e.old, e.new, e.stack))

@@ -3,8 +3,10 @@
 import ast
 import builtins
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from tlslab.fixes.edits.faulty_run import package_of
+from tlslab.analysis.made import Making
+from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located, Position
 from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile
@@ -98,6 +100,38 @@ def objects(project: Codebase, stack: Sequence[Frame]) -> Iterator[CallSite]:
             if isinstance(part, ast.Attribute):
                 yield from project.origins(source, part.value)
             yield from project.origins(source, part)
+
+
+def makings(run: FaultyRun) -> dict[CallSite, Making]:
+    """Return the calls that the run saw build a client, a pool, a connection or an SSL context."""
+    found: dict[CallSite, Making] = {}
+    for making in run.clients:
+        function = "__init__" if making.classes else names.member(making.callee)
+        called = Frame(file=making.callee.replace(".", "/"), line=0, function=function, owner="package")
+        for stack in making.stacks[:1]:
+            for position in run.project.positions([*stack[-1:], called]):
+                if isinstance(call := running(position), ast.Call):
+                    site = Located(position.source, call)
+                    found[site] = _joined(found.get(site), making)
+    return found
+
+
+def _joined(earlier: Making | None, making: Making) -> Making:
+    """Join two processes' reports of one call: the more frequent, with all that varied in either."""
+    if earlier is None:
+        return making
+    most = max(earlier, making, key=lambda one: one.count)
+    return replace(most, varying=earlier.varying | making.varying)
+
+
+def kind_made(project: Codebase, site: CallSite, making: Making) -> str:
+    """Return the `kind` of a call from what it was seen to run, which no alias or subclass hides."""
+    modules = ((dotted, dotted.rpartition(".")[0]) for dotted in making.classes)
+    own = ("__main__", "__mp_main__")
+    of_libraries = (
+        name for name, home in modules if home not in own and not project.module(home, site.source)
+    )
+    return short_name(next(of_libraries, making.callee).removeprefix("requests.packages."))
 
 
 def kind(project: Codebase, site: CallSite) -> str:

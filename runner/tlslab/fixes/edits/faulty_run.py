@@ -1,6 +1,8 @@
 """The faulty run, in the form in which the rules read it."""
 
+import ast
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -9,6 +11,7 @@ from packaging.utils import canonicalize_name
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.queueing import Queueing
+from tlslab.analysis.made import Making
 from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.base.text import version_numbers
 from tlslab.fixes.candidate import FaultContext
@@ -44,6 +47,23 @@ class FaultyRun:
     def recursed(self) -> bool:
         """True if the run hit a RecursionError, the usual sign of a patch that came late."""
         return "RecursionError" in (self.result.error or "") + self.result.output
+
+    @property
+    def knows_lines(self) -> bool:
+        """True if the run reported every line that ran. A RecursionError ends the tracing of its thread."""
+        return self.result.lines_run is not None and not self.recursed
+
+    def has_run(self, source: SourceFile, node: ast.AST) -> bool:
+        """Check that the statement which holds the node was reached. True if the lines are not known."""
+        if not self.knows_lines:
+            return True
+        ran = (self.result.lines_run or {}).get(source.name, frozenset())
+        return not ran.isdisjoint(source.lines(source.statement(node)))
+
+    @property
+    def clients(self) -> Sequence[Making]:
+        """The user's calls that built a client, a pool, a connection or an SSL context."""
+        return self.result.makings
 
     def version(self, distribution: str) -> tuple[int, ...]:
         """Return the installed release as numbers, or () if it is not known."""

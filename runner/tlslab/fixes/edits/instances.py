@@ -10,15 +10,27 @@ from tlslab.fixes.edits import call_sites
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.source import blocks, definitions, imports, names
 from tlslab.fixes.source.arguments import append, in_order
-from tlslab.fixes.source.codebase import Codebase
+from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.draft import Draft, dedented
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable, With
 from tlslab.results.model import Frame
 
-CONTEXT = re.compile(r"(Context|create_\w+_context)$")
-CLIENT = re.compile(r"([sS]ession|[cC]lient|Manager|ConnectionPool|resource)$")
-ONE_AT_A_TIME = re.compile(r"(Connection|\.Http|\.Curl)$")
-ASYNC_CLIENT = re.compile(r"^aio|Async|ClientSession$")
+CONTEXTS = frozenset(
+    [f"{module}.SSLContext" for module in ("ssl", "gevent", "truststore")]
+    + ["ssl.create_default_context", "ssl._create_unverified_context", "ssl._create_stdlib_context"]
+    + ["gevent.create_default_context", "urllib3.create_urllib3_context", "httpx.create_ssl_context"]
+    + ["urllib3.PyOpenSSLContext"]
+)
+# A run may fail before it makes its client, or make one in C. So these kinds count without being seen.
+_ONE_AT_A_TIME = frozenset(
+    [f"{module}.{name}Connection" for module in ("http", "httplib") for name in ("HTTP", "HTTPS")]
+    + ["httplib2.Http", "pycurl.Curl"]
+)
+_CLIENTS = frozenset(
+    [f"urllib3.{name}" for name in ("PoolManager", "ProxyManager", "HTTPSConnectionPool")]
+    + ["requests.Session", "requests.session", "httpx.Client", "httpx.AsyncClient", "aiohttp.ClientSession"]
+    + ["boto3.client", "boto3.resource"]
+)
 VERBS = ("get", "post", "put", "patch", "delete", "head", "options", "request", "stream")
 _PER_REQUEST = ("headers", "timeout", "params")
 _SETS_UP = re.compile(r"mount|setopt|(load|set|add|register)(_\w+)?")
@@ -98,15 +110,21 @@ def _requests(made: Instance) -> list[ast.Call]:
     return list(filter(None, calls))
 
 
-def clients(project: Codebase, stacks: Sequence[Sequence[Frame]]) -> list[tuple[Instance, str]]:
-    """Return the clients, those of the stacks first, then other objects that they call, with kinds."""
+def clients(run: FaultyRun, stacks: Sequence[Sequence[Frame]]) -> list[tuple[Instance, str]]:
+    """Return the named clients, those of the stacks first, then other objects that they call, with kinds."""
+    project, seen = run.project, call_sites.makings(run)
     traced = [site for stack in stacks for site in call_sites.objects(project, stack)]
     libraries = {package_of(frame) for stack in stacks for frame in stack} - {""}
     found: list[tuple[Instance, str]] = []
     others: list[tuple[Instance, str]] = []
     for site in dict.fromkeys([*traced, *project.calls()]):
-        kind = call_sites.kind(project, site)
-        is_client = CLIENT.search(kind) or ONE_AT_A_TIME.search(kind)
+        if making := seen.get(site):
+            kind = call_sites.kind_made(project, site, making)
+            is_client = making.has("client", "pool", "connection") and not making.sends
+            is_client = is_client and not isinstance(site.source.parent(site.node), ast.Await)
+        else:
+            kind = call_sites.kind(project, site)
+            is_client = kind in _CLIENTS | _ONE_AT_A_TIME and run.has_run(*site)
         called_into = site in traced and names.package(kind) in libraries and not imports.is_standard(kind)
         if (is_client or called_into) and (made := instance(*site)).target:
             (found if is_client else others).append((made, kind))
@@ -116,11 +134,20 @@ def clients(project: Codebase, stacks: Sequence[Sequence[Frame]]) -> list[tuple[
 def sharing(run: FaultyRun, findings: Sequence[SharedConnection]) -> list[tuple[Instance, str]]:
     """Return the clients behind shared connections or, if none was seen, behind the fault."""
     stacks = [stack for one in findings for stack in (one.stack, one.opened_stack)]
-    return clients(run.project, stacks or run.stacks)
+    return clients(run, stacks or run.stacks)
+
+
+def serves_one_at_a_time(run: FaultyRun, made: Instance, kind: str) -> bool:
+    """Check that the client is, or is built on, a single connection."""
+    making = call_sites.makings(run).get(Located(made.source, made.call))
+    outermost = making.built[:1] if making else []
+    return kind in _ONE_AT_A_TIME or any(
+        b.role == "connection" or b.base in _ONE_AT_A_TIME for b in outermost
+    )
 
 
 def usual_names(kind: str) -> tuple[str, str]:
-    if CONTEXT.search(kind):
+    if kind in CONTEXTS:
         return "ssl_context", "shared_context"
     word = "session" if kind.lower().endswith("session") else "http" if "urllib3" in kind else "client"
     return word, f"shared_{word}"

@@ -44,7 +44,9 @@ def _share_here(run: FaultyRun, made: Instance, kind: str, draft: Draft, is_wrap
     alike = [made] if is_wrapper else _alike(project, made)
     has_own_pool = is_wrapper or any(".mount(" in source.of(step) for step in made.setup)
     size = 0 if has_own_pool else run.connections_to_keep
-    is_async = instances.ASYNC_CLIENT.search(kind) or isinstance(made.statement, ast.AsyncWith)
+    is_async = kind in ("aiohttp.ClientSession", "httpx.AsyncClient") or isinstance(
+        made.statement, ast.AsyncWith
+    )
     if is_async and _pass_as_argument(project, alike, kind, size, draft):
         return
     if is_async and kind.startswith(("aio", "asyncio")):

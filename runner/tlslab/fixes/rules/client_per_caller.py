@@ -20,8 +20,8 @@ def propose(run: FaultyRun) -> Candidates:
     fails = run.broken or run.findings(HandledError)
     if not fails or not any(kind.startswith(_SCHEDULERS) for kind in kinds):
         return
-    for made, kind in instances.clients(run.project, run.stacks):
-        if instances.ONE_AT_A_TIME.search(kind):
+    for made, kind in instances.clients(run, run.stacks):
+        if instances.serves_one_at_a_time(run, made, kind):
             name, note = f"give each caller its own {made.label}", f"One {kind} serves one request at a time"
             yield from offer(name, Priority(Tier.PLAUSIBLE, 3), partial(_make_in_each, run, made), note=note)
 

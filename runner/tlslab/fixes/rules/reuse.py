@@ -44,7 +44,7 @@ def _for_objects(run: FaultyRun, stacks: list[list[Frame]]) -> Candidates:
         if not _can_be_shared(run, kind) or not call_sites.is_repeated(project, *site):
             continue
         write = partial(make_once.share, run, site, kind)
-        if instances.CONTEXT.search(kind):
+        if kind in instances.CONTEXTS:
             yield from offer(f"reuse the SSL context of {site}", priority.lower().after(-3), write)
         else:
             yield from offer(f"reuse the {kind} of {site}", priority, write, _COOKIES)
@@ -52,9 +52,7 @@ def _for_objects(run: FaultyRun, stacks: list[list[Frame]]) -> Candidates:
 
 
 def _can_be_shared(run: FaultyRun, kind: str) -> bool:
-    if instances.ONE_AT_A_TIME.search(kind):
-        return run.result.server.peak_in_flight <= 1
-    return bool(instances.CONTEXT.search(kind) or instances.CLIENT.search(kind))
+    return kind in instances.CONTEXTS or kind in instances._CLIENTS
 
 
 def _plain_requests(project: Codebase, library: str) -> list[Located[ast.expr]]:

@@ -51,7 +51,7 @@ def _takes_one(run: FaultyRun, site: CallSite, used: set[str]) -> bool:
         del given["cert_reqs"]
     if keywords is _HTTPX and (verify := given.get("verify")):
         made = [call_sites.kind(run.project, one) for one in run.project.origins(site.source, verify)]
-        if site.source.of(verify) == "False" or any(map(instances.CONTEXT.search, made)):
+        if site.source.of(verify) == "False" or instances.CONTEXTS.intersection(made):
             return False
     return not given.keys() & {*_OWN_WAY, "transport", *(() if keywords is _HTTPX else keywords[:1])}
 

@@ -23,9 +23,7 @@ def made_by(project: Codebase, source: SourceFile, value: ast.expr) -> list[Call
 
 
 def is_context(project: Codebase, site: CallSite) -> bool:
-    kind = call_sites.kind(project, site)
-    is_of_tls = names.package(kind) in ("ssl", "urllib3", "httpx", "truststore", "gevent")
-    return is_of_tls and bool(instances.CONTEXT.search(kind))
+    return call_sites.kind(project, site) in instances.CONTEXTS
 
 
 class SettingWriter:

@@ -1,0 +1,211 @@
+"""Reports which lines of the user's files ran.
+
+A process's last event says whether its report is complete. It is not if the process was killed, or if the
+lines could not be followed to the end.
+"""
+
+import os
+import sys
+
+from tlslab_probe import frames, hooks
+from tlslab_probe.events import emit
+from tlslab_probe.type_names import Any  # noqa: F401
+from tlslab_probe.watch import schedulers
+
+TOOL, NAME = 3, "tlslab lines"  # the other id that sys.monitoring reserves for nobody
+MOST_LINES = 1000000  # traced, after which the script gets its speed back
+LONGEST_TURN = 20000  # in calls and lines, some 10 ms: far less than the sampler makes a finding of
+
+_monitoring = getattr(sys, "monitoring", None)  # type: Any
+
+
+class Report(object):
+    def __init__(self):
+        # type: () -> None
+        self.seen = set()  # type: set[tuple[str, int]]
+        self.unsent = []  # type: list[tuple[str, int]]
+        self.pid = os.getpid()
+        self.is_lost = self.is_over = False
+
+    def add(self, path, line):
+        # type: (str, int) -> None
+        if (path, line) in self.seen or self.is_lost:
+            return
+        self.seen.add((path, line))
+        self.unsent.append((path, line))
+        # A pool ends its workers with a signal, so they keep nothing back.
+        may_be_worker = os.getpid() != self.pid or "__mp_main__" in sys.modules
+        if may_be_worker or self.is_over:
+            self.send(True)
+        elif len(self.seen) == 1:
+            self.send(False)
+
+    def send(self, is_complete):
+        # type: (bool) -> None
+        unsent, self.unsent = self.unsent, []
+        lines = {}  # type: dict[str, list[int]]
+        for path, line in unsent:
+            lines.setdefault((frames.place(path) or ("", ""))[1], []).append(line)
+        emit("ran", lines=lines, is_complete=is_complete)
+
+    def lose(self):
+        # type: () -> None
+        if not self.is_lost:
+            self.is_lost, self.unsent = True, []
+            self.send(False)
+
+    def finish(self):
+        # type: () -> None
+        self.is_over = True
+        if self.seen and not self.is_lost:
+            self.send(True)
+
+
+class Monitor(object):
+    """Uses `sys.monitoring`, under which each line costs one call in all."""
+
+    def __init__(self, report):
+        # type: (Report) -> None
+        self.report = report
+        self.codes = []  # type: list[Any]
+        _monitoring.use_tool_id(TOOL, NAME)
+        _monitoring.register_callback(TOOL, _monitoring.events.PY_START, self.on_start)
+        _monitoring.register_callback(TOOL, _monitoring.events.LINE, self.on_line)
+        _monitoring.set_events(TOOL, _monitoring.events.PY_START)
+        hooks.wrap(_monitoring, "use_tool_id", self.on_claim)
+
+    def on_start(self, code, _):
+        # type: (Any, int) -> Any
+        if frames.owner(code) == "script":
+            self.codes.append(code)
+            _monitoring.set_local_events(TOOL, code, _monitoring.events.LINE)
+        return _monitoring.DISABLE
+
+    def on_line(self, code, line):
+        # type: (Any, int) -> Any
+        self.report.add(code.co_filename, line)
+        return _monitoring.DISABLE
+
+    def on_claim(self, original, args, kwargs):
+        # type: (Any, Any, Any) -> Any
+        """Give the id up to a script that wants it."""
+        if args[:1] == (TOOL,):
+            self.report.lose()
+            self.stop()
+            _monitoring.restart_events()
+        return original(*args, **kwargs)
+
+    def stop(self):
+        # type: () -> None
+        if _monitoring.get_tool(TOOL) == NAME:
+            _monitoring.set_events(TOOL, 0)
+            for code in self.codes:
+                _monitoring.set_local_events(TOOL, code, 0)
+            for event in (_monitoring.events.PY_START, _monitoring.events.LINE):
+                _monitoring.register_callback(TOOL, event, None)
+            _monitoring.free_tool_id(TOOL)
+
+
+class Tracer(object):
+    """Uses the trace hook, which slows all code. It gives up before that could make a finding."""
+
+    def __init__(self, report, is_sampled):
+        # type: (Report, bool) -> None
+        self.report, self.is_sampled = report, is_sampled
+        self.libraries = set()  # type: set[str]
+        self.lines = self.steps_in_turn = 0
+        self.hook, self.line_hook = self.on_call, self.on_line
+        self.threading = []  # type: list[Any]  # eventlet imports a second copy
+        sys.settrace(self.hook)
+        hooks.after_import("threading", self.follow_threads)
+
+    def follow_threads(self, threading):
+        # type: (Any) -> None
+        self.threading.append(threading)
+        threading.settrace(self.hook)
+
+    def on_call(self, frame, event, _):
+        # type: (Any, str, Any) -> Any
+        self.steps_in_turn += 1
+        if self.steps_in_turn > LONGEST_TURN:
+            self.check_cost(frame)
+        path = frame.f_globals.get("__file__")  # reading `f_code` would run the probe's audit hook
+        if path in self.libraries:
+            return None
+        code = frame.f_code
+        if frames.owner(code) != "script":
+            if path and (frames.place(path) or ("", ""))[0] != "script":
+                self.libraries.add(path)
+            return None
+        if code.co_flags & frames.COROUTINE:
+            self.steps_in_turn = 0
+        if "start_new_thread" in code.co_names:  # such a thread is not traced
+            self.report.lose()
+        if self.report.is_lost or self.report.is_over:
+            self.leave_thread()
+            return None
+        return self.line_hook
+
+    def on_line(self, frame, event, _):
+        # type: (Any, str, Any) -> Any
+        if event == "line":
+            self.report.add(frame.f_code.co_filename, frame.f_lineno)
+            self.lines += 1
+            self.steps_in_turn += 1
+            if self.steps_in_turn > LONGEST_TURN:
+                self.check_cost(frame)
+        return self.line_hook
+
+    def check_cost(self, frame):
+        # type: (Any) -> None
+        self.steps_in_turn = 0
+        if self.lines > MOST_LINES or (self.is_sampled and schedulers.running and _holds_a_loop(frame)):
+            self.report.lose()
+        if self.report.is_lost:
+            self.leave_thread()
+
+    def leave_thread(self):
+        # type: () -> None
+        if sys.gettrace() is self.hook:
+            sys.settrace(None)
+
+    def stop(self):
+        # type: () -> None
+        if sys.gettrace() is not self.hook:  # replaced by coverage or a debugger, or removed by an error
+            self.report.lose()
+        self.leave_thread()
+        for threading in self.threading:
+            if getattr(threading, "_trace_hook", None) is self.hook:
+                threading.settrace(None)
+
+
+def _holds_a_loop(frame):
+    # type: (Any) -> bool
+    """Check that the user's code runs on a scheduler's thread, and not for an import."""
+    live = frames.callers(frame)
+    if any(each.f_code.co_filename.startswith("<frozen importlib") for each in live):
+        return False
+    bases = [getattr(scheduler, "base", None) for scheduler in schedulers.running]
+    inside = next((live[index:] for index, each in enumerate(live) if each in bases), None)
+    if inside is None:
+        inside = live if schedulers.hub_of_this_thread() else []
+    return any(frames.owner(each.f_code) == "script" for each in inside)
+
+
+def install():
+    # type: () -> Any
+    report = Report()
+    if _monitoring and _monitoring.get_tool(TOOL) is None:
+        follower = Monitor(report)  # type: Monitor | Tracer
+    elif sys.gettrace() is None:
+        follower = Tracer(report, "sampler" in os.environ.get("TLSLAB_WATCH", "").split())
+    else:
+        report.lose()
+        return report.finish
+
+    def finish():
+        # type: () -> None
+        follower.stop()
+        report.finish()
+
+    return finish
