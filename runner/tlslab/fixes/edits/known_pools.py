@@ -1,11 +1,13 @@
 """Where the well-known pools and clients take their limits, and how to give one to those that have none."""
 
 import ast
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tlslab.fixes.edits import call_sites
 from tlslab.fixes.edits.offers import Drafts
-from tlslab.fixes.source import arguments, imports
+from tlslab.fixes.source import arguments, imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase
 from tlslab.fixes.source.draft import Draft
 from tlslab.results.model import Frame
@@ -14,63 +16,124 @@ from tlslab.results.model import Frame
 class Parameter(NamedTuple):
     keyword: str
     position: int | None = None
-    default: int | None = None  # None if there is no limit, or if it depends on the machine
+    default: int | None = None
+    """None if there is no limit, or if it depends on the machine."""
+    bounds: bool = True
+    """It can limit how much runs at once."""
+    keeps: bool = False
+    """It limits how many connections are kept for another request."""
+
+    def given_in(self, call: ast.Call) -> ast.expr | None:
+        if keyword := arguments.keyword(call, self.keyword):
+            return keyword.value
+        return None if self.position is None else next(iter(call.args[self.position :]), None)
+
+
+class Pool(NamedTuple):
+    owner: str
+    """A pattern for the class that holds the limit at run time."""
+    parameters: Sequence[Parameter]
 
 
 class Option(NamedTuple):
-    """A client's keyword that takes the object which holds its limit."""
+    """A client's keyword that takes the object which holds its limits."""
 
     keyword: str
     module: str
     holder: str
-    setting: str
-    default: int
-    keeps: int  # how many connections it keeps by default
+    since: tuple[int, ...]
+    """The first release that has the holder, with these parameters."""
+    defaults: Pool
+    """The limits of a client that is given no holder."""
 
 
+MOST_DEFAULT_THREADS = 32
+"""What an executor of threads has by default on the largest machine."""
 _URLLIB3 = ("PoolManager", "ProxyManager", "HTTPSConnectionPool", "HTTPConnectionPool", "connection_from_url")
 _TORNADO = ("AsyncHTTPClient", "SimpleAsyncHTTPClient", "CurlAsyncHTTPClient", "configure")
+_OF_URLLIB3, _OF_HTTPX, _OF_GEVENT = r"urllib3\.|^botocore\.", r"^(httpcore|httpx)\.", r"^gevent\.pool\."
+_OF_EXECUTOR = r"\.ThreadPoolExecutor$"
+_HTTPX_KEEPS = Parameter("max_keepalive_connections", bounds=False, keeps=True)
 
-# How many connections are kept for another request.
-KEEP_ALIVE_LIMITS = {
-    "requests.HTTPAdapter": [Parameter("pool_maxsize", 1, 10)],
-    "botocore.Config": [Parameter("max_pool_connections", None, 10)],
-    "httpx.Limits": [Parameter("max_keepalive_connections")],
-    **{f"urllib3.{name}": [Parameter("maxsize", None, 1)] for name in _URLLIB3},
+POOLS = {
+    "requests.HTTPAdapter": Pool(_OF_URLLIB3, [Parameter("pool_maxsize", 1, 10, keeps=True)]),
+    **{
+        f"urllib3.{name}": Pool(_OF_URLLIB3, [Parameter("maxsize", None, 1, keeps=True)]) for name in _URLLIB3
+    },
+    "botocore.Config": Pool(_OF_URLLIB3, [Parameter("max_pool_connections", None, 10, False, keeps=True)]),
+    "httpx.Limits": Pool(_OF_HTTPX, [Parameter("max_connections"), _HTTPX_KEEPS]),
+    "aiohttp.TCPConnector": Pool(r"^aiohttp\.", [Parameter("limit", None, 100), Parameter("limit_per_host")]),
+    "concurrent.ThreadPoolExecutor": Pool(_OF_EXECUTOR, [Parameter("max_workers", 0)]),
+    "concurrent.ProcessPoolExecutor": Pool(r"\.ProcessPoolExecutor$", [Parameter("max_workers", 0)]),
+    "multiprocessing.Pool": Pool(r"^multiprocessing\.", [Parameter("processes", 0)]),
+    "multiprocessing.ThreadPool": Pool(r"^multiprocessing\.", [Parameter("processes", 0)]),
+    "gevent.Pool": Pool(_OF_GEVENT, [Parameter("size", 0)]),
+    "gevent.ThreadPool": Pool(r"^gevent\.threadpool\.", [Parameter("maxsize", 0)]),
+    "eventlet.GreenPool": Pool(r"^eventlet\.", [Parameter("size", 0, 1000)]),
+    "eventlet.GreenPile": Pool(r"^eventlet\.", [Parameter("size_or_pool", 0, 1000)]),
+    "eventlet.set_num_threads": Pool(r"^eventlet\.", [Parameter("nthreads", 0)]),
+    "grequests.map": Pool(_OF_GEVENT, [Parameter("size", 2)]),
+    "grequests.imap": Pool(_OF_GEVENT, [Parameter("size", 2, 2)]),
+    "grequests.imap_enumerated": Pool(_OF_GEVENT, [Parameter("size", 2, 2)]),
+    "requests_futures.FuturesSession": Pool(_OF_EXECUTOR, [Parameter("max_workers", 1, 8)]),
+    **{f"tornado.{name}": Pool(r"^tornado\.", [Parameter("max_clients", None, 10)]) for name in _TORNADO},
 }
-# How much runs at once.
-CONCURRENCY_LIMITS = {
-    **KEEP_ALIVE_LIMITS,
-    "httpx.Limits": [Parameter("max_connections")],
-    "aiohttp.TCPConnector": [Parameter("limit", None, 100), Parameter("limit_per_host")],
-    "concurrent.ThreadPoolExecutor": [Parameter("max_workers", 0)],
-    "concurrent.ProcessPoolExecutor": [Parameter("max_workers", 0)],
-    "multiprocessing.Pool": [Parameter("processes", 0)],
-    "multiprocessing.ThreadPool": [Parameter("processes", 0)],
-    "gevent.Pool": [Parameter("size", 0)],
-    "gevent.ThreadPool": [Parameter("maxsize", 0)],
-    "eventlet.GreenPool": [Parameter("size", 0, 1000)],
-    "eventlet.GreenPile": [Parameter("size_or_pool", 0, 1000)],
-    "eventlet.set_num_threads": [Parameter("nthreads", 0)],
-    "grequests.map": [Parameter("size", 2)],
-    "grequests.imap": [Parameter("size", 2, 2)],
-    "grequests.imap_enumerated": [Parameter("size", 2, 2)],
-    "requests_futures.FuturesSession": [Parameter("max_workers", 1, 8)],
-    **{f"tornado.{name}": [Parameter("max_clients", None, 10)] for name in _TORNADO},
-}
-_WORKER_POOLS = ("Executor", ".Pool", "ThreadPool")
-WORKER_LIMITS = {kind: found for kind, found in CONCURRENCY_LIMITS.items() if kind.endswith(_WORKER_POOLS)}
-_WAITS_FOR_A_CONNECTION = ("_get_conn", "_wait_for_available_connection", "wait_for_connection")
-
-_HTTPX = Option("limits", "httpx", "Limits", "max_connections", 100, 20)
-_BOTO = Option("config", "botocore.config", "Config", "max_pool_connections", 10, 10)
+_HTTPX_DEFAULTS = Pool(
+    _OF_HTTPX, [Parameter("max_connections", None, 100), _HTTPX_KEEPS._replace(default=20)]
+)
+_AIOHTTP_DEFAULTS = Pool(r"^aiohttp\.", [Parameter("limit", None, 100)])
+_HTTPX = Option("limits", "httpx", "Limits", (0, 15), _HTTPX_DEFAULTS)
+_BOTO = Option("config", "botocore.config", "Config", (1, 5), POOLS["botocore.Config"])
 OPTIONS = {
-    "aiohttp.ClientSession": Option("connector", "aiohttp", "TCPConnector", "limit", 100, 100),
+    "aiohttp.ClientSession": Option("connector", "aiohttp", "TCPConnector", (2,), _AIOHTTP_DEFAULTS),
     **{f"httpx.{name}": _HTTPX for name in ("Client", "AsyncClient", "HTTPTransport", "AsyncHTTPTransport")},
     **dict.fromkeys(("boto3.client", "boto3.resource", "botocore.create_client"), _BOTO),
 }
 SESSIONS = ("requests.Session", "requests.session")
 SESSION_KEEPS = 10
+_WAITS_FOR_A_CONNECTION = ("_get_conn", "_wait_for_available_connection", "wait_for_connection")
+
+
+def may_own(kind: str, owner: str) -> bool:
+    """Check that a call of this kind makes an object of the class `owner`, or sets one up."""
+    pool = POOLS.get(kind) or (OPTIONS[kind].defaults if kind in OPTIONS else None)
+    return bool(re.search(pool.owner, owner)) if pool else names.member(kind) == names.member(owner) != ""
+
+
+def blocks(call: ast.Call) -> bool:
+    """Check that a pool of urllib3's is told to wait for a free connection, and not to open another."""
+    given = arguments.keywords(call, "block", "pool_block")
+    return any(getattr(one.value, "value", True) for one in given)
+
+
+def default_made_binding(kind: str, call: ast.Call) -> Parameter | None:
+    """Return the size that a call leaves at its default, if it makes a limit of it by asking to block."""
+    sizes = POOLS[kind].parameters if kind in POOLS and blocks(call) else ()
+    return next((one for one in sizes if not one.given_in(call)), None)
+
+
+def used_by(project: Codebase, stack: Sequence[Frame]) -> list[CallSite]:
+    """Return the calls that made what the stack's lines use, and what those were given or have mounted."""
+    found = list(dict.fromkeys(call_sites.objects(project, stack)))
+    for site in found:
+        source, call = site
+        given = [*call.args, *(one.value for one in call.keywords), getattr(call.func, "value", call.func)]
+        more = [made for value in given for made in project.origins(source, value)]
+        more += mounted_on(project, site) if call_sites.kind(project, site) in SESSIONS else []
+        found += [one for one in dict.fromkeys(more) if one not in found]
+    return found
+
+
+def mounted_on(project: Codebase, session: CallSite) -> list[CallSite]:
+    """Return the calls that made the adapters which a session of requests has for HTTPS."""
+    found = []
+    for source, call in project.calls():
+        match call:
+            case ast.Call(func=ast.Attribute(value=owner, attr="mount"), args=[prefix, adapter]):
+                is_plain = getattr(prefix, "value", "") == "http://"
+                if not is_plain and session in project.origins(source, owner):
+                    found += project.origins(source, adapter)
+    return found
 
 
 def is_waited_at(stack: Sequence[Frame]) -> bool:
@@ -110,8 +173,10 @@ def with_pool_size(draft: Draft, kind: str, value: str, name: str, size: int, at
     option = OPTIONS.get(kind)
     if kind in SESSIONS and size > SESSION_KEEPS:
         return f"{value}\n{mount_text(draft, name, f'pool_maxsize={size}', at)}"
-    if option and size > option.keeps and f"{option.keyword}=" not in value:
-        return arguments.with_another(value, option_text(draft, option, f"{option.setting}={size}", at))
+    if option and f"{option.keyword}=" not in value:
+        first, *_, last = [*option.defaults.parameters] * 2
+        if size > (last.default or 0):
+            return arguments.with_another(value, option_text(draft, option, f"{first.keyword}={size}", at))
     if kind.startswith("urllib3.") and size > 1 and "maxsize=" not in value:
         return arguments.with_another(value, f"maxsize={size}")
     return value

@@ -1,71 +1,169 @@
-"""Lets connections go back to their pool, where the user's code has them closed or leaves them unread."""
+"""Lets connections go back to their pool, where the user's code has them closed or leaves answers unread.
+
+Only releasing an answer that is no longer needed is safe. The rest get their cautions from `fixes/cautions`.
+"""
 
 import ast
+from collections.abc import Sequence
 from functools import partial
 
 from tlslab.analysis.findings.connections import Connections
-from tlslab.fixes.edits import known_pools
+from tlslab.fixes.edits import call_sites, known_pools, responses
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
+from tlslab.fixes.edits.responses import Usage
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.fixes.source import arguments, names
+from tlslab.fixes.source import amounts, arguments, names
+from tlslab.fixes.source.codebase import CallSite, Located
 from tlslab.fixes.source.source_file import SourceFile
 from tlslab.results.model import Frame
 
 ORDER = 7
-_CLOSING = {"force_close": True, "max_keepalive_connections": 0, "keepalive_expiry": 0}
-_SET_ON_PURPOSE = "If it was set for a server that drops idle connections, keep it"
-_UNREAD = "An answer that is not read keeps its connection from the pool"
+_CLOSING = {
+    ("aiohttp.TCPConnector", "force_close"): True,
+    ("httpx.Limits", "max_keepalive_connections"): 0,
+    ("httpx.Limits", "keepalive_expiry"): 0,
+}
+# By the outermost library on the stack. urllib3 would hand on a connection with the body still in it.
+_RELEASES = {
+    "aiohttp": "{0}.release()",
+    "requests": "{0}.close()",
+    "httpx": "{0}.close()",
+    "urllib3": "{0}.close()\n{0}.release_conn()",
+}
+_MOST_REQUESTS = 3
+_UNREAD = "An answer that is neither read nor released keeps its connection from the pool"
 
 
 def propose(run: FaultyRun) -> Candidates:
-    stacks = [finding.stack for finding in run.findings(Connections)]
-    yield from _without_closing(run) if stacks else ()
-    stacks += filter(known_pools.is_waited_at, [*run.result.hang_stacks, run.result.error_stack])
-    for stack in stacks:
-        for position in run.project.positions(stack)[:1]:
-            attributes = position.source.find(ast.Attribute)
-            if position.statement and not any(one.attr.startswith(("iter_", "raw")) for one in attributes):
-                yield from _read_to_the_end(position.source, position.statement, stack)
+    if reopened := run.findings(Connections):
+        yield from _without_closing(run)
+    for finding in reopened:
+        for request in _requests(run, finding.stack, on_the_stack=True):
+            yield from _read_to_the_end(run, request)
+    for stack in filter(known_pools.is_waited_at, run.stacks) if run.broken else ():
+        library = next((name for name in map(package_of, stack) if name in _RELEASES), "")
+        for request in _requests(run, stack, on_the_stack=False):
+            name, write = f"release the answer at {request}", partial(_release, run, request, library)
+            yield from offer(name, Priority(Tier.LIKELY, 2), write, note=_UNREAD) if library else ()
+            yield from _read_to_the_end(run, request)
 
 
 def _without_closing(run: FaultyRun) -> Candidates:
     priority = Priority(Tier.LIKELY, 3)
-    for source in run.project.sources.values():
-        for keyword in source.find(ast.keyword):
-            if keyword.arg in _CLOSING and _value(keyword.value) == _CLOSING[keyword.arg]:
+    for source, keyword in run.project.find(ast.keyword):
+        if any(keyword.arg == name for _, name in _CLOSING) and run.has_run(source, keyword):
+            kind = call_sites.kind_at(run.project, source, source.parent(keyword))
+            if _CLOSING.get((kind, keyword.arg or ""), "") == getattr(keyword.value, "value", None):
                 name = f"drop {source.of(keyword)} at {source.place(keyword)}"
-                yield from offer(name, priority, partial(_drop, source, keyword), _SET_ON_PURPOSE)
-        for value in source.find(ast.Constant):
-            if _value(value) == "close" and _value(_key(source, value)) == "connection":
-                name = f"keep the connection alive at {source.place(value)}"
-                yield from offer(name, priority, partial(_keep_alive, source, value), _SET_ON_PURPOSE)
+                yield from offer(name, priority, partial(_drop, source, keyword))
+    for source, value in run.project.find(ast.Constant):
+        words = amounts.text_of(_key(source, value)).lower(), amounts.text_of(value).lower()
+        if words == ("connection", "close") and run.has_run(source, value):
+            name = f"keep the connection alive at {source.place(value)}"
+            yield from offer(name, priority, partial(_keep_alive, source, value))
 
 
-def _read_to_the_end(source: SourceFile, statement: ast.stmt, stack: list[Frame]) -> Candidates:
-    """Have the answer read, since only then does its connection go back to the pool."""
-    priority = Priority(Tier.PLAUSIBLE, 4)
-    for keyword in source.find(ast.keyword, statement):
-        if (keyword.arg, _value(keyword.value)) in (("stream", True), ("preload_content", False)):
+def _requests(run: FaultyRun, stack: Sequence[Frame], on_the_stack: bool) -> list[CallSite]:
+    """Return the requests that ran and fetch their bodies on demand, those on the stack first."""
+    project = run.project
+    statements = [position.statement for position in project.positions(stack)]
+    found = [
+        site
+        for site in project.calls()
+        if (responses.streaming_keywords(project, site) or responses.is_of_aiohttp(project, site))
+        and run.has_run(*site)
+    ]
+    near = [site for site in found if site.source.statement(site.node) in statements]
+    held = [site for site in found if not isinstance(site.source.parent(site.node), ast.withitem)]
+    return (near if on_the_stack else sorted(held, key=lambda site: site not in near))[:_MOST_REQUESTS]
+
+
+def _read_to_the_end(run: FaultyRun, request: CallSite) -> Candidates:
+    """Have the answer read, since only then can its connection serve another request."""
+    source, priority, usage = (
+        request.source,
+        Priority(Tier.PLAUSIBLE, 4),
+        responses.usage(run.project, request),
+    )
+    if usage.streams:
+        return
+    for keyword in responses.streaming_keywords(run.project, request):
+        if isinstance(keyword.value, ast.Constant):
             name = f"drop {source.of(keyword)} at {source.place(keyword)}"
             yield from offer(name, priority, partial(_drop, source, keyword), note=_UNREAD)
-    value = getattr(statement, "value", None)
-    if isinstance(value, ast.Await) and "aiohttp" in map(package_of, stack):
-        name = f"read the answer at {source.place(value)}"
-        yield from offer(name, priority, partial(_read, source, value), note=_UNREAD)
+    if usage.is_aiohttps:
+        write = partial(_follow_with, request, "await {0}.read()")
+        yield from offer(f"read the answer at {request}", priority, write, note=_UNREAD)
 
 
-def _read(source: SourceFile, request: ast.Await, drafts: Drafts) -> None:
-    statement, draft = source.statement(request), drafts[source]
-    if target := names.target_of(source, request):
-        draft.insert_after(statement, f"await {source.of(target)}.read()")
-    elif isinstance(statement, ast.Expr):
-        draft.replace(request, f"await ({source.of(request)}).read()")
+def _release(run: FaultyRun, request: CallSite, library: str, drafts: Drafts) -> None:
+    """Release the answer at once if its body is never needed, or else after its last use in the block."""
+    usage, is_awaited = responses.usage(run.project, request), _answer(request) is not request.node
+    if usage.escapes or usage.is_aiohttps != (library == "aiohttp"):
+        return
+    if not usage.of_the_body:
+        is_httpxs = library == "httpx" and is_awaited
+        _follow_with(request, "await {0}.aclose()" if is_httpxs else _RELEASES[library], drafts)
+    elif library == "aiohttp" or (library == "requests" and run.version("requests") >= (2, 18)):
+        _enter(run, request, usage, drafts)
 
 
-def _value(node: ast.AST | None) -> object:
-    value = node.value if isinstance(node, ast.Constant) else None
-    return value.strip().lower() if isinstance(value, str) else value
+def _answer(request: CallSite) -> ast.expr:
+    parent = request.source.parent(request.node)
+    return parent if isinstance(parent, ast.Await) else request.node
+
+
+def _follow_with(request: CallSite, code: str, drafts: Drafts) -> None:
+    """Run code, in which {0} is the answer, as soon as the answer has come."""
+    source, answer = request.source, _answer(request)
+    statement, draft = source.statement(answer), drafts[source]
+    if target := names.target_of(source, answer):
+        draft.insert_once_bound(answer, code.format(source.of(target)))
+    elif source.parent(answer) is statement and isinstance(statement, ast.Expr):
+        name = draft.fresh("response", "answer")
+        draft.insert(source.start(statement), f"{name} = ")
+        draft.insert_after(statement, code.format(name))
+
+
+def _enter(run: FaultyRun, request: CallSite, usage: Usage, drafts: Drafts) -> None:
+    """Turn `name = request` into a `with` around the statements that use the answer, if no others can."""
+    source, answer = request.source, _answer(request)
+    statement, target = source.statement(answer), names.target_of(source, answer)
+    if not (
+        isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and source.has_own_lines(statement)
+    ):
+        return
+    block = source.block(statement)
+    later = block[block.index(statement) + 1 :]
+    holders = [_holder(later, Located(source, target), use) for use in usage.of_the_body]
+    if (
+        None in holders
+        or usage.of_the_body != usage.whole_reads
+        or not _is_read_in_place(run, source, target)
+    ):
+        return
+    draft, indent = drafts[source], source.indent(statement)
+    draft.splice(
+        source.start(statement), source.start(request.node), "async with " if usage.is_aiohttps else "with "
+    )
+    draft.splice(source.end(request.node), source.end(statement), f" as {target.id}:")
+    last = max(source.lines(holder).stop for holder in holders if holder)
+    draft.reindent(range(source.lines(statement).stop, last), indent, indent + source.indent_step)
+
+
+def _holder(later: list[ast.stmt], target: Located[ast.Name], use: Located[ast.Attribute]) -> ast.stmt | None:
+    """Return which of the statements has the use, if it runs there and not in a function or a generator."""
+    source = target.source
+    if use.source is not source or names.scope(source, use.node) is not names.scope(source, target.node):
+        return None
+    return next((statement for statement in later if source.within(use.node, statement)), None)
+
+
+def _is_read_in_place(run: FaultyRun, source: SourceFile, target: ast.Name) -> bool:
+    """Check that the variable is only asked for attributes, and so is not kept for a later turn of a loop."""
+    reads = run.project.references(source, target)
+    return all(isinstance(other.parent(read), ast.Attribute) for other, read in reads)
 
 
 def _key(source: SourceFile, value: ast.expr) -> ast.expr | None:

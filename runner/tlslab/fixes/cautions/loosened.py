@@ -1,0 +1,181 @@
+"""Cautions against a change that raises or removes a limit, a wait, a timeout or a switch of the user's."""
+
+import ast
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+
+from tlslab.fixes.cautions import restraints
+from tlslab.fixes.cautions.restraints import Kind, Restraint
+from tlslab.fixes.cure import Cure
+from tlslab.fixes.source import names
+from tlslab.fixes.source.amounts import Amount
+from tlslab.fixes.source.codebase import Codebase
+
+_VERBS = {Kind.LIMIT: "raises", Kind.WAIT: "shortens", Kind.TIMEOUT: "lengthens"}
+RISKS = {
+    Kind.LIMIT: "which may keep to a quota, a capacity or an order",
+    Kind.WAIT: "which may keep to a rate limit",
+    Kind.TIMEOUT: "which something may rely on",
+}
+_SWITCH_RISKS = (
+    (("stream", "preload"), "so a body of any size is downloaded into memory"),
+    (("block",), "so the pool's size no longer limits the requests at once"),
+    (("",), "which may be there for a server or a balancer that mishandles reused connections"),
+)
+
+
+def find(cure: Cure) -> Iterator[str]:
+    if not cure.edited:
+        return
+    everything = restraints.of(cure.after)
+    gone, new = list(restraints.of(cure.before.project)), list(everything)
+    for key in (_on_its_line, _in_its_function, _named_alike, _anywhere):
+        gone, new = _unmatched(gone, new, key)
+    for old in gone:
+        if _was_merged(cure, old, everything):
+            continue
+        if successor := _successor(old, new):
+            new.remove(successor)
+            yield from _if_looser(cure, old, successor)
+        elif not _is_a_lock(old):  # whose removal shows where it was held
+            yield _removal(old)
+    yield from _mounted_over(restraints.of(cure.before.project), new)
+
+
+def is_looser(kind: Kind, old: Amount, new: Amount) -> bool:
+    """Check that some number of a limit or a timeout rose, or that one of a wait fell."""
+    sign = -1 if kind is Kind.WAIT else 1
+    was, now = (sorted(sign * number for number in one.numbers) for one in (old, new))
+    if not (was and now):
+        return False
+    pairs = zip(was, now, strict=True) if len(was) == len(now) else [(was[0], now[0]), (was[-1], now[-1])]
+    return any(later > earlier for earlier, later in pairs)
+
+
+def loosening(kind: Kind, name: str, place: str, figures: str = "") -> str:
+    return f"It {_VERBS[kind]} your {kind} `{name}` at {place}{figures}, {RISKS[kind]}"
+
+
+def _anywhere(one: Restraint) -> Hashable:
+    return one.kind, one.name if one.kind is Kind.SWITCH else "", one.amount.value, one.is_idle
+
+
+def _named_alike(one: Restraint) -> Hashable:
+    return _anywhere(one), one.name
+
+
+def _in_its_function(one: Restraint) -> Hashable:
+    return _named_alike(one), _function_of(one)
+
+
+def _on_its_line(one: Restraint) -> Hashable:
+    source, node = one.place
+    return _in_its_function(one), source.line(source.lines(node).start).strip()
+
+
+def _function_of(one: Restraint) -> tuple[str, str]:
+    source, node = one.place
+    return source.name, getattr(source.function(node), "name", "")
+
+
+def _unmatched(
+    old: list[Restraint], new: list[Restraint], key: Callable[[Restraint], Hashable]
+) -> tuple[list[Restraint], list[Restraint]]:
+    """Return what is left of each list once those with equal keys have been paired."""
+
+    def left(mine: list[Restraint], others: list[Restraint]) -> Iterator[Restraint]:
+        spare = Counter(map(key, others))
+        for one in mine:
+            spare[key(one)] -= 1
+            if spare[key(one)] < 0:
+                yield one
+
+    return list(left(old, new)), list(left(new, old))
+
+
+def _successor(old: Restraint, new: list[Restraint]) -> Restraint | None:
+    """Return what took a restraint's place: one of its name or in its function, and at best both."""
+
+    def likeness(one: Restraint) -> tuple[bool, bool]:
+        return one.name == old.name, _function_of(one) == _function_of(old)
+
+    found = [one for one in new if one.kind is old.kind is not Kind.SWITCH and any(likeness(one))]
+    return max((one for one in found if old.is_idle or not one.is_idle), key=likeness, default=None)
+
+
+def _was_merged(cure: Cure, old: Restraint, everything: list[Restraint]) -> bool:
+    """Check that the object which had it is gone too, and that an equal one is left."""
+    maker = _maker(old)
+    twins = (one for one in everything if _named_alike(one) == _named_alike(old) and _maker(one) == maker)
+    if old.kind is Kind.WAIT or not maker or not any(twins):
+        return False
+    return _count(cure.after, maker) < _count(cure.before.project, maker)
+
+
+def _maker(one: Restraint) -> str:
+    """Return the name of the outermost call that the restraint is an argument of."""
+    source, node = one.place
+    while isinstance(parent := source.parent(node), ast.keyword | ast.Dict):
+        node = (source.parent(parent) or parent) if isinstance(parent, ast.keyword) else parent
+    return names.last_name(node.func) if isinstance(node, ast.Call) else ""
+
+
+def _count(project: Codebase, name: str) -> int:
+    return sum(names.last_name(node) == name for _, node in project.reads())
+
+
+def _if_looser(cure: Cure, old: Restraint, new: Restraint) -> Iterator[str]:
+    changed = _changed_literals(cure, old.amount)
+    if old.amount.unknown == new.amount.unknown:
+        if is_looser(old.kind, old.amount, new.amount):
+            place = changed[0] if changed and old.text == new.text else str(old.site)
+            yield loosening(old.kind, old.name, place, _figures(old.amount, new.amount))
+    elif changed or old.text != new.text or new.amount.number is not None:
+        yield f"It changes your {old.kind} `{old.name}` at {old.site}, {RISKS[old.kind]}"
+
+
+def _changed_literals(cure: Cure, amount: Amount) -> list[str]:
+    """Return the places of the numbers that go into an amount, and whose lines are no longer there."""
+    found = []
+    for source, node in amount.literals:
+        now = cure.after.sources.get(source.name)
+        lines = map(str.strip, now.text.splitlines()) if now else ()
+        if source.line(node.lineno).strip() not in lines:
+            found.append(source.place(node))
+    return sorted(found)
+
+
+def _figures(old: Amount, new: Amount) -> str:
+    if old.number is None or new.number is None:
+        return ""
+    return f" from {old.number:g} to {'none' if new.number == math.inf else format(new.number, 'g')}"
+
+
+def _is_a_lock(one: Restraint) -> bool:
+    return one.kind is Kind.LIMIT and one.name.endswith(("Lock", "lock", "Mutex"))
+
+
+def _removal(old: Restraint) -> str:
+    if old.kind is not Kind.SWITCH:
+        return f"It removes your {old.kind} `{old.name}` at {old.place}, {RISKS[old.kind]}"
+    risk = next(risk for words, risk in _SWITCH_RISKS if any(word in old.name for word in words))
+    return f"It removes your `{old.name}` at {old.place}, {risk}"
+
+
+def _mounted_over(before: list[Restraint], new: list[Restraint]) -> Iterator[str]:
+    """Yield a caution for a larger adapter that is mounted on a session which has one of the user's."""
+    for added in new:
+        for old in before:
+            is_same_session = _mounted_on(added) and _mounted_on(added) == _mounted_on(old)
+            if is_same_session and old.name == added.name and is_looser(old.kind, old.amount, added.amount):
+                yield f"It overrides your {old.kind} `{old.name}` at {old.site}, {RISKS[old.kind]}"
+
+
+def _mounted_on(one: Restraint) -> tuple[tuple[str, str], str] | None:
+    source, node = one.place
+    for call in (node, source.parent(node)):
+        match call:
+            case ast.Call(func=ast.Attribute(value=session, attr="mount")):
+                return _function_of(one), source.of(session)
+    return None
