@@ -208,6 +208,7 @@ def spans(gap, length=0.05):
     ("body", "gap_before", "gap_after", "is_a_throttle"),
     [
         ("time.sleep(0.2)\n    requests.get(u)", 0.25, 0.001, True),
+        ("time.sleep(0.2)\n    await asyncio.to_thread(s.get, u)", 0.2, 0.001, True),
         ("time.sleep(0.2)\n    requests.get(u)", 0.25, 0.2, False),
         ("time.sleep(0.2)\n    await c.get(u)", 0.001, 0.001, False),
         ("time.sleep(0.2)  # the vendor's quota\n    await c.get(u)", 0.001, 0.001, True),
@@ -281,3 +282,10 @@ def test_any_damage_to_a_file_is_judged_and_a_comment_is_harmless(module):
         lines = text.splitlines()
         del lines[chance.randrange(len(lines))]
         cautions({"app.py": text}, {"app.py": "\n".join(lines)})
+
+
+def test_a_page_size_that_equals_a_default_limit_is_not_that_limit():
+    program = "async def f():\n    s = aiohttp.ClientSession()\n    await s.get(u, params={'limit': 100})"
+    example = queue("s.get", 100, owner="aiohttp.connector.TCPConnector", setting="_limit", value=100)
+    larger = "Session(connector=aiohttp.TCPConnector(limit=200))"
+    assert of_edit(program, "Session()", larger, example, {"peak_in_flight": 200}) == []

@@ -45,7 +45,8 @@ def _is_of(run: FaultyRun, limit: Restraint, queue: Queueing, is_the_only_queue:
     is_its_setting = limit.name.strip("_") == queue.setting.strip("_")
     is_used = limit.site in known_pools.used_by(run.project, queue.stack)
     if limit.amount.number == queue.held and _bounds_work(run, limit):
-        return is_its_class or (is_used and not owner) or (is_its_setting and not kind)
+        is_assigned = is_its_setting and isinstance(limit.site.node, ast.Assign)
+        return is_its_class or is_assigned or (is_used and not owner)
     # The number in the source may be only the default of a setting.
     is_named = is_its_setting if queue.setting else is_the_only_queue and limit.amount.number is None
     return is_used and is_its_class and is_named

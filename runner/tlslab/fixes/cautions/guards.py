@@ -129,7 +129,7 @@ def _escaped(cure: Cure, guard: _Guard, after: list[_Guard]) -> str:
     around = reach.mentions(cure.after, source, [_outermost_function(source, node) or source.tree])
     unguarded = {names.last_name(one.node) for one in around} - {names.last_name(one.node) for one in covered}
     calls = reach.outward_calls(cure.before.project, guard.site.source, guard.covers)
-    return next((name for _, call in calls if (name := names.last_name(call.func)) in unguarded), "")
+    return next((name for name in calls if name in unguarded), "")
 
 
 def _outermost_function(source: SourceFile, node: ast.AST) -> Function | None:

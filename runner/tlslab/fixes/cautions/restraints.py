@@ -38,6 +38,7 @@ _SWITCHES = {
     "keep_alive": False,
     "keepalive": False,
 }
+_OFTEN_DATA = re.compile(r"period|interval|(^|_)rate$|calls|deadline", re.IGNORECASE)
 _MUTEX = re.compile(r"(Lock|Mutex|allocate_lock)$")
 _TAKES_A_LIMIT = re.compile(r"(Semaphore|Limiter|Limit|Throttler?|Bucket|Pool|Executor|Queue)$")
 _TAKES_A_TIMEOUT = re.compile(r"(Timeout|^timeout|^(set|setdefault|with_)timeout|^(fail|move_on)_after)$")
@@ -175,7 +176,9 @@ def _named(
         if _SWITCHES[name] in amounts.of(project, source, value).numbers:
             yield Restraint(Kind.SWITCH, f"{name}={_SWITCHES[name]}", Amount(), site)
     elif kind and not isinstance(getattr(value, "value", None), bool):
-        yield Restraint(kind, name, amounts.of(project, source, value), site, source.of(value))
+        amount = amounts.of(project, source, value)
+        if amount.literals or not _OFTEN_DATA.search(name):
+            yield Restraint(kind, name, amount, site, source.of(value))
 
 
 def _at_each_use(project: Codebase, one: Restraint) -> list[Restraint]:

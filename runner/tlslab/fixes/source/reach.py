@@ -5,12 +5,17 @@ import builtins
 from collections.abc import Iterable
 
 from tlslab.fixes.source import imports, names
-from tlslab.fixes.source.codebase import CallSite, Codebase, Located
+from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
 
 _MOST_FUNCTIONS = 200
 _NETWORK_MODULES = ("urllib", "urllib2", "http", "httplib", "socket", "ssl", "xmlrpc")
 _SCHEDULERS = ("gevent", "eventlet", "trio", "anyio")
+_HANDS_OVER = {
+    **dict.fromkeys(("to_thread", "run_sync", "run_in_threadpool", "sync_to_async", "partial"), 0),
+    **dict.fromkeys(("submit", "spawn", "apply", "execute", "start_soon", "map"), 0),
+    "run_in_executor": 1,
+}
 _LOCAL_METHODS = {
     *(name for kind in (str, list, set) for name in dir(kind)),
     *("debug", "info", "warning", "error", "exception", "items", "keys", "values", "is_set", "set"),
@@ -30,14 +35,19 @@ def mentions(project: Codebase, source: SourceFile, nodes: Iterable[ast.AST]) ->
     return found
 
 
-def outward_calls(project: Codebase, source: SourceFile, nodes: Iterable[ast.AST]) -> list[CallSite]:
-    """Return the calls that the nodes lead to which, for all that the text shows, may send a request."""
-    found = []
-    for other, read in mentions(project, source, nodes):
-        call = other.parent(read)
-        if isinstance(call, ast.Call) and call.func is read and not _is_local(project, other, read):
-            found.append(Located(other, call))
-    return found
+def outward_calls(project: Codebase, source: SourceFile, nodes: Iterable[ast.AST]) -> list[str]:
+    """Return the names of the functions that the nodes lead to which, by the text, may send a request."""
+    called = (one for one in mentions(project, source, nodes) if _is_called(*one))
+    return [names.last_name(read) for other, read in called if not _is_local(project, other, read)]
+
+
+def _is_called(source: SourceFile, read: ast.expr) -> bool:
+    """Check that what is read is called there, or is handed to a thread or a greenlet that calls it."""
+    call = source.parent(read)
+    if not isinstance(call, ast.Call):
+        return False
+    position = _HANDS_OVER.get(names.last_name(call.func))
+    return call.func is read or (position is not None and read in call.args[position : position + 1])
 
 
 def _is_local(project: Codebase, source: SourceFile, function: ast.expr) -> bool:
