@@ -4,8 +4,10 @@ tests/fixtures/edits/run has a file for each rule. Beside the keys of tests/edit
 
 program  app.py, where $URL is the server. /meet/N answers once N requests wait, /large has a long body,
          and /drop closes a connection that has served a request. Each answer starts with its path.
+         /cookie sets a cookie, and answers with the cookies and the Authorization that it was sent
 goal     what the edit is for: `peak`, `connections` or `ca_loads`. The unedited program must miss it
 fails    in place of a goal, a part of the unedited program's error. The rule is given that error and stack
+refused  in place of a goal, a part of the reason for which the rule edits nothing
 prints   what the edited program prints, where the unedited one fails
 pick     a part of the name of the candidate; by default, the first
 fresh    true if the order of imports matters, so that no library is loaded beforehand
@@ -92,6 +94,9 @@ class Handler(BaseHTTPRequestHandler):
         self.server.arrive(f"{self.command} {self.path}", int(rest[0]) if route == "meet" else 1)
         body = self.path.encode().ljust(2**23 if route == "large" else 0)
         self.send_response(200)
+        if route == "cookie":
+            body += f" {self.headers['Cookie']} {self.headers['Authorization']}".encode()
+            self.send_header("Set-Cookie", f"last={rest[0]}; Path=/")
         self.send_header("Content-Length", len(body))
         if self.close_connection:
             self.send_header("Connection", "close")
@@ -233,14 +238,18 @@ def failure(files, before):
     return {"verdict": "error", "error": before["error"], "error_stack": frames}
 
 
-def edit(name, files, before):
-    """Return the candidate that the example picks, and the files with its changes."""
+def proposed(name, files, before):
     example, rule = EXAMPLES[name], RULES[name.partition(":")[0]]
     result = {"python": "3.11.0", "openssl": ssl.OPENSSL_VERSION, "packages": PINS, **before["evidence"]}
     result |= failure(files, before) if before["error"] else {}
     result |= {"settings": {"server": example.get("profile")}, **example.get("result", {})}
     candidates = rule.propose(FaultyRun(context_of(example | {"result": result}, files)))
-    ordered = sorted(candidates, key=lambda candidate: candidate.priority.key)
+    return sorted(candidates, key=lambda candidate: candidate.priority.key)
+
+
+def edit(name, files, before):
+    """Return the candidate that the example picks, and the files with its changes."""
+    example, ordered = EXAMPLES[name], proposed(name, files, before)
     picked = [one for one in ordered if example.get("pick", "") in one.name]
     assert picked and picked[0].changes, ordered
     return picked[0], files | {change.file: change.after.decode() for change in picked[0].changes}
@@ -252,7 +261,7 @@ def named(key):
 
 def test_every_rule_has_a_program_to_run():
     assert {name.partition(":")[0] for name in EXAMPLES} == set(RULES)
-    assert sorted(named("goal") + named("fails") + named("profile")) == sorted(EXAMPLES)
+    assert sorted(named("goal") + named("fails") + named("profile") + named("refused")) == sorted(EXAMPLES)
 
 
 @pytest.mark.parametrize("name", named("goal"))
@@ -267,6 +276,17 @@ def test_the_edited_program_meets_its_goal_and_does_the_same_work(name, run, ser
     after = run(example, edited)
     expected = {key: before[key] for key in ("error", "prints", "requests")} | goal
     assert {key: after[key] for key in expected} == expected, edited["app.py"]
+
+
+@pytest.mark.parametrize("name", named("refused"))
+def test_an_edit_that_would_do_harm_is_refused(name, run, server):
+    example = EXAMPLES[name]
+    files = files_of(example, f"https://127.0.0.1:{server.server_port}")
+    before = run(example, files)
+    assert before["error"] == ""
+    candidates = proposed(name, files, before)
+    assert any(example["refused"] in one.refused for one in candidates), candidates
+    assert not any(one.changes for one in candidates)
 
 
 @pytest.mark.parametrize("name", named("fails"))

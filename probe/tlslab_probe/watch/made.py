@@ -7,7 +7,7 @@ import os
 import re
 import sys
 
-from tlslab_probe import costs, frames, hooks
+from tlslab_probe import frames, hooks
 from tlslab_probe.events import emit, qualified, text
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch.arguments import Arguments, Signature
@@ -147,7 +147,7 @@ class Call(object):
         stack = frames.exact(own[-KEPT_FRAMES:])
         if len(self.stacks) < MOST_STACKS and frames.identity(stack) not in self.stacks:
             self.stacks[frames.identity(stack)] = stack
-            emit("making-at", key=self.tally.key, site=costs.site_of(stack, whole=True))
+            emit("making-at", key=self.tally.key, stack=frames.describe(stack))
 
     def note_built(self, role, watched, kind, below, given):
         # type: (str, str, Any, list[Any], dict[str, Any]) -> None

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from tlslab.analysis import sites
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame
@@ -87,7 +86,7 @@ class MakingSeen(Event):
 class MakingAt(Event):
     KIND = "making-at"
     key: int
-    site: int
+    stack: list[Frame]
 
 
 class BuiltSeen(Event):
@@ -126,10 +125,10 @@ def lines_run(seen: Observation) -> dict[str, frozenset[int]] | None:
 
 def makings(seen: Observation) -> list[Making]:
     """Return the calls that built something. Forks count together, and other processes apart."""
-    known, tallies = sites.stacks(seen), _Tallies(seen)
-    stacks = defaultdict[int, dict[int, list[Frame]]](dict)
+    tallies, stacks = _Tallies(seen), defaultdict[int, list[list[Frame]]](list)
     for place in seen.of(MakingAt):
-        stacks[place.key][place.site] = known.get(place.site, [])
+        if place.stack not in stacks[place.key]:
+            stacks[place.key].append(place.stack)
     built = defaultdict[int, dict[int, Built]](dict)
     for part in seen.of(BuiltSeen):
         fields = part.model_dump(exclude={"pid", "key", "by"})
@@ -138,7 +137,7 @@ def makings(seen: Observation) -> list[Making]:
         Making(
             **call.model_dump(exclude={"pid", "key"}),
             **tallies.of(key),
-            stacks=list(stacks[key].values()),
+            stacks=stacks[key],
             built=list(built[key].values()),
         )
         for key, call in {call.key: call for call in seen.of(MakingSeen)}.items()

@@ -126,12 +126,14 @@ def _joined(earlier: Making | None, making: Making) -> Making:
 
 def kind_made(project: Codebase, site: CallSite, making: Making) -> str:
     """Return the `kind` of a call from what it was seen to run, which no alias or subclass hides."""
-    modules = ((dotted, dotted.rpartition(".")[0]) for dotted in making.classes)
-    own = ("__main__", "__mp_main__")
-    of_libraries = (
-        name for name, home in modules if home not in own and not project.module(home, site.source)
-    )
+    of_libraries = (name for name in making.classes if not is_own(project, site.source, name))
     return short_name(next(of_libraries, making.callee).removeprefix("requests.packages."))
+
+
+def is_own(project: Codebase, source: SourceFile, dotted: str) -> bool:
+    """Check that a class which the run named is defined in one of the user's files."""
+    module = dotted.rpartition(".")[0]
+    return module in ("__main__", "__mp_main__") or project.module(module, source) is not None
 
 
 def kind(project: Codebase, site: CallSite) -> str:

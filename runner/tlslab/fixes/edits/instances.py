@@ -9,7 +9,7 @@ from tlslab.analysis.findings.shared_connection import SharedConnection
 from tlslab.fixes.edits import call_sites
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.source import blocks, definitions, imports, names
-from tlslab.fixes.source.arguments import append, in_order
+from tlslab.fixes.source.arguments import in_order
 from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.draft import Draft, dedented
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable, With
@@ -32,7 +32,6 @@ _CLIENTS = frozenset(
     + ["boto3.client", "boto3.resource"]
 )
 VERBS = ("get", "post", "put", "patch", "delete", "head", "options", "request", "stream")
-_PER_REQUEST = ("headers", "timeout", "params")
 _SETS_UP = re.compile(r"mount|setopt|(load|set|add|register)(_\w+)?")
 _CHANGES_A_PART = ("update", "append", "pop", "clear", "setdefault")
 _CLOSES = ("close", "aclose", "clear")
@@ -47,21 +46,14 @@ class Instance:
     uses: Sequence[ast.expr]
     setup: Sequence[ast.stmt]
     closes: Sequence[ast.stmt]
-    per_request: Sequence[ast.keyword] = ()  # arguments that its requests are to take instead
-
-    @property
-    def arguments(self) -> list[ast.expr | ast.keyword]:
-        return [one for one in in_order(self.source, self.call) if one not in self.per_request]
 
     @property
     def text(self) -> str:
-        if not self.per_request:
-            return dedented(self.source, self.call)
-        return f"{self.source.of(self.call.func)}({', '.join(map(self.source.of, self.arguments))})"
+        return dedented(self.source, self.call)
 
     @property
     def parts(self) -> list[ast.AST]:
-        return [self.call.func, *self.arguments]
+        return [self.call.func, *in_order(self.source, self.call)]
 
     @property
     def statement(self) -> ast.stmt:
@@ -91,23 +83,6 @@ def instance(source: SourceFile, call: ast.Call) -> Instance:
     roles = [(source.statement(use), _role(source, use)) for use in uses]
     setup, closes = ([step for step, role in roles if role == wanted] for wanted in ("setup", "close"))
     return Instance(source, call, target, uses, setup, closes)
-
-
-def to_share(source: SourceFile, call: ast.Call) -> Instance:
-    """Return the instance, less each varying argument that every one of its requests could take as well."""
-    made = instance(source, call)
-    requests = _requests(made)
-    if len(requests) + len(made.closes) < len(made.uses) or not isinstance(made.target, ast.Name):
-        return made
-    given = {keyword.arg for request in requests for keyword in request.keywords}
-    free = [k for k in call.keywords if k.arg in _PER_REQUEST and not given & {k.arg, None}]
-    return dataclasses.replace(made, per_request=[k for k in free if definitions.first_variable(source, k)])
-
-
-def _requests(made: Instance) -> list[ast.Call]:
-    methods = (made.source.parent(use) for use in made.uses)
-    calls = (call_sites.call_of(made.source, one) for one in methods if one and names.last_name(one) in VERBS)
-    return list(filter(None, calls))
 
 
 def clients(run: FaultyRun, stacks: Sequence[Sequence[Frame]]) -> list[tuple[Instance, str]]:
@@ -239,8 +214,6 @@ def replace(draft: Draft, made: Instance, steps: Sequence[ast.stmt], name: str) 
         draft.remove(statement)
     else:
         draft.replace(made.call, name)
-    for request in _requests(made) if made.per_request else []:
-        append(draft, request, ", ".join(map(source.of, made.per_request)))
     gone = [*steps, *made.closes]
     for step in gone:
         outer = source.parent(step)

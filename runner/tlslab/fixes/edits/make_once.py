@@ -1,226 +1,157 @@
-"""Moves the making of an object to where it happens once: the module, `__init__`, or the main coroutine."""
+"""Has an object made once, on first use, by a cached function of the module.
+
+A constant would be made at import: before the settings are read, and perhaps before a monkey-patch.
+"""
 
 import ast
-import itertools
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
-from tlslab.fixes.edits import call_sites, instances, known_pools
+from tlslab.fixes.edits import call_sites, fixed_values, instances
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.instances import Instance
 from tlslab.fixes.edits.offers import Drafts
-from tlslab.fixes.source import arguments, blocks, definitions, imports, names
-from tlslab.fixes.source.codebase import CallSite, Codebase
-from tlslab.fixes.source.draft import Draft, dedented
-from tlslab.fixes.source.source_file import Function, SourceFile, Unsuitable, own_nodes
+from tlslab.fixes.edits.repeats import Repeat
+from tlslab.fixes.source import arguments, definitions, imports, names
+from tlslab.fixes.source.codebase import Codebase
+from tlslab.fixes.source.draft import Draft
+from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 
-_MOST_WRAPPERS = 3
+# With one of these, a library changes the context that it is given.
+CHANGES_A_CONTEXT = (
+    *("cert", "cert_file", "key_file", "client_cert", "cert_reqs", "validate_cert", "check_hostname"),
+    *("assert_hostname", "assert_fingerprint", "ca_cert_dir", "ca_cert_data"),
+)
+_FORKING = ("gunicorn", "uwsgi", "billiard", "celery", "rq", "multiprocessing.popen_fork")
+_FORKS = ("os.fork", "multiprocessing", "concurrent.futures.ProcessPoolExecutor")
+_MOST_KEPT = 32
+_MOST_STEPS = 6
 
 
-def share(run: FaultyRun, site: CallSite, kind: str, drafts: Drafts, depth: int = 0) -> None:
-    """Make the object once. If a function returns it, or an instance owns it, their callers share instead."""
-    project, (source, call) = run.project, site
-    made, function = instances.to_share(source, call), source.function(call)
-    if not function or not (_is_returned(made, function) or _needs_its_owner(made, function, kind)):
-        _share_here(run, made, kind, drafts[source], is_wrapper=depth > 0)
+def getter(run: FaultyRun, draft: Draft, before: ast.stmt, wish: str, body: str, parameters: str = "") -> str:
+    """Return the name of a function that runs the body once for each set of arguments."""
+    if run.python < (3, 2):
+        raise Unsuitable("Python 2 has no lru_cache, with which to make it on first use")
+    key = f"{wish}({parameters}): {body}"
+    if key not in draft.defined:
+        name = draft.defined[key] = draft.fresh(wish)
+        cache = imports.refer(draft, "functools", "lru_cache", before, bare=True)
+        function = definitions.function(draft.source, name, body, parameters)
+        definitions.define(
+            draft, before, f"@{cache}(maxsize={_MOST_KEPT if parameters else None})\n{function}"
+        )
+    return draft.defined[key]
+
+
+def forget_in_forks(run: FaultyRun, draft: Draft, before: ast.stmt, method: str) -> None:
+    """Have a forked child call the method that drops the shared connections, if the program may fork."""
+    imported = [names.imported(*alias) for alias in run.project.find(ast.alias)]
+    used = [*imported, *(run.project.callee(*site) for site in run.project.calls())]
+    forks = any(map(run.uses, _FORKING)) or any(name.startswith((*_FORKS, *_FORKING)) for name in used)
+    if not forks or method in draft.defined:
         return
-    if any(source.function(step) is not function for step in made.setup):
-        raise Unsuitable(f"the client of {site} is changed after {function.name}() has made it")
-    calls = call_sites.calls(project, source, function)
-    if _is_returned(made, function) and _can_be_cached(run, made, function, calls):
-        cache = imports.refer(drafts[source], "functools", "lru_cache", function, bare=True)
-        drafts[source].insert_lines(function.lineno, f"@{cache}(maxsize=None)")
-    elif depth < _MOST_WRAPPERS:
-        for other in calls:
-            if call_sites.is_repeated(project, *other):
-                share(run, other, kind, drafts, depth + 1)
-
-
-def _share_here(run: FaultyRun, made: Instance, kind: str, draft: Draft, is_wrapper: bool) -> None:
-    """Move the call itself. With `is_wrapper`, it calls code of the user's that makes the client."""
-    project, source = run.project, made.source
-    if is_wrapper and made.is_entered and _enters_with_work(project, made):
-        raise Unsuitable(f"the `with` at {source.place(made.call)} runs code of yours, which would be lost")
-    alike = [made] if is_wrapper else _alike(project, made)
-    has_own_pool = is_wrapper or any(".mount(" in source.of(step) for step in made.setup)
-    size = 0 if has_own_pool else run.connections_to_keep
-    is_async = kind in ("aiohttp.ClientSession", "httpx.AsyncClient") or isinstance(
-        made.statement, ast.AsyncWith
+    if run.python < (3, 7):
+        raise Unsuitable("a forked process would use its parent's connections, and no hook runs at a fork")
+    draft.defined[method] = method
+    register = imports.refer(draft, "os", "register_at_fork", before)
+    module, step = register.rpartition(".")[0], draft.source.indent_step
+    text = f"{register}(after_in_child={method})"
+    if module:
+        text = f"if hasattr({module}, {draft.source.quoted('register_at_fork')}):\n{step}{text}"
+    definitions.define(
+        draft, before, f"# A forked process must not use the connections of its parent.\n{text}"
     )
-    if is_async and _pass_as_argument(project, alike, kind, size, draft):
-        return
-    if is_async and kind.startswith(("aio", "asyncio")):
-        _make_on_first_use(alike, kind, size, draft)
-    else:
-        _hoist(alike, kind, size, draft)
 
 
-def _is_returned(made: Instance, function: Function) -> bool:
-    results = (node.value for node in own_nodes(function) if isinstance(node, ast.Return))
-    return any(value is made.call or value in made.uses for value in results)
-
-
-def _needs_its_owner(made: Instance, function: Function, kind: str) -> bool:
-    """Check for an instance's client that depends on that instance, or that the instance closes."""
-    if function.name != "__init__" or not isinstance(made.target, ast.Attribute):
-        return False
-    with suppress(Unsuitable):
-        instances.setup_steps(made)
-        return bool(made.closes) or kind.startswith("aio")
-    return True
-
-
-def _can_be_cached(run: FaultyRun, made: Instance, function: Function, calls: list[CallSite]) -> bool:
-    """Check for a plain function whose callers neither change nor close what it returns."""
-    theirs = [instances.instance(*call) for call in calls]
-    if run.python < (3, 2) or any(one.setup or one.closes or one.is_entered for one in theirs):
-        return False
-    is_plain = isinstance(function, ast.FunctionDef) and not function.decorator_list
-    if not is_plain or function not in made.source.body:
-        return False
-    instances.setup_steps(made, allowed=made.source.find(ast.arg, function))
-    return True
-
-
-def _enters_with_work(project: Codebase, made: Instance) -> bool:
-    binders = project.binders(made.source, made.call.func)
-    methods = (n for _, binder in binders for n in getattr(binder, "body", []) if isinstance(n, Function))
-    return any(method.name in ("__enter__", "__aenter__") and len(method.body) > 1 for method in methods)
-
-
-def _alike(project: Codebase, made: Instance) -> list[Instance]:
-    """Return the object, and the others in its file that are made again and again in just the same way."""
-    source = made.source
-
-    def text_of(one: Instance) -> str:
-        own = _own_instance(one) if source.top(one.call) is source.top(made.call) else []
-        return instances.construction(one, instances.setup_steps(one, allowed=own), "_")
-
-    found = [made]
-    for call in source.find(ast.Call):
-        if call is made.call or source.of(call.func) != source.of(made.call.func):
-            continue
-        other = instances.to_share(source, call)
-        is_returned = any(isinstance(source.parent(use), ast.Return) for use in other.uses)
-        stays = isinstance(other.target, ast.Name) and not is_returned
-        with suppress(Unsuitable):
-            if stays and text_of(other) == text_of(made) and call_sites.is_repeated(project, source, call):
-                found.append(other)
-    return found
-
-
-def _name(alike: list[Instance], kind: str, draft: Draft) -> str:
-    """Return the name that the code has for the object, unless it is a mere letter or has another meaning."""
-    source, target = draft.source, alike[0].target
-    wish = [target.id] if isinstance(target, ast.Name) and len(target.id) > 1 else []
-    harmless: list[ast.AST] = [node for made in alike for node in (*made.uses, *made.targets)]
-    for parameter in source.find(ast.arg):
-        harmless += names.uses(source, parameter)
-        if not any(source.within(made.call, names.scope(source, parameter)) for made in alike):
-            harmless.append(parameter)
-    return draft.fresh(*wish, *instances.usual_names(kind), besides=harmless)
-
-
-def _hoist(alike: list[Instance], kind: str, size: int, draft: Draft) -> None:
-    """Make the object in the module, or in `__init__` if it depends on the instance."""
-    made, source = alike[0], draft.source
-    start, own = _constructor(made), _own_instance(made)
-    steps = instances.setup_steps(made, allowed=own)
-    parts = [*made.parts, *steps]
-    key = instances.construction(made, steps, "_")
-    if start and any(binder in own for part in parts for binder in names.needed_by(source, part)):
-        members = {names.bound_name(node) or names.last_name(node) for node in ast.walk(source.top(start))}
-        wishes = (f"_{name}" for name in instances.usual_names(kind))
-        name = f"{own[0].arg}.{next((one for one in wishes if one not in members), '_shared')}"
-        value = known_pools.with_pool_size(draft, kind, made.text, name, size, start)
-        draft.insert_after(start.body[-1], instances.construction(made, steps, name, value))
-    elif not (name := draft.defined.get(key, "")):
-        name = draft.defined[key] = _name(alike, kind, draft)
-        earliest = min((one.call for one in alike), key=source.start)
-        before = definitions.anchor(source, earliest, [*parts, *made.targets])
-        value = known_pools.with_pool_size(draft, kind, made.text, name, size, before)
-        definitions.define(draft, before, instances.construction(made, steps, name, value))
-    for one in alike:
-        instances.replace(draft, one, instances.setup_steps(one, allowed=_own_instance(one)), name)
-
-
-def _own_instance(made: Instance) -> list[ast.arg]:
-    """Return the `self` of the method that makes the object, if `__init__` could make it instead."""
-    method = made.source.function(made.call)
-    return method.args.args[:1] if method and _constructor(made) else []
-
-
-def _constructor(made: Instance) -> Function | None:
-    method = made.source.function(made.call)
-    owner = method and made.source.parent(method)
-    members = owner.body if isinstance(owner, ast.ClassDef) else []
-    others = (node for node in members if isinstance(node, Function) and node is not method)
-    return next((node for node in others if node.name == "__init__"), None)
-
-
-@dataclass
-class _CallChain:
-    """The way from the main coroutines down to where a client is made."""
-
-    roots: dict[Function, list[ast.stmt]] = field(default_factory=dict)  # with the statements that lead down
-    functions: list[Function] = field(default_factory=list)
-    calls: list[ast.Call] = field(default_factory=list)
-
-
-def _call_chain(project: Codebase, source: SourceFile, makers: list[ast.Call]) -> _CallChain | None:
-    """Return the chain, or None if a function on it may have a caller that is not on it."""
-    chain = _CallChain()
-    for call in itertools.chain(makers, chain.calls):  # the latter grows meanwhile
-        if (function := source.function(call)) is None:
-            return None
-        if call_sites.starts_a_loop(project, source, function):
-            chain.roots.setdefault(function, []).append(source.child_holding(function, call))
-        elif function not in chain.functions:
-            calls = call_sites.calls(project, source, function)
-            is_open = not calls or len(calls) < len(call_sites.callers(project, source, function))
-            if is_open or function.decorator_list or any(one.source is not source for one in calls):
-                return None
-            chain.functions.append(function)
-            chain.calls += [one.node for one in calls]
-    return chain
-
-
-def _pass_as_argument(project: Codebase, alike: list[Instance], kind: str, size: int, draft: Draft) -> bool:
-    """Open the client in the main coroutine, and pass it down the calls. Return False if that cannot be."""
-    source = draft.source
-    chain = _call_chain(project, source, [made.call for made in alike])
-    if chain is None or any(made.setup or isinstance(made.target, ast.Attribute) for made in alike):
-        return False
-    try:
-        steps = instances.setup_steps(alike[0])
-    except Unsuitable:
-        return False
-    name = _name(alike, kind, draft)
-    for root, statements in chain.roots.items():
-        value = known_pools.with_pool_size(draft, kind, alike[0].text, name, size, root)
-        header = "\n".join([*(dedented(source, step) for step in steps), f"async with {value} as {name}:"])
-        blocks.wrap(draft, root.body[min(map(root.body.index, statements)) :], header)
-    for function in chain.functions:
-        arguments.prepend_parameter(draft, function, name)
-    for call in chain.calls:
-        arguments.prepend(draft, call, name)
-    for made in alike:
-        instances.replace(draft, made, instances.setup_steps(made), name)
-    return True
-
-
-def _make_on_first_use(alike: list[Instance], kind: str, size: int, draft: Draft) -> None:
-    """Make the client in a cached function, where a framework calls the code and starts the loop."""
-    made, source = alike[0], draft.source
+def check_shareable(run: FaultyRun, repeat: Repeat) -> None:
+    """Refuse unless the object is made in the same way for every caller, and nothing changes it later."""
+    project, source, made = run.project, repeat.source, instances.instance(*repeat.site)
+    repeat.refuse_if_varying()
     steps = instances.setup_steps(made)
-    earliest = min((one.call for one in alike), key=source.start)
-    before = definitions.anchor(source, earliest, [*made.parts, *steps, *made.targets])
-    word = instances.usual_names(kind)[0]
-    getter = draft.fresh(f"shared_{word}")
-    cache = imports.refer(draft, "functools", "lru_cache", before, bare=True)
-    value = known_pools.with_pool_size(draft, kind, made.text, word, size, before)
-    construction = instances.construction(made, steps, word, value)
-    body = f"{construction}\nreturn {word}" if steps else f"return {value}"
-    definitions.define(draft, before, f"@{cache}(maxsize=None)\n{definitions.function(source, getter, body)}")
-    for one in alike:
-        instances.replace(draft, one, instances.setup_steps(one), f"{getter}()")
+    if made.setup and repeat.kind not in instances.CONTEXTS:
+        raise Unsuitable(f"{source.place(made.setup[0])} changes the client")
+    assigned = [name for step in steps for name in source.find(ast.Name, step) if not names.is_read(name)]
+    for part in [made.call, *steps]:
+        fixed_values.check(project, source, part, [*assigned, *made.targets])
+    if not repeat.has_plain_import:
+        raise Unsuitable(f"what {repeat.site} calls is not imported at the top of the module")
+    uses = [use for use in made.uses if source.statement(use) not in steps]
+    if steps and uses and source.start(uses[0]) < source.start(steps[-1]):
+        raise Unsuitable(f"{source.place(steps[-1])} changes the object after it has been used")
+    _check_only_used(project, source, made.call, repeat.kind in instances.CONTEXTS, [*steps, *made.closes])
+
+
+def _check_only_used(
+    project: Codebase,
+    source: SourceFile,
+    value: ast.expr,
+    is_context: bool,
+    own: Sequence[ast.stmt],
+    depth: int = 0,
+) -> None:
+    """Follow a value through names and returns, and refuse where code may change it or close it."""
+    outer, function = source.parent(value), source.function(value)
+    is_followed = depth < _MOST_STEPS and not (depth and isinstance(outer, ast.withitem))
+    if is_followed and (target := names.target_of(source, value)):
+        onward = [
+            one for one in project.references(source, target) if one.source.statement(one.node) not in own
+        ]
+    elif is_followed and isinstance(outer, ast.Return) and function and not function.decorator_list:
+        onward = list(call_sites.calls(project, source, function))
+        if len(onward) < len(call_sites.callers(project, source, function)):
+            raise Unsuitable(f"not every caller of {function.name}() is known")
+    elif _is_plain_use(project, source, value, is_context):
+        return
+    else:
+        raise Unsuitable(f"{source.place(value)} may change the object, which every caller would then see")
+    for other, use in onward:
+        _check_only_used(project, other, use, is_context, own, depth + 1)
+
+
+def _is_plain_use(project: Codebase, source: SourceFile, value: ast.expr, is_context: bool) -> bool:
+    """Check for a client's request, or a context that is handed to a library which leaves it as it is."""
+    outer = source.parent(value)
+    if isinstance(outer, ast.Attribute):
+        if is_context:
+            return outer.attr in ("wrap_socket", "wrap_bio")
+        is_called = call_sites.call_of(source, outer) and outer.attr not in ("close", "clear")
+        return bool(is_called) or outer.attr == "exceptions"
+    call = source.parent(outer) if isinstance(outer, ast.keyword) and is_context else None
+    if not isinstance(call, ast.Call) or arguments.keywords(
+        call, None, "ca_certs", "http2", *CHANGES_A_CONTEXT
+    ):
+        return False
+    return not project.functions(source, call.func) and not project.classes(source, call)
+
+
+def share(run: FaultyRun, repeat: Repeat, drafts: Drafts, more: str = "") -> None:
+    """Move the making and set-up of an object that passed `check_shareable` into a function.
+
+    `more` is a further argument for the call.
+    """
+    draft, made = drafts[repeat.source], instances.instance(*repeat.site)
+    steps = instances.setup_steps(made)
+    before = definitions.anchor(made.source, made.call, [*made.parts, *steps, *made.targets])
+    word = instances.usual_names(repeat.kind)[0]
+    value = arguments.with_another(made.text, more) if more else made.text
+    local = made.label if isinstance(made.target, ast.Name) else draft.fresh(word)
+    body = (
+        f"{instances.construction(made, steps, local, value)}\nreturn {local}" if steps else f"return {value}"
+    )
+    name = getter(run, draft, before, f"shared_{word}", body)
+    gone = steps if _are_only_for(made, steps) else made.setup
+    if made.is_entered or made.closes:
+        instances.replace(draft, made, gone, f"{name}()")
+    else:
+        draft.replace(made.call, f"{name}()")
+        for step in gone:
+            draft.remove(step)
+    if repeat.kind not in instances.CONTEXTS:
+        forget_in_forks(run, draft, before, f"{name}.cache_clear")
+
+
+def _are_only_for(made: Instance, steps: Sequence[ast.stmt]) -> bool:
+    """Check that nothing else reads the variables which the steps assign."""
+    source = made.source
+    assigned = (name for step in steps for name in source.find(ast.Name, step) if not names.is_read(name))
+    uses = (use for name in assigned for use in names.uses(source, name))
+    return all(any(source.within(use, part) for part in (made.call, *steps)) for use in uses)

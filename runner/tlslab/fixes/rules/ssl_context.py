@@ -1,85 +1,127 @@
 """Gives one SSL context to the calls that each load the CA certificates for themselves."""
 
 import ast
+from collections.abc import Sequence
 from functools import partial
 
 from tlslab.analysis.findings.ca_loads import CaLoads
-from tlslab.fixes.edits import call_sites, instances
+from tlslab.fixes.edits import call_sites, context_takers, fixed_values, instances, make_once, repeats
+from tlslab.fixes.edits.context_takers import Taker
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
+from tlslab.fixes.edits.repeats import Repeat
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import CallSite
+from tlslab.fixes.source.draft import Draft
+from tlslab.fixes.source.source_file import Unsuitable
 
 ORDER = 9
-# For each call, the keyword that takes a context, and those that name the CAs instead.
-_TAKERS = {
-    **dict.fromkeys(("urllib.urlopen", "urllib2.urlopen"), ("context", ("cafile", "capath"))),
-    **dict.fromkeys(("http.HTTPSConnection", "httplib.HTTPSConnection"), ("context", ())),
-    **dict.fromkeys(("urllib3.PoolManager", "urllib3.HTTPSConnectionPool"), ("ssl_context", ("ca_certs",))),
-    **dict.fromkeys(("tornado.fetch", "tornado.HTTPRequest"), ("ssl_options", ("ca_certs",))),
-}
-_HTTPX = ("verify", ("verify",))
-# With one of these the call checks certificates in a way of its own, or shows one, and keeps its own context.
-_CLIENT_CERTIFICATE = ("cert", "cert_file", "client_cert")
-_OWN_WAY = (*_CLIENT_CERTIFICATE, "cert_reqs", "validate_cert", "assert_hostname", "trust_env", None)
+_NAME = "load the CAs once, into one SSL context"
+_NOTE = "A certificate file that changes is now read again only after a restart"
 
 
 def propose(run: FaultyRun) -> Candidates:
-    project = run.project
-    for finding in run.findings(CaLoads):
-        used = {call_sites.kind(project, site) for site in call_sites.objects(project, finding.stack)}
-        used |= {"tornado.fetch", "tornado.HTTPRequest"} if run.uses("tornado") else set()
-        write = partial(_give, run, [site for site in project.calls() if _takes_one(run, site, used)])
-        yield from offer("load the CAs once, into one SSL context", Priority(Tier.PLAUSIBLE, 1), write)
+    if not run.findings(CaLoads):
+        return
+    found, priority = repeats.repeats(run), Priority(Tier.LIKELY, 4)
+    own = [one for one in found if one.kind in instances.CONTEXTS]
+    yield from offer("make the SSL context once", priority, partial(_share_own, run, own), note=_NOTE)
+    takers = [one for one in found if context_takers.may_take_one(one)]
+    yield from offer(_NAME, priority, partial(_give, run, takers, False), note=_NOTE)
+    # Threads that all begin at once would each be the first to ask. Python 2 has no lru_cache.
+    if fixed_values.is_ready_at_import(run.project):
+        yield from offer(
+            f"{_NAME}, at import", priority.lower(), partial(_give, run, takers, True), note=_NOTE
+        )
+    for site in _openers(run):
+        name = f"give the opener of {site} one SSL context"
+        yield from offer(name, priority, partial(_give_to_opener, site), note=_NOTE)
 
 
-def _keywords(kind: str) -> tuple[str, tuple[str, ...]] | None:
-    is_inert = names.member(kind) in ("Limits", "Timeout", "Request") or kind.endswith("context")
-    return _HTTPX if kind.startswith("httpx.") and not is_inert else _TAKERS.get(kind)
+def _check_trust_is_steady(run: FaultyRun) -> None:
+    if place := fixed_values.changed_variable(run.project, ("SSL",)):
+        raise Unsuitable(f"{place} may change which certificates are trusted")
 
 
-def _takes_one(run: FaultyRun, site: CallSite, used: set[str]) -> bool:
-    kind = call_sites.kind(run.project, site)
-    keywords = _keywords(kind) if kind in used else None
-    fetched = site.node.args[:1] if kind == "tornado.fetch" else []
-    made = [name for one in fetched for name in run.project.origin_names(site.source, one)]
-    if keywords is None or "HTTPRequest" in map(names.member, made):  # with which fetch() takes no options
-        return False
-    given = {keyword.arg: keyword.value for keyword in site.node.keywords}
-    if site.source.of(given.get("cert_reqs", site.node)).strip("'\"").endswith("CERT_REQUIRED"):
-        del given["cert_reqs"]
-    if keywords is _HTTPX and (verify := given.get("verify")):
-        made = [call_sites.kind(run.project, one) for one in run.project.origins(site.source, verify)]
-        if site.source.of(verify) == "False" or instances.CONTEXTS.intersection(made):
-            return False
-    return not given.keys() & {*_OWN_WAY, "transport", *(() if keywords is _HTTPX else keywords[:1])}
+def _share_own(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
+    for repeat in repeats.suitable(found, partial(make_once.check_shareable, run)):
+        _check_trust_is_steady(run)
+        make_once.share(run, repeat, drafts)
 
 
-def _give(run: FaultyRun, sites: list[CallSite], drafts: Drafts) -> None:
-    for site in sites:
-        (source, call), draft = site, drafts[site.source]
-        keywords = _keywords(call_sites.kind(run.project, site))
-        assert keywords
-        named = arguments.keywords(call, *keywords[1])
-        instances.check_constant(source, named)
-        before = definitions.anchor(source, call, named)
-        texts = [source.of(keyword).replace("ca_certs", "cafile", 1) for keyword in named]
-        if keywords is _HTTPX and not _is_a_path(run, site, named):
-            maker = imports.refer(draft, "httpx", "create_ssl_context", before)
-        else:
-            maker = imports.refer(draft, "ssl", "create_default_context", before)
-            texts = [text.replace("verify", "cafile", 1) if keywords is _HTTPX else text for text in texts]
-        value = f"{maker}({', '.join(texts)})"
-        name = definitions.constant(draft, before, value, "ssl_context", "shared_context")
-        arguments.put(draft, call, keywords[0], name, instead_of=named)
+def _give(run: FaultyRun, found: Sequence[Repeat], is_at_import: bool, drafts: Drafts) -> None:
+    for repeat in repeats.suitable(found, partial(context_takers.taker, run)):
+        _check_trust_is_steady(run)
+        draft, taker = drafts[repeat.source], context_takers.taker(run, repeat)
+        context = _constant(run, draft, repeat, taker) if is_at_import else _cached(run, draft, repeat, taker)
+        if taker.client:
+            context = f"{_client_class(draft, repeat, taker.client)}(verify={context})"
+        arguments.put(draft, repeat.call, taker.keyword, context, instead_of=taker.replaced)
 
 
-def _is_a_path(run: FaultyRun, site: CallSite, named: list[ast.keyword]) -> bool:
-    """Check that httpx's `verify` is surely text. It may be a truth value, which only httpx can read."""
-    if not named:
-        return False
-    source, node = next(iter(run.project.values(site.source, named[0].value)), (site.source, named[0].value))
-    if isinstance(node, ast.Subscript):
-        return names.qualified(source, node.value) == "os.environ"
-    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+def _cached(run: FaultyRun, draft: Draft, repeat: Repeat, taker: Taker) -> str:
+    """Return a call that gives the context. The CAs are its arguments, so each choice has its own."""
+    source, (module, _, maker) = draft.source, taker.maker.rpartition(".")
+    before, parameters = definitions.anchor(source, repeat.call), taker.passed()
+    given = ", ".join([*(f"{name}={name}" for name in parameters), *taker.fixed])
+    if repeat.has_plain_import or imports.is_standard(module):
+        body = f"return {imports.refer(draft, module, maker, before)}({given})"
+    else:
+        body = f"import {module}\n\nreturn {taker.maker}({given})"
+    name = make_once.getter(run, draft, before, f"shared_{taker.word}", body, ", ".join(parameters))
+    return f"{name}({', '.join(map(source.of, parameters.values()))})"
+
+
+def _constant(run: FaultyRun, draft: Draft, repeat: Repeat, taker: Taker) -> str:
+    source, (module, _, maker) = draft.source, taker.maker.rpartition(".")
+    if not repeat.has_plain_import:
+        raise Unsuitable(f"what {repeat.site} calls is not imported at the top of the module")
+    for keyword in taker.replaced:
+        if not isinstance(keyword.value, ast.Constant):
+            _check_exists_at_import(run, repeat, keyword.value)
+    before = definitions.anchor(source, repeat.call, taker.replaced)
+    given = [*(f"{name}={source.of(value)}" for name, value in taker.passed().items()), *taker.fixed]
+    value = f"{imports.refer(draft, module, maker, before)}({', '.join(given)})"
+    key = f"{taker.word} = {value}"
+    if key not in draft.defined:
+        draft.defined[key] = draft.fresh(taker.word, f"shared_{taker.word}")
+        definitions.define(draft, before, f"{draft.defined[key]} = {value}")
+    return draft.defined[key]
+
+
+def _check_exists_at_import(run: FaultyRun, repeat: Repeat, value: ast.expr) -> None:
+    """Refuse all but a constant of the module. A setting may be missing where it is not used."""
+    if not isinstance(value, ast.Name) or not fixed_values.is_fixed(run.project, repeat.source, value):
+        raise Unsuitable(f"{repeat.source.cite(value)} may not be known at import")
+
+
+def _client_class(draft: Draft, repeat: Repeat, dotted: str) -> str:
+    module, _, member = dotted.rpartition(".")
+    if repeat.has_plain_import:
+        return imports.refer(draft, module, member, repeat.call, bare=True)
+    name = draft.fresh(member)
+    statement = f"from {module} import {member}" + f" as {name}" * (name != member)
+    draft.insert_before(draft.source.statement(repeat.call), statement)
+    return name
+
+
+def _openers(run: FaultyRun) -> list[CallSite]:
+    """Return each `build_opener` that ran once, with only urllib's own handlers and none for HTTPS."""
+    found = []
+    for site, making in call_sites.makings(run).items():
+        opener, handlers = making.built[:1], making.arguments.values()
+        is_once = names.member(making.callee) == "build_opener" and all(one.count == 1 for one in opener)
+        are_stock = all(one.startswith(("<urllib.", "<urllib2.")) and "HTTPS" not in one for one in handlers)
+        if is_once and are_stock and not any(isinstance(one, ast.Starred) for one in site.node.args):
+            found.append(site)
+    return found if context_takers.own_default_context(run) is None and run.python >= (2, 7, 9) else []
+
+
+def _give_to_opener(site: CallSite, drafts: Drafts) -> None:
+    (source, call), draft = site, drafts[site.source]
+    module = names.qualified(source, call.func).rpartition(".")[0]
+    if module:
+        handler = imports.refer(draft, module, "HTTPSHandler", call, bare=True)
+        context = imports.refer(draft, "ssl", "create_default_context", call)
+        arguments.append(draft, call, f"{handler}(context={context}())")

@@ -78,6 +78,15 @@ def function(source: SourceFile, name: str, body: str, parameters: str = "") -> 
     return f"def {name}({parameters}):\n{indented(body, source.indent_step)}"
 
 
+def from_template(draft: Draft, before: ast.stmt, wish: str, template: str, **fields: str) -> str:
+    """Return the name of a function or class, which is defined only once. `{name}` stands for it."""
+    key = template.format(name=wish, **fields)
+    if key not in draft.defined:
+        name = draft.defined[key] = draft.fresh(wish)
+        define(draft, before, template.format(name=name, **fields).replace("    ", draft.source.indent_step))
+    return draft.defined[key]
+
+
 def first_variable(source: SourceFile, node: ast.AST, known: Sequence[ast.AST] = ()) -> ast.Name | None:
     """Return the first name in the node that is not a constant of the module, or bound at one of `known`."""
     for name in names.reads(source, node):
