@@ -41,6 +41,8 @@ class Taker:
 def may_take_one(repeat: Repeat) -> bool:
     if repeat.kind in _URLLIB3:  # which makes its contexts later, one for each connection
         return True
+    if repeat.making.arguments.get("verify") == "False":  # which loads no CAs
+        return False
     is_known = repeat.kind in (*_URLOPEN, *_CONNECTIONS, *_HTTPX, *_HTTPX_FUNCTIONS)
     return repeat.making.has("context") and (is_known or _wrapped_httpx(repeat) is not None)
 
