@@ -4,14 +4,14 @@ import ast
 from collections.abc import Sequence
 
 from tlslab.fixes.source import names
-from tlslab.fixes.source.draft import Draft, indented
+from tlslab.fixes.source.draft import Draft, Rank, indented
 from tlslab.fixes.source.source_file import Function, SourceFile, Unsuitable
 
 Definition = Function | ast.ClassDef
 Assignment = ast.Assign | ast.AnnAssign
 
 
-def insert_paragraph(draft: Draft, index: int, text: str) -> None:
+def insert_paragraph(draft: Draft, index: int, text: str, rank: Rank = (-1,)) -> None:
     """Insert lines above the statement at this index of the module's body, or at its end."""
     source, before = draft.source, next(iter(draft.source.body[index:]), None)
     while before is not None and not source.starts_line(before):
@@ -19,7 +19,7 @@ def insert_paragraph(draft: Draft, index: int, text: str) -> None:
     line = source.lines_with_comments(before).start if before else source.line_count + 1
     above = "\n" if line > 1 and source.line(line - 1).strip() else ""
     below = "" if before is None else "\n\n" if isinstance(before, Definition) else "\n"
-    draft.insert_lines(line, above + text + below, rank=(-1,))
+    draft.insert_lines(line, above + text + below, rank=rank)
 
 
 def anchor(source: SourceFile, user: ast.AST, needs: Sequence[ast.AST] = ()) -> ast.stmt:
@@ -49,7 +49,7 @@ def define(draft: Draft, before: ast.stmt, text: str) -> None:
     draft.last_definition[before] = text.strip("\n")
     index = source.tree.body.index(before)
     if not index or not source.starts_line(before):
-        insert_paragraph(draft, source.body.index(before), text)
+        insert_paragraph(draft, source.body.index(before), text, rank=(1,))  # after new imports
         return
     previous = source.tree.body[index - 1]
     line = source.lines(previous).stop
