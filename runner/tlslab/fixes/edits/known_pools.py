@@ -91,6 +91,7 @@ OPTIONS = {
 }
 SESSIONS = ("requests.Session", "requests.session")
 SESSION_KEEPS = 10
+TIMED_OUT_IN_A_QUEUE = re.compile(r"PoolTimeout|EmptyPoolError|in request queue")
 _WAITS_FOR_A_CONNECTION = ("_get_conn", "_wait_for_available_connection", "wait_for_connection")
 
 
@@ -153,8 +154,9 @@ def keep_none(project: Codebase, client: CallSite, kind: str, drafts: Drafts) ->
     name, value = ("max_keepalive_connections", "0") if option is _HTTPX else ("force_close", "True")
     if given := arguments.keyword(call, option.keyword):
         for one in project.origins(source, given.value):
-            arguments.put(drafts[one.source], one.node, name, value)
-    else:
+            if names.member(call_sites.kind(project, one)) == option.holder:
+                arguments.put(drafts[one.source], one.node, name, value)
+    elif not arguments.keywords(call, "transport", None):  # either may bring limits of its own
         most = "max_connections=100, " if option is _HTTPX else ""  # the default, which Limits() would drop
         text = option_text(drafts[source], option, f"{most}{name}={value}", call)
         arguments.append(drafts[source], call, text)
@@ -166,17 +168,3 @@ def adapter_class(draft: Draft, at: ast.AST) -> str:
 
 def mount_text(draft: Draft, session: str, argument: str, at: ast.AST) -> str:
     return f"{session}.mount({draft.source.quoted('https://')}, {adapter_class(draft, at)}({argument}))"
-
-
-def with_pool_size(draft: Draft, kind: str, value: str, name: str, size: int, at: ast.AST) -> str:
-    """Return what follows `name =`, such that one client can serve `size` requests that had one each."""
-    option = OPTIONS.get(kind)
-    if kind in SESSIONS and size > SESSION_KEEPS:
-        return f"{value}\n{mount_text(draft, name, f'pool_maxsize={size}', at)}"
-    if option and f"{option.keyword}=" not in value:
-        first, *_, last = [*option.defaults.parameters] * 2
-        if size > (last.default or 0):
-            return arguments.with_another(value, option_text(draft, option, f"{first.keyword}={size}", at))
-    if kind.startswith("urllib3.") and size > 1 and "maxsize=" not in value:
-        return arguments.with_another(value, f"maxsize={size}")
-    return value

@@ -41,12 +41,19 @@ def propose(run: FaultyRun) -> Candidates:
     for finding in reopened:
         for request in _requests(run, finding.stack, on_the_stack=True):
             yield from _read_to_the_end(run, request)
-    for stack in filter(known_pools.is_waited_at, run.stacks) if run.broken else ():
+    for stack in _at_an_empty_pool(run):
         library = next((name for name in map(package_of, stack) if name in _RELEASES), "")
         for request in _requests(run, stack, on_the_stack=False):
             name, write = f"release the answer at {request}", partial(_release, run, request, library)
             yield from offer(name, Priority(Tier.LIKELY, 2), write, note=_UNREAD) if library else ()
             yield from _read_to_the_end(run, request)
+
+
+def _at_an_empty_pool(run: FaultyRun) -> list[list[Frame]]:
+    """Return the stacks that hung, or failed, while they waited for a pool's connection."""
+    if known_pools.TIMED_OUT_IN_A_QUEUE.search(run.result.error or ""):
+        return [run.result.error_stack]
+    return list(filter(known_pools.is_waited_at, run.stacks)) if run.broken else []
 
 
 def _without_closing(run: FaultyRun) -> Candidates:

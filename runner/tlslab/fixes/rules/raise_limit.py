@@ -23,7 +23,6 @@ _SEEN, _INFERRED = Priority(Tier.LIKELY, 4), Priority(Tier.PLAUSIBLE, 4)
 _MOST = 1000
 _MOST_PROCESSES = 32
 _MOST_SITES = 3
-_TIMED_OUT_IN_A_QUEUE = re.compile(r"PoolTimeout|EmptyPoolError|in request queue")
 _FORKS = re.compile(r"multiprocessing\.(pool\.|get_context\.)?Pool|.*ProcessPool")
 _NOTE = "{} is enough for this run. Choose the number that your load needs and the server allows"
 _ONLY_LATER = "The pool at {} ran out because its connections are not given back, so a larger one hangs later"
@@ -59,7 +58,7 @@ def propose(run: FaultyRun) -> Candidates:
 def _for_an_unseen_queue(run: FaultyRun) -> Candidates:
     """Infer a queue that no snapshot caught from an error, a hang, or a limit that equals the peak."""
     result, peak = run.result, run.result.server.peak_in_flight
-    if _TIMED_OUT_IN_A_QUEUE.search(result.error or ""):
+    if known_pools.TIMED_OUT_IN_A_QUEUE.search(result.error or ""):
         yield from _shorten(run, _Backlog(peak, result.error_stack, jobs=result.attempts or 0), _INFERRED)
     elif stack := next(filter(known_pools.is_waited_at, result.hang_stacks), None):
         queue = _Backlog(result.server.connections, stack, jobs=max(100, 10 * result.server.connections))
