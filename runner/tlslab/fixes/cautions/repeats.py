@@ -1,0 +1,167 @@
+"""Cautions for a change that may repeat a request which is not idempotent, or retries past its cause."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from tlslab.analysis.findings.shared_connection import SharedConnection
+from tlslab.fixes.cure import Cure
+from tlslab.fixes.edits import http_methods
+from tlslab.fixes.edits.resending import Resender, resenders
+from tlslab.fixes.source import callees, counterparts, imports, names
+from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.source_file import Function, SourceFile
+
+_HARM = "so a POST or PATCH that the server has acted on may be sent twice"
+# Their calls show their methods, or send nothing.
+_PLAIN = ("requests", "httpx", "aiohttp", "urllib3", "gevent", "eventlet", "trio", "anyio")
+_DEEPEST = 8
+
+
+def find(cure: Cure) -> Iterator[str]:
+    if not cure.edited:
+        return
+    before, after = cure.before.project, cure.after
+    was_seen = http_methods.was_seen(cure.fault.result) or http_methods.was_seen(cure.result)
+    new, cautioned = _new_resenders(before, after), set()
+    for resender in new:
+        if _may_harm(cure, resender, was_seen):
+            cautioned.add(resender.site.source.statement(resender.site.node))
+            what = "may run a request again" if resender.repeated else "retries whatever the method"
+            yield f"The code at {resender.site.source.place(_head(resender))} {what}, {_HARM}"
+    if not cautioned:
+        yield from _further_sends(before, after, cure.edited)
+    if new and cure.before.findings(SharedConnection):
+        yield (
+            f"The retry at {new[0].site} only hides a connection that processes or event loops share, "
+            "on which one may still read another's answer"
+        )
+
+
+def _head(resender: Resender) -> ast.AST:
+    """Return the node to name: for a setting its statement, so that one policy gets one caution."""
+    source, node = resender.site
+    return node if resender.repeated else source.statement(node)
+
+
+def _new_resenders(before: Codebase, after: Codebase) -> list[Resender]:
+    old, new = (
+        [found for source in project.sources.values() for found in resenders(project, source)]
+        for project in (before, after)
+    )
+    return counterparts.unmatched(
+        new, old, lambda one: (counterparts.scope_name(*one.site), one.key), lambda one: one.key
+    )
+
+
+def _may_harm(cure: Cure, resender: Resender, was_seen: bool) -> bool:
+    if resender.is_careful:
+        return False
+    if not resender.repeated:
+        return was_seen or _posts_anywhere(cure)
+    reached = _reached(cure.after, [Located(resender.site.source, part) for part in resender.repeated])
+    if any(http_methods.is_unrepeatable(cure.after, *site) for site in reached):
+        return True
+    if any(_forwards_any_request(*site) for site in reached):
+        return was_seen or _posts_anywhere(cure)
+    return was_seen and any(_is_of_an_sdk(cure.after, *site) for site in reached)
+
+
+def _posts_anywhere(cure: Cure) -> bool:
+    """Check the whole project, since a file that did not run may use the same client."""
+    posting = cure.files.mentioning(".post", ".patch", "POST", "PATCH")
+    for project in (cure.after, posting):
+        if any(http_methods.is_unrepeatable(project, *site) for site in project.reads()):
+            return True
+    return not cure.files.is_whole
+
+
+def _reached(project: Codebase, parts: Sequence[Located[ast.AST]]) -> list[Located[ast.expr]]:
+    """Return the names and attributes that the code reads, also in the user's functions that it names."""
+    todo, found = list(parts), []
+    seen = set(todo)
+    for source, part in todo:
+        for node in filter(names.is_read, source.find(ast.expr, part)):
+            found.append(Located(source, node))
+            functions = callees.own_functions(project, source, node)
+            bodies = [Located[ast.AST](file, one) for file, function in functions for one in function.body]
+            todo += [one for one in bodies if one not in seen]
+            seen.update(bodies)
+    return found
+
+
+def _forwards_any_request(source: SourceFile, node: ast.expr) -> bool:
+    """Check for `send(request)`, as a session, an adapter or a transport has it."""
+    sends = ("send", "handle_request", "handle_async_request")
+    return (
+        isinstance(node, ast.Attribute) and node.attr in sends and isinstance(source.parent(node), ast.Call)
+    )
+
+
+def _is_of_an_sdk(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
+    """Check for a call into a library whose requests the text does not show."""
+    found = [Located(source, node), *(Located(s, call.func) for s, call in project.origins(source, node))]
+    libraries = {names.package(callees.library_name(project, *one)) for one in found} - {"", *_PLAIN}
+    return not all(map(imports.is_standard, libraries))
+
+
+def _further_sends(before: Codebase, after: Codebase, edited: Sequence[str]) -> Iterator[str]:
+    """Yield a caution if one run of a function, or of a module, passes more such requests than it did."""
+    old, was, now = _bodies(before), _SendCounter(before), _SendCounter(after)
+    for name, (source, node) in _bodies(after).items():
+        if source.name not in edited or name not in old or ast.dump(node) == ast.dump(old[name].node):
+            continue
+        if now.in_block(source, node.body) > max(1, was.in_block(old[name].source, old[name].node.body)):
+            where = f"{name[-1]}() at {source.place(node)}" if name[1:] else f"The code of {source.name}"
+            yield f"{where} makes a request in more places than it did, {_HARM}"
+            return
+
+
+def _bodies(project: Codebase) -> dict[counterparts.ScopeName, Located[Function | ast.Module]]:
+    found: dict[counterparts.ScopeName, Located[Function | ast.Module]] = {**counterparts.functions(project)}
+    return found | {(name,): Located(source, source.tree) for name, source in project.sources.items()}
+
+
+class _SendCounter:
+    """Counts the requests that are not idempotent on the path through some code that has the most."""
+
+    def __init__(self, project: Codebase) -> None:
+        self._project = project
+        self._counts: dict[tuple[Function, int], int] = {}
+
+    def in_block(self, source: SourceFile, block: Sequence[ast.stmt], depth: int = 0) -> int:
+        count = 0
+        for statement in reversed(block):
+            if isinstance(statement, ast.If):
+                branches = (statement.body, statement.orelse)
+                paths = [
+                    self.in_block(source, one, depth) + (0 if _leaves(one) else count) for one in branches
+                ]
+                count = self._in(source, statement.test, depth) + max(paths)
+            elif not isinstance(statement, Function | ast.ClassDef):
+                count += self._in(source, statement, depth)
+        return count
+
+    def _in(self, source: SourceFile, node: ast.AST, depth: int) -> int:
+        count, todo = 0, [node]
+        for one in todo:
+            count += self._named_by(source, one, depth) if names.is_read(one) else 0
+            for _, value in ast.iter_fields(one):
+                children = value if isinstance(value, list) else [value]
+                if children and isinstance(children[0], ast.stmt):
+                    count += self.in_block(source, children, depth)
+                else:
+                    todo += [child for child in children if isinstance(child, ast.AST)]
+        return count
+
+    def _named_by(self, source: SourceFile, node: ast.AST, depth: int) -> int:
+        if http_methods.is_unrepeatable(self._project, source, node):
+            return 1
+        functions = callees.own_functions(self._project, source, node) if depth < _DEEPEST else []
+        for file, function in functions:
+            if (function, depth) not in self._counts:
+                self._counts[function, depth] = self.in_block(file, function.body, depth + 1)
+        return max((self._counts[function, depth] for _, function in functions), default=0)
+
+
+def _leaves(block: Sequence[ast.stmt]) -> bool:
+    return bool(block) and isinstance(block[-1], ast.Return | ast.Raise | ast.Continue | ast.Break)

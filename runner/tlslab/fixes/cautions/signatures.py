@@ -1,0 +1,215 @@
+"""Cautions for a change to a function, or the removal of a name, that other code still uses as it was."""
+
+import ast
+from collections.abc import Iterator
+
+from tlslab.fixes.cure import Cure
+from tlslab.fixes.source import callees, counterparts, names
+from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.source_file import Function, SourceFile, own_nodes
+
+# They look at what kind of function they are given.
+_TAKE_EITHER_KIND = ("fastapi", "starlette")
+
+
+def find(cure: Cure) -> Iterator[str]:
+    if not cure.edited:
+        return
+    old, new = counterparts.functions(cure.before.project), counterparts.functions(cure.after)
+    for name, function in new.items():
+        if name in old and name[0] in cure.edited and not _is_compatible(old[name].node, function.node):
+            yield from _old_uses(cure, name, old[name].node)
+    for file in cure.edited:
+        if (was := cure.before.project.sources.get(file)) and (now := cure.after.sources.get(file)):
+            for removed in sorted(_names_in(was) - _names_in(now)):
+                yield from _uses_of_removed(cure, file, *removed)
+
+
+def _kind(function: Function) -> tuple[bool, bool]:
+    is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
+    return isinstance(function, ast.AsyncFunctionDef), is_generator
+
+
+def _positional(function: Function) -> list[str]:
+    return [one.arg for one in (*function.args.posonlyargs, *function.args.args)]
+
+
+def _by_name(function: Function) -> set[str]:
+    return {one.arg for one in (*function.args.args, *function.args.kwonlyargs)}
+
+
+def _required(function: Function) -> set[str]:
+    ordered, given = _positional(function), function.args
+    keywords = (
+        one.arg for one, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if not default
+    )
+    return {*ordered[: len(ordered) - len(given.defaults)], *keywords}
+
+
+def _is_compatible(old: Function, new: Function) -> bool:
+    """Check that every call of the old function means the same to the new one."""
+    was, now = _positional(old), _positional(new)
+    keeps_the_rest = not (old.args.vararg and (now != was or not new.args.vararg))
+    keeps_keywords = _by_name(old) <= _by_name(new) and bool(new.args.kwarg or not old.args.kwarg)
+    keeps_order = now[: len(was)] == was and _required(new) <= _required(old)
+    return _kind(old) == _kind(new) and keeps_order and keeps_the_rest and keeps_keywords
+
+
+def _fits(call: ast.Call, old: Function, new: Function, skipped: int) -> bool:
+    """Check that one call's arguments reach the same parameters. `skipped` is 1 for a method's `self`."""
+    if any(isinstance(one, ast.Starred) for one in call.args) or any(not one.arg for one in call.keywords):
+        return False
+    count, keywords = len(call.args) + skipped, {one.arg for one in call.keywords}
+    was, now = _positional(old)[:count], _positional(new)[:count]
+    is_moved = any(
+        a != b and (a in _by_name(new) or b in _by_name(old)) for a, b in zip(was, now, strict=False)
+    )
+    has_room = (len(now) == count or new.args.vararg) and (keywords <= _by_name(new) or new.args.kwarg)
+    return bool(has_room) and not is_moved and _required(new) <= {*now, *keywords}
+
+
+def _old_uses(cure: Cure, name: counterparts.ScopeName, old: Function) -> Iterator[str]:
+    word = name[-2] if name[-1] == "__init__" and name[2:] else name[-1]
+    before = _mentioning(cure.fault.files.mentioning(word), cure.before.project)
+    after = _mentioning(cure.files.mentioning(word), cure.after)
+    function = counterparts.functions(after)[name]
+    was = {(site.source.name, _usage(*site)) for site in before.reads() if _may_name(*site, word)}
+    what = "signature" if _kind(old) == _kind(function.node) else "kind"
+    change = f"It changes the {what} of {word}() at {function}"
+    for site in _references(after, function):
+        if (site.source.name, _usage(*site)) in was and _is_broken(after, site, old, function):
+            yield f"{change}, which {site} still uses in the old way"
+            return
+    if override := _unchanged_override(after, function, old):
+        yield f"{change}, but not that of the same method at {override}"
+    elif not (cure.files.is_whole or function.source.function(function.node)):
+        yield f"{change}, and not all files could be searched for its uses"
+
+
+def _mentioning(found: Codebase, own: Codebase) -> Codebase:
+    return Codebase({name: one.data for name, one in (found.sources | own.sources).items()})
+
+
+def _may_name(source: SourceFile, node: ast.AST, word: str) -> bool:
+    return word in (names.last_name(node), names.member(names.qualified(source, node)))
+
+
+def _usage(source: SourceFile, reference: ast.AST) -> str:
+    """Return the text that shows how a function is used: its call, and what is done with the result."""
+    outer = source.parent(reference)
+    if not isinstance(outer, ast.Call):
+        return type(outer).__name__
+    if outer.func is not reference:
+        return ast.dump(outer)
+    around = source.parent(outer)
+    receiver = ast.dump(around.func) if isinstance(around, ast.Call) else type(around).__name__
+    return f"{receiver} {len(outer.args)} {[one.arg for one in outer.keywords]}"
+
+
+def _references(project: Codebase, function: Located[Function]) -> list[Located[ast.expr]]:
+    source, node = function
+    if node.name == "__init__" and isinstance(owner := source.parent(node), ast.ClassDef):
+        return [site for site in project.references(source, owner) if _call_of(*site)]
+    found = project.references(source, node)
+    return [site for site in found if function in callees.own_functions(project, *site)]
+
+
+def _call_of(source: SourceFile, reference: ast.AST) -> ast.Call | None:
+    outer = source.parent(reference)
+    return outer if isinstance(outer, ast.Call) and outer.func is reference else None
+
+
+def _is_broken(project: Codebase, site: Located[ast.expr], old: Function, new: Located[Function]) -> bool:
+    source, reference = site
+    outer, call = source.parent(reference), _call_of(*site)
+    if _kind(old) != _kind(new.node) and not call and isinstance(outer, ast.Call):
+        receivers = [
+            names.qualified(source, outer.func),
+            *project.origin_names(source, callees.root(outer.func)),
+        ]
+        return not any(names.package(one) in _TAKE_EITHER_KIND for one in receivers)
+    if not call:
+        return True
+    is_method = isinstance(new.source.parent(new.node), ast.ClassDef)
+    skipped = int(is_method and "staticmethod" not in map(names.last_name, new.node.decorator_list))
+    is_starred = any(isinstance(one, ast.Starred) for one in call.args) or None in (
+        k.arg for k in call.keywords
+    )
+    if is_method and not is_starred and not _fits(call, old, old, skipped):
+        return False  # it is another class's method of this name
+    return _kind(old) != _kind(new.node) or not _fits(call, old, new.node, skipped)
+
+
+def _unchanged_override(
+    project: Codebase, method: Located[Function], old: Function
+) -> Located[Function] | None:
+    """Return a method of the same name, in a class that derives from this one's, that is still as it was."""
+    owner = Located(method.source, method.source.parent(method.node) or method.node)
+    for source, child in project.find(ast.ClassDef):
+        if any(owner in project.binders(source, base) for base in child.bases):
+            for node in child.body:
+                is_same = isinstance(node, Function) and node.name == old.name != "__init__"
+                if is_same and isinstance(node, Function) and not _is_compatible(method.node, node):
+                    return Located(source, node)
+    return None
+
+
+def _names_in(source: SourceFile) -> set[tuple[str, bool]]:
+    """Return the names of the module, and those of its classes and their instances, marked True."""
+    found = set()
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            found |= {(node.attr, True)} if names.last_name(node.value) in ("self", "cls") else set()
+        elif name := names.bound_name(node):
+            if node in names.bindings(source, name, source.tree):
+                found.add((name, False))
+            elif isinstance(names.scope(source, node), ast.ClassDef):
+                found.add((name, True))
+    return found
+
+
+def _uses_of_removed(cure: Cure, file: str, name: str, is_member: bool) -> Iterator[str]:
+    project = _mentioning(cure.files.mentioning(name), cure.after)
+    home = project.sources[file]
+    uses = _of_a_member(project, name) if is_member else _of_a_global(project, home, name)
+    if site := next(uses, None):
+        yield f"It removes `{name}` from {file}, which {site} still uses"
+    elif not cure.files.is_whole and not name.startswith("_"):
+        yield f"It removes `{name}` from {file}, and not all files could be searched for its uses"
+
+
+def _of_a_member(project: Codebase, name: str) -> Iterator[Located[ast.AST]]:
+    for source, node in project.find(ast.Attribute):
+        if node.attr == name and not names.qualified(source, node) and not project.binders(source, node):
+            makers = project.origins(source, node.value)
+            if not makers or not all(callees.library_name(project, one, call.func) for one, call in makers):
+                yield Located(source, node)
+
+
+def _of_a_global(project: Codebase, home: SourceFile, name: str) -> Iterator[Located[ast.AST]]:
+    if any(alias.name == "*" for alias in home.find(ast.alias)):
+        return
+    for source in project.sources.values():
+        stars = [names.imported(source, alias) for alias in source.find(ast.alias) if alias.name == "*"]
+        sees_all = source is home or any(project.module(one[:-2], source) is home for one in stars)
+        for node in (*source.find(ast.alias), *source.find(ast.expr)):
+            if isinstance(node, ast.Name):
+                is_used = sees_all and node.id == name and not names.resolve(source, node)
+            else:
+                is_used = _leads_to(project, Located(source, node), home, name)
+            if is_used:
+                yield Located(source, node)
+
+
+def _leads_to(project: Codebase, site: Located[ast.AST], home: SourceFile, name: str) -> bool:
+    """Check for the name in an import, as an attribute of its module, or in a text such as "app:main"."""
+    source, node = site
+    if isinstance(node, ast.Constant):
+        dotted = node.value.replace(":", ".") if isinstance(node.value, str) else ""
+    else:
+        dotted = (
+            names.imported(source, node) if isinstance(node, ast.alias) else names.qualified(source, node)
+        )
+    module, found, _ = f"{dotted}.".rpartition(f".{name}.")
+    is_a_name = all(part.isidentifier() for part in module.lstrip(".").split(".")) or not module.strip(".")
+    return bool(found and module and is_a_name) and project.module(module, source) is home

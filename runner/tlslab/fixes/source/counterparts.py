@@ -1,0 +1,40 @@
+"""Matches code before a change with code after it, though its lines may have moved."""
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
+
+from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.source_file import Function, SourceFile
+
+Item = TypeVar("Item")
+ScopeName = tuple[str, ...]
+
+
+def scope_name(source: SourceFile, node: ast.AST) -> ScopeName:
+    """Return the file's name, then those of the classes and functions that are or hold the node."""
+    around = (one for one in (node, *source.ancestors(node)) if isinstance(one, Function | ast.ClassDef))
+    return source.name, *[one.name for one in around][::-1]
+
+
+def functions(project: Codebase) -> dict[ScopeName, Located[Function]]:
+    """Return each function by its name. Of several with one name, the last holds."""
+    found = (Located(source, node) for source, node in project.find(ast.stmt) if isinstance(node, Function))
+    return {scope_name(*site): site for site in found}
+
+
+def unmatched(items: Sequence[Item], others: Sequence[Item], *keys: Callable[[Item], Hashable]) -> list[Item]:
+    """Pair the items off with the others, by each key in turn, and return those that are left."""
+    for key in keys:
+        items, others = _surplus(items, others, key), _surplus(others, items, key)
+    return list(items)
+
+
+def _surplus(items: Sequence[Item], others: Sequence[Item], key: Callable[[Item], Hashable]) -> list[Item]:
+    spare, left = Counter(map(key, others)), []
+    for item in items:
+        spare[found := key(item)] -= 1
+        if spare[found] < 0:
+            left.append(item)
+    return left
