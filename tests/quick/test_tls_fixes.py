@@ -27,6 +27,8 @@ WEAKENS = {
     "no-aki": "rules of form",
     "no-intermediate": None,
 }
+# The patch for a missing intermediate weakens nothing, but reads a file that only the lab has.
+SAFE = ("dh1024-first",)
 CASES = [
     *(("requests", profile) for profile in WEAKENS),
     ("httpx", "dh1024-first"),
@@ -35,16 +37,22 @@ CASES = [
 
 
 @pytest.mark.parametrize(("client", "profile"), CASES)
-def test_the_patch_cures_the_refusal_and_says_what_it_weakens(tmp_path, client, profile):
+def test_the_patch_cures_the_refusal_and_is_written_unasked_only_if_safe(tmp_path, client, profile):
     pins, call = CLIENTS[client]
     script = write(tmp_path / "app.py", f"import os\n\nimport {client}\n\n{call}\n")
     words = ("app.py", *PYTHON, "-r", freeze(tmp_path, *pins), "--server", profile)
 
     run = tlslab("repro", *words, "--write-fix", "fix.diff", cwd=tmp_path)
+    is_safe = profile in SAFE
+    assert (tmp_path / "fix.diff").exists() == is_safe
+    if not is_safe:
+        assert "--unsafe-fixes" in run.prose
+        run = tlslab("repro", *words, "--write-fix", "fix.diff", "--unsafe-fixes", cwd=tmp_path)
     best = run.first["fixes"][0]
     assert (run.first["verdict"], best["worked"]) == ("error", True)
     assert WEAKENS[profile] in best["weakens"] if WEAKENS[profile] else best["weakens"] is None
-    assert run.prose.index("server's owner") < run.prose.index("Fix:")
+    assert (best["safety"], bool(best["cautions"])) == (("safe", False) if is_safe else ("unsafe", True))
+    assert run.prose.index("server's owner") < run.prose.index(best["name"].partition(",")[0])
 
     subprocess.run(["git", "apply", "fix.diff"], cwd=tmp_path, check=True)
     patched = tlslab("repro", *words, *NO_SEARCH, cwd=tmp_path).first

@@ -8,7 +8,7 @@ from functools import partial
 
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.findings.shared_connection import SharedConnection
-from tlslab.fixes.edits import call_sites, instances, known_pools, offloading
+from tlslab.fixes.edits import call_sites, instances, known_pools, remaking
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.instances import Instance
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
@@ -20,10 +20,11 @@ from tlslab.fixes.source.source_file import Import, SourceFile, after_docstring
 
 ORDER = 11
 _WRONG_LOOP = re.compile(r"Event loop is closed|different (event )?loop|inside a task|no running event loop")
-_FIRST_AND_SECOND_CLIENT = (Priority(Tier.LIKELY, 1), Priority(Tier.POSSIBLE, 6))
+_STARTS_A_LOOP = ("asyncio.run", "asyncio.new_event_loop")
 _LOOPS_AT_ONCE = 64
+_DEEPEST = 5
 _NO_REUSE = "Each request then opens a connection of its own"
-_THREADED = ("threading.", "concurrent.", "flask.", "django.", "asgiref.", "multiprocessing.")
+_STARTS_A_TASK = ("create_task", "ensure_future")
 
 
 def propose(run: FaultyRun) -> Candidates:
@@ -31,88 +32,116 @@ def propose(run: FaultyRun) -> Candidates:
     errors = [run.result.error or "", *(one.text for one in run.findings(HandledError))]
     if not shared and not any(map(_WRONG_LOOP.search, errors)):
         return
+    best = Priority(Tier.LIKELY, 1)
+    yield from offer(
+        "run everything in one event loop", best.after(), partial(_one_loop, run), _left_running(run)
+    )
+    stacks = [*run.stacks, *(one.opened_stack for one in shared)]
     clients = [pair for pair in instances.sharing(run, shared) if not pair[0].is_entered]
-    has_threads = any(run.project.callee(*site).startswith(_THREADED) for site in run.project.calls())
-    for (made, kind), best in zip(clients, _FIRST_AND_SECOND_CLIENT, strict=False):
+    for made, kind in [one for one in clients if remaking.shown_by(run.project, one[0], stacks)] or clients[
+        :2
+    ]:
         name = made.label
-        yield from offer(f"open {name} in each event loop", best, partial(_open_in_each, run, made))
-        write = partial(_keep_one_each, run, made, kind)
-        yield from offer(f"keep one {name} for each event loop", best.lower(), write)
-        if not has_threads:
-            write = partial(_set_in_each, run, made)
-            yield from offer(f"set {name} inside the event loop", best.after(3), write)
-        if kind == "httpx.AsyncClient" and not arguments.keyword(made.call, "limits"):
+        yield from offer(f"set {name} inside the event loop", best, partial(_set_inside, run, made))
+        if kind == "httpx.AsyncClient":
+            write = partial(_keep_one_each, run, made, kind)
+            yield from offer(f"keep one {name} for each event loop", best.after(2), write)
             write = partial(known_pools.keep_none, run.project, Located(made.source, made.call), kind)
-            yield from offer(f"keep no connection of {name} open", best.lower(2).after(5), write, _NO_REUSE)
-    if not has_threads:
-        write = partial(_one_loop, run)
-        yield from offer("run everything in one event loop", Priority(Tier.LIKELY, 6), write)
+            yield from offer(f"keep no connection of {name} open", best.lower(), write, note=_NO_REUSE)
 
 
-def _open_in_each(run: FaultyRun, made: Instance, drafts: Drafts) -> None:
-    """Have each main coroutine open and close its own client, if only they use the global."""
-    source, draft, project = made.source, drafts[made.source], run.project
-    if not isinstance(made.target, ast.Name) or made.statement not in source.body or made.setup:
-        return
-    users: dict[ast.AsyncFunctionDef, list[ast.stmt]] = {}
-    for other, use in project.references(source, made.target):
-        outermost = [node for node in other.ancestors(use) if isinstance(node, ast.AsyncFunctionDef)][-1:]
-        if other is not source or not outermost or source.statement(use) in made.closes:
-            return
-        if not (outermost[0].decorator_list or call_sites.starts_a_loop(project, source, outermost[0])):
-            return
-        users.setdefault(outermost[0], []).append(source.child_holding(outermost[0], use))
-    for function, statements in users.items():
-        body = after_docstring(function.body)
-        header = f"async with {dedented(source, made.call)} as {made.target.id}:"
-        blocks.wrap(draft, body[min(map(body.index, statements)) :], header)
-    draft.remove(made.statement)
+def _left_running(run: FaultyRun) -> str:
+    """Return a caution if tasks may be left, which `asyncio.run` would have cancelled at its end."""
+    for source, call in run.project.calls():
+        if names.last_name(call.func) in _STARTS_A_TASK and not _is_awaited(source, call):
+            return (
+                f"A task that {source.place(call)} starts is no longer cancelled when its caller's work ends"
+            )
+    return ""
 
 
-def _set_in_each(run: FaultyRun, made: Instance, drafts: Drafts) -> None:
-    """Have each main coroutine give the global a new value, where other functions use it too."""
+def _is_awaited(source: SourceFile, call: ast.Call) -> bool:
+    statement = source.statement(call)
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    uses = [
+        call,
+        *(use for target in targets if isinstance(target, ast.Name) for use in names.uses(source, target)),
+    ]
+    return any(isinstance(outer, ast.Await) for use in uses for outer in source.ancestors(use))
+
+
+def _set_inside(run: FaultyRun, made: Instance, drafts: Drafts) -> None:
+    """Have the main coroutine give the global its value, if that runs only once."""
     source, draft, project, target = made.source, drafts[made.source], run.project, made.target
     if not isinstance(target, ast.Name) or made.statement not in source.body or made.setup:
         return
     roots = [f for f in source.find(ast.AsyncFunctionDef) if call_sites.starts_a_loop(project, source, f)]
-    if not roots or not all(source.function(use) for _, use in project.references(source, target)):
+    if len(roots) != 1 or call_sites.is_repeated(project, source, roots[0].body[0]):
         return
-    value = dedented(source, made.call)
-    for root in roots:
-        body = after_docstring(root.body)
-        if any(source.within(close, root) for close in made.closes):
-            draft.insert_before(body[0], f"global {target.id}\n{target.id} = {value}")
-        else:
-            blocks.wrap(draft, body, f"global {target.id}\nasync with {value} as {target.id}:")
+    if not all(other is source and source.function(use) for other, use in project.references(source, target)):
+        return
+    value, body = dedented(source, made.call), after_docstring(roots[0].body)
+    if any(source.within(close, roots[0]) for close in made.closes):
+        draft.insert_before(body[0], f"global {target.id}\n{target.id} = {value}")
+    else:
+        blocks.wrap(draft, body, f"global {target.id}\nasync with {value} as {target.id}:")
     draft.replace(made.call, "None")
 
 
 def _keep_one_each(run: FaultyRun, made: Instance, kind: str, drafts: Drafts) -> None:
-    """Replace the variable by a function that makes a client the first time that each loop asks."""
+    """Replace the variable by a function that makes a client for each loop. All have one cookie jar."""
     source, draft, target, statement = made.source, drafts[made.source], made.target, made.statement
-    if not isinstance(target, ast.Name) or statement not in source.body[:-1] or made.setup or made.closes:
+    if not isinstance(target, ast.Name) or statement not in source.body[:-1] or made.closes:
         return
-    references = run.project.references(source, target)
-    if not all(source.function(use) for _, use in references):
+    if remaking.steps_to_repeat(run.project, made) or arguments.keywords(made.call, "cookies", None):
         return
-    getter = draft.fresh(f"{instances.usual_names(kind)[0]}_for")
+    uses = [use for _, use in run.project.references(source, target)]
+    if not all(isinstance(source.function(use), ast.AsyncFunctionDef) for use in uses):
+        return
+    getter, jar = draft.fresh(f"{instances.usual_names(kind)[0]}_for"), draft.fresh("cookies", "cookie_jar")
     cache = imports.refer(draft, "functools", "lru_cache", statement, bare=True)
-    maker = definitions.function(source, getter, f"return {dedented(source, made.call)}", "loop")
-    before = source.body[source.body.index(statement) + 1]
-    definitions.define(draft, before, f"@{cache}(maxsize={_LOOPS_AT_ONCE})\n{maker}")
-    draft.remove(statement)
-    for _, use in references:
-        running = imports.refer(draft, "asyncio", offloading.loop_getter(run.python), use)
-        draft.replace(use, f"{getter}({running}())")
+    value = arguments.with_another(dedented(source, made.call), f"cookies={jar}")
+    maker = definitions.function(source, getter, f"return {value}", "loop")
+    draft.replace(
+        statement, f"{jar} = {imports.refer(draft, 'http.cookiejar', 'CookieJar', statement, bare=True)}()"
+    )
+    definitions.define(
+        draft, source.body[source.body.index(statement) + 1], f"@{cache}(maxsize={_LOOPS_AT_ONCE})\n{maker}"
+    )
+    for use in uses:
+        draft.replace(use, f"{getter}({imports.refer(draft, 'asyncio', 'get_event_loop', use)}())")
 
 
 def _one_loop(run: FaultyRun, drafts: Drafts) -> None:
-    for source in run.project.sources.values():
-        calls = defaultdict[str, list[ast.Call]](list)
-        for call in source.find(ast.Call):
+    """Use one loop in the script, if nothing but the script's own thread starts one."""
+    starts = [one for one in run.project.calls() if call_sites.kind(run.project, one) in _STARTS_A_LOOP]
+    ran = [site for site in starts if run.has_run(*site)]
+    source = run.entry
+    if not (
+        source and ran and all(site.source is source and _is_run_by_the_module(run, *site) for site in ran)
+    ):
+        return
+    calls = defaultdict[str, list[ast.Call]](list)
+    for call in source.find(ast.Call):
+        if _is_run_by_the_module(run, source, call):  # also after the failure, where they are needed too
             calls[call_sites.kind_at(run.project, source, call)].append(call)
-        if calls["asyncio.run"] or calls["asyncio.new_event_loop"]:
-            _use_one_loop(drafts[source], calls)
+    runs_beside = any(one.attr == "run_forever" for one in source.find(ast.Attribute))
+    if not runs_beside and not any(call.keywords for call in calls["asyncio.run"]):
+        _use_one_loop(drafts[source], calls)
+
+
+def _is_run_by_the_module(run: FaultyRun, source: SourceFile, node: ast.AST, depth: int = 0) -> bool:
+    """Check that only plain calls lead to the node, so that no thread, process or framework runs it."""
+    function = source.function(node)
+    if depth > _DEEPEST or any(isinstance(outer, ast.Lambda) for outer in source.ancestors(node)):
+        return False
+    if function is None:
+        return source is run.entry
+    callers = call_sites.callers(run.project, source, function)
+    is_plain = (
+        bool(callers) and not function.decorator_list and all(call_sites.call_of(*one) for one in callers)
+    )
+    return is_plain and all(_is_run_by_the_module(run, *one, depth + 1) for one in callers)
 
 
 def _use_one_loop(draft: Draft, calls: Mapping[str, list[ast.Call]]) -> None:
@@ -125,7 +154,6 @@ def _use_one_loop(draft: Draft, calls: Mapping[str, list[ast.Call]]) -> None:
     for call in calls["asyncio.run"]:
         draft.replace(call.func, f"{name}.run_until_complete")
         draft.superseded.append(call.func)
-        arguments.remove(draft, call, call.keywords)
     for made in loops:
         installs = map(source.statement, calls["asyncio.set_event_loop"])
         instances.replace(draft, made, [one for one in installs if one in source.block(made.statement)], name)

@@ -4,82 +4,106 @@ import ast
 from functools import partial
 
 from tlslab.analysis.findings.shared_connection import SharedConnection
-from tlslab.fixes.edits import call_sites, instances
+from tlslab.fixes.edits import call_sites, instances, remaking
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.instances import Instance
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.fixes.source import definitions, imports, names
-from tlslab.fixes.source.codebase import CallSite, Codebase, Located
+from tlslab.fixes.source import arguments, definitions, imports, names
+from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
+from tlslab.fixes.tls.request_sites import CONNECTIONS, SESSIONS
 
 ORDER = 10
 _FORKS = ("os.fork", "multiprocessing.Pool", "multiprocessing.Process", "concurrent.ProcessPoolExecutor")
-_CLOSED_FOR_GOOD = ("httpx.", "httpcore.")
 _COMMENT = "# A forked process must not use the connections of its parent."
+# The method that drops a client's connections, and leaves it usable with its cookies and credentials.
+_CLOSERS = {
+    **dict.fromkeys((*SESSIONS, *CONNECTIONS, "boto3.client"), "close"),
+    **dict.fromkeys(("urllib3.PoolManager", "urllib3.ProxyManager"), "clear"),
+    "boto3.resource": "meta.client.close",
+}
+_BOTOCORE_WITH_CLOSE = (1, 28)
 
 
 def propose(run: FaultyRun) -> Candidates:
-    forks = [site for site in run.project.calls() if call_sites.kind(run.project, site) in _FORKS]
     shared = [one for one in run.findings(SharedConnection) if one.across != "loop"]
-    if not shared and not (run.broken and forks):
-        return
-    priority = Priority(Tier.LIKELY, 1) if shared else Priority(Tier.UNLIKELY, 20)
-    for made, kind in instances.sharing(run, shared)[:3]:
+    stacks, priority = (
+        [stack for one in shared for stack in (one.stack, one.opened_stack)],
+        Priority(Tier.EVIDENT),
+    )
+    clients = instances.sharing(run, shared) if shared else []
+    # Where the text hides the way from the stacks to the client, any client that was made may be the one.
+    for made, kind in [one for one in clients if remaking.shown_by(run.project, one[0], stacks)] or clients[
+        :3
+    ]:
         name = f"give each forked process its own connections for {made.label}"
-        renew = partial(_renew, run, made)
-        if kind.startswith(_CLOSED_FOR_GOOD):
-            yield from offer(name, priority, renew)
-        elif run.python >= (3, 7):
-            yield from offer(name, priority, partial(_close_in_child, made, _closer(kind)))
-            yield from offer(f"make {made.label} anew after a fork", priority.lower(2).after(), renew)
+        if closer := _closer(run, made, kind):
+            write = _close_in_child if run.python >= (3, 7) else _close_before
+            yield from offer(name, priority, partial(write, run, made, closer))
         else:
-            yield from offer(name, priority, partial(_close_before, run, made, _closer(kind), forks))
+            lost = (
+                f"Each child makes {made.label} anew, without any login or cookie that the parent's has got"
+            )
+            caution = "" if kind == "httpx.Client" or kind.startswith("boto3.") else lost
+            yield from offer(name, priority, partial(_renew, run, made, kind), caution)
         priority = priority.lower()
 
 
-def _closer(kind: str) -> str:
-    """Return the method that drops a client's connections and leaves it usable."""
-    if kind == "boto3.resource":
-        return "meta.client.close"
-    return "clear" if kind.startswith("urllib3.") and kind.endswith("Manager") else "close"
+def _closer(run: FaultyRun, made: Instance, kind: str) -> str:
+    is_too_old = kind.startswith("boto3.") and () < run.version("botocore") < _BOTOCORE_WITH_CLOSE
+    is_a_subclass = call_sites.kind(run.project, Located(made.source, made.call)) != kind
+    own = (one for source, cls in run.project.classes(made.source, made.call) for one in cls.body)
+    closes_more = any(names.bound_name(one) in ("close", "clear") for one in own)
+    return "" if is_too_old or is_a_subclass or closes_more else _CLOSERS.get(kind, "")
 
 
-def _close_in_child(made: Instance, closer: str, drafts: Drafts) -> None:
+def _check_made_once(run: FaultyRun, made: Instance) -> None:
+    making = call_sites.makings(run).get(Located(made.source, made.call))
+    if call_sites.is_repeated(run.project, made.source, made.call) and not (making and making.count == 1):
+        raise Unsuitable(
+            f"{made.label} is made many times, and a hook for forks would keep each one for ever"
+        )
+
+
+def _close_in_child(run: FaultyRun, made: Instance, closer: str, drafts: Drafts) -> None:
+    _check_made_once(run, made)
     draft = drafts[made.source]
     register = imports.refer(draft, "os", "register_at_fork", made.call)
     text = f"{_COMMENT}\n{register}(after_in_child={made.label}.{closer})"
-    if steps := _own_steps(made):
+    if steps := [step for step in made.setup if step in made.source.block(made.statement)]:
         draft.insert_after(steps[-1], text)
     else:
         draft.insert_once_bound(made.call, text)
 
 
-def _own_steps(made: Instance) -> list[ast.stmt]:
-    return [step for step in made.setup if step in made.source.block(made.statement)]
-
-
-def _renew(run: FaultyRun, made: Instance, drafts: Drafts) -> None:
+def _renew(run: FaultyRun, made: Instance, kind: str, drafts: Drafts) -> None:
+    """Make the client again in each child, where closing it would be for good."""
     draft, source, target = drafts[made.source], made.source, made.target
     assert target
     is_global = isinstance(target, ast.Name) and made.statement in source.body
     if run.python < (3, 7) or made.is_entered or not (is_global or isinstance(target, ast.Attribute)):
         return
-    references = run.project.references(source, target)
-    if any(other is not source and isinstance(node, ast.Name) for other, node in references):
-        raise Unsuitable(f"other modules import {made.label}, and would keep the parent's")
-    function, steps = draft.fresh(f"renew_{names.last_name(target).strip('_').lower()}"), _own_steps(made)
+    _check_made_once(run, made)
+    steps, value = remaking.steps_to_repeat(run.project, made), made.text
+    if kind == "httpx.Client":
+        if arguments.keywords(made.call, "cookies", None):
+            raise Unsuitable(f"{made.label} may be given cookies, which would replace those that it has got")
+        value = arguments.with_another(value, f"cookies={made.label}.cookies")
+    function = draft.fresh(f"renew_{names.last_name(target).strip('_').lower()}")
     declaration, gap = (f"global {made.label}\n", "\n\n") if is_global else ("", "\n")
-    body = declaration + instances.construction(made, steps, made.label)
+    body = declaration + instances.construction(made, steps, made.label, value)
     register = imports.refer(draft, "os", "register_at_fork", made.call)
     text = f"{gap}{definitions.function(source, function, body)}\n{gap}{_COMMENT}\n"
-    draft.insert_after([made.statement, *steps][-1], f"{text}{register}(after_in_child={function})")
+    last = max([made.statement, *steps], key=source.start)
+    draft.insert_after(last, f"{text}{register}(after_in_child={function})")
 
 
-def _close_before(run: FaultyRun, made: Instance, closer: str, forks: list[CallSite], drafts: Drafts) -> None:
+def _close_before(run: FaultyRun, made: Instance, closer: str, drafts: Drafts) -> None:
     """Have the parent close its connections before it forks, since no hook runs at a fork before 3.7."""
-    for source, fork in forks:
-        if client := _known_as(run.project, made, source, fork):
+    for source, fork in run.project.calls():
+        has_forked = call_sites.kind_at(run.project, source, fork) in _FORKS and run.has_run(source, fork)
+        if has_forked and (client := _known_as(run.project, made, source, fork)):
             drafts[source].insert_before(source.statement(fork), f"{_COMMENT}\n{client}.{closer}()")
 
 

@@ -1,89 +1,99 @@
-"""Copes with a server that closes a kept connection just as the next request is sent on it."""
+"""Copes with a server that closes a kept connection just as the next request is sent on it.
+
+The client cannot tell whether the server acted on that request. So only an idempotent one is sent again.
+For any other, the client keeps no connection that the server could close.
+"""
 
 import ast
 from collections.abc import Sequence
 from functools import partial
 
+from tlslab.analysis.findings.shared_connection import SharedConnection
 from tlslab.analysis.refusals import Refusal, refusals_in
-from tlslab.fixes.edits import call_sites, known_pools
+from tlslab.fixes.edits import http_methods, instances, known_pools
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.fixes.source import arguments, blocks, imports, names
+from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import CallSite
-from tlslab.fixes.source.draft import indented, moved_text
 from tlslab.fixes.source.source_file import Unsuitable
-from tlslab.fixes.tls import adapters
+from tlslab.fixes.tls import mounts
 from tlslab.fixes.tls.request_sites import CONNECTIONS, SESSIONS, RequestSite, failing, sites_in
 
 ORDER = 2
-_TWICE = "A request that the server did act on, a POST too, may be sent twice"
-_NO_REUSE = "Each request now pays for a handshake"
+_RETRIED = "A read that times out is tried again too, and then raises ConnectionError in place of ReadTimeout"
+_NO_REUSE = "No request is sent twice, but each now pays for a handshake"
 
 
 def propose(run: FaultyRun) -> Candidates:
-    if Refusal.STALE_CONNECTION not in refusals_in(run.result):
+    if Refusal.STALE_CONNECTION not in refusals_in(run.result) or run.findings(SharedConnection):
         return
     sites, best = sites_in(run.project), Priority(Tier.EVIDENT)
-    clients = dict.fromkeys((site.client, site.kind) for site in failing(run, sites) if site.client)
-    for client, kind in clients:
-        again, anew = f"retry once in the client of {client}", f"keep no connection in the client of {client}"
-        if kind in SESSIONS:
-            yield from offer(again, best, partial(_retry, run, client, False))
-        if kind in SESSIONS or kind.startswith("urllib3."):
-            write = partial(_retry, run, client, True)
-            yield from offer(f"{again}, whatever the method", Priority(Tier.LIKELY, 6), write, _TWICE)
-        elif kind in CONNECTIONS:
-            own = [site for site in sites if site.client == client]
-            yield from offer(again, best, partial(_send_again, run, own), _TWICE)
-        elif kind.startswith(("httpx.", "aiohttp.")):
-            write = partial(known_pools.keep_none, run.project, client, kind)  # they cannot resend
-            yield from offer(anew, best, write, _NO_REUSE)
+    for client, kind in dict.fromkeys(
+        (site.client, site.kind) for site in failing(run, sites) if site.client
+    ):
+        own = [site for site in sites if site.client == client]
+        if kind in SESSIONS and _can_retry(run, own):
+            write = partial(_retry, run, client)
+            yield from offer(f"retry once in the client of {client}", best, write, note=_RETRIED)
+        write = partial(_keep_none, run, client, kind, own)
+        yield from offer(f"keep no connection in the client of {client}", best.after(), write, note=_NO_REUSE)
 
 
-def _retry(run: FaultyRun, client: CallSite, any_method: bool, drafts: Drafts) -> None:
-    """Give the client one retry. By default urllib3 repeats only the methods that are safe to repeat."""
-    project, (source, call) = run.project, client
+def _can_retry(run: FaultyRun, sites: Sequence[RequestSite]) -> bool:
+    """Check that all requests are idempotent, and that no code waits for the error that a retry replaces.
 
-    def retries(site: CallSite) -> str:
-        if not any_method:
-            return "1"
-        keyword = "allowed_methods" if run.version("urllib3") >= (1, 26) else "method_whitelist"
-        policy = imports.refer(drafts[site.source], "urllib3.util", "Retry", site.node, bare=True)
-        return f"{policy}(1, {keyword}=None)"
-
-    holders, keyword = [client], "retries"
-    if call_sites.kind(project, client) in SESSIONS:
-        mounts, keyword = adapters.mounts_of(project, client), "max_retries"
-        holders = [one for mount in mounts for one in adapters.adapters_of(project, mount)]
-    for holder in dict.fromkeys(holders):
-        present = arguments.keyword(holder.node, keyword)
-        if present and holder.source.of(present.value) not in ("0", "False"):
-            raise Unsuitable(f"{holder} has a policy of retries already")
-        arguments.put(drafts[holder.source], holder.node, keyword, retries(holder))
-    if not holders and (target := names.target_of(source, call)):
-        draft, argument = drafts[source], f"max_retries={retries(client)}"
-        mount = known_pools.mount_text(draft, source.of(target), argument, call)
-        drafts[source].insert_once_bound(call, mount)
+    urllib3 repeats even a POST after a TLS error, whatever its list of methods.
+    """
+    project = run.project
+    caught = (source.of(one.type) for source, one in project.find(ast.ExceptHandler) if one.type)
+    if http_methods.was_seen(run.result) or any("Timeout" in text for text in caught):
+        return False
+    is_opaque = any(site.call is None or names.last_name(site.function) == "send" for site in sites)
+    return not is_opaque and not any(
+        http_methods.is_unrepeatable(project, one.source, one.function) for one in sites
+    )
 
 
-def _send_again(run: FaultyRun, sites: Sequence[RequestSite], drafts: Drafts) -> None:
-    """Close the HTTPSConnection and repeat the request, with which it connects again."""
+def _retry(run: FaultyRun, session: CallSite, drafts: Drafts) -> None:
+    project, (source, call) = run.project, session
+    present = mounts.on(run, session)
+    for mount in present:
+        for adapter in mounts.adapters_of(project, mount) or [mount]:
+            is_plain = names.qualified(adapter.source, adapter.node.func).startswith("requests.")
+            if not is_plain or adapter.node.args[2:] or arguments.keywords(adapter.node, "max_retries", None):
+                raise Unsuitable(f"the adapter that {mount} mounts may have a policy of retries already")
+    for adapter in dict.fromkeys(one for mount in present for one in mounts.adapters_of(project, mount)):
+        arguments.put(drafts[adapter.source], adapter.node, "max_retries", "1")
+    if not present and (target := names.target_of(source, call)):
+        draft = drafts[source]
+        draft.insert_once_bound(call, known_pools.mount_text(draft, source.of(target), "max_retries=1", call))
+
+
+def _keep_none(
+    run: FaultyRun, client: CallSite, kind: str, sites: Sequence[RequestSite], drafts: Drafts
+) -> None:
+    source, call = client
+    name, value = source.quoted("Connection"), source.quoted("close")
+    if kind in SESSIONS and (target := names.target_of(source, call)):
+        drafts[source].insert_once_bound(call, f"{source.of(target)}.headers[{name}] = {value}")
+    elif kind.startswith("urllib3.") and not (call.args[1:] or arguments.keywords(call, "headers", None)):
+        arguments.put(drafts[source], call, "headers", f"{{{name}: {value}}}")
+    elif kind in CONNECTIONS:
+        _close_first(client, sites, drafts)
+    elif kind.startswith(("httpx.", "aiohttp.")):
+        known_pools.keep_none(run.project, client, kind, drafts)
+
+
+def _close_first(client: CallSite, sites: Sequence[RequestSite], drafts: Drafts) -> None:
+    """Close an HTTPSConnection before each request, with which it connects again."""
+    members = {names.last_name(client.source.parent(use) or use) for use in instances.instance(*client).uses}
+    if members & {"sock", "connect"}:
+        raise Unsuitable(f"your code opens or checks the socket of {client} itself")
     for site in sites:
-        source, draft, method = site.source, drafts[site.source], site.function
-        if names.last_name(method) != "request":
-            continue
-        statement = source.statement(method)
-        block = source.block(statement)
-        pair = block[block.index(statement) :][:2]
-        called = [names.last_name(call.func) for call in source.find(ast.Call, pair[-1])]
-        if "getresponse" not in called or hasattr(pair[-1], "body") or not isinstance(method, ast.Attribute):
-            raise Unsuitable(f"the request at {site} is not followed at once by getresponse()")
-        errors = "ConnectionError"
-        if run.python < (3, 5):
-            module = "http.client" if run.python >= (3,) else "httplib"
-            errors = f"(IOError, {imports.refer(draft, module, 'BadStatusLine', statement)})"
-        again = "\n".join(moved_text(source, one, comments=False) for one in pair)
-        again = f"{source.of(method.value)}.close()\n{again}"
-        blocks.wrap(draft, pair, "try:")
-        draft.insert_after(pair[-1], f"except {errors}:\n{indented(again, source.indent_step)}")
+        source, method = site.source, site.function
+        match source.parent(method):
+            case ast.Call(func=ast.Attribute(value=connection, attr="request" | "putrequest")) if (
+                names.is_read(connection)
+            ):
+                drafts[source].insert_before(source.statement(method), f"{source.of(connection)}.close()")

@@ -39,7 +39,7 @@ def propose(run: FaultyRun) -> Candidates:
     for rank, (setting, (width, scope)) in enumerate(itertools.product(settings, enumerate(scopes))):
         exposure = setting.exposure * len(scopes) + width if setting.exposure else 0
         reach: list[str] = []
-        write = partial(_write, run, setting, scope, sites, reach)
+        write = partial(_write, run, setting, scope, reach)
         for candidate in offer(setting.name, Priority(Tier.TLS_SETTING, rank), write):
             if candidate.refused:
                 yield replace(candidate, safety=Safety.of_setting(setting.weakens, exposure))
@@ -89,20 +89,16 @@ def _named_in(error: str, traced: list[UrlOrigin], has_variable: bool) -> list[U
     return [named] if named and port == "443" and "." in host and not has_variable else []
 
 
-def _write(
-    run: FaultyRun, setting: TlsSetting, scope: _Scope, sites: _Sites, reach: list[str], drafts: Drafts
-) -> None:
+def _write(run: FaultyRun, setting: TlsSetting, scope: _Scope, reach: list[str], drafts: Drafts) -> None:
     """Write the setting for the scope, and add to `reach` what it then holds for."""
     if setting.refused:
         raise Unsuitable(setting.refused)
-    writer, keys = SettingWriter(run, setting, drafts, reach), {origin.key for origin in scope.origins}
+    writer = SettingWriter(run, setting, drafts, reach)
     for site in sorted(scope.sites, key=_position):  # a definition goes above the first place that needs it
         if site.library == "requests":
             adapters.give(writer, site, scope.origins)
         else:
-            siblings = [other for other in sites if site.client and other.client == site.client]
-            goes_elsewhere = any(other.origins is None or other.keys - keys for other in siblings)
-            clients.give(writer, site, scope.origins, goes_elsewhere)
+            clients.give(writer, site)
     if not scope.sites:
         _write_into_any_context(writer)
 
@@ -115,7 +111,9 @@ def _position(site: RequestSite) -> int:
 def _write_into_any_context(writer: SettingWriter) -> None:
     """Change the user's contexts, for a bare socket or a library that is not known here."""
     project, stacks = writer.project, stacks_of_failure(writer.run)
-    made = [site for site in project.calls() if contexts.is_context(project, site)]
+    made = [
+        site for site in project.calls() if contexts.is_context(project, site) and writer.run.has_run(*site)
+    ]
     made = [site for site in made if not _FOR_A_SERVER.search(site.source.of(site.node))]
     on_stack = [site for stack in stacks for site in call_sites.objects(project, stack) if site in made]
     for site in on_stack or made:

@@ -1,6 +1,8 @@
 """Gives requests a setting through an adapter that is mounted on one origin."""
 
 import ast
+import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from tlslab.fixes.edits import call_sites, instances, known_pools
@@ -8,10 +10,13 @@ from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase
 from tlslab.fixes.source.draft import Draft, dedented, indented
 from tlslab.fixes.source.source_file import Unsuitable
-from tlslab.fixes.tls import contexts
+from tlslab.fixes.tls import contexts, mounts
 from tlslab.fixes.tls.contexts import SettingWriter
 from tlslab.fixes.tls.origins import UrlOrigin
 from tlslab.fixes.tls.request_sites import RequestSite
+
+# The arguments of urllib3 that a new context would override.
+_OWN_CONTEXT = re.compile(r"ssl_(context|(minimum_|maximum_)?version)")
 
 
 def give(writer: SettingWriter, request: RequestSite, origins: Sequence[UrlOrigin]) -> None:
@@ -22,33 +27,19 @@ def give(writer: SettingWriter, request: RequestSite, origins: Sequence[UrlOrigi
         _mount(writer, request.client, origins)
 
 
-def mounts_of(project: Codebase, session: CallSite) -> list[CallSite]:
-    """Return the calls that mount an adapter on the session, but for those that are for plain HTTP."""
-    classes, found = project.classes(*session), []
-    for site in project.calls():
-        match site.node:
-            case ast.Call(func=ast.Attribute(value=receiver, attr="mount"), args=[_, _]):
-                is_in_its_class = any(site.source.within(site.node, one.node) for one in classes)
-                if is_in_its_class or session in project.origins(site.source, receiver):
-                    found.append(site)
-    return [mount for mount in found if not _prefix_of(mount).startswith("http:")]
-
-
-def _prefix_of(mount: CallSite) -> str:
-    return mount.source.of(mount.node.args[0]).strip("'\"")
-
-
 def _mount(writer: SettingWriter, session: CallSite, origins: Sequence[UrlOrigin]) -> None:
-    if not (mounts := mounts_of(writer.project, session)):
+    project = writer.project
+    present = mounts.serving(project, mounts.on(writer.run, session), origins)
+    own = [list(_contexts_of(project, mount)) for mount in present]
+    if not present:
         _mount_first(writer, session, origins)
-        return
-    general = [mount for mount in mounts if _prefix_of(mount) in ("https://", "https:")]
-    own = [context for mount in mounts for context in _contexts_of(writer.project, mount)]
-    for context in own:
-        writer.adjust(context)
-    is_covered = general or all(origin.key in session.source.text for origin in origins if origin.host)
-    if not (own and is_covered):
-        _mount_after(writer, session, (general or mounts)[-1], origins, is_adjusted=bool(own))
+    elif all(own):
+        for context in itertools.chain(*own):
+            writer.adjust(context)
+    elif len(present) == 1:
+        _mount_after(writer, session, present[0], origins)
+    else:
+        raise Unsuitable(f"{present[0]} and {present[1]} both mount an adapter that these requests may get")
 
 
 def _mount_first(writer: SettingWriter, session: CallSite, origins: Sequence[UrlOrigin]) -> None:
@@ -62,38 +53,48 @@ def _mount_first(writer: SettingWriter, session: CallSite, origins: Sequence[Url
         raise Unsuitable(f"the session at {session} has no name to mount an adapter on")
 
 
-def adapters_of(project: Codebase, mount: CallSite) -> list[CallSite]:
-    return project.origins(mount.source, mount.node.args[1])
-
-
 def _contexts_of(project: Codebase, mount: CallSite) -> Iterator[CallSite]:
     """Yield the contexts that a mounted adapter of the user's is given, makes or refers to."""
-    for adapter in adapters_of(project, mount):
+    for adapter in mounts.adapters_of(project, mount):
         for source, outer in [adapter, *project.classes(*adapter)]:
             for node in source.find(ast.expr, outer):
                 yield from contexts.made_by(project, source, node)
 
 
 def _mount_after(
-    writer: SettingWriter, session: CallSite, mount: CallSite, origins: Sequence[UrlOrigin], is_adjusted: bool
+    writer: SettingWriter, session: CallSite, mount: CallSite, origins: Sequence[UrlOrigin]
 ) -> None:
     """Mount an adapter like the user's own, so that the origin keeps its retries, timeouts and pool size."""
     project, (source, call) = writer.project, mount
-    draft, made = writer.drafts[source], adapters_of(project, mount)
-    kinds = {call_sites.kind(project, site) for site in made}
-    if len(made) != 1 or kinds != {"requests.HTTPAdapter"} or made[0].source is not source:
-        raise Unsuitable(f"the adapter that {mount} mounts may have TLS settings of its own")
-    original = made[0].node
+    draft, original = writer.drafts[source], _adapter_to_copy(project, mount)
     if source.function(original) not in (None, source.function(call)):
         instances.check_constant(source, arguments.in_order(source, original))
     is_plain, base = names.qualified(source, original.func).startswith("requests."), source.of(original.func)
     users = [call, session.node, original] if session.source is source and is_plain else [call, original]
-    first = min(users, key=source.start)
-    name = base if is_adjusted else _adapter(writer, draft, first, None if is_plain else original.func)
+    name = _adapter(writer, draft, min(users, key=source.start), None if is_plain else original.func)
     adapter = name + dedented(source, original).removeprefix(base)
     assert isinstance(call.func, ast.Attribute)
-    lines = _mount_lines(writer, draft, source.of(call.func.value), origins, adapter, call)
+    owner = source.of(call.func.value)
+    if mounts.is_general(project, mount):
+        lines = _mount_lines(writer, draft, owner, origins, adapter, call)
+    else:  # the longest prefix wins, so only its own is sure to
+        lines = f"{owner}.mount({source.of(call.args[0])}, {adapter})"
+        writer.reach += (origin.name for origin in origins)
     draft.insert_after(source.statement(call), lines)
+
+
+def _adapter_to_copy(project: Codebase, mount: CallSite) -> ast.Call:
+    """Return the call that makes the mounted adapter. Refuse if a copy would lose any of its settings."""
+    made = mounts.adapters_of(project, mount)
+    kinds = {call_sites.kind(project, site) for site in made}
+    is_known = len(made) == 1 and kinds == {"requests.HTTPAdapter"} and made[0].source is mount.source
+    if not is_known or any(_OWN_CONTEXT.search(source.of(own)) for source, own in project.classes(*made[0])):
+        raise Unsuitable(f"the adapter that {mount} mounts may have TLS settings of its own")
+    source = mount.source
+    for use in instances.instance(*made[0]).uses:
+        if isinstance(source.parent(use), ast.Attribute):
+            raise Unsuitable(f"{source.place(use)} may change the adapter, which a copy would not have")
+    return made[0].node
 
 
 def _mount_lines(

@@ -9,18 +9,15 @@ from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import Unsuitable
 from tlslab.fixes.tls import contexts
 from tlslab.fixes.tls.contexts import SettingWriter
-from tlslab.fixes.tls.origins import UrlOrigin
 from tlslab.fixes.tls.request_sites import CONNECTIONS, OPENERS, RequestSite
 
 _DEFAULT_CONTEXT = ("ssl", "create_default_context")
-_OF_A_TRANSPORT = ("cert", "http1", "http2", "limits", "trust_env")
-_ROUTES_BY_ITSELF = ("mounts", "proxy", "proxies", "app")
+_HTTPX_WITH_CONTEXTS = (0, 15)
+_HTTPX_TRUSTING_VARIABLES = (0, 24)
 
 
-def give(
-    writer: SettingWriter, request: RequestSite, origins: Sequence[UrlOrigin], goes_elsewhere: bool
-) -> None:
-    """Give the setting to a request's client. With `goes_elsewhere`, that also serves other origins."""
+def give(writer: SettingWriter, request: RequestSite) -> None:
+    """Give the setting to a request's client."""
     if request.library == "aiohttp":
         _aiohttp(writer, request)
         return
@@ -28,7 +25,7 @@ def give(
     if not writer.is_new(site):
         return
     if request.library == "httpx":
-        _httpx(writer, site, origins if goes_elsewhere else ())
+        _httpx(writer, site)
     elif request.kind == "urllib3.request":
         _urllib3_request(writer, request, site)
     elif request.library == "urllib3":
@@ -107,8 +104,13 @@ def _check_default_context(writer: SettingWriter) -> None:
 
 
 def _installed_openers(project: Codebase) -> list[CallSite]:
-    installs = (one for one in project.calls() if call_sites.kind(project, one).endswith(".install_opener"))
-    return [one for source, call in installs if call.args for one in project.origins(source, call.args[0])]
+    found = []
+    for source, call in project.calls():
+        if call_sites.kind_at(project, source, call).endswith(".install_opener"):
+            if not (openers := [one for given in call.args for one in project.origins(source, given)]):
+                raise Unsuitable(f"a context would bypass the opener that {source.place(call)} installs")
+            found += openers
+    return found
 
 
 def _opener(writer: SettingWriter, site: CallSite) -> None:
@@ -164,40 +166,34 @@ def _urllib3_request(writer: SettingWriter, request: RequestSite, site: CallSite
     writer.reach.append(f"the call at {request}")
 
 
-def _httpx(writer: SettingWriter, site: CallSite, only: Sequence[UrlOrigin]) -> None:
+def _httpx(writer: SettingWriter, site: CallSite) -> None:
+    """Give the whole client a context. A transport mounted on one origin would bypass HTTPS_PROXY."""
     project, (source, call) = writer.project, site
     if transport := arguments.keyword(call, "transport"):
         _httpx_transports(writer, site, project.origins(source, transport.value))
         return
     if _adjusts_own(writer, site, "verify", may_be_a_path=True):
         return
-    draft = writer.drafts[source]
-    trust = list(map(source.of, arguments.keywords(call, "verify", "trust_env")))
-    context = _new(writer, site, ("httpx", "create_ssl_context"), trust)
-    urls = [origin.url(draft, call) for origin in only if not arguments.keywords(call, *_ROUTES_BY_ITSELF)]
-    if urls and None not in urls:
-        _httpx_mounts(writer, site, context, [url for url in urls if url])
-        writer.reach += (origin.name for origin in only)
-    else:
-        arguments.put(draft, call, "verify", context)
-        is_a_client = call_sites.kind(project, site).endswith(("Client", "Transport"))
-        writer.reach.append(f"the client of {site}" if is_a_client else f"the call at {site}")
+    version, trust = (
+        writer.run.version("httpx"),
+        list(map(source.of, arguments.keywords(call, "verify", "trust_env"))),
+    )
+    if () < version < _HTTPX_WITH_CONTEXTS:
+        raise Unsuitable("this release of httpx has no create_ssl_context()")
+    if () < version < _HTTPX_TRUSTING_VARIABLES and not arguments.keyword(call, "trust_env"):
+        trust.append("trust_env=True")  # as its clients have it, and so read SSL_CERT_FILE
+    arguments.put(
+        writer.drafts[source], call, "verify", _new(writer, site, ("httpx", "create_ssl_context"), trust)
+    )
+    is_a_client = call_sites.kind(project, site).endswith(("Client", "Transport"))
+    writer.reach.append(f"the client of {site}" if is_a_client else f"the call at {site}")
 
 
 def _httpx_transports(writer: SettingWriter, client: CallSite, made: list[CallSite]) -> None:
     if not made or not all(call_sites.kind(writer.project, one).endswith("HTTPTransport") for one in made):
         raise Unsuitable(f"the transport of {client} has TLS settings of its own")
     for one in filter(writer.is_new, made):
-        _httpx(writer, one, ())
-
-
-def _httpx_mounts(writer: SettingWriter, site: CallSite, context: str, urls: Sequence[str]) -> None:
-    """Mount a transport on each URL. A key of `mounts` is matched by its scheme, host and port alone."""
-    (source, call), draft = site, writer.drafts[site.source]
-    kind = "AsyncHTTPTransport" if "Async" in call_sites.kind(writer.project, site) else "HTTPTransport"
-    given = ", ".join([f"verify={context}", *map(source.of, arguments.keywords(call, *_OF_A_TRANSPORT))])
-    transport = f"{imports.refer(draft, 'httpx', kind, call)}({given})"
-    arguments.append(draft, call, f"mounts={{{', '.join(f'{url}: {transport}' for url in urls)}}}")
+        _httpx(writer, one)
 
 
 def _aiohttp(writer: SettingWriter, request: RequestSite) -> None:
@@ -207,6 +203,11 @@ def _aiohttp(writer: SettingWriter, request: RequestSite) -> None:
     if not writer.is_new(site) or _adjusts_own(writer, site, "ssl", "ssl_context"):
         return
     owner = request.client or site
+    sessions = project.origins(source, getattr(request.function, "value", request.function))
+    if len(sessions) > 1 and any(arguments.keywords(one.node, "connector", None) for one in sessions):
+        raise Unsuitable(
+            f"the request at {site} may go through several sessions, with their own TLS settings"
+        )
     _check_no_options(owner)
     connectors = _connectors(project, owner)
     for one in [site, *connectors]:

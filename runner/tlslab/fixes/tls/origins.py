@@ -78,7 +78,7 @@ def origins_of(
         return None
     if parts := [Located(source, start) for start in _starts(source, node)]:
         spellings = ()  # what led here may be a list, or have a path of its own
-    elif parts := [*project.values(source, node), *(looped := _loops(project, source, node))]:
+    elif parts := [*project.values(source, node), *(looped := loops_over(project, source, node))]:
         spellings = (*spellings, site) if len(parts) == 1 and not looped else ()
     else:
         return _opaque(site, spellings)
@@ -147,7 +147,7 @@ def _starts_of_call(source: SourceFile, call: ast.Call) -> list[ast.expr]:
     return call.args[:1] if name in _KEEP_THE_START else []
 
 
-def _loops(project: Codebase, source: SourceFile, node: ast.expr) -> list[Located[ast.expr]]:
+def loops_over(project: Codebase, source: SourceFile, node: ast.expr) -> list[Located[ast.expr]]:
     """Return what the loops that bind the name go through."""
     outers = ((other, other.parent(binder)) for other, binder in project.binders(source, node))
     return [Located(other, one.iter) for other, one in outers if isinstance(one, ast.For | ast.comprehension)]

@@ -114,7 +114,7 @@ def stacks_of_failure(run: FaultyRun) -> list[list[Frame]]:
 
 
 def failing(run: FaultyRun, sites: Sequence[RequestSite]) -> list[RequestSite]:
-    """Return the requests on the failure's stacks or, if there are none, those of the stacks' libraries."""
+    """Return the requests on the failure's stacks or, if there are none, those that ran, by library."""
     stacks = stacks_of_failure(run)
     on_stack: list[RequestSite] = []
     for stack in stacks:
@@ -123,5 +123,5 @@ def failing(run: FaultyRun, sites: Sequence[RequestSite]) -> list[RequestSite]:
                 on_stack += here
                 break
     libraries = {package_of(frame) for stack in stacks for frame in stack}
-    of_libraries = [site for site in sites if site.library in libraries]
-    return list(dict.fromkeys(on_stack)) or of_libraries or list(sites)
+    ran = [site for site in sites if run.has_run(site.source, site.function)]
+    return list(dict.fromkeys(on_stack)) or [site for site in ran if site.library in libraries] or ran
