@@ -126,7 +126,8 @@ def _is_a_shared_client(after: _Side, use: Use, maker: _Maker) -> bool:
     kind, function = after.kind(maker), use.site.source.function(use.site.node)
     is_of_a_library = bool(kind) and (kind.startswith("ssl.") or not imports.is_standard(kind))
     is_being_made = function is not None and (function.name == "__init__" or lifetimes.cache_of(function))
-    return is_of_a_library and use.makers[maker] > Lifetime.CALL and not is_being_made
+    is_a_command = use.action in (".set", ".add", ".update", ".append")  # such as a database takes
+    return is_of_a_library and not is_a_command and use.makers[maker] > Lifetime.CALL and not is_being_made
 
 
 def _callers_value(project: Codebase, use: Use) -> str:
@@ -154,11 +155,10 @@ def _without_a_client(before: _Side, use: Use, gone: Sequence[Use]) -> Iterator[
 def _split(before: _Side, after: _Side) -> Iterator[str]:
     """Yield a caution for each client that is now made again and again, without what the one had."""
     old, new = (list(dict.fromkeys(m for use in side.uses for m in use.makers)) for side in (before, after))
-    for maker in counterparts.unmatched(
-        new, old, lambda one: (counterparts.scope_name(*one), ast.dump(one.node))
-    ):
+    kinds = {one: side.kind(one) for side, makers in ((before, old), (after, new)) for one in makers}
+    for maker in counterparts.unmatched(new, old, lambda one: (counterparts.scope_name(*one), kinds[one])):
         keys = {use.key for use in after.of(maker) if use.given is None}
-        earlier = [one for one in old if before.kind(one) == after.kind(maker) != ""]
+        earlier = [one for one in old if kinds[one] == kinds[maker] != ""]
         for single in (one for one in earlier if keys & {use.key for use in before.of(one)}):
             is_split = call_sites.is_repeated(after.project, *maker) and _was_one(
                 before, single, after, maker
