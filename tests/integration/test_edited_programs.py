@@ -4,7 +4,6 @@ tests/fixtures/edits/run has a file for each rule. Beside the keys of tests/edit
 
 program  app.py, where $URL is the server. /meet/N answers once N requests wait, /large has a long body,
          and /drop closes a connection that has served a request. Each answer starts with its path.
-         /login sets a cookie.
 goal     what the edit is for: `peak`, `connections` or `ca_loads`. The unedited program must miss it
 fails    in place of a goal, a part of the unedited program's error. The rule is given that error and stack
 prints   what the edited program prints, where the unedited one fails
@@ -94,8 +93,6 @@ class Handler(BaseHTTPRequestHandler):
         body = self.path.encode().ljust(2**23 if route == "large" else 0)
         self.send_response(200)
         self.send_header("Content-Length", len(body))
-        if route == "login":
-            self.send_header("Set-Cookie", "user=me; Path=/")
         if self.close_connection:
             self.send_header("Connection", "close")
         self.end_headers()
