@@ -73,12 +73,19 @@ def faults_of(result: Judgement) -> list[Fault]:
     if result.verdict in BROKEN:
         return [Fault("failure", lambda other: signature(other) == signature(result), _without_failure)]
     waits = [_wait(place, finding) for place, finding in waits_of(result).items()]
-    if result.verdict in SLOW:
+    costs = findings.costs(result.findings)
+    if result.verdict in SLOW and not (costs and _is_serial_by_design(result)):
         slow = Fault("slow", lambda other: other.verdict in SLOW, lambda _: "the requests overlapped")
         return [slow, *waits]
-    costs = findings.costs(result.findings)
     least = MINOR * max((found.share or 0 for found in costs), default=0)
     return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
+
+
+def _is_serial_by_design(result: Judgement) -> bool:
+    """Check that nothing shows the requests were meant to overlap, as in a plain loop."""
+    has_greenlets = not {"gevent", "eventlet"}.isdisjoint(result.modules)
+    is_meant_to = result.settings.overlap or result.load or has_greenlets or waits_of(result)
+    return result.verdict == Verdict.SERIAL and not is_meant_to
 
 
 def _without_failure(result: Judgement) -> str:

@@ -15,7 +15,7 @@ from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Unsuitable
 
-KINDS = ("httpx.Client", "httpx.AsyncClient", "aiohttp.ClientSession")
+_CLIENTS = ("httpx.Client", "httpx.AsyncClient", "aiohttp.ClientSession")
 # A transport that is given ignores these, or would share them.
 _OF_THE_TRANSPORT = (
     "transport",
@@ -30,6 +30,7 @@ _OF_THE_TRANSPORT = (
     "trust_env",
 )
 _OF_THE_CONNECTOR = ("connector", "connector_owner", "loop")
+_DEFAULT_LIMIT = 100
 _HAS_TRANSPORTS = (0, 18)
 _LEAVES_GENERATORS_OPEN = ("run_until_complete", "run_forever", "new_event_loop", "run_sync", "IOLoop")
 
@@ -71,18 +72,26 @@ async def {name}({parameters}):
     return await {table}.setdefault({entry}, {keeper}({key})).__anext__()"""
 
 
+def client_of(repeat: Repeat) -> str | None:
+    """Return which of the clients the call makes, be it as a subclass."""
+    outermost = repeat.making.built[0]
+    return (
+        outermost.base if outermost.base in _CLIENTS and outermost.classes == repeat.making.classes else None
+    )
+
+
 def share(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
     repeats.check_connections_are_anonymous(run)
     anchors: dict[Draft, ast.stmt] = {}
     for repeat in repeats.suitable(found, lambda repeat: _check(run, repeat)):
         draft = drafts[repeat.source]
         before = anchors.setdefault(draft, definitions.anchor(repeat.source, repeat.call))
-        if repeat.kind == "aiohttp.ClientSession":
+        if client_of(repeat) == "aiohttp.ClientSession":
             connector = _connector(draft, before)
             arguments.append(draft, repeat.call, f"connector=await {connector}(), connector_owner=False")
             continue
         verify = "".join(repeat.source.of(one.value) for one in repeat.given("verify"))
-        if repeat.kind == "httpx.Client":
+        if client_of(repeat) == "httpx.Client":
             transport = _transport(run, draft, before, bool(verify))
         else:
             transport = f"await {_async_transport(draft, before, bool(verify))}"
@@ -92,14 +101,14 @@ def share(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
 def _check(run: FaultyRun, repeat: Repeat) -> None:
     if repeats.has_own_constructor(run, repeat) or not repeat.has_plain_import:
         raise Unsuitable(f"{repeat.site} does not make a plain {repeat.kind}")
-    if repeat.kind != "httpx.Client":
+    if client_of(repeat) != "httpx.Client":
         _check_loop(run, repeat)
-    if repeat.kind == "aiohttp.ClientSession":
-        repeat.refuse_with(_OF_THE_CONNECTOR)
+    if client_of(repeat) == "aiohttp.ClientSession":
+        _check_pool_is_plain(repeat, _OF_THE_CONNECTOR)
         return
     if run.version("httpx") < _HAS_TRANSPORTS:
         raise Unsuitable("this release of httpx has no transport to share")
-    repeat.refuse_with(_OF_THE_TRANSPORT)
+    _check_pool_is_plain(repeat, _OF_THE_TRANSPORT)
     repeat.refuse_if_varying("verify")
     if any(
         call.args or call.keywords
@@ -107,6 +116,20 @@ def _check(run: FaultyRun, repeat: Repeat) -> None:
         for call in repeat.source.find(ast.Call, one)
     ):
         raise Unsuitable(f"the `verify` at {repeat.site} would be worked out twice")
+
+
+def _check_pool_is_plain(repeat: Repeat, keywords: Sequence[str]) -> None:
+    """Refuse if the call, or a library's subclass on its behalf, chooses more of the pool than a wide limit."""
+    repeat.refuse_with(keywords)
+    client, pool = repeat.making.built[0], repeat.making.built[-1]
+    chosen = {name for name, shown in client.arguments.items() if shown != "None"} - set(
+        repeat.making.arguments
+    )
+    most = pool.arguments.get("max_connections", "")
+    if most.isdigit() and int(most) >= _DEFAULT_LIMIT:
+        chosen.discard("limits")
+    if name := next((one for one in (*keywords, "verify") if one in chosen), None):
+        raise Unsuitable(f"{repeat.making.callee} at {repeat.site} has its own `{name}`")
 
 
 def _check_loop(run: FaultyRun, repeat: Repeat) -> None:

@@ -30,8 +30,8 @@ def propose(run: FaultyRun) -> Candidates:
     yield from offer("share one connection pool between the calls of requests", priority, write, note=_NOTE)
     for kind in dict.fromkeys(one.kind for one in found):
         alike = [one for one in found if one.kind == kind]
-        if kind in transports.KINDS:
-            name = f"share one connection pool between each {kind} and the next"
+        if transports.client_of(alike[0]):
+            name = f"share one connection pool between the clients of {names.package(kind)}"
             yield from offer(name, priority.after(), partial(transports.share, run, alike), note=_NOTE)
         elif kind in _STATELESS:
             yield from offer(f"make the {kind} once", priority.after(), partial(_share_whole, run, alike))
