@@ -59,7 +59,8 @@ def shown(value, with_numbers):
     # type: (Any, bool) -> str
     """Return None, a truth value or, if asked, a number as Python writes it. Of all else, its class."""
     is_shown = value is None or type(value) is bool or (with_numbers and type(value) in (int, float))
-    return repr(value) if is_shown else "<%s>" % qualified(type(value))
+    kind = value.__class__ if type(value).__name__ == "instance" else type(value)  # Python 2's classic ones
+    return repr(value) if is_shown else "<%s>" % text(qualified(kind)).replace("__builtin__.", "")
 
 
 class Signature(object):

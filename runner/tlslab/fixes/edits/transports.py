@@ -119,7 +119,7 @@ def _check(run: FaultyRun, repeat: Repeat) -> None:
 
 
 def _check_pool_is_plain(repeat: Repeat, keywords: Sequence[str]) -> None:
-    """Refuse if the call, or a library's subclass on its behalf, chooses more of the pool than a wide limit."""
+    """Refuse if the call, or a library's subclass, chooses more of the pool than a wide limit."""
     repeat.refuse_with(keywords)
     client, pool = repeat.making.built[0], repeat.making.built[-1]
     chosen = {name for name, shown in client.arguments.items() if shown != "None"} - set(
