@@ -22,13 +22,12 @@ def find(cure: Cure) -> Iterator[str]:
         return
     before, after = cure.before.project, cure.after
     was_seen = http_methods.was_seen(cure.fault.result) or http_methods.was_seen(cure.result)
-    new, cautioned = _new_resenders(before, after), set()
-    for resender in new:
-        if _may_harm(cure, resender, was_seen):
-            cautioned.add(resender.site.source.statement(resender.site.node))
-            what = "may run a request again" if resender.repeated else "retries whatever the method"
-            yield f"The code at {resender.site.source.place(_head(resender))} {what}, {_HARM}"
-    if not cautioned:
+    new = _new_resenders(before, after, cure.edited)
+    harmful = [one for one in new if _may_harm(cure, one, was_seen)]
+    for resender in harmful:
+        what = "may run a request again" if resender.repeated else "retries whatever the method"
+        yield f"The code at {resender.site.source.place(_head(resender))} {what}, {_HARM}"
+    if not harmful:
         yield from _further_sends(before, after, cure.edited)
     if new and cure.before.findings(SharedConnection):
         yield (
@@ -43,9 +42,14 @@ def _head(resender: Resender) -> ast.AST:
     return node if resender.repeated else source.statement(node)
 
 
-def _new_resenders(before: Codebase, after: Codebase) -> list[Resender]:
+def _new_resenders(before: Codebase, after: Codebase, edited: Sequence[str]) -> list[Resender]:
+    files = counterparts.affected(before, after, edited)
     old, new = (
-        [found for source in project.sources.values() for found in resenders(project, source)]
+        [
+            one
+            for source in filter(None, map(project.sources.get, files))
+            for one in resenders(project, source)
+        ]
         for project in (before, after)
     )
     return counterparts.unmatched(
@@ -108,12 +112,16 @@ def _further_sends(before: Codebase, after: Codebase, edited: Sequence[str]) -> 
     """Yield a caution if one run of a function, or of a module, passes more such requests than it did."""
     old, was, now = _bodies(before), _SendCounter(before), _SendCounter(after)
     for name, (source, node) in _bodies(after).items():
-        if source.name not in edited or name not in old or ast.dump(node) == ast.dump(old[name].node):
+        if source.name not in edited or name not in old or _is_same(old[name], source, node):
             continue
         if now.in_block(source, node.body) > max(1, was.in_block(old[name].source, old[name].node.body)):
             where = f"{name[-1]}() at {source.place(node)}" if name[1:] else f"The code of {source.name}"
             yield f"{where} makes a request in more places than it did, {_HARM}"
             return
+
+
+def _is_same(old: Located[Function | ast.Module], source: SourceFile, node: ast.AST) -> bool:
+    return isinstance(node, Function) and source.of(node) == old.source.of(old.node)
 
 
 def _bodies(project: Codebase) -> dict[counterparts.ScopeName, Located[Function | ast.Module]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import call_sites, http_methods
 from tlslab.fixes.edits.object_uses import Use, uses_in
-from tlslab.fixes.source import arguments, counterparts, dependencies, imports, lifetimes, names
+from tlslab.fixes.source import arguments, callees, counterparts, dependencies, imports, lifetimes, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.lifetimes import Lifetime
 from tlslab.fixes.source.source_file import Function
@@ -25,7 +25,8 @@ _Maker = Located[ast.expr]
 def find(cure: Cure) -> Iterator[str]:
     if not cure.edited:
         return
-    before, after = _Side(cure, cure.before.project), _Side(cure, cure.after)
+    files = counterparts.affected(cure.before.project, cure.after, cure.edited)
+    before, after = _Side(cure, cure.before.project, files), _Side(cure, cure.after, files)
     keys = (lambda use: (use.scope, use.key, use.lifetime), lambda use: (use.key, use.lifetime))
     new = counterparts.unmatched(after.uses, before.uses, *keys)
     gone = counterparts.unmatched(before.uses, after.uses, *keys)
@@ -38,8 +39,8 @@ def find(cure: Cure) -> Iterator[str]:
 class _Side:
     """The project before or after the change, with the uses of its objects."""
 
-    def __init__(self, cure: Cure, project: Codebase) -> None:
-        self.project, self.uses = project, uses_in(project)
+    def __init__(self, cure: Cure, project: Codebase, files: Sequence[str]) -> None:
+        self.project, self.uses = project, uses_in(project, files)
         self._seen = {
             call_sites.kind(cure.before.project, site): any(one.base in _KEEP_COOKIES for one in making.built)
             for site, making in call_sites.makings(cure.before).items()
@@ -61,9 +62,8 @@ class _Side:
             return True
         if kind and self._seen.get(kind, bool(_MAY_KEEP_COOKIES.fullmatch(kind))):
             return True
-        is_own = bool(self.project.classes(source, call))
         held = [Located(source, one) for one in call.args if kind.endswith("build_opener")]
-        held += [value for _, value in self._attributes(Located(source, call))] if is_own else []
+        held += [value for _, value in self._attributes(maker)]
         inner = (one for value in held for one in lifetimes.makers(self.project, *value))
         return any(self.keeps_cookies(one, depth + 1) for one in inner)
 
@@ -80,8 +80,7 @@ class _Side:
 
     def _attributes(self, maker: _Maker) -> Iterator[tuple[Function, _Maker]]:
         """Yield each value that a class of the user's gives to an attribute of `self`, with the method."""
-        classes = self.project.classes(maker.source, maker.node) if isinstance(maker.node, ast.Call) else []
-        for source, own in classes:
+        for source, own in callees.own_classes(self.project, *maker):
             for target in source.find(ast.Attribute, own):
                 value, method = names.assigned(source, target), source.function(target)
                 if value and method and names.last_name(target.value) == "self":

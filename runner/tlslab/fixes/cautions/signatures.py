@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from tlslab.fixes.cure import Cure
+from tlslab.fixes.edits import call_sites
 from tlslab.fixes.source import callees, counterparts, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile, own_nodes
@@ -73,7 +74,7 @@ def _old_uses(cure: Cure, name: counterparts.ScopeName, old: Function) -> Iterat
     before = _mentioning(cure.fault.files.mentioning(word), cure.before.project)
     after = _mentioning(cure.files.mentioning(word), cure.after)
     function = counterparts.functions(after)[name]
-    was = {(site.source.name, _usage(*site)) for site in before.reads() if _may_name(*site, word)}
+    was = {(site.source.name, _usage(*site)) for site in before.mentions_of(word)}
     what = "signature" if _kind(old) == _kind(function.node) else "kind"
     change = f"It changes the {what} of {word}() at {function}"
     for site in _references(after, function):
@@ -88,10 +89,6 @@ def _old_uses(cure: Cure, name: counterparts.ScopeName, old: Function) -> Iterat
 
 def _mentioning(found: Codebase, own: Codebase) -> Codebase:
     return Codebase({name: one.data for name, one in (found.sources | own.sources).items()})
-
-
-def _may_name(source: SourceFile, node: ast.AST, word: str) -> bool:
-    return word in (names.last_name(node), names.member(names.qualified(source, node)))
 
 
 def _usage(source: SourceFile, reference: ast.AST) -> str:
@@ -109,19 +106,19 @@ def _usage(source: SourceFile, reference: ast.AST) -> str:
 def _references(project: Codebase, function: Located[Function]) -> list[Located[ast.expr]]:
     source, node = function
     if node.name == "__init__" and isinstance(owner := source.parent(node), ast.ClassDef):
-        return [site for site in project.references(source, owner) if _call_of(*site)]
-    found = project.references(source, node)
-    return [site for site in found if function in callees.own_functions(project, *site)]
-
-
-def _call_of(source: SourceFile, reference: ast.AST) -> ast.Call | None:
-    outer = source.parent(reference)
-    return outer if isinstance(outer, ast.Call) and outer.func is reference else None
+        calls = [(site, call_sites.call_of(*site)) for site in project.mentions_of(owner.name)]
+        made = Located(source, owner)
+        return [
+            site for site, call in calls if call and made in callees.own_classes(project, site.source, call)
+        ]
+    return [
+        site for site in project.mentions_of(node.name) if function in callees.own_functions(project, *site)
+    ]
 
 
 def _is_broken(project: Codebase, site: Located[ast.expr], old: Function, new: Located[Function]) -> bool:
     source, reference = site
-    outer, call = source.parent(reference), _call_of(*site)
+    outer, call = source.parent(reference), call_sites.call_of(*site)
     if _kind(old) != _kind(new.node) and not call and isinstance(outer, ast.Call):
         receivers = [
             names.qualified(source, outer.func),

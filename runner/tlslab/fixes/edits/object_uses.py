@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from tlslab.fixes.edits import call_sites
@@ -43,9 +43,9 @@ class Use:
         return self.action, self.subject
 
 
-def uses_in(project: Codebase) -> list[Use]:
+def uses_in(project: Codebase, files: Collection[str]) -> list[Use]:
     found: list[Use] = []
-    for source, node in project.find(ast.expr):
+    for source, node in (site for site in project.find(ast.expr) if site.source.name in files):
         outer = source.parent(node)
         is_inner = isinstance(outer, ast.Attribute | ast.Subscript) and outer.value is node
         if not is_inner and isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call):

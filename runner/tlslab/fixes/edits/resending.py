@@ -107,6 +107,7 @@ def _own_repeats(project: Codebase, source: SourceFile, wrapper: ast.expr) -> tu
     return tuple(
         found.key
         for file, function in callees.own_functions(project, source, name)
+        if calls_a_parameter(file, function)
         for statement in file.find(ast.stmt, function)
         for found in _repeating(project, file, statement)
         if any(calls_a_parameter(file, part) for part in found.repeated)

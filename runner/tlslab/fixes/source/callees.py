@@ -1,15 +1,41 @@
 """Tells whether an expression names a function of the user's or something of a library's."""
 
 import ast
+from functools import lru_cache
 
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile
 
+_MOST_IMPORTS = 5
 
+
+def binders(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.AST]]:
+    """Return what binds a name or an attribute, also where a package only hands it on from a module."""
+    found = project.binders(source, node)
+    for _ in range(_MOST_IMPORTS):
+        found = [origin for binder in found for origin in _imported(project, binder) or [binder]]
+    return found
+
+
+def _imported(project: Codebase, binder: Located[ast.AST]) -> list[Located[ast.AST]]:
+    if not isinstance(binder.node, ast.alias):
+        return []
+    module, _, member = names.imported(binder.source, binder.node).rpartition(".")
+    home = project.module(module, binder.source) if module else None
+    return [Located(home, one) for one in names.bindings(home, member, home.tree)] if home else []
+
+
+def own_classes(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.ClassDef]]:
+    """Return the user's classes that the node may make an instance of."""
+    found = binders(project, source, node.func) if isinstance(node, ast.Call) else []
+    return [Located(file, one) for file, one in found if isinstance(one, ast.ClassDef)]
+
+
+@lru_cache(maxsize=20_000)
 def own_functions(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[Function]]:
     """Return the user's functions that the node may name. A library's method is none, whatever its name."""
-    found = [Located(file, one) for file, one in project.binders(source, node) if isinstance(one, Function)]
+    found = [Located(file, one) for file, one in binders(project, source, node) if isinstance(one, Function)]
     if found and isinstance(node, ast.Attribute):
         makers = project.origins(source, node.value)
         if makers and all(library_name(project, file, call.func) for file, call in makers):

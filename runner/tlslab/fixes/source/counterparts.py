@@ -24,6 +24,22 @@ def functions(project: Codebase) -> dict[ScopeName, Located[Function]]:
     return {scope_name(*site): site for site in found}
 
 
+def _with_importers(project: Codebase, edited: Sequence[str]) -> list[SourceFile]:
+    """Return the edited files and those that import them, directly or through a package."""
+    found = [project.sources[name] for name in edited if name in project.sources]
+    for source in found:
+        if source.name in edited or source.name.endswith("__init__.py"):
+            found += dict.fromkeys(
+                site.source for site in project.importers(source) if site.source not in found
+            )
+    return found
+
+
+def affected(before: Codebase, after: Codebase, edited: Sequence[str]) -> list[str]:
+    """Return the names of the files whose meaning a change may alter."""
+    return sorted({source.name for project in (before, after) for source in _with_importers(project, edited)})
+
+
 def unmatched(items: Sequence[Item], others: Sequence[Item], *keys: Callable[[Item], Hashable]) -> list[Item]:
     """Pair the items off with the others, by each key in turn, and return those that are left."""
     for key in keys:

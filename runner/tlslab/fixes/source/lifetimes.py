@@ -59,7 +59,7 @@ def _steps(project: Codebase, source: SourceFile, node: ast.expr) -> Iterator[_S
         case ast.Call():
             yield from _of_a_call(project, source, node)
         case ast.Name() | ast.Attribute():
-            for binder in project.binders(source, node):
+            for binder in callees.binders(project, source, node):
                 yield from _bound_by(project, Located(source, node), binder)
 
 
