@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import lru_cache
 
 from tlslab.fixes.source import callees, names
 from tlslab.fixes.source.codebase import Codebase, Located
@@ -48,7 +49,13 @@ def cache_of(function: Function) -> ast.expr | None:
     return None
 
 
-def _steps(project: Codebase, source: SourceFile, node: ast.expr) -> Iterator[_Step]:
+@lru_cache(maxsize=20_000)
+def _steps(project: Codebase, source: SourceFile, node: ast.expr) -> list[_Step]:
+    """Return the expressions that the node has its value from directly."""
+    return [] if names.last_name(node) in ("self", "cls") else list(_values(project, source, node))
+
+
+def _values(project: Codebase, source: SourceFile, node: ast.expr) -> Iterator[_Step]:
     match node:
         case ast.Await(value=value) | ast.NamedExpr(value=value):
             yield Located(source, value), Lifetime.CALL
