@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT, write
 from tlslab.analysis import made
-from tlslab.execution.events import parse_events
+from tlslab.execution.events import Error, parse_events
 from tlslab.execution.observation import Observation
 
 EVERYWHERE = """
@@ -83,6 +83,13 @@ def test_the_tracer_gives_way_to_another_and_to_the_sampler(observe):
     assert made.lines_run(observe("import sys\nsys.settrace(lambda *_: None)\nprint()\n")) is None
     assert made.lines_run(observe(COMPUTING, "timeline sampler")) is None
     assert made.lines_run(observe(COMPUTING))
+
+
+def test_a_recursion_error_is_the_scripts_own(observe):
+    script = "class A:\n    x = property(lambda self: A.x.__get__(self))\n\nA().x\n"
+    script = "for _ in range(30000):\n    len('')\n" + script  # by now the timeline follows no more calls
+    watched, plain = (observe(script, one).first(Error).text for one in ("timeline sampler", ""))
+    assert watched == plain
 
 
 def test_a_subclass_is_known_by_what_it_builds_and_no_text_is_shown(observe):

@@ -15,6 +15,10 @@ from tlslab_probe.watch import schedulers
 TOOL, NAME = 3, "tlslab lines"  # the other id that sys.monitoring reserves for nobody
 MOST_LINES = 1000000  # traced, after which the script gets its speed back
 LONGEST_TURN = 20000  # in calls and lines, some 10 ms: far less than the sampler makes a finding of
+ROOM = (
+    200  # below the recursion limit. Nearer to it, the script's RecursionError would be raised in the tracer
+)
+ROOM_EVERY = 16  # calls
 
 _monitoring = getattr(sys, "monitoring", None)  # type: Any
 
@@ -113,7 +117,10 @@ class Tracer(object):
         # type: (Report, bool) -> None
         self.report, self.is_sampled = report, is_sampled
         self.libraries = set()  # type: set[str]
-        self.lines = self.steps_in_turn = 0
+        self.calls = self.lines = self.steps_in_turn = 0
+        self.nested = ()  # type: Any
+        for _ in range(ROOM):
+            self.nested = (self.nested,)
         self.hook, self.line_hook = self.on_call, self.on_line
         self.threading = []  # type: list[Any]  # eventlet imports a second copy
         sys.settrace(self.hook)
@@ -126,9 +133,12 @@ class Tracer(object):
 
     def on_call(self, frame, event, _):
         # type: (Any, str, Any) -> Any
-        self.steps_in_turn += 1
-        if self.steps_in_turn > LONGEST_TURN:
-            self.check_cost(frame)
+        self.calls += 1
+        if not self.calls % ROOM_EVERY:
+            self.steps_in_turn += ROOM_EVERY
+            self.check_room()
+            if self.steps_in_turn > LONGEST_TURN:
+                self.check_cost(frame)
         path = frame.f_globals.get("__file__")  # reading `f_code` would run the probe's audit hook
         if path in self.libraries:
             return None
@@ -155,6 +165,14 @@ class Tracer(object):
             if self.steps_in_turn > LONGEST_TURN:
                 self.check_cost(frame)
         return self.line_hook
+
+    def check_room(self):
+        # type: () -> None
+        try:
+            isinstance(None, self.nested)  # which recurses, in C
+        except RuntimeError:
+            self.report.lose()
+            self.leave_thread()
 
     def check_cost(self, frame):
         # type: (Any) -> None

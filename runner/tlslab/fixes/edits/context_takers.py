@@ -85,6 +85,8 @@ def _of_urllib3(run: FaultyRun, repeat: Repeat) -> Taker:
     is_plain = len(required) == 1 and isinstance(required[0].value, ast.Constant | ast.Attribute)
     unsuitable = {*make_once.CHANGES_A_CONTEXT, *_URLLIB3_TLS} - ({"cert_reqs"} if is_plain else set())
     repeat.refuse_with(unsuitable)
+    if steps := instances.instance(*repeat.site).setup:
+        raise Unsuitable(f"{repeat.source.place(steps[0])} changes the pool, and so perhaps its context")
     if run.version("urllib3") < (1, 25) or run.result.classes.pyopenssl_connection:
         raise Unsuitable(f"urllib3 at {repeat.site} checks certificates otherwise than the ssl module")
     return Taker("ssl_context", replaced=repeat.given("ca_certs"), word="urllib3_context")

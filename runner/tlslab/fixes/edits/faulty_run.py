@@ -50,8 +50,8 @@ class FaultyRun:
 
     @property
     def knows_lines(self) -> bool:
-        """True if the run reported every line that ran. A RecursionError ends the tracing of its thread."""
-        return self.result.lines_run is not None and not self.recursed
+        """True if the run reported every line that ran."""
+        return self.result.lines_run is not None
 
     def has_run(self, source: SourceFile, node: ast.AST) -> bool:
         """Check that the statement which holds the node was reached. True if the lines are not known."""

@@ -120,7 +120,8 @@ def _is_plain_use(project: Codebase, source: SourceFile, value: ast.expr, is_con
         call, None, "ca_certs", "http2", *CHANGES_A_CONTEXT
     ):
         return False
-    return not project.functions(source, call.func) and not project.classes(source, call)
+    only_keeps_it = names.last_name(call.func) in ("dict", "partial")
+    return not (only_keeps_it or project.functions(source, call.func) or project.classes(source, call))
 
 
 def share(run: FaultyRun, repeat: Repeat, drafts: Drafts, more: str = "") -> None:

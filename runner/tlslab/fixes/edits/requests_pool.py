@@ -9,11 +9,12 @@ from functools import partial
 
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
-from tlslab.fixes.edits import call_sites, fixed_values, instances, make_once, repeats
+from tlslab.fixes.edits import call_sites, fixed_values, instances, repeats
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
+from tlslab.fixes.edits.pooled_adapter import DEFAULT_SIZE, Helpers
 from tlslab.fixes.edits.repeats import Repeat
-from tlslab.fixes.source import arguments, definitions, imports, names
+from tlslab.fixes.source import arguments, definitions, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Unsuitable
@@ -21,25 +22,7 @@ from tlslab.fixes.source.source_file import Unsuitable
 _SESSION, _ADAPTER = "requests.Session", "requests.HTTPAdapter"
 _PLAIN = frozenset(f"requests.{verb}" for verb in instances.VERBS)
 _KEYS_POOLS_BY_TLS = (2, 32)  # before that, a connection serves any `verify` and any `cert`
-_DEFAULT_SIZE = 10
 _TLS_OR_ROUTE = ("verify", "cert", "ssl", "prox")
-
-_ADAPTER_CLASS = '''\
-class {name}({base}):
-    """Shares connections between sessions. Each keeps its own cookies, headers and auth."""
-
-    pool = {base}({sizes}).poolmanager
-
-    def init_poolmanager(self, *args, **kwargs):
-        self.poolmanager = self.pool
-
-    def close(self):
-        pass  # other sessions use the same connections'''
-_MOUNTING = """\
-def {name}(session):
-    session.mount({https}, {adapter}())
-    session.mount({http}, {adapter}())
-    return session"""
 
 
 def is_for(repeat: Repeat) -> bool:
@@ -72,11 +55,12 @@ def share(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
     places = [*(one.site for one in edited), *passed]
     for source in dict.fromkeys(place.source for place in places):
         first = min((node for home, node in places if home is source), key=source.start)
-        writer = _Writer(run, drafts[source], definitions.anchor(source, first), _size(run, edited))
+        helpers = Helpers(run, drafts[source], definitions.anchor(source, first), _size(run, edited))
         for repeat in (one for one in edited if one.source is source):
-            writer.edit(repeat)
+            _edit(helpers, drafts[source], repeat)
         for node in (node for home, node in passed if home is source):
-            writer.edit_passed(node)
+            drafts[source].replace(node, helpers.get())
+            drafts[source].superseded.append(node)
 
 
 def _check(run: FaultyRun, repeat: Repeat) -> None:
@@ -168,6 +152,7 @@ def _check_tls_is_uniform(run: FaultyRun, kept: Sequence[Repeat], passed: Sequen
     is_written_out = not passed and all(
         one.kind in _PLAIN and not arguments.keywords(one.call, None) for one in kept
     )
+    mention: Located[ast.AST] | None
     if is_written_out and len(texts) == 1:
         mentions = [
             Located(one.source, k) for one, keywords in zip(kept, given, strict=True) for k in keywords
@@ -218,52 +203,20 @@ def _mounted_on(run: FaultyRun, session: Repeat) -> list[Repeat]:
 def _size(run: FaultyRun, kept: Sequence[Repeat]) -> int:
     """Return how many connections to keep. More may be open at once, so the pool makes nobody wait."""
     asked = [one.making.arguments.get("pool_maxsize", "") for one in kept if one.kind == _ADAPTER]
-    return max(_DEFAULT_SIZE, run.connections_to_keep, *(int(one) for one in asked if one.isdigit()))
+    return max(DEFAULT_SIZE, run.connections_to_keep, *(int(one) for one in asked if one.isdigit()))
 
 
-class _Writer:
-    """Edits one file, and defines each helper when it is first needed."""
-
-    def __init__(self, run: FaultyRun, draft: Draft, before: ast.stmt, size: int) -> None:
-        self._run, self._draft, self._before, self._size = run, draft, before, size
-        self._source = draft.source
-
-    def edit(self, repeat: Repeat) -> None:
-        draft, call = self._draft, repeat.call
-        if repeat.kind == _ADAPTER:
-            draft.replace(call.func, self._adapter())
-        elif _is_a_session(repeat):
-            draft.insert(self._source.start(call), f"{self._mounting()}(")
-            draft.insert(self._source.end(call), ")")
-        elif parameter := _session_parameter(repeat):
-            arguments.append(draft, call, f"{parameter}={self._new_session()}")
-        else:
-            draft.replace(call.func, f"{self._new_session()}.{names.member(repeat.kind)}")
-            draft.superseded.append(call.func)
-            if repeat.kind == "requests.get" and call.args[1:]:  # a session's get() takes it by name only
-                draft.insert(arguments.spans(self._source, call)[1][0], "params=")
-
-    def edit_passed(self, node: ast.expr) -> None:
-        body = f"return {self._new_session()}.get(url, params=params, **kwargs)"
-        function = definitions.function(self._source, "{name}", body, "url, params=None, **kwargs")
-        self._draft.replace(node, self._defined("pooled_get", function))
-        self._draft.superseded.append(node)
-
-    def _new_session(self) -> str:
-        return f"{self._mounting()}({imports.refer(self._draft, 'requests', 'Session', self._before)}())"
-
-    def _mounting(self) -> str:
-        https, http = map(self._source.quoted, ("https://", "http://"))
-        return self._defined("pooled", _MOUNTING, adapter=self._adapter(), https=https, http=http)
-
-    def _adapter(self) -> str:
-        base = imports.refer(self._draft, "requests.adapters", "HTTPAdapter", self._before, bare=True)
-        sizes = f"pool_maxsize={self._size}"
-        if self._size > _DEFAULT_SIZE and self._run.version("urllib3") < (2,):
-            sizes = f"pool_connections={self._size}, {sizes}"  # it closes a host's pool even while in use
-        name = self._defined("PooledAdapter", _ADAPTER_CLASS, base=base, sizes=sizes)
-        make_once.forget_in_forks(self._run, self._draft, self._before, f"{name}.pool.clear")
-        return name
-
-    def _defined(self, wish: str, template: str, **fields: str) -> str:
-        return definitions.from_template(self._draft, self._before, wish, template, **fields)
+def _edit(helpers: Helpers, draft: Draft, repeat: Repeat) -> None:
+    source, call = repeat.site
+    if repeat.kind == _ADAPTER:
+        draft.replace(call.func, helpers.adapter())
+    elif _is_a_session(repeat):
+        draft.insert(source.start(call), f"{helpers.mounting()}(")
+        draft.insert(source.end(call), ")")
+    elif parameter := _session_parameter(repeat):
+        arguments.append(draft, call, f"{parameter}={helpers.new_session()}")
+    else:
+        draft.replace(call.func, f"{helpers.new_session()}.{names.member(repeat.kind)}")
+        draft.superseded.append(call.func)
+        if repeat.kind == "requests.get" and call.args[1:]:  # a session's get() takes it by name only
+            draft.insert(arguments.spans(source, call)[1][0], "params=")

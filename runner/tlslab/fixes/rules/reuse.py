@@ -23,7 +23,7 @@ _NOTE = "Connections now stay open between calls. Cookies, headers and auth are 
 
 
 def propose(run: FaultyRun) -> Candidates:
-    if not (run.findings(Connections) or run.findings(CaLoads)):
+    if not run.findings(Connections) and not run.findings(CaLoads):
         return
     found, priority = repeats.repeats(run), Priority(Tier.LIKELY, 6)
     write = partial(requests_pool.share, run, [one for one in found if requests_pool.is_for(one)])

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from tlslab.fixes.source.draft import Draft
-from tlslab.fixes.source.source_file import Function, SourceFile
+from tlslab.fixes.source.source_file import SourceFile
 
 
 def keyword(call: ast.Call, name: str) -> ast.keyword | None:
@@ -69,21 +69,6 @@ def prepend(draft: Draft, call: ast.Call, text: str) -> None:
     at = given[0][0] if given else opening(source, call)
     hangs = given and source.starts_line(in_order(source, call)[0])
     draft.insert(at, f"{text},{separator(source, call) if hangs else ' '}" if given else text)
-
-
-def prepend_parameter(draft: Draft, function: Function, name: str) -> None:
-    """Give a function a new first parameter, after a method's `self`."""
-    source = draft.source
-    ordered = [*function.args.posonlyargs, *function.args.args]
-    if isinstance(source.parent(function), ast.ClassDef) and ordered:
-        at = source.end(ordered[0])
-        gap = "\n" + source.indent(ordered[0]) if source.starts_line(ordered[0]) else " "
-        draft.insert(at, f",{gap}{name}")
-        return
-    at = source.code.index("(", source.offset(function.lineno, function.col_offset)) + 1
-    rest = source.code[at:].lstrip()
-    space = source.code[at : len(source.code) - len(rest)]
-    draft.insert(at, name if rest.startswith(")") else f"{space}{name}," + ("" if space else " "))
 
 
 def append(draft: Draft, call: ast.Call, text: str) -> None:

@@ -48,7 +48,7 @@ def define(draft: Draft, before: ast.stmt, text: str) -> None:
         text = f"{earlier}\n\n\n{text}"
     draft.last_definition[before] = text.strip("\n")
     index = source.tree.body.index(before)
-    if not index or not source.starts_line(before):
+    if not index or not source.starts_line(before) or _patches(source, source.tree.body[index - 1]):
         insert_paragraph(draft, source.body.index(before), text, rank=(1,))  # after new imports
         return
     previous = source.tree.body[index - 1]
@@ -60,6 +60,10 @@ def define(draft: Draft, before: ast.stmt, text: str) -> None:
     present = source.lines_with_comments(before).start - line
     below = max(0, (2 if _ends_in_a_block(text) else 1) - present)
     draft.insert_lines(line, "\n" * above + text + "\n" * below)
+
+
+def _patches(source: SourceFile, statement: ast.stmt) -> bool:
+    return not isinstance(statement, Function) and any(names.patch_calls(source, statement))
 
 
 def _ends_in_a_block(text: str) -> bool:

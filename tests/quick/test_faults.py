@@ -1,0 +1,23 @@
+"""Which of a run's troubles a fix has to cure."""
+
+import pytest
+
+from judgements import judgement
+from tlslab.analysis.faults import faults_of
+
+LOADS = {"kind": "ca-loads", "text": "", "count": 40}
+WAIT = {"kind": "blocking", "text": ""}
+
+
+@pytest.mark.parametrize(
+    ("run", "first"),
+    [
+        ({"findings": [LOADS]}, "ca-loads"),
+        ({"findings": []}, "slow"),
+        ({"findings": [WAIT, LOADS]}, "slow"),
+        ({"findings": [LOADS], "settings": {"overlap": True}}, "slow"),
+        ({"findings": [LOADS], "modules": ["gevent"]}, "slow"),
+    ],
+)
+def test_a_serial_runs_costs_are_its_fault_only_if_nothing_was_meant_to_overlap(run, first):
+    assert faults_of(judgement(verdict="serial", **run))[0].kind == first
