@@ -8,7 +8,7 @@ import os
 import sys
 
 from tlslab_probe import frames, hooks
-from tlslab_probe.events import emit
+from tlslab_probe.events import emit, wall_clock
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import schedulers
 
@@ -123,7 +123,9 @@ class Tracer(object):
             self.nested = (self.nested,)
         self.hook, self.line_hook = self.on_call, self.on_line
         self.threading = []  # type: list[Any]  # eventlet imports a second copy
+        untraced = _seconds_per_call()
         sys.settrace(self.hook)
+        self.cost = 2 * max(0.0, _seconds_per_call() - untraced)  # the calls of requests cost twice as much
         hooks.after_import("threading", self.follow_threads)
 
     def follow_threads(self, threading):
@@ -192,9 +194,26 @@ class Tracer(object):
         if sys.gettrace() is not self.hook:  # replaced by coverage or a debugger, or removed by an error
             self.report.lose()
         self.leave_thread()
+        if self.is_sampled and os.getpid() == self.report.pid:
+            emit("traced", cpu_seconds=self.cost * (self.calls + self.lines))
         for threading in self.threading:
             if getattr(threading, "_trace_hook", None) is self.hook:
                 threading.settrace(None)
+
+
+def _seconds_per_call():
+    # type: () -> float
+    """Time a small function. The least of several tries is not stretched by a busy machine."""
+    tries = []
+    for _ in range(5):
+        began = wall_clock()
+        for _ in range(100):
+            frames.file_name(_CODE)
+        tries.append((wall_clock() - began) / 200)  # it makes a call of its own
+    return float(min(tries))
+
+
+_CODE = _seconds_per_call.__code__
 
 
 def _holds_a_loop(frame):

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tlslab.execution.events import CallSite
+from tlslab.execution.events import CallSite, Traced
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame, own_frame
+
+_MOST_TRACED = 0.6
 
 
 def stacks(seen: Observation) -> dict[int, list[Frame]]:
@@ -39,4 +41,7 @@ def duration(seconds: float) -> str:
 
 
 def cpu_share(seen: Observation, seconds: float) -> float:
-    return min(1, seconds / max(sum(seen.marked_cpu) or seen.ending.cpu_seconds, 1e-6))
+    """Return a share of the work's CPU, leaving out what the probe's tracer added to that."""
+    traced = sum(one.cpu_seconds for one in seen.of(Traced)) / max(seen.ending.cpu_seconds, 1e-6)
+    own = (sum(seen.marked_cpu) or seen.ending.cpu_seconds) * (1 - min(traced, _MOST_TRACED))
+    return min(1, seconds / max(own, 1e-6))

@@ -143,6 +143,13 @@ class CaLoad(Event):
     site: int = 0
 
 
+class Traced(Event):
+    """About how much of a process's CPU went to the tracing of its lines."""
+
+    KIND = "traced"
+    cpu_seconds: float
+
+
 class NewContext(Event):
     KIND = "context"
 
