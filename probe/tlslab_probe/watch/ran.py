@@ -8,13 +8,17 @@ import os
 import sys
 
 from tlslab_probe import frames, hooks
-from tlslab_probe.events import emit
+from tlslab_probe.events import emit, wall_clock
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import schedulers
 
 TOOL, NAME = 3, "tlslab lines"  # the other id that sys.monitoring reserves for nobody
 MOST_LINES = 1000000  # traced, after which the script gets its speed back
 LONGEST_TURN = 20000  # in calls and lines, some 10 ms: far less than the sampler makes a finding of
+ROOM = (
+    200  # below the recursion limit. Nearer to it, the script's RecursionError would be raised in the tracer
+)
+ROOM_EVERY = 16  # calls
 
 _monitoring = getattr(sys, "monitoring", None)  # type: Any
 
@@ -113,10 +117,15 @@ class Tracer(object):
         # type: (Report, bool) -> None
         self.report, self.is_sampled = report, is_sampled
         self.libraries = set()  # type: set[str]
-        self.lines = self.steps_in_turn = 0
+        self.calls = self.lines = self.steps_in_turn = 0
+        self.nested = ()  # type: Any
+        for _ in range(ROOM):
+            self.nested = (self.nested,)
         self.hook, self.line_hook = self.on_call, self.on_line
         self.threading = []  # type: list[Any]  # eventlet imports a second copy
+        untraced = _seconds_per_call()
         sys.settrace(self.hook)
+        self.cost = 2 * max(0.0, _seconds_per_call() - untraced)  # the calls of requests cost twice as much
         hooks.after_import("threading", self.follow_threads)
 
     def follow_threads(self, threading):
@@ -126,9 +135,12 @@ class Tracer(object):
 
     def on_call(self, frame, event, _):
         # type: (Any, str, Any) -> Any
-        self.steps_in_turn += 1
-        if self.steps_in_turn > LONGEST_TURN:
-            self.check_cost(frame)
+        self.calls += 1
+        if not self.calls % ROOM_EVERY:
+            self.steps_in_turn += ROOM_EVERY
+            self.check_room()
+            if self.steps_in_turn > LONGEST_TURN:
+                self.check_cost(frame)
         path = frame.f_globals.get("__file__")  # reading `f_code` would run the probe's audit hook
         if path in self.libraries:
             return None
@@ -156,6 +168,14 @@ class Tracer(object):
                 self.check_cost(frame)
         return self.line_hook
 
+    def check_room(self):
+        # type: () -> None
+        try:
+            isinstance(None, self.nested)  # which recurses, in C
+        except RuntimeError:
+            self.report.lose()
+            self.leave_thread()
+
     def check_cost(self, frame):
         # type: (Any) -> None
         self.steps_in_turn = 0
@@ -174,9 +194,26 @@ class Tracer(object):
         if sys.gettrace() is not self.hook:  # replaced by coverage or a debugger, or removed by an error
             self.report.lose()
         self.leave_thread()
+        if self.is_sampled and os.getpid() == self.report.pid:
+            emit("traced", cpu_seconds=self.cost * (self.calls + self.lines))
         for threading in self.threading:
             if getattr(threading, "_trace_hook", None) is self.hook:
                 threading.settrace(None)
+
+
+def _seconds_per_call():
+    # type: () -> float
+    """Time a small function. The least of several tries is not stretched by a busy machine."""
+    tries = []
+    for _ in range(5):
+        began = wall_clock()
+        for _ in range(100):
+            frames.file_name(_CODE)
+        tries.append((wall_clock() - began) / 200)  # it makes a call of its own
+    return float(min(tries))
+
+
+_CODE = _seconds_per_call.__code__
 
 
 def _holds_a_loop(frame):
