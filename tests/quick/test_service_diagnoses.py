@@ -75,7 +75,7 @@ def test_a_service_that_waits_for_itself_hangs_and_is_cured_with_no_other_host(t
     options += ["--load", "localhost:8000/invoice", "--count", 2, "--timeout", 10]
     run = tlslab("repro", *options, "--", "uvicorn", "api:app", cwd=tmp_path)
     assert (run.first["verdict"], run.first["load"]["answers"]) == ("hang", {"no answer": 2})
-    assert run.fixes == ["make invoice() a plain def"]
+    assert run.fixes == ["run requests.get in a thread"]
 
 
 def test_a_failing_handler_is_reported_with_its_own_traceback(tmp_path):

@@ -5,20 +5,19 @@ import re
 from dataclasses import dataclass
 
 from tlslab.analysis.findings.blocking import Blocking
-from tlslab.fixes.edits import call_sites, locks, nested_function
+from tlslab.fixes.edits import call_sites, monkey_patches, nested_function, thread_checks
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.fixes.source import arguments, names
+from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Position
 from tlslab.fixes.source.source_file import Comprehension, Function, SourceFile, Unsuitable, own_nodes
 
-GREEN = ("gevent", "eventlet")
-HANDLER_METHODS = ("get", "post", "put", "patch", "delete", "head", "prepare")
+GREEN = thread_checks.GREEN
+_HANDLER_METHODS = ("get", "post", "put", "patch", "delete", "head", "prepare")
 _CONSUMERS = re.compile(r"list|tuple|set|dict|sorted|sum|min|max|any|all|join|extend|next")
 _SPAWNS = re.compile(r"spawn(_n)?|i?map(_unordered)?")
 _SOCKET_MODULES = ("socket", "ssl", "http", "httplib", "urllib3")
 _OF_A_STATEMENT = ("__enter__", "__exit__", "__next__", "__iter__")
-_SQLITE = "sqlite3.connect"
 _DOUBTFUL = Priority(Tier.UNLIKELY, 25)
 
 
@@ -32,7 +31,7 @@ class BlockingCode:
     priority: Priority
     whole: bool = False  # its arguments block too
     spawned: bool = False  # the node spawns a library's function, which is what blocks
-    awaited: bool = False  # the node is a library's coroutine, which blocks inside
+    in_future: bool = False  # the stack shows it waiting for a future of `concurrent.futures`
 
     @property
     def sleeps(self) -> bool:
@@ -44,7 +43,7 @@ class BlockingCode:
         """The future, if the node only waits for one."""
         match self.scheduler, self.node:
             case "asyncio", ast.Call(func=ast.Attribute(value=future, attr="result"), args=[], keywords=[]):
-                return future
+                return future if self.in_future else None
         return None
 
     @property
@@ -62,29 +61,37 @@ class BlockingCode:
 
 
 def find(run: FaultyRun, finding: Blocking) -> BlockingCode | None:
+    """Return the code to move, if there is any. Raise Unsuitable if moving it would do harm."""
     scheduler = finding.scheduler or "asyncio"
     positions = run.project.positions(finding.stack)
+    code = None
     if scheduler in GREEN:
-        return _on_a_hub(run, finding, positions, scheduler) if positions else None
-    for index, position in enumerate(positions):
-        if style := _coroutine_style(run, position, scheduler):
-            return _in_coroutine(run, positions[index:], style, finding.waiting)
-    return None
+        code = _on_a_hub(run, finding, positions, scheduler) if positions else None
+    else:
+        for index, position in enumerate(positions):
+            if style := _coroutine_style(run, position, scheduler):
+                code = _in_coroutine(run, positions[index:], style, finding.waiting)
+                break
+    if code:
+        needs_thread = not (code.sleeps or code.future)
+        thread_checks.check_releases(run, code.scheduler, needs_thread)
+        if needs_thread and not code.spawned:
+            thread_checks.check_thread_can_run(run, code.source, code.node, code.whole)
+    return code
 
 
 def _in_coroutine(run: FaultyRun, positions: list[Position], style: str, waits: bool) -> BlockingCode | None:
     position = positions[0]
     source, node = position.source, call_sites.running(position)
-    if node and isinstance(source.parent(node), ast.Await):
-        only_waits = names.package(names.qualified(source, getattr(node, "func", node))) == "asyncio"
-        code = BlockingCode(source, node, style, _DOUBTFUL, awaited=True)
-        return code if style == "asyncio" and not only_waits else None
-    if not (node or position.below):
+    # A library's coroutine that blocks inside belongs to this loop, so no thread can take it.
+    if (node and isinstance(source.parent(node), ast.Await)) or not (node or position.below):
         return None
     moved, whole = _extended(run, position, node, style)
-    _check_no_lock(run.project, positions, moved)
-    _check_no_sqlite(run.project, source, moved)
-    return BlockingCode(source, moved, style, Priority(Tier.LIKELY, 3) if waits else _DOUBTFUL, whole)
+    thread_checks.check_no_lock(run.project, positions, moved)
+    thread_checks.check_can_await(run, source, moved)
+    in_future = any(frame.file.endswith("concurrent/futures/_base.py") for frame in position.below[:1])
+    priority = Priority(Tier.LIKELY, 3) if waits else _DOUBTFUL
+    return BlockingCode(source, moved, style, priority, whole, in_future=in_future)
 
 
 def _on_a_hub(
@@ -95,15 +102,14 @@ def _on_a_hub(
     # Where Python's own sockets block, a patch is the cure, and patched ones must stay in their thread.
     in_sockets = any(package_of(frame) in _SOCKET_MODULES for frame in position.below)
     priority = _priority_on_a_hub(finding, in_sockets)
-    if node is None or _only_waits(project, position, node):
+    if node is None or only_waits(project, position, node):
         spawn = None if in_sockets else _spawn_of(project, position)
         return BlockingCode(source, spawn, scheduler, priority, spawned=True) if spawn else None
     if in_sockets and run.result.timeline:
-        _check_client_is_local(project, source, node)
+        thread_checks.check_client_is_local(project, source, node)
     moved, whole = _extended(run, position, node, scheduler)
-    if all(arguments.keyword(call, "thread") for _, call in project.patch_calls()):  # else locks are patched
-        _check_no_lock(project, positions, moved)
-    _check_no_sqlite(project, source, moved)
+    if "thread" not in monkey_patches.patched_by(project):
+        thread_checks.check_no_lock(project, positions, moved)
     return BlockingCode(source, moved, scheduler, priority, whole)
 
 
@@ -116,15 +122,17 @@ def _priority_on_a_hub(finding: Blocking, in_sockets: bool) -> Priority:
 
 
 def _spawn_of(project: Codebase, position: Position) -> ast.Call | None:
-    """Return the call that hands a library's function to greenlets. One that the stack is in comes first."""
+    """Return the call that hands a library's function to greenlets. Of several, the one that the stack is in."""
     source, entered = position.source, {frame.function for frame in position.below}
     spawns = [call for call in source.find(ast.Call) if _SPAWNS.fullmatch(names.last_name(call.func))]
     spawns = [call for call in spawns if call.args and names.last_name(call.args[0])]
     spawns = [call for call in spawns if not project.functions(source, call.args[0])]
-    return max(spawns, key=lambda call: names.last_name(call.args[0]) in entered, default=None)
+    spawns = [call for call in spawns if only_waits(project, position._replace(below=()), call)]
+    seen = [call for call in spawns if names.last_name(call.args[0]) in entered]
+    return next(iter(seen or (spawns if len(spawns) == 1 else [])), None)
 
 
-def _only_waits(project: Codebase, position: Position, node: ast.expr) -> bool:
+def only_waits(project: Codebase, position: Position, node: ast.AST) -> bool:
     """Check for the main code's wait for its greenlets, which stands in for a greenlet with no user frame."""
     if not isinstance(node, ast.Call):
         return False
@@ -153,7 +161,7 @@ def _coroutine_style(run: FaultyRun, position: Position, scheduler: str) -> str 
 
 def _is_tornado_handler(source: SourceFile, function: Function) -> bool:
     bases = (names.qualified(source, base) for base in getattr(source.parent(function), "bases", []))
-    return function.name in HANDLER_METHODS and any(base.startswith("tornado.") for base in bases)
+    return function.name in _HANDLER_METHODS and any(base.startswith("tornado.") for base in bases)
 
 
 def _extended(
@@ -188,37 +196,12 @@ def _awaitable(source: SourceFile, node: ast.expr, style: str, python: tuple[int
     """Return the node or, if nothing can be awaited where it stands, the comprehension around it."""
     loops = [outer for outer in source.ancestors(node) if isinstance(outer, Comprehension)]
     takes_await = style in ("asyncio", "trio") and python >= (3, 6) and len(loops) == 1
+    lazy = loops[-1] if loops and style not in GREEN else None
+    if isinstance(lazy, ast.GeneratorExp) and not source.within(node, lazy.generators[0].iter):
+        raise Unsuitable(f"{source.place(lazy)} blocks in a lazy generator")
     return node if not loops or style in GREEN or takes_await else loops[-1]
 
 
 def _is_generator(project: Codebase, name: str) -> bool:
     functions = (n for _, n in project.find(ast.stmt) if isinstance(n, Function) and n.name == name)
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for one in functions for node in own_nodes(one))
-
-
-def _check_client_is_local(project: Codebase, source: SourceFile, node: ast.expr) -> None:
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        for origin in project.origins(source, node.func.value):
-            if origin.source.function(origin.node) is not source.function(node):
-                reason = f"the patched client made at {origin} is shared, and cannot be used from threads"
-                raise Unsuitable(reason)
-
-
-def _check_no_lock(project: Codebase, positions: list[Position], node: ast.AST) -> None:
-    for position in positions:
-        source, at = position.source, node if position is positions[0] else position.statement
-        lock = at and locks.held_around(project, source, at)
-        if lock and not any(name.startswith(GREEN) for name in project.origin_names(source, lock)):
-            raise Unsuitable(
-                f"your lock {source.cite(lock)} is held around the call: "
-                "once the call lets others run, the next to want the lock would stop them all for good"
-            )
-
-
-def _check_no_sqlite(project: Codebase, source: SourceFile, node: ast.AST) -> None:
-    for other, code in [(source, node), *project.binders(source, getattr(node, "func", node))]:
-        for receiver in other.find(ast.Attribute, code):
-            for origin in project.origins(other, receiver.value):
-                is_outer = not other.within(origin.node, code) and project.callee(*origin) == _SQLITE
-                if is_outer and not arguments.keyword(origin.node, "check_same_thread"):
-                    raise Unsuitable(f"the SQLite connection made at {origin} works only in its own thread")

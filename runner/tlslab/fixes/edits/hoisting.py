@@ -9,9 +9,9 @@ from tlslab.fixes.source.draft import Draft, dedented, indented, moved_text
 from tlslab.fixes.source.source_file import Function, Import, Loop, SourceFile, Unsuitable
 
 # Importing these binds nothing that a patch replaces.
-_HARMLESS = {"os", "sys", "platform", "warnings"}
+_HARMLESS = {"os", "sys", "platform", "warnings", "dotenv"}
 GREEN = ("gevent", "eventlet", "grequests")
-_SETTINGS = ("os.environ", "os.putenv", "sys.path", "warnings.")
+_SETTINGS = ("os.environ", "os.putenv", "os.chdir", "sys.path", "site.addsitedir", "warnings.", "dotenv.")
 _Conditions = list[tuple[ast.expr, bool]]
 
 
@@ -23,7 +23,7 @@ def top_of(source: SourceFile, behind: Collection[ast.stmt] = (), standard_too: 
     """
     index = 0
     for position, node in enumerate(source.body):
-        if _is_setting(source, node) or node in behind:
+        if is_setting(source, node) or node in behind:
             index = position + 1
         elif isinstance(node, Import) and is_harmless(node, standard_too):
             index = index if standard_too else position + 1
@@ -123,14 +123,17 @@ def is_harmless(node: Import, standard_too: bool) -> bool:
     modules = [names.package(module) for module in imports.modules_of(node)]
     if standard_too:
         return set(modules) <= _HARMLESS
-    return all(imports.is_standard(module) and module not in ("ssl", "urllib", "http") for module in modules)
+    others = set(modules) - _HARMLESS
+    return all(imports.is_standard(module) and module not in ("ssl", "urllib", "http") for module in others)
 
 
-def _is_setting(source: SourceFile, node: ast.stmt) -> bool:
+def is_setting(source: SourceFile, node: ast.AST) -> bool:
     """Check that a statement only sets the environment, the module path or the warnings filter."""
     match node:
         case ast.Assign(targets=[ast.Subscript(value=changed), *_]) | ast.Expr(value=ast.Call(func=changed)):
             return names.qualified(source, changed).startswith(_SETTINGS)
+        case ast.Assign(targets=[changed, *_]) | ast.AugAssign(target=changed):
+            return names.qualified(source, changed) == "sys.path"
     return False
 
 
@@ -138,7 +141,7 @@ def _settings_for(source: SourceFile, patch: ast.stmt, libraries: set[str]) -> l
     """Return the earlier settings that the patching library may read as it loads."""
     earlier = source.body[: source.top_index(patch)]
     words = [*libraries, *([] if libraries & set(GREEN) else ["sys.path"])]
-    settings = (node for node in earlier if _is_setting(source, node))
+    settings = (node for node in earlier if is_setting(source, node))
     return [node for node in settings if any(word and word in source.of(node).lower() for word in words)]
 
 
@@ -180,7 +183,9 @@ def _conditions(source: SourceFile, node: ast.AST, depth: int = 0) -> _Condition
             calls = [call for call in source.find(ast.Call) if names.last_name(call.func) == outer.name]
             if len(calls) > 1 or depth > 5:
                 raise Unsuitable(f"{outer.name}(), which patches, is called from several places")
-            return found + (_conditions(source, calls[0], depth + 1) if calls else [])
+            if not calls:
+                raise Unsuitable(f"{outer.name}(), which patches, runs only when another file calls it")
+            return found + _conditions(source, calls[0], depth + 1)
         node = outer
     return found
 

@@ -1,9 +1,9 @@
 """Rewrites an expression so that a thread evaluates it, in the way of each scheduler."""
 
 import ast
+import dataclasses
 import os
 import re
-from dataclasses import dataclass
 from functools import partial
 
 from tlslab.fixes.source import arguments, definitions, imports, names
@@ -12,6 +12,7 @@ from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 
 # How many threads each scheduler's own pool has. The lab's runs are on this machine.
 DEFAULT_THREADS = {"gevent": 10, "eventlet": 20, "trio": 40, "asyncio": min(32, (os.cpu_count() or 1) + 4)}
+_LOOP_GETTERS = ("asyncio.get_running_loop", "asyncio.get_event_loop")
 AWAITS = {
     "asyncio": "await ",
     "trio": "await ",
@@ -20,7 +21,7 @@ AWAITS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class ThreadCall:
     """How a function and its arguments are handed to a thread."""
 
@@ -38,7 +39,22 @@ class ThreadCall:
 def thread_call(
     draft: Draft, node: ast.AST, scheduler: str, python: tuple[int, ...], threads: int | None = None
 ) -> ThreadCall:
-    """Return the scheduler's way. With `threads` it gets a pool of that size, since its own has few."""
+    """Return the scheduler's way, in the caller's context. With `threads` it gets a pool of that size."""
+    how = bare_thread_call(draft, node, scheduler, python, threads)
+    if (
+        python < (3, 7)
+        or (scheduler == "asyncio" and python >= (3, 9) and not threads)
+        or scheduler == "trio"
+    ):
+        return how
+    copy = imports.refer(draft, "contextvars", "copy_context", node, bare=True)
+    return dataclasses.replace(how, leading=(*how.leading, f"{copy}().run"))
+
+
+def bare_thread_call(
+    draft: Draft, node: ast.AST, scheduler: str, python: tuple[int, ...], threads: int | None = None
+) -> ThreadCall:
+    """Return the scheduler's way, which copies the context only if the scheduler itself does."""
     before = definitions.anchor(draft.source, node)
     refer = partial(imports.refer, draft, at=before if threads else node)
     match scheduler:
@@ -88,9 +104,13 @@ def _loop(draft: Draft, node: ast.AST, getter: str) -> str:
     if mentions:
         first = min(mentions, key=source.start)
         value, setter = names.assigned(source, first), source.statement(first)
-        maker = names.last_name(value.func) if isinstance(value, ast.Call) else ""
+        maker = names.qualified(source, value.func) if isinstance(value, ast.Call) else ""
         is_set = setter in function.body and setter.lineno < statement.lineno
-        return "loop" if is_set and maker.endswith(("running_loop", "event_loop")) else f"{getter}()"
+        return (
+            "loop"
+            if is_set and maker in _LOOP_GETTERS and len(names.bindings(source, "loop", first)) == 1
+            else f"{getter}()"
+        )
     if (key := f"loop of {source.place(function)}") not in draft.defined:
         draft.defined[key] = "loop"
         draft.insert_before(statement, f"loop = {getter}()")

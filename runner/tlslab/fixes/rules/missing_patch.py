@@ -3,7 +3,7 @@
 import ast
 from functools import partial
 
-from tlslab.fixes.edits import hoisting, remedy
+from tlslab.fixes.edits import hoisting, monkey_patches, remedy
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
@@ -12,7 +12,6 @@ from tlslab.fixes.source.codebase import CallSite
 from tlslab.fixes.source.source_file import SourceFile
 
 ORDER = 4
-_PATCH_ALL = ("gevent.monkey.patch_all", "eventlet.monkey_patch", "eventlet.patcher.monkey_patch")
 _PYOPENSSL = "urllib3.contrib.pyopenssl"
 
 
@@ -20,7 +19,7 @@ def propose(run: FaultyRun) -> Candidates:
     if not (run.slow or run.broken):
         return
     calls = run.project.patch_calls()
-    whole = [site for site in calls if _name(site) in _PATCH_ALL]
+    whole = [site for site in calls if _name(site) in monkey_patches.PATCH_ALL]
     for site in whole:
         yield from _widen(run, site)
     if (entry := run.entry) is None:
@@ -37,39 +36,20 @@ def _name(site: CallSite) -> str:
 def _unpatched(run: FaultyRun) -> list[str]:
     """Return the modules left unpatched, those on the fault's stack first."""
     modules = dict.fromkeys(names.package(one.name) for one in run.result.unpatched)
-    return sorted(modules, key=lambda module: module not in _innermost(run))
-
-
-def _innermost(run: FaultyRun) -> str:
-    """Return the text of the places where the fault's stacks end, with calls named after their modules."""
-    text = " ".join(f"{stack[-1].file} {stack[-1].code}" for stack in run.stacks if stack)
-    return text.replace("poll", "select").replace("sleep", "time")
+    pointed_at = monkey_patches.pointed_at(run)
+    return sorted(modules, key=lambda module: module not in pointed_at)
 
 
 def _widen(run: FaultyRun, site: CallSite) -> Candidates:
-    """Edit a call that leaves modules out."""
-    unpatched = _unpatched(run)
+    """Have a call patch what it leaves out, if the fault is in that. The user's other choices stay."""
+    wanted = monkey_patches.pointed_at(run) - monkey_patches.modules_of(site)
     best = Priority(Tier.LIKELY, 1) if run.slow else Priority(Tier.UNLIKELY, 15)
     flags = {one: one.value.value for one in site.node.keywords if isinstance(one.value, ast.Constant)}
     if _name(site).startswith("eventlet") and any(flags.values()):  # it then patches only those named
-        modules = dict.fromkeys("socket" if one == "ssl" else one for one in unpatched)
-        for rank, module in enumerate(modules):
+        for rank, module in enumerate(sorted(wanted & {"socket", "select", "time", "thread"})):
             yield from offer(f"patch {module} too", best.lower(rank), partial(_turn_on, site, module))
-        yield from offer("patch everything", best.lower(len(modules) + 1), partial(_drop, site, list(flags)))
-    else:
-        yield from _without_opt_outs(run, site, [one for one, is_on in flags.items() if not is_on], best)
-
-
-def _without_opt_outs(run: FaultyRun, site: CallSite, flags: list[ast.keyword], best: Priority) -> Candidates:
-    unpatched = _unpatched(run)
-    off = [one for one in flags if one.arg not in ("httplib", "sys", "aggressive")]
-    off.sort(key=lambda one: unpatched.index(one.arg) if one.arg in unpatched else len(unpatched))
-    for one in off:
-        was_seen = one.arg in unpatched or f"{one.arg}" in _innermost(run)
-        priority = best if was_seen else best.lower(2).after(5)
-        yield from offer(f"drop {site.source.of(one)}", priority, partial(_drop, site, [one]))
-    if len(off) > 1:
-        yield from offer("patch everything", best.lower().after(2), partial(_drop, site, off))
+    elif off := [one for one, is_on in flags.items() if not is_on and one.arg in wanted]:
+        yield from offer(f"drop {', '.join(map(site.source.of, off))}", best, partial(_drop, site, off))
 
 
 def _turn_on(site: CallSite, module: str, drafts: Drafts) -> None:

@@ -6,13 +6,13 @@ from functools import partial
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.edits import locks, nested_function, offloading
-from tlslab.fixes.edits.blocking_code import GREEN, HANDLER_METHODS, BlockingCode, find
+from tlslab.fixes.edits.blocking_code import GREEN, BlockingCode, find
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, imports, names
 from tlslab.fixes.source.draft import Draft
-from tlslab.fixes.source.source_file import Function, SourceFile, Unsuitable, own_nodes
+from tlslab.fixes.source.source_file import Function, Unsuitable
 
 ORDER = 5
 _MOST_THREADS = 256
@@ -38,7 +38,6 @@ def propose(run: FaultyRun) -> Candidates:
     for rank, code in enumerate(blockers):
         priority = code.priority.lower().after(rank) if len(blockers) > 1 else code.priority
         yield from _variants(run, [code], code.name, priority)
-    yield from _plain_handlers(run, blockers)
 
 
 def _variants(run: FaultyRun, blockers: list[BlockingCode], name: str, best: Priority) -> Candidates:
@@ -83,21 +82,21 @@ def _offload(run: FaultyRun, draft: Draft, code: BlockingCode, size: int | None,
         waiter = offloading.ThreadCall(imports.refer(draft, "asyncio", "wrap_future", node), "await ")
         offloading.replace(draft, node, waiter, [source.of(code.future)])
         return
+    if code.spawned and isinstance(node, ast.Call):  # a new greenlet has no context to keep
+        _spawn_in_thread(
+            draft, node, offloading.bare_thread_call(draft, node, code.scheduler, run.python, size)
+        )
+        return
     how = offloading.thread_call(draft, node, code.scheduler, run.python, size)
     if isinstance(node, ast.stmt):
-        nested_function.run_in_thread(draft, node, how)
-    elif code.awaited:
-        parts = [*how.leading, imports.refer(draft, "asyncio", "run", node), source.of(node)]
-        draft.replace(node, f"{how.function}({', '.join(parts)})")
-    elif code.spawned and isinstance(node, ast.Call):
-        _spawn_in_thread(draft, node, how)
+        nested_function.run_in_thread(draft, node, how, run.python)
     else:
         offloading.run_in_thread(draft, node, how, whole)
 
 
 def _make_coroutine(draft: Draft, function: Function, style: str) -> None:
     is_one = any(names.last_name(decorator) == "coroutine" for decorator in function.decorator_list)
-    if style == "asyncio":
+    if style == "asyncio" and not is_one:
         draft.insert(draft.source.offset(function.lineno, function.col_offset), "async ")
     elif style == "gen.coroutine" and not is_one:
         decorator = imports.refer(draft, "tornado.gen", "coroutine", function)
@@ -112,33 +111,3 @@ def _spawn_in_thread(draft: Draft, call: ast.Call, how: offloading.ThreadCall) -
         given = "*args, **kwargs" if spawns and call.keywords else "*args"
         function = draft.source.of(call.args[0])
         draft.replace(call.args[0], f"lambda {given}: {how.function}({function}, {given}){how.suffix}")
-
-
-def _plain_handlers(run: FaultyRun, blockers: list[BlockingCode]) -> Candidates:
-    """Drop `async` from FastAPI's handlers, which it then runs in a thread. That is its own advice."""
-    handlers = {
-        (code.source, function)
-        for code in blockers
-        if isinstance(function := code.source.function(code.node), ast.AsyncFunctionDef)
-        and not names.uses(code.source, function)
-        and not any(isinstance(n, ast.Await | ast.AsyncWith | ast.AsyncFor) for n in own_nodes(function))
-        and any(_is_route(run, code.source, decorator) for decorator in function.decorator_list)
-    }
-
-    def write(drafts: Drafts) -> None:
-        for source, function in handlers:
-            start = source.offset(function.lineno, function.col_offset)
-            drafts[source].splice(start, source.code.index("def", start), "")
-
-    if handlers and not all(code.sleeps for code in blockers):
-        listed = ", ".join(sorted(f"{function.name}()" for _, function in handlers))
-        note = "FastAPI then runs it in a thread"
-        yield from offer(f"make {listed} a plain def", Priority(Tier.LIKELY), write, note=note)
-
-
-def _is_route(run: FaultyRun, source: SourceFile, decorator: ast.expr) -> bool:
-    if not (isinstance(decorator, ast.Call) and isinstance(decorator.func, ast.Attribute)):
-        return False
-    apps = run.project.origin_names(source, decorator.func.value)
-    routes = decorator.func.attr in (*HANDLER_METHODS, "api_route", "route")
-    return routes and any(app.startswith(("fastapi.", "starlette.")) for app in apps)

@@ -160,7 +160,7 @@ class Codebase:
 
     def references(self, source: SourceFile, binder: ast.AST) -> list[Located[ast.expr]]:
         """Return the expressions, in all files, that may read what this node binds."""
-        mentions = self._mentions_of(names.bound_name(binder) or names.last_name(binder))
+        mentions = self.mentions_of(names.bound_name(binder) or names.last_name(binder))
         return [site for site in mentions if Located(source, binder) in self.binders(*site)]
 
     def callee(self, source: SourceFile, call: ast.Call) -> str:
@@ -169,7 +169,7 @@ class Codebase:
             return next(filter(None, (names.qualified(other, base) for base in own.bases)), "")
         return names.qualified(source, call.func)
 
-    def _mentions_of(self, name: str) -> list[Located[ast.expr]]:
+    def mentions_of(self, name: str) -> list[Located[ast.expr]]:
         return [Located(source, node) for source in self.sources.values() for node in _mentions(source)[name]]
 
     def _passed(self, source: SourceFile, parameter: ast.arg) -> list[Located[ast.expr]]:
@@ -181,7 +181,7 @@ class Codebase:
         if isinstance(owner := source.parent(function), ast.ClassDef):
             ordered, called = ordered[1:], owner.name if called == "__init__" else called
         found: list[Located[ast.expr]] = []
-        for other, node in self._mentions_of(called):
+        for other, node in self.mentions_of(called):
             if isinstance(call := other.parent(node), ast.Call):
                 given = dict(zip(ordered, arguments.following(call, node), strict=False))
                 by_name = [one.value for one in arguments.keywords(call, parameter.arg)]

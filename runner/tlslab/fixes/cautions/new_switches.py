@@ -1,0 +1,262 @@
+"""Finds where a cure lets other tasks run that could not before: in its diff, and at the calls that blocked."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+from tlslab.analysis.faults import is_minor, place_of, waits_of
+from tlslab.analysis.findings.blocking import Blocking
+from tlslab.fixes.cure import Cure
+from tlslab.fixes.edits import blocking_code, call_sites, monkey_patches
+from tlslab.fixes.edits.faulty_run import package_of
+from tlslab.fixes.source import line_changes, names
+from tlslab.fixes.source.codebase import Codebase, Located, Position
+from tlslab.fixes.source.source_file import Function, SourceFile
+from tlslab.fixes.state import calls, effects, threads
+from tlslab.fixes.state.places import HTTP_CLIENTS, SharedPlaces
+from tlslab.fixes.state.tracing import Switches, is_green_wait
+from tlslab.spec.change import CodeFirst
+
+Site = Located[ast.AST]
+_NETWORK_CALL = re.compile(r"get|post|put|patch|delete|head|options|request|send|urlopen|getresponse")
+_ON_PYTHONS_SOCKETS = {*HTTP_CLIENTS, "http", "httplib"} - {"curl_cffi", "aiohttp"}
+
+
+def with_code_first(cure: Cure) -> Codebase:
+    """Return the changed files, and as further files the code that the cure has the lab run first."""
+    steps = [change.code for change in cure.changes if isinstance(change, CodeFirst)]
+    added = {f"<remedy {number}>": textwrap.dedent(code).encode() for number, code in enumerate(steps)}
+    return Codebase({name: source.data for name, source in cure.after.sources.items()} | added)
+
+
+class NewSwitches:
+    """All nodes are those of the changed files, so that a lock which the cure adds is seen too."""
+
+    def __init__(self, cure: Cure) -> None:
+        self._cure, self._old, self._new = cure, cure.before.project, cure.after
+        left = waits_of(cure.result)
+        self._removed = [
+            found
+            for found in cure.before.findings(Blocking)
+            if place_of(found) not in left or is_minor(left[place_of(found)], found)
+        ]
+        self._on_hubs = [found for found in self._removed if found.scheduler in blocking_code.GREEN]
+        self._stacks = [self._old.positions(found.stack) for found in self._removed]
+        self._hunks = {
+            name: line_changes.hunks(self._old.sources.get(name), source)
+            for name, source in self._new.sources.items()
+            if name in cure.edited
+        }
+
+    @cached_property
+    def threaded(self) -> list[Site]:
+        """The calls that newly hand work to a thread, and the handlers that lost their `async`."""
+        handing = (Located(s, node) for s, node in self._written if isinstance(node, ast.Call))
+        return [*(site for site in handing if threads.handover(self._new, *site)), *self._plain_handlers()]
+
+    @cached_property
+    def points(self) -> list[Site]:
+        return [*self._written, *self._blocked, *self._widened()]
+
+    @property
+    def functions(self) -> list[calls.Defined]:
+        """The functions in which a task may start and then come to a new switch."""
+        own = [Located(s, node) for s, node in self.threaded if isinstance(node, Function)]
+        own += [Located(s, function) for s, node in self.points if (function := s.function(node))]
+        callers = [
+            Located(s, function) for (s, node), _ in self._seen_calls if (function := s.function(node))
+        ]
+        return calls.leading_to(self._new, [*own, *callers]) if own else []
+
+    @property
+    def switches(self) -> Switches:
+        points = {node for _, node in self.points}
+        was_patched = self._cure.before.result.timeline and "socket" not in self._unpatched
+        old = (
+            {call for _, call in self._network_calls() if call not in points}
+            if self._on_hubs and was_patched
+            else ()
+        )
+        return Switches(
+            points,
+            {node for _, node in self.threaded},
+            {call.node: function for call, function in self._seen_calls},
+            old,
+            is_green=bool(self._on_hubs) or any(map(self._cure.before.uses, blocking_code.GREEN)),
+            patches_threads="thread" in monkey_patches.patched_by(with_code_first(self._cure))
+            or self._server_patches,
+        )
+
+    @property
+    def _server_patches(self) -> bool:
+        """True if sockets were patched by no code of the user's, as gunicorn's workers patch everything."""
+        is_patched = self._on_hubs and self._cure.before.result.timeline and "socket" not in self._unpatched
+        return bool(is_patched) and not monkey_patches.patched_by(self._old)
+
+    @property
+    def _unpatched(self) -> set[str]:
+        return {names.package(one.name) for one in self._cure.before.result.unpatched}
+
+    @cached_property
+    def _written(self) -> list[Site]:
+        """The switches that the diff adds. One that only replaces another, where nothing blocked, is not new."""
+        blocked = {(one.source.name, one.line) for stack in self._stacks for one in stack}
+        found: list[Site] = []
+        for name, hunks in self._hunks.items():
+            old, new = self._old.sources.get(name), self._new.sources[name]
+            for hunk in (one for one in hunks if one.is_changed):
+                were = [_head(node) for node in _switches_in(self._old, old, hunk.old)] if old else []
+                if not were or any((name, line) in blocked for line in hunk.old):
+                    now = _switches_in(self._new, new, hunk.new)
+                    found += [Located(new, node) for node in now if _head(node) not in were]
+        return found
+
+    def _plain_handlers(self) -> Iterator[Site]:
+        for name in self._hunks:
+            old, new = self._old.sources.get(name), self._new.sources[name]
+            gone = {node.name for node in (old.find(ast.AsyncFunctionDef) if old else [])}
+            gone -= {node.name for node in new.find(ast.AsyncFunctionDef)}
+            for function in (node for node in new.find(ast.FunctionDef) if node.name in gone):
+                if function.decorator_list or SharedPlaces(self._new).is_handed_out(new, function):
+                    yield Located(new, function)
+
+    def _now(self, position: Position) -> Position | None:
+        """Return where a frame's line is after the change, or None if the change rewrote it."""
+        name = position.source.name
+        if name not in self._hunks:
+            return position if name not in self._cure.edited else None
+        hunk = next((one for one in self._hunks[name] if position.line in one.old), None)
+        if hunk is None or hunk.is_changed:
+            return None
+        return position._replace(source=self._new.sources[name], line=hunk.new[hunk.old.index(position.line)])
+
+    @cached_property
+    def _blocked(self) -> list[Site]:
+        """The calls that blocked and now switch as they stand, for a patch, an option or another release."""
+        found: list[Site] = []
+        for finding, stack in zip(self._removed, self._stacks, strict=True):
+            if not stack:
+                continue
+            is_green, now = finding in self._on_hubs, self._now(stack[0])
+            node = now and (call_sites.running(now) or now.statement)
+            if now and node and not is_green:
+                parent = now.source.parent(node)
+                found += [Located(now.source, parent)] if isinstance(parent, ast.Await) else []
+            elif now and node and not blocking_code.only_waits(self._new, now, node):
+                found.append(Located(now.source, node))
+            elif is_green and not now:
+                found += self._in_place_of(stack[0])
+        return found
+
+    def _in_place_of(self, position: Position) -> list[Site]:
+        """Return the calls that stand where a rewritten line was, unless a known switch is among them."""
+        source = self._new.sources.get(position.source.name)
+        hunks = self._hunks.get(position.source.name, [])
+        lines = next((one.new for one in hunks if position.line in one.old), range(0))
+        if not source or _switches_in(self._new, source, lines):
+            return []
+        return [Located(source, call) for call in source.find(ast.Call) if call.lineno in lines]
+
+    def _widened(self) -> Iterator[Site]:
+        """Yield the other calls in tasks that a wider patch makes switch: sleeps, and HTTP clients' requests."""
+        if not self._on_hubs:
+            return
+        added = monkey_patches.patched_by(with_code_first(self._cure)) - monkey_patches.patched_by(self._old)
+        alike = {self._package(source, node) for source, node in self._blocked if isinstance(node, ast.Call)}
+        alike |= (added & self._unpatched & {"time"}) | (
+            _ON_PYTHONS_SOCKETS if "socket" in added & self._unpatched else set()
+        )
+        sleeps = [
+            site for site in self._new.calls() if names.qualified(site.source, site.node.func) == "time.sleep"
+        ]
+        for source, call in (*sleeps, *self._network_calls()):
+            if self._package(source, call) in alike and self._runs_in_a_task(source, call):
+                yield Located(source, call)
+
+    def _network_calls(self) -> list[Located[ast.Call]]:
+        named = (
+            site for site in self._new.calls() if _NETWORK_CALL.fullmatch(names.last_name(site.node.func))
+        )
+        return [site for site in named if self._package(*site) in _ON_PYTHONS_SOCKETS]
+
+    def _package(self, source: SourceFile, call: ast.Call) -> str:
+        """Return the library that a call goes to, as a function or as a method of its client."""
+        owner = call.func.value if isinstance(call.func, ast.Attribute) else call.func
+        made = effects.makers(self._new, source, owner)[0]
+        is_an_answer = (
+            bool(_NETWORK_CALL.fullmatch(names.member(made)) or made.endswith(".json"))
+            and owner is not call.func
+        )
+        return "" if is_an_answer and not names.qualified(source, owner) else names.package(made)
+
+    def _runs_in_a_task(self, source: SourceFile, node: ast.AST) -> bool:
+        function, shared = source.function(node), SharedPlaces(self._new)
+        callers = calls.leading_to(self._new, [Located(source, function)]) if function else []
+        return any(one.node.decorator_list or shared.is_handed_out(*one) for one in callers)
+
+    @cached_property
+    def _seen_calls(self) -> list[tuple[Site, calls.Defined]]:
+        """Each call on a stack that the source does not resolve, with the user's function that it ran."""
+        found: list[tuple[Site, calls.Defined]] = []
+        for stack in self._stacks:
+            for inner, outer in pairwise(stack):
+                between = outer.below[: len(outer.below) - len(inner.below) - 1]
+                is_another_task = any(
+                    package_of(frame) in (*threads.SCHEDULERS, "threading") for frame in between
+                )
+                caller, function = self._now(outer), self._function_of(inner)
+                call = caller and call_sites.running(caller)
+                if caller and function and isinstance(call, ast.Call) and not is_another_task:
+                    found += [(Located(caller.source, call), function)] * self._calls_directly(
+                        caller, call, function
+                    )
+        return found
+
+    def _calls_directly(self, caller: Position, call: ast.Call, function: calls.Defined) -> bool:
+        """Rule out the wait of the main code, which heads a task's stack, and calls that are known anyway."""
+        if blocking_code.only_waits(self._new, caller, call) or calls.callees(
+            self._new, caller.source, call.func
+        ):
+            return False
+        if calls.is_coroutine(*function):
+            return isinstance(caller.source.parent(call), ast.Await | ast.Yield | ast.YieldFrom)
+        return names.last_name(call.func) not in ("join", "get", "wait", "waitall", "serve_forever", "run")
+
+    def _function_of(self, position: Position) -> calls.Defined | None:
+        """Return the frame's function after the change. Of several with its name, the nearest."""
+        source = self._new.sources.get(position.source.name)
+        nodes = source.find(ast.stmt) if source else []
+        named = [
+            node for node in nodes if isinstance(node, Function) and node.name == position.frame.function
+        ]
+        nearest = min(named, key=lambda node: abs(node.lineno - position.line), default=None)
+        return Located(source, nearest) if source and nearest else None
+
+
+def _switches_in(project: Codebase, source: SourceFile, lines: range) -> list[ast.AST]:
+    nodes = (node for kind in (ast.stmt, ast.expr) for node in source.find(kind) if node.lineno in lines)
+    return [node for node in nodes if _is_a_switch(project, source, node)]
+
+
+def _is_a_switch(project: Codebase, source: SourceFile, node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return is_green_wait(source, node.func) or threads.handover(project, source, node) is not None
+    if isinstance(node, ast.Yield | ast.YieldFrom):
+        function = source.function(node)
+        return function is not None and calls.is_coroutine(source, function)
+    return isinstance(node, ast.Await | ast.AsyncWith | ast.AsyncFor)
+
+
+def _head(node: ast.AST) -> str:
+    """Return a switch in a form that leaves out its position and its block."""
+    part = (
+        node.items[0]
+        if isinstance(node, ast.AsyncWith)
+        else node.iter
+        if isinstance(node, ast.AsyncFor)
+        else node
+    )
+    return ast.dump(part)

@@ -1,0 +1,44 @@
+"""Cautions for code that relied on no other task running meanwhile, or on staying in its own thread."""
+
+import ast
+from collections.abc import Iterator
+from itertools import islice
+
+from tlslab.fixes.cautions.new_switches import NewSwitches
+from tlslab.fixes.cure import Cure
+from tlslab.fixes.state import races, threads
+from tlslab.fixes.state.tracing import Tracer
+
+_MOST_NAMED = 3
+
+
+def find(cure: Cure) -> Iterator[str]:
+    try:
+        new = NewSwitches(cure)
+        yield from islice(_races(cure, new), _MOST_NAMED)
+        yield from islice(_obstacles(cure, new), _MOST_NAMED)
+    except RecursionError:
+        yield "The code is nested too deeply to tell whether tasks may now interleave on shared state"
+
+
+def _races(cure: Cure, new: NewSwitches) -> Iterator[str]:
+    if not (functions := new.functions):
+        return
+    tracer, named = Tracer(cure.after, new.switches), set()
+    for function in functions:
+        for key, text in races.among(tracer.steps_of(function)):
+            if key not in named:
+                named.add(key)
+                yield _sentence(text)
+
+
+def _obstacles(cure: Cure, new: NewSwitches) -> Iterator[str]:
+    for source, node in new.threaded:
+        handed = threads.handover(cure.after, source, node) if isinstance(node, ast.Call) else None
+        code, keeps_context = (handed.function, handed.keeps_context) if handed else (node, True)
+        if reason := threads.obstacle(cure.after, source, code, keeps_context):
+            yield _sentence(f"{source.place(node)} now uses a thread, but {reason}")
+
+
+def _sentence(text: str) -> str:
+    return f"T{text[1:]}" if text.startswith("the ") else f"A{text[1:]}" if text.startswith("a ") else text

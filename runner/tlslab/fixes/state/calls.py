@@ -1,0 +1,166 @@
+"""Finds the user's functions that a call runs, and those that may lead to a function."""
+
+import ast
+from collections.abc import Iterable
+
+from tlslab.fixes.source import names
+from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.source_file import Comprehension, Function, SourceFile, own_nodes
+
+Defined = Located[Function]
+_LITERAL = ast.Dict | ast.List | ast.Set | ast.Constant | Comprehension
+_CACHES = ("functools.lru_cache", "functools.cache", "cachetools.", "async_lru.", "aiocache.")
+
+
+def definitions(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.AST]]:
+    """Return what binds a name or an attribute, also where a package only imports it from its modules."""
+    found, reached = [], project.binders(source, node)
+    for binder in reached:
+        if not isinstance(binder.node, ast.alias):
+            found.append(binder)
+            continue
+        module, _, member = names.imported(binder.source, binder.node).rpartition(".")
+        if module and (other := project.module(module, binder.source)):
+            further = (Located(other, one) for one in names.bindings(other, member, other.tree))
+            reached += [one for one in further if one not in reached]
+    return found
+
+
+def classes(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.ClassDef]]:
+    """Return the user's classes that an expression names, each followed by its bases."""
+    found: list[Located[ast.ClassDef]] = []
+    reached = definitions(project, source, node)
+    for other, one in reached:
+        if isinstance(one, ast.ClassDef):
+            found.append(Located(other, one))
+            bases = [base for name in one.bases for base in definitions(project, other, name)]
+            reached += [base for base in bases if base not in reached]
+    return found
+
+
+def classes_of(project: Codebase, source: SourceFile, value: ast.AST) -> list[Located[ast.ClassDef]]:
+    """Return the user's classes that a value may be an instance of."""
+    made = project.origins(source, value)
+    return [one for other, call in made for one in classes(project, other, call.func)]
+
+
+def methods(owners: Iterable[Located[ast.ClassDef]], name: str) -> list[Defined]:
+    members = (Located(source, node) for source, owner in owners for node in owner.body)
+    return [Located(s, node) for s, node in members if isinstance(node, Function) and node.name == name]
+
+
+def callees(project: Codebase, source: SourceFile, function: ast.AST) -> list[Defined]:
+    """Return the user's functions that calling this expression may run."""
+    if made := classes(project, source, function):
+        return methods(made, "__init__")[:1]
+    found = [
+        Located(s, one) for s, one in definitions(project, source, function) if isinstance(one, Function)
+    ]
+    if not found:
+        return methods(classes_of(project, source, function), "__call__")[:1]
+    if not isinstance(function, ast.Attribute) or not is_method(*found[0]):
+        return found
+    receiver = function.value
+    if owners := classes(project, source, receiver) or classes_of(project, source, receiver):
+        return methods(owners, function.attr)[:1] or found
+    if isinstance(receiver, ast.Call) and names.last_name(receiver.func) == "super":
+        return [one for one in found if not source.within(function, one.node)]
+    is_literal = any(isinstance(value.node, _LITERAL) for value in project.values(source, receiver))
+    return [] if is_literal or project.origins(source, receiver) else found
+
+
+def is_method(source: SourceFile, function: Function) -> bool:
+    return isinstance(source.parent(function), ast.ClassDef)
+
+
+def decorators(source: SourceFile, function: Function) -> list[str]:
+    """Return the dotted name of each decorator, or its bare name if it is not imported."""
+    heads = (one.func if isinstance(one, ast.Call) else one for one in function.decorator_list)
+    return [names.qualified(source, head) or names.last_name(head) for head in heads]
+
+
+def is_cached(source: SourceFile, function: Function) -> bool:
+    return any(name.startswith(_CACHES) for name in decorators(source, function))
+
+
+def is_property(source: SourceFile, function: Function) -> bool:
+    return any(name.endswith("property") for name in decorators(source, function))
+
+
+def is_coroutine(source: SourceFile, function: Function) -> bool:
+    by_decorator = any(names.member(name) == "coroutine" for name in decorators(source, function))
+    return by_decorator or (isinstance(function, ast.AsyncFunctionDef) and not is_generator(function))
+
+
+def is_generator(function: Function) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
+
+
+def wrappers(project: Codebase, source: SourceFile, function: Function) -> list[Defined]:
+    """Return the functions that the user's own decorators put around this one, the outermost first."""
+    found = []
+    for decorator in function.decorator_list:
+        head = decorator.func if isinstance(decorator, ast.Call) else decorator
+        outers = [*callees(project, source, head), *methods(classes(project, source, head), "__call__")]
+        for other, outer in outers:
+            inner = (
+                other.function(call) for call in other.find(ast.Call, outer) if calls_wrapped(other, call)
+            )
+            found += [Located(other, one) for one in dict.fromkeys(inner) if one and one is not outer]
+    return found
+
+
+def calls_wrapped(source: SourceFile, call: ast.Call) -> bool:
+    """Check for a wrapper's call of a parameter of the function around it."""
+    binders = names.resolve(source, call.func) if isinstance(call.func, ast.Name) else []
+    own = source.function(call)
+    return any(isinstance(one, ast.arg) and names.scope(source, one) is not own for one in binders)
+
+
+def dependencies(project: Codebase, source: SourceFile, node: ast.AST) -> list[Defined]:
+    """Return the functions that FastAPI runs for the `Depends` in a signature, or in a part of one."""
+    aliases = [
+        value for name in ast.walk(node) if names.is_read(name) for value in project.values(source, name)
+    ]
+    return [
+        function
+        for other, part in [(source, node), *aliases]
+        for call in ast.walk(part)
+        if isinstance(call, ast.Call) and names.qualified(other, call.func).endswith(".Depends") and call.args
+        for function in callees(project, other, call.args[0])
+    ]
+
+
+def mentions(project: Codebase, source: SourceFile, function: Function) -> list[Located[ast.expr]]:
+    """Return the expressions that may mean the function. For a constructor, those that name its class."""
+    owner = source.parent(function)
+    meant = owner if function.name == "__init__" and isinstance(owner, ast.ClassDef) else function
+    named = project.mentions_of(meant.name)
+    return [site for site in named if Located(source, function) in callees(project, *site)]
+
+
+def leading_to(project: Codebase, functions: Iterable[Defined]) -> list[Defined]:
+    """Return the functions, and then all that mention one of them, however indirectly."""
+    found = list(dict.fromkeys(functions))
+    for source, function in found:
+        for other, mention in mentions(project, source, function):
+            if (caller := other.function(mention)) and Located(other, caller) not in found:
+                found.append(Located(other, caller))
+    return found
+
+
+def reached_from(project: Codebase, source: SourceFile, code: ast.AST) -> list[Located[ast.AST]]:
+    """Return the code, and every function of the user's that it may run."""
+    found: list[Located[ast.AST]] = [Located(source, code)]
+    for other, part in found:
+        for node in filter(names.is_read, ast.walk(part)):
+            is_called = node is code or getattr(other.parent(node), "func", None) is node
+            for one in callees(project, other, node):
+                if one not in found and (is_called or is_property(*one) or is_argument(other, node)):
+                    found += [one, *(outer for outer in wrappers(project, *one) if outer not in found)]
+    return found
+
+
+def is_argument(source: SourceFile, node: ast.AST) -> bool:
+    parent = source.parent(node)
+    return isinstance(parent, ast.keyword) or (isinstance(parent, ast.Call) and node in parent.args)

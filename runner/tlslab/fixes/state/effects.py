@@ -1,0 +1,134 @@
+"""Says what a call of a library's function or method does to shared state."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tlslab.fixes.source import arguments, names
+from tlslab.fixes.source.codebase import Codebase
+from tlslab.fixes.source.source_file import SourceFile
+from tlslab.fixes.state.places import ANY_ITEM, HTTP_CLIENTS, Place, Places, extended
+from tlslab.fixes.state.steps import Action
+from tlslab.fixes.state.threads import LOCALS, SCHEDULERS
+
+_LOGS = (
+    "logging",
+    "structlog",
+    "loguru",
+    "warnings",
+    "tqdm",
+    "rich",
+    "prometheus_client",
+    "statsd",
+    "sentry_sdk",
+)
+_SYNCHRONISED = (*SCHEDULERS, "threading", "queue", "Queue", "concurrent", "contextvars", "opentelemetry")
+_LOG_METHODS = ("debug", "info", "warning", "error", "exception", "critical")
+_SETS = re.compile(
+    r"(append|extend|insert|update|clear|sort|reverse|seek|truncate)(left|_\w+)?|set(?!default).*"
+)
+_ADDS = re.compile(
+    r"[hslrz]?(add|pop|put|push|set|remove|rem|discard|del|delete|save|create|write|incr|decr|replace|upsert)"
+    r"(left|item|default|rows?|lines|by|ex|nx|_\w+)?"
+)
+_QUERY = re.compile(
+    r"\s*(select\b.*?\bfrom|update|(?:insert|replace)\b.*?\binto|delete\s+from)\s+\W?(\w+)", re.I | re.S
+)
+_FILE_READS = ("exists", "isfile", "is_file", "read_text", "read_bytes")
+_FILE_WRITES = ("write_text", "write_bytes", "touch")
+
+
+class Effect(NamedTuple):
+    action: Action
+    place: Place
+    label: str
+
+
+def label_of(node: ast.AST) -> str:
+    """Return the dotted name that an expression starts with, in backticks."""
+    parts: list[str] = []
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        parts = [node.attr, *parts] if isinstance(node, ast.Attribute) else []
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return f"`{'.'.join([names.last_name(node), *parts])}`"
+
+
+def makers(project: Codebase, source: SourceFile, node: ast.AST) -> list[str]:
+    """Return the dotted names of what may have made an object, or its own if it is a library's."""
+    return project.origin_names(source, node) or [names.qualified(source, node)]
+
+
+def only_logs(project: Codebase, source: SourceFile, function: ast.expr) -> bool:
+    if not isinstance(function, ast.Attribute):
+        return names.last_name(function) in ("print", "pprint")
+    made = makers(project, source, function.value)
+    is_log = any(names.package(one) in _LOGS or one in ("sys.stdout", "sys.stderr") for one in made)
+    return is_log or function.attr in _LOG_METHODS
+
+
+def is_local_to_threads(project: Codebase, source: SourceFile, node: ast.AST) -> bool:
+    """Check that the expression goes through an object that each thread, or each greenlet, has its own of."""
+    return any(maker in LOCALS for part in ast.walk(node) for maker in project.origin_names(source, part))
+
+
+def of_method(
+    project: Codebase, source: SourceFile, method: ast.Attribute, places: Places, is_asked: bool
+) -> Iterator[Effect]:
+    """Yield what a method does to its object, going by the verb. `is_asked` if its result is looked at."""
+    packages = set(map(names.package, makers(project, source, method.value)))
+    is_client = bool(packages & set(HTTP_CLIENTS)) and not names.last_name(method.value).endswith("headers")
+    if is_client or packages & set(_SYNCHRONISED) or only_logs(project, source, method):
+        return
+    places, label = frozenset(place for place in places if len(place) > 1), label_of(method.value)
+    if places and method.attr in ("commit", "rollback"):
+        yield Effect(Action.READ, ("transaction",), f"the transaction of {label}")
+    elif _SETS.fullmatch(method.attr) or _ADDS.fullmatch(method.attr):
+        action = Action.SET if _SETS.fullmatch(method.attr) and method.attr != "set" else Action.ADD
+        whole = method.attr in ("save", "delete")
+        yield from (
+            Effect(action, place, label) for place in (places if whole else extended(places, ANY_ITEM))
+        )
+    elif is_asked:
+        yield from (Effect(Action.READ, place, label) for place in places)
+
+
+def on_storage(
+    project: Codebase, source: SourceFile, function: ast.expr, args: list[ast.expr]
+) -> Iterator[Effect]:
+    """Yield what a call does to a table or a file, which is shared whoever opened it."""
+    name = names.last_name(function)
+    if name.startswith(("execute", "fetch")) and args:
+        yield from _on_a_table(project, source, args[0])
+    elif name == "open" or name in (*_FILE_READS, *_FILE_WRITES):
+        is_function = isinstance(function, ast.Name) or names.package(names.qualified(source, function)) in (
+            "os",
+            "io",
+        )
+        given = args if is_function or not isinstance(function, ast.Attribute) else [function.value, *args]
+        call = source.parent(function)
+        named = arguments.keywords(call, "mode") if isinstance(call, ast.Call) else []
+        modes = [*given[1:2], *(one.value for one in named)] if name == "open" else []
+        mode = "".join(str(one.value) for one in modes if isinstance(one, ast.Constant))
+        if given:
+            yield _on_a_file(source, given[0], "w" if name in _FILE_WRITES else mode)
+
+
+def _on_a_table(project: Codebase, source: SourceFile, query: ast.expr) -> Iterator[Effect]:
+    for other, value in [(source, query), *project.values(source, query)]:
+        text = re.sub(r"^[\w.(\s]*?[\"']+", "", other.of(value))
+        if found := _QUERY.match(text):
+            place, label = ("database", found[2].lower()), f"the table {found[2]}"
+            if found[1].lower().startswith("select"):
+                yield Effect(Action.READ, place, label)
+            else:
+                yield from (Effect(Action.ADD, place, label), Effect(Action.SET, ("transaction",), label))
+
+
+def _on_a_file(source: SourceFile, path: ast.expr, mode: str) -> Effect:
+    binders = names.needed_by(source, path)
+    is_fixed = all(names.scope(source, binder) is source.tree for binder in binders)
+    action = (
+        Action.READ if not set(mode) & set("wax+") else Action.SET if is_fixed and "w" in mode else Action.ADD
+    )
+    return Effect(action, ("file", source.of(path)), "a file")

@@ -1,0 +1,334 @@
+"""Says which shared state an expression stands for. What a task made, or alone was given, is none."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from tlslab.fixes.source import arguments, names
+from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile, own_nodes
+from tlslab.fixes.state import calls, threads
+
+Place = tuple[str, ...]
+"""A root, such as a module, and then attributes and items, as in ("app.py", "balances", "[]")."""
+Places = frozenset[Place]
+
+ANY_ITEM = "[]"
+HTTP_CLIENTS = ("requests", "httpx", "aiohttp", "urllib3", "urllib", "urllib2", "curl_cffi", "niquests")
+_NONE: Places = frozenset()
+_OF_ONE_REQUEST = ("flask.g", "flask.request", "flask.session", "quart.g", "quart.request", "quart.session")
+_GIVE_ITEMS = ("get", "setdefault", "values", "items", "first", "one", "get_or_404", "scalar_one")
+_GIVE_A_VIEW = ("filter", "filter_by", "where", "order_by", "all", "select_related", "options")
+_MOST_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Activation:
+    """The functions that a task is in, and what it gave to their parameters."""
+
+    functions: tuple[ast.AST, ...] = ()
+    given: Mapping[ast.AST, Places] = field(default_factory=dict)
+
+
+def starts_with(place: Place, head: Place) -> bool:
+    return len(head) <= len(place) and all(map(_may_be_equal, place, head))
+
+
+def _may_be_equal(one: str, other: str) -> bool:
+    return one == other or (ANY_ITEM in (one, other) and one[:1] == other[:1] == "[")
+
+
+def extended(places: Places, step: str) -> Places:
+    return frozenset((*place, step) for place in places)
+
+
+class SharedPlaces:
+    def __init__(self, project: Codebase) -> None:
+        self._project = project
+        self._open: list[ast.AST] = []
+        self._parameters: dict[ast.arg, Places] = {}
+
+    def of(self, source: SourceFile, node: ast.AST, task: Activation) -> Places:
+        if node in self._open or len(self._open) > _MOST_STEPS:
+            return _NONE
+        self._open.append(node)
+        try:
+            return frozenset(self._of(source, node, task))
+        finally:
+            self._open.pop()
+
+    def _of(self, source: SourceFile, node: ast.AST, task: Activation) -> Iterator[Place]:
+        match node:
+            case ast.Name():
+                yield from self._of_name(source, node, task)
+            case ast.Attribute(value=owner, attr=attribute):
+                yield from extended(self.of(source, owner, task), attribute) or self._held(source, node, task)
+            case ast.Subscript(value=owner, slice=key):
+                step = f"[{key.value!r}]" if isinstance(key, ast.Constant) else ANY_ITEM
+                is_apps = names.last_name(owner) == "app"
+                yield from extended(self.of(source, owner, task), step) or [("app", step)] * is_apps
+            case ast.Call():
+                yield from self._of_call(source, node, task)
+            case ast.Await(value=value) | ast.NamedExpr(value=value):
+                yield from self.of(source, value, task)
+            case ast.BoolOp(values=[*options]) | ast.Tuple(elts=[*options]):
+                yield from (place for one in options for place in self.of(source, one, task))
+            case ast.IfExp(body=one, orelse=other):
+                yield from self.of(source, one, task) | self.of(source, other, task)
+
+    def _of_name(self, source: SourceFile, node: ast.Name, task: Activation) -> Iterator[Place]:
+        if place := self.variable(source, node, task):
+            yield place
+        elif isinstance(node.ctx, ast.Load):
+            yield from (
+                one for binder in names.resolve(source, node) for one in self._bound(source, binder, task)
+            )
+
+    def variable(self, source: SourceFile, node: ast.Name, task: Activation) -> Place | None:
+        """Return the place of a name that is itself shared: a global, an import, or a closure's variable."""
+        if dotted := names.qualified(source, node):
+            if module := self._project.module(dotted, source):
+                return (module.name,)
+            if found := calls.definitions(self._project, source, node):
+                return found[0].source.name, names.bound_name(found[0].node) or node.id
+            return None if dotted in _OF_ONE_REQUEST else tuple(dotted.split("."))
+        binders = names.resolve(source, node)
+        if binders and binders == names.bindings(source, node.id, source.tree):
+            return source.name, node.id
+        owner = self._shared_closure(source, node, task) if binders else None
+        return (source.place(owner), node.id) if owner else None
+
+    def _shared_closure(self, source: SourceFile, node: ast.Name, task: Activation) -> Function | None:
+        """Return the outer function whose variable this is, if several tasks may run the inner one."""
+        inner = source.function(node)
+        while inner and (outer := source.function(inner)):
+            binders = names.bindings(source, node.id, inner.body[0])
+            is_declared = any(
+                node.id in one.names for one in own_nodes(inner) if isinstance(one, ast.Nonlocal)
+            )
+            if not is_declared and any(source.within(binder, inner) for binder in binders):
+                return None
+            if outer not in task.functions and self.is_handed_out(source, inner):
+                return outer
+            inner = outer
+        return None
+
+    def is_handed_out(self, source: SourceFile, function: Function) -> bool:
+        """Check that something other than a plain call may run the function, as a task of its own."""
+        sites = calls.mentions(self._project, source, function)
+        return not sites or any(self._starts_a_task(site, Located(source, function)) for site in sites)
+
+    def _bound(self, source: SourceFile, binder: ast.AST, task: Activation) -> Places:
+        """Return what a local variable may stand for."""
+        if isinstance(binder, ast.arg):
+            if binder in task.given:
+                return task.given[binder]
+            if binder not in self._parameters:
+                self._parameters[binder] = _NONE
+                self._parameters[binder] = frozenset(self._of_parameter(source, binder))
+            return self._parameters[binder]
+        while isinstance(parent := source.parent(binder), ast.Tuple):
+            binder = parent
+        if isinstance(parent, ast.For | ast.comprehension):
+            items = self.of(source, parent.iter, task)
+            return items if isinstance(parent.iter, ast.Call) else extended(items, ANY_ITEM)
+        value = names.assigned(source, binder)
+        return self.of(source, value, task) if value else _NONE
+
+    def _held(self, source: SourceFile, node: ast.Attribute, task: Activation) -> Iterator[Place]:
+        """Yield the shared state that an object of the task's own refers to."""
+        if node.attr in ("app", "application"):  # which a web framework gives to every request
+            yield ("app",)
+        if node.attr == "__class__" or not isinstance(node.ctx, ast.Load):
+            yield from self._class_around(source, node) if node.attr == "__class__" else ()
+            return
+        is_known = names.last_name(node.value) == "self" or calls.classes_of(
+            self._project, source, node.value
+        )
+        binders = self._project.binders(source, node) if is_known else []
+        for other, value in self._project.values(source, node) if binders else []:
+            yield from self.of(other, value, Activation())
+        if binders and all(
+            isinstance(binder.node, ast.Name) and names.assigned(*binder) for binder in binders
+        ):
+            yield from ((*place, node.attr) for place in self._class_around(*binders[0]))
+
+    def _class_around(self, source: SourceFile, node: ast.AST) -> list[Place]:
+        return [(source.name, one.name) for one in source.ancestors(node) if isinstance(one, ast.ClassDef)][
+            :1
+        ]
+
+    def _of_call(self, source: SourceFile, call: ast.Call, task: Activation) -> Iterator[Place]:
+        project, name = self._project, names.last_name(call.func)
+        if functions := calls.callees(project, source, call.func):
+            for function in functions:
+                given = self.given(source, call.func, call.args, call.keywords, function, task)
+                yield from self._returned(function, Activation(task.functions, {**task.given, **given}))
+        elif name == "type" and call.args:
+            yield from self._class_around(source, call)
+        elif (
+            name in ("get", "query", "select") and call.args and calls.classes(project, source, call.args[0])
+        ):
+            rows = extended(self.of(source, call.args[0], task), "objects")  # those of an ORM's model
+            yield from extended(rows, ANY_ITEM) if name == "get" else rows
+        elif isinstance(call.func, ast.Attribute) and name in (*_GIVE_ITEMS, *_GIVE_A_VIEW):
+            owner = call.func.value
+            made = [names.qualified(source, owner), *project.origin_names(source, owner)]
+            if not any(names.package(one) in (*HTTP_CLIENTS, "contextvars", "queue") for one in made):
+                places = self.of(source, owner, task)
+                key = call.args[0] if call.args else None
+                step = f"[{key.value!r}]" if isinstance(key, ast.Constant) else ANY_ITEM
+                yield from places if name in _GIVE_A_VIEW else extended(places, step)
+
+    def _returned(self, function: calls.Defined, task: Activation) -> Iterator[Place]:
+        source, node = function
+        if calls.is_cached(source, node):
+            yield source.name, node.name, "()"
+        for result in own_nodes(node):
+            if isinstance(result, ast.Return | ast.Yield) and result.value:
+                yield from self.of(source, result.value, task)
+
+    def given(
+        self,
+        source: SourceFile,
+        called: ast.expr,
+        args: list[ast.expr],
+        keywords: list[ast.keyword],
+        function: calls.Defined,
+        task: Activation,
+    ) -> dict[ast.AST, Places]:
+        """Return what a call gives to each of the function's parameters."""
+        passed = _passed(called, args, keywords, function)
+        return {one: self.of(source, value, task) if value else _NONE for one, value in passed.items()}
+
+    def _of_parameter(self, source: SourceFile, parameter: ast.arg) -> Iterator[Place]:
+        """Yield what a parameter may stand for, going by every mention of its function."""
+        project, function = self._project, names.scope(source, parameter)
+        if not isinstance(function, Function):
+            return
+        defined, default = Located(source, function), _default(function, parameter)
+        for part in filter(None, (parameter, default)):
+            for dependency in calls.dependencies(project, source, part):
+                yield from self._returned(dependency, Activation())
+        if isinstance(default, ast.Dict | ast.List | ast.Set):
+            yield source.place(function), parameter.arg
+        elif default:
+            yield from self.of(source, default, Activation())
+        sites = calls.mentions(project, source, function)
+        if parameter.arg == "cls":
+            yield from self._class_around(source, function)
+        elif not sites and self._comes_from_set_up(defined, parameter):
+            yield source.place(function), parameter.arg
+        for site in sites:
+            yield from self._from_site(site, defined, parameter)
+
+    def _comes_from_set_up(self, function: calls.Defined, parameter: ast.arg) -> bool:
+        """Check that what a framework passes to a method outlives one request."""
+        owner = function.source.parent(function.node)
+        if not isinstance(owner, ast.ClassDef):
+            return False
+        if parameter.arg != "self":
+            return function.node.name in ("__init__", "initialize")
+        named = self._project.mentions_of(owner.name)
+        return any(getattr(other.parent(node), "func", None) is node for other, node in named)
+
+    def _from_site(
+        self, site: Located[ast.expr], function: calls.Defined, parameter: ast.arg
+    ) -> Iterator[Place]:
+        source, mention = site
+        call = source.parent(mention)
+        args, keywords = (
+            (arguments.following(call, mention), call.keywords) if isinstance(call, ast.Call) else ([], [])
+        )
+        is_mapped = (
+            isinstance(call, ast.Call) and call.func is not mention and "map" in names.last_name(call.func)
+        )
+        value = _passed(mention, [] if is_mapped else args, keywords, function).get(parameter)
+        if value is None:
+            return
+        if not (self._starts_a_task(site, function) or function.node.name == "__init__"):
+            yield from self.of(source, value, Activation())
+            return
+        root = value
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if isinstance(root, ast.Name) and not _is_new_each_time(source, root, is_mapped):
+            is_only_called = getattr(call, "func", None) is mention
+            is_shared = is_mapped or _loop_around(source, root) or _is_used_again(source, root, function)
+            is_shared = is_shared or (parameter.arg == "self" and not is_only_called and root.id == "self")
+            own = [(source.place(names.scope(source, root)), source.of(value))] if is_shared else []
+            yield from self.of(source, value, Activation()) or own
+
+    def _starts_a_task(self, site: Located[ast.expr], function: calls.Defined) -> bool:
+        """Check that the mention leaves the function to run beside the code that mentions it."""
+        source, mention = site
+        call = source.parent(mention)
+        if not isinstance(call, ast.Call):
+            return True
+        if call.func is not mention:
+            return not threads.handover(self._project, source, call)
+        is_awaited = isinstance(source.parent(call), ast.Await | ast.Yield | ast.YieldFrom)
+        in_lambda = isinstance(names.scope(source, call), ast.Lambda)
+        return in_lambda or (calls.is_coroutine(*function) and not is_awaited)
+
+
+def _passed(
+    called: ast.expr, args: list[ast.expr], keywords: list[ast.keyword], function: calls.Defined
+) -> dict[ast.arg, ast.expr | None]:
+    """Pair parameters with their arguments. A new object, which a constructor is given, is None."""
+    signature = function.node.args
+    ordered: list[ast.arg] = [*signature.posonlyargs, *signature.args]
+    values: list[ast.expr | None] = []
+    if calls.is_method(*function) and "staticmethod" not in calls.decorators(*function):
+        is_new = function.node.name == "__init__" and names.last_name(called) != "__init__"
+        is_named = isinstance(called, ast.Attribute) and called.attr == function.node.name
+        values = [
+            None if is_new else called.value if is_named and isinstance(called, ast.Attribute) else called
+        ]
+    for value in args:
+        if isinstance(value, ast.Starred):
+            break
+        values.append(value)
+    by_name = {one.arg: one.value for one in keywords}
+    named = {one: by_name[one.arg] for one in (*ordered, *signature.kwonlyargs) if one.arg in by_name}
+    found = {**dict(zip(ordered, values, strict=False)), **named}
+    return {one: value for one, value in found.items() if one.arg != "cls"}
+
+
+def _default(function: Function, parameter: ast.arg) -> ast.expr | None:
+    signature = function.args
+    ordered = [*signature.posonlyargs, *signature.args]
+    pairs = [*zip(ordered[::-1], signature.defaults[::-1], strict=False)]
+    return dict([*pairs, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)]).get(parameter)
+
+
+def _loop_around(source: SourceFile, node: ast.AST) -> ast.AST | None:
+    found = next(
+        (one for one in source.ancestors(node) if isinstance(one, Loop | Comprehension | Function)), None
+    )
+    return None if isinstance(found, Function) else found
+
+
+def _is_new_each_time(source: SourceFile, name: ast.Name, is_mapped: bool) -> bool:
+    """Check for the variable of the loop that starts the tasks, or one that the loop gives a new object."""
+    loop = _loop_around(source, name)
+    if loop is None or is_mapped:
+        return False
+    binders = names.resolve(source, name)
+    if isinstance(loop, Comprehension):
+        binders = [one for one in binders if source.within(one, loop.generators[-1])]
+    values = [names.assigned(source, one) for one in binders if source.within(one, loop)]
+    return bool(values) and not any(
+        isinstance(one, ast.Subscript | ast.Name | ast.Attribute) for one in values
+    )
+
+
+def _is_used_again(source: SourceFile, name: ast.Name, function: calls.Defined) -> bool:
+    """Check that the variable goes into another call too, which may start another task."""
+    uses = {use for binder in names.resolve(source, name) for use in names.uses(source, binder)} - {name}
+    return function.node.name != "__init__" and any(_is_in_a_call(source, use) for use in uses)
+
+
+def _is_in_a_call(source: SourceFile, use: ast.Name) -> bool:
+    around = (one for one in source.ancestors(use) if isinstance(one, ast.Call))
+    return any(names.last_name(call.func) != "print" for call in around)

@@ -1,0 +1,60 @@
+"""The steps of a task: its reads and writes of shared state, and the points at which others may run."""
+
+import ast
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tlslab.fixes.source.codebase import Located
+from tlslab.fixes.state.places import Place
+
+
+class Action(Enum):
+    READ = auto()
+    REFER = auto()
+    """Takes a reference to an object, and does not look inside."""
+    CONTENTS = auto()
+    """Reads a local variable, which shows later changes inside its object, but not a new object."""
+    USE = auto()
+    """Has a library work with an object, while other tasks run."""
+    SET = auto()
+    """Writes what the task may count on afterwards."""
+    ADD = auto()
+    """Writes what spoils nothing for another writer: an item under its own key, or what was absent."""
+    UPDATE = auto()
+    """Reads and writes in one statement, as `count += 1` does."""
+    OLD_SWITCH = auto()
+    NEW_SWITCH = auto()
+
+
+WRITES = (Action.SET, Action.ADD, Action.UPDATE)
+
+
+class HeldLock(NamedTuple):
+    site: Located[ast.expr]
+    entry: int
+    """Tells apart two times at which the same lock is held."""
+    is_exclusive: bool
+    """False for a semaphore that lets several in."""
+    stops_scheduler: bool
+    """True if a task that waits for it keeps every other from running."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    branches: frozenset[tuple[int, bool]] = frozenset()
+    """Each test that leads here, by its number, with the outcome that does."""
+    locks: tuple[HeldLock, ...] = ()
+    thread: Located[ast.AST] | None = None
+    """What has newly put this code into a thread."""
+    is_logged: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Action
+    site: Located[ast.AST]
+    scope: Scope
+    place: Place = ()
+    label: str = ""
+    """What to call the place. It quotes no literal."""
