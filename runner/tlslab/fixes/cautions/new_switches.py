@@ -1,35 +1,23 @@
-"""Finds where a cure lets other tasks run that could not before: in its diff, and at the calls that blocked."""
+"""Finds where a cure newly lets other tasks run: in its diff, and at the calls that blocked."""
 
 import ast
-import re
-import textwrap
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
 from tlslab.analysis.faults import is_minor, place_of, waits_of
 from tlslab.analysis.findings.blocking import Blocking
+from tlslab.fixes.cautions.green_calls import GreenCalls
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import blocking_code, call_sites, monkey_patches
+from tlslab.fixes.edits import blocking_code, call_sites
 from tlslab.fixes.edits.faulty_run import package_of
 from tlslab.fixes.source import line_changes, names
 from tlslab.fixes.source.codebase import Codebase, Located, Position
 from tlslab.fixes.source.source_file import Function, SourceFile
-from tlslab.fixes.state import calls, effects, threads
-from tlslab.fixes.state.places import HTTP_CLIENTS, SharedPlaces
-from tlslab.fixes.state.tracing import Switches, is_green_wait
-from tlslab.spec.change import CodeFirst
+from tlslab.fixes.state import calls, tasks, threads
+from tlslab.fixes.state.step_log import Switches, is_green_wait
 
 Site = Located[ast.AST]
-_NETWORK_CALL = re.compile(r"get|post|put|patch|delete|head|options|request|send|urlopen|getresponse")
-_ON_PYTHONS_SOCKETS = {*HTTP_CLIENTS, "http", "httplib"} - {"curl_cffi", "aiohttp"}
-
-
-def with_code_first(cure: Cure) -> Codebase:
-    """Return the changed files, and as further files the code that the cure has the lab run first."""
-    steps = [change.code for change in cure.changes if isinstance(change, CodeFirst)]
-    added = {f"<remedy {number}>": textwrap.dedent(code).encode() for number, code in enumerate(steps)}
-    return Codebase({name: source.data for name, source in cure.after.sources.items()} | added)
 
 
 class NewSwitches:
@@ -59,7 +47,9 @@ class NewSwitches:
 
     @cached_property
     def points(self) -> list[Site]:
-        return [*self._written, *self._blocked, *self._widened()]
+        blocked = [Located(source, node) for source, node in self._blocked if isinstance(node, ast.Call)]
+        widened = self._green.switching_now(blocked) if self._on_hubs else []
+        return [*self._written, *self._blocked, *widened]
 
     @property
     def functions(self) -> list[calls.Defined]:
@@ -74,35 +64,24 @@ class NewSwitches:
     @property
     def switches(self) -> Switches:
         points = {node for _, node in self.points}
-        was_patched = self._cure.before.result.timeline and "socket" not in self._unpatched
-        old = (
-            {call for _, call in self._network_calls() if call not in points}
-            if self._on_hubs and was_patched
-            else ()
-        )
+        waited = {call for _, call in self._green.switching_before()} if self._on_hubs else set()
+        blocked = (self._function_of(position) for stack in self._stacks for position in stack)
         return Switches(
-            points,
-            {node for _, node in self.threaded},
-            {call.node: function for call, function in self._seen_calls},
-            old,
-            is_green=bool(self._on_hubs) or any(map(self._cure.before.uses, blocking_code.GREEN)),
-            patches_threads="thread" in monkey_patches.patched_by(with_code_first(self._cure))
-            or self._server_patches,
+            points=points,
+            threaded={node for _, node in self.threaded},
+            old_points=waited - points,
+            seen_calls={call.node: function for call, function in self._seen_calls},
+            blocked={function.node for function in blocked if function},
+            has_green_threads=bool(self._on_hubs) and self._green.has_green_threads,
         )
 
-    @property
-    def _server_patches(self) -> bool:
-        """True if sockets were patched by no code of the user's, as gunicorn's workers patch everything."""
-        is_patched = self._on_hubs and self._cure.before.result.timeline and "socket" not in self._unpatched
-        return bool(is_patched) and not monkey_patches.patched_by(self._old)
-
-    @property
-    def _unpatched(self) -> set[str]:
-        return {names.package(one.name) for one in self._cure.before.result.unpatched}
+    @cached_property
+    def _green(self) -> GreenCalls:
+        return GreenCalls(self._cure)
 
     @cached_property
     def _written(self) -> list[Site]:
-        """The switches that the diff adds. One that only replaces another, where nothing blocked, is not new."""
+        """The switches that the diff adds. One that replaces another, where nothing blocked, is not new."""
         blocked = {(one.source.name, one.line) for stack in self._stacks for one in stack}
         found: list[Site] = []
         for name, hunks in self._hunks.items():
@@ -120,7 +99,7 @@ class NewSwitches:
             gone = {node.name for node in (old.find(ast.AsyncFunctionDef) if old else [])}
             gone -= {node.name for node in new.find(ast.AsyncFunctionDef)}
             for function in (node for node in new.find(ast.FunctionDef) if node.name in gone):
-                if function.decorator_list or SharedPlaces(self._new).is_handed_out(new, function):
+                if function.decorator_list or tasks.may_be_a_task(self._new, Located(new, function)):
                     yield Located(new, function)
 
     def _now(self, position: Position) -> Position | None:
@@ -159,43 +138,6 @@ class NewSwitches:
         if not source or _switches_in(self._new, source, lines):
             return []
         return [Located(source, call) for call in source.find(ast.Call) if call.lineno in lines]
-
-    def _widened(self) -> Iterator[Site]:
-        """Yield the other calls in tasks that a wider patch makes switch: sleeps, and HTTP clients' requests."""
-        if not self._on_hubs:
-            return
-        added = monkey_patches.patched_by(with_code_first(self._cure)) - monkey_patches.patched_by(self._old)
-        alike = {self._package(source, node) for source, node in self._blocked if isinstance(node, ast.Call)}
-        alike |= (added & self._unpatched & {"time"}) | (
-            _ON_PYTHONS_SOCKETS if "socket" in added & self._unpatched else set()
-        )
-        sleeps = [
-            site for site in self._new.calls() if names.qualified(site.source, site.node.func) == "time.sleep"
-        ]
-        for source, call in (*sleeps, *self._network_calls()):
-            if self._package(source, call) in alike and self._runs_in_a_task(source, call):
-                yield Located(source, call)
-
-    def _network_calls(self) -> list[Located[ast.Call]]:
-        named = (
-            site for site in self._new.calls() if _NETWORK_CALL.fullmatch(names.last_name(site.node.func))
-        )
-        return [site for site in named if self._package(*site) in _ON_PYTHONS_SOCKETS]
-
-    def _package(self, source: SourceFile, call: ast.Call) -> str:
-        """Return the library that a call goes to, as a function or as a method of its client."""
-        owner = call.func.value if isinstance(call.func, ast.Attribute) else call.func
-        made = effects.makers(self._new, source, owner)[0]
-        is_an_answer = (
-            bool(_NETWORK_CALL.fullmatch(names.member(made)) or made.endswith(".json"))
-            and owner is not call.func
-        )
-        return "" if is_an_answer and not names.qualified(source, owner) else names.package(made)
-
-    def _runs_in_a_task(self, source: SourceFile, node: ast.AST) -> bool:
-        function, shared = source.function(node), SharedPlaces(self._new)
-        callers = calls.leading_to(self._new, [Located(source, function)]) if function else []
-        return any(one.node.decorator_list or shared.is_handed_out(*one) for one in callers)
 
     @cached_property
     def _seen_calls(self) -> list[tuple[Site, calls.Defined]]:
@@ -237,8 +179,8 @@ class NewSwitches:
 
 
 def _switches_in(project: Codebase, source: SourceFile, lines: range) -> list[ast.AST]:
-    nodes = (node for kind in (ast.stmt, ast.expr) for node in source.find(kind) if node.lineno in lines)
-    return [node for node in nodes if _is_a_switch(project, source, node)]
+    nodes: list[ast.stmt | ast.expr] = [*source.find(ast.stmt), *source.find(ast.expr)]
+    return [node for node in nodes if node.lineno in lines and _is_a_switch(project, source, node)]
 
 
 def _is_a_switch(project: Codebase, source: SourceFile, node: ast.AST) -> bool:

@@ -1,11 +1,11 @@
-"""Cautions for a monkey patch that reaches further than the user meant, and for imports that change places."""
+"""Cautions for a monkey patch that reaches further than the user meant, and for imports that move."""
 
 import ast
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePosixPath
 
-from tlslab.fixes.cautions.new_switches import with_code_first
+from tlslab.fixes.cautions.green_calls import with_code_first
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import hoisting, monkey_patches
 from tlslab.fixes.source import imports, names
@@ -33,7 +33,7 @@ def _overridden_choice(cure: Cure, after: Codebase) -> Iterator[str]:
     if own := monkey_patches.calls_in(before):
         added = monkey_patches.patched_by(after) - monkey_patches.patched_by(before)
         if unasked := sorted(added - monkey_patches.pointed_at(cure.before)):
-            yield f"It patches {', '.join(unasked)}, which {own[0]} leaves out and nothing in the run points at"
+            yield f"It patches {', '.join(unasked)}, which {own[0]} leaves out and the fault is not in"
 
 
 def _lost_conditions(before: Codebase, after: Codebase) -> Iterator[str]:
@@ -77,12 +77,12 @@ def _patched_importers(cure: Cure, old: SourceFile, new: SourceFile) -> Iterator
     if _patches_on_import(old) or not (patch := _patches_on_import(new)):
         return
     path = PurePosixPath(new.name)
-    project = cure.files.mentioning(path.parent.name if path.stem == "__init__" else path.stem)
-    home = project.sources.get(new.name)
-    for site in project.importers(home) if home else ():
+    naming = cure.files.mentioning(path.parent.name if path.stem == "__init__" else path.stem)
+    project = Codebase({name: one.data for name, one in naming.sources.items()} | {new.name: new.data})
+    for site in project.importers(project.sources[new.name]):
         is_in_the_run = site.source.name in cure.fault.sources and _was_loaded(cure, site.source)
         if not (is_in_the_run or _is_a_test(site.source) or _patches_on_import(site.source)):
-            yield f"It patches as {new.place(patch)} is imported, and so also the program that imports it at {site}"
+            yield f"The patch at {new.place(patch)} also reaches the program that imports it at {site}"
 
 
 def _was_loaded(cure: Cure, source: SourceFile) -> bool:
@@ -135,11 +135,9 @@ def _order(source: SourceFile) -> dict[str, ast.AST]:
     found: dict[str, ast.AST] = {}
     for statement in source.body:
         if isinstance(statement, Import):
+            origin = imports.modules_of(statement)[0] if isinstance(statement, ast.ImportFrom) else ""
             for alias in statement.names:
-                found.setdefault(
-                    f"{imports.modules_of(statement)[0] if isinstance(statement, ast.ImportFrom) else ''} {alias.name}",
-                    alias,
-                )
+                found.setdefault(f"{origin} {alias.name}", alias)
         elif not isinstance(statement, Function | ast.ClassDef):
             found.setdefault(ast.dump(statement), statement)
     for branch in source.find(ast.If):
@@ -160,7 +158,7 @@ def _depends_on_set_up(source: SourceFile, node: ast.AST) -> bool:
 
 
 def _sets_up(project: Codebase, source: SourceFile, node: ast.AST) -> bool:
-    """Check for a setting, a call made for its effect, or an import of a file of the user's that has a setting."""
+    """Check for a setting, a call made for its effect, or an import of a file that has a setting."""
     if isinstance(node, ast.alias):
         dotted = names.imported(source, node)
         other = project.module(dotted, source) or project.module(dotted.rpartition(".")[0] or dotted, source)

@@ -4,8 +4,10 @@ import ast
 from collections.abc import Iterator
 from itertools import islice
 
+from tlslab.fixes.cautions import deadlines
 from tlslab.fixes.cautions.new_switches import NewSwitches
 from tlslab.fixes.cure import Cure
+from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.state import races, threads
 from tlslab.fixes.state.tracing import Tracer
 
@@ -38,6 +40,7 @@ def _obstacles(cure: Cure, new: NewSwitches) -> Iterator[str]:
         code, keeps_context = (handed.function, handed.keeps_context) if handed else (node, True)
         if reason := threads.obstacle(cure.after, source, code, keeps_context):
             yield _sentence(f"{source.place(node)} now uses a thread, but {reason}")
+        yield from deadlines.outlived(cure.after, Located(source, node), code)
 
 
 def _sentence(text: str) -> str:

@@ -103,7 +103,7 @@ def _on_a_hub(
     in_sockets = any(package_of(frame) in _SOCKET_MODULES for frame in position.below)
     priority = _priority_on_a_hub(finding, in_sockets)
     if node is None or only_waits(project, position, node):
-        spawn = None if in_sockets else _spawn_of(project, position)
+        spawn = None if in_sockets else _spawn_of(run, position)
         return BlockingCode(source, spawn, scheduler, priority, spawned=True) if spawn else None
     if in_sockets and run.result.timeline:
         thread_checks.check_client_is_local(project, source, node)
@@ -121,11 +121,13 @@ def _priority_on_a_hub(finding: Blocking, in_sockets: bool) -> Priority:
     return Priority(Tier.PLAUSIBLE, 2) if finding.stack[-1].owner == "script" else Priority(Tier.LIKELY, 7)
 
 
-def _spawn_of(project: Codebase, position: Position) -> ast.Call | None:
-    """Return the call that hands a library's function to greenlets. Of several, the one that the stack is in."""
-    source, entered = position.source, {frame.function for frame in position.below}
+def _spawn_of(run: FaultyRun, position: Position) -> ast.Call | None:
+    """Return the call that hands a library's function to greenlets: the only one, or that of the stack."""
+    project, source, entered = run.project, position.source, {frame.function for frame in position.below}
     spawns = [call for call in source.find(ast.Call) if _SPAWNS.fullmatch(names.last_name(call.func))]
-    spawns = [call for call in spawns if call.args and names.last_name(call.args[0])]
+    spawns = [
+        call for call in spawns if call.args and names.last_name(call.args[0]) and run.has_run(source, call)
+    ]
     spawns = [call for call in spawns if not project.functions(source, call.args[0])]
     spawns = [call for call in spawns if only_waits(project, position._replace(below=()), call)]
     seen = [call for call in spawns if names.last_name(call.args[0]) in entered]

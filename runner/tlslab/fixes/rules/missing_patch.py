@@ -20,7 +20,7 @@ def propose(run: FaultyRun) -> Candidates:
         return
     calls = run.project.patch_calls()
     whole = [site for site in calls if _name(site) in monkey_patches.PATCH_ALL]
-    for site in whole:
+    for site in (one for one in whole if run.has_run(*one)):
         yield from _widen(run, site)
     if (entry := run.entry) is None:
         return
@@ -109,7 +109,8 @@ def _without_pyopenssl(run: FaultyRun, entry: SourceFile, calls: list[CallSite])
     """Let urllib3 use the standard library's TLS, which has SNI from 2.7.9 on."""
     if run.python < (2, 7, 9) and run.python != (2, 7):
         return
-    own = [site for site in calls if _name(site).endswith(f"{_PYOPENSSL}.inject_into_urllib3")]
+    injections = (site for site in calls if _name(site).endswith(f"{_PYOPENSSL}.inject_into_urllib3"))
+    own = [site for site in injections if run.has_run(*site)]
     on_stack = any("pyopenssl" in frame.file for stack in run.stacks for frame in stack)
     priority = Priority(Tier.POSSIBLE, 6) if on_stack else Priority(Tier.UNLIKELY, 25)
 

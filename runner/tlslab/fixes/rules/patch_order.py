@@ -69,7 +69,7 @@ def _patches(run: FaultyRun) -> list[_Patch]:
     for source in run.project.sources.values():
         written = [source.statement(call) for call in names.patch_calls(source)]
         written += [n for n in source.body if isinstance(n, Import) and "grequests" in imports.modules_of(n)]
-        for node in written:
+        for node in (one for one in written if run.has_run(source, one)):
             found.setdefault(node, _Patch(_imports_of(run, Located(source, node)), usual, "grequests"))
     return list(found.values())
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tlslab.fixes.source import arguments, names
-from tlslab.fixes.source.codebase import Codebase
+from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
 from tlslab.fixes.state.places import ANY_ITEM, HTTP_CLIENTS, Place, Places, extended
 from tlslab.fixes.state.steps import Action
@@ -34,6 +34,10 @@ _ADDS = re.compile(
 )
 _QUERY = re.compile(
     r"\s*(select\b.*?\bfrom|update|(?:insert|replace)\b.*?\binto|delete\s+from)\s+\W?(\w+)", re.I | re.S
+)
+_ONE_AT_A_TIME = re.compile(
+    r"pycurl\.Curl|(http\.client|httplib)\.HTTPS?Connection|httplib2\.Http|(smtp|ftp|imap|pop)lib\..*"
+    r"|socket\.(socket|create_connection)|sqlalchemy\.orm\.Session|[\w.]+\.connect"
 )
 _FILE_READS = ("exists", "isfile", "is_file", "read_text", "read_bytes")
 _FILE_WRITES = ("write_text", "write_bytes", "touch")
@@ -91,6 +95,44 @@ def of_method(
         )
     elif is_asked:
         yield from (Effect(Action.READ, place, label) for place in places)
+
+
+def connections(project: Codebase, source: SourceFile, owner: ast.expr) -> list[ast.expr]:
+    """Return the object, or the connection whose cursor it is, if that serves one caller at a time."""
+    made = [call.func for other, call in project.origins(source, owner) if other is source]
+    parents = [one.value for one in made if isinstance(one, ast.Attribute) and one.attr == "cursor"]
+    return [
+        one
+        for one in (owner, *parents)
+        if any(map(_ONE_AT_A_TIME.fullmatch, project.origin_names(source, one)))
+    ]
+
+
+def on_a_cursor(method: ast.Attribute, places: Places) -> list[Effect]:
+    """Return the writing of a cursor's rows by a query, or their reading."""
+    action = Action.SET if method.attr == "execute" else Action.READ
+    is_of_rows = method.attr in ("execute", "fetchone", "fetchmany", "fetchall")
+    return [Effect(action, place, label_of(method.value)) for place in extended(places, "rows") if is_of_rows]
+
+
+def resizing(project: Codebase, source: SourceFile, container: ast.expr) -> Located[ast.AST] | None:
+    """Return where a function adds to, or takes from, a dict or a set."""
+    values = [value for _, value in project.values(source, container)]
+    kinds = {names.last_name(one.func) if isinstance(one, ast.Call) else type(one).__name__ for one in values}
+    if not kinds & {"Dict", "Set", "dict", "set", "defaultdict", "OrderedDict", "deque"}:
+        return None
+    for site in (one for binder in project.binders(source, container) for one in project.references(*binder)):
+        use = site.source.parent(site.node)
+        is_stored = (
+            isinstance(use, ast.Subscript) and use.value is site.node and not isinstance(use.ctx, ast.Load)
+        )
+        is_called = isinstance(use, ast.Attribute) and (
+            _ADDS.fullmatch(use.attr) or _SETS.fullmatch(use.attr)
+        )
+        function = site.source.function(site.node)
+        if (is_stored or is_called) and function and function is not source.function(container):
+            return site
+    return None
 
 
 def on_storage(

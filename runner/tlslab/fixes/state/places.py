@@ -1,13 +1,13 @@
 """Says which shared state an expression stands for. What a task made, or alone was given, is none."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tlslab.fixes.source import arguments, names
+from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile, own_nodes
-from tlslab.fixes.state import calls, threads
+from tlslab.fixes.source.source_file import Function, SourceFile, own_nodes
+from tlslab.fixes.state import calls, tasks
 
 Place = tuple[str, ...]
 """A root, such as a module, and then attributes and items, as in ("app.py", "balances", "[]")."""
@@ -108,15 +108,10 @@ class SharedPlaces:
             )
             if not is_declared and any(source.within(binder, inner) for binder in binders):
                 return None
-            if outer not in task.functions and self.is_handed_out(source, inner):
+            if outer not in task.functions and tasks.may_be_a_task(self._project, Located(source, inner)):
                 return outer
             inner = outer
         return None
-
-    def is_handed_out(self, source: SourceFile, function: Function) -> bool:
-        """Check that something other than a plain call may run the function, as a task of its own."""
-        sites = calls.mentions(self._project, source, function)
-        return not sites or any(self._starts_a_task(site, Located(source, function)) for site in sites)
 
     def _bound(self, source: SourceFile, binder: ast.AST, task: Activation) -> Places:
         """Return what a local variable may stand for."""
@@ -139,8 +134,9 @@ class SharedPlaces:
         """Yield the shared state that an object of the task's own refers to."""
         if node.attr in ("app", "application"):  # which a web framework gives to every request
             yield ("app",)
-        if node.attr == "__class__" or not isinstance(node.ctx, ast.Load):
-            yield from self._class_around(source, node) if node.attr == "__class__" else ()
+        elif node.attr == "__class__":
+            yield from self._class_around(source, node)
+        if not isinstance(node.ctx, ast.Load):
             return
         is_known = names.last_name(node.value) == "self" or calls.classes_of(
             self._project, source, node.value
@@ -154,9 +150,8 @@ class SharedPlaces:
             yield from ((*place, node.attr) for place in self._class_around(*binders[0]))
 
     def _class_around(self, source: SourceFile, node: ast.AST) -> list[Place]:
-        return [(source.name, one.name) for one in source.ancestors(node) if isinstance(one, ast.ClassDef)][
-            :1
-        ]
+        owners = [one for one in source.ancestors(node) if isinstance(one, ast.ClassDef)]
+        return [(source.name, owner.name) for owner in owners[:1]]
 
     def _of_call(self, source: SourceFile, call: ast.Call, task: Activation) -> Iterator[Place]:
         project, name = self._project, names.last_name(call.func)
@@ -192,13 +187,13 @@ class SharedPlaces:
         self,
         source: SourceFile,
         called: ast.expr,
-        args: list[ast.expr],
-        keywords: list[ast.keyword],
+        args: Sequence[ast.expr],
+        keywords: Sequence[ast.keyword],
         function: calls.Defined,
         task: Activation,
     ) -> dict[ast.AST, Places]:
         """Return what a call gives to each of the function's parameters."""
-        passed = _passed(called, args, keywords, function)
+        passed = tasks.passed(called, args, keywords, function)
         return {one: self.of(source, value, task) if value else _NONE for one, value in passed.items()}
 
     def _of_parameter(self, source: SourceFile, parameter: ast.arg) -> Iterator[Place]:
@@ -206,7 +201,7 @@ class SharedPlaces:
         project, function = self._project, names.scope(source, parameter)
         if not isinstance(function, Function):
             return
-        defined, default = Located(source, function), _default(function, parameter)
+        defined, default = Located(source, function), tasks.default_of(function, parameter)
         for part in filter(None, (parameter, default)):
             for dependency in calls.dependencies(project, source, part):
                 yield from self._returned(dependency, Activation())
@@ -232,103 +227,18 @@ class SharedPlaces:
         named = self._project.mentions_of(owner.name)
         return any(getattr(other.parent(node), "func", None) is node for other, node in named)
 
-    def _from_site(
-        self, site: Located[ast.expr], function: calls.Defined, parameter: ast.arg
-    ) -> Iterator[Place]:
-        source, mention = site
-        call = source.parent(mention)
-        args, keywords = (
-            (arguments.following(call, mention), call.keywords) if isinstance(call, ast.Call) else ([], [])
-        )
-        is_mapped = (
-            isinstance(call, ast.Call) and call.func is not mention and "map" in names.last_name(call.func)
-        )
-        value = _passed(mention, [] if is_mapped else args, keywords, function).get(parameter)
+    def _from_site(self, site: Located[ast.expr], function: calls.Defined, parameter: ast.arg) -> Places:
+        source, value = site.source, tasks.argument_at(site, function, parameter)
         if value is None:
-            return
-        if not (self._starts_a_task(site, function) or function.node.name == "__init__"):
-            yield from self.of(source, value, Activation())
-            return
-        root = value
-        while isinstance(root, ast.Attribute | ast.Subscript):
-            root = root.value
-        if isinstance(root, ast.Name) and not _is_new_each_time(source, root, is_mapped):
-            is_only_called = getattr(call, "func", None) is mention
-            is_shared = is_mapped or _loop_around(source, root) or _is_used_again(source, root, function)
-            is_shared = is_shared or (parameter.arg == "self" and not is_only_called and root.id == "self")
-            own = [(source.place(names.scope(source, root)), source.of(value))] if is_shared else []
-            yield from self.of(source, value, Activation()) or own
-
-    def _starts_a_task(self, site: Located[ast.expr], function: calls.Defined) -> bool:
-        """Check that the mention leaves the function to run beside the code that mentions it."""
-        source, mention = site
-        call = source.parent(mention)
-        if not isinstance(call, ast.Call):
-            return True
-        if call.func is not mention:
-            return not threads.handover(self._project, source, call)
-        is_awaited = isinstance(source.parent(call), ast.Await | ast.Yield | ast.YieldFrom)
-        in_lambda = isinstance(names.scope(source, call), ast.Lambda)
-        return in_lambda or (calls.is_coroutine(*function) and not is_awaited)
-
-
-def _passed(
-    called: ast.expr, args: list[ast.expr], keywords: list[ast.keyword], function: calls.Defined
-) -> dict[ast.arg, ast.expr | None]:
-    """Pair parameters with their arguments. A new object, which a constructor is given, is None."""
-    signature = function.node.args
-    ordered: list[ast.arg] = [*signature.posonlyargs, *signature.args]
-    values: list[ast.expr | None] = []
-    if calls.is_method(*function) and "staticmethod" not in calls.decorators(*function):
-        is_new = function.node.name == "__init__" and names.last_name(called) != "__init__"
-        is_named = isinstance(called, ast.Attribute) and called.attr == function.node.name
-        values = [
-            None if is_new else called.value if is_named and isinstance(called, ast.Attribute) else called
-        ]
-    for value in args:
-        if isinstance(value, ast.Starred):
-            break
-        values.append(value)
-    by_name = {one.arg: one.value for one in keywords}
-    named = {one: by_name[one.arg] for one in (*ordered, *signature.kwonlyargs) if one.arg in by_name}
-    found = {**dict(zip(ordered, values, strict=False)), **named}
-    return {one: value for one, value in found.items() if one.arg != "cls"}
-
-
-def _default(function: Function, parameter: ast.arg) -> ast.expr | None:
-    signature = function.args
-    ordered = [*signature.posonlyargs, *signature.args]
-    pairs = [*zip(ordered[::-1], signature.defaults[::-1], strict=False)]
-    return dict([*pairs, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)]).get(parameter)
-
-
-def _loop_around(source: SourceFile, node: ast.AST) -> ast.AST | None:
-    found = next(
-        (one for one in source.ancestors(node) if isinstance(one, Loop | Comprehension | Function)), None
-    )
-    return None if isinstance(found, Function) else found
-
-
-def _is_new_each_time(source: SourceFile, name: ast.Name, is_mapped: bool) -> bool:
-    """Check for the variable of the loop that starts the tasks, or one that the loop gives a new object."""
-    loop = _loop_around(source, name)
-    if loop is None or is_mapped:
-        return False
-    binders = names.resolve(source, name)
-    if isinstance(loop, Comprehension):
-        binders = [one for one in binders if source.within(one, loop.generators[-1])]
-    values = [names.assigned(source, one) for one in binders if source.within(one, loop)]
-    return bool(values) and not any(
-        isinstance(one, ast.Subscript | ast.Name | ast.Attribute) for one in values
-    )
-
-
-def _is_used_again(source: SourceFile, name: ast.Name, function: calls.Defined) -> bool:
-    """Check that the variable goes into another call too, which may start another task."""
-    uses = {use for binder in names.resolve(source, name) for use in names.uses(source, binder)} - {name}
-    return function.node.name != "__init__" and any(_is_in_a_call(source, use) for use in uses)
-
-
-def _is_in_a_call(source: SourceFile, use: ast.Name) -> bool:
-    around = (one for one in source.ancestors(use) if isinstance(one, ast.Call))
-    return any(names.last_name(call.func) != "print" for call in around)
+            return _NONE
+        places, name = self.of(source, value, Activation()), tasks.variable_of(value)
+        if not (
+            name and (function.node.name == "__init__" or tasks.starts_a_task(self._project, site, function))
+        ):
+            return places
+        if tasks.is_new_each_time(site, name):
+            return _NONE
+        if places or not tasks.goes_to_several(site, name, function):
+            return places
+        owner = names.scope(source, name)
+        return frozenset([(source.name if owner is source.tree else source.place(owner), source.of(value))])

@@ -32,6 +32,11 @@ def _alone(step: Step) -> Iterator[tuple[object, str]]:
                     "so the next to want it would stop them all for good"
                 ),
             )
+    elif step.action is Action.OCCUPY and not _locks(step):
+        yield (
+            step.place[:3],
+            f"{step.label} serves one caller at a time, and several can now use it at {step.site}",
+        )
     elif step.action is Action.UPDATE and step.scope.thread and not _locks(step):
         yield (
             step.place[:3],

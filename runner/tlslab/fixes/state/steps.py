@@ -17,6 +17,8 @@ class Action(Enum):
     """Reads a local variable, which shows later changes inside its object, but not a new object."""
     USE = auto()
     """Has a library work with an object, while other tasks run."""
+    OCCUPY = auto()
+    """Waits on a connection that serves one caller at a time."""
     SET = auto()
     """Writes what the task may count on afterwards."""
     ADD = auto()
