@@ -8,6 +8,7 @@ with neither gets the edit of the rule `unblock`.
 import re
 import textwrap
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -303,6 +304,17 @@ PROGRAMS = {
         +                token = await client.post(URL)
         """,
     ),
+    "lines are those of the unchanged file": (
+        "read at app.py:4 and written at app.py:6, and app.py:5 now",
+        """
+        +import anyio
+        async def pay():
+            if os.environ["LEFT"]:
+        -        time.sleep(1)  # 1
+        +        await anyio.sleep(1)
+                os.environ["LEFT"] = ""
+        """,
+    ),
     "a semaphore that lets several in": (
         "`left`",
         """
@@ -447,6 +459,31 @@ def test_a_cure_is_judged_by_what_it_does_across_functions(name):
     expected, program, *options = PROGRAMS[name]
     cautions = list(switching.find(cure_of(program, **(options[0] if options else {}))))
     assert expected in " ".join(cautions) if expected else not cautions, cautions
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "scheduler"),
+    [
+        ("tests/cases/requests-inside-async-def/app.py", "requests.get(", "asyncio"),
+        ("tests/cases/curl-cffi-eventlet-serial/app.py", "session.get(", "eventlet"),
+        ("tests/cases/grequests-pyopenssl-epoll-serial/app.py", "grequests.map(", "gevent"),
+        ("tests/cases/gunicorn-preload-gevent/app.py", "return str(", "gevent"),
+        ("tests/known-answers/two-blockers/app.py", "usleep(", "gevent"),
+        ("docs/example/app.py", "grequests.map(", "gevent"),
+        ("docs/example/service/api.py", "requests.get(", "asyncio"),
+        ("stages/13-event-loop/lookups.py", "return requests.get(", "asyncio"),
+        ("stages/10-requests-verify/verify.py", "requests.get(", "gevent"),
+        ("stages/fetch.py", "grequests.map(", "gevent"),
+    ],
+)
+def test_the_labs_own_programs_get_no_caution(path, line, scheduler):
+    text = (Path(__file__).parents[2] / path).read_text()
+    program = re.sub(rf"({re.escape(line)}.*)", r"\1  # 1", text, count=1)
+    cures = [cure_of(program, scheduler, PATCH_ALL, head="")] if scheduler == "gevent" else []
+    if "grequests" not in text:
+        cures.append(cure_of(program, scheduler, head="", below="_native.py:wait"))
+    assert not [caution for cure in cures for caution in switching.find(cure)]
+    assert "verify" in path or not [caution for cure in cures for caution in patching.find(cure)]
 
 
 LATE = "import requests\nfrom gevent import monkey\n"

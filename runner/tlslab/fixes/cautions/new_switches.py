@@ -1,8 +1,9 @@
 """Finds where a cure newly lets other tasks run: in its diff, and at the calls that blocked."""
 
 import ast
+import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 from tlslab.analysis.faults import is_minor, place_of, waits_of
@@ -51,7 +52,7 @@ class NewSwitches:
         widened = self._green.switching_now(blocked) if self._on_hubs else []
         return [*self._written, *self._blocked, *widened]
 
-    @property
+    @cached_property
     def functions(self) -> list[calls.Defined]:
         """The functions in which a task may start and then come to a new switch."""
         own = [Located(s, node) for s, node in self.threaded if isinstance(node, Function)]
@@ -65,15 +66,25 @@ class NewSwitches:
     def switches(self) -> Switches:
         points = {node for _, node in self.points}
         waited = {call for _, call in self._green.switching_before()} if self._on_hubs else set()
-        blocked = (self._function_of(position) for stack in self._stacks for position in stack)
+        on_stacks = (self._function_of(position) for stack in self._stacks for position in stack)
+        blocked = {function.node for function in on_stacks if function}
         return Switches(
             points=points,
             threaded={node for _, node in self.threaded},
             old_points=waited - points,
             seen_calls={call.node: function for call, function in self._seen_calls},
-            blocked={function.node for function in blocked if function},
+            blocked=blocked,
+            leading=blocked | {function.node for function in self.functions},
             has_green_threads=bool(self._on_hubs) and self._green.has_green_threads,
         )
+
+    def with_old_lines(self, text: str) -> str:
+        """Return the text with each file:line as it is without the change, which is what the user has."""
+        for name, hunks in self._hunks.items():
+            if name in self._old.sources:
+                place = re.compile(rf"(?<= {re.escape(name)}:)\d+|(?<=^{re.escape(name)}:)\d+")
+                text = place.sub(partial(_old_line, hunks), text)
+        return text
 
     @cached_property
     def _green(self) -> GreenCalls:
@@ -176,6 +187,13 @@ class NewSwitches:
         ]
         nearest = min(named, key=lambda node: abs(node.lineno - position.line), default=None)
         return Located(source, nearest) if source and nearest else None
+
+
+def _old_line(hunks: list[line_changes.Hunk], number: re.Match[str]) -> str:
+    line = int(number[0])
+    for old, new, _ in (one for one in hunks if line in one.new):
+        return str(old.start + min(new.index(line), max(len(old) - 1, 0)))
+    return number[0]
 
 
 def _switches_in(project: Codebase, source: SourceFile, lines: range) -> list[ast.AST]:

@@ -74,7 +74,7 @@ def _is_main_test(test: ast.expr) -> bool:
 
 def _patched_importers(cure: Cure, old: SourceFile, new: SourceFile) -> Iterator[str]:
     """Name a program that is patched now, only because it imports a file that newly patches."""
-    if _patches_on_import(old) or not (patch := _patches_on_import(new)):
+    if _patches_on_import(old) or not _patches_on_import(new):
         return
     path = PurePosixPath(new.name)
     naming = cure.files.mentioning(path.parent.name if path.stem == "__init__" else path.stem)
@@ -82,7 +82,7 @@ def _patched_importers(cure: Cure, old: SourceFile, new: SourceFile) -> Iterator
     for site in project.importers(project.sources[new.name]):
         is_in_the_run = site.source.name in cure.fault.sources and _was_loaded(cure, site.source)
         if not (is_in_the_run or _is_a_test(site.source) or _patches_on_import(site.source)):
-            yield f"The patch at {new.place(patch)} also reaches the program that imports it at {site}"
+            yield f"The patch in {new.name} also reaches the program that imports it at {site}"
 
 
 def _was_loaded(cure: Cure, source: SourceFile) -> bool:

@@ -9,7 +9,7 @@ from tlslab.fixes.cautions.new_switches import NewSwitches
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.state import races, threads
-from tlslab.fixes.state.tracing import Tracer
+from tlslab.fixes.state.tracing import TooMuchCode, Tracer
 
 _MOST_NAMED = 3
 
@@ -17,10 +17,10 @@ _MOST_NAMED = 3
 def find(cure: Cure) -> Iterator[str]:
     try:
         new = NewSwitches(cure)
-        yield from islice(_races(cure, new), _MOST_NAMED)
-        yield from islice(_obstacles(cure, new), _MOST_NAMED)
-    except RecursionError:
-        yield "The code is nested too deeply to tell whether tasks may now interleave on shared state"
+        found = [*islice(_races(cure, new), _MOST_NAMED), *islice(_obstacles(cure, new), _MOST_NAMED)]
+        yield from map(new.with_old_lines, found)
+    except (RecursionError, TooMuchCode):
+        yield "Other tasks can now run during the call, and too much code leads to it to check it all for races"
 
 
 def _races(cure: Cure, new: NewSwitches) -> Iterator[str]:

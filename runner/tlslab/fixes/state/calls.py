@@ -1,17 +1,32 @@
 """Finds the user's functions that a call runs, and those that may lead to a function."""
 
 import ast
+import io
 from collections.abc import Iterable
+from functools import lru_cache
 
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Comprehension, Function, SourceFile, own_nodes
 
 Defined = Located[Function]
+_remembered = lru_cache(maxsize=50_000)
 _LITERAL = ast.Dict | ast.List | ast.Set | ast.Constant | Comprehension
+_OF_BUILT_IN_TYPES = {name for kind in (dict, list, set, str, io.StringIO) for name in dir(kind)}
 _CACHES = ("functools.lru_cache", "functools.cache", "cachetools.", "async_lru.", "aiocache.")
 
 
+@_remembered
+def origins(project: Codebase, source: SourceFile, value: ast.AST) -> list[Located[ast.Call]]:
+    """Return `project.origins`. A trace asks about the same expression many times."""
+    return project.origins(source, value)
+
+
+def origin_names(project: Codebase, source: SourceFile, value: ast.AST) -> list[str]:
+    return [project.callee(*site) for site in origins(project, source, value)]
+
+
+@_remembered
 def definitions(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.AST]]:
     """Return what binds a name or an attribute, also where a package only imports it from its modules."""
     found, reached = [], project.binders(source, node)
@@ -26,6 +41,7 @@ def definitions(project: Codebase, source: SourceFile, node: ast.AST) -> list[Lo
     return found
 
 
+@_remembered
 def classes(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.ClassDef]]:
     """Return the user's classes that an expression names, each followed by its bases."""
     found: list[Located[ast.ClassDef]] = []
@@ -38,9 +54,10 @@ def classes(project: Codebase, source: SourceFile, node: ast.AST) -> list[Locate
     return found
 
 
+@_remembered
 def classes_of(project: Codebase, source: SourceFile, value: ast.AST) -> list[Located[ast.ClassDef]]:
     """Return the user's classes that a value may be an instance of."""
-    made = project.origins(source, value)
+    made = origins(project, source, value)
     return [one for other, call in made for one in classes(project, other, call.func)]
 
 
@@ -49,6 +66,7 @@ def methods(owners: Iterable[Located[ast.ClassDef]], name: str) -> list[Defined]
     return [Located(s, node) for s, node in members if isinstance(node, Function) and node.name == name]
 
 
+@_remembered
 def callees(project: Codebase, source: SourceFile, function: ast.AST) -> list[Defined]:
     """Return the user's functions that calling this expression may run."""
     if made := classes(project, source, function):
@@ -66,7 +84,8 @@ def callees(project: Codebase, source: SourceFile, function: ast.AST) -> list[De
     if isinstance(receiver, ast.Call) and names.last_name(receiver.func) == "super":
         return [one for one in found if not source.within(function, one.node)]
     is_literal = any(isinstance(value.node, _LITERAL) for value in project.values(source, receiver))
-    return [] if is_literal or project.origins(source, receiver) else found
+    is_unknown = names.last_name(receiver) not in ("self", "cls") and function.attr in _OF_BUILT_IN_TYPES
+    return [] if is_literal or is_unknown or origins(project, source, receiver) else found
 
 
 def is_method(source: SourceFile, function: Function) -> bool:
@@ -92,10 +111,18 @@ def is_coroutine(source: SourceFile, function: Function) -> bool:
     return by_decorator or (isinstance(function, ast.AsyncFunctionDef) and not is_generator(function))
 
 
+@_remembered
 def is_generator(function: Function) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
 
 
+@_remembered
+def results(function: Function) -> list[ast.expr]:
+    """Return what the function returns or yields."""
+    return [one.value for one in own_nodes(function) if isinstance(one, ast.Return | ast.Yield) and one.value]
+
+
+@_remembered
 def wrappers(project: Codebase, source: SourceFile, function: Function) -> list[Defined]:
     """Return the functions that the user's own decorators put around this one, the outermost first."""
     found = []
@@ -131,6 +158,7 @@ def dependencies(project: Codebase, source: SourceFile, node: ast.AST) -> list[D
     ]
 
 
+@_remembered
 def mentions(project: Codebase, source: SourceFile, function: Function) -> list[Located[ast.expr]]:
     """Return the expressions that may mean the function. For a constructor, those that name its class."""
     owner = source.parent(function)

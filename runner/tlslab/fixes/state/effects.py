@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
+from tlslab.fixes.state import calls
 from tlslab.fixes.state.places import ANY_ITEM, HTTP_CLIENTS, Place, Places, extended
 from tlslab.fixes.state.steps import Action
 from tlslab.fixes.state.threads import LOCALS, SCHEDULERS
@@ -60,7 +61,7 @@ def label_of(node: ast.AST) -> str:
 
 def makers(project: Codebase, source: SourceFile, node: ast.AST) -> list[str]:
     """Return the dotted names of what may have made an object, or its own if it is a library's."""
-    return project.origin_names(source, node) or [names.qualified(source, node)]
+    return calls.origin_names(project, source, node) or [names.qualified(source, node)]
 
 
 def only_logs(project: Codebase, source: SourceFile, function: ast.expr) -> bool:
@@ -73,7 +74,9 @@ def only_logs(project: Codebase, source: SourceFile, function: ast.expr) -> bool
 
 def is_local_to_threads(project: Codebase, source: SourceFile, node: ast.AST) -> bool:
     """Check that the expression goes through an object that each thread, or each greenlet, has its own of."""
-    return any(maker in LOCALS for part in ast.walk(node) for maker in project.origin_names(source, part))
+    return any(
+        maker in LOCALS for part in ast.walk(node) for maker in calls.origin_names(project, source, part)
+    )
 
 
 def of_method(
@@ -99,12 +102,12 @@ def of_method(
 
 def connections(project: Codebase, source: SourceFile, owner: ast.expr) -> list[ast.expr]:
     """Return the object, or the connection whose cursor it is, if that serves one caller at a time."""
-    made = [call.func for other, call in project.origins(source, owner) if other is source]
+    made = [call.func for other, call in calls.origins(project, source, owner) if other is source]
     parents = [one.value for one in made if isinstance(one, ast.Attribute) and one.attr == "cursor"]
     return [
         one
         for one in (owner, *parents)
-        if any(map(_ONE_AT_A_TIME.fullmatch, project.origin_names(source, one)))
+        if any(map(_ONE_AT_A_TIME.fullmatch, calls.origin_names(project, source, one)))
     ]
 
 

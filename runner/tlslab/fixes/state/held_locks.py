@@ -7,6 +7,7 @@ from dataclasses import replace
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
+from tlslab.fixes.state import calls
 from tlslab.fixes.state.steps import HeldLock, Scope
 
 _LOCK = re.compile(r".*(Lock|Semaphore|Condition|allocate_lock)")
@@ -46,9 +47,9 @@ def _makers(project: Codebase, site: Located[ast.expr]) -> list[tuple[str, ast.C
     source, node = site
     found: list[tuple[str, ast.Call | None]] = []
     if isinstance(node, ast.Subscript):  # one lock for each key
-        for other, call in project.origins(source, node.value):
+        for other, call in calls.origins(project, source, node.value):
             found += [(names.qualified(other, factory), None) for factory in call.args[:1]]
-    for other, call in project.origins(source, node):
+    for other, call in calls.origins(project, source, node):
         is_own = other.function(call) is source.function(node) and isinstance(node, ast.Name | ast.Call)
         if names.last_name(call.func) == "setdefault" and isinstance(default := call.args[-1], ast.Call):
             found.append((project.callee(other, default), default))

@@ -19,7 +19,8 @@ _NONE: Places = frozenset()
 _OF_ONE_REQUEST = ("flask.g", "flask.request", "flask.session", "quart.g", "quart.request", "quart.session")
 _GIVE_ITEMS = ("get", "setdefault", "values", "items", "first", "one", "get_or_404", "scalar_one")
 _GIVE_A_VIEW = ("filter", "filter_by", "where", "order_by", "all", "select_related", "options")
-_MOST_STEPS = 12
+_MOST_VISITED = 80
+"""Of expressions, for one question. In a large project, nearly every value leads to every other."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,12 @@ class SharedPlaces:
     def __init__(self, project: Codebase) -> None:
         self._project = project
         self._open: list[ast.AST] = []
+        self._visited = 0
         self._parameters: dict[ast.arg, Places] = {}
 
     def of(self, source: SourceFile, node: ast.AST, task: Activation) -> Places:
-        if node in self._open or len(self._open) > _MOST_STEPS:
+        self._visited = self._visited + 1 if self._open else 0
+        if node in self._open or self._visited > _MOST_VISITED:
             return _NONE
         self._open.append(node)
         try:
@@ -156,7 +159,7 @@ class SharedPlaces:
     def _of_call(self, source: SourceFile, call: ast.Call, task: Activation) -> Iterator[Place]:
         project, name = self._project, names.last_name(call.func)
         if functions := calls.callees(project, source, call.func):
-            for function in functions:
+            for function in (one for one in functions[:3] if calls.results(one.node)):
                 given = self.given(source, call.func, call.args, call.keywords, function, task)
                 yield from self._returned(function, Activation(task.functions, {**task.given, **given}))
         elif name == "type" and call.args:
@@ -168,7 +171,7 @@ class SharedPlaces:
             yield from extended(rows, ANY_ITEM) if name == "get" else rows
         elif isinstance(call.func, ast.Attribute) and name in (*_GIVE_ITEMS, *_GIVE_A_VIEW):
             owner = call.func.value
-            made = [names.qualified(source, owner), *project.origin_names(source, owner)]
+            made = [names.qualified(source, owner), *calls.origin_names(project, source, owner)]
             if not any(names.package(one) in (*HTTP_CLIENTS, "contextvars", "queue") for one in made):
                 places = self.of(source, owner, task)
                 key = call.args[0] if call.args else None
@@ -179,9 +182,8 @@ class SharedPlaces:
         source, node = function
         if calls.is_cached(source, node):
             yield source.name, node.name, "()"
-        for result in own_nodes(node):
-            if isinstance(result, ast.Return | ast.Yield) and result.value:
-                yield from self.of(source, result.value, task)
+        for value in calls.results(node):
+            yield from self.of(source, value, task)
 
     def given(
         self,

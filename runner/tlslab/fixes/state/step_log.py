@@ -30,6 +30,8 @@ class Switches:
     """The function that a stack showed a call to run, for those that the source does not tell."""
     blocked: Collection[ast.AST] = ()
     """The functions on the stacks that blocked."""
+    leading: Collection[ast.AST] = ()
+    """The functions that may come to a new switch, with those that blocked."""
     has_green_threads: bool = False
     """True if the locks and locals of `threading` are patched to work by greenlet."""
 

@@ -58,14 +58,14 @@ def handover(project: Codebase, source: SourceFile, call: ast.Call) -> Handover 
 def _is_of_a_pool(project: Codebase, source: SourceFile, method: ast.expr) -> bool:
     if not (isinstance(method, ast.Attribute) and method.attr in ("submit", "spawn", "apply")):
         return False
-    makers = project.origin_names(source, method.value)
+    makers = calls.origin_names(project, source, method.value)
     return names.last_name(method.value) == "threadpool" or any("ThreadPool" in maker for maker in makers)
 
 
 def _runs_in_a_context(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
     if not (isinstance(node, ast.Attribute) and node.attr == "run"):
         return False
-    return "contextvars.copy_context" in project.origin_names(source, node.value)
+    return "contextvars.copy_context" in calls.origin_names(project, source, node.value)
 
 
 def obstacle(project: Codebase, source: SourceFile, code: ast.AST, keeps_context: bool) -> str | None:
@@ -94,7 +94,7 @@ def _ties(
         return
     if _OF_A_LOOP.fullmatch(node.attr) or _writes_tornados_answer(project, source, node):
         yield f"{node.attr}() at {site} works only in the event loop's own thread"
-    for origin in project.origins(source, node.value):
+    for origin in calls.origins(project, source, node.value):
         if not _is_among(origin, moved):
             yield from _ties_of_an_object(project, Located(source, node), origin, moved, keeps_context)
 
@@ -117,7 +117,7 @@ def _ties_of_an_object(
     elif maker in LOCALS:
         stores = [one for one in project.find(ast.Attribute) if one.node.attr == attribute]
         if any(
-            not _is_among(one, moved) and origin in project.origins(one.source, one.node.value)
+            not _is_among(one, moved) and origin in calls.origins(project, one.source, one.node.value)
             for one in stores
         ):
             yield f"the thread-local that {site} uses has other values in another thread"

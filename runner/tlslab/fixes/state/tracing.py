@@ -12,12 +12,18 @@ from tlslab.fixes.state.places import Activation
 from tlslab.fixes.state.step_log import At, StepLog, Switches
 from tlslab.fixes.state.steps import Action, Scope, Step
 
-_MOST_DEPTH = 12
-_MOST_CALLS = 400
+_MOST_DEPTH = 4
+"""Of calls that do not lead to a new switch. Those that do are followed to any depth."""
+_MOST_CALLS = 200
+_MOST_CALLS_IN_ALL = 3000
 _MOST_CALLEES = 3
 _Exit = ast.Return | ast.Raise | ast.Continue | ast.Break
 _Wait = ast.Await | ast.Yield | ast.YieldFrom
 _Inner = Callable[[Scope], None]
+
+
+class TooMuchCode(Exception):
+    """Tracing it all would take too long."""
 
 
 class Tracer:
@@ -26,6 +32,7 @@ class Tracer:
         self._log = StepLog(project, switches)
         self._numbers = itertools.count()
         self._calls_left = 0
+        self._calls_in_all = itertools.count()
         self._wrapped: dict[ast.AST, _Inner | None] = {}
         """For each running function, what it wraps as a decorator, or the block of its `with`."""
 
@@ -45,16 +52,22 @@ class Tracer:
         self, function: calls.Defined, task: Activation, scope: Scope, block: _Inner | None = None
     ) -> None:
         """Run a function of the user's, inside the wrappers of its decorators."""
-        if function.node in task.functions or len(task.functions) > _MOST_DEPTH or not self._calls_left:
+        depth = sum(one not in self._switches.leading for one in task.functions)
+        is_out_of_reach = depth >= _MOST_DEPTH or self._calls_left <= 0
+        if function.node in task.functions or (
+            is_out_of_reach and function.node not in self._switches.leading
+        ):
             return
         self._calls_left -= 1
+        if next(self._calls_in_all) > _MOST_CALLS_IN_ALL:
+            raise TooMuchCode
         layers, first = [*calls.wrappers(self._project, *function), function], len(self._log.steps)
 
-        def run(depth: int, inner: Scope) -> None:
-            source, node = layers[depth]
-            running = Activation((*task.functions, *(one.node for one in layers[: depth + 1])), task.given)
+        def run(layer: int, inner: Scope) -> None:
+            source, node = layers[layer]
+            running = Activation((*task.functions, *(one.node for one in layers[: layer + 1])), task.given)
             outer = self._wrapped.get(node)
-            self._wrapped[node] = block if depth == len(layers) - 1 else lambda now: run(depth + 1, now)
+            self._wrapped[node] = block if layer == len(layers) - 1 else lambda now: run(layer + 1, now)
             self._block(node.body, At(source, running, inner))
             self._wrapped[node] = outer
 
