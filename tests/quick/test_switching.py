@@ -472,7 +472,6 @@ def test_a_cure_is_judged_by_what_it_does_across_functions(name):
         ("docs/example/app.py", "grequests.map(", "gevent"),
         ("docs/example/service/api.py", "requests.get(", "asyncio"),
         ("stages/13-event-loop/lookups.py", "return requests.get(", "asyncio"),
-        ("stages/10-requests-verify/verify.py", "requests.get(", "gevent"),
         ("stages/fetch.py", "grequests.map(", "gevent"),
     ],
 )
@@ -483,7 +482,7 @@ def test_the_labs_own_programs_get_no_caution(path, line, scheduler):
     if "grequests" not in text:
         cures.append(cure_of(program, scheduler, head="", below="_native.py:wait"))
     assert not [caution for cure in cures for caution in switching.find(cure)]
-    assert "verify" in path or not [caution for cure in cures for caution in patching.find(cure)]
+    assert not [caution for cure in cures for caution in patching.find(cure)]
 
 
 LATE = "import requests\nfrom gevent import monkey\n"

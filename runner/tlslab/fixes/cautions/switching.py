@@ -20,7 +20,7 @@ def find(cure: Cure) -> Iterator[str]:
         found = [*islice(_races(cure, new), _MOST_NAMED), *islice(_obstacles(cure, new), _MOST_NAMED)]
         yield from map(new.with_old_lines, found)
     except (RecursionError, TooMuchCode):
-        yield "Other tasks can now run during the call, and too much code leads to it to check it all for races"
+        yield "Other tasks can now run during the call, and too much code leads to it to check for races"
 
 
 def _races(cure: Cure, new: NewSwitches) -> Iterator[str]:

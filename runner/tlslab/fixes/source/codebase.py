@@ -214,6 +214,7 @@ def _mentions(source: SourceFile) -> defaultdict[str, list[ast.expr]]:
     return found
 
 
+@lru_cache(maxsize=4096)
 def _returned(function: Located[ast.AST]) -> list[Located[ast.expr]]:
     results = (node for node in own_nodes(function.node) if isinstance(node, ast.Return | ast.Yield))
     return [Located(function.source, node.value) for node in results if node.value]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
-from tlslab.fixes.state import calls, effects
+from tlslab.fixes.state import calls, effects, threads
 from tlslab.fixes.state.places import ANY_ITEM, Activation, Place, Places, SharedPlaces, starts_with
 from tlslab.fixes.state.steps import Action, Scope, Step
 
@@ -53,6 +53,7 @@ class StepLog:
         self._project, self._switches = project, switches
         self.places = SharedPlaces(project)
         self.steps: list[Step] = []
+        self._makes_locals = any(project.mentions_of(names.member(name)) for name in threads.LOCALS)
 
     def add(self, found: Iterable[effects.Effect], node: ast.AST, at: At) -> None:
         site = Located(at.source, node)
@@ -69,7 +70,7 @@ class StepLog:
 
     def _shared(self, node: ast.AST, at: At) -> Places:
         places = self.places.of(at.source, node, at.task)
-        has_own_locals = at.scope.thread or self._switches.has_green_threads
+        has_own_locals = self._makes_locals and (at.scope.thread or self._switches.has_green_threads)
         if places and has_own_locals and effects.is_local_to_threads(self._project, at.source, node):
             return frozenset()
         return places

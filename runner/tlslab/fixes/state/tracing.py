@@ -15,7 +15,7 @@ from tlslab.fixes.state.steps import Action, Scope, Step
 _MOST_DEPTH = 4
 """Of calls that do not lead to a new switch. Those that do are followed to any depth."""
 _MOST_CALLS = 200
-_MOST_CALLS_IN_ALL = 3000
+_MOST_CALLS_IN_ALL = 2000
 _MOST_CALLEES = 3
 _Exit = ast.Return | ast.Raise | ast.Continue | ast.Break
 _Wait = ast.Await | ast.Yield | ast.YieldFrom
