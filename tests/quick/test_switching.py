@@ -74,6 +74,7 @@ UNSAFE_BODIES = {
 }
 SAFE_BODIES = (
     "CALL; items.append(reply)",
+    "os.environ['MODE'] = 'live'; CALL",
     "items.append(requests.get(URL))  # 1",
     "seen[key] = requests.get(URL)  # 1",
     "seen[key] = 'running'; CALL; seen[key] = 'done'; return seen[key]",
@@ -144,7 +145,8 @@ PROGRAMS = {
             return requests.get(URL)  # 1
         async def checkout():
             if stock:
-                await rate()
+                pending = rate()
+                await pending
                 stock.pop()
         """,
     ),

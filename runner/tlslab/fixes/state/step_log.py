@@ -91,11 +91,13 @@ class StepLog:
         """Note an assignment whose value made the steps from `since` on. Its own reads become part of it."""
         is_whole = not self.has_switched(since)
         has_key = any(isinstance(one, ast.Subscript) for one in ast.walk(target))
+        value = names.assigned(at.source, target)
+        is_same_for_all = isinstance(value, ast.Constant) and isinstance(value.value, str)
         is_deleted = isinstance(at.source.parent(target), ast.Delete)
         for place in sorted(self._shared(target, at)):
             own = [step for step in self.steps[since:] if is_whole and _reads_for(step, place)]
             self.steps[since:] = [step for step in self.steps[since:] if step not in own]
-            spoils_nothing = is_deleted or (has_key and ANY_ITEM in place)
+            spoils_nothing = is_deleted or is_same_for_all or (has_key and ANY_ITEM in place)
             action = Action.UPDATE if own else Action.ADD if spoils_nothing else Action.SET
             self.add([effects.Effect(action, place, effects.label_of(target))], target, at)
 

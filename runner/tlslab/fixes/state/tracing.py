@@ -5,8 +5,9 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Comprehension, Function, Loop, With
+from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile, With
 from tlslab.fixes.state import calls, effects, held_locks, threads
 from tlslab.fixes.state.places import Activation
 from tlslab.fixes.state.step_log import At, StepLog, Switches
@@ -172,7 +173,9 @@ class Tracer:
         value, function = node.value, at.source.function(node)
         if value:
             self._visit(value, at)
-        if isinstance(node, ast.Await) or (function and calls.is_coroutine(at.source, function)):
+        if (call := _made_earlier(at.source, node)) and (functions := self._callees(call, at)):
+            self._run(functions[0], call.func, call.args, call.keywords, at)
+        elif isinstance(node, ast.Await) or (function and calls.is_coroutine(at.source, function)):
             if not (
                 isinstance(value, ast.Call) and (self._callees(value, at) or self._calls_inner(value, at))
             ):
@@ -265,6 +268,18 @@ class Tracer:
     ) -> None:
         given = self._log.places.given(at.source, called, args, keywords, function, at.task)
         self._enter(function, Activation(at.task.functions, {**at.task.given, **given}), at.scope, block)
+
+
+def _made_earlier(source: SourceFile, node: _Wait) -> ast.Call | None:
+    """Return the call whose coroutine is awaited through a variable or `wait_for`, which starts no task."""
+    value = node.value if isinstance(node, ast.Await) else None
+    if isinstance(value, ast.Name):
+        value = next((names.assigned(source, binder) for binder in names.resolve(source, value)), None)
+    elif isinstance(value, ast.Call) and names.qualified(source, value.func) == "asyncio.wait_for":
+        value = next(iter(value.args), None)
+    else:
+        return None
+    return value if isinstance(value, ast.Call) else None
 
 
 def _branch(at: At, number: int, holds: bool) -> At:
