@@ -29,7 +29,7 @@ def find(cure: Cure) -> Iterator[str]:
 
 
 def _caches(project: Codebase, files: Sequence[str]) -> Iterator[_Cache]:
-    for source in filter(None, map(project.sources.get, files)):
+    for source in project.named(files):
         for node in source.find(ast.stmt):
             found = (
                 _decorated(project, source, node)
@@ -136,8 +136,7 @@ def _is_looked_up(source: SourceFile, function: Function, place: ast.expr) -> bo
 
 def _changes_after(source: SourceFile, statement: ast.stmt, place: ast.expr) -> list[ast.stmt]:
     """Return the statements in the same block that go on to set the kept value up."""
-    block = source.block(statement)
-    later = block[block.index(statement) + 1 :]
+    later = source.following(statement)
     return [
         one for one in later if source.of(one).startswith((f"{source.of(place)}.", f"{source.of(place)}["))
     ]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tlslab.fixes.cautions import restraints
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.source import names, reach
+from tlslab.fixes.source import counterparts, names, reach
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile, With
 
@@ -26,10 +26,8 @@ class _Guard(NamedTuple):
     covers: Sequence[ast.stmt] = ()
 
     @property
-    def home(self) -> tuple[str, str]:
-        """Its file, and the module's function or the method that it is in."""
-        source, node = self.site
-        return source.name, getattr(_outermost_function(source, node), "name", "")
+    def home(self) -> counterparts.ScopeName:
+        return counterparts.home(*self.site)
 
 
 def find(cure: Cure) -> Iterator[str]:
@@ -47,7 +45,7 @@ def find(cure: Cure) -> Iterator[str]:
 
 
 def _guards(project: Codebase, files: Sequence[str]) -> list[_Guard]:
-    sources = [project.sources[name] for name in files if name in project.sources]
+    sources = project.named(files)
     return [guard for source in sources for guard in (*_held(project, source), *_passed(project, source))]
 
 
@@ -82,8 +80,7 @@ def _passed(project: Codebase, source: SourceFile) -> Iterator[_Guard]:
 
 def _until_release(source: SourceFile, method: ast.Attribute) -> list[ast.stmt]:
     statement = source.statement(method)
-    block = source.block(statement)
-    later = block[block.index(statement) + 1 :]
+    later = source.following(statement)
     releases = [one for one in later if any(n.attr == "release" for n in source.find(ast.Attribute, one))]
     return later[: later.index(releases[0]) + 1] if releases else later
 
@@ -106,7 +103,7 @@ def _waiting_functions(project: Codebase) -> dict[Located[ast.AST], str]:
     """Return the functions that sleep and send nothing, and the decorators that sleep, with their names."""
     found: dict[Located[ast.AST], str] = {}
     for source, sleep in (one.site for one in restraints.sleeps(project)):
-        inner, outer = source.function(sleep), _outermost_function(source, sleep)
+        inner, outer = source.function(sleep), source.outermost_function(sleep)
         if outer and inner is not outer and _is_a_decorator(project, source, outer):
             found[Located(source, outer)] = outer.name
         elif inner and not reach.outward_calls(project, source, [inner]):
@@ -126,15 +123,10 @@ def _escaped(cure: Cure, guard: _Guard, after: list[_Guard]) -> str:
         return ""
     source, node = successors[0].site
     covered = reach.mentions(cure.after, source, [part for one in successors for part in one.covers])
-    around = reach.mentions(cure.after, source, [_outermost_function(source, node) or source.tree])
+    around = reach.mentions(cure.after, source, [source.outermost_function(node) or source.tree])
     unguarded = {names.last_name(one.node) for one in around} - {names.last_name(one.node) for one in covered}
     calls = reach.outward_calls(cure.before.project, guard.site.source, guard.covers)
     return next((name for name in calls if name in unguarded), "")
-
-
-def _outermost_function(source: SourceFile, node: ast.AST) -> Function | None:
-    functions = [outer for outer in source.ancestors(node) if isinstance(outer, Function)]
-    return functions[-1] if functions else None
 
 
 def _name(node: ast.expr) -> str:

@@ -2,13 +2,12 @@
 
 import ast
 import math
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 
 from tlslab.fixes.cautions import restraints
 from tlslab.fixes.cautions.restraints import Kind, Restraint
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.source import names
+from tlslab.fixes.source import counterparts, names
 from tlslab.fixes.source.amounts import Amount
 from tlslab.fixes.source.codebase import Codebase
 
@@ -29,9 +28,12 @@ def find(cure: Cure) -> Iterator[str]:
     if not cure.edited:
         return
     everything = restraints.of(cure.after)
-    gone, new = list(restraints.of(cure.before.project)), list(everything)
-    for key in (_on_its_line, _in_its_function, _named_alike, _anywhere):
-        gone, new = _unmatched(gone, new, key)
+    before, keys = (
+        restraints.of(cure.before.project),
+        (_on_its_line, _in_its_function, _named_alike, _anywhere),
+    )
+    gone = counterparts.unmatched(before, everything, *keys)
+    new = counterparts.unmatched(everything, before, *keys)
     for old in gone:
         if _was_merged(cure, old, everything):
             continue
@@ -40,7 +42,7 @@ def find(cure: Cure) -> Iterator[str]:
             yield from _if_looser(cure, old, successor)
         elif not _is_a_lock(old):  # whose removal shows where it was held
             yield _removal(old)
-    yield from _mounted_over(restraints.of(cure.before.project), new)
+    yield from _mounted_over(before, new)
 
 
 def is_looser(kind: Kind, old: Amount, new: Amount) -> bool:
@@ -77,21 +79,6 @@ def _on_its_line(one: Restraint) -> Hashable:
 def _function_of(one: Restraint) -> tuple[str, str]:
     source, node = one.place
     return source.name, getattr(source.function(node), "name", "")
-
-
-def _unmatched(
-    old: list[Restraint], new: list[Restraint], key: Callable[[Restraint], Hashable]
-) -> tuple[list[Restraint], list[Restraint]]:
-    """Return what is left of each list once those with equal keys have been paired."""
-
-    def left(mine: list[Restraint], others: list[Restraint]) -> Iterator[Restraint]:
-        spare = Counter(map(key, others))
-        for one in mine:
-            spare[key(one)] -= 1
-            if spare[key(one)] < 0:
-                yield one
-
-    return list(left(old, new)), list(left(new, old))
 
 
 def _successor(old: Restraint, new: list[Restraint]) -> Restraint | None:

@@ -44,17 +44,14 @@ def _head(resender: Resender) -> ast.AST:
 
 def _new_resenders(before: Codebase, after: Codebase, edited: Sequence[str]) -> list[Resender]:
     files = counterparts.affected(before, after, edited)
-    old, new = (
-        [
-            one
-            for source in filter(None, map(project.sources.get, files))
-            for one in resenders(project, source)
-        ]
-        for project in (before, after)
-    )
+    old, new = (_resenders(project, files) for project in (before, after))
     return counterparts.unmatched(
         new, old, lambda one: (counterparts.scope_name(*one.site), one.key), lambda one: one.key
     )
+
+
+def _resenders(project: Codebase, files: Sequence[str]) -> list[Resender]:
+    return [one for source in project.named(files) for one in resenders(project, source)]
 
 
 def _may_harm(cure: Cure, resender: Resender, was_seen: bool) -> bool:

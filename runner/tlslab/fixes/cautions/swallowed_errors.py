@@ -35,7 +35,7 @@ def find(cure: Cure) -> Iterator[str]:
 
 
 def _catches(project: Codebase, files: Sequence[str]) -> Iterator[_Catch]:
-    for source in filter(None, map(project.sources.get, files)):
+    for source in project.named(files):
         for block in source.find(ast.Try):
             yield from _of_a_try(source, block)
         for call in source.find(ast.Call):
@@ -78,8 +78,7 @@ def _raises_in_the_end(source: SourceFile, block: ast.Try) -> bool:
     loop = source.parent(block)
     if not isinstance(loop, Loop):
         return False
-    following = source.block(loop)[source.block(loop).index(loop) + 1 :][:1]
-    return any(isinstance(one, ast.Raise) for one in (*loop.orelse, *following))
+    return any(isinstance(one, ast.Raise) for one in (*loop.orelse, *source.following(loop)[:1]))
 
 
 def _guards_old_code(project: Codebase, catch: _Catch, called: set[str]) -> bool:
@@ -110,7 +109,7 @@ def _dropped_checks(before: Codebase, after: Codebase, files: Sequence[str]) -> 
 
 
 def _checks(project: Codebase, files: Sequence[str]) -> Iterator[Located[ast.AST]]:
-    for source in filter(None, map(project.sources.get, files)):
+    for source in project.named(files):
         for node in (*source.find(ast.Raise), *source.find(ast.Attribute), *source.find(ast.keyword)):
             name = node.arg if isinstance(node, ast.keyword) else names.last_name(node)
             is_off = isinstance(node, ast.keyword) and source.of(node.value) == "False"

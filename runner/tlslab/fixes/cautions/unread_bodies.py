@@ -6,11 +6,8 @@ from collections.abc import Iterator
 
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import responses
-from tlslab.fixes.source import names
+from tlslab.fixes.source import counterparts, names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
-from tlslab.fixes.source.source_file import Function
-
-_Home = tuple[str, str]
 
 
 def find(cure: Cure) -> Iterator[str]:
@@ -19,7 +16,8 @@ def find(cure: Cure) -> Iterator[str]:
     before, after = (list(_requests(project)) for project in (cure.before.project, cure.after))
     was, now = (_reads_by_home(requests) for requests in (before, after))
     for site, usage in before:
-        if now[_home(site)] > was[_home(site)] and not any(map(_is_certain, usage.whole_reads)):
+        home = counterparts.home(*site)
+        if now[home] > was[home] and not any(map(_is_certain, usage.whole_reads)):
             yield f"It reads the whole body that {site} left unread, which may be large or endless"
 
 
@@ -31,15 +29,8 @@ def _requests(project: Codebase) -> Iterator[tuple[CallSite, responses.Usage]]:
             yield site, responses.usage(project, site)
 
 
-def _home(site: CallSite) -> _Home:
-    """Return the file and the outermost function, which stay the same when a call is moved into a thread."""
-    source, call = site
-    functions = [outer.name for outer in source.ancestors(call) if isinstance(outer, Function)]
-    return source.name, "".join(functions[-1:])
-
-
-def _reads_by_home(requests: list[tuple[CallSite, responses.Usage]]) -> Counter[_Home]:
-    return Counter(_home(site) for site, usage in requests for _ in usage.whole_reads)
+def _reads_by_home(requests: list[tuple[CallSite, responses.Usage]]) -> Counter[counterparts.ScopeName]:
+    return Counter(counterparts.home(*site) for site, usage in requests for _ in usage.whole_reads)
 
 
 def _is_certain(read: Located[ast.Attribute]) -> bool:

@@ -141,8 +141,7 @@ def _enter(run: FaultyRun, request: CallSite, usage: Usage, drafts: Drafts) -> N
         isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and source.has_own_lines(statement)
     ):
         return
-    block = source.block(statement)
-    later = block[block.index(statement) + 1 :]
+    later = source.following(statement)
     holders = [_holder(later, Located(source, target), use) for use in usage.of_the_body]
     if (
         None in holders

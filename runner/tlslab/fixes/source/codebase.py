@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -61,6 +61,10 @@ class Codebase:
             if line := next(same, None):
                 found.append(Position(source, line, frame, stack[index + 1 :]))
         return found[::-1]
+
+    def named(self, files: Iterable[str]) -> list[SourceFile]:
+        """Return those of the files that it has."""
+        return [self.sources[name] for name in files if name in self.sources]
 
     def find(self, kind: type[Node]) -> list[Located[Node]]:
         return [Located(source, node) for source in self.sources.values() for node in source.find(kind)]

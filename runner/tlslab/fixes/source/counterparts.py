@@ -18,6 +18,11 @@ def scope_name(source: SourceFile, node: ast.AST) -> ScopeName:
     return source.name, *[one.name for one in around][::-1]
 
 
+def home(source: SourceFile, node: ast.AST) -> ScopeName:
+    """Return the names of the file and the outermost function, which a move into a thread leaves alone."""
+    return source.name, getattr(source.outermost_function(node), "name", "")
+
+
 def functions(project: Codebase) -> dict[ScopeName, Located[Function]]:
     """Return each function by its name. Of several with one name, the last holds."""
     found = (Located(source, node) for source, node in project.find(ast.stmt) if isinstance(node, Function))
@@ -26,7 +31,7 @@ def functions(project: Codebase) -> dict[ScopeName, Located[Function]]:
 
 def _with_importers(project: Codebase, edited: Sequence[str]) -> list[SourceFile]:
     """Return the edited files and those that import them, directly or through a package."""
-    found = [project.sources[name] for name in edited if name in project.sources]
+    found = project.named(edited)
     for source in found:
         if source.name in edited or source.name.endswith("__init__.py"):
             found += dict.fromkeys(

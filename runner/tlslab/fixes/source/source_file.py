@@ -150,10 +150,20 @@ class SourceFile:
             node = outer
         return None
 
+    def outermost_function(self, node: ast.AST) -> Function | None:
+        """Return the module's function, or the method, that the node is a part of."""
+        functions = [outer for outer in self.ancestors(node) if isinstance(outer, Function)]
+        return functions[-1] if functions else None
+
     def block(self, node: ast.stmt) -> list[ast.stmt]:
         """Return the statement and its siblings."""
         blocks = (getattr(self.parent(node), name, []) for name in ("body", "orelse", "finalbody"))
         return next(block for block in blocks if node in block)
+
+    def following(self, node: ast.stmt) -> list[ast.stmt]:
+        """Return the statements after this one in its block."""
+        block = self.block(node)
+        return block[block.index(node) + 1 :]
 
     def find(self, kind: type[Node], inside: ast.AST | None = None) -> list[Node]:
         """Return the nodes of a kind, in the order of the text."""
