@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.source import callees, counterparts, dependencies, lifetimes, names
+from tlslab.fixes.source import counterparts, dependencies, lifetimes, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile
 
@@ -60,7 +60,7 @@ def _changing(project: Codebase, source: SourceFile, function: Function) -> set[
     """Return the globals and attributes that the function reads, and that other functions set again."""
     found = set()
     for node in filter(names.is_read, source.find(ast.expr, function)):
-        if isinstance(node, ast.Name) or names.last_name(callees.root(node)) in ("self", "cls"):
+        if isinstance(node, ast.Name) or names.last_name(names.root(node)) in ("self", "cls"):
             for file, binder in project.binders(source, node):
                 setter = file.function(binder)
                 is_kept = isinstance(binder, ast.Attribute) or _is_global(file, binder)
@@ -85,9 +85,9 @@ def _stored(project: Codebase, source: SourceFile, statement: ast.stmt) -> Itera
                 else []
             )
             parts = [value, *parts, *_changes_after(source, statement, place)]
-            missing = _inputs(project, source, parts)
-            covered = {*_inputs(project, source, key), *_owner(source, place)}
-            left = (one for one in missing if not any(f"{one}.".startswith(f"{k}.") for k in covered))
+            missing = dependencies.on_caller(project, source, parts)
+            covered = {*dependencies.on_caller(project, source, key), *_owner(source, place)}
+            left = (one for one in missing if not names.is_under(one, covered))
             yield _Cache(Located(source, statement), frozenset(left))
 
 
@@ -106,7 +106,7 @@ def _stores(source: SourceFile, statement: ast.stmt) -> Iterator[tuple[ast.expr,
 
 
 def _outlives_the_call(source: SourceFile, place: ast.expr) -> bool:
-    root = callees.root(place)
+    root = names.root(place)
     binders = names.resolve(source, root) if isinstance(root, ast.Name) else []
     if root is not place and names.last_name(root) in ("self", "cls"):
         return True
@@ -142,13 +142,7 @@ def _changes_after(source: SourceFile, statement: ast.stmt, place: ast.expr) -> 
     ]
 
 
-def _inputs(project: Codebase, source: SourceFile, nodes: Sequence[ast.AST]) -> set[str]:
-    return dependencies.on_parameters(project, source, nodes) | dependencies.on_surroundings(
-        project, source, nodes
-    )
-
-
 def _owner(source: SourceFile, place: ast.expr) -> list[str]:
     """Return the object whose attribute keeps the value, since each such object keeps its own."""
-    root = callees.root(place)
+    root = names.root(place)
     return [source.of(root)] if root is not place else []

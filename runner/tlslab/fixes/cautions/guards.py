@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tlslab.fixes.cautions import restraints
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.source import counterparts, names, reach
+from tlslab.fixes.source import callees, counterparts, names, reach
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile, With
 
@@ -87,7 +87,7 @@ def _until_release(source: SourceFile, method: ast.Attribute) -> list[ast.stmt]:
 
 def _is_a_guard(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
     """Judge an object by what made it, or by its name where that is not in the user's files."""
-    made = [project.callee(*one) or names.last_name(one.node.func) for one in project.origins(source, node)]
+    made = callees.maker_names(project, source, node)
     return any(map(_CLASS.search, made)) or (not made and bool(_NAME.search(_name(node))))
 
 

@@ -14,7 +14,7 @@ from tlslab.fixes.edits import blocking_code, call_sites
 from tlslab.fixes.edits.faulty_run import package_of
 from tlslab.fixes.source import line_changes, names
 from tlslab.fixes.source.codebase import Codebase, Located, Position
-from tlslab.fixes.source.source_file import Function, SourceFile
+from tlslab.fixes.source.source_file import Function, SourceFile, Wait
 from tlslab.fixes.state import calls, tasks, threads
 from tlslab.fixes.state.step_log import Switches, is_green_wait
 
@@ -175,7 +175,7 @@ class NewSwitches:
         ):
             return False
         if calls.is_coroutine(*function):
-            return isinstance(caller.source.parent(call), ast.Await | ast.Yield | ast.YieldFrom)
+            return isinstance(caller.source.parent(call), Wait)
         return names.last_name(call.func) not in ("join", "get", "wait", "waitall", "serve_forever", "run")
 
     def _function_of(self, position: Position) -> calls.Defined | None:

@@ -9,7 +9,7 @@ from tlslab.fixes.edits import http_methods
 from tlslab.fixes.edits.resending import Resender, resenders
 from tlslab.fixes.source import callees, counterparts, imports, names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Function, SourceFile
+from tlslab.fixes.source.source_file import Exit, Function, SourceFile
 
 _HARM = "so a POST or PATCH that the server has acted on may be sent twice"
 # Their calls show their methods, or send nothing.
@@ -100,8 +100,7 @@ def _forwards_any_request(source: SourceFile, node: ast.expr) -> bool:
 
 def _is_of_an_sdk(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
     """Check for a call into a library whose requests the text does not show."""
-    found = [Located(source, node), *(Located(s, call.func) for s, call in project.origins(source, node))]
-    libraries = {names.package(callees.library_name(project, *one)) for one in found} - {"", *_PLAIN}
+    libraries = set(map(names.package, callees.library_names(project, source, node))) - {"", *_PLAIN}
     return not all(map(imports.is_standard, libraries))
 
 
@@ -169,4 +168,4 @@ class _SendCounter:
 
 
 def _leaves(block: Sequence[ast.stmt]) -> bool:
-    return bool(block) and isinstance(block[-1], ast.Return | ast.Raise | ast.Continue | ast.Break)
+    return bool(block) and isinstance(block[-1], Exit)

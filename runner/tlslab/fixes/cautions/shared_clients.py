@@ -132,9 +132,7 @@ def _is_a_shared_client(after: _Side, use: Use, maker: _Maker) -> bool:
 def _callers_value(project: Codebase, use: Use) -> str:
     """Return the name of something among the given values that differs by caller, or ""."""
     (source, at), given = use.site, use.given or ()
-    found = dependencies.on_parameters(project, source, given) | dependencies.on_surroundings(
-        project, source, given
-    )
+    found = dependencies.on_caller(project, source, given)
     loops = [one for one in source.ancestors(at) if isinstance(one, ast.For)]
     binders = (binder for value in given for binder in names.needed_by(source, value))
     found |= {

@@ -4,10 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import call_sites
 from tlslab.fixes.source import callees, counterparts, names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Function, SourceFile, own_nodes
+from tlslab.fixes.source.source_file import Function, SourceFile, is_generator
 
 # They look at what kind of function they are given.
 _TAKE_EITHER_KIND = ("fastapi", "starlette")
@@ -27,8 +26,7 @@ def find(cure: Cure) -> Iterator[str]:
 
 
 def _kind(function: Function) -> tuple[bool, bool]:
-    is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
-    return isinstance(function, ast.AsyncFunctionDef), is_generator
+    return isinstance(function, ast.AsyncFunctionDef), is_generator(function)
 
 
 def _positional(function: Function) -> list[str]:
@@ -106,7 +104,7 @@ def _usage(source: SourceFile, reference: ast.AST) -> str:
 def _references(project: Codebase, function: Located[Function]) -> list[Located[ast.expr]]:
     source, node = function
     if node.name == "__init__" and isinstance(owner := source.parent(node), ast.ClassDef):
-        calls = [(site, call_sites.call_of(*site)) for site in project.mentions_of(owner.name)]
+        calls = [(site, names.call_of(*site)) for site in project.mentions_of(owner.name)]
         made = Located(source, owner)
         return [
             site for site, call in calls if call and made in callees.own_classes(project, site.source, call)
@@ -118,11 +116,11 @@ def _references(project: Codebase, function: Located[Function]) -> list[Located[
 
 def _is_broken(project: Codebase, site: Located[ast.expr], old: Function, new: Located[Function]) -> bool:
     source, reference = site
-    outer, call = source.parent(reference), call_sites.call_of(*site)
+    outer, call = source.parent(reference), names.call_of(*site)
     if _kind(old) != _kind(new.node) and not call and isinstance(outer, ast.Call):
         receivers = [
             names.qualified(source, outer.func),
-            *project.origin_names(source, callees.root(outer.func)),
+            *project.origin_names(source, names.root(outer.func)),
         ]
         return not any(names.package(one) in _TAKE_EITHER_KIND for one in receivers)
     if not call:

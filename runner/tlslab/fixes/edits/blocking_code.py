@@ -10,7 +10,13 @@ from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Position
-from tlslab.fixes.source.source_file import Comprehension, Function, SourceFile, Unsuitable, own_nodes
+from tlslab.fixes.source.source_file import (
+    Comprehension,
+    Function,
+    SourceFile,
+    Unsuitable,
+    is_generator,
+)
 
 GREEN = thread_checks.GREEN
 _HANDLER_METHODS = ("get", "post", "put", "patch", "delete", "head", "prepare")
@@ -175,7 +181,7 @@ def _extended(
     if called.endswith("comp>") and statement:
         inner = (one for one in run.project.positions(position.below) if one.frame.function.endswith("comp>"))
         node = next(map(call_sites.running, inner), node)
-    is_lazy = called == "<genexpr>" or _is_generator(run.project, called)
+    is_lazy = called == "<genexpr>" or _names_a_generator(run.project, called)
     is_consumed = isinstance(node, ast.Call) and _CONSUMERS.fullmatch(names.last_name(node.func))
     if node is None or called in _OF_A_STATEMENT or (is_lazy and not is_consumed):
         if statement is None or run.python < (3,):
@@ -204,6 +210,6 @@ def _awaitable(source: SourceFile, node: ast.expr, style: str, python: tuple[int
     return node if not loops or style in GREEN or takes_await else loops[-1]
 
 
-def _is_generator(project: Codebase, name: str) -> bool:
+def _names_a_generator(project: Codebase, name: str) -> bool:
     functions = (n for _, n in project.find(ast.stmt) if isinstance(n, Function) and n.name == name)
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for one in functions for node in own_nodes(one))
+    return any(map(is_generator, functions))

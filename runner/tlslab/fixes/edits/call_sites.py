@@ -57,7 +57,7 @@ def _likeliest(position: Position, nodes: list[ast.expr]) -> ast.expr | None:
 def _likelihood(source: SourceFile, node: ast.expr, line: int, below: Frame | None) -> tuple[bool, ...]:
     """Return the signs that the node is what called `below`, the strongest first, or () if it cannot be."""
     if not isinstance(node, ast.Call):
-        is_property = below and not call_of(source, node) and names.last_name(node) == below.function
+        is_property = below and not names.call_of(source, node) and names.last_name(node) == below.function
         return (True, False, False, True) if is_property else ()
     may_block, is_on_line = not _is_instant(source, node, below), line in source.lines(node)
     if below is None:
@@ -75,7 +75,7 @@ def _is_instant(source: SourceFile, call: ast.Call, below: Frame | None) -> bool
         return below is None or below.function != name
     is_unbound = isinstance(call.func, ast.Name) and not names.resolve(source, call.func)
     is_builtin = is_unbound and hasattr(builtins, name)
-    return is_builtin or name in _INSTANT_METHODS or any(f"{dotted}.".startswith(f"{m}.") for m in _INSTANT)
+    return is_builtin or name in _INSTANT_METHODS or names.is_under(dotted, _INSTANT)
 
 
 def _first_to_block(source: SourceFile, nodes: Sequence[ast.expr], by_name: bool) -> ast.expr:
@@ -169,7 +169,7 @@ def is_repeated(project: Codebase, source: SourceFile, node: ast.AST, depth: int
                 return True
             other, reference = found[0]
             receiver = kind_at(project, other, other.parent(reference))
-            is_run = call_of(other, reference) or receiver in _LOOP_RUNNERS
+            is_run = names.call_of(other, reference) or receiver in _LOOP_RUNNERS
             return not is_run or is_repeated(project, other, reference, depth + 1)
     return False
 
@@ -187,7 +187,7 @@ def calls(project: Codebase, source: SourceFile, function: Function) -> list[Cal
     """Return what surely calls the function. Other classes have methods of the same name."""
     owner, found = source.parent(function), callers(project, source, function)
     sure = (site for site in found if function.name == "__init__" or _is_of(project, site, owner))
-    return [Located(site.source, call) for site in sure if (call := call_of(*site))]
+    return [Located(site.source, call) for site in sure if (call := names.call_of(*site))]
 
 
 def _is_of(project: Codebase, reference: Located[ast.expr], owner: ast.AST | None) -> bool | None:
@@ -205,16 +205,10 @@ def _is_of(project: Codebase, reference: Located[ast.expr], owner: ast.AST | Non
     return False if origins and not any(classes) else None
 
 
-def call_of(source: SourceFile, node: ast.AST) -> ast.Call | None:
-    """Return the call in which the node is what is called."""
-    parent = source.parent(node)
-    return parent if isinstance(parent, ast.Call) and parent.func is node else None
-
-
 def starts_a_loop(project: Codebase, source: SourceFile, function: Function) -> bool:
     """Check that the function is what an event loop is started with."""
     for other, reference in callers(project, source, function):
-        outer = other.parent(call_of(other, reference) or reference)
+        outer = other.parent(names.call_of(other, reference) or reference)
         method = names.last_name(outer.func) if isinstance(outer, ast.Call) else ""
         if kind_at(project, other, outer) in _LOOP_RUNNERS or method in _LOOP_METHODS:
             return True

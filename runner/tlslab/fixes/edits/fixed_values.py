@@ -6,7 +6,7 @@ from collections.abc import Collection
 from tlslab.fixes.edits import call_sites
 from tlslab.fixes.source import definitions, names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Function, SourceFile, Unsuitable
+from tlslab.fixes.source.source_file import Function, SourceFile, Unsuitable, Wait
 
 # What these give depends on their arguments alone.
 _PURE = (
@@ -26,7 +26,7 @@ def check(project: Codebase, source: SourceFile, node: ast.AST, known: Collectio
         if not _is_fixed(project, source, node, known):
             raise Unsuitable(f"{source.cite(node)} may differ from one call to the next")
         parts = [*getattr(node, "args", ()), *getattr(node, "keywords", ()), getattr(node, "slice", None)]
-    elif isinstance(node, ast.Await | ast.Yield | ast.YieldFrom | ast.Lambda):
+    elif isinstance(node, Wait | ast.Lambda):
         raise Unsuitable(f"{source.cite(node)} may differ from one call to the next")
     else:
         parts = list(ast.iter_child_nodes(node))
@@ -50,9 +50,9 @@ def _is_fixed(project: Codebase, source: SourceFile, node: ast.expr, known: Coll
     if _belongs_to(source, head, known):
         return True
     dotted = names.qualified(source, head)
-    if _is_under(dotted, _ENVIRONMENT):
+    if names.is_under(dotted, _ENVIRONMENT):
         return changed_variable(project) is None
-    if _is_under(dotted, _PURE):
+    if names.is_under(dotted, _PURE):
         return True
     if isinstance(head, ast.Name) and not names.resolve(source, head):
         return head.id in ("__file__", *_PURE_BUILTINS)
@@ -65,10 +65,6 @@ def _belongs_to(source: SourceFile, node: ast.expr, known: Collection[ast.AST]) 
         return any(binder in known for binder in names.resolve(source, node))
     is_known = any(source.of(node) == source.of(one) for one in known)
     return isinstance(node, ast.Attribute) and (is_known or _belongs_to(source, node.value, known))
-
-
-def _is_under(dotted: str, prefixes: Collection[str]) -> bool:
-    return any(f"{dotted}.".startswith(f"{prefix}.") for prefix in prefixes)
 
 
 def _is_a_constant(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
@@ -91,7 +87,7 @@ def _changes(source: SourceFile, use: ast.expr) -> bool:
     outer = source.parent(use)
     if not isinstance(outer, ast.Subscript | ast.Attribute) or outer.value is not use:
         return False
-    call = call_sites.call_of(source, outer)
+    call = names.call_of(source, outer)
     is_a_command = call is not None and isinstance(source.parent(call), ast.Expr)
     return not isinstance(outer.ctx, ast.Load) or (
         is_a_command and names.last_name(outer) not in _READS_A_CONTAINER
@@ -119,5 +115,5 @@ def _writes(project: Codebase) -> list[tuple[Located[ast.AST], str | None]]:
 
 def is_ready_at_import(project: Codebase) -> bool:
     """Check that no file sets a variable, changes folder or patches, which an import might precede."""
-    prepares = any(_is_under(project.callee(*site), _PREPARES) for site in project.calls())
+    prepares = any(names.is_under(project.callee(*site), _PREPARES) for site in project.calls())
     return not (prepares or _writes(project) or project.patch_calls())

@@ -7,7 +7,7 @@ from tlslab.analysis.findings.queueing import Queueing
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.fixes.source import names
+from tlslab.fixes.source import callees, names
 from tlslab.fixes.source.codebase import Codebase, Position
 from tlslab.fixes.source.source_file import Function, SourceFile, With
 from tlslab.results.model import Finding
@@ -18,7 +18,7 @@ _VARIABLE = re.compile(r"(^|_)(r?lock|mutex|sem|semaphore)$|[a-z]Lock$", re.IGNO
 
 def _is_lock(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
     """Judge an object by what made it, or by its name where that is not in the user's files."""
-    made = [project.callee(*one) or names.last_name(one.node.func) for one in project.origins(source, node)]
+    made = callees.maker_names(project, source, node)
     return any(map(LOCK_CLASS.search, made)) if made else bool(_VARIABLE.search(names.last_name(node)))
 
 

@@ -113,7 +113,7 @@ def _is_plain_use(project: Codebase, source: SourceFile, value: ast.expr, is_con
     if isinstance(outer, ast.Attribute):
         if is_context:
             return outer.attr in ("wrap_socket", "wrap_bio")
-        is_called = call_sites.call_of(source, outer) and outer.attr not in ("close", "clear")
+        is_called = names.call_of(source, outer) and outer.attr not in ("close", "clear")
         return bool(is_called) or outer.attr == "exceptions"
     call = source.parent(outer) if isinstance(outer, ast.keyword) and is_context else None
     if not isinstance(call, ast.Call) or arguments.keywords(

@@ -5,9 +5,9 @@ import ast
 from tlslab.fixes.edits.offloading import ThreadCall
 from tlslab.fixes.source import blocks, names
 from tlslab.fixes.source.draft import Draft
-from tlslab.fixes.source.source_file import Comprehension, Loop, SourceFile, Unsuitable, own_nodes
+from tlslab.fixes.source.source_file import Comprehension, Loop, SourceFile, Unsuitable, Wait, own_nodes
 
-_STAYS = ast.Await | ast.Yield | ast.YieldFrom | ast.AsyncWith | ast.AsyncFor
+_STAYS = Wait | ast.AsyncWith | ast.AsyncFor
 
 
 def movable(source: SourceFile, statement: ast.stmt) -> ast.stmt:

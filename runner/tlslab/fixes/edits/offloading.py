@@ -8,7 +8,7 @@ from functools import partial
 
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.draft import Draft
-from tlslab.fixes.source.source_file import SourceFile, Unsuitable
+from tlslab.fixes.source.source_file import SourceFile, Unsuitable, Wait
 
 # How many threads each scheduler's own pool has. The lab's runs are on this machine.
 DEFAULT_THREADS = {"gevent": 10, "eventlet": 20, "trio": 40, "asyncio": min(32, (os.cpu_count() or 1) + 4)}
@@ -237,5 +237,5 @@ def _brackets(source: SourceFile, node: ast.expr, how: ThreadCall) -> tuple[str,
 def _check_lambda(source: SourceFile, node: ast.expr) -> None:
     for inner in ast.walk(node):
         bare_super = isinstance(inner, ast.Call) and names.last_name(inner.func) == "super" and not inner.args
-        if bare_super or isinstance(inner, ast.Await | ast.Yield | ast.YieldFrom | ast.NamedExpr):
+        if bare_super or isinstance(inner, Wait | ast.NamedExpr):
             raise Unsuitable(f"{source.cite(inner)} would not work in another thread")

@@ -4,6 +4,7 @@ import ast
 
 from tlslab.fixes.edits import call_sites, instances
 from tlslab.fixes.edits.instances import Instance
+from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Unsuitable
 from tlslab.results.model import Frame
@@ -17,7 +18,7 @@ def steps_to_repeat(project: Codebase, made: Instance) -> list[ast.stmt]:
         if source is not made.source:
             raise Unsuitable(f"{source.place(use)} uses {made.label} from another module")
         member = source.parent(use)
-        is_a_method = isinstance(member, ast.Attribute) and call_sites.call_of(source, member)
+        is_a_method = isinstance(member, ast.Attribute) and names.call_of(source, member)
         if not is_a_method and source.statement(use) not in steps:
             raise Unsuitable(
                 f"{source.place(use)} may keep or change {made.label}, which a new one would not have"

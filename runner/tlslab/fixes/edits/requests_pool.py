@@ -9,7 +9,7 @@ from functools import partial
 
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
-from tlslab.fixes.edits import call_sites, fixed_values, instances, repeats
+from tlslab.fixes.edits import fixed_values, instances, repeats
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.edits.pooled_adapter import DEFAULT_SIZE, Helpers
@@ -193,7 +193,7 @@ def _mounted_on(run: FaultyRun, session: Repeat) -> list[Repeat]:
     """Return the plain adapters that the code mounts on the session, which then needs no other."""
     project, source = run.project, session.source
     methods = (source.parent(use) for use in instances.instance(*session.site).uses)
-    mounts = (call_sites.call_of(source, one) for one in methods if one and names.last_name(one) == "mount")
+    mounts = (names.call_of(source, one) for one in methods if one and names.last_name(one) == "mount")
     values = [value for call in mounts if call for value in call.args[1:]]
     origins = [origin for value in values for origin in project.origins(source, value)]
     adapters = [one for one in repeats.repeats(run, least=1) if one.site in origins] if origins else []

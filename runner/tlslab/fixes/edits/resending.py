@@ -82,8 +82,7 @@ def _retrying_name(project: Codebase, source: SourceFile, node: ast.expr) -> str
     """Return the name of the library's retrying function or class that the expression is, or is made by."""
     while isinstance(node, ast.Call):
         node = node.func
-    found = [Located(source, node), *(Located(s, call.func) for s, call in project.origins(source, node))]
-    return next(filter(_RETRYING.search, (callees.library_name(project, *one) for one in found)), "")
+    return next(filter(_RETRYING.search, callees.library_names(project, source, node)), "")
 
 
 def _wrapping(project: Codebase, source: SourceFile, node: ast.AST) -> Iterator[Resender]:
@@ -146,7 +145,7 @@ def _owner(project: Codebase, source: SourceFile, setting: ast.keyword | ast.Att
     assert isinstance(target, ast.expr)
     if dotted := callees.library_name(project, source, target):
         return names.package(dotted)
-    makers = project.origins(source, callees.root(target))
+    makers = project.origins(source, names.root(target))
     return next(filter(None, (names.package(project.callee(*one)) for one in makers)), "")
 
 

@@ -139,8 +139,7 @@ def _results(project: Codebase, source: SourceFile, statement: ast.Return) -> li
         return None
     found: list[Located[ast.expr]] = []
     for other, reference in project.references(source, function):
-        call = other.parent(reference)
-        if not (isinstance(call, ast.Call) and call.func is reference):
+        if not (call := names.call_of(other, reference)):
             return None
         found.append(Located(other, call))
     return found or None

@@ -6,7 +6,7 @@ from tlslab.fixes.edits import locks
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Position
-from tlslab.fixes.source.source_file import SourceFile, Unsuitable, own_nodes
+from tlslab.fixes.source.source_file import SourceFile, Unsuitable, is_generator, own_nodes
 from tlslab.fixes.state import calls, threads
 
 GREEN = ("gevent", "eventlet")
@@ -47,7 +47,7 @@ def check_can_await(run: FaultyRun, source: SourceFile, node: ast.AST) -> None:
     reason = f"{function.name}() at {source.place(function)} would have to become a coroutine, and"
     if caller := next(iter(calls.mentions(run.project, source, function)), None):
         raise Unsuitable(f"{reason} {caller} calls it")
-    if set(calls.decorators(source, function)) - set(_TORNADOS_WRAPPERS) or calls.is_generator(function):
+    if set(calls.decorators(source, function)) - set(_TORNADOS_WRAPPERS) or is_generator(function):
         raise Unsuitable(f"{reason} its decorator may not await one")
     if run.python < (3, 3) and any(isinstance(one, ast.Return) and one.value for one in own_nodes(function)):
         raise Unsuitable(f"{reason} on this Python that cannot return a value")

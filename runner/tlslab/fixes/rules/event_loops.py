@@ -138,9 +138,7 @@ def _is_run_by_the_module(run: FaultyRun, source: SourceFile, node: ast.AST, dep
     if function is None:
         return source is run.entry
     callers = call_sites.callers(run.project, source, function)
-    is_plain = (
-        bool(callers) and not function.decorator_list and all(call_sites.call_of(*one) for one in callers)
-    )
+    is_plain = bool(callers) and not function.decorator_list and all(names.call_of(*one) for one in callers)
     return is_plain and all(_is_run_by_the_module(run, *one, depth + 1) for one in callers)
 
 

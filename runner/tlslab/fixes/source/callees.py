@@ -14,11 +14,12 @@ def binders(project: Codebase, source: SourceFile, node: ast.AST) -> list[Locate
     """Return what binds a name or an attribute, also where a package only hands it on from a module."""
     found = project.binders(source, node)
     for _ in range(_MOST_IMPORTS):
-        found = [origin for binder in found for origin in _imported(project, binder) or [binder]]
+        found = [origin for binder in found for origin in imported_from(project, binder) or [binder]]
     return found
 
 
-def _imported(project: Codebase, binder: Located[ast.AST]) -> list[Located[ast.AST]]:
+def imported_from(project: Codebase, binder: Located[ast.AST]) -> list[Located[ast.AST]]:
+    """Return what binds, in another file of the user's, the name that an import brings in."""
     if not isinstance(binder.node, ast.alias):
         return []
     module, _, member = names.imported(binder.source, binder.node).rpartition(".")
@@ -51,8 +52,12 @@ def library_name(project: Codebase, source: SourceFile, node: ast.AST) -> str:
     return "" if not parts[0] or is_own else dotted
 
 
-def root(node: ast.expr) -> ast.expr:
-    """Return `a` for `a.b[c].d`."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node
+def library_names(project: Codebase, source: SourceFile, node: ast.expr) -> list[str]:
+    """Return the `library_name` of the expression, and of each thing that may have made its value."""
+    makers = (Located(file, call.func) for file, call in project.origins(source, node))
+    return [library_name(project, *one) for one in (Located(source, node), *makers)]
+
+
+def maker_names(project: Codebase, source: SourceFile, node: ast.expr) -> list[str]:
+    """Return the name of each thing that may have made the value: dotted if imported, else bare."""
+    return [project.callee(*one) or names.last_name(one.node.func) for one in project.origins(source, node)]

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Generic, NamedTuple, TypeVar
 
 from tlslab.fixes.source import arguments, imports, names
-from tlslab.fixes.source.source_file import Function, Import, SourceFile, Unsuitable, own_nodes
+from tlslab.fixes.source.source_file import Function, Import, SourceFile, Unsuitable, results
 from tlslab.results.model import Frame
 
 Node = TypeVar("Node", bound=ast.AST, covariant=True)
@@ -218,10 +218,8 @@ def _mentions(source: SourceFile) -> defaultdict[str, list[ast.expr]]:
     return found
 
 
-@lru_cache(maxsize=4096)
 def _returned(function: Located[ast.AST]) -> list[Located[ast.expr]]:
-    results = (node for node in own_nodes(function.node) if isinstance(node, ast.Return | ast.Yield))
-    return [Located(function.source, node.value) for node in results if node.value]
+    return [Located(function.source, value) for value in results(function.node)]
 
 
 def _ascii(text: str) -> str:

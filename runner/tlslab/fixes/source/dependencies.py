@@ -13,6 +13,11 @@ _OF_THE_REQUEST = ("flask", "quart", "bottle", "flask_login", "cherrypy")
 _REQUEST_OBJECTS = ("request", "g", "session", "current_user")
 
 
+def on_caller(project: Codebase, source: SourceFile, nodes: Sequence[ast.AST]) -> set[str]:
+    """Return all that the nodes read which may differ by caller."""
+    return on_parameters(project, source, nodes) | on_surroundings(project, source, nodes)
+
+
 def on_parameters(project: Codebase, source: SourceFile, nodes: Sequence[ast.AST]) -> set[str]:
     """Return the parameters that the nodes read, with their attributes, but those that never vary."""
     found = set()
@@ -68,7 +73,7 @@ def sources_of(source: SourceFile, binder: ast.Name) -> Iterator[ast.AST]:
 def _changes(step: ast.stmt, use: ast.Name) -> bool:
     match step:
         case ast.Assign(targets=[target, *_]) | ast.Expr(value=ast.Call(func=target)):
-            return target is not use and callees.root(target) is use
+            return target is not use and names.root(target) is use
     return False
 
 
@@ -76,8 +81,7 @@ def _path(source: SourceFile, name: ast.Name) -> str:
     """Return `user.token` for the `user` in `user.token.strip()`."""
     node: ast.AST = name
     while isinstance(outer := source.parent(node), ast.Attribute | ast.Subscript) and outer.value is node:
-        is_called = isinstance(call := source.parent(outer), ast.Call) and call.func is outer
-        if is_called or isinstance(outer, ast.Subscript):
+        if names.call_of(source, outer) or isinstance(outer, ast.Subscript):
             break
         node = outer
     return "".join(source.of(node).split())
@@ -87,9 +91,8 @@ def _is_always_the_same(project: Codebase, source: SourceFile, parameter: ast.Na
     function = source.function(parameter)
     if not function or isinstance(source.parent(function), ast.ClassDef):
         return False
-    outers = [(file.parent(node), node) for file, node in project.references(source, function)]
-    given = project.values(source, parameter)
-    is_only_called = all(isinstance(outer, ast.Call) and outer.func is node for outer, node in outers)
+    uses, given = project.references(source, function), project.values(source, parameter)
+    is_only_called = all(names.call_of(*use) for use in uses)
     if not is_only_called or len({ast.dump(one.node) for one in given}) != 1:
         return False
     file, value = given[0]
@@ -97,7 +100,7 @@ def _is_always_the_same(project: Codebase, source: SourceFile, parameter: ast.Na
     is_fixed = all(
         isinstance(file.parent(one), ast.Assign) and file.statement(one) in file.body for one in binders
     )
-    return len(given) >= len(outers) and is_fixed and not file.find(ast.Call, value)
+    return len(given) >= len(uses) and is_fixed and not file.find(ast.Call, value)
 
 
 def _differs_by_caller(project: Codebase, source: SourceFile, name: ast.Name) -> bool:

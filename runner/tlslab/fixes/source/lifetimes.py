@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from tlslab.fixes.source import callees, names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile, own_nodes
+from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile, results
 
 _TAKES_OUT = ("get", "setdefault", "pop", "get_nowait")
 _PUTS_IN = ("setdefault", "set", "put", "put_nowait", "append")
@@ -82,9 +82,7 @@ def _of_a_call(project: Codebase, source: SourceFile, call: ast.Call) -> Iterato
 
 def _results(source: SourceFile, function: Function) -> Iterator[_Step]:
     lifetime = Lifetime.PROCESS if cache_of(function) else Lifetime.CALL
-    for node in own_nodes(function):
-        if isinstance(node, ast.Return | ast.Yield) and node.value:
-            yield Located(source, node.value), lifetime
+    return ((Located(source, value), lifetime) for value in results(function))
 
 
 def _stored_in(project: Codebase, source: SourceFile, container: ast.expr) -> Iterator[_Step]:
@@ -131,7 +129,7 @@ def _kept_as_argument(value: Located[ast.expr], all_given: list[Located[ast.expr
 def _kept_by(use: Located[ast.expr], binder: Located[ast.AST]) -> Lifetime:
     source, node = binder
     if isinstance(node, ast.Attribute):
-        return Lifetime.INSTANCE if names.last_name(callees.root(node)) == "self" else Lifetime.PROCESS
+        return Lifetime.INSTANCE if names.last_name(names.root(node)) == "self" else Lifetime.PROCESS
     home = names.scope(source, node)
     is_global = node in names.bindings(source, names.bound_name(node) or "", source.tree)
     if use.source is not source or isinstance(home, ast.ClassDef):

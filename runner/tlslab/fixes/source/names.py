@@ -109,12 +109,30 @@ def last_name(node: ast.AST) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
+def root(node: ast.expr) -> ast.expr:
+    """Return `a` for `a.b[c].d`."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node
+
+
+def call_of(source: SourceFile, node: ast.AST) -> ast.Call | None:
+    """Return the call in which the node is what is called."""
+    parent = source.parent(node)
+    return parent if isinstance(parent, ast.Call) and parent.func is node else None
+
+
 def package(dotted: str) -> str:
     return dotted.partition(".")[0]
 
 
 def member(dotted: str) -> str:
     return dotted.rpartition(".")[2]
+
+
+def is_under(dotted: str, prefixes: Collection[str]) -> bool:
+    """Check that a dotted name is one of the prefixes, or a name inside one."""
+    return any(f"{dotted}.".startswith(f"{prefix}.") for prefix in prefixes)
 
 
 def assigned(source: SourceFile, target: ast.AST) -> ast.expr | None:

@@ -7,7 +7,7 @@ import re
 import tokenize
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from tlslab.fixes.source.syntax import MaskedText
@@ -17,6 +17,8 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Import = ast.Import | ast.ImportFrom
 With = ast.With | ast.AsyncWith
 Loop = ast.For | ast.AsyncFor | ast.While
+Exit = ast.Return | ast.Raise | ast.Continue | ast.Break
+Wait = ast.Await | ast.Yield | ast.YieldFrom
 Node = TypeVar("Node", bound=ast.AST)
 
 _FILE_HEADER = re.compile(r"#!|#.*?coding[:=]")
@@ -210,6 +212,17 @@ def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
         yield child
         if not isinstance(child, Function | ast.Lambda | ast.ClassDef):
             yield from own_nodes(child)
+
+
+@lru_cache(maxsize=50_000)
+def is_generator(function: ast.AST) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
+
+
+@lru_cache(maxsize=50_000)
+def results(function: ast.AST) -> list[ast.expr]:
+    """Return what the function returns or yields."""
+    return [one.value for one in own_nodes(function) if isinstance(one, ast.Return | ast.Yield) and one.value]
 
 
 def _tabs_expanded(line: str) -> str:

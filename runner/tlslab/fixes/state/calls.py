@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from tlslab.fixes.source import names
+from tlslab.fixes.source.callees import imported_from
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Comprehension, Function, SourceFile, own_nodes
+from tlslab.fixes.source.source_file import Comprehension, Function, SourceFile, is_generator
 
 Defined = Located[Function]
 _remembered = lru_cache(maxsize=50_000)
@@ -31,13 +32,10 @@ def definitions(project: Codebase, source: SourceFile, node: ast.AST) -> list[Lo
     """Return what binds a name or an attribute, also where a package only imports it from its modules."""
     found, reached = [], project.binders(source, node)
     for binder in reached:
-        if not isinstance(binder.node, ast.alias):
+        if isinstance(binder.node, ast.alias):
+            reached += [one for one in imported_from(project, binder) if one not in reached]
+        else:
             found.append(binder)
-            continue
-        module, _, member = names.imported(binder.source, binder.node).rpartition(".")
-        if module and (other := project.module(module, binder.source)):
-            further = (Located(other, one) for one in names.bindings(other, member, other.tree))
-            reached += [one for one in further if one not in reached]
     return found
 
 
@@ -112,17 +110,6 @@ def is_coroutine(source: SourceFile, function: Function) -> bool:
 
 
 @_remembered
-def is_generator(function: Function) -> bool:
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(function))
-
-
-@_remembered
-def results(function: Function) -> list[ast.expr]:
-    """Return what the function returns or yields."""
-    return [one.value for one in own_nodes(function) if isinstance(one, ast.Return | ast.Yield) and one.value]
-
-
-@_remembered
 def wrappers(project: Codebase, source: SourceFile, function: Function) -> list[Defined]:
     """Return the functions that the user's own decorators put around this one, the outermost first."""
     found = []
@@ -182,7 +169,7 @@ def reached_from(project: Codebase, source: SourceFile, code: ast.AST) -> list[L
     found: list[Located[ast.AST]] = [Located(source, code)]
     for other, part in found:
         for node in filter(names.is_read, ast.walk(part)):
-            is_called = node is code or getattr(other.parent(node), "func", None) is node
+            is_called = node is code or names.call_of(other, node)
             for one in callees(project, other, node):
                 if one not in found and (is_called or is_property(*one) or is_argument(other, node)):
                     found += [one, *(outer for outer in wrappers(project, *one) if outer not in found)]

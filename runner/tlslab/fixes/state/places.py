@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Function, SourceFile, own_nodes
+from tlslab.fixes.source.source_file import Function, SourceFile, own_nodes, results
 from tlslab.fixes.state import calls, tasks
 
 Place = tuple[str, ...]
@@ -159,7 +159,7 @@ class SharedPlaces:
     def _of_call(self, source: SourceFile, call: ast.Call, task: Activation) -> Iterator[Place]:
         project, name = self._project, names.last_name(call.func)
         if functions := calls.callees(project, source, call.func):
-            for function in (one for one in functions[:3] if calls.results(one.node)):
+            for function in (one for one in functions[:3] if results(one.node)):
                 given = self.given(source, call.func, call.args, call.keywords, function, task)
                 yield from self._returned(function, Activation(task.functions, {**task.given, **given}))
         elif name == "type" and call.args:
@@ -182,7 +182,7 @@ class SharedPlaces:
         source, node = function
         if calls.is_cached(source, node):
             yield source.name, node.name, "()"
-        for value in calls.results(node):
+        for value in results(node):
             yield from self.of(source, value, task)
 
     def given(
@@ -227,16 +227,16 @@ class SharedPlaces:
         if parameter.arg != "self":
             return function.node.name in ("__init__", "initialize")
         named = self._project.mentions_of(owner.name)
-        return any(getattr(other.parent(node), "func", None) is node for other, node in named)
+        return any(names.call_of(*site) for site in named)
 
     def _from_site(self, site: Located[ast.expr], function: calls.Defined, parameter: ast.arg) -> Places:
         source, value = site.source, tasks.argument_at(site, function, parameter)
         if value is None:
             return _NONE
-        places, name = self.of(source, value, Activation()), tasks.variable_of(value)
-        if not (
-            name and (function.node.name == "__init__" or tasks.starts_a_task(self._project, site, function))
-        ):
+        places, name = self.of(source, value, Activation()), names.root(value)
+        if not isinstance(name, ast.Name):
+            return places
+        if not (function.node.name == "__init__" or tasks.starts_a_task(self._project, site, function)):
             return places
         if tasks.is_new_each_time(site, name):
             return _NONE

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile
+from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile, Wait
 from tlslab.fixes.state import calls, threads
 
 
@@ -17,7 +17,7 @@ def starts_a_task(project: Codebase, site: Located[ast.expr], function: calls.De
         return True
     if call.func is not mention:
         return not threads.handover(project, source, call)
-    is_awaited = isinstance(source.parent(call), ast.Await | ast.Yield | ast.YieldFrom)
+    is_awaited = isinstance(source.parent(call), Wait)
     in_lambda = isinstance(names.scope(source, call), ast.Lambda)
     return in_lambda or (calls.is_coroutine(*function) and not is_awaited)
 
@@ -65,13 +65,6 @@ def default_of(function: Function, parameter: ast.arg) -> ast.expr | None:
     ordered = [*signature.posonlyargs, *signature.args]
     pairs = [*zip(ordered[::-1], signature.defaults[::-1], strict=False)]
     return dict([*pairs, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)]).get(parameter)
-
-
-def variable_of(value: ast.expr) -> ast.Name | None:
-    """Return the name that a chain of attributes and items starts with."""
-    while isinstance(value, ast.Attribute | ast.Subscript):
-        value = value.value
-    return value if isinstance(value, ast.Name) else None
 
 
 def is_new_each_time(site: Located[ast.expr], name: ast.Name) -> bool:

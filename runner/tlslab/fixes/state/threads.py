@@ -83,7 +83,7 @@ def _ties(
 ) -> Iterator[str]:
     source, node = site
     name = names.qualified(source, node)
-    is_called = getattr(source.parent(node), "func", None) is node
+    is_called = names.call_of(source, node)
     if is_called and names.package(name) in (*SCHEDULERS, "signal") and not _FROM_ANY_THREAD.fullmatch(name):
         yield f"{name} at {site} works only in the scheduler's own thread"
     if _REQUEST_PROXIES.fullmatch(name) and not keeps_context:

@@ -7,7 +7,16 @@ from dataclasses import replace
 
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile, With
+from tlslab.fixes.source.source_file import (
+    Comprehension,
+    Exit,
+    Function,
+    Loop,
+    SourceFile,
+    Wait,
+    With,
+    is_generator,
+)
 from tlslab.fixes.state import calls, effects, held_locks, threads
 from tlslab.fixes.state.places import Activation
 from tlslab.fixes.state.step_log import At, StepLog, Switches
@@ -18,8 +27,6 @@ _MOST_DEPTH = 4
 _MOST_CALLS = 200
 _MOST_CALLS_IN_ALL = 2000
 _MOST_CALLEES = 3
-_Exit = ast.Return | ast.Raise | ast.Continue | ast.Break
-_Wait = ast.Await | ast.Yield | ast.YieldFrom
 _Inner = Callable[[Scope], None]
 
 
@@ -104,7 +111,7 @@ class Tracer:
         self._block(node.orelse, _branch(at, number, False))
         if not any(isinstance(one, ast.Eq | ast.NotEq) for one in ast.walk(node.test)):
             self._log.fill(test, body)
-        return _branch(at, number, False) if isinstance(node.body[-1], _Exit) else at
+        return _branch(at, number, False) if isinstance(node.body[-1], Exit) else at
 
     def _visit(self, node: ast.AST, at: At) -> None:
         match node:
@@ -127,7 +134,7 @@ class Tracer:
                 self._log.read(node, at)
             case _ if not isinstance(node, Function | ast.ClassDef | ast.Lambda):
                 self._parts(node, at)
-        if node in self._switches.points and not isinstance(node, ast.Call | _Wait | With | Loop):
+        if node in self._switches.points and not isinstance(node, ast.Call | Wait | With | Loop):
             self._log.switch(node, at)
 
     def _parts(self, node: ast.AST, at: At) -> None:
@@ -168,7 +175,7 @@ class Tracer:
             self._inside(target, at)
             self._log.write(target, first, at)
 
-    def _await(self, node: _Wait, at: At) -> None:
+    def _await(self, node: Wait, at: At) -> None:
         """Visit an await or a yield. Awaiting the user's coroutine switches only where that does."""
         value, function = node.value, at.source.function(node)
         if value:
@@ -197,7 +204,7 @@ class Tracer:
         if (
             isinstance(manager, ast.Call)
             and (found := self._callees(manager, at))
-            and calls.is_generator(found[0].node)
+            and is_generator(found[0].node)
         ):
             self._run(found[0], manager.func, manager.args, manager.keywords, at, block)
             block(at.scope)
@@ -230,7 +237,7 @@ class Tracer:
         self._inside(called.value if isinstance(called, ast.Attribute) else called, at)
         for value in (*args, *(one.value for one in keywords)):
             self._visit(value, at._replace(scope=replace(at.scope, is_logged=is_logged)))
-        waits = [parent] if isinstance(parent := source.parent(call), _Wait) else []
+        waits = [parent] if isinstance(parent := source.parent(call), Wait) else []
         if handed:
             self._hand_over(call, handed, at)
         elif inner := self._calls_inner(call, at):
@@ -270,7 +277,7 @@ class Tracer:
         self._enter(function, Activation(at.task.functions, {**at.task.given, **given}), at.scope, block)
 
 
-def _made_earlier(source: SourceFile, node: _Wait) -> ast.Call | None:
+def _made_earlier(source: SourceFile, node: Wait) -> ast.Call | None:
     """Return the call whose coroutine is awaited through a variable or `wait_for`, which starts no task."""
     value = node.value if isinstance(node, ast.Await) else None
     if isinstance(value, ast.Name):

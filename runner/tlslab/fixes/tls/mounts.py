@@ -21,7 +21,7 @@ def on(run: FaultyRun, session: CallSite) -> list[CallSite]:
         if node.attr in ("mount", "adapters", "get_adapter") and _may_be_of(
             project, Located(source, node), session
         ):
-            call = call_sites.call_of(source, node)
+            call = names.call_of(source, node)
             if node.attr != "mount" or not call or len(call.args) != 2:
                 raise Unsuitable(f"{source.place(node)} may change the adapters of the session of {session}")
             found.append(Located(source, call))
