@@ -10,7 +10,7 @@ from tlslab.analysis.faults import is_minor, place_of, waits_of
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.fixes.cautions.green_calls import GreenCalls
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import blocking_code, call_sites
+from tlslab.fixes.edits import blocking_code, call_sites, monkey_patches
 from tlslab.fixes.edits.faulty_run import package_of
 from tlslab.fixes.source import line_changes, names
 from tlslab.fixes.source.codebase import Codebase, Located, Position
@@ -32,7 +32,7 @@ class NewSwitches:
             for found in cure.before.findings(Blocking)
             if place_of(found) not in left or is_minor(left[place_of(found)], found)
         ]
-        self._on_hubs = [found for found in self._removed if found.scheduler in blocking_code.GREEN]
+        self._on_hubs = [found for found in self._removed if found.scheduler in monkey_patches.GREEN]
         self._stacks = [self._old.positions(found.stack) for found in self._removed]
         self._hunks = {
             name: line_changes.hunks(self._old.sources.get(name), source)

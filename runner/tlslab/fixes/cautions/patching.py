@@ -47,7 +47,7 @@ def _lost_conditions(before: Codebase, after: Codebase) -> Iterator[str]:
 
 
 def _library(site: CallSite) -> str:
-    return names.package(names.qualified(site.source, site.node.func).lstrip("."))
+    return names.package(monkey_patches.name_of(site).lstrip("."))
 
 
 def _guards(project: Codebase, site: Located[ast.AST], depth: int = 0) -> list[_Guard]:
@@ -100,7 +100,9 @@ def _is_a_test(source: SourceFile) -> bool:
 def _patches_on_import(source: SourceFile) -> ast.AST | None:
     """Return a patch by gevent or eventlet that runs whenever the file is imported."""
     found: list[ast.AST] = [
-        call for call in names.patch_calls(source) if _library(Located(source, call)) in hoisting.GREEN
+        call
+        for call in names.patch_calls(source)
+        if _library(Located(source, call)) in monkey_patches.PATCHERS
     ]
     found += [
         node for node in source.body if isinstance(node, Import) and "grequests" in imports.modules_of(node)
@@ -150,7 +152,9 @@ def _depends_on_set_up(source: SourceFile, node: ast.AST) -> bool:
     """Check for an import of more than the standard library or the patcher, or a read of the environment."""
     if isinstance(node, ast.alias):
         module = names.imported(source, node)
-        return not (imports.is_standard(module) or names.package(module) in (*hoisting.GREEN, "dotenv"))
+        return not (
+            imports.is_standard(module) or names.package(module) in (*monkey_patches.PATCHERS, "dotenv")
+        )
     reads = (names.qualified(source, one) for one in ast.walk(node))
     return not hoisting.is_setting(source, node) and any(
         name in ("os.environ", "os.getenv") for name in reads

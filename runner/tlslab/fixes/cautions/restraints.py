@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import lru_cache
 
-from tlslab.fixes.edits import call_sites, known_pools
+from tlslab.fixes.edits import call_sites, known_pools, responses
 from tlslab.fixes.source import amounts, arguments, names
 from tlslab.fixes.source.amounts import Amount
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
@@ -30,8 +30,7 @@ _WORDS = {
     "|max_(clients|tasks|jobs|requests|at_once)|total_tokens|semaphore",
 }
 _SWITCHES = {
-    "stream": True,
-    "preload_content": False,
+    **responses.STREAMING,
     "pool_block": True,
     "block": True,
     "force_close": True,

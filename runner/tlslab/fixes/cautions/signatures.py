@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.source import callees, counterparts, names
+from tlslab.fixes.source import arguments, callees, counterparts, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile, is_generator
 
@@ -56,7 +56,7 @@ def _is_compatible(old: Function, new: Function) -> bool:
 
 def _fits(call: ast.Call, old: Function, new: Function, skipped: int) -> bool:
     """Check that one call's arguments reach the same parameters. `skipped` is 1 for a method's `self`."""
-    if any(isinstance(one, ast.Starred) for one in call.args) or any(not one.arg for one in call.keywords):
+    if not arguments.are_written_out(call):
         return False
     count, keywords = len(call.args) + skipped, {one.arg for one in call.keywords}
     was, now = _positional(old)[:count], _positional(new)[:count]
@@ -127,10 +127,7 @@ def _is_broken(project: Codebase, site: Located[ast.expr], old: Function, new: L
         return True
     is_method = isinstance(new.source.parent(new.node), ast.ClassDef)
     skipped = int(is_method and "staticmethod" not in map(names.last_name, new.node.decorator_list))
-    is_starred = any(isinstance(one, ast.Starred) for one in call.args) or None in (
-        k.arg for k in call.keywords
-    )
-    if is_method and not is_starred and not _fits(call, old, old, skipped):
+    if is_method and arguments.are_written_out(call) and not _fits(call, old, old, skipped):
         return False  # it is another class's method of this name
     return _kind(old) != _kind(new.node) or not _fits(call, old, new.node, skipped)
 

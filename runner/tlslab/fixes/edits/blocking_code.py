@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.fixes.edits import call_sites, monkey_patches, nested_function, thread_checks
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
+from tlslab.fixes.edits.monkey_patches import GREEN
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Position
@@ -18,7 +19,6 @@ from tlslab.fixes.source.source_file import (
     is_generator,
 )
 
-GREEN = thread_checks.GREEN
 _HANDLER_METHODS = ("get", "post", "put", "patch", "delete", "head", "prepare")
 _CONSUMERS = re.compile(r"list|tuple|set|dict|sorted|sum|min|max|any|all|join|extend|next")
 _SPAWNS = re.compile(r"spawn(_n)?|i?map(_unordered)?")
@@ -147,7 +147,7 @@ def only_waits(project: Codebase, position: Position, node: ast.AST) -> bool:
     made = [names.qualified(position.source, node.func), *map(package_of, position.below[:1])]
     if isinstance(node.func, ast.Attribute):
         made += project.origin_names(position.source, node.func.value)
-    return any(names.package(name) in (*GREEN, "grequests") for name in made)
+    return any(names.package(name) in monkey_patches.PATCHERS for name in made)
 
 
 def _coroutine_style(run: FaultyRun, position: Position, scheduler: str) -> str | None:

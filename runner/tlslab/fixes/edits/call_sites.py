@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tlslab.analysis.made import Making
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
-from tlslab.fixes.source import names
+from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located, Position
 from tlslab.fixes.source.source_file import Comprehension, Function, Loop, SourceFile
 from tlslab.results.model import Frame
@@ -93,7 +93,7 @@ def objects(project: Codebase, stack: Sequence[Frame]) -> Iterator[CallSite]:
         parts: list[ast.expr] = []
         if isinstance(node, ast.Call):
             yield Located(source, node)
-            parts = [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+            parts = [node.func, *arguments.values(node)]
         if statement is not None:
             parts += _own_expressions(source, statement)
         for part in parts:

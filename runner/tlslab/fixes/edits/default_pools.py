@@ -2,7 +2,7 @@
 
 import ast
 
-from tlslab.fixes.edits import call_sites, known_pools
+from tlslab.fixes.edits import call_sites, known_pools, offloading
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.source import arguments, definitions, imports, names
@@ -75,18 +75,17 @@ def _asyncio(run: FaultyRun, calls: list[CallSite], size: int, drafts: Drafts) -
     to_thread = _of_kind(run, calls, "asyncio.to_thread")
     in_executor = [site for site in calls if _is_in_the_default_executor(site.node)]
 
-    def executor(draft: Draft, at: ast.AST) -> str:
-        pool = imports.refer(draft, "concurrent.futures", "ThreadPoolExecutor", at, bare=True)
-        return f"{pool}(max_workers={size})"
-
     def shared_executor(site: CallSite) -> str:
-        draft, before = drafts[site.source], definitions.anchor(*site)
-        return definitions.constant(draft, before, executor(draft, before), "executor", "thread_pool")
+        return offloading.executor(drafts[site.source], definitions.anchor(*site), size)
 
     if to_thread and (start := _start(run, calls)):
         draft = drafts[start.source]
         loop = imports.refer(draft, "asyncio", "get_running_loop", start.node)
-        _run_at(draft, start.node, f"{loop}().set_default_executor({executor(draft, start.node)})")
+        _run_at(
+            draft,
+            start.node,
+            f"{loop}().set_default_executor({offloading.new_executor(draft, start.node, size)})",
+        )
         return
     for site in in_executor:
         drafts[site.source].replace(site.node.args[0], shared_executor(site))

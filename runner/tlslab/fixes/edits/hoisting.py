@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection
 
+from tlslab.fixes.edits import monkey_patches
 from tlslab.fixes.source import definitions, imports, names
 from tlslab.fixes.source.definitions import Assignment
 from tlslab.fixes.source.draft import Draft, dedented, indented, moved_text
@@ -10,7 +11,6 @@ from tlslab.fixes.source.source_file import Function, Import, Loop, SourceFile, 
 
 # Importing these binds nothing that a patch replaces.
 _HARMLESS = {"os", "sys", "platform", "warnings", "dotenv"}
-GREEN = ("gevent", "eventlet", "grequests")
 _SETTINGS = ("os.environ", "os.putenv", "os.chdir", "sys.path", "site.addsitedir", "warnings.", "dotenv.")
 _Conditions = list[tuple[ast.expr, bool]]
 
@@ -140,7 +140,7 @@ def is_setting(source: SourceFile, node: ast.AST) -> bool:
 def _settings_for(source: SourceFile, patch: ast.stmt, libraries: set[str]) -> list[ast.AST]:
     """Return the earlier settings that the patching library may read as it loads."""
     earlier = source.body[: source.top_index(patch)]
-    words = [*libraries, *([] if libraries & set(GREEN) else ["sys.path"])]
+    words = [*libraries, *([] if libraries & set(monkey_patches.PATCHERS) else ["sys.path"])]
     settings = (node for node in earlier if is_setting(source, node))
     return [node for node in settings if any(word and word in source.of(node).lower() for word in words)]
 

@@ -2,12 +2,12 @@
 
 import ast
 
+from tlslab.analysis.behaviour.items import IDEMPOTENT
 from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.source import arguments, callees, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
 
-IDEMPOTENT = frozenset(("GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"))
 _TAKE_A_METHOD = ("request", "stream", "putrequest", "request_encode_body")
 _MOST_VALUES = 50
 
@@ -66,7 +66,7 @@ def _is_a_method(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
 def are_idempotent(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
     """Check that the expression is a method, or a list of them, that is surely safe to repeat."""
     texts = _texts(project, source, node)
-    return bool(texts) and IDEMPOTENT.issuperset(texts)
+    return bool(texts) and all(text in IDEMPOTENT for text in texts)
 
 
 def _texts(project: Codebase, source: SourceFile, node: ast.expr) -> list[str]:

@@ -34,7 +34,7 @@ _CLIENTS = frozenset(
 VERBS = ("get", "post", "put", "patch", "delete", "head", "options", "request", "stream")
 _SETS_UP = re.compile(r"mount|setopt|(load|set|add|register)(_\w+)?")
 _CHANGES_A_PART = ("update", "append", "pop", "clear", "setdefault")
-_CLOSES = ("close", "aclose", "clear")
+CLOSES = ("close", "aclose", "clear")
 _VARYING = ("time", "datetime", "uuid", "random", "secrets")
 
 
@@ -146,7 +146,7 @@ def _role(source: SourceFile, use: ast.expr) -> str:
     method = names.last_name(node)
     if _SETS_UP.fullmatch(method) or (depth > 1 and method in _CHANGES_A_PART):
         return "setup"
-    return "close" if method in _CLOSES else ""
+    return "close" if method in CLOSES else ""
 
 
 def setup_steps(made: Instance, allowed: Sequence[ast.AST] = ()) -> list[ast.stmt]:

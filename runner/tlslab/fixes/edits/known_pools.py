@@ -118,7 +118,7 @@ def used_by(project: Codebase, stack: Sequence[Frame]) -> list[CallSite]:
     found = list(dict.fromkeys(call_sites.objects(project, stack)))
     for site in found:
         source, call = site
-        given = [*call.args, *(one.value for one in call.keywords), getattr(call.func, "value", call.func)]
+        given = [*arguments.values(call), getattr(call.func, "value", call.func)]
         more = [made for value in given for made in project.origins(source, value)]
         more += mounted_on(project, site) if call_sites.kind(project, site) in SESSIONS else []
         found += [one for one in dict.fromkeys(more) if one not in found]

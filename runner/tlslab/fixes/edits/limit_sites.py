@@ -91,7 +91,7 @@ def _own_constructor(project: Codebase, site: CallSite) -> Function | None:
 def _can_take(project: Codebase, site: CallSite, keyword: str) -> bool:
     """Check that the call surely lacks this argument, and would pass it on to the library."""
     call = site.node
-    if arguments.keywords(call, keyword, None) or any(isinstance(one, ast.Starred) for one in call.args):
+    if arguments.keyword(call, keyword) or not arguments.are_written_out(call):
         return False
     constructor = _own_constructor(project, site)
     sets_it = any(keyword in source.of(own) for source, own in project.classes(*site))
@@ -161,7 +161,7 @@ def _semaphore_of(project: Codebase, literal: Located[ast.Constant]) -> CallSite
     for site in project.calls():
         source, call = site
         if _TAKES_TURNS.search(names.last_name(call.func)):
-            given = [*call.args, *(one.value for one in call.keywords)]
+            given = arguments.values(call)
             if any(literal in amounts.of(project, source, value).literals for value in given):
                 return site
     return None

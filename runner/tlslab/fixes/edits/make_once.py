@@ -6,7 +6,7 @@ A constant would be made at import: before the settings are read, and perhaps be
 import ast
 from collections.abc import Sequence
 
-from tlslab.fixes.edits import call_sites, fixed_values, instances
+from tlslab.fixes.edits import call_sites, fixed_values, fork_hooks, instances
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.instances import Instance
 from tlslab.fixes.edits.offers import Drafts
@@ -21,8 +21,6 @@ CHANGES_A_CONTEXT = (
     *("cert", "cert_file", "key_file", "client_cert", "cert_reqs", "validate_cert", "check_hostname"),
     *("assert_hostname", "assert_fingerprint", "ca_cert_dir", "ca_cert_data"),
 )
-_FORKING = ("gunicorn", "uwsgi", "billiard", "celery", "rq", "multiprocessing.popen_fork")
-_FORKS = ("os.fork", "multiprocessing", "concurrent.futures.ProcessPoolExecutor")
 _MOST_KEPT = 32
 _MOST_STEPS = 6
 
@@ -42,26 +40,6 @@ def getter(run: FaultyRun, draft: Draft, before: ast.stmt, wish: str, body: str,
     return draft.defined[key]
 
 
-def forget_in_forks(run: FaultyRun, draft: Draft, before: ast.stmt, method: str) -> None:
-    """Have a forked child call the method that drops the shared connections, if the program may fork."""
-    imported = [names.imported(*alias) for alias in run.project.find(ast.alias)]
-    used = [*imported, *(run.project.callee(*site) for site in run.project.calls())]
-    forks = any(map(run.uses, _FORKING)) or any(name.startswith((*_FORKS, *_FORKING)) for name in used)
-    if not forks or method in draft.defined:
-        return
-    if run.python < (3, 7):
-        raise Unsuitable("a forked process would use its parent's connections, and no hook runs at a fork")
-    draft.defined[method] = method
-    register = imports.refer(draft, "os", "register_at_fork", before)
-    module, step = register.rpartition(".")[0], draft.source.indent_step
-    text = f"{register}(after_in_child={method})"
-    if module:
-        text = f"if hasattr({module}, {draft.source.quoted('register_at_fork')}):\n{step}{text}"
-    definitions.define(
-        draft, before, f"# A forked process must not use the connections of its parent.\n{text}"
-    )
-
-
 def check_shareable(run: FaultyRun, repeat: Repeat) -> None:
     """Refuse unless the object is made in the same way for every caller, and nothing changes it later."""
     project, source, made = run.project, repeat.source, instances.instance(*repeat.site)
@@ -72,8 +50,7 @@ def check_shareable(run: FaultyRun, repeat: Repeat) -> None:
     assigned = [name for step in steps for name in source.find(ast.Name, step) if not names.is_read(name)]
     for part in [made.call, *steps]:
         fixed_values.check(project, source, part, [*assigned, *made.targets])
-    if not repeat.has_plain_import:
-        raise Unsuitable(f"what {repeat.site} calls is not imported at the top of the module")
+    repeat.refuse_without_plain_import()
     uses = [use for use in made.uses if source.statement(use) not in steps]
     if steps and uses and source.start(uses[0]) < source.start(steps[-1]):
         raise Unsuitable(f"{source.place(steps[-1])} changes the object after it has been used")
@@ -147,7 +124,7 @@ def share(run: FaultyRun, repeat: Repeat, drafts: Drafts, more: str = "") -> Non
         for step in gone:
             draft.remove(step)
     if repeat.kind not in instances.CONTEXTS:
-        forget_in_forks(run, draft, before, f"{name}.cache_clear")
+        fork_hooks.add(run, draft, before, f"{name}.cache_clear")
 
 
 def _are_only_for(made: Instance, steps: Sequence[ast.stmt]) -> bool:

@@ -8,6 +8,8 @@ from tlslab.fixes.source import imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase
 from tlslab.fixes.source.source_file import Import
 
+GREEN = ("gevent", "eventlet")
+PATCHERS = (*GREEN, "grequests")
 PATCH_ALL = ("gevent.monkey.patch_all", "eventlet.monkey_patch", "eventlet.patcher.monkey_patch")
 MODULES = frozenset(
     {"socket", "ssl", "dns", "select", "time", "thread", "os", "subprocess", "signal", "queue"}
@@ -28,21 +30,21 @@ def calls_in(project: Codebase) -> list[CallSite]:
     return [
         site
         for site in project.patch_calls()
-        if _name(site) in PATCH_ALL or _name(site).startswith("gevent.monkey.")
+        if name_of(site) in PATCH_ALL or name_of(site).startswith("gevent.monkey.")
     ]
 
 
-def _name(site: CallSite) -> str:
+def name_of(site: CallSite) -> str:
     return names.qualified(site.source, site.node.func)
 
 
 def modules_of(site: CallSite) -> frozenset[str]:
     """Return the modules that a call is sure to patch."""
-    if _name(site) not in PATCH_ALL:
-        return MODULES & {names.member(_name(site)).removeprefix("patch_")}
+    if name_of(site) not in PATCH_ALL:
+        return MODULES & {names.member(name_of(site)).removeprefix("patch_")}
     on = {one.arg for one in site.node.keywords if isinstance(one.value, ast.Constant) and one.value.value}
     off = {one.arg for one in site.node.keywords} - on
-    if not _name(site).startswith("eventlet"):
+    if not name_of(site).startswith("eventlet"):
         return MODULES - off
     on |= _SOCKETS if "socket" in on else set()
     off |= _SOCKETS if "socket" in off else set()

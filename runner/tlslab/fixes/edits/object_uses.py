@@ -5,14 +5,13 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from tlslab.fixes.edits import call_sites
+from tlslab.fixes.edits import call_sites, instances
 from tlslab.fixes.source import arguments, callees, counterparts, lifetimes, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.lifetimes import Lifetime
 from tlslab.fixes.source.source_file import SourceFile
 
 _SETS_UP = re.compile(r"mount|setopt|update|setdefault|append|(load|set|add|register)(_\w+)?")
-_CLOSES = ("close", "aclose", "clear")
 _SEND_BY_THEMSELVES = re.compile(r"(requests|httpx|aiohttp|urllib3|urllib2|urllib\.request)\.[a-z]+")
 
 
@@ -62,7 +61,7 @@ def _through_a_member(project: Codebase, source: SourceFile, node: ast.expr) -> 
     if _SEND_BY_THEMSELVES.fullmatch(dotted := names.qualified(source, node)):
         yield Use(site, f".{names.member(dotted)}", {}, subject=subject)
     given, action, part = _given(source, node), "", node
-    if given is None and (names.last_name(node) in _CLOSES or not isinstance(outer, ast.Call)):
+    if given is None and (names.last_name(node) in instances.CLOSES or not isinstance(outer, ast.Call)):
         return
     while isinstance(part, ast.Attribute | ast.Subscript):
         action, part = (f".{part.attr}" if isinstance(part, ast.Attribute) else "[]") + action, part.value
@@ -76,7 +75,7 @@ def _given(source: SourceFile, node: ast.expr) -> tuple[ast.expr, ...] | None:
     if value := names.assigned(source, node):
         return (value,)
     if isinstance(outer, ast.Call) and outer.func is node and _SETS_UP.fullmatch(names.last_name(node)):
-        return *outer.args, *(keyword.value for keyword in outer.keywords)
+        return tuple(arguments.values(outer))
     return None
 
 

@@ -89,9 +89,16 @@ def loop_getter(python: tuple[int, ...]) -> str:
     return "get_running_loop" if python >= (3, 7) else "get_event_loop"
 
 
+def new_executor(draft: Draft, at: ast.AST, threads: int) -> str:
+    pool = imports.refer(draft, "concurrent.futures", "ThreadPoolExecutor", at, bare=True)
+    return f"{pool}(max_workers={threads})"
+
+
 def executor(draft: Draft, before: ast.stmt, threads: int) -> str:
-    pool = imports.refer(draft, "concurrent.futures", "ThreadPoolExecutor", before, bare=True)
-    return definitions.constant(draft, before, f"{pool}(max_workers={threads})", "executor", "thread_pool")
+    """Return the name of the module's executor with so many threads."""
+    return definitions.constant(
+        draft, before, new_executor(draft, before, threads), "executor", "thread_pool"
+    )
 
 
 def _loop(draft: Draft, node: ast.AST, getter: str) -> str:

@@ -2,12 +2,10 @@
 
 import ast
 
-from tlslab.fixes.edits import make_once
+from tlslab.fixes.edits import fork_hooks, known_pools
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.source import definitions, imports
 from tlslab.fixes.source.draft import Draft
-
-DEFAULT_SIZE = 10
 
 _ADAPTER_CLASS = '''\
 class {name}({base}):
@@ -38,12 +36,12 @@ class Helpers:
 
     def adapter(self) -> str:
         """Return the class of the adapters that share the pool."""
-        base = imports.refer(self._draft, "requests.adapters", "HTTPAdapter", self._before, bare=True)
+        base = known_pools.adapter_class(self._draft, self._before)
         sizes = f"pool_maxsize={self._size}"
-        if self._size > DEFAULT_SIZE and self._run.version("urllib3") < (2,):
+        if self._size > known_pools.SESSION_KEEPS and self._run.version("urllib3") < (2,):
             sizes = f"pool_connections={self._size}, {sizes}"  # it closes a host's pool even while in use
         name = self._defined("PooledAdapter", _ADAPTER_CLASS, base=base, sizes=sizes)
-        make_once.forget_in_forks(self._run, self._draft, self._before, f"{name}.pool.clear")
+        fork_hooks.add(self._run, self._draft, self._before, f"{name}.pool.clear")
         return name
 
     def mounting(self) -> str:

@@ -26,7 +26,9 @@ def steps_to_repeat(project: Codebase, made: Instance) -> list[ast.stmt]:
     return steps
 
 
-def shown_by(project: Codebase, made: Instance, stacks: list[list[Frame]]) -> bool:
-    """Check that a line on one of the stacks used the client."""
-    site = Located(made.source, made.call)
-    return any(site in call_sites.objects(project, stack) for stack in stacks)
+def shown_by(
+    project: Codebase, clients: list[tuple[Instance, str]], stacks: list[list[Frame]]
+) -> list[tuple[Instance, str]]:
+    """Return those of the clients, with their kinds, that a line on one of the stacks used."""
+    used = {site for stack in stacks for site in call_sites.objects(project, stack)} if clients else set()
+    return [(made, kind) for made, kind in clients if Located(made.source, made.call) in used]

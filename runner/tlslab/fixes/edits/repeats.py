@@ -34,8 +34,7 @@ class Repeat:
 
     def refuse_with(self, keywords: Collection[str]) -> None:
         """Refuse if the call has one of these arguments, or arguments that cannot be read."""
-        starred = [one for one in self.call.args if isinstance(one, ast.Starred)]
-        if starred or arguments.keywords(self.call, None):
+        if not arguments.are_written_out(self.call):
             raise Unsuitable(f"the arguments at {self.site} are not written out")
         given = [*(one.arg for one in self.call.keywords), *self.making.arguments]
         if name := next((one for one in given if one in keywords), None):
@@ -44,6 +43,10 @@ class Repeat:
     def refuse_if_varying(self, *keywords: str) -> None:
         if varying := sorted(self.making.varying.intersection(keywords or self.making.varying)):
             raise Unsuitable(f"the calls at {self.site} differed in `{varying[0]}`")
+
+    def refuse_without_plain_import(self) -> None:
+        if not self.has_plain_import:
+            raise Unsuitable(f"what {self.site} calls is not imported at the top of the module")
 
     @property
     def has_plain_import(self) -> bool:

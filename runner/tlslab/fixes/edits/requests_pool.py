@@ -9,10 +9,10 @@ from functools import partial
 
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
-from tlslab.fixes.edits import fixed_values, instances, repeats
+from tlslab.fixes.edits import fixed_values, instances, known_pools, repeats
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
-from tlslab.fixes.edits.pooled_adapter import DEFAULT_SIZE, Helpers
+from tlslab.fixes.edits.pooled_adapter import Helpers
 from tlslab.fixes.edits.repeats import Repeat
 from tlslab.fixes.source import arguments, definitions, names
 from tlslab.fixes.source.codebase import Codebase, Located
@@ -65,8 +65,7 @@ def share(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
 
 def _check(run: FaultyRun, repeat: Repeat) -> None:
     making = repeat.making
-    if not repeat.has_plain_import:
-        raise Unsuitable(f"what {repeat.site} calls is not imported at the top of the module")
+    repeat.refuse_without_plain_import()
     if not _has_plain_adapters(run, repeat):
         raise Unsuitable(f"{repeat.site} has an adapter of its own kind")
     if repeat.kind == _ADAPTER:
@@ -124,7 +123,7 @@ def _check_plain(project: Codebase, repeat: Repeat) -> None:
     verb = names.member(repeat.kind)
     if names.qualified(repeat.source, repeat.call.func) not in (repeat.kind, f"requests.api.{verb}"):
         raise Unsuitable(f"{repeat.site} may call another function than {repeat.kind}")
-    if verb == "get" and any(isinstance(one, ast.Starred) for one in repeat.call.args):
+    if verb == "get" and arguments.has_starred(repeat.call):
         raise Unsuitable(f"the arguments at {repeat.site} are not written out")
     _check_not_replaced(project, verb)
 
@@ -203,7 +202,9 @@ def _mounted_on(run: FaultyRun, session: Repeat) -> list[Repeat]:
 def _size(run: FaultyRun, kept: Sequence[Repeat]) -> int:
     """Return how many connections to keep. More may be open at once, so the pool makes nobody wait."""
     asked = [one.making.arguments.get("pool_maxsize", "") for one in kept if one.kind == _ADAPTER]
-    return max(DEFAULT_SIZE, run.connections_to_keep, *(int(one) for one in asked if one.isdigit()))
+    return max(
+        known_pools.SESSION_KEEPS, run.connections_to_keep, *(int(one) for one in asked if one.isdigit())
+    )
 
 
 def _edit(helpers: Helpers, draft: Draft, repeat: Repeat) -> None:

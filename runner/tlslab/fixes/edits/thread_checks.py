@@ -4,12 +4,12 @@ import ast
 
 from tlslab.fixes.edits import locks
 from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.monkey_patches import GREEN
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Position
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable, is_generator, own_nodes
 from tlslab.fixes.state import calls, threads
 
-GREEN = ("gevent", "eventlet")
 _TORNADOS_WRAPPERS = ("tornado.web.authenticated", "tornado.web.addslash", "tornado.web.removeslash")
 # An older gevent loses the exception of a thread's function, and an older trio the caller's context.
 _FIRST_RELEASES = {

@@ -7,7 +7,7 @@ since the callers had none between them.
 import ast
 from collections.abc import Sequence
 
-from tlslab.fixes.edits import make_once, repeats
+from tlslab.fixes.edits import fork_hooks, make_once, repeats
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.edits.repeats import Repeat
@@ -160,7 +160,7 @@ def _transport(run: FaultyRun, draft: Draft, before: ast.stmt, has_verify: bool)
     guard = _guard(draft, before).replace("    ", draft.source.indent_step)
     body = f"{guard}return {_making(draft, before, transport, has_verify)}"
     name = make_once.getter(run, draft, before, "shared_transport", body, "verify" * has_verify)
-    make_once.forget_in_forks(run, draft, before, f"{name}.cache_clear")
+    fork_hooks.add(run, draft, before, f"{name}.cache_clear")
     return name
 
 

@@ -22,9 +22,7 @@ def propose(run: FaultyRun) -> Candidates:
     if not (run.broken or run.findings(HandledError)) or not _has_several_callers(run):
         return
     clients = [one for one in instances.clients(run, run.stacks) if instances.serves_one_at_a_time(run, *one)]
-    for made, kind in [
-        one for one in clients if remaking.shown_by(run.project, one[0], run.stacks)
-    ] or clients:
+    for made, kind in remaking.shown_by(run.project, clients, run.stacks) or clients:
         name, note = f"give each caller its own {made.label}", f"One {kind} serves one request at a time"
         yield from offer(name, Priority(Tier.PLAUSIBLE, 3), partial(_make_in_each, run, made), note=note)
 

@@ -38,9 +38,7 @@ def propose(run: FaultyRun) -> Candidates:
     )
     stacks = [*run.stacks, *(one.opened_stack for one in shared)]
     clients = [pair for pair in instances.sharing(run, shared) if not pair[0].is_entered]
-    for made, kind in [one for one in clients if remaking.shown_by(run.project, one[0], stacks)] or clients[
-        :2
-    ]:
+    for made, kind in remaking.shown_by(run.project, clients, stacks) or clients[:2]:
         name = made.label
         yield from offer(f"set {name} inside the event loop", best, partial(_set_inside, run, made))
         if kind == "httpx.AsyncClient":

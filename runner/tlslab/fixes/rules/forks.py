@@ -4,7 +4,7 @@ import ast
 from functools import partial
 
 from tlslab.analysis.findings.shared_connection import SharedConnection
-from tlslab.fixes.edits import call_sites, instances, remaking
+from tlslab.fixes.edits import call_sites, fork_hooks, instances, remaking
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.instances import Instance
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
@@ -16,7 +16,6 @@ from tlslab.fixes.tls.request_sites import CONNECTIONS, SESSIONS
 
 ORDER = 10
 _FORKS = ("os.fork", "multiprocessing.Pool", "multiprocessing.Process", "concurrent.ProcessPoolExecutor")
-_COMMENT = "# A forked process must not use the connections of its parent."
 # The method that drops a client's connections, and leaves it usable with its cookies and credentials.
 _CLOSERS = {
     **dict.fromkeys((*SESSIONS, *CONNECTIONS, "boto3.client"), "close"),
@@ -28,15 +27,11 @@ _BOTOCORE_WITH_CLOSE = (1, 28)
 
 def propose(run: FaultyRun) -> Candidates:
     shared = [one for one in run.findings(SharedConnection) if one.across != "loop"]
-    stacks, priority = (
-        [stack for one in shared for stack in (one.stack, one.opened_stack)],
-        Priority(Tier.EVIDENT),
-    )
+    stacks = [stack for one in shared for stack in (one.stack, one.opened_stack)]
+    priority = Priority(Tier.EVIDENT)
     clients = instances.sharing(run, shared) if shared else []
     # Where the text hides the way from the stacks to the client, any client that was made may be the one.
-    for made, kind in [one for one in clients if remaking.shown_by(run.project, one[0], stacks)] or clients[
-        :3
-    ]:
+    for made, kind in remaking.shown_by(run.project, clients, stacks) or clients[:3]:
         name = f"give each forked process its own connections for {made.label}"
         if closer := _closer(run, made, kind):
             write = _close_in_child if run.python >= (3, 7) else _close_before
@@ -70,7 +65,7 @@ def _close_in_child(run: FaultyRun, made: Instance, closer: str, drafts: Drafts)
     _check_made_once(run, made)
     draft = drafts[made.source]
     register = imports.refer(draft, "os", "register_at_fork", made.call)
-    text = f"{_COMMENT}\n{register}(after_in_child={made.label}.{closer})"
+    text = f"{fork_hooks.COMMENT}\n{register}(after_in_child={made.label}.{closer})"
     if steps := [step for step in made.setup if step in made.source.block(made.statement)]:
         draft.insert_after(steps[-1], text)
     else:
@@ -94,7 +89,7 @@ def _renew(run: FaultyRun, made: Instance, kind: str, drafts: Drafts) -> None:
     declaration, gap = (f"global {made.label}\n", "\n\n") if is_global else ("", "\n")
     body = declaration + instances.construction(made, steps, made.label, value)
     register = imports.refer(draft, "os", "register_at_fork", made.call)
-    text = f"{gap}{definitions.function(source, function, body)}\n{gap}{_COMMENT}\n"
+    text = f"{gap}{definitions.function(source, function, body)}\n{gap}{fork_hooks.COMMENT}\n"
     last = max([made.statement, *steps], key=source.start)
     draft.insert_after(last, f"{text}{register}(after_in_child={function})")
 
@@ -104,7 +99,7 @@ def _close_before(run: FaultyRun, made: Instance, closer: str, drafts: Drafts) -
     for source, fork in run.project.calls():
         has_forked = call_sites.kind_at(run.project, source, fork) in _FORKS and run.has_run(source, fork)
         if has_forked and (client := _known_as(run.project, made, source, fork)):
-            drafts[source].insert_before(source.statement(fork), f"{_COMMENT}\n{client}.{closer}()")
+            drafts[source].insert_before(source.statement(fork), f"{fork_hooks.COMMENT}\n{client}.{closer}()")
 
 
 def _known_as(project: Codebase, made: Instance, source: SourceFile, at: ast.AST) -> str | None:

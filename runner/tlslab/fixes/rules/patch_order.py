@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tlslab.analysis.findings.stale_reference import StaleReference
-from tlslab.fixes.edits import hoisting
+from tlslab.fixes.edits import hoisting, monkey_patches
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
@@ -129,7 +129,11 @@ def _early_import(run: FaultyRun, patch: _Patch) -> str:
 
 
 def _comment(patch: _Patch, early: str) -> str:
-    first = "the other imports" if patch.library in hoisting.GREEN or not early else f"{early} is imported"
+    first = (
+        "the other imports"
+        if patch.library in monkey_patches.PATCHERS or not early
+        else f"{early} is imported"
+    )
     return f"Patch before {first}."
 
 
@@ -141,7 +145,7 @@ def _move(patch: _Patch, others: list[_Patch], early: str, drafts: Drafts) -> No
             continue  # the call of its function moves instead
         rivals = [step.node for other in others for step in other.steps if step.source is source]
         earlier = [source.top(one) for one in rivals if one.lineno < source.top(node).lineno]
-        index = hoisting.top_of(source, earlier, standard_too=patch.library in hoisting.GREEN)
+        index = hoisting.top_of(source, earlier, standard_too=patch.library in monkey_patches.PATCHERS)
         if index < len(source.body):
             _hoist(drafts[source], patch, node, index, early)
 
@@ -199,5 +203,5 @@ def _repeat_in(entry: SourceFile, patch: _Patch, early: str, drafts: Drafts) -> 
             return
     lines = [*(imports.alias_text(source, alias) for alias in aliases), ""] if aliases else []
     text = "\n".join([*lines, f"# {_comment(patch, early)}", dedented(source, node)])
-    index = hoisting.top_of(entry, standard_too=patch.library in hoisting.GREEN)
+    index = hoisting.top_of(entry, standard_too=patch.library in monkey_patches.PATCHERS)
     definitions.insert_paragraph(drafts[entry], index, text)

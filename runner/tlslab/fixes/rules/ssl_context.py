@@ -75,8 +75,7 @@ def _cached(run: FaultyRun, draft: Draft, repeat: Repeat, taker: Taker) -> str:
 
 def _constant(run: FaultyRun, draft: Draft, repeat: Repeat, taker: Taker) -> str:
     source, (module, _, maker) = draft.source, taker.maker.rpartition(".")
-    if not repeat.has_plain_import:
-        raise Unsuitable(f"what {repeat.site} calls is not imported at the top of the module")
+    repeat.refuse_without_plain_import()
     for keyword in taker.replaced:
         if not isinstance(keyword.value, ast.Constant):
             _check_exists_at_import(run, repeat, keyword.value)
@@ -113,7 +112,7 @@ def _openers(run: FaultyRun) -> list[CallSite]:
         opener, handlers = making.built[:1], making.arguments.values()
         is_once = names.member(making.callee) == "build_opener" and all(one.count == 1 for one in opener)
         are_stock = all(one.startswith(("<urllib.", "<urllib2.")) and "HTTPS" not in one for one in handlers)
-        if is_once and are_stock and not any(isinstance(one, ast.Starred) for one in site.node.args):
+        if is_once and are_stock and not arguments.has_starred(site.node):
             found.append(site)
     return found if context_takers.own_default_context(run) is None and run.python >= (2, 7, 9) else []
 

@@ -6,8 +6,9 @@ from functools import partial
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.edits import locks, nested_function, offloading
-from tlslab.fixes.edits.blocking_code import GREEN, BlockingCode, find
+from tlslab.fixes.edits.blocking_code import BlockingCode, find
 from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.monkey_patches import GREEN
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, imports, names

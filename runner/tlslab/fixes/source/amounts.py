@@ -123,7 +123,7 @@ class _Evaluator:
         return Amount.any_of([given, self.amount(source, options[-1])])
 
     def _call(self, source: SourceFile, call: ast.Call) -> Amount:
-        name, given = names.last_name(call.func), [*call.args, *(one.value for one in call.keywords)]
+        name, given = names.last_name(call.func), arguments.values(call)
         defaults = [one.value for one in arguments.keywords(call, "default", "fallback")]
         keys = [one for one in call.args[:2] if text_of(one) and not NUMBER.fullmatch(text_of(one))]
         if name in _LOOKUPS and keys:

@@ -16,6 +16,20 @@ def keywords(call: ast.Call, *wanted: str | None) -> list[ast.keyword]:
     return [one for one in call.keywords if one.arg in wanted]
 
 
+def values(call: ast.Call) -> list[ast.expr]:
+    """Return the value of every argument, the positional ones first."""
+    return [*call.args, *(one.value for one in call.keywords)]
+
+
+def has_starred(call: ast.Call) -> bool:
+    return any(isinstance(one, ast.Starred) for one in call.args)
+
+
+def are_written_out(call: ast.Call) -> bool:
+    """Check that the call has neither `*arguments` nor `**options`."""
+    return not (has_starred(call) or keywords(call, None))
+
+
 def in_order(source: SourceFile, call: ast.Call) -> list[ast.expr | ast.keyword]:
     return sorted([*call.args, *call.keywords], key=source.start)
 

@@ -4,7 +4,7 @@ import ast
 import re
 from dataclasses import replace
 
-from tlslab.fixes.source import names
+from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
 from tlslab.fixes.state import calls
@@ -59,5 +59,5 @@ def _makers(project: Codebase, site: Located[ast.expr]) -> list[tuple[str, ast.C
 
 
 def _lets_one_in(name: str, call: ast.Call | None) -> bool:
-    given = [*call.args, *(one.value for one in call.keywords)] if call and name.endswith("Semaphore") else []
+    given = arguments.values(call) if call and name.endswith("Semaphore") else []
     return all(isinstance(value, ast.Constant) and value.value == 1 for value in given[:1])

@@ -115,7 +115,7 @@ def _installed_openers(project: Codebase) -> list[CallSite]:
 
 def _opener(writer: SettingWriter, site: CallSite) -> None:
     project, (source, call) = writer.project, site
-    has_starred = any(isinstance(one, ast.Starred) for one in call.args)
+    has_starred = arguments.has_starred(call)
     if has_starred or call_sites.kind(project, site) not in OPENERS:
         raise Unsuitable(f"the handlers of the opener at {site} cannot be told")
     given = [handler for argument in call.args for handler in project.origins(source, argument)]

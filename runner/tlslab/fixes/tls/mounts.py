@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tlslab.fixes.edits import call_sites
 from tlslab.fixes.edits.faulty_run import FaultyRun
-from tlslab.fixes.source import callees, imports, names
+from tlslab.fixes.source import arguments, callees, imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import Unsuitable
 from tlslab.fixes.tls.origins import UrlOrigin, loops_over, origins_of
@@ -46,7 +46,7 @@ def _check_no_library_mounts(run: FaultyRun, session: CallSite) -> None:
     for site in project.calls():
         source, call = site
         library = callees.library_name(project, source, call.func)
-        given = [*call.args, *(keyword.value for keyword in call.keywords)]
+        given = arguments.values(call)
         if (
             library
             and not imports.is_standard(library)

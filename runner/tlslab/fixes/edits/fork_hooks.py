@@ -1,0 +1,33 @@
+"""Writes the hook with which a forked child drops the connections that an edit shares."""
+
+import ast
+
+from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.source import definitions, imports, names
+from tlslab.fixes.source.draft import Draft
+from tlslab.fixes.source.source_file import Unsuitable
+
+_FORKING = ("gunicorn", "uwsgi", "billiard", "celery", "rq", "multiprocessing.popen_fork")
+_FORKS = ("os.fork", "multiprocessing", "concurrent.futures.ProcessPoolExecutor")
+COMMENT = "# A forked process must not use the connections of its parent."
+
+
+def add(run: FaultyRun, draft: Draft, before: ast.stmt, method: str) -> None:
+    """Have a forked child call the method that drops the shared connections, if the program may fork."""
+    if not _may_fork(run) or method in draft.defined:
+        return
+    if run.python < (3, 7):
+        raise Unsuitable("a forked process would use its parent's connections, and no hook runs at a fork")
+    draft.defined[method] = method
+    register = imports.refer(draft, "os", "register_at_fork", before)
+    module, step = register.rpartition(".")[0], draft.source.indent_step
+    text = f"{register}(after_in_child={method})"
+    if module:
+        text = f"if hasattr({module}, {draft.source.quoted('register_at_fork')}):\n{step}{text}"
+    definitions.define(draft, before, f"{COMMENT}\n{text}")
+
+
+def _may_fork(run: FaultyRun) -> bool:
+    imported = [names.imported(*alias) for alias in run.project.find(ast.alias)]
+    used = [*imported, *(run.project.callee(*site) for site in run.project.calls())]
+    return any(map(run.uses, _FORKING)) or any(name.startswith((*_FORKS, *_FORKING)) for name in used)
