@@ -159,14 +159,6 @@ def _keeps_its_lines(source: SourceFile, call: ast.Call, texts: list[str], wrapp
     return has_comments or (hangs and not wrapped) or any("\n" in text for text in texts)
 
 
-def replace_to_thread(draft: Draft, call: ast.Call, how: ThreadCall) -> None:
-    """Rewrite a call of `to_thread`, which has the function among its arguments already."""
-    texts = arguments.texts_of(draft.source, call)
-    if call.keywords:
-        texts = [f"{_partial(draft, call)}({', '.join(texts)})"]
-    draft.replace(call, f"{how.function}({', '.join([*how.leading, *texts])})")
-
-
 def _in_place(draft: Draft, call: ast.Call, how: ThreadCall, binder: str) -> None:
     """Keep a call's own lines and comments, and move its function in among the arguments."""
     source = draft.source

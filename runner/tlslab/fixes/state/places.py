@@ -65,7 +65,7 @@ class SharedPlaces:
             case ast.Name():
                 yield from self._of_name(source, node, task)
             case ast.Attribute(value=owner, attr=attribute):
-                yield from extended(self.of(source, owner, task), attribute) or self._held(source, node, task)
+                yield from extended(self.of(source, owner, task), attribute) or self._held(source, node)
             case ast.Subscript(value=owner, slice=key):
                 step = f"[{key.value!r}]" if isinstance(key, ast.Constant) else ANY_ITEM
                 is_apps = names.last_name(owner) == "app"
@@ -133,7 +133,7 @@ class SharedPlaces:
         value = names.assigned(source, binder)
         return self.of(source, value, task) if value else _NONE
 
-    def _held(self, source: SourceFile, node: ast.Attribute, task: Activation) -> Iterator[Place]:
+    def _held(self, source: SourceFile, node: ast.Attribute) -> Iterator[Place]:
         """Yield the shared state that an object of the task's own refers to."""
         if node.attr in ("app", "application"):  # which a web framework gives to every request
             yield ("app",)
