@@ -12,8 +12,8 @@ from judgements import judgement
 from tlslab.fixes import rules
 from tlslab.fixes.cautions import (
     exceeded_limits,
-    guards,
-    loosened,
+    locking,
+    loosened_limits,
     loosened_settings,
     throttles,
     unread_bodies,
@@ -21,7 +21,7 @@ from tlslab.fixes.cautions import (
 from tlslab.fixes.cure import Cure
 from tlslab.spec.cell import Cell, Workload
 
-MODULES = (exceeded_limits, guards, loosened, loosened_settings, throttles, unread_bodies)
+MODULES = (exceeded_limits, locking, loosened_limits, loosened_settings, throttles, unread_bodies)
 IMPORTS = (
     "import asyncio, os, threading, time, aiohttp, httpx, requests, urllib3;"
     "from concurrent.futures import ThreadPoolExecutor; from requests.adapters import HTTPAdapter\n"

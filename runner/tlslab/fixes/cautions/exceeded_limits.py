@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.queueing import Queueing
-from tlslab.fixes.cautions import loosened, restraints
-from tlslab.fixes.cautions.restraints import Kind, Restraint
+from tlslab.fixes.cautions import loosened_limits
+from tlslab.fixes.cautions.evidence import flow_controls
+from tlslab.fixes.cautions.evidence.flow_controls import Control, Kind
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import call_sites, known_pools
 from tlslab.fixes.edits.faulty_run import FaultyRun
@@ -23,13 +24,15 @@ def find(cure: Cure) -> Iterator[str]:
         return
     for limit in _reached(run)[:1]:
         said = f"your limit `{limit.name}` at "
-        if not any(said in text for text in loosened.find(cure)):
+        if not any(said in text for text in loosened_limits.find(cure)):
             yield f"It lets {now} requests be in flight at once, where {said}{limit.site} allowed {was}"
 
 
-def _reached(run: FaultyRun) -> list[Restraint]:
+def _reached(run: FaultyRun) -> list[Control]:
     """Return the user's limits that held the run back: by its queues, or else by being equal to its peak."""
-    limits = [one for one in restraints.of(run.project) if one.kind is Kind.LIMIT and run.has_run(*one.site)]
+    limits = [
+        one for one in flow_controls.of(run.project) if one.kind is Kind.LIMIT and run.has_run(*one.site)
+    ]
     peak, blocked = run.result.server.peak_in_flight, bool(run.findings(Blocking))
     queues = [one for one in Queueing.among(run.result.findings) if 0 < one.held <= peak]
     if blocked or run.broken:  # the peak is that fault's doing, and another queue may be unrelated
@@ -39,7 +42,7 @@ def _reached(run: FaultyRun) -> list[Restraint]:
     return [one for one in limits if one.amount.number == peak > 1 and _bounds_work(run, one)]
 
 
-def _is_of(run: FaultyRun, limit: Restraint, queue: Queueing, is_the_only_queue: bool) -> bool:
+def _is_of(run: FaultyRun, limit: Control, queue: Queueing, is_the_only_queue: bool) -> bool:
     owner, kind = queue.owner or queue.limiter or "", call_sites.kind_at(run.project, *limit.site)
     is_its_class = known_pools.may_own(kind or _called(limit), owner)
     is_its_setting = limit.name.strip("_") == queue.setting.strip("_")
@@ -52,12 +55,12 @@ def _is_of(run: FaultyRun, limit: Restraint, queue: Queueing, is_the_only_queue:
     return is_used and is_its_class and is_named
 
 
-def _called(limit: Restraint) -> str:
+def _called(limit: Control) -> str:
     node = limit.site.node
     return names.last_name(node.func) if isinstance(node, ast.Call) else ""
 
 
-def _bounds_work(run: FaultyRun, limit: Restraint) -> bool:
+def _bounds_work(run: FaultyRun, limit: Control) -> bool:
     """Return False for a number of connections to keep, which lets any number be opened."""
     source, node = limit.site
     pool = known_pools.POOLS.get(call_sites.kind_at(run.project, source, node))

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tlslab.fixes.cautions import loosened, restraints
-from tlslab.fixes.cautions.restraints import Kind, Restraint
+from tlslab.fixes.cautions.evidence import flow_controls, loosening
+from tlslab.fixes.cautions.evidence.flow_controls import Control, Kind
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.source import amounts, names
 from tlslab.fixes.source.amounts import Amount
@@ -45,33 +45,33 @@ def find(cure: Cure) -> Iterator[str]:
 
 
 def _compare(cure: Cure, before: _Settings, after: _Settings, is_python: bool) -> Iterator[str]:
-    known = restraints.of(cure.before.project)
+    known = flow_controls.of(cure.before.project)
     for path in {**before, **after}:
         old, new = before.get(path), after.get(path)
         reader = _reader(known, path[-1])
         if old is None and new and reader and not is_python:  # it overrides the default in the code
             old = _Setting(reader.amount, new.place)
-        kind = reader.kind if reader else next(filter(None, map(restraints.kind_of, path[::-1][:2])), None)
+        kind = reader.kind if reader else next(filter(None, map(flow_controls.kind_of, path[::-1][:2])), None)
         if old is None or kind is None or (is_python and _is_followed(known, old.amount)):
             continue
         if new is None and not is_python:
-            yield f"It removes your {kind} `{path[-1]}` at {old.place}, {loosened.RISKS[kind]}"
+            yield f"It removes your {kind} `{path[-1]}` at {old.place}, {loosening.RISKS[kind]}"
         elif new and (new.unit != old.unit or _is_looser(kind, path[-1], old.amount, new.amount)):
-            yield loosened.loosening(kind, path[-1], old.place)
+            yield loosening.caution(kind, path[-1], old.place)
 
 
-def _reader(known: list[Restraint], key: str) -> Restraint | None:
-    """Return a restraint in the code that gets its value through this key."""
+def _reader(known: list[Control], key: str) -> Control | None:
+    """Return a control in the code that gets its value through this key."""
     return next((one for one in known if key.lower() in map(str.lower, one.amount.keys)), None)
 
 
-def _is_followed(known: list[Restraint], amount: Amount) -> bool:
-    """Check that the number reaches a restraint in the code, and so is judged there."""
+def _is_followed(known: list[Control], amount: Amount) -> bool:
+    """Check that the number reaches a control in the code, and so is judged there."""
     return any(amount.literals & one.amount.literals for one in known)
 
 
 def _is_looser(kind: Kind, name: str, old: Amount, new: Amount) -> bool:
-    return loosened.is_looser(kind, *(restraints.normalised(kind, name, one) for one in (old, new)))
+    return loosening.is_looser(kind, *(flow_controls.normalised(kind, name, one) for one in (old, new)))
 
 
 def _of_python(project: Codebase, source: SourceFile) -> _Settings:

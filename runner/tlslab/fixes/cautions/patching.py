@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePosixPath
 
-from tlslab.fixes.cautions.green_calls import with_code_first
+from tlslab.fixes.cautions.evidence.green_calls import with_code_first
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import hoisting, monkey_patches
 from tlslab.fixes.source import imports, names
@@ -13,7 +13,7 @@ from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import Function, Import, SourceFile, own_nodes
 from tlslab.fixes.state import calls, effects
 
-_Guard = tuple[str, Located[ast.AST]]
+_Condition = tuple[str, Located[ast.AST]]
 
 
 def find(cure: Cure) -> Iterator[str]:
@@ -39,9 +39,9 @@ def _overridden_choice(cure: Cure, after: Codebase) -> Iterator[str]:
 def _lost_conditions(before: Codebase, after: Codebase) -> Iterator[str]:
     """Name a condition that every patch of a library had, and that one now lacks."""
     for site in after.patch_calls():
-        old = [_guards(before, one) for one in before.patch_calls() if _library(one) == _library(site)]
-        kept = {text for text, _ in _guards(after, site)}
-        lost = [[place for text, place in guards if text not in kept] for guards in old]
+        old = [_conditions(before, one) for one in before.patch_calls() if _library(one) == _library(site)]
+        kept = {text for text, _ in _conditions(after, site)}
+        lost = [[place for text, place in conditions if text not in kept] for conditions in old]
         if lost and all(lost):
             yield f"It patches with {_library(site)} also where the condition at {lost[0][0]} does not hold"
 
@@ -50,10 +50,10 @@ def _library(site: CallSite) -> str:
     return names.package(monkey_patches.name_of(site).lstrip("."))
 
 
-def _guards(project: Codebase, site: Located[ast.AST], depth: int = 0) -> list[_Guard]:
+def _conditions(project: Codebase, site: Located[ast.AST], depth: int = 0) -> list[_Condition]:
     """Return each test and `try` that leads to the node, also around the one call of its function."""
     source, node = site
-    found: list[_Guard] = []
+    found: list[_Condition] = []
     for outer in source.ancestors(node):
         if isinstance(outer, ast.If) and not _is_main_test(outer.test):
             test = outer.test.operand if isinstance(outer.test, ast.UnaryOp) else outer.test
@@ -63,7 +63,7 @@ def _guards(project: Codebase, site: Located[ast.AST], depth: int = 0) -> list[_
         elif isinstance(outer, Function):
             callers = calls.mentions(project, source, outer)
             return found + (
-                _guards(project, callers[0], depth + 1) if len(callers) == 1 and depth < 5 else []
+                _conditions(project, callers[0], depth + 1) if len(callers) == 1 and depth < 5 else []
             )
     return found
 

@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
+from tlslab.fixes.cautions.evidence.object_uses import Use, uses_in
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import call_sites, http_methods
-from tlslab.fixes.edits.object_uses import Use, uses_in
 from tlslab.fixes.source import arguments, callees, counterparts, dependencies, imports, lifetimes, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.lifetimes import Lifetime

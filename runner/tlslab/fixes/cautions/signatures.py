@@ -1,4 +1,4 @@
-"""Cautions for a change to a function, or the removal of a name, that other code still uses as it was."""
+"""Cautions for a change to a function's signature or kind, where other code still uses it as it was."""
 
 import ast
 from collections.abc import Iterator
@@ -19,10 +19,6 @@ def find(cure: Cure) -> Iterator[str]:
     for name, function in new.items():
         if name in old and name[0] in cure.edited and not _is_compatible(old[name].node, function.node):
             yield from _old_uses(cure, name, old[name].node)
-    for file in cure.edited:
-        if (was := cure.before.project.sources.get(file)) and (now := cure.after.sources.get(file)):
-            for removed in sorted(_names_in(was) - _names_in(now)):
-                yield from _uses_of_removed(cure, file, *removed)
 
 
 def _kind(function: Function) -> tuple[bool, bool]:
@@ -69,8 +65,8 @@ def _fits(call: ast.Call, old: Function, new: Function, skipped: int) -> bool:
 
 def _old_uses(cure: Cure, name: counterparts.ScopeName, old: Function) -> Iterator[str]:
     word = name[-2] if name[-1] == "__init__" and name[2:] else name[-1]
-    before = _mentioning(cure.fault.files.mentioning(word), cure.before.project)
-    after = _mentioning(cure.files.mentioning(word), cure.after)
+    before = cure.fault.files.mentioning(word).overlaid_with(cure.before.project)
+    after = cure.files.mentioning(word).overlaid_with(cure.after)
     function = counterparts.functions(after)[name]
     was = {(site.source.name, _usage(*site)) for site in before.mentions_of(word)}
     what = "signature" if _kind(old) == _kind(function.node) else "kind"
@@ -83,10 +79,6 @@ def _old_uses(cure: Cure, name: counterparts.ScopeName, old: Function) -> Iterat
         yield f"{change}, but not that of the same method at {override}"
     elif not (cure.files.is_whole or function.source.function(function.node)):
         yield f"{change}, and not all files could be searched for its uses"
-
-
-def _mentioning(found: Codebase, own: Codebase) -> Codebase:
-    return Codebase({name: one.data for name, one in (found.sources | own.sources).items()})
 
 
 def _usage(source: SourceFile, reference: ast.AST) -> str:
@@ -144,64 +136,3 @@ def _unchanged_override(
                 if is_same and isinstance(node, Function) and not _is_compatible(method.node, node):
                     return Located(source, node)
     return None
-
-
-def _names_in(source: SourceFile) -> set[tuple[str, bool]]:
-    """Return the names of the module, and those of its classes and their instances, marked True."""
-    found = set()
-    for node in ast.walk(source.tree):
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            found |= {(node.attr, True)} if names.last_name(node.value) in ("self", "cls") else set()
-        elif name := names.bound_name(node):
-            if node in names.bindings(source, name, source.tree):
-                found.add((name, False))
-            elif isinstance(names.scope(source, node), ast.ClassDef):
-                found.add((name, True))
-    return found
-
-
-def _uses_of_removed(cure: Cure, file: str, name: str, is_member: bool) -> Iterator[str]:
-    project = _mentioning(cure.files.mentioning(name), cure.after)
-    home = project.sources[file]
-    uses = _of_a_member(project, name) if is_member else _of_a_global(project, home, name)
-    if site := next(uses, None):
-        yield f"It removes `{name}` from {file}, which {site} still uses"
-    elif not cure.files.is_whole and not name.startswith("_"):
-        yield f"It removes `{name}` from {file}, and not all files could be searched for its uses"
-
-
-def _of_a_member(project: Codebase, name: str) -> Iterator[Located[ast.AST]]:
-    for source, node in project.find(ast.Attribute):
-        if node.attr == name and not names.qualified(source, node) and not project.binders(source, node):
-            makers = project.origins(source, node.value)
-            if not makers or not all(callees.library_name(project, one, call.func) for one, call in makers):
-                yield Located(source, node)
-
-
-def _of_a_global(project: Codebase, home: SourceFile, name: str) -> Iterator[Located[ast.AST]]:
-    if any(alias.name == "*" for alias in home.find(ast.alias)):
-        return
-    for source in project.sources.values():
-        stars = [names.imported(source, alias) for alias in source.find(ast.alias) if alias.name == "*"]
-        sees_all = source is home or any(project.module(one[:-2], source) is home for one in stars)
-        for node in (*source.find(ast.alias), *source.find(ast.expr)):
-            if isinstance(node, ast.Name):
-                is_used = sees_all and node.id == name and not names.resolve(source, node)
-            else:
-                is_used = _leads_to(project, Located(source, node), home, name)
-            if is_used:
-                yield Located(source, node)
-
-
-def _leads_to(project: Codebase, site: Located[ast.AST], home: SourceFile, name: str) -> bool:
-    """Check for the name in an import, as an attribute of its module, or in a text such as "app:main"."""
-    source, node = site
-    if isinstance(node, ast.Constant):
-        dotted = node.value.replace(":", ".") if isinstance(node.value, str) else ""
-    else:
-        dotted = (
-            names.imported(source, node) if isinstance(node, ast.alias) else names.qualified(source, node)
-        )
-    module, found, _ = f"{dotted}.".rpartition(f".{name}.")
-    is_a_name = all(part.isidentifier() for part in module.lstrip(".").split(".")) or not module.strip(".")
-    return bool(found and module and is_a_name) and project.module(module, source) is home

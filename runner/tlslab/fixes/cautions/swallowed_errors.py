@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tlslab.fixes.cautions.evidence import resending
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import resending
 from tlslab.fixes.source import arguments, callees, counterparts, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Import, Loop, SourceFile, With, own_nodes

@@ -4,11 +4,10 @@ import ast
 from collections.abc import Iterator
 from itertools import islice
 
-from tlslab.fixes.cautions import deadlines
-from tlslab.fixes.cautions.new_switches import NewSwitches
+from tlslab.fixes.cautions.evidence.new_switches import NewSwitches
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.source.codebase import Located
-from tlslab.fixes.state import races, threads
+from tlslab.fixes.state import deadlines, races, threads
 from tlslab.fixes.state.tracing import TooMuchCode, Tracer
 
 _MOST_NAMED = 3

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from tlslab.analysis.findings.blocking import Blocking
-from tlslab.fixes.cautions import restraints
+from tlslab.fixes.cautions.evidence import flow_controls
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.source import reach
@@ -40,7 +40,7 @@ def find(cure: Cure) -> Iterator[str]:
         if positions and _paced(run, finding, positions, now):
             what = "sleep" if _sleeps(run, finding, positions[0]) else "blocking call"
             yield _caution(what, f"{positions[0].source.name}:{positions[0].line}")
-    for sleep in () if blockers else restraints.sleeps(run.project):
+    for sleep in () if blockers else flow_controls.sleeps(run.project):
         length = sleep.amount.number
         if length and run.has_run(*sleep.site) and _paused_for(was, length) and _outruns(now, length):
             yield _caution("sleep", str(sleep.site))
@@ -67,7 +67,7 @@ def _paced(run: FaultyRun, finding: Blocking, positions: list[Position], now: Le
 
 
 def _sleeps(run: FaultyRun, finding: Blocking, position: Position) -> bool:
-    sites = (one.site for one in restraints.sleeps(run.project))
+    sites = (one.site for one in flow_controls.sleeps(run.project))
     is_own = any(source is position.source and position.line in source.lines(node) for source, node in sites)
     return is_own or "sleep(" in finding.stack[-1].code
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tlslab.analysis.made import Built
-from tlslab.fixes.edits import instances, make_once, repeats
+from tlslab.fixes.edits import instances, make_once, repeated_calls
 from tlslab.fixes.edits.faulty_run import FaultyRun
-from tlslab.fixes.edits.repeats import Repeat
+from tlslab.fixes.edits.repeated_calls import Repeat
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.source_file import Unsuitable
@@ -49,7 +49,7 @@ def may_take_one(repeat: Repeat) -> bool:
 
 def taker(run: FaultyRun, repeat: Repeat) -> Taker:
     """Return how the call takes a context. Refuse if it would change the context, or behave otherwise."""
-    if repeats.has_own_constructor(run, repeat):
+    if repeated_calls.has_own_constructor(run, repeat):
         raise Unsuitable(f"the class at {repeat.site} has arguments of its own")
     repeat.refuse_if_varying("verify", "cafile", "capath", "ca_certs")
     if repeat.kind in _URLLIB3:

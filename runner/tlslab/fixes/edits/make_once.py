@@ -10,7 +10,7 @@ from tlslab.fixes.edits import call_sites, fixed_values, fork_hooks, instances
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.instances import Instance
 from tlslab.fixes.edits.offers import Drafts
-from tlslab.fixes.edits.repeats import Repeat
+from tlslab.fixes.edits.repeated_calls import Repeat
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.fixes.source.draft import Draft

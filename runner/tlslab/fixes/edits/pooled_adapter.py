@@ -1,4 +1,4 @@
-"""The code that a patch adds to a file, so that the sessions of requests there share one pool."""
+"""Writes the code with which the sessions of requests in a file share one pool."""
 
 import ast
 

@@ -9,11 +9,11 @@ from functools import partial
 
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
-from tlslab.fixes.edits import fixed_values, instances, known_pools, repeats
+from tlslab.fixes.edits import fixed_values, instances, known_pools, repeated_calls
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.edits.pooled_adapter import Helpers
-from tlslab.fixes.edits.repeats import Repeat
+from tlslab.fixes.edits.repeated_calls import Repeat
 from tlslab.fixes.source import arguments, definitions, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.draft import Draft
@@ -44,8 +44,8 @@ def passed_on(run: FaultyRun) -> list[Located[ast.expr]]:
 
 
 def share(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
-    repeats.check_connections_are_anonymous(run)
-    kept, passed = repeats.suitable(found, partial(_check, run)), passed_on(run)
+    repeated_calls.check_connections_are_anonymous(run)
+    kept, passed = repeated_calls.suitable(found, partial(_check, run)), passed_on(run)
     if passed:
         _check_not_replaced(run.project, "get")
     _check_tls_is_uniform(run, kept, passed)
@@ -74,7 +74,7 @@ def _check(run: FaultyRun, repeat: Repeat) -> None:
         _check_plain(run.project, repeat)
     elif not _is_a_session(repeat):
         parameter = _session_parameter(repeat)
-        if not parameter or repeats.has_own_constructor(run, repeat):
+        if not parameter or repeated_calls.has_own_constructor(run, repeat):
             raise Unsuitable(f"{making.callee} at {repeat.site} takes no session")
         options = (one for one in making.parameters if any(word in one for word in _TLS_OR_ROUTE))
         repeat.refuse_with([parameter, *options])
@@ -93,7 +93,9 @@ def _has_plain_adapters(run: FaultyRun, repeat: Repeat) -> bool:
         not (adapters[0].arguments or adapters[0].varying) and adapters[0].count <= 2 * sessions.count
     )
     return (
-        is_default and not is_given_one and not (repeats.has_own_constructor(run, repeat) and _may_mount(run))
+        is_default
+        and not is_given_one
+        and not (repeated_calls.has_own_constructor(run, repeat) and _may_mount(run))
     )
 
 
@@ -195,8 +197,8 @@ def _mounted_on(run: FaultyRun, session: Repeat) -> list[Repeat]:
     mounts = (names.call_of(source, one) for one in methods if one and names.last_name(one) == "mount")
     values = [value for call in mounts if call for value in call.args[1:]]
     origins = [origin for value in values for origin in project.origins(source, value)]
-    adapters = [one for one in repeats.repeats(run, least=1) if one.site in origins] if origins else []
-    return repeats.suitable([one for one in adapters if one.kind == _ADAPTER], partial(_check, run))
+    adapters = [one for one in repeated_calls.find(run, least=1) if one.site in origins] if origins else []
+    return repeated_calls.suitable([one for one in adapters if one.kind == _ADAPTER], partial(_check, run))
 
 
 def _size(run: FaultyRun, kept: Sequence[Repeat]) -> int:

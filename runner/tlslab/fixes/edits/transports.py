@@ -7,10 +7,10 @@ since the callers had none between them.
 import ast
 from collections.abc import Sequence
 
-from tlslab.fixes.edits import fork_hooks, make_once, repeats
+from tlslab.fixes.edits import fork_hooks, make_once, repeated_calls
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
-from tlslab.fixes.edits.repeats import Repeat
+from tlslab.fixes.edits.repeated_calls import Repeat
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Unsuitable
@@ -81,9 +81,9 @@ def client_of(repeat: Repeat) -> str | None:
 
 
 def share(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
-    repeats.check_connections_are_anonymous(run)
+    repeated_calls.check_connections_are_anonymous(run)
     anchors: dict[Draft, ast.stmt] = {}
-    for repeat in repeats.suitable(found, lambda repeat: _check(run, repeat)):
+    for repeat in repeated_calls.suitable(found, lambda repeat: _check(run, repeat)):
         draft = drafts[repeat.source]
         before = anchors.setdefault(draft, definitions.anchor(repeat.source, repeat.call))
         if client_of(repeat) == "aiohttp.ClientSession":
@@ -99,7 +99,7 @@ def share(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
 
 
 def _check(run: FaultyRun, repeat: Repeat) -> None:
-    if repeats.has_own_constructor(run, repeat) or not repeat.has_plain_import:
+    if repeated_calls.has_own_constructor(run, repeat) or not repeat.has_plain_import:
         raise Unsuitable(f"{repeat.site} does not make a plain {repeat.kind}")
     if client_of(repeat) != "httpx.Client":
         _check_loop(run, repeat)

@@ -8,10 +8,10 @@ from functools import partial
 
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
-from tlslab.fixes.edits import fixed_values, make_once, repeats, requests_pool, transports
+from tlslab.fixes.edits import fixed_values, make_once, repeated_calls, requests_pool, transports
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
-from tlslab.fixes.edits.repeats import Repeat
+from tlslab.fixes.edits.repeated_calls import Repeat
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import definitions, imports, names
 from tlslab.fixes.source.source_file import Unsuitable
@@ -25,7 +25,7 @@ _NOTE = "Connections now stay open between calls. Cookies, headers and auth are 
 def propose(run: FaultyRun) -> Candidates:
     if not run.findings(Connections) and not run.findings(CaLoads):
         return
-    found, priority = repeats.repeats(run), Priority(Tier.LIKELY, 6)
+    found, priority = repeated_calls.find(run), Priority(Tier.LIKELY, 6)
     write = partial(requests_pool.share, run, [one for one in found if requests_pool.is_for(one)])
     yield from offer("share one connection pool between the calls of requests", priority, write, note=_NOTE)
     for kind in dict.fromkeys(one.kind for one in found):
@@ -38,7 +38,7 @@ def propose(run: FaultyRun) -> Candidates:
 
 
 def _share_whole(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
-    for repeat in repeats.suitable(found, partial(_check, run)):
+    for repeat in repeated_calls.suitable(found, partial(_check, run)):
         make_once.share(run, repeat, drafts, _size(run, repeat, drafts))
 
 

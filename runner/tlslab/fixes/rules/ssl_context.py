@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from tlslab.analysis.findings.ca_loads import CaLoads
-from tlslab.fixes.edits import call_sites, context_takers, fixed_values, instances, make_once, repeats
+from tlslab.fixes.edits import call_sites, context_takers, fixed_values, instances, make_once, repeated_calls
 from tlslab.fixes.edits.context_takers import Taker
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
-from tlslab.fixes.edits.repeats import Repeat
+from tlslab.fixes.edits.repeated_calls import Repeat
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import CallSite
@@ -24,7 +24,7 @@ _NOTE = "A certificate file that changes is now read again only after a restart"
 def propose(run: FaultyRun) -> Candidates:
     if not run.findings(CaLoads):
         return
-    found, priority = repeats.repeats(run), Priority(Tier.LIKELY, 4)
+    found, priority = repeated_calls.find(run), Priority(Tier.LIKELY, 4)
     own = [one for one in found if one.kind in instances.CONTEXTS]
     yield from offer("make the SSL context once", priority, partial(_share_own, run, own), note=_NOTE)
     takers = [one for one in found if context_takers.may_take_one(one)]
@@ -45,13 +45,13 @@ def _check_trust_is_steady(run: FaultyRun) -> None:
 
 
 def _share_own(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
-    for repeat in repeats.suitable(found, partial(make_once.check_shareable, run)):
+    for repeat in repeated_calls.suitable(found, partial(make_once.check_shareable, run)):
         _check_trust_is_steady(run)
         make_once.share(run, repeat, drafts)
 
 
 def _give(run: FaultyRun, found: Sequence[Repeat], is_at_import: bool, drafts: Drafts) -> None:
-    for repeat in repeats.suitable(found, partial(context_takers.taker, run)):
+    for repeat in repeated_calls.suitable(found, partial(context_takers.taker, run)):
         _check_trust_is_steady(run)
         draft, taker = drafts[repeat.source], context_takers.taker(run, repeat)
         context = _constant(run, draft, repeat, taker) if is_at_import else _cached(run, draft, repeat, taker)

@@ -62,6 +62,10 @@ class Codebase:
                 found.append(Position(source, line, frame, stack[index + 1 :]))
         return found[::-1]
 
+    def overlaid_with(self, other: "Codebase") -> "Codebase":
+        """Return the files of both. Of two with one name, the other's holds."""
+        return Codebase({name: one.data for name, one in (self.sources | other.sources).items()})
+
     def named(self, files: Iterable[str]) -> list[SourceFile]:
         """Return those of the files that it has."""
         return [self.sources[name] for name in files if name in self.sources]

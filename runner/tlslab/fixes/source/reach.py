@@ -1,4 +1,4 @@
-"""What a piece of code may run: its own nodes, and those of the user's functions that it names."""
+"""Finds what some code may run: its own nodes, and those of the user's functions that it names."""
 
 import ast
 import builtins

@@ -2,5 +2,5 @@
 
 `calls` says which functions a call runs, `threads` which calls hand work to a thread, and `places` which
 expressions are shared. `tracing` walks a task's code, `step_log` notes its steps, and `races` finds those
-that clash.
+that clash. `deadlines` finds the timeouts that a thread would outlive.
 """

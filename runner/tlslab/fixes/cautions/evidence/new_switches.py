@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from tlslab.analysis.faults import is_minor, place_of, waits_of
 from tlslab.analysis.findings.blocking import Blocking
-from tlslab.fixes.cautions.green_calls import GreenCalls
+from tlslab.fixes.cautions.evidence.green_calls import GreenCalls
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import blocking_code, call_sites, monkey_patches
 from tlslab.fixes.edits.faulty_run import package_of

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tlslab.fixes.cautions import restraints
+from tlslab.fixes.cautions.evidence import flow_controls
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.source import callees, counterparts, names, reach
 from tlslab.fixes.source.codebase import Codebase, Located
@@ -20,7 +20,9 @@ _TAKES_A_TURN = re.compile(r"(try_)?acquire(_async)?|wait|consume|take|hit|throt
 _RISK = "which may guard shared state or keep to a rate limit"
 
 
-class _Guard(NamedTuple):
+class _Lock(NamedTuple):
+    """One use of a lock, or of anything else that makes callers take turns."""
+
     name: str
     site: Located[ast.AST]
     covers: Sequence[ast.stmt] = ()
@@ -33,49 +35,45 @@ class _Guard(NamedTuple):
 def find(cure: Cure) -> Iterator[str]:
     if not cure.edited:
         return
-    before, after = (_guards(project, cure.edited) for project in (cure.before.project, cure.after))
+    before, after = (_locks(project, cure.edited) for project in (cure.before.project, cure.after))
     lost = len(before) - len(after)
     spare = Counter((one.name, one.home) for one in after)
-    for guard in before:
-        spare[guard.name, guard.home] -= 1
-        if spare[guard.name, guard.home] < 0 < lost:
-            yield f"It removes your `{guard.name}` at {guard.site}, {_RISK}"
-        elif escaped := _escaped(cure, guard, after):
-            yield f"It moves `{escaped}` out from under your `{guard.name}` at {guard.site}, {_RISK}"
+    for lock in before:
+        spare[lock.name, lock.home] -= 1
+        if spare[lock.name, lock.home] < 0 < lost:
+            yield f"It removes your `{lock.name}` at {lock.site}, {_RISK}"
+        elif escaped := _escaped(cure, lock, after):
+            yield f"It moves `{escaped}` out from under your `{lock.name}` at {lock.site}, {_RISK}"
 
 
-def _guards(project: Codebase, files: Sequence[str]) -> list[_Guard]:
+def _locks(project: Codebase, files: Sequence[str]) -> list[_Lock]:
     sources = project.named(files)
-    return [guard for source in sources for guard in (*_held(project, source), *_passed(project, source))]
+    return [lock for source in sources for lock in (*_held(project, source), *_passed(project, source))]
 
 
-def _held(project: Codebase, source: SourceFile) -> Iterator[_Guard]:
-    """Yield the guards that a `with` or a decorator puts around statements."""
+def _held(project: Codebase, source: SourceFile) -> Iterator[_Lock]:
+    """Yield the locks that a `with` or a decorator puts around statements."""
     for statement in source.find(ast.stmt):
         if isinstance(statement, With):
             for entered in (item.context_expr for item in statement.items):
-                if _is_a_guard(project, source, entered):
-                    yield _Guard(_name(entered), Located(source, statement), statement.body)
+                if _is_a_lock(project, source, entered):
+                    yield _Lock(_name(entered), Located(source, statement), statement.body)
         elif isinstance(statement, Function):
             for decorator in statement.decorator_list:
                 called = getattr(decorator, "func", decorator)
                 is_named_so = _DECORATOR.search(names.qualified(source, called) or _name(called))
-                if (
-                    is_named_so
-                    or _is_a_guard(project, source, called)
-                    or _only_waits(project, source, called)
-                ):
-                    yield _Guard(f"@{_name(called)}", Located(source, decorator))
+                if is_named_so or _is_a_lock(project, source, called) or _only_waits(project, source, called):
+                    yield _Lock(f"@{_name(called)}", Located(source, decorator))
 
 
-def _passed(project: Codebase, source: SourceFile) -> Iterator[_Guard]:
-    """Yield each use of a guard's method, and of a function of the user's that only waits."""
+def _passed(project: Codebase, source: SourceFile) -> Iterator[_Lock]:
+    """Yield each use of a lock's method, and of a function of the user's that only waits."""
     for read in filter(names.is_read, source.find(ast.expr)):
         takes_a_turn = _TAKES_A_TURN.fullmatch(names.last_name(read))
-        if takes_a_turn and isinstance(read, ast.Attribute) and _is_a_guard(project, source, read.value):
-            yield _Guard(_name(read.value), Located(source, read), _until_release(source, read))
+        if takes_a_turn and isinstance(read, ast.Attribute) and _is_a_lock(project, source, read.value):
+            yield _Lock(_name(read.value), Located(source, read), _until_release(source, read))
         elif _only_waits(project, source, read) and not isinstance(source.statement(read), Function):
-            yield _Guard(f"{_name(read)}()", Located(source, read))
+            yield _Lock(f"{_name(read)}()", Located(source, read))
 
 
 def _until_release(source: SourceFile, method: ast.Attribute) -> list[ast.stmt]:
@@ -85,7 +83,7 @@ def _until_release(source: SourceFile, method: ast.Attribute) -> list[ast.stmt]:
     return later[: later.index(releases[0]) + 1] if releases else later
 
 
-def _is_a_guard(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
+def _is_a_lock(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
     """Judge an object by what made it, or by its name where that is not in the user's files."""
     made = callees.maker_names(project, source, node)
     return any(map(_CLASS.search, made)) or (not made and bool(_NAME.search(_name(node))))
@@ -102,7 +100,7 @@ def _only_waits(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
 def _waiting_functions(project: Codebase) -> dict[Located[ast.AST], str]:
     """Return the functions that sleep and send nothing, and the decorators that sleep, with their names."""
     found: dict[Located[ast.AST], str] = {}
-    for source, sleep in (one.site for one in restraints.sleeps(project)):
+    for source, sleep in (one.site for one in flow_controls.sleeps(project)):
         inner, outer = source.function(sleep), source.outermost_function(sleep)
         if outer and inner is not outer and _is_a_decorator(project, source, outer):
             found[Located(source, outer)] = outer.name
@@ -116,17 +114,17 @@ def _is_a_decorator(project: Codebase, source: SourceFile, function: Function) -
     return any(isinstance(other.statement(use), Function) for other, use in uses)
 
 
-def _escaped(cure: Cure, guard: _Guard, after: list[_Guard]) -> str:
-    """Return the name of a call that the guard covered, and that its function now makes unguarded."""
-    successors = [one for one in after if one.home == guard.home and one.covers]
-    if not (guard.covers and successors):
+def _escaped(cure: Cure, lock: _Lock, after: list[_Lock]) -> str:
+    """Return the name of a call that the lock covered, and that its function now makes without it."""
+    successors = [one for one in after if one.home == lock.home and one.covers]
+    if not (lock.covers and successors):
         return ""
     source, node = successors[0].site
     covered = reach.mentions(cure.after, source, [part for one in successors for part in one.covers])
     around = reach.mentions(cure.after, source, [source.outermost_function(node) or source.tree])
-    unguarded = {names.last_name(one.node) for one in around} - {names.last_name(one.node) for one in covered}
-    calls = reach.outward_calls(cure.before.project, guard.site.source, guard.covers)
-    return next((name for name in calls if name in unguarded), "")
+    outside = {names.last_name(one.node) for one in around} - {names.last_name(one.node) for one in covered}
+    calls = reach.outward_calls(cure.before.project, lock.site.source, lock.covers)
+    return next((name for name in calls if name in outside), "")
 
 
 def _name(node: ast.expr) -> str:

@@ -1,4 +1,4 @@
-"""Cautions for a new thread that goes on sending after the user's timeout has given up on it."""
+"""Finds a timeout of the user's that may give up on a new thread, which then goes on sending."""
 
 import ast
 import re

@@ -4,17 +4,17 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from tlslab.analysis.findings.shared_connection import SharedConnection
+from tlslab.fixes.cautions.evidence.resending import Resender, resenders
+from tlslab.fixes.cautions.evidence.send_counts import SendCounter
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import http_methods
-from tlslab.fixes.edits.resending import Resender, resenders
 from tlslab.fixes.source import callees, counterparts, imports, names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import Exit, Function, SourceFile
+from tlslab.fixes.source.source_file import Function, SourceFile
 
 _HARM = "so a POST or PATCH that the server has acted on may be sent twice"
 # Their calls show their methods, or send nothing.
 _PLAIN = ("requests", "httpx", "aiohttp", "urllib3", "gevent", "eventlet", "trio", "anyio")
-_DEEPEST = 8
 
 
 def find(cure: Cure) -> Iterator[str]:
@@ -106,7 +106,7 @@ def _is_of_an_sdk(project: Codebase, source: SourceFile, node: ast.expr) -> bool
 
 def _further_sends(before: Codebase, after: Codebase, edited: Sequence[str]) -> Iterator[str]:
     """Yield a caution if one run of a function, or of a module, passes more such requests than it did."""
-    old, was, now = _bodies(before), _SendCounter(before), _SendCounter(after)
+    old, was, now = _bodies(before), SendCounter(before), SendCounter(after)
     for name, (source, node) in _bodies(after).items():
         if source.name not in edited or name not in old or _is_same(old[name], source, node):
             continue
@@ -123,49 +123,3 @@ def _is_same(old: Located[Function | ast.Module], source: SourceFile, node: ast.
 def _bodies(project: Codebase) -> dict[counterparts.ScopeName, Located[Function | ast.Module]]:
     found: dict[counterparts.ScopeName, Located[Function | ast.Module]] = {**counterparts.functions(project)}
     return found | {(name,): Located(source, source.tree) for name, source in project.sources.items()}
-
-
-class _SendCounter:
-    """Counts the requests that are not idempotent on the path through some code that has the most."""
-
-    def __init__(self, project: Codebase) -> None:
-        self._project = project
-        self._counts: dict[tuple[Function, int], int] = {}
-
-    def in_block(self, source: SourceFile, block: Sequence[ast.stmt], depth: int = 0) -> int:
-        count = 0
-        for statement in reversed(block):
-            if isinstance(statement, ast.If):
-                branches = (statement.body, statement.orelse)
-                paths = [
-                    self.in_block(source, one, depth) + (0 if _leaves(one) else count) for one in branches
-                ]
-                count = self._in(source, statement.test, depth) + max(paths)
-            elif not isinstance(statement, Function | ast.ClassDef):
-                count += self._in(source, statement, depth)
-        return count
-
-    def _in(self, source: SourceFile, node: ast.AST, depth: int) -> int:
-        count, todo = 0, [node]
-        for one in todo:
-            count += self._named_by(source, one, depth) if names.is_read(one) else 0
-            for _, value in ast.iter_fields(one):
-                children = value if isinstance(value, list) else [value]
-                if children and isinstance(children[0], ast.stmt):
-                    count += self.in_block(source, children, depth)
-                else:
-                    todo += [child for child in children if isinstance(child, ast.AST)]
-        return count
-
-    def _named_by(self, source: SourceFile, node: ast.AST, depth: int) -> int:
-        if http_methods.is_unrepeatable(self._project, source, node):
-            return 1
-        functions = callees.own_functions(self._project, source, node) if depth < _DEEPEST else []
-        for file, function in functions:
-            if (function, depth) not in self._counts:
-                self._counts[function, depth] = self.in_block(file, function.body, depth + 1)
-        return max((self._counts[function, depth] for _, function in functions), default=0)
-
-
-def _leaves(block: Sequence[ast.stmt]) -> bool:
-    return bool(block) and isinstance(block[-1], Exit)

@@ -4,19 +4,14 @@ import ast
 import math
 from collections.abc import Hashable, Iterator
 
-from tlslab.fixes.cautions import restraints
-from tlslab.fixes.cautions.restraints import Kind, Restraint
+from tlslab.fixes.cautions.evidence import flow_controls, loosening
+from tlslab.fixes.cautions.evidence.flow_controls import Control, Kind
+from tlslab.fixes.cautions.evidence.loosening import RISKS
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.source import counterparts, names
 from tlslab.fixes.source.amounts import Amount
 from tlslab.fixes.source.codebase import Codebase
 
-_VERBS = {Kind.LIMIT: "raises", Kind.WAIT: "shortens", Kind.TIMEOUT: "lengthens"}
-RISKS = {
-    Kind.LIMIT: "which may keep to a quota, a capacity or an order",
-    Kind.WAIT: "which may keep to a rate limit",
-    Kind.TIMEOUT: "which something may rely on",
-}
 _SWITCH_RISKS = (
     (("stream", "preload"), "so a body of any size is downloaded into memory"),
     (("block",), "so the pool's size no longer limits the requests at once"),
@@ -27,9 +22,9 @@ _SWITCH_RISKS = (
 def find(cure: Cure) -> Iterator[str]:
     if not cure.edited:
         return
-    everything = restraints.of(cure.after)
+    everything = flow_controls.of(cure.after)
     before, keys = (
-        restraints.of(cure.before.project),
+        flow_controls.of(cure.before.project),
         (_on_its_line, _in_its_function, _named_alike, _anywhere),
     )
     gone = counterparts.unmatched(before, everything, *keys)
@@ -45,53 +40,39 @@ def find(cure: Cure) -> Iterator[str]:
     yield from _mounted_over(before, new)
 
 
-def is_looser(kind: Kind, old: Amount, new: Amount) -> bool:
-    """Check that some number of a limit or a timeout rose, or that one of a wait fell."""
-    sign = -1 if kind is Kind.WAIT else 1
-    was, now = (sorted(sign * number for number in one.numbers) for one in (old, new))
-    if not (was and now):
-        return False
-    pairs = zip(was, now, strict=True) if len(was) == len(now) else [(was[0], now[0]), (was[-1], now[-1])]
-    return any(later > earlier for earlier, later in pairs)
-
-
-def loosening(kind: Kind, name: str, place: str, figures: str = "") -> str:
-    return f"It {_VERBS[kind]} your {kind} `{name}` at {place}{figures}, {RISKS[kind]}"
-
-
-def _anywhere(one: Restraint) -> Hashable:
+def _anywhere(one: Control) -> Hashable:
     return one.kind, one.name if one.kind is Kind.SWITCH else "", one.amount.value, one.is_idle
 
 
-def _named_alike(one: Restraint) -> Hashable:
+def _named_alike(one: Control) -> Hashable:
     return _anywhere(one), one.name
 
 
-def _in_its_function(one: Restraint) -> Hashable:
+def _in_its_function(one: Control) -> Hashable:
     return _named_alike(one), _function_of(one)
 
 
-def _on_its_line(one: Restraint) -> Hashable:
+def _on_its_line(one: Control) -> Hashable:
     source, node = one.place
     return _in_its_function(one), source.line(source.lines(node).start).strip()
 
 
-def _function_of(one: Restraint) -> tuple[str, str]:
+def _function_of(one: Control) -> tuple[str, str]:
     source, node = one.place
     return source.name, getattr(source.function(node), "name", "")
 
 
-def _successor(old: Restraint, new: list[Restraint]) -> Restraint | None:
-    """Return what took a restraint's place: one of its name or in its function, and at best both."""
+def _successor(old: Control, new: list[Control]) -> Control | None:
+    """Return what took a control's place: one of its name or in its function, and at best both."""
 
-    def likeness(one: Restraint) -> tuple[bool, bool]:
+    def likeness(one: Control) -> tuple[bool, bool]:
         return one.name == old.name, _function_of(one) == _function_of(old)
 
     found = [one for one in new if one.kind is old.kind is not Kind.SWITCH and any(likeness(one))]
     return max((one for one in found if old.is_idle or not one.is_idle), key=likeness, default=None)
 
 
-def _was_merged(cure: Cure, old: Restraint, everything: list[Restraint]) -> bool:
+def _was_merged(cure: Cure, old: Control, everything: list[Control]) -> bool:
     """Check that the object which had it is gone too, and that an equal one is left."""
     maker = _maker(old)
     twins = (one for one in everything if _named_alike(one) == _named_alike(old) and _maker(one) == maker)
@@ -100,8 +81,8 @@ def _was_merged(cure: Cure, old: Restraint, everything: list[Restraint]) -> bool
     return _count(cure.after, maker) < _count(cure.before.project, maker)
 
 
-def _maker(one: Restraint) -> str:
-    """Return the name of the outermost call that the restraint is an argument of."""
+def _maker(one: Control) -> str:
+    """Return the name of the outermost call that the control is an argument of."""
     source, node = one.place
     while isinstance(parent := source.parent(node), ast.keyword | ast.Dict):
         node = (source.parent(parent) or parent) if isinstance(parent, ast.keyword) else parent
@@ -112,12 +93,12 @@ def _count(project: Codebase, name: str) -> int:
     return sum(names.last_name(node) == name for _, node in project.reads())
 
 
-def _if_looser(cure: Cure, old: Restraint, new: Restraint) -> Iterator[str]:
+def _if_looser(cure: Cure, old: Control, new: Control) -> Iterator[str]:
     changed = _changed_literals(cure, old.amount)
     if old.amount.unknown == new.amount.unknown:
-        if is_looser(old.kind, old.amount, new.amount):
+        if loosening.is_looser(old.kind, old.amount, new.amount):
             place = changed[0] if changed and old.text == new.text else str(old.site)
-            yield loosening(old.kind, old.name, place, _figures(old.amount, new.amount))
+            yield loosening.caution(old.kind, old.name, place, _figures(old.amount, new.amount))
     elif changed or old.text != new.text or new.amount.number is not None:
         yield f"It changes your {old.kind} `{old.name}` at {old.site}, {RISKS[old.kind]}"
 
@@ -139,27 +120,31 @@ def _figures(old: Amount, new: Amount) -> str:
     return f" from {old.number:g} to {'none' if new.number == math.inf else format(new.number, 'g')}"
 
 
-def _is_a_lock(one: Restraint) -> bool:
+def _is_a_lock(one: Control) -> bool:
     return one.kind is Kind.LIMIT and one.name.endswith(("Lock", "lock", "Mutex"))
 
 
-def _removal(old: Restraint) -> str:
+def _removal(old: Control) -> str:
     if old.kind is not Kind.SWITCH:
         return f"It removes your {old.kind} `{old.name}` at {old.place}, {RISKS[old.kind]}"
     risk = next(risk for words, risk in _SWITCH_RISKS if any(word in old.name for word in words))
     return f"It removes your `{old.name}` at {old.place}, {risk}"
 
 
-def _mounted_over(before: list[Restraint], new: list[Restraint]) -> Iterator[str]:
+def _mounted_over(before: list[Control], new: list[Control]) -> Iterator[str]:
     """Yield a caution for a larger adapter that is mounted on a session which has one of the user's."""
     for added in new:
         for old in before:
             is_same_session = _mounted_on(added) and _mounted_on(added) == _mounted_on(old)
-            if is_same_session and old.name == added.name and is_looser(old.kind, old.amount, added.amount):
+            if (
+                is_same_session
+                and old.name == added.name
+                and loosening.is_looser(old.kind, old.amount, added.amount)
+            ):
                 yield f"It overrides your {old.kind} `{old.name}` at {old.site}, {RISKS[old.kind]}"
 
 
-def _mounted_on(one: Restraint) -> tuple[tuple[str, str], str] | None:
+def _mounted_on(one: Control) -> tuple[tuple[str, str], str] | None:
     source, node = one.place
     for call in (node, source.parent(node)):
         match call:

@@ -1,4 +1,4 @@
-"""The calls that built a client, a pool or a context again and again, and what an edit of them must mind."""
+"""Finds the calls that built a client, a pool or a context again and again, and checks an edit of them."""
 
 import ast
 from collections.abc import Callable, Collection, Sequence
@@ -57,7 +57,7 @@ class Repeat:
         return all(statement in self.source.tree.body for statement in statements)
 
 
-def repeats(run: FaultyRun, least: int = 2) -> list[Repeat]:
+def find(run: FaultyRun, least: int = 2) -> list[Repeat]:
     """Return the calls that built something at least so often, in the order of the source."""
     found = [
         Repeat(site, making, call_sites.kind_made(run.project, site, making))

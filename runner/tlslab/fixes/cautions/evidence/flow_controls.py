@@ -46,7 +46,9 @@ _MUST_BE_AWAITED = ("asyncio.sleep", "trio.sleep", "anyio.sleep")
 
 
 @dataclass(frozen=True)
-class Restraint:
+class Control:
+    """One limit, wait, timeout or switch."""
+
     kind: Kind
     name: str
     amount: Amount
@@ -80,23 +82,23 @@ def normalised(kind: Kind, name: str, amount: Amount) -> Amount:
 
 
 @lru_cache(maxsize=4)
-def of(project: Codebase) -> list[Restraint]:
+def of(project: Codebase) -> list[Control]:
     """Return all of them. Those of an object that only holds settings count once where each is used."""
     found = [one for site in project.calls() for one in _of_call(project, site)]
     found += [one for source in project.sources.values() for one in _of_entries(project, source)]
     found = [replace(one, amount=normalised(one.kind, one.name, one.amount)) for one in found]
-    return [used for one in found if _restrains(one) for used in _at_each_use(project, one)]
+    return [used for one in found if _has_an_effect(one) for used in _at_each_use(project, one)]
 
 
-def sleeps(project: Codebase) -> list[Restraint]:
+def sleeps(project: Codebase) -> list[Control]:
     return [one for one in of(project) if one.name == "sleep" and isinstance(one.site.node, ast.Call)]
 
 
-def _restrains(one: Restraint) -> bool:
+def _has_an_effect(one: Control) -> bool:
     return one.amount.number != (0 if one.kind is Kind.WAIT else math.inf) or one.kind is Kind.SWITCH
 
 
-def _of_call(project: Codebase, site: CallSite) -> Iterator[Restraint]:
+def _of_call(project: Codebase, site: CallSite) -> Iterator[Control]:
     source, call = site
     kind, name = call_sites.kind(project, site), names.last_name(call.func)
     if kind.startswith("functools.") and name != "partial":  # the size of a cache
@@ -105,13 +107,13 @@ def _of_call(project: Codebase, site: CallSite) -> Iterator[Restraint]:
     for word, value, known in given:
         yield from _named(project, site, word, value, known)
     if _MUTEX.search(name) or (name.endswith("Semaphore") and not given):
-        yield Restraint(Kind.LIMIT, name, Amount.exactly(1), site)
+        yield Control(Kind.LIMIT, name, Amount.exactly(1), site)
     if parameter := known_pools.default_made_binding(kind, call):
-        yield Restraint(Kind.LIMIT, parameter.keyword, Amount.exactly(parameter.default or 1), site)
+        yield Control(Kind.LIMIT, parameter.keyword, Amount.exactly(parameter.default or 1), site)
     if name == "stream" and isinstance(source.parent(call), ast.withitem):
-        yield Restraint(Kind.SWITCH, "stream()", Amount(), site)
+        yield Control(Kind.SWITCH, "stream()", Amount(), site)
     if name == "setopt" and call.args and names.last_name(call.args[0]) == "FORBID_REUSE":
-        yield Restraint(Kind.SWITCH, "FORBID_REUSE", Amount(), site)
+        yield Control(Kind.SWITCH, "FORBID_REUSE", Amount(), site)
 
 
 def _positional(site: CallSite, kind: str) -> Iterator[tuple[str, ast.expr, Kind | None]]:
@@ -150,7 +152,7 @@ def _is_passed_on(site: CallSite, kind: str) -> bool:
     )
 
 
-def _of_entries(project: Codebase, source: SourceFile) -> Iterator[Restraint]:
+def _of_entries(project: Codebase, source: SourceFile) -> Iterator[Control]:
     """Yield what dictionaries hold, and what is assigned to an entry or to another object's attribute."""
     for table in source.find(ast.Dict):
         for key, value in zip(table.keys, table.values, strict=True):
@@ -165,23 +167,23 @@ def _of_entries(project: Codebase, source: SourceFile) -> Iterator[Restraint]:
 
 def _named(
     project: Codebase, site: Located[ast.AST], name: str, value: ast.expr, kind: Kind | None = None
-) -> Iterator[Restraint]:
-    """Yield the restraint that a value is under this name, if it is one."""
+) -> Iterator[Control]:
+    """Yield the control that a value is under this name, if it is one."""
     source, kind = site.source, kind or kind_of(name)
     if name.lower() == "connection":
         if "close" in map(str.lower, amounts.of(project, source, value).unknown):
-            yield Restraint(Kind.SWITCH, "Connection: close", Amount(), site)
+            yield Control(Kind.SWITCH, "Connection: close", Amount(), site)
     elif name in _SWITCHES:
         if _SWITCHES[name] in amounts.of(project, source, value).numbers:
-            yield Restraint(Kind.SWITCH, f"{name}={_SWITCHES[name]}", Amount(), site)
+            yield Control(Kind.SWITCH, f"{name}={_SWITCHES[name]}", Amount(), site)
     elif kind and not isinstance(getattr(value, "value", None), bool):
         amount = amounts.of(project, source, value)
         if amount.literals or not _OFTEN_DATA.search(name):
-            yield Restraint(kind, name, amount, site, source.of(value))
+            yield Control(kind, name, amount, site, source.of(value))
 
 
-def _at_each_use(project: Codebase, one: Restraint) -> list[Restraint]:
-    """Repeat the restraint for each call that is given its holder, where that is named and only holds."""
+def _at_each_use(project: Codebase, one: Control) -> list[Control]:
+    """Repeat the control for each call that is given its holder, where that is named and only holds."""
     source, node = one.site
     name = names.last_name(node.func) if isinstance(node, ast.Call) else ""
     target = names.target_of(source, node)
