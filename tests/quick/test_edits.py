@@ -159,6 +159,18 @@ def test_a_remedy_is_written_where_the_lab_would_have_run_it(when: str, expected
     assert edit and edit.after.decode() == expected
 
 
+@pytest.mark.parametrize("error", ["RuntimeError: Event loop is closed", "RemoteDisconnected"])
+@pytest.mark.parametrize(("release", "has_limits"), [("0.13.3", False), ("0.15.0", True), (None, True)])
+def test_keep_alive_is_turned_off_only_in_an_httpx_that_has_limits(
+    error: str, release: str | None, has_limits: bool
+) -> None:
+    program = "import httpx\nclient = httpx.AsyncClient()\nasync def fetch():\n    await client.get(URL)\n"
+    result = {"verdict": "error", "error": error, "packages": {"httpx": release} if release else {}}
+    context = context_of({"result": result, "error": {"at": ["client.get"]}}, {"app.py": program})
+    changes = (change for candidate in rules.propose(context) for change in candidate.changes)
+    assert any(isinstance(one, SourceEdit) and b"httpx.Limits(" in one.after for one in changes) == has_limits
+
+
 def test_a_file_that_is_not_python_gets_no_edit() -> None:
     context = context_of({"result": {"modules": ["gevent"]}}, {"app.py": "import gevent\ndef (:\n"})
     assert not list(rules.propose(context))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tlslab.fixes.edits import call_sites
+from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
 from tlslab.fixes.source import arguments, imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase
@@ -45,6 +46,10 @@ class Option(NamedTuple):
     """The first release that has the holder, with these parameters."""
     defaults: Pool
     """The limits of a client that is given no holder."""
+
+    def is_available(self, run: FaultyRun) -> bool:
+        """Check that the installed release has the holder. One that is not known is taken to."""
+        return not () < run.version(names.package(self.module)) < self.since
 
 
 MOST_DEFAULT_THREADS = 32
@@ -148,9 +153,11 @@ def option_text(draft: Draft, option: Option, settings: str, at: ast.AST) -> str
     return f"{option.keyword}={holder}({settings})"
 
 
-def keep_none(project: Codebase, client: CallSite, kind: str, drafts: Drafts) -> None:
+def keep_none(run: FaultyRun, client: CallSite, kind: str, drafts: Drafts) -> None:
     """Turn keep-alive off in a client of httpx or aiohttp."""
-    (source, call), option = client, OPTIONS[kind]
+    project, (source, call), option = run.project, client, OPTIONS[kind]
+    if option is _HTTPX and not option.is_available(run):  # aiohttp's `force_close` is older than its limits
+        return
     name, value = ("max_keepalive_connections", "0") if option is _HTTPX else ("force_close", "True")
     if given := arguments.keyword(call, option.keyword):
         for one in project.origins(source, given.value):

@@ -100,8 +100,7 @@ def _can_take(project: Codebase, site: CallSite, keyword: str) -> bool:
 
 def _can_take_holder(run: FaultyRun, site: CallSite, option: Option, making: Making | None) -> bool:
     """Check that the client has the library's own limits, and that its release has the class for others."""
-    version = run.version(names.package(option.module))
-    if (version and version < option.since) or arguments.keywords(site.node, "transport"):
+    if not option.is_available(run) or arguments.keywords(site.node, "transport"):
         return False
     manager = making.of("urllib3.PoolManager") if making else None  # a boto session may have a default Config
     default = str(option.defaults.parameters[0].default)

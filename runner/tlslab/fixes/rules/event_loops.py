@@ -44,7 +44,7 @@ def propose(run: FaultyRun) -> Candidates:
         if kind == "httpx.AsyncClient":
             write = partial(_keep_one_each, run, made, kind)
             yield from offer(f"keep one {name} for each event loop", best.after(2), write)
-            write = partial(known_pools.keep_none, run.project, Located(made.source, made.call), kind)
+            write = partial(known_pools.keep_none, run, Located(made.source, made.call), kind)
             yield from offer(f"keep no connection of {name} open", best.lower(), write, note=_NO_REUSE)
 
 

@@ -82,7 +82,7 @@ def _keep_none(
     elif kind in CONNECTIONS:
         _close_first(client, sites, drafts)
     elif kind.startswith(("httpx.", "aiohttp.")):
-        known_pools.keep_none(run.project, client, kind, drafts)
+        known_pools.keep_none(run, client, kind, drafts)
 
 
 def _close_first(client: CallSite, sites: Sequence[RequestSite], drafts: Drafts) -> None:
