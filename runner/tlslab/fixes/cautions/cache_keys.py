@@ -79,12 +79,8 @@ def _stored(project: Codebase, source: SourceFile, statement: ast.stmt) -> Itera
         return
     for place, key, value in _stores(source, statement):
         if _outlives_the_call(source, place) and _is_looked_up(source, function, place):
-            parts = (
-                list(dependencies.sources_of(source, place))
-                if isinstance(place, ast.Name) and not key
-                else []
-            )
-            parts = [value, *parts, *_changes_after(source, statement, place)]
+            set_up = dependencies.sources_of(source, place) if isinstance(place, ast.Name) and not key else ()
+            parts = [value, *set_up, *_changes_after(source, statement, place)]
             missing = dependencies.on_caller(project, source, parts)
             covered = {*dependencies.on_caller(project, source, key), *_owner(source, place)}
             left = (one for one in missing if not names.is_under(one, covered))

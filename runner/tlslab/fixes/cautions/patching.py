@@ -62,9 +62,8 @@ def _conditions(project: Codebase, site: Located[ast.AST], depth: int = 0) -> li
             found.append(("try", Located(source, outer)))
         elif isinstance(outer, Function):
             callers = calls.mentions(project, source, outer)
-            return found + (
-                _conditions(project, callers[0], depth + 1) if len(callers) == 1 and depth < 5 else []
-            )
+            is_followed = len(callers) == 1 and depth < 5
+            return found + (_conditions(project, callers[0], depth + 1) if is_followed else [])
     return found
 
 
@@ -107,14 +106,11 @@ def _patches_on_import(source: SourceFile) -> ast.AST | None:
     found += [
         node for node in source.body if isinstance(node, Import) and "grequests" in imports.modules_of(node)
     ]
-    for node in found:
-        around = list(source.ancestors(node))
-        if not any(
-            isinstance(one, Function) or (isinstance(one, ast.If) and _is_main_test(one.test))
-            for one in around
-        ):
-            return node
-    return None
+    return next((node for node in found if not any(map(_is_skipped_on_import, source.ancestors(node)))), None)
+
+
+def _is_skipped_on_import(node: ast.AST) -> bool:
+    return isinstance(node, Function) or (isinstance(node, ast.If) and _is_main_test(node.test))
 
 
 def _reordered(project: Codebase, old: SourceFile, new: SourceFile) -> Iterator[str]:
@@ -123,10 +119,8 @@ def _reordered(project: Codebase, old: SourceFile, new: SourceFile) -> Iterator[
     kept = {key: node for key, node in were.items() if key in are}
     for key, node in kept.items():
         for other_key, other in kept.items():
-            was_first, is_first = (
-                old.start(node) < old.start(other),
-                new.start(are[key]) < new.start(are[other_key]),
-            )
+            was_first = old.start(node) < old.start(other)
+            is_first = new.start(are[key]) < new.start(are[other_key])
             if was_first != is_first and _depends_on_set_up(old, node) and _sets_up(project, old, other):
                 where = "before" if is_first else "after"
                 yield f"{old.place(node)} now runs {where} {old.place(other)}, which may change what it finds"

@@ -28,9 +28,8 @@ def _cannot_move(source: SourceFile, node: ast.AST, moved: ast.stmt) -> bool:
     if isinstance(node, ast.Break | ast.Continue):
         return not source.within(next(one for one in source.ancestors(node) if isinstance(one, Loop)), moved)
     if isinstance(node, ast.Call):
-        return names.last_name(node.func) in ("super", "locals", "exc_info") or names.last_name(
-            node.func
-        ).endswith("_nowait")
+        name = names.last_name(node.func)
+        return name in ("super", "locals", "exc_info") or name.endswith("_nowait")
     if isinstance(node, ast.Raise) and node.exc is None:
         handler = next((one for one in source.ancestors(node) if isinstance(one, ast.ExceptHandler)), None)
         return not (handler and source.within(handler, moved))

@@ -183,10 +183,11 @@ def _check_pools_are_left_alone(project: Codebase) -> None:
         is_in_a_subclass = any(
             isinstance(outer, ast.ClassDef) and outer.bases for outer in source.ancestors(node)
         )
-        is_its_own = is_in_a_subclass and source.of(node.value).startswith(("self", "super(", "HTTPAdapter"))
-        if node.attr in ("poolmanager", "init_poolmanager") and not (
-            is_its_own and "." not in source.of(node.value)
-        ):
+        owner = source.of(node.value)
+        is_its_own = (
+            is_in_a_subclass and owner.startswith(("self", "super(", "HTTPAdapter")) and "." not in owner
+        )
+        if node.attr in ("poolmanager", "init_poolmanager") and not is_its_own:
             raise Unsuitable(f"{source.place(node)} works on an adapter's own pool")
 
 

@@ -88,11 +88,8 @@ def _requests(run: FaultyRun, stack: Sequence[Frame], on_the_stack: bool) -> lis
 
 def _read_to_the_end(run: FaultyRun, request: CallSite) -> Candidates:
     """Have the answer read, since only then can its connection serve another request."""
-    source, priority, usage = (
-        request.source,
-        Priority(Tier.PLAUSIBLE, 4),
-        responses.usage(run.project, request),
-    )
+    source, priority = request.source, Priority(Tier.PLAUSIBLE, 4)
+    usage = responses.usage(run.project, request)
     if usage.streams:
         return
     for keyword in responses.streaming_keywords(run.project, request):

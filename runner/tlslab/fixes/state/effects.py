@@ -146,17 +146,7 @@ def on_storage(
     if name.startswith(("execute", "fetch")) and args:
         yield from _on_a_table(project, source, args[0])
     elif name == "open" or name in (*_FILE_READS, *_FILE_WRITES):
-        is_function = isinstance(function, ast.Name) or names.package(names.qualified(source, function)) in (
-            "os",
-            "io",
-        )
-        given = args if is_function or not isinstance(function, ast.Attribute) else [function.value, *args]
-        call = source.parent(function)
-        named = arguments.keywords(call, "mode") if isinstance(call, ast.Call) else []
-        modes = [*given[1:2], *(one.value for one in named)] if name == "open" else []
-        mode = "".join(str(one.value) for one in modes if isinstance(one, ast.Constant))
-        if given:
-            yield _on_a_file(source, given[0], "w" if name in _FILE_WRITES else mode)
+        yield from _on_a_path(source, function, args)
 
 
 def _on_a_table(project: Codebase, source: SourceFile, query: ast.expr) -> Iterator[Effect]:
@@ -168,6 +158,19 @@ def _on_a_table(project: Codebase, source: SourceFile, query: ast.expr) -> Itera
                 yield Effect(Action.READ, place, label)
             else:
                 yield from (Effect(Action.ADD, place, label), Effect(Action.SET, ("transaction",), label))
+
+
+def _on_a_path(source: SourceFile, function: ast.expr, args: list[ast.expr]) -> Iterator[Effect]:
+    """Yield what `open`, or a function or method of paths, does to its file."""
+    name, package = names.last_name(function), names.package(names.qualified(source, function))
+    if isinstance(function, ast.Attribute) and package not in ("os", "io"):
+        args = [function.value, *args]
+    call = source.parent(function)
+    named = arguments.keywords(call, "mode") if isinstance(call, ast.Call) else []
+    modes = [*args[1:2], *(one.value for one in named)] if name == "open" else []
+    mode = "".join(str(one.value) for one in modes if isinstance(one, ast.Constant))
+    if args:
+        yield _on_a_file(source, args[0], "w" if name in _FILE_WRITES else mode)
 
 
 def _on_a_file(source: SourceFile, path: ast.expr, mode: str) -> Effect:

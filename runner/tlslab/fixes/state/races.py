@@ -70,11 +70,9 @@ def _goes_stale(read: Step, write: Step) -> bool:
     if read.action is Action.CONTENTS:
         return _is_inside(write, read)
     replaces = starts_with(read.place, write.place)
-    return (
-        replaces
-        if read.action is Action.REFER
-        else read.action is Action.READ and (replaces or _is_inside(write, read))
-    )
+    if read.action is Action.REFER:
+        return replaces
+    return read.action is Action.READ and (replaces or _is_inside(write, read))
 
 
 def _counts_on(read: Step, write: Step) -> bool:

@@ -115,8 +115,7 @@ def _installed_openers(project: Codebase) -> list[CallSite]:
 
 def _opener(writer: SettingWriter, site: CallSite) -> None:
     project, (source, call) = writer.project, site
-    has_starred = arguments.has_starred(call)
-    if has_starred or call_sites.kind(project, site) not in OPENERS:
+    if arguments.has_starred(call) or call_sites.kind(project, site) not in OPENERS:
         raise Unsuitable(f"the handlers of the opener at {site} cannot be told")
     given = [handler for argument in call.args for handler in project.origins(source, argument)]
     if handlers := [one for one in given if call_sites.kind(project, one).endswith(".HTTPSHandler")]:
@@ -174,10 +173,8 @@ def _httpx(writer: SettingWriter, site: CallSite) -> None:
         return
     if _adjusts_own(writer, site, "verify", may_be_a_path=True):
         return
-    version, trust = (
-        writer.run.version("httpx"),
-        list(map(source.of, arguments.keywords(call, "verify", "trust_env"))),
-    )
+    version = writer.run.version("httpx")
+    trust = [source.of(one) for one in arguments.keywords(call, "verify", "trust_env")]
     if () < version < _HTTPX_WITH_CONTEXTS:
         raise Unsuitable("this release of httpx has no create_ssl_context()")
     if () < version < _HTTPX_TRUSTING_VARIABLES and not arguments.keyword(call, "trust_env"):

@@ -154,18 +154,12 @@ class NewSwitches:
     def _seen_calls(self) -> list[tuple[Site, calls.Defined]]:
         """Each call on a stack that the source does not resolve, with the user's function that it ran."""
         found: list[tuple[Site, calls.Defined]] = []
-        for stack in self._stacks:
-            for inner, outer in pairwise(stack):
-                between = outer.below[: len(outer.below) - len(inner.below) - 1]
-                is_another_task = any(
-                    package_of(frame) in (*threads.SCHEDULERS, "threading") for frame in between
-                )
-                caller, function = self._now(outer), self._function_of(inner)
-                call = caller and call_sites.running(caller)
-                if caller and function and isinstance(call, ast.Call) and not is_another_task:
-                    found += [(Located(caller.source, call), function)] * self._calls_directly(
-                        caller, call, function
-                    )
+        for inner, outer in (pair for stack in self._stacks for pair in pairwise(stack)):
+            caller, function = self._now(outer), self._function_of(inner)
+            if caller and function and not _is_another_task(inner, outer):
+                call = call_sites.running(caller)
+                if isinstance(call, ast.Call) and self._calls_directly(caller, call, function):
+                    found.append((Located(caller.source, call), function))
         return found
 
     def _calls_directly(self, caller: Position, call: ast.Call, function: calls.Defined) -> bool:
@@ -187,6 +181,12 @@ class NewSwitches:
         ]
         nearest = min(named, key=lambda node: abs(node.lineno - position.line), default=None)
         return Located(source, nearest) if source and nearest else None
+
+
+def _is_another_task(inner: Position, outer: Position) -> bool:
+    """Check for a scheduler's frame between two of the user's."""
+    between = outer.below[: len(outer.below) - len(inner.below) - 1]
+    return any(package_of(frame) in (*threads.SCHEDULERS, "threading") for frame in between)
 
 
 def _old_line(hunks: list[line_changes.Hunk], number: re.Match[str]) -> str:
@@ -212,11 +212,6 @@ def _is_a_switch(project: Codebase, source: SourceFile, node: ast.AST) -> bool:
 
 def _head(node: ast.AST) -> str:
     """Return a switch in a form that leaves out its position and its block."""
-    part = (
-        node.items[0]
-        if isinstance(node, ast.AsyncWith)
-        else node.iter
-        if isinstance(node, ast.AsyncFor)
-        else node
-    )
-    return ast.dump(part)
+    if isinstance(node, ast.AsyncWith):
+        return ast.dump(node.items[0])
+    return ast.dump(node.iter if isinstance(node, ast.AsyncFor) else node)

@@ -12,6 +12,7 @@ from tlslab.fixes.source.lifetimes import Lifetime
 from tlslab.fixes.source.source_file import SourceFile
 
 _SETS_UP = re.compile(r"mount|setopt|update|setdefault|append|(load|set|add|register)(_\w+)?")
+_TAKE_A_CONTEXT = ("verify", "context", "ssl_context")
 _SEND_BY_THEMSELVES = re.compile(r"(requests|httpx|aiohttp|urllib3|urllib2|urllib\.request)\.[a-z]+")
 
 
@@ -83,21 +84,14 @@ def _as_an_argument(project: Codebase, source: SourceFile, node: ast.expr) -> It
     """Yield an object that a library is given. It loads a `cert` beside a context into that context."""
     keyword = source.parent(node)
     call = source.parent(keyword) if isinstance(keyword, ast.keyword) else keyword
-    if (
-        isinstance(call, ast.Call)
-        and call.func is not node
-        and callees.library_name(project, source, call.func)
-    ):
-        is_a_context = isinstance(keyword, ast.keyword) and keyword.arg in (
-            "verify",
-            "context",
-            "ssl_context",
-        )
+    if not isinstance(call, ast.Call) or call.func is node:
+        return
+    if callees.library_name(project, source, call.func) and (makers := _objects(project, source, node)):
+        is_a_context = isinstance(keyword, ast.keyword) and keyword.arg in _TAKE_A_CONTEXT
         certificates = arguments.keywords(call, "cert", "cert_file") if is_a_context else []
-        if makers := _objects(project, source, node):
-            given = tuple(one.value for one in certificates) or None
-            receiver = call_sites.kind_at(project, source, call)
-            yield Use(Located(source, node), "passed", makers, given, receiver, receiver)
+        given = tuple(one.value for one in certificates) or None
+        receiver = call_sites.kind_at(project, source, call)
+        yield Use(Located(source, node), "passed", makers, given, receiver, receiver)
 
 
 def _objects(project: Codebase, source: SourceFile, node: ast.expr) -> dict[Located[ast.expr], Lifetime]:
