@@ -20,8 +20,7 @@ def find(cure: Cure) -> Iterator[str]:
     if not cure.edited:
         return
     old, new = (list(_caches(project, cure.edited)) for project in (cure.before.project, cure.after))
-    keys = (lambda one: (counterparts.scope_name(*one.site), one.missing), lambda one: one.missing)
-    for site, missing in counterparts.unmatched(new, old, *keys):
+    for site, missing in counterparts.missing_from(old, new, lambda one: one.missing):
         yield (
             f"What {site} keeps for later calls depends on `{min(missing)}`, which is no part of its key, "
             "so a caller may get what was made for another"

@@ -45,9 +45,7 @@ def _head(resender: Resender) -> ast.AST:
 def _new_resenders(before: Codebase, after: Codebase, edited: Sequence[str]) -> list[Resender]:
     files = counterparts.affected(before, after, edited)
     old, new = (_resenders(project, files) for project in (before, after))
-    return counterparts.unmatched(
-        new, old, lambda one: (counterparts.scope_name(*one.site), one.key), lambda one: one.key
-    )
+    return counterparts.missing_from(old, new, lambda one: one.key)
 
 
 def _resenders(project: Codebase, files: Sequence[str]) -> list[Resender]:

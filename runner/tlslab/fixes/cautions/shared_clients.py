@@ -27,9 +27,8 @@ def find(cure: Cure) -> Iterator[str]:
         return
     files = counterparts.affected(cure.before.project, cure.after, cure.edited)
     before, after = _Side(cure, cure.before.project, files), _Side(cure, cure.after, files)
-    keys = (lambda use: (use.scope, use.key, use.lifetime), lambda use: (use.key, use.lifetime))
-    new = counterparts.unmatched(after.uses, before.uses, *keys)
-    gone = counterparts.unmatched(before.uses, after.uses, *keys)
+    new = counterparts.missing_from(before.uses, after.uses, lambda use: (use.key, use.lifetime))
+    gone = counterparts.missing_from(after.uses, before.uses, lambda use: (use.key, use.lifetime))
     for use in new:
         yield from _shared(after, use, _lifetime_before(use, gone, before, after))
         yield from () if use.makers else _without_a_client(before, use, gone)

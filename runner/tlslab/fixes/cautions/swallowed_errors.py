@@ -27,8 +27,7 @@ def find(cure: Cure) -> Iterator[str]:
     before, after = cure.before.project, cure.after
     old, new = (list(_catches(project, cure.edited)) for project in (before, after))
     called = {names.last_name(call.func) for _, call in before.calls()}
-    keys = (lambda one: (counterparts.scope_name(*one.site), one.error), lambda one: one.error)
-    for catch in counterparts.unmatched(new, old, *keys):
+    for catch in counterparts.missing_from(old, new, lambda one: one.error):
         if _guards_old_code(after, catch, called):
             yield f"The code at {catch.site} swallows errors that used to reach its caller"
     yield from _dropped_checks(before, after, cure.edited)

@@ -5,6 +5,7 @@ from functools import partial
 
 from tlslab.fixes.edits import hoisting, monkey_patches, remedy
 from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.edits.monkey_patches import name_of
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, definitions, imports, names
@@ -19,7 +20,7 @@ def propose(run: FaultyRun) -> Candidates:
     if not (run.slow or run.broken):
         return
     calls = run.project.patch_calls()
-    whole = [site for site in calls if monkey_patches.name_of(site) in monkey_patches.PATCH_ALL]
+    whole = [site for site in calls if name_of(site) in monkey_patches.PATCH_ALL]
     for site in (one for one in whole if run.has_run(*one)):
         yield from _widen(run, site)
     if (entry := run.entry) is None:
@@ -41,9 +42,7 @@ def _widen(run: FaultyRun, site: CallSite) -> Candidates:
     wanted = monkey_patches.pointed_at(run) - monkey_patches.modules_of(site)
     best = Priority(Tier.LIKELY, 1) if run.slow else Priority(Tier.UNLIKELY, 15)
     flags = {one: one.value.value for one in site.node.keywords if isinstance(one.value, ast.Constant)}
-    if monkey_patches.name_of(site).startswith("eventlet") and any(
-        flags.values()
-    ):  # it then patches only those named
+    if name_of(site).startswith("eventlet") and any(flags.values()):  # it then patches only those named
         for rank, module in enumerate(sorted(wanted & {"socket", "select", "time", "thread"})):
             yield from offer(f"patch {module} too", best.lower(rank), partial(_turn_on, site, module))
     elif off := [one for one, is_on in flags.items() if not is_on and one.arg in wanted]:
@@ -67,9 +66,7 @@ def _add(run: FaultyRun, entry: SourceFile, calls: list[CallSite]) -> Candidates
             write = partial(_patch_first, entry, "gevent.monkey", f"patch_{module}", [])
             yield from offer(f"patch {module}", Priority(Tier.LIKELY, 5), write)
         parts = [
-            one.node
-            for one in calls
-            if monkey_patches.name_of(one).startswith("gevent.monkey.") and one.source is entry
+            one.node for one in calls if name_of(one).startswith("gevent.monkey.") and one.source is entry
         ]
         write = partial(_patch_first, entry, "gevent.monkey", "patch_all", parts)
         yield from offer("patch_all() first", priority, write)
@@ -111,9 +108,7 @@ def _without_pyopenssl(run: FaultyRun, entry: SourceFile, calls: list[CallSite])
     """Let urllib3 use the standard library's TLS, which has SNI from 2.7.9 on."""
     if run.python < (2, 7, 9) and run.python != (2, 7):
         return
-    injections = (
-        site for site in calls if monkey_patches.name_of(site).endswith(f"{_PYOPENSSL}.inject_into_urllib3")
-    )
+    injections = (site for site in calls if name_of(site).endswith(f"{_PYOPENSSL}.inject_into_urllib3"))
     own = [site for site in injections if run.has_run(*site)]
     on_stack = any("pyopenssl" in frame.file for stack in run.stacks for frame in stack)
     priority = Priority(Tier.POSSIBLE, 6) if on_stack else Priority(Tier.UNLIKELY, 25)

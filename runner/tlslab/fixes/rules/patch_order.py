@@ -129,11 +129,8 @@ def _early_import(run: FaultyRun, patch: _Patch) -> str:
 
 
 def _comment(patch: _Patch, early: str) -> str:
-    first = (
-        "the other imports"
-        if patch.library in monkey_patches.PATCHERS or not early
-        else f"{early} is imported"
-    )
+    is_green = patch.library in monkey_patches.PATCHERS
+    first = "the other imports" if is_green or not early else f"{early} is imported"
     return f"Patch before {first}."
 
 

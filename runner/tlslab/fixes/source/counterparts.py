@@ -3,13 +3,21 @@
 import ast
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile
 
 Item = TypeVar("Item")
 ScopeName = tuple[str, ...]
+
+
+class _HasSite(Protocol):
+    @property
+    def site(self) -> Located[ast.AST]: ...
+
+
+Sited = TypeVar("Sited", bound=_HasSite)
 
 
 def scope_name(source: SourceFile, node: ast.AST) -> ScopeName:
@@ -50,6 +58,13 @@ def unmatched(items: Sequence[Item], others: Sequence[Item], *keys: Callable[[It
     for key in keys:
         items, others = _surplus(items, others, key), _surplus(others, items, key)
     return list(items)
+
+
+def missing_from(
+    others: Sequence[Sited], items: Sequence[Sited], key: Callable[[Sited], Hashable]
+) -> list[Sited]:
+    """Return the items that no other is paired with by key, in the same scope or failing that anywhere."""
+    return unmatched(items, others, lambda one: (scope_name(*one.site), key(one)), key)
 
 
 def _surplus(items: Sequence[Item], others: Sequence[Item], key: Callable[[Item], Hashable]) -> list[Item]:

@@ -1,4 +1,4 @@
-"""Whether a release is too old to go back to."""
+"""Tells whether a release is too old to go back to."""
 
 from collections.abc import Sequence
 from datetime import date, timedelta

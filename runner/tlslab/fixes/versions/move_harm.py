@@ -1,4 +1,4 @@
-"""What another release of a package may cost: repairs, security, a name in use, or a clean install."""
+"""Says what another release of a package may cost: repairs, security, a name in use, or a clean install."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""Where the project names a module or a program: in imports, in strings, and in settings."""
+"""Finds where the project names a module or a program: in imports, in strings, and in settings."""
 
 import ast
 import re

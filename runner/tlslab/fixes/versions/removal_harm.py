@@ -1,4 +1,4 @@
-"""What the removal of a package may break outside the run."""
+"""Says what the removal of a package may break outside the run."""
 
 import itertools
 import re
