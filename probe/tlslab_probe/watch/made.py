@@ -46,6 +46,7 @@ WATCHED = {
 }
 
 _calls = {}  # type: dict[Any, Call]
+_wrappers = {}  # type: dict[str, Any]
 
 
 def _lineage(kind):
@@ -226,20 +227,21 @@ def _note(role, watched, signature, args, kwargs):
 def _watch(role, module, holder, method):
     # type: (str, str, str, str) -> None
     watched = "%s.%s" % ("urllib3" if "urllib3" in module else module.split(".")[0], holder)
-    signatures = []  # type: list[Signature]
+    signatures = {}  # type: dict[Any, Signature]
 
     def construct(original, args, kwargs):
         # type: (Any, Any, Any) -> Any
         try:
-            if not signatures:
-                function = getattr(original, "__wrapped__", original)
-                signatures.append(Signature(function.__code__, function))
-            _note(role, watched, signatures[0], args, kwargs)
+            function = getattr(original, "__wrapped__", original)
+            if function.__code__ not in signatures:
+                signatures[function.__code__] = Signature(function.__code__, function)
+            _note(role, watched, signatures[function.__code__], args, kwargs)
         except Exception:
             pass  # an object of an unforeseen shape, or a stack that is nearly full
         return original(*args, **kwargs)
 
-    hooks.wrap_method(module, holder, method, construct)
+    # requests offers urllib3's classes under its own name too. The same wrapper is put on only once.
+    hooks.wrap_method(module, holder, method, _wrappers.setdefault(watched, construct))
 
 
 def finish():

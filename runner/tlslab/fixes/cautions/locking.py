@@ -11,9 +11,10 @@ from tlslab.fixes.cautions.evidence import flow_controls
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.source import callees, counterparts, names, reach
 from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.lock_classes import LOCKS
 from tlslab.fixes.source.source_file import Function, SourceFile, With
 
-_CLASS = re.compile(r"(Lock|Semaphore|Condition|Limiter|RateLimit|Mutex|Throttler?|Bucket|allocate_lock)$")
+_CLASS = re.compile(f"({'|'.join(LOCKS)}|Limiter|RateLimit|Throttler?|Bucket)$")
 _NAME = re.compile(r"(^|_)(r?lock|mutex|sem|semaphore|limiter|throttler?|rate_?limit)$", re.IGNORECASE)
 _DECORATOR = re.compile(r"limit|throttl|sleep_and|backoff\.|synchroni[sz]ed|locked", re.IGNORECASE)
 _TAKES_A_TURN = re.compile(r"(try_)?acquire(_async)?|wait|consume|take|hit|throttle|limit")

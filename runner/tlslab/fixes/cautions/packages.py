@@ -18,4 +18,4 @@ def find(cure: Cure) -> Iterator[str]:
         yield from removal_harm.cautions(change, cure.cell, cure.files)
         yield from move_harm.cautions(change, cure)
     except LabError:
-        yield f"the change of {', '.join(pins)} could not be checked, since the package index failed"
+        yield f"The change of {', '.join(pins)} could not be checked, since the package index failed"

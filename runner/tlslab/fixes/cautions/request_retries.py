@@ -7,10 +7,10 @@ from tlslab.analysis.findings.shared_connection import SharedConnection
 from tlslab.fixes.cautions.evidence.resending import Resender, resenders
 from tlslab.fixes.cautions.evidence.send_counts import SendCounter
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import http_methods
 from tlslab.fixes.source import callees, counterparts, imports, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile
+from tlslab.fixes.state import http_methods
 
 _HARM = "so a POST or PATCH that the server has acted on may be sent twice"
 # Their calls show their methods, or send nothing.

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from tlslab.fixes.cautions.evidence.object_uses import Use, uses_in
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import call_sites, http_methods
+from tlslab.fixes.edits import call_sites
 from tlslab.fixes.source import arguments, callees, counterparts, dependencies, imports, lifetimes, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.lifetimes import Lifetime
 from tlslab.fixes.source.source_file import Function
+from tlslab.fixes.state import http_methods
 
 _KEEP_COOKIES = (
     *("requests.Session", "httpx.Client", "httpx.AsyncClient", "aiohttp.ClientSession"),

@@ -1,6 +1,7 @@
 """Cautions for a change after which an error that used to reach the caller may go unnoticed."""
 
 import ast
+import builtins
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -30,7 +31,42 @@ def find(cure: Cure) -> Iterator[str]:
     for catch in counterparts.missing_from(old, new, lambda one: one.error):
         if _guards_old_code(after, catch, called):
             yield f"The code at {catch.site} swallows errors that used to reach its caller"
+    yield from _moved_in(cure, old, new)
     yield from _dropped_checks(before, after, cure.edited)
+
+
+def _moved_in(cure: Cure, old: Sequence[_Catch], new: Sequence[_Catch]) -> Iterator[str]:
+    """Yield a caution for each call that was outside a handler of its function, and is now inside."""
+    added = counterparts.missing_from(old, new, lambda one: one.error)
+    for catch in (one for one in new if one not in added):
+        was_out, was_in = _split_calls(cure.before.project, old, catch)
+        now_out, now_in = _split_calls(cure.after, new, catch)
+        gone = set(map(_called, counterparts.unmatched(was_out, now_out, _called)))
+        for site in counterparts.unmatched(now_in, was_in, _called):
+            if _called(site) in gone and _guards(catch, site):
+                yield f"The code at {catch.site} now swallows the errors of the call at {site}"
+
+
+def _split_calls(
+    project: Codebase, catches: Sequence[_Catch], like: _Catch
+) -> tuple[list[Located[ast.Call]], list[Located[ast.Call]]]:
+    """Return the calls in a catch's function from which its error escapes, and then the others."""
+    scope = counterparts.scope_name(*like.site)
+    same = [one for one in catches if one.error == like.error]
+    calls = [Located(file, call) for file in project.named(scope[:1]) for call in file.find(ast.Call)]
+    calls = [one for one in calls if counterparts.scope_name(*one) == scope]
+    calls = [one for one in calls if not hasattr(builtins, _called(one))]
+    inside = [one for one in calls if any(_guards(catch, one) for catch in same)]
+    return [one for one in calls if one not in inside], inside
+
+
+def _called(site: Located[ast.Call]) -> str:
+    return site.source.of(site.node.func)
+
+
+def _guards(catch: _Catch, site: Located[ast.Call]) -> bool:
+    is_in_file = catch.site.source is site.source
+    return is_in_file and any(site.source.within(site.node, part) for part in catch.guarded)
 
 
 def _catches(project: Codebase, files: Sequence[str]) -> Iterator[_Catch]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tlslab.analysis.made import Built
-from tlslab.fixes.edits import instances, make_once, repeated_calls
+from tlslab.fixes.edits import httpx_releases, instances, make_once, repeated_calls
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.repeated_calls import Repeat
 from tlslab.fixes.source import names
@@ -57,7 +57,7 @@ def taker(run: FaultyRun, repeat: Repeat) -> Taker:
     repeat.refuse_with(make_once.CHANGES_A_CONTEXT)
     if repeat.kind in (*_URLOPEN, *_CONNECTIONS):
         return _of_standard_library(run, repeat)
-    if run.version("httpx") < (0, 14):
+    if run.version("httpx") < httpx_releases.WITH_CREATE_SSL_CONTEXT:
         raise Unsuitable("this release of httpx has no create_ssl_context()")
     return _of_httpx(run, repeat) if repeat.kind.startswith("httpx.") else _of_sdk(run, repeat)
 
@@ -105,7 +105,7 @@ def _of_httpx(run: FaultyRun, repeat: Repeat) -> Taker:
 
 def _httpx_defaults(run: FaultyRun) -> list[str]:
     """Return what an older create_ssl_context() needs, to read the variables that a client reads."""
-    return ["trust_env=True"] if run.version("httpx") < (0, 28) else []
+    return ["trust_env=True"] if run.version("httpx") < httpx_releases.TRUSTING_VARIABLES else []
 
 
 def _wrapped_httpx(repeat: Repeat) -> Built | None:

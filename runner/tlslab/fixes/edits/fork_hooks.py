@@ -19,12 +19,17 @@ def add(run: FaultyRun, draft: Draft, before: ast.stmt, method: str) -> None:
     if run.python < (3, 7):
         raise Unsuitable("a forked process would use its parent's connections, and no hook runs at a fork")
     draft.defined[method] = method
-    register = imports.refer(draft, "os", "register_at_fork", before)
+    definitions.define(draft, before, registration(draft, before, method))
+
+
+def registration(draft: Draft, at: ast.AST, method: str) -> str:
+    """Return the lines that have a forked child call the method. Windows has no such hook."""
+    register = imports.refer(draft, "os", "register_at_fork", at)
     module, step = register.rpartition(".")[0], draft.source.indent_step
     text = f"{register}(after_in_child={method})"
     if module:
         text = f"if hasattr({module}, {draft.source.quoted('register_at_fork')}):\n{step}{text}"
-    definitions.define(draft, before, f"{COMMENT}\n{text}")
+    return f"{COMMENT}\n{text}"
 
 
 def _may_fork(run: FaultyRun) -> bool:

@@ -9,17 +9,22 @@ from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import callees, names
 from tlslab.fixes.source.codebase import Codebase, Position
+from tlslab.fixes.source.lock_classes import LOCKS
 from tlslab.fixes.source.source_file import Function, SourceFile, With
 from tlslab.results.model import Finding
 
-LOCK_CLASS = re.compile(r"(Lock|Semaphore|Condition|Limiter|Mutex|Queue|allocate_lock)$")
+_CLASSES = (*LOCKS, "Limiter", "Queue")
 _VARIABLE = re.compile(r"(^|_)(r?lock|mutex|sem|semaphore)$|[a-z]Lock$", re.IGNORECASE)
 
 
 def _is_lock(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
     """Judge an object by what made it, or by its name where that is not in the user's files."""
     made = callees.maker_names(project, source, node)
-    return any(map(LOCK_CLASS.search, made)) if made else bool(_VARIABLE.search(names.last_name(node)))
+    return (
+        any(name.endswith(_CLASSES) for name in made)
+        if made
+        else bool(_VARIABLE.search(names.last_name(node)))
+    )
 
 
 def refusal(project: Codebase, finding: Finding) -> Candidate | None:

@@ -9,7 +9,7 @@ from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.instances import Instance
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.fixes.source import arguments, definitions, imports, names
+from tlslab.fixes.source import arguments, definitions, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 from tlslab.fixes.tls.request_sites import CONNECTIONS, SESSIONS
@@ -64,8 +64,7 @@ def _check_made_once(run: FaultyRun, made: Instance) -> None:
 def _close_in_child(run: FaultyRun, made: Instance, closer: str, drafts: Drafts) -> None:
     _check_made_once(run, made)
     draft = drafts[made.source]
-    register = imports.refer(draft, "os", "register_at_fork", made.call)
-    text = f"{fork_hooks.COMMENT}\n{register}(after_in_child={made.label}.{closer})"
+    text = fork_hooks.registration(draft, made.call, f"{made.label}.{closer}")
     if steps := [step for step in made.setup if step in made.source.block(made.statement)]:
         draft.insert_after(steps[-1], text)
     else:
@@ -88,10 +87,9 @@ def _renew(run: FaultyRun, made: Instance, kind: str, drafts: Drafts) -> None:
     function = draft.fresh(f"renew_{names.last_name(target).strip('_').lower()}")
     declaration, gap = (f"global {made.label}\n", "\n\n") if is_global else ("", "\n")
     body = declaration + instances.construction(made, steps, made.label, value)
-    register = imports.refer(draft, "os", "register_at_fork", made.call)
-    text = f"{gap}{definitions.function(source, function, body)}\n{gap}{fork_hooks.COMMENT}\n"
+    text = f"{gap}{definitions.function(source, function, body)}\n{gap}"
     last = max([made.statement, *steps], key=source.start)
-    draft.insert_after(last, f"{text}{register}(after_in_child={function})")
+    draft.insert_after(last, text + fork_hooks.registration(draft, made.call, function))
 
 
 def _close_before(run: FaultyRun, made: Instance, closer: str, drafts: Drafts) -> None:

@@ -10,13 +10,14 @@ from functools import partial
 
 from tlslab.analysis.findings.shared_connection import SharedConnection
 from tlslab.analysis.refusals import Refusal, refusals_in
-from tlslab.fixes.edits import http_methods, instances, known_pools
+from tlslab.fixes.edits import instances, known_pools
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import CallSite
 from tlslab.fixes.source.source_file import Unsuitable
+from tlslab.fixes.state import http_methods
 from tlslab.fixes.tls import mounts
 from tlslab.fixes.tls.request_sites import CONNECTIONS, SESSIONS, RequestSite, failing, sites_in
 

@@ -36,7 +36,7 @@ def propose(run: FaultyRun) -> Candidates:
         )
     for site in _openers(run):
         name = f"give the opener of {site} one SSL context"
-        yield from offer(name, priority, partial(_give_to_opener, site), note=_NOTE)
+        yield from offer(name, priority, partial(_give_to_opener, run, site), note=_NOTE)
 
 
 def _check_trust_is_steady(run: FaultyRun) -> None:
@@ -117,7 +117,8 @@ def _openers(run: FaultyRun) -> list[CallSite]:
     return found if context_takers.own_default_context(run) is None and run.python >= (2, 7, 9) else []
 
 
-def _give_to_opener(site: CallSite, drafts: Drafts) -> None:
+def _give_to_opener(run: FaultyRun, site: CallSite, drafts: Drafts) -> None:
+    _check_trust_is_steady(run)
     (source, call), draft = site, drafts[site.source]
     module = names.qualified(source, call.func).rpartition(".")[0]
     if module:

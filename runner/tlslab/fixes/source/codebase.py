@@ -187,7 +187,9 @@ class Codebase:
             return []
         ordered, called = [*function.args.posonlyargs, *function.args.args], function.name
         if isinstance(owner := source.parent(function), ast.ClassDef):
-            ordered, called = ordered[1:], owner.name if called == "__init__" else called
+            is_static = any(names.last_name(one) == "staticmethod" for one in function.decorator_list)
+            ordered = ordered if is_static else ordered[1:]
+            called = owner.name if called == "__init__" else called
         found: list[Located[ast.expr]] = []
         for other, node in self.mentions_of(called):
             if isinstance(call := other.parent(node), ast.Call):

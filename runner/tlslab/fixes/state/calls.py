@@ -30,7 +30,7 @@ def origin_names(project: Codebase, source: SourceFile, value: ast.AST) -> list[
 @_remembered
 def definitions(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.AST]]:
     """Return what binds a name or an attribute, also where a package only imports it from its modules."""
-    found, reached = [], project.binders(source, node)
+    found, reached = [], list(project.binders(source, node))
     for binder in reached:
         if isinstance(binder.node, ast.alias):
             reached += [one for one in imported_from(project, binder) if one not in reached]
@@ -43,7 +43,7 @@ def definitions(project: Codebase, source: SourceFile, node: ast.AST) -> list[Lo
 def classes(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.ClassDef]]:
     """Return the user's classes that an expression names, each followed by its bases."""
     found: list[Located[ast.ClassDef]] = []
-    reached = definitions(project, source, node)
+    reached = list(definitions(project, source, node))
     for other, one in reached:
         if isinstance(one, ast.ClassDef):
             found.append(Located(other, one))

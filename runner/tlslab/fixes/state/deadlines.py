@@ -6,14 +6,23 @@ from collections.abc import Iterator
 
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import With
-from tlslab.fixes.state import calls
+from tlslab.fixes.source.source_file import SourceFile, With
+from tlslab.fixes.state import calls, http_methods
 
 _DEADLINE = re.compile(
     r"asyncio\.(wait_for|timeout|timeout_at)|async_timeout\.timeout|anyio\.(move_on_after|fail_after)"
     r"|(gevent|eventlet)(\.timeout)?\.(Timeout|with_timeout)|tornado\.gen\.with_timeout"
 )
 _ACTS = ("post", "put", "patch", "delete")
+
+
+def _acts(project: Codebase, source: SourceFile, node: ast.AST) -> bool:
+    """Check for what may send a request that changes something, or for the name of such a method."""
+    name = node.value.lower() if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+    is_a_method = name in _ACTS and calls.is_argument(source, node)
+    return (
+        is_a_method or names.last_name(node) in _ACTS or http_methods.is_unrepeatable(project, source, node)
+    )
 
 
 def outlived(project: Codebase, handing: Located[ast.AST], code: ast.AST) -> Iterator[str]:
@@ -23,7 +32,7 @@ def outlived(project: Codebase, handing: Located[ast.AST], code: ast.AST) -> Ite
     """
     source, node = handing
     moved = calls.reached_from(project, source, code)
-    if not any(names.last_name(one) in _ACTS for _, part in moved for one in ast.walk(part)):
+    if not any(_acts(project, file, one) for file, part in moved for one in ast.walk(part)):
         return
     function = source.function(node)
     callers = calls.leading_to(project, [Located(source, function)]) if function else []

@@ -1,16 +1,15 @@
 """Follows which locks a task holds, and whether they suit its scheduler."""
 
 import ast
-import re
 from dataclasses import replace
 
 from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.lock_classes import LOCKS
 from tlslab.fixes.source.source_file import SourceFile
 from tlslab.fixes.state import calls
 from tlslab.fixes.state.steps import HeldLock, Scope
 
-_LOCK = re.compile(r".*(Lock|Semaphore|Condition|allocate_lock)")
 _OF_THREADS = ("threading", "thread", "_thread", "multiprocessing")
 
 
@@ -55,7 +54,7 @@ def _makers(project: Codebase, site: Located[ast.expr]) -> list[tuple[str, ast.C
             found.append((project.callee(other, default), default))
         elif not is_own:
             found.append((project.callee(other, call), call))
-    return [(name, call) for name, call in found if _LOCK.fullmatch(name)]
+    return [(name, call) for name, call in found if name.endswith(LOCKS)]
 
 
 def _lets_one_in(name: str, call: ast.Call | None) -> bool:

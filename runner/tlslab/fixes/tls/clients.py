@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from tlslab.fixes.edits import call_sites
+from tlslab.fixes.edits import call_sites, httpx_releases
 from tlslab.fixes.source import arguments, definitions, imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import Unsuitable
@@ -12,8 +12,6 @@ from tlslab.fixes.tls.contexts import SettingWriter
 from tlslab.fixes.tls.request_sites import CONNECTIONS, OPENERS, RequestSite
 
 _DEFAULT_CONTEXT = ("ssl", "create_default_context")
-_HTTPX_WITH_CONTEXTS = (0, 15)
-_HTTPX_TRUSTING_VARIABLES = (0, 24)
 
 
 def give(writer: SettingWriter, request: RequestSite) -> None:
@@ -175,9 +173,9 @@ def _httpx(writer: SettingWriter, site: CallSite) -> None:
         return
     version = writer.run.version("httpx")
     trust = [source.of(one) for one in arguments.keywords(call, "verify", "trust_env")]
-    if () < version < _HTTPX_WITH_CONTEXTS:
+    if () < version < httpx_releases.WITH_CREATE_SSL_CONTEXT:
         raise Unsuitable("this release of httpx has no create_ssl_context()")
-    if () < version < _HTTPX_TRUSTING_VARIABLES and not arguments.keyword(call, "trust_env"):
+    if () < version < httpx_releases.TRUSTING_VARIABLES and not arguments.keyword(call, "trust_env"):
         trust.append("trust_env=True")  # as its clients have it, and so read SSL_CERT_FILE
     arguments.put(
         writer.drafts[source], call, "verify", _new(writer, site, ("httpx", "create_ssl_context"), trust)

@@ -12,6 +12,7 @@ from tlslab.fixes.edits import call_sites, known_pools, responses
 from tlslab.fixes.source import amounts, arguments, names
 from tlslab.fixes.source.amounts import Amount
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
+from tlslab.fixes.source.lock_classes import MUTEXES
 from tlslab.fixes.source.source_file import SourceFile
 
 
@@ -38,7 +39,6 @@ _SWITCHES = {
     "keepalive": False,
 }
 _OFTEN_DATA = re.compile(r"period|interval|(^|_)rate$|calls|deadline", re.IGNORECASE)
-_MUTEX = re.compile(r"(Lock|Mutex|allocate_lock)$")
 _TAKES_A_LIMIT = re.compile(r"(Semaphore|Limiter|Limit|Throttler?|Bucket|Pool|Executor|Queue)$")
 _TAKES_A_TIMEOUT = re.compile(r"(Timeout|^timeout|^(set|setdefault|with_)timeout|^(fail|move_on)_after)$")
 _HOLDS_SETTINGS = re.compile(r"(Limits|Connector|Config|Adapter|Retry|Transport|Executor)$")
@@ -106,7 +106,7 @@ def _of_call(project: Codebase, site: CallSite) -> Iterator[Control]:
     given = [*_positional(site, kind), *((one.arg, one.value, None) for one in call.keywords if one.arg)]
     for word, value, known in given:
         yield from _named(project, site, word, value, known)
-    if _MUTEX.search(name) or (name.endswith("Semaphore") and not given):
+    if name.endswith(MUTEXES) or (name.endswith("Semaphore") and not given):
         yield Control(Kind.LIMIT, name, Amount.exactly(1), site)
     if parameter := known_pools.default_made_binding(kind, call):
         yield Control(Kind.LIMIT, parameter.keyword, Amount.exactly(parameter.default or 1), site)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tlslab.fixes.edits import http_methods
 from tlslab.fixes.source import callees, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, Loop, SourceFile, own_nodes
+from tlslab.fixes.state import http_methods
 
 _RETRYING = re.compile(r"(?i)retr(y|ies)|^(tenacity|backoff|stamina|redo)\b")
 _COUNTS_TRIES = re.compile(r"(\w+_)?(retry|retries|attempts|tries)(_(strategy|policy|options|count))?")

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Sequence
 
-from tlslab.fixes.edits import http_methods
 from tlslab.fixes.source import callees, names
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.fixes.source.source_file import Exit, Function, SourceFile
+from tlslab.fixes.state import http_methods
 
 _DEEPEST = 8
 
