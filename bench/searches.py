@@ -4,6 +4,7 @@ import json
 import random
 import statistics
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -38,11 +39,12 @@ def _time_to_patch(name: str) -> float:
     case = json.loads((folder / "case.json").read_text())
     words = ("app.py", "-r", "requirements.txt", "--python", case["python"], *case.get("options", ()), *LOCAL)
     with tempfile.TemporaryDirectory() as scratch:
-        for _ in ("cold", "warm"):
-            run = tlslab("repro", *words, "--write-fix", f"{scratch}/fix.diff", cwd=folder)
-    if not (written := [second for second, line in run.lines if line.startswith("Wrote ")]):
-        raise Unmeasured(f"{name} got no patch:\n{run.out}")
-    return written[0] / run.first_output
+        tlslab("repro", *words, "--write-fix", f"{scratch}/cold.diff", cwd=folder)
+        written, began = Path(scratch, "warm.diff"), time.time()
+        run = tlslab("repro", *words, "--write-fix", written, cwd=folder)
+        if not written.exists():
+            raise Unmeasured(f"{name} got no patch:\n{run.out}")
+        return (written.stat().st_mtime - began) / run.first_output
 
 
 def _environments(run: Measured) -> int:

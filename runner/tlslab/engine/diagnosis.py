@@ -1,6 +1,6 @@
 """Diagnoses a cell: runs it, looks closely, and searches for a fix."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
@@ -41,6 +41,8 @@ class Diagnosis:
         self._fixing: Fixing | None = None
         self._suite = suite_of(session, cell, options)
         self.found = DiagnosisResult()
+        self.on_fix: Callable[[], None] = lambda: None
+        """Is called each time that `fixes` has gained one."""
 
     @property
     def baseline(self) -> Baseline | None:
@@ -113,7 +115,7 @@ class Diagnosis:
             self._hold_back(real_runs.SEALS_OWN_ERROR)
         elif _is_worth_a_search(result):
             self._fixing = self._fixing or self._fixing_from(baseline_of(cell, result))
-            self._fixing.run(self._write_up)
+            self._fixing.run(self._after_a_fix)
 
     def _diagnose_real_run(self, subject: Future[Judgement]) -> None:
         """Wait for the one unsealed run, and search if it shows a fault."""
@@ -140,7 +142,7 @@ class Diagnosis:
             baseline, without_the_fault = sealed_baseline(session, cell, self.result)
         if baseline:
             self._fixing = self._fixing_from(baseline)
-            self._fixing.run(self._write_up)
+            self._fixing.run(self._after_a_fix)
         else:
             self._hold_back(real_runs.not_reproduced(self.result, without_the_fault))
 
@@ -151,6 +153,10 @@ class Diagnosis:
 
     def _hold_back(self, why: str) -> None:
         self._fixing_from(baseline_of(self._cell, self.result)).hold_back(self.found, why)
+
+    def _after_a_fix(self) -> None:
+        self._write_up()
+        self.on_fix()
 
     def _write_up(self) -> None:
         if self._fixing:

@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tlslab.base.diffs import unified
 from tlslab.base.errors import UsageError
@@ -28,7 +28,17 @@ _MOST_ROUNDS = 3
 def writing(
     session: Session, diagnosis: Diagnosis, options: FixOptions, requirements: Sequence[Path] = ()
 ) -> Iterator[None]:
-    """Write the patch when the block ends. After Ctrl-C, a fix that was proven by then is still written."""
+    """Write the patch when the block ends. After Ctrl-C, a fix that was proven by then is still written.
+
+    A safe fix is written as soon as it leads, since timing its saving can take as long again.
+    """
+
+    def write_early() -> None:
+        if (path := options.write_fix) and (best := diagnosis.fixes[0]).safety.is_safe and _is_a_file(path):
+            with contextlib.suppress(UsageError):
+                _save(path, _patch(session, best, requirements).diff)
+
+    diagnosis.on_fix = write_early
     try:
         yield
     except KeyboardInterrupt:
@@ -47,29 +57,52 @@ def write(
     reasons = []
     for fix in fixes:
         try:
-            files = _files(session, fix, requirements)
-            names = names_of_sources(fix.cell, files)
-            diff = b"".join(_diff(file, after, names.get(file)) for file, after in files.items())
+            patch = _patch(session, fix, requirements)
         except UsageError as why:
             reasons.append(f'a diff cannot hold "{fix.name}", because {str(why).rstrip(".")}')
-        else:
-            if not (fix.safety.is_safe or options.allows_unsafe):
-                reasons.append(f'"{fix.name}" is unsafe. Read its cautions; --unsafe-fixes writes it')
-                continue
-            write_whole(path, diff)
-            how = f"git apply {shlex.quote(str(path))}"
-            if not all(map(os.path.exists, names.values())):
-                how += ", in the folder that is copied to the image's working folder"
-            rest = "".join(f"\nThen: {command}" for command in _lock_commands(session, fix))
-            what = f'"{fix.name}"' if fix.safety.is_safe else f'the unsafe fix "{fix.name}"'
-            session.listener.note(f"Wrote {path}, with {what}. To apply it: {how}{rest}")
-            if redact_file(diff) != diff:
-                session.progress.say(
-                    f"warning: {path} holds a secret, unmasked so that it applies. Keep it private."
-                )
+            continue
+        if fix.safety.is_safe or options.allows_unsafe:
+            _save(path, patch.diff)
+            _announce(session, fix, path, patch)
             return
+        reasons.append(f'"{fix.name}" is unsafe. Read its cautions; --unsafe-fixes writes it')
     stale = " The file that is there is from before this run." if path.is_file() else ""
     session.listener.note(f"{path} was not written: {reasons[0] if reasons else 'no fix was proven'}.{stale}")
+
+
+class _Patch(NamedTuple):
+    diff: bytes
+    is_for_this_folder: bool
+    """False if it names files as an image has them."""
+
+
+def _patch(session: Session, fix: "FixTrial", requirements: Sequence[Path]) -> _Patch:
+    """Make the diff of a fix. Raise UsageError if none can hold it."""
+    files = _files(session, fix, requirements)
+    names = names_of_sources(fix.cell, files)
+    diff = b"".join(_diff(file, after, names.get(file)) for file, after in files.items())
+    return _Patch(diff, all(map(os.path.exists, names.values())))
+
+
+def _is_a_file(path: Path) -> bool:
+    """Check that a second writing would replace the first, as it would not in a pipe or on /dev/stdout."""
+    return not path.is_symlink() and (path.is_file() or not path.exists())
+
+
+def _save(path: Path, diff: bytes) -> None:
+    if not (_is_a_file(path) and path.exists() and path.read_bytes() == diff):
+        write_whole(path, diff)
+
+
+def _announce(session: Session, fix: "FixTrial", path: Path, patch: _Patch) -> None:
+    how = f"git apply {shlex.quote(str(path))}"
+    if not patch.is_for_this_folder:
+        how += ", in the folder that is copied to the image's working folder"
+    rest = "".join(f"\nThen: {command}" for command in _lock_commands(session, fix))
+    what = f'"{fix.name}"' if fix.safety.is_safe else f'the unsafe fix "{fix.name}"'
+    session.listener.note(f"Wrote {path}, with {what}. To apply it: {how}{rest}")
+    if redact_file(patch.diff) != patch.diff:
+        session.progress.say(f"warning: {path} holds a secret, unmasked so that it applies. Keep it private.")
 
 
 def _diff(path: Path, after: bytes, name: str | None) -> bytes:

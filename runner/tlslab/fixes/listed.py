@@ -25,6 +25,7 @@ class ListedChanges:
         self._standings = standings
         self._for_a_copy = [one for one in problem.listed if problem.rebuilt and needs_building(one.changes)]
         self._in_place: list[FixTrial] | None = None
+        self._written: set[FixTrial] = set()
 
     def begin(self) -> list[FixTrial]:
         """Start the changes that need no rebuilt copy, once, and confirm the best. Return their trials."""
@@ -37,20 +38,37 @@ class ListedChanges:
             wait_for_rate = self._prover.begin_rate(baseline)
             cures = self._screen(trials)
             wait_for_rate()
-            self._standings.confirm(cures, most=1)
+            self._confirm_best(cures)
         elif cure := next((trial for trial in trials if self._screen([trial]) and trial.is_cure), None):
-            self._standings.confirm([cure])
+            self._confirm_best([cure])
         return trials
+
+    def _confirm_best(self, trials: Sequence[FixTrial]) -> None:
+        """Prove one of the trials. Where a patch is wanted, code that runs first is proven as an edit."""
+        best = min(trials, key=lambda trial: trial.rank, default=None)
+        if best and best.is_cure:
+            self._write_into_script(best)
+        if not self._standings.fixes:
+            self._standings.confirm([trial for trial in trials if trial in self._standings.trials], most=1)
 
     def finish(self) -> None:
         """Screen and confirm all the rest. If a patch is wanted, make one of the best fix."""
         standings = self._standings
         standings.announce()
         self._screen([trial for trial in self.begin() if not trial.result])
+        if self._problem.wants_patch and standings.is_settled:
+            self._leave_unproven(standings.fixes[0])
         standings.confirm(standings.trials)
         self._try_in_copy()
-        if self._problem.wants_patch and standings.fixes and standings.fixes[0].runs_code_first:
+        if standings.fixes and not standings.is_settled:
             self._write_into_script(standings.fixes[0])
+
+    def _leave_unproven(self, leader: FixTrial) -> None:
+        """Spare the proof of each remedy that could not give a better patch."""
+        for trial in self._standings.trials:
+            is_open = trial.ruling.passed and not (trial.is_proven or trial.doubt or trial.is_users_own)
+            if is_open and trial.rank >= leader.rank:
+                trial.doubt = "it passed one run, and was left at that: the patch holds as good a fix"
 
     def _start(self, baseline: Baseline, candidates: Sequence[Candidate]) -> list[FixTrial]:
         trials = [FixTrial.of(baseline, [candidate]) for candidate in candidates]
@@ -77,24 +95,33 @@ class ListedChanges:
         else:
             self._standings.confirm(self._screen(trials))
 
-    def _write_into_script(self, fix: FixTrial) -> None:
-        """Prove a fix that a diff can hold. An edit made for this script beats a remedy's code pasted in."""
-        problem, baseline, standings = self._problem, fix.baseline, self._standings
+    def _write_into_script(self, remedy: FixTrial) -> None:
+        """Prove a fix that a diff can hold, if one is wanted in place of a remedy whose code runs first.
+
+        An edit made for this script beats the remedy's code pasted in.
+        """
+        problem, baseline, standings = self._problem, remedy.baseline, self._standings
+        if not (problem.wants_patch and remedy.runs_code_first) or remedy in self._written:
+            return
+        self._written.add(remedy)
         context = replace(problem.context_of(baseline.cell, baseline.result), catalog=None)
         offered = (one for source in problem.sources for one in source.propose(context) if not one.refused)
-        edits = list(itertools.islice(offered, _MOST_EDITS_FOR_A_REMEDY if problem.budget else 0))
-        trials = self._start(baseline, [*edits, *filter(None, map(problem.written, fix.steps))])
-        for trial in trials:
-            if self._prover.screen(trial).is_cure:
-                self._prover.confirm([trial])
-            if trial.name != fix.name:
-                standings.trials.append(trial)
-            elif trial.is_fix:
-                standings.trials[standings.trials.index(fix)] = trial
-                standings.announced.append(trial)
-            if trial.is_fix:
-                break
-        self._prover.runner.abandon(trial.screening for trial in trials)
+        edits = itertools.islice(offered, _MOST_EDITS_FOR_A_REMEDY if problem.budget else 0)
+        for candidate in [*edits, *filter(None, map(problem.written, remedy.steps))]:
+            trial = FixTrial.of(baseline, [candidate])
+            if not standings.is_settled and standings.admit(trial):
+                self._prove_in_place_of(remedy, trial)
+
+    def _prove_in_place_of(self, remedy: FixTrial, trial: FixTrial) -> None:
+        """Judge an edit. The remedy's own code, once proven in the script, takes the remedy's entry."""
+        standings = self._standings
+        if self._prover.screen(trial).is_cure and standings.is_safer(trial):
+            self._prover.confirm([trial])
+        if trial.name != remedy.name:
+            standings.trials.append(trial)
+        elif trial.is_fix or trial.ruling.outcome == Outcome.CHANGED:
+            standings.trials[standings.trials.index(remedy)] = trial
+            standings.announced += [trial] if remedy in standings.announced else []
         standings.announce()
 
 

@@ -74,7 +74,8 @@ class Standings:
     @property
     def _knows_a_harmful_cure(self) -> bool:
         rejected = (trial for trial in self.trials if trial.ruling.outcome == Outcome.CHANGED)
-        return bool(self.unsafe_leader) or any(not trial.is_users_own for trial in rejected)
+        has_unsafe = not all(fix.safety.is_safe for fix in self.fixes)
+        return has_unsafe or any(not trial.is_users_own for trial in rejected)
 
     def is_safer(self, trial: FixTrial) -> bool:
         """Check that a trial risks less than the best fix, if that is unsafe."""
