@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 
 
 @cache
