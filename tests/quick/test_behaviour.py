@@ -142,6 +142,13 @@ def test_noise_in_a_line_does_not_hide_the_rest_of_it():
         ("12:00:59,001 app.py:12 MainThread sent", "12:01:00,345 app.py:14 asyncio_0 sent"),
         ("<Response at 0x7f0011223344>", "<Response at 0x7f0055667788>"),
         ("a\nb", "b\na"),
+        ("100%|##| 10/10 [00:02<00:00, 4.89it/s]", " 50%|# | 5/10 [00:00<00:00, 48.1it/s]"),
+        ("INFO | __main__:main:14 - sent", "INFO | __main__:main:16 - sent"),
+        (
+            "Requests/sec: 5 elapsed_s=2.0 totalTimeMs: 2000",
+            "Requests/sec: 50 elapsed_s=0.2 totalTimeMs: 200",
+        ),
+        ("===== 3 passed in 12.01s =====", "====== 3 passed in 0.21s ======"),
         ("['a', 'b', 'c']", "['c', 'a', 'b']"),
         ("app.py:3: MonkeyPatchWarning: late\nand more\n  patch_all()\nok", "ok"),
         ("ok", "x.py:9: DeprecationWarning: old\n  f()\nok"),
@@ -161,6 +168,10 @@ def test_what_a_cure_must_change_in_the_output_is_no_difference(before, after):
             "it prints `31 of 40 were wrong` where it printed `0 of",
         ),
         ("price 0.5", "price 0.25", "price 0.25"),
+        ("total 2.00", "total 0.00", "total 0.00"),
+        ("[('alice', 1), ('bob', 2)]", "[('alice', 2), ('bob', 1)]", "it prints"),
+        ("alice,10,0", "alice,0,10", "it prints"),
+        ("  | alice | 10 |", "  | alice | 0 |", "it prints"),
         ("ok", "ok\nok", "it prints `ok` 2 times, and 1 time without the change"),
         ("{'a': 1, 'b': 2}", "{'a': 2, 'b': 1}", "it prints"),
         ("ok", TRACEBACK.format("KeyError") + "ok", "it also prints a traceback of KeyError"),
@@ -175,6 +186,7 @@ def test_a_running_number_may_move_only_under_an_edit_that_pairs_nothing_anew():
     before, after = run(output="1: a\n2: b\n"), run(output="1: b\n2: a\n", peak=2)
     assert sides(before, after, is_trusted=True) is None
     assert sides(before, after)
+    assert sides(run(output="balance 1900"), run(output="balance 9100", peak=2), is_trusted=True)
 
 
 @given(st.lists(st.text(string.ascii_letters + string.digits + " ,:", max_size=20), max_size=8), st.randoms())
@@ -285,3 +297,75 @@ def test_callers_differ_in_the_headers_that_the_service_names():
 def route(request: Request, team_id: str = Header(None)): ..."""
     cell = callers.provoking(Cell(Label("app"), Recipe("3.12"), load=Load(url="http://localhost/")), source)
     assert cell.server.sets_cookies and cell.load.caller_headers[-3:] == ("Shop", "Team-Id", "X-Org")
+
+
+NOON = 1_798_718_400 + 600  # 12:10 UTC
+
+
+def posted(body, began=NOON, **headers):
+    one = run([request("POST", headers=headers, body=json.dumps(body))], peak=2)
+    return one.but(server=one.server.model_copy(update={"began": began}))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"to": 2012345678}, {"to": 1987654321}),
+        ({"to": "0x" + "ab" * 20}, {"to": "0x" + "cd" * 20}),
+        ({"start": "2027-01-05T09:00:00"}, {"start": "2027-01-05T17:00:00"}),
+        ({"ttl": "3600s"}, {"ttl": "5s"}),
+        ({"duration": 30}, {"duration": 90}),
+        ([{"to": "a", "n": 1}, {"to": "b", "n": 2}], [{"to": "a", "n": 2}, {"to": "b", "n": 1}]),
+    ],
+)
+def test_data_that_looks_like_noise_is_compared(before, after):
+    assert "POST /get differs" in sides(posted(before), posted(after), is_trusted=True)
+
+
+def test_the_moment_of_the_run_and_the_order_of_a_batch_are_no_difference():
+    before = posted({"at": "2026-12-31T13:10:59", "ts": NOON, "elapsedMs": 2000, "ids": [{"a": 1}, {"a": 2}]})
+    after = posted(
+        {"at": "2026-12-31T13:11:00", "ts": NOON + 1, "elapsedMs": 200, "ids": [{"a": 2}, {"a": 1}]}
+    )
+    assert sides(before, after) is None
+
+
+@pytest.mark.parametrize("key", ["None", "0b7e8e0c-5f0e-4d0a-9c55-0d5d2f6a3a11"])
+def test_a_key_that_was_new_for_each_request_must_stay_so(key):
+    def sent(keys):
+        return run([request("POST", headers={"idempotency-key": str(one)}) for one in keys])
+
+    assert "Idempotency-Key" in compared(
+        lambda _: sent(uuid.uuid4() for _ in range(5)), lambda _: sent([key] * 5)
+    )
+
+
+def test_another_user_agent_excuses_no_change_of_account():
+    before, after = (posted({}, **{"user-agent": one, "stripe-account": one}) for one in "ab")
+    assert "Stripe-Account" in sides(before, after)
+
+
+def test_a_quoted_line_hides_the_credentials_of_the_requests():
+    sent = [request(headers={"authorization": "Bearer k9f8a7d6c5b4"})]
+    said = sides(run(sent, "k9f8a7d6c5b4 is alice"), run(sent, "k9f8a7d6c5b4 is bob"))
+    assert said == "it prints `**** is bob` where it printed `**** is alice`"
+
+
+def test_a_name_of_random_letters_is_not_shown():
+    said = sides(posted({"qHxTrbNwKzLmPdVs": 1, "userId": 1}), posted({"qHxTrbNwKzLmPdVs": 2, "userId": 1}))
+    assert said == "POST /get differs in the body, in 1 request"
+
+
+def test_an_echo_of_the_connections_headers_is_no_difference():
+    before = run([request(headers={"connection": "close"})], "{'Host': 'a', 'Connection': 'close', 'X': '1'}")
+    assert sides(before, run([request()], "{'Host': 'a', 'X': '1'}")) is None
+
+
+def test_a_short_message_of_a_library_hides_no_line_of_the_program():
+    logs = [LibraryLog(text="Retrying", level=20)]
+    assert sides(run(output="INFO Retrying\nok", logs=logs), run(output="ok")) is None
+    assert sides(run(output="Retrying order 1", logs=logs), run(output="Retrying order 2"))
+
+
+def test_the_indentation_of_a_file_counts():
+    assert sides(run(files={"a.yml": "a:\n  b: 1"}), run(files={"a.yml": "a:\nb: 1"}))

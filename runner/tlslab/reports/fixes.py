@@ -76,7 +76,7 @@ def evidence(fix: Fix, cell: CellResult, changed: str = "With only that change")
 
 
 def is_unsafe(fix: Fix) -> bool:
-    return fix.safety == "unsafe"
+    return fix.safety == "unsafe" or bool(fix.weakens)  # an older file has only the latter
 
 
 def _cautions(fix: Fix) -> str:

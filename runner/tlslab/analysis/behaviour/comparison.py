@@ -1,14 +1,15 @@
 """Says how runs with a change behave differently from those without it, apart from the fault."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from tlslab.analysis.behaviour import differences, printed, wording
 from tlslab.analysis.behaviour.differences import Difference, Order
-from tlslab.analysis.behaviour.incidental import TIME, Incidental
-from tlslab.analysis.behaviour.items import IDEMPOTENT, Item, Reader
+from tlslab.analysis.behaviour.incidental import Incidental
+from tlslab.analysis.behaviour.items import IDEMPOTENT, Item, Reader, credentials_in
+from tlslab.analysis.behaviour.times import TIME
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.faults import waits_of
 from tlslab.analysis.findings.handled_error import HandledError
@@ -66,6 +67,9 @@ class _Runs:
     def _read(self, read: Read) -> tuple[list[list[Item]], list[list[Item]]]:
         return [*map(read, _of(self.before))], [*map(read, _of(self.after))]
 
+    def _of_output(self, found: Difference) -> str:
+        return wording.of_output(credentials_in(_of([*self.before, *self.after])), found)
+
     @property
     def _sees_files(self) -> bool:
         return all(run.files is not None for run in _of([*self.before, *self.after]))
@@ -78,8 +82,8 @@ class _Runs:
         reader = self.reader
         parts: list[tuple[Read, Order, Callable[[Difference], str]]] = [
             (reader.requests, strict, wording.of_requests),
-            (reader.answers, Order.OF_WORDS if is_trusted else Order.OF_ELEMENTS, wording.of_answers),
-            (reader.output, loose, wording.of_output),
+            (reader.answers, Order.OF_WORDS if is_trusted else strict, wording.of_answers),
+            (reader.output, loose, self._of_output),
             *([(reader.files, loose, wording.of_files)] if self._sees_files else []),
         ]
         for read, order, describe in parts:
@@ -95,10 +99,8 @@ class _Runs:
         if not found or now > 0.8 * was:
             return found
         longest = 1.2 * max(max(run.seconds or 0, run.server.seconds or 0) for run in self.before)
-        values = (value for item in found.missing for _, value in item.fields)
-        if not any(
-            0.8 * was <= float(text) <= longest for value in values for text in _DECIMAL.findall(value)
-        ):
+        spans = ((found.missing, 0.8 * was), (found.extra, 0.5 * now))
+        if not all(any(least <= number <= longest for number in _decimals(items)) for items, least in spans):
             return found
         hide = partial(_without_times, longest)
         before, after = ([[*map(hide, run)] for run in runs] for runs in (before, after))
@@ -114,7 +116,7 @@ class _Runs:
         if not any(HandledError.among(run.findings) for run in self.before):
             parts.append((partial(reader.answers, only_served=True), wording.of_answers))
         if all(map(self._stopped_unawares, self.before)):
-            parts.append((reader.output, wording.of_output))
+            parts.append((reader.output, self._of_output))
         for read, describe in parts:
             if found := differences.lost(*self._read(read), may_repeat=lambda _: True):
                 yield describe(found)
@@ -135,6 +137,10 @@ def _of(runs: Sequence[Judgement]) -> list[Behaviour]:
 def _errors(runs: Sequence[Judgement]) -> Iterator[str]:
     for run in _of(runs):
         yield from printed.errors(run.output, run.library_logs)
+
+
+def _decimals(items: Iterable[Item]) -> list[float]:
+    return [float(text) for item in items for _, value in item.fields for text in _DECIMAL.findall(value)]
 
 
 def _without_times(longest: float, item: Item) -> Item:

@@ -11,7 +11,8 @@ from tlslab.analysis.behaviour.noise import Noise
 
 _SPREADS = 3
 """A count that varies between unchanged runs may stray by this many times its range."""
-_BETWEEN_ELEMENTS = re.compile(r"\s*[,\[\](){}]\s*")
+_PUNCTUATION = re.compile(r"\s*([,\[\](){}])\s*")
+_WORD = re.compile(r"[\w.+-]+|\S")
 
 Items = Counter[Item]
 
@@ -41,7 +42,7 @@ def between(before: Sequence[list[Item]], after: Sequence[list[Item]], order: Or
     if all(run == before[0] for run in (*before, *after)):
         return None
     noise = Noise(before)
-    was, now = ([[*map(noise.hidden, run)] for run in runs] for runs in (before, after))
+    was, now = ([*map(noise.hidden, runs)] for runs in (before, after))
     counts = [Counter(run) for run in was]
     allowed = {item: _allowed([run[item] for run in counts]) for run in counts for item in run}
     views = _views(order, counts)
@@ -64,11 +65,11 @@ def lost(
     Where they did several things of one name once each, those may be repeated only if `may_repeat` says so.
     """
     noise = Noise(before)
-    counts = [Counter(map(noise.hidden, run)) for run in before]
+    counts = [Counter(noise.hidden(run)) for run in before]
     done = Counter({item: min(run[item] for run in counts) for item in counts[0]})
     once = [item for item in +done if all(run[item] == 1 for run in counts) and not may_repeat(item)]
     labels = Counter(item.label for item in once)
-    for run in (Counter(map(noise.hidden, run)) for run in after):
+    for run in (Counter(noise.hidden(run)) for run in after):
         if missing := Counter({item: count for item, count in (+done).items() if not run[item]}):
             return Difference(+done, run, missing, run - counts[0])
         if extra := +Counter({item: run[item] - 1 for item in once if labels[item.label] > 1}):
@@ -83,20 +84,36 @@ def _allowed(counts: Sequence[int]) -> tuple[int, int]:
 
 def _views(order: Order, unchanged: Sequence[Items]) -> list[Callable[[Items], Hashable]]:
     """Return the ways of reading a run that leave out an order which may change, or is seen to."""
-    words_move = len({frozenset(run.items()) for run in unchanged}) > len(set(map(_letters, unchanged)))
+    words_move = len({frozenset(run.items()) for run in unchanged}) > len(set(map(_words, unchanged)))
     if order == Order.OF_WORDS or words_move:
-        return [_letters]
+        return [_words]
     return [_elements] if order == Order.OF_ELEMENTS else []
 
 
 def _elements(run: Items) -> Hashable:
-    def unordered(item: Item) -> Hashable:
-        return item.group, *((name, *sorted(_BETWEEN_ELEMENTS.split(value))) for name, value in item.fields)
+    unordered = (
+        (item.group, *((name, _sorted(value)) for name, value in item.fields)) for item in run.elements()
+    )
+    return frozenset(Counter(unordered).items())
 
-    return frozenset(Counter(map(unordered, run.elements())).items())
+
+def _sorted(text: str) -> str:
+    """Sort the elements of each list, set and dictionary in a text. A tuple's keep their places."""
+    open_lists: list[list[str]] = [[""]]
+    for part in _PUNCTUATION.split(text):
+        if part in ("[", "{", "("):
+            open_lists.append([""])
+        elif part in ("]", "}", ")") and len(open_lists) > 1:
+            elements = open_lists.pop()
+            open_lists[-1][-1] += f"<{','.join(elements if part == ')' else sorted(elements))}{part}"
+        elif part == ",":
+            open_lists[-1].append("")
+        else:
+            open_lists[-1][-1] += part
+    return repr(open_lists)
 
 
-def _letters(run: Items) -> Hashable:
-    """Count letters and not words, since the lines that threads print can run together."""
-    text = "".join(item.group + value for item in run.elements() for _, value in item.fields)
-    return frozenset(Counter(text.replace(" ", "")).items())
+def _words(run: Items) -> Hashable:
+    fields = ((item.group, *field) for item in run.elements() for field in item.fields)
+    words = Counter((group, name, word) for group, name, value in fields for word in _WORD.findall(value))
+    return frozenset(words.items())

@@ -3,32 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 
+from tlslab.analysis.behaviour.times import Times
 from tlslab.analysis.judgement import Judgement
 from tlslab.execution.behaviour import Behaviour
 
-TIME = "<time>"
 _OF_A_CONNECTION = {"connection", "keep-alive", "content-length", "transfer-encoding", "expect", "te", "host"}
-_OF_A_RETRY = re.compile(r"retry-?count|attempt|amz-sdk-request$")
-_CREDENTIAL = re.compile(r"auth|cookie|key|token|secret|session|signature")
-_TIME_WORDS = r"(?:took|taken|elapsed|duration|latency|time|timing|seconds|secs|millis|ms|lag|waited|dur)"
-_TIME_FIELD = re.compile(rf"(?i)(?<![a-z]){_TIME_WORDS}(?:[_-](?:s|ms|us|ns))?$")
-_NUMBER = r"(?<![\w.])\d+(?:\.\d+)?(?:e-\d+)?"
-_UNIT = r"(?:[mµun]?s|secs?|(?:milli|micro)?seconds?|rps|(?:\w+ ?)?(?:/ ?|per )s(?:ec(?:ond)?)?)"
-_PATTERNS = {
-    "<clock>": r"(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?|\b20\d{6}T\d{6}"
-    r"|(?<![\w.])(?:1[7-9]|2[01])\d{8}(?:\d{3}|\.\d+)?\b",
-    TIME: rf"{_NUMBER} ?{_UNIT}\b",
-    "<address>": r"\b0x[0-9a-f]{6,}",
+_OF_EARLIER_REQUESTS = re.compile(r"retry-?count|attempt|amz-sdk-request$|telemetry")
+CREDENTIAL = re.compile(r"auth|cookie|key|token|secret|session|signature")
+_OF_THE_CALLER = re.compile(r"content-type|account|org|tenant|project")
+_SHORTEST_VALUE = 4
+_STAND_INS = {
+    "<address>": r"(?<=at )0x[0-9a-f]{6,}",
     "<thread>": r"\b(?:MainThread|AnyIO worker thread|asyncio_\d+|ThreadPoolExecutor-\d+_\d+"
     r"|(?:Thread|Dummy|Task|Greenlet|ThreadPoolWorker|tpool_thread)[-_]\d+(?: \(\w+\))?)",
-    "<line>": r"(?<=\.py:)\d+|(?<=\.py\", line )\d+",
+    "<line>": r"(?:(?<=\.py:)|(?<=\.py\", line )|(?<=lineno\": )|(?<=lineno=))\d+|(?<=[a-z_>]:)\d+(?= - )",
     "<cookie>": r"\btlslab=\d+",
+    "===": r"={4,}",  # a rule is as long as the times leave room for
 }
-_KNOWN = re.compile("|".join(f"({pattern})" for pattern in _PATTERNS.values()))
-_STAND_INS = list(_PATTERNS)
-_AFTER_A_TIME_WORD = re.compile(rf"(?i)((?<![a-z]){_TIME_WORDS}[\s:=\"'(]{{1,4}}){_NUMBER}")
-_ANY_NUMBER = re.compile(_NUMBER)
+_KNOWN = re.compile("|".join(f"({pattern})" for pattern in _STAND_INS.values()))
 
 
 class Incidental:
@@ -36,33 +30,45 @@ class Incidental:
 
     def __init__(self, before: Sequence[Judgement], after: Sequence[Judgement], source: str) -> None:
         self._source = source.lower()
+        self._times = Times([*before, *after])
         was, now = _header_values(before), _header_values(after)
         has_other_agent = bool(was and now) and was["user-agent"] != now["user-agent"]
         self._has_other_library = has_other_agent or _releases(before[0]) != _releases(after[0])
+        self.is_ignored = cache(self._is_ignored)
         # The server's echo brings the headers that are ignored back into the output.
         ignored = [name for name in {*was, *now} if self.is_ignored(name) and was[name] != now[name]]
-        words = {value for name in ignored for value in was[name] | now[name] if not value.isdigit()}
+        names = "|".join(map(re.escape, ignored))
+        self._echoed = re.compile(rf"""(?i),?\s?["'](?:{names})["']: u?["'][^"']*["']""") if names else None
+        values = (value for name in ignored for value in was[name] | now[name])
+        words = {value for value in values if len(value) >= _SHORTEST_VALUE and not value.isdigit()}
         words |= {version for _, version in _releases(before[0]) ^ _releases(after[0]) if "." in version}
         self._words = _any_of(words)
+        self._hidden = cache(self._without_the_rest)
 
-    def is_ignored(self, header: str) -> bool:
+    def _is_ignored(self, header: str) -> bool:
         """Check for a header of the connection or of a retry, or one that a changed library sets unasked."""
-        if header in _OF_A_CONNECTION or _OF_A_RETRY.search(header):
+        if header in _OF_A_CONNECTION or _OF_EARLIER_REQUESTS.search(header):
             return True
-        return self._has_other_library and not (_is_named(header, self._source) or _CREDENTIAL.search(header))
+        is_the_users = CREDENTIAL.search(header) or _OF_THE_CALLER.search(header)
+        return self._has_other_library and not (is_the_users or _is_named(header, self._source))
 
-    def hidden(self, text: str, run: Behaviour, field: str = "") -> str:
-        """Return the text with a fixed word in the place of each such thing."""
+    def hidden(self, text: str, run: Behaviour, field: str, is_sent: bool) -> str:
+        """Return the text with a fixed word in the place of each such thing. `is_sent` is for a request's."""
         if len(run.folder) > 1:
             text = text.replace(run.folder, "<folder>")
         for port in run.transcript.ports:
             text = text.replace(f":{port}", ":<port>")
+        return self._hidden(text, field, is_sent)
+
+    def _without_the_rest(self, text: str, field: str, is_sent: bool) -> str:
+        if field.endswith("lineno"):
+            return "<line>"
+        if self._echoed:
+            text = self._echoed.sub("", text)
         if self._words:
             text = self._words.sub("<library's>", text)
-        text = _KNOWN.sub(lambda found: _STAND_INS[(found.lastindex or 1) - 1], text)
-        if _TIME_FIELD.search(field):
-            return _ANY_NUMBER.sub(TIME, text)
-        return " ".join(_AFTER_A_TIME_WORD.sub(rf"\1{TIME}", text).split())
+        text = _KNOWN.sub(lambda found: list(_STAND_INS)[(found.lastindex or 1) - 1], text)
+        return " ".join(self._times.hidden(text, field, is_sent).split())
 
 
 def _is_named(header: str, source: str) -> bool:

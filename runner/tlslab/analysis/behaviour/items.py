@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote
 
-from tlslab.analysis.behaviour.incidental import Incidental
+from tlslab.analysis.behaviour.incidental import CREDENTIAL, Incidental
 from tlslab.analysis.behaviour.printed import Printed
 from tlslab.execution.behaviour import Behaviour
 from tlslab.execution.transcript import SentRequest
@@ -15,7 +15,10 @@ from tlslab.execution.transcript import SentRequest
 IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 _OF_AN_ANSWER = ("date", "server", "connection", "keep-alive", "content-length", "transfer-encoding")
 _PLAIN_SEGMENT = re.compile(r"[a-z_.-]{0,16}|v\d")
-_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z_-]{0,30}\d?")
+_PLAIN_NAME = re.compile(r"(?=.{1,32}$)(?:[A-Z]?+[a-z]{2,}+|[A-Z]{2,}+(?![a-z])|[_-]|\b[A-Za-z]\b)++\d?")
+"""Words, in any of the usual styles. Random letters may be a secret."""
+_OF_A_TRACE = re.compile(r"trace|baggage|^(x-)?b3|^x-datadog")
+_SECRET_WORD = re.compile(r"[\w.+/=-]{8,}")
 _SEGMENTS_SHOWN = 2
 
 Fields = tuple[tuple[str, str], ...]
@@ -38,8 +41,10 @@ class Reader:
         self._incidental = incidental
         self._printed = Printed(log for run in runs for log in run.library_logs)
 
-    def _item(self, run: Behaviour, group: str, fields: Iterable[tuple[str, str]], label: str) -> Item:
-        hidden = ((name, self._incidental.hidden(value, run, name)) for name, value in fields)
+    def _item(
+        self, run: Behaviour, group: str, fields: Iterable[tuple[str, str]], label: str, is_sent: bool = False
+    ) -> Item:
+        hidden = ((name, self._incidental.hidden(value, run, name, is_sent)) for name, value in fields)
         return Item(group, tuple(sorted(hidden, key=lambda pair: pair[0])), label)
 
     def requests(self, run: Behaviour, only_answered: bool = False) -> list[Item]:
@@ -56,11 +61,13 @@ class Reader:
             body = f"{headers.get('content-length', 'some')} bytes"
         boundary = kind.partition("boundary=")[2].strip('"') or "\0"
         for name, value in request.headers:
-            if not self._incidental.is_ignored(name):
-                fields += _header(name, value.replace(boundary, ""))
+            if name == "content-type":
+                fields += _header(name, value.partition(";")[0]) if body else []
+            elif not self._incidental.is_ignored(name):  # of a trace, only whether it is passed on
+                fields += _header(name, "" if _OF_A_TRACE.search(name) else value)
         fields += _body(body.replace(boundary, ""), is_form="urlencoded" in kind)
         group = f"{request.method} {place.partition('/')[0].partition(':')[0]}"
-        return self._item(run, group, fields, label_of(request, run))
+        return self._item(run, group, fields, label_of(request, run), is_sent=True)
 
     def answers(self, run: Behaviour, only_served: bool = False) -> list[Item]:
         items = []
@@ -69,8 +76,12 @@ class Reader:
                 status = str(answer.status or "none")
                 kept = [pair for pair in answer.headers if pair[0] not in _OF_AN_ANSWER]
                 fields = [*(one for pair in kept for one in _header(*pair)), *_body(answer.body)]
-                items.append(self._item(run, status, fields, status))
-        return items
+                items.append(self._item(run, status, filter(self._is_no_echo, fields), status))
+        return sorted(items, key=lambda item: item.fields)  # they are all asked for at once
+
+    def _is_no_echo(self, field: tuple[str, str]) -> bool:
+        _, is_a_header, name = field[0].rpartition("headers.")
+        return not (is_a_header and self._incidental.is_ignored(name.lower()))
 
     def output(self, run: Behaviour) -> list[Item]:
         return [self._item(run, "", [("", line)], line) for line in self._printed.own_lines(run.output)]
@@ -78,7 +89,7 @@ class Reader:
     def files(self, run: Behaviour) -> list[Item]:
         """Return an item for each file, and one for each of its lines."""
         return [
-            self._item(run, "", [("name", name), ("line", line)], name)
+            self._item(run, "", [("name", name), ("indent", "." * _indent(line)), ("line", line)], name)
             for name, text in sorted((run.files or {}).items())
             for line in ["", *self._printed.own_lines(text)]
         ]
@@ -91,6 +102,20 @@ def label_of(request: SentRequest, run: Behaviour) -> str:
     is_the_labs = host.rpartition(":")[2] in map(str, run.transcript.ports)
     more = ["..."] if segments[_SEGMENTS_SHOWN:] else []
     return f"{request.method} {'/'.join(['' if is_the_labs else host, *shown, *more])}"
+
+
+def credentials_in(runs: Iterable[Behaviour]) -> set[str]:
+    """Return the words of the headers and parameters whose names suggest a secret."""
+    pairs = [pair for run in runs for headers in run.transcript.headers for pair in headers]
+    urls = {url for run in runs for _, url, *_ in run.transcript.requests}
+    pairs += [pair for url in urls for pair in parse_qsl(url.partition("?")[2])]
+    values = {value for name, value in pairs if CREDENTIAL.search(name.lower())}
+    return {word for value in values for word in _SECRET_WORD.findall(value.replace("=", " "))}
+
+
+def _indent(line: str) -> int:
+    """Return how far a line is indented, unless that may only pad a number."""
+    return 0 if line.lstrip()[:1].isdigit() else len(line) - len(line.lstrip())
 
 
 def _header(name: str, value: str) -> list[tuple[str, str]]:

@@ -1,17 +1,21 @@
 """Learns which words and numbers vary between unchanged runs, and hides only those."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cache
 
-from tlslab.analysis.behaviour.items import Item
+from tlslab.analysis.behaviour.items import Fields, Item
 
 _WORD = re.compile(r"((?=(?:[a-z\d_+/-]{0,40}[A-Z]){3})[\w+/-]{20,}=*|[\w.+-]+)")
 """Base64 is one word, whatever signs it happens to have."""
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?(e-\d+)?\.?")
 _A_NUMBER, _ANY = "<number>", "<any>"
+_LONG = 16
+"""Random words of this length do not recur by chance."""
+_LONG_WORD = re.compile(rf"[\w+/-]{{{_LONG}}}")
 
 Parts = tuple[str, ...]
 """A text as what lies between its words, at the even places, and its words, at the odd ones."""
@@ -26,12 +30,23 @@ class Noise:
                 for name, value in item.fields:
                     texts[item.group, name][number][value] += count
         varying = {key: found for key, found in texts.items() if any(one != found[0] for one in found)}
-        self._hiders = {key: cache(_Field(found).hidden) for key, found in varying.items()}
+        self._fields = {key: _Field(found) for key, found in varying.items()}
 
-    def hidden(self, item: Item) -> Item:
-        hiders, group = self._hiders, item.group
-        fields = ((name, hiders.get((group, name), str)(value)) for name, value in item.fields)
-        return replace(item, fields=tuple(fields))
+    def hidden(self, run: Sequence[Item]) -> list[Item]:
+        """Return the items of a run without their noise."""
+        repeats = (
+            Counter((item.group, *field) for item in run for field in item.fields) if self._fields else {}
+        )
+
+        def value_of(group: str, name: str, value: str) -> str:
+            field = self._fields.get((group, name))
+            return field.hidden(value, repeats[group, name, value] > 1) if field else value
+
+        @cache
+        def fields_of(item: Item) -> Fields:
+            return tuple((name, value_of(item.group, name, value)) for name, value in item.fields)
+
+        return [Item(item.group, fields_of(item), item.label) for item in run] if self._fields else list(run)
 
 
 class _Field:
@@ -56,6 +71,11 @@ class _Field:
         self._free: defaultdict[Parts, set[frozenset[int]]] = defaultdict(set)
         for template in self._templates:
             self._free[template[::2]].add(frozenset(at for at, part in enumerate(template) if part == _ANY))
+        self._pattern = cache(self._pattern_of)
+        self._samples: defaultdict[Parts, _Samples] = defaultdict(_Samples)
+        for run in runs:
+            for text, count in run.items():
+                self._samples[self._pattern(_shape(text))].add(text, count)
         numbers = [self._numbers(run) for run in runs]
         self._free_numbers = {
             place
@@ -64,7 +84,7 @@ class _Field:
             if any(n[place] != values for n in numbers)
         }
 
-    def _pattern(self, shape: Parts) -> Parts:
+    def _pattern_of(self, shape: Parts) -> Parts:
         if shape in self._steady:
             return shape
         for free in sorted(self._free.get(shape[::2], ()), key=lambda free: (-len(free), sorted(free))):
@@ -81,12 +101,35 @@ class _Field:
                     found.setdefault((pattern, at), Counter())[written] += count
         return found
 
-    def hidden(self, text: str) -> str:
+    def hidden(self, text: str, is_repeated: bool) -> str:
         pattern = self._pattern(_shape(text))
+        if _ANY in pattern and not self._samples[pattern].could_give(text, is_repeated):
+            return text
         return "".join(
             written if part == _A_NUMBER and (pattern, at) not in self._free_numbers else part
             for at, (part, written) in enumerate(zip(pattern, _WORD.split(text), strict=False))
         )
+
+
+@dataclass
+class _Samples:
+    """What the unchanged runs' values of one pattern have in common."""
+
+    shortest: float = math.inf
+    most_spaces: int = 0
+    are_unique: bool = True
+
+    def add(self, text: str, count: int) -> None:
+        self.shortest = min(self.shortest, len(text))
+        self.most_spaces = max(self.most_spaces, text.count(" "))
+        self.are_unique &= count == 1
+
+    def could_give(self, text: str, is_repeated: bool) -> bool:
+        """Check that a value is like them. A key that was new each time and is now reused is no noise."""
+        if self.shortest < _LONG:
+            return True
+        is_alike = len(text) >= self.shortest / 2 and text.count(" ") <= 2 * self.most_spaces
+        return is_alike and not (is_repeated and self.are_unique and _LONG_WORD.search(text))
 
 
 class _Numbers(dict[tuple[Parts, int], Counter[str]]):

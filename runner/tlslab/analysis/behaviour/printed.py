@@ -15,7 +15,7 @@ _TRACEBACK = re.compile(
 _OTHERS = re.compile(
     "|".join(
         [
-            r"^  [+|] .*\n?|^ +[+|][-+ ].*\n?",  # the traceback of a group of exceptions
+            r"^  \+ Exception Group Traceback .*\n(?: +[+|].*\n?)*",
             r"^.*<(?:Greenlet|\w+ at 0x)\b.* failed with .*\n?",
             r"^Fatal Python error(?:.*\n?)*",
             r"^\S+\.py:\d+: [A-Z]\w+: .*\n(?:\S.*\n|\n){0,20}?  \S.*\n?",  # a warning, and the line it is of
@@ -26,25 +26,45 @@ _OTHERS = re.compile(
 )
 _PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-+ #0-9.]*[a-zA-Z%]")
 _FEWEST_LETTERS = 4
+_DISTINCT = 20
+_PROGRESS_BAR = re.compile(r"\[\d\d:\d\d[^]]{0,40}(?:/s|s/\w+)|━{4}")
 
 
 class Printed:
     """Reads the output of runs in which libraries logged these messages."""
 
     def __init__(self, logs: Iterable[LibraryLog]) -> None:
-        patterns = {pattern for log in logs for pattern in _patterns(log)}
-        self._logged = re.compile("|".join(sorted(patterns))) if patterns else None
+        self._messages = {parts for log in logs for parts in _messages(log)}
+        longest = sorted({re.escape(max(parts, key=len)) for parts in self._messages})
+        self._may_be_logged = re.compile("|".join(longest)) if longest else None
 
     def own_lines(self, output: str) -> list[str]:
         lines = _OTHERS.sub("", _TRACEBACK.sub("", output)).splitlines()
-        return [line for line in lines if line.strip() and not (self._logged and self._logged.search(line))]
+        return [
+            line
+            for line in lines
+            if line.strip() and not (self._is_logged(line) or _PROGRESS_BAR.search(line))
+        ]
+
+    def _is_logged(self, line: str) -> bool:
+        is_likely = self._may_be_logged and self._may_be_logged.search(line)
+        return bool(is_likely) and any(_holds(line, parts) for parts in self._messages)
 
 
-def _patterns(log: LibraryLog) -> list[str]:
-    """Return a pattern for each line of the message that has enough words to be known by."""
+def _messages(log: LibraryLog) -> list[tuple[str, ...]]:
+    """Return each line of the message that has enough letters, as the parts between its values."""
     lines = (_PLACEHOLDER.split(line) if log.is_format else [line] for line in log.text.splitlines())
-    known = (parts for parts in lines if sum(map(str.isalpha, "".join(parts))) >= _FEWEST_LETTERS)
-    return [".*?".join(re.escape(part) for part in parts if part) for parts in known]
+    return [tuple(parts) for parts in lines if sum(map(str.isalpha, "".join(parts))) >= _FEWEST_LETTERS]
+
+
+def _holds(line: str, parts: tuple[str, ...]) -> bool:
+    """Check that the line has the parts in turn. A message of a few letters must also end the line."""
+    position = 0
+    for part in parts:
+        if (found := line.find(part, position)) < 0:
+            return False
+        position = found + len(part)
+    return len("".join(parts)) >= _DISTINCT or not parts[-1] or line.rstrip().endswith(parts[-1].rstrip())
 
 
 def errors(output: str, logs: Iterable[LibraryLog]) -> set[str]:
@@ -57,4 +77,4 @@ def errors(output: str, logs: Iterable[LibraryLog]) -> set[str]:
 
 
 def _is_in(log: LibraryLog, output: str) -> bool:
-    return any(re.search(pattern, output) for pattern in _patterns(log)[:1])
+    return any(_holds(line, parts) for parts in _messages(log)[:1] for line in output.splitlines())

@@ -1,7 +1,7 @@
 """Describes a difference in a clause. Of a request, an answer or a file it shows no value."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from tlslab.analysis.behaviour.differences import Difference, Items
 from tlslab.analysis.behaviour.items import Item
@@ -37,9 +37,9 @@ def of_answers(difference: Difference) -> str:
     return f"the service answers {_statuses(now)}, and {_statuses(was)} without the change"
 
 
-def of_output(difference: Difference) -> str:
+def of_output(secrets: Collection[str], difference: Difference) -> str:
     lines = (next(iter(items), None) for items in (difference.missing, difference.extra))
-    was, now = (redact(item.label.strip(), is_quoted=True) if item else "" for item in lines)
+    was, now = (_masked(item.label, secrets) if item else "" for item in lines)
     alike = next((at for at, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), len(min(was, now)))
     start = alike - _QUOTED // 3 if alike > _QUOTED // 2 and max(len(was), len(now)) > _QUOTED else 0
     if was and now:
@@ -88,6 +88,12 @@ def _listed(names: Iterable[str]) -> str:
 
 def _statuses(counts: Counter[str]) -> str:
     return " and ".join(f"{count} with {status}" for status, count in sorted(counts.items())) or "none"
+
+
+def _masked(line: str, secrets: Collection[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        line = line.replace(secret, "****")
+    return redact(line.strip(), is_quoted=True)
 
 
 def _quoted(line: str, start: int) -> str:
