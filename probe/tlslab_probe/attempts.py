@@ -34,6 +34,11 @@ def _tally():
     return _tallies[0]
 
 
+def has_begun():
+    # type: () -> bool
+    return bool(_tally().counts)
+
+
 def _current_unit():
     # type: () -> int
     task_class = loaded("asyncio.tasks", "Task")

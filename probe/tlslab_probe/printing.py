@@ -2,7 +2,7 @@
 
 import sys
 
-from tlslab_probe import frames
+from tlslab_probe import attempts, frames, service
 from tlslab_probe.events import emit, text
 from tlslab_probe.hooks import wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
@@ -21,7 +21,9 @@ def _report(record):
     message = text(record.msg if is_format else record.getMessage())
     if message not in _reported:
         _reported.add(message)
-        emit("library-log", text=message, is_format=is_format, level=record.levelno)
+        # Before the first request it is advice on the set-up, whatever its level.
+        is_error = record.levelno >= service.ERROR and attempts.has_begun()
+        emit("library-log", text=message, is_format=is_format, is_error=is_error)
 
 
 def _handle(original, args, kwargs):

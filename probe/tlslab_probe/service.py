@@ -12,7 +12,7 @@ from tlslab_probe.type_names import Any  # noqa: F401
 
 LOADED, STOPPING = ".loaded", ".stopping"
 IS_SERVICE = bool(PATH and os.environ.get("TLSLAB_SERVICE"))
-_ERROR = 40  # logging's level
+ERROR = 40  # logging's level
 
 _logged = [0]
 
@@ -37,7 +37,7 @@ def _handle(original, args, kwargs):
     """Report a logged exception. A framework turns it into a 500, and often logs it out of sight."""
     try:
         kind, value, traceback = args[1].exc_info
-        is_wanted = args[1].levelno >= _ERROR and kind.__name__ not in failures.WAYS_TO_STOP
+        is_wanted = args[1].levelno >= ERROR and kind.__name__ not in failures.WAYS_TO_STOP
         if is_wanted and _logged[0] < 5 * failures.MAX_REPORTED:
             _logged[0] += 1
             stack = frames.describe(frames.of_traceback(traceback))

@@ -198,8 +198,8 @@ def test_overlap_may_give_the_lines_in_any_order(lines, draw):
 
 
 def test_a_librarys_log_may_change_but_may_not_gain_an_error():
-    full = LibraryLog(text="Connection pool is full, discarding connection: %s", is_format=True, level=30)
-    unclosed = LibraryLog(text="Unclosed client session", level=40)
+    full = LibraryLog(text="Connection pool is full, discarding connection: %s", is_format=True)
+    unclosed = LibraryLog(text="Unclosed client session", is_error=True)
     before = run(output="WARNING Connection pool is full, discarding connection: a.example\nok", logs=[full])
     assert sides(before, run(output="ok")) is None
     assert "logged" in sides(before, run(output="ok\nUnclosed client session", logs=[unclosed]))
@@ -248,6 +248,12 @@ def test_after_a_failure_only_what_succeeded_is_compared():
     assert "3 times, and 2" in sides(before, run([first, first, second], "hello"))
     assert "hello" in sides(before, run([first, second], "goodbye"))
     assert sides(before, run([first, second], "goodbye"), source="try: go()\nfinally: report()") is None
+
+
+def test_a_hang_that_becomes_the_scripts_own_timeout_is_compared_as_a_failure():
+    sent = [request(status=None)]
+    timed_out = run(sent, TRACEBACK.format("timeout"), verdict="error", error="timeout: timed out")
+    assert sides(run(sent, verdict="hang", exit_status=None), timed_out) is None
 
 
 def test_unchanged_runs_that_a_race_spared_are_compared_in_full():
@@ -362,7 +368,7 @@ def test_an_echo_of_the_connections_headers_is_no_difference():
 
 
 def test_a_short_message_of_a_library_hides_no_line_of_the_program():
-    logs = [LibraryLog(text="Retrying", level=20)]
+    logs = [LibraryLog(text="Retrying")]
     assert sides(run(output="INFO Retrying\nok", logs=logs), run(output="ok")) is None
     assert sides(run(output="Retrying order 1", logs=logs), run(output="Retrying order 2"))
 

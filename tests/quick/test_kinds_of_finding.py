@@ -102,7 +102,8 @@ def test_only_the_figures_that_were_given_are_written(tmp_path):
 
 
 def test_only_a_judgements_working_state_stays_out_of_the_file():
-    assert vars(Judgement(verdict="ok")).keys() - CellResult.model_fields.keys() == {"modules", "opened"}
+    kept_out = {"modules", "opened", "behaviour", "lines_run", "makings"}
+    assert vars(Judgement(verdict="ok")).keys() - CellResult.model_fields.keys() == kept_out
 
 
 def test_findings_are_asked_for_by_their_class():

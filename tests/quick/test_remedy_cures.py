@@ -16,7 +16,7 @@ def test_eventlet_without_its_patch(tmp_path):
         list(eventlet.GreenPool().imap(urllib.request.urlopen, [url] * 3))
     """
     run = repro(tmp_path, code, "-r", freeze(tmp_path, "eventlet", "urllib3"), "--python", "3.13")
-    assert run.first["verdict"] == "serial" and "eventlet.monkey_patch() first" in run.fixes
+    assert run.first["verdict"] == "serial" and "eventlet.monkey_patch() first" in run.fixes, run.out
 
 
 def loads_with(run, remedy):

@@ -85,7 +85,7 @@ def test_a_package_with_scripts_installs_and_an_upgrade_that_changes_nothing_is_
     assert (cell["error"], cell["fixes"]) == ("ZeroDivisionError: division by zero", [])
 
 
-def test_a_failure_that_an_unused_package_causes_is_cured_by_removing_it(tmp_path):
+def test_a_failure_that_an_unused_package_causes_is_cured_by_a_move_before_a_removal(tmp_path):
     code = """
         import gevent.monkey; gevent.monkey.patch_all()
         import os, httpx
@@ -94,7 +94,7 @@ def test_a_failure_that_an_unused_package_causes_is_cured_by_removing_it(tmp_pat
     pins = freeze(tmp_path, "gevent==23.9.1", "httpx==0.25.0", "httpcore==0.18.0", "trio==0.22.2")
     words = ["-r", pins, "--as-of", "2023-10-01", "--python", "3.11"]
     run = tlslab("repro", script(tmp_path, code), *words)
-    assert "epoll" in run.first["error"] and "remove trio" in run.fixes
+    assert "epoll" in run.first["error"] and run.fixes == ["trio==0.26.2"]
 
 
 def test_repeats_show_how_often_each_verdict_came(tmp_path):

@@ -15,9 +15,7 @@ from tlslab_probe.watch import schedulers
 TOOL, NAME = 3, "tlslab lines"  # the other id that sys.monitoring reserves for nobody
 MOST_LINES = 1000000  # traced, after which the script gets its speed back
 LONGEST_TURN = 20000  # in calls and lines, some 10 ms: far less than the sampler makes a finding of
-ROOM = (
-    200  # below the recursion limit. Nearer to it, the script's RecursionError would be raised in the tracer
-)
+ROOM = 200  # below the recursion limit. Nearer, the script's RecursionError would be raised in the tracer
 ROOM_EVERY = 16  # calls
 
 _monitoring = getattr(sys, "monitoring", None)  # type: Any
@@ -117,6 +115,7 @@ class Tracer(object):
         # type: (Report, bool) -> None
         self.report, self.is_sampled = report, is_sampled
         self.libraries = set()  # type: set[str]
+        self.traced = {}  # type: dict[int, Any]  # the frames that are running, or parked in a greenlet
         self.calls = self.lines = self.steps_in_turn = 0
         self.nested = ()  # type: Any
         for _ in range(ROOM):
@@ -156,6 +155,7 @@ class Tracer(object):
         if self.report.is_lost or self.report.is_over:
             self.leave_thread()
             return None
+        self.traced[id(frame)] = frame
         return self.line_hook
 
     def on_line(self, frame, event, _):
@@ -166,7 +166,16 @@ class Tracer(object):
             self.steps_in_turn += 1
             if self.steps_in_turn > LONGEST_TURN:
                 self.check_cost(frame)
-        return self.line_hook
+        elif event == "return":  # or a yield
+            self.release(id(frame))
+        return None  # which leaves the frame's hook as it is
+
+    def release(self, key):
+        # type: (int) -> None
+        """Stop tracing a frame. Before Python 3.10, one that keeps its hook stays at its last line."""
+        frame = self.traced.pop(key, None)
+        if frame is not None:
+            del frame.f_trace
 
     def check_room(self):
         # type: () -> None
@@ -188,6 +197,8 @@ class Tracer(object):
         # type: () -> None
         if sys.gettrace() is self.hook:
             sys.settrace(None)
+        for key in list(self.traced):
+            self.release(key)
 
     def stop(self):
         # type: () -> None

@@ -16,7 +16,8 @@ class LibraryLog(Event):
     KIND = "library-log"
     text: str
     is_format: bool = False
-    level: int = 0
+    is_error: bool = False
+    """It was logged as one, after the first request."""
 
 
 @dataclass(frozen=True, repr=False)

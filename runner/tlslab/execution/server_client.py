@@ -125,7 +125,11 @@ class SiteHandle:
 
     def transcript(self) -> Transcript:
         ports = [int(url.rpartition(":")[2]) for url in (self.https_url, self.http_url)]
-        return Transcript(**self.server.ask(op="transcript", site=self.number), ports=ports)
+        report = self.server.ask(op="transcript", site=self.number)
+        headers = [[(name, value) for name, value in each] for each in report["headers"]]
+        return Transcript(
+            headers, list(map(tuple, report["requests"])), report["order"], report["had_cookie"], ports
+        )
 
     def ledger(self) -> Ledger:
         return Ledger(**self.server.ask(op="report", site=self.number))

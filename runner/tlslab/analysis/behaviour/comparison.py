@@ -47,7 +47,7 @@ def failures(run: Judgement) -> set[str]:
     """Name what kept a run from doing all of its work."""
     found = {error_type(one.error) for one in HandledError.among(run.findings)}
     if run.verdict in BROKEN or not (run.load or run.exit_status is not None):
-        found.add("the run")
+        found.add(f"{run.verdict} {error_type(run.error)}")
     if run.server.answered < run.server.requests:
         found.add("a request")
     return found

@@ -1,6 +1,5 @@
 """Parts a run's output into the program's own lines, and the warnings, tracebacks and logs around them."""
 
-import logging
 import re
 from collections.abc import Iterable
 
@@ -70,7 +69,7 @@ def _holds(line: str, parts: tuple[str, ...]) -> bool:
 def errors(output: str, logs: Iterable[LibraryLog]) -> set[str]:
     """Name each kind of error that was printed or logged. One that a finalizer raised is left out."""
     raised = (found["error"] for found in _TRACEBACK.finditer(output) if not found["ignored"])
-    has_logged_one = any(log.level >= logging.ERROR and _is_in(log, output) for log in logs)
+    has_logged_one = any(log.is_error and _is_in(log, output) for log in logs)
     return {f"a traceback of {name.rpartition('.')[2]}" for name in raised} | (
         {"an error that a library logged"} if has_logged_one else set()
     )
