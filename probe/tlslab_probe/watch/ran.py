@@ -159,7 +159,8 @@ class Tracer(object):
         return self.line_hook
 
     def on_line(self, frame, event, _):
-        # type: (Any, str, Any) -> Any
+        # type: (Any, str, Any) -> None
+        """Note a line. Returning nothing leaves the frame's hook as it is."""
         if event == "line":
             self.report.add(frame.f_code.co_filename, frame.f_lineno)
             self.lines += 1
@@ -168,7 +169,6 @@ class Tracer(object):
                 self.check_cost(frame)
         elif event == "return":  # or a yield
             self.release(id(frame))
-        return None  # which leaves the frame's hook as it is
 
     def release(self, key):
         # type: (int) -> None
