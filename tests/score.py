@@ -106,8 +106,11 @@ class Scoring:
                 found.append(f"{name} failed: {(str(error).strip().splitlines() or [repr(error)])[-1]}")
         return found
 
-    def _run(self, name, copy, command, *words):
+    def _run(self, name, copy, command, *words, is_patched=False):
         options = ["--python", self.case["python"], *self.case.get("options", []), "--backend", self.backend]
+        if is_patched:  # the last --budget counts, and a diff that was tried no longer applies
+            tried = [at + step for at, word in enumerate(options) if word == "--try" for step in (0, 1)]
+            options = [*(word for at, word in enumerate(options) if at not in tried), *NO_SEARCH]
         subject = ["--", *self.case["command"]] if "command" in self.case else ["app.py"]
         run = self.runs[name] = self._tlslab(
             command, *words, *options, *subject, cwd=copy, status=None, check=False
@@ -144,9 +147,11 @@ class Scoring:
         if applied.returncode:
             yield f"git apply refuses the patch: {' '.join(applied.stderr.split())}"
             return
-        cell = self._run(f"{name}-patched", copy, "repro", "-r", "requirements.txt", *NO_SEARCH).first
+        cell = self._run(f"{name}-patched", copy, "repro", "-r", "requirements.txt", is_patched=True).first
         has_nothing_to_send = "command" not in self.case and "TLSLAB_URL" not in (copy / "app.py").read_text()
-        if cell["verdict"] not in ("ok", "concurrent", *["inconclusive"] * has_nothing_to_send):
+        healthy = ["ok", "concurrent", *["inconclusive"] * has_nothing_to_send]
+        healthy += [] if self.case.get("proven") else ["serial"]  # a plain loop, cured of a cost or an error
+        if cell["verdict"] not in healthy:
             yield f"patched, it is {cell['verdict']}"
         left = {found["kind"] for found in cell.get("findings", []) if not found.get("remark")}
         for kind in sorted(left & {wanted["kind"] for wanted in self.case.get("findings", [])}):
