@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 
 from tlslab.fixes.cautions.evidence.green_calls import with_code_first
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import hoisting, monkey_patches
-from tlslab.fixes.source import imports, names
+from tlslab.fixes.edits import hoisting, monkey_patches, start_up
+from tlslab.fixes.source import counterparts, imports, names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import Function, Import, SourceFile, own_nodes
 from tlslab.fixes.state import calls, effects
@@ -20,6 +20,7 @@ def find(cure: Cure) -> Iterator[str]:
     before, after = cure.before.project, with_code_first(cure)
     yield from _overridden_choice(cure, after)
     yield from islice(_lost_conditions(before, after), 1)
+    yield from islice(_turned_green(cure, after), 1)
     for name in cure.edited:
         old, new = before.sources.get(name), after.sources.get(name)
         if old and new:
@@ -34,6 +35,24 @@ def _overridden_choice(cure: Cure, after: Codebase) -> Iterator[str]:
         added = monkey_patches.patched_by(after) - monkey_patches.patched_by(before)
         if unasked := sorted(added - monkey_patches.pointed_at(cure.before)):
             yield f"It patches {', '.join(unasked)}, which {own[0]} leaves out and the fault is not in"
+
+
+def _turned_green(cure: Cure, after: Codebase) -> Iterator[str]:
+    """Name what was made before `threading` was patched, and is now made after it.
+
+    Where there was no such patch, only a thread counts: greenlets need their locks and queues patched.
+    """
+    before, entry = cure.before.project, cure.before.entry
+    if not monkey_patches.calls_in(after) or not start_up.patch_among(now := start_up.loaded(after, entry)):
+        return
+    were = start_up.loaded(before, entry)
+    old, new = start_up.made_unpatched(before, were), start_up.made_unpatched(after, now)
+    for site in counterparts.unmatched(old, new, lambda one: (one.source.name, ast.dump(one.node))):
+        if start_up.is_a_thread(before, site):
+            yield f"The thread made at {site} now comes after the patch, so it runs only while others wait"
+        elif start_up.patch_among(were):
+            name = names.last_name(site.node.func)
+            yield f"The `{name}` made at {site} now comes after the patch, and may not suit a real thread"
 
 
 def _lost_conditions(before: Codebase, after: Codebase) -> Iterator[str]:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tlslab.analysis.findings.stale_reference import StaleReference
-from tlslab.fixes.edits import hoisting, monkey_patches
+from tlslab.fixes.edits import hoisting, monkey_patches, start_up
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import definitions, imports, names
-from tlslab.fixes.source.codebase import Located, Position
+from tlslab.fixes.source.codebase import Codebase, Located, Position
 from tlslab.fixes.source.draft import Draft, dedented, moved_text
 from tlslab.fixes.source.source_file import Function, Import, Loop, SourceFile
 from tlslab.results.model import Frame
@@ -37,11 +37,14 @@ def propose(run: FaultyRun) -> Candidates:
     if run.only_queues or not (run.broken or run.slow or run.findings(StaleReference)):
         return
     patches = _patches(run)
+    passes_threads = bool(patches and start_up.made_before_patch(run.project, run.entry))
     for patch in patches:
         early, best = _early_import(run, patch), patch.priority
         moves = list(offer(_name(patch, early), best, partial(_move, patch, patches, early)))
-        if any(move.refused for move in moves):
-            yield from offer(f"import {early} after the patch", best, partial(_delay_imports, patch))
+        if passes_threads or any(move.refused for move in moves):
+            delay = partial(_delay_imports, run.project, patch)
+            late = "the libraries" if passes_threads else early
+            yield from offer(f"import {late} after the patch", best, delay)
         yield from moves
         if len(patches) > 1:
             alone = partial(_move, patch, [], early)
@@ -161,8 +164,8 @@ def _hoist(draft: Draft, patch: _Patch, node: ast.stmt, index: int, early: str) 
         hoisting.hoist(draft, node, index, comment)
 
 
-def _delay_imports(patch: _Patch, drafts: Drafts) -> None:
-    """Move the imports that nothing needs until then below a patch that cannot move up."""
+def _delay_imports(project: Codebase, patch: _Patch, drafts: Drafts) -> None:
+    """Move the imports that nothing needs until then below the patch. One that starts a thread stays."""
     for source, node in patch.steps:
         running = [top := source.top(node)]
         while isinstance(top, Function) and len(running) < 5 and (calls := names.uses(source, top)):
@@ -170,7 +173,8 @@ def _delay_imports(patch: _Patch, drafts: Drafts) -> None:
         if isinstance(top, Function) or top is source.body[-1]:
             continue
         index = source.body.index(top)
-        if late := _spare_imports(source, source.body[hoisting.top_of(source) : index], running):
+        spare = _spare_imports(source, source.body[hoisting.top_of(source) : index], running)
+        if late := [one for one in spare if not start_up.is_made_by(project, source, one)]:
             lines = ["# Imported once the patch is in place.", *(moved_text(source, one) for one in late)]
             definitions.insert_paragraph(drafts[source], index + 1, "\n".join(lines))
         for statement in late:

@@ -59,6 +59,12 @@ def classes_of(project: Codebase, source: SourceFile, value: ast.AST) -> list[Lo
     return [one for other, call in made for one in classes(project, other, call.func)]
 
 
+def library_bases(project: Codebase, source: SourceFile, node: ast.AST) -> list[str]:
+    """Return the dotted names of the imported classes that a class of the user's derives from."""
+    bases = ((other, base) for other, owner in classes(project, source, node) for base in owner.bases)
+    return [name for other, base in bases if (name := names.qualified(other, base))]
+
+
 def methods(owners: Iterable[Located[ast.ClassDef]], name: str) -> list[Defined]:
     members = (Located(source, node) for source, owner in owners for node in owner.body)
     return [Located(s, node) for s, node in members if isinstance(node, Function) and node.name == name]

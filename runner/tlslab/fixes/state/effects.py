@@ -11,7 +11,7 @@ from tlslab.fixes.source.source_file import SourceFile
 from tlslab.fixes.state import calls
 from tlslab.fixes.state.places import ANY_ITEM, HTTP_CLIENTS, Place, Places, extended
 from tlslab.fixes.state.steps import Action
-from tlslab.fixes.state.threads import LOCALS, SCHEDULERS
+from tlslab.fixes.state.threads import SCHEDULERS, locals_of
 
 _LOGS = (
     "logging",
@@ -74,9 +74,7 @@ def only_logs(project: Codebase, source: SourceFile, function: ast.expr) -> bool
 
 def is_local_to_threads(project: Codebase, source: SourceFile, node: ast.AST) -> bool:
     """Check that the expression goes through an object that each thread, or each greenlet, has its own of."""
-    return any(
-        maker in LOCALS for part in ast.walk(node) for maker in calls.origin_names(project, source, part)
-    )
+    return any(locals_of(project, source, part) for part in ast.walk(node))
 
 
 def of_method(

@@ -1,4 +1,4 @@
-"""Follows which locks a task holds, and whether they suit its scheduler."""
+"""Follows which locks a task holds."""
 
 import ast
 from dataclasses import replace
@@ -10,31 +10,22 @@ from tlslab.fixes.source.source_file import SourceFile
 from tlslab.fixes.state import calls
 from tlslab.fixes.state.steps import HeldLock, Scope
 
-_OF_THREADS = ("threading", "thread", "_thread", "multiprocessing")
 
-
-def holding(
-    project: Codebase, site: Located[ast.expr], entry: int, scope: Scope, is_patched: bool, is_awaited: bool
-) -> Scope:
+def holding(project: Codebase, site: Located[ast.expr], entry: int, scope: Scope) -> Scope:
     """Return the scope once an object is entered. It differs only if that is a lock."""
     made = _makers(project, site)
     if not made:
         return scope
-    of_threads = any(names.package(name) in _OF_THREADS for name, _ in made)
-    stops_scheduler = of_threads and not (is_awaited or is_patched or scope.thread)
     is_exclusive = all(_lets_one_in(name, call) for name, call in made)
-    return replace(scope, locks=(*scope.locks, HeldLock(site, entry, is_exclusive, stops_scheduler)))
+    return replace(scope, locks=(*scope.locks, HeldLock(site, entry, is_exclusive)))
 
 
-def after(
-    project: Codebase, source: SourceFile, statement: ast.stmt, scope: Scope, is_patched: bool
-) -> Scope:
+def after(project: Codebase, source: SourceFile, statement: ast.stmt, scope: Scope) -> Scope:
     """Return the scope after a statement, which may acquire or release a lock."""
     value = statement.value if isinstance(statement, ast.Expr) else None
     match value.value if isinstance(value, ast.Await) else value:
         case ast.Call(func=ast.Attribute(value=lock, attr="acquire")):
-            is_awaited = isinstance(value, ast.Await)
-            return holding(project, Located(source, lock), -statement.lineno, scope, is_patched, is_awaited)
+            return holding(project, Located(source, lock), -statement.lineno, scope)
         case ast.Call(func=ast.Attribute(value=lock, attr="release")):
             kept = (one for one in scope.locks if one.site.source.of(one.site.node) != source.of(lock))
             return replace(scope, locks=tuple(kept))

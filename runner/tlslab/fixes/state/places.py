@@ -29,6 +29,7 @@ class Activation:
 
     functions: tuple[ast.AST, ...] = ()
     given: Mapping[ast.AST, Places] = field(default_factory=dict)
+    arguments: Mapping[ast.AST, Located[ast.expr]] = field(default_factory=dict)
 
 
 def starts_with(place: Place, head: Place) -> bool:

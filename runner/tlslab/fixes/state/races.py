@@ -1,10 +1,13 @@
 """Finds the steps of a task that were safe only while no other task could run between them."""
 
+import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from tlslab.fixes.source import names
+from tlslab.fixes.state import remote
 from tlslab.fixes.state.places import starts_with
-from tlslab.fixes.state.steps import WRITES, Action, HeldLock, Step
+from tlslab.fixes.state.steps import WRITES, Action, Step
 
 
 def among(steps: Sequence[Step]) -> Iterator[tuple[object, str]]:
@@ -23,21 +26,12 @@ def among(steps: Sequence[Step]) -> Iterator[tuple[object, str]]:
 
 
 def _alone(step: Step) -> Iterator[tuple[object, str]]:
-    if step.action is Action.NEW_SWITCH:
-        for lock in (one for one in step.scope.locks if one.stops_scheduler):
-            yield (
-                lock.site,
-                (
-                    f"the thread lock taken at {lock.site} is held while {step.site} now lets others run, "
-                    "so the next to want it would stop them all for good"
-                ),
-            )
-    elif step.action is Action.OCCUPY and not _locks(step):
+    if step.action is Action.OCCUPY and not step.locks:
         yield (
             step.place[:3],
             f"{step.label} serves one caller at a time, and several can now use it at {step.site}",
         )
-    elif step.action is Action.UPDATE and step.scope.thread and not _locks(step):
+    elif step.action is Action.UPDATE and step.scope.thread and not step.locks:
         yield (
             step.place[:3],
             f"{step.site} updates {step.label} with no lock, and now runs in several threads at once",
@@ -49,8 +43,39 @@ def _race(steps: Sequence[Step], other: int, written: int) -> str | None:
     is_read_first = other < written
     if not (_goes_stale(step, write) if is_read_first else _counts_on(step, write)):
         return None
+    return _unguarded(steps, other, written)
+
+
+def on_servers(steps: Sequence[Step]) -> Iterator[tuple[object, str]]:
+    """Yield each write to a server that depends on a read, which others can now make stale."""
+    reads = [index for index, step in enumerate(steps) if step.action is Action.FETCH]
+    for written, write in enumerate(steps):
+        for read in (one for one in reads if one < written and write.action is Action.STORE):
+            if _depends(write, steps[read], steps[read:written]) and (
+                text := _unguarded(steps, read, written)
+            ):
+                yield write.site, text
+
+
+def _depends(write: Step, read: Step, between: Sequence[Step]) -> bool:
+    """Check for a write of what was read, or for one to that server after an amount was compared."""
+    tests = [one for one in between if one.action is Action.TEST and read.site.node in one.inputs]
+    if remote.are_related(read.place, write.place):
+        return bool(tests) or read.site.node in write.inputs
+    return remote.are_on_one_server(read.place, write.place) and any(map(_compares_amounts, tests))
+
+
+def _compares_amounts(test: Step) -> bool:
+    parts = list(ast.walk(test.site.node))
+    is_of_a_status = any(names.last_name(one).startswith("status") for one in parts)
+    return not is_of_a_status and any(isinstance(one, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for one in parts)
+
+
+def _unguarded(steps: Sequence[Step], other: int, written: int) -> str | None:
+    """Say how others can now run between two steps, if they can."""
+    step, write, is_read_first = steps[other], steps[written], other < written
     between = steps[min(other, written) + 1 : max(other, written)]
-    if _locks(step) & _locks(write) or not _can_both_run(step, write) or _had_a_switch(step, write, between):
+    if step.locks & write.locks or not step.can_run_with(write) or _had_a_switch(step, write, between):
         return None
     order = (
         f"{write.label} is read at {step.site} and written at {write.site}"
@@ -60,7 +85,7 @@ def _race(steps: Sequence[Step], other: int, written: int) -> str | None:
     if step.scope.thread and step.scope.thread == write.scope.thread:
         return f"{order}, by code that now runs in several threads at once"
     for switch in (one for one in between if one.action is Action.NEW_SWITCH):
-        if _can_both_run(switch, step) and _can_both_run(switch, write):
+        if switch.can_run_with(step) and switch.can_run_with(write):
             return f"{order}, and {switch.site} now lets others change it in between"
     return None
 
@@ -94,17 +119,9 @@ def _is_inside(write: Step, read: Step) -> bool:
     return starts_with(write.place, read.place) and bool(rest) and rest[0].startswith("[")
 
 
-def _locks(step: Step) -> set[HeldLock]:
-    return {lock for lock in step.scope.locks if lock.is_exclusive}
-
-
 def _checks_under_lock(read: Step, write: Step) -> bool:
     """Check for a read that is repeated once the lock is held, which makes up for any before it."""
-    return bool(_locks(read) & _locks(write)) and _goes_stale(read, write)
-
-
-def _can_both_run(one: Step, other: Step) -> bool:
-    return not any((number, not holds) in other.scope.branches for number, holds in one.scope.branches)
+    return bool(read.locks & write.locks) and _goes_stale(read, write)
 
 
 def _had_a_switch(one: Step, other: Step, between: Sequence[Step]) -> bool:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import SourceFile
-from tlslab.fixes.state import calls, effects, threads
+from tlslab.fixes.source.source_file import SourceFile, Wait
+from tlslab.fixes.state import addresses, blocking_holds, calls, effects, process_settings, remote, threads
 from tlslab.fixes.state.places import ANY_ITEM, Activation, Place, Places, SharedPlaces, starts_with
 from tlslab.fixes.state.steps import Action, Scope, Step
 
@@ -34,6 +34,8 @@ class Switches:
     """The functions that may come to a new switch, with those that blocked."""
     has_green_threads: bool = False
     """True if the locks and locals of `threading` are patched to work by greenlet."""
+    made_unpatched: Collection[ast.AST] = ()
+    """The calls that make a lock before that patch."""
 
 
 class At(NamedTuple):
@@ -53,6 +55,7 @@ class StepLog:
         self._project, self._switches = project, switches
         self.places = SharedPlaces(project)
         self.steps: list[Step] = []
+        self._patched = blocking_holds.Patched(switches.has_green_threads, switches.made_unpatched)
         self._makes_locals = any(project.mentions_of(names.member(name)) for name in threads.LOCALS)
 
     def add(self, found: Iterable[effects.Effect], node: ast.AST, at: At) -> None:
@@ -100,6 +103,26 @@ class StepLog:
             spoils_nothing = is_deleted or is_same_for_all or (has_key and ANY_ITEM in place)
             action = Action.UPDATE if own else Action.ADD if spoils_nothing else Action.SET
             self.add([effects.Effect(action, place, effects.label_of(target))], target, at)
+            self.add(process_settings.of_assignment(self._project, at.source, target, place), target, at)
+
+    def enter(self, manager: ast.expr, at: At) -> list[effects.Effect]:
+        """Note what a library's `with` or decorator takes, and return what its end releases."""
+        taken = blocking_holds.entered(self._project, at.source, manager, self._patched)
+        taken += process_settings.entered(at.source, manager)
+        self.add(taken, manager, at)
+        released = [one._replace(action=Action.RELEASE) for one in taken]
+        return released + blocking_holds.left(self._project, at.source, manager)
+
+    def test(self, node: ast.expr, at: At) -> None:
+        if any(step.action is Action.FETCH for step in self.steps):
+            inputs = self._inputs([node], at)
+            self.steps.append(Step(Action.TEST, Located(at.source, node), at.scope, inputs=inputs))
+
+    def _inputs(self, values: Iterable[ast.expr], at: At) -> frozenset[ast.AST]:
+        sites = (Located(at.source, one) for one in values)
+        return frozenset(
+            node for site in sites for _, node in addresses.inputs(self._project, site, at.task.arguments)
+        )
 
     def fill(self, test: int, body: int) -> None:
         """Mark the writes from `body` on that only set what the steps from `test` on found to be absent."""
@@ -107,6 +130,8 @@ class StepLog:
         for index, step in enumerate(self.steps[body:], body):
             if step.action is Action.SET and any(starts_with(step.place, place) for place in tested):
                 self.steps[index] = replace(step, action=Action.ADD)
+            elif step.action is Action.TAKE and any(starts_with(step.place[1:], place) for place in tested):
+                self.steps[index] = replace(step, action=Action.BORROW)
 
     def iterate(self, items: ast.expr, since: int, at: At) -> None:
         """Note that a loop, which made the steps from `since` on, fails if its dict or set changes size."""
@@ -128,6 +153,30 @@ class StepLog:
         point: ast.AST | None,
     ) -> None:
         """Note a call of what is not the user's. `point` is the new switch that it makes, if any."""
+        site, values = Located(at.source, function), [*args, *(one.value for one in keywords)]
+        self.add(process_settings.of_call(self._project, *site, values), function, at)
+        held = list(blocking_holds.of_call(self._project, *site, args, self._patched))
+        is_awaited = isinstance(at.source.parent(at.source.parent(function) or function), Wait)
+        self.add(
+            (one for one in held if one.action is Action.RELEASE or not (point or is_awaited)), function, at
+        )
+        sent = remote.of_call(self._project, site, args, keywords, at.task.arguments)
+        if sent and sent.action is Action.FETCH:
+            self.add([sent], function, at)
+        self._on_objects(function, args, keywords, at, point)
+        if sent and sent.action is Action.STORE:  # it takes effect only once others have run
+            self.steps.append(
+                Step(sent.action, site, at.scope, sent.place, sent.label, self._inputs(values, at))
+            )
+
+    def _on_objects(
+        self,
+        function: ast.expr,
+        args: Sequence[ast.expr],
+        keywords: Sequence[ast.keyword],
+        at: At,
+        point: ast.AST | None,
+    ) -> None:
         project, source = self._project, at.source
         call = source.parent(function)
         found = list(effects.on_storage(project, source, function, list(args)))

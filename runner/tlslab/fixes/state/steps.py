@@ -25,11 +25,24 @@ class Action(Enum):
     """Writes what spoils nothing for another writer: an item under its own key, or what was absent."""
     UPDATE = auto()
     """Reads and writes in one statement, as `count += 1` does."""
+    TAKE = auto()
+    """Takes a lock that blocks the thread, or sets something for the whole process."""
+    BORROW = auto()
+    """As TAKE, but only if a release follows: a write that waits for a commit, or a constant setting."""
+    RELEASE = auto()
+    FETCH = auto()
+    """Reads from a server."""
+    STORE = auto()
+    """Writes to a server."""
+    TEST = auto()
+    """Decides how to go on, once something is fetched."""
     OLD_SWITCH = auto()
     NEW_SWITCH = auto()
 
 
 WRITES = (Action.SET, Action.ADD, Action.UPDATE)
+THREAD_LOCK, HELD, PROCESS = "<thread lock>", "<held>", "<process>"
+"""The roots of the places that are taken and released."""
 
 
 class HeldLock(NamedTuple):
@@ -38,8 +51,6 @@ class HeldLock(NamedTuple):
     """Tells apart two times at which the same lock is held."""
     is_exclusive: bool
     """False for a semaphore that lets several in."""
-    stops_scheduler: bool
-    """True if a task that waits for it keeps every other from running."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,9 @@ class Scope:
     """What has newly put this code into a thread."""
     is_logged: bool = False
 
+    def excludes(self, other: "Scope") -> bool:
+        return any((number, not holds) in other.branches for number, holds in self.branches)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -60,3 +74,13 @@ class Step:
     place: Place = ()
     label: str = ""
     """What to call the place. It quotes no literal."""
+    inputs: frozenset[ast.AST] = frozenset()
+    """The code that feeds a STORE or a TEST."""
+
+    @property
+    def locks(self) -> set[HeldLock]:
+        """Those held that let one task in."""
+        return {lock for lock in self.scope.locks if lock.is_exclusive}
+
+    def can_run_with(self, other: "Step") -> bool:
+        return not self.scope.excludes(other.scope)

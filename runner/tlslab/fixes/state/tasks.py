@@ -28,6 +28,21 @@ def may_be_a_task(project: Codebase, function: calls.Defined) -> bool:
     return not sites or any(starts_a_task(project, site, function) for site in sites)
 
 
+def may_run_in_several(project: Codebase, function: calls.Defined) -> bool:
+    """Check that the function may be a task, other than the one that the program's loop is run for."""
+    sites = calls.mentions(project, *function)
+    others = (site for site in sites if not _is_the_main_task(*site))
+    return not sites or any(starts_a_task(project, site, function) for site in others)
+
+
+def _is_the_main_task(source: SourceFile, mention: ast.expr) -> bool:
+    runner = source.parent(names.call_of(source, mention) or mention)
+    if not isinstance(runner, ast.Call):
+        return False
+    is_a_schedulers = names.qualified(source, runner.func) in ("asyncio.run", "trio.run", "anyio.run")
+    return is_a_schedulers or names.last_name(runner.func) == "run_until_complete"
+
+
 def passed(
     called: ast.expr, args: Sequence[ast.expr], keywords: Sequence[ast.keyword], function: calls.Defined
 ) -> dict[ast.arg, ast.expr | None]:
@@ -55,7 +70,7 @@ def _receiver(called: ast.expr, method: str) -> ast.expr | None:
 def argument_at(site: Located[ast.expr], function: calls.Defined, parameter: ast.arg) -> ast.expr | None:
     """Return what a mention gives to a parameter, in `function(a)` and in `spawn(function, a)` alike."""
     call = site.source.parent(site.node)
-    if not isinstance(call, ast.Call) or _is_mapped(site):
+    if not isinstance(call, ast.Call) or is_mapped(site):
         return passed(site.node, [], [], function).get(parameter)
     return passed(site.node, arguments.following(call, site.node), call.keywords, function).get(parameter)
 
@@ -69,8 +84,8 @@ def default_of(function: Function, parameter: ast.arg) -> ast.expr | None:
 
 def is_new_each_time(site: Located[ast.expr], name: ast.Name) -> bool:
     """Check for the variable of the loop that starts the tasks, or one that the loop gives a new object."""
-    source, loop = site.source, _loop_around(site.source, name)
-    if loop is None or _is_mapped(site):
+    source, loop = site.source, loop_around(site.source, name)
+    if loop is None or is_mapped(site):
         return False
     innermost = loop.generators[-1] if isinstance(loop, Comprehension) else loop
     binders = (one for one in names.resolve(source, name) if source.within(one, innermost))
@@ -82,7 +97,7 @@ def is_new_each_time(site: Located[ast.expr], name: ast.Name) -> bool:
 def goes_to_several(site: Located[ast.expr], name: ast.Name, function: calls.Defined) -> bool:
     """Check that more than one task, or more than one new object, may be given a local variable."""
     source = site.source
-    if _is_mapped(site) or _loop_around(source, name):
+    if is_mapped(site) or loop_around(source, name):
         return True
     if function.node.name == "__init__":
         return False
@@ -92,12 +107,12 @@ def goes_to_several(site: Located[ast.expr], name: ast.Name, function: calls.Def
     return is_registered or any(names.last_name(call.func) != "print" for call in around)
 
 
-def _is_mapped(site: Located[ast.expr]) -> bool:
+def is_mapped(site: Located[ast.expr]) -> bool:
     call = site.source.parent(site.node)
     return isinstance(call, ast.Call) and call.func is not site.node and "map" in names.last_name(call.func)
 
 
-def _loop_around(source: SourceFile, node: ast.AST) -> ast.AST | None:
+def loop_around(source: SourceFile, node: ast.AST) -> ast.AST | None:
     around = (one for one in source.ancestors(node) if isinstance(one, Loop | Comprehension | Function))
     found = next(around, None)
     return None if isinstance(found, Function) else found

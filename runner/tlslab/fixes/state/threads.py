@@ -18,6 +18,7 @@ _KEEP_CONTEXT = re.compile(
 )
 _FROM_ANY_THREAD = re.compile(r".*(_threadsafe|\.from_thread\..*|\.sleep|^asyncio\.run|Error)")
 _OF_A_LOOP = re.compile(r"set_result|set_exception|create_task|start_soon|call_(soon|later|at)")
+_ANY = "*"
 _CONTEXT_VARIABLE = "contextvars.ContextVar"
 _REQUEST_PROXIES = re.compile(r"(flask|quart)\.(g|request|session|current_app)")
 
@@ -90,39 +91,71 @@ def _ties(
         yield f"{name} at {site} is not set in another thread"
     if name.startswith("django.db.") or _is_a_models_manager(project, source, node):
         yield f"Django gives the query at {site} another connection, and transaction, in another thread"
+    if _uses_a_callers_local(project, site, moved):
+        yield f"the thread-local that {site} uses has other values in another thread"
     if not isinstance(node, ast.Attribute):
         return
     if _OF_A_LOOP.fullmatch(node.attr) or _writes_tornados_answer(project, source, node):
         yield f"{node.attr}() at {site} works only in the event loop's own thread"
     for origin in calls.origins(project, source, node.value):
         if not _is_among(origin, moved):
-            yield from _ties_of_an_object(project, Located(source, node), origin, moved, keeps_context)
+            yield from _ties_of_an_object(project, Located(source, node), origin, keeps_context)
 
 
 def _ties_of_an_object(
     project: Codebase,
     site: Located[ast.Attribute],
     origin: Located[ast.Call],
-    moved: list[Located[ast.AST]],
     keeps_context: bool,
 ) -> Iterator[str]:
     """Yield why an attribute of an object that was made outside the thread cannot be used in it."""
     maker, attribute = project.callee(*origin), site.node.attr
-    if maker == "sqlite3.connect" and not arguments.keyword(origin.node, "check_same_thread"):
+    if maker == "sqlite3.connect" and not _allows_any_thread(project, origin):
         yield f"the SQLite connection made at {origin} works only in its own thread"
     elif maker == _CONTEXT_VARIABLE and attribute == "set":
         yield f"the context variable that {site} sets would stay unset for the caller"
     elif maker == _CONTEXT_VARIABLE and not keeps_context:
         yield f"the context variable that {site} reads is not set in another thread"
-    elif maker in LOCALS:
-        stores = [one for one in project.find(ast.Attribute) if one.node.attr == attribute]
-        if any(
-            not _is_among(one, moved) and origin in calls.origins(project, one.source, one.node.value)
-            for one in stores
-        ):
-            yield f"the thread-local that {site} uses has other values in another thread"
     elif names.package(maker) in SCHEDULERS and not _FROM_ANY_THREAD.fullmatch(attribute):
         yield f"the {maker} made at {origin} works only in the scheduler's own thread"
+
+
+def _allows_any_thread(project: Codebase, connect: Located[ast.Call]) -> bool:
+    given = [
+        Located(connect.source, one.value) for one in arguments.keywords(connect.node, "check_same_thread")
+    ]
+    values = [value for one in given for _, value in project.values(*one) or [one]]
+    return bool(values) and all(isinstance(one, ast.Constant) and not one.value for one in values)
+
+
+def locals_of(project: Codebase, source: SourceFile, node: ast.AST) -> list[Located[ast.Call]]:
+    """Return the calls that may have made the value, and that make a thread-local, also of a subclass."""
+    return [
+        Located(other, call)
+        for other, call in calls.origins(project, source, node)
+        if {project.callee(other, call), *calls.library_bases(project, other, call.func)} & set(LOCALS)
+    ]
+
+
+def _uses_a_callers_local(project: Codebase, site: Located[ast.AST], moved: list[Located[ast.AST]]) -> bool:
+    """Check for a thread-local of which code outside the thread may use the same attribute."""
+    made = {one for one in locals_of(project, *site) if not _is_among(one, moved)}
+    if not made or (attribute := _attribute_used(project, *site)) is None:
+        return False
+    outside = (one for one in project.reads() if not _is_among(one, moved))
+    used = {_attribute_used(project, *one) for one in outside if made.intersection(locals_of(project, *one))}
+    return bool(used & {attribute, _ANY}) or (attribute == _ANY and bool(used - {None}))
+
+
+def _attribute_used(project: Codebase, source: SourceFile, owner: ast.AST) -> str | None:
+    """Return the attribute that is used of an object. A method of its class may use any."""
+    match source.parent(owner):
+        case ast.Attribute(attr=name):
+            is_a_method = calls.methods(calls.classes_of(project, source, owner), name)
+            return _ANY if is_a_method or name == "__dict__" else name
+        case ast.Call(func=ast.Name(id="getattr" | "setattr" | "hasattr" | "vars"), args=[_, *rest]):
+            return str(rest[0].value) if rest and isinstance(rest[0], ast.Constant) else _ANY
+    return None
 
 
 def _is_among(site: Located[ast.AST], moved: list[Located[ast.AST]]) -> bool:

@@ -17,7 +17,7 @@ from tlslab.fixes.source.source_file import (
     With,
     is_generator,
 )
-from tlslab.fixes.state import calls, effects, held_locks, threads
+from tlslab.fixes.state import addresses, calls, effects, held_locks, threads
 from tlslab.fixes.state.places import Activation
 from tlslab.fixes.state.step_log import At, StepLog, Switches
 from tlslab.fixes.state.steps import Action, Scope, Step
@@ -73,10 +73,16 @@ class Tracer:
 
         def run(layer: int, inner: Scope) -> None:
             source, node = layers[layer]
-            running = Activation((*task.functions, *(one.node for one in layers[: layer + 1])), task.given)
+            running = replace(task, functions=(*task.functions, *(one.node for one in layers[: layer + 1])))
             outer = self._wrapped.get(node)
             self._wrapped[node] = block if layer == len(layers) - 1 else lambda now: run(layer + 1, now)
-            self._block(node.body, At(source, running, inner))
+            at, around = (
+                At(source, running, inner),
+                [] if calls.is_coroutine(source, node) else node.decorator_list,
+            )
+            released = [effect for one in around for effect in self._log.enter(one, at)]
+            self._block(node.body, at)
+            self._log.add(released, node, at)
             self._wrapped[node] = outer
 
         run(0, replace(scope, is_logged=False))
@@ -97,15 +103,13 @@ class Tracer:
                 at = self._if(statement, at)
             else:
                 self._visit(statement, at)
-                is_green = self._switches.has_green_threads
-                at = at._replace(
-                    scope=held_locks.after(self._project, at.source, statement, at.scope, is_green)
-                )
+                at = at._replace(scope=held_locks.after(self._project, at.source, statement, at.scope))
 
     def _if(self, node: ast.If, at: At) -> At:
         """Visit both arms, and return where the task is after them."""
         test, number = len(self._log.steps), next(self._numbers)
         self._visit(node.test, at)
+        self._log.test(node.test, at)
         body = len(self._log.steps)
         self._block(node.body, _branch(at, number, True))
         self._block(node.orelse, _branch(at, number, False))
@@ -195,11 +199,12 @@ class Tracer:
             self._block(node.body, at)
             return
         manager, is_awaited = items[0].context_expr, isinstance(node, ast.AsyncWith)
-        rest = [lambda scope: self._with(node, items[1:], at._replace(scope=scope))]
+        entered: list[Scope] = []
 
         def block(scope: Scope) -> None:
-            while rest:  # only once, though a generator may have several yields
-                rest.pop()(scope)
+            if all(map(scope.excludes, entered)):  # once on each way through a generator
+                entered.append(scope)
+                self._with(node, items[1:], at._replace(scope=scope))
 
         if (
             isinstance(manager, ast.Call)
@@ -217,8 +222,9 @@ class Tracer:
             self._run(entering[0], manager, [], [], at)
         elif is_awaited or node in self._switches.points:
             self._log.switch(node, at)
-        lock, is_green = Located(at.source, manager), self._switches.has_green_threads
-        block(held_locks.holding(self._project, lock, next(self._numbers), at.scope, is_green, is_awaited))
+        released = [] if is_awaited or entering else self._log.enter(manager, at)
+        block(held_locks.holding(self._project, Located(at.source, manager), next(self._numbers), at.scope))
+        self._log.add(released, manager, at)
         for leaving in calls.methods(owners, "__aexit__" if is_awaited else "__exit__")[:1]:
             self._run(leaving, manager, [], [], at)
 
@@ -274,7 +280,9 @@ class Tracer:
         block: _Inner | None = None,
     ) -> None:
         given = self._log.places.given(at.source, called, args, keywords, function, at.task)
-        self._enter(function, Activation(at.task.functions, {**at.task.given, **given}), at.scope, block)
+        arguments = addresses.arguments_of(Located(at.source, called), args, keywords, function)
+        task = Activation(at.task.functions, {**at.task.given, **given}, {**at.task.arguments, **arguments})
+        self._enter(function, task, at.scope, block)
 
 
 def _made_earlier(source: SourceFile, node: Wait) -> ast.Call | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import monkey_patches
+from tlslab.fixes.edits import monkey_patches, start_up
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
@@ -31,6 +31,7 @@ class GreenCalls:
 
     def __init__(self, cure: Cure) -> None:
         self._project, result = cure.after, cure.before.result
+        self._cure = cure
         self._unpatched = {names.package(one.name) for one in result.unpatched}
         self._had_green_sockets = bool(result.timeline) and "socket" not in self._unpatched
         self._before = monkey_patches.patched_by(cure.before.project)
@@ -40,6 +41,9 @@ class GreenCalls:
     def has_green_threads(self) -> bool:
         """True if `threading` is patched. A server such as gunicorn patches it with the sockets."""
         return "thread" in self._after or (self._had_green_sockets and not self._before)
+
+    def made_before_patch(self) -> list[CallSite]:
+        return start_up.made_before_patch(with_code_first(self._cure), self._cure.before.entry)
 
     def switching_before(self) -> list[CallSite]:
         return self._requests if self._had_green_sockets else []

@@ -76,6 +76,7 @@ class NewSwitches:
             blocked=blocked,
             leading=blocked | {function.node for function in self.functions},
             has_green_threads=bool(self._on_hubs) and self._green.has_green_threads,
+            made_unpatched={call for _, call in self._green.made_before_patch()} if self._on_hubs else (),
         )
 
     def with_old_lines(self, text: str) -> str:
