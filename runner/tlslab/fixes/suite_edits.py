@@ -10,7 +10,7 @@ from tlslab.fixes.trial import FixTrial
 from tlslab.spec import entry_module
 from tlslab.spec.change import source_of
 
-_OF_TESTS = re.compile(
+OF_TESTS = re.compile(
     r"(^|/)((tests?|testing)/|(test_?[^/]*|[^/]*_tests?|conftest)\.py$|(pytest|tox)\.ini$|setup\.cfg$)"
 )
 _CHECK = re.compile(rb"\bassert|>>>")
@@ -43,7 +43,7 @@ def edited_files(trial: FixTrial, names: Collection[str], command: str) -> Edite
 
 def _is_a_test(trial: FixTrial, name: str, words: Collection[str]) -> bool:
     path = PurePath(os.path.relpath(trial.cell.workload.path_of(name) or name))
-    return bool(_OF_TESTS.search(str(path))) or path.name in words
+    return bool(OF_TESTS.search(str(path))) or path.name in words
 
 
 def _is_loaded(trial: FixTrial, name: str) -> bool:

@@ -9,15 +9,19 @@ from tlslab.fixes.source.source_file import Unsuitable
 
 _FORKING = ("gunicorn", "uwsgi", "billiard", "celery", "rq", "multiprocessing.popen_fork")
 _FORKS = ("os.fork", "multiprocessing", "concurrent.futures.ProcessPoolExecutor")
+FIRST_PYTHON = (3, 7)
 COMMENT = "# A forked process must not use the connections of its parent."
 
 
 def add(run: FaultyRun, draft: Draft, before: ast.stmt, method: str) -> None:
-    """Have a forked child call the method that drops the shared connections, if the program may fork."""
-    if not _may_fork(run) or method in draft.defined:
-        return
-    if run.python < (3, 7):
+    """Have a forked child call the method that drops the shared connections.
+
+    Whether a process forks depends on how it is deployed, so this needs no sign of a fork.
+    """
+    if run.python < FIRST_PYTHON and shows_a_fork(run):
         raise Unsuitable("a forked process would use its parent's connections, and no hook runs at a fork")
+    if run.python < FIRST_PYTHON or method in draft.defined:
+        return
     draft.defined[method] = method
     definitions.define(draft, before, registration(draft, before, method))
 
@@ -32,7 +36,7 @@ def registration(draft: Draft, at: ast.AST, method: str) -> str:
     return f"{COMMENT}\n{text}"
 
 
-def _may_fork(run: FaultyRun) -> bool:
+def shows_a_fork(run: FaultyRun) -> bool:
     imported = [names.imported(*alias) for alias in run.project.find(ast.alias)]
     used = [*imported, *(run.project.callee(*site) for site in run.project.calls())]
     return any(map(run.uses, _FORKING)) or any(name.startswith((*_FORKS, *_FORKING)) for name in used)

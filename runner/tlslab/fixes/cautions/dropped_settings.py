@@ -1,0 +1,217 @@
+"""Cautions for a change after which a setting no longer reaches a request or a client, or a check is off.
+
+A run cannot show that, where the setting happens to have its default value.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from tlslab.fixes.cautions.evidence import rewrites
+from tlslab.fixes.cure import Cure
+from tlslab.fixes.edits import call_sites
+from tlslab.fixes.source import callees, counterparts, names, statement_changes
+from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.source.source_file import SourceFile
+from tlslab.fixes.source.statement_changes import Statement, parts
+from tlslab.fixes.suite_edits import OF_TESTS
+
+_CLIENT_LIBRARIES = (
+    *("requests", "httpx", "aiohttp", "urllib3", "urllib", "urllib2", "http", "httplib", "httplib2"),
+    *("ssl", "boto3", "botocore", "pycurl", "grequests", "truststore"),
+)
+_TRUST_OR_ROUTE = re.compile(
+    r"verify(_ssl|_mode|_flags)?|ca(file|path|data|_certs|_cert_dir|_bundle)|(client_)?(cert|key)_?(file)?"
+    r"|cert_reqs|(ssl_)?context|ssl|(check|assert|server)_hostname|(assert_)?fingerprint|validate_cert"
+    r"|load_verify_locations|load_cert_chain|prox(y|ies)(_\w+)?|trust_env|(base|endpoint)_url|auth"
+)
+_IDENTITY = re.compile(r"(default_|add)?headers|cookies|params|api_key|token|credentials")
+_OF_LIMITS = re.compile(r"limit|max|pool|retr|keep_?alive|loop|force_close|block|stream")
+_CHECKS = re.compile(r"verify(_ssl|_certs)?|ssl|(check|assert)_hostname|validate_cert")
+_NO_CHECKS = ("CERT_NONE", "VERIFY_NONE", "_create_unverified_context", "_create_stdlib_context")
+_ONLY_REPORTS = ("print", "debug", "info", "warning", "error", "exception", "log")
+_MOST_STEPS = 2000
+_Site = Located[ast.AST]
+
+
+def find(cure: Cure) -> Iterator[str]:
+    before, after = cure.before.project, cure.after
+    files = [name for name in cure.edited if not OF_TESTS.search(name)]
+    if not files:
+        return
+    new = statement_changes.only_in(after, before, files)
+    in_new, now = _reaching(after, new), statement_changes.statements(after, files)
+    seen = {call_sites.kind(before, site) for site in call_sites.makings(cure.before)} - {""}
+    for site in statement_changes.only_in(before, after, files):
+        given = list(_given_to_clients(before, site, seen))
+        here = [one for one in now if counterparts.home(*one) == counterparts.home(*site)] if given else []
+        is_a_function = bool(here) and site.source.function(site.node) is not None
+        kept = in_new & _reaching(after, here) if is_a_function else in_new
+        for word, value in given:
+            if lost := _lost(before, Located(site.source, value), word, kept):
+                yield f"{lost} at {site.source.place(value)} no longer reaches the request or its client"
+    was_off = _checks_off(before, files)
+    for off in counterparts.unmatched(
+        _checks_off(after, files), was_off, lambda one: counterparts.home(*one), bool
+    ):
+        yield f"It turns off a check of the server's certificate at {off}"
+
+
+def _given_to_clients(project: Codebase, site: Statement, seen: set[str]) -> Iterator[tuple[str, ast.expr]]:
+    """Yield each value that the statement gives to a request or a client, with the word for its role."""
+    source, statement = site
+    for node in (one for part in parts(statement) for one in ast.walk(part)):
+        if isinstance(node, ast.Call):
+            word = _role(node.func)
+            is_a_client = bool(word) or _is_of_a_client(project, source, node, seen)
+            yield from ((word, one) for one in node.args if is_a_client)
+            for one in (one for one in node.keywords if not _OF_LIMITS.search(one.arg or "")):
+                is_wanted = is_a_client or (one.arg not in ("key", "context") and _is_decisive(one.arg or ""))
+                yield from [(one.arg or "", one.value)] if is_wanted else []
+        elif isinstance(node, ast.Attribute | ast.Subscript) and (value := names.assigned(source, node)):
+            yield from [(_role(node), value)] if _role(node) else []
+
+
+def _is_decisive(word: str) -> bool:
+    return bool(_TRUST_OR_ROUTE.fullmatch(word) or _IDENTITY.fullmatch(word))
+
+
+def _role(node: ast.expr) -> str:
+    """Return `headers` for `session.headers.update`, and for `options["headers"]`."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        word = node.attr if isinstance(node, ast.Attribute) else str(getattr(node.slice, "value", ""))
+        if _is_decisive(word) and word != "key":
+            return word
+        node = node.value
+    return ""
+
+
+def _is_of_a_client(project: Codebase, source: SourceFile, call: ast.Call, seen: set[str]) -> bool:
+    owners = project.origins(source, call.func.value) if isinstance(call.func, ast.Attribute) else []
+    kinds = [call_sites.kind(project, one) for one in (Located(source, call), *owners)]
+    return any(kind in seen or names.package(kind) in _CLIENT_LIBRARIES for kind in kinds)
+
+
+def _lost(project: Codebase, site: _Site, word: str, kept: set[str], depth: int = 0) -> str:
+    """Name a setting, a parameter or a choice of trust that goes into the value, and is not among `kept`."""
+    source, node = site
+    if variable := rewrites.variable_read(source, node):
+        return "" if repr(variable) in kept else f"The variable {variable}"
+    if isinstance(node, ast.Constant):
+        is_a_choice = _TRUST_OR_ROUTE.fullmatch(word) and node.value not in (True, None)
+        return f"The `{word}`" if is_a_choice and repr(node.value) not in kept else ""
+    if depth > 8 or isinstance(node, ast.Lambda):
+        return ""
+    if names.is_read(node):
+        return _lost_name(project, site, word, kept, depth)
+    inner: list[tuple[str, ast.AST]] = [(word, one) for one in ast.iter_child_nodes(node)]
+    if isinstance(node, ast.Call):
+        inner = [("", one) for one in node.args]
+        inner += [(one.arg or "", one.value) for one in node.keywords if not _OF_LIMITS.search(one.arg or "")]
+        if callees.own_functions(project, source, node.func) and names.last_name(node.func) not in kept:
+            return f"`{names.last_name(node.func)}()`" if _is_decisive(word) else ""
+        if isinstance(node.func, ast.Attribute):
+            inner.append(("", node.func.value))
+    found = (_lost(project, Located(source, one), role, kept, depth + 1) for role, one in inner)
+    return next(filter(None, found), "")
+
+
+def _lost_name(project: Codebase, site: _Site, word: str, kept: set[str], depth: int) -> str:
+    source, node = site
+    name, binders = names.last_name(node), project.binders(source, node)
+    library = callees.library_name(project, source, node)
+    is_a_setting = ".settings." in library or ".config" in library
+    is_builtin = isinstance(node, ast.Name) and not binders
+    if name in kept or name in ("self", "cls") or is_builtin or (library and not is_a_setting):
+        return ""
+    values = project.values(source, node)
+    is_local = all(isinstance(one.node, ast.Name) and one.source.function(one.node) for one in binders)
+    if not values or (not is_local and any(isinstance(one.node, ast.Constant) for one in values)):
+        return f"`{name}`"
+    lost = next(filter(None, (_lost(project, one, word, kept, depth + 1) for one in values)), "")
+    return lost if is_local or not lost else f"`{name}`"
+
+
+def _reaching(project: Codebase, statements: Sequence[Statement]) -> set[str]:
+    """Return the names and literals that go into the statements, through variables, set-up and functions."""
+    found: set[str] = set()
+    reached = [one for site in statements if not _is_idle(*site) for one in _parts(*site)]
+    known = set(reached)
+    for source, part in reached:
+        for node in ast.walk(part):
+            found.add(repr(node.value) if isinstance(node, ast.Constant) else names.last_name(node))
+            if names.is_read(node) and len(reached) < _MOST_STEPS:
+                onward = [one for one in dict.fromkeys(_behind(project, source, node)) if one not in known]
+                known.update(onward)
+                reached += onward
+    return found
+
+
+def _parts(source: SourceFile, statement: ast.stmt) -> list[_Site]:
+    return [Located(source, one) for one in parts(statement) if not isinstance(one, ast.arguments)]
+
+
+def _is_idle(source: SourceFile, statement: ast.stmt) -> bool:
+    """Check for a statement that only logs, or that sets a local variable which nothing reads."""
+    match statement:
+        case ast.Expr(value=ast.Call(func=function, args=given)):
+            is_plain = not any(isinstance(one, ast.Call | ast.Await) for a in given for one in ast.walk(a))
+            return names.last_name(function) in _ONLY_REPORTS and is_plain
+        case ast.Assign(targets=[ast.Name() as target], value=ast.Name() | ast.Attribute()):
+            return source.function(target) is not None and not names.uses(source, target)
+    return False
+
+
+def _behind(project: Codebase, source: SourceFile, read: ast.AST) -> Iterable[_Site]:
+    """Yield the code that gives a name its value, or that sets up the object."""
+    yield from project.values(source, read)
+    for file, binder in callees.binders(project, source, read):
+        if isinstance(binder, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield from (Located(file, one) for one in binder.body)
+        elif isinstance(binder, ast.Name | ast.Attribute):
+            if value := names.assigned(file, binder):
+                yield Located(file, value)
+            uses = project.references(file, binder)
+            steps = (Located(home, home.statement(use)) for home, use in uses if _sets_up(home, use))
+            yield from steps
+
+
+def _sets_up(source: SourceFile, use: ast.expr) -> bool:
+    match source.statement(use):
+        case ast.Assign(targets=[ast.Attribute() | ast.Subscript() as target, *_]):
+            return source.within(use, target)
+        case ast.Expr(value=ast.Call(func=function, args=given)):
+            return source.within(use, function) or use in given[:1]
+    return False
+
+
+def _checks_off(project: Codebase, files: Sequence[str]) -> list[_Site]:
+    found: list[_Site] = []
+    for source in project.named(files):
+        given = [(one.arg or "", one.value) for one in source.find(ast.keyword)]
+        targets = [*source.find(ast.Attribute), *source.find(ast.Subscript)]
+        given += [(_role(one), value) for one in targets if (value := names.assigned(source, one))]
+        for table in source.find(ast.Dict):
+            given += [
+                (str(getattr(k, "value", "")), v) for k, v in zip(table.keys, table.values, strict=True)
+            ]
+        found += [
+            Located(source, v) for word, v in given if _CHECKS.fullmatch(word) and _may_be_off(source, v)
+        ]
+        words = ((one, str(getattr(one, "value", ""))) for one in source.find(ast.expr))
+        found += [Located(source, one) for one, text in words if (names.last_name(one) or text) in _NO_CHECKS]
+    return found
+
+
+def _may_be_off(source: SourceFile, value: ast.AST, depth: int = 0) -> bool:
+    match value:
+        case ast.Constant(value=literal):
+            return literal in (False, 0)
+        case ast.BoolOp(values=choices):
+            return any(_may_be_off(source, one, depth) for one in choices)
+        case ast.IfExp(body=first, orelse=second):
+            return _may_be_off(source, first, depth) or _may_be_off(source, second, depth)
+        case ast.Name() if depth < 3:
+            given = (names.assigned(source, one) for one in names.resolve(source, value))
+            return any(_may_be_off(source, one, depth + 1) for one in given if one)
+    return False
