@@ -1,4 +1,4 @@
-"""Cautions for a change after which a setting no longer reaches a request or a client, or a check is off.
+"""Cautions for a change after which a setting no longer reaches a request or a client.
 
 A run cannot show that, where the setting happens to have its default value.
 """
@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from tlslab.fixes.cautions.evidence import rewrites
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import call_sites
-from tlslab.fixes.source import callees, counterparts, names, statement_changes
+from tlslab.fixes.source import arguments, callees, counterparts, names, statement_changes
 from tlslab.fixes.source.codebase import Codebase, Located
-from tlslab.fixes.source.source_file import SourceFile
+from tlslab.fixes.source.source_file import SourceFile, results
 from tlslab.fixes.source.statement_changes import Statement, parts
 from tlslab.fixes.suite_edits import OF_TESTS
 
@@ -27,8 +27,6 @@ _TRUST_OR_ROUTE = re.compile(
 )
 _IDENTITY = re.compile(r"(default_|add)?headers|cookies|params|api_key|token|credentials")
 _OF_LIMITS = re.compile(r"limit|max|pool|retr|keep_?alive|loop|force_close|block|stream")
-_CHECKS = re.compile(r"verify(_ssl|_certs)?|ssl|(check|assert)_hostname|validate_cert")
-_NO_CHECKS = ("CERT_NONE", "VERIFY_NONE", "_create_unverified_context", "_create_stdlib_context")
 _ONLY_REPORTS = ("print", "debug", "info", "warning", "error", "exception", "log")
 _MOST_STEPS = 2000
 _Site = Located[ast.AST]
@@ -42,19 +40,19 @@ def find(cure: Cure) -> Iterator[str]:
     new = statement_changes.only_in(after, before, files)
     in_new, now = _reaching(after, new), statement_changes.statements(after, files)
     seen = {call_sites.kind(before, site) for site in call_sites.makings(cure.before)} - {""}
+    feeding = _feeding(before, seen)
     for site in statement_changes.only_in(before, after, files):
-        given = list(_given_to_clients(before, site, seen))
+        inside = (one for part in parts(site.node) for one in ast.walk(part))
+        given = [
+            *_given_to_clients(before, site, seen),
+            *((feeding[one], one) for one in inside if one in feeding),
+        ]
         here = [one for one in now if counterparts.home(*one) == counterparts.home(*site)] if given else []
         is_a_function = bool(here) and site.source.function(site.node) is not None
         kept = in_new & _reaching(after, here) if is_a_function else in_new
         for word, value in given:
             if lost := _lost(before, Located(site.source, value), word, kept):
                 yield f"{lost} at {site.source.place(value)} no longer reaches the request or its client"
-    was_off = _checks_off(before, files)
-    for off in counterparts.unmatched(
-        _checks_off(after, files), was_off, lambda one: counterparts.home(*one), bool
-    ):
-        yield f"It turns off a check of the server's certificate at {off}"
 
 
 def _given_to_clients(project: Codebase, site: Statement, seen: set[str]) -> Iterator[tuple[str, ast.expr]]:
@@ -62,14 +60,42 @@ def _given_to_clients(project: Codebase, site: Statement, seen: set[str]) -> Ite
     source, statement = site
     for node in (one for part in parts(statement) for one in ast.walk(part)):
         if isinstance(node, ast.Call):
+            ignored = (
+                arguments.keywords(node, "verify", "cert") if arguments.keyword(node, "transport") else []
+            )
             word = _role(node.func)
             is_a_client = bool(word) or _is_of_a_client(project, source, node, seen)
             yield from ((word, one) for one in node.args if is_a_client)
-            for one in (one for one in node.keywords if not _OF_LIMITS.search(one.arg or "")):
+            for one in (
+                one for one in node.keywords if one not in ignored and not _OF_LIMITS.search(one.arg or "")
+            ):
                 is_wanted = is_a_client or (one.arg not in ("key", "context") and _is_decisive(one.arg or ""))
                 yield from [(one.arg or "", one.value)] if is_wanted else []
         elif isinstance(node, ast.Attribute | ast.Subscript) and (value := names.assigned(source, node)):
             yield from [(_role(node), value)] if _role(node) else []
+
+
+def _feeding(project: Codebase, seen: set[str]) -> dict[ast.AST, str]:
+    """Return the expressions from which a choice of trust, identity or route has its value, with its word."""
+    reached = [
+        (word, Located(site.source, value))
+        for site in project.find(ast.stmt)
+        for word, value in _given_to_clients(project, site, seen)
+        if _TRUST_OR_ROUTE.fullmatch(word) or word in ("headers", "cookies", "api_key", "credentials")
+    ]
+    found: dict[ast.AST, str] = {}
+    for word, (source, value) in reached:
+        for read in filter(names.is_read, ast.walk(value)):
+            returned = (
+                Located(file, one)
+                for file, function in callees.own_functions(project, source, read)
+                for one in results(function)
+            )
+            for one in (*project.values(source, read), *returned):
+                if one.node not in found and len(found) < _MOST_STEPS:
+                    found[one.node] = word
+                    reached.append((word, one))
+    return found
 
 
 def _is_decisive(word: str) -> bool:
@@ -138,7 +164,7 @@ def _reaching(project: Codebase, statements: Sequence[Statement]) -> set[str]:
     reached = [one for site in statements if not _is_idle(*site) for one in _parts(*site)]
     known = set(reached)
     for source, part in reached:
-        for node in ast.walk(part):
+        for node in _heeded(part):
             found.add(repr(node.value) if isinstance(node, ast.Constant) else names.last_name(node))
             if names.is_read(node) and len(reached) < _MOST_STEPS:
                 onward = [one for one in dict.fromkeys(_behind(project, source, node)) if one not in known]
@@ -147,8 +173,17 @@ def _reaching(project: Codebase, statements: Sequence[Statement]) -> set[str]:
     return found
 
 
+def _heeded(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield the node and all below it, but the arguments that a client with a transport ignores."""
+    yield node
+    has_a_transport = isinstance(node, ast.Call) and arguments.keyword(node, "transport") is not None
+    for child in ast.iter_child_nodes(node):
+        if not (has_a_transport and getattr(child, "arg", "") in ("verify", "cert")):
+            yield from _heeded(child)
+
+
 def _parts(source: SourceFile, statement: ast.stmt) -> list[_Site]:
-    return [Located(source, one) for one in parts(statement) if not isinstance(one, ast.arguments)]
+    return [Located(source, one) for one in parts(statement)]
 
 
 def _is_idle(source: SourceFile, statement: ast.stmt) -> bool:
@@ -182,36 +217,4 @@ def _sets_up(source: SourceFile, use: ast.expr) -> bool:
             return source.within(use, target)
         case ast.Expr(value=ast.Call(func=function, args=given)):
             return source.within(use, function) or use in given[:1]
-    return False
-
-
-def _checks_off(project: Codebase, files: Sequence[str]) -> list[_Site]:
-    found: list[_Site] = []
-    for source in project.named(files):
-        given = [(one.arg or "", one.value) for one in source.find(ast.keyword)]
-        targets = [*source.find(ast.Attribute), *source.find(ast.Subscript)]
-        given += [(_role(one), value) for one in targets if (value := names.assigned(source, one))]
-        for table in source.find(ast.Dict):
-            given += [
-                (str(getattr(k, "value", "")), v) for k, v in zip(table.keys, table.values, strict=True)
-            ]
-        found += [
-            Located(source, v) for word, v in given if _CHECKS.fullmatch(word) and _may_be_off(source, v)
-        ]
-        words = ((one, str(getattr(one, "value", ""))) for one in source.find(ast.expr))
-        found += [Located(source, one) for one, text in words if (names.last_name(one) or text) in _NO_CHECKS]
-    return found
-
-
-def _may_be_off(source: SourceFile, value: ast.AST, depth: int = 0) -> bool:
-    match value:
-        case ast.Constant(value=literal):
-            return literal in (False, 0)
-        case ast.BoolOp(values=choices):
-            return any(_may_be_off(source, one, depth) for one in choices)
-        case ast.IfExp(body=first, orelse=second):
-            return _may_be_off(source, first, depth) or _may_be_off(source, second, depth)
-        case ast.Name() if depth < 3:
-            given = (names.assigned(source, one) for one in names.resolve(source, value))
-            return any(_may_be_off(source, one, depth + 1) for one in given if one)
     return False

@@ -36,7 +36,11 @@ def find(cure: Cure) -> Iterator[str]:
     paths = [*_files_among(reads), *(_certificates(cure.after) if keeps_tls else ())]
     if not (reads or keeps_tls):
         return
-    wanted = {mark for path in paths for mark in rewrites.marks(cure.after, *path, with_folders=True)}
+    wanted = {
+        mark
+        for path in paths
+        for mark in rewrites.marks(cure.after, path.source, path.node, with_folders=True)
+    }
     wanted |= _READ_BY_DEFAULT if keeps_tls else set()
     project = _whole_project(cure, [*wanted, *(names.last_name(one.node) for one in reads)])
     if not _notices_changes(cure):
@@ -69,10 +73,20 @@ def _now_read_once(cure: Cure) -> list[Located[ast.expr]]:
         for found in (statement_changes.statements(side, cure.edited) for side in (before, after))
     )
     gone, new = (counterparts.unmatched(*sides, lambda one: one[0]) for sides in ((was, now), (now, was)))
+    new = [one for one in new if not _is_renewed(*one[1])]
     kept = {_key(*read) for _, (source, value) in gone for read in reach.mentions(before, source, [value])}
     fresh = {_key(*read) for read in before.reads()} - kept if new else set()
     found = (read for _, (source, value) in new for read in reach.mentions(after, source, [value]))
     return [read for read in dict.fromkeys(found) if _key(*read) in fresh]
+
+
+def _is_renewed(source: SourceFile, value: ast.AST) -> bool:
+    """Check for an attribute that its method sets at each call, and not only when it is missing."""
+    target, method = names.target_of(source, value), source.function(value)
+    if not isinstance(target, ast.Attribute) or method is None or method.name == "__init__":
+        return False
+    tests = (source.of(one.test) for one in source.find(ast.If, method))
+    return not any(target.attr in test for test in tests)
 
 
 def _key(source: SourceFile, read: ast.expr) -> str:

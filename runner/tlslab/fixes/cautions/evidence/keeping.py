@@ -90,7 +90,7 @@ def kept_calls(project: Codebase, files: Sequence[str]) -> Iterator[CallSite]:
     for source, value in kept_values(statements(project, files)):
         if isinstance(value, ast.stmt):
             continue
-        while isinstance(value, ast.Attribute):
+        if isinstance(value, ast.Attribute) and value.attr == "poolmanager":
             value = value.value
         reached = [*project.origins(source, value)]
         for file, call in reached:
