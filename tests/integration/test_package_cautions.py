@@ -30,7 +30,7 @@ def cautions(index, downloads):
     """A function from two freezes, and the project's files, to the cautions on that change."""
     run = downloads()
 
-    def of(before, after, files=None, *, command=(), indexes=None, asked=(), is_whole=True):
+    def of(before, after, files=None, *, command=(), indexes=None, asked=(), is_whole=True, has_tests=False):
         was, now = (dict(pin.split("==") for pin in pins.split()) for pins in (before, after))
         recipe = Recipe("3.12.1", requirements=asked, indexes=indexes or index.indexes)
         releases = Releases(run, recipe.indexes, Target("3.12.1"))
@@ -41,7 +41,7 @@ def cautions(index, downloads):
         project = ProjectFiles(lambda: Contents(python, texts, is_whole))
         cell = Cell(Label("app.py"), recipe, Workload(command=command))
         fault = FaultContext(cell, judgement(verdict="error", packages=was), {}, "app.py", catalog, project)
-        return list(packages.find(Cure(fault, (), cell, judgement(verdict="ok", packages=now))))
+        return list(packages.find(Cure(fault, (), cell, judgement(verdict="ok", packages=now), has_tests)))
 
     return of
 
@@ -200,3 +200,13 @@ def test_only_a_new_conflict_counts(index, cautions):
         index.add(f"wire {version}", DAY)
     assert cautions("web==1 wire==1", "web==1 wire==2") == ["web 1 requires wire<2, and it would have 2"]
     assert not cautions("web==1 wire==2", "web==1 wire==3")
+
+
+def test_an_earlier_series_is_unsafe_for_a_file_that_did_not_run_unless_there_are_tests(index, cautions):
+    for version in ("0.1", "0.2"):
+        index.add(f"wire {version}", DAY)
+    files = {"nightly.py": "import wire"}
+    assert "nightly.py:1, which did not run" in cautions("wire==0.2", "wire==0.1", files)[0]
+    assert not cautions("wire==0.2", "wire==0.1", files, has_tests=True)
+    assert not cautions("wire==0.1", "wire==0.2", files)
+    assert not cautions("wire==0.2", "wire==0.1", {"app.py": "import wire"})

@@ -48,7 +48,8 @@ def checks_for(session: Session, suite: Suite | None) -> Checks:
 
     def cautions_of(trial: FixTrial) -> tuple[str, ...]:
         assert trial.result
-        return cautions.of(Cure(fault_of(trial.baseline), trial.changes, trial.cell, trial.result))
+        fault = fault_of(trial.baseline)
+        return cautions.of(Cure(fault, trial.changes, trial.cell, trial.result, has_tests=suite is not None))
 
     def source_of(trial: FixTrial) -> str:
         return b"\n".join(fault_of(trial.baseline).sources.values()).decode(errors="replace")

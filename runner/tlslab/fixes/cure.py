@@ -22,6 +22,8 @@ class Cure:
     """With the changes applied."""
     result: Judgement
     """Of the changed cell."""
+    has_tests: bool = False
+    """The user's own tests judge it too."""
 
     @cached_property
     def before(self) -> FaultyRun:

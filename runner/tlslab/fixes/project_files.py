@@ -15,7 +15,7 @@ from typing import Self
 from tlslab.base.files import MAX_INPUT_BYTES, head_of
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.spec.cell import Cell
-from tlslab.spec.file_kinds import is_configuration, is_python, is_tools_folder
+from tlslab.spec.file_kinds import is_configuration, is_env_file, is_python, is_tools_folder
 
 MAX_ENTRIES = 50_000
 MAX_FILES = 5_000
@@ -84,10 +84,14 @@ def _read(cell: Cell) -> Contents:
                 is_whole &= len(content) < MAX_INPUT_BYTES
                 python[workload.name_of(path) or os.path.relpath(path, base)] = content
                 size += len(content)
-            elif is_configuration(path.name) and path.stat().st_size <= _LARGEST_CONFIGURATION:
+            elif _holds_settings(path.name) and path.stat().st_size <= _LARGEST_CONFIGURATION:
                 content = configuration[os.path.relpath(path, base)] = head_of(path, _LARGEST_CONFIGURATION)
                 size += len(content)
     return Contents(python, configuration, is_whole)
+
+
+def _holds_settings(name: str) -> bool:
+    return is_configuration(name) or is_env_file(name)
 
 
 def _entries(cell: Cell) -> Iterator[Path]:

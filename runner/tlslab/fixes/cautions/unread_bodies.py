@@ -6,27 +6,19 @@ from collections.abc import Iterator
 
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits import responses
-from tlslab.fixes.source import counterparts, names
-from tlslab.fixes.source.codebase import CallSite, Codebase, Located
+from tlslab.fixes.source import counterparts
+from tlslab.fixes.source.codebase import CallSite, Located
 
 
 def find(cure: Cure) -> Iterator[str]:
     if not cure.edited:
         return
-    before, after = (list(_requests(project)) for project in (cure.before.project, cure.after))
+    before, after = (list(responses.on_demand(project)) for project in (cure.before.project, cure.after))
     was, now = (_reads_by_home(requests) for requests in (before, after))
     for site, usage in before:
         home = counterparts.home(*site)
         if now[home] > was[home] and not any(map(_is_certain, usage.whole_reads)):
             yield f"It reads the whole body that {site} left unread, which may be large or endless"
-
-
-def _requests(project: Codebase) -> Iterator[tuple[CallSite, responses.Usage]]:
-    """Yield the requests whose body is fetched only on demand, with what becomes of their answers."""
-    for site in project.calls():
-        is_lazy = names.last_name(site.node.func) in ("urlopen", "getresponse", "stream")
-        if is_lazy or responses.streaming_keywords(project, site) or responses.is_of_aiohttp(project, site):
-            yield site, responses.usage(project, site)
 
 
 def _reads_by_home(requests: list[tuple[CallSite, responses.Usage]]) -> Counter[counterparts.ScopeName]:

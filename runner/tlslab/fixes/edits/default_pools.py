@@ -73,7 +73,7 @@ def _define(draft: Draft, user: ast.Call, module: str, member: str, rest: str) -
 def _asyncio(run: FaultyRun, calls: list[CallSite], size: int, drafts: Drafts) -> None:
     """Replace the loop's executor as it starts. Failing that, give the calls one, with their context."""
     to_thread = _of_kind(run, calls, "asyncio.to_thread")
-    in_executor = [site for site in calls if _is_in_the_default_executor(site.node)]
+    in_executor = [site for site in calls if is_in_the_default_executor(site.node)]
 
     def shared_executor(site: CallSite) -> str:
         return offloading.executor(drafts[site.source], definitions.anchor(*site), size)
@@ -94,7 +94,7 @@ def _asyncio(run: FaultyRun, calls: list[CallSite], size: int, drafts: Drafts) -
             _run_in(drafts[site.source], site.node, shared_executor(site))
 
 
-def _is_in_the_default_executor(call: ast.Call) -> bool:
+def is_in_the_default_executor(call: ast.Call) -> bool:
     match call:
         case ast.Call(func=ast.Attribute(attr="run_in_executor"), args=[ast.Constant(value=None), *_]):
             return True

@@ -30,6 +30,7 @@ class FaultyRun:
     def __init__(self, context: FaultContext) -> None:
         self.result = context.result
         self.project = Codebase(context.sources)
+        self.files = context.files
         self._script = context.script
         self.broken = self.result.verdict in BROKEN
         self.slow = self.result.verdict in SLOW or bool(self.findings(Blocking))

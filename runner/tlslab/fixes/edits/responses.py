@@ -1,6 +1,7 @@
 """Finds the requests whose body is fetched only on demand, and what the user's code does with each answer."""
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tlslab.fixes.source import amounts, arguments, names
@@ -8,11 +9,12 @@ from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import Comprehension, SourceFile
 
 STREAMING = {"stream": True, "preload_content": False}
+RELEASES = ("close", "aclose", "release", "release_conn")
 _METHODS = ("get", "post", "put", "patch", "delete", "options", "request")
 _WITHOUT_THE_BODY = (
     *("status", "status_code", "ok", "reason", "headers", "url", "real_url", "cookies", "history", "method"),
     *("content_type", "content_length", "charset", "version", "elapsed", "is_redirect", "is_success"),
-    *("getheader", "getheaders", "close", "aclose", "release", "release_conn"),
+    *("getheader", "getheaders", *RELEASES),
 )
 _READS_IT_ALL = ("read", "aread", "text", "json", "readlines", "drain_conn")
 # These return the answers that they are given, perhaps in a list, a task or a future.
@@ -71,9 +73,21 @@ def is_of_aiohttp(project: Codebase, site: CallSite) -> bool:
     return "aiohttp" in packages and isinstance(source.parent(call), ast.Await | ast.withitem)
 
 
+def on_demand(project: Codebase) -> Iterator[tuple[CallSite, Usage]]:
+    """Yield the requests whose body is fetched only on demand, with what becomes of their answers."""
+    for site in project.calls():
+        is_lazy = names.last_name(site.node.func) in ("urlopen", "getresponse", "stream")
+        if is_lazy or streaming_keywords(project, site) or is_of_aiohttp(project, site):
+            yield site, usage(project, site)
+
+
 def usage(project: Codebase, request: CallSite) -> Usage:
+    return followed(project, request, is_of_aiohttp(project, request))
+
+
+def followed(project: Codebase, answer: Located[ast.expr], is_aiohttps: bool = False) -> Usage:
     """Follow an answer through variables, returns, lists and loops."""
-    reached: list[Located[ast.expr]] = [request]
+    reached = [answer]
     attributes, escapes = [], False
     for source, node in reached:
         parent = source.parent(node)
@@ -83,7 +97,7 @@ def usage(project: Codebase, request: CallSite) -> Usage:
             escapes = True
         else:
             reached += [one for one in dict.fromkeys(onward) if one not in reached]
-    return Usage(attributes, escapes, is_of_aiohttp(project, request))
+    return Usage(attributes, escapes, is_aiohttps)
 
 
 def _onward(project: Codebase, source: SourceFile, node: ast.expr) -> list[Located[ast.expr]] | None:

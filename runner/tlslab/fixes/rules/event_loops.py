@@ -1,4 +1,7 @@
-"""Keeps a client within one event loop, where a second loop used what the first had opened."""
+"""Keeps a client within one event loop, where a second loop used what the first had opened.
+
+Joining the loops comes last, since what ended with each then lives on. `fixes/cautions` looks for that.
+"""
 
 import ast
 import re
@@ -24,7 +27,6 @@ _STARTS_A_LOOP = ("asyncio.run", "asyncio.new_event_loop")
 _LOOPS_AT_ONCE = 64
 _DEEPEST = 5
 _NO_REUSE = "Each request then opens a connection of its own"
-_STARTS_A_TASK = ("create_task", "ensure_future")
 
 
 def propose(run: FaultyRun) -> Candidates:
@@ -33,9 +35,6 @@ def propose(run: FaultyRun) -> Candidates:
     if not shared and not any(map(_WRONG_LOOP.search, errors)):
         return
     best = Priority(Tier.LIKELY, 1)
-    yield from offer(
-        "run everything in one event loop", best.after(), partial(_one_loop, run), _left_running(run)
-    )
     stacks = [*run.stacks, *(one.opened_stack for one in shared)]
     clients = [pair for pair in instances.sharing(run, shared) if not pair[0].is_entered]
     for made, kind in remaking.shown_by(run.project, clients, stacks) or clients[:2]:
@@ -46,26 +45,7 @@ def propose(run: FaultyRun) -> Candidates:
             yield from offer(f"keep one {name} for each event loop", best.after(2), write)
             write = partial(known_pools.keep_none, run, Located(made.source, made.call), kind)
             yield from offer(f"keep no connection of {name} open", best.lower(), write, note=_NO_REUSE)
-
-
-def _left_running(run: FaultyRun) -> str:
-    """Return a caution if tasks may be left, which `asyncio.run` would have cancelled at its end."""
-    for source, call in run.project.calls():
-        if names.last_name(call.func) in _STARTS_A_TASK and not _is_awaited(source, call):
-            return (
-                f"A task that {source.place(call)} starts is no longer cancelled when its caller's work ends"
-            )
-    return ""
-
-
-def _is_awaited(source: SourceFile, call: ast.Call) -> bool:
-    statement = source.statement(call)
-    targets = statement.targets if isinstance(statement, ast.Assign) else []
-    uses = [
-        call,
-        *(use for target in targets if isinstance(target, ast.Name) for use in names.uses(source, target)),
-    ]
-    return any(isinstance(outer, ast.Await) for use in uses for outer in source.ancestors(use))
+    yield from offer("run everything in one event loop", best.lower().after(), partial(_one_loop, run))
 
 
 def _set_inside(run: FaultyRun, made: Instance, drafts: Drafts) -> None:

@@ -1,6 +1,6 @@
 """Copes with a server that closes a kept connection just as the next request is sent on it.
 
-The client cannot tell whether the server acted on that request. So only an idempotent one is sent again.
+The client cannot tell whether the server acted on that request. So only a plain read is sent again.
 For any other, the client keeps no connection that the server could close.
 """
 
@@ -18,7 +18,7 @@ from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import CallSite
 from tlslab.fixes.source.source_file import Unsuitable
 from tlslab.fixes.state import http_methods
-from tlslab.fixes.tls import mounts
+from tlslab.fixes.tls import mounts, plain_reads
 from tlslab.fixes.tls.request_sites import CONNECTIONS, SESSIONS, RequestSite, failing, sites_in
 
 ORDER = 2
@@ -34,26 +34,22 @@ def propose(run: FaultyRun) -> Candidates:
         (site.client, site.kind) for site in failing(run, sites) if site.client
     ):
         own = [site for site in sites if site.client == client]
-        if kind in SESSIONS and _can_retry(run, own):
+        if kind in SESSIONS and _can_retry(run, client):
             write = partial(_retry, run, client)
             yield from offer(f"retry once in the client of {client}", best, write, note=_RETRIED)
         write = partial(_keep_none, run, client, kind, own)
         yield from offer(f"keep no connection in the client of {client}", best.after(), write, note=_NO_REUSE)
 
 
-def _can_retry(run: FaultyRun, sites: Sequence[RequestSite]) -> bool:
-    """Check that all requests are idempotent, and that no code waits for the error that a retry replaces.
+def _can_retry(run: FaultyRun, client: CallSite) -> bool:
+    """Check that all requests are plain reads, and that no code waits for the error that a retry replaces.
 
     urllib3 repeats even a POST after a TLS error, whatever its list of methods.
     """
-    project = run.project
-    caught = (source.of(one.type) for source, one in project.find(ast.ExceptHandler) if one.type)
+    caught = (source.of(one.type) for source, one in run.project.find(ast.ExceptHandler) if one.type)
     if http_methods.was_seen(run.result) or any("Timeout" in text for text in caught):
         return False
-    is_opaque = any(site.call is None or names.last_name(site.function) == "send" for site in sites)
-    return not is_opaque and not any(
-        http_methods.is_unrepeatable(project, one.source, one.function) for one in sites
-    )
+    return plain_reads.are_all(run, client)
 
 
 def _retry(run: FaultyRun, session: CallSite, drafts: Drafts) -> None:

@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.versions import going_back, references
+from tlslab.fixes.versions import going_back, references, unproven_uses
 from tlslab.fixes.versions.package_change import PackageChange, needs_in, top_modules
 from tlslab.fixes.versions.references import Reference
 from tlslab.spec.cell import Cell
@@ -21,6 +21,7 @@ def cautions(change: PackageChange, cure: Cure) -> Iterator[str]:
         yield from _of_vulnerabilities(change.catalog, old, new)
         if old:
             yield from _of_lost_names(change, old, new, cure)
+            yield from _of_unproven_uses(old, new, cure)
     yield from _of_conflicts(change, cure)
 
 
@@ -67,6 +68,17 @@ def _of_lost_names(change: PackageChange, old: Package, new: Package, cure: Cure
     was = change.catalog.defines(old.name, old.version, absent)
     if use := next((use for use in wanted if was.get(use.dotted)), None):
         yield f"{use.place} uses `{use.dotted}`, which {new.name} {old.version} has and {new.version} lacks"
+
+
+def _of_unproven_uses(old: Package, new: Package, cure: Cure) -> Iterator[str]:
+    """Yield a use that was written for a later series, and that neither the run nor any test has tried."""
+    if cure.has_tests or not unproven_uses.is_an_earlier_series(old.version, new.version):
+        return
+    if use := unproven_uses.first(cure, top_modules(old.modules)):
+        yield (
+            f"it takes {new.name} back to {new.version}, an earlier series that may behave differently for "
+            f"{use.place}, which did not run; --test can check that"
+        )
 
 
 def _must_resolve(use: Reference, cure: Cure) -> bool:
