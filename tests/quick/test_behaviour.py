@@ -250,6 +250,11 @@ def test_after_a_failure_only_what_succeeded_is_compared():
     assert sides(before, run([first, second], "goodbye"), source="try: go()\nfinally: report()") is None
 
 
+def test_what_a_failing_run_prints_from_its_first_error_on_is_the_faults_own():
+    output = f"hello\npool.RemoteTraceback:\n{TRACEBACK.format('E')}Removing descriptor: 6\n"
+    assert sides(run(output=output, **FAILED), run(output="hello\n200")) is None
+
+
 def test_a_hang_that_becomes_the_scripts_own_timeout_is_compared_as_a_failure():
     sent = [request(status=None)]
     timed_out = run(sent, TRACEBACK.format("timeout"), verdict="error", error="timeout: timed out")

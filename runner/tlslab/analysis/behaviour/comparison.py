@@ -20,6 +20,7 @@ from tlslab.results.model import BROKEN
 _FEWEST_WHOLE_RUNS = 3
 """With fewer, too little of the noise is seen."""
 _DECIMAL = re.compile(r"(?<![\w.])\d+\.\d+(?!\w|\.\d)")
+_TELLS_OF_AN_ERROR = re.compile(r"(?i)traceback|error|exception|fail")
 _HANDLES_ERRORS = re.compile(r"\b(except|finally|atexit|__exit__|__aexit__|excepthook)\b")
 
 Read = Callable[[Behaviour], list[Item]]
@@ -112,14 +113,14 @@ class _Runs:
         requests = self._read(partial(reader.requests, only_answered=True))
         if found := differences.lost(*requests, may_repeat=lambda item: item.group.startswith(IDEMPOTENT)):
             yield wording.of_requests(found)
-        parts: list[tuple[Read, Callable[[Difference], str]]] = []
-        if not any(HandledError.among(run.findings) for run in self.before):
-            parts.append((partial(reader.answers, only_served=True), wording.of_answers))
+        has_fallbacks = any(HandledError.among(run.findings) for run in self.before)
+        answers = self._read(partial(reader.answers, only_served=True))
+        if not has_fallbacks and (found := differences.lost(*answers)):
+            yield wording.of_answers(found)
         if all(map(self._stopped_unawares, self.before)):
-            parts.append((reader.output, self._of_output))
-        for read, describe in parts:
-            if found := differences.lost(*self._read(read), may_repeat=lambda _: True):
-                yield describe(found)
+            first = [reader.output(_until_its_error(run)) for run in _of(self.before)]
+            if found := differences.lost(first, [*map(reader.output, _of(self.after))]):
+                yield self._of_output(found)
 
     def _stopped_unawares(self, run: Judgement) -> bool:
         """Check that a script ended at its first error with no way to tell of it, so its output holds."""
@@ -132,6 +133,12 @@ class _Runs:
 
 def _of(runs: Sequence[Judgement]) -> list[Behaviour]:
     return [run.behaviour for run in runs if run.behaviour]
+
+
+def _until_its_error(run: Behaviour) -> Behaviour:
+    """Cut the output at the first line that tells of an error. What follows may be its doing."""
+    sign = _TELLS_OF_AN_ERROR.search(run.output)
+    return replace(run, output=run.output[: run.output.rfind("\n", 0, sign.start()) + 1]) if sign else run
 
 
 def _errors(runs: Sequence[Judgement]) -> Iterator[str]:

@@ -58,7 +58,9 @@ def between(before: Sequence[list[Item]], after: Sequence[list[Item]], order: Or
 
 
 def lost(
-    before: Sequence[list[Item]], after: Sequence[list[Item]], may_repeat: Callable[[Item], bool]
+    before: Sequence[list[Item]],
+    after: Sequence[list[Item]],
+    may_repeat: Callable[[Item], bool] = lambda _: True,
 ) -> Difference | None:
     """Compare with runs that failed: what all of them did must still be done, and more may follow.
 
