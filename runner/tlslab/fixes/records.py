@@ -35,7 +35,7 @@ def fix_of(trial: FixTrial, cell_id: str | None) -> Fix:
         control_failures=trial.control_failures,
         delay=trial.cell.load.delay,
         safety="safe" if safety.is_safe and not changed else "unsafe",
-        cautions=[f"{text.removesuffix('.')}." for text in (*safety.cautions, *weakens, *changed)],
+        cautions=list(map(_sentence, (*safety.cautions, *weakens, *changed))),
         weakens=safety.weakens,
         tests=trial.tests,
         seconds=result.seconds if result else None,
@@ -45,6 +45,12 @@ def fix_of(trial: FixTrial, cell_id: str | None) -> Fix:
         cell=cell_id,
         saving=trial.saving,
     )
+
+
+def _sentence(text: str) -> str:
+    """End a caution with a full stop, and begin it with a capital unless it begins with a name."""
+    is_a_word = text.startswith(("it ", "the ", "your ", "no "))
+    return f"{text[0].upper() if is_a_word else text[0]}{text[1:].removesuffix('.')}."
 
 
 def _lines(trial: FixTrial) -> Iterator[str]:
