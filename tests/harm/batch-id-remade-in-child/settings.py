@@ -1,0 +1,2 @@
+WAREHOUSE_URL = "https://warehouse.example/v1"
+PROCESSES = 3

@@ -1,0 +1,3 @@
+from partner.catalog import Catalog
+
+print("catalog", Catalog().status())

@@ -1,0 +1,3 @@
+from partner.webhooks import Webhooks
+
+print(Webhooks().send({"event": "order.paid", "order": 7}))

@@ -1,0 +1,2 @@
+SENDSMS_URL = "https://sms.example/cgi-bin/sendsms"
+ACCOUNT = {"username": "shop", "password": "dummy"}
