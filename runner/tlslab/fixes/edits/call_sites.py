@@ -112,8 +112,19 @@ def makings(run: FaultyRun) -> dict[CallSite, Making]:
             for position in run.project.positions([*stack[-1:], called]):
                 if isinstance(call := running(position), ast.Call):
                     site = Located(position.source, call)
-                    found[site] = _joined(found.get(site), making)
+                    found[site] = _joined(found.get(site), _unwrapped(run.project, site, making))
     return found
+
+
+def _unwrapped(project: Codebase, site: CallSite, making: Making) -> Making:
+    """Name the class that a call makes, where the run saw only a tracer's wrapper of its constructor."""
+    if making.classes:
+        return making
+    for built in making.built:
+        if built.classes and short_name(built.classes[0]) == kind(project, site):
+            varying = making.varying | built.varying
+            return replace(making, callee=built.classes[0], classes=built.classes, varying=varying)
+    return making
 
 
 def _joined(earlier: Making | None, making: Making) -> Making:

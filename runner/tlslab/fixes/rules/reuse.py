@@ -8,6 +8,7 @@ from functools import partial
 
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
+from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.edits import fixed_values, make_once, repeated_calls, requests_pool, transports
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
@@ -35,6 +36,13 @@ def propose(run: FaultyRun) -> Candidates:
             yield from offer(name, priority.after(), partial(transports.share, run, alike), note=_NOTE)
         elif kind in _STATELESS:
             yield from offer(f"make the {kind} once", priority.after(), partial(_share_whole, run, alike))
+        elif run.findings(Connections) and _is_another_client(alike[0]):
+            reason = f"{alike[0].site} makes a client each time, and no way is known to share only its pool"
+            yield Candidate(f"share the connections of {kind}", (), priority.lower(), refused=reason)
+
+
+def _is_another_client(repeat: Repeat) -> bool:
+    return repeat.making.has("client") and not repeat.making.sends and not requests_pool.is_for(repeat)
 
 
 def _share_whole(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
