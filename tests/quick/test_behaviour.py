@@ -378,5 +378,13 @@ def test_a_short_message_of_a_library_hides_no_line_of_the_program():
     assert sides(run(output="Retrying order 1", logs=logs), run(output="Retrying order 2"))
 
 
+def test_a_log_in_columns_is_read_by_its_messages():
+    logs = [LibraryLog(text="Processing request of type %s", is_format=True)]
+    theirs = f"[12/31/26 13:36:24] INFO     Processing request of type    server.py:624\n{' ' * 29}Listing\n"
+    before = run(output=f"{theirs * 4}{' ' * 20}INFO     paid 3", logs=logs)
+    assert sides(before, run(output=f"{theirs}[12/31/26 13:36:25] INFO     paid 3")) is None
+    assert "paid 9" in sides(before, run(output=f"{theirs}{' ' * 20}INFO     paid 9"))
+
+
 def test_the_indentation_of_a_file_counts():
     assert sides(run(files={"a.yml": "a:\n  b: 1"}), run(files={"a.yml": "a:\nb: 1"}))

@@ -26,6 +26,9 @@ _OTHERS = re.compile(
 _PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-+ #0-9.]*[a-zA-Z%]")
 _FEWEST_LETTERS = 4
 _DISTINCT = 20
+# A log in columns, as rich's, wraps a message within its own, and gives a time only when it is new.
+_WRAPPED = re.compile(r" {8,}+(?!(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) )\S")
+_TIME_COLUMN = re.compile(r"^\[[\d/ -]{0,11}\d\d:\d\d:\d\d\] ")
 _PROGRESS_BAR = re.compile(r"\[\d\d:\d\d[^]]{0,40}(?:/s|s/\w+)|━{4}")
 
 
@@ -38,12 +41,12 @@ class Printed:
         self._may_be_logged = re.compile("|".join(longest)) if longest else None
 
     def own_lines(self, output: str) -> list[str]:
-        lines = _OTHERS.sub("", _TRACEBACK.sub("", output)).splitlines()
-        return [
-            line
-            for line in lines
-            if line.strip() and not (self._is_logged(line) or _PROGRESS_BAR.search(line))
-        ]
+        own, is_logged = [], False
+        for line in _OTHERS.sub("", _TRACEBACK.sub("", output)).splitlines():
+            is_logged = (is_logged and bool(_WRAPPED.match(line))) or self._is_logged(line)
+            if line.strip() and not (is_logged or _PROGRESS_BAR.search(line)):
+                own.append(_TIME_COLUMN.sub("", line))
+        return own
 
     def _is_logged(self, line: str) -> bool:
         is_likely = self._may_be_logged and self._may_be_logged.search(line)
