@@ -79,6 +79,14 @@ def test_a_fix_that_breaks_a_test_is_no_fix():
     assert not search.standings.fixes and records(search)["a==1"].detail == "it breaks test_refund"
 
 
+def test_tests_that_cannot_run_make_the_first_fix_unsafe_and_end_the_search():
+    checks = Checks(tests=lambda _: vetting.TestsOutcome(caution="No test ran"))
+    search, _ = searched(
+        cured_by("a==1", "b==1"), propose=lambda _: [pin("a==1"), pin("b==1")], checks=checks
+    )
+    assert [(name, fix.cautions) for name, fix in records(search).items()] == [("a==1", ["No test ran."])]
+
+
 def test_a_change_whose_checks_were_interrupted_is_not_proven():
     def interrupted(_):
         raise KeyboardInterrupt

@@ -48,11 +48,12 @@ class Standings:
 
     @property
     def is_settled(self) -> bool:
-        """True once a fix is safe, keeps the interpreter, and can be a patch if one is wanted."""
-        return any(
-            fix.safety.is_safe and not (fix.changes_interpreter or self._lacks_patch(fix))
-            for fix in self.fixes
-        )
+        """True once a fix is safe, keeps the interpreter, and can be a patch if one is wanted.
+
+        Tests that could not check one fix would not check another, so their caution ends the search too.
+        """
+        safe = (fix for fix in self.fixes if fix.safety.is_safe or fix.lacks_only_tests)
+        return any(not (fix.changes_interpreter or self._lacks_patch(fix)) for fix in safe)
 
     @property
     def unsafe_leader(self) -> FixTrial | None:

@@ -24,6 +24,8 @@ class FixTrial(Trial):
     """Those that were found once it had cured, beside what its steps declare."""
     tests: str = ""
     """What the user's own tests showed."""
+    lacks_only_tests: bool = False
+    """It would be safe if those tests could have checked it."""
 
     @classmethod
     def of(cls, baseline: Baseline, steps: Sequence[Candidate], weight: float = 1.0) -> Self:

@@ -89,6 +89,7 @@ class FixProver(Prover):
     def _broken_tests(self, trial: FixTrial) -> str:
         tests = self._checks.tests(trial) if self._checks.tests else TestsOutcome()
         trial.tests = tests.passed
+        trial.lacks_only_tests = bool(tests.caution) and trial.safety.is_safe and not trial.is_users_own
         trial.cautions += (tests.caution,) if tests.caution else ()
         return tests.broken
 
