@@ -46,10 +46,12 @@ def project(tmp_path, mirror):
 
 def test_a_fix_of_two_steps_is_found_reduced_and_written_as_a_patch(project):
     before = listing(project)
-    run = repro(project, "-r", "requirements.txt", "--write-fix", "../fix.diff", "--budget", "600")
+    writing = ["--write-fix", "../fix.diff", "--unsafe-fixes"]
+    run = repro(project, "-r", "requirements.txt", *writing, "--budget", "600")
     assert listing(project) == before
     (fix,) = [fix for fix in run.first["fixes"] if fix["worked"]]
     assert (fix["failures"], fix["control_failures"]) == (0, fix["control_runs"]) and fix["runs"] > 7
+    assert fix["safety"] == "unsafe" and "second back from 4.0 to 2.0" in fix["cautions"][0]
     subprocess.run(["git", "apply", "../fix.diff"], cwd=project, check=True)
     pins = (project / "requirements.txt").read_text().splitlines()[1:]
     assert pins == ["first==3.0  # ours", "harmless==3.0", "second==2.0"]
