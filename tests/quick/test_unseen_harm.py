@@ -49,6 +49,8 @@ DEFAULT = "await asyncio.to_thread(f)", "await loop.run_in_executor(pool, f)"
         (TORNADO, "if o:\n    AsyncHTTPClient.configure(None, **o)", {}, "app.py:3"),
         (TORNADO, "", {"prod.py": IMPORTS + "AsyncHTTPClient(**o)"}, "prod.py:2"),
         (TORNADO, "", {"prod.yaml": "http:\n  max-clients: 4"}, "prod.yaml:2"),
+        (TORNADO, "", {"run.sh": "exec app --max-clients 4"}, "run.sh:1"),
+        (TORNADO, "", {"notes.json": '{"why": "max_clients is 10; try Client(max_clients=50)"}'}, None),
         (TORNADO, "AsyncHTTPClient.configure(None, defaults=d)  # max_clients is 10", {}, None),
         (BOTO, "Config(**o).merge(c)", {}, "app.py:2"),
         (BOTO, "def other():\n    return Config(**o), Config(max_pool_connections=4)", {}, None),

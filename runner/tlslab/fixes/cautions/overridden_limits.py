@@ -156,10 +156,19 @@ def _leaves_the_default_executor(cure: Cure) -> bool:
 
 
 def _naming(files: ProjectFiles, *words: str) -> Iterator[str]:
-    """Yield the lines of code and settings that have one of the words, in either case, outside a comment."""
-    pattern = re.compile("|".join(re.escape(word).replace("_", "[_-]") for word in words), re.IGNORECASE)
-    for name, content in {**files.python, **files.configuration}.items():
-        text = content.decode(errors="replace")
-        for number, line in enumerate(text.splitlines() if pattern.search(text) else (), 1):
-            if pattern.search(_COMMENT.sub("", line)):
-                yield f"{name}:{number}"
+    """Yield the lines of code that have one of the words outside a comment, and the settings named by one.
+
+    In a file of settings the word must be part of a key or a flag, since a value may be prose.
+    """
+    named = "|".join(re.escape(word).replace("_", "[_-]") for word in words)
+    in_code = re.compile(named, re.IGNORECASE)
+    as_a_key = re.compile(
+        rf"""(?<![(\w.-])[\w.-]*(?:{named})[\w.-]*["']?\s*[:=]|(?:--|\$\{{?|ENV |name: )[\w.-]*(?:{named})""",
+        re.IGNORECASE,
+    )
+    for pattern, contents in ((in_code, files.python), (as_a_key, files.configuration)):
+        for name, content in contents.items():
+            text = content.decode(errors="replace")
+            for number, line in enumerate(text.splitlines() if in_code.search(text) else (), 1):
+                if pattern.search(_COMMENT.sub("", line)):
+                    yield f"{name}:{number}"
