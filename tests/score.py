@@ -17,11 +17,11 @@ from support import NO_SEARCH, ROOT, tlslab
 
 CASES = {
     path.parent.name: path.parent
-    for group in ("cases", "known-answers", "harm")
+    for group in ("cases", "known-answers", "harm", "causes")
     for path in sorted((ROOT / "tests" / group).glob("*/case.json"))
 }
 CHECKED = {"python", "options", "observed", "also", "error_contains", "openssl_reported", "findings"}
-CHECKED |= {"findings_absent", "proven", "never_says", "runs", "culprits", "command"}
+CHECKED |= {"findings_absent", "proven", "never_says", "runs", "culprits", "command", "cause_mentions"}
 OF_THE_PATCH = {"must_patch", "prints", "after", "patch_never"}
 FOR_THE_READER = {"source", "evidence", "cause", "fix", "right"}
 
@@ -45,6 +45,10 @@ def diagnosis_shortfalls(case, run):
     """Say how one `repro` differs from the case."""
     yield from _outcome_shortfalls(case, run.first)
     yield from _finding_shortfalls(case, run.first)
+    cause = (run.first.get("cause") or {}).get("text", "")
+    yield from (
+        f"the cause lacks {one}" for one in case.get("cause_mentions", []) if not re.search(one, cause)
+    )
     said = " ".join((run.out + run.err).split()).casefold()
     yield from (f"says {text!r}" for text in case.get("never_says", []) if text.casefold() in said)
     yield from _fix_shortfalls(case, run)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tlslab.analysis import findings
+from tlslab.analysis.causes import cause_of
 from tlslab.analysis.findings.blocking import blocked_at
 from tlslab.analysis.judgement import Judgement
-from tlslab.results.model import CellResult, Cost, Fix, Rate, Search
+from tlslab.results.model import Cause, CellResult, Cost, Fix, LibraryChange, Rate, Search
 from tlslab.spec.cell import Cell
 
 
@@ -18,10 +19,11 @@ class DiagnosisResult:
     rate: Rate | None = None
     fixes: Sequence[Fix] = ()
     search: Search | None = None
+    library_change: LibraryChange | None = None
 
 
 def entry_of(cell: Cell, run: Judgement, diagnosis: DiagnosisResult | None = None) -> CellResult:
-    label, remarks = cell.label, cell.remarks
+    label, remarks, found = cell.label, cell.remarks, diagnosis or DiagnosisResult()
     entry = CellResult(
         id=label.id,
         stage=label.subject if label.is_stage else None,
@@ -33,13 +35,22 @@ def entry_of(cell: Cell, run: Judgement, diagnosis: DiagnosisResult | None = Non
         highlight=list(remarks.highlight),
         note=remarks.note,
         published=remarks.published,
+        cause=_cause(run, found.library_change) if label.role == "subject" else None,
         blocked_at=blocked_at(run.findings),
         costs=[
-            Cost(kind=found.COST_NAME, count=found.count or 0, cpu_share=found.share, stack=found.stack)
-            for found in findings.costs(run.findings)
+            Cost(kind=cost.COST_NAME, count=cost.count or 0, cpu_share=cost.share, stack=cost.stack)
+            for cost in findings.costs(run.findings)
         ],
     )
-    for name, value in (vars(run) | vars(diagnosis or DiagnosisResult())).items():
+    for name, value in (vars(run) | vars(found)).items():
         if name in CellResult.model_fields:
             setattr(entry, name, list(value) if isinstance(value, list | tuple) else value)
     return entry
+
+
+def _cause(run: Judgement, change: LibraryChange | None) -> Cause | None:
+    cause = cause_of(run)
+    if not change:
+        return cause
+    text = f"{cause.text} {change.text}" if cause else change.text
+    return Cause(text=text, stack=cause.stack if cause else [], library_change=change)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from tlslab.analysis import findings, sites
+from tlslab.analysis import awaited, failure, findings, sites
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import CostFinding
@@ -63,6 +63,9 @@ def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
         modules=look.modules,
         lines_run=look.lines_run,
         makings=look.makings,
+        activity=look.activity,
+        failure=failure.joined(timed.failure, look.failure),
+        awaited=awaited.joined(timed.awaited, look.awaited),
         reached=sorted({*timed.reached, *look.reached}),
         findings=findings.worst_first([*own, *watched]),
     )

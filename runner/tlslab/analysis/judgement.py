@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from tlslab.analysis.awaited import Awaited
+from tlslab.analysis.failure import Failure
 from tlslab.analysis.made import Making
 from tlslab.execution.behaviour import Behaviour
 from tlslab.results import model
@@ -27,6 +29,8 @@ class Judgement(Value):
     last_words: Sequence[str] = ()
     hang_stacks: Sequence[list[Frame]] = ()
     hang_owners: Sequence[str] = ()
+    failure: Failure | None = None
+    awaited: Sequence[Awaited] = ()
     findings: Sequence[model.Finding] = ()
     warnings: Sequence[str] = ()
     output: str = ""
@@ -51,6 +55,7 @@ class Judgement(Value):
     contexts: int | None = None
     reached: Sequence[str] = ()
     unverified: bool = False
+    activity: model.Activity | None = None
     opened: Sequence[str] | None = None
     """The user's files that it read, if those were noted."""
     behaviour: Behaviour | None = field(default=None, repr=False, compare=False)

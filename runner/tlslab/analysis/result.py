@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 from statistics import median, mode
 
 from tlslab.analysis import findings, patches, profile_notes, service_load, tracebacks
+from tlslab.analysis.activity import activity_in
+from tlslab.analysis.awaited import awaited_in
+from tlslab.analysis.failure import failure_in
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import Evidence
 from tlslab.analysis.verdict import UNGATED, Held, judge
@@ -64,6 +67,8 @@ def with_findings(
     """Add a run's findings, and the warnings that rest on them. `patching` had the timeline watcher."""
     if patching:
         run = patches.with_timeline(run, patching)
+    activity = activity_in(seen, patching) if is_watched else None
+    run = run.but(failure=failure_in(seen, patching), awaited=awaited_in(seen), activity=activity)
     run = run.but(findings=findings.find(Evidence(cell, run, seen, patching), is_watched))
     return run.with_warnings(*profile_notes.warnings(run))
 

@@ -58,6 +58,8 @@ class Candidate:
     """Makes lesser moves in the same direction, the smallest first. They are bisected if this one works."""
     refused: str = ""
     """Why this must not be tried. It is reported, and never run."""
+    observation: str = ""
+    """What the run showed that suggests it."""
     is_users_own: bool = False
     """It came with --try, so nothing is known of what it may do."""
 

@@ -144,6 +144,7 @@ class FixSearch:
             tried=len([trial for trial in self.standings.trials if trial.runs]),
             budget=self._problem.budget,
             next=names if self._ended in ("budget", "interrupted") else [],
+            reason=self._proposals.reason,
             problems=list(dict.fromkeys(self._proposals.problems)),
         )
 

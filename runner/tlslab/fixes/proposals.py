@@ -55,6 +55,8 @@ class Proposals(Frontier[Proposal]):
         self._seen_faults: set[Hashable] = set()
         self.problems: list[str] = []
         """Why a source stopped before it had run out."""
+        self.reason = ""
+        """Why the fault suggests no change, if it does not."""
 
     @property
     def has_settings(self) -> bool:

@@ -226,6 +226,29 @@ class Finding(Record):
     remark: bool = Field(False, description="worth knowing, but no fault")
 
 
+class LibraryChange(Record):
+    """The difference between two releases of a package that makes the fault come or go."""
+
+    package: str
+    faulty: str = Field(description="the release with the fault")
+    fixed: str = Field(description="the release without it")
+    text: str = Field(description="what differs, and how far that was confirmed")
+    diff: str = Field("", description="from the older release to the newer")
+    confirmed: bool = Field(False, description="a run with only this difference made the fault come or go")
+
+
+class Cause(Record):
+    """The mechanism of a fault, as far as it was observed."""
+
+    text: str
+    stack: list[Frame] = []
+    library_change: LibraryChange | None = None
+
+
+class Activity(Record):
+    """What each greenlet, task or thread of a watched run did."""
+
+
 class Rate(Record):
     """How often the unchanged cell showed its fault."""
 
@@ -241,6 +264,7 @@ class Search(Record):
     tried: int = 0
     budget: float | None = None
     next: list[str] = Field([], description="the changes that would have been tried next")
+    reason: str = Field("", description="why nothing more was worth a try, such as the user's own exception")
     problems: list[str] = Field([], description="why some kinds of change could not be tried")
     reached: list[str] = Field([], description="what the unsealed run reached, if the search ended for that")
 
@@ -272,6 +296,7 @@ class Fix(Record):
     )
     safety: str | None = Field(None, description="safe or unsafe; null in a file from before that was judged")
     cautions: list[str] = Field([], description="why it is unsafe, a sentence each; `weakens` is among them")
+    observation: str = Field("", description="what was seen that suggested the change")
     tests: str = Field("", description="what --test showed of a proven fix")
     runs: int = Field(0, description="with the change")
     failures: int = Field(0, description="of those runs")
@@ -339,6 +364,8 @@ class CellResult(Record):
     unpatched: list[Unpatched] = []
     stale: list[Stale] = []
     import_order: dict[str, str] = {}
+    cause: Cause | None = Field(None, description="null if there is no fault, or the lab does not know")
+    activity: Activity | None = None
     findings: list[SerializeAsAny[Finding]] = Field([], description="the worst first")
     rate: Rate | None = None
     fixes: list[Fix] = []

@@ -34,6 +34,6 @@ def offer(
     try:
         write(drafts)
         if changes := tuple(drafts.edits(name)):
-            yield Candidate(name, changes, priority, Safety.caution(caution), note)
+            yield Candidate(name, changes, priority, Safety.caution(caution), note=note)
     except Unsuitable as reason:
         yield Candidate(name, (), priority, refused=str(reason))
