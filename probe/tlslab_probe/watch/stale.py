@@ -31,6 +31,18 @@ def remember_script():
         _files["__main__"] = path
 
 
+def importing_lines(stack):
+    # type: (list[Any]) -> list[Any]
+    """Return the user's lines on an import's stack. Under a launcher, return its first line and its last."""
+    own = frames.own(stack)
+    if own:
+        return own
+    named = [(frames.file_name(at[0]).split("/")[0], at) for at in stack if frames.owner(at[0]) == "package"]
+    named = [(folder, at) for folder, at in named if folder != "bin"] or named
+    launchers = [at for folder, at in named if folder == named[0][0]]
+    return launchers[:1] + launchers[1:][-1:]
+
+
 def _source_path(namespace):
     # type: (dict[str, Any]) -> str
     path = namespace.get("__file__") or _files.get(namespace.get("__name__", ""))

@@ -28,7 +28,7 @@ class Timeline(object):
         # type: (str) -> None
         if name not in self.imported_by:
             stale.remember_script()
-            self.imported_by[name] = frames.own(frames.positions(sys._getframe()))
+            self.imported_by[name] = stale.importing_lines(frames.positions(sys._getframe()))
             if self.follower and get_ident() == frames.main_thread[0]:
                 if self.follower.steps_left <= 0:
                     bindings.report_changes()

@@ -3,16 +3,18 @@
 import itertools
 from collections.abc import Iterator
 
+from tlslab.analysis.patch_authors import asking_line
+from tlslab.analysis.sites import line_of
 from tlslab.reports import format, grid
-from tlslab.results.model import CellResult, own_frame
+from tlslab.results.model import CellResult
 
 _MOST_STALE = 8
 _IMPORT_ORDER = "Import order: urllib3.util.ssl_.SSLContext, each in a fresh process"
 
 
 def _timeline(cell: CellResult) -> Iterator[str]:
-    for own, steps in itertools.groupby(cell.timeline or [], lambda step: own_frame(step.stack)):
-        yield from grid.wrapped(format.line(own) if own else "outside the script", indent=2, hang=6)
+    for line, steps in itertools.groupby(cell.timeline or [], lambda step: asking_line(step.stack)):
+        yield from grid.wrapped(format.line(line) if line else "at an unknown line", indent=2, hang=6)
         for author, its_steps in itertools.groupby(steps, lambda step: format.author(step.stack)):
             yield from grid.wrapped(f"by {author}", indent=4, hang=4)
             for step in its_steps:
@@ -27,8 +29,8 @@ def _unpatched(cell: CellResult) -> Iterator[str]:
 
 def _stale(cell: CellResult) -> Iterator[str]:
     for item in cell.stale[:_MOST_STALE]:
-        own = own_frame(item.stack)
-        since = f", imported through {format.line(own)}" if own else ""
+        line = line_of(item.stack)
+        since = f", imported through {format.line(line)}" if line else ""
         yield from grid.wrapped(f"{item.holder} is the original {item.name}{since}", indent=2, hang=2)
     if more := cell.stale[_MOST_STALE:]:
         yield f"  and {len(more)} more, in the result file"

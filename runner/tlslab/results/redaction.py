@@ -19,6 +19,7 @@ _NOT_A_SERVICES = {
     *("file", "function", "code", "change", "where", "weakens", "next", "highlight", "conflicts", "classes"),
     *("timeline", "unpatched", "stale", "import_order", "published", "culprits", "version", "answers"),
     *("last_good", "first_bad", "undecided", "handshake_ends", "fixes", "skipped_packages"),
+    "library_change",
 }
 """Keys whose text no service wrote, so that a plain word or a number in it is not a variable's value."""
 
@@ -45,8 +46,11 @@ def _masked(value: Any, is_quoted: bool) -> Any:
         return [_masked(item, is_quoted) for item in value]
     if isinstance(value, Record):
         is_quoted &= not (isinstance(value, Finding) and value.QUOTES_ONLY_CODE)
+        masked_items = (
+            (key, old, _under(key, old, is_quoted and not _is_code(value, key))) for key, old in value
+        )
         # Only what changes is set, since a finding writes each figure that was.
-        changed = {key: new for key, old in value if (new := _under(key, old, is_quoted)) != old}
+        changed = {key: new for key, old, new in masked_items if new != old}
         return value.model_copy(update=changed)
     if not isinstance(value, dict):
         return value
@@ -56,6 +60,13 @@ def _masked(value: Any, is_quoted: bool) -> Any:
         is_count = isinstance(item, int) and isinstance(masked.get(key), int)
         masked[key] = masked[key] + item if is_count else item
     return masked
+
+
+def _is_code(record: Record, key: str) -> bool:
+    """Check for a cause that is told by a finding which quotes only code."""
+    if not (key == "cause" and isinstance(record, CellResult) and record.cause):
+        return False
+    return any(one.QUOTES_ONLY_CODE and record.cause.text.startswith(one.text) for one in record.findings)
 
 
 def _under(key: str, value: Any, is_quoted: bool) -> Any:

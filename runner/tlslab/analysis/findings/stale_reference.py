@@ -7,10 +7,11 @@ from pydantic import Field
 
 from tlslab.analysis import sites
 from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.patch_authors import asking_line
 from tlslab.analysis.patches import Rebind, StaleName
 from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.execution.events import Error
-from tlslab.results.model import BROKEN, Frame, own_frame
+from tlslab.results.model import BROKEN, Frame
 
 OVERFLOW_FRAMES = 8
 
@@ -27,8 +28,16 @@ class StaleReference(TypedFinding):
     """The name that still holds the original."""
     name: str = ""
     """What was patched."""
+    is_instance: bool = False
+    """It holds an instance of the original class."""
+    met_replacement: bool = False
+    """A failure is at a line of the original that uses the patched name."""
     used_stack: list[Frame] = Field([], title="where it was used")
     patch_stack: list[Frame] = Field([], title="where the patch was made")
+
+    def importer(self) -> str:
+        """Return a clause for the line from which the imports that bound it began, or ""."""
+        return f", imported from {self.stack[0]}," if len(self.stack) > 1 else ""
 
     @classmethod
     def find(cls, evidence: Evidence) -> list["StaleReference"]:
@@ -117,16 +126,18 @@ def _behind_recursion(names: list[StaleName], stack: list[Frame]) -> StaleName |
 def _finding(name: StaleName, used: list[Frame], what: str, patch: list[Frame]) -> StaleReference:
     original = f"an instance of the original {name.name}" if name.is_instance else f"the original {name.name}"
     holder = name.holder.removeprefix("__main__.")
-    importer = f", imported from {name.stack[0]}" if len(name.stack) > 1 else ""
-    by = f" by {sites.quoted(name.stack)}{importer}," if name.stack else ""
-    at = f" at {own_frame(patch)}" if own_frame(patch) else ""
-    text = f"`{holder}` still holds {original}, and the {what} goes through it."
-    text += f" It was bound{by} before the patch{at}."
-    return StaleReference(
-        text=text,
+    found = StaleReference(
+        text="",
         stack=name.stack or used,
         holder=name.holder,
         name=name.name,
+        is_instance=name.is_instance,
+        met_replacement=what == "failure",
         used_stack=used,
         patch_stack=patch,
     )
+    by = f" by {sites.quoted(name.stack)}{found.importer() or ','}" if name.stack else ""
+    at = f" at {line}" if (line := asking_line(patch)) else ""
+    found.text = f"`{holder}` still holds {original}, and the {what} goes through it."
+    found.text += f" It was bound{by} before the patch{at}."
+    return found

@@ -1,0 +1,17 @@
+"""Finds the line that asked for a monkey-patch: the user's, or that of a launcher or a worker class."""
+
+from collections.abc import Sequence
+
+from tlslab.results.model import Frame, own_frame
+
+
+def top_folder(at: Frame) -> str:
+    """Return the name under which a package's frame is imported."""
+    return at.file.partition("/")[0].removesuffix(".py")
+
+
+def asking_line(stack: Sequence[Frame]) -> Frame | None:
+    """Return the user's innermost line, or else the innermost outside the package that patched."""
+    packages = [at for at in stack if at.owner == "package"]
+    others = [at for at in packages if top_folder(at) != top_folder(packages[-1])]
+    return own_frame(stack) or next(reversed(others), None) or next(iter(packages), None)
