@@ -4,7 +4,7 @@ import pytest
 
 from tlslab.base.cache import Cache
 from tlslab.base.errors import UsageError
-from tlslab.environments.eviction import evict, size_limit
+from tlslab.environments.eviction import evict, note_growth, size_limit
 
 MB = 1_000_000
 
@@ -25,6 +25,11 @@ def fill(*names):
             os.utime(build(cache, name), (age, age))
 
 
+def trim(cache):
+    note_growth(cache)
+    evict(cache)
+
+
 def kept(cache):
     return sorted(path.name for path in cache.folder("packages").iterdir())
 
@@ -34,7 +39,7 @@ def test_what_went_unused_for_longest_goes_until_the_limit_is_met():
     with Cache() as cache:
         build(cache, "a")
         for _ in range(2):
-            evict(cache)
+            trim(cache)
             assert kept(cache) == ["a", "d"]
 
 
@@ -46,9 +51,9 @@ def test_what_another_run_uses_stays_until_that_run_ends(monkeypatch):
             build(other, "a")
             unpacked = other.for_tool("conda-packages") / "python"
             unpacked.write_text("being linked")
-            evict(cache)
+            trim(cache)
             assert kept(cache) == ["a"] and unpacked.exists()
-        evict(cache)
+        trim(cache)
         assert kept(cache) == [] and not unpacked.exists()
 
 

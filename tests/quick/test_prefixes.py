@@ -66,3 +66,13 @@ def test_a_file_system_without_hard_links_gets_a_copy(environment, tmp_path, mon
     monkeypatch.setattr(prefix_module, "run_helper", without_links)
     Prefixes(Cache()).put_at(environment, tmp_path / "env", True)
     assert (tmp_path / "env" / MODULE).read_text() == "second"
+
+
+def test_the_oldest_spare_prefix_is_deleted_when_there_are_too_many(environment, tmp_path, monkeypatch):
+    monkeypatch.setattr(prefix_module, "_MOST_SPARE", 2)
+    prefixes = Prefixes(Cache())
+    for name in "abc":
+        prefixes.take_back(
+            environment, write(tmp_path / name / "env/file", "").parent, True, time.time() + 60
+        )
+    assert sorted(path.name for path in tmp_path.glob("*.spare")) == ["b.spare", "c.spare"]

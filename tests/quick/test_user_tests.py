@@ -113,7 +113,7 @@ class Project:
         self.cell = Cell(Label("app.py"), Recipe("3.12"), workload)
 
     def suite(self, behave, tried=(), command="pytest"):
-        def observe(cell, _):
+        def observe(cell, *_):
             self.cells.append(cell)
             return behave(cell)
 

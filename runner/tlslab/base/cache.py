@@ -35,7 +35,7 @@ def cache_root() -> Path:
 
 
 class Cache:
-    """One run's use of the cache. Entering it also clears what dead runs left."""
+    """One run's use of the cache. Leaving it deletes the run's scratch folders."""
 
     def __init__(self, cancellation: Cancellation | None = None) -> None:
         self.cancellation = cancellation or Cancellation()
@@ -43,6 +43,7 @@ class Cache:
         self.id = digest(socket.gethostname(), str(self.root))[:12]
         self.run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
         self._alive = FileLock(self.root / "runs" / f"{self.run_id}.lock", thread_local=False)
+        self._dead_runs: list[str] = []
         self._sound: set[Path] = set()
         self._used: set[Path] = set()
         self.has_grown = False
@@ -53,9 +54,8 @@ class Cache:
         with self.lock("runs"):
             self.folder("runs")
             self._alive.acquire()
-            for run_id in {entry.stem for entry in self.folder("runs").iterdir()}:
-                if not self.is_running(run_id):
-                    self._forget(run_id)
+            runs = {entry.stem for entry in self.folder("runs").iterdir()}
+            self._dead_runs = [run_id for run_id in runs if not self.is_running(run_id)]
             for old in sorted(self.folder("logs").iterdir())[:-KEPT_LOGS]:
                 remove_tree(old)
         return self
@@ -63,6 +63,11 @@ class Cache:
     def __exit__(self, *_: object) -> None:
         self._forget(self.run_id)
         self._alive.release()
+
+    def clear_dead_runs(self) -> None:
+        """Delete what the runs left that had ended before this one began: killed, or out of time."""
+        while self._dead_runs:
+            self._forget(self._dead_runs.pop())
 
     def _forget(self, run_id: str) -> None:
         remove_tree(self.root / "runs" / run_id)
@@ -78,12 +83,12 @@ class Cache:
         except Timeout:
             return True
 
-    def _other_runs(self) -> list[str]:
-        others = {entry.stem for entry in self.folder("runs").iterdir()} - {self.run_id}
-        return list(filter(self.is_running, others))
+    def _live_runs(self, but: str | None) -> list[str]:
+        runs = {entry.stem for entry in self.folder("runs").iterdir() if entry.stem != but}
+        return list(filter(self.is_running, runs))
 
     def require_sole_use(self) -> None:
-        if self._other_runs():
+        if self._live_runs(but=self.run_id):
             raise LabError(f"another tlslab is using {self.root}. Try again when it has ended.")
 
     def folder(self, *names: str) -> Path:
@@ -94,6 +99,7 @@ class Cache:
     def use(self, path: Path) -> Path:
         """Keep an entry, which need not exist yet, from being evicted while this run lasts."""
         if path not in self._used:
+            self.cancellation.check()
             with self.lock(_USES), (self.folder("runs", self.run_id) / _USES).open("ab") as uses:
                 uses.write(os.fsencode(path.relative_to(self.root)) + b"\n")
                 with contextlib.suppress(FileNotFoundError):
@@ -108,11 +114,11 @@ class Cache:
         return self.folder(name)
 
     @contextlib.contextmanager
-    def used_by_others(self) -> Iterator[set[Path]]:
-        """Give the entries that other runs use. None of them can begin to use another in this block."""
+    def in_use(self, counts_own: bool) -> Iterator[set[Path]]:
+        """Give the entries that running commands use. None of them can begin to use another in this block."""
         with self.lock("runs"), self.lock(_USES):
             names = []
-            for run_id in self._other_runs():
+            for run_id in self._live_runs(but=None if counts_own else self.run_id):
                 with contextlib.suppress(FileNotFoundError):  # it has used nothing yet, or has just ended
                     names += (self.root / "runs" / run_id / _USES).read_bytes().splitlines()
             yield {self.root / os.fsdecode(name) for name in names}
@@ -139,6 +145,7 @@ class Cache:
 
     def publish(self, made: Path, path: Path) -> None:
         self.seal(made)
+        self.cancellation.check()  # from then on the scratch folders are deleted, and `made` may lack files
         self.has_grown = True
         if path.exists():
             path.rename(self.scratch() / "damaged")

@@ -2,50 +2,24 @@
 
 import contextlib
 import itertools
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from rich.console import Console, RenderableType
-from rich.filesize import decimal
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from tlslab.base.masking.secrets import redact
-from tlslab.base.progress import Advance, Progress
-from tlslab.base.text import printable
+from tlslab.base.progress import Progress
 
 _ROWS_OF_A_KIND = 4
 _REFRESHES_PER_SECOND = 5  # drawing must not take the CPU from a cell that is being timed
-
-
-@dataclass(eq=False)
-class _Task:
-    doing: str
-    name: str
-    total: int | None
-    in_bytes: bool
-    done: int = 0
-    began: float = field(default_factory=time.monotonic)
-
-    def advance(self, amount: int) -> None:
-        self.done += amount
-
-    @property
-    def figure(self) -> str:
-        if not (self.done or self.total):
-            return f"{time.monotonic() - self.began:.0f} s"
-        amounts = [self.done, self.total] if self.total else [self.done]
-        return " of ".join(map(decimal if self.in_bytes else str, amounts))
 
 
 class LiveProgress(Progress):
     def __init__(self) -> None:
         super().__init__()
         self.is_terse = True  # the table shows each step
-        self._tasks: list[_Task] = []
         self._spinner = Spinner("dots")
         self._console = Console(stderr=True)
         self._live: Live | None = None
@@ -77,20 +51,8 @@ class LiveProgress(Progress):
             self._live.stop()
             self._live = None
 
-    @contextlib.contextmanager
-    def task(
-        self, doing: str, name: str, total: int | None = None, in_bytes: bool = False
-    ) -> Iterator[Advance]:
-        task = _Task(doing, printable(redact(name)), total, in_bytes)
-        with self._writing:
-            self._tasks.append(task)
-            self._draw(not self.is_closed)
-        try:
-            yield task.advance
-        finally:
-            with self._writing:
-                self._tasks.remove(task)
-                self._draw(bool(self._tasks) and not self.is_closed)
+    def _show_tasks(self) -> None:
+        self._draw(bool(self._tasks) and not self._closed.is_set())
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -99,4 +61,4 @@ class LiveProgress(Progress):
             try:
                 yield
             finally:
-                self._draw(bool(self._tasks) and not self.is_closed)
+                self._show_tasks()

@@ -13,6 +13,7 @@ from tlslab.base.threads import parallel_map
 from tlslab.engine import patch_file
 from tlslab.engine.fix_checks import checks_for
 from tlslab.engine.fix_options import DiagnosisOptions, FixOptions
+from tlslab.engine.fixing import search_status
 from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
@@ -21,7 +22,7 @@ from tlslab.engine.user_environment import UserEnvironment, exactly
 from tlslab.fixes.records import fix_of
 from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.versions import freeze_search
-from tlslab.fixes.vetting import FixProver
+from tlslab.fixes.vetting import FixProver, mark_unchecked
 from tlslab.reports.real_runs import NO_SEAL
 from tlslab.results.model import NOT_RUN, Culprit, Results, Search
 from tlslab.search.proof import Prover
@@ -81,16 +82,24 @@ def blame(session: Session, request: BlameRequest) -> Results:
     prover = Prover(session)
     prover.begin_rate(baseline)()
     session.limit_to(fixing.budget)
-    with session.progress.task("mixing", plural(len(lines), "pin")):
+    session.exit_budget = session.budget
+
+    def status() -> str:
+        return search_status(len(log.results.cells) - 2, session.budget)
+
+    with session.progress.task("mixing", plural(len(lines), "pin"), status=status):
         found = freeze_search.culprits(prover, baseline, lines, keep)
     session.builder.check_servers()
     search.tried = len(log.results.cells) - 2
     search.ended = "budget" if session.budget.is_spent else "fix" if found.is_fix else "exhausted"
     names = [change.target or "" for change in found.changes] if found.is_fix else []
     if found.is_fix:  # only now: the pins are to blame even if it is unwise to put them back
-        checks = checks_for(session, suite)
-        found.cautions = tuple(checks.cautions(found))
-        FixProver(session, checks).vet(found)
+        checker = FixProver(session, checks_for(session, suite))
+        checker.find_cautions(found)
+        checker.vet(found)
+    if found.is_cut_short:
+        search.ended = "budget"
+        mark_unchecked([found])
     log.keep(bad, subject, DiagnosisResult(fixes=[fix_of(found, None)], search=search))
     log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]
     patch_file.write(session, [found] if found.is_fix else [], fixing, request.bad.requirements)

@@ -8,6 +8,7 @@ from tlslab.engine.session import Session
 
 def clean(session: Session, every_image: bool) -> str:
     session.cache.require_sole_use()
+    session.catching_up.result()
     images = 0
     if every_image or any(session.cache.folder("images").iterdir()):
         from tlslab.backends.docker.docker_backend import DockerBackend

@@ -29,6 +29,7 @@ from tlslab.execution.launch import RunOptions, path_with
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.service import check_port_is_free
 from tlslab.results.model import Results
+from tlslab.search.budget import Budget
 from tlslab.spec.cell import Cell, Host, Label, Recipe
 from tlslab.spec.requirements import Freeze
 from tlslab.spec.servers import ALL
@@ -49,6 +50,8 @@ class DoctorRequest:
 def doctor(session: Session, request: DoctorRequest) -> Results:
     python, fixing, run = _interpreter_at(request.interpreter), request.fixing, request.run
     session.allow_side_effects(fixing.allows_side_effects)
+    session.progress.has_details = run.choices.server == ALL
+    session.exit_budget = Budget()
     cell = _cell(python, run)
     check_port_is_free(cell.load)
     if cell.runs_once and (fixing.tries or fixing.write_fix or fixing.test is not None):

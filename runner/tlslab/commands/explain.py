@@ -7,6 +7,7 @@ from tlslab.engine import flame
 from tlslab.engine.diagnosis import Diagnosis, DiagnosisOptions
 from tlslab.engine.session import Session
 from tlslab.results.model import Results
+from tlslab.search.budget import Budget
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import applied
 
@@ -17,6 +18,7 @@ def after_the_fix(flame: Path) -> Path:
 
 def explain(session: Session, cells: Sequence[Cell], options: DiagnosisOptions, svg: Path | None) -> Results:
     for cell in cells:
+        session.exit_budget = Budget()
         diagnosis = Diagnosis(session, cell, options)
         if diagnosis.run().lock and svg and not session.runs.seals.obstacle(cell):
             session.listener.note(f"Flame graph: {flame.draw(session.runs, cell, svg)}")

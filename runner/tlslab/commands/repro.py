@@ -12,6 +12,7 @@ from tlslab.engine.fix_options import FixOptions
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment, exactly
 from tlslab.results.model import Results
+from tlslab.search.budget import Budget
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import applied
 from tlslab.spec.servers import ALL
@@ -44,6 +45,8 @@ def _check(request: ReproRequest) -> None:
 def repro(session: Session, request: ReproRequest) -> Results:
     given, fixing = request.environment, request.fixing
     session.allow_side_effects(fixing.allows_side_effects)
+    session.progress.has_details = given.run.choices.server == ALL
+    session.exit_budget = Budget()
     _check(request)
     diagnosis_options = fixing.for_diagnosis(given.cell, [path for path, _ in given.freeze.files])
     try:
@@ -87,6 +90,7 @@ def _shrunk(session: Session, diagnosis: Diagnosis, cell: Cell, budget: float | 
         return cell
     baseline.cell = exactly(session, baseline.cell)
     session.limit_to(budget or None)  # 0 turns off the search for a fix, and not this
+    session.exit_budget = session.budget
     with session.progress.task("shrinking", plural(len(result.packages), "package")):
         removals = freeze_search.needless(session, baseline)
     kept = len(result.packages) - len(removals)

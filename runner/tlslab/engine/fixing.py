@@ -1,6 +1,7 @@
 """The part of a diagnosis that follows a fault: it sets up the search for a fix, and records its results."""
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,7 +10,7 @@ from tlslab.analysis import findings, ratios
 from tlslab.analysis.entries import DiagnosisResult
 from tlslab.analysis.faults import waits_of
 from tlslab.analysis.judgement import Judgement
-from tlslab.base.text import slug
+from tlslab.base.text import plural, slug
 from tlslab.base.threads import Once
 from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.fix_checks import checks_for, context_of
@@ -25,6 +26,7 @@ from tlslab.fixes.problem import NoCopy, Problem
 from tlslab.fixes.records import fix_of
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import BROKEN, SLOW, Rate, Search, Verdict
+from tlslab.search.budget import Budget, OutOfTime
 from tlslab.search.trials import Baseline
 from tlslab.spec import remedies
 from tlslab.spec.cell import SHORT_DELAY, Cell, Recipe, Sampling
@@ -63,6 +65,12 @@ class Fixing:
             checks=checks_for(session, suite),
         )
         self.search = FixSearch(session, self._problem)
+        self._spent = session.log.seconds_since_verdict(subject)
+
+    @property
+    def budget(self) -> Budget:
+        """The search's budget. It counts from the verdict, but not while the listed changes are tried."""
+        return self.search.budget
 
     def run(self, write_up: Callable[[], None]) -> None:
         """Search, and announce each fix once `write_up` has recorded it."""
@@ -72,9 +80,17 @@ class Fixing:
             write_up()
             session.listener.fix(session.log.entry(self._subject), fix_of(trial, self._ids[trial]))
 
-        with session.progress.task("searching", "for a fix"):
-            self.search.run(on_fix)
-        self._measure_savings()
+        def status() -> str:
+            return search_status(self.search.tried, self.budget)
+
+        with session.progress.task("searching", "for a fix", status=status):
+            self.search.run(on_fix, self._spent)
+        session.exit_budget = budget = self.budget if self._options.budget else Budget()
+        try:
+            with session.within(budget):
+                self._measure_savings()
+        except OutOfTime:
+            session.progress.say("the budget ended before the fix's saving was timed")
         session.builder.check_servers()
 
     def hold_back(self, found: DiagnosisResult, why: str) -> None:
@@ -159,10 +175,17 @@ class Fixing:
         if fixes and all(fault.kind in costs for fault in baseline.oracle.faults):
             cells = [baseline.cell, *(fix.cell.derived(str(n), "remedy") for n, fix in enumerate(fixes))]
             sampling = Sampling(_SAVING_SAMPLES, "cpu")
-            before, *after = self._session.timed([cell.but(sampling=sampling) for cell in cells])
+            timing = partial(self._session.timed, [cell.but(sampling=sampling) for cell in cells])
+            before, *after = self._session.in_time(timing)
             for fix, result in zip(fixes, after, strict=True):
                 saving = ratios.compare(before, result, "cpu")
                 fix.saving = saving.cpu if saving else None
+
+
+def search_status(tried: int, budget: Budget) -> str:
+    """Say how far a search has come, for its line of progress."""
+    left = "" if budget.left == math.inf else f", {budget.left:.0f} s of the budget left"
+    return f"{plural(tried, 'change')} tried{left}"
 
 
 def _remedy_faults(result: Judgement) -> list[str]:

@@ -12,6 +12,7 @@ from tlslab.analysis.seal_effects import shows_fault_of
 from tlslab.base.data import SCRIPTS
 from tlslab.engine.session import Session
 from tlslab.results.model import BROKEN, NOT_RUN
+from tlslab.search.proof import RUNS_FOR_A_RATE
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec import entry_module
@@ -21,6 +22,7 @@ from tlslab.spec.change import source_of
 RUNS_FOR_A_RACE = 20
 """These catch a fault of one run in six 97 times in 100. A rarer one allows no proof."""
 _AT_ONCE = 5
+_LONG_WAIT = 5.0
 _SKIPS_CHECKS = re.compile(
     rb"((verify|ssl|verify_ssl|validate_cert)\s*=\s*False|CERT_NONE)\b(?![ \t]+if\b)|_create_unverified"
 )
@@ -73,8 +75,10 @@ def own_files(result: Judgement) -> list[str]:
 def sealed_baseline(session: Session, cell: Cell, real: Judgement) -> tuple[Baseline | None, list[Judgement]]:
     """Return a baseline of sealed runs with the real run's fault, if one shows it, and those that did not."""
     short = cell.with_short_delay()
+    for_rate = _begin_rate_early(session, short, real)
     if short != cell and shows_fault_of(real, twin := looked_at(session, short)):
         return baseline_of(short, twin), []
+    session.abandon(run for run in for_rate if run.cell != cell)
     look = Run(cell, watch=Watch.CLOSELY)
     session.start(look)
     # Watchers could hide a race that fails, and no other fault shows without them.
@@ -88,6 +92,16 @@ def sealed_baseline(session: Session, cell: Cell, real: Judgement) -> tuple[Base
             baseline.unchanged += [result for result in runs if result is not found]
             return baseline, []
     return None, runs
+
+
+def _begin_rate_early(session: Session, cell: Cell, real: Judgement) -> list[Run]:
+    """Begin the runs that will give a failure's rate, if each would mostly wait, as in a hang."""
+    if real.verdict not in BROKEN or (real.seconds or 0) - (real.cpu_seconds or 0) < _LONG_WAIT:
+        return []
+    runs = [Run(cell, number) for number in range(1, RUNS_FOR_A_RATE + 1)]
+    for run in [Run(cell), Run(cell, watch=Watch.CLOSELY), *runs]:
+        session.start(run)
+    return runs
 
 
 def batches(session: Session, cell: Cell, watch: Watch = Watch.NOTHING) -> Iterator[list[Judgement]]:

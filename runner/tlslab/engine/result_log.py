@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tlslab.analysis.entries import DiagnosisResult, entry_of
@@ -19,12 +19,20 @@ _SAVE_EVERY = 1.0
 
 
 class ResultLog:
-    def __init__(self, progress: Progress, command: str | None = None, path: Path | None = None) -> None:
+    def __init__(
+        self,
+        progress: Progress,
+        command: str | None = None,
+        path: Path | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self.results = Results(format=1, tlslab=version(), command=command, cells=[])
         self.judgements: dict[str, Judgement] = {}
         """What the entries were built from, by their ids."""
         self._progress = progress
         self._path = path
+        self._clock = clock
+        self._verdict_times: dict[str, float] = {}
         self._cells: dict[str, CellResult | None] = {}
         self._subjects: dict[str, Cell] = {}
         self._turn = threading.RLock()
@@ -47,8 +55,9 @@ class ResultLog:
             self._cells[result.id] = result
             self.results.cells = [cell for cell in self._cells.values() if cell]
             if is_news:  # only now, so that a Ctrl-C at these words keeps the result
+                self._verdict_times[result.id] = self._clock()
                 took = "" if result.seconds is None else f" in {result.seconds:.2f} s"
-                self._progress.say(f"{result.id}: {result.verdict}{took}")
+                self._progress.detail(f"{result.id}: {result.verdict}{took}")
             is_pipe = self._path and self._path.exists() and not self._path.is_file()
             if time.monotonic() - self._saved > _SAVE_EVERY and not is_pipe:
                 try:
@@ -67,6 +76,11 @@ class ResultLog:
         entry = self._cells[cell.id]
         assert entry
         return entry
+
+    def seconds_since_verdict(self, subject: Cell) -> float:
+        """Return how long ago the subject's result was first recorded, or 0 if it is still running."""
+        now = self._clock()
+        return now - self._verdict_times.get(subject.id, now)
 
     def has(self, cell: Cell) -> bool:
         return self._cells.get(cell.id) is not None

@@ -1,6 +1,5 @@
 """A session: all that one command starts, with its own cancellation, progress and results."""
 
-import contextlib
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -14,13 +13,15 @@ from tlslab.base.cancellation import Cancellation
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, cores, in_background
 from tlslab.engine.builder import CANNOT_RUN, Builder
+from tlslab.engine.clean_up import catch_up, clean_up
 from tlslab.engine.result_log import ResultLog
 from tlslab.engine.runs import IsUnwanted, Runs
 from tlslab.engine.timing import measure
-from tlslab.environments.eviction import evict, size_limit
+from tlslab.environments.eviction import size_limit
 from tlslab.execution.launch import TIMED, RunOptions
 from tlslab.execution.observation import Observation
 from tlslab.results.model import CellResult, Fix
+from tlslab.search.budget import Budget
 from tlslab.search.runner import Run, Runner, Watch
 from tlslab.spec.cell import Cell
 
@@ -49,6 +50,9 @@ class Listener:
 class Session(Runner):
     """The real runner. However its `with` block ends, it ends what it started and writes the results."""
 
+    catching_up: Future[None]
+    """The clean-up that earlier commands left undone, which goes on beside this one."""
+
     def __init__(
         self,
         backend: str = "auto",
@@ -65,24 +69,26 @@ class Session(Runner):
         self.cache = Cache(self.cancellation)
         self.builder = Builder(self.cache, self.progress, backend, refresh)
         self.runs = Runs(self.builder)
-        self.log = ResultLog(self.progress, command, json)
+        self.log = ResultLog(self.progress, command, json, self._clock)
         self.log.results.sealing = self.runs.seals.record
         self._timelines: Once[Future[Observation]] = Once()
+        self.exit_budget: Budget | None = None
+        """The budget that the clean-up is bounded by. An endless one gives it a few seconds, and None all."""
 
     def __enter__(self) -> Self:
         size_limit()  # a mistake in it is reported before any work is done
         self.cache.__enter__()
+        self.catching_up = catch_up(self.cache)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.cancellation.cancel()
         self.progress.close()
-        with contextlib.ExitStack() as closing:
-            closing.push(self.cache)
-            closing.callback(evict, self.cache)
-            closing.callback(self.builder.close)
+        try:
             if kind in (None, KeyboardInterrupt) or self.log.results.cells:
                 self.log.save(unfinished=kind is not None)
+        finally:
+            clean_up(self.builder, self.catching_up, self.exit_budget)
 
     def allow_side_effects(self, is_allowed: bool) -> None:
         """Choose, before any run, whether the user's code may run unsealed again and again."""
@@ -136,4 +142,4 @@ class Session(Runner):
         )
 
     def timed(self, cells: Sequence[Cell]) -> list[Judgement]:
-        return measure(self.runs, cells)
+        return measure(self.runs, cells, self.budget.with_overtime)

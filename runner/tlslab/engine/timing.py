@@ -13,6 +13,7 @@ from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.runs import GateRuns, Runs
 from tlslab.execution.launch import Launch
 from tlslab.execution.process import Follower, run_process
+from tlslab.search.budget import Budget, OutOfTime
 from tlslab.spec.cell import Cell
 
 
@@ -58,7 +59,8 @@ class _Side:
             self._launch.sandbox.close()
 
 
-def measure(runs: Runs, cells: Sequence[Cell]) -> list[Judgement]:
+def measure(runs: Runs, cells: Sequence[Cell], budget: Budget) -> list[Judgement]:
+    """Time the cells. Raise OutOfTime in place of a sample that would begin after the budget."""
     rounds = max(cell.sampling.samples for cell in cells)
     what = f"{plural(len(cells), 'cell')} in turn: a warm-up and {plural(rounds, 'round')}"
     sides = [_Side(runs, cell) for cell in cells]
@@ -67,6 +69,8 @@ def measure(runs: Runs, cells: Sequence[Cell]) -> list[Judgement]:
         parallel_map(_Side.warm_up, sides, cores())
         for number in range(rounds):
             for side in sides[::-1] if number % 2 else sides:  # so that a drift favours neither
+                if budget.is_spent:
+                    raise OutOfTime
                 side.sample()
             advance(1)
 

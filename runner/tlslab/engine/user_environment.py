@@ -12,6 +12,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
+from tlslab.environments.environment import Environment
 from tlslab.execution.service import check_port_is_free
 from tlslab.spec.cell import Cell, Image, Label, Recipe, Sampling
 from tlslab.spec.requirements import Freeze, Parts, format_of, read_freeze
@@ -91,12 +92,21 @@ class UserEnvironment:
         cell = rebuilt(builder, self.cell, self.freeze, skip, self.skip_unavailable)
         built = builder.build(cell)
         assert built.environment
-        why = "" if self.openssl else ", the lab's default for it (--openssl picks another)"
-        say(f"environment: {built.environment.lock}{why}")
+        say(f"environment: {self._interpreter_in_words(built.environment)}")
         if not self.run.words:
             return with_lab_fetch(cell, built.packages, self.run.choices)
         say(session.runs.seals.describe(cell))
         return cell
+
+    def _interpreter_in_words(self, environment: Environment) -> str:
+        python, locked = environment.lock.python, environment.lock.conda_version("openssl")
+        if (inside := environment.linked_in_openssl) not in (None, locked):
+            return (
+                f"Python {python} with OpenSSL {inside}, which is built into its ssl module; "
+                f"packages that the lab compiles get {locked}"
+            )
+        why = "" if self.openssl else ", the lab's default for it (--openssl picks another)"
+        return f"Python {python} with OpenSSL {locked}{why}"
 
 
 def sources_of(

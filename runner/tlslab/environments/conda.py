@@ -106,7 +106,7 @@ def interpreter(downloads: Downloads, lock: Lock) -> Path:
     """Build the lock's Python and libraries with no packages. Python finds its prefix wherever that is."""
 
     def make(prefix: Path) -> None:
-        with downloads.progress.step("building", str(lock)):
+        with downloads.progress.step("building", f"Python {lock.python}"):
             install(downloads, lock.conda, prefix)
         # Python 2's distutils reads pyconfig.h even to install pure Python.
         headers = [f"include/{p.name}" for p in prefix.glob("include/*") if not p.name.startswith("python")]

@@ -1,6 +1,7 @@
 """A built environment's folders in the cache."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from tlslab.environments.lock_format import Lock
 
 DEFAULT_STORE = "ssl/cacert.pem"
+_OPENSSL_VERSION = re.compile(rb"OpenSSL (\d+\.\d+\.\d+[a-z]*) +\d+ [A-Z][a-z]{2} \d{4}")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class Environment:
         """The packages' CA bundles, relative to the prefix."""
         listings = (package / "bundles.json" for package in self.packages)
         return [name for listing in listings for name in json.loads(listing.read_text())]
+
+    @property
+    def linked_in_openssl(self) -> str | None:
+        """The OpenSSL that is inside the `ssl` module, where that does not load the lock's."""
+        for module in self.interpreter.glob(f"lib/python{self.lock.minor}/lib-dynload/_ssl*.so"):
+            code = module.read_bytes()
+            if b"libssl.so" not in code and (found := _OPENSSL_VERSION.search(code)):
+                return found[1].decode()
+        return None
 
 
 def nearest_to(environment: Environment, others: Iterable[Environment]) -> Environment:

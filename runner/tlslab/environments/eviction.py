@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import re
+import tempfile
+import time
 from pathlib import Path
 
 from tlslab.base.cache import Cache, remove_tree
@@ -18,6 +20,8 @@ _BUILT = ("packages", "bytecode", "interpreters", "bases", "compilers", "conda-p
 _PLAIN = ("downloads", "resolved")
 _WHOLE = ("uv", "repodata")
 """Folders that only their tool can take apart."""
+_UNTRIMMED = "untrimmed"
+_SAVE_EVERY = 1.0
 
 
 def size_limit() -> int:
@@ -29,28 +33,39 @@ def size_limit() -> int:
     return int(float(number) * (1024 if binary else 1000) ** " KMGT".index(prefix or " "))
 
 
-def evict(cache: Cache) -> None:
-    """Shrink the cache to its limit. Call it as a run ends: it spares only what others use."""
-    limit = size_limit()
+def note_growth(cache: Cache) -> None:
+    """Mark a cache that may be over its limit. The mark stays until some run has trimmed it."""
     if cache.has_grown or "TLSLAB_CACHE_LIMIT" in os.environ:
-        with contextlib.suppress(OSError):  # a failure here must not undo a run that has ended
-            _evict(cache, limit)
+        with contextlib.suppress(OSError):
+            (cache.root / _UNTRIMMED).touch()
 
 
-def _evict(cache: Cache, limit: int) -> None:
+def evict(cache: Cache, spares_own: bool = False) -> None:
+    """Shrink a marked cache to its limit. What other runs use is spared. It may be killed at any point."""
+    limit, mark = size_limit(), cache.root / _UNTRIMMED
+    with contextlib.suppress(OSError):  # a failure here must not undo a run
+        if mark.exists():
+            removed = _take_out_excess(cache, limit, spares_own)
+            mark.unlink(missing_ok=True)
+            if removed:
+                remove_tree(removed)
+
+
+def _take_out_excess(cache: Cache, limit: int, spares_own: bool) -> Path | None:
+    """Move entries into a folder of this run's, which a later run deletes if this one does not."""
     sizes = _sizes(cache)
     excess = sum(sizes.values()) - limit
     if excess <= 0:
-        return
+        return None
     # Not `scratch`, which refuses once the run is cancelled.
-    removed = cache.folder("runs", cache.run_id, "evicted")
-    with cache.used_by_others() as used:
+    removed = Path(tempfile.mkdtemp(dir=cache.folder("runs", cache.run_id)))
+    with cache.in_use(spares_own) as used:
         for number, path in enumerate(sorted(sizes, key=_last_use)):
             if excess > 0 and path not in used and path.parent not in used:
                 with contextlib.suppress(FileNotFoundError):  # another run has evicted it
                     path.rename(removed / str(number))
                     excess -= sizes[path]
-    remove_tree(removed)
+    return removed
 
 
 def _last_use(path: Path) -> float:
@@ -59,16 +74,26 @@ def _last_use(path: Path) -> float:
     return 0
 
 
-def _sizes(cache: Cache) -> dict[Path, int]:
+def _built_sizes(cache: Cache) -> dict[str, int]:
+    """Measure the new entries. The record is saved on the way, since there may be no time for all."""
     record = cache.root / "sizes.json"
     known: dict[str, int] = {}
     with contextlib.suppress(OSError, ValueError, TypeError):
         known = dict(json.loads(record.read_text()))
     names = [f"{kind}/{path.name}" for kind in _BUILT for path in cache.root.glob(f"{kind}/*")]
-    built = {name: known.get(name) or _size(cache.root / name) for name in names}
-    if built != known:
-        with contextlib.suppress(OSError):
-            write_whole(record, json.dumps(built))
+    sizes = {name: known[name] for name in names if known.get(name)}
+    new, saved = [name for name in names if name not in sizes], time.monotonic()
+    for name in new:
+        sizes[name] = _size(cache.root / name)
+        if name == new[-1] or time.monotonic() - saved > _SAVE_EVERY:
+            saved = time.monotonic()
+            with contextlib.suppress(OSError):
+                write_whole(record, json.dumps(sizes))
+    return sizes
+
+
+def _sizes(cache: Cache) -> dict[Path, int]:
+    built = _built_sizes(cache)
     others = [path for kind in _PLAIN for path in cache.root.glob(f"{kind}/[!.]*")]
     others += [cache.root / name for name in _WHOLE if (cache.root / name).exists()]
     return {cache.root / name: size for name, size in built.items()} | {path: _size(path) for path in others}

@@ -8,7 +8,8 @@ The loop is `FixSearch._search`. Whatever the sources propose, and in whatever o
 4. A reduced cure ranks no worse than the whole, and keeps its cautions. If it fails its proof, the
    whole gets one.
 5. Once an unsafe fix leads, only what could be safer is started, and only what is safer is proven.
-6. Once the budget is spent, no proposal is started. A proof that has begun ends its round of runs.
+6. Once the budget is spent, no proposal is started, and no wait outlasts its overtime. A cure whose proof
+   or checks are unfinished by then is not proven.
 """
 
 import contextlib
@@ -23,12 +24,16 @@ from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.vetting import FixProver
 from tlslab.results.model import Search
 from tlslab.search.boundary import first_true
+from tlslab.search.budget import Budget, OutOfTime
 from tlslab.search.reduction import needed
 from tlslab.search.runner import Runner
 from tlslab.search.screening import Screening
 from tlslab.spec.change import Change, Conflict
 
 _MOST_NEXT = 5
+_SECONDS_TO_LOOK_AHEAD = 2.0
+_SHARE_FOR_A_REDUCTION = 0.5
+"""Of what is left of the budget. The rest is kept for the proof."""
 _NO_SAFER = "it passed one run, and was left at that: it is no safer than a proven fix"
 
 Steps = tuple[Candidate, ...]
@@ -42,39 +47,57 @@ class FixSearch:
         self._proposals = Proposals(runner, problem)
         self._screening = Screening(runner, problem.baseline.result, _is_setting)
         self._ended = "interrupted"
+        self._lost_a_proposal = False
+        self.budget = Budget()
+        """It is without end until the listed changes have been tried."""
         self.standings = Standings(self._prover, problem.wants_patch)
         self.listed = ListedChanges(self._prover, problem, self.standings)
 
-    def run(self, on_fix: Callable[[FixTrial], None] = lambda _: None) -> None:
+    def run(self, on_fix: Callable[[FixTrial], None] = lambda _: None, spent: float = 0) -> None:
+        """Try the listed changes, and then search for the budget less the seconds that are `spent`."""
         self.listed.begin()
         self.standings.on_fix = on_fix
         self.listed.finish()
-        if self.standings.is_settled or not self._problem.budget:
-            self._ended = "fix" if self.standings.is_settled else "off"
-            return
-        self._runner.limit_to(self._problem.budget)
-        self.standings.started.add(self._problem.baseline.cell.key)
-        self._proposals.open(self.standings.trials)
+        if not self._problem.budget:
+            self._prover.finish_rates()
+        self._runner.limit_to(max(0, self._problem.budget - spent))
+        self.budget = self._runner.budget
         try:
-            self._search()
+            self._prover.finish_rates()
+            if self.standings.is_settled or not self._problem.budget:
+                self._ended = "fix" if self.standings.is_settled else "off"
+            else:
+                self._search()
+                self._ended = self._conclude()
         finally:
             self._screening.pause()
-        self._ended = self._conclude()
+            self._runner.limit_to(None)
 
     def _search(self) -> None:
         standings, screening = self.standings, self._screening
+        standings.started.add(self._problem.baseline.cell.key)
+        self._propose(lambda: self._proposals.open(standings.trials), self.budget.with_overtime)
         while not standings.is_settled and (trial := screening.next_ended(self._start_next)):
             if self._prover.screen(trial).changed_nothing:
                 continue
             standings.trials.append(trial)
             if not trial.is_cure:
                 self._proposals.go_on_from(trial)
-            elif not (standings.is_safer(trial) or _can_be_reduced(trial)):
+            elif not (standings.is_safer(trial) or self._can_be_reduced(trial)):
                 trial.doubt = _NO_SAFER
             elif self._prover.seems_cured(trial):
                 screening.pause()  # to leave the machine to the proof
                 self._reduce_and_prove(trial)
                 screening.trials = list(filter(standings.could_lead, screening.trials))
+        screening.pause()
+
+    def _propose(self, work: Callable[[], Proposal | None], budget: Budget) -> Proposal | None:
+        """Do work on the frontier, which may ask an index or rebuild a copy, unless the budget ends first."""
+        try:
+            return self._runner.in_time(work, budget)
+        except OutOfTime:
+            self._lost_a_proposal = True
+            return None
 
     def _start_next(self) -> bool:
         """Take one entry of the frontier, and start it if it is worth a run. Return False if none is due.
@@ -85,7 +108,7 @@ class FixSearch:
         only_settings = standings.wants_only_settings or any(map(_is_setting, self._screening.trials))
         if not (proposals.has_settings if only_settings else proposals):
             return False
-        proposal = proposals.take()
+        proposal = self._propose(proposals.take, self.budget)
         if not proposal or proposals.is_tried_in_place(proposal):
             return True
         if not (last := proposal.steps[-1]).refused:
@@ -96,7 +119,8 @@ class FixSearch:
             standings.trials.append(FixTrial.not_tried(proposal.baseline, last, last.refused))
         return True
 
-    def _reduce_and_prove(self, whole: FixTrial) -> None:
+    def _least(self, whole: FixTrial) -> FixTrial:
+        """Reduce a cure, as far as a share of the budget allows."""
         cures = {whole.steps: whole}
 
         def cures_too(steps: Steps) -> bool:
@@ -107,7 +131,23 @@ class FixSearch:
                     cures[steps] = trial
             return steps in cures
 
-        least = cures[_reduced(whole.steps, cures_too)]
+        def lesser_moves(step: Candidate) -> list[Candidate]:
+            with contextlib.suppress(OutOfTime):
+                return self._runner.in_time(lambda: list(step.lesser_moves()))
+            return []
+
+        with self._runner.within(self.budget.at_most(_SHARE_FOR_A_REDUCTION * self.budget.left)):
+            return cures[_reduced(whole.steps, cures_too, lesser_moves)]
+
+    def _can_be_reduced(self, trial: FixTrial) -> bool:
+        """Check for a part or a lesser move, which may be safe where the whole is not."""
+        with contextlib.suppress(OutOfTime):
+            moves = (move for step in trial.steps for move in step.lesser_moves())
+            return len(trial.changes) > 1 or self._runner.in_time(lambda: any(moves), self.budget)
+        return False
+
+    def _reduce_and_prove(self, whole: FixTrial) -> None:
+        least = self._least(whole)
         if not self.standings.is_safer(least):
             whole.doubt = _NO_SAFER
             return
@@ -122,18 +162,23 @@ class FixSearch:
             whole.doubt = _NO_SAFER
 
     def _conclude(self) -> str:
-        """Find what would have come next, prove the best change that only helped, and say how it ended."""
+        """Prove the best change that only helped, find what would have come next, and say how it ended."""
         standings, proposals, running = self.standings, self._proposals, self._screening.trials
-        ended = "budget" if proposals or running else "exhausted"
+        has_more = bool(proposals or running) or self._lost_a_proposal
         has_none_better = standings.wants_only_settings and not (running or proposals.has_settings)
-        if standings.is_settled or has_none_better:
-            ended = "fix" if standings.fixes else "exhausted"
-        elif not (running or proposals.ready()):
-            proposals.look_ahead(_MOST_NEXT)
         if not standings.fixes:
             standings.confirm(standings.trials, most=1)
-        self._runner.limit_to(None)
-        return ended
+        is_cut_short = any(trial.is_cut_short for trial in standings.trials)
+        if standings.is_settled or (has_none_better and not is_cut_short):
+            return "fix" if standings.fixes else "exhausted"
+        if not (running or proposals.ready() or self._lost_a_proposal):
+            moment = self.budget.with_overtime.at_most(_SECONDS_TO_LOOK_AHEAD)
+            self._propose(lambda: proposals.look_ahead(_MOST_NEXT), moment)
+        return "budget" if has_more or is_cut_short else "exhausted"
+
+    @property
+    def tried(self) -> int:
+        return len([trial for trial in self.standings.trials if trial.runs])
 
     @property
     def summary(self) -> Search:
@@ -141,7 +186,7 @@ class FixSearch:
         names = [" and ".join(step.name for step in one.steps) for one in waiting[:_MOST_NEXT]]
         return Search(
             ended=self._ended,
-            tried=len([trial for trial in self.standings.trials if trial.runs]),
+            tried=self.tried,
             budget=self._problem.budget,
             next=names if self._ended in ("budget", "interrupted") else [],
             reason=self._proposals.reason,
@@ -149,7 +194,9 @@ class FixSearch:
         )
 
 
-def _reduced(steps: Steps, cures: Callable[[Steps], bool]) -> Steps:
+def _reduced(
+    steps: Steps, cures: Callable[[Steps], bool], lesser_moves: Callable[[Candidate], list[Candidate]]
+) -> Steps:
     """Keep only the changes that are needed, and then the least move of each, for which `cures` holds."""
 
     def keeping(changes: Collection[Change]) -> Steps:
@@ -159,14 +206,9 @@ def _reduced(steps: Steps, cures: Callable[[Steps], bool]) -> Steps:
     if len(changes) > 1:
         steps = keeping(needed(changes, lambda kept: bool(kept) and cures(keeping(kept))))
     for index, step in enumerate(steps):
-        options = [(*steps[:index], lesser, *steps[index + 1 :]) for lesser in step.lesser_moves()]
+        options = [(*steps[:index], lesser, *steps[index + 1 :]) for lesser in lesser_moves(step)]
         steps = [*options, steps][first_true(options, cures)]
     return steps
-
-
-def _can_be_reduced(trial: FixTrial) -> bool:
-    """Check for a part or a lesser move, which may be safe where the whole is not."""
-    return len(trial.changes) > 1 or any(any(step.lesser_moves()) for step in trial.steps)
 
 
 def _is_setting(trial: FixTrial) -> bool:

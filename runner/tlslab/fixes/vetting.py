@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tlslab.analysis.behaviour import callers, comparison
 from tlslab.analysis.oracle import Outcome, Ruling
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import BROKEN
+from tlslab.search.budget import OutOfTime
 from tlslab.search.proof import Prover
 from tlslab.search.runner import Run, Runner
 from tlslab.search.trials import AnyTrial, Trial
 
 _CUT_SHORT = "the checks of its behaviour were cut short"
+_UNCHECKED = "the budget ended before it was checked for harm"
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,21 @@ class FixProver(Prover):
     def screen(self, trial: AnyTrial) -> AnyTrial:
         super().screen(trial)
         if isinstance(trial, FixTrial) and trial.ruling.passed:
-            trial.cautions = tuple(self._checks.cautions(trial))
+            self.find_cautions(trial)
         return trial
+
+    def find_cautions(self, trial: FixTrial) -> None:
+        """Read the change for the harm that it may do. That can take look-ups at the package index."""
+        try:
+            trial.cautions = self.runner.in_time(lambda: tuple(self._checks.cautions(trial)))
+        except OutOfTime:
+            trial.cut_short("it was checked for harm")
+            mark_unchecked([trial])
+
+    def seems_cured(self, trial: Trial) -> bool:
+        is_cured = super().seems_cured(trial)
+        mark_unchecked([trial])
+        return is_cured
 
     def confirm(self, trials: Sequence[Trial]) -> None:
         own = [trial for trial in trials if isinstance(trial, FixTrial)]
@@ -60,12 +76,23 @@ class FixProver(Prover):
                 trial.is_proven, trial.doubt = False, _CUT_SHORT
         for trial in proven:
             self.vet(trial)
-            trial.is_proven, trial.doubt = True, ""
+            if not trial.is_cut_short:
+                trial.is_proven, trial.doubt = True, ""
+        mark_unchecked(own)
         self.runner.abandon(run for runs in provoking.values() for run in runs)
 
     def vet(self, trial: FixTrial) -> None:
         """Reject a change that passed its proof, if it alters more than the fault."""
-        if difference := self._difference(trial) or self._broken_tests(trial):
+        undone = "its behaviour was compared"
+        try:
+            if not (difference := self._difference(trial)):
+                undone = "your tests had checked it"
+                difference = self._broken_tests(trial)
+        except OutOfTime:
+            trial.cut_short(undone)
+            mark_unchecked([trial])
+            return
+        if difference:
             trial.ruling = Ruling(Outcome.CHANGED, difference)
 
     def _difference(self, trial: FixTrial) -> str | None:
@@ -75,7 +102,9 @@ class FixProver(Prover):
         ):
             return found
         runs = self._provoking_runs(trial)
-        return callers.difference(*self.runner.results(runs)) if runs else None
+        for run in runs:
+            self.runner.start(run)
+        return callers.difference(*map(self.runner.result_in_time, runs)) if runs else None
 
     def _provoking_runs(self, trial: FixTrial) -> list[Run]:
         """Return a run of each side with cookies and callers that differ, if the change could mix them."""
@@ -87,11 +116,19 @@ class FixProver(Prover):
         return [Run(callers.provoking(cell, source)) for cell in (trial.control, trial.cell)]
 
     def _broken_tests(self, trial: FixTrial) -> str:
-        tests = self._checks.tests(trial) if self._checks.tests else TestsOutcome()
+        check = self._checks.tests
+        tests = self.runner.in_time(partial(check, trial)) if check else TestsOutcome()
         trial.tests = tests.passed
         trial.lacks_only_tests = bool(tests.caution) and trial.safety.is_safe and not trial.is_users_own
         trial.cautions += (tests.caution,) if tests.caution else ()
         return tests.broken
+
+
+def mark_unchecked(trials: Sequence[Trial]) -> None:
+    """Give each trial that the budget cut short a caution, so that none is called safe."""
+    for trial in trials:
+        if isinstance(trial, FixTrial) and trial.is_cut_short and _UNCHECKED not in trial.cautions:
+            trial.cautions += (_UNCHECKED,)
 
 
 def _may_share(trial: FixTrial) -> bool:

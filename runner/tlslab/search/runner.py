@@ -1,16 +1,24 @@
 """The interface that makes runs of cells. It remembers each run, and keeps a search's budget."""
 
+import contextlib
 import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any, TypeVar
 
 from tlslab.analysis.judgement import Judgement
+from tlslab.base.threads import in_background
+from tlslab.search.budget import OVERTIME, Budget, OutOfTime
 from tlslab.spec.cell import Cell
+
+__all__ = ["Budget", "Run", "Runner", "Watch"]
+
+R = TypeVar("R")
 
 
 class Watch(Enum):
@@ -29,20 +37,6 @@ class Run:
     @property
     def key(self) -> Hashable:
         return self.cell.key, self.number, self.watch
-
-
-class Budget:
-    def __init__(self, seconds: float = math.inf, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._end = clock() + seconds
-
-    @property
-    def left(self) -> float:
-        return max(0, self._end - self._clock())
-
-    @property
-    def is_spent(self) -> bool:
-        return not self.left
 
 
 class Runner(ABC):
@@ -64,7 +58,16 @@ class Runner(ABC):
         """Time cells against each other, alone and in turn."""
 
     def limit_to(self, seconds: float | None) -> None:
-        self.budget = Budget(math.inf if seconds is None else seconds, self._clock)
+        self.budget = Budget(math.inf if seconds is None else seconds, self._clock, OVERTIME)
+
+    @contextlib.contextmanager
+    def within(self, budget: Budget) -> Iterator[None]:
+        """Put another budget in force for a block."""
+        whole, self.budget = self.budget, budget
+        try:
+            yield
+        finally:
+            self.budget = whole
 
     def start(self, run: Run) -> Future[Judgement]:
         """Begin a run, unless an equal one has begun. The result is shared, so it must not be changed."""
@@ -81,12 +84,41 @@ class Runner(ABC):
     def results(self, runs: Iterable[Run]) -> list[Judgement]:
         return [future.result() for future in [*map(self.start, runs)]]
 
+    def result_in_time(self, run: Run) -> Judgement:
+        """Wait for a run until the overtime ends. Then abandon it, and raise OutOfTime."""
+        budget = self.budget.with_overtime
+        if budget.is_spent and run.key not in self._runs:
+            raise OutOfTime
+        try:
+            return self._awaited(self.start(run), budget)
+        except OutOfTime:
+            self.abandon([run])
+            raise
+
+    def in_time(self, work: Callable[[], R], budget: Budget | None = None) -> R:
+        """Do slow work, such as a look-up. Raise OutOfTime if `budget`, or else the overtime, ends first.
+
+        Late work is not stopped: it goes on in its thread until the session ends, and its result is dropped.
+        """
+        budget = budget or self.budget.with_overtime
+        if budget.is_spent:
+            raise OutOfTime
+        return work() if budget.left == math.inf else self._awaited(in_background(work), budget)
+
+    def _awaited(self, future: Future[R], budget: Budget) -> R:
+        self._wait([future], budget.left)
+        if not future.done():
+            raise OutOfTime
+        return future.result()
+
+    def _wait(self, futures: Collection[Future[Any]], seconds: float) -> None:
+        """Wait until one of the futures is done, or the seconds have passed."""
+        wait(futures, None if seconds > threading.TIMEOUT_MAX else seconds, FIRST_COMPLETED)
+
     def first_done(self, runs: Collection[Run], patience: float = math.inf) -> Run | None:
         """Wait for one of the runs to end. Return None if the budget or the patience ends first."""
         futures = {self.start(run): run for run in runs}
-        if not any(future.done() for future in futures):
-            left = min(patience, self.budget.left)
-            wait(futures, None if left == math.inf else left, FIRST_COMPLETED)
+        self._wait(futures, min(patience, self.budget.left))
         return next((run for future, run in futures.items() if future.done()), None)
 
     def abandon(self, runs: Iterable[Run]) -> None:

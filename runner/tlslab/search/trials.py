@@ -61,6 +61,12 @@ class Trial:
     is_proven: bool = False
     doubt: str = ""
     """Why a change that passed its screening is not proven."""
+    is_cut_short: bool = False
+    """The budget ended before it was judged in full."""
+
+    def cut_short(self, before: str) -> None:
+        """Record what the budget left undone. The change is not proven, whatever it had passed."""
+        self.is_proven, self.is_cut_short, self.doubt = False, True, f"the budget ended before {before}"
 
     @property
     def screening(self) -> Run:

@@ -42,9 +42,12 @@ class Child:
         self._input.write(data)
         self._input.flush()
 
-    def end(self, patience: float) -> None:
+    def ask_to_end(self) -> None:
         with contextlib.suppress(OSError):
             self._input.close()
+
+    def end(self, patience: float) -> None:
+        self.ask_to_end()
         try:
             self._process.wait(patience)
         except subprocess.TimeoutExpired:

@@ -133,7 +133,7 @@ class LocalBackend(Backend):
             if not (prefix / _COMPILED).exists():
                 with self._sandbox(self.cache.scratch(), prefix) as sandbox:
                     command = [sandbox.python, "-B", str(IMAGES / "prepare.py"), "stdlib"]
-                    sandbox.build(command, f"start {bare.lock}")
+                    sandbox.build(command, f"start Python {bare.lock.python}")
                 (prefix / _COMPILED).touch()
                 self.cache.seal(prefix)
 
@@ -284,7 +284,9 @@ class LocalBackend(Backend):
                 process.kill()
 
     def close(self) -> None:
-        for agent in self._agents:
-            agent.end(patience=5)
+        for agent in self._agents:  # all end side by side
+            agent.ask_to_end()
         if self.server:
             self.server.close()
+        for agent in self._agents:
+            agent.end(patience=5)

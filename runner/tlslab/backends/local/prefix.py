@@ -3,17 +3,19 @@
 import contextlib
 import os
 import shutil
-from collections import defaultdict, deque
+import threading
 from pathlib import Path
 
 from tlslab.backends.local.login import link_terminals
-from tlslab.base.cache import Cache
+from tlslab.base.cache import Cache, remove_tree
 from tlslab.base.cancellation import Cancellation
 from tlslab.base.errors import LabError, check_for_full_disk
 from tlslab.base.helpers import run_helper
 from tlslab.environments.environment import Environment
 
 _BASE = ".base"
+_MOST_SPARE = 16
+"""A search tries many environments once. Their copies are deleted as it goes, and not all at its end."""
 _COPY = "--reflink=auto"
 _IMAGE_SHEBANG = b"#!/opt/env/bin/python"
 
@@ -23,13 +25,15 @@ class Prefixes:
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._spare: dict[tuple[str, bool], deque[Path]] = defaultdict(deque)
+        self._spare: dict[Path, tuple[str, bool]] = {}
+        """The oldest first, each with its lock and whether it is for reading only."""
+        self._changing = threading.Lock()
 
     def put_at(self, environment: Environment, prefix: Path, only_reads: bool) -> None:
         """Make a prefix. Code that only reads its packages gets hard links, which cost far less."""
-        try:
-            self._spare[environment.lock.id, only_reads].pop().rename(prefix)
-        except IndexError:
+        if spare := self._take((environment.lock.id, only_reads)):
+            spare.rename(prefix)
+        else:
             prefix.mkdir()
             _copy_packages(environment, prefix, only_reads, self._cache.cancellation)
             link_terminals(prefix)
@@ -39,7 +43,22 @@ class Prefixes:
         with contextlib.suppress(OSError):
             if not _has_changed(prefix, used_since):
                 spare = prefix.rename(prefix.parent.with_suffix(".spare"))
-                self._spare[environment.lock.id, only_reads].append(spare)
+                self._keep(spare, (environment.lock.id, only_reads))
+
+    def _take(self, kind: tuple[str, bool]) -> Path | None:
+        with self._changing:
+            spare = next((path for path in reversed(self._spare) if self._spare[path] == kind), None)
+            if spare:
+                del self._spare[spare]
+            return spare
+
+    def _keep(self, spare: Path, kind: tuple[str, bool]) -> None:
+        with self._changing:
+            self._spare[spare] = kind
+            if len(self._spare) <= _MOST_SPARE:
+                return
+            del self._spare[oldest := next(iter(self._spare))]
+        remove_tree(oldest)
 
 
 def _has_changed(folder: Path | str, since: float) -> bool:

@@ -1,6 +1,7 @@
 """Runs the user's own tests for each proven fix, and remembers the runs."""
 
 from collections.abc import Collection, Hashable, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 from tlslab.analysis.suite_run import SuiteRun
@@ -13,6 +14,7 @@ from tlslab.fixes.suite_comparison import compare
 from tlslab.fixes.suite_edits import edited_files
 from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.vetting import TestsOutcome
+from tlslab.search.budget import Budget, OutOfTime
 from tlslab.spec import own_secrets
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import Change, CodeFirst, SourceEdit
@@ -37,6 +39,7 @@ class Suite:
         self._limit = max(TIME_LIMIT, subject.load.timeout or 0)
         self._tried = {change.file for change in tried if isinstance(change, SourceEdit)}
         self._runs: dict[Hashable, SuiteRun] = {}
+        self._budget = Budget()
         self._endless: TestsOutcome | None = None
         """The outcome for every fix, once the tests have reached their limit on both sides."""
         if not self._can_run_in_place(subject):
@@ -44,22 +47,20 @@ class Suite:
         own_secrets.learn([self._folder], [self._folder], command)
 
     def vet(self, trial: FixTrial) -> TestsOutcome:
-        """Judge a proven change. The time that this takes is not taken from the search's budget."""
+        """Judge a proven change. A run of the tests is stopped when the budget's overtime ends."""
         if not trial.is_cure:
             return TestsOutcome()
-        session = self._session
-        session.progress.say_once(
-            f"running your tests without and with each proven fix, for up to {self._limit:.0f} s a run: "
-            + redact_command(["--test", self._command])[1]
-        )
-        left = session.budget.left
+        progress, self._budget = self._session.progress, self._session.budget.with_overtime
+        command = redact_command(["--test", self._command])[1]
+        progress.say_once(f"running your tests without and with each proven fix: {command}")
         try:
-            return self._endless or self._vet(trial)
+            with progress.task("checking", "a fix with your tests"):
+                return self._endless or self._vet(trial)
+        except CancelledError:
+            raise OutOfTime from None
         except CANNOT_RUN as error:
             why = redact(str(error)).strip().partition("\n")[0].removesuffix(".")
             return TestsOutcome(caution=f"Your tests could not check it: {why}")
-        finally:
-            session.limit_to(left)
 
     def _vet(self, trial: FixTrial) -> TestsOutcome:
         """Judge the whole change, and then the change without its edits of what may be the tests."""
@@ -113,7 +114,7 @@ class Suite:
         image = session.builder.build(program).image
         cell = layout.cell(program, limit, image.python if image else None)
         if (key := (cell.key, number)) not in self._runs:
-            seen = session.runs.observe(cell, RunOptions(variables=_VARIABLES))
+            seen = session.runs.observe(cell, RunOptions(variables=_VARIABLES), lambda: self._budget.is_spent)
             self._runs[key] = SuiteRun.of(seen, limit)
         return self._runs[key]
 

@@ -45,7 +45,7 @@ def compilers(downloads: Downloads) -> Path:
     lock = read_lock(COMPILER_LOCK)
 
     def make(folder: Path) -> None:
-        with downloads.progress.step("fetching", "the C and C++ compilers, once (150 MB)"):
+        with downloads.progress.step("fetching", "the C and C++ compilers, once (150 MB)", is_long=True):
             conda.install(downloads, lock.conda, folder)
         conda.remove_matching(folder, _UNUSED)
         programs = folder / "bin"

@@ -148,7 +148,8 @@ class SourceBuild:
         self.close()
         self._toolchain = fetching.result()
         doing = "compiling" if given.compiler else "building"
-        with self.downloads.progress.step(doing, f"{self.file.pin} for Python {self.lock.python}"):
+        what = f"{self.file.pin} for Python {self.lock.python}"
+        with self.downloads.progress.step(doing, what, is_long=bool(given.compiler)):
             if self._toolchain:
                 self.build_place.compile(self._toolchain, work)
             else:
