@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import budgets
 import builds
 import isolation
 import profiles
@@ -24,7 +25,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     for benchmark in (
         *(runs.repro, runs.matrix, runs.probe, runs.explain, runs.thousand, profiles.server_grid),
         *(isolation.lab_network, isolation.sealing, builds.cold, builds.first_verdict, searches.blame),
-        *(watching.throughput, watching.attaching, watching.snapshot, searches.patch),
+        *(watching.throughput, watching.attaching, watching.snapshot, searches.patch, budgets.budget),
     )
 }
 

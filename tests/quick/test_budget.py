@@ -3,6 +3,7 @@
 import math
 import threading
 from concurrent.futures import Future, wait
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -63,7 +64,11 @@ class SlowRunner(Runner):
 
 def searched(runner, budget, propose=lambda _: [pin("a==1")], spent=0, **more):
     """Run a search, and return it with the entry of each change by its name."""
-    source = CandidateSource(lambda context: iter(propose(context)), Priority(Tier.TLS_SETTING))
+
+    def observed(context):
+        return (replace(one, observation="seen") for one in propose(context))
+
+    source = CandidateSource(observed, Priority(Tier.TLS_SETTING))
     problem = Problem(
         baseline(), lambda cell, seen: FaultContext(cell, seen, {}), budget=budget, sources=[source], **more
     )

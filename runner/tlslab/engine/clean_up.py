@@ -13,7 +13,7 @@ from tlslab.engine.builder import Builder
 from tlslab.environments.eviction import evict, note_growth
 from tlslab.search.budget import Budget
 
-_ALLOWANCE = 8.5
+_ALLOWANCE = 8.0
 """Seconds past a budget at which the clean-up stops, so that the command has exited within ten."""
 _LEAST_WAIT = 0.3
 _MOST_FOR_FILES = 3.0
