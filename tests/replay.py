@@ -231,8 +231,8 @@ class _Replay:
         question = {"environment": environment_question(wanted), "program": cell.workload.command[:1]}
         recording = Recording("builds", backend.name, question | {"backend": backend.name})
         packages = self._answer(recording, lambda: self._real.build(cell).packages)
-        built = SimpleNamespace(lock=builder.locker.lock(wanted)) if isinstance(wanted, Recipe) else None
-        return Built(backend, built, packages)
+        lock = builder.locker.lock(wanted) if isinstance(wanted, Recipe) else None
+        return Built(backend, lock and SimpleNamespace(lock=lock, linked_in_openssl=None), packages)
 
     def _observe(self, runs, cell, options=TIMED, *_, **__):
         built = runs.builder.build(cell)

@@ -149,5 +149,5 @@ def test_what_cannot_be_examined_gets_one_message(image, shell_less, tmp_path):
         ((shell_less, script, "--backend", "local"), "needs a Docker engine"),
     ):
         run = tlslab("repro", *NO_SEARCH, "--image", *words, status=2)
-        (message,) = (line for line in run.err.splitlines() if not line.startswith("backend:"))
+        (message,) = (line for line in run.err.splitlines() if not line.startswith(("backend:", "still ")))
         assert said in message and not run.out, run.out + run.err

@@ -37,7 +37,8 @@ class ListedChanges:
         if baseline.result.verdict in BROKEN:  # its rate, and how much work it has, come from other runs
             wait_for_rate = self._prover.begin_rate(baseline)
             cures = self._screen(trials)
-            wait_for_rate()
+            if trials:  # else the search waits for it, within its budget
+                wait_for_rate()
             self._confirm_best(cures)
         elif cure := next((trial for trial in trials if self._screen([trial]) and trial.is_cure), None):
             self._confirm_best([cure])

@@ -59,6 +59,7 @@ def _answer(results: Results, bad: CellResult) -> list[str]:
         )
     elif proof:
         sentences.append(f"That is not proven: {fixes.counts(proof)}.")
+        sentences += [format.as_sentence(proof.detail)] if stopped and proof.detail else []
     return sentences + ([f"{stopped}, so fewer pins may be enough."] if stopped and not is_one else [])
 
 

@@ -1,10 +1,12 @@
 """Searches over the lines of a freeze: which to put back to cure a fault, and which the fault needs."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
 from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.trial import FixTrial
+from tlslab.search.budget import OutOfTime
 from tlslab.search.proof import Prover, runs_to_see
 from tlslab.search.reduction import needed
 from tlslab.search.runner import Run, Runner
@@ -63,7 +65,9 @@ def needless(runner: Runner, baseline: Baseline) -> list[FreezeLine]:
             return False
         cell = applied(baseline.cell, (line for line in removals if line not in kept))
         runs = (Run(cell, number, baseline.watch) for number in range(runs_to_see(baseline)))
-        return any(baseline.oracle.shows_all(result, faulty) for result in map(runner.result, runs))
+        with contextlib.suppress(OutOfTime):
+            return any(baseline.oracle.shows_all(seen, faulty) for seen in map(runner.result_in_time, runs))
+        return False
 
     kept = needed(removals, shows_fault)
     return [line for line in removals if line not in kept]
