@@ -1,18 +1,26 @@
-"""Reports TLS connections that are used by another process or event loop than the one that opened them."""
+"""Reports TLS connections that are used by another process or event loop than the one that opened them.
+
+It also looks for threads that are in one connection at once, since a run that crashes of that cannot say so.
+"""
 
 import itertools
 import os
+import sys
 import weakref
 
-from tlslab_probe import hooks
-from tlslab_probe.events import emit, running_loop
+from tlslab_probe import frames, hooks, shared
+from tlslab_probe.events import emit, get_ident, running_loop
+from tlslab_probe.shared import report
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import connections, schedulers
+
+MOST_LOOKS = 16
 
 _getpid = os.getpid
 _numbers = itertools.count(1)
 _opened = weakref.WeakKeyDictionary()  # type: Any
 _forks = [0]
+_looks = [0]
 _outlived = set()  # type: set[int]
 
 
@@ -25,10 +33,24 @@ class Opening(object):
         self.reported = set()  # type: set[Any]
 
 
+def _look_for_company():
+    # type: () -> None
+    """Look at the first few handshakes and writes of threads, until one overlap is found."""
+    if _looks[0] >= MOST_LOOKS or get_ident() == frames.main_thread[0]:
+        return
+    _looks[0] += 1
+    try:
+        if report.overlap(sys._getframe(), shared.other_threads()):
+            _looks[0] = MOST_LOOKS
+    except Exception:
+        pass  # an object of an unforeseen shape
+
+
 def _handshake(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     if args[0] not in _opened and not getattr(args[0], "server_side", False):
         _opened[args[0]] = Opening(None, connections.site_here())  # a socket that blocks belongs to no loop
+        _look_for_company()
     return original(*args, **kwargs)
 
 
@@ -50,6 +72,8 @@ def _write(original, args, kwargs):
             loop = running_loop()
             if loop is not None and loop is not opening.loop():
                 _report(opening, "loop")
+        else:
+            _look_for_company()
     return original(*args, **kwargs)
 
 
