@@ -49,10 +49,25 @@ def find(cure: Cure) -> Iterator[str]:
         ]
         here = [one for one in now if counterparts.home(*one) == counterparts.home(*site)] if given else []
         is_a_function = bool(here) and site.source.function(site.node) is not None
-        kept = in_new & _reaching(after, here) if is_a_function else in_new
+        must_stay = is_a_function and not _has_moved_to_its_readers(before, site, new)
+        kept = in_new & _reaching(after, here) if must_stay else in_new
         for word, value in given:
             if lost := _lost(before, Located(site.source, value), word, kept):
                 yield f"{lost} at {site.source.place(value)} no longer reaches the request or its client"
+
+
+def _has_moved_to_its_readers(project: Codebase, site: Statement, new: Sequence[Statement]) -> bool:
+    """Check for an attribute whose value is now made, in the same words, by each function that read it."""
+    source, statement = site
+    if not (isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Attribute)):
+        return False
+    readers = {counterparts.home(*use) for use in project.references(source, statement.targets[0])}
+    makers = {
+        counterparts.home(*one)
+        for one in new
+        if isinstance(one.node, ast.Assign) and ast.dump(one.node.value) == ast.dump(statement.value)
+    }
+    return bool(readers) and readers - {counterparts.home(*site)} <= makers
 
 
 def _given_to_clients(project: Codebase, site: Statement, seen: set[str]) -> Iterator[tuple[str, ast.expr]]:

@@ -10,7 +10,6 @@ from tlslab.fixes.edits import call_sites
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.source import blocks, definitions, imports, names
 from tlslab.fixes.source.arguments import in_order
-from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.draft import Draft, dedented
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable, With
 from tlslab.results.model import Frame
@@ -22,15 +21,14 @@ CONTEXTS = frozenset(
     + ["urllib3.PyOpenSSLContext"]
 )
 # A run may fail before it makes its client, or make one in C. So these kinds count without being seen.
-_ONE_AT_A_TIME = frozenset(
-    [f"{module}.{name}Connection" for module in ("http", "httplib") for name in ("HTTP", "HTTPS")]
-    + ["httplib2.Http", "pycurl.Curl"]
-)
 _CLIENTS = frozenset(
     [f"urllib3.{name}" for name in ("PoolManager", "ProxyManager", "HTTPSConnectionPool")]
     + ["requests.Session", "requests.session", "httpx.Client", "httpx.AsyncClient", "aiohttp.ClientSession"]
-    + ["boto3.client", "boto3.resource"]
+    + ["boto3.client", "boto3.resource", "httplib2.Http", "pycurl.Curl"]
+    + [f"{module}.{name}Connection" for module in ("http", "httplib") for name in ("HTTP", "HTTPS")]
 )
+SAFE_TO_SHARE = ("urllib3.PoolManager", "urllib3.ProxyManager", "urllib3.HTTPSConnectionPool", "boto3.client")
+"""These are thread-safe, and keep nothing of a caller's. No run can show that of a client."""
 VERBS = ("get", "post", "put", "patch", "delete", "head", "options", "request", "stream")
 _SETS_UP = re.compile(r"mount|setopt|(load|set|add|register)(_\w+)?")
 _CHANGES_A_PART = ("update", "append", "pop", "clear", "setdefault")
@@ -99,7 +97,7 @@ def clients(run: FaultyRun, stacks: Sequence[Sequence[Frame]]) -> list[tuple[Ins
             is_client = is_client and not isinstance(site.source.parent(site.node), ast.Await)
         else:
             kind = call_sites.kind(project, site)
-            is_client = kind in _CLIENTS | _ONE_AT_A_TIME and run.has_run(*site)
+            is_client = kind in _CLIENTS and run.has_run(*site)
         called_into = site in traced and names.package(kind) in libraries and not imports.is_standard(kind)
         if (is_client or called_into) and (made := instance(*site)).target:
             (found if is_client else others).append((made, kind))
@@ -110,15 +108,6 @@ def sharing(run: FaultyRun, findings: Sequence[SharedConnection]) -> list[tuple[
     """Return the clients behind shared connections or, if none was seen, behind the fault."""
     stacks = [stack for one in findings for stack in (one.stack, one.opened_stack)]
     return clients(run, stacks or run.stacks)
-
-
-def serves_one_at_a_time(run: FaultyRun, made: Instance, kind: str) -> bool:
-    """Check that the client is, or is built on, a single connection."""
-    making = call_sites.makings(run).get(Located(made.source, made.call))
-    outermost = making.built[:1] if making else []
-    return kind in _ONE_AT_A_TIME or any(
-        b.role == "connection" or b.base in _ONE_AT_A_TIME for b in outermost
-    )
 
 
 def usual_names(kind: str) -> tuple[str, str]:
