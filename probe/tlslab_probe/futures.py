@@ -7,7 +7,7 @@ came through the script's code or out of a request.
 import os
 import sys
 
-from tlslab_probe import failures, frames
+from tlslab_probe import failures, frames, shared
 from tlslab_probe.clients import WATCHERS
 from tlslab_probe.events import loaded
 from tlslab_probe.hooks import after_import, wrap, wrap_method
@@ -65,6 +65,7 @@ def _failed(future, error):
     # type: (Any, Any) -> None
     if not isinstance(error, Exception) or type(error).__name__ in failures.WAYS_TO_STOP:
         return
+    shared.failed(error)
     stack = _stack_of(error)
     if getattr(future, "_tlslab_own", False) or _concerns_the_script(stack):
         _unread.setdefault(id(future), _Unread(future, error, stack))

@@ -18,6 +18,7 @@ from tlslab_probe import (
     printing,
     procfs,
     service,
+    shared,
 )
 from tlslab_probe.events import emit, text
 from tlslab_probe.outside import hook
@@ -72,6 +73,7 @@ def _timed_out():
 
         found = units.stacks(MAX_STACKS)
         emit("stacks", stacks=[stack for _, stack in found], owners=[whose for whose, _ in found])
+        shared.hung()
     finally:
         _exit_at_once(_exit, (124,), {})
 
@@ -80,7 +82,7 @@ def start():
     # type: () -> None
     address_space = procfs.address_space(procfs.stat("/proc/self"))
     emit("start", python=sys.version.split()[0], folder=text(frames.FOLDER), address_space=address_space)
-    for part in (hooks, failures, clients, futures, outside, classes, costs, service, printing):
+    for part in (hooks, failures, clients, futures, outside, classes, costs, service, printing, shared):
         part.install()
     _finishers.extend([classes.report_versions, hook.check_open_sockets, futures.finish, attempts.report])
     atexit.register(_finish)

@@ -5,7 +5,7 @@
 
 import os
 
-from tlslab_probe import failures, frames
+from tlslab_probe import failures, frames, shared
 from tlslab_probe.events import PATH, emit
 from tlslab_probe.hooks import wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
@@ -40,6 +40,7 @@ def _handle(original, args, kwargs):
         is_wanted = args[1].levelno >= ERROR and kind.__name__ not in failures.WAYS_TO_STOP
         if is_wanted and _logged[0] < 5 * failures.MAX_REPORTED:
             _logged[0] += 1
+            shared.failed(value, traceback)
             stack = frames.describe(frames.of_traceback(traceback))
             emit("logged-error", source="service", text=failures.summary(kind, value), stack=stack)
     except Exception:

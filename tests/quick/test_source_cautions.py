@@ -23,7 +23,7 @@ MODULES = sorted({name.partition(":")[0] for name in EXAMPLES})
 OWN_EDITS = {
     name: example
     for name, example in examples_in(FOLDER).items()
-    if name.startswith(("shared:", "tls:", "reuse:")) and "refused" not in example
+    if name.startswith(("shared:", "callers:", "tls:", "reuse:")) and "refused" not in example
 }
 
 

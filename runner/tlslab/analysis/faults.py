@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tlslab.analysis import awaited, failure, findings, sites
 from tlslab.analysis.error_identity import error_type, steady_text
+from tlslab.analysis.findings import shared_object
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import CostFinding
 from tlslab.results.model import BROKEN, SLOW, Finding, Verdict
@@ -56,6 +57,7 @@ def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
     """Return a timed result with what the watchers saw in other runs of the same cell."""
     own = [found for found in findings.typed(timed.findings) if not found.WATCHERS]
     watched = [found for found in findings.typed(look.findings) if found.WATCHERS]
+    watched += shared_object.from_another_run(timed, look)
     return timed.but(
         timeline=look.timeline,
         unpatched=look.unpatched,

@@ -113,7 +113,11 @@ def _writes(project: Codebase) -> list[tuple[Located[ast.AST], str | None]]:
     return found + [(site, None) for site in calls]
 
 
+def preparations(project: Codebase) -> list[Located[ast.AST]]:
+    """Return what sets a variable, changes folder or patches, which an import might precede."""
+    prepares = [site for site in project.calls() if names.is_under(project.callee(*site), _PREPARES)]
+    return [*prepares, *(site for site, _ in _writes(project)), *project.patch_calls()]
+
+
 def is_ready_at_import(project: Codebase) -> bool:
-    """Check that no file sets a variable, changes folder or patches, which an import might precede."""
-    prepares = any(names.is_under(project.callee(*site), _PREPARES) for site in project.calls())
-    return not (prepares or _writes(project) or project.patch_calls())
+    return not preparations(project)
