@@ -1,14 +1,17 @@
 """Reports repeated TLS set-up: CA loads, new contexts and discarded connections."""
 
+import os
 import sys
 
 from tlslab_probe import frames
-from tlslab_probe.events import emit, thread_clock
+from tlslab_probe.events import cpu_clock, emit, thread_clock
 from tlslab_probe.hooks import URLLIB3, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
 _sites = {}  # type: dict[Any, tuple[int, Any]]
 _pool_made_at = []  # type: list[Any]
+_open, _read, _close = os.open, os.read, os.close  # taken before gevent or eventlet replaces them
+notes_memory = False  # a watcher turns it on
 
 
 def site_of(stack, whole=False):
@@ -21,16 +24,32 @@ def site_of(stack, whole=False):
     return _sites[key][0]
 
 
+def _resident_bytes():
+    # type: () -> int
+    """Return the size of the process in memory, or 0 if that is not asked for or not known."""
+    if not notes_memory:
+        return 0
+    try:
+        descriptor = _open("/proc/self/statm", os.O_RDONLY)
+        try:
+            return int(_read(descriptor, 200).split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        finally:
+            _close(descriptor)
+    except Exception:
+        return 0
+
+
 def _load(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    started = thread_clock()
+    resident, cpu_before, started = _resident_bytes(), cpu_clock(), thread_clock()
     try:
         return original(*args, **kwargs)
     finally:
         cpu = thread_clock() - started
         callers = frames.exact(frames.callers(sys._getframe(1)))
         if not any(position[0] is LOADING for position in callers):  # one loader may call another
-            emit("ca-load", cpu_seconds=cpu, site=site_of(callers))
+            sizes = [resident, _resident_bytes()] if resident else None
+            emit("ca-load", cpu_seconds=cpu, cpu_before=cpu_before, resident=sizes, site=site_of(callers))
 
 
 LOADING = _load.__code__

@@ -5,7 +5,7 @@ import time
 import weakref
 
 from tlslab_probe import costs, frames, hooks
-from tlslab_probe.events import emit, text, thread_clock
+from tlslab_probe.events import cpu_clock, emit, text, thread_clock
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import schedulers, units
 
@@ -108,7 +108,8 @@ def _handshake(original, args, kwargs):
         _busy.discard(id(connection))
         spent[0] += thread_clock() - started - paused.pop(key, 0.0)
     _spent[connection] = None
-    emit("handshake", cpu_seconds=max(0.0, spent[0]), site=spent[1], replaces=spent[2])
+    cpu = max(0.0, spent[0])
+    emit("handshake", cpu_seconds=cpu, cpu_before=cpu_clock() - cpu, site=spent[1], replaces=spent[2])
     return result
 
 
@@ -124,6 +125,7 @@ def _wrap_bio(original, args, kwargs):
 def install():
     # type: () -> None
     schedulers.install()
+    costs.notes_memory = True
     hooks.wrap_method("socket", "socket", "connect", _connect)
     hooks.wrap_method("gevent.socket", "socket", "connect", _connect)
     hooks.wrap_method("eventlet.greenio", "GreenSocket", "connect", _connect)

@@ -45,4 +45,12 @@ def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:
 
 
 def worst_first(findings: Iterable[TypedFinding]) -> list[TypedFinding]:
-    return sorted(findings, key=lambda finding: (finding.remark, finding.RANK))
+    """Sort faults before remarks, and each by the rank of its kind. Costs go by the time that they took."""
+    first_cost = min(kind.RANK for kind in kinds().values() if issubclass(kind, CostFinding))
+
+    def place(found: TypedFinding) -> tuple[float, ...]:
+        if isinstance(found, CostFinding):
+            return found.remark, first_cost, -(found.seconds or 0), found.RANK
+        return found.remark, found.RANK
+
+    return sorted(findings, key=place)

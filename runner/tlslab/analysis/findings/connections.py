@@ -3,6 +3,7 @@
 from statistics import fmean
 
 from tlslab.analysis import sites
+from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.traffic import Connect
 from tlslab.analysis.typed_finding import CostFinding, Evidence
@@ -14,6 +15,9 @@ from tlslab.results.model import Frame
 MANY = 19
 """Fewer are what every plain script opens, and are not worth a finding."""
 MANY_FROM_A_FULL_POOL = 5
+SLIGHT_SHARE = 0.02
+NEVER_SLIGHT = 200
+"""On a real network each costs round trips too, which the lab's server does not show."""
 
 
 class Discard(Event):
@@ -23,10 +27,8 @@ class Discard(Event):
     site: int
 
 
-class Handshake(Event):
+class Handshake(sites.Spending):
     KIND = "handshake"
-    site: int
-    cpu_seconds: float
     replaces: bool
     """An earlier connection to the same host had been closed."""
 
@@ -61,11 +63,14 @@ class Connections(CostFinding):
         events = discards or again or handshakes or seen.of(Connect)
         stack = sites.commonest_stack(seen, [event.site for event in events])
         text = _sentence(stack, len(discards), count, opened)
+        if seen.timed_out:
+            text += " Those counts are of a watched run that the timeout cut short."
         seconds = share = None
         if count and handshakes:
             seconds = count * fmean(each.cpu_seconds for each in handshakes)
             share = sites.cpu_share(seen, seconds)
             text += f" Their handshakes took {sites.duration(seconds)}, {share:.0%} of the CPU."
+            is_fault = is_fault and bool(discards or not _is_slight(evidence, count, seconds))
         found = cls(
             text=text,
             stack=stack,
@@ -79,6 +84,13 @@ class Connections(CostFinding):
         return [found]
 
 
+def _is_slight(evidence: Evidence, count: int, seconds: float) -> bool:
+    """Check that the handshakes cost little after start-up, and that no dear CA loads may come with them."""
+    share = sites.cpu_share(evidence.seen, seconds, since=evidence.seen.counted(Handshake))
+    is_cheap = share < SLIGHT_SHARE and count < NEVER_SLIGHT
+    return is_cheap and not CaLoads.faults_among(CaLoads.find(evidence))
+
+
 def _replaced_and_opened(seen: Observation, handshakes: list[Handshake]) -> tuple[int, int]:
     """Count the connections from the probe's events, or from the ledger if the probe missed most."""
     ledger = seen.ledger
@@ -87,7 +99,8 @@ def _replaced_and_opened(seen: Observation, handshakes: list[Handshake]) -> tupl
     served = {span.port for span in ledger.spans}  # which leaves out the attempts that failed
     sockets = [connect for connect in seen.counted(Connect) if connect.replaces and connect.port in served]
     replaced = max(len([handshake for handshake in handshakes if handshake.replaces]), len(sockets))
-    return replaced, max(replaced, len(handshakes))
+    missed = max(0, ledger.connections - len(seen.of(Handshake)))
+    return replaced, max(replaced, len(handshakes) + missed)
 
 
 def _sentence(stack: list[Frame], discarded: int, replaced: int, opened: int) -> str:

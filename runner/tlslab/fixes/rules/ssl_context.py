@@ -66,9 +66,10 @@ def _cached(run: FaultyRun, draft: Draft, repeat: Repeat, taker: Taker) -> str:
     before, parameters = definitions.anchor(source, repeat.call), taker.passed()
     given = ", ".join([*(f"{name}={name}" for name in parameters), *taker.fixed])
     if repeat.has_plain_import or imports.is_standard(module):
-        body = f"return {imports.refer(draft, module, maker, before)}({given})"
+        body = f"return {imports.refer(draft, module, maker, before, bare='.' in module)}({given})"
     else:
         body = f"import {module}\n\nreturn {taker.maker}({given})"
+    body += taker.attribute
     name = make_once.getter(run, draft, before, f"shared_{taker.word}", body, ", ".join(parameters))
     return f"{name}({', '.join(map(source.of, parameters.values()))})"
 
@@ -81,7 +82,8 @@ def _constant(run: FaultyRun, draft: Draft, repeat: Repeat, taker: Taker) -> str
             _check_exists_at_import(run, repeat, keyword.value)
     before = definitions.anchor(source, repeat.call, taker.replaced)
     given = [*(f"{name}={source.of(value)}" for name, value in taker.passed().items()), *taker.fixed]
-    value = f"{imports.refer(draft, module, maker, before)}({', '.join(given)})"
+    called = imports.refer(draft, module, maker, before, bare="." in module)
+    value = f"{called}({', '.join(given)}){taker.attribute}"
     key = f"{taker.word} = {value}"
     if key not in draft.defined:
         draft.defined[key] = draft.fresh(taker.word, f"shared_{taker.word}")
