@@ -27,6 +27,8 @@ def test_case(name):
     scoring = Scoring(CASES[name], "local", tlslab=partial(tlslab, repeats=6 if is_a_race else 1))
     if is_a_race:  # it may pass once
         scoring.case["options"] = [*scoring.case.get("options", []), "--repeat", "3"]
+    if scoring.case.get("observed") == "hang":  # its stacks are in the whole account
+        scoring.case["options"] = [*scoring.case.get("options", []), "--verbose"]
     assert scoring.shortfalls() == []
     run = scoring.runs["repro"]
     assert any(re.search(PROVEN[name], fix) for fix in run.fixes), run.out

@@ -87,7 +87,7 @@ def test_a_new_kind_is_one_module(new_kind, tmp_path):
     assert [cost["kind"] for cost in cell["costs"]] == ["lookups"]
     stored = file.read(tmp_path / "out.json")
     for report in reports_of(stored):
-        assert "A name was resolved again and again." in report
+        assert "A name was resolved again and again." in " ".join(report.split())
         assert "the name asked for: api.example" in report
     assert status.reason_to_fail(stored.cells[0], status.checked_kinds("lookups")) == "found lookups"
 

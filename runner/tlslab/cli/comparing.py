@@ -30,12 +30,13 @@ def bisect(
     allow_side_effects: shared.SideEffects = False,
     backend: shared.Backend = "auto",
     json: shared.Json = None,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Find the release of a package, of Python or of OpenSSL at which a stage or a script changes."""
-    from tlslab.cli import printing
+    from tlslab.cli import printers, printing
     from tlslab.commands.bisect import BisectRequest, bisect, checked_name, is_script, stage_cell
     from tlslab.engine.user_environment import UserEnvironment
-    from tlslab.reports import bisection, terminal
+    from tlslab.reports import bisection
     from tlslab.results.redaction import redacted
     from tlslab.sharing.untrusted import admit
     from tlslab.spec import stage_lookup
@@ -66,14 +67,10 @@ def bisect(
         request = BisectRequest(chosen, name, good, bad, every, keeps_delay=running.delay is not None)
         results = bisect(session, request)
         if results.bisection:
-            session.listener.note(bisection.summary(redacted(results)))
+            session.listener.note(bisection.summary(redacted(results), is_brief=not verbose))
         else:
             ends = redacted(results).cells
-            table = terminal.table(ends, printing.width())
-            session.listener.note(terminal.blocks([table, *terminal.remarks(ends)]))
-            session.listener.note(
-                "The two ends do not differ in verdict, error, counts or CPU, so there is nothing to find."
-            )
+            session.listener.note(bisection.without_a_difference(ends, printers.width(), not verbose))
     raise typer.Exit(Exit.DONE if results.bisection else Exit.UNEXPECTED)
 
 
@@ -94,6 +91,7 @@ def blame(
     refresh: own.Refresh = False,
     backend: shared.Backend = "auto",
     json: shared.Json = None,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Find the fewest pins of a good freeze that cure a bad one when they are put back."""
     from tlslab.cli import printing
@@ -107,5 +105,5 @@ def blame(
     fixing = FixOptions(budget, (), write_fix, allow_side_effects, unsafe_fixes, test)
     with printing.open_session(backend, json, refresh) as session:
         results = blame(session, BlameRequest(good_end, bad_end, fixing))
-        session.listener.note(summary(redacted(results)))
+        session.listener.note(summary(redacted(results), is_brief=not verbose))
     raise typer.Exit(Exit.DONE if results.culprits else Exit.UNEXPECTED)

@@ -1,7 +1,7 @@
 """The commands for a user's own environment: repro and doctor."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -9,7 +9,16 @@ from tlslab.base.errors import UsageError
 from tlslab.cli import environment_options as own
 from tlslab.cli import options as shared
 
+if TYPE_CHECKING:
+    from tlslab.cli.printers import Form
+
 _PID_HELP = "Sample a running process and its workers, for --timeout seconds. Default: 10."
+
+
+def _form(fixing: own.SearchFlags, verbose: bool) -> "Form":
+    from tlslab.cli.printers import Form
+
+    return Form(not verbose, verdict_first=True, ideas=fixing.tries or (), wants_patch=bool(fixing.write_fix))
 
 
 def repro(
@@ -31,6 +40,7 @@ def repro(
     refresh: own.Refresh = False,
     backend: shared.Backend = "auto",
     json: shared.Json = None,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Rebuild an environment, run a script or a service in it, and search for the fix.
 
@@ -43,7 +53,7 @@ def repro(
 
     kinds = status.checked_kinds(fail_on)
     environment = rebuilding.of(running.of(words, expect, has_grid=True), python, requirements, image)
-    with printing.open_session(backend, json, refresh, verdict_first=True) as session:
+    with printing.open_session(backend, json, refresh, _form(fixing, verbose)) as session:
         results = repro(session, ReproRequest(environment, fixing.options(), save, shrink))
     printing.finish(results, kinds)
 
@@ -62,6 +72,7 @@ def doctor(
         shared.BackendName, Option(help="Where a copy is rebuilt, for remedies that change packages.")
     ] = "auto",
     json: shared.Json = None,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Examine an existing environment in place, and change nothing in it.
 
@@ -81,9 +92,9 @@ def doctor(
         if words or interpreter or expect or fixing != own.SearchFlags() or running != for_pid:
             raise UsageError(
                 "--pid runs nothing itself. "
-                "It goes only with --load, --count, --timeout, --fail-on and --json."
+                "It goes only with --load, --count, --timeout, --fail-on, --json and --verbose."
             )
-        with printing.open_session("local", json) as session:
+        with printing.open_session("local", json, form=_form(fixing, verbose)) as session:
             results = doctor_pid(session, pid, running.of(None).load, printing.stop_signal())
     else:
         from tlslab.commands.doctor import DoctorRequest, doctor
@@ -91,6 +102,6 @@ def doctor(
         run = running.of(words, expect, has_grid=True)
         request = DoctorRequest(run, interpreter, fixing.options(), printing.stop_signal)
         where = "local" if backend == "auto" else backend
-        with printing.open_session(where, json, verdict_first=True) as session:
+        with printing.open_session(where, json, form=_form(fixing, verbose)) as session:
             results = doctor(session, request)
     printing.finish(results, kinds)

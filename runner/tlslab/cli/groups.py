@@ -15,7 +15,7 @@ _HEADINGS = {
     "The server and the network": "--server --delay --proto --require-sni --network --routes",
     "The search": "--budget --try --all --allow-side-effects",
     "A closer look": "--profile --profile-stats-count --trace --socket-class --log-level --flame",
-    "Results": "--write-fix --unsafe-fixes --json --save --shrink --expect --fail-on",
+    "Results": "--verbose --write-fix --unsafe-fixes --json --save --shrink --expect --fail-on",
     "Where it runs": "--backend --untrusted",
 }
 _MOST_IN_ONE_LIST = 8

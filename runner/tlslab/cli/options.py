@@ -76,6 +76,7 @@ Timeout = Annotated[
 Json = Annotated[
     Path | None, Option("--json", metavar="FILE", callback=writable, help="Write the result file.")
 ]
+Verbose = Annotated[bool, Option("--verbose", help="Print the whole account, and not one screen of it.")]
 Budget = Annotated[
     float | None,
     Option(

@@ -39,7 +39,7 @@ def run(
     json: shared.Json = None,
 ) -> None:
     """Run stages and print the verdict table. With no STAGE, the matrix: stages 1 to 4."""
-    from tlslab.cli import printing
+    from tlslab.cli import printers, printing
     from tlslab.commands.run import Profiles, RunRequest, run
     from tlslab.reports import terminal
     from tlslab.results.redaction import redacted
@@ -57,7 +57,7 @@ def run(
         session.allow_side_effects(allow_side_effects)
         admit(session, chosen, cells)
         results = run(session, RunRequest(cells, profiles))
-        summary = terminal.summary(redacted(results).cells, printing.width())
+        summary = terminal.summary(redacted(results).cells, printers.width())
         session.listener.note(summary or "This shard has no cells.")
     printing.finish(results)
 

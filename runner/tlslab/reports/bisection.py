@@ -1,13 +1,16 @@
 """A bisection's steps, and the paragraph to paste into a bug report."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
-from tlslab.base.text import printable
-from tlslab.reports import format, grid
-from tlslab.reports.terminal import blocks
-from tlslab.results.model import Results
+from tlslab.base.text import plural, printable
+from tlslab.reports import fitting, format, grid
+from tlslab.reports.fitting import Rows
+from tlslab.reports.terminal import blocks, remarks, table
+from tlslab.results.model import Bisection, CellResult, Results, Step
 
 _TITLES = {"python": "Python", "openssl": "OpenSSL"}
+_ALIKE = "The two ends do not differ in verdict, error, counts or CPU, so there is nothing to find."
 
 
 def paragraph(results: Results) -> str:
@@ -39,12 +42,40 @@ def paragraph(results: Results) -> str:
     return " ".join(sentences)
 
 
-def summary(results: Results) -> str:
-    assert results.bisection
-    rows = [
-        {results.bisection.name: s.version, "side": s.side, "outcome": s.outcome[:300] or "-"}
-        for s in results.bisection.steps
-    ]
-    table = grid.table(rows, ("outcome",), grid.PROSE)
+def _table(found: Bisection, steps: Sequence[Step], longest: int) -> list[str]:
+    rows = [{found.name: s.version, "side": s.side, "outcome": s.outcome[:longest] or "-"} for s in steps]
+    return grid.table(rows, ("outcome",), grid.PROSE)
+
+
+def _at_changes(steps: Sequence[Step]) -> list[Step]:
+    """Return the ends, and the steps on each side of a change."""
+    sides = [None, *(step.side for step in steps), None]
+    return [step for at, step in enumerate(steps) if len(set(sides[at : at + 3])) > 1]
+
+
+def summary(results: Results, is_brief: bool = False) -> str:
+    """Return the whole answer or, if it is to be brief and is too long, as much as fits one screen."""
+    found = results.bisection
+    assert found
     repeating = ["To repeat it:", f"    {printable(results.command or '')}"]
-    return blocks([table, grid.wrapped(paragraph(results)), repeating])
+    whole = blocks([_table(found, found.steps, 300), grid.wrapped(paragraph(results)), repeating])
+    if not is_brief or fitting.is_short(whole):
+        return whole
+    kept = _at_changes(found.steps)
+    more = [f"and {plural(len(found.steps) - len(kept), 'more release')}"] if found.steps[len(kept) :] else []
+    parts = [
+        [fitting.fixed([*_table(found, kept, 50), *more], rank=2)],
+        [fitting.prose(paragraph(results), Rows(1, 16, 26))],
+        [fitting.fixed(repeating, rank=1)],
+    ]
+    return fitting.as_comparison(parts)
+
+
+def without_a_difference(ends: Sequence[CellResult], width: int | None, is_brief: bool = False) -> str:
+    """Show two ends that behave alike."""
+    rows, said = table(ends, width), remarks(ends)
+    whole = blocks([rows, *said, grid.wrapped(_ALIKE)])
+    if not is_brief or fitting.is_short(whole):
+        return whole
+    shortened = ([fitting.prose("\n".join(lines), Rows(1, 8, 20), rank=1)] for lines in said)
+    return fitting.as_comparison([[fitting.fixed(rows)], *shortened, [fitting.prose(_ALIKE, Rows(2, 2, 2))]])

@@ -78,11 +78,21 @@ def hosts_called(cell: CellResult) -> str:
 
 def other_hosts(cell: CellResult) -> str:
     """Return a paragraph on what the run asked of other hosts, under the lab's network."""
+    return " ".join([*hosts_answered(cell), *limits_of_hosts(cell)])
+
+
+def hosts_answered(cell: CellResult) -> list[str]:
     server, sentences = cell.server, []
     if server.hosts:
         sentences.append(f"Hosts called, all answered by the lab's server: {hosts_called(cell)}.")
     if server.earlier_hosts:
         sentences.append(f"Called before the load: {format.listed(server.earlier_hosts, _MOST_HOSTS)}.")
+    return sentences
+
+
+def limits_of_hosts(cell: CellResult) -> list[str]:
+    """Say where the lab's stand-ins may differ from the real hosts."""
+    server, sentences = cell.server, []
     has_failed = cell.verdict in BROKEN or bool(HandledError.among(cell.findings))
     if server.unrouted and has_failed:
         sentences.append(
@@ -98,7 +108,7 @@ def other_hosts(cell: CellResult) -> str:
                 "The lab's hosts speak only HTTP and HTTPS, at the ports that it knows of. A route such as "
                 'host = "*:9200" adds a port, and --network host gives the real network.'
             )
-    return " ".join(sentences)
+    return sentences
 
 
 def sources(cells: Sequence[CellResult]) -> list[QuotedFile]:

@@ -1,12 +1,16 @@
 """The two paragraphs of a diagnosis: what is wrong, and how far the lab got. Each rests on an observation."""
 
+from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.findings.untested import has_unobserved
-from tlslab.analysis.typed_finding import OverlapFinding
+from tlslab.analysis.typed_finding import OverlapFinding, TypedFinding
 from tlslab.base.text import plural
-from tlslab.reports import findings, fixes, format, outcome
+from tlslab.reports import findings, fixes, format, next_step, outcome
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Verdict
 
 _MOST_NEXT = 3
+_TELLING_LENGTH = 12
+_QUOTED_LENGTH = 60
+_UNKNOWN = "The lab does not know why."
 
 
 def is_diagnosed(cell: CellResult) -> bool:
@@ -15,31 +19,74 @@ def is_diagnosed(cell: CellResult) -> bool:
     return cell.role == "subject" and bool(was_examined or findings.faults(cell))
 
 
-def opening(cell: CellResult) -> str:
-    """Return the verdict, the worst finding, the fault's rate, advice for the server and the first fix."""
+def opening(cell: CellResult, is_final: bool = True) -> str:
+    """Return the verdict, the cause, what limits them, advice for the server and the first fix."""
     if cell.verdict in NOT_RUN:
         return outcome.sentence(cell)
+    fault = [verdict(cell), cause(cell) if is_final else known_cause(cell)]
     fix = fixes.best(cell)
     remedies = [fixes.advice(cell), fixes.sentence(fix, cell) if fix else ""]
-    return " ".join(filter(None, [*_fault(cell), *_caveats(cell), _rate(cell), *remedies]))
+    ordered = fault[::-1] if _finding_comes_first(cell) else fault
+    return " ".join(filter(None, [*ordered, *caveats(cell), *remedies]))
 
 
-def _fault(cell: CellResult) -> list[str]:
-    verdict = outcome.sentence(cell)
+def verdict(cell: CellResult) -> str:
+    """Return the verdict's sentence. It has only the type of an error that the cause quotes."""
+    if cell.cause and cell.error_stack and quotes_the_error(cell.cause.text, cell):
+        cell = cell.model_copy(update={"error": error_type(cell.error)})
+    return outcome.sentence(cell)
+
+
+def quotes_the_error(text: str, cell: CellResult) -> bool:
+    """Check for the start of the error's message. A very short one counts only after its type."""
+    kind, colon, message = format.first_line(cell.error or "").rstrip(".").partition(": ")
+    is_short = len(message) < _TELLING_LENGTH
+    return (kind.rpartition(".")[2] + colon + message if is_short else message[:_QUOTED_LENGTH]) in text
+
+
+def cause(cell: CellResult) -> str:
+    """Return why the run has its fault, or that the lab does not know."""
+    if known := known_cause(cell):
+        return known
+    return _UNKNOWN if cell.verdict in BROKEN + SLOW and _was_cause_sought(cell) else ""
+
+
+def known_cause(cell: CellResult) -> str:
+    if cell.cause:
+        return cell.cause.text
+    if not (worst := _leading_finding(cell)):
+        return ""
+    if cell.verdict in (Verdict.ERROR, Verdict.CRASH) and worst.ONLY_SLOWS:
+        return f"Also seen: {worst.text}"
+    return f"{worst.text} {worst.background(cell)}".rstrip()
+
+
+def cause_since(earlier: CellResult | None, cell: CellResult) -> str:
+    """Return what is left to say of the cause, once that of an earlier state of the cell has been said."""
+    return cause(cell).removeprefix(known_cause(earlier) if earlier else "").strip()
+
+
+def _was_cause_sought(cell: CellResult) -> bool:
+    """False for a file from before causes, and for a process that was only sampled."""
+    return "cause" in cell.model_fields_set and not outcome.is_attached(cell)
+
+
+def _leading_finding(cell: CellResult) -> TypedFinding | None:
+    """Return the finding that stands in for a cause. After a failure, one does only if none was sought."""
     found = findings.faults(cell)
     if cell.verdict in BROKEN:
-        found = [one for one in found if one.adds_to_failure(cell)]
-    if not found:
-        return [verdict]
-    if cell.verdict in (Verdict.ERROR, Verdict.CRASH) and found[0].ONLY_SLOWS:
-        return [verdict, f"Also seen: {found[0].text}"]
-    worst = [found[0].text, found[0].background(cell)]
-    names_workers = isinstance(found[0], OverlapFinding) and found[0].serial_workers
-    verdict_says_most = cell.verdict in (*BROKEN, Verdict.SERIAL) and not names_workers
-    return [verdict, *worst] if verdict_says_most else [*worst, verdict]
+        found = [one for one in found if one.adds_to_failure(cell) and not _was_cause_sought(cell)]
+    return next(iter(found), None)
 
 
-def _caveats(cell: CellResult) -> list[str]:
+def _finding_comes_first(cell: CellResult) -> bool:
+    if _was_cause_sought(cell) or not (worst := _leading_finding(cell)):
+        return False
+    names_workers = isinstance(worst, OverlapFinding) and bool(worst.serial_workers)
+    return names_workers or cell.verdict not in (*BROKEN, Verdict.SERIAL)
+
+
+def caveats(cell: CellResult) -> list[str]:
     """Return what limits the verdict. The findings have the detail."""
     said = []
     if cell.verdict in BROKEN and cell.server.refused:
@@ -47,7 +94,7 @@ def _caveats(cell: CellResult) -> list[str]:
         said.append(f"The cause may be a limit of the lab, whose server does not take {limits}.")
     if has_unobserved(cell.findings):
         said.append("A Python process sent requests unobserved, so its faults could not be seen.")
-    return said
+    return [*said, *filter(None, [_rate(cell)])]
 
 
 def _rate(cell: CellResult) -> str:
@@ -65,14 +112,19 @@ def _rate(cell: CellResult) -> str:
 
 
 def closing(cell: CellResult) -> str:
-    """Return what was checked or tried, why that ended, and how to go further."""
+    """Return what was checked or tried, why that ended, and the next step."""
+    return " ".join(filter(None, [effort(cell), *problems(cell), next_step.sentence(cell)]))
+
+
+def effort(cell: CellResult) -> str:
+    """Return what was checked or tried, and why that ended."""
     if cell.verdict in NOT_RUN:
         return ""
     if outcome.is_attached(cell):
         is_clear = cell.verdict == Verdict.OK and not findings.faults(cell)
         return "No line was seen to hold a hub or an event loop in that time." if is_clear else ""
     if cell.verdict in BROKEN + SLOW or findings.faults(cell) or cell.fixes:
-        return " ".join(filter(None, [_tried(cell), _search(cell), *_problems(cell)]))
+        return " ".join(filter(None, [_tried(cell), _search(cell), _harm(cell)]))
     return _checked(cell)
 
 
@@ -99,25 +151,21 @@ def _tried(cell: CellResult) -> str:
     if tried := len(outcomes) - untried:
         helped = f", of which {outcomes.count('helped')} helped" if "helped" in outcomes else ""
         more = f", and left {untried} more untried" if untried else ""
-        return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}.{_harm(cell)}"
+        return f"No fix was proven. The lab tried {plural(tried, 'change')}{helped}{more}."
     if untried:
         return f"No fix was proven: the lab had {plural(untried, 'change')} in view, and tried none."
-    is_fixable = cell.verdict in BROKEN + SLOW or any(one.IS_FIXABLE for one in findings.faults(cell))
-    if cell.id == "doctor" and is_fixable and not cell.search:
-        return "No change was tried, so no fix is proven. `tlslab doctor SCRIPT` searches for one."
     return "No change was tried, so no fix is proven."
 
 
 def _harm(cell: CellResult) -> str:
     fix = next((fix for fix in cell.fixes if fix.outcome == fixes.CHANGED), None)
-    return (
-        f' "{fix.name}" removed the fault, but changes behaviour: {format.full_stop(fix.detail)}'
-        if fix
-        else ""
-    )
+    if not fix or fixes.best(cell):
+        return ""
+    return f'"{fix.name}" removed the fault, but changes behaviour: {format.full_stop(fix.detail)}'
 
 
-def _problems(cell: CellResult) -> list[str]:
+def problems(cell: CellResult) -> list[str]:
+    """Return why some kinds of change could not be tried."""
     if not cell.search:
         return []
     if cell.search.ended == "side-effects":
@@ -128,15 +176,16 @@ def _problems(cell: CellResult) -> list[str]:
 def _search(cell: CellResult) -> str:
     if not (search := cell.search):
         return ""
-    following = f" Next would have been: {'; '.join(search.next[:_MOST_NEXT])}." if search.next else ""
+    reason = format.as_sentence(search.reason) if search.reason else ""
+    following = f"Still to try: {'; '.join(search.next[:_MOST_NEXT])}." if search.next else ""
     if search.ended == "budget":
-        budget = f" of {search.budget:g} s" if search.budget else ""
-        return f"The search stopped at its budget{budget}; a larger --budget lets it go on.{following}"
-    if search.ended == "interrupted":
-        return f"The search was interrupted.{following}"
-    if search.ended == "off" and search.budget == 0:
-        return f"With --budget 0, there was no search beyond the listed remedies.{following}"
-    if search.ended == "exhausted" and not (fixes.best(cell) or search.problems):
-        further = " no further change" if cell.fixes else " no change"
-        return f"The evidence suggests{further}. To test an idea of your own, pass --try PIN or --try FILE."
-    return ""
+        ending = f"The search stopped at its budget{f' of {search.budget:g} s' if search.budget else ''}."
+    elif search.ended == "interrupted":
+        ending = "The search was interrupted."
+    elif search.ended == "off" and search.budget == 0:
+        ending = "With --budget 0, there was no search beyond the listed remedies."
+    elif search.ended == "exhausted" and not (reason or fixes.best(cell) or search.problems):
+        return f"The evidence suggests no {'further ' if cell.fixes else ''}change."
+    else:
+        return reason
+    return " ".join(filter(None, [reason, ending, following]))

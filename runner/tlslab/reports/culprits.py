@@ -1,10 +1,13 @@
 """The pins that make the difference between a good freeze and a bad one."""
 
 from tlslab.base.text import plural, printable
-from tlslab.reports import fixes, format, grid, outcome
+from tlslab.reports import fitting, fixes, format, grid, outcome
+from tlslab.reports.fitting import Rows
 from tlslab.reports.real_runs import NO_SEAL
 from tlslab.reports.terminal import blocks
 from tlslab.results.model import NOT_RUN, CellResult, Culprit, Results
+
+_MOST_NAMED = 8
 
 
 def _end(results: Results, role: str) -> CellResult | None:
@@ -50,7 +53,7 @@ def _answer(results: Results, bad: CellResult) -> list[str]:
     does_harm = bool(proof and proof.outcome == fixes.CHANGED)
     is_doubtful = stopped or (proof and not (proof.worked or does_harm))
     noun = ("suspect" if is_doubtful else "culprit") + ("" if is_one else "s")
-    sentences = [f"The {noun}: {'; '.join(map(_move, results.culprits))}."]
+    sentences = [f"The {noun}: {format.listed(list(map(_move, results.culprits)), _MOST_NAMED, '; ')}."]
     if proof and proof.worked:
         sentences.append(fixes.evidence(proof, bad, f"With only {'that' if is_one else 'those'} put back"))
     elif proof and does_harm:
@@ -78,33 +81,41 @@ def paragraph(results: Results) -> str:
     return " ".join([*_answer(results, bad), *seen, *_effort(results)])
 
 
-def _undoing(results: Results) -> list[str]:
-    """Return the commands that put the culprits back, if that is a proven fix."""
+def _undoing(results: Results) -> tuple[str, str]:
+    """Return a title and the commands that put the culprits back, if that is a proven fix."""
     fix = next((fix for cell in results.cells for fix in cell.fixes if fix.worked and fix.change), None)
     if not fix:
-        return []
-    title = "To undo it, which is unsafe:" if fixes.is_unsafe(fix) else "To undo it:"
-    return [title, *(f"    {printable(line)}" for line in fix.change.splitlines())]
+        return "", ""
+    return "To undo it, which is unsafe:" if fixes.is_unsafe(fix) else "To undo it:", fix.change
 
 
-def _remarks(results: Results) -> list[list[str]]:
-    """Return the warnings of both ends, unless a culprit was found, and why an end did not run."""
+def _remarks(results: Results) -> list[str]:
+    """Return why an end did not run, and the warnings of both ends unless a culprit was found."""
     ends = [cell for cell in results.cells if cell.role != "remedy"]
     warnings = [] if results.culprits else [warning for cell in ends for warning in cell.warnings]
     errors = [f"{cell.id}: {cell.error}" for cell in ends if cell.verdict in NOT_RUN and cell.error]
-    return [*map(grid.wrapped, dict.fromkeys(warnings)), *(grid.wrapped(text, hang=2) for text in errors)]
+    return [*errors, *dict.fromkeys(warnings)]
 
 
-def summary(results: Results) -> str:
+def summary(results: Results, is_brief: bool = False) -> str:
+    """Return the whole answer or, if it is to be brief and is too long, as much as fits one screen."""
     rows = [
         {"package": culprit.name, "good": culprit.good or "absent", "bad": culprit.bad or "absent"}
         for culprit in results.culprits or []
     ]
+    table = grid.table(rows, (), grid.PROSE) if rows else []
+    title, commands = _undoing(results)
+    undoing = [title, *(f"    {printable(line)}" for line in commands.splitlines())] if title else []
+    repeating = ["To repeat it:", f"    {printable(results.command)}"] if results.command else []
+    remarks = (grid.wrapped(text, hang=2) for text in _remarks(results))
+    whole = blocks([grid.wrapped(paragraph(results)), table, undoing, *remarks, repeating])
+    if not is_brief or fitting.is_short(whole):
+        return whole
     parts = [
-        grid.wrapped(paragraph(results)),
-        grid.table(rows, (), grid.PROSE) if rows else [],
-        _undoing(results),
-        *_remarks(results),
-        ["To repeat it:", f"    {printable(results.command)}"] if results.command else [],
+        [fitting.prose(paragraph(results), Rows(1, 14, 20))],
+        [fitting.fixed(table, rank=2)],
+        [fitting.prose(title, Rows(1, 1, 1)), fitting.code(commands, Rows(0, 6, 12))],
+        [fitting.items(_remarks(results), Rows(1, 8, 20))],
+        [fitting.fixed(repeating, rank=1)],
     ]
-    return blocks(parts)
+    return fitting.as_comparison(parts)

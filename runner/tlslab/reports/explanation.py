@@ -1,7 +1,18 @@
-"""The account of a diagnosed cell in the terminal: the conclusion, the fixes, and then the evidence."""
+"""The whole account of a diagnosed cell in the terminal: the conclusion, the fixes, and then the evidence."""
 
 from tlslab.base.text import printable
-from tlslab.reports import circumstances, conclusion, findings, fixes, grid, outcome, patching
+from tlslab.reports import (
+    circumstances,
+    conclusion,
+    findings,
+    fixes,
+    grid,
+    library_change,
+    next_step,
+    outcome,
+    patching,
+    text_picture,
+)
 from tlslab.reports.document import Entry, Section
 from tlslab.reports.terminal import blocks, remarks, table
 from tlslab.results.model import CellResult, Fix
@@ -9,7 +20,7 @@ from tlslab.results.model import CellResult, Fix
 
 def lead(cell: CellResult) -> str:
     """Return the opening paragraph, which stays true while the search goes on."""
-    return "\n".join(grid.wrapped(conclusion.opening(cell)))
+    return "\n".join(grid.wrapped(conclusion.opening(cell, is_final=False)))
 
 
 def proven_line(fix: Fix) -> str:
@@ -39,15 +50,31 @@ def section_lines(section: Section) -> list[str]:
     return lines
 
 
-def account(cell: CellResult, width: int | None, with_table: bool = True, with_lead: bool = True) -> str:
+def account(
+    cell: CellResult,
+    width: int | None,
+    with_table: bool = True,
+    led_with: CellResult | None = None,
+    fixed: CellResult | None = None,
+    wants_patch: bool = False,
+) -> str:
+    """Return the whole account.
+
+    `led_with` is the cell as it was when its lead was printed, and `fixed` is the run of its best fix.
+    """
     has_row = with_table and not outcome.is_attached(cell)
+    opening = conclusion.cause_since(led_with, cell) if led_with else conclusion.opening(cell)
+    evidence = [*findings.sections(cell, follows_the_cause=True), *fixes.failures(cell)]
     parts = [
-        [lead(cell)] if with_lead else [],
-        grid.wrapped(conclusion.closing(cell)),
+        grid.wrapped(opening),
+        grid.wrapped(" ".join([conclusion.effort(cell), *conclusion.problems(cell)]).strip()),
         grid.wrapped(circumstances.other_hosts(cell)),
         table([cell], width) if has_row else [],
         *(remarks([cell]) if with_table else []),
-        *map(section_lines, [*fixes.successes(cell), *findings.sections(cell), *fixes.failures(cell)]),
+        *map(section_lines, [*library_change.sections(cell), *fixes.successes(cell)]),
+        *text_picture.parts(cell, fixed, width),
+        *map(section_lines, evidence),
         *patching.parts(cell),
+        grid.wrapped(next_step.sentence(cell, wants_patch)),
     ]
     return blocks(parts)

@@ -22,6 +22,10 @@ def faults(cell: CellResult) -> list[TypedFinding]:
     return [found for found in typed(cell.findings) if not found.remark and not isinstance(found, Untested)]
 
 
+def remarks(cell: CellResult) -> list[TypedFinding]:
+    return [found for found in typed(cell.findings) if found.remark and not isinstance(found, Untested)]
+
+
 def _label(finding: TypedFinding, name: str) -> str:
     field = type(finding).model_fields.get(name)
     return field.title if field and field.title else name.replace("_", " ")
@@ -65,16 +69,19 @@ def _stacks(finding: TypedFinding, cell: CellResult) -> list[Stack]:
     return stacks
 
 
-def sections(cell: CellResult) -> list[Section]:
-    found = [
-        Entry(f"{finding.kind}: {finding.text}", _figures(finding, cell), stacks=_stacks(finding, cell))
-        for finding in faults(cell)
-    ]
-    remarks = [one for one in typed(cell.findings) if one.remark and not isinstance(one, Untested)]
+def _entry(finding: TypedFinding, cell: CellResult, said: str) -> Entry:
+    text = "the one described above." if finding.text and finding.text in said else finding.text
+    return Entry(f"{finding.kind}: {text}", _figures(finding, cell), stacks=_stacks(finding, cell))
+
+
+def sections(cell: CellResult, follows_the_cause: bool = False) -> list[Section]:
+    """Return the evidence. After a cause that quotes it, a finding gets only its figures and stacks."""
+    said = cell.cause.text if cell.cause and follows_the_cause else ""
+    found = [_entry(finding, cell, said) for finding in faults(cell)]
     return filled(
         *_failure(cell),
         Section("Findings, the worst first" if found[1:] else "Finding", found, is_numbered=bool(found[1:])),
-        Section("Also seen, but no fault", [Entry(one.text) for one in remarks]),
+        Section("Also seen, but no fault", [Entry(one.text) for one in remarks(cell)]),
         Section("What went untested", [Entry(gap.text) for gap in Untested.among(cell.findings)]),
     )
 

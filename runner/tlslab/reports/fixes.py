@@ -1,7 +1,10 @@
 """The changes that were tried, each with the runs that its outcome rests on."""
 
+import re
 from collections.abc import Sequence
 
+from tlslab.analysis.error_identity import steady_text
+from tlslab.analysis.findings import costs
 from tlslab.analysis.refusals import AFTER_THE_HANDSHAKE, refusals_in
 from tlslab.base.text import plural
 from tlslab.reports import format
@@ -12,6 +15,8 @@ from tlslab.spec import servers
 NOT_TRIED = "not tried"
 CHANGED = "changes behaviour"
 _SAME = "same fault"
+_CHANGED_ALONE = "With only that change"
+_MOST_OBSERVATIONS = 3
 _SUCCESSES = {
     "proven": "Fixes that were proven",
     "worked": "Fixes that worked",
@@ -55,14 +60,27 @@ def _delay(fix: Fix, cell: CellResult) -> str:
     return f" Those runs had a delay of {fix.delay:g} s." if differs else ""
 
 
-def evidence(fix: Fix, cell: CellResult, changed: str = "With only that change") -> str:
-    """Say what the runs with a change that worked or helped showed, and what those without it did."""
+def evidence(fix: Fix, cell: CellResult, changed: str = _CHANGED_ALONE) -> str:
+    """Say what the runs with a change that worked or helped showed, and why it is unsafe if it is."""
+    return " ".join([_runs(fix, cell, changed), *cautions(fix)])
+
+
+def _with_one_figure(detail: str, cell: CellResult) -> str:
+    """Leave out a count from before the fix where the finding, which is of another run, gives another."""
+    for cost in costs(cell.findings):
+        before = re.search(rf"{re.escape(cost.NOUN)} fell( from (\d+)) to", detail)
+        if before and not re.search(rf"\b{before[2]}\b", cost.text):
+            detail = detail[: before.start(1)] + detail[before.end(1) :]
+    return detail
+
+
+def _runs(fix: Fix, cell: CellResult, changed: str = _CHANGED_ALONE) -> str:
     detail = format.first_line(fix.detail).replace(" and there was no ", " and no ")
     if not fix.runs:
         seen = detail if fix.verdict == cell.verdict and detail else f"the verdict was {fix.verdict}"
         text = f"{changed}, {seen} (runs not counted)."
     elif " fell from " in detail:  # one run's count, which the others need not share
-        text = f"{changed}, {detail}; {counts(fix)}."
+        text = f"{changed}, {_with_one_figure(detail, cell)}; {counts(fix)}."
     else:
         passed = f"{fix.runs - fix.failures} of {plural(fix.runs, 'run')}"
         if detail.startswith("there was no") and not fix.failures:
@@ -70,43 +88,61 @@ def evidence(fix: Fix, cell: CellResult, changed: str = "With only that change")
         without = f"; without it, the fault showed in {fix.control_failures} of {fix.control_runs}"
         seen = detail or "the fault was gone"
         text = f"{changed}, {seen} in {passed}{without if fix.control_runs else ''}."
-    saving = f" CPU without it over CPU with it: {format.ratio(fix.saving)}." if fix.saving else ""
-    tests = f" {format.as_sentence(fix.tests)}" if fix.tests else ""
-    return text + _delay(fix, cell) + saving + tests + _cautions(fix)
+    tests = format.as_sentence(fix.tests) if fix.tests else ""
+    return " ".join(filter(None, [text + _delay(fix, cell), saving(fix), tests]))
+
+
+def saving(fix: Fix) -> str:
+    return f"CPU without it over CPU with it: {format.ratio(fix.saving)}." if fix.saving else ""
+
+
+def where(fix: Fix) -> str:
+    return format.as_sentence(fix.where) if fix.where else ""
 
 
 def is_unsafe(fix: Fix) -> bool:
     return fix.safety == "unsafe" or bool(fix.weakens)  # an older file has only the latter
 
 
-def _cautions(fix: Fix) -> str:
+def cautions(fix: Fix) -> list[str]:
     """Return the sentences that say why a fix is unsafe. An older file has only what it weakens."""
-    return "".join(f" {text}" for text in fix.cautions) or _cost(fix)
+    return fix.cautions or ([_cost(fix).strip()] if fix.weakens else [])
 
 
 def _cost(fix: Fix) -> str:
     return format.full_stop(f" It weakens security: {fix.weakens}") if fix.weakens else ""
 
 
+def claim(fix: Fix, cell: CellResult) -> str:
+    """Name a fix, with the runs that prove it."""
+    return f"{'Unsafe fix' if is_unsafe(fix) else 'Fix'}: {format.full_stop(fix.name)} {_runs(fix, cell)}"
+
+
 def sentence(fix: Fix, cell: CellResult) -> str:
-    return f"{'Unsafe fix' if is_unsafe(fix) else 'Fix'}: {format.full_stop(fix.name)} {evidence(fix, cell)}"
+    return " ".join([claim(fix, cell), *cautions(fix)])
 
 
 def line(fix: Fix) -> str:
     without = f"without it, {fix.control_failures} of {fix.control_runs}"
     label = "Also proven, but unsafe" if is_unsafe(fix) else "Also proven"
-    return f"{label}: {fix.name} (fault in {fix.failures} of {fix.runs} runs; {without}).{_cautions(fix)}"
+    proof = f"{label}: {fix.name} (fault in {fix.failures} of {fix.runs} runs; {without})."
+    return " ".join([proof, *cautions(fix)])
+
+
+def _suggested_by(fixes: Sequence[Fix]) -> list[str]:
+    seen = list(dict.fromkeys(fix.observation.rstrip(".") for fix in fixes if fix.observation))
+    return [f"Suggested by: {format.listed(seen, _MOST_OBSERVATIONS, '; ')}."] if seen else []
 
 
 def _with_patch(fix: Fix, cell: CellResult) -> Entry:
     title = f"{fix.name} ({fix.where})" if fix.where else fix.name
-    return Entry(title, [evidence(fix, cell)], fix.change.removesuffix("\r"))
+    return Entry(title, [evidence(fix, cell), *_suggested_by([fix])], fix.change.removesuffix("\r"))
 
 
 def _unproven(fix: Fix, cell: CellResult) -> Entry:
     why = f" {format.as_sentence(format.first_line(fix.detail))}" if fix.detail else ""
     text = f"{fix.name}: {counts(fix)}.{why}{_delay(fix, cell)}" if fix.runs else f"{fix.name}.{why}"
-    return Entry(text + _cost(fix))
+    return Entry(text + _cost(fix), _suggested_by([fix]))
 
 
 def _reason(fix: Fix) -> str:
@@ -121,11 +157,18 @@ def _reason(fix: Fix) -> str:
 
 
 def _by_reason(fixes: Sequence[Fix]) -> list[Entry]:
-    """Return one entry for each group of changes that failed for the same reason."""
-    names: dict[str, list[str]] = {}
+    """Return one entry for each group of changes whose reasons differ only by addresses, paths or numbers."""
+    groups: dict[str, list[Fix]] = {}
     for fix in fixes:
-        names.setdefault(_reason(fix), []).append(fix.name)
-    return [Entry(_joined(group), [reason] if reason else []) for reason, group in names.items()]
+        reason = _reason(fix)
+        is_an_error = fix.verdict in BROKEN  # elsewhere the numbers are the reason, as a count or a version
+        groups.setdefault(steady_text(reason) if is_an_error else reason, []).append(fix)
+    return [_alike(group) for group in groups.values()]
+
+
+def _alike(fixes: Sequence[Fix]) -> Entry:
+    notes = [*filter(None, [_reason(fixes[0])]), *_suggested_by(fixes)]
+    return Entry(_joined([fix.name for fix in fixes]), notes)
 
 
 def _joined(names: Sequence[str]) -> str:

@@ -23,6 +23,11 @@ def first_line(text: str) -> str:
     return line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..."
 
 
+def ending(path: str, most: int) -> str:
+    """Return a path, or as much of its end as fits."""
+    return path if len(path) <= most else f"...{path[3 - most :]}"
+
+
 def full_stop(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else f"{text}."
 

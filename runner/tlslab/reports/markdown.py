@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tlslab.base.text import last_lines
-from tlslab.reports import circumstances, conclusion, costs, findings, fixes, format, server_profiles
+from tlslab.reports import (
+    circumstances,
+    conclusion,
+    costs,
+    findings,
+    fixes,
+    format,
+    library_change,
+    server_profiles,
+)
 from tlslab.reports.document import Section
 from tlslab.reports.grid import filled_columns
 from tlslab.reports.merge import Shared
@@ -106,7 +115,8 @@ def _account(cell: CellResult, limits: _Limits) -> list[str]:
     parts = [f"Explained: {text(_cut(said, 2 * limits.prose))}"]
     remarks = filter(None, [circumstances.other_hosts(cell), *cell.warnings[: limits.entries]])
     parts += [text(_cut(remark, limits.prose)) for remark in remarks]
-    for section in [*fixes.successes(cell), *findings.sections(cell)]:
+    evidence = findings.sections(cell, follows_the_cause=True)
+    for section in [*library_change.sections(cell), *fixes.successes(cell), *evidence]:
         parts += _section(section, limits)
     others = [part for section in fixes.failures(cell) for part in _section(section, limits)]
     return parts + _folded("Other changes", others if limits.has_extras else [])

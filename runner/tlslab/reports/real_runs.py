@@ -15,12 +15,12 @@ def _times(count: int) -> str:
     return "once" if count == 1 else f"{count} times"
 
 
-def paragraph(sealing: Sealing | None) -> str:
+def paragraph(sealing: Sealing | None, is_brief: bool = False) -> str:
     if not (sealing and (sealing.sealed_runs or sealing.unsealed_runs)):
         return ""
     sealed = f", and sealed {_times(sealing.sealed_runs)}" if sealing.sealed_runs else ""
     sentences = [f"Your code ran unsealed {_times(sealing.unsealed_runs)}{sealed}."]
-    if sealing.sealed_runs:
+    if sealing.sealed_runs and not is_brief:
         sentences.append("A sealed run keeps none of its writes, and reaches only the lab's server.")
     if sealing.obstacle:
         sentences.append(

@@ -8,6 +8,8 @@ from tlslab.reports.waterfall import waterfalls
 from tlslab.results.model import BROKEN, CellResult, own_frame
 
 _FATES = {"request": "raised by a request, and caught", "future": "left unread in a future or a task"}
+_DETAIL = ("packages", "socket", "SNI", "note")
+_LONGEST_LABEL = 24
 
 
 def verdict_rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
@@ -37,6 +39,15 @@ def table(cells: Sequence[CellResult], width: int | None) -> list[str]:
     unused = [name for name in ("server", "expected") if all(line[name] == format.NONE for line in lines)]
     lines = [{name: text for name, text in line.items() if name not in unused} for line in lines]
     return grid.table(lines, ("SNI", "socket", "packages", "note"), width)
+
+
+def brief_table(cell: CellResult) -> list[str]:
+    """Return the cell's row without the columns of detail, in at most three lines."""
+    (row,) = verdict_rows([cell])
+    kept = {name: text for name, text in row.items() if text != format.NONE and name not in _DETAIL}
+    kept["note"] = format.tally(cell) or format.NONE
+    kept["stage"] = format.ending(row["stage"], _LONGEST_LABEL)
+    return grid.table([kept], ("server", "note"), grid.PROSE)[:3]
 
 
 def remarks(cells: Sequence[CellResult]) -> list[list[str]]:
