@@ -60,6 +60,7 @@ def _cleaned(file: Results, homes: re.Pattern[str], own: re.Pattern[str]) -> Res
     clean = Results.model_validate(_scrubbed(document, homes, own))
     for cell, original in zip(clean.cells, file.cells, strict=True):
         cell.server.spans = original.server.spans
+        cell.model_fields_set.intersection_update(original.model_fields_set)  # old files lack `cause`
     return clean
 
 

@@ -33,6 +33,8 @@ class Taker:
     """Contexts under different words are kept apart."""
     client: str = ""
     """If the keyword takes an httpx client, the SDK's class for one with its own defaults."""
+    attribute: str = ""
+    """What follows the maker's call, if that gives an object which holds the context."""
 
     def passed(self) -> dict[str, ast.expr]:
         return {"cafile" if one.arg == "ca_certs" else one.arg or "": one.value for one in self.replaced}
@@ -57,9 +59,11 @@ def taker(run: FaultyRun, repeat: Repeat) -> Taker:
     repeat.refuse_with(make_once.CHANGES_A_CONTEXT)
     if repeat.kind in (*_URLOPEN, *_CONNECTIONS):
         return _of_standard_library(run, repeat)
+    if repeat.kind.startswith("httpx."):
+        return _of_httpx(run, repeat)
     if run.version("httpx") < httpx_releases.WITH_CREATE_SSL_CONTEXT:
         raise Unsuitable("this release of httpx has no create_ssl_context()")
-    return _of_httpx(run, repeat) if repeat.kind.startswith("httpx.") else _of_sdk(run, repeat)
+    return _of_sdk(run, repeat)
 
 
 def own_default_context(run: FaultyRun) -> Located[ast.expr] | None:
@@ -99,8 +103,20 @@ def _of_httpx(run: FaultyRun, repeat: Repeat) -> Taker:
     http2 = [one.value for one in repeat.given("http2")]
     if not all(isinstance(one, ast.Constant) for one in http2):
         raise Unsuitable(f"`http2` at {repeat.site} may vary, and httpx notes it in the context")
-    word = "http2_context" if any(ast.literal_eval(one) for one in http2) else "ssl_context"
-    return Taker("verify", "httpx.create_ssl_context", repeat.given("verify"), _httpx_defaults(run), word)
+    is_http2 = any(ast.literal_eval(one) for one in http2)
+    word, verify = "http2_context" if is_http2 else "ssl_context", repeat.given("verify")
+    if run.version("httpx") >= httpx_releases.WITH_CREATE_SSL_CONTEXT:
+        return Taker("verify", "httpx.create_ssl_context", verify, _httpx_defaults(run), word)
+    fixed = [*_httpx_defaults(run), *["http2=True"] * is_http2]
+    return Taker("verify", _httpx_config_class(run), verify, fixed, word, attribute=".ssl_context")
+
+
+def _httpx_config_class(run: FaultyRun) -> str:
+    """Return the class in which a release from before create_ssl_context() makes each client's context."""
+    if run.version("httpx") < httpx_releases.TAKING_A_CONTEXT:
+        raise Unsuitable("this release of httpx takes no SSL context")
+    is_private = run.version("httpx") >= httpx_releases.WITH_PRIVATE_MODULES
+    return "httpx._config.SSLConfig" if is_private else "httpx.config.SSLConfig"
 
 
 def _httpx_defaults(run: FaultyRun) -> list[str]:
