@@ -19,7 +19,7 @@ from tlslab.engine.session import Session
 from tlslab.engine.suite import suite_of
 from tlslab.reports import real_runs
 from tlslab.results.model import BROKEN, NOT_RUN
-from tlslab.search.runner import Run, Watch
+from tlslab.search.runner import Budget, Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell, Workload
 
@@ -115,7 +115,7 @@ class Diagnosis:
             self._hold_back(real_runs.SEALS_OWN_ERROR)
         elif _is_worth_a_search(result):
             self._fixing = self._fixing or self._fixing_from(baseline_of(cell, result))
-            self._fixing.run(self._after_a_fix)
+            self._search(self._fixing)
 
     def _diagnose_real_run(self, subject: Future[Judgement]) -> None:
         """Wait for the one unsealed run, and search if it shows a fault."""
@@ -142,9 +142,18 @@ class Diagnosis:
             baseline, without_the_fault = sealed_baseline(session, cell, self.result)
         if baseline:
             self._fixing = self._fixing_from(baseline)
-            self._fixing.run(self._after_a_fix)
+            self._search(self._fixing)
         else:
             self._hold_back(real_runs.not_reproduced(self.result, without_the_fault))
+
+    def _search(self, fixing: "Fixing") -> None:
+        """Search for a fix. If that moves a package, what is left of the budget goes to finding out why."""
+        from tlslab.engine.library_change import add_library_change  # as slow to import as Fixing
+
+        budget = Budget(self._options.budget)
+        fixing.run(self._after_a_fix)
+        if self.fixes:
+            add_library_change(self._session, self.fixes[0], budget.left, self.found)
 
     def _fixing_from(self, baseline: Baseline) -> "Fixing":
         from tlslab.engine.fixing import Fixing  # slow to import, and a healthy run needs none of it

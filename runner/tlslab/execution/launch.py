@@ -66,6 +66,12 @@ def files_of(workload: Workload) -> dict[str, Path | bytes]:
     return files | {f"work/{step.name}": step.code for step in workload.setup}
 
 
+def _library_files(workload: Workload) -> dict[str, bytes]:
+    """Lay out the edits of libraries as probe/replace_files.py takes them."""
+    edits = workload.library_edits
+    return {f"library/{name}{'.gone' if content is None else ''}": content or b"" for name, content in edits}
+
+
 def _links_around(folder: Path, replaced: Collection[str]) -> dict[str, Link]:
     """Mirror the user's folder with links, but for the files that the sandbox has its own copies of."""
     paths = {Path(name).relative_to("work") for name in replaced}
@@ -112,6 +118,7 @@ class Launch(AbstractContextManager["Launch"]):
         self.network = network = network_of(cell, built.backend, is_sealed)
         workload = cell.workload
         files: Files = {"work": built.program} if built.program else {"work/.keep": b"", **files_of(workload)}
+        files = {**files, **_library_files(workload)}
         originals = _originals(workload) if is_sealed else {}
         self._is_in_place = bool(workload.folder) and len(originals) == len(workload.edits)
         if isinstance(built.backend, LocalBackend):
@@ -128,11 +135,14 @@ class Launch(AbstractContextManager["Launch"]):
         try:
             self.server = server()
             self.sandbox.agent.receive()
+            if workload.library_edits:
+                self._edit_libraries()
             self.trust = self.server.trust(cell.server.name)
             self._write_trust()
             if cell.is_users_code:
                 self._add_probe_entry()
-            self.laid_out = time.time()
+            self.laid_out = None if workload.library_edits else time.time()
+            """None if its packages are edited, and so must not be handed on to another cell."""
         except BaseException:
             self.sandbox.close()
             raise
@@ -172,6 +182,17 @@ class Launch(AbstractContextManager["Launch"]):
             self._write(path, probe_entry.content(sandbox.probe, sandbox.root))
         else:
             sandbox.add_probe_entry()
+
+    def _edit_libraries(self) -> None:
+        assert self.built.environment
+        sandbox = self.sandbox
+        folders = [
+            f"{sandbox.root}/library",
+            f"{sandbox.prefix}/{site_packages(self.built.environment.lock)}",
+        ]
+        sandbox.build(
+            [sandbox.python, "-SB", f"{sandbox.probe}/replace_files.py", *folders], "edit a library"
+        )
 
     @property
     def _has_own_store(self) -> bool:

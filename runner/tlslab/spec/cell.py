@@ -146,6 +146,8 @@ class Workload(Value):
     """Files and folders to put beside the script, each with its name there."""
     edits: tuple[tuple[str, bytes], ...] = ()
     """Other contents for some of the files, by their names in the working folder."""
+    library_edits: tuple[tuple[str, bytes | None], ...] = field(default=(), repr=False)
+    """Other contents for Python files of a built environment, by path below site-packages. None deletes."""
     setup: tuple[Setup, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
     settings: tuple[tuple[str, str], ...] = field(default=(), repr=False)

@@ -1,0 +1,46 @@
+"""The step after a fix by version: it looks for the change in the library that did it."""
+
+from tlslab.analysis.entries import DiagnosisResult
+from tlslab.engine.builder import Builder
+from tlslab.engine.session import Session
+from tlslab.environments.release_files import Differences, differences
+from tlslab.fixes.library_change.comparison import ReleaseComparison
+from tlslab.fixes.library_change.ends import End, Ends, ends_of, moved
+from tlslab.fixes.trial import FixTrial
+
+MOST_SECONDS = 20.0
+
+
+def add_library_change(session: Session, fix: FixTrial, seconds_left: float, found: DiagnosisResult) -> None:
+    """Set `found.library_change`, if the fix moves a package. After Ctrl-C, it has what was known by then.
+
+    With no time left, the releases are only read.
+    """
+    budget = session.budget
+    session.limit_to(min(seconds_left, MOST_SECONDS))
+    try:
+        if ends := ends_of(fix, (End(*pair) for pair in session.ended(fix.baseline.watch))):
+            with session.progress.task("comparing", f"the releases of {', '.join(moved(ends))}"):
+                _compare(session, fix, ends, found)
+    except Exception as error:  # the fix stands without it
+        session.progress.say(f"warning: the releases could not be compared ({type(error).__name__})")
+    finally:
+        session.budget = budget
+
+
+def _compare(session: Session, fix: FixTrial, ends: Ends, found: DiagnosisResult) -> None:
+    asked_for = {change.target for change in fix.changes}
+    names = sorted(moved(ends), key=lambda name: name not in asked_for)
+    if not (files := read_differences(session.builder, ends, names)):
+        return
+    comparison = ReleaseComparison(session, fix.baseline, ends, files)
+    try:
+        comparison.confirm()
+    finally:
+        found.library_change = comparison.result
+
+
+def read_differences(builder: Builder, ends: Ends, names: list[str]) -> dict[str, Differences]:
+    """Compare the packages as they are installed in the cache."""
+    environments = list(filter(None, (builder.build(end.cell).environment for end in ends)))
+    return {name: differences(name, *environments) for name in names}
