@@ -152,8 +152,7 @@ class Diagnosis:
 
         budget = Budget(self._options.budget)
         fixing.run(self._after_a_fix)
-        if self.fixes:
-            add_library_change(self._session, self.fixes[0], budget.left, self.found)
+        add_library_change(self._session, self.fixes, budget.left, self.found)
 
     def _fixing_from(self, baseline: Baseline) -> "Fixing":
         from tlslab.engine.fixing import Fixing  # slow to import, and a healthy run needs none of it

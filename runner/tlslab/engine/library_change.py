@@ -1,21 +1,27 @@
 """The step after a fix by version: it looks for the change in the library that did it."""
 
+from collections.abc import Sequence
+
 from tlslab.analysis.entries import DiagnosisResult
 from tlslab.engine.builder import Builder
 from tlslab.engine.session import Session
 from tlslab.environments.release_files import Differences, differences
 from tlslab.fixes.library_change.comparison import ReleaseComparison
-from tlslab.fixes.library_change.ends import End, Ends, ends_of, moved
+from tlslab.fixes.library_change.ends import End, Ends, ends_of, fix_by_version, moved
 from tlslab.fixes.trial import FixTrial
 
 MOST_SECONDS = 20.0
 
 
-def add_library_change(session: Session, fix: FixTrial, seconds_left: float, found: DiagnosisResult) -> None:
-    """Set `found.library_change`, if the fix moves a package. After Ctrl-C, it has what was known by then.
+def add_library_change(
+    session: Session, fixes: Sequence[FixTrial], seconds_left: float, found: DiagnosisResult
+) -> None:
+    """Set `found.library_change`, if a fix by version leads.
 
-    With no time left, the releases are only read.
+    With no time left, the releases are only read. After Ctrl-C, what was known by then is kept.
     """
+    if not (fix := fix_by_version(fixes)):
+        return
     budget = session.budget
     session.limit_to(min(seconds_left, MOST_SECONDS))
     try:

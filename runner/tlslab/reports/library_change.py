@@ -1,8 +1,12 @@
 """The change in a library that a fix by version undoes or brings."""
 
+import itertools
+
 from tlslab.base.text import plural
 from tlslab.reports.document import Entry, Section
 from tlslab.results.model import CellResult
+
+_SHORTEST_STRETCH = 3
 
 
 def sections(cell: CellResult, most_lines: int | None = None) -> list[Section]:
@@ -16,10 +20,19 @@ def sections(cell: CellResult, most_lines: int | None = None) -> list[Section]:
 
 
 def _cut(lines: list[str], most: int) -> list[str]:
-    """Drop the files' names, then the lines that did not change, and then the end, until the rest fits."""
+    """Drop the files' names, the lines that did not change, and the ends of long stretches, until it fits."""
     for dropped in (("--- ", "+++ "), (" ",)):
         if len(lines) > most:
             lines = [line for line in lines if line.strip("+- ") and not line.startswith(dropped)]
+    stretches = [list(group) for _, group in itertools.groupby(lines, lambda line: line[:1])]
+    for longest in range(most, _SHORTEST_STRETCH - 1, -1):
+        shortened = [line for stretch in stretches for line in _start_of(stretch, longest)]
+        if len(shortened) <= most:
+            return shortened
+    return _start_of(lines, most)
+
+
+def _start_of(lines: list[str], most: int) -> list[str]:
     if len(lines) <= most:
         return lines
     return [*lines[: most - 1], f"... {plural(len(lines) - most + 1, 'more line')}"]

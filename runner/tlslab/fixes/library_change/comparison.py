@@ -7,6 +7,7 @@ from tlslab.environments.release_files import Differences
 from tlslab.fixes.library_change.ends import Ends
 from tlslab.fixes.library_change.experiments import Experiments
 from tlslab.fixes.library_change.hunks import FAULTY, Hunk, Module, hunks_of, units_of
+from tlslab.fixes.library_change.mixture_runs import MixtureRuns
 from tlslab.fixes.library_change.relevance import Clues
 from tlslab.fixes.library_change.wording import MOST_NAMED, Wording
 from tlslab.fixes.source.source_file import SourceFile, Unsuitable
@@ -29,7 +30,8 @@ class ReleaseComparison:
         self._differences = differences
         self._clues = Clues(ends[FAULTY].result)
         self._hunks = self._read()
-        self._experiments = Experiments(runner, baseline, ends, self._hunks, self._clues)
+        self._runs = MixtureRuns(runner, baseline, ends, self._hunks)
+        self._experiments = Experiments(self._runs, self._hunks, self._clues)
 
     def _read(self) -> list[Hunk]:
         """Compare the files, those that the run points at first, for a share of the time."""
@@ -55,11 +57,10 @@ class ReleaseComparison:
     @property
     def result(self) -> LibraryChange:
         """What is known so far."""
-        wording, experiments = Wording(self._ends), self._experiments
-        least = experiments.least
-        if least and (experiments.is_reduced or len(units_of(least.hunks)) <= MOST_NAMED):
+        wording, least = Wording(self._ends), self._runs.least
+        if least and (self._experiments.is_reduced or len(units_of(least.hunks)) <= MOST_NAMED):
             return wording.confirmed(least)
-        possible = [hunk for hunk in self._hunks if hunk not in experiments.without_effect]
+        possible = [hunk for hunk in self._hunks if hunk not in self._runs.without_effect]
         if plain := self._clues.plainly_on_the_path(least.hunks if least else possible):
             return wording.unconfirmed(*plain)
         compiled = [name for name, one in self._differences.items() if one.has_compiled and not least]

@@ -1,6 +1,6 @@
 """The two environments that a fix by version leads between."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
@@ -11,7 +11,7 @@ from tlslab.analysis.oracle import Outcome
 from tlslab.fixes.library_change.hunks import FAULTY, FIXED
 from tlslab.fixes.trial import FixTrial
 from tlslab.spec.cell import Cell
-from tlslab.spec.change import FreezeLine, Pin
+from tlslab.spec.change import FreezeLine, Pin, Removal
 from tlslab.spec.pins import changed_pins
 
 
@@ -35,11 +35,19 @@ def moved(ends: Ends) -> list[str]:
     return [name for name, version in changed_pins(before, after).items() if version and name in before]
 
 
+def fix_by_version(fixes: Sequence[FixTrial]) -> FixTrial | None:
+    """Return the best fix, if it pins a package. One that only removes a package gives way to the next."""
+    for fix in fixes:
+        if not all(isinstance(change, Removal) for change in fix.changes):
+            has_a_pin = any(isinstance(change, Pin | FreezeLine) for change in fix.changes)
+            return fix if has_a_pin and not fix.changes_interpreter else None
+    return None
+
+
 def ends_of(fix: FixTrial, others: Iterable[End]) -> Ends | None:
     """Return the nearest releases that are known to have and to lack the fault, if the fix moves any."""
-    baseline, is_a_move = fix.baseline, any(isinstance(change, Pin | FreezeLine) for change in fix.changes)
-    if not (is_a_move and fix.result) or fix.changes_interpreter:
-        return None
+    assert fix.result
+    baseline = fix.baseline
     ends = End(baseline.cell, baseline.result), End(fix.cell, fix.result)
     is_steady = baseline.failures == len(baseline.unchanged)
     for other in others:

@@ -7,7 +7,7 @@ one version to the other, and the file stays valid Python.
 import ast
 import difflib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tlslab.fixes.library_change import shapes
@@ -104,17 +104,18 @@ def _whole(source: SourceFile | None) -> Part:
 @dataclass(frozen=True)
 class _Scope:
     names: tuple[str, ...] = ()
-    functions: Sequence[Function | None] = field(default=(None, None))
+    functions: Sequence[Function | None] = (None, None)
 
     @property
     def is_function(self) -> bool:
         return any(self.functions)
 
     def inside(self, nodes: Sequence[ast.stmt]) -> "_Scope":
-        if self.is_function or not isinstance(nodes[FAULTY], Definition):
+        first = nodes[FAULTY]
+        if self.is_function or not isinstance(first, Definition):
             return self
         functions = [node if isinstance(node, Function) else None for node in nodes]
-        return _Scope((*self.names, nodes[FAULTY].name), functions)
+        return _Scope((*self.names, first.name), functions)
 
 
 class _Comparison:
@@ -173,7 +174,7 @@ class _Comparison:
 
     def _of_pair(self, nodes: Sequence[ast.stmt], scope: _Scope) -> Iterator[Hunk]:
         bodies = [shapes.blocks(self._sources[side], nodes[side]) for side in SIDES]
-        if not (self._has_same_clauses(nodes, bodies) and all(map(self.has_own_lines, zip(*bodies)))):  # noqa: B905
+        if not self._can_be_parted(nodes, bodies, scope):
             yield self._hunk([self._lines_of(side, [nodes[side]]) for side in SIDES], scope)
             return
         scope = scope.inside(nodes)
@@ -185,9 +186,16 @@ class _Comparison:
         for blocks in zip(*bodies, strict=True):
             yield from self.of_blocks(blocks, scope)
 
-    def _has_same_clauses(self, nodes: Sequence[ast.stmt], bodies: Sequence[Sequence[object]]) -> bool:
+    def _can_be_parted(
+        self, nodes: Sequence[ast.stmt], bodies: Sequence[list[list[ast.stmt]]], scope: _Scope
+    ) -> bool:
+        """Check for the same clauses. A top-level statement stays whole, unless it has definitions in it."""
         before, after = nodes
         if type(before) is not type(after) or not 0 < len(bodies[FAULTY]) == len(bodies[FIXED]):
+            return False
+        if not (scope.is_function or any(isinstance(node, Definition) for node in shapes.walk(nodes))):
+            return False
+        if not all(map(self.has_own_lines, zip(*bodies, strict=True))):
             return False
         return isinstance(before, Definition) or len(set(map(shapes.clause_text, self._sources, nodes))) == 1
 
@@ -239,7 +247,7 @@ def _aligned(
     """Return the pairs that have equal keys in the same order, and what lies between those."""
     pairs: list[tuple[ast.stmt, ...]] = []
     gaps = []
-    for tag, a, b, c, d in difflib.SequenceMatcher(None, *keys, autojunk=False).get_opcodes():
+    for tag, a, b, c, d in difflib.SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_opcodes():
         if tag == "equal":
             pairs += zip(nodes[FAULTY][a:b], nodes[FIXED][c:d], strict=True)
         else:

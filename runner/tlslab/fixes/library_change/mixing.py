@@ -1,52 +1,48 @@
 """Writes the files of one release with some hunks of the other, or with marks that tell what ran."""
 
-import ast
 from collections.abc import Iterable, Mapping, Sequence
 
+from tlslab.fixes.library_change.helpers import Mixture
 from tlslab.fixes.library_change.hunks import Hunk, Module
-from tlslab.fixes.source.source_file import SourceFile, after_docstring
+from tlslab.fixes.source.source_file import Function, SourceFile, after_docstring
 
 Files = dict[str, bytes | None]
 """Contents by path below site-packages. None deletes the file."""
+Place = Function | Module
 
 _MARK = '__import__("tlslab_probe.entered").entered.mark({})'
 
 
-def mixed_files(base: int, chosen: Sequence[Hunk], helpers: Sequence[Hunk]) -> Files:
-    """Return the files of the release on side `base` that change if it takes these hunks of the other."""
+def mixed_files(mixture: Mixture) -> Files:
+    """Return the files in which a mixture differs from the release that it runs."""
     files: Files = {}
-    for module in dict.fromkeys(hunk.module for hunk in (*chosen, *helpers)):
-        source, other = module.sources[base], module.sources[1 - base]
+    hunks = [*mixture.hunks, *mixture.helpers]
+    for module in dict.fromkeys(hunk.module for hunk in hunks):
+        source, other = module.sources[mixture.base], module.sources[1 - mixture.base]
+        own = [hunk for hunk in hunks if hunk.module is module]
         if source and other:
-            own, added = ([hunk for hunk in hunks if hunk.module is module] for hunks in (chosen, helpers))
-            files[module.name] = _encoded(source, mixed_lines(module, base, own, added, filler="pass"))
-        else:
+            files[module.name] = _encoded(source, _mixed_lines(source, own, mixture))
+        elif other or own[0] not in mixture.kept:
             files[module.name] = other.data if other else None
     return files
 
 
-def mixed_lines(
-    module: Module, base: int, chosen: Sequence[Hunk], helpers: Sequence[Hunk] = (), filler: str = ""
-) -> list[str]:
-    """Return a file's lines with these hunks from the other side. `filler` keeps a block from being empty.
-
-    An import that is only a helper is added beside the one that it replaced, which other code still needs.
-    """
+def _mixed_lines(source: SourceFile, hunks: Sequence[Hunk], mixture: Mixture) -> list[str]:
     edits = []
-    for hunk in (*chosen, *helpers):
-        here, there = hunk.parts[base], hunk.parts[1 - base]
-        new = _moved(hunk, 1 - base) or ([here.indent + filler] if filler and here.indent else [])
-        start = here.lines.stop if hunk.is_import and hunk not in chosen else here.lines.start
+    for hunk in hunks:
+        here, there = hunk.parts[mixture.base], hunk.parts[1 - mixture.base]
+        new = _moved(hunk, 1 - mixture.base) or ([f"{here.indent}pass"] if here.indent else [])
+        start = here.lines.stop if hunk in mixture.kept else here.lines.start
         # Of those that go in at one line, the inner ones end the block above it.
         edits.append(((start, here.lines.stop, -len(here.indent), there.lines.start), new))
-    lines = lines_of(module.sources[base])
+    lines = _lines_of(source)
     for (start, stop, *_), new in sorted(edits, reverse=True):
         lines[start - 1 : stop - 1] = new
     return lines
 
 
-def lines_of(source: SourceFile | None) -> list[str]:
-    return [source.line(number) for number in range(1, source.line_count + 1)] if source else []
+def _lines_of(source: SourceFile) -> list[str]:
+    return [source.line(number) for number in range(1, source.line_count + 1)]
 
 
 def _moved(hunk: Hunk, side: int) -> list[str]:
@@ -68,12 +64,12 @@ def _encoded(source: SourceFile, lines: Iterable[str]) -> bytes:
     return text.encode(source.encoding, "backslashreplace")
 
 
-def marked_files(side: int, numbers: Mapping[ast.AST | Module, int], hunks: Sequence[Hunk]) -> Files:
+def marked_files(side: int, numbers: Mapping[Place, int], hunks: Sequence[Hunk]) -> Files:
     """Return a release's files, in which each function and module that has a hunk reports its number."""
     files: Files = {}
     for module in dict.fromkeys(hunk.module for hunk in hunks):
         if source := module.sources[side]:
-            lines = [*lines_of(source), _MARK.format(numbers[module])]
+            lines = [*_lines_of(source), _MARK.format(numbers[module])]
             functions = {hunk.parts[side].function for hunk in hunks if hunk.module is module}
             for function in sorted(filter(None, functions), key=lambda function: -function.lineno):
                 first = (after_docstring(function.body) or function.body)[0]

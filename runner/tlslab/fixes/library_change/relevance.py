@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from tlslab.analysis.causes import cause_of
 from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.library_change.helpers import defined_by
-from tlslab.fixes.library_change.hunks import FAULTY, FIXED, SIDES, Hunk, Unit, dotted_name, units_of
+from tlslab.fixes.library_change.hunks import FAULTY, FIXED, SIDES, Hunk, dotted_name
 from tlslab.fixes.versions.missing_names import missing_in
 from tlslab.results.model import Frame
 
@@ -20,6 +20,7 @@ _CHANGED_LINE = 4.0
 _MISSING_NAME = 4.0
 _ERRORS_TEXT = 3.0
 _RARE_NAME = 2.0
+_MAKES_A_PATCH = 1.0
 _ON_A_STACK = 1.0
 _EACH_CALLER = 0.8
 _MOST_WITH_A_NAME = 5
@@ -35,6 +36,7 @@ class Clues:
         findings = [finding for finding in run.findings if not finding.remark]
         stacks = [cause.stack if cause else [], run.error_stack, *run.hang_stacks]
         self._stacks = [stack for stack in (*stacks, *(finding.stack for finding in findings)) if stack]
+        self._patches = [patch.stack for patch in run.timeline or ()]
         said = " ".join([run.error or "", cause.text if cause else "", *(one.text for one in findings)])
         failing = " ".join(stack[-1].code for stack in self._stacks)
         self._names = {*_LOOKS_LIKE_CODE.findall(said), *_WORD.findall(failing)}
@@ -79,6 +81,8 @@ class Clues:
                     weights.append(_CHANGED_LINE * _EACH_CALLER**depth)
                 elif _is_in_function(frame, hunk):
                     weights.append(_ON_A_STACK * _EACH_CALLER**depth)
+        if any(_is_in_lines(frame, hunk) for stack in self._patches for frame in stack):
+            weights.append(_MAKES_A_PATCH)
         return max(weights)
 
     def _settles_the_missing_name(self, hunk: Hunk) -> bool:
@@ -116,8 +120,3 @@ def _is_in_lines(frame: Frame, hunk: Hunk) -> bool:
 def _is_in_function(frame: Frame, hunk: Hunk) -> bool:
     function, source = hunk.parts[FAULTY].function, hunk.module.sources[FAULTY]
     return bool(function and source and frame.file == source.name and frame.line in source.lines(function))
-
-
-def ranked(hunks: Sequence[Hunk], weights: Mapping[Hunk, float]) -> list[Unit]:
-    """Return the units, and the hunks within each, with the heaviest first."""
-    return units_of(sorted(hunks, key=lambda hunk: -weights[hunk]))

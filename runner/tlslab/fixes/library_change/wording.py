@@ -1,18 +1,16 @@
 """Says which change between two releases did it, and writes that change as a diff."""
 
-import difflib
 from collections.abc import Collection, Iterator, Sequence
 
 from packaging.version import Version
 
 from tlslab.fixes.library_change.ends import Ends, moved
-from tlslab.fixes.library_change.experiments import Mixture
+from tlslab.fixes.library_change.helpers import Mixture
 from tlslab.fixes.library_change.hunks import FAULTY, FIXED, SIDES, Hunk, Unit, units_of
-from tlslab.fixes.library_change.mixing import lines_of, mixed_lines
+from tlslab.fixes.library_change.listing import diff_lines
 from tlslab.results.model import LibraryChange
 
 MOST_NAMED = 3
-_CONTEXT = 2
 _MOST_LINES = 200
 
 
@@ -29,9 +27,9 @@ class Wording:
         helpers = [hunk for hunk in mixture.helpers if not hunk.is_import]
         ran = _listed([f"{name} {self._version(name, mixture.base)}" for name in packages])
         what = "those changes" if units[1:] else "that change"
-        what += " (and the definitions needed)" if helpers else ""
         ways = {"made" if mixture.base == self._older(name) else "undone" for name in packages}
         how = ways.pop() if len(ways) == 1 else "swapped"
+        how += " (with the definitions that this needs)" if helpers else ""
         effect = "was gone" if mixture.base == FAULTY else "appeared"
         text = f"Between {'; and between '.join(changes)}. "
         text += f"In a run of {ran} with only {what} {how}, the fault {effect}."
@@ -79,9 +77,9 @@ class Wording:
         return f"{package} {self._version(package, older)} and {self._version(package, 1 - older)}"
 
     def _changes(self, package: str, units: Sequence[Unit]) -> str:
-        said = [_what_changed(unit, self._older(package)) for unit in units[:MOST_NAMED]]
-        more = [f"{len(units) - MOST_NAMED} more changed"] if units[MOST_NAMED:] else []
-        return f"{self._span(package)}, {_listed([*said, *more])}"
+        said = list(dict.fromkeys(_what_changed(unit, self._older(package)) for unit in units))
+        more = [f"{len(said) - MOST_NAMED} more changed"] if said[MOST_NAMED:] else []
+        return f"{self._span(package)}, {_listed([*said[:MOST_NAMED], *more])}"
 
     def _diff(self, units: Sequence[Unit]) -> Iterator[str]:
         """Yield each unit as a change to the older release."""
@@ -94,9 +92,7 @@ class Wording:
                     f"{sign} {module.name} ({self._version(module.package, side)})"
                     for sign, side in (("---", older), ("+++", 1 - older))
                 )
-            before, after = lines_of(module.sources[older]), mixed_lines(module, older, unit)
-            for line in list(difflib.unified_diff(before, after, n=_CONTEXT, lineterm=""))[2:]:
-                yield (f"{line} {unit[0].unit}" if line.startswith("@@") else line).rstrip()
+            yield from map(str.rstrip, diff_lines(unit, older))
             previous = module
 
 
@@ -108,7 +104,7 @@ def _what_changed(unit: Unit, older: int) -> str:
         return f"`{hunk.unit}` in {hunk.module.name} {verb}"
     if not hunk.module.is_in_both:
         return f"{hunk.module.name} {verb}"
-    return f"{'an import' if hunk.is_import else 'a statement'} in {hunk.module.name} {verb}"
+    return f"{'the imports' if hunk.is_import else 'the top-level code'} of {hunk.module.name} changed"
 
 
 def _listed(items: Sequence[str]) -> str:
