@@ -23,6 +23,7 @@ from support import ROOT
 from tlslab.base.cache import cache_root
 from tlslab.base.data import SCRIPTS
 from tlslab.environments.lock_format import Lock
+from tlslab.environments.release_files import Differences
 from tlslab.execution.observation import Observation
 from tlslab.spec import release
 from tlslab.spec.cell import Host, Recipe
@@ -152,6 +153,9 @@ def run_question(cell, options, built, is_sealed):
         "command": workload.program.command if workload.program else workload.command,
         "args": workload.args,
         "files": _files(workload),
+        "library edits": {
+            name: "gone" if new is None else _digest(new) for name, new in workload.library_edits
+        },
         "setup": [[step.name, step.when, _digest(step.code)] for step in workload.setup],
         "variables": dict([*workload.variables, *options.variables]),
         "settings": {name: _digest(portable(value).encode()) for name, value in workload.settings},
@@ -180,6 +184,8 @@ def encoded(value):
         return {"=": "Observation", "of": data}
     if isinstance(value, Lock):
         return {"=": "Lock", "of": value.model_dump(mode="json", exclude_defaults=True)}
+    if isinstance(value, bytes):
+        return {"=": "bytes", "of": value.decode("latin-1")}
     kind = type(value).__name__
     if kind in _FROM_TEXT:
         return {"=": kind, "of": str(value)}
@@ -205,9 +211,11 @@ def decoded(data):
     whole = {"Observation": _OBSERVATION.validate_python, "Lock": Lock.model_validate, **_FROM_TEXT}
     if kind in whole:
         return whole[kind](inside)
+    if kind == "bytes":
+        return inside.encode("latin-1")
     if kind in ("frozenset", "tuple"):
         return (frozenset if kind == "frozenset" else tuple)(decoded(inside))
-    return getattr(release, kind)(**decoded(inside))
+    return (Differences if kind == "Differences" else getattr(release, kind))(**decoded(inside))
 
 
 def main():

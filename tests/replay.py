@@ -30,7 +30,7 @@ from tlslab.base.errors import Failure, LabError, UsageError
 from tlslab.base.masking import secrets
 from tlslab.base.progress import Progress
 from tlslab.cli import main
-from tlslab.engine import timing, user_environment
+from tlslab.engine import library_change, timing, user_environment
 from tlslab.engine.builder import Builder
 from tlslab.engine.runs import Runs
 from tlslab.engine.session import Session
@@ -51,13 +51,19 @@ _CATALOG = ("releases", "package", "installed", "contains", "interpreters", "ins
 _CATALOG += ("released", "hashes", "locked", "defines", "hooks", "history", "vulnerabilities")
 
 
-def tlslab(command, *words, status=0, cwd=None, env=None, stdin="", check=True, repeats=1):
-    """Replay a command. Equal runs take turns at `repeats` real ones: a race or a spread needs several."""
+def tlslab(
+    command, *words, status=0, cwd=None, env=None, stdin="", check=True, repeats=1, reads_releases=False
+):
+    """Replay a command. Equal runs take turns at `repeats` real ones: a race or a spread needs several.
+
+    A library's change is looked for only with `reads_releases`, since that records the library's files.
+    """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "results.json")
         line = [command, *(["--json", path] if command in WRITE_RESULTS else []), *words]
         backend = "docker" if ("--backend", "docker") in itertools.pairwise(words) else "local"
-        with _as_a_process(line, cwd, env or {}, stdin) as (out, err), _Replay(backend, repeats).installed():
+        replay = _Replay(backend, repeats, reads_releases)
+        with _as_a_process(line, cwd, env or {}, stdin) as (out, err), replay.installed():
             code = main._status()
         results = json.loads(path.read_text()) if path.exists() else None
     run = Run(code, out.getvalue(), err.getvalue(), results)
@@ -100,9 +106,10 @@ class _Replay:
     The command has one thread, so the order of its runs is fixed. Other threads are for real work alone.
     """
 
-    def __init__(self, backend, repeats):
+    def __init__(self, backend, repeats, reads_releases):
         self._choice = backend
         self._repeats = repeats
+        self._reads_releases = reads_releases
         self._thread = threading.current_thread()
         self._closing = contextlib.ExitStack()
         self._real_cache = os.environ.get("TLSLAB_CACHE", "")
@@ -130,6 +137,7 @@ class _Replay:
             (Downloads, "index"): self._index,
             (conda, "versions"): self._conda_versions,
             (user_environment, "check_port_is_free"): lambda _: None,
+            (library_change, "read_differences"): partial(self._read, library_change.read_differences),
             (timing, "run_process"): self._run_launched,
         }
         in_turn = SimpleNamespace(**vars(threading) | {"Thread": self._new_thread})
@@ -267,6 +275,13 @@ class _Replay:
     def _ask_catalog(self, name, catalog, *args):
         recording = Recording("catalog", name, {"lock": catalog.lock_id, "ask": name, "of": args})
         return self._answer(recording, lambda: getattr(catalog.real(), name)(*args))
+
+    def _read(self, read_differences, _, ends, names):
+        if not self._reads_releases:
+            return {}
+        question = {name: [end.versions[name] for end in ends] for name in names}
+        recording = Recording("catalog", "differences", {"ask": "differences", "of": question})
+        return self._answer(recording, lambda: read_differences(self._real, ends, names))
 
     def _index(self, _, indexes):
         """Return as much of a package index as `bisect` uses."""
