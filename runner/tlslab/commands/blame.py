@@ -13,6 +13,7 @@ from tlslab.base.threads import parallel_map
 from tlslab.engine import patch_file
 from tlslab.engine.fix_checks import checks_for
 from tlslab.engine.fix_options import DiagnosisOptions, FixOptions
+from tlslab.engine.library_change import add_library_change
 from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
@@ -91,9 +92,13 @@ def blame(session: Session, request: BlameRequest) -> Results:
         checks = checks_for(session, suite)
         found.cautions = tuple(checks.cautions(found))
         FixProver(session, checks).vet(found)
-    log.keep(bad, subject, DiagnosisResult(fixes=[fix_of(found, None)], search=search))
+    diagnosis = DiagnosisResult(fixes=[fix_of(found, None)], search=search)
+    log.keep(bad, subject, diagnosis)
     log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]
     patch_file.write(session, [found] if found.is_fix else [], fixing, request.bad.requirements)
+    if found.is_fix:
+        add_library_change(session, [found], session.budget.left, diagnosis)
+        log.keep(bad, subject, diagnosis)
     return log.results
 
 

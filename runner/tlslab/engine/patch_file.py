@@ -30,11 +30,12 @@ def writing(
 ) -> Iterator[None]:
     """Write the patch when the block ends. After Ctrl-C, a fix that was proven by then is still written.
 
-    A safe fix is written as soon as it leads, since timing its saving can take as long again.
+    An allowed fix is written as soon as it leads, since what follows the search can take as long again.
     """
 
     def write_early() -> None:
-        if (path := options.write_fix) and (best := diagnosis.fixes[0]).safety.is_safe and _is_a_file(path):
+        path, best = options.write_fix, diagnosis.fixes[0]
+        if path and (best.safety.is_safe or options.allows_unsafe) and _is_a_file(path):
             with contextlib.suppress(UsageError):
                 _save(path, _patch(session, best, requirements).diff)
 

@@ -52,6 +52,7 @@ class Runner(ABC):
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._runs: dict[Hashable, tuple[Future[Judgement], threading.Event]] = {}
+        self._begun: dict[Hashable, Run] = {}
         self._starting = threading.Lock()
         self.budget = Budget(math.inf, clock)
 
@@ -72,6 +73,7 @@ class Runner(ABC):
         with self._starting:
             if not (known := self._runs.get(key)):
                 unwanted = threading.Event()
+                self._begun[key] = run
                 known = self._runs[key] = self._begin(run, unwanted), unwanted
         return known[0]
 
@@ -80,6 +82,12 @@ class Runner(ABC):
 
     def results(self, runs: Iterable[Run]) -> list[Judgement]:
         return [future.result() for future in [*map(self.start, runs)]]
+
+    def ended(self, watch: Watch) -> list[tuple[Cell, Judgement]]:
+        """Return the cell and the result of each run of that kind that has ended, the earliest first."""
+        with self._starting:
+            done = [(self._begun[key], future) for key, (future, _) in self._runs.items() if future.done()]
+        return [(run.cell, one.result()) for run, one in done if run.watch == watch and not one.exception()]
 
     def first_done(self, runs: Collection[Run], patience: float = math.inf) -> Run | None:
         """Wait for one of the runs to end. Return None if the budget or the patience ends first."""
