@@ -10,6 +10,7 @@ HTTP_CLIENTS = ("httplib", "http.client", "eventlet.green.http.client")
 
 _classes = dict.fromkeys(("socket", "ssl_context", "pyopenssl_connection", "poll"))  # type: dict[str, Any]
 _reported = set()  # type: set[str]
+on_socket = []  # type: list[Any]  # each is called with a new socket, and the context that made it
 
 
 def _saw(**things):
@@ -21,8 +22,10 @@ def _saw(**things):
         emit("classes", classes=_classes)
 
 
-def _saw_socket(sock):
-    # type: (Any) -> None
+def _saw_socket(sock, context=None):
+    # type: (Any, Any) -> None
+    for callback in on_socket:
+        callback(sock, context)
     connection = getattr(sock, "connection", None)  # only urllib3's pyOpenSSL wrapper has one
     _saw(socket=sock.__class__, pyopenssl_connection=connection and connection.__class__)
 
@@ -43,7 +46,7 @@ def _wrap_socket(original, args, kwargs):
     if context.verify_mode == 0:
         _once("unverified")
     sock = original(*args, **kwargs)
-    _saw_socket(sock)
+    _saw_socket(sock, context)
     return sock
 
 

@@ -12,10 +12,13 @@ To learn whether other units were ready may take a search of the heap, during wh
 On a busy machine that outlasts a wait. So a wait is timed first, and the script is paused for the search.
 """
 
+import collections
+import weakref
+
 from tlslab_probe import costs, frames, pausing, service
 from tlslab_probe.events import emit
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import background, schedulers
+from tlslab_probe.watch import background, lanes, schedulers, socket_layers
 from tlslab_probe.watch.lines import MAX_CHAINS, LineTotals
 
 REPORT_EVERY = 0.1
@@ -29,6 +32,7 @@ FIRST_SIGHT = 0.01  # the most that one sample counts for, however late it came
 # On a busy machine a call that computes looks asleep now and then, but only briefly and seldom.
 BRIEF_WAIT = 0.25
 MOSTLY_COMPUTES = 4
+MAX_UNREAD = 200  # of the samples that are kept for the lanes
 # Waits for a new thread or process to be given a core, which take long only on a busy machine.
 STARTING = (("threading.py", "start"), ("subprocess.py", "_execute_child"))
 
@@ -65,7 +69,7 @@ class Tracker(object):
         self.is_exact = cpu is not None
         self.cpu = self.system.cpu_clock() if cpu is None else cpu
         self.paused = self.system.paused_seconds()
-        self.turn = self.where = self.found = self.last_answer = None  # type: Any
+        self.turn = self.where = self.found = self.last_answer = self.unit = None  # type: Any
         self.ask_again = 0.0
         self.turn_cpu = self.lead_in = 0.0  # a wait begins some time before the sample that first finds it
         self.number = 0
@@ -87,6 +91,8 @@ class Tracker(object):
         is_wanted = turn is not None and (locked_out or turn == self.turn or self.mostly_sleeps)
         live = [frames.FrameCopy(frame) for frame in frames.callers(top)] if is_wanted else []
         self.found = (turn, turn and (id(top.f_code), top.f_lasti), live)
+        unit = self.scheduler.running_unit() if live else None
+        self.unit = None if unit is None else weakref.ref(unit)
         now = self.system.wall_clock()
         if live and locked_out and now > self.ask_again:  # such a turn is over by the next sample
             self.last_answer, _, self.ask_again = self.ask(live, now - self.at, True)
@@ -207,6 +213,8 @@ class Tracker(object):
             line = self.sampler.lines[key] = LineTotals(scheduler.name_for(live), state)
         line.add(self.number, stack, seconds, cpu)
         line.judge(answer or self.ask_if_due(line, live, max(seconds, self.at - self.turn_began)))
+        sample = (self, self.unit, self.number, line, frames.exact(live), self.at - seconds, self.at)
+        self.sampler.held.append(sample)
 
     def ask_if_due(self, line, live, seconds):
         # type: (LineTotals, list[Any], float) -> tuple[bool, bool] | None
@@ -250,6 +258,7 @@ class Sampler(object):
         # type: () -> None
         self.trackers = {}  # type: dict[Any, Tracker]
         self.lines = {}  # type: dict[Any, LineTotals]
+        self.held = collections.deque(maxlen=MAX_UNREAD)  # type: Any  # counted samples, which the lanes take
         self.turns = 0
         self.at = self.reported = self.system.wall_clock()
         self.script_cpu = self.wakeups = self.kept_out = self.contended_until = 0.0
@@ -335,4 +344,13 @@ def install(system=background):
     sampler = Sampler(system)
     schedulers.install()
     background.every_tick(sampler.tick, sampler.reset, is_first=True)  # a snapshot asks what it just saw
-    return sampler.finish
+    followed = lanes.Lanes(sampler)
+    background.every_tick(followed.tick, followed.reset)
+    socket_layers.install()
+
+    def finish():
+        # type: () -> None
+        sampler.finish()
+        followed.finish()
+
+    return finish

@@ -245,8 +245,59 @@ class Cause(Record):
     library_change: LibraryChange | None = None
 
 
+class State(StrEnum):
+    """What a greenlet, task or thread was doing."""
+
+    RUNNING = "running"
+    TURN = "turn"
+    NETWORK = "network"
+    BLOCKING = "blocking"
+    SLEEPING = "sleeping"
+    OTHERS = "others"
+    UNKNOWN = "unknown"
+
+
+@dataclass(slots=True, config=ConfigDict(allow_inf_nan=False, defer_build=True))
+class LaneSpan:
+    """A time in one state, in seconds after the work began."""
+
+    start: float
+    end: float
+    state: str = Field(description="running, turn, network, blocking, sleeping, others or unknown")
+    place: int | None = Field(default=None, description="an index into `places`")
+
+
+class Lane(Record):
+    name: str
+    spans: list[LaneSpan] = []
+
+
+class Place(Record):
+    line: Frame | None = Field(None, description="the user's innermost line")
+    call: Frame | None = Field(None, description="the library's line that waited")
+
+
+class Link(Record):
+    """One step on the way from the user's call down to a wait."""
+
+    kind: str = Field(description="call, libraries, socket or wait")
+    name: str
+    origin: str = Field("", description="patched or unpatched, if the timeline of patches shows that")
+    option: str | None = Field(None, description="the argument that switched its patch off")
+    stack: list[Frame] = Field([], description="who patched it or left it alone; of a call, its line")
+    state: str | None = Field(None, description="of a wait: blocking or network")
+    scheduler: str | None = Field(None, description="of a wait: the package that it handed over to")
+
+
 class Activity(Record):
     """What each greenlet, task or thread of a watched run did."""
+
+    seconds: float = Field(0, description="of the work, without the start-up before it")
+    lanes: list[Lane] = []
+    places: list[Place] = []
+    lanes_left_out: int = Field(0, description="at least so many")
+    spans_merged: int = 0
+    chain: list[Link] = Field([], description="down to the wait that took longest")
 
 
 class Rate(Record):

@@ -2,8 +2,11 @@
 
 import weakref
 
+from tlslab_probe import frames
 from tlslab_probe.type_names import Any, Iterator  # noqa: F401
 from tlslab_probe.watch import heap, kernel
+
+MAX_READY = 100
 
 
 class _NoSearch(Exception):
@@ -12,6 +15,7 @@ class _NoSearch(Exception):
 
 class Scheduler(object):
     name = ""
+    unit_kind = "task"
     files = ()  # type: tuple[str, ...]
 
     def __init__(self, thread=None):
@@ -60,6 +64,36 @@ class Scheduler(object):
         # type: (list[Any]) -> list[Any]
         """Return the thread's frames, with those of the code that waits for this unit."""
         return live
+
+    def above(self, top):
+        # type: (Any) -> list[Any]
+        """Return the frames of the unit that has the thread, outermost first."""
+        return frames.callers(top)
+
+    def running_unit(self):
+        # type: () -> Any
+        """Return the greenlet or task that has the thread. None stands for the thread's own code."""
+        return
+
+    def own_sight(self, top):
+        # type: (Any) -> tuple[str | None, Any]
+        """Return the state of the thread's own code, or None if its stack tells, and its innermost frame."""
+        return "running" if self.turn(top) else "others", top
+
+    def origin(self):
+        # type: () -> list[Any]
+        """Return the positions of the code that waits for the units, where that is known at no cost."""
+        return []
+
+    def new_units(self):
+        # type: () -> list[Any]
+        """Return units among which are those that have begun since the last call."""
+        return []
+
+    def ready_units(self):
+        # type: () -> list[Any]
+        """Return the first units in the scheduler's own queue."""
+        return []
 
     def name_for(self, live):
         # type: (list[Any]) -> str

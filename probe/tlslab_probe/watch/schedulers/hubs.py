@@ -1,19 +1,22 @@
 """The hubs of gevent and eventlet."""
 
+import collections
 import itertools
 import re
+import weakref
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded, thread_clock
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import units
-from tlslab_probe.watch.schedulers.base import Scheduler
+from tlslab_probe.watch.schedulers.base import MAX_READY, Scheduler
 
 GREEN = ("gevent/", "src/gevent/", "eventlet/")
 # Where a greenlet or a task waits for time to pass or for a descriptor, and not for another of its kind.
 GREEN_IO = re.compile(
     r"sleep|trampoline|^_?wait(_read|_write)?$|^(recv|send|read|write|accept|connect|select|poll)"
 )
+MAX_SWITCHES = 1000  # that are kept between two looks
 GREEN_PRIMITIVES = re.compile(r"(event|queue|lock|semaphore|pool|greenlet|greenthread|thread|threading)\.py$")
 
 
@@ -21,12 +24,14 @@ class Hub(Scheduler):
     """The hub of gevent or eventlet. It also keeps a CPU clock for each greenlet that asks for one."""
 
     files = GREEN
+    unit_kind = "greenlet"
 
     def __init__(self, name, hub):
         # type: (str, Any) -> None
         Scheduler.__init__(self)
         self.name, self.hub = name, hub
         self.switches = 0
+        self.entered = collections.deque(maxlen=MAX_SWITCHES)  # type: Any  # weak references to greenlets
         self.paused = {}  # type: dict[int, float]  # by greenlet: CPU that the others have used
         self.main, self.current = frames.main_greenlet(), loaded("greenlet", "getcurrent")()
         settrace = loaded("greenlet", "settrace")
@@ -37,6 +42,7 @@ class Hub(Scheduler):
         # type: (str, Any) -> None
         origin, self.current = greenlets
         self.switches += 1
+        self.entered.append(weakref.ref(self.current))
         if self.paused:
             for greenlet, sign in ((origin, -1), (self.current, 1)):
                 if id(greenlet) in self.paused:
@@ -61,6 +67,55 @@ class Hub(Scheduler):
     def stack(self, live):
         # type: (list[Any]) -> list[Any]
         return frames.callers(self.main.gr_frame) + live
+
+    def running_unit(self):
+        # type: () -> Any
+        return None if self.current is self.main else self.current
+
+    def own_sight(self, top):
+        # type: (Any) -> tuple[str | None, Any]
+        parked = self.main.gr_frame
+        return ("running", top) if parked is None else (None, parked)
+
+    def origin(self):
+        # type: () -> list[Any]
+        return frames.exact(frames.callers(self.main.gr_frame))
+
+    def new_units(self):
+        # type: () -> list[Any]
+        return self._among([self.entered.popleft()() for _ in range(len(self.entered))])
+
+    def ready_units(self):
+        # type: () -> list[Any]
+        if self.current is self.greenlet:
+            return []
+        if self.name == "gevent":
+            queued = itertools.islice(getattr(self.hub.loop, "_callbacks", None) or (), MAX_READY)
+            calls = [each.callback for each in queued]
+        else:
+            now, timers = self.hub.clock(), self.hub.timers[:MAX_READY] + self.hub.next_timers[:MAX_READY]
+            calls = [getattr(timer, "tpl", [None])[0] for due, timer in timers if due <= now]
+        return self._among([getattr(call, "__self__", None) for call in calls])
+
+    def _among(self, things):
+        # type: (list[Any]) -> list[Any]
+        """Return the greenlets that this hub runs."""
+        kind = loaded("greenlet", "greenlet")
+        return [each for each in things if issubclass(type(each), kind) and each.parent is self.greenlet]
+
+    def has_ended(self, unit):
+        # type: (Any) -> bool
+        return bool(loaded("greenlet", "greenlet").dead.__get__(unit))  # a subclass's runs Python code
+
+    def sight(self, unit):
+        # type: (Any) -> tuple[str | None, Any]
+        """Return a parked unit's state, or None if its stack tells, and a value that changes as it moves."""
+        frame = unit.gr_frame
+        return None, frame and (id(frame), frame.f_lasti)
+
+    def frames_of(self, unit):
+        # type: (Any) -> list[Any]
+        return frames.callers(unit.gr_frame)
 
     def is_inside_a_unit(self):
         # type: () -> bool

@@ -9,7 +9,7 @@ from tlslab_probe import frames
 from tlslab_probe.events import loaded
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import units
-from tlslab_probe.watch.schedulers.base import Scheduler
+from tlslab_probe.watch.schedulers.base import MAX_READY, Scheduler
 
 JOINS = ("wait_for", "_wait", "_wait_for_one", "__aexit__", "_aexit", "_nested_child_finished")
 PRIMITIVES = re.compile(
@@ -55,6 +55,16 @@ class Loop(Scheduler):
         # type: (list[Any]) -> list[Any]
         return units.with_parent(live)
 
+    def own_sight(self, top):
+        # type: (Any) -> tuple[str | None, Any]
+        if self.running_unit() is None and units.has_own_frame(self.above(top)):  # a callback
+            return "running", top
+        return "others", self.base or top
+
+    def frames_of(self, unit):
+        # type: (Any) -> list[Any]
+        return units.await_chain(units.coroutine_of(unit))
+
     def name_for(self, live):
         # type: (list[Any]) -> str
         below = itertools.takewhile(lambda frame: frames.frame_id(frame) != id(self.base), live)
@@ -95,6 +105,13 @@ def _could_run(task):
     return not is_parent and not _waits_for_its_kind(units.await_chain(units.coroutine_of(task)))
 
 
+def _task_number(task):
+    # type: (Any) -> tuple[int, str]
+    """Return a key that puts tasks with their default names in the order of their making."""
+    name = task.get_name() if hasattr(task, "get_name") else ""
+    return len(name), name
+
+
 def _mark(frame):
     # type: (Any) -> Any
     """Return a value that tells two calls apart. A coroutine's frame may be kept, as its task keeps it."""
@@ -104,6 +121,7 @@ def _mark(frame):
 class AsyncioLoop(Loop):
     name = "asyncio"
     files = ("asyncio/",)
+    listed_at_cpu = None  # type: float | None
 
     def turn(self, top):
         # type: (Any) -> Any
@@ -115,6 +133,39 @@ class AsyncioLoop(Loop):
     def poller(self):
         # type: () -> int
         return int(self.loop._selector.fileno())
+
+    def running_unit(self):
+        # type: () -> Any
+        tasks = loaded("asyncio.tasks", "Task")
+        current = loaded("asyncio.tasks", "current_task") or getattr(tasks, "current_task", None)
+        return current(self.loop) if current else None
+
+    def new_units(self):
+        # type: () -> list[Any]
+        cpu, before = self.thread.cpu(), self.listed_at_cpu
+        if cpu is not None and cpu == before:
+            return []
+        self.listed_at_cpu = cpu
+        all_tasks = loaded("asyncio.tasks", "all_tasks") or loaded("asyncio.tasks", "Task").all_tasks
+        return sorted([task for task in all_tasks(self.loop) if not task.done()], key=_task_number)
+
+    def ready_units(self):
+        # type: () -> list[Any]
+        queued = list(itertools.islice(getattr(self.loop, "_ready", ()), MAX_READY))
+        owners = [getattr(handle._callback, "__self__", None) for handle in queued]
+        return [each for each in owners if type(each) is loaded("asyncio.tasks", "Task") and not each.done()]
+
+    def has_ended(self, unit):
+        # type: (Any) -> bool
+        return bool(unit.done())
+
+    def sight(self, unit):
+        # type: (Any) -> tuple[str | None, Any]
+        waiter = unit._fut_waiter
+        if waiter is None or waiter.done():
+            return "turn", None
+        is_parent = hasattr(waiter, "_children") or hasattr(waiter, "_fut_waiter")
+        return "others" if is_parent else None, id(waiter)
 
     def has_callbacks(self):
         # type: () -> bool
@@ -220,6 +271,22 @@ class TrioLoop(Loop):
         # type: (Any) -> Any
         task = self.loop.get("task")
         return (id(task), task._schedule_points) if task is not None and self.above(top) else None
+
+    def running_unit(self):
+        # type: () -> Any
+        return self.loop.get("task")
+
+    def new_units(self):
+        # type: () -> list[Any]
+        return list(getattr(self.loop.get("runner"), "tasks", ()))
+
+    def has_ended(self, unit):
+        # type: (Any) -> bool
+        return unit not in getattr(self.loop.get("runner"), "tasks", ())
+
+    def sight(self, unit):
+        # type: (Any) -> tuple[str | None, Any]
+        return None if unit._next_send is None else "turn", unit._schedule_points
 
     def holds_others(self, live, seconds):
         # type: (list[Any], float) -> bool

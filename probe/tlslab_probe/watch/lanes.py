@@ -1,0 +1,239 @@
+"""Follows what each greenlet, task and thread does, for the picture. The sampler starts it.
+
+A unit that is parked, and a plain thread, get their state from their stacks. A wait inside a unit's
+turn is taken from the sampler, which also knows whether it held others up.
+"""
+
+import os
+import time
+import weakref
+
+from tlslab_probe import frames, pausing
+from tlslab_probe.events import loaded
+from tlslab_probe.type_names import Any  # noqa: F401
+from tlslab_probe.watch import kernel, lane_states
+from tlslab_probe.watch.holding import Holding
+from tlslab_probe.watch.lane_report import Report
+from tlslab_probe.watch.lane_states import BLOCKING, NETWORK, OTHERS, RUNNING, TURN, UNKNOWN
+
+INTERVAL = 0.007
+MAX_LOAD = 0.03  # of one core
+MAX_LANES = 40  # twice as many for units that block
+FIRST_REPORT = 4.0  # in case the process is killed. Each further one comes four times as late
+
+_time = time.time
+
+
+class _Clock(kernel.Thread):
+    """The CPU clock of a thread whose id is known."""
+
+    def __init__(self, native_id):
+        # type: (int) -> None
+        self.id = native_id
+
+
+def _cpu_of(ident):
+    # type: (int) -> float | None
+    native_id = getattr((loaded("threading", "_active") or {}).get(ident), "native_id", None)
+    native_id = os.getpid() if ident == frames.main_thread[0] else native_id
+    return _Clock(native_id).cpu() if native_id else None
+
+
+class Lanes(object):
+    def __init__(self, sampler):
+        # type: (Any) -> None
+        self.sampler, self.system = sampler, sampler.system
+        self.reset()
+
+    def reset(self):
+        # type: () -> None
+        self.began = self.looked = self.system.wall_clock()
+        self.report = Report(self.began, _time())
+        self.threads = {}  # type: dict[int, Lane]
+        self.units = {}  # type: dict[int, Any]  # by id: a weak reference, the scheduler, and a lane or None
+        self.holdings = {}  # type: dict[Any, Holding]
+        self.costs = [0.0] * 3
+        self.script_cpu = 0.0
+        self.report_after = FIRST_REPORT
+        self.is_over = False
+
+    def tick(self, now):
+        # type: (float) -> None
+        if self.sampler.is_early:
+            self.sampler.held.clear()
+            self.began = now
+        elif self.sampler.is_late:
+            self.finish()
+        elif now - self.looked >= max(INTERVAL, min(self.costs) / MAX_LOAD):
+            before = self.system.own_cpu()
+            try:
+                self.look(now)
+            except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
+                pass  # a unit moved on, and changed what was being read
+            self.looked, self.costs = now, self.costs[1:] + [self.system.own_cpu() - before]
+            if now - self.began > self.report_after:
+                self.report_after *= 4
+                self.report.send(now)
+
+    def finish(self):
+        # type: () -> None
+        if not (self.is_over or self.sampler.is_early):
+            self.is_over = True
+            self.report.send(self.system.wall_clock())
+
+    def look(self, now):
+        # type: (float) -> None
+        before, self.script_cpu = self.script_cpu, self.system.script_cpu()
+        is_quiet = self.script_cpu - before < (now - self.looked) / 20
+        trackers = dict((each.thread.ident, each) for each in self.sampler.trackers.values())
+        self.holdings = dict((s, self.holdings.get(s) or Holding()) for s in self.sampler.trackers)
+        waiting = self.take_held()
+        with pausing.alone():  # nothing here reads a file, so the units stay where they are
+            sights = self.sights_of_threads(trackers, now) + self.sights_of_units(now)
+        for lane, sight, stack, scheduler, ident in sights:
+            if lane in waiting:
+                continue
+            self.note_resumed(lane, scheduler)
+            if sight == "thread":
+                self.note_thread(lane, ident, stack, now, is_quiet)
+            else:
+                self.note(lane, now, sight, stack, scheduler)
+        for tracker in trackers.values():
+            self.holdings[tracker.scheduler].look(tracker.turn and tracker.number)
+
+    def take_held(self):
+        # type: () -> set[Lane]
+        """Mark the waits that the sampler has timed. Return the lanes that are still in one."""
+        waiting, last_stack = set(), None
+        while self.sampler.held:
+            tracker, unit, turn, line, stack, start, end = self.sampler.held.popleft()
+            scheduler = tracker.scheduler
+            if unit is None:
+                lane = self.threads.get(tracker.thread.ident)
+            else:
+                lane = self.lane_of(unit(), scheduler, 2 * MAX_LANES)
+            if scheduler in self.holdings:
+                self.holdings[scheduler].add(lane, turn, start, end)
+            if lane is None or line.state == "computing":
+                continue
+            self.note_resumed(lane, scheduler)
+            if line.holds_others and lane.held_in == turn:
+                lane.relabel(BLOCKING)  # the sampler times a wait before it asks who else could run
+            if lane.held_in != turn or stack != last_stack:
+                self.note(lane, start, BLOCKING if line.holds_others else None, stack, scheduler)
+            last_stack = stack
+            lane.where, lane.held_in = None, turn
+            if tracker.number == turn and tracker.still_since <= end:
+                waiting.add(lane)
+        return waiting
+
+    def lane_of(self, unit, scheduler, most=MAX_LANES):
+        # type: (Any, Any, int) -> Lane | None
+        """Return a unit's lane, or None if there was no room for one."""
+        if unit is None:
+            return None
+        known = self.units.get(id(unit))
+        if known is None or known[0]() is not unit:
+            if known and known[2]:
+                self.report.end(known[2], self.looked)
+            known = self.units[id(unit)] = [weakref.ref(unit), scheduler, None]
+            self.report.unfollowed += 1
+        elif most == MAX_LANES:
+            return known[2]  # type: ignore[no-any-return]
+        if known[2] is None and len(self.report.lanes) < most:
+            known[2] = self.report.add(scheduler.unit_kind)
+            self.report.unfollowed -= 1
+        return known[2]  # type: ignore[no-any-return]
+
+    def sights_of_threads(self, trackers, now):
+        # type: (dict[int, Any], float) -> list[Any]
+        """Return what is new in each thread's lane. Under a hub, that lane is the main greenlet's."""
+        tops, sights = self.system.top_frames(), []
+        for ident in set(self.threads) - set(tops):
+            self.report.end(self.threads.pop(ident), now)
+        for ident, top in tops.items():
+            if ident not in self.threads:
+                self.threads[ident] = self.report.add_thread(ident == frames.main_thread[0], MAX_LANES)
+            lane, scheduler = self.threads[ident], getattr(trackers.get(ident), "scheduler", None)
+            if lane.ended is None:
+                sight, frame = scheduler.own_sight(top) if scheduler else ("thread", top)
+                if _has_moved(lane, (sight, id(frame), frame.f_lasti), now) or not lane.is_settled:
+                    sights.append((lane, sight, frames.exact(frames.callers(frame)), scheduler, ident))
+            if scheduler and scheduler.running_unit() is not None:
+                lane = self.lane_of(scheduler.running_unit(), scheduler)  # type: ignore[assignment]
+                if lane and _has_moved(lane, (id(top), top.f_lasti), now):
+                    sights.append((lane, RUNNING, frames.exact(scheduler.above(top)), scheduler, ident))
+        return sights
+
+    def sights_of_units(self, now):
+        # type: (float) -> list[Any]
+        """Return what is new in the lanes of the greenlets and tasks that are not running."""
+        ready, sights = set(), []  # type: set[int], list[Any]
+        for scheduler in self.holdings:
+            waiting = scheduler.ready_units()
+            ready.update(map(id, waiting))
+            for unit in scheduler.new_units() + waiting:
+                self.lane_of(unit, scheduler)
+        for key, (reference, scheduler, lane) in list(self.units.items()):
+            unit = reference()
+            if unit is None or scheduler not in self.holdings or (lane and scheduler.has_ended(unit)):
+                del self.units[key]
+                if lane:
+                    self.note_resumed(lane, scheduler)
+                    self.report.end(lane, (self.looked + now) / 2)
+            elif lane and unit is not scheduler.running_unit():
+                sight, where = scheduler.sight(unit)
+                sight = TURN if key in ready else sight
+                is_seen = where is not None or sight  # a greenlet in compiled code is not
+                if is_seen and _has_moved(lane, (sight, where), now):
+                    sights.append((lane, sight, frames.exact(scheduler.frames_of(unit)), scheduler, None))
+        return sights
+
+    def note_resumed(self, lane, scheduler):
+        # type: (Lane, Any) -> None
+        """Turn a wait for the network into one for the thread, for as long as others held that before it."""
+        if scheduler in self.holdings and lane.state == NETWORK and lane.held_in is None:
+            parked, _, place = lane.marks[-1]
+            since = self.holdings[scheduler].held_from(parked)
+            if since is not None:
+                lane.mark(since, TURN, place)
+
+    def note_thread(self, lane, ident, stack, now, is_quiet):
+        # type: (Lane, int, list[Any], float, bool) -> None
+        """Mark a plain thread. It waits if it stands still, at a known wait or without using CPU."""
+        stack = frames.visible(stack)
+        has_moved = lane.still_since == now
+        if not has_moved or (stack and frames.file_name(stack[-1][0]) in lane_states.WAITING_FILES):
+            state = lane_states.reason(stack)
+            before, lane.cpu = lane.cpu, _cpu_of(ident) if state == UNKNOWN else None
+            is_asleep = not has_moved and (is_quiet if lane.cpu is None else lane.cpu == before)
+            if state != UNKNOWN or is_asleep:
+                self.note(lane, lane.still_since, state, stack, None)
+                lane.is_settled = state != UNKNOWN
+                return
+        self.note(lane, now, RUNNING, stack, None)
+        lane.is_settled = False
+
+    def note(self, lane, at, state, stack, scheduler):
+        # type: (Lane, float, str | None, list[Any], Any) -> None
+        """Mark a state. With none, the stack says what the unit waits for."""
+        stack = frames.visible(stack)
+        state = state or lane_states.reason(stack)
+        own = frames.own(stack)[-1:]
+        lane.has_own_code = lane.has_own_code or bool(own)
+        lane.does_work = lane.does_work or lane_states.does_work(stack)
+        lane.has_blocked = lane.has_blocked or state == BLOCKING
+        if stack and scheduler and not own:
+            own = frames.own(scheduler.origin())[-1:]
+        is_wait = stack and state not in (RUNNING, OTHERS)
+        call = stack[lane_states.call_depth(stack)] if is_wait else None
+        lane.mark(at, state, self.report.place(own[0] if own else None, call, stack))
+        lane.is_settled, lane.held_in = True, None
+
+
+def _has_moved(lane, where, now):
+    # type: (Lane, Any, float) -> bool
+    if where == lane.where:
+        return False
+    lane.where, lane.still_since, lane.cpu = where, now, None
+    return True
