@@ -1,12 +1,15 @@
 """The HTML report in a real Chromium."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+import pictured
 from replay import tlslab
 from support import FIXTURES
+from tlslab.results.model import Results
 
 NASTY = "<img src=x onerror=\"document.title='ran'\"></pre></script>" + "long" * 60
 
@@ -24,7 +27,10 @@ def report(tmp_path_factory):
         "fixes": [{"name": "an edit", "verdict": "concurrent", **proof}],
     }
     (folder / "nasty.json").write_text(json.dumps({"format": 1, "cells": [nasty, diagnosed]}))
-    files = [FIXTURES / "format-1" / name for name in ("run.json", "explain.json")]
+    drawn = [cell.model_copy(update={"id": f"drawn-{cell.id}"}) for cell in pictured.cells()]
+    drawn[0].fixes = [drawn[0].fixes[0].model_copy(update={"cell": drawn[2].id})]
+    (folder / "drawn.json").write_text(Results(format=1, cells=drawn).model_dump_json())
+    files = [*(FIXTURES / "format-1" / name for name in ("run.json", "explain.json")), folder / "drawn.json"]
     tlslab("report", *files, folder / "nasty.json", "--format", "html", "-o", folder / "report.html")
     return folder / "report.html"
 
@@ -83,8 +89,35 @@ def test_at_phone_width_nothing_sticks_out(page):
 def test_the_patch_and_its_proof_show_before_any_cell_is_opened(page):
     text = page.inner_text("main")
     assert "in 8 of 8 runs" in text and f"+{NASTY}" in text and "where it was opened" not in text
-    page.locator("summary", has_text="app.py").click()
+    page.locator("summary", has_text=re.compile("^app.py")).click()
     assert "where it was opened" in page.inner_text("main")
+
+
+def test_equal_times_are_equally_wide_before_and_after(page):
+    before, after = (
+        page.locator(f".lane .{state}").first.bounding_box() for state in ("blocking", "network")
+    )
+    assert before["width"] == pytest.approx(after["width"], abs=1) and before["width"] > 100
+    page.select_option("#left", label="drawn-app.py (serial)")
+    page.select_option("#right", label="drawn-app.py/patch-select (concurrent)")
+    left, right = (svg.locator("rect").first.bounding_box() for svg in page.locator("#pictures svg").all())
+    assert left["width"] == pytest.approx(5 * right["width"], abs=2)
+    compared = page.locator("#comparison th").all_inner_texts()
+    assert "≠ first request to last answer" in compared and "≠ time" not in compared
+
+
+def test_states_differ_in_pattern_and_their_lines_need_no_hover(page):
+    pattern = "(span) => getComputedStyle(span).backgroundImage.replace(/rgba?\\(.*?\\)/g, '')"
+    patterns = [span.evaluate(pattern) for span in page.locator(".legend").first.locator(".span").all()]
+    assert len(set(patterns)) == 4
+    assert "blocking all the others at app.py:9, in client/wait.py:5" in page.inner_text("#timelines")
+
+
+@pytest.mark.parametrize(("width", "is_beside"), [(1200, True), (375, False)])
+def test_the_chain_is_beside_the_lanes_or_on_a_phone_below(page, width, is_beside):
+    page.set_viewport_size({"width": width, "height": 700})
+    lanes, chain = (page.locator(name).first.bounding_box() for name in (".lanes", ".chain"))
+    assert (chain["x"] > lanes["x"] + lanes["width"]) == is_beside
 
 
 def test_dark_and_light_differ(page):

@@ -37,7 +37,8 @@ class Lane(object):
         self.marks = []  # type: list[Any]
         self.merged = 0
         self.ended = None  # type: float | None
-        self.has_own_code = self.does_work = self.has_blocked = False
+        self.own_line = None  # type: Any  # its latest position in the user's code
+        self.does_work = self.has_blocked = False
         self.where = None  # type: Any  # a value that stays equal while the unit does not move
         self.still_since = 0.0
         self.is_settled = False  # the reason why it stands there is known

@@ -8,17 +8,20 @@ from tlslab_probe.watch.lane_marks import Lane
 
 MAX_SENT = 16
 MAX_PLACES = 300
+LONG_WAIT = 0.08
 
 
 def _needs_showing(lane):
     # type: (Lane) -> bool
     """Check for the user's work. In a service, the rest is the server's own."""
-    return lane.has_own_code or lane.has_blocked or (lane.does_work and not service.IS_SERVICE)
+    return bool(lane.own_line or lane.has_blocked or (lane.does_work and not service.IS_SERVICE))
 
 
 def _described(position):
     # type: (Any) -> Any
-    return position and frames.describe([position[:2]])[0]
+    """Return a position's file, line, text and owner."""
+    described = frames.describe([position[:2]])[0]
+    return [described[key] for key in ("file", "line", "code", "owner")]
 
 
 class Report(object):
@@ -62,31 +65,56 @@ class Report(object):
             self.places.append((own, call, stack))
         return self.numbers.get(key)
 
+    def parent_line(self):
+        # type: () -> Any
+        """Return the user's line that waits for the others, if there is no doubt which one that is."""
+        lanes = [lane for lane in self.lanes if lane.ended is None and lane.own_line]
+        parents = [lane for lane in lanes if lane.state == lane_states.OTHERS]
+        parents = [lane for lane in parents if lane.kind != "main"] or parents
+        return parents[0].own_line if len(parents) == 1 else None
+
     def chosen(self):
         # type: () -> tuple[list[Lane], int]
         """Return the lanes to send, in order, and how many of the user's are left out."""
         lanes = [lane for lane in self.lanes if lane.marks and _needs_showing(lane)]
-        if any(lane.has_own_code and lane.kind != "main" for lane in lanes):  # the rest are their helpers
-            lanes = [lane for lane in lanes if lane.has_own_code or lane.has_blocked]
+        states = set(
+            mark[1] for lane in lanes if lane.own_line and lane.kind != "main" for mark in lane.marks
+        )
+        if lane_states.NETWORK in states:  # the user's units make the requests, and the rest only help them
+            lanes = [lane for lane in lanes if lane.own_line or lane.has_blocked]
         first = sorted(lanes, key=lambda lane: (lane.kind != "main", not lane.has_blocked))[:MAX_SENT]
         return [lane for lane in lanes if lane in first], len(lanes) - len(first)
 
-    def longest_wait(self, lanes, now):
+    def main_wait(self, lanes, now):
         # type: (list[Lane], float) -> tuple[str, int] | None
-        """Return the state and place at which most time was spent blocking or waiting for the network."""
+        """Return the state and place of the wait that the chain leads to.
+
+        Each lane has a say with its spans that block, and with its last long wait for the network.
+        """
         totals = {}  # type: dict[Any, float]
         for lane in lanes:
             ends = [mark[0] for mark in lane.marks[1:]] + [lane.ended or now]
-            for (at, state, place), end in zip(lane.marks, ends):
-                is_the_users = place is not None and (self.places[place][0] or not service.IS_SERVICE)
-                if state in (lane_states.BLOCKING, lane_states.NETWORK) and is_the_users:
-                    weight = len(lanes) if state == lane_states.BLOCKING else 1  # they all wait for it
-                    totals[state, place] = totals.get((state, place), 0.0) + weight * (end - at)
+            spans = [
+                (end - mark[0], mark[1:]) for mark, end in zip(lane.marks, ends) if self.is_work(mark[2])
+            ]
+            network = [span for span in spans if span[1][0] == lane_states.NETWORK]
+            last = [span for span in network if span[0] >= LONG_WAIT][-1:] or sorted(network)[-1:]
+            # Every lane waits for one that blocks.
+            blocking = [
+                (len(lanes) * span[0], span[1]) for span in spans if span[1][0] == lane_states.BLOCKING
+            ]
+            for seconds, key in blocking + last:
+                totals[key] = totals.get(key, 0.0) + seconds
         return max(totals, key=totals.__getitem__) if totals else None
+
+    def is_work(self, place):
+        # type: (int | None) -> bool
+        """Check for a place other than a service's wait for its next request."""
+        return place is not None and bool(self.places[place][0] or not service.IS_SERVICE)
 
     def milliseconds(self, at):
         # type: (float) -> int
-        return int(1000 * (at - self.began))
+        return max(0, int(1000 * (at - self.began)))
 
     def send(self, now):
         # type: (float) -> None
@@ -94,18 +122,35 @@ class Report(object):
         if not lanes:
             return
         used = set(mark[2] for lane in lanes for mark in lane.marks) - set([None])
-        wait = self.longest_wait(lanes, now)
+        wait = self.main_wait(lanes, now)
+        lines, places = self.lines_at(used)
         emit(
             "lanes",
             began=round(self.unix_time, 3),
             lanes=[self.described(lane, now) for lane in lanes],
-            places=dict((number, list(map(_described, self.places[number][:2]))) for number in used),
+            lines=lines,
+            places=places,
             left_out=left_out + self.unfollowed,
             merged=sum(lane.merged for lane in lanes),
             wait=wait and dict(lane_states.path(self.places[wait[1]][2]), state=wait[0], place=wait[1]),
         )
 
     def described(self, lane, now):
-        # type: (Lane, float) -> dict[str, Any]
-        marks = [(self.milliseconds(at), state, place) for at, state, place in lane.marks]
-        return {"kind": lane.kind, "marks": marks, "end": self.milliseconds(lane.ended or now)}
+        # type: (Lane, float) -> str
+        """Return a lane as "task 0r 12n3 200": each mark's time, state's initial and place, then the end."""
+        marks = [
+            "%d%s%s" % (self.milliseconds(at), state[0], "" if place is None else place)
+            for at, state, place in lane.marks
+        ]
+        return " ".join([lane.kind] + marks + [str(self.milliseconds(lane.ended or now))])
+
+    def lines_at(self, numbers):
+        # type: (set[int]) -> tuple[list[Any], dict[int, Any]]
+        """Return each line of some places once, and each place as two indexes into that list."""
+        pairs = dict(
+            (number, [at and _described(at) for at in self.places[number][:2]]) for number in numbers
+        )
+        lines = sorted(set(tuple(line) for pair in pairs.values() for line in pair if line))
+        return lines, dict(
+            (n, [line and lines.index(tuple(line)) for line in pair]) for n, pair in pairs.items()
+        )

@@ -12,6 +12,7 @@ SLEEPING, OTHERS, UNKNOWN = "sleeping", "others", "unknown"
 SCHEDULERS = GREEN + ("asyncio/", "trio/", "anyio/", "uvloop/")
 # A thread that has given up the GIL in one of these files is in a wait.
 WAITING_FILES = ("ssl.py", "socket.py", "selectors.py", "threading.py")
+_LOCKS = ("threading.py", "queue.py", "Queue.py")
 _STDLIB_CLIENTS = ("urllib", "http/", "httplib")
 _HTTP_OR_TLS = re.compile(r"http|urllib|ssl", re.IGNORECASE)
 _PRIMITIVES = re.compile(
@@ -91,9 +92,9 @@ def does_work(stack):
 
 def call_depth(stack):
     # type: (list[Any]) -> int
-    """Return the depth of the innermost position outside the schedulers: the line that asked to wait."""
+    """Return the depth of the line that asked to wait: the innermost outside schedulers and locks."""
     depth = len(stack) - 1
-    while depth > 0 and frames.file_name(stack[depth][0]).startswith(SCHEDULERS):
+    while depth > 0 and frames.file_name(stack[depth][0]).startswith(SCHEDULERS + _LOCKS):
         depth -= 1
     return depth
 
@@ -112,4 +113,9 @@ def path(stack):
             packages.append(package)
     entry = (frames.describe([at[:2] for at in stack[depth + 1 : depth + 2]]) or [None])[0]
     is_http = any(_HTTP_OR_TLS.search(frames.file_name(at[0])) for at in _below_own_code(stack))
-    return {"packages": packages, "entry": entry, "is_on_a_socket": is_http and reason(stack) == NETWORK}
+    return {
+        "packages": packages,
+        "entry": entry,
+        "is_on_a_socket": is_http and reason(stack) == NETWORK,
+        "is_awaited": bool(stack and stack[-1][0].co_flags & frames.COROUTINE),
+    }

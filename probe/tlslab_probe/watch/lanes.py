@@ -69,7 +69,8 @@ class Lanes(object):
             try:
                 self.look(now)
             except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
-                pass  # a unit moved on, and changed what was being read
+                for lane in self.report.lanes:  # a unit moved on, and changed what was being read
+                    lane.where = None
             self.looked, self.costs = now, self.costs[1:] + [self.system.own_cpu() - before]
             if now - self.began > self.report_after:
                 self.report_after *= 4
@@ -92,6 +93,7 @@ class Lanes(object):
             sights = self.sights_of_threads(trackers, now) + self.sights_of_units(now)
         for lane, sight, stack, scheduler, ident in sights:
             if lane in waiting:
+                lane.where = None
                 continue
             self.note_resumed(lane, scheduler)
             if sight == "thread":
@@ -157,12 +159,16 @@ class Lanes(object):
             lane, scheduler = self.threads[ident], getattr(trackers.get(ident), "scheduler", None)
             if lane.ended is None:
                 sight, frame = scheduler.own_sight(top) if scheduler else ("thread", top)
-                if _has_moved(lane, (sight, id(frame), frame.f_lasti), now) or not lane.is_settled:
-                    sights.append((lane, sight, frames.exact(frames.callers(frame)), scheduler, ident))
+                stack = frames.exact(frames.callers(frame))
+                if (
+                    _has_moved(lane, (sight, frames.identity(stack), frame.f_lasti), now)
+                    or not lane.is_settled
+                ):
+                    sights.append((lane, sight, stack, scheduler, ident))
             if scheduler and scheduler.running_unit() is not None:
-                lane = self.lane_of(scheduler.running_unit(), scheduler)  # type: ignore[assignment]
-                if lane and _has_moved(lane, (id(top), top.f_lasti), now):
-                    sights.append((lane, RUNNING, frames.exact(scheduler.above(top)), scheduler, ident))
+                running = self.lane_of(scheduler.running_unit(), scheduler)
+                if running and _has_moved(running, (id(top), top.f_lasti), now):
+                    sights.append((running, RUNNING, frames.exact(scheduler.above(top)), scheduler, ident))
         return sights
 
     def sights_of_units(self, now):
@@ -185,7 +191,7 @@ class Lanes(object):
                 sight, where = scheduler.sight(unit)
                 sight = TURN if key in ready else sight
                 is_seen = where is not None or sight  # a greenlet in compiled code is not
-                if is_seen and _has_moved(lane, (sight, where), now):
+                if is_seen and (_has_moved(lane, (sight, where), now) or scheduler.has_run(unit)):
                     sights.append((lane, sight, frames.exact(scheduler.frames_of(unit)), scheduler, None))
         return sights
 
@@ -219,15 +225,16 @@ class Lanes(object):
         """Mark a state. With none, the stack says what the unit waits for."""
         stack = frames.visible(stack)
         state = state or lane_states.reason(stack)
-        own = frames.own(stack)[-1:]
-        lane.has_own_code = lane.has_own_code or bool(own)
+        own = (frames.own(stack) or [None])[-1]
+        lane.own_line = own or lane.own_line
         lane.does_work = lane.does_work or lane_states.does_work(stack)
         lane.has_blocked = lane.has_blocked or state == BLOCKING
-        if stack and scheduler and not own:
-            own = frames.own(scheduler.origin())[-1:]
+        if stack and not lane.own_line and lane.kind != "main":  # as in pool.map(session.get, urls)
+            origin = frames.own(scheduler.origin()) if scheduler else []
+            own = origin[-1] if origin else self.report.parent_line()
         is_wait = stack and state not in (RUNNING, OTHERS)
         call = stack[lane_states.call_depth(stack)] if is_wait else None
-        lane.mark(at, state, self.report.place(own[0] if own else None, call, stack))
+        lane.mark(at, state, self.report.place(own, call, stack))
         lane.is_settled, lane.held_in = True, None
 
 

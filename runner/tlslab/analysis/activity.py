@@ -1,25 +1,20 @@
 """Reads what each greenlet, task or thread of a watched run did, and when."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from pydantic import BaseModel
-
-from tlslab.analysis.socket_chain import LongestWait, chain_of
+from tlslab.analysis.socket_chain import MainWait, chain_of
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Activity, CellResult, Frame, Lane, LaneSpan, Link, Place, State
 
 MOST_LANES = 16
 _WAITS = (State.NETWORK, State.BLOCKING, State.TURN)
-
-
-class ReportedLane(BaseModel):
-    kind: str
-    marks: list[tuple[int, str, int | None]]
-    """Milliseconds, a state and a place. Each holds until the next."""
-    end: int
+_STATES = {state.value[0]: state.value for state in State}
+_MARK = re.compile(r" ([0-9]{1,12})([a-z]?)([0-9]{0,6})")
 
 
 class Lanes(Event):
@@ -27,15 +22,24 @@ class Lanes(Event):
 
     KIND = "lanes"
     began: float
-    lanes: list[ReportedLane]
-    places: dict[int, tuple[Frame | None, Frame | None]]
+    lanes: list[str]
+    """Each as "task 0r 12n3 200": the milliseconds, state's initial and place of each span, and the end."""
+    lines: list[tuple[str, int, str, str]]
+    places: dict[int, tuple[int | None, int | None]]
+    """The user's line and the waiting one, as indexes into `lines`."""
     left_out: int = 0
     merged: int = 0
-    wait: LongestWait | None = None
+    wait: MainWait | None = None
 
-    def place(self, number: int | None) -> Place:
-        line, call = self.places.get(-1 if number is None else number, (None, None))
+    def place(self, number: int) -> Place:
+        line, call = map(self._frame, self.places.get(number, (None, None)))
         return Place(line=line, call=call)
+
+    def _frame(self, index: int | None) -> Frame | None:
+        if index is None or index not in range(len(self.lines)):
+            return None
+        file, line, code, owner = self.lines[index]
+        return Frame(file=file, line=line, code=code, owner=owner)
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,13 @@ class _Lane:
 
 
 def activity_in(seen: Observation, patching: Observation | None) -> Activity | None:
-    """Return the lanes of a run, or None if it had only one, which never waited for the network."""
+    """Return the lanes of a run, or None if it had no work to show."""
     reports = list({event.pid: event for event in seen.of(Lanes)}.values())
-    lanes = [_Lane(one.pid, lane.kind, list(_spans(one, lane))) for one in reports for lane in one.lanes]
+    lanes = [
+        _Lane(one.pid, lane.partition(" ")[0], list(_spans(one, lane)))
+        for one in reports
+        for lane in one.lanes
+    ]
     if not (window := _work(lanes)):
         return None
     start, end = window
@@ -79,23 +87,22 @@ def activity_in(seen: Observation, patching: Observation | None) -> Activity | N
     )
 
 
-def _spans(report: Lanes, lane: ReportedLane) -> Iterator[_Span]:
-    ends = [*(mark[0] for mark in lane.marks[1:]), lane.end]
-    for (start, state, place), end in zip(lane.marks, ends, strict=False):
+def _spans(report: Lanes, lane: str) -> Iterator[_Span]:
+    for (first, initial, place), (last, _, _) in pairwise(_MARK.findall(lane)):
+        start, end = (report.began + int(milliseconds) / 1000 for milliseconds in (first, last))
         if end > start:
-            yield _Span(report.began + start / 1000, report.began + end / 1000, state, report.place(place))
+            yield _Span(start, end, _STATES.get(initial, State.UNKNOWN.value), report.place(int(place or -1)))
 
 
 def _work(lanes: Sequence[_Lane]) -> tuple[float, float] | None:
     """Return when the work began and ended: without the imports, and without a service's idle time."""
-    busy = [
-        span
-        for lane in lanes
-        for span in lane.spans
-        if span.state in _WAITS or (span.state == State.RUNNING and lane.kind != "main")
-    ]
-    busy = [span for span in busy if span.place.line] or busy
-    return (min(span.start for span in busy), max(span.end for span in busy)) if busy else None
+    busy, sleeps = [], []
+    for lane in lanes:
+        states = _WAITS if lane.kind == "main" else (*_WAITS, State.RUNNING)
+        spans = [span for span in lane.spans if span.place.line] or lane.spans
+        busy += [span for span in spans if span.state in states]
+        sleeps += [span for span in spans if span.state == State.SLEEPING]
+    return (min(span.start for span in busy), max(span.end for span in busy + sleeps)) if busy else None
 
 
 def _fair_share(lanes: Sequence[_Lane]) -> list[_Lane]:
@@ -111,10 +118,10 @@ def _fair_share(lanes: Sequence[_Lane]) -> list[_Lane]:
 def _in_order(lanes: Sequence[_Lane]) -> list[_Lane]:
     """Sort each process's lanes by when their longest wait began, so that turns taken read as a staircase."""
 
-    def key(lane: _Lane) -> tuple[int, bool, float]:
+    def key(lane: _Lane) -> tuple[int, bool, bool, float]:
         waits = [span for span in lane.spans if span.state in (State.NETWORK, State.BLOCKING)]
         longest = max(waits, key=lambda span: span.end - span.start, default=lane.spans[-1])
-        return lane.pid, lane.kind != "main", longest.start
+        return lane.pid, lane.kind != "main", bool(waits), longest.start
 
     return sorted(lanes, key=key)
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from tlslab.analysis.patches import Patcher, Rebind
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
-from tlslab.results.model import Frame, Link, Place, own_frame
+from tlslab.results.model import Frame, Link, Place, State, own_frame
 
 # Compiled functions have no frame, so only the waiting line can name them.
 _NATIVE_WAITS = {
@@ -18,7 +18,7 @@ _NATIVE_WAITS = {
 }
 
 
-class LongestWait(BaseModel):
+class MainWait(BaseModel):
     state: str
     place: int
     packages: list[str]
@@ -26,6 +26,7 @@ class LongestWait(BaseModel):
     """The first frame in a scheduler's own code."""
     is_on_a_socket: bool = False
     """It was a wait for the network, in an HTTP client or a TLS module."""
+    is_awaited: bool = False
 
 
 class SocketLayers(Event):
@@ -36,7 +37,7 @@ class SocketLayers(Event):
 
 
 def chain_of(
-    wait: LongestWait, place: Place, pid: int, seen: Observation, patching: Observation | None
+    wait: MainWait, place: Place, pid: int, seen: Observation, patching: Observation | None
 ) -> list[Link]:
     rebinds = patching.of(Rebind) if patching else []
     links = [Link(kind="call", name=str(place.line), stack=[place.line])] if place.line else []
@@ -49,7 +50,11 @@ def chain_of(
             makers = [name, sockets[0].context if depth == 0 else None]
             links.append(_patched(Link(kind="socket", name=name), makers, rebinds))
     last = _wait(wait, place, rebinds, patching.of(Patcher) if patching else [])
-    return [*links, last.model_copy(update={"state": wait.state})]
+    last.state = wait.state
+    if wait.state == State.NETWORK:
+        green = last.name.partition(".")[0] if wait.entry else None
+        last.scheduler = "the event loop" if wait.is_awaited else green
+    return [*links, last]
 
 
 def _patched(link: Link, names: Sequence[str | None], rebinds: Sequence[Rebind]) -> Link:
@@ -72,15 +77,14 @@ def _with_own_line(stack: Sequence[Frame]) -> list[Frame]:
     return [*([own] if own and own != stack[-1] else []), *stack[-1:]]
 
 
-def _wait(wait: LongestWait, place: Place, rebinds: Sequence[Rebind], patchers: Sequence[Patcher]) -> Link:
+def _wait(wait: MainWait, place: Place, rebinds: Sequence[Rebind], patchers: Sequence[Patcher]) -> Link:
     if entry := wait.entry:
         name = f"{entry.file.removeprefix('src/').removesuffix('.py').replace('/', '.')}.{entry.function}"
-        scheduler = name.partition(".")[0] if wait.state == "network" else None
-        return _patched(Link(kind="wait", name=name, scheduler=scheduler), [name], rebinds)
+        return _patched(Link(kind="wait", name=name), [name], rebinds)
     at = place.call or place.line
     native = next((name for name, call in _NATIVE_WAITS.items() if at and call.search(at.code)), None)
     if not native:
-        return Link(kind="wait", name=f"{at.code} at {at}" if at else "compiled code")
+        return Link(kind="wait", name=f"{at.code.removeprefix('return ')} at {at}" if at else "compiled code")
     if not patchers or any(event.name == native for event in rebinds):
         return Link(kind="wait", name=native)
     option = native.partition(".")[0]

@@ -2,13 +2,26 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 
 import jinja2
+from jinja2.filters import do_mark_safe
 
-from tlslab.reports import circumstances, conclusion, costs, findings, fixes, format, server_profiles
+from tlslab.reports import (
+    circumstances,
+    conclusion,
+    costs,
+    findings,
+    fixes,
+    format,
+    library_change,
+    page_pictures,
+    picture,
+    server_profiles,
+)
 from tlslab.reports.grid import filled_columns
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
@@ -29,14 +42,16 @@ def _column(cell: CellResult) -> str:
     return "program" if minor == format.NONE else f"Python {minor}"
 
 
-def matrices(cells: Sequence[CellResult]) -> list[Matrix]:
+def matrices(report: Shared) -> list[Matrix]:
     """Return a table for each series of stages that share their Pythons, so that none is mostly empty."""
+    cells = report.cells
     stages: dict[str, dict[str, dict[str, list[int]]]] = {}
     in_grids = {id(cell) for grid in server_profiles.grids(cells) for cell in grid.cells}
     for number, cell in enumerate(cells):
         if cell.role == "subject" and id(cell) not in in_grids:
             rows = stages.setdefault(cell.stage or "", {})
-            rows.setdefault(format.label(cell), {}).setdefault(_column(cell), []).append(number)
+            name = format.label(cell) + report.suffix(cell)
+            rows.setdefault(name, {}).setdefault(_column(cell), []).append(number)
     found: list[Matrix] = []
     for rows in stages.values():
         names = {column for row in rows.values() for column in row}
@@ -53,19 +68,25 @@ def kind(verdict: str) -> str:
     return next((name for name, verdicts in kinds.items() if verdict in verdicts), "none")
 
 
+def prose(text: str) -> str:
+    """Escape a sentence, and set what it has between backticks as code."""
+    return do_mark_safe(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+
+
 def facts(cell: CellResult) -> dict[str, str]:
-    server = cell.server
+    """Return a cell's figures. Only a subject has its process's times: a search's runs share the cores."""
+    server, is_timed = cell.server, cell.role == "subject"
     values = {
         "verdict": cell.verdict,
         "expected": cell.expected,
         "error": cell.error,
         "runs": format.tally(cell),
-        "time": cell.seconds and format.seconds(cell.seconds),
-        "CPU": cell.cpu_seconds and format.seconds(cell.cpu_seconds),
+        "first request to last answer": server.seconds and format.seconds(server.seconds),
+        "time": format.seconds(cell.seconds) if is_timed else None,
+        "CPU": format.seconds(cell.cpu_seconds) if is_timed else None,
         "peak in flight": format.peak(cell),
         "peak in the timed run": server.timed_peak if format.is_gate_peak(cell) else None,
         "requests that arrived": server.requests,
-        "first request to last answer": server.seconds and format.seconds(server.seconds),
         "connections": server.connections,
         **circumstances.setting(cell),
         "handshakes": server_profiles.handshakes(cell) or server.handshakes,
@@ -96,13 +117,14 @@ def html(report: Shared) -> str:
         undefined=jinja2.StrictUndefined,
     )
     helpers = (circumstances, conclusion, costs, findings, fixes, format, server_profiles)
-    for helper in (*helpers, facts, filled_columns, kind, own_frame):
+    templates.filters["prose"] = prose
+    for helper in (*helpers, library_change, page_pictures, picture, facts, filled_columns, kind, own_frame):
         templates.globals[helper.__name__.rpartition(".")[2]] = helper
     script = (_PAGE / "compare.js").read_text()
     return templates.get_template("report.html").render(
         report=report,
-        matrices=matrices(report.cells),
-        style=(_PAGE / "style.css").read_text(),
+        matrices=matrices(report),
+        style="".join((_PAGE / name).read_text("utf-8") for name in ("style.css", "timeline.css")),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

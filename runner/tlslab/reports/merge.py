@@ -38,6 +38,23 @@ class Shared:
         searched = [cell for f in self.files if f.bisection or f.culprits is not None for cell in f.cells]
         return [cell for cell in self.cells if is_diagnosed(cell) and cell not in searched]
 
+    def file_of(self, cell: CellResult) -> Results:
+        """Return the file that a cell came from. An id is unique only there."""
+        return next(file for file in self.files if any(other is cell for other in file.cells))
+
+    def suffix(self, cell: CellResult) -> str:
+        """Return what tells a cell from those of other commands that have its name, such as `bash`."""
+        if cell.stage:
+            return ""
+        name = cell.id.partition("/")[0]
+        namesakes = [f for f in self.files if any(one.id.partition("/")[0] == name for one in f.cells[:1])]
+        commands = list(dict.fromkeys(file.command for file in namesakes))
+        own = self.file_of(cell).command
+        return f" ({commands.index(own) + 1})" if commands[1:] and own in commands else ""
+
+    def name(self, cell: CellResult) -> str:
+        return cell.id + self.suffix(cell)
+
     @property
     def interrupted(self) -> bool:
         return any(file.interrupted for file in self.files)

@@ -286,7 +286,7 @@ class Link(Record):
     option: str | None = Field(None, description="the argument that switched its patch off")
     stack: list[Frame] = Field([], description="who patched it or left it alone; of a call, its line")
     state: str | None = Field(None, description="of a wait: blocking or network")
-    scheduler: str | None = Field(None, description="of a wait: the package that it handed over to")
+    scheduler: str | None = Field(None, description="of a wait: what it handed the thread to")
 
 
 class Activity(Record):
@@ -297,7 +297,7 @@ class Activity(Record):
     places: list[Place] = []
     lanes_left_out: int = Field(0, description="at least so many")
     spans_merged: int = 0
-    chain: list[Link] = Field([], description="down to the wait that took longest")
+    chain: list[Link] = Field([], description="down to the wait that blocked, or else to that for an answer")
 
 
 class Rate(Record):

@@ -90,6 +90,11 @@ class Scheduler(object):
         """Return units among which are those that have begun since the last call."""
         return []
 
+    def has_run(self, unit):
+        # type: (Any) -> bool
+        """Check whether a unit is known to have had a turn between the last two calls of `new_units`."""
+        return False
+
     def ready_units(self):
         # type: () -> list[Any]
         """Return the first units in the scheduler's own queue."""

@@ -32,6 +32,7 @@ class Hub(Scheduler):
         self.name, self.hub = name, hub
         self.switches = 0
         self.entered = collections.deque(maxlen=MAX_SWITCHES)  # type: Any  # weak references to greenlets
+        self.resumed = set()  # type: set[int]
         self.paused = {}  # type: dict[int, float]  # by greenlet: CPU that the others have used
         self.main, self.current = frames.main_greenlet(), loaded("greenlet", "getcurrent")()
         settrace = loaded("greenlet", "settrace")
@@ -83,7 +84,13 @@ class Hub(Scheduler):
 
     def new_units(self):
         # type: () -> list[Any]
-        return self._among([self.entered.popleft()() for _ in range(len(self.entered))])
+        entered = self._among([self.entered.popleft()() for _ in range(len(self.entered))])
+        self.resumed = set(map(id, entered))
+        return entered
+
+    def has_run(self, unit):
+        # type: (Any) -> bool
+        return id(unit) in self.resumed
 
     def ready_units(self):
         # type: () -> list[Any]

@@ -4,6 +4,7 @@ import itertools
 import opcode
 import re
 import sys
+import weakref
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded
@@ -165,7 +166,7 @@ class AsyncioLoop(Loop):
         if waiter is None or waiter.done():
             return "turn", None
         is_parent = hasattr(waiter, "_children") or hasattr(waiter, "_fut_waiter")
-        return "others" if is_parent else None, id(waiter)
+        return "others" if is_parent else None, weakref.ref(waiter)  # an id is soon used again
 
     def has_callbacks(self):
         # type: () -> bool
@@ -286,7 +287,7 @@ class TrioLoop(Loop):
 
     def sight(self, unit):
         # type: (Any) -> tuple[str | None, Any]
-        return None if unit._next_send is None else "turn", unit._schedule_points
+        return None if unit._next_send_fn is None else "turn", unit._schedule_points
 
     def holds_others(self, live, seconds):
         # type: (list[Any], float) -> bool

@@ -1,6 +1,8 @@
 "use strict";
 // The page is whole without this. It opens the cell that a link names, and compares two cells.
 const byId = (id) => document.getElementById(id);
+// Only a timed run has these, so they are compared only between two such runs.
+const TIMES = ["time", "CPU"];
 
 function openCell(hash) {
   const cell = byId(hash.slice(1));
@@ -15,6 +17,20 @@ function factsOf(cell) {
   return new Map([...cell.querySelectorAll("dt")].map((dt) => [dt.textContent, dt.nextElementSibling.textContent]));
 }
 
+// Redraws copies of waterfalls on the scale of the longest.
+function onOneScale(figures) {
+  const seconds = (figure) => Number(figure.dataset.seconds);
+  const longest = figures.reduce((one, other) => (seconds(other) > seconds(one) ? other : one), figures[0]);
+  for (const figure of figures) {
+    for (const bar of figure.querySelectorAll("rect")) {
+      for (const name of ["x", "width"]) {
+        bar.setAttribute(name, (parseFloat(bar.getAttribute(name)) * seconds(figure)) / seconds(longest) + "%");
+      }
+    }
+    figure.querySelector("text:last-of-type").textContent = longest.querySelector("text:last-of-type").textContent;
+  }
+}
+
 function compare() {
   const cells = ["left", "right"].map((side) => byId("cell-" + byId(side).value));
   const [left, right] = cells.map(factsOf);
@@ -22,6 +38,7 @@ function compare() {
   table.tBodies[0].replaceChildren();
   let differences = 0;
   for (const name of new Set([...left.keys(), ...right.keys()])) {
+    if (TIMES.includes(name) && !(left.has(name) && right.has(name))) continue;
     const differs = left.get(name) !== right.get(name);
     differences += differs;
     if (!differs && byId("differences").checked) continue;
@@ -33,9 +50,9 @@ function compare() {
     for (const facts of [left, right]) row.insertCell().textContent = facts.get(name) ?? "-";
   }
   table.caption.textContent = "Differences, marked \u2260: " + differences;
-  byId("pictures").replaceChildren(
-    ...cells.map((cell) => cell.querySelector(".waterfall")?.cloneNode(true) ?? document.createElement("p")),
-  );
+  const figures = cells.map((cell) => cell.querySelector(".waterfall")?.cloneNode(true));
+  onOneScale(figures.filter(Boolean));
+  byId("pictures").replaceChildren(...figures.map((figure) => figure ?? document.createElement("p")));
 }
 
 for (const link of document.querySelectorAll(".matrix a")) {
