@@ -42,7 +42,11 @@ def _cell(name, role, delay, is_serial, **keys):
     lanes = [f"greenlet 0t {one['start'] * 1000:.0f}{mark} {one['end'] * 1000:.0f}" for one in spans]
     wait = {"state": "blocking", "place": 1, "packages": ["client"], "is_on_a_socket": True}
     if not is_serial:
-        wait |= {"state": "network", "entry": frame("gevent/select.py", 3, function="poll")}
+        wait |= {
+            "state": "network",
+            "scheduler": "gevent",
+            "entry": frame("gevent/select.py", 3, function="poll"),
+        }
     return CellResult(
         id=name,
         role=role,

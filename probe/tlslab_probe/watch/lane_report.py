@@ -30,6 +30,7 @@ class Report(object):
         self.began, self.unix_time = began, unix_time
         self.lanes = []  # type: list[Lane]
         self.unfollowed = 0
+        self.parked_in = {}  # type: dict[int | None, str]  # by place: the scheduler that a unit gave way to
         self.numbers = {}  # type: dict[Any, int]
         self.places = []  # type: list[Any]  # each holds the user's line, the waiting line and a whole stack
 
@@ -132,8 +133,13 @@ class Report(object):
             places=places,
             left_out=left_out + self.unfollowed,
             merged=sum(lane.merged for lane in lanes),
-            wait=wait and dict(lane_states.path(self.places[wait[1]][2]), state=wait[0], place=wait[1]),
+            wait=wait and self.path_to(*wait),
         )
+
+    def path_to(self, state, place):
+        # type: (str, int) -> dict[str, Any]
+        scheduler = self.parked_in.get(place) if state == lane_states.NETWORK else None
+        return dict(lane_states.path(self.places[place][2]), state=state, place=place, scheduler=scheduler)
 
     def described(self, lane, now):
         # type: (Lane, float) -> str

@@ -102,7 +102,7 @@ def call_depth(stack):
 def path(stack):
     # type: (list[Any]) -> dict[str, Any]
     """Return the packages between the user's line and a wait, and where the wait entered a scheduler."""
-    depth, packages = call_depth(stack), []
+    depth, packages = call_depth(stack), []  # type: int, list[str]
     for position in _below_own_code(stack[: depth + 1])[::-1]:
         owner, name = frames.place(position[0].co_filename) or ("", "")
         package = re.split(r"/|\.py", name)[0]
@@ -111,11 +111,10 @@ def path(stack):
         )
         if is_client and package and package not in packages and not name.startswith(SCHEDULERS):
             packages.append(package)
-    entry = (frames.describe([at[:2] for at in stack[depth + 1 : depth + 2]]) or [None])[0]
+    entry = frames.describe([at[:2] for at in stack[depth + 1 : depth + 2]])
     is_http = any(_HTTP_OR_TLS.search(frames.file_name(at[0])) for at in _below_own_code(stack))
     return {
         "packages": packages,
-        "entry": entry,
+        "entry": entry[0] if entry else None,
         "is_on_a_socket": is_http and reason(stack) == NETWORK,
-        "is_awaited": bool(stack and stack[-1][0].co_flags & frames.COROUTINE),
     }

@@ -4,39 +4,26 @@ A unit that is parked, and a plain thread, get their state from their stacks. A 
 turn is taken from the sampler, which also knows whether it held others up.
 """
 
-import os
 import time
 import weakref
 
 from tlslab_probe import frames, pausing
-from tlslab_probe.events import loaded
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import kernel, lane_states
+from tlslab_probe.watch import lane_states
 from tlslab_probe.watch.holding import Holding
+from tlslab_probe.watch.lane_marks import Lane  # noqa: F401
 from tlslab_probe.watch.lane_report import Report
 from tlslab_probe.watch.lane_states import BLOCKING, NETWORK, OTHERS, RUNNING, TURN, UNKNOWN
+from tlslab_probe.watch.thread_clocks import cpu_of
 
 INTERVAL = 0.007
 MAX_LOAD = 0.03  # of one core
+MAX_CREDIT = 0.03  # seconds of CPU that can be saved up for a busy stretch
+BLIND = 0.1  # after so long a gap in the ticks, nothing says when a thread moved
 MAX_LANES = 40  # twice as many for units that block
 FIRST_REPORT = 4.0  # in case the process is killed. Each further one comes four times as late
 
 _time = time.time
-
-
-class _Clock(kernel.Thread):
-    """The CPU clock of a thread whose id is known."""
-
-    def __init__(self, native_id):
-        # type: (int) -> None
-        self.id = native_id
-
-
-def _cpu_of(ident):
-    # type: (int) -> float | None
-    native_id = getattr((loaded("threading", "_active") or {}).get(ident), "native_id", None)
-    native_id = os.getpid() if ident == frames.main_thread[0] else native_id
-    return _Clock(native_id).cpu() if native_id else None
 
 
 class Lanes(object):
@@ -47,31 +34,33 @@ class Lanes(object):
 
     def reset(self):
         # type: () -> None
-        self.began = self.looked = self.system.wall_clock()
+        self.began = self.looked = self.ticked = self.system.wall_clock()
         self.report = Report(self.began, _time())
         self.threads = {}  # type: dict[int, Lane]
         self.units = {}  # type: dict[int, Any]  # by id: a weak reference, the scheduler, and a lane or None
         self.holdings = {}  # type: dict[Any, Holding]
-        self.costs = [0.0] * 3
+        self.credit = MAX_CREDIT
         self.script_cpu = 0.0
         self.report_after = FIRST_REPORT
         self.is_over = False
 
     def tick(self, now):
         # type: (float) -> None
+        gap, self.ticked = now - self.ticked, now
+        self.credit = min(MAX_CREDIT, self.credit + gap * MAX_LOAD)
         if self.sampler.is_early:
             self.sampler.held.clear()
             self.began = now
         elif self.sampler.is_late:
             self.finish()
-        elif now - self.looked >= max(INTERVAL, min(self.costs) / MAX_LOAD):
+        elif now - self.looked >= INTERVAL and self.credit > 0:
             before = self.system.own_cpu()
             try:
-                self.look(now)
+                self.look(now, gap > BLIND)
             except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError):
                 for lane in self.report.lanes:  # a unit moved on, and changed what was being read
                     lane.where = None
-            self.looked, self.costs = now, self.costs[1:] + [self.system.own_cpu() - before]
+            self.looked, self.credit = now, self.credit - (self.system.own_cpu() - before)
             if now - self.began > self.report_after:
                 self.report_after *= 4
                 self.report.send(now)
@@ -82,15 +71,19 @@ class Lanes(object):
             self.is_over = True
             self.report.send(self.system.wall_clock())
 
-    def look(self, now):
-        # type: (float) -> None
+    def look(self, now, was_blind):
+        # type: (float, bool) -> None
         before, self.script_cpu = self.script_cpu, self.system.script_cpu()
         is_quiet = self.script_cpu - before < (now - self.looked) / 20
         trackers = dict((each.thread.ident, each) for each in self.sampler.trackers.values())
         self.holdings = dict((s, self.holdings.get(s) or Holding()) for s in self.sampler.trackers)
         waiting = self.take_held()
+        plain = [lane for ident, lane in self.threads.items() if ident not in trackers and lane.ended is None]
         with pausing.alone():  # nothing here reads a file, so the units stay where they are
             sights = self.sights_of_threads(trackers, now) + self.sights_of_units(now)
+        for lane in plain:
+            if was_blind and lane.state != RUNNING and now in (lane.still_since, lane.ended):
+                lane.mark(self.looked + INTERVAL, UNKNOWN, None)
         for lane, sight, stack, scheduler, ident in sights:
             if lane in waiting:
                 lane.where = None
@@ -100,6 +93,8 @@ class Lanes(object):
                 self.note_thread(lane, ident, stack, now, is_quiet)
             else:
                 self.note(lane, now, sight, stack, scheduler)
+                if lane.state == NETWORK:
+                    self.report.parked_in[lane.marks[-1][2]] = scheduler.name
         for tracker in trackers.values():
             self.holdings[tracker.scheduler].look(tracker.turn and tracker.number)
 
@@ -211,7 +206,7 @@ class Lanes(object):
         has_moved = lane.still_since == now
         if not has_moved or (stack and frames.file_name(stack[-1][0]) in lane_states.WAITING_FILES):
             state = lane_states.reason(stack)
-            before, lane.cpu = lane.cpu, _cpu_of(ident) if state == UNKNOWN else None
+            before, lane.cpu = lane.cpu, cpu_of(ident) if state == UNKNOWN else None
             is_asleep = not has_moved and (is_quiet if lane.cpu is None else lane.cpu == before)
             if state != UNKNOWN or is_asleep:
                 self.note(lane, lane.still_since, state, stack, None)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from tlslab.analysis.patches import Patcher, Rebind
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
-from tlslab.results.model import Frame, Link, Place, State, own_frame
+from tlslab.results.model import Frame, Link, Place, own_frame
 
 # Compiled functions have no frame, so only the waiting line can name them.
 _NATIVE_WAITS = {
@@ -26,7 +26,8 @@ class MainWait(BaseModel):
     """The first frame in a scheduler's own code."""
     is_on_a_socket: bool = False
     """It was a wait for the network, in an HTTP client or a TLS module."""
-    is_awaited: bool = False
+    scheduler: str | None = None
+    """The one that had the thread meanwhile."""
 
 
 class SocketLayers(Event):
@@ -50,10 +51,7 @@ def chain_of(
             makers = [name, sockets[0].context if depth == 0 else None]
             links.append(_patched(Link(kind="socket", name=name), makers, rebinds))
     last = _wait(wait, place, rebinds, patching.of(Patcher) if patching else [])
-    last.state = wait.state
-    if wait.state == State.NETWORK:
-        green = last.name.partition(".")[0] if wait.entry else None
-        last.scheduler = "the event loop" if wait.is_awaited else green
+    last.state, last.scheduler = wait.state, wait.scheduler
     return [*links, last]
 
 

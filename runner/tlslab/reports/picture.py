@@ -17,7 +17,7 @@ STATES: dict[str, str] = {
     State.BLOCKING: "blocking all the others",
     State.SLEEPING: "sleeping",
     State.OTHERS: "waiting for others to finish",
-    State.UNKNOWN: "waiting, for a reason not seen",
+    State.UNKNOWN: "not known",
 }
 MAIN_STATES = (State.RUNNING, State.NETWORK, State.TURN, State.BLOCKING)
 _MOST_KEYS = 4
@@ -74,7 +74,8 @@ class Panel:
                 pair = state_of(span), span.place
                 seconds[pair], places[pair] = seconds.get(pair, 0) + span.end - span.start, place
         least = _NOTABLE * max(seconds.values(), default=0)
-        notable = [pair for pair in seconds if seconds[pair] >= least or pair[0] == State.BLOCKING]
+        wide = {(state_of(s), s.place) for s in self.spans if s.end - s.start >= _NOTABLE * self.seconds}
+        notable = [p for p in seconds if seconds[p] >= least or p in wide or p[0] == State.BLOCKING]
         pairs = sorted(notable, key=lambda p: (p[0] != State.BLOCKING, -seconds[p]))
         return {pair: Key("ABCD"[n], pair[0], places[pair]) for n, pair in enumerate(pairs[:_MOST_KEYS])}
 

@@ -15,7 +15,7 @@ _MARKS: dict[str, tuple[str, str]] = {
     State.BLOCKING: ("#", "blocking the others"),
     State.SLEEPING: ("z", "sleeping"),
     State.OTHERS: ("_", "waiting for others"),
-    State.UNKNOWN: ("?", "not seen"),
+    State.UNKNOWN: ("?", "not known"),
 }
 _MOST_LANES = 10
 _LABEL = 4

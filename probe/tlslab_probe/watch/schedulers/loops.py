@@ -106,13 +106,6 @@ def _could_run(task):
     return not is_parent and not _waits_for_its_kind(units.await_chain(units.coroutine_of(task)))
 
 
-def _task_number(task):
-    # type: (Any) -> tuple[int, str]
-    """Return a key that puts tasks with their default names in the order of their making."""
-    name = task.get_name() if hasattr(task, "get_name") else ""
-    return len(name), name
-
-
 def _mark(frame):
     # type: (Any) -> Any
     """Return a value that tells two calls apart. A coroutine's frame may be kept, as its task keeps it."""
@@ -148,12 +141,12 @@ class AsyncioLoop(Loop):
             return []
         self.listed_at_cpu = cpu
         all_tasks = loaded("asyncio.tasks", "all_tasks") or loaded("asyncio.tasks", "Task").all_tasks
-        return sorted([task for task in all_tasks(self.loop) if not task.done()], key=_task_number)
+        return [task for task in all_tasks(self.loop) if not task.done()]
 
     def ready_units(self):
         # type: () -> list[Any]
         queued = list(itertools.islice(getattr(self.loop, "_ready", ()), MAX_READY))
-        owners = [getattr(handle._callback, "__self__", None) for handle in queued]
+        owners = [getattr(handle._callback, "__self__", None) for handle in queued]  # type: list[Any]
         return [each for each in owners if type(each) is loaded("asyncio.tasks", "Task") and not each.done()]
 
     def has_ended(self, unit):
