@@ -102,6 +102,7 @@ def _work(lanes: Sequence[_Lane]) -> tuple[float, float] | None:
         spans = [span for span in lane.spans if span.place.line] or lane.spans
         busy += [span for span in spans if span.state in states]
         sleeps += [span for span in spans if span.state == State.SLEEPING]
+    busy = busy or (sleeps if lanes[1:] else [])
     return (min(span.start for span in busy), max(span.end for span in busy + sleeps)) if busy else None
 
 
