@@ -53,7 +53,7 @@ def replayed(line, backend="local"):
 
 
 def _steady(text):
-    text = re.sub(r"\|[ #]*", " ", text)  # a waterfall's marks move with the times
+    text = re.sub(r"\|[-=~#z_? ]*", " ", text)  # the marks of a waterfall or a lane move with the times
     text = re.sub(r"\d+\s+of\s+\d+", "#", text)  # a proof may need a run more
     text = re.sub(r"by\s+tlslab\s+\d\S+", "by tlslab #", text)  # the version names the commit
     return " ".join(re.sub(r"\d+(\.\d+)?(\s+s\b|x\b|%)|\([\d.]+ to [\d.]+\)|#+", "#", text).split())

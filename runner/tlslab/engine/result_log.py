@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from tlslab.analysis.activity import without_unused
 from tlslab.analysis.entries import DiagnosisResult, entry_of
 from tlslab.analysis.judgement import Judgement
 from tlslab.base.errors import LabError
@@ -74,8 +75,9 @@ class ResultLog:
     def save(self, unfinished: bool = False) -> None:
         with self._turn:
             if self._path:
+                changes = {"interrupted": unfinished, "cells": without_unused(self.results.cells)}
                 try:
-                    file.write(self._path, self.results.model_copy(update={"interrupted": unfinished}))
+                    file.write(self._path, self.results.model_copy(update=changes))
                 except OSError as error:
                     raise LabError(f"could not write {self._path}: {error.strerror}") from None
                 self._saved = time.monotonic() if unfinished else float("inf")
