@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tlslab.base.masking.secrets import redact
 from tlslab.engine.session import Listener, Session
-from tlslab.reports import explanation, fixes, grid, real_runs, terminal
+from tlslab.reports import explanation, grid, real_runs, terminal
 from tlslab.reports.screen import Screen
 from tlslab.results.model import CellResult, Fix
 from tlslab.results.redaction import redacted
@@ -68,17 +68,17 @@ class Printer(Listener):
     def diagnosis(self, result: CellResult) -> None:
         with_table, led_with = result.id not in self.shown, self._led_with.get(result.id)
         self.shown.add(result.id)
-        fixed, wants_patch = self._run_of_best_fix(result), self._form.wants_patch
-        self.note(explanation.account(redacted(result), width(), with_table, led_with, fixed, wants_patch))
+        others, wants_patch = self._runs_with_lanes(), self._form.wants_patch
+        self.note(explanation.account(redacted(result), width(), with_table, led_with, others, wants_patch))
         self._say_sealing()
 
     def end(self) -> None:
         """Print what is left to say when the command's work is over."""
         self._say_sealing()
 
-    def _run_of_best_fix(self, result: CellResult) -> CellResult | None:
-        fix, cells = fixes.best(result), self._session.log.results.cells
-        return next((redacted(cell) for cell in cells if fix and cell.id == fix.cell), None)
+    def _runs_with_lanes(self) -> list[CellResult]:
+        cells = self._session.log.results.cells
+        return [redacted(cell) for cell in cells if cell.role != "subject" and cell.activity]
 
     def _say_sealing(self) -> None:
         """Say how often the user's code ran unsealed, unless that figure has been said."""

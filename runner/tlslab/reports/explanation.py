@@ -1,5 +1,7 @@
 """The whole account of a diagnosed cell in the terminal: the conclusion, the fixes, and then the evidence."""
 
+from collections.abc import Sequence
+
 from tlslab.base.text import printable
 from tlslab.reports import (
     circumstances,
@@ -11,6 +13,7 @@ from tlslab.reports import (
     next_step,
     outcome,
     patching,
+    picture,
     text_picture,
 )
 from tlslab.reports.document import Entry, Section
@@ -55,12 +58,12 @@ def account(
     width: int | None,
     with_table: bool = True,
     led_with: CellResult | None = None,
-    fixed: CellResult | None = None,
+    others: Sequence[CellResult] = (),
     wants_patch: bool = False,
 ) -> str:
     """Return the whole account.
 
-    `led_with` is the cell as it was when its lead was printed, and `fixed` is the run of its best fix.
+    `led_with` is the cell as it was when its lead was printed. `others` has the runs to draw beside it.
     """
     has_row = with_table and not outcome.is_attached(cell)
     opening = conclusion.cause_since(led_with, cell) if led_with else conclusion.opening(cell)
@@ -72,7 +75,7 @@ def account(
         table([cell], width) if has_row else [],
         *(remarks([cell]) if with_table else []),
         *map(section_lines, [*library_change.sections(cell), *fixes.successes(cell)]),
-        *text_picture.parts(cell, fixed, width),
+        *text_picture.parts(cell, picture.fixed_cell(cell, others), width, others),
         *map(section_lines, evidence),
         *patching.parts(cell),
         grid.wrapped(next_step.sentence(cell, wants_patch)),
