@@ -22,6 +22,7 @@ CASES = {
 }
 CHECKED = {"python", "options", "observed", "also", "error_contains", "openssl_reported", "findings"}
 CHECKED |= {"findings_absent", "proven", "never_says", "runs", "culprits", "command", "cause_mentions"}
+CHECKED |= {"most_tried", "reason_mentions"}
 OF_THE_PATCH = {"must_patch", "prints", "after", "patch_never"}
 FOR_THE_READER = {"source", "evidence", "cause", "fix", "right"}
 
@@ -52,6 +53,7 @@ def diagnosis_shortfalls(case, run):
     said = " ".join((run.out + run.err).split()).casefold()
     yield from (f"says {text!r}" for text in case.get("never_says", []) if text.casefold() in said)
     yield from _fix_shortfalls(case, run)
+    yield from _search_shortfalls(case, run.first)
 
 
 def _outcome_shortfalls(case, cell):
@@ -72,6 +74,17 @@ def _finding_shortfalls(case, cell):
     for kind in case.get("findings_absent", []):
         if is_reported({"kind": kind}, cell):
             yield f"a false {kind} finding"
+
+
+def _search_shortfalls(case, cell):
+    search = cell.get("search") or {}
+    if (tried := search.get("tried", 0)) > case.get("most_tried", tried):
+        yield f"it tried {tried} changes, not at most {case['most_tried']}"
+    if not re.search(case.get("reason_mentions", ""), search.get("reason", "")):
+        yield f"the search's reason lacks {case['reason_mentions']}"
+    for fix in cell["fixes"]:
+        if fix.get("runs") and not fix.get("observation"):
+            yield f"{fix['name']} was tried with no observation"
 
 
 def _fix_shortfalls(case, run):

@@ -13,6 +13,7 @@ from packaging.version import Version
 from judgements import judgement
 from tlslab.environments.dependencies import dependency_of
 from tlslab.fixes.candidate import FaultContext
+from tlslab.fixes.priority import Tier
 from tlslab.fixes.project_files import ProjectFiles
 from tlslab.fixes.versions import add_or_remove, interpreters, other_releases, suspect_interpreter
 from tlslab.results.model import Frame
@@ -100,6 +101,10 @@ def names(source, given, count=None):
     return [candidate.name for candidate in itertools.islice(source.propose(given), count)]
 
 
+def neighbours(given, count=None):
+    return [candidate.name for candidate in itertools.islice(interpreters.neighbours(given), count)]
+
+
 def move_to(pin, given):
     return next(one for one in other_releases.propose(given) if one.name.split()[0] == pin)
 
@@ -111,13 +116,47 @@ def first_of(name, given):
 def test_the_older_package_goes_on_and_then_the_newer_goes_back_as_far_as_is_safe(catalog):
     given = context(catalog, "client==1.0 wire==2.0 idle==1.0", modules=["client", "wire"])
     assert names(other_releases, given, 3) == ["client==2.0", "client==1.1", "wire==1.2"]
-    assert "idle" not in catalog.asked
-    assert names(other_releases, given)[-1] == "idle==2.0"
+    assert "idle" not in " ".join(names(other_releases, given)) and "idle" not in catalog.asked
+
+
+def test_a_move_says_what_points_at_its_package(catalog):
+    given = context(catalog, "client==1.0 wire==2.0")
+    assert first_of("client", given).observation == "client raised the error"
+    assert first_of("wire", given).observation.endswith("error, and wire has a declared link to it")
+
+
+def test_a_linked_package_stays_unless_its_dates_make_it_a_suspect(catalog):
+    assert "wire" not in " ".join(names(other_releases, context(catalog, "client==1.1 wire==2.0")))
+
+
+def test_the_maker_of_an_object_on_the_failing_line_is_a_suspect(catalog):
+    source = b"import client, idle\npool = idle.Pool()\npool.get(1)\n"
+    given = context(catalog, "client==1.0 idle==1.0", "TypeError: no arguments", (), source)
+    line = Frame(file="app.py", line=3, code="pool.get(1)", owner="script")
+    given = replace(given, result=given.result.but(error_stack=[line]))
+    assert [(one.name, one.observation) for one in other_releases.propose(given)] == [
+        ("idle==2.0", "the line of the fault uses idle")
+    ]
+
+
+def test_ordinary_output_points_at_no_package(catalog):
+    given = context(catalog, "client==1.0 idle==1.0", stack=(), output="3 workers are idle")
+    assert names(other_releases, given) == names(add_or_remove, given) == []
+
+
+def test_a_package_is_given_up_after_a_few_releases_with_the_same_fault(catalog):
+    for number in range(30):
+        catalog.add(f"solo {number // 10}.{number % 10}", str(date(2021, 1, 1) + timedelta(days=60 * number)))
+    fruitless = []
+    given = replace(context(catalog, "solo==1.5", stack=("solo",)), fruitless=fruitless)
+    fruitless.extend(other_releases.propose(given))
+    assert 4 <= len(fruitless) <= 6 < len(names(other_releases, replace(given, fruitless=())))
+    assert {"solo==2.9", "solo==1.4"} <= {one.name for one in fruitless}
 
 
 def test_a_move_brings_the_smaller_ones_nearest_first_and_only_those_as_safe_as_itself(catalog):
     catalog.add("wire 0.9", "2020-06-01")
-    given = context(catalog, "client==1.0 wire==2.1")
+    given = context(catalog, "client==1.0 wire==2.1", stack=("client", "wire"))
     safe, unsafe = move_to("wire==1.2", given), move_to("wire==0.9", given)
     assert [(one.name, one.safety.is_safe) for one in safe.lesser_moves()] == [("wire==2.0", True)]
     assert safe.safety.is_safe and safe.priority.chance > unsafe.priority.chance
@@ -157,7 +196,7 @@ def test_a_name_that_only_prose_mentions_is_still_missing(catalog):
 
 def test_smaller_moves_bring_their_dependents_too(catalog):
     catalog.add("wire 0.9", "2020-06-01")
-    move = move_to("wire==0.9", context(catalog, "client==2.0 wire==2.1"))
+    move = move_to("wire==0.9", context(catalog, "client==2.0 wire==2.1", stack=("client", "wire")))
     assert [step.name for step in move.lesser_moves()] == ["wire==1.1 client==1.0", "wire==1.0 client==1.0"]
 
 
@@ -250,11 +289,27 @@ def test_an_optional_package_outside_its_declared_range_is_moved_into_it(catalog
 def test_only_a_declared_package_is_added_and_never_the_name_in_an_import(catalog):
     for module in ("speedup", "stranger"):
         catalog.add(f"{module} 1.0", "2021-01-01")
-    for module in ("speedup", "stranger"):
-        given = context(catalog, "client==1.0 wire==1.0", f"ImportError: No module named '{module}'")
-        (added,) = add_or_remove.propose(given)
-        assert added.changes[0].requirement == "client[fast]==1.0"
-        assert (added.priority.chance > 0.5) == (module == "speedup")
+    given = context(catalog, "client==1.0 wire==1.0", "ImportError: No module named 'stranger'")
+    assert names(add_or_remove, given) == []
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ImportError: No module named 'speedup'",
+        "AttributeError: 'Lock' object has no attribute '_speedup_lock'",
+        "RuntimeError: install 'client[fast]'",
+    ],
+)
+def test_an_extra_is_added_if_the_run_names_it(catalog, error):
+    (added,) = add_or_remove.propose(context(catalog, "client==1.0 wire==1.0", error))
+    assert added.changes[0].requirement == "client[fast]==1.0" and "not installed" in added.observation
+
+
+def test_an_extra_for_developers_is_never_added_whatever_its_name(catalog):
+    catalog.add("client 3.0", "2021-01-01", extra={"all": "mypy", "test": "mock"})
+    for module in ("mypy", "mock"):
+        assert names(add_or_remove, context(catalog, "client==3.0", f"No module named '{module}'")) == []
 
 
 def test_setuptools_is_added_at_a_release_that_has_the_missing_module(catalog):
@@ -267,29 +322,30 @@ def test_setuptools_is_added_at_a_release_that_has_the_missing_module(catalog):
 
 def test_other_interpreters_keep_the_rest_where_they_can_and_need_the_packages_to_install(catalog):
     given = context(catalog, "wire==1.0", openssl="OpenSSL 1.1.1w  11 Sep 2023")
-    assert names(interpreters, given) == ["Python 3.8.5", "Python 3.10.2 with OpenSSL 3.0.9", "OpenSSL 3.0.9"]
+    assert neighbours(given) == ["Python 3.8.5", "Python 3.10.2 with OpenSSL 3.0.9", "OpenSSL 3.0.9"]
     given = replace(given, result=given.result.but(error="SSLError: unsupported protocol"))
-    assert names(interpreters, given, 1) == ["OpenSSL 3.0.9"]
+    assert neighbours(given, 1) == ["OpenSSL 3.0.9"]
 
 
 @pytest.mark.parametrize(
-    ("error", "stack", "is_early"),
+    ("error", "stack", "tier"),
     [
-        ("AttributeError: module 'ssl' has no attribute 'wrap_socket'", (), True),
-        ("AttributeError: module 'ssl' has no attribute 'wrap_socket'", ("wire",), False),
-        ("SSLError: [SSL: DH_KEY_TOO_SMALL] dh key too small", ("wire",), True),
-        ("ZeroDivisionError: division by zero", (), False),
+        ("AttributeError: module 'ssl' has no attribute 'wrap_socket'", (), Tier.WEAK),
+        ("AttributeError: module 'ssl' has no attribute 'wrap_socket'", ("wire",), Tier.LAST_RESORT),
+        ("SSLError: [SSL: DH_KEY_TOO_SMALL] dh key too small", ("wire",), Tier.WEAK),
+        ("ZeroDivisionError: division by zero", (), None),
+        ("ValueError: no", ("wire",), None),
     ],
 )
-def test_an_interpreter_is_tried_early_only_if_the_fault_points_at_it(catalog, error, stack, is_early):
+def test_an_interpreter_is_tried_only_if_the_fault_points_at_it(catalog, error, stack, tier):
     given = context(catalog, "wire==1.0", error, stack, openssl="OpenSSL 1.1.1w")
-    assert names(suspect_interpreter, given) == (names(interpreters, given) if is_early else [])
+    assert {one.priority.tier for one in suspect_interpreter.propose(given)} == {tier} - {None}
 
 
 def test_a_name_that_the_ssl_module_lost_points_at_python_before_openssl(catalog):
     error = "AttributeError: module 'ssl' has no attribute 'wrap_socket'"
     given = context(catalog, "wire==1.0", error, (), openssl="OpenSSL 1.1.1w")
-    assert names(interpreters, given, 1) == ["Python 3.8.5"]
+    assert neighbours(given, 1) == ["Python 3.8.5"]
 
 
 @pytest.mark.parametrize(

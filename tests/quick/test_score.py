@@ -46,6 +46,9 @@ def test_a_result_that_holds():
         ({"findings_absent": ["blocking"]}, {}, "a false blocking finding"),
         ({"never_says": ["nothing to fix"]}, {}, "says 'nothing to fix'"),
         ({}, {"fixes": [{"name": "a pin", "worked": False, "helped": True}]}, "no fix proven"),
+        ({"most_tried": 6}, {"search": {"tried": 7}}, "it tried 7 changes, not at most 6"),
+        ({"reason_mentions": "own"}, {}, "the search's reason lacks own"),
+        ({}, {"fixes": [{"name": "x", "worked": True, "runs": 1}]}, "x was tried with no observation"),
         ({"proven": False}, {}, "a false fix: a pin"),
         (
             {},

@@ -15,6 +15,7 @@ from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.records import fix_of
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions import freeze_search
+from tlslab.results.model import Frame
 from tlslab.search import reduction
 from tlslab.search.proof import Prover
 from tlslab.search.runner import Run
@@ -177,6 +178,30 @@ def test_a_refused_candidate_is_reported_and_never_run():
     fix = fix_of(search.standings.trials[0], None)
     assert (fix.outcome, fix.detail, fix.runs) == ("not tried", "the lock is yours", 0)
     assert {run.cell for run in runner.made} == {CELL}
+
+
+def test_a_candidate_without_an_observation_is_not_tried_and_one_with_it_records_it():
+    offers = [pin("blind==1"), pin("a==2", observation="a raised it", smaller=lambda: [pin("a==1")])]
+    search, _ = searched(
+        lambda cell: OK if pinned(cell) else FAILED, propose=lambda _: offers, observation=""
+    )
+    assert [(t.name, fix_of(t, None).observation) for t in search.standings.trials] == [
+        ("a==1", "a raised it")
+    ]
+
+
+def test_a_source_learns_which_of_its_candidates_left_the_fault_as_it_was():
+    def propose(context):
+        return (pin(name) for name in NAMES if len(context.fruitless) < 3)
+
+    assert 3 <= searched(lambda cell: FAILED, propose=propose)[0].summary.tried <= 5
+
+
+def test_the_users_own_error_ends_the_search_with_its_reason_and_no_run():
+    line = Frame(file="app.py", line=4, code="raise Sold()", owner="script")
+    faulty = result("error", "Sold", error_stack=[line])
+    search, runner = searched(lambda cell: faulty, propose=lambda _: [], faulty=faulty)
+    assert runner.made == [] and "your own code, at app.py:4" in search.summary.reason
 
 
 def test_an_index_that_does_not_answer_is_reported():

@@ -24,6 +24,8 @@ class Fault:
     gone: Callable[[Judgement], str]
     """Says what a run without the fault showed."""
     needs_watchers: bool = False
+    seconds: float = 0
+    """The time that its finding says it took."""
 
 
 def signature(result: Judgement) -> Hashable:
@@ -110,7 +112,7 @@ def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
             return f"{finding.kind} at {where} fell from {was:.2f} s to {now:.2f} s"
         return f"there was no {finding.kind} at {where}"
 
-    return Fault(finding.kind, is_in, gone, needs_watchers=True)
+    return Fault(finding.kind, is_in, gone, needs_watchers=True, seconds=finding.seconds or 0)
 
 
 def _cost(finding: CostFinding, result: Judgement) -> Fault:
@@ -120,4 +122,5 @@ def _cost(finding: CostFinding, result: Judgement) -> Fault:
         lambda other: finding.count_in(other) > CLEAR_SAVING * before,
         lambda other: f"{finding.NOUN} fell from {before} to {finding.count_in(other)}",
         needs_watchers=finding.COUNT_NEEDS_WATCHERS,
+        seconds=finding.seconds or 0,
     )

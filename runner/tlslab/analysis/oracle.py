@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.faults import Fault, faults_of, is_minor, waits_of
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.witness import is_witnessed
 from tlslab.base.text import plural
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, Ledger, Verdict
 
@@ -26,7 +27,7 @@ class Outcome(StrEnum):
     HELPED = "helped"
     OTHER = "another fault"
     NO_FIX = "no fix"
-    """The fault is gone, but so is some of the work, or the check of certificates."""
+    """The fault is gone, but so is some of the work or the check of certificates. Or only its finding is."""
     CHANGED = "changes behaviour"
     """The fault is gone, but the requests, the answers, the output, the files or the tests differ too."""
     UNBUILT = "not tried"
@@ -41,6 +42,11 @@ class Ruling:
     @property
     def passed(self) -> bool:
         return self.outcome in (Outcome.CURED, Outcome.HELPED)
+
+    @property
+    def is_unwitnessed(self) -> bool:
+        """True if a finding went, and nothing but the probe saw the run improve."""
+        return self.outcome == Outcome.NO_FIX and bool(self.removed)
 
     def bears_out(self, claim: "Ruling") -> bool:
         """Check whether this run did at least as well as the run whose ruling is `claim`."""
@@ -60,6 +66,8 @@ class Oracle:
     faults: Sequence[Fault]
     objection: Callable[[Judgement], Ruling | None]
     """Says why a run that lacks the fault is still no cure."""
+    witness: Callable[[Judgement, Sequence[Fault]], bool] = lambda after, removed: True
+    """Checks that more than the probe shows these faults gone."""
 
     @classmethod
     def of(cls, faulty: Judgement, intent: Intent) -> Self:
@@ -73,6 +81,7 @@ class Oracle:
                 or _other_answers(faulty.server, after.server)
                 or _unchecked(faulty, after, intent)
             ),
+            partial(is_witnessed, faulty),
         )
 
     @property
@@ -87,6 +96,9 @@ class Oracle:
             return Ruling(Outcome.SAME)
         if objection := self.objection(after):
             return objection
+        if not self.witness(after, removed):
+            detail = f"only the {removed[0].kind} finding went: the server saw no improvement"
+            return Ruling(Outcome.NO_FIX, detail, frozenset(removed))
         is_cured = len(removed) == len(self.faults)
         told = removed[:1] if is_cured and removed[0].kind == "slow" else removed
         detail = " and ".join(fault.gone(after) for fault in told)

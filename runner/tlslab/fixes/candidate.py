@@ -2,14 +2,15 @@
 
 A source is any module under `tlslab.fixes` that defines both of these. No list names it.
 
-propose  a function from a FaultContext to Candidates, in the order of their priorities
+propose  a function from a FaultContext to Candidates, in the order of their priorities, each with
+         its observation
 BEST     a Priority that none of its candidates beats, so it is not asked while better ones wait
 """
 
 import contextlib
 import importlib
 import pkgutil
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -39,6 +40,8 @@ class FaultContext:
     """None where packages cannot be changed."""
     nearby: ProjectFiles = field(default_factory=ProjectFiles)
     """The project as it is on disk. Read `files`."""
+    fruitless: Sequence["Candidate"] = field(default=(), compare=False)
+    """The candidates that left this fault as it was. It grows while a source is drawn from."""
 
     @property
     def files(self) -> ProjectFiles:
@@ -59,7 +62,7 @@ class Candidate:
     refused: str = ""
     """Why this must not be tried. It is reported, and never run."""
     observation: str = ""
-    """What the run showed that suggests it."""
+    """What the run showed that suggests it, as a clause. The search drops a candidate that has none."""
     is_users_own: bool = False
     """It came with --try, so nothing is known of what it may do."""
 
@@ -80,7 +83,8 @@ class Candidate:
         """Yield `smaller`. A move that declares no safety of its own keeps this one's."""
         with contextlib.suppress(LabError):  # without the index, the whole move is still a fix
             for move in self.smaller():
-                yield replace(move, safety=self.safety) if move.safety == Safety() else move
+                safety = self.safety if move.safety == Safety() else move.safety
+                yield replace(move, safety=safety, observation=self.observation)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from tlslab.analysis.oracle import Outcome, Ruling
 from tlslab.base.text import plural
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.problem import NoCopy, Problem
+from tlslab.fixes.proposals import proposes_nothing
 from tlslab.fixes.standings import Standings
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import BROKEN
@@ -35,6 +36,8 @@ class ListedChanges:
         candidates = [one for one in self._problem.listed if one not in self._for_a_copy]
         self._in_place = trials = self._start(baseline, candidates)
         if baseline.result.verdict in BROKEN:  # its rate, and how much work it has, come from other runs
+            if not trials and proposes_nothing(self._problem):
+                return trials
             wait_for_rate = self._prover.begin_rate(baseline)
             cures = self._screen(trials)
             wait_for_rate()
@@ -108,7 +111,8 @@ class ListedChanges:
         offered = (one for source in problem.sources for one in source.propose(context) if not one.refused)
         edits = itertools.islice(offered, _MOST_EDITS_FOR_A_REMEDY if problem.budget else 0)
         for candidate in [*edits, *filter(None, map(problem.written, remedy.steps))]:
-            trial = FixTrial.of(baseline, [candidate])
+            observation = candidate.observation or f'"{remedy.name}" removed the fault'
+            trial = FixTrial.of(baseline, [replace(candidate, observation=observation)])
             if not standings.is_settled and standings.admit(trial):
                 self._prove_in_place_of(remedy, trial)
 

@@ -20,8 +20,10 @@ class Tier(Enum):
     """Another cure for it, or the usual one on weaker evidence."""
     POSSIBLE = 0.6
     """It fits the fault, but something else usually does better."""
+    WEAK = 0.41
+    """It fits the fault, and several others do better."""
     UNLIKELY = 0.4
-    """Nothing that was seen points at it."""
+    """Nothing that was seen points at it. Such an edit is tried only with an observation of its own."""
     LAST_RESORT = 0.09
 
 
@@ -47,8 +49,8 @@ class Priority:
         return replace(self, rank=self.rank + places)
 
     def lower(self, tiers: int = 1) -> Self:
-        """Return the same place in a lower tier. It stops at UNLIKELY, and falls back within that instead."""
-        below = [tier for tier in Tier if Tier.UNLIKELY.value <= tier.value < self.tier.value][:tiers]
+        """Return the same place in a lower tier. It stops at WEAK, and falls back within that instead."""
+        below = [tier for tier in Tier if Tier.WEAK.value <= tier.value < self.tier.value][:tiers]
         return replace(self, tier=[self.tier, *below][-1]).after(_PLACES_IN_A_TIER * (tiers - len(below)))
 
     def scaled(self, share: float) -> Self:

@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.faults import signature, waits_of, with_close_look
+from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Outcome
 from tlslab.analysis.refusals import refusals_in
 from tlslab.base.errors import LabError
-from tlslab.fixes.candidate import Candidate
+from tlslab.fixes import triage
+from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
 from tlslab.fixes.failed_edits import fails_in_new_lines
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.problem import NoCopy, Problem
 from tlslab.fixes.trial import FixTrial
-from tlslab.results.model import BROKEN, own_frame
+from tlslab.results.model import BROKEN, SLOW, own_frame
 from tlslab.search.frontier import Frontier, Key
 from tlslab.search.runner import Run, Runner, Watch
 from tlslab.search.trials import Baseline
-from tlslab.spec.cell import Cell
 from tlslab.spec.change import needs_building
 
 _MOST_STEPS = 5
@@ -53,10 +54,12 @@ class Proposals(Frontier[Proposal]):
         self._runner = runner
         self._problem = problem
         self._seen_faults: set[Hashable] = set()
+        self._asked: dict[int, tuple[Candidate, Judgement, list[Candidate]]] = {}
+        """By a candidate's identity: itself, the run that suggested it, and what has left that unchanged."""
         self.problems: list[str] = []
         """Why a source stopped before it had run out."""
         self.reason = ""
-        """Why the fault suggests no change, if it does not."""
+        """Why the packages are left alone, if they are. Edits that undo an observed cause are still tried."""
 
     @property
     def has_settings(self) -> bool:
@@ -67,13 +70,16 @@ class Proposals(Frontier[Proposal]):
         """Add the candidates for the baseline, and for each listed change that may be a first step."""
         problem, baseline = self._problem, self._problem.baseline
         self._seen_faults |= {_fault_key(result) for result in (baseline.result, *baseline.unchanged)}
-        self._ask_sources(Proposal(baseline), baseline.cell, baseline.result)
+        context = problem.context_of(baseline.cell, baseline.result)
+        is_refuted = any(trial.is_fix and needs_building(trial.changes) for trial in listed)
+        self.reason = "" if is_refuted else _reason_of(context)
+        self._ask_sources(Proposal(baseline), context, self.reason)
         for trial in listed:
             if not trial.runs_code_first:
                 self.go_on_from(trial)
             elif trial.ruling.passed and not trial.failures and (written := problem.written(trial.steps[0])):
                 self.add(*Proposal(trial.baseline).then(written))
-        if rebuilt := problem.rebuilt:
+        if (rebuilt := problem.rebuilt) and not self.reason:
             self.later(Priority(Tier.POSSIBLE).key, lambda: self._open_copy(rebuilt))
 
     def is_tried_in_place(self, proposal: Proposal) -> bool:
@@ -84,7 +90,10 @@ class Proposals(Frontier[Proposal]):
     def go_on_from(self, trial: FixTrial) -> None:
         """Keep a change that helped, or that led to a fault not seen before, and look for a further step."""
         after = trial.result
-        if not after or trial.ruling.outcome not in (Outcome.HELPED, Outcome.OTHER):
+        if not after:
+            return
+        self._note_if_fruitless(trial, after)
+        if not self._is_a_step(trial):
             return
         is_for_another_python = error_type(after.error) == "SyntaxError"
         if is_for_another_python or len(trial.steps) >= _MOST_STEPS or _fault_key(after) in self._seen_faults:
@@ -98,9 +107,34 @@ class Proposals(Frontier[Proposal]):
         def look() -> None:
             run = Run(trial.cell, 0, Watch.CLOSELY)
             if self._runner.first_done([run]):
-                self._ask_sources(start, trial.cell, with_close_look(after, self._runner.result(run)))
+                self._follow_up(start, trial, with_close_look(after, self._runner.result(run)))
 
         self.later(Priority(Tier.TLS_SETTING).scaled(start.weight).key, look)
+
+    def _note_if_fruitless(self, trial: FixTrial, after: Judgement) -> None:
+        if asked := self._asked.get(id(trial.steps[-1])):
+            candidate, before, fruitless = asked
+            is_same = _fault_key(after) == _fault_key(before) or trial.ruling.is_unwitnessed
+            if is_same and not trial.is_cure:
+                fruitless.append(candidate)
+
+    def _is_a_step(self, trial: FixTrial) -> bool:
+        """Check for a change that may be a part of a fix. An edit may only uncover the next wait."""
+        if trial.ruling.is_unwitnessed:
+            return not needs_building(trial.changes)
+        if trial.ruling.outcome == Outcome.OTHER:  # beside the user's own fault, a remedy only added another
+            return not self.reason or id(trial.steps[-1]) in self._asked or trial.is_users_own
+        return trial.ruling.outcome == Outcome.HELPED
+
+    def _follow_up(self, start: Proposal, trial: FixTrial, after: Judgement) -> None:
+        """Ask for a further step. If its own code leaves the run slow, no other first step can cure."""
+        context = self._problem.context_of(trial.cell, after)
+        reason = _reason_of(context)
+        is_unblocked = trial.ruling.outcome == Outcome.HELPED and not Blocking.faults_among(after.findings)
+        if reason and is_unblocked and after.verdict in SLOW and _has_no_edit(self._problem, context):
+            self.reason = self.reason or f'With "{trial.name}" the run is still {after.verdict}. {reason}'
+            self._waiting.clear()
+        self._ask_sources(start, context, reason or self.reason)
 
     def _open_copy(self, rebuilt: Callable[[], Baseline]) -> None:
         try:
@@ -108,19 +142,47 @@ class Proposals(Frontier[Proposal]):
         except NoCopy as why:
             self.problems.append(f"no change of packages was tried: {why}")
         else:
-            self._ask_sources(Proposal(copy), copy.cell, copy.result)
+            context = self._problem.context_of(copy.cell, copy.result)
+            self.reason = _reason_of(context)
+            self._ask_sources(Proposal(copy), context, self.reason)
 
-    def _ask_sources(self, start: Proposal, cell: Cell, result: Judgement) -> None:
-        context = self._problem.context_of(cell, result)
+    def _ask_sources(self, start: Proposal, context: FaultContext, reason: str) -> None:
+        result, fruitless = context.result, list[Candidate]()
+        shown = replace(triage.for_edits(context) if reason else context, fruitless=fruitless)
+
+        def drawn_from(source: CandidateSource) -> Iterator[Candidate]:
+            try:
+                for candidate in _suggested(source, shown):
+                    self._asked[id(candidate)] = candidate, result, fruitless
+                    yield candidate
+            except LabError as error:
+                self.problems.append(str(error))
+
         for source in self._problem.sources:
-            candidates = self._until_failure(source.propose(context))
-            self.draw_from(source.best.scaled(start.weight).key, map(start.then, candidates))
+            self.draw_from(source.best.scaled(start.weight).key, map(start.then, drawn_from(source)))
 
-    def _until_failure(self, candidates: Iterator[Candidate]) -> Iterator[Candidate]:
-        try:
-            yield from candidates
-        except LabError as error:
-            self.problems.append(str(error))
+
+def proposes_nothing(problem: Problem) -> bool:
+    """Check, with no run and no look-up in an index, that the search has nothing to try."""
+    context = problem.context_of(problem.baseline.cell, problem.baseline.result)
+    return bool(_reason_of(context)) and _has_no_edit(problem, context)
+
+
+def _reason_of(context: FaultContext) -> str:
+    try:
+        return triage.reason_of(context)
+    except LabError:  # a source meets it again, and it is reported then
+        return ""
+
+
+def _has_no_edit(problem: Problem, context: FaultContext) -> bool:
+    shown = triage.for_edits(context)
+    return all(one.refused for source in problem.sources for one in _suggested(source, shown))
+
+
+def _suggested(source: CandidateSource, context: FaultContext) -> Iterator[Candidate]:
+    """Yield the source's candidates that an observation suggests. The search tries no other."""
+    return (candidate for candidate in source.propose(context) if candidate.observation)
 
 
 def _is_undone(step: Candidate, later: tuple[Candidate, ...]) -> bool:

@@ -23,6 +23,7 @@ def fix_of(trial: FixTrial, cell_id: str | None) -> Fix:
     notes, safety = [step.note for step in trial.steps if step.note], trial.safety
     weakens = [f"It weakens security: {safety.weakens}"] if safety.weakens else []
     changed = [f"It changes behaviour: {detail}"] if ruling.outcome == Outcome.CHANGED else []
+    seen = ("you asked for it with --try" if step.is_users_own else step.observation for step in trial.steps)
     return Fix(
         name=trial.name,
         verdict=result.verdict if result else Verdict.SKIPPED.value,
@@ -36,6 +37,7 @@ def fix_of(trial: FixTrial, cell_id: str | None) -> Fix:
         delay=trial.cell.load.delay,
         safety="safe" if safety.is_safe and not changed else "unsafe",
         cautions=list(map(_sentence, (*safety.cautions, *weakens, *changed))),
+        observation="; ".join(dict.fromkeys(filter(None, seen))),
         weakens=safety.weakens,
         tests=trial.tests,
         seconds=result.seconds if result else None,

@@ -19,6 +19,7 @@ LINUX_MARKERS = {
 }
 
 _FOR_DEVELOPERS = re.compile(r"^(dev|doc|lint|type|typing|mypy|bench|build|sdist|cov|check|nox|tox|ci$)|test")
+_TOOLS = re.compile(r"(pytest|flake8|mypy|ruff|black|pylint|tox|nox|coverage|sphinx|mkdocs)($|-)")
 _BEFORE_YEARLY = {
     (2, 6): date(2008, 10, 1),
     (2, 7): date(2010, 7, 3),
@@ -116,6 +117,11 @@ class Package(Release):
     dependencies: tuple[Dependency, ...] = ()
     modules: frozenset[str] = frozenset()
     """Dotted names, at most three deep."""
+
+    def is_for_developers(self, extra: str) -> bool:
+        """Check whether an extra serves to test or document the package, by its name or by what it brings."""
+        needs = (dep for dep in self.dependencies if dep.extra == extra)
+        return any(dep.is_for_developers or _TOOLS.match(dep.name) for dep in needs)
 
     def declares(self, name: str) -> bool:
         """Check whether it requires the package, always or for an extra."""

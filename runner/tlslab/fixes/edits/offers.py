@@ -27,13 +27,20 @@ class Drafts(dict[SourceFile, Draft]):
 
 
 def offer(
-    name: str, priority: Priority, write: Callable[[Drafts], object], caution: str = "", note: str = ""
+    name: str,
+    priority: Priority,
+    write: Callable[[Drafts], object],
+    caution: str = "",
+    note: str = "",
+    observation: str = "",
 ) -> Candidates:
     """Yield the candidate that `write` drafts, or its refusal. Yield nothing if it changes nothing."""
     drafts = Drafts()
     try:
         write(drafts)
         if changes := tuple(drafts.edits(name)):
-            yield Candidate(name, changes, priority, Safety.caution(caution), note=note)
+            yield Candidate(
+                name, changes, priority, Safety.caution(caution), note=note, observation=observation
+            )
     except Unsuitable as reason:
-        yield Candidate(name, (), priority, refused=str(reason))
+        yield Candidate(name, (), priority, refused=str(reason), observation=observation)

@@ -41,12 +41,15 @@ def _widen(run: FaultyRun, site: CallSite) -> Candidates:
     """Have a call patch what it leaves out, if the fault is in that. The user's other choices stay."""
     wanted = monkey_patches.pointed_at(run) - monkey_patches.modules_of(site)
     best = Priority(Tier.LIKELY, 1) if run.slow else Priority(Tier.UNLIKELY, 15)
+    seen = f"a stack of the fault ends in a call that {site} leaves unpatched"
     flags = {one: one.value.value for one in site.node.keywords if isinstance(one.value, ast.Constant)}
     if name_of(site).startswith("eventlet") and any(flags.values()):  # it then patches only those named
         for rank, module in enumerate(sorted(wanted & {"socket", "select", "time", "thread"})):
-            yield from offer(f"patch {module} too", best.lower(rank), partial(_turn_on, site, module))
+            write = partial(_turn_on, site, module)
+            yield from offer(f"patch {module} too", best.lower(rank), write, observation=seen)
     elif off := [one for one, is_on in flags.items() if not is_on and one.arg in wanted]:
-        yield from offer(f"drop {', '.join(map(site.source.of, off))}", best, partial(_drop, site, off))
+        name = f"drop {', '.join(map(site.source.of, off))}"
+        yield from offer(name, best, partial(_drop, site, off), observation=seen)
 
 
 def _turn_on(site: CallSite, module: str, drafts: Drafts) -> None:

@@ -5,7 +5,7 @@ A name in an import is never taken for the name of a package: that would run a s
 
 import bisect
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -17,22 +17,16 @@ from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions import removal_harm
-from tlslab.fixes.versions.missing_names import missing_in
+from tlslab.fixes.versions.clues import WORD, complaints_in, said_by
 from tlslab.fixes.versions.package_change import PackageChange, is_unchanged
-from tlslab.fixes.versions.suspects import (
-    WORD,
-    Suspect,
-    best_priority,
-    imported_by_user,
-    said_by,
-    suspects_of,
-)
+from tlslab.fixes.versions.suspects import Suspect, best_priority, imported_by_user, suspects_of
 from tlslab.spec.change import Pin, Removal
 from tlslab.spec.release import Package, Release, current_on, python_date
 
 BEST = Priority(Tier.LIKELY)
 
 _SETUPTOOLS = "setuptools"
+_OF_SETUPTOOLS = (_SETUPTOOLS, "pkg_resources", "distutils")
 _MISSING_MODULE = re.compile(r"No module named '?(\w+)")
 _MOST_REMOVED = 3
 _EACH_DEPENDENT = 0.6
@@ -78,12 +72,13 @@ def _of_removal(context: FaultContext, catalog: IndexCatalog, candidate: Candida
 def _removals(
     context: FaultContext, suspects: Mapping[str, Suspect], installed: Mapping[str, Package]
 ) -> Iterator[Candidate]:
-    """Propose to remove what the user does not import. Libraries use what they find installed."""
+    """Propose to remove what the run points at and the user does not import. Libraries use what they find."""
     wanted = imported_by_user(context, installed)
     shown: dict[str, str] = {canonicalize_name(name): name for name in context.result.packages}
     for name, suspect in suspects.items():
         going = _with_dependents(name, installed)
-        if len(going) <= _MOST_REMOVED and all(one in shown and one not in wanted for one in going):
+        is_spare = len(going) <= _MOST_REMOVED and all(one in shown and one not in wanted for one in going)
+        if suspect.observation and is_spare:
             first, *others = (shown[one] for one in going)
             # After the best moves, since code that did not run may need what a library does with it.
             share = (0.6 if suspect.is_seen else 0.45) * _EACH_DEPENDENT ** len(others)
@@ -92,6 +87,7 @@ def _removals(
                 changes=(Removal(first, tuple(others)),),
                 note="" if others else "no installed package requires it",
                 priority=best_priority(context.result).scaled(suspect.weight * share),
+                observation=suspect.observation,
             )
 
 
@@ -104,27 +100,42 @@ def _with_dependents(name: str, installed: Mapping[str, Package]) -> list[str]:
 
 
 def _extras(context: FaultContext, suspects: Mapping[str, Suspect]) -> Iterator[Candidate]:
+    """Propose each extra that the run names, or one of whose packages it names."""
     result = context.result
-    error, findings, output = said_by(result)
-    in_error, in_output = _names_in(f"{error} {findings}"), _names_in(output)
-    # A library that lacks an optional package may fall back in silence, but it loses no name by that.
-    unnamed = 0.15 if missing_in(result) else 0.4
+    texts = ((said_by(result)[0], 1.0, "the error"), (complaints_in(result), 0.7, "an error or a warning"))
     for suspect in (one for one in suspects.values() if one.weight >= _LEAST_WEIGHT):
         package = suspect.package
-        absent: dict[str, set[str]] = {}
-        for need in package.dependencies:
-            if need.extra and need.name not in suspects and not need.is_for_developers:
-                absent.setdefault(need.extra, set()).add(need.name)
-        for extra, names in absent.items():
-            signs = {_bare(name) for name in (extra, *names)}
-            share = 1 if signs & in_error else 0.7 if signs & in_output else unnamed * suspect.weight
-            size = 0.99 ** len(names)  # an extra that asks for less is the smaller change
-            yield Candidate(
-                name=f"add {', '.join(sorted(names))}",
-                changes=(Pin(f"{package.name}[{extra}]=={package.version}"),),
-                priority=best_priority(result).scaled(share * (0.9 + 0.1 * suspect.weight) * size),
-                note=f"{package.name} declares it, as its extra `{extra}`",
-            )
+        for extra, names in _absent_extras(package, suspects).items():
+            for text, share, where in texts:
+                named = [name for name in sorted(names) if _bare(name) in _names_in(text)]
+                named += [f"{package.name}[{extra}]"] if f"{package.name}[{extra}]" in text.lower() else []
+                size = 0.99 ** len(names)  # an extra that asks for less is the smaller change
+                if named:
+                    yield Candidate(
+                        name=f"add {', '.join(sorted(names))}",
+                        changes=(Pin(f"{package.name}[{extra}]=={package.version}"),),
+                        priority=best_priority(result).scaled(share * (0.9 + 0.1 * suspect.weight) * size),
+                        note=f"{package.name} declares it, as its extra `{extra}`",
+                        observation=f"{where} names {named[0]}, which is not installed",
+                    )
+
+
+def _absent_extras(package: Package, installed: Container[str]) -> dict[str, set[str]]:
+    """Return what is not installed of each extra, other than those for the package's developers."""
+    absent: dict[str, set[str]] = {}
+    for need in package.dependencies:
+        if need.extra and need.name not in installed and not package.is_for_developers(need.extra):
+            absent.setdefault(need.extra, set()).add(need.name)
+    return absent
+
+
+def may_bring(context: FaultContext, module: str) -> bool:
+    """Check, with no look-up in an index, whether an addition could bring a top-level module."""
+    installed = context.catalog.locked() if context.catalog else {}
+    extras = (
+        names for package in installed.values() for names in _absent_extras(package, installed).values()
+    )
+    return module in _OF_SETUPTOOLS or any(_bare(module) == _bare(name) for names in extras for name in names)
 
 
 def _bare(name: str) -> str:
@@ -133,7 +144,10 @@ def _bare(name: str) -> str:
 
 
 def _names_in(text: str) -> set[str]:
-    return {_bare(word.split(".")[0]) for word in WORD.findall(text)} - {""}
+    """Return the words, and the parts of private names: `_anyio_lock` names anyio."""
+    words = [word.split(".")[0] for word in WORD.findall(text)]
+    parts = [part for word in words if word.startswith("_") for part in word.split("_")]
+    return set(map(_bare, [*words, *parts])) - {""}
 
 
 def _has_any(modules: set[str], package: Package | None) -> bool:
@@ -149,7 +163,7 @@ def _setuptools(
 
     # It carries the distutils that Python dropped as `setuptools._distutils`.
     provides = partial(_has_any, missing | {f"{_SETUPTOOLS}._{module}" for module in missing})
-    if not missing or provides(installed.get(_SETUPTOOLS)):
+    if missing.isdisjoint(_OF_SETUPTOOLS) or provides(installed.get(_SETUPTOOLS)):
         return
     releases = catalog.releases(_SETUPTOOLS)
     oldest = current_on(releases, python_date(python)) or next(iter(releases), None)
@@ -168,4 +182,5 @@ def _setuptools(
         version = last_up_to(releases[-1])
     if version:
         pin = f"{_SETUPTOOLS}=={version}"
-        yield Candidate(pin, (Pin(pin),), BEST, note="it has the missing module")
+        seen = f"the run could not import {', '.join(sorted(missing))}"
+        yield Candidate(pin, (Pin(pin),), BEST, note="it has the missing module", observation=seen)

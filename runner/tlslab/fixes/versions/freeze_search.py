@@ -37,7 +37,8 @@ def culprits(
     """
 
     def trial_of(chosen: Sequence[FreezeLine]) -> FixTrial:
-        return FixTrial.of(baseline, [Candidate(line.describe(), (line,)) for line in chosen])
+        seen = "it differs between the good packages and the bad"
+        return FixTrial.of(baseline, [Candidate(one.describe(), (one,), observation=seen) for one in chosen])
 
     def cures(chosen: list[FreezeLine]) -> bool:
         if not chosen or prover.runner.budget.is_spent:

@@ -4,15 +4,14 @@ Two packages break each other when one changes after the other was written. So t
 the newer one back to the other's day, or the older one on to a little after the newer one's.
 """
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
 from packaging.version import Version
 
-from tlslab.fixes.versions.suspects import Suspect
-from tlslab.spec.release import Package, Release, current_on, is_dated, python_date
+from tlslab.fixes.versions.suspects import Suspect, are_linked, seen_link
+from tlslab.spec.release import Package, Release, current_on, is_after, is_dated, python_date
 
 CATCHING_UP = timedelta(days=180)
 """How long a maintained package takes to cope with a new Python, or a new release of another."""
@@ -21,7 +20,6 @@ YEAR = timedelta(days=365)
 _HOTFIX = timedelta(days=21)
 _MOST_SMALLER = 15
 _UNSEEN_AND_AT_FAULT = 0.75
-_MOST_IN_GAPS = 12
 
 
 @dataclass(frozen=True)
@@ -34,17 +32,21 @@ class Guess:
 def guesses_for(
     suspect: Suspect, releases: Sequence[Release], suspects: Mapping[str, Suspect], python: str
 ) -> list[Guess]:
-    """Return the guesses, the best first and each release once. No score is above the suspect's weight."""
+    """Return the guesses, the best first and each release once. No score is above the suspect's weight.
+
+    A package that the run does not point at has only those that dates suggest, beside one that it does.
+    """
     package = suspect.package
-    own = 1 if suspect.is_seen else _UNSEEN_AND_AT_FAULT
-    found = [
-        *_from_conflicts(package, releases, suspects),
-        *_from_neighbours(suspect, releases, suspects),
-        *_from_python(package, releases, python),
-        *((release, score * own, reason) for release, score, reason in _from_series(package, releases)),
-    ]
-    if suspect.is_seen:
-        found += _from_gaps(package, releases, {release.version for release, *_ in found if release})
+    found = list(_from_conflicts(package, releases, suspects)) if suspect.conflict else []
+    found += _from_neighbours(suspect, releases, suspects)
+    is_outdated = is_after(python_date(python) - CATCHING_UP, package.day)
+    if suspect.observation or (is_outdated and seen_link(suspect, suspects)):
+        found += _from_python(package, releases, python)
+    if suspect.observation:
+        own = 1 if suspect.is_seen else _UNSEEN_AND_AT_FAULT
+        found += [
+            (release, score * own, reason) for release, score, reason in _from_series(package, releases)
+        ]
     scale = suspect.weight * (0.4 if is_dated(package.version) and not suspect.is_seen else 1)
     guesses = [
         Guess(release.version, score * scale * _chance_to_run(release, package, python), reason)
@@ -120,7 +122,7 @@ def _from_conflicts(package: Package, releases: Sequence[Release], suspects: Map
 
 
 def _are_related(one: Suspect, other: Suspect) -> bool:
-    is_declared = one.package.declares(other.package.name) or other.package.declares(one.package.name)
+    is_declared = are_linked(one.package, other.package) and bool(one.observation or other.is_seen)
     return one.package is not other.package and (is_declared or (one.is_seen and other.is_seen))
 
 
@@ -131,7 +133,8 @@ def _from_neighbours(
     for neighbour in (one for one in suspects.values() if _are_related(suspect, one)):
         other = neighbour.package
         is_used, is_user = other.declares(package.name), package.declares(other.name)
-        if not (package.day and other.day) or is_dated(other.version):
+        is_only_data = is_dated(other.version) or (is_dated(package.version) and not suspect.observation)
+        if not (package.day and other.day) or is_only_data:
             continue
         share = 0.4 + 0.6 * neighbour.weight
         if package.day > other.day:
@@ -142,7 +145,8 @@ def _from_neighbours(
         elif (release := caught_up(releases, other.day)) and release.version > package.version:
             is_far_behind = other.day - package.day > CATCHING_UP
             score = share * (0.85 if is_user else 0.75) * (1 if is_far_behind else 0.8)
-            yield release, score, f"from after {other.name} {other.version} came out"
+            if suspect.observation or (is_user and is_far_behind):
+                yield release, score, f"from after {other.name} {other.version} came out"
 
 
 def _from_python(package: Package, releases: Sequence[Release], python: str) -> _Found:
@@ -150,17 +154,6 @@ def _from_python(package: Package, releases: Sequence[Release], python: str) -> 
     release = caught_up(releases, day)
     if package.day and package.day < day and release and release.version > package.version:
         yield release, 0.95, f"{package.version} is older than this series of Python"
-
-
-def _from_gaps(package: Package, releases: Sequence[Release], guessed: set[Version]) -> _Found:
-    """Guess the middle of each longest stretch that has no guess. Good releases may form a range anywhere."""
-    marks = {at for at, release in enumerate(releases) if release.version in {*guessed, package.version}}
-    marks |= {-1, len(releases)}
-    for _ in range(_MOST_IN_GAPS):
-        start, end = max(itertools.pairwise(sorted(marks)), key=lambda gap: (gap[1] - gap[0], gap[0]))
-        if end - start > 1:
-            marks.add(middle := (start + end) // 2)
-            yield releases[middle], 0.24, ""
 
 
 def _from_series(package: Package, releases: Sequence[Release]) -> _Found:

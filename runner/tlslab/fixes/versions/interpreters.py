@@ -1,4 +1,4 @@
-"""Another Python or OpenSSL, from the neighbouring series. A diff cannot hold these, so they come last."""
+"""Another Python or OpenSSL, from the neighbouring series. `suspect_interpreter` says when to try them."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,21 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from tlslab.analysis.judgement import Judgement
 from tlslab.base.text import version_numbers
 from tlslab.fixes.candidate import Candidate, FaultContext
-from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions.missing_names import missing_in
 from tlslab.spec.change import Change, OtherOpenSSL, OtherPython
 from tlslab.spec.release import openssl_series
 
-BEST = Priority(Tier.LAST_RESORT)
-
-_EACH_FURTHER = 0.9
 _SERIES_AWAY = (-1, 1, -2, 2)
 
 _Changes = tuple[OtherPython | OtherOpenSSL, ...]
 
 
-def propose(context: FaultContext) -> Iterator[Candidate]:
+def neighbours(context: FaultContext) -> Iterator[Candidate]:
     result, catalog = context.result, context.catalog
     if not (catalog and result.python):
         return
@@ -28,15 +24,13 @@ def propose(context: FaultContext) -> Iterator[Candidate]:
     python, openssl = result.python, openssl_series(result.openssl or "")
     pythons, openssls = _pythons(builds, python, openssl), _openssls(builds, python, openssl)
     is_about_tls = "ssl" in (result.error or "").lower() and not missing_in(result)
-    priority = BEST
     for changes in [*openssls, *pythons] if is_about_tls else [*pythons, *openssls]:
         first = changes[0]
         if isinstance(first, OtherOpenSSL) or catalog.installs_on(first.version, result.packages):
             names = (f"{'Python' if isinstance(c, OtherPython) else 'OpenSSL'} {c.version}" for c in changes)
             # Either of two changes may be dropped as needless, and a declared caution would outlive it.
             safety = Safety(tuple(cautions(result, changes)) if len(changes) == 1 else ())
-            yield Candidate(" with ".join(names), changes, priority, safety)
-            priority = priority.scaled(_EACH_FURTHER)
+            yield Candidate(" with ".join(names), changes, safety=safety)
 
 
 def cautions(before: Judgement, changes: Sequence[Change]) -> Iterator[str]:

@@ -12,7 +12,8 @@ from packaging.version import Version
 
 from tlslab.analysis.judgement import Judgement
 from tlslab.environments.index_catalog import IndexCatalog
-from tlslab.fixes.versions.suspects import Suspect, said_by
+from tlslab.fixes.versions.clues import said_by
+from tlslab.fixes.versions.suspects import Suspect
 from tlslab.search.boundary import first_true
 from tlslab.spec.release import Package, Release, owner_of
 

@@ -2,6 +2,7 @@
 
 A move forward comes before an equally likely move back, and a move too far back to be safe comes later
 still. In its place comes the furthest safe one. A move is bisected only among releases as safe as itself.
+Only a package that the run points at is moved, or one with a declared link to it whose dates do not fit.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -16,11 +17,12 @@ from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions import going_back
-from tlslab.fixes.versions.guesses import CATCHING_UP, YEAR, Guess, guesses_for, steps_between
+from tlslab.fixes.versions.fruitless import is_given_up
+from tlslab.fixes.versions.guesses import CATCHING_UP, Guess, guesses_for, steps_between
 from tlslab.fixes.versions.missing_names import missing_in, nearest_holder
 from tlslab.fixes.versions.moves import Moves, Pins
 from tlslab.fixes.versions.package_change import is_unchanged
-from tlslab.fixes.versions.suspects import Suspect, best_priority, suspects_of
+from tlslab.fixes.versions.suspects import Suspect, best_priority, seen_link, suspects_of
 from tlslab.search.frontier import Frontier
 from tlslab.spec.change import Pin
 from tlslab.spec.release import Package, is_dated, python_date
@@ -58,6 +60,7 @@ class _Planner:
         missing = missing_in(context.result)
         self._catalog = catalog
         self._python = python
+        self._fruitless = context.fruitless
         self._is_first_step = is_unchanged(context.cell)
         self._suspects = suspects = suspects_of(context, installed)
         self._best = best_priority(context.result)
@@ -74,13 +77,24 @@ class _Planner:
             share = (1 if is_accepted else _MOVES_DEPENDENTS) * self._for_direction(package, guess.version)
             self._add([(share, partial(self._move, package, guess))])
         for suspect in self._suspects.values():  # no move of it scores above its weight
-            self._waiting.later((-suspect.weight, 1), partial(self._add, self._moves_of(suspect)))
+            if self._observation(suspect.package.name):
+                self._waiting.later((-suspect.weight, 1), partial(self._add, self._moves_of(suspect)))
         proposed = set()
         while self._waiting:
             candidate = make() if (make := self._waiting.take()) else None
             if candidate and (pins := frozenset(candidate.name.split())) not in proposed:
                 proposed.add(pins)
                 yield candidate
+
+    def _observation(self, name: str) -> str:
+        """Say what makes a package a suspect, or return "" if nothing does."""
+        suspect, holder = self._suspects[name], self._holder
+        if holder and holder.name == name:
+            return f"the run missed {holder.missing}, which another release of {name} has"
+        if suspect.observation:
+            return suspect.observation
+        link = seen_link(suspect, self._suspects)
+        return f"{link.seen}, and {name} has a declared link to it" if link else ""
 
     def _add(self, plans: Iterable[tuple[float, Make]]) -> None:
         for score, make in plans:
@@ -122,6 +136,8 @@ class _Planner:
 
     def _move(self, package: Package, guess: Guess, score: float) -> Candidate | None:
         """Make the move if its release could be safe. Else put it off, and make the furthest that could."""
+        if self._is_given_up(package, guess):
+            return None
         if not self._too_far(package.name, guess.version):
             return self._with_others(package, guess, score)
         self._add([(score * _GOES_TOO_FAR_BACK, partial(self._with_others, package, guess))])
@@ -130,7 +146,8 @@ class _Planner:
         return self._with_others(package, Guess(safe, score, ""), score) if safe else None
 
     def _with_others(self, package: Package, guess: Guess, score: float) -> Candidate | None:
-        if not (moved := self._catalog.package(package.name, guess.version)):
+        moved = not self._is_given_up(package, guess) and self._catalog.package(package.name, guess.version)
+        if not moved:
             return None
         if not (pins := self._moves.with_others(moved)):
             alone = partial(self._candidate, package, guess, {package.name: guess.version})
@@ -141,6 +158,11 @@ class _Planner:
             return make(score)
         self._add([(score * _GOES_TOO_FAR_BACK, make)])
         return None
+
+    def _is_given_up(self, package: Package, guess: Guess) -> bool:
+        holder = self._holder
+        has_the_name = holder and (holder.name, holder.version) == (package.name, guess.version)
+        return not has_the_name and is_given_up(package, guess.version, self._fruitless)
 
     def _any_too_far(self, pins: Pins) -> bool:
         return any(self._too_far(name, version) for name, version in pins.items())
@@ -153,8 +175,8 @@ class _Planner:
 
     def _candidate(self, package: Package, guess: Guess, pins: Pins, score: float) -> Candidate:
         smaller = partial(self._smaller, package, pins)
-        priority = self._best.scaled(score)
-        return replace(self._pinning(pins), note=guess.reason, priority=priority, smaller=smaller)
+        move = replace(self._pinning(pins), priority=self._best.scaled(score), smaller=smaller)
+        return replace(move, note=guess.reason, observation=self._observation(package.name))
 
     def _versions(self, package: Package, end: Version) -> list[Version]:
         """Return the releases that may do in place of `end`. None keeps a conflict that it ends."""
@@ -187,23 +209,23 @@ class _Planner:
                 yield self._pinning(pins)
 
     def _groups(self) -> Iterator[tuple[float, Make]]:
-        """Plan moves of many packages, for when nothing names the culprit. Reduction drops the needless."""
+        """Plan moves of the suspects together, to the day of a seen one. Reduction drops the needless."""
         dated = [s for s in self._suspects.values() if s.package.day and not is_dated(s.package.version)]
-        days = [day for suspect in dated if (day := suspect.package.day)]
-        for suspect, day, share in zip(dated, days, (0.52, 0.42), strict=False):
+        seen = [(suspect, day) for suspect in dated if suspect.is_seen and (day := suspect.package.day)]
+        for (suspect, day), share in zip(seen, (0.52, 0.42), strict=False):
             note = f"as when {suspect.package.name} {suspect.package.version} came out"
-            yield share * suspect.weight * _GOES_BACK, partial(self._group, day, False, note)
-        if days:
-            later = max(*days, python_date(self._python)) + CATCHING_UP
-            yield 0.3, partial(self._group, later, True, f"as of {later}")
-            yield 0.22 * _GOES_BACK, partial(self._group, days[0] - YEAR, False, f"as of {days[0] - YEAR}")
-            yield 0.27, partial(self._group, date.max, True, "the newest for this Python")
+            yield share * suspect.weight * _GOES_BACK, partial(self._group, suspect, day, False, note)
+        if seen:
+            first, later = seen[0][0], max(*(day for _, day in seen), python_date(self._python)) + CATCHING_UP
+            yield 0.3, partial(self._group, first, later, True, f"as of {later}")
+            yield 0.27, partial(self._group, first, date.max, True, "the newest for this Python")
 
-    def _group(self, day: date, upward: bool, note: str, score: float) -> Candidate | None:
+    def _group(self, seen: Suspect, day: date, upward: bool, note: str, score: float) -> Candidate | None:
         members = [
             package
-            for suspect in self._suspects.values()
+            for name, suspect in self._suspects.items()
             if suspect.weight >= _LEAST_WEIGHT_IN_A_GROUP
+            and (suspect.observation if upward else self._observation(name))
             and (package := suspect.package).day
             and not is_dated(package.version)
             and (package.day < day if upward else package.day > day + _SAME_TIME)
@@ -212,6 +234,6 @@ class _Planner:
         if len(pins) == 1:
             ((name, version),) = pins.items()
             return self._move(self._suspects[name].package, Guess(version, score, note), score)
-        texts = _texts(pins)
-        group = Candidate(" ".join(texts), tuple(map(Pin, texts)), self._best.scaled(score), note=note)
+        texts, priority = _texts(pins), self._best.scaled(score)
+        group = Candidate(" ".join(texts), tuple(map(Pin, texts)), priority, note=note, observation=seen.seen)
         return group if texts else None

@@ -1,10 +1,8 @@
 """How likely each installed package is to play a part in a fault."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-
-from packaging.utils import canonicalize_name
 
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.findings.http_status import HttpStatus
@@ -12,24 +10,17 @@ from tlslab.analysis.findings.untested import Untested
 from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.priority import Priority, Tier
-from tlslab.results.model import Frame, Verdict
+from tlslab.fixes.versions.clues import Clue, clues_in
+from tlslab.results.model import Verdict
 from tlslab.spec.release import Package, owner_of
 
-_IN_THE_ERROR = 0.95
-_IN_THE_FAILING_LINE = 0.9
-_IN_A_FINDING = 0.9
-_IN_THE_OUTPUT = 0.65
-_PATCHES = 0.65
 _IN_A_CONFLICT = 0.6
 _IMPORTED_BY_THE_USER = 0.5
 _IMPORTED = 0.2
 _UNUSED = 0.05
-_EACH_CALLER = 0.85
 _A_DEPENDENCY = 0.65
 _A_DEPENDENT = 0.55
 
-WORD = re.compile(r"[A-Za-z_]\w*(?:[.-]\w+)*")
-_PREFIX = re.compile(r"(?<![\w/.-])/[^\s'\"]*/(?:site-packages|python\d\.\d+)/")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import\b|import[ \t]+([^#;\n]+))", re.MULTILINE)
 # These describe a failure or a gap in the test, and lead to no edit of the source.
 _WITHOUT_EDITS = (HandledError.KIND, HttpStatus.KIND, Untested.KIND)
@@ -40,16 +31,27 @@ class Suspect:
     package: Package
     weight: float
     """From 0 to 1. The package that raised has 1."""
-    is_seen: bool
-    """The run itself points at it: by a stack, the error or the output."""
+    seen: str = ""
+    """How the run itself points at it, as a clause: by a stack, the error, the failing line or a patch."""
+    conflict: str = ""
+    """The declared conflict that it has a part in, as a clause."""
+
+    @property
+    def is_seen(self) -> bool:
+        return bool(self.seen)
+
+    @property
+    def observation(self) -> str:
+        return self.seen or self.conflict
 
 
 def suspects_of(context: FaultContext, installed: Mapping[str, Package]) -> dict[str, Suspect]:
     """Return every installed package by name, the likeliest first."""
     result, packages = context.result, list(installed.values())
-    seen: dict[str, float] = {}
-    for package, weight in (*_on_stacks(result, packages), *_in_texts(result, packages)):
-        seen[package.name] = max(weight, seen.get(package.name, 0))
+    clues: dict[str, Clue] = {}
+    for clue in sorted(clues_in(context, packages), key=lambda clue: -clue.weight):
+        clues.setdefault(clue.name, clue)
+    seen = {name: clue.weight for name, clue in clues.items()}
 
     conflicts = _conflicts(installed)
     weights = dict.fromkeys(installed, _IMPORTED)
@@ -64,8 +66,32 @@ def suspects_of(context: FaultContext, installed: Mapping[str, Package]) -> dict
     unused = {p.name for p in packages if modules and p.modules and not p.modules & modules} - seen.keys()
     weights |= dict.fromkeys(unused, _UNUSED)
     weights = _spread(_spread(weights, packages, unused), packages, unused)
-    ranked = sorted(installed, key=lambda name: (-weights[name], name))
-    return {name: Suspect(installed[name], weights[name], name in seen) for name in ranked}
+    in_conflict = {
+        name: f"{objector} declares a range that leaves out {refused} {installed[refused].version}"
+        for objector, refused in conflicts
+        for name in (objector, refused)
+        if objector in seen or unused.isdisjoint((objector, refused))
+    }
+    return {
+        name: Suspect(
+            installed[name],
+            weights[name],
+            clues[name].text if name in clues else "",
+            in_conflict.get(name, ""),
+        )
+        for name in sorted(installed, key=lambda name: (-weights[name], name))
+    }
+
+
+def seen_link(suspect: Suspect, suspects: Mapping[str, Suspect]) -> Suspect | None:
+    """Return the likeliest package that the run points at, and that has a declared link to this one."""
+    package = suspect.package
+    seen = (other for other in suspects.values() if other.is_seen and other is not suspect)
+    return next((one for one in seen if are_linked(package, one.package)), None)
+
+
+def are_linked(one: Package, other: Package) -> bool:
+    return one.declares(other.name) or other.declares(one.name)
 
 
 def _spread(weights: dict[str, float], packages: Sequence[Package], unused: set[str]) -> dict[str, float]:
@@ -106,45 +132,3 @@ def best_priority(result: Judgement) -> Priority:
     leads_to_edits = any(not f.remark and f.kind not in _WITHOUT_EDITS for f in result.findings)
     is_unexplained = result.verdict in (Verdict.ERROR, Verdict.CRASH) and not leads_to_edits
     return Priority(Tier.LIKELY if is_unexplained else Tier.POSSIBLE)
-
-
-def said_by(result: Judgement) -> tuple[str, str, str]:
-    """Return the error, the findings and the output, without the folders above site-packages."""
-    findings = " ".join(finding.text for finding in result.findings if not finding.remark)
-    return _PREFIX.sub("", result.error or ""), _PREFIX.sub("", findings), _PREFIX.sub("", result.output)
-
-
-def _on_stacks(result: Judgement, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
-    stacks = [
-        (result.error_stack, 1.0),
-        *((finding.stack, _IN_A_FINDING) for finding in result.findings if not finding.remark),
-        *((stack, _IN_A_FINDING) for stack in result.hang_stacks),
-        *((event.stack, _PATCHES) for event in result.timeline or ()),
-        *((event.stack, _PATCHES) for event in result.unpatched),
-    ]
-    for stack, weight in stacks:
-        for depth, package in enumerate(_owners(reversed(stack), packages)):
-            yield package, weight * max(_EACH_CALLER**depth, 0.6)
-
-
-def _in_texts(result: Judgement, packages: Sequence[Package]) -> Iterator[tuple[Package, float]]:
-    stacks = [result.error_stack, *(finding.stack for finding in result.findings if not finding.remark)]
-    failing = [stack[-1].code for stack in stacks if stack]
-    error, found, output = said_by(result)
-    texts = [
-        (error, _IN_THE_ERROR),
-        (" ".join(failing), _IN_THE_FAILING_LINE),
-        (found, _IN_THE_OUTPUT),
-        (output, _IN_THE_OUTPUT),
-        (" ".join(value for _, value in result.classes if isinstance(value, str)), _PATCHES),
-    ]
-    by_name = {package.name: package for package in packages}
-    for text, weight in texts:
-        for word in WORD.findall(text):
-            if named := by_name.get(canonicalize_name(word)) or owner_of(word, packages):
-                yield named, weight
-
-
-def _owners(frames: Iterable[Frame], packages: Sequence[Package]) -> list[Package]:
-    owners = (owner_of(frame.file, packages) for frame in frames if frame.owner == "package")
-    return list({owner.name: owner for owner in owners if owner}.values())

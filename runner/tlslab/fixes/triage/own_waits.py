@@ -1,0 +1,101 @@
+"""Recognises waiting that the user's own code or settings decide: locks, queues, limits, sleeps and loops."""
+
+import re
+from collections.abc import Sequence
+
+from tlslab.analysis import sites
+from tlslab.analysis.error_identity import is_timeout
+from tlslab.analysis.faults import faults_of, waits_of
+from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.findings.queueing import Queueing
+from tlslab.analysis.judgement import Judgement
+from tlslab.fixes.candidate import FaultContext
+from tlslab.fixes.triage.stacks import below_own, is_in_a_library
+from tlslab.results.model import Finding, Frame, own_frame
+
+_GREEN = ("gevent", "eventlet")
+_SLEEP = re.compile(r"\bsleep\(")
+_TAKES_A_LOCK = re.compile(r"\.acquire\(|^(async )?with [\w., ]+:")
+_OF_A_PRIMITIVE = re.compile(r"queue|lock|semaphore|event\.py|synchronize|futures/_base", re.IGNORECASE)
+_SO = "so no package is suspected."
+
+
+def of_slow_run(context: FaultContext) -> str:
+    result = context.result
+    if waits := waits_of(result).values():
+        clauses = [_whose(wait) for wait in waits]
+        return f"{clauses[0]}, {_SO}" if all(clauses) else ""
+    if not any(fault.kind == "slow" for fault in faults_of(result)):
+        return ""
+    return (
+        "No wait in a library was seen to keep the requests apart. No release makes code concurrent that "
+        "sends its requests one after another."
+    )
+
+
+def _whose(wait: Finding) -> str:
+    """Say how the wait is the user's own, or return "" if a library may wait so on its own account."""
+    line = own_frame(wait.stack)
+    if isinstance(wait, Queueing):
+        if line and not is_in_a_library(wait.stack):
+            return f"The queue at {line} is at a lock, a pool or a limit of your own"
+        return f"The queue at {sites.line_of(wait.stack)} comes from a limit" if _has_a_limit(wait) else ""
+    if not (line and isinstance(wait, Blocking)):
+        return ""
+    below = below_own(wait.stack)
+    if not below:
+        return f"Your own code makes the call that blocks, at {line}"
+    is_awaited = any(getattr(frame, "coroutine", False) for frame in below)
+    if wait.scheduler not in _GREEN and getattr(line, "coroutine", False) and not is_awaited:
+        return f"Your own coroutine makes a synchronous call, at {line}"
+    return ""
+
+
+def _has_a_limit(queue: Queueing) -> bool:
+    """Check for a number that can be set. A semaphore of one inside a library is that library's lock."""
+    return bool(queue.setting) and not (queue.value == 1 and queue.owner.endswith("Semaphore"))
+
+
+def of_timeout(context: FaultContext) -> str:
+    """Explain a timeout that ran out in a moving queue, or while the server was meant to keep silent."""
+    result = context.result
+    if not is_timeout(result.error):
+        return ""
+    if waits := waits_of(result).values():
+        are_moving = all(isinstance(wait, Queueing) and wait.held for wait in waits)
+        return of_slow_run(context) if are_moving else ""
+    if any(span.delayed and not span.answered for span in result.server.spans):
+        return f"The client's timeout ran out while the server delayed an answer, as it was asked to, {_SO}"
+    return ""
+
+
+def of_hang(result: Judgement) -> str:
+    if result.error or result.server.answered < result.server.requests:
+        return ""
+    if in_libraries := list(filter(is_in_a_library, result.hang_stacks)):
+        if result.server.answered and all(map(_sleeps_before_a_retry, in_libraries)):
+            return f"The client sleeps before a retry, for as long as its settings allow, {_SO}"
+        return ""
+    # A lock that was made before a patch, or a patched one, can hang through no fault of the code.
+    stacks = [stack for stack in result.hang_stacks if not result.timeline or _sleeps(stack)]
+    line = next(filter(None, map(_own_wait, stacks)), None)
+    return f"Your own code waits at {line}, and no call was inside a client, {_SO}" if line else ""
+
+
+def _sleeps(stack: Sequence[Frame]) -> bool:
+    line = own_frame(stack)
+    return bool(line and _SLEEP.search(line.code))
+
+
+def _sleeps_before_a_retry(stack: Sequence[Frame]) -> bool:
+    below = below_own(stack)
+    return any(_SLEEP.search(one.code) and "retr" in (one.file + one.function).lower() for one in below)
+
+
+def _own_wait(stack: Sequence[Frame]) -> Frame | None:
+    """Return the user's line if it sleeps, or waits at a lock, a queue, an event or a future."""
+    line, below = own_frame(stack), below_own(stack)
+    if not line:
+        return None
+    is_at_a_primitive = bool(below) and (_OF_A_PRIMITIVE.search(below[0].file) or below[0].function == "wait")
+    return line if is_at_a_primitive or _sleeps(stack) or _TAKES_A_LOCK.search(line.code) else None
