@@ -204,6 +204,14 @@ def test_the_users_own_error_ends_the_search_with_its_reason_and_no_run():
     assert runner.made == [] and "your own code, at app.py:4" in search.summary.reason
 
 
+def test_a_safer_edit_for_the_users_own_fault_is_sought_for_six_changes_at_most():
+    line = Frame(file="app.py", line=4, code="raise Sold()", owner="script")
+    faulty = result("error", "Sold", error_stack=[line])
+    offers = [pin("cure==1", safety=Safety.caution("Mind it")), *map(pin, NAMES)]
+    search, _ = searched(lambda c: OK if "cure==1" in pinned(c) else faulty, [], lambda _: offers, faulty)
+    assert (names_of(search), search.summary.tried) == (["cure==1"], 6)
+
+
 def test_an_index_that_does_not_answer_is_reported():
     def propose(context):
         yield pin("a==1")

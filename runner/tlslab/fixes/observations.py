@@ -9,12 +9,16 @@ from tlslab.analysis.judgement import Judgement
 from tlslab.results.model import BROKEN, Finding, Frame, Verdict
 from tlslab.spec.stage import Remedy
 
+_MOST_PLACES = 3
+
 
 def of_fault(result: Judgement, answered: Sequence[Finding] = ()) -> str:
-    """Name the first of the findings that a change answers, or else the run's worst fault."""
+    """Name the findings of the first kind that a change answers, or else the run's worst fault."""
     worst = () if result.verdict in BROKEN else (*waits_of(result).values(), *findings.costs(result.findings))
-    if finding := next(iter((*answered, *worst)), None):
-        return f"the run had a {finding.kind} finding{_at(finding.stack)}"
+    if found := answered or worst:
+        alike = [one for one in found if one.kind == found[0].kind][:_MOST_PLACES]
+        places = dict.fromkeys(filter(None, (_at(one.stack) for one in alike)))
+        return f"the run had a {found[0].kind} finding{' and'.join(places)}"
     if result.verdict == Verdict.ERROR:
         name = error_type(result.error) if result.error_stack else "an error"
         return f"the run had {name}{_at(result.error_stack)}"

@@ -23,6 +23,8 @@ from tlslab.search.trials import Baseline
 from tlslab.spec.change import needs_building
 
 _MOST_STEPS = 5
+_MOST_FOR_OWN_FAULT = 6
+"""Changes in all, once an edit has cured a fault that has a `reason`, and only a safer one is sought."""
 # A step scales the chance of what follows it, by how far its run got beside the faulty one.
 _FURTHER, _AS_FAR, _LESS_FAR = 1.05, 0.7, 0.3
 _ANOTHER_INTERPRETER = 0.05
@@ -56,6 +58,8 @@ class Proposals(Frontier[Proposal]):
         self._seen_faults: set[Hashable] = set()
         self._asked: dict[int, tuple[Candidate, Judgement, list[Candidate]]] = {}
         """By a candidate's identity: itself, the run that suggested it, and what has left that unchanged."""
+        self._trials: list[FixTrial] = []
+        self._taken = 0
         self.problems: list[str] = []
         """Why a source stopped before it had run out."""
         self.reason = ""
@@ -66,8 +70,25 @@ class Proposals(Frontier[Proposal]):
         """True while something waits that comes before every change of packages, as TLS settings do."""
         return self.has_before(Priority(Tier.LIKELY).key)
 
+    def take(self) -> Proposal | None:
+        proposal = super().take()
+        is_cured = any(trial.is_fix and self._is_proposed(trial) for trial in self._trials)
+        if self.reason and is_cured and self._taken >= _MOST_FOR_OWN_FAULT:
+            self._waiting.clear()
+            return None
+        if proposal and not proposal.steps[-1].refused:
+            self._taken += 1
+        return proposal
+
+    def _is_proposed(self, trial: FixTrial) -> bool:
+        return id(trial.steps[-1]) in self._asked
+
     def open(self, listed: list[FixTrial]) -> None:
-        """Add the candidates for the baseline, and for each listed change that may be a first step."""
+        """Add the candidates for the baseline, and for each listed change that may be a first step.
+
+        The search goes on to add its own trials to that list.
+        """
+        self._trials, self._taken = listed, len(listed)
         problem, baseline = self._problem, self._problem.baseline
         self._seen_faults |= {_fault_key(result) for result in (baseline.result, *baseline.unchanged)}
         context = problem.context_of(baseline.cell, baseline.result)
@@ -123,7 +144,7 @@ class Proposals(Frontier[Proposal]):
         if trial.ruling.is_unwitnessed:
             return not needs_building(trial.changes)
         if trial.ruling.outcome == Outcome.OTHER:  # beside the user's own fault, a remedy only added another
-            return not self.reason or id(trial.steps[-1]) in self._asked or trial.is_users_own
+            return not self.reason or self._is_proposed(trial) or trial.is_users_own
         return trial.ruling.outcome == Outcome.HELPED
 
     def _follow_up(self, start: Proposal, trial: FixTrial, after: Judgement) -> None:
