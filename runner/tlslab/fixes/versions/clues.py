@@ -71,7 +71,7 @@ def _is_only_a_cost(result: Judgement) -> bool:
 def _on_stacks(result: Judgement, packages: Sequence[Package]) -> Iterator[Clue]:
     failure = "crash" if result.verdict == Verdict.CRASH else "error"
     may_be_a_patch = result.verdict in BROKEN or Blocking.faults_among(result.findings)
-    patches = [*(result.timeline or ()), *result.unpatched] if may_be_a_patch else []
+    patches = [one.stack for one in result.timeline or ()] + [one.stack for one in result.unpatched]
     stacks = [
         (result.error_stack, 1.0, f"is on the stack of the {failure}"),
         *(
@@ -79,7 +79,7 @@ def _on_stacks(result: Judgement, packages: Sequence[Package]) -> Iterator[Clue]
             for one in _faults(result)
         ),
         *((stack, _IN_A_FINDING, "is on a stack of the hang") for stack in result.hang_stacks),
-        *((event.stack, _PATCHES, "took part in a monkey patch") for event in patches),
+        *((stack, _PATCHES, "took part in a monkey patch") for stack in patches if may_be_a_patch),
     ]
     if failure == "error" and (raisers := _owners(result.error_stack[-1:], packages)):
         yield Clue(raisers[0].name, 1.0, f"{raisers[0].name} raised the error")
