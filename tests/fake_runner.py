@@ -1,6 +1,7 @@
 """A runner that starts no process: a function of the cell gives each result, and time is counted in runs."""
 
 from concurrent.futures import Future
+from dataclasses import replace
 
 from judgements import judgement
 from tlslab.analysis.oracle import Intent, Oracle
@@ -59,14 +60,14 @@ def baseline(faulty=FAILED, cell=CELL):
     return Baseline(cell, faulty, Oracle.of(faulty, Intent()))
 
 
-def searched(behave, listed=(), propose=None, faulty=FAILED, budget=10_000, **more):
+def searched(behave, listed=(), propose=None, faulty=FAILED, budget=10_000, observation="seen", **more):
     """Run a whole search. `propose` takes a FaultContext, as a source of candidates does."""
     runner = FakeRunner(behave)
-    sources = (
-        [CandidateSource(lambda context: iter(propose(context)), Priority(Tier.TLS_SETTING))]
-        if propose
-        else []
-    )
+
+    def observed(context):
+        return (replace(one, observation=one.observation or observation) for one in propose(context))
+
+    sources = [CandidateSource(observed, Priority(Tier.TLS_SETTING))] if propose else []
     problem = Problem(
         baseline(faulty),
         lambda cell, seen: FaultContext(cell, seen, {}),

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import cache
 
-from tlslab.analysis.faults import waits_of
 from tlslab.analysis.judgement import Judgement
 from tlslab.engine.reproduction import own_files, sources_of
 from tlslab.engine.session import Session
@@ -12,26 +11,16 @@ from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes import cautions
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits.locks import queues_only_at_own_locks
 from tlslab.fixes.project_files import ProjectFiles
 from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.vetting import Checks
-from tlslab.results.model import SLOW
 from tlslab.search.trials import Baseline
 from tlslab.spec import entry_module
 from tlslab.spec.cell import Cell, Recipe
 
 
 def context_of(session: Session, cell: Cell, result: Judgement) -> FaultContext:
-    """Describe a fault to the sources of candidates. There is no catalog where no release could cure it."""
-    context = _whole_context(session, cell, result)
-    # No release makes a script concurrent that sends its requests one after another, or takes a lock.
-    is_plainly_serial = result.verdict in SLOW and not (waits_of(result) or cell.load.overlap)
-    has_no_use = is_plainly_serial or queues_only_at_own_locks(context)
-    return replace(context, catalog=None) if has_no_use else context
-
-
-def _whole_context(session: Session, cell: Cell, result: Judgement) -> FaultContext:
+    """Describe a fault to the sources of candidates."""
     sources, recipe, builder = sources_of(cell, result), cell.environment, session.builder
     script = cell.workload.script_name or entry_module.of(cell.workload.command, sources, own_files(result))
     context = FaultContext(cell, result, sources, script if script in sources else None)
@@ -44,7 +33,7 @@ def _whole_context(session: Session, cell: Cell, result: Judgement) -> FaultCont
 def checks_for(session: Session, suite: Suite | None) -> Checks:
     @cache
     def fault_of(baseline: Baseline) -> FaultContext:
-        return _whole_context(session, baseline.cell, baseline.result)
+        return context_of(session, baseline.cell, baseline.result)
 
     def cautions_of(trial: FixTrial) -> tuple[str, ...]:
         assert trial.result

@@ -17,6 +17,7 @@ from tlslab.engine.fix_options import DiagnosisOptions
 from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.session import Session
 from tlslab.engine.suite.suite import Suite
+from tlslab.fixes import observations
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.edits.remedy import remedy_edit
 from tlslab.fixes.fix_search import FixSearch
@@ -113,7 +114,13 @@ class Fixing:
         faults = _remedy_faults(run)
         symptoms = remedies.Symptoms(faults, run.modules, run.packages, run.python or "", run.error or "")
         listed = [
-            Candidate(remedy.name, remedies.changes_of(remedy), _OF_A_REMEDY, note=remedy.hint)
+            Candidate(
+                remedy.name,
+                remedies.changes_of(remedy),
+                _OF_A_REMEDY,
+                note=remedy.hint,
+                observation=observations.of_remedy(remedy, run),
+            )
             for remedy in remedies.applicable(symptoms, options.remedies)
         ]
         if not (isinstance(cell.environment, Recipe) or options.rebuild):

@@ -3,9 +3,7 @@
 import ast
 import re
 
-from tlslab.analysis.findings.queueing import Queueing
-from tlslab.fixes.candidate import Candidate, FaultContext
-from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import callees, names
 from tlslab.fixes.source.codebase import Codebase, Position
@@ -39,11 +37,6 @@ def refusal(project: Codebase, finding: Finding) -> Candidate | None:
             )
             return Candidate(f"change {source.cite(lock)}", (), Priority(Tier.LIKELY, 1), refused=reason)
     return None
-
-
-def queues_only_at_own_locks(context: FaultContext) -> bool:
-    run = FaultyRun(context)
-    return run.only_queues and all(refusal(run.project, queue) for queue in run.findings(Queueing))
 
 
 def _taken_at(project: Codebase, position: Position) -> ast.expr | None:
