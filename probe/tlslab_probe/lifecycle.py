@@ -66,12 +66,18 @@ def _on_sigurg(*_):
 
 def _timed_out():
     # type: () -> None
-    """Report the stack of every thread, greenlet and task, and exit as timeout(1) does."""
+    """Report the stack and the wait of every thread, greenlet and task, and exit as timeout(1) does."""
     try:
         from tlslab_probe.watch import units
 
-        found = units.stacks(MAX_STACKS)
-        emit("stacks", stacks=[stack for _, stack in found], owners=[whose for whose, _ in found])
+        everyone = units.threads() + units.parked()
+        groups = units.by_place(everyone)[:MAX_STACKS]
+        stacks = [frames.describe(frames.exact(alike[0].live)) for alike in groups]
+        emit("stacks", stacks=stacks, owners=[units.whose(alike) for alike in groups])
+
+        from tlslab_probe.waiting import report
+
+        report.at_a_hang(everyone)
     finally:
         _exit_at_once(_exit, (124,), {})
 

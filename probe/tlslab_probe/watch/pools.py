@@ -124,6 +124,13 @@ def _owners_of(containers):
     return list(dict((id(owner), owner) for owner in owners if owner is not None).values())
 
 
+def has_only(pool, unit):
+    # type: (Any, Any) -> bool
+    """Check whether a greenlet or a task is the one member of a pool."""
+    sets = [part for _, part in heap.attributes(pool) if issubclass(type(part), set)]
+    return any([id(member) for member in set.__iter__(part)] == [id(unit)] for part in sets)
+
+
 def full(members):
     # type: (set[int]) -> list[tuple[Any, dict[str, Any], int]]
     """Return each full pool, with its setting and the length of its backlog.

@@ -11,7 +11,7 @@ import time
 from tlslab_probe import costs, frames, pausing
 from tlslab_probe.events import emit, qualified
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import background, kernel, pools, schedulers, units
+from tlslab_probe.watch import background, kernel, pools, responses, schedulers, stalls, units
 
 QUIET = 0.015  # seconds in which the process must have used next to no CPU
 NEXT_TO_NONE = 0.0004
@@ -130,7 +130,8 @@ class Snapshot(object):
         if not units.has_own_frame(group.live):
             if unit.kind == "task":
                 before = units.parent_frames(unit.thing, [u.thing for u in self.everyone if u.kind == "task"])
-            before = before or self.main().live
+            # What the main code has called meanwhile, or the task that it runs, did not call this.
+            before = before or units.up_to_own(units.outside_tasks(self.main().live))
         return costs.site_of(frames.exact(before) + group.stack, whole=True)
 
     def main(self):
@@ -180,6 +181,11 @@ class Snapshot(object):
             "settings": pools.settings_along(limiters),
         }
 
+    def is_kept_out(self, group, pool):
+        # type: (Group, Any) -> bool
+        """Check that a unit waits for a pool. It may have the one place of a limiter made for its call."""
+        return group.first.kind not in self.held_up and not pools.has_only(pool, group.first.thing)
+
     def full_pools(self):
         # type: () -> list[dict[str, Any]]
         """Return the work that has no frames: in a pool's backlog, or behind a parked producer."""
@@ -187,6 +193,7 @@ class Snapshot(object):
         for pool, setting, backlog in self.full:
             inside = [(g, f) for g in self.groups[:MAX_GROUPS] for f in g.live if pools.receiver(f) is pool]
             producers = [group for group, frame in inside if HANDS_OVER.search(frame.f_code.co_name)]
+            producers = [group for group in producers if self.is_kept_out(group, pool)]
             if not backlog and not producers:
                 continue
             tasks = [g for g in self.groups if g.first.kind == "task" and units.has_own_frame(g.live)]
@@ -250,12 +257,15 @@ def _report(find):
 def _finish():
     # type: () -> None
     background.stop()
+    stalls.report_schedulers()
     _report(Snapshot.stuck)
 
 
 def install(system=background):
     # type: (Any) -> Any
     schedulers.install()
+    responses.install()
+    stalls.install(system)
     trigger = Trigger(system)
     background.every_tick(trigger.tick, trigger.reset)
     return _finish

@@ -1,6 +1,7 @@
 """The units of work in this process, with their stacks: threads, greenlets and tasks."""
 
 import gc
+import itertools
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded, text
@@ -8,6 +9,7 @@ from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, heap
 
 MAX_DEPTH = 200
+_SCHEDULERS = ("asyncio/", "anyio/", "trio/", "tornado/")
 _FIELDS = {  # by type: the attributes for its frame, and for what it awaits
     "coroutine": ("cr_frame", "cr_await"),
     "generator": ("gi_frame", "gi_yieldfrom"),
@@ -91,29 +93,71 @@ def parked():
     return found
 
 
-def parent_frames(task, tasks):
-    # type: (Any, list[Any]) -> list[Any]
+def _told_of_its_end(task):
+    # type: (Any) -> list[Any]
+    """Return what a task's callbacks hold: the future of wait() or wait_for(), or a task group's parent."""
+    found = []  # type: list[Any]
+    for entry in getattr(task, "_callbacks", None) or ():
+        callback = entry[0] if type(entry) is tuple else entry
+        found += gc.get_referents(*getattr(callback, "__closure__", None) or ())
+        found += list(getattr(callback, "args", ())) + [getattr(callback, "__self__", None)]
+    for group in [each for each in found if type(each).__name__ == "TaskGroup"]:
+        scope = getattr(group, "cancel_scope", None)
+        found.append(getattr(group, "_parent_task", None) or getattr(scope, "_host_task", None))
+    return found
+
+
+def _only_parent(tasks):
+    # type: (list[Any]) -> list[Any]
+    """Return the frames of the one task that is in the user's code, if it can have started the others.
+
+    One that a library began, as a server does for each request, has those for its siblings.
+    """
+    chains = [await_chain(coroutine_of(task)) for task in tasks if not is_running(task)]
+    chains = [chain for chain in chains if has_own_frame(chain)]
+    if len(chains) != 1 or not has_own_frame(chains[0][:1]):
+        return []
+    called = chains[0][len(up_to_own(chains[0])) :]
+    return chains[0] if all(frames.file_name(one.f_code).startswith(_SCHEDULERS) for one in called) else []
+
+
+def parent_frames(task, tasks, may_infer=True):
+    # type: (Any, list[Any], bool) -> list[Any]
     """Return the frames of the nearest task that waits for this one in the user's own code.
 
-    A task such as gather(client.get(url)) has no frame of the user's. Where no future links it to its
-    parent, as in a task group, a parent is known only if one task alone is in the user's code.
+    A task such as gather(client.get(url)) has no frame of the user's. Where nothing links it to its
+    parent, that is inferred only if one task alone can be it.
     """
-    awaited_by = {}
+    awaited_by, by_id = {}, dict((id(other), other) for other in tasks)
     for other in tasks:
         waiter = getattr(other, "_fut_waiter", None)
-        for child in getattr(waiter, "_children", None) or [waiter]:
+        for child in [] if waiter is None else getattr(waiter, "_children", None) or [waiter]:
             awaited_by[id(child)] = other
     for _ in range(MAX_DEPTH):
         nursery = getattr(task, "parent_nursery", None)
-        task = nursery.parent_task if nursery is not None else awaited_by.get(id(task))
+        told = [id(each) for each in _told_of_its_end(task) if each is not task]
+        parents = [getattr(nursery, "parent_task", None), awaited_by.get(id(task))]
+        parents += [by_id.get(key) or awaited_by.get(key) for key in told]
+        task = next((parent for parent in parents if parent is not None), None)
         if task is None:
             break
         chain = await_chain(coroutine_of(task))
         if has_own_frame(chain):
             return chain
-    chains = [await_chain(coroutine_of(other)) for other in tasks if not is_running(other)]
-    chains = [chain for chain in chains if has_own_frame(chain)]
-    return chains[0] if len(chains) == 1 else []
+    return _only_parent(tasks) if may_infer else []
+
+
+def up_to_own(live):
+    # type: (list[Any]) -> list[Any]
+    """Return the frames as far as the user's innermost."""
+    own = [depth for depth, frame in enumerate(live) if frames.owner(frame.f_code) == "script"]
+    return live[: own[-1] + 1] if own else []
+
+
+def outside_tasks(live):
+    # type: (list[Any]) -> list[Any]
+    """Return a thread's frames without those of the task that it is running."""
+    return list(itertools.takewhile(lambda frame: not frame.f_code.co_flags & frames.COROUTINE, live))
 
 
 def has_own_frame(live):
@@ -121,8 +165,8 @@ def has_own_frame(live):
     return any(frames.owner(frame.f_code) == "script" for frame in live)
 
 
-def with_parent(live):
-    # type: (list[Any]) -> list[Any]
+def with_parent(live, may_infer=True):
+    # type: (list[Any], bool) -> list[Any]
     """Return a thread's frames, with those of its task's parent if the task has none of the user's."""
     starts = [index for index, frame in enumerate(live) if frame.f_code.co_flags & frames.COROUTINE]
     if not starts or has_own_frame(live[starts[0] :]):
@@ -130,7 +174,7 @@ def with_parent(live):
     tasks = heap.instances(*task_classes())
     for task in tasks:
         if id(getattr(coroutine_of(task), "cr_frame", None)) == frames.frame_id(live[starts[0]]):
-            return live[: starts[0]] + parent_frames(task, tasks) + live[starts[0] :]
+            return live[: starts[0]] + parent_frames(task, tasks, may_infer) + live[starts[0] :]
     return live
 
 
@@ -151,21 +195,19 @@ def _whose(unit):
     return "the hub" if is_hub else "a greenlet"
 
 
-def stacks(limit):
-    # type: (int) -> list[tuple[str, Any]]
-    """Return the owner and the stack of each unit. Units at the same place are one entry.
+def whose(alike):
+    # type: (list[Unit]) -> str
+    """Name one unit, or count several."""
+    return _whose(alike[0]) if len(alike) == 1 else "%d %ss" % (len(alike), alike[0].kind)
 
-    The main thread comes first, then the stacks that pass through the user's code.
-    """
+
+def by_place(everyone):
+    # type: (list[Unit]) -> list[list[Unit]]
+    """Group the units that are at the same place: the main thread, then those in the user's code."""
     groups = {}  # type: dict[Any, list[Unit]]
-    for unit in threads() + parked():
+    for unit in everyone:
         place = frames.identity(frames.visible(frames.exact(unit.live)))
         if place:
             rank = (not unit.is_main_thread, not has_own_frame(unit.live))
             groups.setdefault(rank + (unit.kind, place), []).append(unit)
-    found = []
-    for key in sorted(groups, key=lambda key: (key[:2], -len(groups[key])))[:limit]:
-        first, count = groups[key][0], len(groups[key])
-        whose = _whose(first) if count == 1 else "%d %ss" % (count, first.kind)
-        found.append((whose, frames.describe(frames.exact(first.live))))
-    return found
+    return [groups[key] for key in sorted(groups, key=lambda key: (key[:2], -len(groups[key])))]

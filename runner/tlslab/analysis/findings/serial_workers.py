@@ -5,13 +5,27 @@ from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.traffic import Connect, Traffic, each_is_serial
 from tlslab.analysis.typed_finding import Evidence, OverlapFinding
-from tlslab.results.model import SLOW, Verdict, own_frame
+from tlslab.execution.events import Event
+from tlslab.execution.observation import Observation
+from tlslab.results.model import SLOW, Frame, Verdict, own_frame
 
 _ONE_THREAD = (
     "No line was seen to block a hub or an event loop, and no queue inside the service. That is how a worker "
     "with one thread behaves: its other requests wait to be accepted. If the code is safe to run so, give it "
     "threads or greenlets through its server's options. No run can show that safe, so it is not tried."
 )
+_NOT_SEEN = (
+    "It runs {}. No line was seen to block that, and no queue inside the service, so the lab does not know "
+    "why. It can miss short waits on a busy machine: try again with a longer --delay."
+)
+_GREEN = ("gevent", "eventlet")
+
+
+class HasScheduler(Event):
+    """The process has a hub or an event loop."""
+
+    KIND = "scheduler"
+    name: str
 
 
 class SerialWorkers(OverlapFinding):
@@ -42,4 +56,14 @@ def _of_a_service(evidence: Evidence, workers: int) -> SerialWorkers:
     stack = next(filter(own_frame, connects), [])
     seen = each_is_serial(workers) if workers else "The service made its calls one at a time."
     where = f" They came from {sites.quoted(stack)}." if stack else ""
-    return SerialWorkers(text=f"{seen}{where} {_ONE_THREAD}", stack=stack, serial_workers=workers or 1)
+    why = _NOT_SEEN.format(scheduler) if (scheduler := _scheduler(evidence.seen, stack)) else _ONE_THREAD
+    return SerialWorkers(text=f"{seen}{where} {why}", stack=stack, serial_workers=workers or 1)
+
+
+def _scheduler(seen: Observation, stack: list[Frame]) -> str:
+    """Name the hub or the event loop of a process that sent requests, or return "" if none has one."""
+    senders = {connect.pid for connect in seen.of(Connect)}
+    names = [one.name for one in seen.of(HasScheduler) if one.pid in senders or not senders]
+    if green := next((name for name in names if name in _GREEN), None):
+        return f"{green}'s hub"
+    return "an event loop" if names or any(getattr(frame, "coroutine", False) for frame in stack) else ""

@@ -1,0 +1,122 @@
+"""Tells which pool's connection a response keeps, and in a watched run remembers the line that opened it."""
+
+import re
+import sys
+import weakref
+
+from tlslab_probe import frames, hooks
+from tlslab_probe.type_names import Any  # noqa: F401
+from tlslab_probe.watch import units
+
+MAX_DEPTH = 5
+MAX_REMEMBERED = 2000
+
+_POOL = re.compile(r"(Pool|Connector)$")
+_OF_WORKERS = ("multiprocessing", "gevent", "eventlet", "concurrent")
+_TOWARDS_A_POOL = re.compile(r"(connection|connector|stream|pool)$")
+
+_open = {}  # type: dict[int, tuple[Any, list[Any]]]  # by a response's id: a weak reference, and its opening
+_dropped = weakref.WeakKeyDictionary()  # type: Any  # by pool: the openings of those that were never closed
+_openings = {}  # type: dict[Any, list[Any]]
+
+
+def is_pool(thing):
+    # type: (Any) -> bool
+    """Check for a pool of connections, by the names of its classes."""
+    named = [kind for kind in type(thing).__mro__ if _POOL.search(kind.__name__)]
+    return bool(named) and not named[-1].__module__.startswith(_OF_WORKERS)
+
+
+def _fields(thing):
+    # type: (Any) -> dict[str, Any]
+    try:
+        return dict(object.__getattribute__(thing, "__dict__"))
+    except (AttributeError, TypeError):
+        return {}
+
+
+def pool_kept_by(response):
+    # type: (Any) -> Any
+    """Return the pool whose connection an answered and unfinished response has, else None."""
+    fields = _fields(response)
+    has_status = fields.get("status") or fields.get("status_code")
+    if not has_status or fields.get("is_closed") or fields.get("_connection", True) is None:
+        return None
+    level = [response]
+    for _ in range(MAX_DEPTH):
+        level = [
+            part for each in level for name, part in _fields(each).items() if _TOWARDS_A_POOL.search(name)
+        ]
+        for part in level:
+            if is_pool(part):
+                return part
+    return None
+
+
+def opening_of(response):
+    # type: (Any) -> list[Any]
+    return _open.get(id(response), (None, []))[1]
+
+
+def dropped_from(pool):
+    # type: (Any) -> list[list[Any]]
+    return list(_dropped.get(pool, ())) if _dropped else []
+
+
+def _opening():
+    # type: () -> list[Any]
+    live = frames.callers(sys._getframe(1))
+    key = frames.identity(frames.exact(live))
+    if key not in _openings:
+        if len(_openings) > MAX_REMEMBERED:
+            _openings.clear()
+        _openings[key] = frames.exact(units.with_parent(live))
+    return _openings[key]
+
+
+def _remember(response):
+    # type: (Any) -> None
+    """Note a response's line. One that already has a pool's connection keeps it even if it is dropped."""
+    key, pool, opening = id(response), pool_kept_by(response), _opening()
+    lost = [] if pool is None else _dropped.setdefault(pool, [])  # type: list[Any]
+
+    def forget(_, remembered=_open, most=MAX_REMEMBERED):  # Python 2 clears a module's globals at exit
+        # type: (Any, Any, int) -> None
+        if remembered.pop(key, None) and len(lost) < most:
+            lost.append(opening)
+
+    _open[key] = (weakref.ref(response, forget), opening)
+
+
+def _noting(is_made):
+    # type: (bool) -> Any
+    def note(original, args, kwargs):
+        # type: (Any, Any, Any) -> Any
+        result = original(*args, **kwargs)
+        try:
+            if is_made or pool_kept_by(result) is not None:
+                _remember(args[0] if is_made else result)
+        except Exception:
+            pass  # an object of an unforeseen shape, or a stack that is nearly full
+        return result
+
+    return note
+
+
+def _released(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    _open.pop(id(args[0]), None)
+    return original(*args, **kwargs)
+
+
+def install():
+    # type: () -> None
+    made, returned = _noting(True), _noting(False)
+    for name in hooks.URLLIB3:
+        hooks.wrap_method(name + ".connectionpool", "HTTPConnectionPool", "urlopen", returned)
+        hooks.wrap_method(name + ".response", "HTTPResponse", "release_conn", _released)
+    for name in ("httpx", "httpx2"):
+        hooks.wrap_method(name, "Response", "__init__", made)
+        hooks.wrap_method(name, "Response", "close", _released)
+        hooks.wrap_method(name, "Response", "aclose", _released)
+    hooks.wrap_method("aiohttp.client_reqrep", "ClientResponse", "__init__", made)
