@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from tlslab.analysis import wait_chains
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.queueing import Queueing
@@ -139,6 +140,7 @@ def _raise(run: FaultyRun, limit: LimitSite, size: int, seen: int | None, priori
         size = max(size, known_pools.MOST_DEFAULT_THREADS)
     name = f"raise {limit.parameter.keyword} to {size} at {limit.site}"
     is_used_up = run.result.verdict == Verdict.HANG and any(map(known_pools.is_waited_at, run.stacks))
+    is_used_up = is_used_up or wait_chains.is_used_up(run.result)
     caution = _ONLY_LATER.format(limit.site) if is_used_up and seen is not None else ""
     return offer(
         name,
