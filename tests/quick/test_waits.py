@@ -157,7 +157,8 @@ async def price(session, url):
         return await answer.json()
 
 async def main():
-    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=3)) as session:
+    five = aiohttp.TCPConnector(limit=5)
+    async with aiohttp.ClientSession(connector=five, timeout=aiohttp.ClientTimeout(total=3)) as session:
         await asyncio.gather(*(price(session, url) for url in URLS))
 
 asyncio.run(main())
@@ -171,23 +172,10 @@ def edits(run, source):
     return [(one.changes[0].after.decode(), bool(one.safety.cautions)) for one in found if one.changes]
 
 
-def test_a_semaphore_keeps_the_limit_and_the_timeout():
-    (first, is_first_unsafe), (second, is_second_unsafe) = edits(timed_out("TimeoutError", POOL), SHOP)
-    assert "= asyncio.Semaphore(5)" in first and "async with CONNECTION_SLOTS, session.get(url)" in first
-    assert "ClientTimeout(sock_connect=3, sock_read=3)" in second
-    assert (is_first_unsafe, is_second_unsafe) == (False, True)
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("await answer.json()", "await price(session, answer.url)"),
-        ("asyncio.run(", "while True: asyncio.run("),
-    ],
-)
-def test_no_semaphore_where_it_could_deadlock_or_serve_two_loops(old, new):
-    found = edits(timed_out("TimeoutError", POOL), SHOP.replace(old, new))
-    assert not any("Semaphore" in text for text, _ in found)
+def test_a_timeout_for_each_step_keeps_the_limit_and_is_unsafe():
+    queue = {"kind": "queueing", "text": "", "held": 5, "waiting_count": 20, "stack": POOL["stack"]}
+    [(text, is_unsafe)] = edits(timed_out("TimeoutError", POOL, findings=[queue]), SHOP)
+    assert "ClientTimeout(sock_connect=3, sock_read=3)" in text and is_unsafe
 
 
 def test_no_longer_wait_for_a_pool_that_unread_responses_keep():

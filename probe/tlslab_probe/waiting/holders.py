@@ -14,7 +14,7 @@ class Waiter(object):
     """A unit, with its stack as (frame, line) and what it waits for."""
 
     def __init__(self, unit, read):
-        # type: (units.Unit, Any) -> None
+        # type: (Any, Any) -> None
         self.unit = unit
         self.stack = [(each, each.f_lineno or 0) for each in unit.live if frames.owner(each.f_code)]
         self._held = None  # type: dict[int, Any] | None

@@ -94,7 +94,7 @@ def _is_a_scheduler(stack):
 def socket_of(library):
     # type: (list[Any]) -> Any
     """Return the socket that one of the innermost methods belongs to, or that its object holds."""
-    for thing in map(pools.receiver, library[:-5:-1]):
+    for thing in map(pools.receiver, library[:-7:-1]):
         for each in [thing] + [
             part for name, part in heap.attributes(thing) if name.endswith(("sock", "socket"))
         ]:

@@ -95,5 +95,8 @@ def retry_after(stack):
             statuses = [getattr(response, name, None) for name in ("status_code", "status", "code")]
         except Exception:
             continue  # it has no such header, or is no HTTP response
-        return {"retry_after": seconds, "status": next((int(one) for one in statuses if number(one)), None)}
+        return {
+            "retry_after": seconds,
+            "status": next((int(one) for one in map(number, statuses) if one), None),
+        }
     return {}

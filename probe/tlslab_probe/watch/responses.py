@@ -1,5 +1,6 @@
 """Tells which pool's connection a response keeps, and in a watched run remembers the line that opened it."""
 
+import gc
 import re
 import sys
 import weakref
@@ -31,8 +32,11 @@ def _fields(thing):
     # type: (Any) -> dict[str, Any]
     try:
         return dict(object.__getattribute__(thing, "__dict__"))
-    except (AttributeError, TypeError):
-        return {}
+    except (AttributeError, TypeError):  # Python 2's streams have one, and do not show it
+        is_a_stream = type(thing).__name__.endswith("Response")
+        return next(
+            (dict(part) for part in gc.get_referents(thing) if is_a_stream and type(part) is dict), {}
+        )
 
 
 def pool_kept_by(response):

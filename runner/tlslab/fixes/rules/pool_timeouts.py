@@ -7,20 +7,18 @@ import ast
 from functools import partial
 
 from tlslab.analysis import wait_chains, wait_wording
-from tlslab.fixes.edits import call_sites, known_pools, turn_taking
+from tlslab.fixes.edits import call_sites, known_pools
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import arguments, imports, names
 from tlslab.fixes.source.codebase import CallSite
-from tlslab.results.model import own_frame
 
 ORDER = 5
 _HTTPX_CLIENTS = ("httpx.Client", "httpx.AsyncClient")
 _HTTPX_DEFAULT = "5.0"
 _NO_DEADLINE = "It removes your `total` timeout at {}, so an answer that drips in may take any time"
 _LOOSER = "Your `timeout` at {} no longer covers the wait for a connection, so a call may take longer"
-_TURNS = "Each request's timeout then begins when it has its turn. Keep the semaphore as large as the limit"
 _WAITS_ON = "A request then waits for a connection for as long as those ahead of it take"
 
 
@@ -32,14 +30,10 @@ def propose(run: FaultyRun) -> Candidates:
     seen = f"requests were in the queue {wait_wording.what_for(pool)} when the timeout ran out"
     used, best = known_pools.used_by(run.project, run.result.error_stack), Priority(Tier.LIKELY, 3)
     if pool.thing.startswith("aiohttp.") and timeout.expiry.setting == "total":
-        if pool.setting == "limit":
-            name = f"take turns before the request at {own_frame(pool.stack)}"
-            write = partial(turn_taking.add_semaphore, run, pool.stack, pool.size)
-            yield from offer(name, best, write, note=_TURNS, observation=seen)
         for site in _calls_of(run, used, "aiohttp.ClientTimeout"):
             name, write = f"time each connect and read at {site}", partial(_per_step, site)
-            yield from offer(name, best.lower(), write, _NO_DEADLINE.format(site), observation=seen)
-    elif timeout.expiry.error == "httpx.PoolTimeout":
+            yield from offer(name, best, write, _NO_DEADLINE.format(site), observation=seen)
+    elif pool.thing.startswith("httpcore.") and timeout.expiry.error.endswith("PoolTimeout"):
         for site in _calls_of(run, used, *_HTTPX_CLIENTS):
             name, write = f"give the pool no timeout at {site}", partial(_no_pool_timeout, run, site)
             caution = _LOOSER.format(site) if arguments.keyword(site.node, "timeout") else ""

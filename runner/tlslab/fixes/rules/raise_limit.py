@@ -17,6 +17,7 @@ from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.limit_sites import LimitSite
 from tlslab.fixes.edits.offers import Candidates, offer
 from tlslab.fixes.priority import Priority, Tier
+from tlslab.fixes.rules import pool_timeouts
 from tlslab.results.model import Frame, Verdict
 
 ORDER = 6
@@ -72,6 +73,8 @@ def _shorten(run: FaultyRun, queue: _Backlog, priority: Priority) -> Candidates:
     """Try the declared count first, then all that waited, then all that the server saw."""
     wishes = (run.declared, queue.jobs, run.result.server.delayed)
     found = _of_the_stack(run, queue.stack, [one for one in limit_sites.find(run) if _fits(run, one, queue)])
+    if any(candidate.changes for candidate in pool_timeouts.propose(run)):  # which keeps the user's limit
+        found = [limit for limit in found if not limit.written]
     for size in [size for size in dict.fromkeys(wishes) if queue.limit < size <= _MOST][:2]:
         for rank, limit in enumerate(found):
             if size <= _MOST_PROCESSES or not _forks(run, limit):
