@@ -7,7 +7,7 @@ each greenlet, task or thread that was already there and had not had its turn.
 import os
 import sys
 
-from tlslab_probe import frames, service
+from tlslab_probe import frames, service, waiting
 from tlslab_probe.events import emit, get_ident, loaded, running_loop
 from tlslab_probe.type_names import Any  # noqa: F401
 
@@ -96,6 +96,7 @@ def begin(library, layer):
 
 def failed():
     # type: () -> None
+    waiting.note_if_timeout(*sys.exc_info()[1:])
     tally = _tally()
     if tally.waiting is None:
         tally.waiting = {}

@@ -2,7 +2,7 @@
 
 import sys
 
-from tlslab_probe import frames
+from tlslab_probe import frames, waiting
 from tlslab_probe.events import emit, qualified, text
 from tlslab_probe.hooks import after_import, wrap, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
@@ -30,6 +30,7 @@ def send(source, error, stack):
 def report(source, kind, value, traceback, callers=()):
     # type: (str, Any, Any, Any, Any) -> None
     if getattr(kind, "__name__", None) not in WAYS_TO_STOP:
+        waiting.note_if_timeout(value, traceback)
         stack = frames.with_origin(list(callers) + frames.of_traceback(traceback))
         send(source, summary(kind, value), stack)
 

@@ -40,6 +40,8 @@ def sampled(tmp_path, monkeypatch):
         monkeypatch.setattr(background, "_watchers", [])
         monkeypatch.setattr(background, "_start", lambda: None)
         monkeypatch.setattr(background, "follow_forks", lambda _: None)
+        monkeypatch.setattr(queues.responses, "install", lambda: None)
+        monkeypatch.setattr(queues.stalls, "install", lambda _: None)
         queues.install(system)
         finish = sampler.install(system)
         system.run(*background._watchers)
