@@ -87,9 +87,7 @@ def test_an_error(error, stack, words):
         {"findings": [{"kind": "handled-error", "text": ""}]},
         {"attempts": 2, "server": {}},
         {"server": {"connections": 1}},
-        {
-            "output": '  File "/site-packages/a.py", line 1, in f\n    g()\nOSError: no\nTraceback (most'
-        },
+        {"output": '  File "/site-packages/a.py", line 1, in f\n    g()\nOSError: no\nTraceback (most'},
     ],
 )
 def test_an_error_that_may_follow_a_librarys_is_not_the_users_own(sign):
