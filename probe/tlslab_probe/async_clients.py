@@ -17,14 +17,16 @@ def _named_as_original(around: Any) -> Any:
     return start
 
 
-def watcher(layer: "tuple[str, str]", on_start: Any, on_failure: Any) -> Any:
+def watcher(layer: "tuple[str, str]", on_start: Any, on_success: Any, on_failure: Any) -> Any:
     async def watched_async_request(original: Any, args: Any, kwargs: Any) -> Any:
         on_start(layer, args, kwargs)
         try:
-            return await original(*args, **kwargs)
+            response = await original(*args, **kwargs)
         except BaseException:
             on_failure()
             raise
+        on_success()
+        return response
 
     return _named_as_original(watched_async_request)
 

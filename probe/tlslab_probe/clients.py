@@ -46,6 +46,14 @@ def _starting_request(layer, args, kwargs):
     while failures.before_first_request:
         failures.before_first_request.pop(0)()
     _count(layer, args, kwargs)
+    if failures.swallowed:
+        failures.swallowed.request_began(sys._getframe(1))
+
+
+def _request_succeeded():
+    # type: () -> None
+    if failures.swallowed:
+        failures.swallowed.request_succeeded(sys._getframe(1))
 
 
 def _request_failed(low_level=False):
@@ -63,7 +71,7 @@ def _request_failed(low_level=False):
     owners = [frames.place(at[0].co_filename) or ("", "") for at in callers]
     outside = [owner for owner, name in owners if owner in ("script", "package") and "urllib3/" not in name]
     if not (low_level and outside[-1:] == ["package"]):
-        failures.report("request", kind, value, traceback, callers)
+        failures.report("request", kind, value, traceback, frames.callers(sys._getframe(2)))
 
 
 def _watcher(layer, low_level=False):
@@ -72,10 +80,12 @@ def _watcher(layer, low_level=False):
         # type: (Any, Any, Any) -> Any
         _starting_request(layer, args, kwargs)
         try:
-            return original(*args, **kwargs)
+            response = original(*args, **kwargs)
         except BaseException:
             _request_failed(low_level)
             raise
+        _request_succeeded()
+        return response
 
     return watched_request
 
@@ -86,7 +96,9 @@ def _watching_async(holder, name, layer):
         # type: (Any) -> None
         from tlslab_probe import async_clients
 
-        around = layer and async_clients.watcher(layer, _starting_request, _request_failed)
+        around = layer and async_clients.watcher(
+            layer, _starting_request, _request_succeeded, _request_failed
+        )
         wrap(getattr(module, holder, None), name, around or async_clients.may_be_retried)
 
     return callback

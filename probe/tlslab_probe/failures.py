@@ -2,36 +2,55 @@
 
 import sys
 
-from tlslab_probe import frames
-from tlslab_probe.events import emit, qualified, text
+from tlslab_probe import chains, distributions, frames
+from tlslab_probe.chains import WAYS_TO_STOP, summary
+from tlslab_probe.events import emit
 from tlslab_probe.hooks import after_import, wrap, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
-WAYS_TO_STOP = ("GreenletExit", "SystemExit", "KeyboardInterrupt", "GeneratorExit", "CancelledError")
+__all__ = ["WAYS_TO_STOP", "summary"]
+
 MAX_REPORTED = 20  # of each source
 
 before_first_request = []  # type: list[Any]
+swallowed = None  # type: Any  # the watcher of caught exceptions, in a closely observed run
 _reported = {}  # type: dict[str, int]
+_detailed = {}  # type: dict[str, set[Any]]
 
 
-def summary(kind, value):
-    # type: (Any, Any) -> str
-    message = text(value)
-    return "%s: %s" % (qualified(kind), message) if message else "%s" % qualified(kind)
+def details(source, value, traceback, callers=()):
+    # type: (str, Any, Any, Any) -> dict[str, Any]
+    """Return what led to an exception, as keys of its event. One that only repeats another gets none."""
+    try:
+        known = _detailed.setdefault(source, set())
+        key = id(type(value)), frames.identity(frames.of_traceback(traceback))
+        if key in known or len(known) >= MAX_REPORTED:
+            return {}
+        known.add(key)
+        distributions.report()
+        path, chain = chains.steps(traceback), chains.links(value)
+        found = chains.describe(value, [(frame, frame.f_lineno or 0) for frame in callers] + path, chain)
+        if swallowed:
+            found["swallowed"] = swallowed.before(path, [value] + [error for _, error in chain])
+        return dict((name, each) for name, each in found.items() if each)
+    except Exception:
+        return {}  # an exception of an unforeseen shape is still reported
 
 
-def send(source, error, stack):
-    # type: (str, str, list[Any]) -> None
+def send(source, error, stack, more):
+    # type: (str, str, list[Any], dict[str, Any]) -> None
     _reported[source] = _reported.get(source, 0) + 1
     if source == "script" or _reported[source] <= MAX_REPORTED:
-        emit("error", source=source, text=error, stack=frames.describe(stack))
+        emit("error", source=source, text=error, stack=frames.describe(stack), **more)
 
 
 def report(source, kind, value, traceback, callers=()):
     # type: (str, Any, Any, Any, Any) -> None
+    """Report an exception. `callers` are the frames above its traceback, the outermost first."""
     if getattr(kind, "__name__", None) not in WAYS_TO_STOP:
-        stack = frames.with_origin(list(callers) + frames.of_traceback(traceback))
-        send(source, summary(kind, value), stack)
+        above = [(frame.f_code, frame.f_lineno or 0) for frame in callers]
+        stack = frames.with_origin(above + frames.of_traceback(traceback))
+        send(source, summary(kind, value), stack, details(source, value, traceback, callers))
 
 
 def _gevent_error(original, args, kwargs):

@@ -30,6 +30,7 @@ class _Unread(object):
         self.kind = (type(error), frames.identity(stack))
         self.text = failures.summary(type(error), error)
         self.stack = stack
+        self.details = failures.details("future", error, _traceback_of(error))
         self.future = ref(future, lambda _: _report(key))
 
 
@@ -38,7 +39,7 @@ def _report(key):
     unread = _unread.pop(key, None)
     # A script that read one such error, as from map(), has seen what went wrong.
     if unread and unread.pid == os.getpid() and unread.kind not in _read_kinds:
-        failures.send("future", unread.text, unread.stack)
+        failures.send("future", unread.text, unread.stack, unread.details)
 
 
 def _concerns_the_script(stack):
@@ -46,10 +47,10 @@ def _concerns_the_script(stack):
     return any(frames.owner(at[0]) == "script" or at[0].co_name in WATCHERS for at in stack)
 
 
-def _stack_of(error):
-    # type: (BaseException) -> list[Any]
+def _traceback_of(error):
+    # type: (BaseException) -> Any
     current = sys.exc_info()
-    return frames.of_traceback(getattr(error, "__traceback__", current[2] if current[1] is error else None))
+    return getattr(error, "__traceback__", current[2] if current[1] is error else None)
 
 
 def _made(original, args, kwargs):
@@ -65,7 +66,7 @@ def _failed(future, error):
     # type: (Any, Any) -> None
     if not isinstance(error, Exception) or type(error).__name__ in failures.WAYS_TO_STOP:
         return
-    stack = _stack_of(error)
+    stack = frames.of_traceback(_traceback_of(error))
     if getattr(future, "_tlslab_own", False) or _concerns_the_script(stack):
         _unread.setdefault(id(future), _Unread(future, error, stack))
         if hasattr(future, "_tlslab_asked"):
@@ -127,9 +128,10 @@ def _watch_pools(module):
 
 def _report_task(error):
     # type: (Any) -> None
-    stack = _stack_of(error)
+    stack = frames.of_traceback(_traceback_of(error))
     if type(error).__name__ not in failures.WAYS_TO_STOP and _concerns_the_script(stack):
-        failures.send("future", failures.summary(type(error), error), stack)
+        details = failures.details("future", error, _traceback_of(error))
+        failures.send("future", failures.summary(type(error), error), stack, details)
 
 
 def _loop_error(original, args, kwargs):

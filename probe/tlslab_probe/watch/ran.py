@@ -1,4 +1,4 @@
-"""Reports which lines of the user's files ran.
+"""Reports which lines of the user's files ran. Its hooks also pass on the exceptions that libraries catch.
 
 A process's last event says whether its report is complete. It is not if the process was killed, or if the
 lines could not be followed to the end.
@@ -10,10 +10,11 @@ import sys
 from tlslab_probe import frames, hooks
 from tlslab_probe.events import emit, wall_clock
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import schedulers
+from tlslab_probe.watch import schedulers, swallowed
 
 TOOL, NAME = 3, "tlslab lines"  # the other id that sys.monitoring reserves for nobody
 MOST_LINES = 1000000  # traced, after which the script gets its speed back
+MOST_LIBRARY_STEPS = 300000  # traced for exceptions, after which libraries get their speed back
 LONGEST_TURN = 20000  # in calls and lines, some 10 ms: far less than the sampler makes a finding of
 ROOM = 200  # below the recursion limit. Nearer, the script's RecursionError would be raised in the tracer
 ROOM_EVERY = 16  # calls
@@ -66,14 +67,15 @@ class Report(object):
 class Monitor(object):
     """Uses `sys.monitoring`, under which each line costs one call in all."""
 
-    def __init__(self, report):
-        # type: (Report) -> None
-        self.report = report
+    def __init__(self, report, on_exception):
+        # type: (Report, Any) -> None
+        self.report, self.on_exception = report, on_exception
         self.codes = []  # type: list[Any]
         _monitoring.use_tool_id(TOOL, NAME)
         _monitoring.register_callback(TOOL, _monitoring.events.PY_START, self.on_start)
         _monitoring.register_callback(TOOL, _monitoring.events.LINE, self.on_line)
-        _monitoring.set_events(TOOL, _monitoring.events.PY_START)
+        _monitoring.register_callback(TOOL, _monitoring.events.EXCEPTION_HANDLED, self.on_handled)
+        _monitoring.set_events(TOOL, _monitoring.events.PY_START | _monitoring.events.EXCEPTION_HANDLED)
         hooks.wrap(_monitoring, "use_tool_id", self.on_claim)
 
     def on_start(self, code, _):
@@ -87,6 +89,10 @@ class Monitor(object):
         # type: (Any, int) -> Any
         self.report.add(code.co_filename, line)
         return _monitoring.DISABLE
+
+    def on_handled(self, code, _, error):
+        # type: (Any, int, BaseException) -> None
+        self.on_exception(error, error.__traceback__)
 
     def on_claim(self, original, args, kwargs):
         # type: (Any, Any, Any) -> Any
@@ -103,24 +109,24 @@ class Monitor(object):
             _monitoring.set_events(TOOL, 0)
             for code in self.codes:
                 _monitoring.set_local_events(TOOL, code, 0)
-            for event in (_monitoring.events.PY_START, _monitoring.events.LINE):
-                _monitoring.register_callback(TOOL, event, None)
+            for event in ("PY_START", "LINE", "EXCEPTION_HANDLED"):
+                _monitoring.register_callback(TOOL, getattr(_monitoring.events, event), None)
             _monitoring.free_tool_id(TOOL)
 
 
 class Tracer(object):
     """Uses the trace hook, which slows all code. It gives up before that could make a finding."""
 
-    def __init__(self, report, is_sampled):
-        # type: (Report, bool) -> None
-        self.report, self.is_sampled = report, is_sampled
-        self.libraries = set()  # type: set[str]
+    def __init__(self, report, on_exception, is_sampled):
+        # type: (Report, Any, bool) -> None
+        self.report, self.on_exception, self.is_sampled = report, on_exception, is_sampled
+        self.libraries = {}  # type: dict[str, dict[int, bool]]  # whether the code at each line may swallow
         self.traced = {}  # type: dict[int, Any]  # the frames that are running, or parked in a greenlet
-        self.calls = self.lines = self.steps_in_turn = 0
+        self.calls = self.lines = self.library_steps = self.steps_in_turn = 0
         self.nested = ()  # type: Any
         for _ in range(ROOM):
             self.nested = (self.nested,)
-        self.hook, self.line_hook = self.on_call, self.on_line
+        self.hook, self.line_hook, self.library_hook = self.on_call, self.on_line, self.on_library_step
         self.threading = []  # type: list[Any]  # eventlet imports a second copy
         untraced = _seconds_per_call()
         sys.settrace(self.hook)
@@ -142,11 +148,12 @@ class Tracer(object):
                 self.check_cost(frame)
         path = frame.f_globals.get("__file__")  # reading `f_code` would run the probe's audit hook
         if path in self.libraries:
-            return None
+            may_swallow = self.libraries[path].get(frame.f_lineno)
+            return None if may_swallow is False else self.enter_library(frame, self.libraries[path])
         code = frame.f_code
         if frames.owner(code) != "script":
             if path and (frames.place(path) or ("", ""))[0] != "script":
-                self.libraries.add(path)
+                return self.enter_library(frame, self.libraries.setdefault(path, {}))
             return None
         if code.co_flags & frames.COROUTINE:
             self.steps_in_turn = 0
@@ -170,12 +177,34 @@ class Tracer(object):
         elif event == "return":  # or a yield
             self.release(id(frame))
 
+    def enter_library(self, frame, known):
+        # type: (Any, dict[int, bool]) -> Any
+        """Return the hook for a library's frame, if it may swallow an exception."""
+        if frame.f_lineno not in known:
+            known[frame.f_lineno] = swallowed.may_swallow(frame.f_code)
+        if not known[frame.f_lineno] or self.library_steps > MOST_LIBRARY_STEPS or self.report.is_over:
+            return None
+        if hasattr(frame, "f_trace_lines"):  # from Python 3.7
+            frame.f_trace_lines = False
+        self.traced[id(frame)] = frame
+        return self.library_hook
+
+    def on_library_step(self, frame, event, raised):
+        # type: (Any, str, Any) -> None
+        self.library_steps += 1
+        if event == "exception":
+            self.on_exception(_instance(*raised[:2]), raised[2])
+        elif event == "return" or self.library_steps > MOST_LIBRARY_STEPS:
+            self.release(id(frame))
+
     def release(self, key):
         # type: (int) -> None
         """Stop tracing a frame. Before Python 3.10, one that keeps its hook stays at its last line."""
         frame = self.traced.pop(key, None)
         if frame is not None:
             del frame.f_trace
+            if hasattr(frame, "f_trace_lines"):
+                frame.f_trace_lines = True
 
     def check_room(self):
         # type: () -> None
@@ -206,10 +235,16 @@ class Tracer(object):
             self.report.lose()
         self.leave_thread()
         if self.is_sampled and os.getpid() == self.report.pid:
-            emit("traced", cpu_seconds=self.cost * (self.calls + self.lines))
+            emit("traced", cpu_seconds=self.cost * (self.calls + self.lines + self.library_steps))
         for threading in self.threading:
             if getattr(threading, "_trace_hook", None) is self.hook:
                 threading.settrace(None)
+
+
+def _instance(kind, value):
+    # type: (Any, Any) -> Any
+    """Return the exception. Python 2 gives only the message of one that C code has just raised."""
+    return kind(value) if type(value) is str and kind in (TypeError, AttributeError, NameError) else value
 
 
 def _seconds_per_call():
@@ -242,11 +277,11 @@ def _holds_a_loop(frame):
 
 def install():
     # type: () -> Any
-    report = Report()
+    report, on_exception = Report(), swallowed.install()
     if _monitoring and _monitoring.get_tool(TOOL) is None:
-        follower = Monitor(report)  # type: Monitor | Tracer
+        follower = Monitor(report, on_exception)  # type: Monitor | Tracer
     elif sys.gettrace() is None:
-        follower = Tracer(report, "sampler" in os.environ.get("TLSLAB_WATCH", "").split())
+        follower = Tracer(report, on_exception, "sampler" in os.environ.get("TLSLAB_WATCH", "").split())
     else:
         report.lose()
         return report.finish

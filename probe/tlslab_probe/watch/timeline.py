@@ -6,7 +6,7 @@ The run that has this watcher is the closely observed one, so it also starts `ra
 import os
 import sys
 
-from tlslab_probe import failures, frames, hooks
+from tlslab_probe import distributions, failures, frames, hooks
 from tlslab_probe.events import emit, get_ident, text
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import bindings, following, made, ran, stale
@@ -52,6 +52,7 @@ def install():
     __import__("time")
     for module in bindings.WATCHED:
         hooks.after_import(module, bindings.watch)
+    distributions.report()  # now, since a crash leaves no time for it
     finishers = [ran.install(), made.install()]
     timeline = Timeline()
     timeline.follower.follow(timeline.steps)

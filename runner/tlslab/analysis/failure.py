@@ -1,19 +1,104 @@
-"""Reads what the probe saw of a run's error beyond its text and stack."""
+"""Reads what the probe saw of a run's errors beyond their text and stack."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
+from tlslab.analysis import tracebacks
+from tlslab.analysis.error_identity import error_type, steady_text
+from tlslab.execution.events import Error, Event, Swallowed
 from tlslab.execution.observation import Observation
+from tlslab.execution.service import EarlyError, LoggedError
+
+
+class Distributions(Event):
+    KIND = "distributions"
+    owners: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Failure:
-    """The exceptions that led to the run's error."""
+    """The exceptions that led to the run's error, and what is needed to name the packages in them."""
+
+    errors: Sequence[Error] = ()
+    """The first of each kind, in the order of their reports."""
+    printed: Sequence[Error] = ()
+    """Those that the output shows."""
+    watched: Sequence[Error] = ()
+    """Those of the closely observed run before which a library swallowed another."""
+    crash: tracebacks.Crash | None = None
+    distributions: dict[str, str] = field(default_factory=dict)
+    """By the folder or module that each installed, where the two names differ."""
+
+    def named(self, text: str | None) -> Error | None:
+        """Return the fullest report of the error that has this text."""
+        alike = [
+            error for error in (*self.errors, *self.printed) if steady_text(error.text) == steady_text(text)
+        ]
+        return max(alike, key=lambda error: len(error.chain) + bool(error.other_side), default=None)
+
+    def behind(self, text: str | None) -> list[Error]:
+        """Return the failed requests that are in this error's chain."""
+        error = self.named(text)
+        types = {error_type(link.text) for link in error.chain} if error else set()
+        return [each for each in self.errors if each.source == "request" and error_type(each.text) in types]
+
+    def before(self, error: Error) -> list[Error]:
+        """Return the errors that were reported before this one, and are no part of it."""
+        own = {error_type(each.text) for each in (error, *error.chain)}
+        place = next((index for index, each in enumerate(self.errors) if each is error), 0)
+        # An unread future's error is reported only when the future is dropped.
+        late = [each for each in self.errors[place:] if each.source == "future" and error.source == "script"]
+        return [each for each in (*self.errors[:place], *late) if error_type(each.text) not in own]
+
+    def swallowed_before(self, error: Error) -> Swallowed | None:
+        texts = {steady_text(each.text) for each in (error, *error.chain)}
+        return next((each.swallowed for each in self.watched if steady_text(each.text) in texts), None)
 
 
 def failure_in(seen: Observation, patching: Observation | None) -> Failure | None:
-    return None
+    """Return None for a run that shows nothing of the kind. `patching` had the timeline watcher."""
+    runs = [seen, patching] if patching and patching is not seen else [seen]
+    failure = Failure(
+        errors=[_with_remote_chain(seen, error) for error in _distinct(_reported(seen))],
+        printed=_distinct(tracebacks.printed_errors(seen)),
+        watched=[error for error in _reported(patching) if error.swallowed] if patching else [],
+        crash=tracebacks.crash(seen),
+        distributions={
+            path: name
+            for run in runs
+            for event in run.of(Distributions)
+            for path, name in event.owners.items()
+        },
+    )
+    return failure if any(vars(failure).values()) else None
 
 
 def joined(timed: Failure | None, look: Failure | None) -> Failure | None:
     """Add what a watched run saw to the timed run's failure."""
-    return timed or look
+    if not look:
+        return timed
+    timed = timed or Failure()
+    return replace(timed, watched=look.watched, distributions=look.distributions | timed.distributions)
+
+
+def _reported(seen: Observation) -> list[Error]:
+    return [*seen.of(Error), *seen.of(LoggedError), *seen.of(EarlyError)]
+
+
+def _distinct(errors: Iterable[Error]) -> list[Error]:
+    firsts: dict[tuple[str, str], Error] = {}
+    for error in errors:
+        firsts.setdefault((error.source, steady_text(error.text)), error)
+    return list(firsts.values())
+
+
+def _with_remote_chain(seen: Observation, error: Error) -> Error:
+    """Replace the text that a pool's worker sent with the chain that it shows."""
+    if not error.chain or error.chain[-1].relation != "remote":
+        return error
+    *local, remote = error.chain
+    sent = tracebacks.printed_errors(replace(seen, output=remote.text, stopped_at=None))
+    if not sent:
+        return error.model_copy(update={"chain": local, "origin": None})
+    there = sent[-1]
+    return error.model_copy(update={"chain": [*local, *there.chain], "origin": there.origin or there.stack})

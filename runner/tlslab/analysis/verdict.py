@@ -1,8 +1,10 @@
 """Turns what happened into a verdict. No rule looks at a class name, a duration or an expectation."""
 
+import re
 from dataclasses import dataclass
 
 from tlslab.analysis import service_load, tracebacks
+from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.traffic import refusal
 from tlslab.base.text import last_lines
@@ -13,6 +15,8 @@ from tlslab.results.model import SLOW, Ledger, LoadResult, Verdict
 from tlslab.spec.cell import Cell
 
 QUIET_SECONDS = 2.0
+_GAVE_UP = re.compile(r"\b(Empty|Full|Timeout|TimeoutError|BrokenBarrierError)$")
+_FOR_ANOTHER_WORKER = re.compile(r"\b_?(queues?|threading|event|locks?|semaphore|synchronize)\.py$", re.I)
 
 
 @dataclass(frozen=True)
@@ -58,11 +62,28 @@ def _with_error(verdict: Verdict, error: Error | None) -> Judgement:
 
 
 def _main_error(seen: Observation) -> Error | None:
-    """Return the error that ended the script, or else one that nobody caught, or else a caught one."""
+    """Return the error that ended the script, or else one that nobody caught, or else a caught one.
+
+    A script that only waited in vain for a worker has the error that ended the worker.
+    """
     errors = seen.of(Error)
     fatal = [error for error in errors if error.source == "script" and error.pid == seen.ending.pid]
     uncaught = [error for error in errors if error.source != "request"]
+    workers = [error for error in uncaught if error.source != "script"]
+    if fatal and workers and _waited_in_vain(fatal[0]):
+        return workers[0]
     return next(iter(fatal or uncaught or errors), None)
+
+
+def _waited_in_vain(error: Error) -> bool:
+    """Check whether the script gave up on a queue, an event or a lock, or had nobody left to wait for."""
+    if error_type(error.text).endswith(".LoopExit"):
+        return True
+    own = [index for index, frame in enumerate(error.stack) if frame.owner == "script"]
+    called = error.stack[own[-1] + 1 :] if own else []
+    is_in_a_wait = bool(called) and bool(_FOR_ANOTHER_WORKER.search(called[0].file))
+    is_of_a_queue = error_type(error.text).endswith("queue.Empty") and not called  # one in C has no frame
+    return is_of_a_queue or (is_in_a_wait and bool(_GAVE_UP.search(error_type(error.text))))
 
 
 def _unreported_failure(cell: Cell, seen: Observation, was_stopped: bool) -> str | None:

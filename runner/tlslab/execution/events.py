@@ -5,16 +5,18 @@ import json
 from collections.abc import Iterable
 from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tlslab.results.model import Classes, Frame
 
 RawEvent = dict[str, Any]
 
 
-class Event(BaseModel):
+class Part(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
+
+class Event(Part):
     KIND: ClassVar[str]
     pid: int = 0
 
@@ -79,11 +81,58 @@ class Unverified(Event):
     KIND = "unverified"
 
 
+class Link(Part):
+    """An exception that led to another."""
+
+    relation: str
+    """cause, context, member of a group, wrapped in an attribute, or remote for a worker's traceback."""
+    text: str
+    stack: list[Frame] = []
+    """It ends where the exception was raised. Python 2 keeps none."""
+
+
+class Replaced(Part):
+    name: str
+    place: Frame
+
+
+class OtherSide(Part):
+    """The party to a failure that is not on its stack."""
+
+    relation: str
+    """called, inherited, lacks, or missing for a module that was not found."""
+    name: str
+    holder: str = ""
+    """The module or class that lacks the name."""
+    place: Frame | None = None
+    replaces: Replaced | None = None
+    """The function in whose place the called one was put."""
+
+
+class Swallowed(Part):
+    """An exception that a library caught in the call that then failed."""
+
+    text: str
+    stack: list[Frame] = Field(min_length=1)
+    """From where it was caught to where it was raised."""
+    other_side: OtherSide | None = None
+
+
 class Error(Event):
+    """An exception. Only the first of those that are alike has more than its text and stack."""
+
     KIND = "error"
     source: str
     text: str
     stack: list[Frame]
+    chain: list[Link] = []
+    """The innermost is last. The next three fields are of that one."""
+    origin: list[Frame] | None = None
+    """Its stack, if that is not `stack`. A recursion's ends after one round."""
+    repeating: int = 0
+    """The number of frames in that round."""
+    other_side: OtherSide | None = None
+    swallowed: Swallowed | None = None
 
 
 class Attempts(Event):

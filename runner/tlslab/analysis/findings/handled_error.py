@@ -28,15 +28,20 @@ class HandledError(TypedFinding):
         errors = evidence.seen.of(Error)
         if evidence.result.error_source == service_load.SOURCE:  # it failed its client, so it did not go on
             return []
-        found = _from_requests(errors)
+        failure = evidence.result.failure
+        behind = failure.behind(evidence.result.error) if failure else []
+        found = _from_requests(errors, {error_type(error.text) for error in behind})
         # After any other error, the output's tracebacks may be of that one.
         if evidence.result.error is None or evidence.result.error_source == "request":
             found += _from_output(evidence, known={_short_name(error.text) for error in errors})
         return found[:_MOST]
 
 
-def _from_requests(errors: list[Error]) -> list[HandledError]:
-    uncaught = {error_type(error.text) for error in errors if error.source != "request"}
+def _from_requests(errors: list[Error], behind: set[str]) -> list[HandledError]:
+    """Return the errors that are no part of an uncaught one. `behind` has types from the run's own chain."""
+    ends = [error for error in errors if error.source != "request"]
+    uncaught = {error_type(each.text) for error in ends for each in (error, *error.chain)}
+    uncaught |= behind if ends else set()
     caught = [error for error in errors if error_type(error.text) not in uncaught]
     is_cut_short = _PROBES_LIMIT in Counter(e.pid for e in errors if e.source == "request").values()
     firsts = {_place(error.text, error.stack): error for error in reversed(caught)}
