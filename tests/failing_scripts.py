@@ -112,7 +112,7 @@ SCRIPTS = {
     "swallowed": Failing(
         _PATCHED + "finder.resolver.resolve('a')",
         r"PyFinder 2.0 \(finder/resolver.py:4\) calls `udp` of greenery 0.5 .*keyword argument 'retry'.*"
-        r"in place of `finder.query.udp` of PyFinder 2.0.* swallowed the TypeError.*no answer",
+        r"in place of `finder.query.udp` of PyFinder 2.0.* swallowed the TypeError.* app.py:3 then failed",
         never="own code",
     ),
     "swallowed_in_a_thread": Failing(
@@ -127,18 +127,18 @@ SCRIPTS = {
     "wrapped": Failing("import shop\nshop.order()", r"Error \(\"refused\"\).*ShopError"),
     "chained": Failing(
         "import shop\nshop.order()",
-        r"^PyFinder 2.0 \(finder/resolver.py:27\) raised OSError.* from shop 1.1 .*app.py:2 as ShopError",
+        r"^PyFinder 2.0 \(finder/resolver.py:27\) raised.* from shop 1.1 .*became ShopError.*app.py:2",
         since=(3,),
     ),
     "hidden_by_a_clean_up": Failing(
         "import finder, shop\ntry:\n    finder.resolver.refuse()\nfinally:\n    shop.close()",
-        "^PyFinder 2.0 .*refused.* While that was being handled, shop 1.1 .*RuntimeError",
+        "^PyFinder 2.0 .*refused.* While it was being handled, shop 1.1 .*RuntimeError",
         since=(3,),
     ),
     "in_a_group": Failing(
         "import asyncio, shop\nasync def one():\n    shop.order()\nasync def main():\n"
         "    async with asyncio.TaskGroup() as group:\n        group.create_task(one())\nasyncio.run(main())",
-        "^PyFinder 2.0 .*refused.* as ExceptionGroup",
+        "^PyFinder 2.0 .*refused.* became ShopError and then ExceptionGroup",
         since=(3, 11),
     ),
     "in_a_pool": Failing(
@@ -169,7 +169,7 @@ SCRIPTS = {
     "misses_a_result": Failing(
         "import threading, shop\nworker = threading.Thread(target=shop.order)\n"
         "worker.start()\nworker.join()\n{}['result']",
-        "refused.* ended a thread, and afterwards app.py:5 failed with KeyError",
+        "refused.* ended a thread, and afterwards your code .app.py:5. failed with KeyError",
         never="own code",
     ),
 }

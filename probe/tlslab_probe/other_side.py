@@ -149,9 +149,23 @@ def _attribute_holder(error, message, frame, source):
     if not lookups.is_module(thing):
         kind = lookups.class_of(thing)
         is_built_in = kind.__module__ in ("builtins", "__builtin__")
-        return None if is_built_in else _side("lacks", name, kind, holder=qualified(kind))
+        return (
+            None
+            if is_built_in or _may_set(kind, name)
+            else _side("lacks", name, kind, holder=qualified(kind))
+        )
     holder = text(lookups.namespace(thing).get("__name__"))
     return _side("lacks", name, thing if lookups.definition(thing) else _maker(thing), holder=holder)
+
+
+def _may_set(kind, name):
+    # type: (Any, str) -> bool
+    """Check whether a class's code assigns the attribute, which then only one instance lacks."""
+    assignment = re.compile((r"\bself\.%s\b *(:[^=]+)?=[^=]" % name).encode("utf-8"))
+    paths = set(lookups.path_of(lookups.module_of(base)) for base in lookups.bases(kind))
+    return any(
+        assignment.search(line) for path in paths if path.endswith(".py") for line in frames.source(path)
+    )
 
 
 def _is_named_in(message, thing):

@@ -10,9 +10,9 @@ from tlslab.base.masking.secrets import redact
 from tlslab.execution.events import Error, OtherSide, Swallowed
 from tlslab.results.model import Frame, own_frame
 
-_LONGEST_MESSAGE = 130
+_LONGEST_MESSAGE = 160
 _MOST_REPEATING = 4
-_QUOTES_A_VALUE = ("KeyError", "ValueError", "AssertionError", "UnicodeDecodeError", "UnicodeEncodeError")
+_QUOTES_A_VALUE = ("ValueError", "AssertionError", "UnicodeDecodeError", "UnicodeEncodeError")
 _OF_A_MISTAKE = re.compile(r"(Key|Index|Type|Attribute|Name|UnboundLocal|Value|ZeroDivision|Overflow)Error")
 _RAISES = re.compile(r"(raise|assert)\b")
 
@@ -31,7 +31,9 @@ def short_type(text: str) -> str:
 
 def with_message(text: str) -> str:
     message = re.sub(r" ?\(_ssl\.c:\d+\)|^<[^<>]* at 0x\w+>: ", "", text.partition(": ")[2])
-    if not message or error_type(text) in _QUOTES_A_VALUE:
+    if error_type(text) in _QUOTES_A_VALUE:
+        message = re.split(r"""[:'"[{=]""", message)[0].strip()
+    if not message or error_type(text) == "KeyError":
         return short_type(text)
     return f'{short_type(text)} ("{shortened(message)}")'
 
@@ -57,6 +59,10 @@ class ErrorSentences:
         if self.error.origin is not None:
             return self.error.origin
         return [] if self.error.chain else self.error.stack
+
+    @property
+    def own_line(self) -> Frame | None:
+        return own_frame(self.origin) or own_frame(self.error.stack)
 
     @property
     def is_the_users(self) -> bool:
@@ -86,16 +92,16 @@ class ErrorSentences:
             yield from mismatch(self.parties, self.innermost, self.origin, side)
         else:
             yield self._raised()
+        if re.search(r"Want(Read|Write)", error_type(self.innermost)):
+            yield "That only asks the caller to wait for the socket and try again, which no caller did."
         yield from self._outcome()
 
     def _without_origin(self) -> Iterator[str]:
         if self.error.stack:
             wrapper = f"{self.parties.at(self.error.stack[-1])} raised {short_type(self.error.text)}"
-            yield f"It began as {with_message(self.innermost)}, for which {wrapper}{self._for_line()}."
-
-    def _for_line(self) -> str:
-        own = own_frame(self.error.stack)
-        return f" under {own}" if own and own != self.error.stack[-1] else ""
+            yield f"The error began as {with_message(self.innermost)}, for which {wrapper}."
+            if self.own_line and self.own_line != self.error.stack[-1]:
+                yield f"Your code was at {self.own_line}."
 
     def _raised(self) -> str:
         at, what = self.origin[-1], with_message(self.innermost)
@@ -128,18 +134,23 @@ class ErrorSentences:
         return f"{text} The first call came from {self.parties.at(entries[-1])}." if entries else text
 
     def _outcome(self) -> Iterator[str]:
-        """Say how the innermost exception became the error, and which line of the user's that came to."""
-        error, own = self.error, own_frame(self.error.stack)
-        outer = short_type(error.text)
-        is_renamed = outer != short_type(self.innermost)
-        if error.chain and error.stack and self._is_another_failure():
-            yield f"While that was being handled, {self.parties.at(error.stack[-1])} failed with {outer}."
-        elif is_renamed and own and own == error.stack[-1] and _RAISES.match(own.code):
-            yield f"{own} then raised {outer}."
-        elif is_renamed:
-            yield f"It reached {own} as {outer}." if own else f"It ended as {outer}."
+        """Say how the innermost exception became the error, and at which line the user's code was."""
+        error, own = self.error, self.own_line
+        last, outer = error.stack[-1], short_type(error.text)
+        names = dict.fromkeys(short_type(each.text) for each in (*error.chain[::-1], error))
+        # Of the exceptions between, the first is the one that says most.
+        between = [name for name in list(names)[1:] if name != outer][:1]
+        is_another = bool(error.chain) and self._is_another_failure()
+        is_by_the_user = bool(error.chain) and last.owner == "script" and bool(_RAISES.match(last.code))
+        is_renamed = outer != short_type(self.innermost) and not (is_another or is_by_the_user)
+        if became := [*between, *[outer] * is_renamed]:
+            yield f"That became {' and then '.join(became)}."
+        if is_another:
+            yield f"While it was being handled, {self.parties.at(last)} failed with {outer}."
+        elif is_by_the_user:
+            yield f"{self.parties.at(last)} then raised {outer}."
         elif own and own not in self._named_frames():
-            yield f"It reached {own}."
+            yield f"Your code was at {own}."
 
     def _is_another_failure(self) -> bool:
         """Check that the error is no translation of the one before it, as a failed clean-up is not."""
@@ -172,10 +183,27 @@ def mismatch(parties: Parties, text: str, stack: Sequence[Frame], side: OtherSid
         yield f"{asker} derives a class from `{side.name}`, which is no class in {other}: {kind}."
     elif _is_being_imported(side.place, stack):
         yield f"{asker} needs `{side.name}` of {side.place.file}, which is still being imported: {kind}."
+    elif removal := _removal(parties, f"{side.holder}.{side.name}"):
+        yield f"{asker} needs `{side.holder}.{side.name}`, which {removal}: {kind}."
+    elif "for setting new attributes" in text:
+        yield f"{asker} sets `{side.name}` of a `{side.holder}`, which {other} does not allow: {kind}."
     else:
         verb = "uses" if kind == "AttributeError" else "imports"
         where = f"your own {side.place.file}" if side.place.owner == "script" else other
         yield f"{asker} {verb} `{side.name}` of `{side.holder}`, which lacks it in {where}: {kind}."
+
+
+def _removal(parties: Parties, name: str) -> str | None:
+    """Say who took the name away, if the timeline of patches shows that."""
+    for patch in parties.run.timeline or ():
+        if patch.name == name and patch.old and not patch.new:
+            if not patch.stack:
+                return "a patch had removed"
+            own = own_frame(patch.stack)
+            return f"{parties.name_of(patch.stack[-1])} had removed" + (
+                f" in the patch at {own}" if own else ""
+            )
+    return None
 
 
 def _is_being_imported(module: Frame, stack: Sequence[Frame]) -> bool:

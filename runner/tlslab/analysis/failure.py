@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tlslab.analysis import tracebacks
 from tlslab.analysis.error_identity import error_type, steady_text
-from tlslab.execution.events import Error, Event, Swallowed
+from tlslab.execution.events import Error, Event, Swallowed, typed
 from tlslab.execution.observation import Observation
 from tlslab.execution.service import EarlyError, LoggedError
 
@@ -31,10 +31,10 @@ class Failure:
 
     def named(self, text: str | None) -> Error | None:
         """Return the fullest report of the error that has this text."""
-        alike = [
-            error for error in (*self.errors, *self.printed) if steady_text(error.text) == steady_text(text)
-        ]
-        return max(alike, key=lambda error: len(error.chain) + bool(error.other_side), default=None)
+        for errors in (self.errors, self.printed):
+            if alike := [error for error in errors if steady_text(error.text) == steady_text(text)]:
+                return max(alike, key=lambda error: (len(error.chain), bool(error.other_side)))
+        return None
 
     def behind(self, text: str | None) -> list[Error]:
         """Return the failed requests that are in this error's chain."""
@@ -48,7 +48,8 @@ class Failure:
         place = next((index for index, each in enumerate(self.errors) if each is error), 0)
         # An unread future's error is reported only when the future is dropped.
         late = [each for each in self.errors[place:] if each.source == "future" and error.source == "script"]
-        return [each for each in (*self.errors[:place], *late) if error_type(each.text) not in own]
+        early = [each for each in self.errors[:place] if not isinstance(each, EarlyError)]
+        return [each for each in (*early, *late) if each.stack and error_type(each.text) not in own]
 
     def swallowed_before(self, error: Error) -> Swallowed | None:
         texts = {steady_text(each.text) for each in (error, *error.chain)}
@@ -82,7 +83,10 @@ def joined(timed: Failure | None, look: Failure | None) -> Failure | None:
 
 
 def _reported(seen: Observation) -> list[Error]:
-    return [*seen.of(Error), *seen.of(LoggedError), *seen.of(EarlyError)]
+    kinds = {kind.KIND: kind for kind in (Error, LoggedError, EarlyError)}
+    return [
+        error for raw in seen.events if raw["kind"] in kinds for error in typed(kinds[raw["kind"]], [raw])
+    ]
 
 
 def _distinct(errors: Iterable[Error]) -> list[Error]:

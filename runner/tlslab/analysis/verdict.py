@@ -71,8 +71,15 @@ def _main_error(seen: Observation) -> Error | None:
     uncaught = [error for error in errors if error.source != "request"]
     workers = [error for error in uncaught if error.source != "script"]
     if fatal and workers and _waited_in_vain(fatal[0]):
-        return workers[0]
+        return _first_of_its_kind(workers[0], errors)
     return next(iter(fatal or uncaught or errors), None)
+
+
+def _first_of_its_kind(error: Error, errors: list[Error]) -> Error:
+    """Return the request's error, if reporting it failed in the same way, as after a RecursionError."""
+    inner = {link.text for link in error.chain if error_type(link.text) == error_type(error.text)}
+    first = next((each for each in errors if each.text in inner), error)
+    return first.model_copy(update={"source": error.source})
 
 
 def _waited_in_vain(error: Error) -> bool:

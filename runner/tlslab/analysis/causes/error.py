@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tlslab.analysis import service_load
 from tlslab.analysis.error_identity import error_type
-from tlslab.analysis.error_sentences import ErrorSentences, short_type, swallowing, with_message
+from tlslab.analysis.error_sentences import ErrorSentences, short_type, swallowing
 from tlslab.analysis.failure import Failure
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.parties import Parties
@@ -39,12 +39,12 @@ def explain(run: Judgement) -> Cause | None:
     sides = [*told.sides, *_sides_of(swallowed)]
     if earlier:
         first = ErrorSentences(parties, earlier)
-        sentences, stack = [*first, _order(earlier, error)], first.origin or earlier.stack
+        sentences, stack = [*first, _order(parties, earlier, error)], first.origin or earlier.stack
         sides = first.sides
     elif swallowed:
         sentences, stack = [*swallowing(parties, swallowed), _afterwards(told)], swallowed.stack
     else:
-        sentences, stack = [*_alone(run, told)], told.origin or error.stack
+        sentences, stack = [*_alone(run, told), *_also(failure, error)], told.origin or error.stack
     sentences += filter(None, [parties.conflict_between(sides), _consequence(run, error, failure)])
     return Cause(text=" ".join(map(_as_sentence, sentences)), stack=stack)
 
@@ -67,10 +67,17 @@ def _alone(run: Judgement, told: ErrorSentences) -> Iterator[str]:
     yield from told
 
 
+def _also(failure: Failure, error: Error) -> Iterator[str]:
+    """Mention a worker that had failed before, although nothing shows that this error follows from that."""
+    if other := next((each for each in failure.before(error) if each.source in _ENDED), None):
+        line = own_frame(other.stack) or other.stack[-1]
+        yield f"Another error, {short_type(other.text)} at {line}, {_ENDED[other.source]}."
+
+
 def _earlier(failure: Failure, told: ErrorSentences) -> Error | None:
     """Return an error of a worker or of a request that this one may hide."""
     error = told.error
-    before = [each for each in failure.before(error) if each.stack]
+    before = failure.before(error)
     uncaught = [each for each in before if each.source in _ENDED]
     if told.is_the_users:  # it may have missed a result
         return next(iter(uncaught or before[::-1]), None) if not error.other_side else None
@@ -78,18 +85,17 @@ def _earlier(failure: Failure, told: ErrorSentences) -> Error | None:
     return next((each for each in before[::-1] if each.pid != error.pid), None) if is_answer else None
 
 
-def _order(earlier: Error, error: Error) -> str:
+def _order(parties: Parties, earlier: Error, error: Error) -> str:
     became = _ENDED.get(earlier.source, "was caught")
     where = " in another process" if earlier.pid != error.pid and earlier.source != "process" else ""
-    line = own_frame(error.stack) or error.stack[-1]
+    line = parties.at(own_frame(error.stack) or error.stack[-1])
     return f"That error {became}{where}, and afterwards {line} failed with {short_type(error.text)}."
 
 
 def _afterwards(told: ErrorSentences) -> str:
-    own, outer = own_frame(told.error.stack), short_type(told.error.text)
-    text = f"The call then failed with {with_message(told.innermost)}"
-    is_renamed = outer != short_type(told.innermost)
-    return text + (f", which reached {own}{f' as {outer}' if is_renamed else ''}." if own else ".")
+    inner, outer = short_type(told.innermost), short_type(told.error.text)
+    call = f"The call at {told.own_line}" if told.own_line else "The call"
+    return f"{call} then failed with {inner}" + (f", which became {outer}." if outer != inner else ".")
 
 
 def _sides_of(swallowed: Swallowed | None) -> list[Frame]:
