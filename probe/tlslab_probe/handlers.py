@@ -17,7 +17,9 @@ class Handler(object):
         # type: (bool, list[str]) -> None
         self.is_broad = is_broad
         self.raises = any(re.match(r"raise\b", line) for line in body)
-        self.may_reraise = any(re.search(r"\braise( \w+)?\s*(#|$)|reraise\(", line) for line in body)
+        self.may_reraise = any(
+            re.search(r"\braise( \w+( from \w+)?)?\s*(#|$)|reraise\(", line) for line in body
+        )
 
 
 def _statements(lines, numbers):

@@ -149,11 +149,9 @@ def _attribute_holder(error, message, frame, source):
     if not lookups.is_module(thing):
         kind = lookups.class_of(thing)
         is_built_in = kind.__module__ in ("builtins", "__builtin__")
-        return (
-            None
-            if is_built_in or _may_set(kind, name)
-            else _side("lacks", name, kind, holder=qualified(kind))
-        )
+        if is_built_in or ("for setting" not in message and _may_set(kind, name)):
+            return None
+        return _side("lacks", name, kind, holder=qualified(kind))
     holder = text(lookups.namespace(thing).get("__name__"))
     return _side("lacks", name, thing if lookups.definition(thing) else _maker(thing), holder=holder)
 

@@ -51,7 +51,7 @@ class ErrorSentences:
 
     @property
     def innermost(self) -> str:
-        return self.error.chain[-1].text if self.error.chain else self.error.text
+        return self.error.texts[-1]
 
     @property
     def origin(self) -> list[Frame]:
@@ -79,7 +79,7 @@ class ErrorSentences:
         """A frame of each party to the failing call."""
         side = self.error.other_side
         caller = self.parties.caller_in(self.origin) if self.origin else None
-        return [*self.origin[-1:], *filter(None, [caller, side and side.place])]
+        return [*self.origin[-1:], *filter(None, [caller, side.place if side else None])]
 
     def __iter__(self) -> Iterator[str]:
         if not self.origin:
@@ -93,7 +93,7 @@ class ErrorSentences:
         else:
             yield self._raised()
         if re.search(r"Want(Read|Write)", error_type(self.innermost)):
-            yield "That only asks the caller to wait for the socket and try again, which no caller did."
+            yield "That only asks the caller to wait for the socket and try again, but it was passed on."
         yield from self._outcome()
 
     def _without_origin(self) -> Iterator[str]:
@@ -137,12 +137,12 @@ class ErrorSentences:
         """Say how the innermost exception became the error, and at which line the user's code was."""
         error, own = self.error, self.own_line
         last, outer = error.stack[-1], short_type(error.text)
-        names = dict.fromkeys(short_type(each.text) for each in (*error.chain[::-1], error))
+        names = dict.fromkeys(map(short_type, reversed(error.texts)))
         # Of the exceptions between, the first is the one that says most.
         between = [name for name in list(names)[1:] if name != outer][:1]
         is_another = bool(error.chain) and self._is_another_failure()
         is_by_the_user = bool(error.chain) and last.owner == "script" and bool(_RAISES.match(last.code))
-        is_renamed = outer != short_type(self.innermost) and not (is_another or is_by_the_user)
+        is_renamed = len(names) > 1 and not (is_another or is_by_the_user)
         if became := [*between, *[outer] * is_renamed]:
             yield f"That became {' and then '.join(became)}."
         if is_another:

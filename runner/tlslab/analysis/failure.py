@@ -44,7 +44,7 @@ class Failure:
 
     def before(self, error: Error) -> list[Error]:
         """Return the errors that were reported before this one, and are no part of it."""
-        own = {error_type(each.text) for each in (error, *error.chain)}
+        own = set(map(error_type, error.texts))
         place = next((index for index, each in enumerate(self.errors) if each is error), 0)
         # An unread future's error is reported only when the future is dropped.
         late = [each for each in self.errors[place:] if each.source == "future" and error.source == "script"]
@@ -52,7 +52,7 @@ class Failure:
         return [each for each in (*early, *late) if each.stack and error_type(each.text) not in own]
 
     def swallowed_before(self, error: Error) -> Swallowed | None:
-        texts = {steady_text(each.text) for each in (error, *error.chain)}
+        texts = set(map(steady_text, error.texts))
         return next((each.swallowed for each in self.watched if steady_text(each.text) in texts), None)
 
 

@@ -134,6 +134,11 @@ class Error(Event):
     other_side: OtherSide | None = None
     swallowed: Swallowed | None = None
 
+    @property
+    def texts(self) -> list[str]:
+        """Its own text and those of its chain, the innermost last."""
+        return [self.text, *(link.text for link in self.chain)]
+
 
 class Attempts(Event):
     """How many requests a process has begun to the lab's server so far."""

@@ -60,7 +60,7 @@ def _error_of(run: Judgement, failure: Failure) -> Error | None:
 
 
 def _alone(run: Judgement, told: ErrorSentences) -> Iterator[str]:
-    if refusal := refused(run, [told.error.text, *(link.text for link in told.error.chain)]):
+    if refusal := refused(run, told.error.texts):
         yield refusal
     elif told.is_the_users:
         yield "The error is in your own code."
@@ -101,7 +101,8 @@ def _afterwards(told: ErrorSentences) -> str:
 def _sides_of(swallowed: Swallowed | None) -> list[Frame]:
     if not swallowed:
         return []
-    return [*swallowed.stack, *filter(None, [swallowed.other_side and swallowed.other_side.place])]
+    side = swallowed.other_side
+    return [*swallowed.stack, side.place] if side and side.place else swallowed.stack
 
 
 def _consequence(run: Judgement, error: Error, failure: Failure) -> str | None:

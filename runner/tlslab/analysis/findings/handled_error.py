@@ -40,7 +40,7 @@ class HandledError(TypedFinding):
 def _from_requests(errors: list[Error], behind: set[str]) -> list[HandledError]:
     """Return the errors that are no part of an uncaught one. `behind` has types from the run's own chain."""
     ends = [error for error in errors if error.source != "request"]
-    uncaught = {error_type(each.text) for error in ends for each in (error, *error.chain)}
+    uncaught = {error_type(text) for error in ends for text in error.texts}
     uncaught |= behind if ends else set()
     caught = [error for error in errors if error_type(error.text) not in uncaught]
     is_cut_short = _PROBES_LIMIT in Counter(e.pid for e in errors if e.source == "request").values()
