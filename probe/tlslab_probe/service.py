@@ -41,7 +41,8 @@ def _handle(original, args, kwargs):
         if is_wanted and _logged[0] < 5 * failures.MAX_REPORTED:
             _logged[0] += 1
             stack = frames.describe(frames.of_traceback(traceback))
-            emit("logged-error", source="service", text=failures.summary(kind, value), stack=stack)
+            more = failures.details("service", value, traceback)
+            emit("logged-error", source="service", text=failures.summary(kind, value), stack=stack, **more)
     except Exception:
         pass  # most records have no exception
     return original(*args, **kwargs)

@@ -80,7 +80,11 @@ def refusals_in(result: Judgement | CellResult) -> list[Refusal]:
 
 
 def _errors(result: Judgement | CellResult) -> list[str]:
-    return [result.error or "", *(caught.error for caught in HandledError.among(result.findings))]
+    if isinstance(result, CellResult):
+        behind = [result.cause.text] if result.cause else []
+    else:
+        behind = [error.text for error in result.failure.behind(result.error)] if result.failure else []
+    return [result.error or "", *behind, *(caught.error for caught in HandledError.among(result.findings))]
 
 
 def _is_in_handshake(result: Judgement | CellResult, errors: str) -> bool:

@@ -109,7 +109,10 @@ def _origins_of_argument(
 
 
 def stacks_of_failure(run: FaultyRun) -> list[list[Frame]]:
-    caught = (finding.stack for finding in HandledError.among(run.result.findings))
+    behind = run.result.failure.behind(run.result.error) if run.result.failure else []
+    caught = [error.stack for error in behind] + [
+        one.stack for one in HandledError.among(run.result.findings)
+    ]
     return [stack for stack in (run.result.error_stack, *run.result.hang_stacks, *caught) if stack]
 
 
