@@ -42,7 +42,8 @@ def _handle(original, args, kwargs):
             _logged[0] += 1
             shared.failed(value, traceback)
             stack = frames.describe(frames.of_traceback(traceback))
-            emit("logged-error", source="service", text=failures.summary(kind, value), stack=stack)
+            more = failures.details("service", value, traceback)
+            emit("logged-error", source="service", text=failures.summary(kind, value), stack=stack, **more)
     except Exception:
         pass  # most records have no exception
     return original(*args, **kwargs)
