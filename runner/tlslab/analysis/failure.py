@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tlslab.analysis import tracebacks
 from tlslab.analysis.error_identity import error_type, steady_text
-from tlslab.execution.events import Error, Event, Swallowed, typed
+from tlslab.execution.events import Error, Event, Link, Swallowed, typed
 from tlslab.execution.observation import Observation
 from tlslab.execution.service import EarlyError, LoggedError
 
@@ -35,6 +35,11 @@ class Failure:
             if alike := [error for error in errors if steady_text(error.text) == steady_text(text)]:
                 return max(alike, key=lambda error: (len(error.chain), bool(error.other_side)))
         return None
+
+    def leading_to(self, text: str | None) -> list[Link | Swallowed]:
+        """Return the exceptions in this error's chain, and one that a library swallowed before it."""
+        error = self.named(text)
+        return [*error.chain, *filter(None, [self.swallowed_before(error)])] if error else []
 
     def behind(self, text: str | None) -> list[Error]:
         """Return the failed requests that are in this error's chain."""

@@ -8,6 +8,7 @@ from tlslab.analysis.awaited import Awaited
 from tlslab.analysis.failure import Failure
 from tlslab.analysis.made import Making
 from tlslab.execution.behaviour import Behaviour
+from tlslab.execution.events import Link, Swallowed
 from tlslab.results import model
 from tlslab.results.model import Frame
 from tlslab.spec.cell import Value
@@ -80,6 +81,11 @@ class Judgement(Value):
     profiles: dict[str, list[str]] = field(default_factory=dict)
     samples: Sequence[model.Sample] = ()
     comparison: model.Comparison | None = None
+
+    @property
+    def earlier_exceptions(self) -> Sequence[Link | Swallowed]:
+        """Those that led to its error."""
+        return self.failure.leading_to(self.error) if self.failure else ()
 
     def with_warnings(self, *texts: str) -> Self:
         return self.but(warnings=[*self.warnings, *texts])

@@ -17,7 +17,7 @@ def _errors(result: Judgement) -> list[str]:
     """Return what went wrong, in the words that the catalog's patterns are for."""
     waits = [f"hangs in {stack[-1].function}" for stack in result.hang_stacks if stack]
     caught = [finding.text for finding in HandledError.among(result.findings)]
-    return [result.error or "", *waits, *caught]
+    return [result.error or "", *(one.text for one in result.earlier_exceptions), *waits, *caught]
 
 
 def _lookalikes(result: Judgement) -> str | None:

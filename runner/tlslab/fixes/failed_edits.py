@@ -18,6 +18,7 @@ def fails_in_new_lines(before: Cell, after: Cell, result: Judgement) -> bool:
     """Check for an error of a missing name or argument, raised or caught, in a statement that was edited."""
     errors: list[tuple[str, Sequence[Frame]]] = [(result.error or "", result.error_stack)]
     errors += [(one.text, one.stack) for one in result.findings if one.kind == HandledError.KIND]
+    errors += [(one.text, one.stack) for one in result.earlier_exceptions]
     frames = [frame for text, stack in errors if _NOT_THERE.search(text) and (frame := own_frame(stack))]
     edited = Codebase(dict(after.workload.edits)) if frames else Codebase({})
     return any(_is_new(one, source_of(before, one.source.name)) for one in edited.positions(frames))

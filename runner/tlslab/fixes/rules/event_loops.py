@@ -32,6 +32,7 @@ _NO_REUSE = "Each request then opens a connection of its own"
 def propose(run: FaultyRun) -> Candidates:
     shared = [one for one in run.findings(SharedConnection) if one.across == "loop"]
     errors = [run.result.error or "", *(one.text for one in run.findings(HandledError))]
+    errors += [one.text for one in run.result.earlier_exceptions]
     if not shared and not any(map(_WRONG_LOOP.search, errors)):
         return
     best = Priority(Tier.LIKELY, 1)

@@ -9,7 +9,7 @@ from functools import partial
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
 from tlslab.fixes.candidate import Candidate
-from tlslab.fixes.edits import fixed_values, make_once, repeated_calls, requests_pool, transports
+from tlslab.fixes.edits import fixed_values, instances, make_once, repeated_calls, requests_pool, transports
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.edits.repeated_calls import Repeat
@@ -18,7 +18,7 @@ from tlslab.fixes.source import definitions, imports, names
 from tlslab.fixes.source.source_file import Unsuitable
 
 ORDER = 8
-_STATELESS = ("urllib3.PoolManager", "urllib3.ProxyManager", "urllib3.HTTPSConnectionPool", "boto3.client")
+
 _BOTO_KEEPS = 10
 _NOTE = "Connections now stay open between calls. Cookies, headers and auth are not shared"
 
@@ -34,7 +34,7 @@ def propose(run: FaultyRun) -> Candidates:
         if transports.client_of(alike[0]):
             name = f"share one connection pool between the clients of {names.package(kind)}"
             yield from offer(name, priority.after(), partial(transports.share, run, alike), note=_NOTE)
-        elif kind in _STATELESS:
+        elif kind in instances.SAFE_TO_SHARE:
             yield from offer(f"make the {kind} once", priority.after(), partial(_share_whole, run, alike))
         elif run.findings(Connections) and _is_another_client(alike[0]):
             reason = f"{alike[0].site} makes a client each time, and no way is known to share only its pool"

@@ -13,7 +13,7 @@ from tlslab.analysis.typed_finding import CostFinding, OverlapFinding
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.fixes.source.source_file import Function
-from tlslab.fixes.triage.stacks import below_own, only_schedules
+from tlslab.fixes.triage.stacks import below_own, is_in_a_package, only_schedules
 from tlslab.results.model import Frame, own_frame
 
 _OF_DATA = (LookupError, ValueError, ArithmeticError, NameError, AssertionError, StopIteration, RuntimeError)
@@ -87,6 +87,8 @@ def _may_follow_another(result: Judgement, project: Codebase) -> bool:
     """Check for signs that something failed in a library first, of which this error only tells."""
     harmless = CostFinding | OverlapFinding | HttpStatus
     if any(not (one.remark or isinstance(one, harmless)) for one in findings.typed(result.findings)):
+        return True
+    if any(is_in_a_package(one.stack) for one in result.earlier_exceptions):
         return True
     if _LIBRARYS_TRACEBACK.search(result.output):
         return True

@@ -1,22 +1,18 @@
 """Recognises waiting that the user's own code or settings decide: locks, queues, limits, sleeps and loops."""
 
-import re
-from collections.abc import Sequence
-
 from tlslab.analysis import sites
+from tlslab.analysis.awaited import Awaited
 from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.faults import faults_of, waits_of
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.wait_chains import at_the_hang, waits_only_on_own_code
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.triage.stacks import below_own, is_in_a_library
-from tlslab.results.model import Finding, Frame, own_frame
+from tlslab.results.model import Finding, own_frame
 
 _GREEN = ("gevent", "eventlet")
-_SLEEP = re.compile(r"\bsleep\(")
-_TAKES_A_LOCK = re.compile(r"\.acquire\(|^(async )?with [\w., ]+:")
-_OF_A_PRIMITIVE = re.compile(r"queue|lock|semaphore|event\.py|synchronize|futures/_base", re.IGNORECASE)
 _SO = "so no package is suspected."
 
 
@@ -70,32 +66,18 @@ def of_timeout(context: FaultContext) -> str:
 
 
 def of_hang(result: Judgement) -> str:
-    if result.error or result.server.answered < result.server.requests:
+    waits = [wait for wait in at_the_hang(result) if wait.kind != "join"]
+    if result.error or not waits or result.server.answered < result.server.requests:
         return ""
-    if in_libraries := list(filter(is_in_a_library, result.hang_stacks)):
-        if result.server.answered and all(map(_sleeps_before_a_retry, in_libraries)):
-            return f"The client sleeps before a retry, for as long as its settings allow, {_SO}"
-        return ""
+    if all(_sleeps_before_a_retry(wait, result) for wait in waits):
+        return f"The client sleeps before a retry, for as long as the server and its settings say, {_SO}"
     # A lock that was made before a patch, or a patched one, can hang through no fault of the code.
-    stacks = [stack for stack in result.hang_stacks if not result.timeline or _sleeps(stack)]
-    line = next(filter(None, map(_own_wait, stacks)), None)
-    return f"Your own code waits at {line}, and no call was inside a client, {_SO}" if line else ""
+    may_be_the_patch = result.timeline and any(wait.kind != "sleep" for wait in waits)
+    if may_be_the_patch or not waits_only_on_own_code(result):
+        return ""
+    return f"Your own code waits at {own_frame(waits[0].stack)}, and no call was inside a client, {_SO}"
 
 
-def _sleeps(stack: Sequence[Frame]) -> bool:
-    line = own_frame(stack)
-    return bool(line and _SLEEP.search(line.code))
-
-
-def _sleeps_before_a_retry(stack: Sequence[Frame]) -> bool:
-    below = below_own(stack)
-    return any(_SLEEP.search(one.code) and "retr" in (one.file + one.function).lower() for one in below)
-
-
-def _own_wait(stack: Sequence[Frame]) -> Frame | None:
-    """Return the user's line if it sleeps, or waits at a lock, a queue, an event or a future."""
-    line, below = own_frame(stack), below_own(stack)
-    if not line:
-        return None
-    is_at_a_primitive = bool(below) and (_OF_A_PRIMITIVE.search(below[0].file) or below[0].function == "wait")
-    return line if is_at_a_primitive or _sleeps(stack) or _TAKES_A_LOCK.search(line.code) else None
+def _sleeps_before_a_retry(wait: Awaited, result: Judgement) -> bool:
+    retries = any("retr" in (one.file + one.function).lower() for one in below_own(wait.stack))
+    return wait.is_for_retry_after or (wait.kind == "sleep" and retries and bool(result.server.answered))

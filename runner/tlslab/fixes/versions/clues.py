@@ -53,6 +53,7 @@ def said_by(result: Judgement) -> tuple[str, str, str]:
 def complaints_in(result: Judgement) -> str:
     """Return the errors that were caught, and the output's lines of errors, warnings and tracebacks."""
     caught = [one.error for one in HandledError.faults_among(result.findings)]
+    caught += [one.text for one in result.earlier_exceptions]
     printed = filter(_COMPLAINT.search, result.output.splitlines())
     return _PREFIX.sub("", "\n".join([*caught, *printed]))
 
@@ -78,14 +79,28 @@ def _on_stacks(result: Judgement, packages: Sequence[Package]) -> Iterator[Clue]
             (one.stack, _IN_A_FINDING, f"is on the stack of the {one.kind} finding")
             for one in _faults(result)
         ),
+        *(
+            (one.stack, _IN_THE_ERROR, "is on the stack of an earlier exception")
+            for one in result.earlier_exceptions
+        ),
         *((stack, _IN_A_FINDING, "is on a stack of the hang") for stack in result.hang_stacks),
         *((stack, _PATCHES, "took part in a monkey patch") for stack in patches if may_be_a_patch),
     ]
     if failure == "error" and (raisers := _owners(result.error_stack[-1:], packages)):
         yield Clue(raisers[0].name, 1.0, f"{raisers[0].name} raised the error")
+    for other in _owners(_other_sides(result), packages):
+        yield Clue(other.name, _IN_THE_ERROR, f"{other.name} is the other side of the failing call")
     for stack, weight, text in stacks:
         for depth, package in enumerate(_owners(reversed(stack), packages)):
             yield Clue(package.name, weight * max(_EACH_CALLER**depth, 0.6), f"{package.name} {text}")
+
+
+def _other_sides(result: Judgement) -> list[Frame]:
+    """Return where the function that was called, or the object that lacks a name, is defined."""
+    error = result.failure.named(result.error) if result.failure else None
+    swallowed = result.failure.swallowed_before(error) if result.failure and error else None
+    sides = (one.other_side for one in (error, swallowed) if one)
+    return [side.place for side in sides if side and side.place]
 
 
 def _in_texts(context: FaultContext, packages: Sequence[Package]) -> Iterator[Clue]:
