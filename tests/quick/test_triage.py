@@ -99,20 +99,25 @@ def test_a_path_that_the_labs_server_lacks_points_at_routes():
     check(reason("error", error="HTTPError: 404", error_stack=[own(), package()], server=server), "--routes")
 
 
+def waiting(kind, *below, **fields):
+    stack = [own(), *below]
+    return {"kind": kind, "who": "a thread", "stack": stack, "caller": stack[-1], **fields}
+
+
 @pytest.mark.parametrize(
-    ("stacks", "words"),
+    ("waits", "words"),
     [
-        ([[own(), stdlib("queue.py"), stdlib("threading.py")]], "own code waits"),
-        ([[own("time.sleep(99)")]], "own code waits"),
-        ([[own("with lock:")], [own(), stdlib("threading.py", "join")]], "own code waits"),
-        ([[own(), package("wire/retry.py", code="time.sleep(wait)")]], "before a retry"),
-        ([[own(), stdlib("queue.py")], [own(), package(), stdlib("queue.py")]], ""),
-        ([[own("curl.perform()")]], ""),
-        ([[own(), stdlib("asyncio/streams.py")]], ""),
+        ([waiting("queue")], "own code waits"),
+        ([waiting("sleep")], "own code waits"),
+        ([waiting("lock"), waiting("join")], "own code waits"),
+        ([waiting("sleep", package("wire/retry.py"))], "before a retry"),
+        ([waiting("queue"), waiting("pool", package())], ""),
+        ([waiting("")], ""),
+        ([waiting("read")], ""),
     ],
 )
-def test_a_hang(stacks, words):
-    check(reason("hang", hang_stacks=stacks), words)
+def test_a_hang(waits, words):
+    check(reason("hang", awaited=waits, hang_stacks=[one["stack"] for one in waits]), words)
 
 
 @pytest.mark.parametrize(
