@@ -102,7 +102,7 @@ def test_only_the_figures_that_were_given_are_written(tmp_path):
 
 
 def test_only_a_judgements_working_state_stays_out_of_the_file():
-    kept_out = {"modules", "opened", "behaviour", "lines_run", "makings"}
+    kept_out = {"awaited", "failure", "modules", "opened", "behaviour", "lines_run", "makings"}
     assert vars(Judgement(verdict="ok")).keys() - CellResult.model_fields.keys() == kept_out
 
 
