@@ -71,8 +71,13 @@ def _fits(function, message):
     if named not in (code.co_name, getattr(function, "__qualname__", None)):
         return False
     keyword = re.search(r"unexpected keyword argument '(\w+)'", message)
-    parameters = code.co_varnames[: code.co_argcount + getattr(code, "co_kwonlyargcount", 0)]
-    return not (keyword and (code.co_flags & _ANY_KEYWORDS or keyword.group(1) in parameters))
+    return not (keyword and (code.co_flags & _ANY_KEYWORDS or keyword.group(1) in _parameters(function)))
+
+
+def _parameters(function):
+    # type: (Any) -> list[str]
+    code = function.__code__
+    return list(code.co_varnames[: code.co_argcount + getattr(code, "co_kwonlyargcount", 0)])
 
 
 def _callee(message, frame, line):
@@ -87,7 +92,8 @@ def _callee(message, frame, line):
             return None
         for function, (holder, name) in fitting.items():
             called = getattr(function, "__qualname__", function.__name__).rpartition(">.")[2]
-            return _side("called", called, function, replaces=_replaced(holder, name, function))
+            replaces = _replaced(holder, name, function)
+            return _side("called", called, function, replaces=replaces, parameters=_parameters(function))
     return None
 
 

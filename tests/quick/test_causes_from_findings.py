@@ -87,7 +87,7 @@ def test_slowness_is_not_put_down_to_a_caught_error():
     caught = {"kind": "handled-error", "text": "It raised."}
     stack = [at("app.py:6", function="fetch", coroutine=True)]
     run = judgement(verdict="serial", findings=[caught, blocked(*stack, scheduler="asyncio")])
-    assert cause_of(run).text.startswith("It blocked. It is a plain call under `async def fetch`")
+    assert cause_of(run).text.startswith("It blocked. The wait is in a call that `async def fetch`")
 
 
 def test_a_healthy_run_has_no_cause():

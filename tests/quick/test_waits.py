@@ -186,3 +186,19 @@ def test_not_obeying_retry_after_is_unsafe():
     source = "from urllib3.util.retry import Retry\npolicy = Retry(total=2)\n"
     [(text, is_unsafe)] = edits(hung(SLEEP | {"retry_after": 3600}), source)
     assert "Retry(total=2, respect_retry_after_header=False)" in text and is_unsafe
+
+
+def test_a_back_off_names_the_subclass_that_set_it_and_the_answer_before_it():
+    sleep = wait("sleep", stack=[own(1), of("wire/retry.py", "_sleep_backoff")], seconds=900_000, status=403)
+    sleep["caller"] = sleep["stack"][-1]
+    text = hang.explain(hung(sleep | {"thing": "forge.ForgeRetry"})).text
+    assert (
+        "10 days" in text and "a method of forge.ForgeRetry. The server had answered with status 403" in text
+    )
+    assert "a method of" not in hang.explain(hung(sleep | {"thing": "wire.retry.Retry"})).text
+
+
+def test_a_pool_that_nobody_uses_has_lost_its_connections():
+    failed = {"error": "ReadTimeout: no", "error_source": "request", "error_stack": [own(6)]}
+    assert "not given back. Earlier, a request at app.py:6" in hang.explain(hung(POOL, **failed)).text
+    assert "given back" not in hang.explain(hung(POOL, wait("read", 7))).text

@@ -6,6 +6,7 @@ import time
 import types
 
 from tlslab_probe import frames
+from tlslab_probe.events import qualified
 from tlslab_probe.type_names import Any, Iterator  # noqa: F401
 from tlslab_probe.waiting import lines
 from tlslab_probe.watch import pools
@@ -86,17 +87,28 @@ def _seconds_asked(headers):
     return number(time.mktime(until) - time.mktime(now))
 
 
-def retry_after(stack):
+def _status(response):
+    # type: (Any) -> int | None
+    statuses = [getattr(response, name, None) for name in ("status_code", "status", "code")]
+    return next((int(one) for one in map(number, statuses) if one), None)
+
+
+def _answer(stack):
     # type: (list[Any]) -> dict[str, Any]
-    """Return the seconds and the status of the nearest response that has a Retry-After."""
+    """Return the nearest response's Retry-After with its status, or else the nearest error status."""
+    failed = []
     for response in _responses(stack):
         try:
-            seconds = _seconds_asked(response.headers)
-            statuses = [getattr(response, name, None) for name in ("status_code", "status", "code")]
+            status = _status(response)
+            failed += [{"status": status}] if status and status >= 400 else []
+            return {"retry_after": _seconds_asked(response.headers), "status": status}
         except Exception:
             continue  # it has no such header, or is no HTTP response
-        return {
-            "retry_after": seconds,
-            "status": next((int(one) for one in map(number, statuses) if one), None),
-        }
-    return {}
+    return failed[0] if failed else {}
+
+
+def reasons(stack):
+    # type: (list[Any]) -> dict[str, Any]
+    """Return the answer that a sleep follows, and the class of the object whose method sleeps."""
+    owner = pools.receiver(stack[-1][0]) if stack else None
+    return dict(_answer(stack), thing="" if owner is None else qualified(lines.classes_of(owner)[0]))

@@ -70,7 +70,7 @@ class Awaited:
     seconds: float | None = None
     retry_after: float | None = None
     status: int | None = None
-    """That of the response with the Retry-After."""
+    """That of the response with the Retry-After, or else of one with an error status."""
 
     # The network
     port: int | None = None

@@ -96,6 +96,8 @@ def _is_serial_by_design(result: Judgement) -> bool:
 
 
 def _without_failure(result: Judgement) -> str:
+    if result.verdict == Verdict.ERROR and result.error_source == "request":
+        return f"it caught its {error_type(result.error)} and ended"
     if result.verdict == Verdict.ERROR:
         return f"the script's own timeout ended it with {error_type(result.error)}"
     return "it ran without a failure"

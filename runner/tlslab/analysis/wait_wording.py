@@ -16,12 +16,13 @@ _NETWORK = {
     "read": "to read from a socket",
 }
 _AT_A_QUEUE = {"put": "for room in", "send": "for room in", "join": "for `task_done()` on every item of"}
+_DAY = 86400
 _AWAITS_AN_END = re.compile(r"^(join|wait|waitall|get|shutdown|__a?exit__|)$")
 _BENEATH_A_CALL = ("gevent/", "eventlet/", "anyio/", "trio/")
 
 
 def seconds(number: float) -> str:
-    return f"{round(number, 2):.10g} s"
+    return f"{number / _DAY:.0f} days" if number >= 2 * _DAY else f"{round(number, 2):.10g} s"
 
 
 def capitalized(text: str) -> str:
@@ -94,6 +95,7 @@ def _of_a_sleep(wait: Awaited) -> list[str]:
     if is_a_librarys:
         asker = next((one for one in reversed(wait.library) if _asks_for_a_sleep(one)), caller)
         said += [f"{in_function(asker)} asked for it{_purpose(wait)}."] if asker else []
+        said += _of_a_subclass(wait)
     if wait.is_for_retry_after:
         said.append(
             f"That is as long as the Retry-After header of the server's {wait.status or 'answer'} says."
@@ -102,9 +104,20 @@ def _of_a_sleep(wait: Awaited) -> list[str]:
         said.append(
             f"That code had a response whose Retry-After header asks for {seconds(wait.retry_after)}."
         )
+    elif wait.status and _purpose(wait):
+        said.append(f"The server had answered with status {wait.status}.")
     if is_a_librarys and own and "timeout=" in own.code and "wait_for(" not in own.code:
         said.append("The call's `timeout=` does not cover this sleep.")
     return said
+
+
+def _of_a_subclass(sleep: Awaited) -> list[str]:
+    """Name the sleeping object's class, if it is not from the package whose code sleeps."""
+    module, code = sleep.thing.partition(".")[0], sleep.stack[-1]
+    is_foreign = (
+        module and code.owner == "package" and module != code.file.partition("/")[0].removesuffix(".py")
+    )
+    return [f"It did so as a method of {sleep.thing}."] if is_foreign else []
 
 
 def _purpose(sleep: Awaited) -> str:

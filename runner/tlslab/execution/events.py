@@ -105,6 +105,8 @@ class OtherSide(Part):
     holder: str = ""
     """The module or class that lacks the name."""
     place: Frame | None = None
+    parameters: list[str] = []
+    """Those of the function that was called."""
     replaces: Replaced | None = None
     """The function in whose place the called one was put."""
 

@@ -1,6 +1,7 @@
 """The change in a library that a fix by version undoes or brings."""
 
 import itertools
+import re
 
 from tlslab.base.text import plural
 from tlslab.reports.document import Entry, Section
@@ -16,7 +17,19 @@ def sections(cell: CellResult, most_lines: int | None = None) -> list[Section]:
         return []
     title = f"The change in {change.package}" + ("" if change.confirmed else ", not confirmed by a run")
     lines = change.diff.splitlines()
+    if most_lines and len(lines) > 2 * most_lines:
+        lines = _about(lines, re.findall(r"'(\w+)'", cell.error or "")) or lines
     return [Section(title, [Entry(verbatim="\n".join(_cut(lines, most_lines or len(lines))))])]
+
+
+def _about(lines: list[str], names: list[str]) -> list[str]:
+    """Return the first heading, the changed lines that have one of the names, and a count of the rest."""
+    changed = [line for line in lines if line.startswith(("+", "-")) and not line.startswith(("+++", "---"))]
+    kept = [line for line in changed if not set(names).isdisjoint(re.findall(r"\w+", line))]
+    headings = [line for line in lines if line.startswith("@@")]
+    if len(kept) in (0, len(changed)) or len({line.rpartition("@@")[2] for line in headings}) != 1:
+        return []
+    return [headings[0], f"... without {plural(len(changed) - len(kept), 'other changed line')}", *kept]
 
 
 def _cut(lines: list[str], most: int) -> list[str]:

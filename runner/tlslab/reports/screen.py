@@ -89,7 +89,8 @@ class Screen:
         else:
             said = _fix(cell, fix, "A better one was found. " if shown and shown.name != fix.name else "")
         rank = Rank.DETAIL if self._wants_patch else Rank.CHANGE
-        where = prose(fixes.where(fix), Rows(0, 2, 3), Rank.CHANGE)
+        is_an_edit = not fix.change.startswith("pip install")  # why a release was guessed no longer matters
+        where = prose(fixes.where(fix) if is_an_edit else "", Rows(0, 2, 3), Rank.CHANGE)
         return [*said, where, code(fix.change.removesuffix("\r"), Rows(0, 10, 24), rank)]
 
 

@@ -102,7 +102,7 @@ def of_run(cell: CellResult) -> list[Part]:
     return [
         items(others, Rows(1, min(4, len(others)), 9), Rank.FAULTS),
         items([gap.text for gap in Untested.among(cell.findings)], Rows(1, 4, 10), Rank.LIMITS),
-        items(warnings, Rows(1, 4, 12), Rank.LIMITS),
+        items(warnings, Rows(1, min(4, 2 * len(warnings)), 12), Rank.LIMITS),
         items([f"No fault: {one.text}" for one in findings.remarks(cell)], Rows(1, 1, 6), Rank.DETAIL),
         items(circumstances.hosts_answered(cell), Rows(0, 1, 3), Rank.DETAIL),
     ]

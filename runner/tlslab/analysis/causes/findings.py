@@ -48,7 +48,7 @@ def _set_up(found: TypedFinding, run: Judgement) -> Iterator[str]:
 def _why_it_blocks(found: Blocking, run: Judgement) -> Iterator[str]:
     if found.scheduler not in _GREEN:
         if coroutine := _innermost_coroutine(found.stack):
-            yield f"It is a plain call under `async def {coroutine.function}`, and not an awaited one."
+            yield f"The wait is in a call that `async def {coroutine.function}` makes without `await`."
         return
     place = str(sites.line_of(found.stack))
     stale = (one for one in StaleReference.among(run.findings) if str(sites.line_of(one.used_stack)) == place)

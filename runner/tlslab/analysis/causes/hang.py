@@ -99,6 +99,11 @@ def _who_else(chain: Chain, run: Judgement) -> Iterator[str]:
     if meanwhile := wait_chains.best_chain([wait for wait in others if wait.kind != "join"], run):
         first, *rest = _told(meanwhile, run)
         yield " ".join([f"Meanwhile {first[:1].lower()}{first[1:]}", *rest])
+    elif last.kind == "pool":
+        yield "No other call was seen to use the pool, so its connections had been taken and not given back."
+        if run.error_source == "request":
+            line = sites.line_of(run.error_stack)
+            yield f"Earlier, a request at {line} had failed with {error_type(run.error)}."
     elif last.kind in FOR_ANOTHER and not last.is_unstarted:
         is_alone = all(
             _leads_into(wait, chain.waits, run) or wait.kind == "scheduler" for wait in run.awaited
