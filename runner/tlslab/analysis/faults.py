@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 
 from tlslab.analysis import awaited, failure, findings, sites
 from tlslab.analysis.error_identity import error_type, steady_text
@@ -78,7 +79,7 @@ def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
 def faults_of(result: Judgement) -> list[Fault]:
     """Return the faults of the worst class only: the cost of a script that fails is not the question."""
     if result.verdict in BROKEN:
-        return [Fault("failure", lambda other: signature(other) == signature(result), _without_failure)]
+        return [Fault("failure", partial(_fails_alike, result), _without_failure)]
     waits = [_wait(place, finding) for place, finding in waits_of(result).items()]
     costs = findings.costs(result.findings)
     if result.verdict in SLOW and not (costs and _is_serial_by_design(result)):
@@ -86,6 +87,10 @@ def faults_of(result: Judgement) -> list[Fault]:
         return [slow, *waits]
     least = MINOR * max((found.share or 0 for found in costs), default=0)
     return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
+
+
+def _fails_alike(result: Judgement, other: Judgement) -> bool:
+    return signature(other) == signature(result) or shared_object.is_the_same_race(result, other)
 
 
 def _is_serial_by_design(result: Judgement) -> bool:
