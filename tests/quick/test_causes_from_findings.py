@@ -57,8 +57,8 @@ def test_a_launcher_that_imports_before_a_worker_patches():
     }
     cause = cause_of(judgement(verdict="error", error="RecursionError", findings=[stale]))
     assert cause.text.startswith(
-        "gevent replaced ssl.SSLContext at serve/worker.py:39 (`monkey.patch_all()`), but tracer/http.py:9 "
-        "(`import client`), imported from tracer/sitecustomize.py:4, had bound `client.SSLContext` before"
+        "gevent replaced ssl.SSLContext at serve/worker.py:39, but tracer/http.py:9, imported from its "
+        "sitecustomize.py, had bound `client.SSLContext` before that"
     )
     assert "calls itself without end. Neither line is in your code" in cause.text
     assert cause.stack == recursing

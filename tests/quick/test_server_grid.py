@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from judgements import judgement
 from replay import tlslab
 from support import ROOT, stage, write
 from tlslab.analysis import profile_notes as judged
@@ -137,9 +138,10 @@ def test_an_error_points_to_the_profiles_that_give_it(error, names):
 
 
 def test_a_profile_is_suggested_only_for_another_servers_error():
-    (elsewhere,) = judged.warnings(result(None, "error", error=WRAPPED, connections=0))
+    (elsewhere,) = judged.warnings(judgement(verdict="error", error=WRAPPED))
     assert "--server dh1024`" in elsewhere and "--server dh1024-first`" in elsewhere
-    assert judged.warnings(result("dh1024", "error", error=WRAPPED)) == []
+    at_the_lab = {"settings": {"server": "dh1024"}, "server": {"connections": 1}}
+    assert judged.warnings(judgement(verdict="error", error=WRAPPED, **at_the_lab)) == []
 
 
 def test_a_pass_that_never_met_the_fault_is_untested():

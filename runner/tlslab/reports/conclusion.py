@@ -176,7 +176,8 @@ def problems(cell: CellResult) -> list[str]:
 def _search(cell: CellResult) -> str:
     if not (search := cell.search):
         return ""
-    reason = format.as_sentence(search.reason) if search.reason else ""
+    is_cured = any(fix.worked and not fixes.is_unsafe(fix) for fix in cell.fixes)
+    reason = format.as_sentence(search.reason) if search.reason and not is_cured else ""
     following = f"Still to try: {'; '.join(search.next[:_MOST_NEXT])}." if search.next else ""
     if search.ended == "budget":
         ending = f"The search stopped at its budget{f' of {search.budget:g} s' if search.budget else ''}."

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from enum import IntEnum, auto
 
+from tlslab.analysis.findings.stale_reference import StaleReference
 from tlslab.analysis.findings.untested import Untested
+from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.base.text import plural, printable
 from tlslab.reports import circumstances, conclusion, findings, fixes, format, real_runs, server_profiles
 from tlslab.reports.fitting import Part, Rows, fixed, items, prose
@@ -92,8 +94,7 @@ def _why(fix: Fix | None, cell: CellResult) -> str:
 
 def of_run(cell: CellResult) -> list[Part]:
     """Return the other faults, what went untested, the warnings and the remarks."""
-    cause = conclusion.cause(cell)
-    others = [f"Also ({one.kind}): {one.text}" for one in findings.faults(cell) if one.text not in cause]
+    others = [f"Also ({one.kind}): {one.text}" for one in findings.faults(cell) if not _is_told(one, cell)]
     warnings = [*(f"Note: {text}" for text in cell.warnings), *circumstances.limits_of_hosts(cell)]
     if cell.skipped_packages:
         warnings.append(f"Packages left out: {', '.join(cell.skipped_packages)}.")
@@ -106,6 +107,15 @@ def of_run(cell: CellResult) -> list[Part]:
         items([f"No fault: {one.text}" for one in findings.remarks(cell)], Rows(1, 1, 6), Rank.DETAIL),
         items(circumstances.hosts_answered(cell), Rows(0, 1, 3), Rank.DETAIL),
     ]
+
+
+def _is_told(finding: TypedFinding, cell: CellResult) -> bool:
+    """Check that the cause has the finding's sentence, or tells of the same stale name."""
+    cause = conclusion.cause(cell)
+    is_same_name = (
+        isinstance(finding, StaleReference) and f"{finding.holder.removeprefix('__main__.')}`" in cause
+    )
+    return is_same_name or finding.text in cause
 
 
 def of_lab(cell: CellResult, sealing: Sealing | None) -> list[Part]:

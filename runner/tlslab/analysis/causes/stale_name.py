@@ -5,7 +5,7 @@ from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.findings.stale_reference import StaleReference
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.patch_authors import asking_line, top_folder
-from tlslab.results.model import BROKEN, Cause, own_frame
+from tlslab.results.model import BROKEN, Cause, Frame, own_frame
 
 RANK = 30
 
@@ -22,14 +22,25 @@ def explain(run: Judgement) -> Cause | None:
 
 def order_of(found: StaleReference) -> str:
     """Say who patched, who had bound the name by then, and what it still holds."""
-    patch, holder = found.patch_stack, found.holder.removeprefix("__main__.")
-    line = asking_line(patch)
+    patch, line = found.patch_stack, asking_line(found.patch_stack)
     author = top_folder(patch[-1]) if patch and patch[-1].owner == "package" else "A patch"
-    replaced = f"{author} replaced {found.name}" + (f" at {sites.quoted([line])}" if line else "")
+    replaced = f"{author} replaced {found.name}" + (f" at {_place(line)}" if line else "")
     original = "an instance of the original" if found.is_instance else "the original"
-    bound = found.stack != found.used_stack
-    by = f"{sites.quoted(found.stack)}{found.importer()} had bound `{holder}`" if bound else ""
-    return f"{replaced}, but {by or f'`{holder}` had been bound'} before that, so it still holds {original}."
+    return f"{replaced}, but {_binding(found)} before that, so it still holds {original}."
+
+
+def _binding(found: StaleReference) -> str:
+    holder, stack = found.holder.removeprefix("__main__."), found.stack
+    if stack == found.used_stack:
+        return f"`{holder}` had been bound"
+    first = stack[0] if own_frame(stack) else f"its {stack[0].file.rpartition('/')[2]}"
+    importer = f", imported from {first}," if stack[1:] else ""
+    return f"{_place(stack[-1])}{importer} had bound `{holder}`"
+
+
+def _place(at: Frame) -> str:
+    """Quote a line of the user's, and only name a library's."""
+    return sites.quoted([at]) if at.owner == "script" else str(at)
 
 
 def _meeting(found: StaleReference, run: Judgement) -> str:

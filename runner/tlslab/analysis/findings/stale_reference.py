@@ -35,10 +35,6 @@ class StaleReference(TypedFinding):
     used_stack: list[Frame] = Field([], title="where it was used")
     patch_stack: list[Frame] = Field([], title="where the patch was made")
 
-    def importer(self) -> str:
-        """Return a clause for the line from which the imports that bound it began, or ""."""
-        return f", imported from {self.stack[0]}," if len(self.stack) > 1 else ""
-
     @classmethod
     def find(cls, evidence: Evidence) -> list["StaleReference"]:
         if evidence.patching is None:
@@ -126,8 +122,13 @@ def _behind_recursion(names: list[StaleName], stack: list[Frame]) -> StaleName |
 def _finding(name: StaleName, used: list[Frame], what: str, patch: list[Frame]) -> StaleReference:
     original = f"an instance of the original {name.name}" if name.is_instance else f"the original {name.name}"
     holder = name.holder.removeprefix("__main__.")
-    found = StaleReference(
-        text="",
+    importer = f", imported from {name.stack[0]}" if len(name.stack) > 1 else ""
+    by = f" by {sites.quoted(name.stack)}{importer}," if name.stack else ""
+    at = f" at {line}" if (line := asking_line(patch)) else ""
+    text = f"`{holder}` still holds {original}, and the {what} goes through it."
+    text += f" It was bound{by} before the patch{at}."
+    return StaleReference(
+        text=text,
         stack=name.stack or used,
         holder=name.holder,
         name=name.name,
@@ -136,8 +137,3 @@ def _finding(name: StaleName, used: list[Frame], what: str, patch: list[Frame]) 
         used_stack=used,
         patch_stack=patch,
     )
-    by = f" by {sites.quoted(name.stack)}{found.importer() or ','}" if name.stack else ""
-    at = f" at {line}" if (line := asking_line(patch)) else ""
-    found.text = f"`{holder}` still holds {original}, and the {what} goes through it."
-    found.text += f" It was bound{by} before the patch{at}."
-    return found
