@@ -166,6 +166,19 @@ SCRIPTS = {
         "worker.start()\nworker.join()\nthreads.Queue().get(timeout=0.01)",
         "refused.* ended a thread, and the script's wait then ended in .*Empty",
     ),
+    "quotes_a_value": Failing(
+        "import os\nos.stat('/absent/' + 'Tok' + 'en')", "Error .*No such file.*: '\\.\\.\\.'", never="Token"
+    ),
+    "hides_its_context": Failing(
+        "import shop\ntry:\n    shop.order()\nexcept Exception:\n    raise RuntimeError('no') from None",
+        "raised OSError in",
+        never="refused",
+    ),
+    "cannot_be_shown": Failing(
+        "class Odd(Exception):\n    __str__ = __repr__ = lambda self: self.absent\nraise Odd()",
+        "raises .*Odd",
+    ),
+    "a_value_of_another_type": Failing("'a'.absent", "app.py:1 fails with AttributeError", never="own code"),
     "misses_a_result": Failing(
         "import threading, shop\nworker = threading.Thread(target=shop.order)\n"
         "worker.start()\nworker.join()\n{}['result']",

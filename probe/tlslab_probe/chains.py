@@ -122,12 +122,20 @@ def _one_round(path):
     return path, 0
 
 
-def _link(relation, error):
-    # type: (str, Any) -> dict[str, Any]
+def _link(relation, error, is_hidden):
+    # type: (str, Any, bool) -> dict[str, Any]
     if type(error).__name__.endswith("RemoteTraceback"):  # a pool's worker sends its chain as text
         return {"relation": "remote", "text": str(error)[:MAX_REMOTE_TRACEBACK]}
     raised = described(visible(_steps_of(error))[-1:])
-    return {"relation": relation, "text": summary(type(error), error)[:MAX_MESSAGE], "stack": raised}
+    said = qualified(type(error)) if is_hidden else summary(type(error), error)[:MAX_MESSAGE]
+    return {"relation": relation, "text": said, "stack": raised}
+
+
+def _hides_its_context(error):
+    # type: (Any) -> bool
+    """Check for the user's `raise ... from None`, which keeps the earlier messages out of the output."""
+    is_own = any(frames.owner(frame.f_code) == "script" for frame, _ in _steps_of(error)[-1:])
+    return is_own and error.__suppress_context__ and error.__cause__ is None
 
 
 def describe(error, path, chain):
@@ -138,7 +146,8 @@ def describe(error, path, chain):
         has_path = bool(_steps_of(innermost))
         path = _continued(path, _steps_of(innermost)) if has_path else path
     path = visible(path) if has_path else []
-    found = {"chain": [_link(*link) for link in chain]}  # type: dict[str, Any]
+    is_hidden = bool(chain) and _hides_its_context(error)
+    found = {"chain": [_link(relation, inner, is_hidden) for relation, inner in chain]}  # type: dict[str, Any]
     if isinstance(innermost, RuntimeError) and "recursion" in text(innermost):
         path, found["repeating"] = _one_round(path)
     elif path:

@@ -33,13 +33,21 @@ def emit(kind, **fields):
             pass  # out of descriptors, or rights were dropped: the script must not notice
 
 
+def _represented(value):
+    # type: (Any) -> str
+    try:
+        return repr(value)
+    except Exception:
+        return "<it cannot be shown>"
+
+
 def text(value):
     # type: (Any) -> str
     """Return any value as text that JSON can carry."""
     try:
         shown = value if isinstance(value, bytes) else "%s" % (value,)  # type: Any
     except Exception:
-        shown = repr(value)
+        shown = _represented(value)
     if not isinstance(shown, bytes):
         shown = shown.encode("utf-8", "replace")
     return shown[:MAX_TEXT].decode("utf-8", "replace")  # type: ignore[no-any-return]

@@ -142,3 +142,25 @@ def test_a_wait_or_a_cost(kind, stack, figures, words):
 
 def test_sequential_code():
     check(reason("serial", settings={"overlap": True}), "one after another")
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (b"import wire\nwire.sign('a').decode()\n", ""),
+        (b"from wire import sign\ntoken = sign('a')\ntoken.decode()\n", ""),
+        (b"import json\njson.dumps('a').decode()\n", "own code"),
+        (b"token = 'a'\ntoken.decode()\n", "own code"),
+    ],
+)
+def test_a_value_from_a_package_may_have_changed_its_type(source, words):
+    error, stack = "AttributeError: 'str' object has no attribute 'decode'", [own("", source.count(b"\n"))]
+    result = judgement(verdict="error", error=error, error_stack=stack, server=ANSWERED)
+    check(triage.reason_of(FaultContext(CELL, result, {"app.py": source}, "app.py")), words)
+
+
+@pytest.mark.parametrize(("maker", "words"), [(own(line=4), "made at app.py:4"), (package(), "")])
+def test_a_shared_connection_is_the_users_only_if_their_line_made_it(maker, words):
+    stack = [own(), package()]
+    shared = {"kind": "shared-object", "text": "", "stack": stack, "made_stack": [maker]}
+    check(reason("error", error="wire.NotReady", error_stack=stack, findings=[shared]), words)

@@ -41,6 +41,38 @@ class _WithUrls(Script):
 
 SCRIPTS = [
     Waiting(
+        "a heartbeat beside the main task's queue",
+        """
+        import asyncio
+        async def main():
+            jobs, beat = asyncio.Queue(), asyncio.ensure_future(asyncio.sleep(600))
+            jobs.put_nowait(1)
+            await jobs.join()  # waits
+        asyncio.run(main())
+        """,
+        "The main task was waiting at {waits}…`task_done()`",
+        is_own=True,
+    ),
+    Waiting(
+        "a lock that the main thread has released",
+        """
+        import threading
+        lock = threading.Lock()
+        def work():
+            for _ in range(2):
+                lock.acquire()  # waits
+        lock.acquire()
+        try:
+            worker = threading.Thread(target=work)
+        finally:
+            lock.release()
+        worker.start()
+        worker.join()
+        """,
+        "waiting at {waits}…for the lock `lock`…). No other thread",
+        is_own=True,
+    ),
+    Waiting(
         "two locks in opposite orders",
         """
         import threading

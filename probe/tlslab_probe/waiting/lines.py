@@ -65,7 +65,10 @@ def named(frame, code):
 
 def _led_here(frame, line):
     # type: (Any, int) -> Iterator[tuple[int, str, bool]]
-    """Yield the earlier lines of the blocks around a line, the nearest first, and whether each opens one."""
+    """Yield the earlier lines of the blocks around a line, the nearest first, and whether each opens one.
+
+    Of the blocks that have ended, only a release is yielded, since it may have run.
+    """
     code = frame.f_code
     source = frames.source(code.co_filename)
     margin = None
@@ -73,7 +76,11 @@ def _led_here(frame, line):
         whole = text(source[number - 1])
         words = whole.lstrip()
         indent = len(whole) - len(words)
-        if not words or words.startswith("#") or (margin is not None and indent > margin):
+        if not words or words.startswith("#"):
+            continue
+        if margin is not None and indent > margin:
+            if ".release()" in words:
+                yield number, words, False
             continue
         if margin is not None:
             yield number, words, indent < margin

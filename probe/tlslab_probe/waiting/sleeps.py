@@ -5,7 +5,7 @@ import re
 import time
 import types
 
-from tlslab_probe import frames
+from tlslab_probe import frames, lookups
 from tlslab_probe.events import qualified
 from tlslab_probe.type_names import Any, Iterator  # noqa: F401
 from tlslab_probe.waiting import lines
@@ -61,6 +61,13 @@ def find(stack):
     return None
 
 
+def _is_a_librarys_response(thing):
+    # type: (Any) -> bool
+    """Check for a response whose properties may be read, since none is the user's code."""
+    is_response = _RESPONSE.search(lines.classes_of(thing)[0].__name__)
+    return bool(is_response) and (lookups.definition(thing) or {}).get("owner") in ("package", "stdlib")
+
+
 def _responses(stack):
     # type: (list[Any]) -> Iterator[Any]
     """Yield the responses that the frames' variables lead to, the nearest first."""
@@ -73,7 +80,7 @@ def _responses(stack):
             if is_new and not issubclass(type(thing), _OPAQUE):
                 seen.add(id(thing))
                 fresh.append(thing)
-                if _RESPONSE.search(lines.classes_of(thing)[0].__name__):
+                if _is_a_librarys_response(thing):
                     yield thing
         level = gc.get_referents(*fresh)
 

@@ -93,12 +93,16 @@ def parked():
     return found
 
 
+def _callbacks_of(task):
+    # type: (Any) -> list[Any]
+    return [entry[0] if type(entry) is tuple else entry for entry in getattr(task, "_callbacks", None) or ()]
+
+
 def _told_of_its_end(task):
     # type: (Any) -> list[Any]
     """Return what a task's callbacks hold: the future of wait() or wait_for(), or a task group's parent."""
     found = []  # type: list[Any]
-    for entry in getattr(task, "_callbacks", None) or ():
-        callback = entry[0] if type(entry) is tuple else entry
+    for callback in _callbacks_of(task):
         found += gc.get_referents(*getattr(callback, "__closure__", None) or ())
         found += list(getattr(callback, "args", ())) + [getattr(callback, "__self__", None)]
     for group in [each for each in found if type(each).__name__ == "TaskGroup"]:
@@ -187,6 +191,8 @@ def _whose(unit):
         name = getattr((loaded("threading", "_active") or {}).get(thing), "name", None)
         return "thread %s" % text(name) if name else "a thread"
     if unit.kind == "task":
+        if any(getattr(each, "__name__", "") == "_run_until_complete_cb" for each in _callbacks_of(thing)):
+            return "the main task"
         name = thing.get_name() if hasattr(thing, "get_name") else getattr(thing, "name", None)
         return "task %s" % text(name) if name else "a task"
     if thing.parent is None:

@@ -13,6 +13,8 @@ from tlslab.results.model import Frame, own_frame
 _LONGEST_MESSAGE = 160
 _MOST_REPEATING = 4
 _QUOTES_A_VALUE = ("ValueError", "AssertionError", "UnicodeDecodeError", "UnicodeEncodeError")
+_QUOTES_A_NAME = re.compile(r"(Type|Attribute|Import|ModuleNotFound|Name)Error$")
+_QUOTED = re.compile(r"""(?<!\w)[bu]?(['"]).*?(\1(?!\w)|$)""")
 _OF_A_MISTAKE = re.compile(r"(Key|Index|Type|Attribute|Name|UnboundLocal|Value|ZeroDivision|Overflow)Error")
 _RAISES = re.compile(r"(raise|assert)\b")
 
@@ -30,9 +32,12 @@ def short_type(text: str) -> str:
 
 
 def with_message(text: str) -> str:
+    """Return the class and the message, without the values that it quotes: the script may never show them."""
     message = re.sub(r" ?\(_ssl\.c:\d+\)|^<[^<>]* at 0x\w+>: ", "", text.partition(": ")[2])
     if error_type(text) in _QUOTES_A_VALUE:
         message = re.split(r"""[:'"[{=]""", message)[0].strip()
+    elif not _QUOTES_A_NAME.search(error_type(text)):
+        message = _QUOTED.sub("'...'", message)
     if not message or error_type(text) == "KeyError":
         return short_type(text)
     return f'{short_type(text)} ("{shortened(message)}")'
@@ -73,6 +78,11 @@ class ErrorSentences:
             return side.place is not None and side.place.owner == "script"
         is_mistake = _OF_A_MISTAKE.fullmatch(error_type(self.innermost)) or self.error.repeating
         return bool(is_mistake or _RAISES.match(self.origin[-1].code))
+
+    @property
+    def may_be_a_packages_value(self) -> bool:
+        """True for a value of the wrong type, which another release of a package may have given."""
+        return error_type(self.innermost) in ("TypeError", "AttributeError") and not self.error.other_side
 
     @property
     def sides(self) -> list[Frame]:

@@ -12,7 +12,7 @@ SENT_LATE = 0.8
 """A request that the server had for less than this share of its timeout spent the rest elsewhere."""
 
 _GIVES_UP = ("Empty", "Full", "EmptyPoolError")
-_MAIN = ("the main thread", "the main greenlet")
+_MAIN = ("the main thread", "the main greenlet", "the main task")
 _LOCKS = ("lock", "semaphore")
 
 
@@ -113,9 +113,12 @@ def leading_chain(run: Judgement) -> Chain | None:
     """Return the chain that explains a hang: the main thread's, unless that only waits for the others."""
     waits = at_the_hang(run)
     main = next((chain_from(wait, run) for wait in waits if wait.who in _MAIN), None)
-    if main and (main.is_deadlock or main.waits[-1].kind != "join"):
+    if not main or (main.waits[-1].kind == "join" and not main.is_deadlock):
+        return best_chain(waits, run)
+    if main.is_deadlock or main.waits[0].kind != "join":
         return main
-    return best_chain(waits, run)
+    behind = (one for one in waits if one.kind != "join" and chain_from(one, run).waits[-1] is main.waits[-1])
+    return best_chain(list(behind), run) or main
 
 
 def timeout_of(run: Judgement) -> Timeout | None:

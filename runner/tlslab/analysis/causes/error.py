@@ -35,7 +35,7 @@ def explain(run: Judgement) -> Cause | None:
         return None
     parties = Parties(run)
     told, swallowed = ErrorSentences(parties, error), failure.swallowed_before(error)
-    earlier = _earlier(failure, told)
+    earlier = _earlier(run, failure, told)
     sides = [*told.sides, *_sides_of(swallowed)]
     if earlier:
         first = ErrorSentences(parties, earlier)
@@ -62,7 +62,7 @@ def _error_of(run: Judgement, failure: Failure) -> Error | None:
 def _alone(run: Judgement, told: ErrorSentences) -> Iterator[str]:
     if refusal := refused(run, told.error.texts):
         yield refusal
-    elif told.is_the_users:
+    elif told.is_the_users and not told.may_be_a_packages_value:
         yield "The error is in your own code."
     yield from told
 
@@ -74,13 +74,16 @@ def _also(failure: Failure, error: Error) -> Iterator[str]:
         yield f"Another error, {short_type(other.text)} at {line}, {_ENDED[other.source]}."
 
 
-def _earlier(failure: Failure, told: ErrorSentences) -> Error | None:
+def _earlier(run: Judgement, failure: Failure, told: ErrorSentences) -> Error | None:
     """Return an error of a worker or of a request that this one may hide."""
     error = told.error
     before = failure.before(error)
     uncaught = [each for each in before if each.source in _ENDED]
     if told.is_the_users:  # it may have missed a result
-        return next(iter(uncaught or before[::-1]), None) if not error.other_side else None
+        went_on = any(span.answered for span in sorted(run.server.spans, key=lambda span: span.start)[-1:])
+        return (
+            next(iter(uncaught or ([] if went_on else before[::-1])), None) if not error.other_side else None
+        )
     is_answer = re.search(r"\b5\d\d\b", error.text)  # of a server that the script started
     return next((each for each in before[::-1] if each.pid != error.pid), None) if is_answer else None
 

@@ -1,7 +1,7 @@
 """Has a client made anew, for each caller, loop or process, where that loses nothing."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from tlslab.fixes.edits import call_sites, instances
 from tlslab.fixes.edits.faulty_run import FaultyRun
@@ -56,6 +56,7 @@ def make_in_each_function(run: FaultyRun, made: Instance, drafts: Drafts) -> Non
     callers = [one for one, uses in users.items() if one and one is not home and run.has_run(source, uses[0])]
     for function in callers:
         first_user = source.child_holding(function, min(users[function], key=source.start))
+        _check_means_the_same(made, steps, first_user)
         draft.insert_before(first_user, instances.construction(made, steps, name))
         for use in users[function]:
             draft.replace(use, name)
@@ -65,6 +66,16 @@ def make_in_each_function(run: FaultyRun, made: Instance, drafts: Drafts) -> Non
             gone = [home, *made.closes]
         for step in gone:
             draft.remove(step)
+
+
+def _check_means_the_same(made: Instance, steps: Sequence[ast.stmt], place: ast.stmt) -> None:
+    """Refuse if a name that the making reads has another meaning at the new place."""
+    source = made.source
+    for name in (one for part in (made.call, *steps) for one in names.reads(source, part)):
+        there, here = names.resolve(source, name), names.bindings(source, name.id, place)
+        is_set_by_a_step = any(source.statement(one) in (made.statement, *steps) for one in there)
+        if here != there and (here or not is_set_by_a_step):
+            raise Unsuitable(f"`{name.id}` may mean something else at {source.place(place)}")
 
 
 def _is_left_idle(made: Instance, function: Function, gone: Collection[ast.stmt]) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+import sys
 from collections.abc import Sequence
 
 from tlslab.analysis import findings
@@ -11,6 +12,7 @@ from tlslab.analysis.findings.http_status import HttpStatus
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import CostFinding, OverlapFinding
 from tlslab.fixes.candidate import FaultContext
+from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.fixes.source.source_file import Function
 from tlslab.fixes.triage.stacks import below_own, is_in_a_package, only_schedules
@@ -54,7 +56,8 @@ def _is_own(result: Judgement, project: Codebase) -> bool:
     if is_deliberate(result.error_stack):
         return name not in ("ImportError", "ModuleNotFoundError")
     if name in ("TypeError", "AttributeError"):
-        return not below and _is_about_own_values(result.error or "", project)
+        is_own = not below and _is_about_own_values(result.error or "", project)
+        return is_own and not _is_of_a_packages_result(result, project)
     if below and below[0].function == "__getitem__":  # as of a header that the answer lacks
         return name in ("KeyError", "IndexError")
     if any(frame.owner == "package" or _OF_THE_NETWORK.match(frame.file) for frame in below):
@@ -81,6 +84,19 @@ def _is_about_own_values(error: str, project: Codebase) -> bool:
     kind = found[1] or found[2]
     plain = {node.name for _, node in project.find(ast.ClassDef) if not node.bases}
     return kind in (*plain, "NoneType") or isinstance(getattr(builtins, kind, None), type)
+
+
+def _is_of_a_packages_result(result: Judgement, project: Codebase) -> bool:
+    """Check that what lacks an attribute came straight from a package, which may have changed its type."""
+    lacked = re.search(r"has no attribute '(\w+)'", result.error or "")
+    for position in project.positions(result.error_stack[-1:]) if lacked else ():
+        source, statement = position.source, position.statement
+        reads = (one for one in source.find(ast.Attribute, statement) if lacked and one.attr == lacked[1])
+        for file, call in (site for read in reads for site in project.origins(source, read.value)):
+            package = names.package(names.qualified(file, call.func))
+            if package and package not in sys.stdlib_module_names and not project.module(package, file):
+                return True
+    return False
 
 
 def _may_follow_another(result: Judgement, project: Codebase) -> bool:
