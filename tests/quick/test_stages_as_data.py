@@ -109,5 +109,7 @@ def test_remedies_apply_by_symptom_and_the_least_invasive_comes_first():
         "patch select",
         ["remove pyOpenSSL", "gevent-openssl", "upgrade requests"],
     )
+    late = applicable(Symptoms(["blocking"], modules, ["pyopenssl", "requests"], "3.7.2", "", True))
+    assert {remedy.name for remedy in late} - set(names) == {"import grequests first"}
     assert applicable(Symptoms([], modules, ["requests"], "3.7.2", "")) == []
     assert all(compile(remedy.code, remedy.name, "exec") for remedy in known())

@@ -128,7 +128,9 @@ class Fixing:
         """Return the user's ideas, then the remedies whose conditions hold."""
         cell, run, options = self.baseline.cell, self.baseline.result, self._options
         faults = _remedy_faults(run)
-        symptoms = remedies.Symptoms(faults, run.modules, run.packages, run.python or "", run.error or "")
+        symptoms = remedies.Symptoms(
+            faults, run.modules, run.packages, run.python or "", run.error or "", bool(run.stale)
+        )
         listed = [
             Candidate(
                 remedy.name,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.faults import signature, waits_of, with_close_look
 from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Outcome
 from tlslab.analysis.refusals import refusals_in
@@ -94,6 +95,8 @@ class Proposals(Frontier[Proposal]):
         context = problem.context_of(baseline.cell, baseline.result)
         is_refuted = any(trial.is_fix and needs_building(trial.changes) for trial in listed)
         self.reason = "" if is_refuted else _reason_of(context)
+        if any(map(self._ends_at_own_queue, listed)):
+            return
         self._ask_sources(Proposal(baseline), context, self.reason)
         for trial in listed:
             if not trial.runs_code_first:
@@ -114,7 +117,7 @@ class Proposals(Frontier[Proposal]):
         if not after:
             return
         self._note_if_fruitless(trial, after)
-        if not self._is_a_step(trial):
+        if self._ends_at_own_queue(trial) or not self._is_a_step(trial):
             return
         is_for_another_python = error_type(after.error) == "SyntaxError"
         if is_for_another_python or len(trial.steps) >= _MOST_STEPS or _fault_key(after) in self._seen_faults:
@@ -132,6 +135,27 @@ class Proposals(Frontier[Proposal]):
 
         self.later(Priority(Tier.TLS_SETTING).scaled(start.weight).key, look)
 
+    def _ends_at_own_queue(self, trial: FixTrial) -> bool:
+        """End the search if a change ended the blocking, and only uncovered a queue of the user's own."""
+        before, after = trial.baseline.result, trial.result
+        if not (
+            after and trial.ruling.outcome == Outcome.OTHER and {before.verdict, after.verdict} <= {*SLOW}
+        ):
+            return False
+        is_unblocked = Blocking.faults_among(before.findings) and not Blocking.faults_among(after.findings)
+        return bool(is_unblocked and Queueing.faults_among(after.findings)) and self._ends_if_own(
+            trial, after
+        )
+
+    def _ends_if_own(self, trial: FixTrial, after: Judgement) -> bool:
+        """End the search if the user's own code leaves a changed run slow: then no other change cures."""
+        context = self._problem.context_of(trial.cell, after)
+        if not ((reason := _reason_of(context)) and _has_no_edit(self._problem, context)):
+            return False
+        self.reason = self.reason or f'With "{trial.name}" the run is still {after.verdict}. {reason}'
+        self._waiting.clear()
+        return True
+
     def _note_if_fruitless(self, trial: FixTrial, after: Judgement) -> None:
         if asked := self._asked.get(id(trial.steps[-1])):
             candidate, before, fruitless = asked
@@ -148,14 +172,12 @@ class Proposals(Frontier[Proposal]):
         return trial.ruling.outcome == Outcome.HELPED
 
     def _follow_up(self, start: Proposal, trial: FixTrial, after: Judgement) -> None:
-        """Ask for a further step. If its own code leaves the run slow, no other first step can cure."""
-        context = self._problem.context_of(trial.cell, after)
-        reason = _reason_of(context)
+        """Ask for a further step."""
         is_unblocked = trial.ruling.outcome == Outcome.HELPED and not Blocking.faults_among(after.findings)
-        if reason and is_unblocked and after.verdict in SLOW and _has_no_edit(self._problem, context):
-            self.reason = self.reason or f'With "{trial.name}" the run is still {after.verdict}. {reason}'
-            self._waiting.clear()
-        self._ask_sources(start, context, reason or self.reason)
+        if is_unblocked and after.verdict in SLOW:
+            self._ends_if_own(trial, after)
+        context = self._problem.context_of(trial.cell, after)
+        self._ask_sources(start, context, _reason_of(context) or self.reason)
 
     def _open_copy(self, rebuilt: Callable[[], Baseline]) -> None:
         try:

@@ -24,6 +24,7 @@ class Symptoms:
     packages: Collection[str]
     python: str
     error: str
+    has_stale_name: bool = False
 
 
 def known(own: Sequence[Remedy] = ()) -> list[Remedy]:
@@ -48,6 +49,7 @@ def _applies(remedy: Remedy, symptoms: Symptoms) -> bool:
         and all(canonicalize_name(name) in installed for name in [*remedy.installed, *remedy.remove])
         and (not remedy.pythons or minor in remedy.pythons)
         and (remedy.error_mentions or "") in symptoms.error
+        and (symptoms.has_stale_name or not remedy.needs_stale_name)
     )
 
 

@@ -131,6 +131,7 @@ class Remedy(StrictTable):
     installed: list[str] = []
     pythons: list[str] = []
     error_mentions: str | None = None
+    needs_stale_name: bool = False
     code: str = ""
     when: Moment = "start"
     install: list[RequirementText] = []

@@ -17,7 +17,7 @@ _PYOPENSSL = "urllib3.contrib.pyopenssl"
 
 
 def propose(run: FaultyRun) -> Candidates:
-    if not (run.slow or run.broken):
+    if not (run.slow or run.broken) or (run.only_queues and not run.result.stale):
         return
     calls = run.project.patch_calls()
     whole = [site for site in calls if name_of(site) in monkey_patches.PATCH_ALL]
@@ -62,7 +62,7 @@ def _drop(site: CallSite, unwanted: list[ast.keyword], drafts: Drafts) -> None:
 
 def _add(run: FaultyRun, entry: SourceFile, calls: list[CallSite]) -> Candidates:
     """Add a patch to a script that leaves patching to a library, or that patches only a part."""
-    fits = (run.slow and not run.only_queues) or run.result.stale or run.recursed
+    fits = run.slow or run.result.stale or run.recursed
     priority = Priority(Tier.PLAUSIBLE, 1) if fits else Priority(Tier.UNLIKELY, 15)
     if run.uses("gevent") or run.uses("grequests"):
         if module := _one_module(run):
