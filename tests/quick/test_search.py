@@ -284,3 +284,20 @@ def test_shrinking_keeps_exactly_the_packages_that_the_fault_needs(needed):
     assert (
         set(FORTY) - {line.name for line in freeze_search.needless(runner, baseline(faulty, BAD))} == needed
     )
+
+
+@pytest.mark.parametrize(("owner", "ends_at_once"), [("script", True), ("package", False)])
+def test_a_remedy_that_only_uncovers_the_users_own_queue_ends_the_search(owner, ends_at_once):
+    def slow(kind, *stack):
+        return result("serial", findings=[{"kind": kind, "text": "", "seconds": 1, "stack": stack}])
+
+    line = Frame(file="app.py", line=4, code="with lock:", owner="script")
+    blocked = slow("blocking", line, Frame(file="wire/wait.py", line=1, owner="package"))
+    queued = slow("queueing", Frame(file="app.py" if owner == "script" else "wire/a.py", line=3, owner=owner))
+    search, _ = searched(
+        lambda cell: queued if "remedy" in pinned(cell) else blocked,
+        listed=[pin("remedy")],
+        propose=lambda context: [pin("other")] if context.result is blocked or owner == "package" else [],
+        faulty=blocked,
+    )
+    assert (search.summary.tried == 1) == ("app.py:3" in search.summary.reason) == ends_at_once
