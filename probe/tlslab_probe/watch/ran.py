@@ -14,6 +14,7 @@ from tlslab_probe.watch import schedulers, swallowed
 
 TOOL, NAME = 3, "tlslab lines"  # the other id that sys.monitoring reserves for nobody
 MOST_LINES = 1000000  # traced, after which the script gets its speed back
+MOST_CALLS = 3000000  # the same for calls, in any code. These add a few seconds
 MOST_LIBRARY_STEPS = 300000  # traced for exceptions, after which libraries get their speed back
 LONGEST_TURN = 20000  # in calls and lines, some 10 ms: far less than the sampler makes a finding of
 ROOM = 200  # below the recursion limit. Nearer, the script's RecursionError would be raised in the tracer
@@ -144,7 +145,7 @@ class Tracer(object):
         if not self.calls % ROOM_EVERY:
             self.steps_in_turn += ROOM_EVERY
             self.check_room()
-            if self.steps_in_turn > LONGEST_TURN:
+            if self.steps_in_turn > LONGEST_TURN or self.calls > MOST_CALLS:
                 self.check_cost(frame)
         path = frame.f_globals.get("__file__")  # reading `f_code` would run the probe's audit hook
         if path in self.libraries:
@@ -217,7 +218,8 @@ class Tracer(object):
     def check_cost(self, frame):
         # type: (Any) -> None
         self.steps_in_turn = 0
-        if self.lines > MOST_LINES or (self.is_sampled and schedulers.running and _holds_a_loop(frame)):
+        is_spent = self.lines > MOST_LINES or self.calls > MOST_CALLS
+        if is_spent or (self.is_sampled and schedulers.running and _holds_a_loop(frame)):
             self.report.lose()
         if self.report.is_lost:
             self.leave_thread()

@@ -14,7 +14,7 @@ from tlslab_probe.shared import report
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import connections, schedulers
 
-MOST_LOOKS = 16
+MOST_LOOKS = 32
 
 _getpid = os.getpid
 _numbers = itertools.count(1)
@@ -35,7 +35,7 @@ class Opening(object):
 
 def _look_for_company():
     # type: () -> None
-    """Look at the first few handshakes and writes of threads, until one overlap is found."""
+    """Look at the first few handshakes, writes and reads of threads, until one overlap is found."""
     if _looks[0] >= MOST_LOOKS or get_ident() == frames.main_thread[0]:
         return
     _looks[0] += 1
@@ -77,6 +77,13 @@ def _write(original, args, kwargs):
     return original(*args, **kwargs)
 
 
+def _read(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    if args[0] in _opened:
+        _look_for_company()
+    return original(*args, **kwargs)
+
+
 def _report(opening, across):
     # type: (Opening, str) -> None
     """Report a use once. After a fork that includes the opener's, since the fault takes two users."""
@@ -107,6 +114,7 @@ def install():
     hooks.wrap(os, "fork", _fork)
     hooks.wrap_method("ssl", "SSLContext", "wrap_bio", _wrap_bio)
     hooks.wrap_method("ssl", "SSLObject", "write", _write)
+    hooks.wrap_method("ssl", "SSLSocket", "read", _read)
     for module, holder, writers in (
         ("ssl", "SSLSocket", ("send", "write")),
         ("gevent.ssl", "SSLSocket", ("send", "write")),
