@@ -138,11 +138,11 @@ def test_allowed_side_effects_are_counted_and_take_turns(bare, tmp_path):
     script = (
         "import os, time; os.mkdir('busy'); time.sleep(0.1); os.rmdir('busy')\nopen('runs', 'a').write('.')\n"
     )
-    write(tmp_path / "app.py", script + "raise KeyError\n")
+    write(tmp_path / "app.py", script + "raise ImportError\n")  # its own error would get no further run
     words = ("app.py", "--interpreter", bare, "--allow-side-effects", *NO_SEARCH)
     run = tlslab("doctor", *words, cwd=tmp_path)
     assert run.results["sealing"]["unsealed_runs"] == len((tmp_path / "runs").read_text()) > 3
-    assert run.first["error"] == "KeyError" and not run.results["sealing"]["sealed_runs"]
+    assert run.first["error"] == "ImportError" and not run.results["sealing"]["sealed_runs"]
 
 
 def test_a_system_that_cannot_seal_runs_the_code_once(world, bare, tmp_path, without_namespaces):

@@ -150,7 +150,7 @@ def test_a_package_is_given_up_after_a_few_releases_with_the_same_fault(catalog)
     fruitless = []
     given = replace(context(catalog, "solo==1.5", stack=("solo",)), fruitless=fruitless)
     fruitless.extend(other_releases.propose(given))
-    assert 4 <= len(fruitless) <= 6 < len(names(other_releases, replace(given, fruitless=())))
+    assert 4 <= len(fruitless) <= 8 < len(names(other_releases, replace(given, fruitless=())))
     assert {"solo==2.9", "solo==1.4"} <= {one.name for one in fruitless}
 
 

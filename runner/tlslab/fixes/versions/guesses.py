@@ -18,6 +18,7 @@ CATCHING_UP = timedelta(days=180)
 YEAR = timedelta(days=365)
 
 _HOTFIX = timedelta(days=21)
+_HALFWAY = 0.24
 _MOST_SMALLER = 15
 _UNSEEN_AND_AT_FAULT = 0.75
 
@@ -47,6 +48,7 @@ def guesses_for(
         found += [
             (release, score * own, reason) for release, score, reason in _from_series(package, releases)
         ]
+    found += [(release, _HALFWAY, "") for release in halfway(suspect, releases)]
     scale = suspect.weight * (0.4 if is_dated(package.version) and not suspect.is_seen else 1)
     guesses = [
         Guess(release.version, score * scale * _chance_to_run(release, package, python), reason)
@@ -57,6 +59,16 @@ def guesses_for(
     for guess in sorted(guesses, key=lambda guess: -guess.score):
         best.setdefault(guess.version, guess)
     return list(best.values())
+
+
+def halfway(suspect: Suspect, releases: Sequence[Release]) -> list[Release]:
+    """Return the middle release in each direction, if the package raised: a good range may lie there."""
+    version = suspect.package.version
+    sides = (
+        [one for one in releases if one.version < version],
+        [one for one in releases if one.version > version],
+    )
+    return [side[len(side) // 2] for side in sides if side and suspect.weight == 1]
 
 
 def _chance_to_run(release: Release, package: Package, python: str) -> float:

@@ -18,7 +18,7 @@ from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.safety import Safety
 from tlslab.fixes.versions import going_back
 from tlslab.fixes.versions.fruitless import is_given_up
-from tlslab.fixes.versions.guesses import CATCHING_UP, Guess, guesses_for, steps_between
+from tlslab.fixes.versions.guesses import CATCHING_UP, Guess, guesses_for, halfway, steps_between
 from tlslab.fixes.versions.missing_names import missing_in, nearest_holder
 from tlslab.fixes.versions.moves import Moves, Pins
 from tlslab.fixes.versions.package_change import is_unchanged
@@ -162,7 +162,9 @@ class _Planner:
     def _is_given_up(self, package: Package, guess: Guess) -> bool:
         holder = self._holder
         has_the_name = holder and (holder.name, holder.version) == (package.name, guess.version)
-        return not has_the_name and is_given_up(package, guess.version, self._fruitless)
+        middles = halfway(self._suspects[package.name], self._catalog.releases(package.name))
+        is_kept = has_the_name or guess.version in (release.version for release in middles)
+        return not is_kept and is_given_up(package, guess.version, self._fruitless)
 
     def _any_too_far(self, pins: Pins) -> bool:
         return any(self._too_far(name, version) for name, version in pins.items())
