@@ -120,7 +120,7 @@ def test_an_images_own_service_gets_a_patch_for_the_checkout(parent, request, im
     before = engine.api.inspect_image(tag)
 
     load = ("--load", "http://127.0.0.1:8080/", "--count", 3, "--delay", 1)
-    fixing = ("--write-fix", "fix.diff", "--verbose", *AMPLE_BUDGET)
+    fixing = ("--write-fix", "fix.diff", "--verbose", "--try", "gevent>=22", *AMPLE_BUDGET)
     run = tlslab("repro", "--image", tag, *load, *fixing, cwd=tmp_path)
     cell = run.first
     assert (cell["verdict"], cell["load"]["answers"]) == ("serial", {"200": 3})

@@ -14,7 +14,7 @@ from tlslab.engine import patch_file
 from tlslab.engine.fix_checks import checks_for
 from tlslab.engine.fix_options import DiagnosisOptions, FixOptions
 from tlslab.engine.fixing import search_status
-from tlslab.engine.library_change import add_library_change
+from tlslab.engine.library_change import add_library_change, seconds_for_it
 from tlslab.engine.reproduction import baseline_of, looked_at
 from tlslab.engine.scheduler import run_for_real
 from tlslab.engine.session import Session
@@ -106,7 +106,7 @@ def blame(session: Session, request: BlameRequest) -> Results:
     log.results.culprits = [Culprit(name=name, good=was.get(name), bad=now.get(name)) for name in names]
     patch_file.write(session, [found] if found.is_fix else [], fixing, request.bad.requirements)
     if found.is_fix:
-        add_library_change(session, [found], session.budget.left, diagnosis)
+        add_library_change(session, [found], seconds_for_it(fixing.budget, session.budget.left), diagnosis)
         log.keep(bad, subject, diagnosis)
     return log.results
 

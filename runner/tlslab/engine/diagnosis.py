@@ -148,10 +148,11 @@ class Diagnosis:
 
     def _search(self, fixing: "Fixing") -> None:
         """Search for a fix. If that moves a package, what is left of the budget goes to finding out why."""
-        from tlslab.engine.library_change import add_library_change  # as slow to import as Fixing
+        from tlslab.engine.library_change import add_library_change, seconds_for_it  # slow to import
 
         fixing.run(self._after_a_fix)
-        add_library_change(self._session, self.fixes, fixing.budget.left, self.found)
+        seconds = seconds_for_it(self._options.budget, fixing.budget.left)
+        add_library_change(self._session, self.fixes, seconds, self.found)
 
     def _fixing_from(self, baseline: Baseline) -> "Fixing":
         from tlslab.engine.fixing import Fixing  # slow to import, and a healthy run needs none of it

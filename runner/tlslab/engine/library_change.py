@@ -10,11 +10,17 @@ from tlslab.fixes.library_change.comparison import ReleaseComparison
 from tlslab.fixes.library_change.ends import End, Ends, ends_of, fix_by_version, moved
 from tlslab.fixes.trial import FixTrial
 
-MOST_SECONDS = 20.0
+_USUAL_SECONDS = 20.0
+_SHARE_OF_A_BUDGET = 1 / 6
+
+
+def seconds_for_it(budget: float | None, left: float) -> float:
+    """Return how long the step may take: its usual time or its share of a large budget, if that is left."""
+    return min(left, max(_USUAL_SECONDS, _SHARE_OF_A_BUDGET * (budget or 0)))
 
 
 def add_library_change(
-    session: Session, fixes: Sequence[FixTrial], seconds_left: float, found: DiagnosisResult
+    session: Session, fixes: Sequence[FixTrial], seconds: float, found: DiagnosisResult
 ) -> None:
     """Set `found.library_change`, if a fix by version leads.
 
@@ -23,7 +29,7 @@ def add_library_change(
     if not (fix := fix_by_version(fixes)):
         return
     budget = session.budget
-    session.limit_to(min(seconds_left, MOST_SECONDS))
+    session.limit_to(seconds)
     try:
         if ends := ends_of(fix, (End(*pair) for pair in session.ended(fix.baseline.watch))):
             with session.progress.task("comparing", f"the releases of {', '.join(moved(ends))}"):
