@@ -18,6 +18,7 @@ from tlslab.search.trials import Baseline
 
 _LONGEST_QUICK_RUN = 5.0
 _SECONDS_TO_START = 4.0
+_SHARE_FOR_A_RUN = 1 / 3
 
 
 class TimeIsUp(Exception):
@@ -118,7 +119,9 @@ class MixtureRuns:
         """Wait for a run. Return None if it takes far longer than one with the outcome that is sought."""
         runner, ends = self._runner, self._ends if self.is_quick else [self._ends[FIXED]]
         patience = _SECONDS_TO_START + 2 * max(end.result.seconds or 0 for end in ends)
-        if not self.is_quick:  # runs that began together have waited together
+        if self.is_quick:  # on a busy machine a container starts slowly
+            patience = max(patience, _SHARE_FOR_A_RUN * self._left_at_the_start)
+        else:  # runs that began together have waited together
             patience = max(0, patience - (self._left_at_the_start - runner.budget.left))
         if runner.first_done([run], patience):
             return runner.result(run)
