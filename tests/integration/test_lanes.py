@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support import write
 from tlslab.analysis import findings
 from tlslab.analysis.activity import MOST_LANES, activity_in
 from watched import Script
@@ -99,3 +100,17 @@ def test_a_thousand_greenlets_give_a_small_event_and_are_not_kept_alive(host, tm
     assert max(len(json.dumps(event)) for event in seen.events if event["kind"] == "lanes") < 30_000
     activity = activity_in(seen, None)
     assert len(activity.lanes) <= MOST_LANES and activity.lanes_left_out > 100
+
+
+def test_a_librarys_sleep_in_a_function_called_send_is_no_wait_for_the_network(host, tmp_path):
+    write(tmp_path / "site-packages/http_retry.py", "import time\ndef send():\n    time.sleep(0.5)\n")
+    body = f"""
+        import sys, threading
+        sys.path.append({str(tmp_path / "site-packages")!r})
+        import http_retry
+        thread = threading.Thread(target=lambda: http_retry.send())
+        thread.start(); thread.join()
+    """
+    activity = host.result(Script("sleeps", body), tmp_path).activity
+    states = {span.state for lane in activity.lanes if "main" not in lane.name for span in lane.spans}
+    assert "sleeping" in states and "network" not in states

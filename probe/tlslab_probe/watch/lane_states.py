@@ -33,9 +33,10 @@ _FUNCTIONS = (
 )
 _JOINS = r"join(all)?|i?wait(all|_for)?|gather|result|as_completed|communicate"
 _JOINING_FUNCTION = re.compile(r"_?(%s|get|next|__next__|__aexit__)$" % _JOINS)
+_SLEEP = re.compile(r"\bsleep\(")
 # For a call into compiled code, which has no frame. A bare `with` that waits is at a lock.
 _LINES = (
-    (SLEEPING, re.compile(r"\bsleep\(")),
+    (SLEEPING, _SLEEP),
     (TURN, re.compile(r"^with [\w.]+:|\.acquire\(")),
     (NETWORK, re.compile(r"\b(%s|connect(_ex)?)\(" % _SOCKET_CALLS)),
     (OTHERS, re.compile(r"\b(%s)\(" % _JOINS)),
@@ -56,6 +57,9 @@ def _below_own_code(stack):
 def reason(stack):
     # type: (list[Any]) -> str
     """Return the state of a unit that stands still at a visible stack."""
+    line = frames.source_line(stack[-1][0].co_filename, stack[-1][1]) if stack else ""
+    if _SLEEP.search(line) and not frames.file_name(stack[-1][0]).startswith(SCHEDULERS + _LOCKS):
+        return SLEEPING  # even under a function that is called `send` or `read`
     below = [(frames.file_name(at[0]), at[0].co_name) for at in _below_own_code(stack)]
     in_primitive = False
     for name, function in below:
@@ -69,7 +73,6 @@ def reason(stack):
             return OTHERS if state == NETWORK and _PRIMITIVES.match(name) else state
     if below and _PRIMITIVES.match(below[0][0]):
         return OTHERS
-    line = frames.source_line(stack[-1][0].co_filename, stack[-1][1]) if stack else ""
     state = next((state for state, pattern in _LINES if pattern.search(line)), UNKNOWN)
     joins = any(name.startswith(SCHEDULERS) and _JOINING_FUNCTION.match(function) for name, function in below)
     return OTHERS if state == UNKNOWN and joins else state
