@@ -55,3 +55,14 @@ def test_a_build_that_outlasts_the_session_is_not_published():
     with Cache() as cache, pytest.raises(KeyboardInterrupt):
         cache.built("packages", "late", lambda _: cache.cancellation.cancel())
     assert not any(cache.folder("packages").iterdir())
+
+
+def test_what_catching_up_spared_is_trimmed_by_the_next_command():
+    with Cache() as cache:
+        built = build(cache, "a")
+        note_growth(cache)
+        clean_up.catch_up(cache).result()
+        assert built.exists()
+    with Cache() as cache:
+        clean_up.catch_up(cache).result()
+        assert not built.exists()

@@ -39,7 +39,7 @@ def clean_up(builder: Builder, catching_up: Future[None], budget: Budget | None)
 
     def tidy() -> None:
         wait([closing, catching_up])
-        note_growth(cache)  # again, since catching up takes the mark away
+        note_growth(cache)  # again, since another command may have taken the mark away
         try:
             evict(cache)
         finally:

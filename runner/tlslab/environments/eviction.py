@@ -46,7 +46,8 @@ def evict(cache: Cache, spares_own: bool = False) -> None:
     with contextlib.suppress(OSError):  # a failure here must not undo a run
         if mark.exists():
             removed = _take_out_excess(cache, limit, spares_own)
-            mark.unlink(missing_ok=True)
+            if not spares_own:  # else the cache may still be over its limit
+                mark.unlink(missing_ok=True)
             if removed:
                 remove_tree(removed)
 
