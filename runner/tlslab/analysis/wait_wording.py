@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tlslab.analysis import sites
 from tlslab.analysis.awaited import OF_THE_NETWORK, Awaited
+from tlslab.analysis.patch_authors import top_folder
 from tlslab.base.text import plural
 from tlslab.results.model import Frame, Ledger, own_frame
 
@@ -114,9 +115,7 @@ def _of_a_sleep(wait: Awaited) -> list[str]:
 def _of_a_subclass(sleep: Awaited) -> list[str]:
     """Name the sleeping object's class, if it is not from the package whose code sleeps."""
     module, code = sleep.thing.partition(".")[0], sleep.stack[-1]
-    is_foreign = (
-        module and code.owner == "package" and module != code.file.partition("/")[0].removesuffix(".py")
-    )
+    is_foreign = module and code.owner == "package" and module != top_folder(code)
     return [f"It did so as a method of {sleep.thing}."] if is_foreign else []
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tlslab.analysis import findings, sites
 from tlslab.analysis.causes.stale_name import order_of
-from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.findings.blocking import GREEN, Blocking
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.stale_reference import StaleReference
@@ -18,7 +18,6 @@ from tlslab.results.model import BROKEN, SLOW, Cause, Finding, Frame, Verdict, o
 
 RANK = 60
 _INNERMOST = 3
-_GREEN = ("gevent", "eventlet")
 
 
 def explain(run: Judgement) -> Cause | None:
@@ -46,7 +45,7 @@ def _set_up(found: TypedFinding, run: Judgement) -> Iterator[str]:
 
 
 def _why_it_blocks(found: Blocking, run: Judgement) -> Iterator[str]:
-    if found.scheduler not in _GREEN:
+    if found.scheduler not in GREEN:
         if coroutine := _innermost_coroutine(found.stack):
             yield f"The wait is in a call that `async def {coroutine.function}` makes without `await`."
         return
@@ -66,7 +65,7 @@ def _put_in_the_way(stack: list[Frame], run: Judgement) -> Iterator[str]:
     files = {at.file.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for at in stack}
     for step in run.timeline or ():
         module = (step.new or "").rpartition(".")[0]
-        if module in files and not module.startswith(_GREEN) and step.stack:
+        if module in files and not module.startswith(GREEN) and step.stack:
             asker = next(
                 (at for at in reversed(step.stack) if top_folder(at) != top_folder(step.stack[-1])), None
             )

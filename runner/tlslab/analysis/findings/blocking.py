@@ -23,7 +23,7 @@ WORKING_SHARE = 0.2
 HUNG_SECONDS = 1.0
 MOST_TESTS_NAMED = 3
 
-_GREEN = ("gevent", "eventlet")
+GREEN = ("gevent", "eventlet")
 
 
 class Blocked(Event):
@@ -155,7 +155,7 @@ def _lines(seen: Observation) -> list[_BlockedLine]:
 def _finding(line: _BlockedLine, hung: bool) -> Blocking:
     scheduler, turns = line.events[0].scheduler, sum(event.count for event in line.events)
     processes = len({event.pid for event in line.events})
-    what, units = (f"{scheduler}'s hub", "greenlet") if scheduler in _GREEN else ("the event loop", "task")
+    what, units = (f"{scheduler}'s hub", "greenlet") if scheduler in GREEN else ("the event loop", "task")
     text = f"{sites.quoted(line.stack)} blocked {what} for {sites.duration(line.seconds)}"
     text += f" over {plural(processes, 'worker')}" if processes > 1 else ""
     text += f", {line.share:.0%} of the time, {activity(line.stack, line.state)}."

@@ -1,7 +1,7 @@
 """Workers that each sent one request at a time, where no blocked line or queue says why."""
 
 from tlslab.analysis import sites
-from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.findings.blocking import GREEN, Blocking
 from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.traffic import Connect, Traffic, each_is_serial
 from tlslab.analysis.typed_finding import Evidence, OverlapFinding
@@ -18,7 +18,6 @@ _NOT_SEEN = (
     "It runs {}. No line was seen to block that, and no queue inside the service, so the lab does not know "
     "why. It can miss short waits on a busy machine: try again with a longer --delay."
 )
-_GREEN = ("gevent", "eventlet")
 
 
 class HasScheduler(Event):
@@ -64,6 +63,6 @@ def _scheduler(seen: Observation, stack: list[Frame]) -> str:
     """Name the hub or the event loop of a process that sent requests, or return "" if none has one."""
     senders = {connect.pid for connect in seen.of(Connect)}
     names = [one.name for one in seen.of(HasScheduler) if one.pid in senders or not senders]
-    if green := next((name for name in names if name in _GREEN), None):
+    if green := next((name for name in names if name in GREEN), None):
         return f"{green}'s hub"
     return "an event loop" if names or any(getattr(frame, "coroutine", False) for frame in stack) else ""

@@ -4,7 +4,7 @@ from tlslab.analysis import sites
 from tlslab.analysis.awaited import Awaited
 from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.faults import faults_of, waits_of
-from tlslab.analysis.findings.blocking import Blocking
+from tlslab.analysis.findings.blocking import GREEN, Blocking
 from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.wait_chains import at_the_hang, waits_only_on_own_code
@@ -12,7 +12,6 @@ from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.triage.stacks import below_own, is_in_a_library
 from tlslab.results.model import Finding, own_frame
 
-_GREEN = ("gevent", "eventlet")
 _SO = "so no package is suspected."
 
 
@@ -42,7 +41,7 @@ def _whose(wait: Finding) -> str:
     if not below:
         return f"Your own code makes the call that blocks, at {line}"
     is_awaited = any(getattr(frame, "coroutine", False) for frame in below)
-    if wait.scheduler not in _GREEN and getattr(line, "coroutine", False) and not is_awaited:
+    if wait.scheduler not in GREEN and getattr(line, "coroutine", False) and not is_awaited:
         return f"Your own coroutine makes a synchronous call, at {line}"
     return ""
 
