@@ -82,6 +82,11 @@ class Run:
         return [fix["name"] for fix in self.first["fixes"] if fix["worked"]]
 
 
+def untimed_lines(stderr):
+    """Return the lines less those that break a silence, whose number depends on the machine's speed."""
+    return [line for line in stderr.splitlines() if not line.startswith("still ")]
+
+
 def environment(**changes):
     merged = {name: value for name, value in os.environ.items() if name != "COLUMNS"} | changes
     return {name: str(value) for name, value in merged.items() if value is not None}

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import TLSLAB, descendants, environment, eventually, is_alive, listing, tlslab, write
+from support import TLSLAB, descendants, environment, eventually, is_alive, listing, tlslab, untimed_lines, write
 from tlslab.base.cache import Cache, cache_root
 
 WORDS = ["7", "--variant", "pyopenssl", "--backend", "local"]
@@ -134,7 +134,7 @@ def test_kill_9_while_compiling_the_standard_library(root, survives_kill_9, tmp_
 
 def test_two_runs_at_once_on_one_empty_cache(filled):
     assert filled.statuses == [0, 0], filled.said
-    assert filled.said.count("building Python") == 1
+    assert untimed_lines(filled.said).count("building Python 2.6.9") == 1, filled.said
 
 
 def test_corrupt_cached_files_are_replaced(root, run):

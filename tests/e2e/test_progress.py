@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from support import TLSLAB, environment, eventually, stage, tlslab, wheel
+from support import TLSLAB, environment, eventually, stage, tlslab, untimed_lines, wheel
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 
@@ -27,7 +27,7 @@ def test_a_pipe_gets_a_few_plain_lines_and_none_twice(new_package, own_cache):
     folder, env = new_package
     env |= {"TLSLAB_CACHE": own_cache(remembers_locks=False).parent}
     run = tlslab("run", folder, "--backend", "local", env=env)
-    lines = run.err.splitlines()
+    lines = untimed_lines(run.err)
     assert run.err.count("has no lock") == 1 and "installing" in run.err
     assert len(set(lines)) == len(lines) <= 12, run.err
     assert not re.search(r"[\x1b\r]|[0-9a-f]{16}", run.err)

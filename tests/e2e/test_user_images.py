@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from support import AMPLE_BUDGET, NO_SEARCH, tlslab, write
+from support import AMPLE_BUDGET, NO_SEARCH, tlslab, untimed_lines, write
 
 UNPATCHED = """
     import os
@@ -150,5 +150,5 @@ def test_what_cannot_be_examined_gets_one_message(image, shell_less, tmp_path):
         ((shell_less, script, "--backend", "local"), "needs a Docker engine"),
     ):
         run = tlslab("repro", *NO_SEARCH, "--image", *words, status=2)
-        (message,) = (line for line in run.err.splitlines() if not line.startswith(("backend:", "still ")))
+        (message,) = (line for line in untimed_lines(run.err) if not line.startswith("backend:"))
         assert said in message and not run.out, run.out + run.err
