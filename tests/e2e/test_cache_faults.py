@@ -11,7 +11,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import TLSLAB, descendants, environment, eventually, is_alive, listing, tlslab, untimed_lines, write
+from support import (
+    TLSLAB,
+    descendants,
+    environment,
+    eventually,
+    is_alive,
+    listing,
+    tlslab,
+    untimed_lines,
+    write,
+)
 from tlslab.base.cache import Cache, cache_root
 
 WORDS = ["7", "--variant", "pyopenssl", "--backend", "local"]
