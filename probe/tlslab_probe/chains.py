@@ -31,19 +31,9 @@ def is_signal(error):
     return isinstance(error, EnvironmentError) and error.errno in waits
 
 
-def steps(traceback):
-    # type: (Any) -> list[tuple[Any, int]]
-    """Return the (frame, line) of each entry of a traceback."""
-    found = []
-    while traceback is not None:
-        found.append((traceback.tb_frame, traceback.tb_lineno or 0))
-        traceback = traceback.tb_next
-    return found
-
-
 def _steps_of(error):
     # type: (Any) -> list[tuple[Any, int]]
-    return steps(getattr(error, "__traceback__", None))
+    return frames.steps(getattr(error, "__traceback__", None))
 
 
 def visible(path):

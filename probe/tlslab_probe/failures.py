@@ -28,7 +28,7 @@ def details(source, value, traceback, callers=()):
             return {}
         known.add(key)
         distributions.report()
-        path, chain = chains.steps(traceback), chains.links(value)
+        path, chain = frames.steps(traceback), chains.links(value)
         found = chains.describe(value, [(frame, frame.f_lineno or 0) for frame in callers] + path, chain)
         if swallowed:
             found["swallowed"] = swallowed.before(path, [value] + [error for _, error in chain])

@@ -126,13 +126,26 @@ def identity(stack):
     return tuple([(id(position[0]), position[1]) for position in stack])
 
 
-def of_traceback(traceback):
+def steps(traceback):
     # type: (Any) -> list[tuple[Any, int]]
+    """Return the (frame, line) of each entry of a traceback."""
     found = []
     while traceback is not None:
-        found.append((traceback.tb_frame.f_code, traceback.tb_lineno or 0))
+        found.append((traceback.tb_frame, traceback.tb_lineno or 0))
         traceback = traceback.tb_next
     return found
+
+
+def of_traceback(traceback):
+    # type: (Any) -> list[tuple[Any, int]]
+    return [(frame.f_code, line) for frame, line in steps(traceback)]
+
+
+def receiver(frame):
+    # type: (Any) -> Any
+    """Return a method's `self`, else None."""
+    code = frame.f_code
+    return frame.f_locals.get("self") if code.co_argcount and code.co_varnames[0] == "self" else None
 
 
 def main_greenlet():

@@ -7,6 +7,7 @@ import types
 from tlslab_probe import frames, proxies
 from tlslab_probe.events import text
 from tlslab_probe.type_names import Any  # noqa: F401
+from tlslab_probe.watch import heap
 
 MISSING = object()
 _CLASSES = (type, getattr(types, "ClassType", type))  # Python 2 has classic classes too
@@ -29,11 +30,23 @@ def is_module(thing):
     return is_a(thing, types.ModuleType)
 
 
+def type_of(thing):
+    # type: (Any) -> Any
+    """Do what type() does, for an instance of a classic class too."""
+    return thing.__class__ if type(thing) is _CLASSIC_INSTANCE else type(thing)
+
+
 def class_of(thing):
     # type: (Any) -> Any
-    if is_class(thing):
-        return thing
-    return thing.__class__ if type(thing) is _CLASSIC_INSTANCE else type(thing)
+    """Return a class itself, or an instance's class."""
+    return thing if is_class(thing) else type_of(thing)
+
+
+def fields_of(thing):
+    # type: (Any) -> dict[str, Any]
+    """Return what an instance, a class or a module stores, with its slots and its C fields."""
+    is_plain = type(thing) is _CLASSIC_INSTANCE or is_class(thing) or is_module(thing)
+    return dict(vars(thing) if is_plain else heap.attributes(thing))
 
 
 def namespace(thing):
@@ -74,6 +87,17 @@ def resolve(frame, dotted):
         if value is not MISSING:
             holder, value = attribute(value, name)
     return holder, value
+
+
+def value_of(frame, dotted):
+    # type: (Any, str) -> Any
+    """Return what a name such as `self.lock` stands for in a frame, through slots too, or None."""
+    names = dotted.split(".")
+    thing = frame.f_locals.get(names[0], frame.f_globals.get(names[0]))
+    for name in names[1:]:
+        holders = [fields_of(thing)] + [vars(base) for base in bases(type_of(thing))]
+        thing = next((holder[name] for holder in holders if name in holder), None)
+    return thing
 
 
 def dotted_names(source):

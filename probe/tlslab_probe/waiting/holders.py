@@ -2,10 +2,9 @@
 
 import re
 
-from tlslab_probe import frames
+from tlslab_probe import frames, lookups
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.waiting import kinds, lines
-from tlslab_probe.watch import pools
 
 MAX_MEMBERS = 1000
 
@@ -27,8 +26,8 @@ class Waiter(object):
         # type: (Any) -> bool
         """Check whether a thread, a thread's ident, a greenlet or a task is this unit."""
         if self.unit.kind != "thread":
-            return thing is self.unit.thing or lines.fields_of(thing).get("_ident") == id(self.unit.thing)
-        fields = lines.fields_of(thing)
+            return thing is self.unit.thing or lookups.fields_of(thing).get("_ident") == id(self.unit.thing)
+        fields = lookups.fields_of(thing)
         ident = fields.get("_ident", fields.get("_Thread__ident", thing))
         return isinstance(ident, type(self.unit.thing)) and ident == self.unit.thing
 
@@ -45,14 +44,14 @@ class Waiter(object):
     def works_on(self, future):
         # type: (Any) -> bool
         """Check for a worker's frame whose job has this future."""
-        jobs = [pools.receiver(frame) for frame, _ in self.stack if frame.f_code.co_name == "run"]
-        return any(lines.fields_of(job).get("future") is future for job in jobs)
+        jobs = [frames.receiver(frame) for frame, _ in self.stack if frame.f_code.co_name == "run"]
+        return any(lookups.fields_of(job).get("future") is future for job in jobs)
 
 
 def _owner_of(lock):
     # type: (Any) -> Any
     """Return the thread's ident, the greenlet or the task that a lock knows as its owner, or None."""
-    fields = lines.fields_of(lock)
+    fields = lookups.fields_of(lock)
     owners = [value for name, value in fields.items() if name.endswith(("_owner", "_owner_task"))]
     shown = type(lock).__module__ == "_thread" and re.search(r"owner=(\d+)", repr(lock))
     return int(shown.group(1)) if shown else next(iter(owners), None)

@@ -2,7 +2,7 @@
 
 import re
 
-from tlslab_probe import frames
+from tlslab_probe import frames, lookups
 from tlslab_probe.events import qualified, text
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.waiting import lines, sleeps, slots
@@ -64,7 +64,7 @@ def _file(frame):
 def kind_of(thing):
     # type: (Any) -> str | None
     """Return the kind of wait that an object of a scheduler's or of the standard library's is for."""
-    for base in lines.classes_of(thing):
+    for base in lookups.bases(lookups.type_of(thing)):
         if _THEIR_MODULES.match(str(base.__module__)):
             for kind, pattern in _BY_CLASS:
                 if re.search(pattern, base.__name__):
@@ -94,7 +94,7 @@ def _is_a_scheduler(stack):
 def socket_of(library):
     # type: (list[Any]) -> Any
     """Return the socket that one of the innermost methods belongs to, or that its object holds."""
-    for thing in map(pools.receiver, library[:-7:-1]):
+    for thing in map(frames.receiver, library[:-7:-1]):
         for each in [thing] + [
             part for name, part in heap.attributes(thing) if name.endswith(("sock", "socket"))
         ]:
@@ -147,7 +147,7 @@ def _at_a_primitive(stack):
         return Wait("join", caller=0) if inside[0].f_code.co_name == "_shutdown" else Wait("idle")
     frame, line = stack[depth - 1]
     code = lines.running(frame, line)
-    if inside and pools.receiver(inside[0]) is None and _JOINS.match(inside[0].f_code.co_name):
+    if inside and frames.receiver(inside[0]) is None and _JOINS.match(inside[0].f_code.co_name):
         return Wait("join", caller=depth - 1)
     thing, method = _waited_at(inside)
     if thing is None:
@@ -157,14 +157,14 @@ def _at_a_primitive(stack):
         return Wait("join", caller=depth - 1) if is_a_join else None
     name, made = lines.name_and_making(frame, line, thing)
     making = frames.describe([(frame.f_code, made)])[0] if made else None
-    figures = {"thing": qualified(lines.classes_of(thing)[0]), "name": name, "made": making, "method": method}
+    figures = {"thing": qualified(lookups.type_of(thing)), "name": name, "made": making, "method": method}
     return Wait(kind_of(thing) or "", thing, caller=depth - 1, **figures)
 
 
 def _waited_at(inside):
     # type: (list[Any]) -> tuple[Any, str]
     """Return the outermost object whose method waits, and that method. For a pool of workers, the worker."""
-    called = [(pools.receiver(frame), text(frame.f_code.co_name)) for frame in inside]
+    called = [(frames.receiver(frame), text(frame.f_code.co_name)) for frame in inside]
     called = [(thing, method) for thing, method in called if kind_of(thing)]
     if called and kind_of(called[0][0]) == "join":
         return [pair for pair in called if kind_of(pair[0]) == "join"][-1]
@@ -177,7 +177,7 @@ def _waited_at_in_c(frame, code):
     entered = _ENTERS.match(code)
     uses = _CALLS_A_WAIT.findall(code) + [(name, "") for name in _AWAITS.findall(code)]
     uses += [(name, "") for name in pools.NAME.findall(entered.group(1))] if entered else []
-    found = [(lines.value_of(frame, name), method) for name, method in uses]
+    found = [(lookups.value_of(frame, name), method) for name, method in uses]
     found = [pair for pair in found if kind_of(pair[0])]
     return found[0] if len(set(id(thing) for thing, _ in found)) == 1 else (None, "")
 
@@ -215,9 +215,7 @@ def of_a_failed_call(stack):
     if not found and all(PRIMITIVES.match(_file(frame)) for frame in library):
         thing, method = _waited_at(library)
         if thing is not None:
-            found = Wait(
-                kind_of(thing) or "", thing, thing=qualified(lines.classes_of(thing)[0]), method=method
-            )
+            found = Wait(kind_of(thing) or "", thing, thing=qualified(lookups.type_of(thing)), method=method)
         elif _file(library[-1]) == "concurrent/futures/_base.py":  # its `result` has let go of `self`
             found = Wait("future", thing="concurrent.futures.Future")
     code = library[-1].f_code

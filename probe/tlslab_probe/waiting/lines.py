@@ -2,48 +2,13 @@
 
 import re
 
-from tlslab_probe import frames
+from tlslab_probe import frames, lookups
 from tlslab_probe.events import text
 from tlslab_probe.type_names import Any, Iterator  # noqa: F401
-from tlslab_probe.watch import heap, pools
+from tlslab_probe.watch import pools
 
 _WITH = re.compile(r"(?:async )?with\b(.*)")
 _ACQUIRE_OR_RELEASE = re.compile(r"(?:await |yield (?:from )?)?([\w.]+)\.(acquire|release)\(\)")
-
-
-def _is_classic(thing):
-    # type: (Any) -> bool
-    """Check for an instance of one of Python 2's classic classes, such as its Queue."""
-    return type(thing).__name__ == "instance"
-
-
-def classes_of(thing):
-    # type: (Any) -> list[Any]
-    """Return an object's class, and then its bases."""
-    if not _is_classic(thing):
-        return list(type(thing).__mro__)
-    found = [thing.__class__]
-    for kind in found:
-        found.extend(kind.__bases__)
-    return found
-
-
-def fields_of(thing):
-    # type: (Any) -> dict[str, Any]
-    """Return what an instance, a class or a module stores."""
-    is_plain = _is_classic(thing) or issubclass(type(thing), (type, type(re)))
-    return dict(vars(thing) if is_plain else heap.attributes(thing))
-
-
-def value_of(frame, dotted):
-    # type: (Any, str) -> Any
-    """Return what a name such as `self.lock` stands for in a frame, or None. No property is called."""
-    parts = dotted.split(".")
-    thing = frame.f_locals.get(parts[0], frame.f_globals.get(parts[0]))
-    for name in parts[1:]:
-        holders = [fields_of(thing)] + [vars(base) for base in classes_of(thing)]
-        thing = next((holder[name] for holder in holders if name in holder), None)
-    return thing
 
 
 def running(frame, line):
@@ -58,7 +23,7 @@ def named(frame, code):
     """Yield each name in the code with its object. For `a.b.c` those are `a.b.c` and `a.b`."""
     for dotted in pools.NAME.findall(code):
         for name in filter(None, (dotted, dotted.rpartition(".")[0])):
-            thing = value_of(frame, name)
+            thing = lookups.value_of(frame, name)
             if thing is not None:
                 yield name, thing
 
@@ -95,11 +60,11 @@ def held(frame, line):
         entered, call = is_around and _WITH.match(words), _ACQUIRE_OR_RELEASE.match(words)
         if entered:
             for name in pools.NAME.findall(re.sub(r"\bas \w+|\(.*\)|#.*", "", entered.group(1))):
-                yield value_of(frame, name), number
+                yield lookups.value_of(frame, name), number
         elif call and call.group(2) == "release":
             released.add(call.group(1))
         elif call and call.group(1) not in released:
-            yield value_of(frame, call.group(1)), number
+            yield lookups.value_of(frame, call.group(1)), number
 
 
 def name_and_making(frame, line, thing):
@@ -110,7 +75,7 @@ def name_and_making(frame, line, thing):
     names += [name for name, value in named(frame, running(frame, line)) if value is thing]
     if not names:
         return "", None
-    call = re.compile(r"\b%s\(" % re.escape(classes_of(thing)[0].__name__.lstrip("_")), re.IGNORECASE)
+    call = re.compile(r"\b%s\(" % re.escape(lookups.type_of(thing).__name__.lstrip("_")), re.IGNORECASE)
     assignment = re.compile(r"\s*(\w+\.)?%s\s*(:[^=]+)?=[^=]" % re.escape(names[0].rpartition(".")[2]))
     source = list(map(text, frames.source(frame.f_code.co_filename)))
     calls = [number for number, code in enumerate(source, 1) if call.search(code)]

@@ -33,7 +33,7 @@ def _evaluated(frame, expression):
 
     def written_out(name):
         # type: (Any) -> Any
-        value = number(lines.value_of(frame, name.group()))
+        value = number(lookups.value_of(frame, name.group()))
         return name.group() if value is None else "%f" % value
 
     plain = pools.NAME.sub(written_out, expression)
@@ -55,7 +55,7 @@ def find(stack):
             return depth - 1, number(frame.f_locals.get(code.co_varnames[0]))
     frame, line = stack[-1]
     call = _CALL.search(lines.running(frame, line))
-    callee = call and lines.value_of(frame, call.group(1))
+    callee = call and lookups.value_of(frame, call.group(1))
     if call and callable(callee) and getattr(callee, "__name__", "") == "sleep":
         return len(stack) - 1, _evaluated(frame, call.group(2))
     return None
@@ -64,7 +64,7 @@ def find(stack):
 def _is_a_librarys_response(thing):
     # type: (Any) -> bool
     """Check for a response whose properties may be read, since none is the user's code."""
-    is_response = _RESPONSE.search(lines.classes_of(thing)[0].__name__)
+    is_response = _RESPONSE.search(lookups.type_of(thing).__name__)
     return bool(is_response) and (lookups.definition(thing) or {}).get("owner") in ("package", "stdlib")
 
 
@@ -117,5 +117,5 @@ def _answer(stack):
 def reasons(stack):
     # type: (list[Any]) -> dict[str, Any]
     """Return the answer that a sleep follows, and the class of the object whose method sleeps."""
-    owner = pools.receiver(stack[-1][0]) if stack else None
-    return dict(_answer(stack), thing="" if owner is None else qualified(lines.classes_of(owner)[0]))
+    owner = frames.receiver(stack[-1][0]) if stack else None
+    return dict(_answer(stack), thing="" if owner is None else qualified(lookups.type_of(owner)))

@@ -2,10 +2,9 @@
 
 import re
 
-from tlslab_probe import frames
+from tlslab_probe import frames, lookups
 from tlslab_probe.events import qualified, text
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.waiting import lines
 from tlslab_probe.watch import heap, pools, responses
 
 MAX_ANCESTORS = 4
@@ -20,7 +19,7 @@ def find(library):
     """Return the pool at which these frames of libraries wait, and then the objects in it. Or else []."""
     inside = []  # type: list[Any]
     for frame in library[::-1]:
-        name, thing = frame.f_code.co_name, pools.receiver(frame)
+        name, thing = frame.f_code.co_name, frames.receiver(frame)
         is_pool = responses.is_pool(thing)
         takes = _TAKES.search(name) and (is_pool or name != "connect")
         if not (takes or _PLUMBING.match(name) or (inside and is_pool)):
@@ -34,7 +33,7 @@ def find(library):
 def _limits(things):
     # type: (list[Any]) -> list[tuple[int, str]]
     """Return the value and the name of each number that can limit the connections."""
-    fields = [(value, name) for thing in things for name, value in lines.fields_of(thing).items()]
+    fields = [(value, name) for thing in things for name, value in lookups.fields_of(thing).items()]
     numbers = [(value, text(name)) for value, name in fields if type(value) is int and value > 0]
     return [each for each in numbers if _BOUNDS.search(each[1]) and not pools.NOT_A_SETTING.search(each[1])]
 

@@ -10,10 +10,9 @@ from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import schedulers, units
 
 MAX_REMEMBERED = 200
-MAX_SITES = 1000
+MAX_CONTEXTS = 1000
 
 _time = time.time
-_sites = {}  # type: dict[Any, int]
 _asked = {}  # type: dict[int, int]  # a site, by the id of an SSL context
 _busy = set()  # type: set[int]  # the sockets in a watched call, which may pass through another
 _spent = weakref.WeakKeyDictionary()  # type: Any  # by TLS object: [CPU, site, whether it replaces one], or None once done
@@ -22,13 +21,7 @@ _earlier = {}  # type: dict[Any, list[Any]]  # by host: weak references to its c
 
 def site_here():
     # type: () -> int
-    live = frames.callers(sys._getframe(1))
-    key = frames.identity(frames.exact(live))
-    if key not in _sites:
-        if len(_sites) > MAX_SITES:
-            _sites.clear()
-        _sites[key] = costs.site_of(frames.exact(units.with_parent(live)))
-    return _sites[key]
+    return costs.site_of(units.stack_here())
 
 
 def opening_site(context):
@@ -41,7 +34,7 @@ def opening_site(context):
 def _create_connection(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     if kwargs.get("ssl"):
-        if len(_asked) > MAX_SITES:
+        if len(_asked) > MAX_CONTEXTS:
             _asked.clear()
         _asked[id(kwargs["ssl"])] = site_here()
     return original(*args, **kwargs)

@@ -56,16 +56,10 @@ def _lineage(kind):
     return [each for each in found if each.__module__ not in ("builtins", "__builtin__", "typing", "abc")]
 
 
-def _receiver(frame):
-    # type: (Any) -> Any
-    code = frame.f_code
-    return frame.f_locals.get("self") if code.co_argcount and code.co_varnames[0] == "self" else None
-
-
 def _function(frame):
     # type: (Any) -> Any
     """Return the function that a frame runs, if its class or its module has it."""
-    receiver, name = _receiver(frame), frame.f_code.co_name
+    receiver, name = frames.receiver(frame), frame.f_code.co_name
     holders = [frame.f_globals] if receiver is None else map(vars, _lineage(receiver.__class__))
     for found in [holder.get(name) for holder in holders]:
         for each in (found, getattr(found, "__wrapped__", None)):
@@ -77,7 +71,7 @@ def _function(frame):
 def _name(frame):
     # type: (Any) -> str
     """Return the dotted name of what a frame runs. For a constructor, that of the class."""
-    receiver, name = _receiver(frame), frame.f_code.co_name
+    receiver, name = frames.receiver(frame), frame.f_code.co_name
     if receiver is None:
         return text("%s.%s" % (frame.f_globals.get("__name__"), name))
     return text(qualified(receiver.__class__)) + ("" if name == "__init__" else "." + text(name))
@@ -126,8 +120,9 @@ class Call(object):
         """`entry` is the frame that it called, or None if it called the watched class `kind` itself."""
         if entry is not None:
             signature = Signature(entry.f_code, _function(entry))
-            is_constructor = entry.f_code.co_name == "__init__" and _receiver(entry) is not None
-            kind, given = _receiver(entry).__class__ if is_constructor else None, signature.of_frame(entry)
+            is_constructor = entry.f_code.co_name == "__init__" and frames.receiver(entry) is not None
+            kind = frames.receiver(entry).__class__ if is_constructor else None
+            given = signature.of_frame(entry)
         self.signature, self.tally = signature, Tally(key, given, entry is None)
         self.callee = text(qualified(kind)) if entry is None else _name(entry)
         self.built = {}  # type: dict[Any, Tally]
@@ -206,9 +201,12 @@ def _split(live):
 def _note(role, watched, signature, args, kwargs):
     # type: (str, str, Signature, Any, Any) -> None
     own, below = _split(frames.callers(sys._getframe(1)))
-    made = _receiver(below[0]) if below else args[0]
+    made = frames.receiver(below[0]) if below else args[0]
     while (
-        own[1:] and made is not None and own[-1].f_code.co_name == "__init__" and _receiver(own[-1]) is made
+        own[1:]
+        and made is not None
+        and own[-1].f_code.co_name == "__init__"
+        and frames.receiver(own[-1]) is made
     ):
         own.pop()
     if not own:

@@ -66,13 +66,6 @@ def named_on_line(frame):
     return found
 
 
-def receiver(frame):
-    # type: (Any) -> Any
-    """Return a method's `self`, else None."""
-    code = frame.f_code
-    return frame.f_locals.get("self") if code.co_argcount and code.co_varnames[0] == "self" else None
-
-
 def _backlog_classes():
     # type: () -> tuple[Any, ...]
     return tuple(filter(None, (collections.deque, loaded("_queue", "SimpleQueue"))))

@@ -106,7 +106,7 @@ def _limiters(unit, depth):
     # type: (units.Unit, int) -> list[Any]
     """Return the objects that a unit waits at, from the function in which it fell behind inwards."""
     live = [frame for frame in unit.live if frames.place(frame.f_code.co_filename)][depth:]
-    found = [pools.receiver(frame) for frame in live if frames.owner(frame.f_code) != "script"]
+    found = [frames.receiver(frame) for frame in live if frames.owner(frame.f_code) != "script"]
     for frame in [frame for frame in live if frames.owner(frame.f_code) == "script"][-1:]:
         found = found or pools.named_on_line(frame)[:1]  # its methods are compiled
     return [thing for thing in found if thing is not None]
@@ -191,7 +191,7 @@ class Snapshot(object):
         """Return the work that has no frames: in a pool's backlog, or behind a parked producer."""
         found = []
         for pool, setting, backlog in self.full:
-            inside = [(g, f) for g in self.groups[:MAX_GROUPS] for f in g.live if pools.receiver(f) is pool]
+            inside = [(g, f) for g in self.groups[:MAX_GROUPS] for f in g.live if frames.receiver(f) is pool]
             producers = [group for group, frame in inside if HANDS_OVER.search(frame.f_code.co_name)]
             producers = [group for group in producers if self.is_kept_out(group, pool)]
             if not backlog and not producers:

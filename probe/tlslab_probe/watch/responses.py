@@ -2,10 +2,9 @@
 
 import gc
 import re
-import sys
 import weakref
 
-from tlslab_probe import frames, hooks
+from tlslab_probe import hooks
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import units
 
@@ -18,7 +17,6 @@ _TOWARDS_A_POOL = re.compile(r"(connection|connector|stream|pool)$")
 
 _open = {}  # type: dict[int, tuple[Any, list[Any]]]  # by a response's id: a weak reference, and its opening
 _dropped = weakref.WeakKeyDictionary()  # type: Any  # by pool: the openings of those that were never closed
-_openings = {}  # type: dict[Any, list[Any]]
 
 
 def is_pool(thing):
@@ -67,21 +65,10 @@ def dropped_from(pool):
     return list(_dropped.get(pool, ())) if _dropped else []
 
 
-def _opening():
-    # type: () -> list[Any]
-    live = frames.callers(sys._getframe(1))
-    key = frames.identity(frames.exact(live))
-    if key not in _openings:
-        if len(_openings) > MAX_REMEMBERED:
-            _openings.clear()
-        _openings[key] = frames.exact(units.with_parent(live))
-    return _openings[key]
-
-
 def _remember(response):
     # type: (Any) -> None
     """Note a response's line. One that already has a pool's connection keeps it even if it is dropped."""
-    key, pool, opening = id(response), pool_kept_by(response), _opening()
+    key, pool, opening = id(response), pool_kept_by(response), units.stack_here()
     lost = [] if pool is None else _dropped.setdefault(pool, [])  # type: list[Any]
 
     def forget(_, remembered=_open, most=MAX_REMEMBERED):  # Python 2 clears a module's globals at exit

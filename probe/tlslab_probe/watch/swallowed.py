@@ -85,7 +85,7 @@ class Swallowed(object):
 
     def _note(self, error, traceback):
         # type: (Any, Any) -> None
-        path = chains.visible(chains.steps(traceback))
+        path = chains.visible(frames.steps(traceback))
         key = id(type(error)), frames.identity([(frame.f_code, line) for frame, line in (path[0], path[-1])])
         if key not in self.kinds and len(self.kinds) < MOST_KINDS:
             self.kinds[key] = Kind(error, path)
@@ -111,7 +111,7 @@ class Swallowed(object):
     def before(self, path, errors):
         # type: (list[tuple[Any, int]], list[Any]) -> dict[str, Any] | None
         """Describe the last one that was caught in the call that failed with this chain of errors."""
-        paths = [path] + [chains.steps(getattr(error, "__traceback__", None)) for error in errors]
+        paths = [path] + [frames.steps(getattr(error, "__traceback__", None)) for error in errors]
         failed = set(address for each in paths for address in _below_the_user(each))
         shown = set(qualified(type(error)) for error in errors)
         for kind, call in self.caught[::-1]:

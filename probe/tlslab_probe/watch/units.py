@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import sys
 
 from tlslab_probe import frames
 from tlslab_probe.events import loaded, text
@@ -9,12 +10,15 @@ from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import background, heap
 
 MAX_DEPTH = 200
+MAX_STACKS = 2000
 _SCHEDULERS = ("asyncio/", "anyio/", "trio/", "tornado/")
 _FIELDS = {  # by type: the attributes for its frame, and for what it awaits
     "coroutine": ("cr_frame", "cr_await"),
     "generator": ("gi_frame", "gi_yieldfrom"),
     "async_generator": ("ag_frame", "ag_await"),
 }
+
+_stacks = {}  # type: dict[Any, list[Any]]
 
 
 class Unit(object):
@@ -180,6 +184,19 @@ def with_parent(live, may_infer=True):
         if id(getattr(coroutine_of(task), "cr_frame", None)) == frames.frame_id(live[starts[0]]):
             return live[: starts[0]] + parent_frames(task, tasks, may_infer) + live[starts[0] :]
     return live
+
+
+def stack_here():
+    # type: () -> list[Any]
+    """Return the caller's exact stack with its task's parent. That needs the heap, so it is remembered."""
+    live = frames.callers(sys._getframe(1))
+    key = frames.identity(frames.exact(live))
+    stack = _stacks.get(key)
+    if stack is None:
+        if len(_stacks) > MAX_STACKS:
+            _stacks.clear()
+        stack = _stacks[key] = frames.exact(with_parent(live))
+    return stack
 
 
 def _whose(unit):

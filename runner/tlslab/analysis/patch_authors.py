@@ -10,8 +10,12 @@ def top_folder(at: Frame) -> str:
     return at.file.partition("/")[0].removesuffix(".py")
 
 
+def up_to_the_caller(stack: Sequence[Frame]) -> list[Frame]:
+    """Return a stack without the package, or the library's module, in which it ends."""
+    return [at for at in stack if at.owner == "script" or top_folder(at) != top_folder(stack[-1])]
+
+
 def asking_line(stack: Sequence[Frame]) -> Frame | None:
     """Return the user's innermost line, or else the innermost outside the package that patched."""
     packages = [at for at in stack if at.owner == "package"]
-    others = [at for at in packages if top_folder(at) != top_folder(packages[-1])]
-    return own_frame(stack) or next(reversed(others), None) or next(iter(packages), None)
+    return own_frame(stack) or next(reversed(up_to_the_caller(packages)), None) or next(iter(packages), None)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from tlslab.analysis.patch_authors import up_to_the_caller
 from tlslab.analysis.patches import Patcher, Rebind
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
@@ -59,15 +60,9 @@ def _patched(link: Link, names: Sequence[str | None], rebinds: Sequence[Rebind])
     """Add who put the first of these names in the place of another."""
     found = (event for name in filter(None, names) for event in rebinds if event.new == name)
     if event := next(found, None):
-        return link.model_copy(update={"origin": "patched", "stack": _asking(event.stack)})
+        asking = _with_own_line(up_to_the_caller(event.stack) or event.stack)
+        return link.model_copy(update={"origin": "patched", "stack": asking})
     return link
-
-
-def _asking(stack: Sequence[Frame]) -> list[Frame]:
-    """Return the line outside the patcher's package that asked for a patch, after the user's own."""
-    package = stack[-1].file.partition("/")[0] if stack else ""
-    outside = [at for at in stack if at.owner == "script" or at.file.partition("/")[0] != package]
-    return _with_own_line(outside or stack)
 
 
 def _with_own_line(stack: Sequence[Frame]) -> list[Frame]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
+from tlslab.analysis.patch_authors import up_to_the_caller
 from tlslab.base.text import plural
 from tlslab.results.model import NOT_RUN, CellResult, Frame, Ratio, Rebinding
 
@@ -142,8 +143,7 @@ def author(stack: Sequence[Frame]) -> str:
     """Name the line that did something, and the line outside its package that asked for it."""
     if not stack:
         return "unknown code"
-    package = stack[-1].file.partition("/")[0]
-    caller = next((at for at in reversed(stack) if at.file.partition("/")[0] != package), None)
+    caller = next(reversed(up_to_the_caller(stack)), None)
     return f"{stack[-1]}, called from {caller}" if caller and caller.owner != "script" else str(stack[-1])
 
 

@@ -25,19 +25,19 @@ def explain(run: Judgement) -> Cause | None:
     crash = (run.failure and run.failure.crash) or Crash()
     if not (run.error_stack or said):
         return None
-    sentences = [*_where(run, crash)]
+    parties = Parties(run)
+    sentences = [*_where(run, crash, parties)]
     if said:
         # A warning begins with the path of the file that gave it.
         sentences.append(
             f'Its last complaint was "{shortened(re.sub(r"^[/<][^:]*:[0-9]+: ", "", said[-1]))}".'
         )
-    parties = Parties(run)
     sentences += filter(None, [parties.conflict_between([*run.error_stack, *crash.extensions])])
     return Cause(text=" ".join(sentences), stack=run.error_stack)
 
 
-def _where(run: Judgement, crash: Crash) -> Iterator[str]:
-    parties, stack = Parties(run), run.error_stack
+def _where(run: Judgement, crash: Crash, parties: Parties) -> Iterator[str]:
+    stack = run.error_stack
     signal = run.error if (run.error or "").startswith("SIG") else None
     died = f"The process died of {signal}" if signal else "A worker died of a fatal signal"
     if not stack:
