@@ -1,5 +1,6 @@
 """The part of `clients` that needs Python 3.5. Imported only once an async client is."""
 
+import sys
 from typing import Any
 
 from tlslab_probe import attempts
@@ -17,12 +18,24 @@ def _named_as_original(around: Any) -> Any:
     return start
 
 
+def _note_if_cancelled(response: Any = None) -> None:
+    kind, _, traceback = sys.exc_info()
+    if kind and kind.__name__ in ("Cancelled", "CancelledError"):
+        try:
+            from tlslab_probe import cancellations
+
+            cancellations.note(traceback, sys._getframe(1), response)
+        except Exception:
+            pass  # the script must get its own error, not this one
+
+
 def watcher(layer: "tuple[str, str]", on_start: Any, on_success: Any, on_failure: Any) -> Any:
     async def watched_async_request(original: Any, args: Any, kwargs: Any) -> Any:
         on_start(layer, args, kwargs)
         try:
             response = await original(*args, **kwargs)
         except BaseException:
+            _note_if_cancelled()
             on_failure()
             raise
         on_success()
@@ -38,3 +51,12 @@ async def may_be_retried(original: Any, args: Any, kwargs: Any) -> Any:
     except BaseException:
         attempts.failed()
         raise
+
+
+@_named_as_original
+async def closing(original: Any, args: Any, kwargs: Any) -> Any:
+    """Watch the closing of a response, which is the last step of a stream that was cancelled."""
+    try:
+        return await original(*args, **kwargs)
+    finally:
+        _note_if_cancelled(args[0])

@@ -90,18 +90,22 @@ def _watcher(layer, low_level=False):
     return watched_request
 
 
-def _watching_async(holder, name, layer):
-    # type: (str, str, tuple[str, str] | None) -> Any
+def _wrap_async(module_name, holder, name, choose):
+    # type: (str, str, str, Any) -> None
+    """Wrap a coroutine method with what `choose` takes from the module `async_clients`."""
+
     def callback(module):
         # type: (Any) -> None
         from tlslab_probe import async_clients
 
-        around = layer and async_clients.watcher(
-            layer, _starting_request, _request_succeeded, _request_failed
-        )
-        wrap(getattr(module, holder, None), name, around or async_clients.may_be_retried)
+        wrap(getattr(module, holder, None), name, choose(async_clients))
 
-    return callback
+    after_import(module_name, callback)
+
+
+def _async_watcher(layer):
+    # type: (tuple[str, str]) -> Any
+    return lambda wrappers: wrappers.watcher(layer, _starting_request, _request_succeeded, _request_failed)
 
 
 def _may_be_retried(original, args, kwargs):
@@ -154,13 +158,14 @@ def install():
 
     for name in ("httpx", "httpx2"):
         wrap_method(name, "Client", "send", _watcher((name, "client")))
-        after_import(name, _watching_async("AsyncClient", "send", (name, "client")))
+        _wrap_async(name, "AsyncClient", "send", _async_watcher((name, "client")))
+        _wrap_async(name, "Response", "aclose", lambda wrappers: wrappers.closing)
         transport = _counter((name, "transport"))
         wrap_method(name, "HTTPTransport", "handle_request", transport)
         wrap_method(name, "AsyncHTTPTransport", "handle_async_request", transport)
-    after_import("aiohttp.client", _watching_async("ClientSession", "_request", ("aiohttp", "request")))
-    after_import("aiohttp.client_reqrep", _watching_async("ClientResponse", "read", None))
+    _wrap_async("aiohttp.client", "ClientSession", "_request", _async_watcher(("aiohttp", "request")))
+    _wrap_async("aiohttp.client_reqrep", "ClientResponse", "read", lambda wrappers: wrappers.may_be_retried)
     wrap_method("tornado.httpclient", "AsyncHTTPClient", "fetch", _counter(("tornado", "fetch")))
     wrap_method("tornado.httpclient", "HTTPResponse", "__init__", _tornado_response)
     wrap_method("curl_cffi.requests", "Session", "request", _watcher(("curl", "request")))
-    after_import("curl_cffi.requests", _watching_async("AsyncSession", "request", ("curl", "request")))
+    _wrap_async("curl_cffi.requests", "AsyncSession", "request", _async_watcher(("curl", "request")))

@@ -2,7 +2,7 @@
 
 import sys
 
-from tlslab_probe import chains, distributions, frames, shared, waiting
+from tlslab_probe import chains, client_state, distributions, frames, shared, waiting
 from tlslab_probe.chains import WAYS_TO_STOP, summary
 from tlslab_probe.events import emit
 from tlslab_probe.hooks import after_import, wrap, wrap_method
@@ -30,6 +30,9 @@ def details(source, value, traceback, callers=()):
         distributions.report()
         path, chain = frames.steps(traceback), chains.links(value)
         found = chains.describe(value, [(frame, frame.f_lineno or 0) for frame in callers] + path, chain)
+        found["cancelled"] = client_state.cancelled(path)
+        if source == "request":  # a library that wraps a client may keep a loop of its own
+            found["other_loop"] = client_state.other_loop(value, path)
         if swallowed:
             found["swallowed"] = swallowed.before(path, [value] + [error for _, error in chain])
         return dict((name, each) for name, each in found.items() if each)

@@ -34,3 +34,7 @@ def test_case(name):
     assert any(re.search(PROVEN[name], fix) for fix in run.fixes), run.out
     if run.first["verdict"] == "hang":
         assert "gevent_openssl/SSL.py" in run.out
+
+
+def test_a_session_on_a_second_loop_is_named_with_its_line_and_starts_no_search():
+    assert Scoring(CASES["aiohttp-session-in-threads"], "local", tlslab=tlslab).shortfalls() == []

@@ -55,6 +55,15 @@ def test_an_error_in_the_fatal_ones_chain_is_not_filed_apart():
     assert cause_of(run).text.startswith("httpx 0.28.1 (httpx/_client.py:1) raised PoolTimeout")
 
 
+@pytest.mark.parametrize("order", [list, reversed])
+def test_of_two_threads_that_fail_alike_either_may_report_the_chain(order):
+    stack, chain = [at("app.py", 5), at("httpx/_client.py")], [{"relation": "cause", "text": "dns.Refused"}]
+    bare = error("thread", "httpx.ConnectError", *stack)
+    full = bare | {"chain": chain, "origin": [*stack, at("dns/query.py")]}
+    run = judged(FOLDERS, *order([bare, full]))
+    assert cause_of(run).text.startswith("dnspython 2.6.1 (dns/query.py:1) raised")
+
+
 @pytest.mark.parametrize(
     ("text", "file", "is_hidden"),
     [

@@ -1,4 +1,4 @@
-"""Scripts that hang or time out, each with the words that its cause must have, in order."""
+"""Scripts that hang, time out or use the wrong loop, each with the words that its cause must have."""
 
 import re
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ class Waiting:
     says: str
     hangs: bool = True
     is_own: bool = False
+    never: str | None = None
 
     @property
     def script(self) -> Script:
@@ -30,6 +31,7 @@ class Waiting:
         pattern = ".*".join(map(re.escape, self.says.format(**lines).split("…")))
         cause = cause_of(result)
         assert cause and re.search(pattern, cause.text), (cause and cause.text, result.output)
+        assert not self.never or self.never not in cause.text
         assert waits_only_on_own_code(result) == self.is_own
 
 
@@ -38,6 +40,31 @@ class _WithUrls(Script):
     def source(self) -> str:
         return super().source.replace("\n", _URLS + "\n", 1)
 
+
+_CANCELS_A_STREAM = """
+    import asyncio, httpx
+    DRIPS = os.environ["TLSLAB_URL"] + "/drip?duration=600&numbytes=6000"
+    async def listen(client, began):
+        async with client.stream("GET", DRIPS) as answer:  # reads
+            async for _ in answer.aiter_bytes():
+                began.set()
+    async def start(client):
+        began = asyncio.Event()
+        task = asyncio.create_task(listen(client, began))
+        await began.wait()
+        return task
+    async def main():
+        client = httpx.AsyncClient(limits=httpx.Limits(max_connections=1), timeout=None)
+        task = await start(client)
+        for _ in range({times}):
+            task.cancel()
+            await asyncio.sleep(0)
+        await asyncio.wait([task])
+        if {times} == 1:
+            task = await start(client)
+        await client.get(URL, timeout=httpx.Timeout(60, pool=0.2))  # waits
+    asyncio.run(main())
+"""
 
 SCRIPTS = [
     Waiting(
@@ -254,6 +281,33 @@ LONG = [
         asyncio.run(main())
         """,
         "timeout of 1 s ran out at {waits}…still in the queue…max_connections = 1…had not been sent",
+        hangs=False,
+    ),
+    Waiting(
+        "a client whose clean-up is cancelled too",
+        _CANCELS_A_STREAM.format(times=2),
+        "{waits}…Its one connection was still held for a request that had been cancelled at {reads}",
+        hangs=False,
+    ),
+    Waiting(
+        "a queue after a cancellation that was cleared up",
+        _CANCELS_A_STREAM.format(times=1),
+        "ran out at {waits}…still in the queue",
+        hangs=False,
+        never="cancelled",
+    ),
+    Waiting(
+        "a session on another thread's loop",
+        """
+        import aiohttp, asyncio
+        async def fetch(session):
+            await session.get(URL)  # used
+        async def main():
+            async with aiohttp.ClientSession() as session:
+                await asyncio.to_thread(asyncio.run, fetch(session))
+        asyncio.run(main())
+        """,
+        "ClientSession belongs to one event loop…used on another at {used}…running in another thread",
         hangs=False,
     ),
 ]

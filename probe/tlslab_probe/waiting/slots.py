@@ -2,7 +2,7 @@
 
 import re
 
-from tlslab_probe import frames, lookups
+from tlslab_probe import cancellations, frames, lookups
 from tlslab_probe.events import qualified, text
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import heap, pools, responses
@@ -59,7 +59,7 @@ def _response_classes():
 
 def kept(pool):
     # type: (Any) -> dict[str, Any]
-    """Count the responses that have one of the pool's connections, by the line that opened them."""
+    """Count the responses that have one of the pool's connections, by line, and the cancelled requests."""
     alive = [each for each in heap.instances(*_response_classes()) if responses.pool_kept_by(each) is pool]
     openings = [responses.opening_of(each) for each in alive] + responses.dropped_from(pool)
     known = [stack for stack in openings if stack]
@@ -68,4 +68,4 @@ def kept(pool):
         counts.setdefault(frames.identity(frames.own(stack)[-1:]), []).append(stack)
     commonest = sorted(counts.values(), key=len, reverse=True)[:3]
     opened = [{"count": len(alike), "stack": frames.describe(frames.own(alike[0]))} for alike in commonest]
-    return {"kept": len(openings), "opened": opened}
+    return {"kept": len(openings), "opened": opened, "cancelled": cancellations.still_in(pool)}

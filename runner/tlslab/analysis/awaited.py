@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from tlslab.execution.events import Event
+from tlslab.execution.events import Cancelled, Event
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame, Ledger, Span, own_frame
 
@@ -65,6 +65,7 @@ class Awaited:
     kept: int = 0
     """How many of its connections were with responses that were neither read to the end nor closed."""
     opened: Sequence[Opened] = ()
+    cancelled: Cancelled | None = None
 
     # A sleep
     seconds: float | None = None
@@ -87,6 +88,11 @@ class Awaited:
         if not (self.seconds and self.retry_after):
             return False
         return -1 <= self.seconds - self.retry_after <= max(1, self.retry_after / 10)
+
+    @property
+    def unreturned(self) -> int:
+        """How many of a pool's connections were with responses, or with cancelled requests if more."""
+        return max(self.kept, self.cancelled.count if self.cancelled else 0)
 
     @property
     def library(self) -> list[Frame]:

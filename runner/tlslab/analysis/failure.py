@@ -95,10 +95,14 @@ def _reported(seen: Observation) -> list[Error]:
 
 
 def _distinct(errors: Iterable[Error]) -> list[Error]:
-    firsts: dict[tuple[str, str], Error] = {}
+    """Keep the first of each. Of two threads that fail alike, the later may bring the details."""
+    kept: dict[tuple[str, str], Error] = {}
     for error in errors:
-        firsts.setdefault((error.source, steady_text(error.text)), error)
-    return list(firsts.values())
+        key = error.source, steady_text(error.text)
+        first = kept.setdefault(key, error)
+        if error.has_details and not first.has_details and error.stack[-1:] == first.stack[-1:]:
+            kept[key] = error
+    return list(kept.values())
 
 
 def _with_remote_chain(seen: Observation, error: Error) -> Error:

@@ -65,7 +65,7 @@ def is_brief(wait: Awaited, run: Judgement) -> bool:
 def _rank(wait: Awaited, run: Judgement) -> int:
     """Order waits by how much they explain, the most first."""
     reasons = (
-        wait.kind == "pool" and wait.kept > 0,
+        wait.kind == "pool" and wait.unreturned > 0,
         wait.is_for_retry_after,
         wait.unanswered is not None,
         wait.kind in OF_THE_NETWORK,
@@ -143,7 +143,9 @@ def timeout_of(run: Judgement) -> Timeout | None:
 
 
 def is_used_up(run: Judgement) -> bool:
-    """Check for a pool whose connections were all with responses that nobody was reading."""
+    """Check for a pool that lost connections to cancellations, or all of them to unread responses."""
+    if any(wait.cancelled for wait in run.awaited):
+        return True
     pools = [wait for wait in run.awaited if wait.kind == "pool" and wait.kept >= wait.size]
     return any(
         not pool.is_read_by([one for one in run.awaited if one.moment == pool.moment]) for pool in pools

@@ -7,6 +7,7 @@ from tlslab.analysis import sites
 from tlslab.analysis.awaited import OF_THE_NETWORK, Awaited
 from tlslab.analysis.patch_authors import top_folder
 from tlslab.base.text import plural
+from tlslab.execution.events import Cancelled
 from tlslab.results.model import Frame, Ledger, own_frame
 
 _NETWORK = {
@@ -137,14 +138,31 @@ def _asks_for_a_sleep(frame: Frame) -> bool:
 
 def of_a_pool(pool: Awaited, others: Sequence[Awaited]) -> list[str]:
     """Say who has a pool's connections."""
+    if pool.cancelled and pool.cancelled.count >= pool.kept:
+        which, verb = (
+            _some_connections(pool.cancelled.count, pool.size),
+            "was" if pool.unreturned == 1 else "were",
+        )
+        return [f"{which} {verb} still held for {cancelled_requests(pool.cancelled)}."]
     if not pool.kept:
         return []
-    which = "Its one connection" if pool.size == 1 else f"Of its connections, {pool.kept}"
-    which = f"All {pool.size} of its connections" if pool.kept == pool.size > 1 else which
+    which = _some_connections(pool.kept, pool.size)
     keepers = "was kept by a response that was" if pool.kept == 1 else "were kept by responses that were"
     lines = " and ".join(sites.quoted(one.stack) for one in pool.opened[:2] if one.stack)
     state = "still being read" if pool.is_read_by(others) else "neither read to the end nor closed"
     return [f"{which} {keepers} {state}" + (f", opened at {lines}." if lines else ".")]
+
+
+def _some_connections(count: int, size: int) -> str:
+    if size == 1:
+        return "Its one connection"
+    return f"All {size} of its connections" if count == size else f"Of its connections, {count}"
+
+
+def cancelled_requests(cancelled: Cancelled) -> str:
+    requests = "a request" if cancelled.count == 1 else "requests"
+    at = f" at {sites.quoted(cancelled.stack)}" if cancelled.stack else ""
+    return f"{requests} that had been cancelled{at}"
 
 
 def in_library(wait: Awaited) -> str:

@@ -120,6 +120,22 @@ class Swallowed(Part):
     other_side: OtherSide | None = None
 
 
+class OtherLoop(Part):
+    """A client that belongs to another event loop than the one on which its request failed."""
+
+    thing: str
+    state: str
+    """Its own loop's: closed, running or stopped."""
+
+
+class Cancelled(Part):
+    """Requests that were cancelled, and that their pool still held after the client's clean-up."""
+
+    count: int
+    stack: list[Frame] = []
+    """The user's frames of one of them, if its task or a task that awaited it had any."""
+
+
 class Error(Event):
     """An exception. Only the first of those that are alike has more than its text and stack."""
 
@@ -135,6 +151,13 @@ class Error(Event):
     """The number of frames in that round."""
     other_side: OtherSide | None = None
     swallowed: Swallowed | None = None
+    other_loop: OtherLoop | None = None
+    cancelled: Cancelled | None = None
+    """Of a pool that raised it as it was closed."""
+
+    @property
+    def has_details(self) -> bool:
+        return bool(self.chain or self.origin or self.other_side or self.swallowed or self.other_loop)
 
     @property
     def texts(self) -> list[str]:

@@ -10,6 +10,7 @@ from tlslab.analysis.failure import Failure
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.parties import Parties
 from tlslab.analysis.refusal_sentences import refused
+from tlslab.analysis.wait_wording import cancelled_requests
 from tlslab.execution.events import Error, Swallowed
 from tlslab.results.model import Cause, Frame, Verdict, own_frame
 
@@ -45,6 +46,8 @@ def explain(run: Judgement) -> Cause | None:
         sentences, stack = [*swallowing(parties, swallowed), _afterwards(told)], swallowed.stack
     else:
         sentences, stack = [*_alone(run, told), *_also(failure, error)], told.origin or error.stack
+    if left := error.cancelled:
+        sentences.append(f"That pool still listed {cancelled_requests(left)}, which the client never closed.")
     sentences += filter(None, [parties.conflict_between(sides), _consequence(run, error, failure)])
     return Cause(text=" ".join(map(_as_sentence, sentences)), stack=stack)
 

@@ -90,10 +90,8 @@ def _why(wait: Awaited, run: Judgement) -> Iterator[str]:
 def _who_else(chain: Chain, run: Judgement) -> Iterator[str]:
     """Say what the others did, where the wait is for one of them and none is known to be it."""
     last = chain.waits[-1]
-    is_open = (
-        last.kind in FOR_ANOTHER or wait_chains.is_brief(last, run) or (last.kind == "pool" and not last.kept)
-    )
-    if not is_open:
+    has_no_holder = last.kind == "pool" and not last.unreturned
+    if not (last.kind in FOR_ANOTHER or wait_chains.is_brief(last, run) or has_no_holder):
         return
     others = [wait for wait in wait_chains.at_the_hang(run) if not _leads_into(wait, chain.waits, run)]
     if meanwhile := wait_chains.best_chain([wait for wait in others if wait.kind != "join"], run):

@@ -38,7 +38,7 @@ def _whole_stack(wait: Awaited, of_the_error: list[Frame]) -> list[Frame]:
 def _explains(timeout: Timeout, run: Judgement) -> bool:
     """Check that the wait is the reason. A blocked scheduler lets any timeout run out."""
     wait = timeout.wait
-    if wait.kind == "pool" and wait.kept:
+    if wait.kind == "pool" and wait.unreturned:
         return True
     if Blocking.faults_among(run.findings):
         return False
@@ -66,7 +66,7 @@ def _sentences(ran_out: str, timeout: Timeout, run: Judgement) -> Iterator[str]:
     if pool := timeout.queue:
         queue = f"{pool.who} {'was' if pool.count == 1 else 'were'} still in the queue {words.what_for(pool)}"
         yield f"The timeout also counts the time before a request is sent: {queue}."
-    elif wait.kind in ("pool", "queue", "event", "future", "join") and not wait.kept:
+    elif wait.kind in ("pool", "queue", "event", "future", "join") and not wait.unreturned:
         for other in [one for one in timeout.others if one.unanswered is not None][:1]:
             verb = "was" if other.count == 1 else "were"
             yield f"Meanwhile {other.who} {verb} waiting{words.where(other)} {words.what_for(other)}."

@@ -54,7 +54,7 @@ def _has_a_limit(queue: Queueing) -> bool:
 def of_timeout(context: FaultContext) -> str:
     """Explain a timeout that ran out in a moving queue, or while the server was meant to keep silent."""
     result = context.result
-    if not is_timeout(result.error):
+    if not is_timeout(result.error) or any(wait.cancelled for wait in result.awaited):
         return ""
     if waits := waits_of(result).values():
         are_moving = all(isinstance(wait, Queueing) and wait.held for wait in waits)
