@@ -16,12 +16,21 @@ from tlslab.fixes.cautions import (
     loosened_limits,
     loosened_settings,
     throttles,
+    unraised_timeouts,
     unread_bodies,
 )
 from tlslab.fixes.cure import Cure
 from tlslab.spec.cell import Cell, Workload
 
-MODULES = (exceeded_limits, locking, loosened_limits, loosened_settings, throttles, unread_bodies)
+MODULES = (
+    exceeded_limits,
+    locking,
+    loosened_limits,
+    loosened_settings,
+    throttles,
+    unraised_timeouts,
+    unread_bodies,
+)
 IMPORTS = (
     "import asyncio, os, threading, time, aiohttp, httpx, requests, urllib3;"
     "from concurrent.futures import ThreadPoolExecutor; from requests.adapters import HTTPAdapter\n"
@@ -64,6 +73,8 @@ PAUSED = "def pause():\n    time.sleep(1)\ndef f():\n    pause()\n    requests.g
 HELD = "LIMITS = httpx.Limits(max_connections=2)\nc = httpx.Client(limits=LIMITS)"
 UNREAD = "async def f(s):\n    r = await s.get(u)\n    print(r.status)\n"
 MOUNTED = "s.mount(p, HTTPAdapter(pool_maxsize=2))\nrun()"
+SHEDS = "c = httpx.Client()\ntry:\n    c.get(u)\nexcept {}:\n    shed()\n"
+NO_POOL_TIMEOUT = "Client(timeout=httpx.Timeout(5.0, pool=None)"
 TWO_CLIENTS = "a = httpx.Client(timeout=5)\nb = httpx.Client(timeout=5)"
 
 
@@ -104,6 +115,13 @@ TWO_CLIENTS = "a = httpx.Client(timeout=5)\nb = httpx.Client(timeout=5)"
             "removes your timeout `timeout` at app.py:3",
         ),
         ("httpx.Client(timeout=httpx.Timeout(5))", "5", "5, pool=None", "lengthens your timeout"),
+        (SHEDS.format("httpx.PoolTimeout"), "Client(", NO_POOL_TIMEOUT, "app.py:5 expects httpx.PoolTimeout"),
+        (
+            SHEDS.format("Late") + "from httpx import TimeoutException as Late",
+            "Client(",
+            NO_POOL_TIMEOUT,
+            "expects",
+        ),
         ("async def f():\n    await asyncio.wait_for(g(), 2)", "2", "20", "lengthens your timeout"),
         ("requests.get(u, stream=True)", ", stream=True", "", "removes your `stream=True`"),
         (
@@ -134,6 +152,7 @@ def test_a_change_that_loosens_gets_one_caution(program, old, new, expected):
         ("async def f():\n    time.sleep(1)", "time.sleep(", "await asyncio.to_thread(time.sleep, "),
         ("async def f():\n    get(u, timeout=3)", "get(", "await asyncio.to_thread(get, "),
         ("requests.get(u, timeout=30)", "30", "5"),
+        (SHEDS.format("httpx.ConnectError"), "Client(", NO_POOL_TIMEOUT),
         (TWO_CLIENTS, "b = httpx.Client(timeout=5)", "b = a"),
         (
             LOCKED,
