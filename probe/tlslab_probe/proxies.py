@@ -24,6 +24,8 @@ class Proxy(object):
     def __call__(*args, **kwargs):  # the original may have a keyword `self`
         # type: (*Any, **Any) -> Any
         original, around = object.__getattribute__(args[0], "call")
+        if len(args) == 1 and "self" in kwargs:  # a watcher expects a method's instance to come first
+            return original(**kwargs)
         return around(original, args[1:], kwargs)
 
     def __getattribute__(self, name, own=_OWN):  # Python 2 clears a module's globals at exit

@@ -35,6 +35,8 @@ MOSTLY_COMPUTES = 4
 MAX_UNREAD = 200  # of the samples that are kept for the lanes
 # Waits for a new thread or process to be given a core, which take long only on a busy machine.
 STARTING = (("threading.py", "start"), ("subprocess.py", "_execute_child"))
+# The probe's functions that work in the script's own thread. Those that explain an error search the heap.
+REPORTING = ("emit", "failed", "report", "_note_if_cancelled")
 
 
 def _is_excused(live, scheduler, state):
@@ -48,7 +50,7 @@ def _is_excused(live, scheduler, state):
             return False
         if code is costs.LOADING or code.co_filename.startswith("<frozen importlib"):
             return True  # loading CAs has a finding of its own, and an import happens once
-        if (name, code.co_name) in STARTING or (owner is None and code.co_name == "emit"):
+        if (name, code.co_name) in STARTING or (owner is None and code.co_name in REPORTING):
             return True
         if state == "waiting" and only_stdlib and name.startswith(scheduler.files):
             # The scheduler's own wait. A green library also wraps calls that it cannot make cooperative.
