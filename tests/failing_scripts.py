@@ -160,6 +160,7 @@ SCRIPTS = {
     ),
     "recursion": Failing("import shop\nshop.ping(0)", "^`ping` in shop 1.1 .* and `pong` .* call each other"),
     "own_raise": Failing("raise ValueError('hunter2')", "own code. app.py:1 raises ValueError", "hunter2"),
+    "own_raise_after_an_if": Failing("if 1: raise OSError('no')", "own code. app.py:1 raises OSError"),
     "own_mistake": Failing("{}['hunter2']", "own code. app.py:1 fails with KeyError", "hunter2"),
     "waits_in_vain": Failing(
         "import multiprocessing.dummy as threads, shop\nworker = threads.Process(target=shop.order)\n"

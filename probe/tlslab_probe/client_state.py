@@ -13,10 +13,20 @@ def other_loop(error, path):
         return None
     for frame, _ in path:
         thing = frames.receiver(frame) if frames.owner(frame.f_code) == "package" else None
-        loop = lookups.fields_of(thing).get("_loop")  # type: Any
+        fields = lookups.fields_of(thing)
+        loop = fields.get("_loop")  # type: Any
         if loop is not running and hasattr(type(loop), "is_running"):
+            if (
+                frames.receiver(path[-1][0]) is thing
+            ):  # it refused for a reason of its own, such as being closed
+                return None
             state = "closed" if loop.is_closed() else "running" if loop.is_running() else "stopped"
-            return {"thing": qualified(type(thing)), "state": state}
+            bound = [part for part in fields.values() if lookups.namespace(part).get("_loop") is loop]
+            return {
+                "thing": qualified(type(thing)),
+                "state": state,
+                "parts": [qualified(type(one)) for one in bound],
+            }
     return None
 
 

@@ -176,6 +176,16 @@ def test_a_fault_that_comes_and_goes_has_its_rate():
     assert "comes and goes" not in told(serial(rate={"runs": 8, "failures": 8}))
 
 
+def test_a_timeout_that_the_shorter_delay_spares_is_not_said_to_come_and_go():
+    run = {
+        "rate": {"runs": 5, "failures": 1, "delay": 0.2},
+        "settings": {"delay": 1},
+        "server": {"delayed": 2},
+    }
+    text = told(cell_of("error", error="ReadTimeout: late", error_stack=[OWN], **run))
+    assert "shorter delay of 0.2 s" in text and "comes and goes" not in text
+
+
 def test_a_change_that_could_not_be_built_is_not_counted_as_tried():
     unbuilt = Fix(name="upgrade gevent", verdict="unbuilt", outcome="not tried", detail="no index")
     useless = Fix(name="patch select", verdict="serial", outcome="same fault", runs=1, failures=1)

@@ -310,4 +310,83 @@ LONG = [
         "ClientSession belongs to one event loop…used on another at {used}…running in another thread",
         hangs=False,
     ),
+    Waiting(
+        "a closed session on a second loop",
+        """
+        import aiohttp, asyncio
+        async def closed():
+            async with aiohttp.ClientSession() as session:
+                return session
+        async def fetch(session):
+            await session.get(URL)
+        asyncio.run(fetch(asyncio.run(closed())))
+        """,
+        "Session is closed",
+        hangs=False,
+        never="loop",
+    ),
+    Waiting(
+        "a queue after reads that were cancelled, of responses that are kept or dropped",
+        """
+        import asyncio, contextlib, gc, httpx
+        async def start(client):
+            request = client.build_request("GET", os.environ["TLSLAB_URL"] + "/drip?duration=6000")
+            return await client.send(request, stream=True)
+        async def main():
+            client, kept = httpx.AsyncClient(limits=httpx.Limits(max_connections=1), timeout=None), []
+            for _ in range(2):
+                kept[:] = [await start(client)]
+                with contextlib.suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(kept[0].aread(), 0.1)
+            gc.collect()
+            last = await start(client)
+            await client.get(URL, timeout=httpx.Timeout(60, pool=0.2))
+        asyncio.run(main())
+        """,
+        "Its one connection was kept by a response that",
+        hangs=False,
+    ),
+    Waiting(
+        "a pool's timeout in a nursery",
+        """
+        import httpx, trio
+        async def main():
+            client = httpx.AsyncClient(limits=httpx.Limits(max_connections=1), timeout=None)
+            async with client.stream("GET", BIG), trio.open_nursery():
+                await client.get(URL, timeout=httpx.Timeout(60, pool=0.2))  # waits
+        trio.run(main)
+        """,
+        "ran out at {waits}…still in the queue…max_connections = 1",
+        hangs=False,
+    ),
+    Waiting(
+        "gevent's timeout at a pool",
+        """
+        from gevent import Timeout, monkey; monkey.patch_all()
+        import requests
+        session = requests.Session()
+        session.mount("https://", requests.adapters.HTTPAdapter(pool_maxsize=1, pool_block=True))
+        kept = session.get(BIG, stream=True)  # opens
+        request = session.prepare_request(requests.Request("GET", URL))
+        with Timeout(2):
+            session.send(request)  # waits
+        """,
+        "ran out at {waits}…still in the queue…opened at {opens}",
+        hangs=False,
+    ),
+    Waiting(
+        "a timeout behind another task that blocks",
+        """
+        import aiohttp, asyncio, time
+        async def report():
+            time.sleep(2)  # blocks
+        async def main():
+            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=0.5)) as session:
+                task = asyncio.create_task(report())
+                await session.get(URL)  # waits
+        asyncio.run(main())
+        """,
+        "timeout of 0.5 s ran out at {waits}…{blocks}…blocked the event loop",
+        hangs=False,
+    ),
 ]

@@ -45,6 +45,8 @@ _AWAITS = re.compile(r"\b(?:await|yield from|yield) ([A-Za-z_][\w.]*)\s*(?:$|[,)
 _ENTERS = re.compile(r"(?:async )?with ([\w., ]+):")
 _RUNS_OTHERS = re.compile(r"^(run_forever|run_until_complete|_run_once)$")
 _LOOPS = ("asyncio/runners.py", "uvloop/", "trio/_core/_run.py", "tornado/ioloop.py")
+# Cython's frames, and those by which trio raises a cancellation.
+_ONLY_IN_TRACEBACKS = ("src/", "outcome/", "trio/_core/_run.py")
 _HUBS = ("gevent/hub.py", "eventlet/hubs/")
 
 
@@ -205,13 +207,22 @@ def of_a_bystander(stack):
     return pool_of(stack) or _on_the_network(stack, False) or Wait("")
 
 
+def _as_it_waited(stack):
+    # type: (list[Any]) -> list[Any]
+    """Return a traceback's stack without the last frames, which a waiting call does not have."""
+    depth = len(stack)
+    while depth and _file(stack[depth - 1][0]).startswith(_ONLY_IN_TRACEBACKS):
+        depth -= 1
+    return stack[:depth]
+
+
 def of_a_failed_call(stack):
     # type: (list[Any]) -> Wait
     """Return what a call waited for until its timeout. The user's variables are not read here either."""
     library = _below_own(stack)
     if not library:
         return Wait("")
-    found = pool_of(stack) or _on_the_network(stack, True)
+    found = pool_of(_as_it_waited(stack)) or _on_the_network(stack, True)
     if not found and all(PRIMITIVES.match(_file(frame)) for frame in library):
         thing, method = _waited_at(library)
         if thing is not None:

@@ -37,22 +37,33 @@ def _fields(thing):
         )
 
 
-def pool_kept_by(response):
-    # type: (Any) -> Any
-    """Return the pool whose connection an answered and unfinished response has, else None."""
+def _link_to_a_pool(response):
+    # type: (Any) -> tuple[Any, Any]
+    """Return the part of an answered and unfinished response that names a pool, and that pool."""
     fields = _fields(response)
     has_status = fields.get("status") or fields.get("status_code")
     if not has_status or fields.get("is_closed") or fields.get("_connection", True) is None:
-        return None
+        return None, None
     level = [response]
     for _ in range(MAX_DEPTH):
-        level = [
-            part for each in level for name, part in _fields(each).items() if _TOWARDS_A_POOL.search(name)
+        links = [
+            (each, part)
+            for each in level
+            for name, part in _fields(each).items()
+            if _TOWARDS_A_POOL.search(name)
         ]
-        for part in level:
+        for holder, part in links:
             if is_pool(part):
-                return part
-    return None
+                return holder, part
+        level = [part for _, part in links]
+    return None, None
+
+
+def pool_kept_by(response):
+    # type: (Any) -> Any
+    """Return the pool whose connection a response has, else None. A stream closes itself if a read fails."""
+    holder, pool = _link_to_a_pool(response)
+    return None if _fields(holder).get("_closed") is True else pool
 
 
 def opening_of(response):
@@ -68,12 +79,13 @@ def dropped_from(pool):
 def _remember(response):
     # type: (Any) -> None
     """Note a response's line. One that already has a pool's connection keeps it even if it is dropped."""
-    key, pool, opening = id(response), pool_kept_by(response), units.stack_here()
+    key, (holder, pool), opening = id(response), _link_to_a_pool(response), units.stack_here()
     lost = [] if pool is None else _dropped.setdefault(pool, [])  # type: list[Any]
+    stream = None if holder is response else holder
 
     def forget(_, remembered=_open, most=MAX_REMEMBERED):  # Python 2 clears a module's globals at exit
         # type: (Any, Any, int) -> None
-        if remembered.pop(key, None) and len(lost) < most:
+        if remembered.pop(key, None) and len(lost) < most and getattr(stream, "_closed", None) is not True:
             lost.append(opening)
 
     _open[key] = (weakref.ref(response, forget), opening)

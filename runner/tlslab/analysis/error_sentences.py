@@ -16,7 +16,7 @@ _QUOTES_A_VALUE = ("ValueError", "AssertionError", "UnicodeDecodeError", "Unicod
 _QUOTES_A_NAME = re.compile(r"(Type|Attribute|Import|ModuleNotFound|Name)Error$")
 _QUOTED = re.compile(r"""(?<!\w)[bu]?(['"]).*?(\1(?!\w)|$)""")
 _OF_A_MISTAKE = re.compile(r"(Key|Index|Type|Attribute|Name|UnboundLocal|Value|ZeroDivision|Overflow)Error")
-_RAISES = re.compile(r"(raise|assert)\b")
+_RAISES = re.compile(r"((if|elif|else|except)\b[^#]*?: *)?(raise|assert)\b")
 
 
 def shortened(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Self
 
 from tlslab.analysis.awaited import Awaited
@@ -86,6 +87,13 @@ class Judgement(Value):
     def earlier_exceptions(self) -> Sequence[Link | Swallowed]:
         """Those that led to its error."""
         return self.failure.leading_to(self.error) if self.failure else ()
+
+    @property
+    def inner_error(self) -> str | None:
+        """Its error, or the first member if that is a group, as a task group or a nursery raises."""
+        named = self.failure.named(self.error) if self.failure else None
+        members = list(takewhile(lambda link: link.relation == "member", named.chain if named else ()))
+        return members[-1].text if members else self.error
 
     def with_warnings(self, *texts: str) -> Self:
         return self.but(warnings=[*self.warnings, *texts])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tlslab.analysis.awaited import FOR_ANOTHER, OF_THE_NETWORK, Awaited, Expiry
 from tlslab.analysis.error_identity import error_type, is_timeout
+from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.judgement import Judgement
 from tlslab.results.model import Verdict, own_frame
 
@@ -123,8 +124,8 @@ def leading_chain(run: Judgement) -> Chain | None:
 
 def timeout_of(run: Judgement) -> Timeout | None:
     """Return the wait that the run's error ended, if that error is a timeout's."""
-    error = error_type(run.error)
-    if run.verdict != Verdict.ERROR or not (is_timeout(run.error) or error.endswith(_GIVES_UP)):
+    error = error_type(run.inner_error)
+    if run.verdict != Verdict.ERROR or not (is_timeout(run.inner_error) or error.endswith(_GIVES_UP)):
         return None
     places = {str(frame) for frame in run.error_stack if frame.owner == "script"}
     ended = [wait for wait in run.awaited if wait.expiries and wait.kind]
@@ -140,6 +141,23 @@ def timeout_of(run: Judgement) -> Timeout | None:
     return Timeout(
         wait, expiry, [one for one in run.awaited if one.moment == wait.moment and one is not wait]
     )
+
+
+def blocker_of(run: Judgement) -> tuple[Blocking, float] | None:
+    """Return another line that blocked the scheduler for half of the timeout, and the timeout's length.
+
+    The server must have answered all that it got, or else it may have been the slow one.
+    """
+    if run.verdict != Verdict.ERROR or not is_timeout(run.inner_error):
+        return None
+    error = error_type(run.inner_error)
+    ended = [(wait, one.seconds) for wait in run.awaited for one in wait.expiries if one.error == error]
+    lengths = {seconds for wait, seconds in ended if seconds and wait.kind != "pool"}
+    if len(lengths) != 1 or run.server.answered < run.server.requests:
+        return None
+    (allowed,), lines = lengths, {str(own_frame(wait.stack)) for wait, _ in ended}
+    others = (one for one in Blocking.faults_among(run.findings) if str(own_frame(one.stack)) not in lines)
+    return next(((one, allowed) for one in others if (one.longest or 0) >= allowed / 2), None)
 
 
 def is_used_up(run: Judgement) -> bool:

@@ -126,6 +126,8 @@ class OtherLoop(Part):
     thing: str
     state: str
     """Its own loop's: closed, running or stopped."""
+    parts: list[str] = []
+    """The classes of what it holds that belongs to that loop too."""
 
 
 class Cancelled(Part):

@@ -1,6 +1,6 @@
 """The two paragraphs of a diagnosis: what is wrong, and how far the lab got. Each rests on an observation."""
 
-from tlslab.analysis.error_identity import error_type
+from tlslab.analysis.error_identity import error_type, is_timeout
 from tlslab.analysis.findings.untested import has_unobserved
 from tlslab.analysis.typed_finding import OverlapFinding, TypedFinding
 from tlslab.base.text import plural
@@ -107,6 +107,8 @@ def _rate(cell: CellResult) -> str:
     if not 0 < failures < runs:
         return ""
     differs = rate and cell.server.delayed and rate.delay not in (None, cell.settings.delay)
+    if rate and differs and is_timeout(cell.error):  # it may come every time at the delay that was asked for
+        return f"With a shorter delay of {rate.delay:g} s, the timeout ran out in {failures} of {runs} runs."
     delay = f", with a delay of {rate.delay:g} s" if rate and differs else ""
     return f"The fault comes and goes: it showed in {failures} of {runs} unchanged runs{delay}."
 

@@ -18,11 +18,11 @@ def explain(run: Judgement) -> Cause | None:
     found = foreign_loop_in(run)
     if not found:
         return None
-    client, stack = found.client, found.error.stack
+    stack = found.used
     made = f" that was made at {sites.quoted(found.made)}" if found.made else ""
     text = (
-        f"The {client.thing}{made} belongs to one event loop, and was used on another at "
-        f"{sites.quoted(stack)}. Its own loop {_ITS_LOOP[client.state]}, and the request failed with "
-        f"{with_message(found.error.text)}."
+        f"The {found.thing}{made} belongs to one event loop, and was used on another at "
+        f"{sites.quoted(stack)}. Its own loop {_ITS_LOOP[found.state]}, and the request failed with "
+        f"{with_message(found.error)}."
     )
     return Cause(text=text, stack=stack)

@@ -15,6 +15,11 @@ RANK = 10
 
 
 def explain(run: Judgement) -> Cause | None:
+    if blocked := wait_chains.blocker_of(run):
+        found, allowed = blocked
+        ran_out = f"The timeout of {words.seconds(allowed)} ran out at {sites.quoted(run.error_stack)}"
+        text = f"{ran_out}, with no request left unanswered. {found.text} That time counts too."
+        return Cause(text=text, stack=found.stack)
     timeout = wait_chains.timeout_of(run)
     if not timeout or not _explains(timeout, run):
         return None
@@ -40,7 +45,9 @@ def _explains(timeout: Timeout, run: Judgement) -> bool:
     wait = timeout.wait
     if wait.kind == "pool" and wait.unreturned:
         return True
-    if Blocking.faults_among(run.findings):
+    allowed, blocked = timeout.expiry.seconds, Blocking.faults_among(run.findings)
+    is_the_servers = allowed and (wait.unanswered or 0) >= wait_chains.SENT_LATE * allowed
+    if blocked and not is_the_servers:
         return False
     if wait.kind == "read":
         return wait.unanswered is not None

@@ -220,7 +220,9 @@ def _queued(wait: _Wait, is_fault: bool) -> Queueing:
     who = plural(queue.waiters, queue.unit) if queue.waiters else "Further jobs"
     ahead = f"{plural(wait.held, 'request')} in flight" if wait.requests else f"{wait.held} more"
     text = f"{who} queued at {sites.quoted(wait.stack)} behind {ahead}, "
-    text += f"and the queue stood for {sites.duration(wait.seconds)}."
+    # The server shows how long the limit was reached. The waiters may have come later.
+    lasted = "and no place was free" if wait.requests else "and the queue stood"
+    text += f"{lasted} for {sites.duration(wait.seconds)}."
     fitting = [one for one in queue.settings if one.value == wait.held]
     found = _finding(queue, wait.stack, wait.held, text, fitting)
     found.seconds, found.remark = round(wait.seconds, 4), not is_fault

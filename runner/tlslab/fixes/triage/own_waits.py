@@ -7,7 +7,7 @@ from tlslab.analysis.faults import faults_of, waits_of
 from tlslab.analysis.findings.blocking import GREEN, Blocking
 from tlslab.analysis.findings.queueing import Queueing
 from tlslab.analysis.judgement import Judgement
-from tlslab.analysis.wait_chains import at_the_hang, waits_only_on_own_code
+from tlslab.analysis.wait_chains import at_the_hang, blocker_of, waits_only_on_own_code
 from tlslab.fixes.candidate import FaultContext
 from tlslab.fixes.triage.stacks import below_own, is_in_a_library
 from tlslab.results.model import Finding, own_frame
@@ -52,10 +52,12 @@ def _has_a_limit(queue: Queueing) -> bool:
 
 
 def of_timeout(context: FaultContext) -> str:
-    """Explain a timeout that ran out in a moving queue, or while the server was meant to keep silent."""
+    """Explain a timeout behind the user's blocking call, in a moving queue, or in a requested delay."""
     result = context.result
-    if not is_timeout(result.error) or any(wait.cancelled for wait in result.awaited):
+    if not is_timeout(result.inner_error) or any(wait.cancelled for wait in result.awaited):
         return ""
+    if (blocked := blocker_of(result)) and (clause := _whose(blocked[0])):
+        return f"{clause}, {_SO}"
     if waits := waits_of(result).values():
         are_moving = all(isinstance(wait, Queueing) and wait.held for wait in waits)
         return of_slow_run(context) if are_moving else ""
