@@ -16,18 +16,16 @@ def other_loop(error, path):
         fields = lookups.fields_of(thing)
         loop = fields.get("_loop")  # type: Any
         if loop is not running and hasattr(type(loop), "is_running"):
-            if (
-                frames.receiver(path[-1][0]) is thing
-            ):  # it refused for a reason of its own, such as being closed
-                return None
-            state = "closed" if loop.is_closed() else "running" if loop.is_running() else "stopped"
-            bound = [part for part in fields.values() if lookups.namespace(part).get("_loop") is loop]
-            return {
-                "thing": qualified(type(thing)),
-                "state": state,
-                "parts": [qualified(type(one)) for one in bound],
-            }
+            # An object that raises the error itself has a reason of its own, such as being closed.
+            return None if frames.receiver(path[-1][0]) is thing else _described(thing, fields, loop)
     return None
+
+
+def _described(thing, fields, loop):
+    # type: (Any, dict[str, Any], Any) -> dict[str, Any]
+    state = "closed" if loop.is_closed() else "running" if loop.is_running() else "stopped"
+    parts = [qualified(type(one)) for one in fields.values() if lookups.namespace(one).get("_loop") is loop]
+    return {"thing": qualified(type(thing)), "state": state, "parts": parts}
 
 
 def cancelled(path):

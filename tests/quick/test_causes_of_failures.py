@@ -8,6 +8,7 @@ import pytest
 from tlslab.analysis.causes import cause_of
 from tlslab.analysis.error_identity import steady_text
 from tlslab.analysis.failure import joined
+from tlslab.analysis.faults import fails_alike
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.result import result_of, with_findings
 from tlslab.execution.observation import Ending, Observation
@@ -79,6 +80,22 @@ def test_only_a_wait_in_vain_gives_way_to_the_workers_error(text, file, is_hidde
     run = judged(first, error("script", text, at("app.py", 9), at(file)))
     assert run.error == (text if is_hidden else "RecursionError")
     assert "RecursionError" in cause_of(run).text
+
+
+def on_another_loop(text, code):
+    """The request's own report lacks the user's line, as when its task was resumed by the error."""
+    client = {"thing": "aiohttp.ClientSession", "state": "running"}
+    request = error("request", text, at("app.py", 9), at("aiohttp/client.py"), other_loop=client)
+    return judged(
+        request, error("script", text, at("app.py", 9), at("app.py", 4, code), at("aiohttp/client.py"))
+    )
+
+
+def test_the_unlike_errors_of_one_client_on_another_loop_are_one_fault():
+    run = on_another_loop("RuntimeError: not inside a task", "get()")
+    assert "used on another at app.py:4" in cause_of(run).text
+    assert fails_alike(run, on_another_loop("RuntimeError: attached to a different loop", "get()"))
+    assert not fails_alike(run, on_another_loop("RuntimeError: attached to a different loop", "post()"))
 
 
 def test_a_crash_names_the_signal_the_package_and_its_last_words():

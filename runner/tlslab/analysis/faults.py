@@ -7,9 +7,10 @@ from functools import partial
 from tlslab.analysis import awaited, failure, findings, sites
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.findings import shared_object
+from tlslab.analysis.foreign_loop import foreign_loop_in
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import CostFinding
-from tlslab.results.model import BROKEN, SLOW, Finding, Verdict
+from tlslab.results.model import BROKEN, SLOW, Finding, Verdict, own_frame
 
 CLEAR_SAVING = 0.75
 """A cost is cured when its count falls to this share."""
@@ -32,6 +33,8 @@ class Fault:
 
 def signature(result: Judgement) -> Hashable:
     """Return a key that is equal for two runs that failed alike."""
+    if found := foreign_loop_in(result):  # which of its errors comes first is a race
+        return result.verdict, "another loop", getattr(own_frame(found.used), "code", None)
     return result.verdict, steady_text(result.error)
 
 
@@ -79,7 +82,7 @@ def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
 def faults_of(result: Judgement) -> list[Fault]:
     """Return the faults of the worst class only: the cost of a script that fails is not the question."""
     if result.verdict in BROKEN:
-        return [Fault("failure", partial(_fails_alike, result), _without_failure)]
+        return [Fault("failure", partial(fails_alike, result), _without_failure)]
     waits = [_wait(place, finding) for place, finding in waits_of(result).items()]
     costs = findings.costs(result.findings)
     if result.verdict in SLOW and not (costs and _is_serial_by_design(result)):
@@ -89,7 +92,7 @@ def faults_of(result: Judgement) -> list[Fault]:
     return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
 
 
-def _fails_alike(result: Judgement, other: Judgement) -> bool:
+def fails_alike(result: Judgement, other: Judgement) -> bool:
     return signature(other) == signature(result) or shared_object.is_the_same_race(result, other)
 
 

@@ -6,8 +6,7 @@ import re
 from dataclasses import replace
 
 from tlslab.analysis.error_identity import error_type, mentions_a_refused_connection, steady_text
-from tlslab.analysis.faults import faults_of
-from tlslab.analysis.findings.shared_object import is_the_same_race
+from tlslab.analysis.faults import fails_alike, faults_of
 from tlslab.analysis.judgement import Judgement
 from tlslab.execution.events import Error, ProbeWarning, Reached
 from tlslab.execution.observation import Observation
@@ -79,10 +78,10 @@ def _failed_alike(real: Judgement, sealed: Judgement) -> bool:
     is_of_a_network = bool(_OF_A_NETWORK.search(error_type(real.error)))
     if is_of_a_network and real.reached and not real.server.connections:
         return False
-    if is_the_same_race(real, sealed):
+    if fails_alike(real, sealed):
         return True
-    if steady_text(errors[0]) == steady_text(errors[1]):
-        return real.verdict == sealed.verdict
+    if steady_text(errors[0]) == steady_text(errors[1]):  # with another verdict
+        return False
     if is_of_a_network or _OF_THE_SYSTEM.search(errors[1]) or error_type(errors[0]) != error_type(errors[1]):
         return False
     line = own_frame(real.error_stack)

@@ -139,10 +139,8 @@ def _asks_for_a_sleep(frame: Frame) -> bool:
 def of_a_pool(pool: Awaited, others: Sequence[Awaited]) -> list[str]:
     """Say who has a pool's connections."""
     if pool.cancelled and pool.cancelled.count >= pool.kept:
-        which, verb = (
-            _some_connections(pool.cancelled.count, pool.size),
-            "was" if pool.unreturned == 1 else "were",
-        )
+        which = _some_connections(pool.unreturned, pool.size)
+        verb = "was" if pool.unreturned == 1 else "were"
         return [f"{which} {verb} still held for {cancelled_requests(pool.cancelled)}."]
     if not pool.kept:
         return []
