@@ -24,14 +24,16 @@ async def fetch(url):
 ADAPTER = {"role": "pool", "base": "requests.HTTPAdapter", "classes": ["requests.adapters.HTTPAdapter"]}
 
 
-def proposed(called: str, base: str, real: str) -> list[Candidate]:
+def proposed(called: str, base: str, real: str, more: str = "") -> list[Candidate]:
     built = [{"role": "client", "base": base, "classes": [real]}, *[ADAPTER] * base.startswith("requests")]
+    package = called.partition(".")[0]
+    packages = {"httpx": "0.28.1", **({"requests": "2.32.3"} if package == "requests" else {})}
     example = {
-        "result": {"verdict": "ok", "packages": {"httpx": "0.28.1", "requests": "2.32.3"}},
+        "result": {"verdict": "ok", "packages": packages},
         "findings": [{"kind": "connections", "at": ["client.get"]}],
         "made": [{"at": ["yield"], "callee": "tracer.wrapper", "count": 40, "built": built}],
     }
-    text = APP.format(package=called.partition(".")[0], called=called)
+    text = APP.format(package=package, called=called) + more
     return list(reuse.propose(FaultyRun(context_of(example, {"app.py": text}))))
 
 
@@ -52,3 +54,9 @@ def test_a_client_with_a_wrapped_constructor_gets_a_shared_pool(called: str, rea
 def test_a_client_that_a_library_makes_is_refused_with_a_reason() -> None:
     (candidate,) = proposed("vendor.connect", "aiohttp.ClientSession", "aiohttp.client.ClientSession")
     assert "app.py:7 makes a client each time" in candidate.refused
+
+
+@pytest.mark.parametrize("more", ['OPTIONS = {"verify": "ca.pem"}\n', "import httpx_ntlm\n"])
+def test_nothing_is_said_of_requests_where_no_call_is_of_requests(more: str) -> None:
+    (candidate,) = proposed("httpx.Client", "httpx.Client", "httpx.Client", more)
+    assert candidate.name.endswith("the clients of httpx")

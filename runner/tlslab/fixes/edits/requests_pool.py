@@ -44,13 +44,15 @@ def passed_on(run: FaultyRun) -> list[Located[ast.expr]]:
 
 
 def share(run: FaultyRun, found: Sequence[Repeat], drafts: Drafts) -> None:
+    passed = passed_on(run)
+    if not found and not passed:
+        return
     repeated_calls.check_connections_are_anonymous(run)
-    kept, passed = repeated_calls.suitable(found, partial(_check, run)), passed_on(run)
+    kept = repeated_calls.suitable(found, partial(_check, run))
     if passed:
         _check_not_replaced(run.project, "get")
     _check_tls_is_uniform(run, kept, passed)
-    if kept or passed:
-        _check_pools_are_left_alone(run.project)
+    _check_pools_are_left_alone(run.project)
     edited = list({one.site: one for repeat in kept for one in _mounted_on(run, repeat) or [repeat]}.values())
     places = [*(one.site for one in edited), *passed]
     for source in dict.fromkeys(place.source for place in places):
