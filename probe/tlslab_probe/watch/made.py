@@ -1,6 +1,8 @@
 """Reports each call of the user's that builds an HTTP client, a pool, a connection or an SSL context.
 
 Only the classes that others are built on are watched. An SDK's client is known by those that it builds.
+Threads may all be the first at a call. Each then reports it, and all count in the tally that was stored
+first. A lock would not do: a fork could inherit it while it is held.
 """
 
 import os
@@ -93,15 +95,21 @@ class Tally(object):
 
     def __init__(self, key, given, with_numbers):
         # type: (int, dict[str, Any], bool) -> None
-        self.key, self.count, self.reported = key, 1, 1
+        self.key, self.reported = key, 1
+        self.marks = bytearray(1)  # one for each call: unlike `+=`, an append is not lost between threads
         self.arguments = Arguments(given, with_numbers)
         self.pid = os.getpid()
+
+    @property
+    def count(self):
+        # type: () -> int
+        return len(self.marks)
 
     def add(self, given):
         # type: (dict[str, Any]) -> None
         if self.pid != os.getpid():  # the parent reports its own
-            self.pid, self.count, self.reported = os.getpid(), 0, 0
-        self.count += 1
+            self.pid, self.marks, self.reported = os.getpid(), bytearray(), 0
+        self.marks.append(0)
         if self.arguments.compare(given) or self.count in (1, 2):
             self.report()
 
@@ -152,9 +160,10 @@ class Call(object):
             given = {}  # they are many, and the library's own
         if part not in self.built:
             self.first = self.first or part
-            self.built[part] = Tally(hash((self.tally.key, part)), given, True)
-            self.describe(self.built[part], role, watched, kind, below)
-            return
+            tally = Tally(hash((self.tally.key, part)), given, True)
+            self.describe(tally, role, watched, kind, below)
+            if self.built.setdefault(part, tally) is tally:
+                return
         self.built[part].add(given)
         # What a call builds first, it may build only the first time, as urlopen does its opener.
         if part == self.first or (role == "connection" and self.built[part].count > self.tally.count):
@@ -217,7 +226,7 @@ def _note(role, watched, signature, args, kwargs):
     if key not in _calls:
         if len(_calls) >= MOST_CALLS:
             return
-        _calls[key] = Call(hash(key), below[0] if below else None, kind, signature, given)
+        _calls.setdefault(key, Call(hash(key), below[0] if below else None, kind, signature, given))
     _calls[key].note_stack(own)
     _calls[key].note_built(role, watched, kind, below, given)
 

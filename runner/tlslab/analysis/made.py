@@ -151,7 +151,7 @@ class _Tallies:
         for key, pid in [(one.key, one.pid) for one in seen.of(MakingSeen) + seen.of(BuiltSeen)]:
             self._counts[key][pid] = 1
         for again in seen.of(MadeAgain):
-            self._counts[again.key][again.pid] = again.count
+            self._counts[again.key] |= Counter({again.pid: again.count})  # threads report in any order
             self._varying[again.key].update(again.varying)
 
     def of(self, key: int) -> dict[str, Any]:
