@@ -11,7 +11,7 @@ It reads one JSON request a line and writes one JSON message a line:
     {"run": [argv], "env": {...}, "cwd": ..., "events": path, "witness": [script, arg...] or null}
         -> {"output": text}..., {"events": text}..., {"exit": {...}}
     {"signal": "SIGTERM", "group": true}
-    {"beside": [script, step, arg...], "env": {...}}, while a command runs
+    {"beside": [script, step, arg...], "env": {...}, "plan": its input}, while a command runs
         -> {"beside": its exit status}
     {"written": [[path, its earlier size, its earlier last bytes], ...] of files that were not listed}
         -> {"written": a text for each file that has changed since "list_files", or null}
@@ -70,12 +70,12 @@ class Requests(object):
 
     def take(self):
         # type: () -> Any
-        while not self.ready():
-            data = os.read(0, 65536)
-            if not data:
+        parts = [self.pending]
+        while b"\n" not in parts[-1]:
+            parts.append(os.read(0, 65536))
+            if not parts[-1]:
                 raise EOFError
-            self.pending += data
-        line, self.pending = self.pending.split(b"\n", 1)
+        line, self.pending = b"".join(parts).split(b"\n", 1)
         return json.loads(line.decode("ascii"))
 
 
@@ -176,7 +176,12 @@ def start_beside(request):
     for name in [name for name in variables if name.startswith("PYTHON") and sys.flags.ignore_environment]:
         del variables[name]
     with open(os.devnull, "r+") as nothing:
-        return subprocess.Popen(command, env=variables, stdin=nothing, stdout=nothing, close_fds=True)
+        process = subprocess.Popen(
+            command, env=variables, stdin=subprocess.PIPE, stdout=nothing, close_fds=True
+        )  # type: Any
+    process.stdin.write(json.dumps(request["plan"]).encode("ascii"))
+    process.stdin.close()
+    return process
 
 
 def start_witness(words):

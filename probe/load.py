@@ -5,11 +5,13 @@
     load.py send PID COUNT HEADER...   in bursts, from callers who each have a mark in those headers
     load.py finish PID        has the probe in each of its processes report, before it is stopped
 
-The service is PID and the processes below it. The URL is in TLSLAB_LOAD. What happens is reported as events.
+The service is PID and the processes below it. The plan is JSON on standard input, with the `url`, the
+`method`, the `headers` and the `body`. What happens is reported as events.
 """
 
 import base64
 import hashlib
+import json
 import os
 import resource
 import select
@@ -21,6 +23,15 @@ import time
 
 from tlslab_probe import procfs, service
 from tlslab_probe.events import emit, text, wall_clock
+from tlslab_probe.service_processes import (
+    LONGEST_FINISH,
+    LONGEST_SETTLING,
+    QUIET_POLLS,
+    Activity,
+    cpu_seconds,
+    ports_of,
+    processes,
+)
 from tlslab_probe.type_names import Any  # noqa: F401
 
 _PY2 = sys.version_info[0] == 2
@@ -28,11 +39,7 @@ _urls = __import__("urlparse") if _PY2 else __import__("urllib.parse").parse  # 
 
 LISTENS_ELSEWHERE = 3
 """The exit status of `wait` when it gives up."""
-POLL = 0.025
-QUIET_POLLS = 6
-LONGEST_SETTLING = 10.0
 ELSEWHERE_SECONDS = 10.0
-LONGEST_FINISH = 3.0
 MOST_THREADS = 128
 """That send requests, and as many that read answers. A request that waits takes none."""
 MOST_CALLERS = 10
@@ -41,49 +48,6 @@ MARK = "tlslabcaller%s"
 LONGEST_BODY = 32 * 1024
 ALL_BODIES = 4 * 1024 * 1024
 """Past either size, an answer's body is reported by its digest."""
-
-
-def processes(root):
-    # type: (int) -> list[int]
-    """Return the service's processes, without this one and its parent."""
-    return [pid for pid in procfs.with_descendants([root]) if pid not in (os.getpid(), os.getppid())]
-
-
-def cpu_seconds(root):
-    # type: (int) -> float
-    ticks = sum(int(field) for pid in processes(root) for field in procfs.stat("/proc/%d" % pid)[11:15])
-    return ticks / float(os.sysconf("SC_CLK_TCK"))
-
-
-def ports_of(pids):
-    # type: (list[int]) -> list[int]
-    """Return the TCP ports at which the processes listen."""
-    own = set(inode for pid in pids for inode in procfs.sockets(pid))
-    return sorted(set(port for inode, port, listens in procfs.tcp_sockets() if listens and inode in own))
-
-
-class Activity(object):
-    """Counts the polls for which no process has come, gone or run its main thread."""
-
-    def __init__(self, root):
-        # type: (int) -> None
-        self.root = root
-        self.pids = []  # type: list[int]
-        self.quiet_polls = 0
-
-    def poll(self):
-        # type: () -> None
-        time.sleep(POLL)
-        before, self.pids = self.pids, processes(self.root)
-        states = [procfs.main_thread(pid)[:1] for pid in self.pids]
-        is_busy = before != self.pids or [b"R"] in states or [b"D"] in states
-        self.quiet_polls = 0 if is_busy else self.quiet_polls + 1
-
-    def settle(self, patience):
-        # type: (float) -> None
-        self.quiet_polls, deadline = 0, wall_clock() + patience
-        while self.quiet_polls < QUIET_POLLS and wall_clock() < deadline:
-            self.poll()
 
 
 def answers(url):
@@ -122,23 +86,61 @@ def _connections(url, count):
     return [client.HTTPSConnection(url.hostname, url.port, **options) for _ in range(count)]
 
 
-def _headers(url):
-    # type: (Any) -> dict[str, str]
-    headers = {"Accept": "*/*", "User-Agent": "tlslab"}
-    if url.username is not None:
-        pair = _urls.unquote("%s:%s" % (url.username, url.password or ""))
-        encoded = base64.b64encode(pair if _PY2 else pair.encode("utf-8"))
-        headers["Authorization"] = "Basic " + str(encoded.decode("ascii"))
-    return headers
+class Request(object):
+    """What the load sends. In the plan, headers and the body are Latin-1, which carries any bytes."""
+
+    def __init__(self, plan):
+        # type: (Any) -> None
+        self.url = _urls.urlsplit(str(plan["url"]))
+        self.method = str(plan["method"])
+        self.body = None if plan["body"] is None else plan["body"].encode("latin-1")
+        self.given = [(str(name), value and _bytes(value)) for name, value in plan["headers"]]
+
+    def _usual(self):
+        # type: () -> list[tuple[str, Any]]
+        url, body = self.url, self.body
+        headers = [("Host", url.netloc.rpartition("@")[2]), ("Accept", "*/*"), ("User-Agent", "tlslab")]
+        if url.username is not None:
+            pair = _urls.unquote("%s:%s" % (url.username, url.password or ""))
+            encoded = base64.b64encode(pair if _PY2 else pair.encode("utf-8"))
+            headers.append(("Authorization", "Basic " + str(encoded.decode("ascii"))))
+        if body is not None:
+            headers.append(("Content-Type", "application/x-www-form-urlencoded"))
+        if (body is not None or self.method in ("POST", "PUT", "PATCH")) and not self.is_chunked:
+            headers.append(("Content-Length", str(len(body or b""))))
+        return headers
+
+    @property
+    def is_chunked(self):
+        # type: () -> bool
+        return any(name.lower() == "transfer-encoding" and value == b"chunked" for name, value in self.given)
+
+    def send(self, connection, query, marked_headers, mark):
+        # type: (Any, str, list[str], str) -> None
+        """Send it for one caller. A header of the user's is never marked, since the service asks for it."""
+        forms = {"Authorization": "Bearer %s", "Cookie": "session=%s"}
+        headers = list(self.given)
+        for others in (self._usual(), [(name, forms.get(name, "%s") % mark) for name in marked_headers]):
+            taken = [name.lower() for name, _ in headers]
+            headers = [pair for pair in others if pair[0].lower() not in taken] + headers
+        target = self.url.path + (query and "?" + query)
+        connection.putrequest(self.method, target, skip_host=True, skip_accept_encoding=True)
+        for name, value in headers:
+            if value is not None:
+                connection.putheader(name, value)
+        connection.endheaders()
+        body = self.body or b""
+        if self.is_chunked:
+            body = (body and ("%x\r\n" % len(body)).encode("ascii") + body + b"\r\n") + b"0\r\n\r\n"
+        try:
+            connection.send(body)
+        except EnvironmentError:
+            pass  # a service may answer, and close, before it has read the body
 
 
-def _marked_headers(url, names, mark):
-    # type: (Any, list[str], str) -> dict[str, str]
-    """Return one caller's headers. A login in the URL stays, since the service asks for it."""
-    forms = {"Authorization": "Bearer %s", "Cookie": "session=%s"}
-    headers = dict((name, forms.get(name, "%s") % mark) for name in names)
-    headers.update(_headers(url))
-    return headers
+def _bytes(value):
+    # type: (Any) -> Any
+    return value.encode("latin-1")
 
 
 def _marked_query(query, mark):
@@ -164,15 +166,16 @@ def _body_of(response, room):
 class Burst(object):
     """Requests that are all in flight at once. No redirect is followed, since it may lead off loopback."""
 
-    def __init__(self, url, count):
-        # type: (Any, int) -> None
-        self.url = url
+    def __init__(self, request, count):
+        # type: (Request, int) -> None
+        self.request = request
+        self.began = 0.0
         self.body_room = min(LONGEST_BODY, ALL_BODIES // count)
         self.marks = {}  # type: dict[Any, str]
         self.marked_headers = []  # type: list[str]
         self.marks_query = False
         self.go = threading.Event()
-        self.unsent = _connections(url, count)
+        self.unsent = _connections(request.url, count)
         self.unended = set(self.unsent)
         self.waiting = {}  # type: dict[int, Any]
         self.poller = select.epoll()
@@ -189,10 +192,9 @@ class Burst(object):
 
     def _send(self, connection):
         # type: (Any) -> None
-        url, mark = self.url, self.marks.get(connection, "")
+        url, mark = self.request.url, self.marks.get(connection, "")
         query = _marked_query(url.query, mark) if self.marks_query else url.query
-        headers = _marked_headers(url, self.marked_headers, mark)
-        connection.request("GET", url.path + (query and "?" + query), headers=headers)
+        self.request.send(connection, query, self.marked_headers, mark)
 
     def threads(self):
         # type: () -> list[threading.Thread]
@@ -238,7 +240,7 @@ class Burst(object):
     def _end(self, connection, **answer):
         # type: (Any, **Any) -> None
         connection.close()
-        emit("answer", caller=self.marks.get(connection, ""), **answer)
+        emit("answer", caller=self.marks.get(connection, ""), seconds=wall_clock() - self.began, **answer)
         self.unended.discard(connection)
         if not self.unended:
             os.write(self.tell_all_ended, b".")
@@ -256,27 +258,28 @@ def _allow_open_files(wanted):
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(hard, wanted), hard))
 
 
-def _bursts(url, count, marked_headers):
-    # type: (Any, int, list[str]) -> list[Burst]
+def _bursts(request, count, marked_headers):
+    # type: (Request, int, list[str]) -> list[Burst]
     """Return the load. Callers who differ come twice, since what one leaves shows only to a later one.
 
     A third burst differs in its query too. It comes last, as the service may refuse it.
     """
     if not marked_headers:
-        return [Burst(url, count)]
-    size, letters = min(max(count, 2), MOST_CALLERS), "abq" if url.query else "ab"
-    return [Burst(url, size).from_distinct_callers(one, marked_headers, one == "q") for one in letters]
+        return [Burst(request, count)]
+    size, letters = min(max(count, 2), MOST_CALLERS), "abq" if request.url.query else "ab"
+    return [Burst(request, size).from_distinct_callers(one, marked_headers, one == "q") for one in letters]
 
 
-def send(url, root, count, marked_headers):
-    # type: (Any, int, int, list[str]) -> int
+def send(request, root, count, marked_headers):
+    # type: (Request, int, int, list[str]) -> int
     _allow_open_files(count + 2 * MOST_THREADS)
     threading.stack_size(512 * 1024)
-    bursts = [(burst, burst.threads()) for burst in _bursts(url, count, marked_headers)]
+    bursts = [(burst, burst.threads()) for burst in _bursts(request, count, marked_headers)]
     emit("load-start")
     service.mark(service.LOADED)
     cpu, began = cpu_seconds(root), wall_clock()
     for burst, threads in bursts:
+        burst.began = wall_clock()
         burst.go.set()
         for thread in threads:
             thread.join()
@@ -306,10 +309,10 @@ def finish(root):
 
 def main():
     # type: () -> int
-    step, root, url = sys.argv[1], int(sys.argv[2]), _urls.urlsplit(os.environ["TLSLAB_LOAD"])
+    step, root, plan = sys.argv[1], int(sys.argv[2]), json.load(sys.stdin)
     if step == "send":
-        return send(url, root, int(sys.argv[3]), sys.argv[4:])
-    return wait(url, root) if step == "wait" else finish(root)
+        return send(Request(plan), root, int(sys.argv[3]), sys.argv[4:])
+    return wait(Request(plan).url, root) if step == "wait" else finish(root)
 
 
 if __name__ == "__main__":

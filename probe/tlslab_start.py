@@ -25,6 +25,8 @@ def _restore_variables(path):
 
 def start(variables=None):
     # type: (bytes | None) -> None
+    if "TLSLAB_DRIVER" in os.environ:  # the user's own client is not diagnosed
+        return
     if variables and "TLSLAB_EVENTS" not in os.environ:
         _restore_variables(variables)
     if os.environ.get("TLSLAB_EVENTS") and not _started:

@@ -26,7 +26,7 @@ from tlslab.environments.lock_format import Lock
 from tlslab.environments.release_files import Differences
 from tlslab.execution.observation import Observation
 from tlslab.spec import release
-from tlslab.spec.cell import Host, Recipe
+from tlslab.spec.cell import Host, Recipe, Request
 
 FOLDER = ROOT / "tests" / "recordings"
 REPLAYING = ["tests/quick", "tests/integration"]
@@ -169,6 +169,10 @@ def run_question(cell, options, built, is_sealed):
             "cookies": server.sets_cookies,
         },
         "load": {"count": load.count, "delay": load.delay, "timeout": load.timeout, "url": load.url},
+        "request": load.request != Request() and _digest(repr(dataclasses.astuple(load.request)).encode()),
+        "drive": load.drive,
+        "services": list(map(str, workload.services)),
+        "setup commands": workload.setup_commands,
         "caller headers": load.caller_headers,
         "watch": sorted(options.watch),
         "gate": options.gate and [options.gate.count, options.gate.holds],

@@ -36,6 +36,10 @@ class _Control:
         match request:
             case {"op": "trust", "profile": profile}:
                 return asdict(self.authority.trust(profile))
+            case {"op": "certificate", "names": names}:
+                return {
+                    "pem": self.authority.certificate(*names).private_key_and_cert_chain_pem.bytes().decode()
+                }
             case {"op": "open", "gate": gate, "holds": holds, "require_sni": require_sni, "profile": profile}:
                 number = next(self._numbers)
                 site = self._sites[number] = Site(self.authority, profile, require_sni, gate, holds)
@@ -77,6 +81,7 @@ class _Control:
         else:
             https, http = await site.listen(self._host, any_name=True)
         sandbox = self._sandboxes[number] = SandboxSite(site, hosts, self.authority.names, https, http)
+        sandbox.on_loopback = lab.get("on_loopback", ())
         if sockets:
             await self._dispatcher.add_by_sockets(sandbox, lab["address"], sockets)
         else:

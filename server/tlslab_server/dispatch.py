@@ -24,6 +24,8 @@ class SandboxSite:
         self.site = site
         self.own_ports = {https: True, http: False}
         """Whether each port of the lab's own name has TLS."""
+        self.on_loopback: Collection[str] = ()
+        """The names of its databases."""
         self.on_close: Callable[[], object] = lambda: None
         self._looked_up: dict[str, bool] = {}
         """Other hosts' names, and whether each got a request."""
@@ -89,13 +91,17 @@ class Listeners:
         self, address_for: Callable[[str], str], sandbox_at: Callable[[str], SandboxSite | None]
     ) -> None:
         self._sandbox_at = sandbox_at
-        self.resolver = Resolver(address_for, self._asked_for)
+        self.resolver = Resolver(address_for, self._asked_for, self._on_loopback)
         self._tasks = Tasks()
         self.ports: set[int] = set()
 
     def _asked_for(self, client: str, name: str) -> None:
         if sandbox := self._sandbox_at(client):
             sandbox.asked_for(name)
+
+    def _on_loopback(self, client: str) -> Collection[str]:
+        sandbox = self._sandbox_at(client)
+        return sandbox.on_loopback if sandbox else ()
 
     def serve(self, listener: socket.socket) -> None:
         listener.setblocking(False)

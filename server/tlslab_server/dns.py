@@ -1,10 +1,10 @@
-"""The lab's resolver, in which every name has one address: the server's."""
+"""The lab's resolver, in which every name but a database's has one address: the server's."""
 
 import asyncio
 import contextlib
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 _TTL = 60
 _LOOPBACK = "127.0.0.1"
@@ -14,7 +14,7 @@ OnName = Callable[[str, str], None]
 """Takes the address of a client, and the name that it asked for."""
 
 
-def reply_to(query: bytes, address: str) -> tuple[bytes, str | None]:
+def reply_to(query: bytes, address: str, on_loopback: Collection[str] = ()) -> tuple[bytes, str | None]:
     """Return the reply, which is empty if the query is not DNS, and the name if it got `address`.
 
     A name has no record of another type, so a client that asks for IPv6 falls back at once.
@@ -26,7 +26,7 @@ def reply_to(query: bytes, address: str) -> tuple[bytes, str | None]:
     except DNSError:
         return b"", None
     reply, name = request.reply(), str(request.q.qname).lower().removesuffix(".")
-    is_loopback = f".{name}".endswith(".localhost")
+    is_loopback = f".{name}".endswith(".localhost") or name in on_loopback
     if name.endswith((".in-addr.arpa", ".ip6.arpa")):
         reply.header.rcode = RCODE.NXDOMAIN
     elif request.q.qtype in (QTYPE.A, QTYPE.ANY):
@@ -35,8 +35,14 @@ def reply_to(query: bytes, address: str) -> tuple[bytes, str | None]:
 
 
 class Resolver(asyncio.DatagramProtocol):
-    def __init__(self, address_for: Callable[[str], str], on_name: OnName) -> None:
-        """`address_for` gives the address at which a client reaches the server."""
+    def __init__(
+        self,
+        address_for: Callable[[str], str],
+        on_name: OnName,
+        on_loopback: Callable[[str], Collection[str]] = lambda _: (),
+    ) -> None:
+        """For a client, `address_for` gives the server's address, and `on_loopback` its databases' names."""
+        self._on_loopback = on_loopback
         self._address_for = address_for
         self._on_name = on_name
 
@@ -50,7 +56,7 @@ class Resolver(asyncio.DatagramProtocol):
         self._tcp.close()
 
     def _reply(self, query: bytes, client: str) -> bytes:
-        reply, name = reply_to(query, self._address_for(client))
+        reply, name = reply_to(query, self._address_for(client), self._on_loopback(client))
         if name:
             self._on_name(client, name)
         return reply

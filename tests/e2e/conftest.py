@@ -64,6 +64,7 @@ BUILT = {
     "bases",
     "bytecode",
     "conda-packages",
+    "databases",
     "downloads",
     "interpreters",
     "mutexes",

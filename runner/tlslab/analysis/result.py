@@ -40,6 +40,7 @@ def _settings(cell: Cell) -> Settings:
         server=cell.server.name,
         network=cell.server.network,
         env=[name for name, _ in cell.workload.settings],
+        services=list(map(str, cell.workload.services)),
     )
 
 
@@ -79,7 +80,7 @@ def _advice(cell: Cell, run: Judgement, seen: Observation) -> Iterator[str]:
         yield f"It was still making progress after {cell.time_limit or 0:g} s. Raise --timeout."
     elif run.verdict == Verdict.INCONCLUSIVE:
         yield _no_traffic(cell, run)
-    elif run.verdict == Verdict.HANG and not cell.load.url and (port := seen.first(events.Holds)):
+    elif run.verdict == Verdict.HANG and not cell.load.is_service and (port := seen.first(events.Holds)):
         yield f"It was listening on {port.what}. To load a service, give --load URL."
     elif _called_another_host(cell, run):
         yield NO_TRAFFIC
@@ -94,10 +95,12 @@ def _called_another_host(cell: Cell, run: Judgement) -> bool:
 
 
 def _no_traffic(cell: Cell, run: Judgement) -> str:
-    if not (cell.load.url or cell.workload.command):
+    if not (cell.load.is_service or cell.workload.command):
         return NO_TRAFFIC
     if cell.server.network != "lab" and not cell.server.routes:
         return "No request reached the lab's server. With --network lab, every host name leads to it."
+    if cell.load.drive:
+        return "No request reached the lab's server. Have the driver ask for work that calls another host."
     where = "a path whose handler calls another host" if run.load else "the URL at which it listens"
     return f"No request reached the lab's server. For a service, give --load {where}."
 

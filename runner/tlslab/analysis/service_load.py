@@ -3,33 +3,43 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from statistics import mode
+from statistics import median, mode
 
 from tlslab.analysis import tracebacks
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.judgement import Judgement
+from tlslab.execution.driver import DriverEnd
 from tlslab.execution.events import Error, Stacks, Work
 from tlslab.execution.observation import Observation
 from tlslab.execution.service import Answer, EarlyError, Listens, ListensElsewhere, LoadStart, LoggedError
-from tlslab.results.model import LoadResult, own_frame
+from tlslab.results.model import Driver, LoadResult, own_frame
 from tlslab.spec.cell import Load
 from tlslab.spec.load_url import place_of
 
 SOURCE = "service"
 UNANSWERED = "no answer"
+_KEPT_OUTPUT = 4000
 _REFUSAL = re.compile(r"\b(400|431|500)\b")  # the statuses with which the lab's server refuses
 
 
 def load_of(load: Load, seen: Observation) -> LoadResult | None:
-    if not load.url:
+    if not load.is_service:
         return None
     answers = Counter(str(answer.status or answer.failure) for answer in seen.of(Answer))
-    if seen.first(LoadStart):
+    end = seen.first(DriverEnd)
+    waits = end.waits if end else [one.seconds for one in seen.of(Answer) if one.status and one.seconds]
+    allowed = (value for one in seen.of(Answer)[:1] for name, value in one.headers if name == "allow")
+    if load.url and seen.first(LoadStart):
         answers += Counter({UNANSWERED: (load.count or 0) - answers.total()})
     listened = bool(seen.first(Listens) or answers)
     elsewhere = [] if listened else seen.of(ListensElsewhere)[-1:]
     return LoadResult(
-        url=load.url,
+        url=load.url or "",
+        method=load.request.method,
+        driver=_driver(end) if load.drive else None,
+        median_latency=round(median(waits), 4) if waits else None,
+        worst_latency=round(max(waits), 4) if waits else None,
+        allowed=re.findall(r"\b[A-Z]{3,9}\b", " ".join(allowed))[:10],
         listened=listened,
         other_ports=[port for event in elsewhere for port in event.ports],
         answers=dict(answers.most_common()),
@@ -37,8 +47,20 @@ def load_of(load: Load, seen: Observation) -> LoadResult | None:
     )
 
 
+def _driver(end: DriverEnd | None) -> Driver:
+    return (
+        Driver(status=end.status, output=end.output[-_KEPT_OUTPUT:], ports=list(end.ports))
+        if end
+        else Driver()
+    )
+
+
 def complaint(load: LoadResult) -> str | None:
     """Say what went wrong with the load, without the counts, which differ from run to run."""
+    if load.driver and load.driver.status is None:
+        return "the service ended before its driver did"
+    if load.driver:
+        return "the driver failed" if load.driver.status else None
     if not load.listened:
         return f"the service never listened on {place_of(load.url)}"
     if not load.answers:
@@ -88,8 +110,19 @@ def is_misdirected(result: Judgement) -> bool:
     """Check for what no fix cures: a load at the wrong URL or with no login, or a limit of the server."""
     if result.server.refused and _REFUSAL.search(result.error or ""):
         return True
-    load = result.load
-    if not load or result.error_stack:
+    is_elsewhere = bool(result.load and result.load.other_ports) and not result.error_stack
+    return is_elsewhere or is_turned_away(result)
+
+
+def is_turned_away(result: Judgement) -> bool:
+    """Check for a load that the service would not take, or a driver that failed before the service worked."""
+    if not (load := result.load):
         return False
-    is_refused = bool(load.failures) and all(name.startswith("4") for name in load.failures)
-    return bool(load.other_ports) or (is_refused and not result.server.requests)
+    has_done_nothing = not (result.error_stack or result.server.requests)
+    if load.driver:
+        return bool(load.driver.status) and has_done_nothing and not result.attempts
+    statuses = set(load.failures or load.answers)
+    # A service may ask another host about a token, or log why it is bad. Both together may be a fault.
+    if statuses and statuses == set(load.answers) <= {"401", "405"}:
+        return not (result.error_stack and result.attempts)
+    return bool(statuses) and all(name.startswith(("3", "4")) for name in statuses) and has_done_nothing

@@ -144,7 +144,7 @@ def _overlap(cell: Cell, ledger: Ledger, held: Held) -> Verdict:
         return Verdict.OK
     peak = max(ledger.peak_in_flight, held.peak or 0)
     # A service may answer some of its load from a cache.
-    full = min(full_peak(cell), ledger.delayed) if cell.load.url else full_peak(cell)
+    full = min(full_peak(cell), ledger.delayed) if cell.load.is_service else full_peak(cell)
     if peak >= full and not held.stayed_alone:
         return Verdict.CONCURRENT
     return Verdict.PARTIAL if peak > 1 else Verdict.SERIAL

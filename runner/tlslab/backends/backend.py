@@ -4,7 +4,7 @@ import hashlib
 import math
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -18,6 +18,7 @@ from tlslab.base.errors import LabError
 from tlslab.base.text import digest, last_lines
 from tlslab.base.threads import Once, in_background
 from tlslab.environments import conda, packages
+from tlslab.environments.databases import Programs
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
 from tlslab.environments.lock_format import Lock
@@ -39,6 +40,14 @@ class ChangedFile:
     path: str
     old_size: int = 0
     old_end: bytes = field(default=b"", repr=False)
+
+
+@dataclass(frozen=True)
+class Beside:
+    """`images/database_agent.py`, running in a sandbox's network, with an empty folder of its own."""
+
+    agent: Channel
+    close: Callable[[], None]
 
 
 Files = Mapping[str, Path | bytes]
@@ -114,6 +123,14 @@ class Sandbox(AbstractContextManager["Sandbox"]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def write(self, path: str, text: str) -> None:
+        self.append(text, [(None, path)])
+
+    def append(self, text: str, copies: Sequence[tuple[str | None, str]]) -> None:
+        """Have the agent write each copy as its source, if it has one, followed by the ASCII text."""
+        self.agent.send(trust=text, bundles=copies)
+        self.agent.receive()
 
     def build(self, command: Sequence[str], what: str, folder: str = ".") -> None:
         """Run a build step to its end."""
@@ -219,6 +236,17 @@ class Backend(ABC):
 
     @abstractmethod
     def sandbox(self, environment: Environment, files: Files, network: Network = LAB) -> Sandbox: ...
+
+    def build_database(self, programs: Programs) -> None:  # noqa: B027
+        """Make whatever `beside` needs."""
+
+    def programs_at(self, programs: Programs) -> str:
+        """Return where a database's programs are, for its agent and for a sandbox."""
+        return str(programs.folder)
+
+    @abstractmethod
+    def beside(self, sandbox: Sandbox, programs: Programs) -> Beside:
+        """Start the agent of one of the databases in the sandbox's `Network`."""
 
     @abstractmethod
     def obstacle_to_sealing(self) -> str | None:

@@ -3,6 +3,8 @@
 import socket
 from dataclasses import dataclass
 
+from tlslab.environments.databases import Programs
+
 LAB_NAME = "server.tlslab.test"
 """The host of TLSLAB_URL for a sandbox with a loopback of its own."""
 WEB_PORTS = (80, 443)
@@ -19,6 +21,8 @@ class Network:
     """Under `lab`, it is also cut off from other sandboxes and the host's files, sockets and processes."""
     replaces_host: bool = False
     """The cell asked for the host's network, so TLSLAB_URL keeps the name that it has there."""
+    databases: tuple[Programs, ...] = ()
+    """Those that will be on its loopback. The sandbox gets their clients."""
 
 
 HOST = Network(is_lab=False)

@@ -1,5 +1,6 @@
 """The commands for a user's own environment: repro and doctor."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -89,10 +90,11 @@ def doctor(
 
         count = running.count if running.load else None
         for_pid = own.RunFlags(load=running.load, count=count, timeout=running.timeout)
+        for_pid = replace(for_pid, method=running.method, headers=running.headers, data=running.data)
         if words or interpreter or expect or fixing != own.SearchFlags() or running != for_pid:
             raise UsageError(
                 "--pid runs nothing itself. "
-                "It goes only with --load, --count, --timeout, --fail-on, --json and --verbose."
+                "It goes only with --load, -X, -H, -d, --count, --timeout, --fail-on, --json and --verbose."
             )
         with printing.open_session("local", json, form=_form(fixing, verbose)) as session:
             results = doctor_pid(session, pid, running.of(None).load, printing.stop_signal())

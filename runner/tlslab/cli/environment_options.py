@@ -18,6 +18,7 @@ from tlslab.cli.options import number, writable
 if TYPE_CHECKING:
     from tlslab.engine.fix_options import FixOptions
     from tlslab.engine.user_environment import UserEnvironment
+    from tlslab.spec.cell import Request, Service
     from tlslab.spec.user_script import UserRun
 
 Words = Annotated[
@@ -70,6 +71,35 @@ class RunFlags:
     load: Annotated[
         str | None, Option(metavar="URL", help="Send the service --count requests at once, on loopback.")
     ] = None
+    method: Annotated[
+        str | None,
+        Option("-X", "--request", metavar="METHOD", help="The load's method. Default: GET, or POST with -d."),
+    ] = None
+    headers: Annotated[
+        list[str] | None,
+        Option("-H", "--header", metavar="HEADER|@FILE", help="A header of the load, as in curl."),
+    ] = None
+    data: Annotated[
+        list[str] | None, Option("-d", "--data", metavar="DATA|@FILE", help="The load's body, as in curl.")
+    ] = None
+    drive: Annotated[
+        str | None,
+        Option(metavar="COMMAND", help="In place of --load: a shell command that makes the service work."),
+    ] = None
+    service: Annotated[
+        list[str] | None,
+        Option(
+            metavar="postgres|redis[=V]",
+            help="A fresh database for each run. Sets DATABASE_URL or REDIS_URL, unless you do.",
+        ),
+    ] = None
+    setup: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COMMAND",
+            help="A shell command to run once, first. Every run gets a copy of what it left.",
+        ),
+    ] = None
     count: shared.Count = None
     timeout: shared.Timeout = None
     server: shared.Server = None
@@ -107,8 +137,9 @@ class RunFlags:
             raise UsageError("the command after `--` is missing. Give one such as: -- uvicorn api:app")
         profile = None if self.server is None or checked_name(self.server, has_grid) == ALL else self.server
         secrets.remember_command([*(words or ()), self.load or ""])
+        self._check_commands()
         settings, routes = self._settings(), self._routes()
-        network = "lab" if self.routes else self.network
+        network = "lab" if self.routes or self.service or self.setup else self.network
         return UserRun(
             words=tuple(words or ()),
             is_command=bool(words and sys.argv[-len(words) - 1] == "--"),
@@ -118,7 +149,39 @@ class RunFlags:
             server=ServerProfile(self.proto or "https", self.require_sni, profile, network, routes),
             choices=Choices(None, None, self.count, self.delay, self.proto, self.timeout, server=self.server),
             expect=checked_verdict(expect),
+            request=self._request(),
+            drive=self.drive,
+            services=self._services(),
+            setup_commands=tuple(self.setup or ()),
         )
+
+    def _check_commands(self) -> None:
+        if self.drive is not None and self.load is not None:
+            raise UsageError("--drive takes the place of --load. Give one of them.")
+        if self.network == "host" and (self.service or self.setup):
+            flag = "--service" if self.service else "--setup"
+            raise UsageError(f"{flag} needs --network lab: under host, it could meet your own databases.")
+        commands = [("--setup", command) for command in self.setup or ()]
+        for flag, command in commands if self.drive is None else [*commands, ("--drive", self.drive)]:
+            secrets.remember_command([flag, command])
+            if not command.strip():
+                raise UsageError(f"{flag} is empty. Give it a shell command, in quotes.")
+
+    def _request(self) -> "Request":
+        from tlslab.spec.cell import Request
+
+        if self.method is None and not (self.headers or self.data):
+            return Request()
+        if self.load is None:
+            raise UsageError("-X, -H and -d say what --load sends, so they need --load URL.")
+        from tlslab.spec.load_request import read_request
+
+        return read_request(self.method, self.headers or (), self.data or ())
+
+    def _services(self) -> "tuple[Service, ...]":
+        from tlslab.spec.services import checked_services
+
+        return checked_services(self.service or ())
 
     def _settings(self) -> tuple[tuple[str, str], ...]:
         if not (self.env or self.env_file):

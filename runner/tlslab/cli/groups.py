@@ -11,7 +11,8 @@ from typer.core import TyperCommand
 _HEADINGS = {
     "The environment": "--python --requirement --image --interpreter --pid --good --bad --variant --openssl "
     "--as-of --package --extra --group --no-default-groups --skip --skip-unavailable --refresh",
-    "What runs": "--with --env --env-file --load --count --repeat --samples --shard --timeout",
+    "What runs": "--with --env --env-file --service --setup --load -X -H -d --drive "
+    "--count --repeat --samples --shard --timeout",
     "The server and the network": "--server --delay --proto --require-sni --network --routes",
     "The search": "--budget --try --all --allow-side-effects",
     "A closer look": "--profile --profile-stats-count --trace --socket-class --log-level --flame",

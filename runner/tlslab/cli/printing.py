@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import sys
@@ -19,8 +20,10 @@ from tlslab.cli.printers import WHOLE, Form, Printer, ScreenPrinter
 from tlslab.engine.session import Session
 from tlslab.results.model import Results
 from tlslab.results.redaction import redacted
+from tlslab.spec.load_request import masked_header
 
 _OUTPUTS = ("--json", "--save", "--write-fix")
+_WITH_A_TEXT = re.compile(r"(?:(--test|--drive|--setup|--header|--data)(?:=|$)|(-H|-d))(.*)", re.S)
 
 
 def repeating_command(words: Sequence[str]) -> str:
@@ -35,8 +38,9 @@ def repeating_command(words: Sequence[str]) -> str:
         elif word.partition("=")[0] == "--env":
             name = (word.partition("=")[2] or next(rest, "")).partition("=")[0]
             kept += ["--env", f"{name}=dummy" if "--untrusted" in words else name]
-        elif word.partition("=")[0] == "--test":
-            kept += ["--test", word.partition("=")[2] or next(rest, "")]
+        elif found := _WITH_A_TEXT.fullmatch(word):
+            flag, text = found[1] or found[2], found[3] or next(rest, "")
+            kept += [flag, masked_header(text) if flag in ("-H", "--header") else text]
         elif word.partition("=")[0] not in (*_OUTPUTS, "--shrink", "--verbose"):
             kept.append(word)
     return shlex.join(["tlslab", *redact_command(kept)])

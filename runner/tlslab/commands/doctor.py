@@ -57,7 +57,7 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
     if cell.runs_once and (fixing.tries or fixing.write_fix or fixing.test is not None):
         raise UsageError(
             "a command runs once, so no fix is tried on it. "
-            "--test, --try and --write-fix need a SCRIPT, or --load."
+            "--test, --try and --write-fix need a SCRIPT, --load or --drive."
         )
     if is_grid := run.choices.server == ALL:
         server_grid.check_grid(cell, fixing)

@@ -1,4 +1,4 @@
-"""`tlslab lock`: the committed locks of stages, of the server and of the images' base."""
+"""`tlslab lock`: the committed locks of stages, of the server, of the databases and of the images' base."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,11 +7,12 @@ from tlslab.backends.docker.base_images import BASE_LOCK, BASE_SPECS, SERVER, SE
 from tlslab.base.text import slug
 from tlslab.base.threads import Once, cores, parallel_map
 from tlslab.engine.session import Session
-from tlslab.environments import conda
+from tlslab.environments import conda, databases
 from tlslab.environments.lock_format import Lock, write_lock
 from tlslab.environments.locking import committed_locks
-from tlslab.spec.cell import Recipe
+from tlslab.spec.cell import Recipe, Service
 from tlslab.spec.expand import Choices, cells_of
+from tlslab.spec.services import KINDS
 from tlslab.spec.stage import Stage
 
 
@@ -47,6 +48,9 @@ def write_locks(session: Session, stages: Sequence[Stage], keep: bool, images_to
     locks = dict(zip(recipes, parallel_map(resolve, recipes.values(), 2 * cores()), strict=True))
     if images_too and not (keep and BASE_LOCK.exists()):
         locks[BASE_LOCK] = Lock(format=1, conda=conda.solve(session.builder.downloads, BASE_SPECS))
+    for kind in KINDS if images_too else ():
+        if not (keep and databases.committed_lock(kind).exists()):
+            locks[databases.committed_lock(kind)] = databases.solve(session.builder.downloads, Service(kind))
     for path, lock in locks.items():
         write_lock(path, lock)
     for stage in stages:

@@ -1,6 +1,7 @@
 """Builds what cells need, and lays them out in sandboxes. One session's cells share all of it."""
 
 import contextlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,13 +12,17 @@ from tlslab.base.cache import Cache
 from tlslab.base.errors import Failure, UsageError
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, in_background
+from tlslab.engine.preparations import Preparations
+from tlslab.environments import databases
 from tlslab.environments.downloads import Downloads
+from tlslab.environments.lock_format import Lock
 from tlslab.environments.locking import Locker
 from tlslab.execution import open_files
 from tlslab.execution.command import check_program
 from tlslab.execution.launch import TIMED, Built, Launch, RunOptions, files_of
 from tlslab.execution.server_client import Server
-from tlslab.spec.cell import Cell, Host, Image, Recipe
+from tlslab.spec.cell import Cell, Host, Image, Recipe, Service
+from tlslab.spec.services import access_of
 
 CANNOT_RUN = (host.Missing, Failure, OSError)
 
@@ -35,6 +40,9 @@ class Builder:
         self._backend: Once[Backend] = Once()
         self._servers: Once[Server] = Once()
         self._programs: Once[Path] = Once()
+        self._database_locks: Once[Lock] = Once()
+        self._databases: Once[databases.Programs] = Once()
+        self._preparations = Preparations(cache, progress)
         self._inventories: Once[host.Inventory] = Once()
 
     @property
@@ -67,6 +75,28 @@ class Builder:
 
     def build(self, cell: Cell) -> Built:
         """Lock and build whatever the cell still lacks."""
+        if not cell.workload.services:
+            return self._environment_of(cell)
+        self.check_services(cell)
+        building = [in_background(partial(self._database, cell, one)) for one in cell.workload.services]
+        return replace(self._environment_of(cell), databases=tuple(one.result() for one in building))
+
+    def check_services(self, cell: Cell) -> None:
+        """Refuse a version that does not exist, or a URL of another kind of database. It builds nothing."""
+        for service in cell.workload.services:
+            access_of(service, cell.workload)
+            self._database_lock(service)
+
+    def _database_lock(self, service: Service) -> Lock:
+        return self._database_locks(service, lambda: databases.lock_of(self.locker, self.downloads, service))
+
+    def _database(self, cell: Cell, service: Service) -> databases.Programs:
+        lock = self._database_lock(service)
+        programs = self._databases(service, lambda: databases.install(self.downloads, service, lock))
+        self.backend_of(cell).build_database(programs)
+        return programs
+
+    def _environment_of(self, cell: Cell) -> Built:
         wanted, workload = cell.environment, cell.workload
         if isinstance(wanted, Recipe):
             environment = self.locker.built(wanted, lambda lock: self.backend.build(lock, wanted.indexes))
@@ -113,7 +143,9 @@ class Builder:
 
     def launch(self, cell: Cell, options: RunOptions = TIMED, is_sealed: bool = False) -> Launch:
         built = self.build(cell)
-        return Launch(cell, built, partial(self._server, built.backend), options, is_sealed)
+        server = partial(self._server, built.backend)
+        prepared = self._preparations.of(cell, built, partial(Launch, cell, built, server, TIMED, is_sealed))
+        return Launch(cell, built, server, options, is_sealed, prepared)
 
     def close(self) -> None:
         with contextlib.ExitStack() as closing:

@@ -30,7 +30,7 @@ def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
     image = session.builder.build(cell).image
     assert image
     _remember_secrets(image)
-    if run.url and not run.words:
+    if run.is_service and not run.words:
         if not image.command:
             raise UsageError(f"--image {image.name} has no command for --load to start. Give one after `--`.")
         secrets.remember_command(image.command)
@@ -39,7 +39,7 @@ def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
     session.builder.start_server(cell)
     for remark in _remarks(image, cell, is_own_command=not run.words):
         session.progress.say_once(remark)
-    if run.words or run.url:
+    if run.words or run.is_service:
         session.progress.say_once(session.runs.seals.describe(cell))
     return _with_variables_and_source(cell, image, run)
 

@@ -148,6 +148,9 @@ class Runs:
             opened=opened_in(seen),
             reached=sorted({event.what for event in seen.of(Reached)}),
         )
+        if built.databases:
+            exact = [str(programs.service) for programs in built.databases]
+            result = result.but(settings=result.settings.model_copy(update={"services": exact}))
         if built.environment:
             lock = built.environment.lock
             result = result.but(lock=lock.id, python=result.python or lock.python, conflicts=lock.conflicts)

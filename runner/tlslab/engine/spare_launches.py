@@ -31,7 +31,7 @@ class SpareLaunches:
             if launch.is_as_new():
                 launch.cell, launch.options = cell, options
                 return launch
-            launch.sandbox.close()
+            launch.close()
         return self._builder.launch(cell, options, is_sealed)
 
     def _take_alike(self, cell: Cell, is_sealed: bool) -> Launch | None:
@@ -49,12 +49,13 @@ class SpareLaunches:
         """Keep a launch whose run has ended, if it may serve again, or else close it."""
         if self.is_worthwhile:
             launch.sandbox.used_since = launch.laid_out
-        if self.is_worthwhile and launch.built.backend.is_isolated and launch.built.environment:
+        is_reusable = launch.built.environment and not launch.cell.workload.needs_preparing
+        if self.is_worthwhile and launch.built.backend.is_isolated and is_reusable:
             with self._changing:
                 self._spare.append(launch)
                 if len(self._spare) > _MOST_SPARE:
-                    in_background(self._spare.pop(0).sandbox.close)
+                    in_background(self._spare.pop(0).close)
         elif launch.built.backend.is_isolated and not launch.cell.sampling.measure:
-            in_background(launch.sandbox.close)  # only a timing has to wait for a container's removal
+            in_background(launch.close)  # only a timing has to wait for a container's removal
         else:
-            launch.sandbox.close()
+            launch.close()

@@ -87,6 +87,7 @@ class UserEnvironment:
         is_empty = not (self.freeze.requirements or self.freeze.unrebuildable)
         if self.requirements and is_empty and not self.freeze.has_parts:
             say(f"warning: {', '.join(map(str, self.requirements))} names no package. Did `pip freeze` fail?")
+        builder.check_services(self.cell)
         builder.start_server(self.cell)
         skip = [*self.skip, *self.freeze.excluded]
         cell = rebuilt(builder, self.cell, self.freeze, skip, self.skip_unavailable)

@@ -59,6 +59,12 @@ def solve(downloads: Downloads, specs: list[str]) -> tuple[CondaFile, ...]:
     return tuple(CondaFile(**entry) for entry in _ask_channel(downloads, op="solve", specs=specs))
 
 
+def solve_release(downloads: Downloads, name: str, version: str | None, title: str) -> tuple[CondaFile, ...]:
+    """Solve for a package's newest release, or the newest of a series."""
+    entries = _ask_channel(downloads, op="release", name=name, version=version, title=title)
+    return tuple(CondaFile(**entry) for entry in entries)
+
+
 def solve_beside(
     downloads: Downloads, installed: Iterable[CondaFile], specs: list[str]
 ) -> tuple[list[CondaFile], list[str]]:
@@ -78,13 +84,16 @@ def pairs(downloads: Downloads) -> dict[str, list[str]]:
     return downloads.interpreters(None, lambda: dict(_ask_channel(downloads, op="pairs")))
 
 
-def install(downloads: Downloads, files: tuple[CondaFile, ...], prefix: Path) -> None:
-    """Link the packages into `prefix`, written as if it were /opt/env."""
+def install(
+    downloads: Downloads, files: tuple[CondaFile, ...], prefix: Path, as_if: str = "/opt/env"
+) -> None:
+    """Link the packages into `prefix`, written as if it had another path."""
     paths = downloads.locked(files, Indexes())
     request = {
         "op": "install",
         "files": [dict(file, path=str(path)) for file, path in zip(files, paths, strict=True)],
         "prefix": str(prefix),
+        "as_if": as_if,
         "cache": str(downloads.cache.for_tool("conda-packages")),
     }
     _ask(downloads, request, {}, "unpack conda-forge's packages", "Check that the cache's disk has room.")

@@ -20,7 +20,6 @@ from rattler.exceptions import SolverError
 from tlslab.environments.target import GLIBC_MINOR
 from tlslab.spec.release import openssl_series
 
-PREFIX = "/opt/env"
 SUBDIRS: Any = ["linux-64", "noarch"]
 # Wheels expect these of the system. The host's copies would hide their absence on the local backend.
 RUNTIME = ["libstdcxx", "libgcc"]
@@ -78,6 +77,20 @@ class _CondaChannel:
             virtual_packages=virtual,
             constraints=constraints,
         )
+
+    async def release(self, name: str, wanted: str | None, title: str) -> list[RepoDataRecord]:
+        found = await self._gateway.query([self._url], SUBDIRS, [name], recursive=False)
+        numbers = {str(record.version) for subdir in found for record in subdir}
+        versions = sorted((one for one in numbers if one.replace(".", "").isdigit()), key=_order)
+        if not (matches := [version for version in versions if not wanted or _within(version, wanted)]):
+            nearest = ", ".join(_nearest(wanted or "0", versions))
+            raise _Unsatisfiable(
+                "unknown", f"conda-forge has no {title} {wanted}. The nearest are {nearest}."
+            )
+        for version in reversed(matches):
+            with contextlib.suppress(SolverError):
+                return await self.solve([f"{name} =={version}"])
+        raise _Unsatisfiable("impossible", f"no build of {title} {wanted} on conda-forge can be installed")
 
     async def beside(self, installed: dict[str, str], specs: list[str]) -> dict[str, Any]:
         """Solve for the installed versions if that is possible, else for their OpenSSL and Python alone."""
@@ -179,7 +192,7 @@ def _entry(record: RepoDataRecord) -> dict[str, str]:
     }
 
 
-async def _install(files: list[dict[str, str]], prefix: str, cache: str) -> None:
+async def _install(files: list[dict[str, str]], prefix: str, as_if: str, cache: str) -> None:
     records = []
     for file in files:
         name, version, build = file["name"], file["version"], BuildString(file["build"])
@@ -192,7 +205,7 @@ async def _install(files: list[dict[str, str]], prefix: str, cache: str) -> None
         prefix,
         platform=rattler.Subdir("linux-64"),
         show_progress=False,
-        alternative_target_prefix=PREFIX,
+        alternative_target_prefix=as_if,
         # Prefixes are hard links into this cache, so damage to one is damage to it: check every file.
         package_cache=rattler.PackageCache.new_layered([cache], False, rattler.ValidationMode.full()),
     )
@@ -200,10 +213,12 @@ async def _install(files: list[dict[str, str]], prefix: str, cache: str) -> None
 
 async def _serve(request: dict[str, Any]) -> Any:
     if request["op"] == "install":
-        return await _install(request["files"], request["prefix"], request["cache"])
+        return await _install(request["files"], request["prefix"], request["as_if"], request["cache"])
     channel = _CondaChannel(request["channel"], request["cache"])
     if request["op"] == "solve":
         return [_entry(record) for record in await channel.solve(request["specs"])]
+    if request["op"] == "release":
+        return list(map(_entry, await channel.release(request["name"], request["version"], request["title"])))
     if request["op"] == "beside":
         return await channel.beside(request["installed"], request["specs"])
     await channel.load()

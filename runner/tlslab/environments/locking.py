@@ -46,7 +46,7 @@ class Locker:
             return lock
         # An upgrade means today's newest release, so yesterday's answer serves only without an index.
         is_lasting = all(pins_in(dependency_of(Requirement(text))) for text in recipe.install)
-        return self._remembered(self._key(recipe), recipe.indexes, lambda: self.resolve(recipe), is_lasting)
+        return self.remembered(self._key(recipe), recipe.indexes, lambda: self.resolve(recipe), is_lasting)
 
     def built(self, recipe: Recipe, build: Callable[[Lock], T]) -> T:
         """Build the recipe's lock. If an sdist that the lab chose does not build, choose another release.
@@ -130,7 +130,7 @@ class Locker:
         def solve() -> Lock:
             return Lock(format=1, conda=conda.solve_interpreter(self._downloads, python, openssl))
 
-        return self._remembered(digest(python, openssl), None, solve)
+        return self.remembered(digest(python, openssl), None, solve)
 
     def _path(self, key: str, indexes: Indexes | None) -> Path:
         if indexes and self._downloads.cache.is_for_strangers:  # another resolver chooses for them
@@ -138,7 +138,7 @@ class Locker:
         name = f"{key[:32]}{f'-{fingerprint(indexes)}' if indexes else ''}.toml"
         return self._downloads.cache.folder("resolved") / name
 
-    def _remembered(
+    def remembered(
         self, key: str, indexes: Indexes | None, make: Callable[[], Lock], is_lasting: bool = True
     ) -> Lock:
         """Return the lock that the cache has for the key from the same index, or else a new one."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tlslab.execution.driver import DriverEnd
 from tlslab.execution.events import Event, Start
 from tlslab.execution.observation import Observation
 from tlslab.execution.service import Answer
@@ -39,7 +40,7 @@ def behaviour_of(seen: Observation) -> Behaviour | None:
     return Behaviour(
         seen.transcript,
         seen.of(Answer),
-        seen.output[: seen.stopped_at],
+        "\n".join([seen.output[: seen.stopped_at], *(end.output for end in seen.of(DriverEnd))]),
         seen.of(LibraryLog),
         written_in(seen),
         start.folder if start else "",

@@ -5,21 +5,27 @@ import os
 import shutil
 import ssl
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tlslab.backends import probe_entry
 from tlslab.backends.backend import Backend, Files, Link, Sandbox
 from tlslab.backends.local.local_backend import HostPython, LocalBackend
+from tlslab.base.threads import parallel_map
+from tlslab.environments.databases import CLIENTS, Programs
 from tlslab.environments.environment import DEFAULT_STORE, Environment
 from tlslab.environments.packages import site_packages
+from tlslab.execution import left_files
+from tlslab.execution.companions import NOTHING_PREPARED, Companion, Prepared
+from tlslab.execution.database import Database
 from tlslab.execution.launchers import may_drop_the_probe
 from tlslab.execution.network_choice import network_of
 from tlslab.execution.server_client import Gate, OtherHosts, Server, SiteHandle
 from tlslab.spec.cell import Cell, Host, Load, Workload
+from tlslab.spec.services import access_of
 from tlslab.spec.user_script import DEFAULT_DELAY
 
 if TYPE_CHECKING:
@@ -38,6 +44,7 @@ class Built:
     image: "UserImage | None" = None
     site_packages: str | None = None
     """Of the user's own Python."""
+    databases: tuple[Programs, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,15 +117,20 @@ class Launch(AbstractContextManager["Launch"]):
         server: Callable[[], Server],
         options: RunOptions = TIMED,
         is_sealed: bool = False,
+        prepared: Prepared = NOTHING_PREPARED,
     ) -> None:
         """Make the sandbox, while the server may still be starting."""
         self.cell = cell
         self.built = built
         self.options = options
-        self.network = network = network_of(cell, built.backend, is_sealed)
+        self.prepared = prepared
+        self.companions: dict[str, Companion] = {}
+        self.network = network = replace(
+            network_of(cell, built.backend, is_sealed), databases=built.databases
+        )
         workload = cell.workload
         files: Files = {"work": built.program} if built.program else {"work/.keep": b"", **files_of(workload)}
-        files = {**files, **_library_files(workload)}
+        files = {**files, **_library_files(workload), **left_files.files_for(workload, prepared)}
         originals = _originals(workload) if is_sealed else {}
         self._is_in_place = bool(workload.folder) and len(originals) == len(workload.edits)
         if isinstance(built.backend, LocalBackend):
@@ -135,20 +147,55 @@ class Launch(AbstractContextManager["Launch"]):
         try:
             self.server = server()
             self.sandbox.agent.receive()
+            if prepared.files:
+                left_files.lay_out(self.places, [name for name, _ in workload.edits])
             if workload.library_edits:
                 self._edit_libraries()
             self.trust = self.server.trust(cell.server.name)
             self._write_trust()
             if cell.is_users_code:
                 self._add_probe_entry()
+            self._start_companions()
             self.laid_out = None if workload.library_edits else time.time()
             """None if its packages are edited, and so must not be handed on to another cell."""
         except BaseException:
-            self.sandbox.close()
+            self.close()
             raise
 
     def __exit__(self, *_: object) -> None:
-        self.sandbox.close()
+        self.close()
+
+    def close(self) -> None:
+        try:
+            parallel_map(lambda companion: companion.close(), self.companions.values(), len(self.companions))
+        finally:
+            self.sandbox.close()
+
+    def _start_companions(self) -> None:
+        """Start the databases side by side, and wait until all are ready."""
+
+        def start(programs: Programs) -> None:
+            name, access = programs.service.kind, access_of(programs.service, self.cell.workload)
+            database = self.companions[name] = Database(self.built.backend, self.sandbox, programs, access)
+            database.start(self.server, self.prepared.saved.get(name))
+
+        parallel_map(start, self.built.databases, len(self.built.databases))
+
+    @property
+    def cwd(self) -> str:
+        return str(self.cell.workload.folder) if self._is_in_place else self.sandbox.work
+
+    @property
+    def places(self) -> left_files.Places:
+        is_container = self.built.backend.is_isolated
+        is_private = is_container or self.network.is_sealed
+        return left_files.Places(self.sandbox, self.python, self.cwd, is_private, is_container)
+
+    @property
+    def witness(self) -> list[str] | None:
+        """The script that notes which files a command reads, if that is wanted."""
+        is_wanted = self.cell.workload.notes_opened_files
+        return [f"{self.sandbox.probe}/opened_files.py", self.sandbox.work] if is_wanted else None
 
     @property
     def python(self) -> str:
@@ -167,19 +214,11 @@ class Launch(AbstractContextManager["Launch"]):
         has_entry = cell.is_users_code and (is_free or needs_it)
         return HostPython(self.python, self.built.site_packages if has_entry else None)
 
-    def _write(self, path: str, text: str) -> None:
-        self._append(text, [(None, path)])
-
-    def _append(self, text: str, copies: Sequence[tuple[str | None, str]]) -> None:
-        """Have the agent write each copy as its source, if it has one, followed by the ASCII text."""
-        self.sandbox.agent.send(trust=text, bundles=copies)
-        self.sandbox.agent.receive()
-
     def _add_probe_entry(self) -> None:
         sandbox = self.sandbox
         if environment := self.built.environment:
             path = f"{sandbox.prefix}/{site_packages(environment.lock)}/{probe_entry.NAME}"
-            self._write(path, probe_entry.content(sandbox.probe, sandbox.root))
+            self.sandbox.write(path, probe_entry.content(sandbox.probe, sandbox.root))
         else:
             sandbox.add_probe_entry()
 
@@ -202,11 +241,11 @@ class Launch(AbstractContextManager["Launch"]):
     def _write_trust(self) -> None:
         """Add the lab's CA to the bundles, then a profile's further roots, and write the profile's files."""
         bundles = self._bundles()
-        self._append(self.server.ca, bundles)
+        self.sandbox.append(self.server.ca, bundles)
         if others := self.trust.ca.removeprefix(self.server.ca):
-            self._append(others, [(copy, copy) for _, copy in bundles])
+            self.sandbox.append(others, [(copy, copy) for _, copy in bundles])
         for name, path in self._profile_files().items():
-            self._write(path, self.trust.files[name])
+            self.sandbox.write(path, self.trust.files[name])
         self.sandbox.trust_in_place(self.trust.ca)
 
     def site(self) -> AbstractContextManager[SiteHandle]:
@@ -214,7 +253,10 @@ class Launch(AbstractContextManager["Launch"]):
         cell, others = self.cell, None
         if self.network.is_lab:
             delay = DEFAULT_DELAY if cell.load.delay is None else cell.load.delay
-            others = OtherHosts(self.built.backend.entrance(self.sandbox), self.network.ports, delay)
+            names = [name for one in cell.workload.services for name in access_of(one, cell.workload).names]
+            others = OtherHosts(
+                self.built.backend.entrance(self.sandbox), self.network.ports, delay, (*names,)
+            )
         return self.server.site(cell.server, self.options.gate, others)
 
     def _profile_files(self) -> dict[str, str]:
@@ -236,6 +278,8 @@ class Launch(AbstractContextManager["Launch"]):
         cell, root = self.cell, self.sandbox.root
         variables = self.sandbox.variables | settings_of(cell.load) | dict(cell.workload.variables)
         variables |= dict(cell.workload.settings)
+        for service in cell.workload.services:
+            variables |= dict(access_of(service, cell.workload).variables)
         variables |= {
             "TLSLAB_URL": site.http_url if cell.server.proto == "http" else site.https_url,
             "TLSLAB_HTTP_URL": site.http_url,
@@ -244,8 +288,16 @@ class Launch(AbstractContextManager["Launch"]):
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONIOENCODING": "utf-8",
         }
-        if cell.workload.command and isinstance(cell.environment, Host):
+        has_commands = cell.workload.command or cell.workload.setup_commands or cell.load.drive
+        if has_commands and isinstance(cell.environment, Host):
             variables["PATH"] = path_with(self.python)
+        for programs in self.built.databases:
+            clients = f"{self.built.backend.programs_at(programs)}/{CLIENTS}"
+            # In an image, one of its own comes first: it may lack the C library that these need.
+            folders = (
+                [variables["PATH"], clients] if self.built.image else [clients, variables.get("PATH", "")]
+            )
+            variables["PATH"] = os.pathsep.join(folders)
         if self._has_own_store:
             variables["SSL_CERT_FILE"] = f"{root}/store.pem"
         if self.network.is_lab:
@@ -270,15 +322,16 @@ class Launch(AbstractContextManager["Launch"]):
         }
         if self.options.watch:  # requests reads every variable on every request, so a timed run is spared
             variables |= {"TLSLAB_WATCH": " ".join(self.options.watch), "PYTHONUNBUFFERED": "1"}
-        cwd = str(workload.folder) if self._is_in_place else work
+        cwd = self.cwd
         if workload.command:
             variables["TLSLAB_FOLDER"] = cwd
-        if self.cell.load.url:
+        if self.cell.load.is_service:
             variables |= {"TLSLAB_SERVICE": "1", "PYTHONUNBUFFERED": "1"}
         if self.cell.is_users_code:
-            self._write(f"{sandbox.root}/{probe_entry.VARIABLES}", json.dumps(self._the_labs(variables, cwd)))
-        witness = [f"{sandbox.probe}/opened_files.py", work] if workload.notes_opened_files else None
-        sandbox.agent.send(run=self._command(), env=variables, cwd=cwd, events=events, witness=witness)
+            self.sandbox.write(
+                f"{sandbox.root}/{probe_entry.VARIABLES}", json.dumps(self._the_labs(variables, cwd))
+            )
+        sandbox.agent.send(run=self._command(), env=variables, cwd=cwd, events=events, witness=self.witness)
         if log := os.environ.get("TLSLAB_RUN_LOG"):
             with open(log, "a", encoding="utf-8") as lines:
                 print(json.dumps(self.cell.id), file=lines)
@@ -289,10 +342,10 @@ class Launch(AbstractContextManager["Launch"]):
         names += ["SSL_CERT_FILE"] if self._has_own_store else []
         return {"TLSLAB_FOLDER": cwd} | {name: variables[name] for name in names}
 
-    def run_loader(self, step: str, *args: str) -> None:
-        """Start a step of the load beside the running service."""
-        variables = {"TLSLAB_EVENTS": f"{self.sandbox.root}/events", "TLSLAB_LOAD": self.cell.load.url}
-        self.sandbox.agent.send(beside=[f"{self.sandbox.probe}/load.py", step, *args], env=variables)
+    def run_beside(self, script: str, plan: object, *words: str) -> None:
+        """Start one of the probe's scripts beside the running service, with the plan as its input."""
+        variables = {"TLSLAB_EVENTS": f"{self.sandbox.root}/events"}
+        self.sandbox.agent.send(beside=[f"{self.sandbox.probe}/{script}", *words], env=variables, plan=plan)
 
     def _command(self) -> list[str]:
         workload = self.cell.workload

@@ -1,23 +1,17 @@
 """Decides which network a cell runs in, and at which ports the lab answers for other hosts."""
 
-import os
 import re
-from collections.abc import Iterator
 from functools import cache
-from itertools import islice
-from pathlib import Path
 
 from tlslab.backends.backend import Backend
 from tlslab.backends.network import HOST, WEB_PORTS, Network
 from tlslab.spec.cell import Cell, Workload
 from tlslab.spec.routes import parse_routes
+from tlslab.spec.workload_texts import texts_of
 
 _URL_WITH_PORT = re.compile(r"\b(?:http|ws)s?://(?:[^/\s@]*@)?([\w.{}%$-]+):(\d{1,5})\b", re.IGNORECASE)
 _USUAL_PORTS = (*WEB_PORTS, 8080, 8443)
 _MOST_NAMED_PORTS = 40
-_SOURCES = (".py", ".toml", ".json", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".env")
-_MOST_FILES = 500
-_MOST_BYTES = 256 * 1024
 
 
 def is_lab(cell: Cell, backend: Backend) -> bool:
@@ -47,28 +41,8 @@ def _named_ports(workload: Workload) -> list[int]:
     """List the ports of the HTTP URLs in the workload's settings, arguments and files."""
     ports = (
         int(port)
-        for text in _texts(workload)
+        for text in texts_of(workload)
         for host, port in _URL_WITH_PORT.findall(text)
         if host != "localhost" and not host.replace(".", "").isdigit()
     )
     return [port for port in dict.fromkeys(ports) if 0 < port < 65536][:_MOST_NAMED_PORTS]
-
-
-def _texts(workload: Workload) -> Iterator[str]:
-    yield from (value for _, value in (*workload.settings, *workload.variables))
-    yield from (*workload.args, *workload.command, *(workload.program.command if workload.program else ()))
-    if workload.folder:  # it runs in place, with the user's variables
-        yield from (value for name, value in os.environ.items() if not name.lower().endswith("_proxy"))
-    roots = filter(None, [workload.script, *(path for _, path in workload.files), workload.folder])
-    for path in islice((path for root in roots for path in _files(root)), _MOST_FILES):
-        if path.name.endswith(_SOURCES) and os.path.isfile(path) and os.access(path, os.R_OK):
-            with path.open(encoding="latin-1") as file:
-                yield file.read(_MOST_BYTES)
-
-
-def _files(root: Path) -> Iterator[Path]:
-    yield root
-    for parent, folders, names in os.walk(root):
-        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
-        folders[:] = [] if is_environment else sorted(name for name in folders if name[0] not in "._")
-        yield from (Path(parent, name) for name in (os.curdir, *sorted(names)))

@@ -33,7 +33,7 @@ def is_modest(load: Load) -> bool:
 
 def _each(load: Load) -> int:
     """Count the sockets of one request. A service has two."""
-    return 2 if load.url else 1
+    return 2 if load.is_service else 1
 
 
 def _needed(load: Load) -> int:

@@ -17,6 +17,7 @@ def opened_in(seen: Observation) -> list[str] | None:
 
     The names start at the working folder.
     """
-    if not (event := seen.first(Opened)):
+    if not (events := seen.of(Opened)):  # the set-up has its own
         return None
-    return [os.fsdecode(name.encode("latin-1", "replace")) for name in (*event.files, *event.folders) if name]
+    names = dict.fromkeys(name for event in events for name in (*event.files, *event.folders) if name)
+    return [os.fsdecode(name.encode("latin-1", "replace")) for name in names]

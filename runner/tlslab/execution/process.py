@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tlslab.backends.channel import Message
-from tlslab.execution import open_files, written_files
-from tlslab.execution.events import RawEvent, parse_events
+from tlslab.execution import driver, open_files, written_files
+from tlslab.execution.events import RawEvent, Reached, parse_events, typed
 from tlslab.execution.launch import Launch
 from tlslab.execution.observation import Ending, Observation
 from tlslab.execution.server_client import SiteHandle, Status
@@ -44,6 +44,7 @@ def run_process(launch: Launch, follower: Follower) -> Observation:
             written_files.list_beforehand(launch, launch.variables(site))
         launch.start(site)
         seen = _Process(launch, site).follow(follower)
+        seen = replace(seen, events=[one for one in seen.events if not _reaches_a_companion(one, launch)])
         if is_transcribed:
             seen = replace(seen, transcript=site.transcript())
     if observes_files and not seen.was_cut_short:
@@ -51,20 +52,27 @@ def run_process(launch: Launch, follower: Follower) -> Observation:
     return seen
 
 
+def _reaches_a_companion(event: RawEvent, launch: Launch) -> bool:
+    host, _, port = str(event.get("what")).rpartition(":")
+    is_an_address = event["kind"] == Reached.KIND and port.isdecimal()
+    return is_an_address and any(one.is_at(host.strip("[]"), int(port)) for one in launch.companions.values())
+
+
 class _Process:
     def __init__(self, launch: Launch, site: SiteHandle) -> None:
         self._cell = launch.cell
         self._agent = launch.sandbox.agent
         self._site = site
+        self._earlier_events = launch.prepared.events
         self._kill_at = math.inf
         self._ledger: Ledger | None = None
         self._timed_out = self._stopped = False
-        self._loader = Loader(launch, site) if launch.cell.load.url else None
+        self._loader = Loader(launch, site) if launch.cell.load.is_service else None
         self._stopped_at: int | None = None
 
     def follow(self, follower: Follower) -> Observation:
         output: list[str] = []
-        events: list[RawEvent] = []
+        events = parse_events(self._earlier_events.splitlines())
         looked = time.monotonic()
         deadline = looked + (self._cell.time_limit or math.inf)
         self._go_on_loading({}, output)
@@ -85,9 +93,10 @@ class _Process:
                     self._stop()
                 elif now >= deadline:
                     self._time_out()
+        of_the_driver = {port for end in typed(driver.DriverEnd, events) for port in end.own_ports}
         return Observation(
             Ending(**message["exit"]),
-            self._ledger or self._site.ledger(),
+            driver.without_its_requests(self._ledger or self._site.ledger(), of_the_driver),
             of_the_load(events),
             "".join(output),
             self._timed_out,

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,8 @@ class OtherHosts:
     entrance: Entrance
     ports: tuple[int, ...]
     delay: float
+    on_loopback: tuple[str, ...] = ()
+    """The names that lead to the sandbox's own databases."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ class Server:
     def trust(self, profile: str | None) -> ClientTrust:
         return ClientTrust(**self.ask(op="trust", profile=profile)) if profile else ClientTrust(self.ca, {})
 
+    def certificate(self, names: Sequence[str]) -> str:
+        """Return a key, and its certificate for these names, which the sandboxes trust."""
+        return str(self.ask(op="certificate", names=names)["pem"])
+
     def check(self) -> None:
         """Raise if the server has died."""
         with self._turn:
@@ -94,6 +100,7 @@ class Server:
     def _described(self, others: OtherHosts, routes: str | None) -> Message:
         entrance = others.entrance
         lab: Message = {"address": entrance.server_address, "peer": entrance.peer, "ports": others.ports}
+        lab["on_loopback"] = others.on_loopback
         if isinstance(self._backend, LocalBackend) and self._backend.server:
             lab["descriptor"] = self._backend.server.pass_sockets(entrance.sockets)
         entries = [route.model_dump() for route in parse_routes(routes)] if routes else []

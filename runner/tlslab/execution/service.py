@@ -1,6 +1,8 @@
-"""Takes a service through its load: waits until it listens, sends the requests, and lets it settle."""
+"""Takes a service through its load: waits until it is up, sends requests or runs a driver, lets it settle."""
 
 import contextlib
+import json
+import os
 import socket
 import subprocess
 import sys
@@ -8,10 +10,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tlslab.base.data import PROBE
 from tlslab.base.errors import LabError, UsageError
+from tlslab.execution import driver
 from tlslab.execution.events import Error, Event, RawEvent, parse_events
 from tlslab.execution.launch import Launch
 from tlslab.execution.server_client import SiteHandle
@@ -22,6 +25,9 @@ _LISTENS_ELSEWHERE = 3
 _QUIET_SECONDS = 0.1
 _PATIENCE = 5.0
 """For requests of the service's own, beyond their delay. One that polls is never quiet."""
+_UNDECLARED_JOBS = 30
+"""The requests that a driver's jobs are given the time to make in turn, if no count was declared."""
+_FIRST_JOB_SECONDS = 3.0
 
 # Before the load, events of these kinds describe only the start-up.
 _START_UP_KINDS = {"attempts", "ca-load", "context", "discard", "queue", "work", "work-start"}
@@ -46,6 +52,7 @@ class Answer(Event):
     failure: str = ""
     headers: tuple[tuple[str, str], ...] = ()
     body: str = ""
+    seconds: float | None = None
     caller: str = ""
     """The mark that its request carried, where the callers differ."""
 
@@ -94,8 +101,16 @@ def of_the_load(events: list[RawEvent]) -> list[RawEvent]:
     return [*early, *events[start:end], *late]
 
 
+def _plan_of(load: Load) -> dict[str, Any]:
+    """Return what `probe/load.py` reads."""
+    request = load.request
+    headers = [(name, value and os.fsencode(value).decode("latin-1")) for name, value in request.headers]
+    body = None if request.body is None else request.body.decode("latin-1")
+    return {"url": load.url, "method": request.method, "headers": headers, "body": body}
+
+
 class Loader:
-    """Runs the steps of `probe/load.py` beside the service, each when the one before has ended."""
+    """Runs the steps of `probe/load.py` or `probe/drive.py` beside the service, one after the other."""
 
     def __init__(self, launch: Launch, site: SiteHandle) -> None:
         self._launch = launch
@@ -122,13 +137,16 @@ class Loader:
         self._site.restart(self._launch.options.gate)
         self.has_sent = True
         yield from self._step("send", str(self._load.count), *self._load.caller_headers)
-        yield from self._until_quiet()
+        yield from self._until_jobs_are_done() if self._load.drive else self._until_quiet()
         self.is_stopping = True
         yield from self._step("finish")
 
     def _step(self, name: str, *args: str) -> Iterator[None]:
         self._status = None
-        self._launch.run_loader(name, *args)
+        if self._load.drive and name != "finish":
+            self._launch.run_beside("drive.py", driver.plan_of(self._launch, self._site), name)
+        else:
+            self._launch.run_beside("load.py", _plan_of(self._load), name, *args)
         while self._status is None:
             yield
         if self._status not in (0, _LISTENS_ELSEWHERE):
@@ -143,6 +161,19 @@ class Loader:
                 return
             yield
 
+    def _until_jobs_are_done(self) -> Iterator[None]:
+        """Wait for the work that a driver has only handed over: until a rest passes with no request."""
+        load, began = self._load, time.monotonic()
+        deadline = began + _PATIENCE + (load.count or _UNDECLARED_JOBS) * (load.delay or 0)
+        while time.monotonic() < deadline:
+            if (before := self._site.status()).in_flight:
+                yield
+                continue
+            yield from self._step("rest")
+            is_early = not before.ledger.requests and time.monotonic() - began < _FIRST_JOB_SECONDS
+            if self._site.status().ledger.requests == before.ledger.requests and not is_early:
+                return
+
 
 @contextlib.contextmanager
 def sending(load: Load, pid: int) -> Iterator[tuple["subprocess.Popen[bytes]", Callable[[], list[RawEvent]]]]:
@@ -151,9 +182,14 @@ def sending(load: Load, pid: int) -> Iterator[tuple["subprocess.Popen[bytes]", C
         events = Path(folder, "events")
         events.touch()
         command = [sys.executable, "-ESB", str(PROBE / "load.py"), "send", str(pid), str(load.count)]
-        variables = {"TLSLAB_EVENTS": str(events), "TLSLAB_LOAD": load.url or ""}
-        with subprocess.Popen(command, env=variables, start_new_session=True) as sender:
+        variables = {"TLSLAB_EVENTS": str(events)}
+        with subprocess.Popen(
+            command, env=variables, stdin=subprocess.PIPE, start_new_session=True
+        ) as sender:
             try:
+                assert sender.stdin
+                with sender.stdin:
+                    sender.stdin.write(json.dumps(_plan_of(load)).encode())
                 yield sender, lambda: parse_events(events.read_text().splitlines())
             finally:
                 sender.kill()

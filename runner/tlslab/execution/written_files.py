@@ -44,12 +44,16 @@ def list_beforehand(launch: Launch, variables: Mapping[str, str]) -> None:
 
 
 def collect(launch: Launch) -> dict[str, str] | None:
-    """Ask for the files of a run that has ended."""
+    """Ask for the files of a run that has ended, and for the rows of its databases."""
     sandbox = launch.sandbox
     changed = sandbox.changed_elsewhere()
     sandbox.agent.send(written=[(_carried(one.path), one.old_size, _carried(one.old_end)) for one in changed])
     if (texts := sandbox.agent.receive().get("written")) is None:
         return None
+    for companion in launch.companions.values():
+        if (rows := companion.written()) is None:
+            return None
+        texts |= rows
     return {_valid(name): _valid(text) for name, text in texts.items()}
 
 

@@ -110,7 +110,7 @@ class FixProver(Prover):
         """Return a run of each side with cookies and callers that differ, if the change could mix them."""
         if not (trial.cell.is_users_code and trial.changes_code):
             return []
-        if not (trial.cell.load.url or trial.is_users_own or _may_share(trial)):
+        if not (trial.cell.load.is_service or trial.is_users_own or _may_share(trial)):
             return []
         source = self._checks.source(trial)
         return [Run(callers.provoking(cell, source)) for cell in (trial.control, trial.cell)]

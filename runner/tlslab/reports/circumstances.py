@@ -53,6 +53,7 @@ def setting(cell: CellResult) -> dict[str, str]:
     hosts = [f"{name} ({plural(count, 'request')})" for name, count in cell.server.hosts.items()]
     found = {
         "load": _load(cell),
+        "databases": ", ".join(settings.services),
         "hosts called": format.listed(hosts, _MOST_NAMED),
         "looked up, but not called": format.listed(cell.server.uncalled, _MOST_NAMED),
         "the server's delay": "" if settings.delay is None else f"{settings.delay:g} s",
@@ -66,8 +67,10 @@ def setting(cell: CellResult) -> dict[str, str]:
 def _load(cell: CellResult) -> str:
     if not cell.load:
         return ""
-    sent = f"{plural(cell.settings.count, 'request')} at once to " if cell.settings.count else ""
-    return f"{sent}{cell.load.url}. {load.sentence(cell.load)}".strip()
+    kind = "request" if cell.load.method == "GET" else f"{cell.load.method} request"
+    sent = f"{plural(cell.settings.count, kind)} at once to " if cell.settings.count else ""
+    what = "the command of --drive" if cell.load.driver else f"{sent}{cell.load.url}"
+    return f"{what}. {load.sentence(cell, cell.load)}".strip()
 
 
 def hosts_called(cell: CellResult) -> str:

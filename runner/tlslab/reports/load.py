@@ -1,8 +1,10 @@
 """What a service did with its load, in words."""
 
+from statistics import median
+
 from tlslab.base.text import plural
 from tlslab.reports import format
-from tlslab.results.model import CellResult, LoadResult, own_frame
+from tlslab.results.model import CellResult, Driver, LoadResult, own_frame
 from tlslab.spec.load_url import place_of
 
 
@@ -18,12 +20,32 @@ def _answer(name: str) -> str:
     return name if name == "no answer" else f"no answer ({name})"
 
 
-def sentence(load: LoadResult) -> str:
+def sentence(cell: CellResult, load: LoadResult) -> str:
     """Say how the load went, after a verdict that is about the service's own requests."""
+    if load.driver:
+        took = "" if load.seconds is None else f" took {format.seconds(load.seconds)}"
+        return f"Its driver{took}.{_latency(cell, load)}" if took else ""
     if not load.listened:
         return f"It never listened on {place_of(load.url)}."
     took = "" if load.seconds is None else f", in {format.seconds(load.seconds)}"
-    return f"Under the load it gave {answers(load)}{took}." if load.answers else ""
+    return f"Under the load it gave {answers(load)}{took}.{_latency(cell, load)}" if load.answers else ""
+
+
+def _latency(cell: CellResult, load: LoadResult) -> str:
+    if load.median_latency is None or load.worst_latency is None:
+        return ""
+    middle, worst = format.seconds(load.median_latency), format.seconds(load.worst_latency)
+    upstream = [span.end - span.start for span in cell.server.spans if span.answered]
+    beside = f"; the upstreams took {format.seconds(median(upstream))} a request" if upstream else ""
+    return f" Callers waited {middle} at the median and {worst} at worst{beside}."
+
+
+def _of_driver(cell: CellResult, driver: Driver, cause: str) -> str:
+    if driver.status is None:
+        return f"ended before its driver did.{cause or _ending(cell)}"
+    said = format.first_line(driver.output.strip().rpartition("\n")[2])
+    how = f"exit status {driver.status}" if driver.status > 0 else f"signal {-driver.status}"
+    return f"fails its driver, which ended with {how}{format.full_stop(f': {said}') if said else '.'}{cause}"
 
 
 def failure(cell: CellResult, load: LoadResult) -> str:
@@ -31,6 +53,8 @@ def failure(cell: CellResult, load: LoadResult) -> str:
     own = own_frame(cell.error_stack)
     error = format.full_stop(format.first_line(cell.error or ""))
     cause = f" It fails{f' at {own}' if own else ''} with {error}" if cell.error_stack else ""
+    if load.driver:
+        return _of_driver(cell, load.driver, cause)
     if load.answers:
         return f"fails under load: it gave {answers(load)}.{cause}"
     if load.listened:

@@ -34,7 +34,7 @@ def predicate(cell: CellResult) -> str:
         return f"did not run: it is {cell.verdict}."
     if cell.load and cell.verdict == Verdict.ERROR and cell.error_source == "service":
         return load.failure(cell, cell.load)
-    return " ".join(filter(None, [_verdict(cell), load.sentence(cell.load) if cell.load else None]))
+    return " ".join(filter(None, [_verdict(cell), load.sentence(cell, cell.load) if cell.load else None]))
 
 
 def _verdict(cell: CellResult) -> str:

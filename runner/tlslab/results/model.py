@@ -114,16 +114,32 @@ class Settings(Record):
     server: str | None = Field(None, description="the server's profile; null for the default")
     network: str | None = Field(None, description="lab or host")
     env: list[str] = Field([], description="the names of the user's variables")
+    services: list[str] = Field([], description="its databases, each as KIND=VERSION")
+
+
+class Driver(Record):
+    """How the command of --drive ended."""
+
+    status: int | None = Field(None, description="negative for a signal; null if it did not start or end")
+    output: str = Field("", description="the end of it")
+    ports: list[int] = Field([], description="at which the service listened")
 
 
 class LoadResult(Record):
-    """What a service did with the lab's requests."""
+    """What a service did with the lab's requests, or with a driver's."""
 
-    url: str
+    url: str = Field(description="empty for a driver")
+    method: str = "GET"
+    driver: Driver | None = None
     listened: bool = False
     other_ports: list[int] = Field([], description="where it listened instead")
     answers: dict[str, int] = Field({}, description="by status, or by why none came")
-    seconds: float | None = Field(None, description="from the first request to the last answer")
+    seconds: float | None = Field(
+        None, description="from the first request to the last answer, or the driver's time"
+    )
+    median_latency: float | None = Field(None, description="seconds that a caller waited")
+    worst_latency: float | None = None
+    allowed: list[str] = Field([], description="the methods that an answer of 405 named")
 
     @property
     def failures(self) -> dict[str, int]:
@@ -131,7 +147,7 @@ class LoadResult(Record):
 
     @property
     def is_served(self) -> bool:
-        return bool(self.answers) and not self.failures
+        return self.driver.status == 0 if self.driver else bool(self.answers) and not self.failures
 
 
 class Timing(Record):

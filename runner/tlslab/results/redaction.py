@@ -11,7 +11,7 @@ Result = TypeVar("Result", bound=Record)
 _THE_LABS_OWN = {
     *("verdict", "expected", "role", "backend", "lock", "kind", "owner", "error_source", "ended", "side"),
     *("measure", "python", "openssl", "cryptography_openssl", "tlslab", "packages", "settings", "spans"),
-    *("tls_versions", "log", "safety"),
+    *("tls_versions", "log", "safety", "method"),
 }
 """Keys that hold no text of the user's. A variable that happens to equal one must not hide it."""
 _NOT_A_SERVICES = {

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,12 +22,15 @@ from tlslab.engine.user_environment import UserEnvironment
 from tlslab.environments.lock_format import Lock, write_lock
 from tlslab.sharing.stage_files import Listing, copy_files
 from tlslab.sharing.untrusted import suggestion
-from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.cell import Cell, Recipe, Request
+from tlslab.spec.load_request import header_lines, masked_header, with_texts_changed
 from tlslab.spec.own_secrets import variables_in
+from tlslab.spec.services import stand_ins
 from tlslab.spec.shareable import ENV_FILE, Chooser, FileChoice
 
 _CAUTION = "A secret with no telling name or shape cannot be detected: read the folder before you share it."
 _ROUTES = "stage.routes"
+_LARGEST_BODY = 512 * 1024
 _OWN = ("stage.toml", "locks", _ROUTES)
 _REQUIRED_VARIABLE = re.compile(r"""(?:environ\[|\w\()\s*["']([A-Z_]\w*)["']\s*(?:[\])]|, *cast=\w+\))""")
 """A variable that is asked for with no default."""
@@ -41,6 +45,11 @@ def check_destination(folder: Path, cell: Cell) -> None:
     for flag, path in outputs.declared:
         if path.resolve().is_relative_to(folder.resolve()) or path.resolve() in folder.resolve().parents:
             raise UsageError(f"{flag} {path} is in the way of --save {folder}. Write it elsewhere.")
+    body = cell.load.request.body or b""
+    if len(body) > _LARGEST_BODY or body.decode(errors="ignore").encode() != body:
+        raise UsageError(
+            f"--save can hold a body of -d only if it is UTF-8, of {_LARGEST_BODY // 1024} KB at most."
+        )
     for name, _ in cell.workload.files:
         if Path(name).parts[0] in _OWN:
             raise UsageError(
@@ -67,8 +76,10 @@ def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, res
         _write_own_files(draft, cell, list(variables), lock, result, listing)
         draft.replace(target)
 
-    needed = _needed_variables(variables, target, cell.load.url)
-    session.log.results.stage_command = command = suggestion(folder, needed, cell.load.url)
+    needed = _needed_variables(variables, target, cell)
+    session.log.results.stage_command = command = suggestion(
+        folder, needed, cell.load.url, cell.workload.services
+    )
     lines = [
         f"Saved {folder}, with {plural(len(listing.copied + listing.masked), 'file')}.",
         *listing.lines(is_whole_folder=bool(cell.workload.command and not given.extras)),
@@ -102,7 +113,7 @@ def _of_env_files(entries: Sequence[FileChoice], opened: set[str]) -> dict[str, 
     return {name: found[name] for name in found if name.isidentifier() and not name.startswith("TLSLAB_")}
 
 
-def _needed_variables(variables: dict[str, str], folder: Path, load: str | None) -> dict[str, str]:
+def _needed_variables(variables: dict[str, str], folder: Path, cell: Cell) -> dict[str, str]:
     """Return the variables that the saved code cannot do without, as far as that shows.
 
     Any other is best left unset, since the code's own default is likelier to work than a stand-in.
@@ -113,8 +124,24 @@ def _needed_variables(variables: dict[str, str], folder: Path, load: str | None)
     # Where None will do, a stand-in could switch something on. An address or a number is there to be used.
     is_usable = re.compile(r"[a-z][a-z\d+]*://.*|\d{2,}").fullmatch
     required -= {name for name in _OPTIONAL_VARIABLE.findall(code) if not is_usable(variables.get(name, ""))}
+    request, load = _shareable(cell), cell.load.url
+    typed = [*header_lines(request), os.fsdecode(request.body or b""), cell.load.drive or ""]
+    required |= set(re.findall(r"\$\{?(\w+)", " ".join([*typed, *cell.workload.setup_commands])))
+    required |= {name for one in cell.workload.services for name, _ in stand_ins(one, variables)}
     required |= {name for name, value in variables.items() if load and value == str(urlsplit(load).port)}
     return {name: value for name, value in variables.items() if name in required or is_secret_name(name)}
+
+
+def _shareable(cell: Cell) -> Request:
+    """Return the request with `${NAME}` for each value that is a variable's, so that both still agree."""
+    settings = sorted(cell.workload.settings, key=lambda pair: -len(pair[1]))
+    names = {
+        value: name for name, value in settings if name.isidentifier() and secrets.redact(value) != value
+    }
+    pattern = re.compile("|".join(map(re.escape, names)) or "(?!)")
+    return with_texts_changed(
+        cell.load.request, partial(pattern.sub, lambda found: f"${{{names[found[0]]}}}")
+    )
 
 
 def _write_own_files(
@@ -130,12 +157,21 @@ def _write_own_files(
 
     files = [name for name, _ in cell.workload.files if (draft / name).exists()]
     exact = _keys(cell, files, variables, lock) | {"skip": list(recipe.skip), "expect": result.verdict}
+    exact["services"] = result.settings.services
+    request, drive = _shareable(cell), cell.load.drive
     keys = exact | {
         "command": secrets.redact_command(exact["command"]),
         "args": secrets.redact_command(exact["args"]),
         "load": cell.load.url and secrets.redact(cell.load.url),
+        "headers": list(map(masked_header, header_lines(request))),
+        "data": None if request.body is None else secrets.redact_command(["-d", request.body.decode()])[1],
+        "drive": drive and secrets.redact_command(["--drive", drive])[1],
+        "setup_commands": [secrets.redact_command(["--setup", one])[1] for one in exact["setup_commands"]],
     }
-    document = {key: value for key, value in keys.items() if value or (key == "delay" and value == 0)}
+    may_be_empty = ("delay", "data")
+    document = {
+        key: value for key, value in keys.items() if value or (key in may_be_empty and value is not None)
+    }
     document["python"] = {lock.minor: {"version": lock.python, "openssl": recipe.openssl, "packages": pins}}
     (draft / "stage.toml").write_text(tomli_w.dumps(document), encoding="utf-8", errors="replace")
     (listing.copied if keys == exact else listing.masked).append("stage.toml")
@@ -155,7 +191,13 @@ def _keys(cell: Cell, files: Sequence[str], variables: list[str], lock: Lock) ->
         "args": list(workload.args),
         "files": files,
         "env": variables,
+        "services": [],
+        "setup_commands": list(workload.setup_commands),
         "load": load.url,
+        "method": load.request.method if load.request.method != "GET" or load.request.body else None,
+        "headers": header_lines(load.request),
+        "data": None if load.request.body is None else load.request.body.decode(),
+        "drive": load.drive,
         "count": load.count,
         "overlap": load.overlap,
         "delay": load.delay,

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,7 +12,9 @@ from tlslab.base.errors import LabError, UsageError
 from tlslab.base.masking.credentials import STAND_IN, is_secret_name
 from tlslab.engine.session import Session
 from tlslab.environments.locking import committed_locks
-from tlslab.spec.cell import Cell, Recipe
+from tlslab.spec.cell import Cell, Recipe, Service
+from tlslab.spec.load_request import with_texts_changed
+from tlslab.spec.services import KINDS, stand_ins
 from tlslab.spec.settings import read_settings
 from tlslab.spec.stage import Stage
 
@@ -31,7 +34,9 @@ def prepared(cells: Sequence[Cell], env: Sequence[str], is_untrusted: bool) -> l
     def prepare(cell: Cell) -> Cell:
         settings = tuple((dict(cell.workload.settings) | given).items())
         server = cell.server.but(network="lab") if is_untrusted else cell.server
-        return cell.but(workload=cell.workload.but(settings=settings), server=server)
+        fill_in = partial(re.sub, r"\$\{(\w+)\}", lambda found: dict(settings).get(found[1], found[0]))
+        load = cell.load.but(request=with_texts_changed(cell.load.request, fill_in))
+        return cell.but(workload=cell.workload.but(settings=settings), server=server, load=load)
 
     return list(map(prepare, cells))
 
@@ -61,13 +66,16 @@ def _announce(session: Session, stage: Stage, cells: Sequence[Cell], is_alone: b
     if not stage.is_untrusted and (risks := list(_risks(session, stage, cells))):
         hint = " If it is a stranger's, stop and add --untrusted." if stage.data.python else ""
         session.progress.say(f"note: {stage.name} is not the lab's own, and {' and '.join(risks)}.{hint}")
-    if lacking := [name for name in stage.variables if name not in has]:
+    provided = [KINDS[service.kind].variable for service in cells[0].workload.services]
+    if lacking := [name for name in stage.variables if name not in (*has, *provided)]:
         session.progress.say(f"{stage.name} runs without {', '.join(lacking)}; --env NAME=VALUE sets one")
     if stage.data.python and is_alone:
         relative = os.path.relpath(stage.folder)
         folder = stage.folder if relative.startswith(os.pardir) else Path(relative)
         needed = dict.fromkeys(filter(is_secret_name, stage.variables), "") | has
-        session.log.results.stage_command = suggestion(folder, needed, cells[0].load.url)
+        session.log.results.stage_command = suggestion(
+            folder, needed, cells[0].load.url, cells[0].workload.services
+        )
 
 
 def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> Iterator[str]:
@@ -91,7 +99,9 @@ def _code_on_the_host(session: Session, stage: Stage, cells: Sequence[Cell]) -> 
         yield "has remedies whose packages may run their code on this host as they are chosen"
 
 
-def suggestion(folder: Path, variables: Mapping[str, str], load: str | None = None) -> str:
+def suggestion(
+    folder: Path, variables: Mapping[str, str], load: str | None = None, services: Sequence[Service] = ()
+) -> str:
     """Return the command that runs a stage safely, with a stand-in for the value of each variable.
 
     With its slash, the path is no built-in stage's name.
@@ -99,6 +109,7 @@ def suggestion(folder: Path, variables: Mapping[str, str], load: str | None = No
     path = str(folder) if folder.is_absolute() or folder.parts[:1] == (os.pardir,) else f"./{folder}"
     port = str(urlsplit(load).port) if load else None  # the service must listen where the load goes
     given = {name: value if value == port else _stand_in(value) for name, value in variables.items()}
+    given |= {name: value for one in services for name, value in stand_ins(one, variables)}
     dummies = [word for name, value in given.items() for word in ("--env", f"{name}={value}")]
     return shlex.join(["tlslab", "run", "--untrusted", path, *dummies])
 

@@ -112,6 +112,17 @@ def free_name(name: str, steps: Collection[Setup]) -> str:
 
 
 @dataclass(frozen=True)
+class Service:
+    """A database that each run has a fresh one of."""
+
+    kind: str
+    version: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}={self.version}" if self.version else self.kind
+
+
+@dataclass(frozen=True)
 class Label(Value):
     """What a cell is called. Nothing reads these parts back out of the id."""
 
@@ -156,6 +167,13 @@ class Workload(Value):
     """The user's working folder, for a workload that runs there and is not copied."""
     notes_opened_files: bool = False
     """Its results say which of the files a run read."""
+    services: tuple[Service, ...] = ()
+    setup_commands: tuple[str, ...] = field(default=(), repr=False)
+    """Shell commands that run once. Every run starts from a copy of what they left."""
+
+    @property
+    def needs_preparing(self) -> bool:
+        return bool(self.services or self.setup_commands)
 
     def without_env(self) -> Self:
         """Return the workload with a leading `env NAME=VALUE...` as variables."""
@@ -209,6 +227,16 @@ class ServerProfile(Value):
 
 
 @dataclass(frozen=True)
+class Request:
+    """What `--load` sends. It may hold secrets."""
+
+    method: str = "GET"
+    headers: tuple[tuple[str, str | None], ...] = field(default=(), repr=False)
+    """None takes away a header that the lab would send."""
+    body: bytes | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
 class Load(Value):
     """The traffic that the workload should make, and how long it may take."""
 
@@ -222,6 +250,14 @@ class Load(Value):
     """For a service: where the lab sends it `count` requests at once."""
     caller_headers: tuple[str, ...] = ()
     """If there are any, the service's callers differ: each sends a mark of its own in these."""
+    request: Request = Request()
+    drive: str | None = field(default=None, repr=False)
+    """For a service, in place of `url`: the shell command that makes it work."""
+
+    @property
+    def is_service(self) -> bool:
+        """True if the workload waits for work, and is judged by what it does under its load."""
+        return bool(self.url or self.drive)
 
     @property
     def serial_seconds(self) -> float:
@@ -278,7 +314,7 @@ class Cell(Value):
     @property
     def runs_once(self) -> bool:
         """True for a command that `doctor` follows with no load, until it ends or is stopped."""
-        return bool(self.workload.command and self.workload.folder and not self.load.url)
+        return bool(self.workload.command and self.workload.folder and not self.load.is_service)
 
     @property
     def time_limit(self) -> float | None:

@@ -27,8 +27,10 @@ from tlslab.spec.cell import (
     free_name,
     package_name,
 )
+from tlslab.spec.load_request import request_of
 from tlslab.spec.load_url import checked_url
 from tlslab.spec.servers import ALL, PROFILES, checked_name
+from tlslab.spec.services import checked_services
 from tlslab.spec.settings import inherited
 from tlslab.spec.stage import PYTHON_VERSION, CellKeys, Stage, StageFile, Variant
 
@@ -208,12 +210,20 @@ def _workload(stage: Stage, keys: CellKeys) -> Workload:
         files=tuple((_name_in_sandbox(name), stage.file(name)) for name in data.files),
         setup=_setup(stage, keys.setup),
         settings=() if stage.is_untrusted else inherited(keys.env),
+        services=checked_services(keys.services, f"{stage.folder / 'stage.toml'}: services"),
+        setup_commands=tuple(keys.setup_commands),
     ).without_env()
 
 
 def _load(stage: Stage, keys: CellKeys, choices: Choices) -> Load:
     if keys.load and not keys.count:
         raise UsageError(f"{stage.folder / 'stage.toml'} has `load`, so it needs a `count` of requests")
+    if keys.load and keys.drive:
+        raise UsageError(f"{stage.folder / 'stage.toml'} has both `load` and `drive`. Keep one of them")
+    if not keys.load and (keys.method or keys.headers or keys.data is not None):
+        raise UsageError(
+            f"{stage.folder / 'stage.toml'} has `method`, `headers` or `data`, so it needs `load`"
+        )
     return Load(
         count=keys.count if choices.count is None or keys.count is None else choices.count,
         delay=keys.delay if choices.delay is None or keys.delay is None else choices.delay,
@@ -221,6 +231,8 @@ def _load(stage: Stage, keys: CellKeys, choices: Choices) -> Load:
         traffic=keys.traffic,
         timeout=choices.timeout or keys.timeout,
         url=checked_url(keys.load) if keys.load else None,
+        request=request_of(keys.method, keys.headers, None if keys.data is None else keys.data.encode()),
+        drive=keys.drive,
     )
 
 
@@ -232,6 +244,13 @@ def _sampling(data: StageFile, choices: Choices, baseline: str | None) -> Sampli
 
 def _server(stage: Stage, keys: CellKeys, proto: str) -> ServerProfile:
     network = keys.network or ("lab" if stage.data.command else None)
+    if keys.services or keys.setup_commands:
+        if network == "host" or not stage.data.python:
+            raise UsageError(
+                f"{stage.folder / 'stage.toml'} has `services` or `setup_commands`, which need the lab's "
+                'network and a `[python."3.13"]` table'
+            )
+        network = "lab"
     routes = None
     if keys.routes:
         from tlslab.spec.routes import read_routes  # its models take time to build

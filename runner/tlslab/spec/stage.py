@@ -98,6 +98,12 @@ class CellKeys(StrictTable):
     network: Literal["lab", "host"] | None = None
     routes: str | None = None
     load: str | None = None
+    method: str | None = None
+    headers: list[str] = []
+    data: str | None = None
+    drive: str | None = None
+    services: list[str] = []
+    setup_commands: list[str] = []
     env: list[VariableName] = []
     expect: Verdict | None = None
     note: str | None = None

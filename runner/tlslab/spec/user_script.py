@@ -13,8 +13,20 @@ from tlslab.base.data import SCRIPTS
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.base.folders import flaw_of, walk
-from tlslab.spec import own_secrets
-from tlslab.spec.cell import Cell, Host, Image, Label, Load, Recipe, Remarks, ServerProfile, Workload
+from tlslab.spec import own_secrets, program_name
+from tlslab.spec.cell import (
+    Cell,
+    Host,
+    Image,
+    Label,
+    Load,
+    Recipe,
+    Remarks,
+    Request,
+    ServerProfile,
+    Service,
+    Workload,
+)
 from tlslab.spec.expand import Choices
 from tlslab.spec.load_url import checked_url
 
@@ -40,33 +52,51 @@ class UserRun:
     server: ServerProfile = ServerProfile()  # noqa: RUF009
     choices: Choices = Choices()  # noqa: RUF009
     expect: str | None = None
+    request: Request = Request()  # noqa: RUF009
+    drive: str | None = field(default=None, repr=False)
+    services: tuple[Service, ...] = ()
+    setup_commands: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def is_service(self) -> bool:
+        return self.url is not None or self.drive is not None
 
     @property
     def name(self) -> str:
-        """What the results call it: the script, the program, or the module of `python -m`."""
-        is_module = self.is_command and self.words[1:2] == ("-m",) and self.words[0].startswith("python")
-        words = self.words[2:] if is_module else self.words
-        return Path(words[0]).name if words else "fetch"
+        """What the results call it: the script, or the program that does a command's work."""
+        if not self.words:
+            return "fetch"
+        return program_name.name_of(self.words) if self.is_command else Path(self.words[0]).name
 
     @property
     def load(self) -> Load:
         """The load. A --count declares how many requests should be in flight at once."""
         count, delay, timeout = self.choices.count, self.choices.delay, self.choices.timeout
+        delay = DEFAULT_DELAY if delay is None and self.is_service else delay
         if self.url is None:
-            return Load(count, delay, overlap=count is not None, timeout=timeout)
-        delay = DEFAULT_DELAY if delay is None else delay
-        return Load(count or DEFAULT_COUNT, delay, overlap=True, timeout=timeout, url=checked_url(self.url))
+            return Load(count, delay, overlap=count is not None, timeout=timeout, drive=self.drive)
+        url = checked_url(self.url)
+        return Load(count or DEFAULT_COUNT, delay, True, timeout=timeout, url=url, request=self.request)
 
     def cell(self, label: Label, environment: Recipe | Host | Image, extras: Sequence[Path] = ()) -> Cell:
         """Return the cell. Without words it has nothing to run, until `with_lab_fetch`."""
-        if self.url is not None and not self.words and not isinstance(environment, Image):
-            raise UsageError("--load needs the service's command, such as: -- uvicorn api:app --port 8000")
-        workload = Workload(settings=self.settings)
+        needing = {"--load": self.url, "--drive": self.drive, "--service": self.services or None}
+        for flag, value in (needing | {"--setup": self.setup_commands or None}).items():
+            if (
+                value is not None
+                and not self.words
+                and not (isinstance(environment, Image) and self.is_service)
+            ):
+                raise UsageError(
+                    f"{flag} needs the service's command, such as: -- uvicorn api:app --port 8000"
+                )
+        workload = Workload(
+            settings=self.settings, services=self.services, setup_commands=self.setup_commands
+        )
         if self.is_command:
             workload = workload.but(command=self.words, files=_files(extras, Path.cwd(), None))
             if isinstance(environment, Recipe):
                 workload = workload.without_env()
-                label = label.but(subject=Path(workload.command[0]).name) if workload.variables else label
         elif self.words:
             read_input(Path(self.words[0]))
             script = Path(os.path.abspath(self.words[0]))
@@ -80,7 +110,9 @@ class UserRun:
         script = [workload.script] if workload.script else []
         folders = [*(path.parent for path in script), Path.cwd()]
         given = folders if is_in_place else [path for _, path in workload.files]
-        typed = " ".join([*self.words, self.url or "", self.server.routes or ""])
+        typed = " ".join(
+            [*self.words, *self.setup_commands, self.drive or "", self.url or "", self.server.routes or ""]
+        )
         own_secrets.learn([*script, *given], folders, typed)
 
 

@@ -39,7 +39,7 @@ class SerialWorkers(OverlapFinding):
         if not (is_slow or evidence.cell.runs_once):
             return []
         workers = Traffic.of(evidence.seen).serial_workers()
-        is_loaded = bool(evidence.cell.load.url)
+        is_loaded = evidence.cell.load.is_service
         if not (workers or (is_loaded and evidence.result.verdict == Verdict.SERIAL)):
             return []
         if any(not found.remark for kind in (Blocking, Queueing) for found in kind.find(evidence)):

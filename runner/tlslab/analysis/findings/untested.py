@@ -58,7 +58,7 @@ def _limits_of_the_lab(evidence: Evidence) -> Iterator[Untested]:
 
 def _gaps_in_traffic(evidence: Evidence) -> Iterator[str]:
     ledger = evidence.seen.ledger
-    is_service = bool(evidence.cell.load.url)
+    is_service = evidence.cell.load.is_service
     if is_service and not ledger.requests:
         yield "HTTPS and overlap went untested: under the load, no request reached the lab's server."
     elif not ledger.requests:
@@ -79,7 +79,7 @@ def _gaps_in_traffic(evidence: Evidence) -> Iterator[str]:
 
 def _gaps_at_the_end(evidence: Evidence) -> Iterator[str]:
     seen, ledger = evidence.seen, evidence.seen.ledger
-    is_service = bool(evidence.cell.load.url)
+    is_service = evidence.cell.load.is_service
     if evidence.cell.workload.command and not is_service and service_load.is_idle(seen):
         yield (
             "The command was waiting for work at its timeout, and was stopped. "

@@ -1,4 +1,4 @@
-"""Creates, starts and removes the containers of one run."""
+"""Creates, starts and removes the containers and volumes of one run."""
 
 import contextlib
 import tempfile
@@ -34,6 +34,8 @@ class Attachment:
     """More arguments for `create_host_config`."""
     address: str | None = None
     second_network: str | None = None
+    network_of: str | None = None
+    """A running container whose network it shares, in place of `network`."""
     on_removal: Callable[[], object] = lambda: None
 
 
@@ -83,7 +85,8 @@ class Containers:
         network = attachment.network
         host = self.api.create_host_config(
             auto_remove=True,
-            network_mode=network or "none",
+            network_mode=network
+            or (f"container:{attachment.network_of}" if attachment.network_of else "none"),
             security_opt=["no-new-privileges"],
             log_config={"type": "none"},
             **rights,
@@ -106,6 +109,10 @@ class Containers:
                 self.api.connect_container_to_network(created["Id"], attachment.second_network)
         self._attachments[created["Id"]] = attachment
         return str(created["Id"])
+
+    def create_volume(self) -> str:
+        with self.making("create a volume"):
+            return str(self.api.create_volume(labels=self.labels)["Name"])
 
     def copy_in(self, container: str, at: str, groups: Sequence[Files], **options: Any) -> None:
         """Copy files into a folder of the container. The options are those of `write_archive`."""
@@ -131,7 +138,7 @@ class Containers:
         self._attachments.pop(container, NO_NETWORK).on_removal()
 
     def _sweep(self, own: bool) -> None:
-        """Remove the containers and networks of this run, or else those that dead runs of this cache left."""
+        """Remove this run's containers, networks and volumes, or else what dead runs of this cache left."""
 
         def is_over(labels: dict[str, str]) -> bool:
             run_id = labels[RUN_LABEL]
@@ -148,6 +155,11 @@ class Containers:
             parallel_map(remove, [each["Id"] for each in containers if is_over(each["Labels"])], 8)
             networks = [each["Id"] for each in self.api.networks(filters=filters) if is_over(each["Labels"])]
             parallel_map(self.api.remove_network, networks, 8)
+        with contextlib.suppress(*engine.ERRORS):
+            volumes = self.api.volumes(filters=filters)["Volumes"] or ()
+            parallel_map(
+                self.api.remove_volume, [one["Name"] for one in volumes if is_over(one["Labels"])], 8
+            )
 
     def close(self) -> None:
         with self._settled:

@@ -5,12 +5,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tlslab.backends.backend import Backend, Files, Sandbox, build_step, content_hash, source_files
+from tlslab.backends.backend import Backend, Beside, Files, Sandbox, build_step, content_hash, source_files
 from tlslab.backends.channel import Channel
 from tlslab.backends.docker import engine, tty
 from tlslab.backends.docker.archives import write_archive
 from tlslab.backends.docker.base_images import SERVER_LOCK, server_source
 from tlslab.backends.docker.containers import NO_NETWORK, Attachment, Containers
+from tlslab.backends.docker.databases import Databases, place_of
 from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.images import PREFIX, Images
 from tlslab.backends.docker.lab_networks import LabNetwork
@@ -20,6 +21,7 @@ from tlslab.backends.network import LAB, LAB_NAME, Entrance, Network
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
 from tlslab.base.threads import Once
+from tlslab.environments.databases import Programs
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment, files_gone, nearest_to
 from tlslab.environments.lock_format import Lock, read_lock
@@ -45,7 +47,10 @@ class DockerBackend(Backend):
         self.is_emulated = self.api.about.get("Arch") != "amd64"  # which the lab's images are for
         self.containers = Containers(self.api, self.cache)
         self.images = Images(self.containers, downloads, self.compiled_probe)
-        self.network = LabNetwork(self.containers)
+        self._databases = Databases(
+            self.containers, self.images, lambda: self.images.interpreter(self._server_environment())
+        )
+        self.network = LabNetwork(self.containers, self._databases)
         self._imaged: dict[str, Environment] = {}
         self._user_images: Once[UserImage] = Once()
 
@@ -122,6 +127,16 @@ class DockerBackend(Backend):
             while chunk := archive.read(2**20):
                 agent.send_bytes(chunk)
         return DockerSandbox(self.containers, container, agent)
+
+    def build_database(self, programs: Programs) -> None:
+        self._databases.bind(programs)
+
+    def beside(self, sandbox: Sandbox, programs: Programs) -> Beside:
+        assert isinstance(sandbox, DockerSandbox)
+        return self._databases.start(sandbox.container, programs)
+
+    def programs_at(self, programs: Programs) -> str:
+        return place_of(programs)
 
     def obstacle_to_sealing(self) -> str | None:
         return self.network.obstacle_to_sealing()

@@ -76,6 +76,10 @@ class Images:
     def adding(self, name: str, parent: str, files: Files) -> str:
         return self._layer(name, parent, content_hash(files), lambda: [files])
 
+    def with_folder(self, name: str, parent: str, at: str, folder: Path) -> str:
+        """Add a folder of the cache, whose name stands for its content."""
+        return self._layer(name, parent, folder.name, lambda: [{at[1:]: folder}])
+
     def alias(self, image: str, tag: str) -> None:
         with asking(f"tag {tag}"):
             self._api.tag(image, *tag.split(":"), force=True)

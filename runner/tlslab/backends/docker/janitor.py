@@ -1,4 +1,4 @@
-"""Removes a run's containers and network if the runner is killed. Docker never removes a network itself."""
+"""Removes a run's containers, networks and volumes if the runner is killed."""
 
 import contextlib
 import subprocess
@@ -33,14 +33,18 @@ def _clear(label: str) -> None:
     while time.monotonic() < deadline:
         containers = api.containers(all=True, filters={"label": label})
         networks = api.networks(filters={"label": label})
-        if not (containers or networks):
+        volumes = api.volumes(filters={"label": label})["Volumes"] or ()
+        if not (containers or networks or volumes):
             return
         for container in containers:
             with contextlib.suppress(*engine.ERRORS):
-                api.remove_container(container["Id"], force=True)
+                api.remove_container(container["Id"], v=True, force=True)
         for network in networks:
             with contextlib.suppress(*engine.ERRORS):
                 api.remove_network(network["Id"])
+        for volume in volumes:
+            with contextlib.suppress(*engine.ERRORS):
+                api.remove_volume(volume["Name"])
         time.sleep(0.1)
 
 

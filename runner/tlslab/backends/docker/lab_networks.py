@@ -13,6 +13,7 @@ from tlslab.backends.channel import Channel
 from tlslab.backends.docker import dns_forwarding
 from tlslab.backends.docker.base_images import SERVER_COMMAND
 from tlslab.backends.docker.containers import RUN_LABEL, Attachment, Containers
+from tlslab.backends.docker.databases import Databases
 from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.backends.docker.janitor import Janitor
 from tlslab.backends.network import LAB_NAME, Entrance, Network
@@ -44,8 +45,9 @@ class LabNetwork:
     is on: the main one, or else a small one that the server joins. These are handed on from run to run.
     """
 
-    def __init__(self, containers: Containers) -> None:
+    def __init__(self, containers: Containers, databases: Databases) -> None:
         self._containers = containers
+        self._databases = databases
         self._made: Once[_Made] = Once()
         self._server: Once[str] = Once()
         self._joined: Once[None] = Once()
@@ -73,6 +75,7 @@ class LabNetwork:
             return Attachment(made.name, host_config=engines_host, second_network="bridge")
         own = self._take_free() if network.is_sealed else made
         attachment = Attachment(own.name, host_config={"dns": [own.server_address], "dns_search": ["."]})
+        attachment = self._databases.with_clients(attachment, network.databases)
         return (
             replace(attachment, on_removal=lambda: self._free.put(own)) if network.is_sealed else attachment
         )

@@ -58,6 +58,11 @@ def joining(pid: int) -> list[str]:
     return [*_COMMAND, "join", str(pid)]
 
 
+def beside(pid: int) -> list[str]:
+    """Return the prefix that runs a server beside a process, with its working folder in memory."""
+    return [*_COMMAND, "beside", str(pid)]
+
+
 def seal_around(folder: Path, hidden: Sequence[Path]) -> Seal:
     """Describe the seal of the sandbox in `folder`, which must not see into the `hidden` folders."""
     usual = [os.getcwd(), os.path.expanduser("~"), tempfile.gettempdir(), *_WRITTEN]

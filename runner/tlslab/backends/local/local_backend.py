@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from tlslab.backends import probe_entry
-from tlslab.backends.backend import Backend, ChangedFile, Files, Link, Sandbox, build_step
+from tlslab.backends.backend import Backend, Beside, ChangedFile, Files, Link, Sandbox, build_step
 from tlslab.backends.channel import Channel
 from tlslab.backends.local import bundles, host_files, isolation, layer_changes, server_process
 from tlslab.backends.local.child import Child
@@ -28,6 +28,7 @@ from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
 from tlslab.base.folders import copy_folder
 from tlslab.base.threads import Once
+from tlslab.environments.databases import Programs
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
 
@@ -254,12 +255,23 @@ class LocalBackend(Backend):
         entrance = Entrance(SERVER_ADDRESS, name, sockets=sockets) if network.is_lab else None
         return LocalSandbox(folder, prefix, agent, self.cancellation, entrance, layers)
 
+    def beside(self, sandbox: Sandbox, programs: Programs) -> Beside:
+        assert isinstance(sandbox, LocalSandbox) and sandbox.entrance
+        (folder := sandbox.folder / programs.service.kind).mkdir()
+        agent = self._start_agent(folder, isolation.beside(sandbox.child.pid), script="database_agent.py")
+        channel = agent.channel("the database's supervisor", self.cancellation)
+        return Beside(channel, partial(agent.end, patience=5))
+
     def _start_agent(
-        self, folder: Path, wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()
+        self,
+        folder: Path,
+        wrapper: Sequence[str] = (),
+        descriptors: Sequence[int] = (),
+        script: str = "agent.py",
     ) -> Child:
         if self.cache.is_for_strangers:  # every build and every run on the host comes through here
             raise LabError("--untrusted runs nothing on this host, and that includes builds.")
-        command = [*wrapper, sys.executable, "-I", "-S", str(IMAGES / "agent.py")]
+        command = [*wrapper, sys.executable, "-I", "-S", str(IMAGES / script)]
         self.cancellation.check()
         agent = Child(command, folder, descriptors)
         self._agents.append(agent)

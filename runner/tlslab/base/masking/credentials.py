@@ -51,7 +51,7 @@ _CURL_LOGIN = re.compile(
 )
 _HEADER = re.compile(r"([\w-]+): +(?:(?:Bearer|Basic|Token) +)?(.+)", re.I)
 _PAIR = re.compile(r"([\w.-]+)=(.+)", re.S)
-_SHELL_LINE = ("-c", "-lc", "-ec", "--test")
+_SHELL_LINE = ("-c", "-lc", "-ec", "--test", "--drive", "--setup")
 _LOGIN_OPTIONS = ("-u", "--user", "-a", "--proxy-user")
 _HARMLESS_VARIABLE = re.compile(r"PYTHON.*|GEVENT_.*|LC_.*|LANG|TZ|.*(PATH|_MODULE|_APP|_DIR|_FILE|_ARGS)")
 

@@ -41,6 +41,8 @@ class Layout:
             setup=(_importing(edits), *own.setup),
             variables=own.variables,
             settings=own.settings,
+            services=own.services,
+            setup_commands=own.setup_commands,
         )
         delay = min(SHORT_DELAY, SHORT_DELAY if program.load.delay is None else program.load.delay)
         load = Load(program.load.count, delay, traffic=False, timeout=seconds)

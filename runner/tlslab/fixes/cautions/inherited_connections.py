@@ -47,7 +47,7 @@ def _may_be_forked(cure: Cure, source: SourceFile) -> bool:
     if OF_TESTS.search(source.name):
         return False
     run, module = cure.before, PurePosixPath(source.name).stem
-    if run.entry is None or run.entry.name != source.name or cure.cell.load.url:
+    if run.entry is None or run.entry.name != source.name or cure.cell.load.is_service:
         return True
     if fork_hooks.shows_a_fork(run) or any(names.bindings(source, name, source.tree) for name in _SERVED):
         return True

@@ -2,8 +2,9 @@
 
     new DESCRIPTOR PLAN COMMAND...   make them, and tell DESCRIPTOR how that went
     join PID COMMAND...              enter those of a process that is not sealed
+    beside PID COMMAND...            enter those of any process, with processes and a folder of its own
 
-The answer is a full stop with the descriptors that `_enter` returns, or else the cause of the failure.
+`new` answers with a full stop and the descriptors that `_enter` returns, or else the cause of the failure.
 """
 
 import contextlib
@@ -108,11 +109,27 @@ def _join(pid: int) -> None:
     os.chdir(folder)
 
 
+def _beside(pid: int) -> None:
+    """Join a sandbox's network and its view of the files, as a user who is not root.
+
+    The working folder becomes an empty one in memory. All that the command starts ends with it.
+    """
+    folder = os.getcwd()
+    _join(pid)
+    syscalls.call("unshare", syscalls.NEW_MOUNTS)
+    _become_first_process()
+    with contextlib.suppress(OSError):  # where that is forbidden, no run is sealed, and the host's will do
+        syscalls.mount("proc", "/proc", syscalls.NO_SETUID | syscalls.NO_DEVICES | syscalls.NO_PROGRAMS)
+    syscalls.mount("tmpfs", folder, options="mode=700,size=100%")
+    os.chdir(folder)
+    syscalls.become_nobody()
+
+
 def main(words: list[str]) -> None:
     if words[0] == "new":
         _new(int(words[1]), json.loads(words[2]))
         command = words[3:]
     else:
-        _join(int(words[1]))
+        (_join if words[0] == "join" else _beside)(int(words[1]))
         command = words[2:]
     os.execv(command[0], command)  # which also gives up the rights that a new namespace brought

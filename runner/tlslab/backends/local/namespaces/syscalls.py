@@ -10,6 +10,7 @@ NEW_PROCESSES, NEW_NETWORK = 0x20000000, 0x40000000
 READ_ONLY, NO_SETUID, NO_DEVICES, NO_PROGRAMS = 1, 2, 4, 8
 _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 0x20, 0x1000, 0x4000, 0x80000
 _DETACH = 2
+_NOBODY = 65534
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}
 _SET_DEATH_SIGNAL, _DROP_CAPABILITY = 1, 24
 _CAP_DAC_READ_SEARCH, _CAP_SYS_ADMIN = 2, 21
@@ -104,6 +105,15 @@ def unshare_as_user(namespaces: int) -> None:
         number = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if number:
         raise OSError(number, f"mapping the user's id: {os.strerror(number)}")
+
+
+def become_nobody() -> None:
+    """Go by the id of `nobody`, in a new user namespace. The rights to files stay those of this user."""
+    ids = {"uid_map": os.geteuid(), "gid_map": os.getegid()}
+    call("unshare", NEW_USERS)
+    write("/proc/self/setgroups", "deny")
+    for name, own in ids.items():
+        write(f"/proc/self/{name}", f"{_NOBODY} {own} 1\n")
 
 
 def _map_ids(pid: int) -> None:

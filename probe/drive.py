@@ -1,0 +1,142 @@
+"""Runs the user's own client beside a service, in its network. Python 2.6 and later.
+
+    drive.py wait PID    until the service is up: it listens, or it is a worker and has gone quiet
+    drive.py send PID    runs the driver
+    drive.py rest PID    until the service has been quiet for a while, as a worker is once its jobs are done
+
+The service is PID and the processes below it. The plan is JSON on standard input, with the `command`, its
+`env` and `cwd`, and the loopback `ports` that it names. What happens is reported as events.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+
+from tlslab_probe import exchanges, procfs, service
+from tlslab_probe.events import emit, wall_clock
+from tlslab_probe.service_processes import (
+    LONGEST_FINISH,
+    LONGEST_SETTLING,
+    POLL,
+    Activity,
+    cpu_seconds,
+    ports_of,
+    processes,
+)
+from tlslab_probe.type_names import Any  # noqa: F401
+
+WORKER_SECONDS = 1.5
+"""A service that has no port and is quiet for so long waits for work. Celery pauses for 1 s as it starts."""
+REST_SECONDS = 0.5
+LOOK = 0.01
+OUTPUT_HEAD, OUTPUT_TAIL = 768 * 1024, 256 * 1024
+MOST_REPORTED = 10000
+
+
+def _native(text):
+    # type: (Any) -> Any
+    return text.encode("utf-8") if sys.version_info[0] == 2 else text
+
+
+def _sleepers(pids):
+    # type: (list[int]) -> set[tuple[int, bytes]]
+    """Return each process that is in a plain sleep, with how often it has waited."""
+    asleep = [pid for pid in pids if b"nanosleep" in procfs.read("/proc/%d/wchan" % pid)]
+    statuses = [(pid, procfs.read("/proc/%d/status" % pid)) for pid in asleep]
+    return set((pid, b"".join(re.findall(b"\nvoluntary_ctxt.*", status))) for pid, status in statuses)
+
+
+def wait(plan, root):
+    # type: (Any, int) -> None
+    """Wait for a port, or else for a quiet time. That is longer if the driver names a port, or in a sleep."""
+    activity, sleepers = Activity(root), set()  # type: Activity, set[tuple[int, bytes]]
+    while True:
+        activity.poll()
+        ports = ports_of(activity.pids) if activity.quiet_polls % 4 == 0 else []
+        if set(ports) & set(plan["ports"]) or (ports and not plan["ports"]):
+            break
+        if activity.quiet_seconds < WORKER_SECONDS / 2:
+            sleepers = _sleepers(activity.pids)
+        elif activity.quiet_seconds >= WORKER_SECONDS:
+            is_starting = plan["ports"] or sleepers & _sleepers(activity.pids)
+            if not is_starting or activity.quiet_seconds >= LONGEST_SETTLING:
+                break
+    emit("listens")
+    activity.settle(LONGEST_SETTLING)
+
+
+def _output_of(file):
+    # type: (Any) -> str
+    size = os.fstat(file.fileno()).st_size
+    file.seek(0)
+    data = file.read(OUTPUT_HEAD)
+    file.seek(max(len(data), size - OUTPUT_TAIL))
+    return (data + file.read()).decode("utf-8", "replace")  # type: ignore[no-any-return]
+
+
+def _follow(driver, ports):
+    # type: (Any, list[int]) -> tuple[list[float], set[int]]
+    """Wait for the driver. Return its requests' times, and its ports of connections to anything else."""
+    waits, elsewhere, known = exchanges.Waits(), set(), set()  # type: Any, set[int], set[int]
+    while driver.poll() is None:
+        began, found = wall_clock(), exchanges.connections()
+        waits.look([one for one in found if one.port in ports])
+        new = [
+            one for one in found if one.inode not in known and not set([one.port, one.far_port]) & set(ports)
+        ]
+        if new:
+            own = set(inode for pid in procfs.with_descendants([driver.pid]) for inode in procfs.sockets(pid))
+            elsewhere.update(one.port for one in new if one.inode in own)
+            known.update(one.inode for one in new)
+        time.sleep(max(LOOK, 10 * (wall_clock() - began)))
+    waits.look([one for one in exchanges.connections() if one.port in ports])
+    return waits.seconds, elsewhere
+
+
+def send(plan, root):
+    # type: (Any, int) -> None
+    ports, output = ports_of(processes(root)), tempfile.TemporaryFile()
+    emit("load-start")
+    service.mark(service.LOADED)
+    cpu, began = cpu_seconds(root), wall_clock()
+    with open(os.devnull) as nothing:
+        driver = subprocess.Popen(
+            ["/bin/sh", "-c", _native(plan["command"])],
+            env=dict((_native(name), _native(value)) for name, value in plan["env"].items()),
+            cwd=_native(plan["cwd"]),
+            stdin=nothing,
+            stdout=output,
+            stderr=output,
+            close_fds=True,
+            preexec_fn=os.setsid,
+        )
+    waits, elsewhere = _follow(driver, ports)
+    seconds = wall_clock() - began
+    try:
+        os.killpg(driver.pid, signal.SIGKILL)
+    except OSError:
+        pass  # it left nothing running
+    emit(
+        "driver",
+        status=driver.returncode,
+        output=_output_of(output),
+        ports=ports,
+        waits=waits[:MOST_REPORTED],
+        own_ports=sorted(elsewhere)[:MOST_REPORTED],
+    )
+    Activity(root).settle(LONGEST_FINISH)  # an error is logged after its answer
+    emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(root) - cpu))
+
+
+def rest(plan, root):
+    # type: (Any, int) -> None
+    Activity(root).settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
+
+
+if __name__ == "__main__":
+    {"wait": wait, "send": send, "rest": rest}[sys.argv[1]](json.load(sys.stdin), int(sys.argv[2]))

@@ -1,0 +1,57 @@
+"""What the lab knows of the user's own client: its plan, its event, and its share of the server's ledger."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from tlslab.execution.events import Event
+from tlslab.execution.launch import Launch
+from tlslab.execution.server_client import SiteHandle
+from tlslab.results.model import Ledger, Span
+from tlslab.spec.services import access_of
+
+_ON_LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(\d{1,5})\b")
+
+
+class DriverEnd(Event):
+    KIND = "driver"
+    status: int
+    """Negative for a signal."""
+    output: str = ""
+    ports: tuple[int, ...] = ()
+    """At which the service listened."""
+    waits: tuple[float, ...] = ()
+    own_ports: tuple[int, ...] = ()
+    """The near ends of its connections to anything but the service."""
+
+
+def plan_of(launch: Launch, site: SiteHandle) -> dict[str, Any]:
+    """Return what `probe/drive.py` reads. The driver has the service's variables, and no probe."""
+    workload, command = launch.cell.workload, launch.cell.load.drive or ""
+    of_databases = {access_of(service, workload).main.port for service in workload.services}
+    ports = sorted(set(map(int, _ON_LOOPBACK.findall(command))) - of_databases)
+    variables = launch.variables(site) | {"TLSLAB_DRIVER": "1"}
+    return {"command": command, "env": variables, "cwd": launch.cwd, "ports": ports}
+
+
+def without_its_requests(ledger: Ledger, ports: Collection[int]) -> Ledger:
+    """Count again without the requests that the driver itself sent to the lab's server."""
+    kept = [span for span in ledger.spans if span.port not in ports]
+    if not (own := [span for span in ledger.spans if span.port in ports]):
+        return ledger
+    peak = max((sum(other.start <= span.start < other.end for other in kept) for span in kept), default=0)
+    figures = {
+        "spans": kept,
+        "requests": ledger.requests - len(own),
+        "delayed": ledger.delayed - sum(span.delayed for span in own),
+        "answered": ledger.answered - sum(span.answered for span in own),
+        "connections": ledger.connections - len({span.port for span in own}),
+        "alone": sum(span.delayed and _is_alone(span, kept) for span in kept),
+        "peak_in_flight": max(peak, min(1, len(kept))),
+        "seconds": round(max(span.end for span in kept) - kept[0].start, 4) if kept else None,
+    }
+    return ledger.model_copy(update=figures)
+
+
+def _is_alone(span: Span, spans: Collection[Span]) -> bool:
+    return not any(other is not span and other.start < span.end and span.start < other.end for other in spans)
