@@ -80,7 +80,7 @@ def _output_of(file):
 
 
 def _follow(driver, ports):
-    # type: (Any, list[int]) -> tuple[list[float], set[int]]
+    # type: (Any, list[int]) -> tuple[exchanges.Waits, set[int]]
     """Wait for the driver. Return its requests' times, and its ports of connections to anything else."""
     waits, elsewhere, known = exchanges.Waits(), set(), set()  # type: Any, set[int], set[int]
     while driver.poll() is None:
@@ -95,7 +95,7 @@ def _follow(driver, ports):
             known.update(one.inode for one in new)
         time.sleep(max(LOOK, 10 * (wall_clock() - began)))
     waits.look([one for one in exchanges.connections() if one.port in ports])
-    return waits.seconds, elsewhere
+    return waits, elsewhere
 
 
 def send(plan, root):
@@ -126,7 +126,8 @@ def send(plan, root):
         status=driver.returncode,
         output=_output_of(output),
         ports=ports,
-        waits=waits[:MOST_REPORTED],
+        waits=waits.seconds[:MOST_REPORTED],
+        most_at_once=waits.most_at_once,
         own_ports=sorted(elsewhere)[:MOST_REPORTED],
     )
     Activity(root).settle(LONGEST_FINISH)  # an error is logged after its answer

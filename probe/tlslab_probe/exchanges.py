@@ -66,6 +66,7 @@ class Waits(object):
     def __init__(self):
         # type: () -> None
         self.seconds = []  # type: list[float]
+        self.most_at_once = 0
         self._counts = {}  # type: dict[bytes, tuple[int, int]]
         self._asked = {}  # type: dict[bytes, float]
 
@@ -81,4 +82,4 @@ class Waits(object):
                 self.seconds.append(max(0.0, now - one.since_sent - self._asked.pop(one.cookie)))
             if one.received > received and (one.sent == sent or one.since_received < one.since_sent):
                 self._asked[one.cookie] = now - one.since_received
-        self._counts = counts
+        self._counts, self.most_at_once = counts, max(self.most_at_once, len(self._asked))

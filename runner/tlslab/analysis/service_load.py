@@ -36,7 +36,7 @@ def load_of(load: Load, seen: Observation) -> LoadResult | None:
     return LoadResult(
         url=load.url or "",
         method=load.request.method,
-        driver=_driver(end) if load.drive else None,
+        driver=_driver(end) if end else Driver() if load.drive else None,
         median_latency=round(median(waits), 4) if waits else None,
         worst_latency=round(max(waits), 4) if waits else None,
         allowed=re.findall(r"\b[A-Z]{3,9}\b", " ".join(allowed))[:10],
@@ -47,11 +47,13 @@ def load_of(load: Load, seen: Observation) -> LoadResult | None:
     )
 
 
-def _driver(end: DriverEnd | None) -> Driver:
-    return (
-        Driver(status=end.status, output=end.output[-_KEPT_OUTPUT:], ports=list(end.ports))
-        if end
-        else Driver()
+def _driver(end: DriverEnd) -> Driver:
+    return Driver(
+        status=end.status,
+        output=end.output[-_KEPT_OUTPUT:],
+        ports=list(end.ports),
+        requests=len(end.waits),
+        most_at_once=end.most_at_once,
     )
 
 

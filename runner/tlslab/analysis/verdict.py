@@ -121,11 +121,12 @@ def _of_service(load: LoadResult, seen: Observation) -> Judgement | None:
 def peak_gates(cell: Cell, seen: Observation) -> list[Gate]:
     """Return the gates that may raise a low peak, since a busy machine lowers a concurrent client's.
 
-    The second is for a script whose first delayed request is a warm-up.
+    The second is for a script whose first delayed request is a warm-up. None holds a driver's own.
     """
     if cell.runs_once or judge(cell, seen).verdict not in SLOW:
         return []
-    return [Gate(full_peak(cell), (first,)) for first in dict.fromkeys((0, seen.ledger.peak_began))]
+    firsts = [seen.ledger.peak_began] if seen.ledger.from_driver else [0, seen.ledger.peak_began]
+    return [Gate(full_peak(cell), (first,)) for first in dict.fromkeys(firsts)]
 
 
 def alone_gate(cell: Cell, seen: Observation, held: Held) -> Gate | None:

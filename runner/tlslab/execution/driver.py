@@ -21,6 +21,7 @@ class DriverEnd(Event):
     ports: tuple[int, ...] = ()
     """At which the service listened."""
     waits: tuple[float, ...] = ()
+    most_at_once: int = 0
     own_ports: tuple[int, ...] = ()
     """The near ends of its connections to anything but the service."""
 
@@ -40,7 +41,10 @@ def without_its_requests(ledger: Ledger, ports: Collection[int]) -> Ledger:
     if not (own := [span for span in ledger.spans if span.port in ports]):
         return ledger
     peak = max((sum(other.start <= span.start < other.end for other in kept) for span in kept), default=0)
+    delayed = [span.port not in ports for span in ledger.spans if span.delayed]
     figures = {
+        "from_driver": len(own),
+        "peak_began": delayed.index(True) if any(delayed) else 0,
         "spans": kept,
         "requests": ledger.requests - len(own),
         "delayed": ledger.delayed - sum(span.delayed for span in own),

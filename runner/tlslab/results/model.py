@@ -94,6 +94,9 @@ class Ledger(Record):
     hosts: dict[str, int] = Field({}, description="requests to other hosts than that of TLSLAB_URL")
     uncalled: list[str] = Field([], description="names that were looked up, and got no HTTP request")
     unrouted: int = Field(0, description="requests to other hosts that fitted no entry of --routes")
+    from_driver: int = Field(
+        0, description="requests of --drive itself, which only `hosts` and `routes` count"
+    )
     earlier_hosts: list[str] = Field([], description="hosts that a service called before its load")
     spans: list[Span] = Field([], description="the first 2000 requests")
 
@@ -123,6 +126,8 @@ class Driver(Record):
     status: int | None = Field(None, description="negative for a signal; null if it did not start or end")
     output: str = Field("", description="the end of it")
     ports: list[int] = Field([], description="at which the service listened")
+    requests: int = Field(0, description="those that were seen waiting for the service")
+    most_at_once: int = Field(0, description="of those")
 
 
 class LoadResult(Record):
