@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from tlslab_probe import frames, hooks, pausing
+from tlslab_probe import frames, hooks, pausing, procfs
 from tlslab_probe.cpu import own_cpu, own_sleeps, script_cpu
 from tlslab_probe.events import cpu_clock, emit, get_ident, text, wall_clock
 from tlslab_probe.pausing import paused_seconds, script_paused
@@ -24,6 +24,7 @@ _start_thread = __import__("_thread" if sys.version_info[0] > 2 else "thread").s
 class _State(object):
     running = False
     thread = None  # type: int | None
+    is_put_off = False
 
 
 _watchers = []  # type: list[Any]
@@ -104,7 +105,25 @@ def every_tick(watcher, forked, is_first=False):
     """Call watcher(now) every few milliseconds, and forked() in the child of each fork."""
     follow_forks(forked)
     _watchers.insert(0 if is_first else len(_watchers), watcher)
-    if not _State.running:
+    _State.is_put_off = _forks_in_c()
+    if not (_State.running or _State.is_put_off):
+        _start()
+
+
+def _forks_in_c():
+    # type: () -> bool
+    """Check for uWSGI. Its fork leaves the GIL as it was, and a child may wait for this thread for ever."""
+    command = procfs.read("/proc/self/cmdline").split(b"\0")[:3]
+    return any(os.path.basename(word) in (b"uwsgi", b"pyuwsgi") for word in command)
+
+
+def start_in_a_worker():
+    # type: () -> None
+    """Start a thread that was put off. Call this only where no more workers will be forked."""
+    if _State.is_put_off:
+        _State.is_put_off = False
+        for callback in after_fork:
+            callback()
         _start()
 
 
