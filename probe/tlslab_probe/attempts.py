@@ -24,6 +24,7 @@ class _Tally(object):
 
 
 _tallies = [_Tally()]
+on_request = []  # type: list[Any]
 
 
 def _tally():
@@ -83,6 +84,8 @@ def _yet_to_begin(tally):
 
 def begin(library, layer):
     # type: (str, str) -> None
+    for callback in on_request:
+        callback()
     tally, key = _tally(), (library, layer)
     if tally.waiting is None:
         tally.threads.add(get_ident())

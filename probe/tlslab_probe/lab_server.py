@@ -25,6 +25,18 @@ def is_loopback(host):
     return host in ("", "localhost", "::1", "::", "0.0.0.0") or host.startswith(("127.", "::ffff:127."))
 
 
+def stands_in_for(host):
+    # type: (str) -> bool
+    """Check for another host than the server's own, whose name leads to the server."""
+    return _IS_EVERY_HOST and host != _NAME and not is_loopback(host)
+
+
+def is_usual_port(port):
+    # type: (int) -> bool
+    """Check for a port at which the server always listens."""
+    return port in (80, 443, 8080, 8443) or str(port) in _PORTS
+
+
 def is_at(host, port):
     # type: (str, Any) -> bool
     """Check for the server's address. In a container's network, no other host has its ports."""

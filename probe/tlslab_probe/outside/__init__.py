@@ -7,7 +7,7 @@ import sys
 
 from tlslab_probe import failures
 from tlslab_probe.hooks import after_import
-from tlslab_probe.outside import hook, libuv
+from tlslab_probe.outside import hook, libuv, wanted
 
 
 def install():
@@ -18,5 +18,6 @@ def install():
         from tlslab_probe.outside import wrappers
 
         wrappers.install()
+    wanted.install()
     after_import("uvloop", libuv.watch)
     failures.before_first_request.append(hook.check_open_sockets)

@@ -17,7 +17,7 @@ def _datagrams(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     given = dict(zip(("local_addr", "remote_addr"), args[2:]), **kwargs)
     audit("socket.bind", (None, given.get("local_addr") or ""))
-    audit("socket.connect", (None, given.get("remote_addr")))
+    audit("socket.sendto", (None, given.get("remote_addr")))
     return original(*args, **kwargs)
 
 

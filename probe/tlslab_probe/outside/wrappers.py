@@ -15,7 +15,13 @@ def _bind(original, args, kwargs):
 
 def _contact(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
-    audit("socket.connect", (None, args[-1]))
+    audit("socket.connect", (args[0], args[-1]))
+    return original(*args, **kwargs)
+
+
+def _send(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    audit("socket.sendto", (None, args[-1]))
     return original(*args, **kwargs)
 
 
@@ -24,7 +30,7 @@ def _python2_socket(original, args, kwargs):
     """Wrap the `sendto` that Python 2 gives to each socket object."""
     original(*args, **kwargs)
     if getattr(args[0]._sock, "type", None) == sys.modules["_socket"].SOCK_DGRAM:
-        wrap(args[0], "sendto", _contact)
+        wrap(args[0], "sendto", _send)
 
 
 def _watch_sockets(module):
@@ -34,7 +40,7 @@ def _watch_sockets(module):
         kind.bind = lambda self, address: self._sock.bind(address)
     for name in ("bind", "connect", "connect_ex", "sendto"):
         if callable(getattr(kind, name)):
-            wrap(kind, name, _bind if name == "bind" else _contact)
+            wrap(kind, name, {"bind": _bind, "sendto": _send}.get(name, _contact))
         else:
             wrap(kind, "__init__", _python2_socket)
 

@@ -4,10 +4,10 @@ import sys
 import time
 import weakref
 
-from tlslab_probe import costs, frames, hooks
+from tlslab_probe import attempts, costs, frames, hooks
 from tlslab_probe.events import cpu_clock, emit, text, thread_clock
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import schedulers, units
+from tlslab_probe.watch import handler_threads, schedulers, units
 
 MAX_REMEMBERED = 200
 MAX_CONTEXTS = 1000
@@ -59,6 +59,8 @@ def _connect(original, args, kwargs):
             is_a_loops = sock.gettimeout() == 0 and len(args) > 1
             replaces = is_a_loops and _replaces_one(sock, text(args[1]))
             emit("connect", at=at, port=port, site=site_here(), replaces=replaces)
+            if len(args) > 1 and args[1][1] in (80, 443):  # for a client whose requests are not watched
+                handler_threads.count()
 
 
 def _is_closed(connection):
@@ -119,6 +121,7 @@ def install():
     # type: () -> None
     schedulers.install()
     costs.notes_memory = True
+    attempts.on_request.append(handler_threads.count)
     hooks.wrap_method("socket", "socket", "connect", _connect)
     hooks.wrap_method("gevent.socket", "socket", "connect", _connect)
     hooks.wrap_method("eventlet.greenio", "GreenSocket", "connect", _connect)

@@ -9,7 +9,8 @@ from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.findings import shared_object
 from tlslab.analysis.foreign_loop import foreign_loop_in
 from tlslab.analysis.judgement import Judgement
-from tlslab.analysis.typed_finding import CostFinding
+from tlslab.analysis.obstacle import Obstacle
+from tlslab.analysis.typed_finding import CostFinding, OverlapFinding
 from tlslab.results.model import BROKEN, SLOW, Finding, Verdict, own_frame
 
 CLEAR_SAVING = 0.75
@@ -85,11 +86,22 @@ def faults_of(result: Judgement) -> list[Fault]:
         return [Fault("failure", partial(fails_alike, result), _without_failure)]
     waits = [_wait(place, finding) for place, finding in waits_of(result).items()]
     costs = findings.costs(result.findings)
-    if result.verdict in SLOW and not (costs and _is_serial_by_design(result)):
-        slow = Fault("slow", lambda other: other.verdict in SLOW, lambda _: "the requests overlapped")
-        return [slow, *waits]
+    is_slow = result.verdict in SLOW and not (waits and _is_at_a_servers_limit(result))
+    if is_slow and not (costs and _is_serial_by_design(result)):
+        return [Fault("slow", partial(_is_still_slow, result), lambda _: "the requests overlapped"), *waits]
     least = MINOR * max((found.share or 0 for found in costs), default=0)
     return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
+
+
+def _is_still_slow(result: Judgement, other: Judgement) -> bool:
+    """Check for a slow verdict, unless the peak rose as far as the server lets any change take it."""
+    has_risen = other.server.peak_in_flight > result.server.peak_in_flight
+    return other.verdict in SLOW and not (has_risen and _is_at_a_servers_limit(other))
+
+
+def _is_at_a_servers_limit(result: Judgement) -> bool:
+    limits = (one for one in findings.typed(result.findings) if isinstance(one, OverlapFinding))
+    return any(isinstance(one, Obstacle) and one.advice for one in limits)
 
 
 def fails_alike(result: Judgement, other: Judgement) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tlslab.analysis import service_load
 from tlslab.analysis.entries import DiagnosisResult
 from tlslab.analysis.faults import faults_of, signature, with_close_look
+from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.seal_effects import has_failed_by_the_seal
 from tlslab.base.data import SCRIPTS
@@ -18,7 +19,7 @@ from tlslab.engine.scheduler import get_ready, run_cells, run_for_real, start_ce
 from tlslab.engine.session import Session
 from tlslab.engine.suite import suite_of
 from tlslab.reports import real_runs
-from tlslab.results.model import BROKEN, NOT_RUN
+from tlslab.results.model import BROKEN, NOT_RUN, Search
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell, Workload
@@ -108,12 +109,14 @@ class Diagnosis:
         self.found.import_order = import_order.result()
         if not (twin and _fault_key(twin) == _fault_key(result) and _is_worth_a_search(result)):
             self._fixing = None
+        if self._ends_at_an_obstacle():
+            return
         if not faults_of(result):
             self._warn_of_other_runs([look.result(), *filter(None, [twin])])
             self._warn_of_unused_ideas()
         elif has_failed_by_the_seal(result):
             self._hold_back(real_runs.SEALS_OWN_ERROR)
-        elif _is_worth_a_search(result):
+        elif _is_worth_a_search(result) or obstacle_of(result.verdict, result.findings):
             self._fixing = self._fixing or self._fixing_from(baseline_of(cell, result))
             self._search(self._fixing)
 
@@ -126,10 +129,20 @@ class Diagnosis:
         if self.result.timeline is None:  # one of its sealed repeats stands for it
             self.result = with_close_look(self.result, session.result(Run(cell, watch=Watch.CLOSELY)))
         self.found.import_order = import_order.result()
+        if self._ends_at_an_obstacle():
+            return
         if not faults_of(self.result):
             self._warn_of_unused_ideas()
         elif not service_load.is_misdirected(self.result):
             self._search_under_seal()
+
+    def _ends_at_an_obstacle(self) -> bool:
+        """Record that there is no search, if something is in the way. Each --try is still tried."""
+        obstacle = obstacle_of(self.result.verdict, self.result.findings)
+        if not obstacle or (self._options.ideas and faults_of(self.result)):
+            return False
+        self.found.search = Search(ended="exhausted", budget=self._options.budget, reason=obstacle.reason)
+        return True
 
     def _search_under_seal(self) -> None:
         """Search in sealed runs, if there can be any and they show the real run's fault."""
@@ -199,9 +212,9 @@ class Diagnosis:
 
 
 def _is_worth_a_search(result: Judgement) -> bool:
-    """Check for a fault that is the script's own: neither a load at the wrong URL, nor the seal's doing."""
+    """Check for a fault that is the script's own: no load at the wrong URL, obstacle or doing of the seal."""
     is_the_labs = service_load.is_misdirected(result) or has_failed_by_the_seal(result)
-    return bool(faults_of(result)) and not is_the_labs
+    return bool(faults_of(result)) and not (is_the_labs or obstacle_of(result.verdict, result.findings))
 
 
 def _fault_key(result: Judgement) -> Hashable:

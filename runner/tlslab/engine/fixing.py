@@ -65,6 +65,9 @@ class Fixing:
             wants_patch=options.wants_patch,
             checks=checks_for(session, suite),
         )
+        if findings.obstacle_of(baseline.result.verdict, baseline.result.findings):
+            ideas = [one for one in self._problem.listed if one.is_users_own]
+            self._problem = replace(self._problem, listed=ideas, sources=())
         self.search = FixSearch(session, self._problem)
         self._spent = session.log.seconds_since_verdict(subject)
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tlslab.analysis.error_identity import mentions_a_refused_connection
+from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.findings.handled_error import HandledError
+from tlslab.analysis.typed_finding import OverlapFinding
 from tlslab.base.text import plural
 from tlslab.reports import format, load
 from tlslab.reports.merge import Shared
@@ -96,13 +98,14 @@ def hosts_answered(cell: CellResult) -> list[str]:
 def limits_of_hosts(cell: CellResult) -> list[str]:
     """Say where the lab's stand-ins may differ from the real hosts."""
     server, sentences = cell.server, []
+    obstacle = obstacle_of(cell.verdict, cell.findings)
     has_failed = cell.verdict in BROKEN or bool(HandledError.among(cell.findings))
     if server.unrouted and has_failed:
         sentences.append(
             f"{plural(server.unrouted, 'request')} fitted no route, and so had the lab's stand-in answer: "
             "200 and a small JSON body. If the code needs the real one, give it with --routes."
         )
-    if server.uncalled:
+    if server.uncalled and (not obstacle or isinstance(obstacle, OverlapFinding)):
         sentences.append(
             f"Looked up, but sent no HTTP request: {format.listed(server.uncalled, _MOST_HOSTS)}."
         )

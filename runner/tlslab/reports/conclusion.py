@@ -1,6 +1,7 @@
 """The two paragraphs of a diagnosis: what is wrong, and how far the lab got. Each rests on an observation."""
 
 from tlslab.analysis.error_identity import error_type, is_timeout
+from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.findings.untested import has_unobserved
 from tlslab.analysis.typed_finding import OverlapFinding, TypedFinding
 from tlslab.base.text import plural
@@ -125,6 +126,8 @@ def effort(cell: CellResult) -> str:
     if outcome.is_attached(cell):
         is_clear = cell.verdict == Verdict.OK and not findings.faults(cell)
         return "No line was seen to hold a hub or an event loop in that time." if is_clear else ""
+    if not cell.fixes and (obstacle := obstacle_of(cell.verdict, cell.findings)):
+        return obstacle.reason
     if cell.verdict in BROKEN + SLOW or findings.faults(cell) or cell.fixes:
         return " ".join(filter(None, [_tried(cell), _search(cell), _harm(cell)]))
     return _checked(cell)

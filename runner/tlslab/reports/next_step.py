@@ -1,5 +1,6 @@
 """The one thing to do next, with which every account ends."""
 
+from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.findings.untested import has_unobserved
 from tlslab.reports import findings, fixes, outcome
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult, Fix, Frame, Search, Verdict, own_frame
@@ -14,6 +15,8 @@ def _step(cell: CellResult, wants_patch: bool) -> str:
         return "supply or correct what the error names, and run this again"
     if fix := fixes.best(cell):
         return _with_a_fix(cell, fix, wants_patch)
+    if obstacle := obstacle_of(cell.verdict, cell.findings):
+        return obstacle.advice
     if cell.verdict in BROKEN + SLOW or findings.faults(cell):
         return (cell.search and _further_search(cell.search)) or _by_hand(cell)
     return _without_a_fault(cell)

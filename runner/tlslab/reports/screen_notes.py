@@ -1,8 +1,10 @@
 """What one screen says beside the cause and the fix: all that limits the verdict, and what it left out."""
 
+import re
 from collections.abc import Sequence
 from enum import IntEnum, auto
 
+from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.findings.stale_reference import StaleReference
 from tlslab.analysis.findings.untested import Untested
 from tlslab.analysis.typed_finding import TypedFinding
@@ -14,6 +16,8 @@ from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Fix, Sealing
 _MOST_IDEAS = 5
 _LONGEST_NAME = 40
 _NO_OUTCOME = "no outcome of its own"
+_OTHER_GUESSES = re.compile(r"[Nn]o request reached|^A connection was refused|was waiting for work")
+"""Advice for a run with no requests, which would mislead where it is known what is in the way."""
 
 
 class Rank(IntEnum):
@@ -95,14 +99,17 @@ def _why(fix: Fix | None, cell: CellResult) -> str:
 def of_run(cell: CellResult) -> list[Part]:
     """Return the other faults, what went untested, the warnings and the remarks."""
     others = [f"Also ({one.kind}): {one.text}" for one in findings.faults(cell) if not _is_told(one, cell)]
-    warnings = [*(f"Note: {text}" for text in cell.warnings), *circumstances.limits_of_hosts(cell)]
+    gaps, notes = [gap.text for gap in Untested.among(cell.findings)], cell.warnings
+    if obstacle_of(cell.verdict, cell.findings):
+        gaps, notes = ([text for text in texts if not _OTHER_GUESSES.search(text)] for texts in (gaps, notes))
+    warnings = [*(f"Note: {text}" for text in notes), *circumstances.limits_of_hosts(cell)]
     if cell.skipped_packages:
         warnings.append(f"Packages left out: {', '.join(cell.skipped_packages)}.")
     if handshakes := server_profiles.handshakes(cell):
         warnings.append(f"Handshakes at the lab's server: {handshakes}.")
     return [
         items(others, Rows(1, min(4, len(others)), 9), Rank.FAULTS),
-        items([gap.text for gap in Untested.among(cell.findings)], Rows(1, 4, 10), Rank.LIMITS),
+        items(gaps, Rows(1, 4, 10), Rank.LIMITS),
         items(warnings, Rows(1, min(4, 2 * len(warnings)), 12), Rank.LIMITS),
         items([f"No fault: {one.text}" for one in findings.remarks(cell)], Rows(1, 1, 6), Rank.DETAIL),
         items(circumstances.hosts_answered(cell), Rows(0, 1, 3), Rank.DETAIL),

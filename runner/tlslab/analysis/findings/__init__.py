@@ -5,8 +5,9 @@ import pkgutil
 from collections.abc import Iterable
 from functools import cache
 
+from tlslab.analysis.obstacle import Obstacle, without_symptoms
 from tlslab.analysis.typed_finding import CostFinding, Evidence, TypedFinding
-from tlslab.results.model import Finding
+from tlslab.results.model import BROKEN, Finding
 
 TIMELINE = "timeline"
 
@@ -41,7 +42,15 @@ def costs(findings: Iterable[Finding]) -> list[CostFinding]:
 
 def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:
     chosen = (kind for kind in kinds().values() if is_watched or not kind.WATCHERS)
-    return worst_first(finding for kind in chosen for finding in kind.find(evidence))
+    return worst_first(without_symptoms(finding for kind in chosen for finding in kind.find(evidence)))
+
+
+def obstacle_of(verdict: str, findings: Iterable[Finding]) -> Obstacle | None:
+    """Return what is in the way. In a run that did not fail, a line that blocks or queues comes before it."""
+    faults = [found for found in typed(findings) if not found.remark]
+    if verdict not in BROKEN and any(one.needs_fix and not isinstance(one, CostFinding) for one in faults):
+        return None
+    return next((found for found in faults if isinstance(found, Obstacle) and found.advice), None)
 
 
 def worst_first(findings: Iterable[TypedFinding]) -> list[TypedFinding]:

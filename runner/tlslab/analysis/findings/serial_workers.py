@@ -1,10 +1,12 @@
 """Workers that each sent one request at a time, where no blocked line or queue says why."""
 
 from tlslab.analysis import sites
+from tlslab.analysis.findings import server_limits
 from tlslab.analysis.findings.blocking import GREEN, Blocking
 from tlslab.analysis.findings.queueing import Queueing
+from tlslab.analysis.obstacle import Obstacle
 from tlslab.analysis.traffic import Connect, Traffic, each_is_serial
-from tlslab.analysis.typed_finding import Evidence, OverlapFinding
+from tlslab.analysis.typed_finding import Evidence, OverlapFinding, TypedFinding
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
 from tlslab.results.model import SLOW, Frame, Verdict, own_frame
@@ -13,6 +15,10 @@ _ONE_THREAD = (
     "No line was seen to block a hub or an event loop, and no queue inside the service. That is how a worker "
     "with one thread behaves: its other requests wait to be accepted. If the code is safe to run so, give it "
     "threads or greenlets through its server's options. No run can show that safe, so it is not tried."
+)
+_TOOK_TURNS = (
+    "They were never all in a call at once, so more workers may not help. Look for something that they "
+    "share, such as a lock on a file or in the database."
 )
 _NOT_SEEN = (
     "It runs {}. No line was seen to block that, and no queue inside the service, so the lab does not know "
@@ -27,10 +33,14 @@ class HasScheduler(Event):
     name: str
 
 
-class SerialWorkers(OverlapFinding):
+class SerialWorkers(OverlapFinding, Obstacle):
     KIND = "serial-workers"
     RANK = 28
     WATCHERS = ("connections",)
+    WHAT = "The server's limit"
+
+    def replaces(self, other: TypedFinding) -> bool:
+        return bool(self.advice) and server_limits.is_its_queue(other)
 
     @classmethod
     def find(cls, evidence: Evidence) -> list["SerialWorkers"]:
@@ -38,6 +48,8 @@ class SerialWorkers(OverlapFinding):
         is_slow = evidence.result.verdict in SLOW
         if not (is_slow or evidence.cell.runs_once):
             return []
+        if limit := server_limits.limit_in(evidence):
+            return [_of_a_limit(evidence, limit)] if limit.has_one_thread else []
         workers = Traffic.of(evidence.seen).serial_workers()
         is_loaded = evidence.cell.load.is_service
         if not (workers or (is_loaded and evidence.result.verdict == Verdict.SERIAL)):
@@ -49,13 +61,27 @@ class SerialWorkers(OverlapFinding):
         return [SerialWorkers(text=each_is_serial(workers), serial_workers=workers, remark=not is_slow)]
 
 
-def _of_a_service(evidence: Evidence, workers: int) -> SerialWorkers:
+def _of_a_limit(evidence: Evidence, limit: server_limits.ServerLimit) -> SerialWorkers:
+    workers = limit.processes
+    text = f"{each_is_serial(workers)} {limit.sentences}" if workers > 1 else limit.sentences
+    return SerialWorkers(
+        text=text, stack=_callers_stack(evidence), serial_workers=workers, advice=limit.advice
+    )
+
+
+def _callers_stack(evidence: Evidence) -> list[Frame]:
     stacks = sites.stacks(evidence.seen)
     connects = (stacks.get(connect.site, []) for connect in reversed(evidence.seen.of(Connect)))
-    stack = next(filter(own_frame, connects), [])
+    return next(filter(own_frame, connects), [])
+
+
+def _of_a_service(evidence: Evidence, workers: int) -> SerialWorkers:
+    stack = _callers_stack(evidence)
     seen = each_is_serial(workers) if workers else "The service made its calls one at a time."
     where = f" They came from {sites.quoted(stack)}." if stack else ""
     why = _NOT_SEEN.format(scheduler) if (scheduler := _scheduler(evidence.seen, stack)) else _ONE_THREAD
+    if not scheduler and workers > evidence.result.server.peak_in_flight:
+        why = _TOOK_TURNS
     return SerialWorkers(text=f"{seen}{where} {why}", stack=stack, serial_workers=workers or 1)
 
 
