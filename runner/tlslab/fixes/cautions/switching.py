@@ -7,7 +7,7 @@ from itertools import islice
 from tlslab.fixes.cautions.evidence.new_switches import NewSwitches
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.source.codebase import Located
-from tlslab.fixes.state import deadlines, holds, races, tasks, threads
+from tlslab.fixes.state import deadlines, green_queries, holds, races, tasks, threads
 from tlslab.fixes.state.tracing import TooMuchCode, Tracer
 
 _MOST_NAMED = 3
@@ -28,6 +28,8 @@ def _races(cure: Cure, new: NewSwitches) -> Iterator[str]:
     tracer, named = Tracer(cure.after, new.switches), set()
     for function in functions:
         steps, is_a_task = tracer.steps_of(function), tasks.may_run_in_several(cure.after, function)
+        if new.has_green_queries:
+            steps = green_queries.as_they_happen(steps)
         on_servers = races.on_servers(steps) if is_a_task else ()
         for key, text in (*races.among(steps), *holds.among(steps, is_a_task), *on_servers):
             if key not in named:

@@ -38,8 +38,10 @@ _QUERY = re.compile(
 )
 _ONE_AT_A_TIME = re.compile(
     r"pycurl\.Curl|(http\.client|httplib)\.HTTPS?Connection|httplib2\.Http|(smtp|ftp|imap|pop)lib\..*"
-    r"|socket\.(socket|create_connection)|sqlalchemy\.orm\.Session|[\w.]+\.connect"
+    r"|socket\.(socket|create_connection)|(sqlalchemy|sqlmodel)[\w.]*\.Session|[\w.]+\.connect"
 )
+_GIVE_A_CONNECTION = ("connect", "raw_connection", "getconn", "cursor", "pipeline")
+_SCOPED = re.compile(r"\.scoped_session$|^flask_sqlalchemy\.SQLAlchemy$")
 _FILE_READS = ("exists", "isfile", "is_file", "read_text", "read_bytes")
 _FILE_WRITES = ("write_text", "write_bytes", "touch")
 
@@ -74,7 +76,9 @@ def only_logs(project: Codebase, source: SourceFile, function: ast.expr) -> bool
 
 def is_local_to_threads(project: Codebase, source: SourceFile, node: ast.AST) -> bool:
     """Check that the expression goes through an object that each thread, or each greenlet, has its own of."""
-    return any(locals_of(project, source, part) for part in ast.walk(node))
+    parts = list(ast.walk(node))
+    made = (name for part in parts for name in calls.origin_names(project, source, part))
+    return any(locals_of(project, source, part) for part in parts) or any(map(_SCOPED.search, made))
 
 
 def of_method(
@@ -104,9 +108,27 @@ def connections(project: Codebase, source: SourceFile, owner: ast.expr) -> list[
     parents = [one.value for one in made if isinstance(one, ast.Attribute) and one.attr == "cursor"]
     return [
         one
-        for one in (owner, *parents)
-        if any(map(_ONE_AT_A_TIME.fullmatch, calls.origin_names(project, source, one)))
+        for one in (owner, *parents, *_session_of(owner))
+        if any(_serves_one_caller(project, site) for site in calls.origins(project, source, one))
     ]
+
+
+def _session_of(query: ast.expr) -> list[ast.expr]:
+    """Return `session` for `session.query(Order).filter(...)`, which runs on that."""
+    while isinstance(query, ast.Call) and isinstance(query.func, ast.Attribute):
+        query = query.func.value
+        if not isinstance(query, ast.Call):
+            return [query]
+    return []
+
+
+def _serves_one_caller(project: Codebase, made: Located[ast.Call]) -> bool:
+    source, call = made
+    if _ONE_AT_A_TIME.fullmatch(project.callee(source, call)):
+        return True
+    factories = calls.origin_names(project, source, call.func)
+    is_a_session = any(names.member(one) == "sessionmaker" for one in factories)
+    return is_a_session or (isinstance(call.func, ast.Attribute) and call.func.attr in _GIVE_A_CONNECTION)
 
 
 def on_a_cursor(method: ast.Attribute, places: Places) -> list[Effect]:
@@ -114,6 +136,15 @@ def on_a_cursor(method: ast.Attribute, places: Places) -> list[Effect]:
     action = Action.SET if method.attr == "execute" else Action.READ
     is_of_rows = method.attr in ("execute", "fetchone", "fetchmany", "fetchall")
     return [Effect(action, place, label_of(method.value)) for place in extended(places, "rows") if is_of_rows]
+
+
+def on_an_orm(method: ast.Attribute, asked: Places, given: Places) -> list[Effect]:
+    """Return what a query that lets others run does to the rows that it is `asked` of, or gives."""
+    tables = sorted(place for place in asked if place[-1] == "objects")
+    if method.attr in ("create", "bulk_create"):
+        return [Effect(Action.ADD, (*place, ANY_ITEM), label_of(method.value)) for place in tables]
+    read = tables if method.attr in ("exists", "count", "aggregate") else sorted(given)
+    return [Effect(Action.READ, place, label_of(method.value)) for place in read if "objects" in place]
 
 
 def resizing(project: Codebase, source: SourceFile, container: ast.expr) -> Located[ast.AST] | None:

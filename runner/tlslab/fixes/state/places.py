@@ -18,7 +18,17 @@ HTTP_CLIENTS = ("requests", "httpx", "aiohttp", "urllib3", "urllib", "urllib2", 
 _NONE: Places = frozenset()
 _OF_ONE_REQUEST = ("flask.g", "flask.request", "flask.session", "quart.g", "quart.request", "quart.session")
 _GIVE_ITEMS = ("get", "setdefault", "values", "items", "first", "one", "get_or_404", "scalar_one")
-_GIVE_A_VIEW = ("filter", "filter_by", "where", "order_by", "all", "select_related", "options")
+_GIVE_A_VIEW = (
+    "select_for_update",
+    "with_for_update",
+    "filter",
+    "filter_by",
+    "where",
+    "order_by",
+    "all",
+    "select_related",
+    "options",
+)
 _MOST_VISITED = 80
 """Of expressions, for one question. In a large project, nearly every value leads to every other."""
 

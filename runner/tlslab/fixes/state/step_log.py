@@ -56,7 +56,8 @@ class StepLog:
         self.places = SharedPlaces(project)
         self.steps: list[Step] = []
         self._patched = blocking_holds.Patched(switches.has_green_threads, switches.made_unpatched)
-        self._makes_locals = any(project.mentions_of(names.member(name)) for name in threads.LOCALS)
+        makers = (*map(names.member, threads.LOCALS), "scoped_session", "SQLAlchemy")
+        self._makes_locals = any(map(project.mentions_of, makers))
 
     def add(self, found: Iterable[effects.Effect], node: ast.AST, at: At) -> None:
         site = Located(at.source, node)
@@ -187,6 +188,8 @@ class StepLog:
             if not (point or found):
                 is_asked = not (at.scope.is_logged or isinstance(source.parent(call or function), ast.Expr))
                 found += effects.of_method(project, source, function, places, is_asked)
+            if point and isinstance(call, ast.Call):
+                found += effects.on_an_orm(function, places, self._shared(call, at))
         self.add(found, function, at)
         if point:
             self.switch(point, at)
@@ -195,6 +198,7 @@ class StepLog:
         if point or (at.scope.thread and not (found or effects.only_logs(project, source, function))):
             for used in (*receiver, *args, *(one.value for one in keywords)):
                 self._note(Action.USE, used, at)
+        if point or at.scope.thread:
             for connection in (
                 one for owner in receiver for one in effects.connections(project, source, owner)
             ):

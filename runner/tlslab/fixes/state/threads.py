@@ -112,6 +112,8 @@ def _ties_of_an_object(
     maker, attribute = project.callee(*origin), site.node.attr
     if maker == "sqlite3.connect" and not _allows_any_thread(project, origin):
         yield f"the SQLite connection made at {origin} works only in its own thread"
+    elif maker.endswith(".scoped_session"):
+        yield f"the scoped session made at {origin} gives another thread another session, and transaction"
     elif maker == _CONTEXT_VARIABLE and attribute == "set":
         yield f"the context variable that {site} sets would stay unset for the caller"
     elif maker == _CONTEXT_VARIABLE and not keeps_context:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from tlslab.fixes.cure import Cure
-from tlslab.fixes.edits import monkey_patches, start_up
+from tlslab.fixes.edits import green_postgres, monkey_patches, start_up
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import CallSite, Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
@@ -27,7 +27,7 @@ def with_code_first(cure: Cure) -> Codebase:
 
 
 class GreenCalls:
-    """It judges only `time.sleep` and the requests of HTTP clients. Any other call may or may not wait."""
+    """It judges only `time.sleep`, HTTP requests and psycopg2's queries. Other calls may or may not wait."""
 
     def __init__(self, cure: Cure) -> None:
         self._project, result = cure.after, cure.before.result
@@ -42,6 +42,12 @@ class GreenCalls:
         """True if `threading` is patched. A server such as gunicorn patches it with the sockets."""
         return "thread" in self._after or (self._had_green_sockets and not self._before)
 
+    @cached_property
+    def has_new_wait_callback(self) -> bool:
+        before = self._cure.before
+        is_new = before.uses("psycopg2") and not green_postgres.is_made_green(before.project)
+        return is_new and green_postgres.is_made_green(with_code_first(self._cure))
+
     def made_before_patch(self) -> list[CallSite]:
         return start_up.made_before_patch(with_code_first(self._cure), self._cure.before.entry)
 
@@ -54,7 +60,8 @@ class GreenCalls:
         libraries = {self._library(*site) for site in blocked} | (added & {"time"})
         libraries |= _ON_PYTHONS_SOCKETS if "socket" in added else set()
         sleeps = [site for site in self._project.calls() if self._project.callee(*site) == "time.sleep"]
-        alike = (site for site in (*sleeps, *self._requests) if self._library(*site) in libraries)
+        alike = [site for site in (*sleeps, *self._requests) if self._library(*site) in libraries]
+        alike += green_postgres.queries(self._project) if self.has_new_wait_callback else []
         return [site for site in alike if self._runs_in_a_task(*site)]
 
     @cached_property

@@ -79,6 +79,12 @@ class NewSwitches:
             made_unpatched={call for _, call in self._green.made_before_patch()} if self._on_hubs else (),
         )
 
+    @property
+    def has_green_queries(self) -> bool:
+        """True if a wait for another transaction now lets that one go on."""
+        others = any(map(self._cure.before.uses, ("MySQLdb", "pyodbc"))) or self._new.mentions_of("sqlite3")
+        return self._green.has_new_wait_callback and not others
+
     def with_old_lines(self, text: str) -> str:
         """Return the text with each file:line as it is without the change, which is what the user has."""
         for name, hunks in self._hunks.items():

@@ -1,0 +1,78 @@
+"""Cautions for what psycopg2 no longer does under a wait callback. `switching` has the races."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from tlslab.fixes.cautions.evidence.green_calls import GreenCalls
+from tlslab.fixes.cure import Cure
+from tlslab.fixes.source import arguments, names
+from tlslab.fixes.source.codebase import Codebase, Located
+from tlslab.fixes.suite_edits import OF_TESTS
+
+_REFUSED = {
+    **dict.fromkeys(("copy_from", "copy_to", "copy_expert", "CopyManager", "CopyMapping"), "COPY"),
+    "lobject": "large objects",
+}
+_TIMEOUT = re.compile(rb"PGCONNECT_TIMEOUT|\bconnect_timeout\b")
+_OF_POSTGRES = re.compile(rb"postgres|psycopg|\bPG|DATABASE|create_engine", re.IGNORECASE)
+_POOLS = ("SimpleConnectionPool", "ThreadedConnectionPool", "StaticPool")
+_AT_ONCE = re.compile(r"(?:^| )(?:-c|--concurrency|--worker-connections)[ =]?(\d+)")
+_GUNICORNS_GREENLETS = 1000
+
+
+def find(cure: Cure) -> Iterator[str]:
+    if GreenCalls(cure).has_new_wait_callback:
+        for check in (_refused_calls, _ignored_timeouts, _small_pools):
+            yield from islice(check(cure), 1)
+        if not cure.files.is_whole:
+            yield "The project is too large to check that it uses no COPY, which fails under a wait callback"
+
+
+def _uses(cure: Cure, *words: str) -> Iterator[tuple[Codebase, str, Located[ast.expr]]]:
+    project = cure.fault.files.mentioning(*words)
+    for word in words:
+        sites = project.mentions_of(word)
+        yield from ((project, word, site) for site in sites if not OF_TESTS.search(site.source.name))
+
+
+def _refused_calls(cure: Cure) -> Iterator[str]:
+    for _, word, site in _uses(cure, *_REFUSED):
+        yield f"{site} uses {_REFUSED[word]}, which psycopg2 refuses once it has a wait callback"
+
+
+def _ignored_timeouts(cure: Cure) -> Iterator[str]:
+    files = cure.fault.files
+    settings = {f"--env {name}": f"{name}={value}".encode() for name, value in cure.cell.workload.settings}
+    for name, content in {**files.python, **files.configuration, **settings}.items():
+        if _TIMEOUT.search(content) and _OF_POSTGRES.search(content) and not OF_TESTS.search(name):
+            yield f"The connect_timeout in {name} no longer holds: libpq ignores it under a wait callback"
+
+
+def _small_pools(cure: Cure) -> Iterator[str]:
+    """Name a pool that does not make callers wait. While queries blocked, few held a connection at once."""
+    for project, word, site in _uses(cure, *_POOLS):
+        if word == "StaticPool":
+            yield f"The StaticPool at {site} has one connection, which several greenlets can now use at once"
+        elif (call := names.call_of(*site)) and _size(project, Located(site.source, call)) < _greenlets(cure):
+            yield f"The pool at {site} raises PoolError once it is empty, and more greenlets now draw on it"
+
+
+def _size(project: Codebase, pool: Located[ast.Call]) -> int:
+    """Return `maxconn`, or 0 if the source does not tell."""
+    given = [*pool.node.args[1:2], *(one.value for one in arguments.keywords(pool.node, "maxconn"))]
+    values = [
+        value for one in given for _, value in project.values(pool.source, one) or [Located(pool.source, one)]
+    ]
+    sizes = [getattr(one, "value", None) for one in values]
+    return min((size if isinstance(size, int) else 0 for size in sizes), default=0)
+
+
+def _greenlets(cure: Cure) -> int:
+    """Return how many handlers a process runs at once, as its command has it."""
+    command = " ".join(cure.cell.workload.command)
+    if found := _AT_ONCE.search(command):
+        return int(found[1])
+    return (os.cpu_count() or 1) if "celery" in command else _GUNICORNS_GREENLETS

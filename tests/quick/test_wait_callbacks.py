@@ -1,0 +1,180 @@
+"""psycopg2's wait callback, and the cautions for a database's connection that several callers use."""
+
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from edit_examples import context_of
+from judgements import judgement
+from tlslab.fixes import cautions
+from tlslab.fixes.cure import Cure
+from tlslab.fixes.edits.faulty_run import FaultyRun
+from tlslab.fixes.project_files import Contents, ProjectFiles
+from tlslab.fixes.rules import unblock, wait_callback
+from tlslab.spec.cell import Cell, Label, Recipe, Workload
+
+HEAD = """\
+import functools, psycopg2, psycopg2.pool, requests, sqlalchemy
+from django.db import models, transaction
+from sqlalchemy.orm import scoped_session, sessionmaker
+
+engine, seen = None, {}
+engine = sqlalchemy.create_engine(URL)
+Session = sessionmaker(engine)
+
+class Account(models.Model):
+    pass
+"""
+OWN = "conn = psycopg2.connect(URL); cur = conn.cursor(); "
+SLOW = "cur.execute('SELECT pg_sleep(1)')  # 1"
+PATCHED = [{"name": "socket.socket", "old": "socket.socket", "new": "gevent._socket3.socket"}]
+
+
+def program(body, above="", other="pass", kind="def"):
+    def lines(text, indent):
+        return "".join(f"{indent}{line}\n" for line in text.replace("> ", "    ").split("; "))
+
+    tasks = (
+        f"\n@app.task\n{kind} {name}(key):\n{lines(text, '    ')}"
+        for name, text in [("job", body), ("other", other)]
+    )
+    return HEAD + lines(above, "") + "".join(tasks)
+
+
+def fault_of(text, scheduler="gevent", unused=(), modules=("psycopg2",)):
+    at = [mark for mark in ("# 1", "# 2") if mark in text]
+    finding = {"kind": "blocking", "scheduler": scheduler, "at": at}
+    result = {
+        "modules": list(modules),
+    }
+    fault = context_of({"findings": [finding], "result": result, "timeline": PATCHED}, {"app.py": text})
+    return replace(fault, nearby=ProjectFiles(lambda: Contents(dict(unused))))
+
+
+def cautions_of(fault, rule=wait_callback):
+    candidate = next(rule.propose(FaultyRun(fault)))
+    if candidate.refused:
+        return [candidate.refused]
+    edits = tuple((change.file, change.after) for change in candidate.changes)
+    workload = Workload(command=("celery", "worker", "-c", "20"), edits=edits)
+    cell = Cell(Label("app"), Recipe("3.12"), workload)
+    return cautions.of(Cure(fault, candidate.changes, cell, judgement(verdict="concurrent")))
+
+
+SAFE = [
+    program(
+        OWN + SLOW, other="one = Account.objects.get(key); one.state = 'on'; one.save(); print(one.name)"
+    ),
+    program(OWN + SLOW + "; requests.get(URL)"),
+    program(OWN + "cur.execute('INSERT INTO log VALUES (1)'); " + SLOW + "; conn.commit(); conn.close()"),
+    program(
+        OWN + "cur.execute('SELECT a FROM job')  # 1; requests.get(URL); cur.execute('UPDATE job SET a = 1')"
+    ),
+    program(
+        OWN + "cur.execute('SELECT n FROM stock FOR UPDATE')  # 1; cur.execute('UPDATE stock SET n = 1')"
+    ),
+    program(OWN + SLOW + "; cur.execute('UPDATE stock SET n = n - 1'); conn.commit()"),
+    program("with Session() as session:; > session.execute(QUERY)  # 1; > session.commit()"),
+    program("with engine.begin() as conn:; > conn.execute(QUERY)  # 1"),
+    program("db.execute(QUERY)  # 1; db.commit()", "db = scoped_session(Session)"),
+    program("cur = pool.getconn().cursor(); " + SLOW, "pool = psycopg2.pool.ThreadedConnectionPool(1, 20)"),
+    program(OWN + SLOW, other="Account.objects.create(key=key)"),
+    program(
+        OWN + SLOW,
+        other="with transaction.atomic():; > one = Account.objects.select_for_update().get(key=key); "
+        "> one.left -= 1; > one.save()",
+    ),
+]
+UNSAFE = [
+    (
+        program(OWN + SLOW, other="if not Account.objects.filter(key).exists():; > Account.objects.create()"),
+        "is read at",
+    ),
+    (program(OWN + SLOW, other=OWN + "cur.copy_expert(QUERY, key)"), "uses COPY"),
+    (program(OWN + SLOW, other=OWN + "conn.lobject(key).read()"), "large objects"),
+    (program(OWN.replace("URL", "URL, connect_timeout=3") + SLOW), "connect_timeout"),
+    (program(OWN + SLOW, "db = psycopg2.connect(URL)", "db.cursor().execute(QUERY)"), "one caller at a time"),
+    (program("cur = db.cursor(); " + SLOW, "db = psycopg2.connect(URL)"), "one caller at a time"),
+    (program(SLOW, "cur = psycopg2.connect(URL).cursor()"), "one caller at a time"),
+    (program(OWN + SLOW, "db = Session()", "return db.query(Account).all()"), "one caller at a time"),
+    (program(OWN + SLOW, "db = engine.connect()", "db.execute(QUERY)"), "one caller at a time"),
+    (
+        program(
+            "cur = db().cursor(); " + SLOW, "@functools.cache; def db():; > return psycopg2.connect(URL)"
+        ),
+        "one caller at a time",
+    ),
+    (
+        program(
+            OWN + SLOW,
+            other=OWN + "cur.execute('SELECT n FROM stock'); cur.execute('UPDATE stock SET n = 1')",
+        ),
+        "The table stock is read",
+    ),
+    (program(OWN + "if key not in seen:; > " + SLOW + "; > seen[key] = 1"), "`seen`"),
+    (
+        program(OWN + SLOW, other="one = Account.objects.get(key=key); one.left -= 1; one.save()"),
+        "is read at",
+    ),
+    (
+        program(OWN + SLOW, other="s = Session(); one = s.get(Account, key); one.left -= 1; s.commit()"),
+        "is read at",
+    ),
+    (
+        program("cur = pool.getconn().cursor(); " + SLOW, "pool = psycopg2.pool.SimpleConnectionPool(1, 5)"),
+        "PoolError",
+    ),
+]
+
+
+@pytest.mark.parametrize("text", SAFE, ids=range(len(SAFE)))
+def test_a_callback_is_safe_where_each_task_has_its_own_connection(text):
+    assert not cautions_of(fault_of(text))
+
+
+@pytest.mark.parametrize(("text", "words"), UNSAFE, ids=range(len(UNSAFE)))
+def test_a_callback_is_unsafe_where_it_does_harm(text, words):
+    assert words in " ".join(cautions_of(fault_of(text)))
+
+
+def test_copy_counts_in_a_file_that_the_run_did_not_load():
+    unused = {"export.py": b"def dump(cursor, file):\n    cursor.copy_to(file, 'orders')\n"}
+    assert "export.py:2 uses COPY" in cautions_of(fault_of(SAFE[0], unused=unused))[0]
+
+
+def test_only_psycopg2_on_a_hub_gets_a_callback():
+    for fault in (fault_of(SAFE[0], "asyncio"), fault_of(program("sleep(1)  # 1"))):
+        assert not list(wait_callback.propose(FaultyRun(fault)))
+
+
+@pytest.mark.parametrize("library", ["gevent", "eventlet"])
+def test_the_patched_file_needs_no_green_library(library, monkeypatch):
+    fault = fault_of("def job(cur):\n\tcur.execute('SELECT 1')  # 1\n\treturn 7\n", library)
+    for name in ("gevent", "gevent.monkey", "eventlet", "eventlet.patcher", "psycopg2"):
+        monkeypatch.setitem(sys.modules, name, None)
+    at_import, in_the_function = wait_callback.propose(FaultyRun(fault))
+    for candidate in (at_import, in_the_function):
+        exec(candidate.changes[0].after, names := {})
+        assert names["job"](SimpleNamespace(execute=str)) == 7
+
+
+@pytest.mark.parametrize(
+    ("above", "body"),
+    [
+        ("db = psycopg2.connect(URL)", "with db.cursor() as cur:; > " + SLOW),
+        ("db = engine.connect()", "db.execute(QUERY)  # 1"),
+        ("db = Session()", "db.execute(QUERY)  # 1"),
+        ("db = Session()", "db.query(Account).filter(key).all()  # 1"),
+        ("db = scoped_session(Session)", "db.execute(QUERY)  # 1"),
+        ("def load(key):; > return db.execute(QUERY)  # 2; db = Session()", "load(key)  # 1"),
+    ],
+)
+def test_a_thread_is_unsafe_for_a_shared_connection_or_session(above, body):
+    assert cautions_of(fault_of(program(body, above, kind="async def"), "asyncio"), unblock)
+
+
+@pytest.mark.parametrize("body", [OWN + SLOW, "with Session() as db:; > db.execute(QUERY)  # 1"])
+def test_a_thread_is_safe_for_a_requests_own_connection(body):
+    assert not cautions_of(fault_of(program(body, kind="async def"), "asyncio"), unblock)
