@@ -1,9 +1,9 @@
 """Builds one source release into a wheel, with the target interpreter. Python 2.6 and later; always offline.
 
 `build_wheel.py DIR [COMPILERS]` does the job in each folder of DIR.
-A job has `source`, `requires` (a prefix with the build's Python packages) and `plan.json`. The build
-leaves `out`: `log`, and the wheel with `links.json` if it succeeded. If it lacked something that
-the runner can supply, `needs-compiler` or `requires` says so.
+A job has `source`, `requires` (a prefix with the build's Python packages) and `plan.json`, and
+`git` if the source is a checkout. The build leaves `out`: `log`, and the wheel with `links.json` if it
+succeeded. If it lacked something that the runner can supply, `needs-compiler` or `requires` says so.
 """
 
 import glob
@@ -138,17 +138,22 @@ def build(job, compilers):
     else:
         variables.update(prepare.without_compilers(tools, out))
     variables["PATH"] = os.path.join(requires, "bin") + os.pathsep + variables["PATH"]
+    if os.path.isdir(os.path.join(job, "git")):
+        variables["PATH"] += os.pathsep + os.path.join(job, "git", "bin")
+        with open(os.path.join(job, "home", ".gitconfig"), "w") as file:
+            file.write("[safe]\ndirectory = *\n")  # a container's files may be another user's
 
     if plan["backend"]:
         words = [HOOKS, out, json.dumps(plan)]
     else:
         words = [prepare.SETUP, out, json.dumps(plan["requires"]), "bdist_wheel", "--dist-dir", out]
-    has_failed = prepare.run_python(words, os.path.join(job, "source"), variables, out)
+    project = os.path.join(job, "source", plan["subdirectory"])
+    has_failed = prepare.run_python(words, project, variables, out)
     for wheel in [] if has_failed else glob.glob(os.path.join(out, "*.whl")):
         links = links_of(wheel, os.path.join(job, "home", "wheel"), compilers) if compilers else []
         with open(os.path.join(out, "links.json"), "w") as file:
             json.dump(links, file)
-    for name in ("source", "requires", "tools", "home"):
+    for name in ("source", "requires", "tools", "home", "git"):
         shutil.rmtree(os.path.join(job, name), ignore_errors=True)
 
 

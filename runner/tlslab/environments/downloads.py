@@ -19,6 +19,7 @@ from tlslab.spec.cell import Indexes
 
 if TYPE_CHECKING:  # a warm run does without the HTTP client, and so without its import
     from tlslab.base.pip_internals import Response
+    from tlslab.environments.git.checkouts import Checkouts
     from tlslab.environments.http_session import HttpSession
     from tlslab.environments.index import Index
     from tlslab.environments.metadata import Metadata
@@ -47,7 +48,16 @@ class Downloads:
         self.metadata: Once[Metadata] = Once()
         """What each file says of itself, by its hash."""
         self.interpreters: Once[dict[str, list[str]]] = Once()
+        self.own_copies: dict[str, tuple[Path, str]] = {}
+        """Copies of the user's projects that are being built, each with the project's folder in it."""
+        self._checkouts: Once[Checkouts] = Once()
         self._transfers = threading.Semaphore(2 * AT_ONCE)
+
+    @property
+    def checkouts(self) -> "Checkouts":
+        from tlslab.environments.git.checkouts import Checkouts
+
+        return self._checkouts(None, lambda: Checkouts(self.cache, self.progress))
 
     def http_for(self, indexes: Indexes) -> "HttpSession":
         from tlslab.environments.http_session import HttpSession
@@ -63,7 +73,18 @@ class Downloads:
         return parallel_map(lambda file: self.path_of(file, indexes), files, AT_ONCE)
 
     def path_of(self, file: File, indexes: Indexes) -> Path:
+        """Return a wheel, an sdist, or the top of a folder of source."""
+        if repository := file.repository:
+            return self.checkouts.source(file.key, repository, indexes)
+        if file.sha256 in self.own_copies:
+            return self.own_copies[file.sha256][0]
         return self.fetch(file.file, file.sha256, lambda: self._url(file, indexes), indexes)
+
+    def subdirectory_of(self, file: File) -> str:
+        """Return where in its source the project lies."""
+        if repository := file.repository:
+            return repository.subdirectory
+        return self.own_copies[file.sha256][1] if file.sha256 in self.own_copies else ""
 
     def fetch(self, name: str, sha256: str | None, url: Callable[[], str], indexes: Indexes) -> Path:
         """Return the file, in a folder named by its hash. An index may not state the hash beforehand."""

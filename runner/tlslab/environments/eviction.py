@@ -15,7 +15,10 @@ from tlslab.base.files import write_whole
 DEFAULT_LIMIT = "10GB"
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMGT]?)(I?)B?")
-_BUILT = ("packages", "bytecode", "interpreters", "bases", "compilers", "databases", "conda-packages")
+_BUILT = (
+    *("packages", "bytecode", "interpreters", "bases"),
+    *("compilers", "databases", "conda-packages", "checkouts"),
+)
 """Folders whose entries keep their size, so that each is measured once."""
 _PLAIN = ("downloads", "resolved")
 _WHOLE = ("uv", "repodata")

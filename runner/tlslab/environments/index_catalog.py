@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tlslab.base.threads import parallel_map
-from tlslab.environments import conda
+from tlslab.environments import conda, packages
 from tlslab.environments.archive_contents import Modules, hooks_of
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.lock_format import Lock
@@ -24,7 +25,8 @@ class IndexCatalog(Releases):
     """The catalog for one locked environment. It asks nothing until it is asked."""
 
     def __init__(self, downloads: Downloads, recipe: Recipe, lock: Lock) -> None:
-        super().__init__(downloads, recipe.indexes, Target(lock.python), lock.pypi)
+        wheel_of = partial(packages.wheel_of, downloads, lock)
+        super().__init__(downloads, recipe.indexes, Target(lock.python), lock.pypi, wheel_of)
         self._lock = lock
 
     def installed(self, versions: Mapping[str, str]) -> dict[str, Package]:
@@ -40,7 +42,7 @@ class IndexCatalog(Releases):
 
     def _archive(self, name: str, version: Version) -> Path | None:
         file = self.file(name, version)
-        return self._downloads.path_of(file, self._indexes) if file else None
+        return self.archive_of(file) if file else None
 
     def contains(self, name: str, version: Version, files: str, patterns: Sequence[str]) -> bool:
         archive = self._archive(name, version)
@@ -56,11 +58,11 @@ class IndexCatalog(Releases):
         return hooks_of(archive) if (archive := self._archive(name, version)) else Hooks()
 
     def history(self, name: str) -> list[Listing]:
-        return self.index.history(name)
+        return [] if self.is_from_git(name) else self.index.history(name)
 
     def vulnerabilities(self, name: str, version: Version) -> list[Vulnerability]:
         file = self.file(name, version)
-        return self.index.vulnerabilities(name, version, file.sha256) if file else []
+        return self.index.vulnerabilities(name, version, file.sha256) if file and not file.git else []
 
     def interpreters(self) -> dict[str, list[str]]:
         return conda.pairs(self._downloads)
@@ -72,6 +74,7 @@ class IndexCatalog(Releases):
             (dist := self.index.best(name, Version(version), target))
             and (dist.tags or canonicalize_name(name) in sdists)
             for name, version in versions.items()
+            if not self.is_from_git(name)
         )
 
     def released(self, name: str, version: str) -> date | None:

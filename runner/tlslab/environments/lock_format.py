@@ -1,4 +1,4 @@
-"""Format 1 of a lock: every file of an environment by name and SHA-256, and no URL."""
+"""Format 1 of a lock: every file of an environment by name and SHA-256, and no index's URL."""
 
 import json
 from collections.abc import Collection
@@ -11,10 +11,19 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from tlslab.base.files import read_toml, write_whole
 from tlslab.base.text import digest
+from tlslab.spec.own_project import OwnProject
+from tlslab.spec.repository import Repository
 
 Word = Annotated[str, Field(pattern=r"^\w[\w.+!-]*$")]
 CONFLICT = "conflict: "
 """Begins each note on a pin that another package declares it cannot work with."""
+FOLDER = "folder"
+"""In place of a file's name, for a package that is built from a checkout or from the user's project."""
+
+
+def identity_of(repository: Repository) -> str:
+    """Return what stands for a file's hash. The commit is itself a hash of the content."""
+    return digest(str(repository))
 
 
 class File(BaseModel):
@@ -30,8 +39,20 @@ class File(BaseModel):
     """The version of its setuptools, among the lock's `builder`."""
     built_beside: Annotated[str, Field(pattern=r"^([\w.-]+==[\w.+!-]+( |$))*$")] = ""
     """The pins of what it loads. Its build gets these very releases if it asks for them."""
+    git: str = ""
+    """`git+URL@COMMIT`, for a package from a repository. It holds no log-in."""
+    committed: str = ""
+    """That commit's day."""
 
-    @field_validator("built_as_of")
+    @model_validator(mode="after")
+    def _is_of_its_commit(self) -> Self:
+        if (repository := self.repository) and not (
+            self.is_folder and repository.is_pinned and self.sha256 == identity_of(repository)
+        ):
+            raise ValueError(f"the entry of {self.name} does not match its commit; run `tlslab lock`")
+        return self
+
+    @field_validator("built_as_of", "committed")
     @classmethod
     def _is_a_day(cls, text: str) -> str:
         return text and date.fromisoformat(text).isoformat()
@@ -45,8 +66,23 @@ class File(BaseModel):
         return self.file.endswith(".whl")
 
     @property
+    def is_folder(self) -> bool:
+        return self.file == FOLDER
+
+    @property
+    def repository(self) -> Repository | None:
+        return Repository.parse(self.git) if self.git else None
+
+    @property
     def pin(self) -> str:
-        return f"{self.name}=={self.version}"
+        return f"{self.name} @ {self.git}" if self.git else f"{self.name}=={self.version}"
+
+    @property
+    def label(self) -> str:
+        """What to call it while it is built."""
+        if repository := self.repository:
+            return f"{self.name} at {repository.revision[:12]}"
+        return f"a copy of {self.name}" if self.is_folder else self.pin
 
 
 class CondaFile(File):
@@ -67,6 +103,8 @@ class Lock(BaseModel):
     """Each setuptools that builds an sdist. None of them is installed."""
     implied: tuple[str, ...] = ()
     """Those of `pypi` that nothing asked for, and that `pip freeze` would not list."""
+    projects: tuple[OwnProject, ...] = ()
+    """The recipe's, which are added for a build. A lock's file has none."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -76,7 +114,8 @@ class Lock(BaseModel):
 
     @property
     def id(self) -> str:
-        return "sha256:" + _hash_of(*self.conda, *self.pypi, *self.builder)
+        files = _hash_of(*self.conda, *self.pypi, *self.builder)
+        return "sha256:" + (digest(files, list(map(dict, self.projects))) if self.projects else files)
 
     @property
     def is_trial(self) -> bool:
@@ -139,7 +178,8 @@ def write_lock(path: Path, lock: Lock) -> None:
         lines.append(f"{section} = [")
         for file in sorted(getattr(lock, section), key=lambda file: file.key):
             keys = sorted((key for key, value in file if value), key=lambda key: key in ("file", "sha256"))
-            lines.append("  { " + ", ".join(f'{key} = "{getattr(file, key)}"' for key in keys) + " },")
+            pairs = (f"{key} = {json.dumps(getattr(file, key), ensure_ascii=False)}" for key in keys)
+            lines.append("  { " + ", ".join(pairs) + " },")
         lines.append("]")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, "\n".join(lines) + "\n")

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -12,14 +12,18 @@ from tlslab.base.errors import LabError, UsageError
 from tlslab.base.masking.credentials import without_credentials
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
-from tlslab.environments import conda
+from tlslab.environments import conda, packages
 from tlslab.environments.dependencies import dependency_of, pins_in
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.index_settings import fingerprint
 from tlslab.environments.lock_format import File, Lock, read_lock, write_lock
 from tlslab.environments.unavailable import Unbuildable, Unreachable
 from tlslab.spec.cell import Indexes, Recipe
-from tlslab.spec.pins import changed_pins
+from tlslab.spec.pins import changed_pins, with_commits
+from tlslab.spec.repository import Repository
+
+if TYPE_CHECKING:  # a warm run does without this import
+    from tlslab.environments.source_folders import Build, SourceFolders
 
 T = TypeVar("T")
 
@@ -32,9 +36,17 @@ def committed_locks(folder: Path) -> dict[str, Lock]:
     return {lock.request: lock for lock in map(read_lock, sorted(folder.glob("*.toml")))}
 
 
+def _no_build(lock: Lock, indexes: Indexes) -> None:
+    raise LabError("there is no backend to build a package from its source")
+
+
 class Locker:
-    def __init__(self, downloads: Downloads, refresh: bool = False) -> None:
-        """Make a locker. With `refresh`, it resolves again what the cache remembers."""
+    def __init__(self, downloads: Downloads, refresh: bool = False, build: "Build" = _no_build) -> None:
+        """Make a locker. With `refresh`, it resolves again what the cache remembers.
+
+        `build` builds a lock. Nothing else tells what a package from git is, and what it requires.
+        """
+        self._build = build
         self._downloads = downloads
         self._refresh = refresh
         self._locks: Once[Lock] = Once()
@@ -57,8 +69,10 @@ class Locker:
         failed: list[File] = []
         problems: dict[str, str] = {}
         for _ in range(_MOST_CHOICES):
+            if any(file.git for file in lock.pypi):
+                self._fetch_unbuilt(lock, recipe.indexes)
             try:
-                result = build(lock)
+                result = build(lock.model_copy(update={"projects": recipe.projects}))
             except Unbuildable as error:
                 fixed = self._fixed(recipe)
                 if of_fixed := {name: why for name, why in error.problems.items() if name in fixed}:
@@ -75,11 +89,27 @@ class Locker:
                 return result
         raise Unbuildable(problems)
 
+    def _fetch_unbuilt(self, lock: Lock, indexes: Indexes) -> None:
+        """Fetch the lock's commits ahead of all else, so that no build is in vain."""
+        commits = [file for file in packages.unbuilt(self._downloads, lock) if file.git]
+        self._downloads.locked(commits, indexes)
+
+    def pinned(self, name: str, repository: Repository, indexes: Indexes) -> Repository:
+        """Return the repository at a commit that has been fetched, or raise `Unavailable`."""
+        return self._downloads.checkouts.pinned(name, repository, indexes, self._refresh)
+
+    def source_folders(self, recipe: Recipe, base: Lock | None = None) -> "SourceFolders":
+        from tlslab.environments.source_folders import SourceFolders
+
+        base = base or self.interpreter(recipe.python, recipe.openssl)
+        return SourceFolders(self._downloads, recipe.indexes, base, self._build, self._refresh)
+
     def _fixed(self, recipe: Recipe) -> set[str]:
         """Return the packages whose releases are not the lab's to choose."""
         given = self._base_of(recipe) or self._of_stage(recipe)
         texts = (*recipe.requirements, *recipe.constraints, *recipe.install)
         names = {dep.name for dep in map(dependency_of, map(Requirement, texts)) if pins_in(dep)}
+        names |= {file.key for file in self.lock(recipe).pypi if file.git}
         if given:
             names |= {file.key for file in set(given.pypi) & set(self.lock(recipe).pypi)}
         return names
@@ -112,7 +142,10 @@ class Locker:
         return digest(_RULES, recipe.request, recipe.as_written, bool(recipe.locks), *_demands(recipe))
 
     def pins(self, recipe: Recipe) -> dict[str, str]:
-        return {canonicalize_name(name): version for name, version in self.lock(recipe).packages.items()}
+        """Return each package's version, or its commit."""
+        lock = self.lock(recipe)
+        pins = with_commits(lock.packages, (file.pin for file in lock.pypi if file.git))
+        return {canonicalize_name(name): pin for name, pin in pins.items()}
 
     def changed_pins(self, before: Recipe, after: Recipe) -> dict[str, str | None]:
         return changed_pins(self.pins(before), self.pins(after))
@@ -121,10 +154,9 @@ class Locker:
         from tlslab.environments.selection import Selection
 
         if base := self._base_of(recipe):
-            return Selection(self._downloads, recipe, base, failed).of_changes()
+            return Selection(self.source_folders(recipe, base), recipe, failed).of_changes()
         with self._downloads.progress.step("resolving", f"for Python {recipe.python}"):
-            interpreter = self.interpreter(recipe.python, recipe.openssl)
-            return Selection(self._downloads, recipe, interpreter, failed).of_requirements()
+            return Selection(self.source_folders(recipe), recipe, failed).of_requirements()
 
     def interpreter(self, python: str, openssl: str | None) -> Lock:
         def solve() -> Lock:

@@ -16,6 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from tlslab.base.cache import remove_tree
 from tlslab.base.errors import LabError
 from tlslab.base.tar import unpack_tar
+from tlslab.spec.own_project import ProjectFacts
 
 _MODULE = re.compile(r"(?:[^/]+\.data/(?:pure|plat)lib/)?([\w/]+)(?:\.py|(?:\.[\w-]+)?\.so)")
 _IF_OLDER = re.compile(
@@ -38,6 +39,8 @@ class Metadata:
 
 def unpack_sdist(archive: Path, into: Path) -> Path:
     """Unpack the project's folder as `source` in that one, and return it."""
+    if archive.is_dir():
+        return shutil.copytree(archive, into / "source", symlinks=True)
     scratch = into / "unpacked"
     scratch.mkdir(parents=True)
     try:
@@ -54,15 +57,35 @@ def unpack_sdist(archive: Path, into: Path) -> Path:
     return source
 
 
-def of_wheel(path: Path) -> Metadata:
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[PathDistribution, frozenset[str]]]:
+    """Give a wheel's metadata and its modules."""
     try:
         with zipfile.ZipFile(path) as wheel:
             names = wheel.namelist()
             about = next(top for name in names if (top := name.split("/")[0]).endswith(".dist-info"))
             folder: Any = zipfile.Path(wheel, f"{about}/")
-            return _read(PathDistribution(folder), _modules(names))
+            yield PathDistribution(folder), _modules(names)
     except (zipfile.BadZipFile, StopIteration):
         raise LabError(f"{path.name} is not a valid wheel") from None
+
+
+def of_wheel(path: Path) -> Metadata:
+    with _opened(path) as (distribution, modules):
+        return _read(distribution, modules)
+
+
+def facts_of(wheel: Path) -> ProjectFacts:
+    with _opened(wheel) as (distribution, modules):
+        headers = {name.lower(): distribution.metadata[name] for name in distribution.metadata}
+        return ProjectFacts(
+            headers.get("name", ""),
+            headers.get("version", ""),
+            " ".join(headers.get("summary", "").split()),
+            tuple((entry.group, entry.name, entry.value) for entry in distribution.entry_points),
+            tuple(map(str, _read(distribution, modules).requires)),
+            tuple(sorted(module for module in modules if "." not in module)),
+        )
 
 
 def of_sdist(path: Path, scratch: Path) -> Metadata:

@@ -17,7 +17,7 @@ from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
 from tlslab.base.text import digest, plural
 from tlslab.base.threads import Once
-from tlslab.environments import trees
+from tlslab.environments import editable, trees
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock_format import File, Lock
 from tlslab.environments.sdists import compilers
@@ -27,6 +27,9 @@ from tlslab.spec.cell import Indexes
 
 if TYPE_CHECKING:  # a warm run builds nothing, and so does without this import
     from tlslab.environments.sdists.wheel_build import SourceBuild
+
+
+_WHEEL = "built.whl"
 
 
 class _TreePaths(NamedTuple):
@@ -47,8 +50,11 @@ def _tree_paths(downloads: Downloads, lock: Lock, file: File, is_dated: bool = F
     # A stranger's setup.py can alter any tree that is built beside it, so trusted runs share none of those.
     origin = ["untrusted"] if downloads.cache.is_for_strangers else []
 
+    # Only its build tells a folder's name and version.
+    release = f"{file.file}-{file.sha256[:12]}" if file.is_folder else f"{file.key}-{file.version}"
+
     def place(*more: object) -> Path:
-        name = f"{file.key}-{file.version}-py{lock.minor}-{digest(file.sha256, *more, *origin)[:10]}"
+        name = f"{release}-py{lock.minor}-{digest(file.sha256, *more, *origin)[:10]}"
         return downloads.cache.root / "packages" / name
 
     if file.is_wheel:
@@ -67,7 +73,15 @@ def _built(downloads: Downloads, lock: Lock, file: File) -> Path | None:
 def folders_of(downloads: Downloads, lock: Lock) -> tuple[Path, ...]:
     """Return each built package's folder, with `tree`, laid out like a prefix, and `bundles.json`."""
     files = sorted(lock.pypi, key=lambda file: file.key)
-    return tuple(filter(None, (_built(downloads, lock, file) for file in files)))
+    own = [editable.folder_of(downloads.cache, lock.projects, site_packages(lock))] if lock.projects else []
+    return (*filter(None, (_built(downloads, lock, file) for file in files)), *own)
+
+
+def wheel_of(downloads: Downloads, lock: Lock, file: File) -> Path:
+    """Return the wheel that a folder of source was built into."""
+    if not (built := _built(downloads, lock, file)):
+        raise Unbuildable({file.key: "it has not been built"})
+    return built / _WHEEL
 
 
 def unbuilt(downloads: Downloads, lock: Lock) -> list[File]:
@@ -117,7 +131,7 @@ class Installer:
                 mutexes.enter_context(downloads.cache.lock(name))
             if not (files := unbuilt(downloads, lock)):
                 return []
-            what = files[0].pin if len(files) == 1 else plural(len(files), "package")
+            what = files[0].label if len(files) == 1 else plural(len(files), "package")
             work = self._new_work()
             jobs = {file: work / "jobs" / file.key for file in files}
             with downloads.progress.step("installing", f"{what} for Python {lock.python}"):
@@ -165,7 +179,7 @@ class Installer:
             inner.install(download(self.downloads, lock, self.indexes))
             return [folder / "tree" for folder in folders_of(self.downloads, lock)]
 
-        project = SourceTree.read(unpack_sdist(archive, job))
+        project = SourceTree.read(unpack_sdist(archive, job) / self.downloads.subdirectory_of(file))
         return SourceBuild(
             self.downloads, self.indexes, self.lock, file, archive, project, self.build_place, trees_of
         )
@@ -180,6 +194,8 @@ class Installer:
             work = self._new_work()
             job = work / "jobs" / file.key
             trees.unpack_wheel(wheel.path, job / "tree", site_packages(lock), file)
+            if file.is_folder:
+                shutil.copy(wheel.path, job / _WHEEL)
             for soname, library in wheel.libraries.items():
                 (job / "tree" / "lib").mkdir(exist_ok=True)
                 shutil.copy(library, job / "tree" / "lib" / soname)

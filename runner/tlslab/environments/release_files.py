@@ -36,7 +36,7 @@ def differences(name: str, *environments: Environment) -> Differences:
 def _files(environment: Environment, name: str) -> dict[str, Path]:
     lock = environment.lock
     names = sorted(file.key for file in lock.pypi)
-    site = dict(zip(names, environment.trees, strict=True))[name] / site_packages(lock)
+    site = dict(zip(names, environment.trees[: len(names)], strict=True))[name] / site_packages(lock)
     found = (path for path in site.rglob("*") if path.suffix in (".py", ".so") and path.is_file())
     return {
         str(path.relative_to(site)): path for path in found if _TESTS.isdisjoint(path.relative_to(site).parts)

@@ -1,7 +1,7 @@
 """The releases that an index has for one Python, with their files and what each declares."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import date
 from pathlib import Path
 
@@ -38,9 +38,20 @@ _BACKPORTS = (
 
 class Releases:
     def __init__(
-        self, downloads: Downloads, indexes: Indexes, target: Target, known: Collection[File] = ()
+        self,
+        downloads: Downloads,
+        indexes: Indexes,
+        target: Target,
+        known: Collection[File] = (),
+        wheel_of: Callable[[File], Path] | None = None,
     ) -> None:
-        """Take each `known` file for its release, whatever the index lists today."""
+        """Take each `known` file for its release, whatever the index lists today.
+
+        `wheel_of` gives the built wheel of a package from git. Such a package has no other release,
+        and the index is not asked about it: what it has of that name may be anybody's.
+        """
+        self._wheel_of = wheel_of
+        self._commits = {file.key: file for file in known if file.git}
         self._downloads = downloads
         self._indexes = indexes
         self.target = target
@@ -54,13 +65,37 @@ class Releases:
     def index(self) -> Index:
         return self._downloads.index(self._indexes)
 
+    def add_commit(self, file: File) -> None:
+        self._commits[file.key] = self._known[file.key, Version(file.version)] = file
+
+    def is_from_git(self, name: str) -> bool:
+        return canonicalize_name(name) in self._commits
+
+    def day(self, name: str, version: Version) -> date | None:
+        return self.day_of(self._commits[name]) if name in self._commits else self.index.day(name, version)
+
+    def day_of(self, file: File) -> date | None:
+        if file.is_folder:
+            return date.fromisoformat(file.committed) if file.committed else None
+        return self.index.day(file.key, Version(file.version))
+
+    def archive_of(self, file: File) -> Path:
+        """Return the wheel or the sdist that holds a package's files."""
+        if file.git:
+            assert self._wheel_of
+            return self._wheel_of(file)
+        return self._downloads.path_of(file, self._indexes)
+
     def releases(self, name: str) -> list[Release]:
         """Return final releases, oldest first, that are not withdrawn and should need no compiler."""
+        if self.is_from_git(name):
+            return []
         return self._releases(name, lambda: list(self._usable(name, self.index.by_version(name))))
 
     def by_tier(self, name: str, compiles: bool = False) -> Iterator[list[Release]]:
         """Yield the same for each tier of indexes, in order. `compiles` adds those that need a compiler."""
-        return (list(self._usable(name, files, compiles)) for files in self.index.by_tier(name))
+        tiers = () if self.is_from_git(name) else self.index.by_tier(name)
+        return (list(self._usable(name, files, compiles)) for files in tiers)
 
     def has_wheel(self, name: str, version: Version) -> bool:
         files = next((files for files in self.index.by_tier(name) if version in files), {})
@@ -97,6 +132,8 @@ class Releases:
     def file(self, name: str, version: Version) -> File | None:
         """Return the file that `name==version` installs. It is downloaded, to read its metadata."""
         key = name, version
+        if self.is_from_git(name):
+            return self._known.get(key)
         return self._known.get(key) or self._files(key, lambda: self._fetch(name, version))
 
     def _fetch(self, name: str, version: Version) -> File | None:
@@ -154,7 +191,7 @@ class Releases:
     def package(self, name: str, version: Version) -> Package | None:
         """Return the release with its requirements and modules, or None if it has no file for this Python."""
         file = self.file(name, version)
-        return self.described(file, self.index.day(name, Version(file.version))) if file else None
+        return self.described(file, self.day(name, Version(file.version))) if file else None
 
     def described(self, file: File, day: date | None = None) -> Package:
         """Return what a file declares. The index is asked only if the cache lacks the file."""
@@ -166,11 +203,20 @@ class Releases:
 
         return self._packages((file, day), describe)
 
+    def urls_required_by(self, file: File) -> dict[str, str]:
+        """Return the URL of each package that a file requires by one, on this Python."""
+        linked = (one for one in self._metadata(file).requires if one.url)
+        return {
+            canonicalize_name(one.name): str(one.url)
+            for one in linked
+            if any(self.target.wants(one, extra) for extra in ("", *_EXTRA.findall(str(one.marker))))
+        }
+
     def _dependencies(self, file: File, about: metadata.Metadata) -> Iterator[Dependency]:
         target = self.target
         for requirement in about.requires:
             dep = dependency_of(requirement)
-            if not file.is_wheel and target.minor > (3, 0) and dep.name in _BACKPORTS:
+            if not (file.is_wheel or file.git) and target.minor > (3, 0) and dep.name in _BACKPORTS:
                 continue
             if target.wants(requirement):
                 yield dep
@@ -181,8 +227,8 @@ class Releases:
 
     def _metadata(self, file: File) -> metadata.Metadata:
         def read() -> metadata.Metadata:
-            path = self._downloads.path_of(file, self._indexes)
-            if file.is_wheel:
+            path = self.archive_of(file)
+            if file.is_wheel or file.git:
                 return metadata.of_wheel(path)
             scratch = self._downloads.cache.scratch()
             try:
@@ -190,4 +236,4 @@ class Releases:
             finally:
                 remove_tree(scratch)
 
-        return self._downloads.metadata(file.sha256, read)
+        return self._downloads.metadata((file.sha256, file.git and self.target.minor), read)

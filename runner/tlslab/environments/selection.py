@@ -7,26 +7,30 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from tlslab.base.errors import LabError
+from tlslab.base.errors import LabError, UsageError
+from tlslab.base.masking import secrets
 from tlslab.base.threads import parallel_map
 from tlslab.environments.dependencies import dependency_of, merged, pins_in
-from tlslab.environments.downloads import AT_ONCE, Downloads
+from tlslab.environments.downloads import AT_ONCE
 from tlslab.environments.lock_format import CONFLICT, File, Lock
 from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import ResolutionRequest, Unresolvable, resolve
 from tlslab.environments.sdists.build_tools import dated
+from tlslab.environments.source_folders import SourceFolders
 from tlslab.environments.target import Target
 from tlslab.environments.unavailable import Unavailable
 from tlslab.environments.uv import choose_versions
 from tlslab.spec.cell import Recipe
 from tlslab.spec.pins import with_extras
 from tlslab.spec.release import Dependency, Package, exactly, is_dated, python_date
+from tlslab.spec.repository import Repository, is_git, repository_of
 
 _FIRST_PYTHON_OF_UV = (3, 6)
 _SETUPTOOLS = "setuptools"
@@ -54,29 +58,37 @@ def _other_than(name: str, version: Version) -> Dependency:
 class Selection:
     """Makes one lock, from an interpreter's lock or from the lock that it changes."""
 
-    def __init__(
-        self, downloads: Downloads, recipe: Recipe, base: Lock, failed: Collection[File] = ()
-    ) -> None:
+    def __init__(self, folders: SourceFolders, recipe: Recipe, failed: Collection[File] = ()) -> None:
         """Begin a selection that avoids `failed`: sdists that the lab chose before, and that do not build."""
+        downloads, base = folders.downloads, folders.base
+        self._folders = folders
+        self._builders = {file: base.builder_of(file) for file in base.pypi if file.git}
+        """The setuptools of each package from git."""
         self._failed = failed
         self._not_failed = [_other_than(file.key, Version(file.version)) for file in failed]
         self._downloads = downloads
         self._recipe = recipe
         self._base = base
         self._target = Target(base.python)
-        self._releases = Releases(downloads, recipe.indexes, self._target, base.pypi)
+        replaced = {dep.name for dep in map(dependency_of, map(Requirement, recipe.install)) if pins_in(dep)}
+        known = [file for file in base.pypi if not (file.git and file.key in replaced)]
+        self._releases = Releases(downloads, recipe.indexes, self._target, known, self._wheel_of)
         self._left_out = set(map(canonicalize_name, (*recipe.skip, *recipe.remove)))
         self._files = {file.key: file for file in base.pypi if file.key not in self._left_out}
         self._asked = self._read((*recipe.requirements, *recipe.install))
         self._implied = set(base.implied) - self._left_out
         self._notes: list[str] = []
+        texts = (*recipe.requirements, *recipe.install)
+        self._has_repositories = bool(self._builders or self._repositories(texts))
 
     def of_requirements(self) -> Lock:
         recipe, python = self._recipe, self._target.python
         constraints = self._read(recipe.constraints)
-        names = {dep.name for dep in self._asked}
-        wanted = merged([*self._asked, *(dep for dep in constraints if dep.name in names)])
-        loose = self._take_pins(wanted)
+        repositories = self._repositories(recipe.requirements)
+        names = {dep.name for dep in self._asked} - repositories.keys()
+        loose = self._take_pins(merged(dep for dep in (*self._asked, *constraints) if dep.name in names))
+        self._take_commits(repositories)
+        loose = self._in_the_index(loose)
         pinned = self._packages()
         if recipe.lock_file and not recipe.lock_file.is_generated:  # a script gets the newest, as by `uv run`
             loose += [dep for _, dep in self._missing()]
@@ -105,7 +117,10 @@ class Selection:
         changed = merged(self._read(self._recipe.install))
         before = dict(self._files)
         self._implied -= changed.keys()
-        loose = self._take_pins(changed)
+        repositories = self._repositories(self._recipe.install)
+        loose = self._take_pins({name: dep for name, dep in changed.items() if name not in repositories})
+        self._take_commits(repositories)
+        loose = self._in_the_index(loose)
         is_unmet = any(one.name in changed and not self._is_met(dep) for one, dep in self._dependencies())
         if loose or (is_unmet and not self._recipe.as_written):
             self._take_first(self._requests_to_install(changed, loose))
@@ -142,6 +157,51 @@ class Selection:
         deps = (dependency_of(r) for r in map(Requirement, texts) if self._target.wants(r))
         return [dep for dep in deps if dep.name not in self._left_out]
 
+    def _repositories(self, texts: Iterable[str]) -> dict[str, Repository]:
+        found: dict[str, Repository] = {}
+        for one in filter(self._target.wants, map(Requirement, texts)):
+            name, repository = canonicalize_name(one.name), repository_of(one)
+            if repository and name not in self._left_out and found.setdefault(name, repository) != repository:
+                raise UsageError(f"{name} comes from both {found[name]} and {repository}. Keep one line.")
+        return found
+
+    def _take_commits(self, repositories: Mapping[str, Repository]) -> None:
+        """Build each repository's package, and then those that they require from other repositories."""
+        pinned = [package for package in self._packages().values() if package.name not in self._implied]
+        day = (self._recipe.as_of or self._day_of(pinned)) if repositories else None
+        folders, taken = self._folders, set(repositories)
+        while repositories:
+            for name, repository in repositories.items():
+                file, setuptools = folders.of_commit(name, repository.public, list(self._files.values()), day)
+                self._builders[file] = setuptools
+                self._asked = [
+                    replace(dep, name=file.key) if dep.name == name else dep for dep in self._asked
+                ]
+                if file.key not in self._left_out:
+                    self._files[file.key] = file
+                    self._releases.add_commit(file)
+            repositories = {name: one for name, one in self._linked_repositories() if name not in taken}
+            taken |= repositories.keys()
+            logins = (*folders.indexes.repositories, *(one.url for one in repositories.values()))
+            folders = replace(folders, indexes=replace(folders.indexes, repositories=logins))
+
+    def _linked_repositories(self) -> Iterator[tuple[str, Repository]]:
+        """Yield what packages from git lack and name by a URL. An index's namesake will not do."""
+        complete = self._recipe.lock_file.pinned if self._recipe.lock_file else ()
+        for package, dep in self._missing():
+            file = self._files[package.name]
+            url = self._releases.urls_required_by(file).get(dep.name) if file.git else None
+            if url and package.name not in complete:
+                secrets.remember_package_urls(url)
+                try:
+                    yield dep.name, Repository.parse(url if is_git(url) else "")
+                except ValueError:
+                    why = f"{package.name} requires it from {url}. Give it a line of its own"
+                    raise Unavailable({dep.name: why}) from None
+
+    def _wheel_of(self, file: File) -> Path:
+        return self._folders.wheel_of(file, self._builders[file])
+
     def _packages(self) -> dict[str, Package]:
         return {name: self._releases.described(file) for name, file in self._files.items()}
 
@@ -167,17 +227,24 @@ class Selection:
         """Return the newest release date among the packages, ignoring date-versioned ones."""
         packages = list(packages)
         dating = [package for package in packages if not is_dated(package.version)] or packages
-        found = parallel_map(lambda one: self._releases.index.day(one.name, one.version), dating, AT_ONCE)
+        found = parallel_map(lambda one: self._releases.day(one.name, one.version), dating, AT_ONCE)
         days = list(filter(None, found))
         return max(*days, python_date(self._target.python)) if days else None
 
     def _take_pins(self, wanted: Mapping[str, Dependency]) -> list[Dependency]:
         """Choose a file for each pin, and return the requirements that are no pins."""
         loose = [dep for dep in wanted.values() if not pins_in(dep)]
-        absent = {dep.name: "0" for dep in loose if not self._releases.index.by_version(dep.name)}
         pins = {name: max(pins_in(dep), key=len) for name, dep in wanted.items() if pins_in(dep)}
-        self._take(absent | pins)
+        self._take(pins | ({} if self._has_repositories else self._absent(loose)))
         return loose
+
+    def _in_the_index(self, loose: Sequence[Dependency]) -> list[Dependency]:
+        """Return the requirements that no package from git has turned out to answer."""
+        self._take(self._absent(loose := [dep for dep in loose if not self._releases.is_from_git(dep.name)]))
+        return loose
+
+    def _absent(self, loose: Iterable[Dependency]) -> dict[str, str]:
+        return {dep.name: "0" for dep in loose if not self._releases.index.by_version(dep.name)}
 
     def _take(self, versions: Mapping[str, str]) -> None:
         def choose(name: str) -> File | str:
@@ -209,11 +276,13 @@ class Selection:
     def _add_by_uv(self, loose: Sequence[Dependency], limits: Sequence[Dependency]) -> None:
         if all(dep.name != _SETUPTOOLS for dep in self._asked):
             limits = [*limits, _WITH_PKG_RESOURCES]
-        fixed = {name: package.version for name, package in self._packages().items()}
+        commits = [name for name, file in self._files.items() if file.git]
+        recipe = self._recipe.but(skip=(*self._recipe.skip, *commits))
+        fixed = {name: package.version for name, package in self._packages().items() if name not in commits}
         lines = [f"{with_extras(dep.name, dep.extras)}{dep.specifier}" for dep in loose]
         for avoided in self._limits_against_failed():
             held = list(map(str, [*limits, *avoided]))
-            chosen = choose_versions(self._downloads, self._recipe, self._target, lines, fixed, held)
+            chosen = choose_versions(self._downloads, recipe, self._target, lines, fixed, held)
             if all(dep.name not in chosen or dep.accepts(chosen[dep.name]) for dep in avoided):
                 break
         self._take({name: str(version) for name, version in chosen.items() if name not in fixed})
@@ -271,6 +340,8 @@ class Selection:
         raise Unavailable({name: self._why_unmet(name, texts) for name, texts in asking.items()})
 
     def _why_unmet(self, name: str, requirements: Sequence[str]) -> str:
+        if self._releases.is_from_git(name):
+            return f"it comes from git as {self._files[name].version}, and so fails {requirements[0]}"
         if not self._releases.index.by_version(name):
             return self._releases.why_no_file(name, Version("0"))
         return (
@@ -307,8 +378,9 @@ class Selection:
 
         One that the base has stays as it was built, as it would under pip.
         """
-        sdists = [file for file in self._files.values() if not file.is_wheel]
+        sdists = [file for file in self._files.values() if not (file.is_wheel or file.git)]
         builders = [self._base.builder_of(file) for file in sdists if file in self._base.pypi]
+        builders += [self._builders[file] for file in self._files.values() if file.git]
         if new := [file for file in sdists if file not in self._base.pypi]:
             listed = [package for name, package in self._packages().items() if name not in self._implied]
             as_of = self._recipe.as_of

@@ -57,7 +57,11 @@ def rewrite_scripts(tree: Path, site: str) -> None:
     for about in (tree / site).glob("*.egg-info"):
         for entry in PathDistribution(about).entry_points.select(group="console_scripts"):
             if entry.attr and "/" not in entry.name:
-                _destination(tree, site).write_script(entry.name, entry.module, entry.attr, "console")
+                write_script(tree, site, entry.name, entry.module, entry.attr)
+
+
+def write_script(tree: Path, site: str, name: str, module: str, attribute: str) -> None:
+    _destination(tree, site).write_script(name, module, attribute, "console")
 
 
 def bundles_in(tree: Path) -> list[str]:

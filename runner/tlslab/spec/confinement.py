@@ -1,17 +1,20 @@
-"""Checks that an untrusted stage names no file outside its own folder, and only packages of an index."""
+"""Checks that an untrusted stage names no file outside its own folder, and only public packages."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 from tlslab.base.errors import UsageError
+from tlslab.spec.repository import Repository, suits_strangers
 
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
 
 _NAME = r"[A-Za-z\d][\w.-]*"
 _REQUIREMENT = re.compile(rf"""({_NAME})(?:[\[ (<>=!~;][\w .,*+!<>=~;'"()\[\]-]*)?""", re.ASCII)
+_FROM_GIT = re.compile(rf"{_NAME}(?:\[[\w ,.-]*\])? *@ *(git\+\S+)(?: +;.*)?", re.ASCII)
 _ARCHIVE = re.compile(r".*\.(whl|zip|tar|t[gbxl]z2?|tar\.\w+)", re.I)
 
 
@@ -47,8 +50,18 @@ def _reached(folder: Path, path: Path, above: tuple[Path, ...]) -> Iterator[Path
 
 
 def check_packages(folder: Path, texts: Iterable[str]) -> None:
-    """Refuse all but names with versions. A resolver would take a path or an option, too."""
+    """Refuse all but names with versions, and repositories on HTTPS. A resolver would take a path, too."""
     for text in texts:
+        if from_git := _FROM_GIT.fullmatch(text):
+            _check_repository(folder, from_git[1])
+            continue
         found = _REQUIREMENT.fullmatch(text.strip(" "))
         if not found or _ARCHIVE.fullmatch(found[1]):
             raise refusal(folder, f"{text!r} is not the name of a package in an index")
+
+
+def _check_repository(folder: Path, reference: str) -> None:
+    with contextlib.suppress(ValueError):
+        if suits_strangers(Repository.parse(reference).url):
+            return
+    raise refusal(folder, f"{reference!r} is not a repository at a plain https:// address, with no log-in")

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tlslab.spec.pins import with_extras
+from tlslab.spec.pins import spelled, with_extras
+from tlslab.spec.repository import is_git
 
 # For a package that only another package asks for, which no command takes out of a lock.
 _UNINSTALL = {
@@ -49,12 +50,12 @@ class LockFile:
             return []
         if self.tool == "pip":  # it keeps no list of what was asked for
             after = {canonicalize_name(name): version for name, version in installed.items()} | pins
-            kept = [f"{name}=={version}" for name, version in sorted(after.items()) if version]
+            kept = [spelled(name, version) for name, version in sorted(after.items()) if version]
             return [shlex.join(["pip", "lock", "--no-deps", "-o", self.name, *kept])]
         moved = {name: version for name, version in pins.items() if version}
         gone = [name for name in pins if name not in moved]
         if self.tool == "uv pip":
-            upgrades = shlex.join(f"--upgrade-package={name}=={version}" for name, version in moved.items())
+            upgrades = shlex.join(f"--upgrade-package={spelled(*pin)}" for pin in moved.items())
             omissions = shlex.join(f"--no-emit-package={name}" for name in gone)
             return [" ".join(filter(None, [self.export, upgrades, omissions]))]
         return self._project_commands(moved, gone)
@@ -82,7 +83,7 @@ class LockFile:
         places: dict[tuple[str, ...], list[str]] = {}
         for name, version in pins.items():
             for old, place in self._declarations(name) or [(Requirement(name), self.place)]:
-                marker = f"; {old.marker}" if old.marker else ""
-                places.setdefault(place, []).append(f"{with_extras(name, old.extras)}=={version}{marker}")
+                marker = f"{' ' if is_git(version) else ''}; {old.marker}" if old.marker else ""
+                places.setdefault(place, []).append(spelled(with_extras(name, old.extras), version) + marker)
         for place, words in places.items():
             yield [self.tool, "install" if self.tool == "pipenv" else "add", *place, *words]

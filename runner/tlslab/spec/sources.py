@@ -5,6 +5,8 @@ from datetime import datetime
 
 PUBLIC = "pip's own"
 """In place of an index's URL: what pip's settings name, which is PyPI or a mirror of it."""
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+"""A folder with one of these can be built."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +50,8 @@ class Indexes:
     trusted_hosts: tuple[str, ...] = ()
     credentials: tuple[str, ...] = ()
     """URLs that serve only to log in to their hosts."""
+    repositories: tuple[str, ...] = ()
+    """The URLs of git repositories that came with a log-in. Requirements and locks have them without it."""
     own_index: tuple[tuple[str, str], ...] = ()
     """Packages that come from one index alone, each with its URL or `PUBLIC`."""
     order: IndexOrder = IndexOrder()

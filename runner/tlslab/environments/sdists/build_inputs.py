@@ -95,7 +95,8 @@ def declared(project: SourceTree, lock: Lock, file: File) -> BuildInputs:
     """Return what is known to be needed before the first attempt."""
     names = _names(project.requires, lock)
     inputs = BuildInputs(project.requires or ("setuptools",))
-    if project.uses_setuptools and names <= set(BUILD_TOOLS) and inputs.accepts(lock.builder_of(file), lock):
+    is_plain = project.uses_setuptools and names <= set(BUILD_TOOLS) and not file.is_folder
+    if is_plain and inputs.accepts(lock.builder_of(file), lock):
         return BuildInputs()
     return _with_compiler(inputs, project) if project.has_c and names & _EXTENSION_TOOLS else inputs
 

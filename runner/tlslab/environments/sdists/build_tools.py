@@ -48,11 +48,18 @@ def setuptools_on(releases: Releases, day: date | None) -> File:
 
 def dated(releases: Releases, file: File, beside: Collection[File], day: date | None) -> tuple[File, File]:
     """Return the sdist as it is built on that day among those packages, and its setuptools."""
-    own_day = releases.index.day(file.key, Version(file.version))
-    day = max(filter(None, (day, own_day)), default=None)
+    day = max(filter(None, (day, releases.day_of(file))), default=None)
+    needs = {dep.name for dep in releases.described(file).dependencies if not dep.extra}
+    return built_on(releases, file, beside, day, needs)
+
+
+def built_on(
+    releases: Releases, file: File, beside: Collection[File], day: date | None, needs: Collection[str] = ()
+) -> tuple[File, File]:
+    """Do as `dated` does, for the very day, and for a package that is known to load only `needs`."""
     setuptools = setuptools_on(releases, day)
-    loaded = {dep.name for dep in releases.described(file).dependencies if not dep.extra} | _BINARY_INTERFACES
-    pins = sorted(other.pin for other in beside if other.key in loaded - {"setuptools", file.key})
+    loaded = {*needs, *_BINARY_INTERFACES} - {"setuptools", file.key}
+    pins = sorted(other.pin for other in beside if other.key in loaded and not other.is_folder)
     build = {"built_as_of": str(day or ""), "built_by": setuptools.version, "built_beside": " ".join(pins)}
     return file.model_copy(update=build), setuptools
 
@@ -71,12 +78,14 @@ def periods(releases: Releases, lock: Lock, file: File) -> Iterator[Period]:
     The user may have had a wheel from an earlier build, so the next is the release's own time. The last
     is that with the newest setuptools.
     """
-    own = releases.index.day(file.key, Version(file.version))
+    own = releases.day_of(file)
     own = own and max(own, python_date(lock.python), _FIRST_LINUX_WHEELS)
     freeze = max(date.fromisoformat(file.built_as_of), _FIRST_LINUX_WHEELS) if file.built_as_of else own
     yield Period(freeze, lock.builder_of(file))
     yield Period(own, setuptools_on(releases, own))
     yield Period(own, setuptools_on(releases, None))
+    if file.is_folder:  # a commit's day is only what its author's clock said
+        yield Period(None, setuptools_on(releases, None))
 
 
 def dependencies_in(texts: Iterable[str], lock: Lock) -> list[Dependency]:

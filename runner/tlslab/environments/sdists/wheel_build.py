@@ -18,6 +18,7 @@ from tlslab.environments.releases import Releases
 from tlslab.environments.resolver import Unresolvable
 from tlslab.environments.sdists import build_inputs, compilers, libraries
 from tlslab.environments.sdists.attempt import Attempt
+from tlslab.environments.sdists.build_git import build_git
 from tlslab.environments.sdists.build_inputs import BuildInputs, SourceTree
 from tlslab.environments.sdists.build_place import BuildPlace, Toolchain
 from tlslab.environments.sdists.build_tools import Period, build_lock, dependencies_in, periods
@@ -58,7 +59,7 @@ class SourceBuild:
         self.inputs = build_inputs.declared(self.project, self.lock, self.file)
         self._unmet: list[str] = []
         self._toolchain: Toolchain | None = None
-        known = (*self.lock.pypi, *self.lock.builder)
+        known = [file for file in (*self.lock.pypi, *self.lock.builder) if not file.is_folder]
         self._releases = Releases(self.downloads, self.indexes, Target(self.lock.python), known)
 
     def review_first_attempt(self, out: Path) -> None:
@@ -139,16 +140,19 @@ class SourceBuild:
         for name in ("prepare.py", "build_wheel.py"):
             shutil.copy(IMAGES / name, work)
         unpack_sdist(self.archive, job)
+        if (self.archive / ".git").is_dir():
+            shutil.copytree(build_git(self.downloads), job / "git")
         for tree in self._requirements(given, period):
             shutil.copytree(tree, job / "requires", symlinks=True, dirs_exist_ok=True)
         plan = {"backend": self.project.backend, "backend_path": self.project.backend_path}
         plan |= {"requires": given.requires, "flags": compilers.flags()}
+        plan["subdirectory"] = self.downloads.subdirectory_of(self.file)
         (job / "plan.json").write_text(json.dumps(plan))
 
         self.close()
         self._toolchain = fetching.result()
         doing = "compiling" if given.compiler else "building"
-        what = f"{self.file.pin} for Python {self.lock.python}"
+        what = f"{self.file.label} for Python {self.lock.python}"
         with self.downloads.progress.step(doing, what, is_long=bool(given.compiler)):
             if self._toolchain:
                 self.build_place.compile(self._toolchain, work)
@@ -178,7 +182,7 @@ class SourceBuild:
     def _failure(self, attempt: Attempt) -> Unbuildable:
         """Say what was missing and what the build said, and keep its whole output."""
         cache = self.downloads.cache
-        log = cache.folder("logs", cache.run_id) / f"build-{slug(self.file.pin)}-{self.lock.python}.log"
+        log = cache.folder("logs", cache.run_id) / f"build-{slug(self.file.label)}-{self.lock.python}.log"
         log.write_text(redact(attempt.log), encoding="utf-8")
         missing = [f"the header {name}" for name in attempt.missing_headers[-1:]]
         missing += [f"the library {name}" for name in attempt.missing_libraries[-1:]]
@@ -192,4 +196,5 @@ class SourceBuild:
 
     def _unbuildable(self, why: str) -> Unbuildable:
         start = f"{self.file.version} has no wheel for Python {self.lock.minor}, and its sdist"
+        start = "its source" if self.file.is_folder else start
         return Unbuildable({self.file.key: f"{start} {why}"})

@@ -108,6 +108,11 @@ def with_login(url: str, prefix: str, name: str) -> str:
     return parts._replace(netloc=f"{user}:{password}@{place_of(url)}").geturl() if user or password else url
 
 
+def git_url_of(place: str, folder: Path) -> str:
+    """Do as `url_of` does, but keep git's USER@HOST:PATH."""
+    return place if re.match(r"[^/]+:", place) else url_of(place, folder)
+
+
 def url_of(place: str, folder: Path) -> str:
     """Return a URL as it is, and a path, which may be relative to the folder, as a URL."""
     return place if re.match(r"[\w+]+:/", place) else Path(os.path.abspath(folder / place)).as_uri()

@@ -1,7 +1,9 @@
 """What a user's requirements files ask for, whatever their format."""
 
 import contextlib
+import os
 from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -17,13 +19,14 @@ from tlslab.base.errors import UsageError
 from tlslab.base.masking import secrets
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.pins import with_extras
-from tlslab.spec.sources import PUBLIC, Indexes
+from tlslab.spec.repository import Repository, is_git
+from tlslab.spec.sources import PROJECT_FILES, PUBLIC, Indexes
 
 MAX_PACKAGES = 2000
 
 EDITABLE = "an editable install"
 LOCAL_PATH = "a local path"
-VERSION_CONTROL = "a version-control URL"
+VERSION_CONTROL = "a repository that is not git's"
 URL = "a URL that is no wheel or source release"
 BUILD_FOLDER = "a path on the machine that built the package, as `pip freeze` shows it under conda"
 NOT_A_REQUIREMENT = "not a requirement; the file should hold NAME==VERSION lines, as `pip freeze` writes"
@@ -38,6 +41,8 @@ class RequirementLine:
     marker: str | None = None
     folder: Path | None = None
     """The source of a project's own package, such as a member of its workspace."""
+    extras: tuple[str, ...] | None = None
+    """For a folder whose dependencies no lock lists: the extras that are asked of it."""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.text[:200]}"
@@ -99,13 +104,24 @@ class Freeze:
             order = replace(order, tiers=(*order.tiers, (PUBLIC,)))  # a requirements file names more
         return replace(sources, order=order, own_files=tuple(self._own_files), hashes=frozenset(self._hashes))
 
+    def copy(self) -> "Freeze":
+        """Return one that can gain requirements."""
+        lists = ("requirements", "lines", "unrebuildable", "_own_files", "_hashes")
+        return replace(self, **{name: deepcopy(getattr(self, name)) for name in lists})
+
     def require(self, where: str, text: str, hashes: Iterable[str] = (), shown: str | None = None) -> str:
         """Add a requirement, and return its package's name. It may name a wheel or an sdist by its URL."""
         secrets.remember_package_urls(text)
         requirement = parsed(where, text)
         name, marker = canonicalize_name(requirement.name), str(requirement.marker or "") or None
         line = RequirementLine(where, secrets.redact(shown or text), name, marker=marker)
-        if url := requirement.url:
+        if is_git(requirement.url):
+            if not self._add_repository(requirement, line):
+                return name
+        elif folder := project_at(requirement.url or ""):
+            self.leave_out(replace(line, problem=LOCAL_PATH, folder=folder, extras=tuple(requirement.extras)))
+            return name
+        elif url := requirement.url:
             release = release_at(url)
             if problem := _why_not_fetched(url, release and release[0] == name):
                 self.leave_out(replace(line, problem=problem))
@@ -136,8 +152,16 @@ class Freeze:
             line = RequirementLine(str(path), f"{name} @ {place}", name, LOCAL_PATH, marker)
             self.leave_out(replace(line, folder=path.parent / place))
 
-    def add_repository(self, path: Path, name: str, url: object, marker: str | None) -> None:
-        self.leave_out(RequirementLine(str(path), f"{name} @ {url}", name, VERSION_CONTROL, marker))
+    def _add_repository(self, requirement: Requirement, line: RequirementLine) -> bool:
+        """Move the log-in out of the requirement's URL. Return False for a URL that git cannot take."""
+        try:
+            repository = Repository.parse(requirement.url or "")
+        except ValueError as error:
+            self.leave_out(replace(line, problem=str(error)))
+            return False
+        requirement.url = str(repository.public)
+        self.add_sources(repositories=[repository.url] if repository != repository.public else [])
+        return True
 
     def _check_size(self, line: RequirementLine) -> None:
         if len(self.requirements) + len(self.unrebuildable) > MAX_PACKAGES:
@@ -203,6 +227,16 @@ def release_at(url: str) -> tuple[str, Version] | None:
         return (parse_wheel_filename if filename.endswith(".whl") else parse_sdist_filename)(filename)[:2]
     except ValueError:
         return None
+
+
+def project_at(url: str) -> Path | None:
+    """Return the folder at a file: URL, if it holds a project."""
+    folder = Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
+    return folder if folder and is_project(folder) else None
+
+
+def is_project(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name) for name in PROJECT_FILES)
 
 
 def _why_not_fetched(url: str, is_release: bool | None) -> str | None:

@@ -1,11 +1,13 @@
 """A requirements file, read with pip's own rules."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 import pip_requirements_parser as pip
 from packaging.requirements import InvalidRequirement, Requirement
@@ -15,6 +17,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
 from tlslab.base.masking import secrets
 from tlslab.spec.pins import with_extras
+from tlslab.spec.repository import Repository, is_git
 from tlslab.spec.requirements.freeze import (
     EDITABLE,
     LOCAL_PATH,
@@ -23,6 +26,7 @@ from tlslab.spec.requirements.freeze import (
     VERSION_CONTROL,
     Freeze,
     RequirementLine,
+    is_project,
     release_at,
     with_marker,
 )
@@ -39,6 +43,8 @@ _STRAY = "pkg-resources"
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 # pip's search for a comment takes quadratic time in a run of spaces.
 _LONG_GAP = re.compile(r"[^\S\r\n]{20,}")
+# The parser takes `-e NAME @ URL` for the folder NAME.
+_NAMED_EDITABLE = re.compile(r"^(?:-e|--editable)[ =]+(?=[\w.-]+(?:\[[^\]]*\])? *@ *(?:git\+|file:))")
 # Newer than the parser. None of them changes what a pin installs.
 _LATER_OPTIONS = re.compile(
     r"(?<!\S)(?:(?:--config-settings?|-C|--all-releases|--only-final)[= ]\s*(?:\S*\"[^\"]*\"|\S+)"
@@ -77,7 +83,7 @@ def read(path: Path, freeze: Freeze, constraint: bool = False) -> None:
         if isinstance(line.parsed, pip.OptionLine):
             _add_options(freeze, line.parsed.options, path, where)
         else:
-            _add_requirement(freeze, line, where, constraint)
+            _add_requirement(freeze, line, path, where, constraint)
 
 
 def logical_lines(path: Path) -> Iterator[LogicalLine]:
@@ -97,7 +103,7 @@ def logical_lines(path: Path) -> Iterator[LogicalLine]:
         text = pip.COMMENT_RE.sub("", _LONG_GAP.sub(" ", _within_limit(path, number, line))).strip()
         expanded = _VARIABLE.sub(lambda found: os.environ.get(found[1]) or found[0], text)
         secrets.remember_package_urls(expanded)
-        if known := _LATER_OPTIONS.sub("", expanded).strip():
+        if known := _NAMED_EDITABLE.sub("", _LATER_OPTIONS.sub("", expanded)).strip():
             yield LogicalLine(number, text, _parsed(known, number, path))
 
 
@@ -117,14 +123,17 @@ def _parsed(text: str, number: int, path: Path) -> Any:
         return None
 
 
-def _add_requirement(freeze: Freeze, line: LogicalLine, where: str, constraint: bool) -> None:
+def _add_requirement(freeze: Freeze, line: LogicalLine, path: Path, where: str, constraint: bool) -> None:
     found, shown = line.parsed, line.text.split(" --hash")[0].strip()
     if found is None or len(found.name or "") > _LONGEST_NAME:
         freeze.leave_out(RequirementLine(where, shown, None, NOT_A_REQUIREMENT))
         return
     name = canonicalize_name(found.name) if found.name else None
     marker = str(found.marker) if found.marker else None
-    if not constraint and (direct := _direct_reference(found, name)):
+    if not constraint and (folder := _own_folder(found, name, path)):
+        extras = tuple(sorted(found.extras))
+        freeze.leave_out(RequirementLine(where, shown, name, LOCAL_PATH, marker, folder, extras))
+    elif not constraint and (direct := _direct_reference(found, name)):
         freeze.require(where, with_marker(direct, marker), found.hash_options, shown)
     elif problem := why_unpinnable(found):
         freeze.leave_out(RequirementLine(where, shown, name, problem, marker))
@@ -135,8 +144,35 @@ def _add_requirement(freeze: Freeze, line: LogicalLine, where: str, constraint: 
         freeze.require(where, requirement_of(found), found.hash_options, shown)
 
 
+def _own_folder(found: Any, name: str | None, path: Path) -> Path | None:
+    """Return the project that a line installs from a folder.
+
+    `pip freeze` shows an editable checkout by its origin's URL, so that may be the project at hand.
+    """
+    url = found.link.url if found.link else ""
+    if is_git(url) and found.is_editable and name:
+        from tlslab.spec.requirements.project_facts import is_named
+
+        with contextlib.suppress(ValueError):
+            inner = Repository.parse(url).subdirectory
+            near = (folder for top in (Path(), path.parent) for folder in (top / inner, top))
+            return next((folder for folder in near if is_named(folder, name)), None)
+    if not url or (":" in url and not url.startswith("file:")):
+        return None
+    place = unquote(urlsplit(url).path) if ":" in url else os.path.expanduser(url.partition("#")[0])
+    return next(filter(is_project, (Path(place), path.parent / place)), None)
+
+
+def _likely_name(url: str) -> str:
+    with contextlib.suppress(ValueError):
+        return Repository.parse(url).likely_name
+    return "repository"
+
+
 def _direct_reference(found: Any, name: str | None) -> str | None:
     """Return a line that gives a URL or a path as `NAME @ URL`, if it tells the name."""
+    if found.link and is_git(found.link.url):
+        return f"{with_extras(name or _likely_name(found.link.url), found.extras)} @ {found.link.url}"
     if not found.link or found.is_editable:
         return None
     url = found.link.url if ":" in found.link.url else Path(found.link.url).absolute().as_uri()

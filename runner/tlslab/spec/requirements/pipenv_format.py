@@ -13,8 +13,9 @@ from tlslab.base.files import validated
 from tlslab.spec.load_url import place_of
 from tlslab.spec.lock_file import Declared, LockFile
 from tlslab.spec.pins import with_extras
+from tlslab.spec.repository import reference_to
 from tlslab.spec.requirements import documents
-from tlslab.spec.requirements.freeze import EDITABLE, Freeze, RequirementLine, with_marker
+from tlslab.spec.requirements.freeze import EDITABLE, VERSION_CONTROL, Freeze, RequirementLine, with_marker
 from tlslab.spec.sources import PUBLIC, IndexOrder
 
 _MAIN, _DEV = "default", "develop"
@@ -108,8 +109,12 @@ def _add(path: Path, name: str, package: _PipenvPackage, freeze: Freeze) -> None
     where, place = str(path), package.file or package.path
     marker = documents.for_parts(where, package.marker, ())
     others = package.model_extra or {}
-    if repository := next(filter(None, map(others.get, ("git", "hg", "svn", "bzr"))), None):
-        freeze.add_repository(path, name, repository, marker)
+    if repository := others.get("git"):
+        address = documents.git_url_of(os.path.expandvars(str(repository)), path.parent)
+        text = f"{name} @ {reference_to(address, others.get('ref'), others.get('subdirectory'))}"
+        freeze.require(where, with_marker(text, marker))
+    elif repository := next(filter(None, map(others.get, ("hg", "svn", "bzr"))), None):
+        freeze.leave_out(RequirementLine(where, f"{name} @ {repository}", name, VERSION_CONTROL, marker))
     elif place and (path.parent / place.removeprefix("file:")).is_dir():
         freeze.add_folder(path, name, place.removeprefix("file:"), marker)
     elif place and package.editable:

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from tlslab.base.files import validated
 from tlslab.spec.lock_file import LockFile
+from tlslab.spec.repository import reference_to
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Condition, Freeze, with_marker
 from tlslab.spec.requirements.index_order import add_indexes_of_lock
@@ -71,7 +72,9 @@ def _add(path: Path, lock: PoetryLock, package: PoetryPackage, marker: str | Non
     where, name, source = str(path), package.key, package.source
     hashes = lock.hashes_of(package)
     if source and source.type == "git":
-        freeze.add_repository(path, name, source.url, marker)
+        commit = source.resolved_reference or source.reference
+        url = reference_to(documents.git_url_of(source.url, path.parent), commit, source.subdirectory)
+        freeze.require(where, with_marker(f"{name} @ {url}", marker))
     elif source and source.type == "directory":
         freeze.add_folder(path, name, source.url, marker)
     elif source and source.type in ("url", "file"):

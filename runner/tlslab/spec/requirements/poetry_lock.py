@@ -3,6 +3,7 @@
 from typing import Any
 
 from packaging.utils import canonicalize_name
+from pydantic import Field
 
 from tlslab.spec.requirements.documents import ToolTable
 
@@ -19,6 +20,9 @@ class _LockedSource(ToolTable):
     type: str = "legacy"
     url: str
     reference: str = ""
+    resolved_reference: str = Field("", alias="resolved_reference")
+    """A repository's commit. Before Poetry 1.1, `reference` had it."""
+    subdirectory: str = ""
 
 
 class PoetryPackage(ToolTable):

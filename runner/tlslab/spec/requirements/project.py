@@ -15,6 +15,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import validated
 from tlslab.spec.lock_file import Declared
 from tlslab.spec.pins import with_extras
+from tlslab.spec.repository import reference_to
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.documents import ToolTable, for_parts
 from tlslab.spec.requirements.freeze import parsed, with_marker
@@ -38,6 +39,11 @@ class ProjectDependency:
 
 class _Standard(ToolTable):
     name: str = ""
+    version: Any = None
+    description: Any = None
+    scripts: Any = None
+    gui_scripts: Any = None
+    entry_points: Any = None
     requires_python: str | None = None
     dependencies: list[str] = []
     optional_dependencies: dict[str, list[str]] = {}
@@ -57,6 +63,7 @@ class _Uv(UvSettings):
     exclude_dependencies: list[Any] = []
     sources: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
     workspace: _WorkspaceTable | None = None
+    package: bool | None = None
 
 
 class PoetrySource(ToolTable):
@@ -80,6 +87,11 @@ class _PoetryGroup(ToolTable):
 
 class _Poetry(ToolTable):
     name: str = ""
+    version: Any = None
+    description: Any = None
+    scripts: Any = None
+    plugins: Any = None
+    packages: Any = None
     package_mode: bool = True
     dependencies: PoetryTable = {}
     dev_dependencies: PoetryTable = {}
@@ -244,7 +256,10 @@ def _as_list(value: Any) -> list[Any]:
 
 def _url_in(source: dict[str, Any], folder: Path) -> str | None:
     if repository := source.get("git"):
-        return f"git+{repository}" if "://" in str(repository) else f"git+ssh://{repository}"
+        revision = source.get("rev") or source.get("tag") or source.get("branch")
+        return reference_to(
+            documents.git_url_of(str(repository), folder), revision, source.get("subdirectory")
+        )
     place = source.get("url") or source.get("path") or source.get("file") or (source.get("workspace") and ".")
     return documents.url_of(str(place), folder) if place else None
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tlslab.base.errors import UsageError
 from tlslab.spec.lock_file import LockFile
+from tlslab.spec.repository import reference_to
 from tlslab.spec.requirements import documents
 from tlslab.spec.requirements.freeze import Condition, Freeze, release_at, with_marker
 from tlslab.spec.requirements.index_order import add_indexes_of_lock
@@ -62,7 +63,13 @@ def add_packages(
     for package in lock.packages:
         marker = documents.for_parts(str(path), str(package.marker or ""), extras, groups)
         if vcs := package.vcs:
-            freeze.add_repository(path, package.name, vcs.url or vcs.path, marker)
+            url = vcs.url or documents.url_of(vcs.path or "", path.parent)
+            url = (
+                reference_to(url, vcs.commit_id, vcs.subdirectory)
+                if vcs.type == "git"
+                else f"{vcs.type}+{url}"
+            )
+            freeze.require(str(path), with_marker(f"{package.name} @ {url}", marker))
         elif package.directory:
             freeze.add_folder(path, package.name, package.directory.path, marker)
         else:

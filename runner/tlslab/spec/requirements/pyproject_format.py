@@ -50,9 +50,16 @@ def add_project(project: PyProject, freeze: Freeze) -> None:
     used = {part.project.path: part.project for part in parts}
     for one in used.values():
         _add_python(one, freeze)
-        is_installed = (one.build_system and one.tool.poetry.package_mode) or one not in chosen
+        is_installed = _is_a_package(one) or one not in chosen
         freeze.projects += [one.path.parent] if is_installed else []
     freeze.files += [(path, False) for path in dict.fromkeys([*used, workspace.root.path])]
+
+
+def _is_a_package(project: PyProject) -> bool:
+    """Check whether its tool installs the project itself, and not only its dependencies."""
+    if project.tool.uv.package is not None:
+        return project.tool.uv.package
+    return bool(project.build_system or project.tool.poetry.name) and project.tool.poetry.package_mode
 
 
 class _Part(NamedTuple):

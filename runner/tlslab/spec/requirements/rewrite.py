@@ -1,10 +1,11 @@
 """A user's requirements files with some pins changed, added or removed, and every other byte kept."""
 
 import codecs
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,8 @@ from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.spec.pins import spelled
+from tlslab.spec.repository import Repository, is_git
 from tlslab.spec.requirements import format_of, pip_format, pyproject_format, read_freeze, script_format
 from tlslab.spec.requirements.rewrite_project import Applies, ProjectFile, ScriptFile
 
@@ -98,7 +101,9 @@ class _RequirementsFile:
     def pin(self, entry: _PackageLine, version: str, hashes: Sequence[str]) -> None:
         text = "".join(self._lines[entry.start : entry.end])
         found = _REQUIREMENT.match(text)
-        if not (found and entry.requirement):
+        if is_git(version):
+            text = _with_commit(text, version) or self._new_line(entry.name, version, ())
+        elif not (found and entry.requirement):
             text = self._new_line(entry.name, version, hashes)
         elif found["specifier"]:
             exact = _EXACT.fullmatch(found["specifier"])
@@ -121,7 +126,7 @@ class _RequirementsFile:
         self._inserted[position] += self._new_line(name, version, hashes)
 
     def _new_line(self, name: str, version: str, hashes: Sequence[str]) -> str:
-        parts = [f"{name}=={version}", *(f"    --hash={value}" for value in hashes)]
+        parts = [spelled(name, version), *(f"    --hash={value}" for value in hashes)]
         return f" \\{self._newline}".join(parts) + self._newline
 
     @property
@@ -134,6 +139,17 @@ class _RequirementsFile:
 
 
 _Files = Sequence[_RequirementsFile]
+
+
+def _with_commit(text: str, pin: str) -> str | None:
+    """Change only the revision in a line that names the pin's repository, so that its log-in stays."""
+    new, found = Repository.parse(pin), re.search(r"git(\+|://)\S+", text)
+    with contextlib.suppress(ValueError):
+        old = Repository.parse(found[0] if found else "").public
+        before, at, after = text.rpartition(f"@{old.revision}")
+        if old.revision and at and replace(old, revision=new.revision) == new:
+            return f"{before}@{new.revision}{after}"
+    return None
 
 
 def _with_hashes(text: str, hashes: Sequence[str]) -> str:
@@ -167,9 +183,9 @@ def rewritten(
             for file, entry in naming:
                 file.remove(entry)
             continue
-        for project in projects:
+        for project in () if is_git(version) else projects:
             project.exempt_from_cut_off(name, partial(released, name, version))
-        values = _hashes_for(files, name, version, hashes)
+        values = () if is_git(version) else _hashes_for(files, name, version, hashes)
         _pin(naming, version, values)
         if not any(is_declared) and all(file.is_constraints for file, _ in naming):
             _add(files, projects, name, version, values)
@@ -221,7 +237,9 @@ def _pin(naming: list[tuple[_RequirementsFile, _PackageLine]], version: str, has
         return not entry.requirement or bool(_EXACT.fullmatch(str(entry.requirement.specifier)))
 
     def forbids(entry: _PackageLine) -> bool:
-        return not (entry.requirement and entry.requirement.specifier.contains(version, prereleases=True))
+        if is_git(version) or not entry.requirement:
+            return True
+        return not entry.requirement.specifier.contains(version, prereleases=True)
 
     changing = [(file, entry) for file, entry in naming if is_pin(entry) or forbids(entry)]
     for file, entry in changing or [pair for pair in naming if not pair[0].is_constraints][:1]:

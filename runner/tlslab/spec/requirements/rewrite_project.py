@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from tlslab.base.errors import UsageError
 from tlslab.spec.pins import with_extras
+from tlslab.spec.repository import is_git
 from tlslab.spec.requirements.freeze import with_marker
 from tlslab.spec.requirements.script_format import block_of
 from tlslab.spec.requirements.uv_settings import moment_of
@@ -39,6 +40,8 @@ class ProjectFile:
 
     def change(self, name: str, version: str | None) -> bool:
         """Pin the package wherever it is declared, or with None remove it. True if it is declared."""
+        if version and (is_git(version) or name in self._from_git()):
+            raise UsageError(f"{name} comes from git, so change its source in {self.path} yourself")
         changed = [self._in_list(texts, name, version) for texts in self._lists()]
         changed += [self._in_table(table, name, version) for table in self._tables()]
         for key in ("constraint-dependencies", "override-dependencies") if version else ():
@@ -61,6 +64,10 @@ class ProjectFile:
         if limit and (day := released()) and day >= moment_of(self.path, limit).date():
             table = self._uv.setdefault("exclude-newer-package", tomlkit.inline_table())
             table[key] = f"{date.today() + timedelta(days=1)}T00:00:00Z"
+
+    def _from_git(self) -> set[str]:
+        sources = self._uv.get("sources", {}).items()
+        return {canonicalize_name(name) for name, source in sources if "git" in source}
 
     def _lists(self) -> Iterator[list[Any]]:
         yield self._standard.get("dependencies", [])
