@@ -34,7 +34,7 @@ class Builder:
         self.cache = cache
         self.progress = progress
         self.downloads = Downloads(cache, progress)
-        self.locker = Locker(self.downloads, refresh)
+        self.locker = Locker(self.downloads, refresh, lambda lock, indexes: self.backend.build(lock, indexes))
         self.local = LocalBackend(self.downloads)
         self._choice = backend
         self._backend: Once[Backend] = Once()

@@ -17,6 +17,7 @@ from tlslab.engine.image_cell import names_of_sources
 from tlslab.engine.session import Session
 from tlslab.spec.cell import Recipe, package_name
 from tlslab.spec.change import needs_building
+from tlslab.spec.pins import spelled
 
 if TYPE_CHECKING:
     from tlslab.fixes.trial import FixTrial
@@ -174,7 +175,7 @@ def _with_pins(recipe: Recipe, pins: dict[str, str | None]) -> Recipe:
     def others(lines: Sequence[str]) -> list[str]:
         return [line for line in lines if package_name(line) not in pins]
 
-    new = [f"{name}=={version}" for name, version in pins.items() if version]
+    new = [spelled(name, version) for name, version in pins.items() if version]
     return recipe.but(
         requirements=(*others(recipe.requirements), *new), constraints=tuple(others(recipe.constraints))
     )

@@ -1,14 +1,15 @@
 """Turns a trial into its entry in the result file."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
 
 from tlslab.analysis.entries import entry_of
 from tlslab.analysis.oracle import Outcome
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import Fix, Verdict
-from tlslab.spec.cell import Recipe
+from tlslab.spec.cell import Cell, Recipe
 from tlslab.spec.change import CodeFirst, Pin
-from tlslab.spec.pins import changed_pins
+from tlslab.spec.pins import changed_pins, spelled, with_commits
 from tlslab.spec.quoting import shown_diff
 
 
@@ -67,17 +68,25 @@ def _lines(trial: FixTrial) -> Iterator[str]:
         yield shown_diff(baseline.cell, entry_of(baseline.cell, baseline.result), name, content)
 
 
+def _pins(cell: Cell, versions: Mapping[str, str]) -> dict[str, str]:
+    recipe = cell.environment
+    return with_commits(
+        versions, (*recipe.requirements, *recipe.install) if isinstance(recipe, Recipe) else ()
+    )
+
+
 def _package_commands(trial: FixTrial) -> Iterator[str]:
     before, after, recipe = trial.baseline.result, trial.result, trial.cell.environment
     if not (after and after.lock):
         if asked := [f"'{change.requirement}'" for change in trial.changes if isinstance(change, Pin)]:
             yield f"pip install {' '.join(asked)}"
         return
-    pins = changed_pins(before.packages, after.packages)
+    was, now = _pins(trial.baseline.cell, before.packages), _pins(trial.cell, after.packages)
+    pins = changed_pins(was, now)
     if isinstance(recipe, Recipe) and recipe.lock_file:
-        yield from recipe.lock_file.commands(pins, before.packages)
+        yield from recipe.lock_file.commands(pins, was)
         return
     if gone := [name for name, version in pins.items() if not version]:
         yield f"pip uninstall -y {' '.join(gone)}"
-    if moved := [f"{name}=={version}" for name, version in pins.items() if version]:
-        yield f"pip install {' '.join(moved)}"
+    if moved := [spelled(name, version) for name, version in pins.items() if version]:
+        yield f"pip install {' '.join(shlex.quote(pin) if ' ' in pin else pin for pin in moved)}"

@@ -173,6 +173,8 @@ def _write_own_files(
         key: value for key, value in keys.items() if value or (key in may_be_empty and value is not None)
     }
     document["python"] = {lock.minor: {"version": lock.python, "openssl": recipe.openssl, "packages": pins}}
+    if projects := cell.environment.projects:
+        document["project"] = [project.model_dump(exclude_defaults=True) for project in projects]
     (draft / "stage.toml").write_text(tomli_w.dumps(document), encoding="utf-8", errors="replace")
     (listing.copied if keys == exact else listing.masked).append("stage.toml")
     if routes := cell.server.routes:

@@ -16,6 +16,7 @@ from tlslab.base.data import SCRIPTS
 from tlslab.base.text import digest
 from tlslab.results.model import Published
 from tlslab.spec.lock_file import LockFile
+from tlslab.spec.own_project import OwnProject
 from tlslab.spec.sources import Indexes as Indexes
 
 DEFAULT_TIMEOUT = 60.0
@@ -59,6 +60,8 @@ class Recipe(Value):
     """A stage's folder of committed locks."""
     as_written: bool = False
     """The pins are installed as they stand, even where they conflict with what packages declare."""
+    projects: tuple[OwnProject, ...] = ()
+    """The user's own, which are installed as editable. They are no part of a lock."""
 
     @property
     def request(self) -> str:

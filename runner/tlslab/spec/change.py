@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from tlslab.base.diffs import merged
 from tlslab.base.folders import flaw_of
 from tlslab.spec.cell import Cell, Recipe, Setup, free_name, package_name
+from tlslab.spec.pins import spelled
 
 
 class Conflict(Exception):
@@ -111,13 +112,13 @@ class FreezeLine(EnvironmentChange):
         pins = _without(recipe.requirements, self.target)
         skip = {name for name in recipe.skip if canonicalize_name(name) != self.target}
         if self.version:
-            pins += (f"{self.name}=={self.version}",)
+            pins += (spelled(self.name, self.version),)
         else:
             skip.add(self.target)
         return recipe.but(requirements=tuple(sorted(pins)), skip=tuple(sorted(skip)))
 
     def describe(self) -> str:
-        return f"{self.name}=={self.version}" if self.version else f"no {self.name}"
+        return spelled(self.name, self.version) if self.version else f"no {self.name}"
 
 
 @dataclass(frozen=True)

@@ -186,7 +186,7 @@ def _cell(
         note=keys.note,
         published=Published(**dict(variant.published)) if variant and variant.published else None,
         highlight=tuple(stage.data.highlight),
-        skipped=tuple(keys.skip),
+        skipped=tuple(name for name in keys.skip if name not in (one.key for one in stage.data.project)),
     )
     baseline = label.but(variant=variant.baseline).id if variant and variant.baseline else None
     sampling = _sampling(stage.data, choices, baseline)
@@ -197,7 +197,7 @@ def _environment(stage: Stage, label: Label, python: str | None, keys: CellKeys)
     if not stage.data.python:
         return Host(python, tuple(stage.data.host.modules) if stage.data.host else ())
     recipe = Recipe(keys.version or label.python or "", keys.openssl, tuple(keys.packages))
-    return recipe.but(skip=tuple(keys.skip), locks=stage.folder / "locks")
+    return recipe.but(skip=tuple(keys.skip), locks=stage.folder / "locks", projects=tuple(stage.data.project))
 
 
 def _workload(stage: Stage, keys: CellKeys) -> Workload:

@@ -16,6 +16,8 @@ from tlslab.base.files import read_toml
 from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 from tlslab.results.model import Verdict
 from tlslab.spec.confinement import check_files, check_packages, refusal
+from tlslab.spec.own_project import OwnProject
+from tlslab.spec.repository import repository_of
 from tlslab.spec.servers import checked_name
 from tlslab.spec.settings import VARIABLE_NAME
 
@@ -25,8 +27,12 @@ _MOMENT = re.compile(r"start|first request|import [\w.]+")
 
 
 def _requirement(text: str) -> str:
-    if Requirement(text).url:
-        raise ValueError(f"{text!r} is a URL. Only packages from an index can be locked")
+    requirement = Requirement(text)
+    repository = repository_of(requirement)
+    if requirement.url and not repository:
+        raise ValueError(f"{text!r} is a URL. Only packages from an index or from git can be locked")
+    if repository and repository != repository.public:
+        raise ValueError(f"the URL of {requirement.name} has a log-in. Leave that to git's own settings")
     return text
 
 
@@ -161,6 +167,7 @@ class StageFile(CellKeys):
     script: str | None = None
     command: Annotated[list[str], Field(min_length=1)] | None = None
     files: list[str] = []
+    project: list[OwnProject] = []
     program: ProgramTable | None = None
     host: HostTable | None = None
     matrix: bool = False
