@@ -81,7 +81,7 @@ def test_no_planted_secret_leaves_and_a_stranger_runs_the_saved_service(tmp_path
     ]
     words += ["--save", "pyopenssl", "--", "env", "DB_PASSWORD=walrus-in-a-command", "python", "service.py"]
     words += [18223, "--token", "walrus-in-an-argument"]
-    env = {"TLSLAB_CACHE": cache.parent, "OWN": "walrus-in-the-shell"}
+    env = {"TLSLAB_CACHE": cache.parent, "OWN": "walrus-in-the-shell", "GIT_ALLOW_PROTOCOL": "file"}
     run = tlslab("repro", *words, cwd=project, env=env)
     (tmp_path / "result.json").write_text(json.dumps(run.results))
     for name in ("report.md", "report.html"):

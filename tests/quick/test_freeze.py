@@ -40,7 +40,7 @@ def test_a_file_as_people_save_it_asks_for_the_same(tmp_path, saved):
 
 
 def test_lines_that_cannot_be_rebuilt_are_all_named_without_their_passwords(tmp_path):
-    lines = ["six==1.0", "-e .", "./vendor/x", "a @ git+https://me:hunter2@example.invalid/a", "b 1.0"]
+    lines = ["six==1.0", "-e ./absent", "./vendor/x", "a @ hg+https://me:hunter2@example.invalid/a", "b 1.0"]
     found = read_freeze([freeze(tmp_path, *lines)])
     assert [line.where.rsplit(" ", 1)[1] for line in found.unrebuildable] == ["2", "3", "4", "5"]
     assert "hunter2" not in repr(found)

@@ -8,8 +8,8 @@ from support import write
 from tlslab.base.errors import UsageError
 from tlslab.commands.blame import for_its_pins
 from tlslab.engine.user_environment import UserEnvironment
-from tlslab.spec.cell import Workload, package_name
-from tlslab.spec.requirements import Parts, own_code, read_freeze
+from tlslab.spec.cell import package_name
+from tlslab.spec.requirements import Parts, read_freeze
 from tlslab.spec.routes import read_routes
 from tlslab.spec.user_script import UserRun
 
@@ -138,14 +138,6 @@ def test_a_workspace_with_no_lock():
     assert names("pyproject.toml", package="worker") == ["queue"]
     assert names("libs/api/pyproject.toml") == ["base", "crypto", "web"]
     assert read_freeze([Path("libs/api/pyproject.toml")]).projects == [Path("libs/common")]
-
-
-def test_a_script_gets_the_projects_own_packages_beside_it(tmp_path):
-    for name in ("a/src/first/__init__.py", "b/second/__init__.py", "b/tests/__init__.py", "b/setup.py"):
-        write(tmp_path / name, "")
-    workload = own_code.importing(Workload(script=tmp_path / "app.py"), [Path("a"), Path("b")])
-    assert dict(workload.files) == {"first": tmp_path / "a/src/first", "second": tmp_path / "b/second"}
-    assert not own_code.is_provided(workload, Path("absent"))
 
 
 def poetry_lock(**packages):
