@@ -19,7 +19,7 @@ SCM = """
     search_parent_directories = true
 """
 CLI = """
-    import importlib.metadata as m, importlib.resources as r, idna, fork.vendored.inner
+    import importlib.metadata as m, importlib.resources as r, idna, fork.vendored.inner, shop._version
 
     def main():
         assert r.files("fork").joinpath("data.txt").is_file()
@@ -34,7 +34,10 @@ def test_an_own_script_runs_with_a_commit_and_so_does_its_saved_stage(tmp_path, 
     fork = Repo(tmp_path / "fork", files)
     fork.git("tag", "v2.0")
     commit = fork.add_submodule("py/fork/vendored", "../inner", inner.first)
-    own = SCM % "shop" + '    [project.scripts]\n    shop = "shop.cli:main"\n'
+    own = (
+        SCM % "shop"
+        + '    version_file = "src/shop/_version.py"\n    [project.scripts]\n    shop = "shop.cli:main"\n'
+    )
     shop = Repo(
         tmp_path / "shop", {"pyproject.toml": own, "src/shop/__init__.py": "", "src/shop/cli.py": CLI}
     )

@@ -206,8 +206,11 @@ def test_its_build_tells_its_name_and_needs_and_the_index_is_not_asked_for_it(li
     commit = lib.commit(project("lib", "1.1", f"inner @ {linked}", 'extra; extra == "more"'))
     recipe = Recipe("3.12.1", None, (f"python-lib[more] @ git+{lib.url}", "web"), indexes=index.indexes)
     assert locker.pins(recipe) == {
-        "lib": f"git+{lib.url}@{commit}", "inner": linked,
-        "web": "1.0", "extra": "1.0", "idna": "3.7",
+        "lib": f"git+{lib.url}@{commit}",
+        "inner": linked,
+        "web": "1.0",
+        "extra": "1.0",
+        "idna": "3.7",
     }
     catalog = locker.catalog(recipe)
     assert catalog.installed({"lib": "1.1"})["lib"].requires("inner")

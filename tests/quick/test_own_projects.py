@@ -50,7 +50,7 @@ def folder(tmp_path, monkeypatch):
     write(Path("src/shop/__init__.py"), "")
 
 
-def cell_of(path, workload=None):
+def cell_of(path, workload=None, skip=()):
     """Rebuild with a builder that builds nothing, and on which every project's own build fails."""
 
     def of_project(name, *_):
@@ -62,7 +62,7 @@ def cell_of(path, workload=None):
     )
     builder = SimpleNamespace(locker=locker, progress=Progress(), build=lambda _: None)
     workload = workload or Workload(command=("shop",), files=files_in(Path.cwd()))
-    return rebuilt(builder, Cell(Label("a"), Recipe("3.12"), workload), read_freeze([path]), (), False)
+    return rebuilt(builder, Cell(Label("a"), Recipe("3.12"), workload), read_freeze([path]), skip, False)
 
 
 @pytest.mark.parametrize("text", [STANDARD, POETRY], ids=["standard", "poetry"])
@@ -80,6 +80,13 @@ def test_a_folder_in_a_requirements_file_brings_its_dependencies(tmp_path, line)
         ("shop",),
         (),
     )
+
+
+@pytest.mark.parametrize("word", ["Shop", "."])
+def test_a_folder_is_skipped_by_its_name_or_its_path(tmp_path, word):
+    write(Path("pyproject.toml"), STANDARD)
+    recipe = cell_of(freeze(tmp_path, "-e ."), skip=[word]).environment
+    assert (recipe.projects, recipe.requirements) == ((), ())
 
 
 def test_a_member_that_a_folder_requires_comes_along(tmp_path):

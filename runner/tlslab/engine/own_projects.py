@@ -1,14 +1,14 @@
 """Installs the user's own projects in a cell as editable, as `uv sync` or `pip install -e` would."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
-from tlslab.base.errors import UsageError
+from tlslab.base.errors import Failure, UsageError
 from tlslab.engine.builder import Builder
 from tlslab.environments.unavailable import Unavailable
 from tlslab.spec.cell import Recipe, Workload
@@ -16,7 +16,7 @@ from tlslab.spec.own_project import OwnProject, ProjectFacts
 from tlslab.spec.requirements import Freeze, RequirementLine, own_code
 from tlslab.spec.requirements.documents import for_parts
 from tlslab.spec.requirements.freeze import parsed
-from tlslab.spec.requirements.project_facts import stated_facts, stated_roots
+from tlslab.spec.requirements.project_facts import is_named, stated_facts, stated_roots
 
 
 @dataclass
@@ -34,17 +34,21 @@ class OwnProjects:
 
     def add(self, lines: Iterable[RequirementLine], skipped: set[str]) -> None:
         """Add the projects of these lines, those that they require from folders, and the freeze's own."""
+
+        def is_wanted(folder: Path) -> bool:
+            return not any(is_named(folder, name) for name in skipped)
+
         waiting, done = list(lines), set()
         for line in waiting:
             assert line.folder
             folder = Path(os.path.abspath(line.folder))
-            if (key := (folder, line.extras and frozenset(line.extras))) not in done:
+            if (key := (folder, line.extras and frozenset(line.extras))) not in done and is_wanted(folder):
                 done.add(key)
                 more = [one for one in self._add_line(line, folder) if one.name not in skipped]
                 waiting += [one for one in more if is_own(self.workload, one)]
                 self.problems += [one for one in more if not is_own(self.workload, one)]
         for project in self.freeze.projects if self._is_used else ():
-            if own_code.is_provided(self.workload, project):
+            if own_code.is_provided(self.workload, project) and is_wanted(project):
                 self._describe(Path(os.path.abspath(project)), None, with_requirements=False)
 
     @property
@@ -86,7 +90,7 @@ class OwnProjects:
             try:
                 folders = self.builder.locker.source_folders(self.recipe)
                 facts = folders.of_project(facts.name or "project", folder, self.recipe.as_of)
-            except (Unavailable, UsageError) as error:
+            except Failure as error:
                 if with_requirements:
                     raise Unavailable({facts.name: _why(error)}) from None
                 self.builder.progress.say_once(
@@ -104,13 +108,25 @@ class OwnProjects:
             if workload.script:
                 modules = [*facts.modules, *(target.partition(":")[0] for _, _, target in facts.entry_points)]
                 workload = own_code.beside_script(workload, roots, [facts.name, *modules])
-            places = ["."] if workload.script else [own_code.place_of(workload, root) for root in roots]
-            projects.append(_project(folder, facts, tuple(filter(None, places))))
+            places = {root: "." if workload.script else own_code.place_of(workload, root) for root in roots}
+            workload = workload.but(files=(*workload.files, *self._generated(facts, places)))
+            projects.append(_project(folder, facts, tuple(dict.fromkeys(filter(None, places.values())))))
             release = f"{facts.name} {facts.version} in " if facts.name else ""
             said.append(release + " and ".join(map(os.path.relpath, roots)))
         if said:
             self.builder.progress.say_once(f"your own packages come from their source: {', '.join(said)}")
         return workload, tuple(projects)
+
+    def _generated(
+        self, facts: ProjectFacts, places: Mapping[Path, str | None]
+    ) -> Iterator[tuple[str, Path]]:
+        """Yield the modules that an editable install would have written into the project's packages."""
+        for name, text in facts.generated:
+            place = next((place for root, place in places.items() if (root / name).parent.is_dir()), None)
+            if place:
+                path = self.builder.cache.scratch() / Path(name).name
+                path.write_text(text, encoding="utf-8")
+                yield os.path.normpath(f"{place}/{name}"), path
 
 
 def is_own(workload: Workload, line: RequirementLine) -> bool:

@@ -128,6 +128,8 @@ class Selection:
         followed = {name for name, file in self._files.items() if before.get(name) != file} - changed.keys()
         self._implied -= followed
         self._note("the change also needs", followed)
+        left_git = [name for name, file in before.items() if file.git and not self._files[name].git]
+        self._note("from the package index, in place of a commit", left_git)
         implied_pins = tuple(before[name].pin for name in self._implied)
         self._notes += [note for note in self._base.notes if note.startswith(implied_pins)]
         return self._lock("")

@@ -4,6 +4,7 @@ That is a commit of a repository, or a project of the user's. The build runs whe
 """
 
 import contextlib
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date
@@ -76,7 +77,10 @@ class SourceFolders:
         top = cache.scratch()
         copy.write(top)
         self.downloads.own_copies[key] = top, copy.subdirectory
-        facts = self._built(File(name=name, version=NO_VERSION, file=FOLDER, sha256=key), (), day)[2]
+        *built, facts = self._built(File(name=name, version=NO_VERSION, file=FOLDER, sha256=key), (), day)
+        modules = metadata.members(self.wheel_of(*built), re.compile(r"^\w+(/\w+)+\.py$"))
+        generated = ((name, code.decode(errors="replace")) for name, code in modules if not copy.has(name))
+        facts = facts._replace(generated=tuple(generated))
         remove_tree(top)
         write_whole(path, adapter.dump_json(facts))
         return facts

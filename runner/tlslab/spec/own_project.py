@@ -23,6 +23,8 @@ class ProjectFacts(NamedTuple):
     """Those of an extra have it in their marker."""
     modules: tuple[str, ...] = ()
     """Top-level ones, as far as they are known."""
+    generated: tuple[tuple[str, str], ...] = ()
+    """The path in the wheel and the text of each module that its build writes, such as `_version.py`."""
 
 
 class OwnProject(BaseModel):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from tlslab.base.cache import remove_tree
 from tlslab.base.cancellation import Cancellation
 from tlslab.base.folders import walk
 from tlslab.base.text import digest
@@ -51,10 +52,21 @@ class OwnCopy:
         status = self._git("status", "--porcelain", "-uno", "--no-renames") if self._git else ""
         return [line[3:] for line in status.splitlines()]
 
+    def has(self, module: str) -> bool:
+        """Check for a file whose path ends in this one."""
+        return any(name.endswith(f"/{module}") for name in self._names)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(map(str, self._files))
+
     def write(self, top: Path) -> None:
         for path in self._files:
             copy = top / self.subdirectory / path.relative_to(self.folder)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)
-        if self._git:
-            write_history(self._git, top, self.subdirectory, self._changed)
+        try:
+            if self._git:
+                write_history(self._git, top, self.subdirectory, self._changed)
+        except GitError:  # a partial clone may lack what it takes, and most builds do without
+            remove_tree(top / ".git")

@@ -67,7 +67,7 @@ def stated_roots(folder: Path) -> list[str]:
     if not (project := _pyproject(folder)):
         return []
     listed, setuptools = project.tool.poetry.packages, project.tool.setuptools
-    roots = [_table(one).get("from") for one in (listed if isinstance(listed, list) else ())]
+    roots = [_table(one).get("from", ".") for one in (listed if isinstance(listed, list) else ())]
     roots.append(_table(setuptools.get("package-dir")).get(""))
     where = _table(_table(setuptools.get("packages")).get("find")).get("where")
     return [root for root in (*roots, *(where if isinstance(where, list) else ())) if isinstance(root, str)]
