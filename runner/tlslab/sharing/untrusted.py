@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from packaging.requirements import Requirement
+
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.masking.credentials import STAND_IN, is_secret_name
 from tlslab.engine.session import Session
@@ -85,6 +87,8 @@ def _risks(session: Session, stage: Stage, cells: Sequence[Cell]) -> Iterator[st
     paths = [path.resolve() for cell in cells for _, path in cell.workload.files]
     if outside := [path for path in paths if not path.is_relative_to(stage.folder)]:
         yield f"takes {outside[0]} from outside its folder"
+    if any(Requirement(text).url for table in stage.tables for text in table.packages):
+        yield "fetches from git with your log-in"
     if any(cell.server.network == "host" for cell in cells):
         yield "has the real network"
 
