@@ -7,6 +7,7 @@ import sys
 from tlslab.analysis.error_identity import error_type, mentions_a_refused_connection
 from tlslab.analysis.judgement import Judgement
 from tlslab.fixes.candidate import FaultContext
+from tlslab.fixes.triage import stand_ins
 from tlslab.fixes.triage.own_errors import has_unanswered_requests
 from tlslab.fixes.triage.stacks import below_own, is_in_a_package
 from tlslab.fixes.versions import add_or_remove
@@ -26,7 +27,6 @@ _NO_CREDENTIAL = re.compile(
 )
 _NO_DISPLAY = re.compile(r"\$DISPLAY|(open|connect to) (X server|display)|DisplayNameError")
 _NO_MODULE = re.compile(r"No module named '?(\w+)'?(?![\w.])")
-_OF_A_BODY = re.compile(r"JSONDecode|Parser?Error|ValidationError|ContentTypeError")
 _OF_PACKAGES = re.compile(r"^(Import|ModuleNotFound|Attribute|Type|Recursion)Error\b", re.MULTILINE)
 
 
@@ -36,7 +36,7 @@ def reason(context: FaultContext) -> str:
         return _of_module(context, module)
     if _OF_PACKAGES.search(f"{result.error}\n{result.output}"):  # a child or a helper may have died of it
         return ""
-    return _of_network(result) or _of_file(context) or _of_setting(result) or _of_answer(context)
+    return _of_network(result) or _of_file(context) or _of_setting(result) or stand_ins.reason(context)
 
 
 def missing_module(result: Judgement) -> str:
@@ -101,22 +101,6 @@ def _of_setting(result: Judgement) -> str:
         return f"{_at(result)} needs an environment variable that the run does not have. Give it with --env."
     if _NO_CREDENTIAL.search(error):
         return f"{_at(result)} found no credentials, and the lab has none. Give made-up ones with --env."
-    return ""
-
-
-def _of_answer(context: FaultContext) -> str:
-    """Explain a failure at a stand-in answer. Beside the user's routes, a library may have changed a URL."""
-    result, error = context.result, context.result.error or ""
-    if context.cell.server.routes or has_unanswered_requests(result):
-        return ""
-    is_unknown_path = any("404" in answer for answer in result.server.errors)
-    if is_unknown_path and re.search(r"\b404\b|Not ?Found", error):
-        return "The lab's server has no answer for a path that was asked of it. Supply one with --routes."
-    if (is_unknown_path or result.server.unrouted) and _OF_A_BODY.search(error_type(error)):
-        return (
-            f"{_at(result)} could not read an answer, and the lab's server only stands in for the real one. "
-            "Supply the real answers with --routes."
-        )
     return ""
 
 
