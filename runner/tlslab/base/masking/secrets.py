@@ -26,6 +26,7 @@ from tlslab.base.masking.secret_names import is_a_name, is_sure
 _DISTINCT = 8
 """A value of this length does not stand inside another word by chance."""
 _SHORTEST_PASSWORD = 6
+_MOST_SPELT_OUT = 40
 _LONG_PART = 12
 _CUT_PART = 4
 _SHORTEST_CUT_TEXT = 200
@@ -65,6 +66,8 @@ class _Secret:
 _secrets: dict[str, _Secret] = {}
 _assignments: dict[tuple[str, str], re.Pattern[str]] = {}
 _addresses: dict[str, list[Span]] = {}
+_verbatim: dict[str, set[str]] = {}
+"""Secrets that are known in one spelling only, by their first characters."""
 _public: set[str] = set()
 _withheld: set[str] = set()
 revision = 0
@@ -74,6 +77,16 @@ revision = 0
 def remember(value: str, is_given: bool = True) -> None:
     """Hide a password or a token from now on. Without `is_given`, it comes from one of the user's files."""
     _add(value, True, is_given)
+
+
+def remember_many(values: Iterable[str]) -> None:
+    """Hide the thousands of secrets that a recording may have. Only the first are known in every spelling."""
+    for number, value in enumerate(one for one in values if len(one) >= _SHORTEST_PASSWORD):
+        if number < _MOST_SPELT_OUT:
+            remember(value, is_given=False)
+        elif len(value) >= _DISTINCT:
+            _verbatim.setdefault(value[:_DISTINCT], set()).add(value)
+    _changed()
 
 
 def remember_setting(name: str, value: str, is_given: bool = True) -> None:
@@ -141,7 +154,7 @@ def _changed() -> None:
 
 
 def forget() -> None:
-    for known in (_secrets, _assignments, _addresses, _public, _withheld):
+    for known in (_secrets, _assignments, _addresses, _verbatim, _public, _withheld):
         known.clear()
     _changed()
 
@@ -167,7 +180,7 @@ def redact_given(text: str) -> str:
 
 def in_code(text: str) -> list[Span]:
     """Return the places of remembered values in a file that must go on working."""
-    spans = _in_addresses(text)
+    spans = _in_addresses(text) + _in_verbatim(text)
     for secret in _hidden(is_quoted=True):
         if not secret.is_ordinary:
             places = _values(text, [secret]) if secret.is_given else _whole(secret, text, _prepared(text)[0])
@@ -271,7 +284,7 @@ def _lower(text: str) -> str:
 @lru_cache(maxsize=50_000)
 def _redact(text: str, is_quoted: bool) -> str:
     spans = [*credentials.in_text(text), *named_values.in_text(text), *_in_addresses(text)]
-    spans += _values(text, _hidden(is_quoted))
+    spans += _values(text, _hidden(is_quoted)) + _in_verbatim(text)
     if is_quoted:
         spans += _withheld_lines(text) if _withheld else ()
         for (name, _), pattern in list(_assignments.items()):
@@ -329,6 +342,12 @@ def _in_addresses(text: str) -> list[Span]:
             if not text[end : end + 1].isalnum():
                 spans += [(start + first, start + last) for first, last in hidden]
     return spans
+
+
+def _in_verbatim(text: str) -> list[Span]:
+    starts = [at for at in range(len(text) if _verbatim else 0) if text[at : at + _DISTINCT] in _verbatim]
+    known = ((at, value) for at in starts for value in _verbatim[text[at : at + _DISTINCT]])
+    return [(at, at + len(value)) for at, value in known if text.startswith(value, at)]
 
 
 def _withheld_lines(text: str) -> Iterator[Span]:
