@@ -79,6 +79,8 @@ def test_a_hosts_own_keys_answer_its_other_paths():
         ('[{"headers": {"A": "b\\r\\nC: d"}}]', "one line of text"),
         ('[{"headers": {"Content-Length": 5}}]', "the server sets Content-Length"),
         ('[{"body": "a", "body_base64": "YQ=="}]', "both body and body_base64"),
+        ('[{"body": "a", "chunks": ["b"]}]', "both body and chunks"),
+        ('[{"body": "a", "interval": 1}]', "the time between chunks"),
         ('[{"body_base64": "a!"}]', "not base64"),
         ("[[routes]]\nbody = { at = 2020-01-01 }", "Put such a value in quotes"),
     ],

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 _LISTS = ("routes", "route", "hosts")
-_SYNONYMS = {"status_code": "status", "text": "body", "params": "query"}
+_SYNONYMS = {"status_code": "status", "text": "body", "params": "query", "stream": "chunks"}
 _URL = re.compile(r"(?:https?://)?(?P<host>[^/?]*)(?P<path>.*)", re.IGNORECASE | re.DOTALL)
 _PLACEHOLDER = re.compile(r"\{\w+\}|<[\w:]+>")
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s)?", re.ASCII)
@@ -75,13 +75,14 @@ def _respelled(given: RouteTable) -> RouteTable:
 
 
 def _with_plain_values(entry: RouteTable) -> RouteTable:
-    """Make the content type a header, and the status and the delay numbers."""
+    """Make the content type a header, and the status and the times numbers."""
     if "content_type" in entry and isinstance(headers := entry.setdefault("headers", {}), dict):
         kind = entry.pop("content_type")
         if "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = kind
     if status := re.fullmatch(r"([0-9]{3})(\.0)?", str(entry.get("status"))):
         entry["status"] = int(status[1])
-    if isinstance(delay := entry.get("delay"), str) and (duration := _DURATION.fullmatch(delay)):
-        entry["delay"] = float(duration[1]) / (1000 if duration[2] == "ms" else 1)
+    for key in ("delay", "interval"):
+        if isinstance(time := entry.get(key), str) and (duration := _DURATION.fullmatch(time)):
+            entry[key] = float(duration[1]) / (1000 if duration[2] == "ms" else 1)
     return entry
