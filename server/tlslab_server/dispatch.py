@@ -51,6 +51,11 @@ class SandboxSite:
         uncalled = [name for name, was_called in self._looked_up.items() if not was_called]
         return {"uncalled": uncalled, "unrouted": self._hosts.unrouted, "earlier_hosts": self._earlier_hosts}
 
+    @property
+    def served(self) -> list[int]:
+        """The numbers of the routes that have answered."""
+        return list(self._hosts.uses)
+
     def restart(self) -> None:
         """Count afresh, and note the hosts so far. Call it before the ledger restarts and forgets them."""
         self._earlier_hosts = sorted({*self._earlier_hosts, *self.site.ledger.report()["hosts"]})

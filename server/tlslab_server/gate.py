@@ -8,6 +8,8 @@ from collections.abc import Collection
 from tlslab_server.ledger import Ledger
 
 QUIET_SECONDS = 2.0
+BRIEF_SECONDS = 0.5
+MOST_FURTHER_HOLDS = 8
 
 
 class Gate:
@@ -15,6 +17,9 @@ class Gate:
 
     A hold begins at each request whose number is in `holds`.
     The gate opens for good after its last hold, or after one that reached the count.
+
+    Brief answers may not overlap even for a concurrent client, so the timed run cannot show where its
+    burst begins. While such requests come alone from the start, as a log-in does, each is held briefly.
     """
 
     def __init__(
@@ -26,6 +31,7 @@ class Gate:
         self._holds = set(holds)
         self._arrivals = itertools.count()
         self._hold: asyncio.Event | None = None
+        self._seeks_a_burst = self._holds == {0}
         self.peak = 0
         """The most requests in flight during a hold."""
 
@@ -33,19 +39,23 @@ class Gate:
     def is_open(self) -> bool:
         return not (self._hold or self._holds)
 
-    async def wait(self) -> None:
+    async def wait(self, is_brief: bool = False) -> None:
         if (number := next(self._arrivals)) in self._holds:
             self._holds.remove(number)
             self._hold = self._hold or asyncio.Event()
         hold = self._hold
         while hold and not hold.is_set():
             self.peak = max(self.peak, self._ledger.in_flight)
-            remaining = self._quiet - self._ledger.idle
+            is_before_a_burst = self._seeks_a_burst and self.peak <= 1
+            quiet = min(self._quiet, BRIEF_SECONDS) if is_before_a_burst and number else self._quiet
+            remaining = quiet - self._ledger.idle
             if self.peak >= self._count:
                 self._holds.clear()
             elif remaining > 0:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(hold.wait(), remaining)
                 continue
+            elif is_before_a_burst and is_brief and number < MOST_FURTHER_HOLDS:
+                self._holds.add(number + 1)
             self._hold = None
             hold.set()

@@ -24,6 +24,11 @@ def is_delayed(request: web.BaseRequest) -> bool:
     return request.path.startswith("/delay/") or request.path == "/drip"
 
 
+def is_brief(_: web.BaseRequest) -> bool:
+    """Tell whether the delay is a recording's, and too short to show overlap. Here the script chooses it."""
+    return False
+
+
 def name_of(request: web.BaseRequest) -> str:
     """Return the method and the route, without the arguments that may differ from run to run."""
     return f"{request.method} /{request.path.lstrip('/').partition('/')[0][:40]}"

@@ -48,6 +48,8 @@ class Routes(Protocol):
 
     def is_delayed(self, request: web.BaseRequest) -> bool: ...
 
+    def is_brief(self, request: web.BaseRequest) -> bool: ...
+
     def name_of(self, request: web.BaseRequest) -> str: ...
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse: ...
@@ -207,7 +209,7 @@ class Site(web.Server):
     async def _answer(self, routes: Routes, is_delayed: bool, request: web.BaseRequest) -> web.StreamResponse:
         transport = request.transport
         if is_delayed and self.gate:  # first, or a client whose requests are refused would look serial
-            await self.gate.wait()
+            await self.gate.wait(routes.is_brief(request))
         if self._profile and isinstance(transport, TlsTransport):
             await behaviour.before_answer(self._profile, request, transport)
         return await routes.answer(request)

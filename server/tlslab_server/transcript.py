@@ -34,6 +34,8 @@ class Body:
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 BODY = web.RequestKey("body", Body)
+STAND_IN = web.RequestKey("stand_in", bool)
+"""Set on a request to another host that fits no route."""
 
 
 @dataclass(slots=True)
@@ -42,6 +44,7 @@ class Entry:
     url: str
     headers: tuple[tuple[str, str], ...]
     body: Body
+    is_stand_in: bool
     status: int | None = None
     """None until it is answered."""
 
@@ -70,7 +73,7 @@ class Transcript:
             request = self._without_cookie(request, route)
         headers = tuple(sorted((name.lower(), value) for name, value in request.headers.items()))
         request[BODY] = body = Body(is_whole=not request.body_exists)
-        entry = Entry(request.method, f"{request.host}{request.raw_path}", headers, body)
+        entry = Entry(request.method, f"{request.host}{request.raw_path}", headers, body, STAND_IN in request)
         if len(self._entries) < MAX_REQUESTS:
             self._entries.append(entry)
         try:
@@ -112,4 +115,5 @@ class Transcript:
             "requests": [(method, url, headers[each], *rest) for method, url, each, *rest in numbers],
             "order": order,
             "had_cookie": dict(self._had_cookie),
+            "stand_ins": [place for place, entry in enumerate(self._entries) if entry.is_stand_in],
         }
