@@ -13,7 +13,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tlslab_server.dispatch import Dispatcher, SandboxSite
-from tlslab_server.hosts import Hosts
+from tlslab_server.hosts import Hosts, RouteTable
 from tlslab_server.site import Site, prepare_process
 from tlslab_server.transcript import Transcript
 from tlslab_server.trust import Authority
@@ -30,6 +30,7 @@ class _Control:
         self._dispatcher = Dispatcher(host)
         self._sites: dict[int, Site] = {}
         self._sandboxes: dict[int, SandboxSite] = {}
+        self._tables = [RouteTable()]
         self._numbers = itertools.count(1)
 
     async def answer(self, request: Message) -> Message:
@@ -40,6 +41,9 @@ class _Control:
                 return {
                     "pem": self.authority.certificate(*names).private_key_and_cert_chain_pem.bytes().decode()
                 }
+            case {"op": "routes", "entries": entries}:
+                self._tables.append(RouteTable(entries))
+                return {"table": len(self._tables) - 1}
             case {"op": "open", "gate": gate, "holds": holds, "require_sni": require_sni, "profile": profile}:
                 number = next(self._numbers)
                 site = self._sites[number] = Site(self.authority, profile, require_sni, gate, holds)
@@ -69,12 +73,12 @@ class _Control:
                 if sandbox := self._sandboxes.pop(number, None):
                     sandbox.close()
                 self._sites.pop(number).close()
-                return {}
+                return {"served": sandbox.served if sandbox else []}
         raise ValueError(f"unknown request: {request}")
 
     async def _admit(self, number: int, lab: Message) -> tuple[int, int]:
         """Let the site answer for every host of a sandbox. Return the ports of the lab's own name."""
-        site, hosts = self._sites[number], Hosts(lab["routes"], lab["delay"])
+        site, hosts = self._sites[number], Hosts(self._tables[lab["table"]], lab["delay"])
         sockets = [] if lab["peer"] else _received(lab["descriptor"])
         if sockets:
             https, http = (each.getsockname()[1] for each in sockets[2:4])

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,9 +12,15 @@ from typing import Any
 from aiohttp import web
 
 from tlslab_server.echo import read_body
+from tlslab_server.gate import BRIEF_SECONDS
+from tlslab_server.pacing import send_paced
+from tlslab_server.replay import Recording, Target
 from tlslab_server.site import host_of
+from tlslab_server.transcript import STAND_IN
 
 _WITHOUT_BODY = (204, 205, 304)
+_LEAST_RECORDED_DELAY = 0.05
+"""In a shorter wait, the probe may not see where a client blocks."""
 
 
 def port_of(request: web.BaseRequest) -> int | None:
@@ -27,7 +34,7 @@ def _fits(pattern: str, text: str) -> bool:
     return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Route:
     """One entry of a routes file, which the runner has checked."""
 
@@ -36,18 +43,26 @@ class Route:
     method: str | None = None
     query: Mapping[str, str] | None = None
     times: int | None = None
-    """How many more requests it answers."""
     status: int = 200
     headers: Mapping[str, Sequence[str]] | None = None
     body: Any = None
     body_base64: str | None = None
     delay: float | None = None
+    chunks: Sequence[str] | None = None
+    interval: float | None = None
+    gzip: bool = False
+    recorded: str | None = None
+    """The path and the query of the recorded request that it answered."""
+
+    @property
+    def target(self) -> Target:
+        name, _, port = self.host.partition(":")
+        return Target.of(self.method or "GET", name, int(port or 443), self.recorded or "")
 
     def fits(self, request: web.BaseRequest) -> bool:
         name, _, port = self.host.partition(":")
         return (
-            self.times != 0
-            and self.method in (None, request.method)
+            self.method in (None, request.method)
             and _fits(name, host_of(request))
             and (not port or int(port) == port_of(request))
             and any(_fits(self.path, path) for path in (request.path, request.rel_url.raw_path))
@@ -76,7 +91,10 @@ class ChosenRoute:
     delay: float
 
     def is_delayed(self, _: web.BaseRequest) -> bool:
-        return self.route.delay != 0
+        return self.route.delay != 0 or bool(self.route.recorded or self.route.chunks)
+
+    def is_brief(self, _: web.BaseRequest) -> bool:
+        return bool(self.route.recorded) and self.delay < BRIEF_SECONDS
 
     def name_of(self, request: web.BaseRequest) -> str:
         """Name a request by its route's path, since its own may hold an id or a token."""
@@ -90,24 +108,53 @@ class ChosenRoute:
         route = self.route
         body, kind = route.content(request)
         headers = [(name, value) for name, values in (route.headers or {}).items() for value in values]
+        if route.chunks and route.status not in _WITHOUT_BODY:
+            stream = web.StreamResponse(status=route.status, headers=headers)
+            return await send_paced(request, stream, route.chunks, route.interval)
         response = web.Response(status=route.status, headers=headers)
         if route.status not in _WITHOUT_BODY and "Content-Length" not in response.headers:
             response.body = body
             response.headers.setdefault("Content-Type", kind)
+            if route.gzip and "gzip" in request.headers.get("Accept-Encoding", ""):
+                response.enable_compression(web.ContentCoding.gzip)
         return response
 
 
+class RouteTable:
+    """The routes of one file. Many runs share it."""
+
+    def __init__(self, entries: Sequence[Mapping[str, Any]] = ()) -> None:
+        self.routes = [Route(**entry) for entry in entries]
+        self.written = [number for number, route in enumerate(self.routes) if not route.recorded]
+        self.recording = Recording((n, route.target) for n, route in enumerate(self.routes) if route.recorded)
+
+
 class Hosts:
-    def __init__(self, entries: Sequence[Mapping[str, Any]], delay: float) -> None:
-        self._routes = [*(Route(**entry) for entry in entries), Route()]
+    def __init__(self, table: RouteTable, delay: float) -> None:
+        self._table = table
         self._delay = delay
+        self.uses: Counter[int] = Counter()
         self.unrouted = 0
         """Requests that fitted none of the entries."""
 
     def route_for(self, request: web.BaseRequest) -> ChosenRoute:
-        route = next(route for route in self._routes if route.fits(request))
-        if route is self._routes[-1]:
+        number = self._choose(request)
+        if number is None:
             self.unrouted += 1
-        if route.times:
-            route.times -= 1
-        return ChosenRoute(route, self._delay if route.delay is None else route.delay)
+            request[STAND_IN] = True
+            return ChosenRoute(Route(), self._delay)
+        self.uses[number] += 1
+        route = self._table.routes[number]
+        if route.delay is None:
+            return ChosenRoute(route, self._delay)
+        return ChosenRoute(route, max(route.delay, _LEAST_RECORDED_DELAY if route.recorded else 0))
+
+    def _choose(self, request: web.BaseRequest) -> int | None:
+        """Return the first written route that fits, or else the next recorded one. The last repeats."""
+        for number in self._table.written:
+            route = self._table.routes[number]
+            if self.uses[number] != route.times and route.fits(request):
+                return number
+        asked = Target.of(request.method, host_of(request), port_of(request), request.rel_url.raw_path_qs)
+        answers = self._table.recording.answers_to(asked)
+        return next((one for one in answers if not self.uses[one]), answers[-1]) if answers else None

@@ -13,7 +13,7 @@ from tlslab.backends.network import Entrance
 from tlslab.execution.transcript import Transcript
 from tlslab.results.model import Ledger
 from tlslab.spec.cell import ServerProfile
-from tlslab.spec.routes import parse_routes
+from tlslab.spec.routes import note_served, parse_routes
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Server:
         self._backend = backend
         self._channel = backend.start_server()
         self._turn = threading.RLock()
+        self._tables: dict[str | None, int] = {None: 0}
+        """The server's number for each routes file. A recording is too large to send with every run."""
         greeting = self._channel.receive()
         self.ca: str = greeting["ca"]
         self.open_files: int = greeting["files"]
@@ -95,7 +97,8 @@ class Server:
             urls = (f"{scheme}://{name}:{opened[scheme]}" for scheme in ("https", "http"))
             yield SiteHandle(self, opened["site"], *urls)
         finally:
-            self.ask(op="close", site=opened["site"])
+            closed = self.ask(op="close", site=opened["site"])
+            note_served(profile.routes or "", closed["served"])
 
     def _described(self, others: OtherHosts, routes: str | None) -> Message:
         entrance = others.entrance
@@ -103,8 +106,10 @@ class Server:
         lab["on_loopback"] = others.on_loopback
         if isinstance(self._backend, LocalBackend) and self._backend.server:
             lab["descriptor"] = self._backend.server.pass_sockets(entrance.sockets)
-        entries = [route.model_dump() for route in parse_routes(routes)] if routes else []
-        return lab | {"routes": entries, "delay": others.delay}
+        if routes and routes not in self._tables:
+            entries = [route.model_dump() for route in parse_routes(routes)]
+            self._tables[routes] = self.ask(op="routes", entries=entries)["table"]
+        return lab | {"table": self._tables[routes], "delay": others.delay}
 
 
 def _keys(gate: Gate | None) -> Message:
@@ -134,8 +139,9 @@ class SiteHandle:
         ports = [int(url.rpartition(":")[2]) for url in (self.https_url, self.http_url)]
         report = self.server.ask(op="transcript", site=self.number)
         headers = [[(name, value) for name, value in each] for each in report["headers"]]
+        requests = list(map(tuple, report["requests"]))
         return Transcript(
-            headers, list(map(tuple, report["requests"])), report["order"], report["had_cookie"], ports
+            headers, requests, report["order"], report["had_cookie"], ports, report["stand_ins"]
         )
 
     def ledger(self) -> Ledger:

@@ -27,6 +27,8 @@ class Transcript:
     """By route, whether each request sent back a cookie of the server's. Empty unless it set them."""
     ports: list[int] = field(default_factory=list)
     """The server's, which differ from run to run."""
+    stand_ins: list[int] = field(default_factory=list)
+    """The places in `order` of the requests to other hosts that no route answered."""
 
     def distinct(self) -> list[SentRequest]:
         return [
