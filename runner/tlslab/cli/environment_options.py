@@ -120,7 +120,8 @@ class RunFlags:
         Path | None,
         Option(
             metavar="FILE",
-            help='What those hosts answer, in TOML or JSON: {"routes": [{"host": "*.example", '
+            help="What those hosts answer: a HAR file, a VCR.py cassette, or routes in TOML or JSON: "
+            '{"routes": [{"host": "*.example", '
             '"path": "/v1/*", "status": 200, "headers": {}, "body": "text", "delay": 0}]}',
         ),
     ] = None

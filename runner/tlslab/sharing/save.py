@@ -20,6 +20,7 @@ from tlslab.base.text import plural, printable
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
 from tlslab.environments.lock_format import Lock, write_lock
+from tlslab.sharing.saved_routes import masked_routes
 from tlslab.sharing.stage_files import Listing, copy_files
 from tlslab.sharing.untrusted import suggestion
 from tlslab.spec.cell import Cell, Recipe, Request
@@ -178,8 +179,10 @@ def _write_own_files(
     (draft / "stage.toml").write_text(tomli_w.dumps(document), encoding="utf-8", errors="replace")
     (listing.copied if keys == exact else listing.masked).append("stage.toml")
     if routes := cell.server.routes:
-        (draft / _ROUTES).write_text(secrets.redact(routes), encoding="utf-8")
-        (listing.copied if secrets.redact(routes) == routes else listing.masked).append(_ROUTES)
+        shared, warnings = masked_routes(routes)
+        (draft / _ROUTES).write_text(shared, encoding="utf-8")
+        (listing.copied if shared == routes else listing.masked).append(_ROUTES)
+        listing.cautions += warnings
 
 
 def _keys(cell: Cell, files: Sequence[str], variables: list[str], lock: Lock) -> dict[str, Any]:

@@ -111,9 +111,16 @@ class UserRun:
         folders = [*(path.parent for path in script), Path.cwd()]
         given = folders if is_in_place else [path for _, path in workload.files]
         typed = " ".join(
-            [*self.words, *self.setup_commands, self.drive or "", self.url or "", self.server.routes or ""]
+            [*self.words, *self.setup_commands, self.drive or "", self.url or "", self._written_routes()]
         )
         own_secrets.learn([*script, *given], folders, typed)
+
+    def _written_routes(self) -> str:
+        if not self.server.routes:
+            return ""
+        from tlslab.spec.routes import written_part  # its models take time to build
+
+        return written_part(self.server.routes)
 
 
 def with_lab_fetch(cell: Cell, packages: Collection[str], choices: Choices) -> Cell:
