@@ -20,6 +20,8 @@ class DiagnosisResult:
     fixes: Sequence[Fix] = ()
     search: Search | None = None
     library_change: LibraryChange | None = None
+    stand_in: Cause | None = None
+    """The cause, if the subject failed at an answer that no route gave."""
 
 
 def entry_of(cell: Cell, run: Judgement, diagnosis: DiagnosisResult | None = None) -> CellResult:
@@ -35,7 +37,7 @@ def entry_of(cell: Cell, run: Judgement, diagnosis: DiagnosisResult | None = Non
         highlight=list(remarks.highlight),
         note=remarks.note,
         published=remarks.published,
-        cause=_cause(run, found.library_change) if label.role == "subject" else None,
+        cause=(found.stand_in or _cause(run, found.library_change)) if label.role == "subject" else None,
         blocked_at=blocked_at(run.findings),
         costs=[
             Cost(kind=cost.COST_NAME, count=cost.count or 0, cpu_share=cost.share, stack=cost.stack)

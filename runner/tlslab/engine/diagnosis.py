@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tlslab.analysis import service_load
@@ -27,6 +28,7 @@ from tlslab.spec.cell import Cell, Workload
 if TYPE_CHECKING:
     from tlslab.engine.fixing import Fixing
     from tlslab.fixes.trial import FixTrial
+    from tlslab.results.model import Cause
 
 __all__ = ["Diagnosis", "DiagnosisOptions"]
 
@@ -163,6 +165,9 @@ class Diagnosis:
         """Search for a fix. If that moves a package, what is left of the budget goes to finding out why."""
         from tlslab.engine.library_change import add_library_change, seconds_for_it  # slow to import
 
+        if self._stand_in and not self._options.ideas:
+            self._fixing = None
+            return
         fixing.run(self._after_a_fix)
         seconds = seconds_for_it(self._options.budget, fixing.budget.left)
         add_library_change(self._session, self.fixes, seconds, self.found)
@@ -179,7 +184,19 @@ class Diagnosis:
         self._write_up()
         self.on_fix()
 
+    @cached_property
+    def _stand_in(self) -> "Cause | None":
+        """The cause of a failure at an answer that no route gave. No search can cure that."""
+        behaviour = self.result.behaviour
+        if not (self.result.error and behaviour and behaviour.transcript.stand_ins):
+            return None
+        from tlslab.engine.fix_checks import context_of  # slow to import
+        from tlslab.fixes.triage import stand_ins
+
+        return stand_ins.cause_of(context_of(self._session, self._cell, self.result))
+
     def _write_up(self) -> None:
+        self.found.stand_in = self._stand_in
         if self._fixing:
             self._fixing.write_up(self.found)
         self._session.log.keep(self._cell, self.result, self.found)

@@ -264,6 +264,7 @@ class Cause(Record):
     text: str
     stack: list[Frame] = []
     library_change: LibraryChange | None = None
+    route: str | None = Field(None, description="the route to fill in, after a failure at a stand-in answer")
 
 
 class State(StrEnum):
