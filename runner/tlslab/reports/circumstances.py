@@ -100,7 +100,7 @@ def limits_of_hosts(cell: CellResult) -> list[str]:
     server, sentences = cell.server, []
     obstacle = obstacle_of(cell.verdict, cell.findings)
     has_failed = cell.verdict in BROKEN or bool(HandledError.among(cell.findings))
-    if server.unrouted and has_failed:
+    if server.unrouted and has_failed and not (cell.cause and cell.cause.route):
         sentences.append(
             f"{plural(server.unrouted, 'request')} fitted no route, and so had the lab's stand-in answer: "
             "200 and a small JSON body. If the code needs the real one, give it with --routes."

@@ -10,6 +10,7 @@ from tlslab.reports import (
     fixes,
     grid,
     library_change,
+    missing_route,
     next_step,
     outcome,
     patching,
@@ -70,6 +71,7 @@ def account(
     evidence = [*findings.sections(cell, follows_the_cause=True), *fixes.failures(cell)]
     parts = [
         grid.wrapped(opening),
+        *map(section_lines, missing_route.sections(cell)),
         grid.wrapped(" ".join([conclusion.effort(cell), *conclusion.problems(cell)]).strip()),
         grid.wrapped(circumstances.other_hosts(cell)),
         table([cell], width) if has_row else [],

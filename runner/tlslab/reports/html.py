@@ -18,6 +18,7 @@ from tlslab.reports import (
     fixes,
     format,
     library_change,
+    missing_route,
     page_pictures,
     picture,
     server_profiles,
@@ -118,7 +119,8 @@ def html(report: Shared) -> str:
     )
     helpers = (circumstances, conclusion, costs, findings, fixes, format, server_profiles)
     templates.filters["prose"] = prose
-    for helper in (*helpers, library_change, page_pictures, picture, facts, filled_columns, kind, own_frame):
+    causes = (missing_route, library_change)
+    for helper in (*helpers, *causes, page_pictures, picture, facts, filled_columns, kind, own_frame):
         templates.globals[helper.__name__.rpartition(".")[2]] = helper
     script = (_PAGE / "compare.js").read_text()
     return templates.get_template("report.html").render(

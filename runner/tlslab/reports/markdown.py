@@ -13,6 +13,7 @@ from tlslab.reports import (
     fixes,
     format,
     library_change,
+    missing_route,
     server_profiles,
 )
 from tlslab.reports.document import Section
@@ -116,7 +117,8 @@ def _account(cell: CellResult, limits: _Limits) -> list[str]:
     remarks = filter(None, [circumstances.other_hosts(cell), *cell.warnings[: limits.entries]])
     parts += [text(_cut(remark, limits.prose)) for remark in remarks]
     evidence = findings.sections(cell, follows_the_cause=True)
-    for section in [*library_change.sections(cell), *fixes.successes(cell), *evidence]:
+    causes = [*missing_route.sections(cell), *library_change.sections(cell)]
+    for section in [*causes, *fixes.successes(cell), *evidence]:
         parts += _section(section, limits)
     others = [part for section in fixes.failures(cell) for part in _section(section, limits)]
     return parts + _folded("Other changes", others if limits.has_extras else [])

@@ -2,7 +2,7 @@
 
 from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.findings.untested import has_unobserved
-from tlslab.reports import findings, fixes, outcome
+from tlslab.reports import findings, fixes, missing_route, outcome
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult, Fix, Frame, Search, Verdict, own_frame
 
 
@@ -44,6 +44,8 @@ def _further_search(search: Search) -> str:
 
 
 def _by_hand(cell: CellResult) -> str:
+    if missing_route.text(cell):
+        return "fill in that route, and run this again with --routes FILE"
     place = _own_line(cell)
     if cell.load and not (place or cell.search) and (cell.load.other_ports or cell.load.failures):
         return "check that the URL of --load is one that the service answers"

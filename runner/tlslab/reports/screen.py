@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tlslab.reports import conclusion, fitting, fixes, library_change, next_step, outcome
+from tlslab.reports import conclusion, fitting, fixes, library_change, missing_route, next_step, outcome
 from tlslab.reports import screen_notes as notes
 from tlslab.reports.explanation import section_lines
 from tlslab.reports.fitting import SCREEN, Part, Rows, code, items, prose
@@ -72,6 +72,7 @@ class Screen:
     def _cause(self, cell: CellResult, text: str) -> list[Part]:
         return [
             prose(text, Rows(1, 10, 14), Rank.CAUSE),
+            code(missing_route.text(cell), Rows(7, 7, 9), Rank.CAUSE),
             notes.of_error(cell, said=f"{self._verdict} {text}"),
             items(conclusion.caveats(cell), Rows(1, 4, 6), Rank.LIMITS),
             prose(fixes.advice(cell), Rows(1, 3, 6), Rank.ADVICE),
