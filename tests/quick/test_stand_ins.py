@@ -140,6 +140,13 @@ def test_a_package_fails_at_an_answer_only_where_it_reads_one(frame, body):
     assert (found and found.body) == body
 
 
+@pytest.mark.parametrize("error", ["TypeError: string indices must be integers", "ClientError: failed (500)"])
+def test_an_sdk_that_misreads_the_stand_in_gets_its_route(error):
+    keys = {"sent": SENT[:1], "below": [("shopkit/users.py", "go()")]}
+    assert route("shopkit.Client().all() #!", error, **keys).path == "/v1/users/7"
+    assert route("shopkit.Client().all() #!", error, routed=[0], **keys) is None
+
+
 def test_the_route_has_the_missing_keys_and_no_id_or_secret():
     sent = [f"GET api.example/botA1b2C3d4E5f6G7h8/users/{n}?token=hunter22" for n in (1, 2)]
     found = route('requests.get(API).json()["name"][0]["a b"] #!', sent=sent)

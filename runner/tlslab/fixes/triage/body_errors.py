@@ -64,15 +64,26 @@ class BodyError:
             return True
         if is_deliberate(self.stack):  # code that looks for the stand-in's own keys was written for it
             return bool(self.trail and self.trail.reads_a_body and not self.trail.words & STAND_IN_KEYS)
-        if not _OF_A_JSON_VALUE.search(self.text) or self._key.strip("'") in STAND_IN_KEYS:
-            return False
         below = below_own(self.stack)
-        if not below or below[0].function in ("__getitem__", "__getattr__"):
-            return True
+        if below and below[0].function not in ("__getitem__", "__getattr__"):
+            return self._is_of_an_sdks_reading
+        return self._is_of_a_json_value
+
+    @property
+    def _is_of_a_json_value(self) -> bool:
+        return bool(_OF_A_JSON_VALUE.search(self.text)) and self._key.strip("'") not in STAND_IN_KEYS
+
+    @property
+    def _is_of_an_sdks_reading(self) -> bool:
         last = self.stack[-1]
+        if not is_in_a_package(self.stack) or last.file.partition("/")[0] in _TRANSPORTS:
+            return False
+        # A stand-in has status 200, so an SDK that tells of a server's error took the body for one.
+        if re.search(r"string indices must be|\(500\)", self.text):
+            return True
         names_the_key = self._key.strip("'") in re.findall(r"""["'](\w+)["']""", last.code) or not self._key
-        is_in_an_sdk = is_in_a_package(self.stack) and last.file.partition("/")[0] not in _TRANSPORTS
-        return is_in_an_sdk and names_the_key and bool(_OF_A_BODY.search(last.code) and "[" in last.code)
+        reads_a_body = bool(_OF_A_BODY.search(last.code)) and "[" in last.code
+        return self._is_of_a_json_value and names_the_key and reads_a_body
 
     @cached_property
     def trail(self) -> Trail | None:
@@ -117,6 +128,8 @@ class BodyError:
         """The part of a body that the error shows to be missing."""
         if re.search("xml|expat", f"{self.text} {self.stack[-1].file}", re.I):
             return f"<{BLANK}/>"
+        if "string indices must be" in self.text:  # a loop over the stand-in gave its keys
+            return [{}]
         if fields := _MISSING_FIELD.findall(self.text):
             return dict.fromkeys(fields[:_MOST_FIELDS], BLANK)
         if named := self._subscripts():

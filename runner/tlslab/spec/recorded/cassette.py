@@ -32,6 +32,7 @@ class _Loader(yaml.CSafeLoader, Composer):
         if isinstance(node, yaml.SequenceNode):
             items = self.construct_sequence(node, deep=True)
             return items[0] if "/object/" in node.tag and len(items) == 1 else items  # a call's argument
+        assert isinstance(node, yaml.ScalarNode)
         return self.construct_yaml_binary(node) if node.tag.endswith("/bytes") else node.value
 
 
