@@ -1,0 +1,1 @@
+"""A service of a Compose file, with those that it depends on."""
