@@ -1,8 +1,12 @@
-"""`survey.py [PROGRAM]` describes a user's image from inside, as JSON lines. Python 2.6 and later.
+"""`survey.py` describes a user's image from inside, as JSON lines. Python 2.6 and later.
 
     {"source": name, "content": base64, "mode": ...}...    the Python files below the working folder
     {"store": path, "content": base64}...                  the files that hold trusted CAs
     {"about": {...}}
+
+The file `plan` beside it may give, as JSON: a `program` to look for; a service's `entrypoint` and `command`;
+the paths that are `mounted`, and those `named` in its command, for source outside the working folder; and
+`without_source`.
 
 `survey.py --interpreter` describes only the Python that runs it, as one line, for `doctor`.
 
@@ -12,6 +16,7 @@ It changes nothing, and imports none of the image's packages.
 import base64
 import json
 import os
+import re
 import sys
 
 MYPY = False
@@ -102,11 +107,11 @@ def is_python(path):
     return first_line.startswith(b"#!") and b"python" in first_line
 
 
-def source_files():
-    # type: () -> Iterator[str]
+def source_files(top):
+    # type: (str) -> Iterator[str]
     skipped = SYSTEM_FOLDERS + [HERE, os.path.dirname(os.__file__)]
-    for parent, folders, names in os.walk(os.getcwd()):
-        if ("pyvenv.cfg" in names or "conda-meta" in folders) and parent != os.getcwd():
+    for parent, folders, names in os.walk(top):
+        if ("pyvenv.cfg" in names or "conda-meta" in folders) and parent != top:
             del folders[:], names[:]
         folders[:] = sorted(
             name for name in folders if name not in NOT_SOURCE and os.path.join(parent, name) not in skipped
@@ -116,17 +121,50 @@ def source_files():
                 yield os.path.join(parent, name)
 
 
-def send_source():
-    # type: () -> bool
-    """Send the Python files below the working folder. Return whether they all fitted."""
+def is_within(path, folder):
+    # type: (str, str) -> bool
+    return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+def all_source(plan):
+    # type: (Any) -> list[str]
+    """Return the Python files below the working folder, and the mounted ones that the service can import."""
+    named = [
+        os.path.abspath(path) for path in plan.get("named", []) if os.path.isdir(path) or is_python(path)
+    ]
+    places = [path if os.path.isdir(path) else os.path.dirname(path) for path in named]
+    places += [path for path in sys.path[1:] if not path.endswith(PACKAGE_FOLDERS)]
+    found = set(source_files(os.getcwd()))
+    for mounted in map(native, plan.get("mounted", [])):
+        for place in map(os.path.abspath, map(native, places)):
+            if is_within(place, mounted) or is_within(mounted, place):
+                top = max(place, mounted, key=len)
+                is_package = any("/%s/" % name in top for name in PACKAGE_FOLDERS)
+                if not is_package:
+                    found.update(filter(is_python, [top]) if os.path.isfile(top) else source_files(top))
+    return sorted(found)
+
+
+def native(text):
+    # type: (Any) -> Any
+    return text if isinstance(text, str) else text.encode("utf-8")
+
+
+def send_source(paths, folder):
+    # type: (list[str], str) -> bool
+    """Send the files, by their names in the folder. Return whether they all fitted."""
     size = 0
-    for path in source_files():
+    for path in paths:
         content = whole(path)
         size += len(content)
         if size > MOST_SOURCE_BYTES:
             return False
         if content:
-            send(source=os.path.relpath(path), content=encoded(content), mode=os.stat(path).st_mode & 0o777)
+            send(
+                source=path[len(folder.rstrip("/")) + 1 :],
+                content=encoded(content),
+                mode=os.stat(path).st_mode & 0o777,
+            )
     return True
 
 
@@ -156,11 +194,23 @@ def default_paths():
     ]
 
 
-def is_program(name):
-    # type: (str) -> bool
+def program_named(name):
+    # type: (str) -> str | None
     folders = [""] if os.sep in name else os.environ.get("PATH", "").split(os.pathsep)
     paths = [os.path.join(folder, name) for folder in folders]
-    return any(os.path.isfile(path) and os.access(path, os.X_OK) for path in paths)
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+
+def wraps(entrypoint, command):
+    # type: (list[str], list[str]) -> bool
+    """Check for an entry point that ends by running its arguments: the command is a program in its own right."""
+    if not (entrypoint and command and program_named(command[0])):
+        return False
+    if re.match(r"(python|pypy)[\d.]*$|(ba|da|a|z)?sh$|-\w+$", os.path.basename(entrypoint[-1])):
+        return False  # the command is that interpreter's script, or that option's value
+    script = read(program_named(entrypoint[-1]) or entrypoint[-1])
+    is_script = script.startswith(b"#!") or entrypoint[-1].endswith(".sh")
+    return not is_script or bool(re.search(r"\$\{?[@*]|\bos\.exec".encode("ascii"), script))
 
 
 def describe_interpreter():
@@ -178,7 +228,10 @@ def describe_interpreter():
 
 def describe_image():
     # type: () -> None
-    has_all_source = send_source()
+    plan = json.loads(read(HERE + "/plan").decode("ascii"))
+    paths = [] if plan.get("without_source") else all_source(plan)
+    folder = os.path.dirname(os.path.commonprefix(paths + [os.path.join(os.getcwd(), "")]))
+    has_all_source = send_source(paths, folder)
     default_file, default_folders = default_paths()
     named = [path for name in STORE_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]
     named += default_folders.split(os.pathsep)
@@ -187,8 +240,8 @@ def describe_image():
         if whole(path):
             send(store=path, content=encoded(whole(path)))
     has_store = os.path.isfile(default_file) or any(
-        os.path.isdir(folder) and any(name.endswith(".0") for name in os.listdir(folder))
-        for folder in default_folders.split(os.pathsep)
+        os.path.isdir(each) and any(name.endswith(".0") for name in os.listdir(each))
+        for each in default_folders.split(os.pathsep)
     )
     send(
         about={
@@ -196,10 +249,12 @@ def describe_image():
             "packages": packages(),
             "site_packages": site_packages(),
             "user": [os.getuid(), os.getgid()],
-            "folder": os.getcwd(),
+            "cwd": os.getcwd(),
+            "folder": folder,
             "home": os.environ.get("HOME", "/"),
             "has_all_source": has_all_source,
-            "has_program": all(map(is_program, sys.argv[1:])),
+            "has_program": not plan.get("program") or bool(program_named(plan["program"])),
+            "entrypoint_wraps": wraps(plan.get("entrypoint"), plan.get("command")),
             "store_folders": sorted(set(os.path.realpath(path) for path in named if os.path.isdir(path))),
             "missing_store": None if has_store else os.path.realpath(default_file),
         }

@@ -87,6 +87,10 @@ class Sandbox(AbstractContextManager["Sandbox"]):
     agent: Channel
     used_since: float | None = None
     """Set this, before closing it, to have its packages reused if they are unchanged since then."""
+    entrypoint: Sequence[str] = ()
+    """What a user's image runs its commands under."""
+    saved_folders: Sequence[str] = ()
+    """Its volumes, which a companion saves."""
 
     @cached_property
     def python(self) -> str:
@@ -95,6 +99,15 @@ class Sandbox(AbstractContextManager["Sandbox"]):
     @cached_property
     def work(self) -> str:
         return f"{self.root}/work"
+
+    @cached_property
+    def cwd(self) -> str:
+        """Where commands start: in `work`, or in a folder below it."""
+        return self.work
+
+    def entered(self, command: Sequence[str]) -> list[str]:
+        """Return the command under the entry point, unless it begins with that."""
+        return [*(() if [*command[:1]] == [*self.entrypoint[:1]] else self.entrypoint), *command]
 
     def trust_in_place(self, authority: str) -> None:
         """Make programs that the lab did not build trust a CA, if the sandbox has any."""

@@ -32,6 +32,10 @@ def repro(
     image: Annotated[
         str | None, Option("--image", metavar="IMAGE", help="Your Docker image, instead of --python and -r.")
     ] = None,
+    compose: Annotated[
+        str | None,
+        Option(metavar="FILE:SERVICE", help="That service of a Compose file, with those that it depends on."),
+    ] = None,
     expect: own.Expect = None,
     fail_on: own.FailOn = None,
     save: Annotated[
@@ -53,7 +57,9 @@ def repro(
     from tlslab.commands.repro import ReproRequest, repro
 
     kinds = status.checked_kinds(fail_on)
-    environment = rebuilding.of(running.of(words, expect, has_grid=True), python, requirements, image)
+    environment = rebuilding.of(
+        running.of(words, expect, has_grid=True), python, requirements, image, compose
+    )
     with printing.open_session(backend, json, refresh, _form(fixing, verbose)) as session:
         results = repro(session, ReproRequest(environment, fixing.options(), save, shrink))
     printing.finish(results, kinds)

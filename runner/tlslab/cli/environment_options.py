@@ -233,19 +233,25 @@ class EnvironmentFlags:
     ] = 1
 
     def of(
-        self, run: "UserRun", python: str | None, requirements: list[Path] | None, image: str | None = None
+        self,
+        run: "UserRun",
+        python: str | None,
+        requirements: list[Path] | None,
+        image: str | None = None,
+        compose: str | None = None,
     ) -> "UserEnvironment":
         from tlslab.engine.user_environment import UserEnvironment, sources_of
         from tlslab.spec.requirements import Parts
 
         notes: list[str] = []
-        if image is None:
+        if image is None and compose is None:
             python, requirements, notes = sources_of(run, python, requirements or (), self.package)
         extras, groups = tuple(self.extra or ()), tuple(self.group or ())
         return UserEnvironment(
             run=run,
             python=python,
             image=image,
+            compose=compose,
             requirements=requirements or (),
             parts=Parts(extras, groups, not self.no_default_groups, self.package),
             openssl=self.openssl,

@@ -9,8 +9,9 @@ from typing import Any
 from typer.core import TyperCommand
 
 _HEADINGS = {
-    "The environment": "--python --requirement --image --interpreter --pid --good --bad --variant --openssl "
-    "--as-of --package --extra --group --no-default-groups --skip --skip-unavailable --refresh",
+    "The environment": "--python --requirement --image --compose --interpreter --pid --good --bad "
+    "--variant --openssl --as-of --package --extra --group --no-default-groups "
+    "--skip --skip-unavailable --refresh",
     "What runs": "--with --env --env-file --service --setup --load -X -H -d --drive "
     "--count --repeat --samples --shard --timeout",
     "The server and the network": "--server --delay --proto --require-sni --network --routes",

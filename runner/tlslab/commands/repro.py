@@ -32,7 +32,7 @@ def _check(request: ReproRequest) -> None:
         raise UsageError("--shrink makes a saved stage smaller, so it needs --save DIR.")
     if given.run.choices.server == ALL:
         server_grid.check_grid(given.cell, request.fixing, bool(request.save))
-    if request.save and given.image is not None:
+    if request.save and given.is_in_image:
         raise UsageError(
             "--save cannot hold an image. Share the image and this command, or use -r and --python."
         )
@@ -50,7 +50,7 @@ def repro(session: Session, request: ReproRequest) -> Results:
     _check(request)
     diagnosis_options = fixing.for_diagnosis(given.cell, [path for path, _ in given.freeze.files])
     try:
-        if given.image is None:
+        if not given.is_in_image:
             cell = given.rebuilt(session)
         else:
             from tlslab.engine import image_cell

@@ -108,7 +108,8 @@ class Builder:
             from tlslab.backends.docker.docker_backend import DockerBackend
 
             if not isinstance(self.backend, DockerBackend):
-                raise UsageError("--image needs a Docker engine, and the docker backend.")
+                flag = "--compose" if wanted.stack else "--image"
+                raise UsageError(f"{flag} needs a Docker engine, and the docker backend.")
             image = self.backend.user_image(wanted)
             return Built(self.backend, packages=image.survey.packages, image=image)
         if program := workload.program:

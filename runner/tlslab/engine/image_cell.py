@@ -1,10 +1,11 @@
-"""`repro --image`: a cell in the user's own Docker image."""
+"""`repro --image` and `--compose`: a cell in the user's own Docker image."""
 
 import filecmp
 import glob
 import itertools
+import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.masking import secrets
 from tlslab.base.masking.credentials import inside, is_secret_name
 from tlslab.base.text import plural
+from tlslab.engine import compose_cell
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
 from tlslab.spec.cell import Cell, Image
@@ -27,26 +29,37 @@ _OWN_SOURCE = "."
 def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
     """Return the cell, with the image's own source among its files, where the search can edit it."""
     cell, run = given.cell, given.run
+    assert isinstance(cell.environment, Image)
+    if given.stack and cell.workload.needs_preparing:
+        cell = cell.but(environment=cell.environment.but(stack=replace(given.stack, is_saved=True)))
     image = session.builder.build(cell).image
     assert image
-    _remember_secrets(image)
-    if run.is_service and not run.words:
-        if not image.command:
-            raise UsageError(f"--image {image.name} has no command for --load to start. Give one after `--`.")
-        secrets.remember_command(image.command)
-        own = replace(given, run=replace(run, words=tuple(image.command), is_command=True))
-        cell = own.cell.but(environment=cell.environment)
+    _remember_secrets(image, dict(given.stack.subject.variables) if given.stack else ())
+    assert isinstance(cell.environment, Image)
+    environment = cell.environment.but(folder=image.survey.folder)
+    if (cell.load.is_service or environment.stack) and not run.words:
+        if not (command := image.definition.command):
+            raise UsageError(
+                f"the image {image.definition.name} has no command to start. Give one after `--`."
+            )
+        secrets.remember_command(command)
+        cell = replace(given, run=replace(run, words=tuple(command), is_command=True)).cell
+    cell = cell.but(environment=environment)
+    if environment.stack:
+        cell = compose_cell.as_service(cell, environment.stack, session.progress.say_once, not run.words)
     session.builder.start_server(cell)
     for remark in _remarks(image, cell, is_own_command=not run.words):
         session.progress.say_once(remark)
-    if run.words or run.is_service:
+    if cell.workload.command or run.words:
         session.progress.say_once(session.runs.seals.describe(cell))
     return _with_variables_and_source(cell, image, run)
 
 
 def _with_variables_and_source(cell: Cell, image: "UserImage", run: UserRun) -> Cell:
     # The lab's server opens the ports that these name.
-    variables = image.variables | (image.proxies if cell.server.network == "host" else {})
+    variables = image.definition.variables | (
+        image.definition.proxies if cell.server.network == "host" else {}
+    )
     workload = cell.workload.but(variables=tuple(variables.items()))
     if not (workload.command or workload.script):
         return with_lab_fetch(cell.but(workload=workload), image.survey.packages, run.choices)
@@ -67,15 +80,21 @@ def no_copy(_: Cell) -> Cell:
 def names_of_sources(cell: Cell, paths: Iterable[Path]) -> dict[Path, str]:
     """Return the name, for a patch, of each path that is a copy of a file in the image.
 
-    That is its name in the image's working folder. If the user's folder has the same file deeper down, as
-    after `COPY src .`, it is that file's.
+    That is the name of the user's file, if it is mounted there, and else its name in the image's working
+    folder. If the user's folder has the same file deeper down, as after `COPY src .`, it is that file's.
     """
-    copy = dict(cell.workload.files).get(_OWN_SOURCE) if isinstance(cell.environment, Image) else None
-    return {path: _in_checkout(path, copy) for path in paths if copy and path.is_relative_to(copy)}
+    image = cell.environment
+    if not (isinstance(image, Image) and (copy := dict(cell.workload.files).get(_OWN_SOURCE))):
+        return {}
+    return {path: _in_checkout(path, copy, image) for path in paths if path.is_relative_to(copy)}
 
 
-def _in_checkout(path: Path, copy: Path) -> str:
+def _in_checkout(path: Path, copy: Path, image: Image) -> str:
     name = path.relative_to(copy)
+    if image.stack and (mounted := image.mounted(str(name))) and mounted.exists() == path.exists():
+        mounted = mounted.resolve()
+        tops = (top for top in (Path.cwd(), image.stack.folder.resolve()) if mounted.is_relative_to(top))
+        return os.path.relpath(mounted, next(tops, os.curdir))
     shorter = [Path(*name.parts[start:]) for start in range(len(name.parts))]  # as after `COPY . /app/src`
     pattern = glob.escape(str(name))
     deeper = (found for depth in ("*", "*/*") for found in sorted(Path().glob(f"{depth}/{pattern}")))
@@ -85,8 +104,11 @@ def _in_checkout(path: Path, copy: Path) -> str:
     return str(name)
 
 
-def _remember_secrets(image: "UserImage") -> None:
-    for name, value in (image.variables | image.proxies).items():
+def _remember_secrets(image: "UserImage", known: Collection[str]) -> None:
+    """Hide the secrets among the image's variables, less those that are `known` already."""
+    for name, value in (image.definition.variables | image.definition.proxies).items():
+        if name in known:
+            continue
         if is_secret_name(name):
             secrets.remember_setting(name, value)
         for password in inside(value):
@@ -94,15 +116,20 @@ def _remember_secrets(image: "UserImage") -> None:
 
 
 def _remarks(image: "UserImage", cell: Cell, is_own_command: bool) -> Iterator[str]:
-    survey = image.survey
+    survey, definition = image.survey, image.definition
     packages = plural(len(survey.packages), "package")
-    yield f"environment: the image {image.name}, with Python {survey.python} ({image.python}) and {packages}"
+    yield f"environment: the image {definition.name}, with Python {survey.python} ({image.python}) and {packages}"
     if cell.workload.command and is_own_command:
-        yield f"the service is the image's own command: {shlex.join(image.command)}"
-    elif image.entrypoint and list(cell.workload.command[:1]) != image.entrypoint[:1]:
-        yield f"the image's entry point, {image.entrypoint[0]}, is run only if your command starts with it"
-    if image.proxies and cell.server.network != "host":
-        yield f"the image's {' and '.join(image.proxies)} is left out, since the lab's network has no proxy"
+        is_the_images = isinstance(cell.environment, Image) and not cell.environment.stack
+        whose = (
+            "the service is the image's own" if is_the_images else f"{definition.service.name} runs its own"
+        )
+        yield f"{whose} command: {shlex.join(secrets.redact_command(definition.command))}"
+    elif definition.entrypoint and list(cell.workload.command[:1]) != definition.entrypoint[:1]:
+        how = "first" if survey.entrypoint_wraps else "only if your command starts with it"
+        yield f"the image's entry point, {definition.entrypoint[0]}, is run {how}"
+    if definition.proxies and cell.server.network != "host":
+        yield f"the image's {' and '.join(definition.proxies)} is left out, since the lab's network has no proxy"
     if survey.missing_store:
         yield (
             f"warning: the image has no system store of CAs. The lab gives its container one, "

@@ -15,6 +15,7 @@ from tlslab.engine.session import Session
 from tlslab.environments.environment import Environment
 from tlslab.execution.service import check_port_is_free
 from tlslab.spec.cell import Cell, Image, Label, Recipe, Sampling
+from tlslab.spec.compose.stack import Stack
 from tlslab.spec.requirements import Freeze, Parts, format_of, read_freeze
 from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
 from tlslab.spec.user_script import UserRun, with_lab_fetch
@@ -35,13 +36,18 @@ class UserEnvironment:
     skip_unavailable: bool = False
     notes: Sequence[str] = ()
     """The choices that were made for the user."""
+    compose: str | None = None
+    """FILE:SERVICE. The service's image takes the place of `image`."""
 
     def __post_init__(self) -> None:
         """Check all that can be checked without the network."""
-        if self.image is not None:
+        if self.image is not None and self.compose is not None:
+            raise UsageError("--compose takes the service's own image. Leave out --image.")
+        if self.is_in_image:
             if self.python or self.requirements or self.openssl or self.as_of or self.skip:
+                whose = "--image" if self.compose is None else "the image of --compose"
                 raise UsageError(
-                    "--image has its own Python and packages. "
+                    f"{whose} has its own Python and packages. "
                     "Leave out --python, -r, --openssl, --as-of and --skip."
                 )
         elif self.python is None:
@@ -54,7 +60,20 @@ class UserEnvironment:
         if self.openssl is not None and not OPENSSL_VERSION.fullmatch(self.openssl):
             raise UsageError(f"--openssl {self.openssl!r} should be a version, such as 1.1.1w or 3.0")
         _ = self.freeze
-        check_port_is_free(self.cell.load)
+        if not self.stack:  # whose own containers may well be up, and are never reached
+            check_port_is_free(self.cell.load)
+
+    @property
+    def is_in_image(self) -> bool:
+        return self.image is not None or self.compose is not None
+
+    @cached_property
+    def stack(self) -> Stack | None:
+        if self.compose is None:
+            return None
+        from tlslab.spec.compose.services import read_stack
+
+        return read_stack(self.compose)
 
     @cached_property
     def cell(self) -> Cell:
@@ -62,16 +81,18 @@ class UserEnvironment:
         run, extras = self.run, self.extras
         if run.is_command:
             run = replace(run, server=run.server.but(network=run.server.network or "lab"))
-            extras = extras or ([] if self.image else [Path.cwd()])
+            extras = extras or ([] if self.is_in_image else [Path.cwd()])
         label = Label(run.name, python=self.python)
-        if run.is_command and run.words[0].endswith(".py") and not self.image:
+        if run.is_command and run.words[0].endswith(".py") and not self.is_in_image:
             read_input(Path(run.words[0]))
             run = replace(run, words=("python", *run.words))  # its first line may name a Python of the host's
         environment: Recipe | Image
         if self.python:
             environment = Recipe(self.python, self.openssl, as_of=self.as_of or self.freeze.as_of)
         else:
-            environment = Image(self.image or "", run.words[0] if run.is_command else None)
+            program = run.words[0] if run.is_command else None
+            brings_files = bool(extras or (run.words and not run.is_command))
+            environment = Image(self.image or "", program, self.stack, brings_files)
         files = tuple(Path(os.path.abspath(path)) for path in self.requirements)
         cell = run.cell(label, environment, extras)
         return cell.but(sampling=Sampling(self.repeat), requirement_files=files)

@@ -21,6 +21,7 @@ from tlslab.environments.packages import site_packages
 from tlslab.execution import left_files
 from tlslab.execution.companions import NOTHING_PREPARED, Companion, Prepared
 from tlslab.execution.database import Database
+from tlslab.execution.dependencies import Dependencies
 from tlslab.execution.launchers import may_drop_the_probe
 from tlslab.execution.network_choice import network_of
 from tlslab.execution.server_client import Gate, OtherHosts, Server, SiteHandle
@@ -140,7 +141,10 @@ class Launch(AbstractContextManager["Launch"]):
                 built.environment, {**files, **links}, network, self._host_python(), originals, only_reads
             )
         elif built.image:
-            self.sandbox = built.image.sandbox(files, network)
+            self.sandbox = sandbox = built.image.sandbox(
+                files, network, prepared.saved.get(Dependencies.NAME)
+            )
+            self.companions |= {Dependencies.NAME: Dependencies(sandbox.stack)} if sandbox.stack else {}
         else:
             assert built.environment
             self.sandbox = built.backend.sandbox(built.environment, files, network)
@@ -180,10 +184,12 @@ class Launch(AbstractContextManager["Launch"]):
             database.start(self.server, self.prepared.saved.get(name))
 
         parallel_map(start, self.built.databases, len(self.built.databases))
+        if isinstance(stack := self.companions.get(Dependencies.NAME), Dependencies):
+            stack.start(self.server, self.cell.server.routes, self.network.ports)
 
     @property
     def cwd(self) -> str:
-        return str(self.cell.workload.folder) if self._is_in_place else self.sandbox.work
+        return str(self.cell.workload.folder) if self._is_in_place else self.sandbox.cwd
 
     @property
     def places(self) -> left_files.Places:
@@ -324,14 +330,15 @@ class Launch(AbstractContextManager["Launch"]):
             variables |= {"TLSLAB_WATCH": " ".join(self.options.watch), "PYTHONUNBUFFERED": "1"}
         cwd = self.cwd
         if workload.command:
-            variables["TLSLAB_FOLDER"] = cwd
+            variables["TLSLAB_FOLDER"] = cwd if self._is_in_place else work
         if self.cell.load.is_service:
             variables |= {"TLSLAB_SERVICE": "1", "PYTHONUNBUFFERED": "1"}
         if self.cell.is_users_code:
             self.sandbox.write(
                 f"{sandbox.root}/{probe_entry.VARIABLES}", json.dumps(self._the_labs(variables, cwd))
             )
-        sandbox.agent.send(run=self._command(), env=variables, cwd=cwd, events=events, witness=self.witness)
+        command = sandbox.entered(self._command())
+        sandbox.agent.send(run=command, env=variables, cwd=cwd, events=events, witness=self.witness)
         if log := os.environ.get("TLSLAB_RUN_LOG"):
             with open(log, "a", encoding="utf-8") as lines:
                 print(json.dumps(self.cell.id), file=lines)

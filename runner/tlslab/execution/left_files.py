@@ -43,7 +43,7 @@ def _step(places: Places, step: str, ignored: Sequence[str] = (), changed: Seque
     plan = {
         "archive": f"{root}/{ARCHIVE}",
         "folders": ["/"] if places.is_container else [root],
-        "ignored": [f"{root}/left", f"{root}/left.json", *_NOT_FILES, *ignored],
+        "ignored": [f"{root}/left", f"{root}/left.json", *_NOT_FILES, *sandbox.saved_folders, *ignored],
         "changed": changed,
         "places": sorted(named, key=lambda place: -len(place[1].rstrip("/"))),
     }

@@ -35,7 +35,7 @@ def _run(launch: Launch, command: str, variables: dict[str, str]) -> str:
     agent, limit = launch.sandbox.agent, max(TIME_LIMIT, launch.cell.load.timeout or 0)
     events, output, deadline = "", "", time.monotonic() + limit
     agent.send(
-        run=["sh", "-c", command],
+        run=launch.sandbox.entered(["sh", "-c", command]),
         env=variables,
         cwd=launch.cwd,
         events=f"{launch.sandbox.root}/events",

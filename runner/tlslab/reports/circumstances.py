@@ -144,7 +144,8 @@ def repeating(report: Shared) -> dict[str, list[str]]:
         f"To repeat it{_where_it_ran(report)}:": commands,
         "With the stage's folder, anyone can run it, confined to Docker:": saved,
     }
-    if not saved and any(line.startswith("tlslab repro") and "--image" not in line for line in commands):
+    rebuilt = [line for line in commands if "--image" not in line and "--compose" not in line]
+    if not saved and any(line.startswith("tlslab repro") for line in rebuilt):
         found["Add --save DIR to write a folder, which anyone can run, confined to Docker:"] = [
             "tlslab run --untrusted ./DIR"
         ]

@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 from tlslab.base.data import SCRIPTS
 from tlslab.base.text import digest
 from tlslab.results.model import Published
+from tlslab.spec.compose.stack import Stack
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.own_project import OwnProject
 from tlslab.spec.sources import Indexes as Indexes
@@ -87,6 +88,16 @@ class Image(Value):
     name: str
     program: str | None = None
     """The first word of the command, which tells which of its Pythons is meant."""
+    stack: Stack | None = None
+    """The Compose service whose image it is."""
+    brings_files: bool = False
+    """The user lays a script or other files over it."""
+    folder: str = field(default="/", compare=False)
+    """What its source files are named from, once it has been examined."""
+
+    def mounted(self, name: str) -> Path | None:
+        """Return the user's file that a bind mount gives this name."""
+        return self.stack.subject.users_file(str(PurePath(self.folder, name))) if self.stack else None
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
-"""Creates, starts and removes the containers and volumes of one run."""
+"""Creates, starts and removes the containers, volumes and saved images of one run."""
 
 import contextlib
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import docker
@@ -12,7 +13,7 @@ import docker
 from tlslab.backends.backend import Files
 from tlslab.backends.channel import Channel
 from tlslab.backends.docker import engine
-from tlslab.backends.docker.archives import write_archive
+from tlslab.backends.docker.archives import owned, write_archive
 from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.stream import Stream
 from tlslab.base.cache import Cache
@@ -22,6 +23,7 @@ CACHE_LABEL = "tlslab.cache"
 RUN_LABEL = "tlslab.run"
 _PATIENCE = 30
 """Seconds for a busy engine to remove something."""
+_LAST_OUTPUT = {"type": "json-file", "config": {"max-size": "1m", "max-file": "2"}}
 
 
 @dataclass(frozen=True)
@@ -73,24 +75,31 @@ class Containers:
         host = {"init": True, "cap_drop": ["ALL"]}
         return self._create(image, attachment, host, command=list(command), platform="linux/amd64")
 
-    def create_of_users(self, image: str, command: Sequence[str], attachment: Attachment = NO_NETWORK) -> str:
+    def create_of_users(
+        self, image: str, command: Sequence[str], attachment: Attachment = NO_NETWORK, **options: Any
+    ) -> str:
         """Create a container of a user's image, in which the command replaces the entry point.
 
         It keeps Docker's usual rights, since a service may start as root and then become another user.
         """
-        host = {"cap_drop": ["NET_RAW"]}
-        return self._create(image, attachment, host, entrypoint=list(command), healthcheck={"test": ["NONE"]})
+        options |= {"entrypoint": list(command), "healthcheck": {"test": ["NONE"]}}
+        return self._create(image, attachment, {"cap_drop": ["NET_RAW"]}, **options)
+
+    def create_dependency(
+        self, image: str, command: Sequence[str], attachment: Attachment, **options: Any
+    ) -> str:
+        """Create a container of a user's image that has no agent. Its status and last output outlast it."""
+        host = {**attachment.host_config, "auto_remove": False, "log_config": _LAST_OUTPUT}
+        return self.create_of_users(image, command, replace(attachment, host_config=host), **options)
 
     def _create(self, image: str, attachment: Attachment, rights: Mapping[str, Any], **options: Any) -> str:
         network = attachment.network
         host = self.api.create_host_config(
-            auto_remove=True,
             network_mode=network
             or (f"container:{attachment.network_of}" if attachment.network_of else "none"),
             security_opt=["no-new-privileges"],
-            log_config={"type": "none"},
             **rights,
-            **attachment.host_config,
+            **{"auto_remove": True, "log_config": {"type": "none"}, **attachment.host_config},
         )
         where = {"aliases": list(attachment.aliases), "ipv4_address": attachment.address}
         endpoint = {network: self.api.create_endpoint_config(**where)} if network else None
@@ -98,12 +107,11 @@ class Containers:
             # Attached with its input open, a container ends by itself when the runner dies.
             created = self.api.create_container(
                 image,
-                stdin_open=True,
                 labels=self.labels,
                 host_config=host,
                 networking_config=endpoint and self.api.create_networking_config(endpoint),
                 use_config_proxy=False,
-                **options,
+                **{"stdin_open": True, **options},
             )
             if attachment.second_network:
                 self.api.connect_container_to_network(created["Id"], attachment.second_network)
@@ -120,6 +128,20 @@ class Containers:
             write_archive(archive, *groups, **options)
             archive.seek(0)
             self.api.put_archive(container, at, archive)
+
+    def write_as_root(self, container: str, contents: Mapping[str, bytes]) -> None:
+        """Have the engine write files, by their paths, since the image's user may not be allowed to."""
+        files = {path[1:]: content for path, content in contents.items()}
+        self.copy_in(container, "/", [files], adjust=partial(owned, user=(0, 0)), parents=False)
+
+    def commit(self, container: str) -> str:
+        """Return an image of a container's files. It has the container's labels, and so ends with the run."""
+        with self.making("save a container"):
+            return str(self.api.commit(container)["Id"])
+
+    def start_unattached(self, container: str) -> None:
+        with self.making("start a container"):
+            self.api.start(container)
 
     def start(self, container: str, name: str, next_step: str = engine.NEXT_STEP) -> Channel:
         """Start the container. `name` is what an error calls it."""
@@ -138,7 +160,7 @@ class Containers:
         self._attachments.pop(container, NO_NETWORK).on_removal()
 
     def _sweep(self, own: bool) -> None:
-        """Remove this run's containers, networks and volumes, or else what dead runs of this cache left."""
+        """Remove all that this run has on the engine, or else what dead runs of this cache left."""
 
         def is_over(labels: dict[str, str]) -> bool:
             run_id = labels[RUN_LABEL]
@@ -160,6 +182,9 @@ class Containers:
             parallel_map(
                 self.api.remove_volume, [one["Name"] for one in volumes if is_over(one["Labels"])], 8
             )
+        with contextlib.suppress(*engine.ERRORS):
+            images = [each["Id"] for each in self.api.images(filters=filters) if is_over(each["Labels"])]
+            parallel_map(partial(self.api.remove_image, noprune=True), images, 8)
 
     def close(self) -> None:
         with self._settled:

@@ -55,7 +55,9 @@ class DockerBackend(Backend):
         self._user_images: Once[UserImage] = Once()
 
     def user_image(self, wanted: Image) -> UserImage:
-        return self._user_images(wanted, lambda: UserImage(self.containers, self.network, wanted))
+        return self._user_images(
+            wanted, lambda: UserImage(self.containers, self.network, wanted, self.downloads.progress)
+        )
 
     def build(self, lock: Lock, indexes: Indexes) -> Environment:
         environment = super().build(lock, indexes)

@@ -1,4 +1,4 @@
-"""Removes a run's containers, networks and volumes if the runner is killed."""
+"""Removes a run's containers, networks, volumes and saved images if the runner is killed."""
 
 import contextlib
 import subprocess
@@ -34,7 +34,8 @@ def _clear(label: str) -> None:
         containers = api.containers(all=True, filters={"label": label})
         networks = api.networks(filters={"label": label})
         volumes = api.volumes(filters={"label": label})["Volumes"] or ()
-        if not (containers or networks or volumes):
+        images = api.images(filters={"label": label})
+        if not (containers or networks or volumes or images):
             return
         for container in containers:
             with contextlib.suppress(*engine.ERRORS):
@@ -45,6 +46,9 @@ def _clear(label: str) -> None:
         for volume in volumes:
             with contextlib.suppress(*engine.ERRORS):
                 api.remove_volume(volume["Name"])
+        for image in images:
+            with contextlib.suppress(*engine.ERRORS):
+                api.remove_image(image["Id"], noprune=True)
         time.sleep(0.1)
 
 

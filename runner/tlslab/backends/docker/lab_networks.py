@@ -2,6 +2,7 @@
 
 import queue
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from ipaddress import IPv4Network
@@ -16,7 +17,7 @@ from tlslab.backends.docker.containers import RUN_LABEL, Attachment, Containers
 from tlslab.backends.docker.databases import Databases
 from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.backends.docker.janitor import Janitor
-from tlslab.backends.network import LAB_NAME, Entrance, Network
+from tlslab.backends.network import LAB, LAB_NAME, Entrance, Network
 from tlslab.base.errors import LabError
 from tlslab.base.threads import Once, in_background
 
@@ -24,6 +25,8 @@ from tlslab.base.threads import Once, in_background
 _NO_HOST_ADDRESS = {"com.docker.network.bridge.inhibit_ipv4": "true"}
 _REACHES_THE_HOST = "the engine's networks all reach its host, as Podman's do"
 _TEST_RANGE = IPv4Network("198.18.0.0/15")  # RFC 2544 keeps it for test networks
+_FIRST_FREE = 3
+"""A subnet begins with its own address, the gateway's and the server's."""
 _LOW_PORTS = {"sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"}}
 
 
@@ -36,6 +39,20 @@ class _Made:
     @property
     def server_address(self) -> str:
         return str(self.subnet[2])
+
+
+@dataclass(frozen=True)
+class StackNetwork:
+    """The network of one run of a Compose stack. Only the subject may be on the host's network too."""
+
+    for_subject: Attachment
+    for_others: Attachment
+    addresses: list[str]
+    """One for each container, so that every name has its address before any of them starts."""
+    server_address: str
+    join: Callable[[], None]
+    """Connects the server, which must have started."""
+    release: Callable[[], None]
 
 
 class LabNetwork:
@@ -54,6 +71,7 @@ class LabNetwork:
         self._by_name: dict[str, _Made] = {}
         self._free: queue.LifoQueue[_Made | IPv4Network] = queue.LifoQueue()
         """Networks that no sealed container is on, above the subnets that have none yet."""
+        self._divided: Once[None] = Once()
         self._janitors: list[Janitor] = []
 
     def start_server(self, image: str) -> Channel:
@@ -69,16 +87,30 @@ class LabNetwork:
         return _REACHES_THE_HOST if self._network().reaches_the_host else None
 
     def for_cell(self, network: Network) -> Attachment:
-        made = self._network()
+        if not network.is_sealed:
+            return self._attachment(self._network(), network)
+        own = self._take_free(1)
+        return replace(self._attachment(own, network), on_removal=lambda: self._free.put(own))
+
+    def for_stack(self, network: Network, count: int) -> StackNetwork:
+        """Return a network for that many containers. Sealed or not, no other run's names are in it."""
+        own = self._take_free(count)
+        released: Once[None] = Once()
+        return StackNetwork(
+            for_subject=self._attachment(own, network),
+            for_others=self._attachment(own, LAB),
+            addresses=[str(own.subnet[_FIRST_FREE + number]) for number in range(count)],
+            server_address=own.server_address,
+            join=partial(self._join, own),
+            release=lambda: released(None, partial(self._free.put, own)),
+        )
+
+    def _attachment(self, made: _Made, network: Network) -> Attachment:
         if not network.is_lab:
             engines_host = {"extra_hosts": {"host.docker.internal": "host-gateway"}}
             return Attachment(made.name, host_config=engines_host, second_network="bridge")
-        own = self._take_free() if network.is_sealed else made
-        attachment = Attachment(own.name, host_config={"dns": [own.server_address], "dns_search": ["."]})
-        attachment = self._databases.with_clients(attachment, network.databases)
-        return (
-            replace(attachment, on_removal=lambda: self._free.put(own)) if network.is_sealed else attachment
-        )
+        attachment = Attachment(made.name, host_config={"dns": [made.server_address], "dns_search": ["."]})
+        return self._databases.with_clients(attachment, network.databases)
 
     def entrance(self, container: str, python: str) -> Entrance:
         """Bring a container to the server, which must have started. `python` is the container's own."""
@@ -96,7 +128,17 @@ class LabNetwork:
         while self._janitors:
             self._janitors.pop().dismiss()
 
-    def _take_free(self) -> _Made:
+    def _take_free(self, count: int) -> _Made:
+        """Wait for a network with room for that many containers. A command always asks for the same."""
+
+        def divide() -> None:
+            main = self._network()
+            _, rest = main.subnet.supernet().subnets()
+            for subnet in rest.subnets(new_prefix=32 - (_FIRST_FREE + count).bit_length()):
+                self._free.put(subnet)
+            self._free.put(main)
+
+        self._divided(None, divide)
         free = self._free.get()
         if isinstance(free, _Made):
             return free
@@ -126,7 +168,7 @@ class LabNetwork:
         random.shuffle(blocks)
         with self._containers.making("create a network"):
             self._janitors.append(Janitor(f"{RUN_LABEL}={cache.run_id}"))
-            for main, rest in (block.subnets() for block in blocks):
+            for main, _ in (block.subnets() for block in blocks):
                 try:
                     made = self._create(f"tlslab-{cache.run_id}", main)
                 except APIError as error:
@@ -135,9 +177,6 @@ class LabNetwork:
                     continue
                 if made.reaches_the_host and cache.is_for_strangers:
                     raise LabError(f"--untrusted runs nothing here: {_REACHES_THE_HOST}. Use Docker Engine.")
-                for subnet in rest.subnets(new_prefix=29):
-                    self._free.put(subnet)
-                self._free.put(made)
                 return made
         raise LabError(f"Docker's other networks take up all of {_TEST_RANGE}. Remove some. {NEXT_STEP}")
 

@@ -61,7 +61,8 @@ def read_config(files: Sequence[Path], service: str) -> Config:
     text = "\n".join(decoded(read_input(path)) for path in files)
     folder = Path(os.path.abspath(files[0])).parent
     variables = own_secrets.variables_in(folder / ".env") | dict(os.environ)
-    own_secrets.learn([folder], [folder], " ".join([service, *map(str, files)]))
+    typed = " ".join([service, *map(str, files)])
+    own_secrets.learn([], [folder], typed)
     for name in variables.keys() & set(re.findall(r"(?<!\$)\$\{?(\w+)", text)):
         if not os.path.exists(variables[name]):  # $HOME and $PWD are in the paths that the lab prints
             _remember(name, variables[name])
@@ -69,6 +70,7 @@ def read_config(files: Sequence[Path], service: str) -> Config:
     document, said = _resolved(compose)
     if service not in (document.get("services") or {}):
         document, said = _resolved((*compose, "--profile", "*"))
+    own_secrets.learn([folder], [], typed)
     unset = dict.fromkeys(re.findall(r"""The \\?"?(\w+)\\?"? variable is not set""", said))
     warnings = [f"warning: Compose found no value for {', '.join(unset)}, and used an empty one"]
     return Config(_unescaped(document), tuple(files), compose, variables, tuple(warnings if unset else ()))

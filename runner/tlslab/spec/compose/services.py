@@ -195,8 +195,8 @@ def _extra_hosts(entry: Entry) -> Iterator[tuple[str, str]]:
         yield host, address
 
 
-def _ports(port: int | str | Entry) -> Iterator[tuple[int | None, int]]:
-    """Yield the host's port and the container's, for each TCP port of an entry of `ports` or `expose`."""
+def _ports(port: int | str | Entry) -> Iterator[tuple[int, int]]:
+    """Yield the host's port, or 0, and the container's, for each TCP port of an entry of `ports` or `expose`."""
     if isinstance(port, dict):
         port = f"{port.get('published') or ''}:{port['target']}/{port.get('protocol') or 'tcp'}"
     mapping, _, protocol = str(port).partition("/")
@@ -204,7 +204,7 @@ def _ports(port: int | str | Entry) -> Iterator[tuple[int | None, int]]:
     if protocol.lower() in ("", "tcp"):
         if len(published) > len(targets):  # the host takes any one of these
             targets *= len(published)
-        yield from zip(published or [None] * len(targets), targets, strict=False)
+        yield from zip(published or [0] * len(targets), targets, strict=False)
 
 
 def _range(text: str) -> list[int]:

@@ -93,6 +93,8 @@ class Stack:
     """The command that runs Compose on these files."""
     remarks: tuple[str, ...] = ()
     """What to tell the user, such as what was left out."""
+    is_saved: bool = False
+    """It starts once for a set-up, and each run starts from a copy of what that left."""
 
     @property
     def services(self) -> tuple[Service, ...]:

@@ -1,0 +1,236 @@
+"""`--compose`: a stack of images that the tests make, since no registry is asked."""
+
+import json
+import signal
+import socket
+import subprocess
+import uuid
+
+import pytest
+
+from support import AMPLE_BUDGET, NO_SEARCH, TLSLAB, environment, eventually, listing, tlslab, write
+
+pytestmark = pytest.mark.long
+
+PASSWORD, KEY = "walrus-7f3a9c51", "otter-52be81d7"
+
+# A store of lines on a volume. It is slow to listen, and calls out as it starts.
+STORE = """
+    import os, socketserver, time
+    from urllib.request import urlopen
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            line = self.rfile.readline().decode()
+            for path in ("/data/lines", "/tmp/lines"):
+                with open(path, "a") as lines:
+                    lines.write(line)
+            self.wfile.write(" / ".join(" ".join(open(p).read().split()) for p in ("/data/lines", "/tmp/lines")).encode())
+
+    urlopen("https://licence.store.example/").read()
+    time.sleep(0.5)
+    server = socketserver.TCPServer(("", 7000), Handler)
+    open("/run/up", "w").close()
+    server.serve_forever()
+"""
+ADD = """
+    import socket, sys
+
+    def add(host, word):
+        with socket.create_connection((host, 7000)) as store:
+            store.sendall(word.encode() + b"\\n")
+            return store.makefile().read()
+
+    if __name__ == "__main__":
+        add(*sys.argv[1:])
+"""
+WEB = """
+    import os
+
+    import requests
+    from gevent.pywsgi import WSGIServer
+
+    from add import add
+
+
+    def app(environ, start_response):
+        start_response("200 OK", [])
+        return [requests.get("https://api.billing.example/v1/plans").content]
+
+
+    print("lines:", add("cache.internal", "web"), "|", os.getuid(), os.environ["MODE"] == "a$b", os.environ["ENTERED"])
+    print("shared:", sorted(os.listdir("/shared")), "socket:", os.path.exists("/var/run/docker.sock"))
+    print(os.environ["STORE_PASSWORD"], open("/run/secrets/key").read())
+    open("scribble", "w").close()
+    WSGIServer(("", 8000), app, log=None).serve_forever()
+"""
+COMPOSE = """
+    services:
+      web:
+        build: .
+        entrypoint: [/bin/sh, /entry.sh]
+        command: python web.py
+        user: "0"
+        working_dir: /srv/app
+        environment:
+          STORE_PASSWORD: ${PASSWORD}
+          MODE: a$$b
+        ports: ["%(port)s:8000"]
+        secrets: [key]
+        volumes:
+          - ./src:/srv/app
+          - ./entry.sh:/entry.sh
+          - shared:/shared
+          - ./docker.sock:/var/run/docker.sock
+        depends_on:
+          seed: {condition: service_completed_successfully}
+      seed:
+        image: %(image)s
+        user: "0"
+        command: sh -c "python /code/add.py store seed && touch /shared/seeded"
+        volumes: ["./src:/code:ro", "shared:/shared"]
+        depends_on:
+          store: {condition: service_healthy}
+      store:
+        image: %(image)s
+        user: "0"
+        command: python /store.py
+        stop_signal: SIGKILL
+        tmpfs: /run
+        volumes: ["./store.py:/store.py", "data:/data"]
+        networks: {default: {aliases: [cache.internal]}}
+        healthcheck: {test: test -e /run/up, interval: 5m}
+      unrelated:
+        image: tlslab-test-absent:1
+    volumes:
+      shared: {}
+      data: {external: true, name: %(volume)s}
+    secrets:
+      key: {file: ./key.txt}
+"""
+
+
+@pytest.fixture(scope="module")
+def image(engine, program):
+    """Python 3.7 with gevent and requests, and a shell."""
+    program("docker-compose")
+    tlslab("build", "1", "--compose", "--python", "3.7")
+    return "tlslab/stage-1:py3.7"
+
+
+@pytest.fixture
+def project(engine, image, tmp_path):
+    """A project whose own stack seems to be up: its port answers, and its volume exists."""
+    folder = tmp_path / f"shop{uuid.uuid4().hex[:8]}"
+    for name, text in {"src/web.py": WEB, "src/add.py": ADD, "store.py": STORE}.items():
+        write(folder / name, text)
+    write(folder / "entry.sh", 'export ENTERED=entered\nexec "$@"\n')
+    write(folder / ".env", f"PASSWORD={PASSWORD}\n")
+    write(folder / "key.txt", KEY)
+    engine.api.tag(image, built := f"{folder.name}-web")
+    volume = engine.volumes.create(folder.name)
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        port = own.getsockname()[1]
+        write(folder / "compose.yaml", COMPOSE % {"image": image, "port": port, "volume": volume.name})
+        yield folder, ("--compose", "compose.yaml:web", "--load", f"http://localhost:{port}/", "--count", 3)
+    volume.remove()
+    engine.api.remove_image(built)
+
+
+@pytest.fixture
+def cache(own_cache):
+    return {"TLSLAB_CACHE": own_cache()}
+
+
+def left(engine, cache):
+    """Return all that the commands of this cache have on the engine."""
+    from tlslab.base.cache import Cache
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TLSLAB_CACHE", str(cache["TLSLAB_CACHE"]))
+        filters = {"label": f"tlslab.cache={Cache().id}"}
+    api = engine.api
+    volumes = api.volumes(filters=filters)["Volumes"] or []
+    return [
+        *api.containers(all=True, filters=filters),
+        *api.networks(filters=filters),
+        *volumes,
+        *api.images(filters=filters),
+    ]
+
+
+def test_a_service_of_a_stack_gets_its_line_and_a_patch_and_nothing_of_the_users_is_touched(
+    project, engine, cache
+):
+    folder, words = project
+    before = listing(folder)
+    run = tlslab("repro", *words, "--write-fix", "../fix.diff", *AMPLE_BUDGET, cwd=folder, env=cache)
+    cell = run.first
+    assert (cell["id"], cell["verdict"], cell["load"]["answers"]) == ("web", "serial", {"200": 3})
+    frame = [frame for frame in cell["findings"][0]["stack"] if frame["owner"] == "script"][-1]
+    assert (frame["file"], frame["line"]) == ("web.py", 11)
+    assert "lines: seed web / seed web | 0 True entered" in cell["output"]
+    assert "shared: ['seeded'] socket: False" in cell["output"]
+    assert "licence.store.example" not in json.dumps(cell)
+    assert "web runs without the mount of" in run.err
+    everything = json.dumps(run.results) + run.out + run.err
+    assert PASSWORD not in everything and KEY not in everything
+    assert listing(folder) == before and not left(engine, cache)
+
+    subprocess.run(["git", "apply", "../fix.diff"], cwd=folder, check=True)
+    assert "patch_all()" in (folder / "src/web.py").read_text()
+
+
+def test_every_run_starts_from_a_copy_of_what_the_set_up_left(project, engine, cache):
+    folder, (_, service, *_) = project
+    setup = 'python add.py store "set-up-$ENTERED" && touch /shared/prepared'
+    drive = "for n in 1 2 3; do curl -s localhost:8000 & done; wait"
+    words = ("--compose", service, "--setup", setup, "--drive", drive, "--repeat", 3, *NO_SEARCH)
+    run = tlslab("repro", *words, cwd=folder, env=cache)
+    assert run.first["verdict"] == "serial"
+    logs = [path.read_text() for path in cache["TLSLAB_CACHE"].glob("logs/*/*.log")]
+    assert logs and all("lines: seed set-up-entered web / seed set-up-entered web |" in log for log in logs)
+    assert "shared: ['prepared', 'seeded']" in run.first["output"]
+    assert not left(engine, cache)
+
+
+@pytest.mark.parametrize(
+    ("override", "status", "said"),
+    [
+        (
+            "store: {command: \"sh -c 'echo no disk for ${PASSWORD}; exit 3'\"}",
+            125,
+            "store ended with status 3. Its last output: no disk for ****",
+        ),
+        (
+            "store: {healthcheck: {test: echo not yet; false, interval: 1s}}",
+            125,
+            "health check printed: not yet",
+        ),
+        ("store: {healthcheck: {disable: true}}", 2, "store has no health check"),
+        ("store: {image: tlslab-test-absent:2}", 2, "docker pull tlslab-test-absent:2"),
+    ],
+)
+def test_a_dependency_that_cannot_serve_gets_a_message(project, engine, cache, override, status, said):
+    folder, words = project
+    write(folder / "compose.override.yaml", f"services:\n  {override}\n")
+    run = tlslab("repro", *words, cwd=folder, env=cache, status=status)
+    assert said in " ".join((run.out + run.err).split())
+    assert not left(engine, cache)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_leaves_nothing_on_the_engine(project, engine, cache, started, number):
+    folder, words = project
+    command = [TLSLAB, "repro", *words, "--setup", "true", "--delay", 30]
+    runner = started(command, cwd=folder, env=environment(**cache))
+
+    def has_a_restored_dependency():
+        found = left(engine, cache)
+        images = {each["Id"] for each in found if "RepoTags" in each}
+        return any(each.get("ImageID") in images and each["State"] == "running" for each in found)
+
+    eventually(has_a_restored_dependency)
+    runner.send_signal(number)
+    runner.wait()
+    eventually(lambda: not left(engine, cache))
