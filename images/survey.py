@@ -203,7 +203,7 @@ def program_named(name):
 
 def wraps(entrypoint, command):
     # type: (list[str], list[str]) -> bool
-    """Check for an entry point that ends by running its arguments: the command is a program in its own right."""
+    """Check for an entry point that ends by running its arguments, which must be a program themselves."""
     if not (entrypoint and command and program_named(command[0])):
         return False
     if re.match(r"(python|pypy)[\d.]*$|(ba|da|a|z)?sh$|-\w+$", os.path.basename(entrypoint[-1])):
@@ -230,7 +230,9 @@ def describe_image():
     # type: () -> None
     plan = json.loads(read(HERE + "/plan").decode("ascii"))
     paths = [] if plan.get("without_source") else all_source(plan)
-    folder = os.path.dirname(os.path.commonprefix(paths + [os.path.join(os.getcwd(), "")]))
+    folder = os.getcwd()
+    while not all(is_within(path, folder) for path in paths):
+        folder = os.path.dirname(folder)
     has_all_source = send_source(paths, folder)
     default_file, default_folders = default_paths()
     named = [path for name in STORE_VARIABLES for path in os.environ.get(name, "").split(os.pathsep) if path]

@@ -25,7 +25,8 @@ STORE = """
             for path in ("/data/lines", "/tmp/lines"):
                 with open(path, "a") as lines:
                     lines.write(line)
-            self.wfile.write(" / ".join(" ".join(open(p).read().split()) for p in ("/data/lines", "/tmp/lines")).encode())
+            texts = (" ".join(open(path).read().split()) for path in ("/data/lines", "/tmp/lines"))
+            self.wfile.write(" / ".join(texts).encode())
 
     urlopen("https://licence.store.example/").read()
     time.sleep(0.5)
@@ -58,7 +59,8 @@ WEB = """
         return [requests.get("https://api.billing.example/v1/plans").content]
 
 
-    print("lines:", add("cache.internal", "web"), "|", os.getuid(), os.environ["MODE"] == "a$b", os.environ["ENTERED"])
+    lines = add("cache.internal", "web")
+    print("lines:", lines, "|", os.getuid(), os.environ["MODE"] == "a$b", os.environ["ENTERED"])
     print("shared:", sorted(os.listdir("/shared")), "socket:", os.path.exists("/var/run/docker.sock"))
     print(os.environ["STORE_PASSWORD"], open("/run/secrets/key").read())
     open("scribble", "w").close()

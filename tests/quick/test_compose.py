@@ -41,7 +41,10 @@ services:
     depends_on: {db: {condition: service_healthy}}
     environment: {PRICE: 5$$, UNSET: null}
     links: ["db:database"]
-    ports: [{published: 8001, target: 8000}, "127.0.0.1:9000:7000/tcp", {protocol: udp, published: 53, target: 53}]
+    ports:
+      - {published: 8001, target: 8000}
+      - 127.0.0.1:9000:7000/tcp
+      - {protocol: udp, published: 53, target: 53}
     secrets: [{source: key}]
     tmpfs: ["/run:size=10m"]
     volumes: ["HERE/src:/app:ro", /app/cache]
@@ -72,7 +75,9 @@ services:
       - {target: 53, published: "53", protocol: udp}
     secrets: [{source: key, target: /run/secrets/key}]
     tmpfs: ["/run:size=10m"]
-    volumes: [{type: bind, source: HERE/src, target: /app, read_only: true}, {type: volume, target: /app/cache}]
+    volumes:
+      - {type: bind, source: HERE/src, target: /app, read_only: true}
+      - {type: volume, target: /app/cache}
     volumes_from: [db]
 secrets: {key: {name: shop_key, file: HERE/key}}
 volumes: {data: {external: true, name: real}}

@@ -118,7 +118,8 @@ def _remember_secrets(image: "UserImage", known: Collection[str]) -> None:
 def _remarks(image: "UserImage", cell: Cell, is_own_command: bool) -> Iterator[str]:
     survey, definition = image.survey, image.definition
     packages = plural(len(survey.packages), "package")
-    yield f"environment: the image {definition.name}, with Python {survey.python} ({image.python}) and {packages}"
+    python = f"Python {survey.python} ({image.python})"
+    yield f"environment: the image {definition.name}, with {python} and {packages}"
     if cell.workload.command and is_own_command:
         is_the_images = isinstance(cell.environment, Image) and not cell.environment.stack
         whose = (
@@ -129,7 +130,8 @@ def _remarks(image: "UserImage", cell: Cell, is_own_command: bool) -> Iterator[s
         how = "first" if survey.entrypoint_wraps else "only if your command starts with it"
         yield f"the image's entry point, {definition.entrypoint[0]}, is run {how}"
     if definition.proxies and cell.server.network != "host":
-        yield f"the image's {' and '.join(definition.proxies)} is left out, since the lab's network has no proxy"
+        names = " and ".join(definition.proxies)
+        yield f"the image's {names} is left out, since the lab's network has no proxy"
     if survey.missing_store:
         yield (
             f"warning: the image has no system store of CAs. The lab gives its container one, "

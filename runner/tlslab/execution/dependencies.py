@@ -26,6 +26,9 @@ class Dependencies:
             self._sites.enter_context(server.site(ServerProfile(routes=routes), others=others))
         self._stack.start(server.ca)
 
+    def is_at(self, host: str, port: int) -> bool:
+        return self._stack.is_at(host, port)
+
     def save(self, into: Path) -> None:
         self._stack.save(into)
 

@@ -196,7 +196,7 @@ def _extra_hosts(entry: Entry) -> Iterator[tuple[str, str]]:
 
 
 def _ports(port: int | str | Entry) -> Iterator[tuple[int, int]]:
-    """Yield the host's port, or 0, and the container's, for each TCP port of an entry of `ports` or `expose`."""
+    """Yield the host's port, or 0, and the container's, for each TCP port in `ports` or `expose`."""
     if isinstance(port, dict):
         port = f"{port.get('published') or ''}:{port['target']}/{port.get('protocol') or 'tcp'}"
     mapping, _, protocol = str(port).partition("/")

@@ -51,9 +51,8 @@ class UserImage:
         else:
             self.python, self.survey = self._find_python(partial(containers.create_of_users, definition.id))
         if wanted.program and not (self.survey.has_program or wanted.program.endswith(".py")):
-            raise UsageError(
-                f"{self._called} has no program {wanted.program!r}. Its PATH is {definition.variables['PATH']}."
-            )
+            path = definition.variables["PATH"]
+            raise UsageError(f"{self._called} has no program {wanted.program!r}. Its PATH is {path}.")
 
     def _alone(self, name: str) -> Definition:
         if not name:  # as when a shell variable is unset

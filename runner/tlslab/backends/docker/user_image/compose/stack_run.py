@@ -94,6 +94,14 @@ class StackRun:
         peers = set(self._addresses.values()) - {self._addresses[self._images.subject.service.name]}
         return [Entrance(self._network.server_address, peer=peer) for peer in sorted(peers)]
 
+    def is_at(self, host: str, port: int) -> bool:
+        """Say whether the subject's connection to this address stays in the stack."""
+        everyone, subject = self._images.definitions.values(), self._images.subject.service
+        if host in ("localhost", "::1", *subject.loopback_names) or host.startswith("127."):
+            beside = (each for each in everyone if each.service.shares_network_of == subject.name)
+            return any(port in (*each.service.ports, *each.exposed) for each in beside)
+        return host in self._addresses.values() or any(host in each.service.names for each in everyone)
+
     def start(self, authority: str) -> None:
         """Start the dependencies, which are to trust that CA, and wait as the subject would."""
         images = self._images

@@ -108,7 +108,7 @@ class StartUp:
                 raise LabError(f"the service {name} did not start. {error}") from None
 
     def _polls(self, limit: float) -> Iterator[float]:
-        """Yield the seconds that have passed, often at first, until the limit. Stop if another service fails."""
+        """Yield the seconds that have passed, often at first, until the limit or a service fails."""
         began = time.monotonic()
         while (passed := time.monotonic() - began) < limit:
             self._images.containers.cache.cancellation.check()
