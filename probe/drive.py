@@ -80,9 +80,12 @@ def _output_of(file):
 
 
 def _follow(driver, ports):
-    # type: (Any, list[int]) -> tuple[exchanges.Waits, set[int]]
-    """Wait for the driver. Return its requests' times, and its ports of connections to anything else."""
-    waits, elsewhere, known = exchanges.Waits(), set(), set()  # type: Any, set[int], set[int]
+    # type: (Any, list[int]) -> exchanges.Waits
+    """Wait for the driver, and time its requests.
+
+    Its connections to anything else are reported as they open, since a gate run is stopped before its end.
+    """
+    waits, known = exchanges.Waits(), set()  # type: exchanges.Waits, set[int]
     while driver.poll() is None:
         began, found = wall_clock(), exchanges.connections()
         waits.look([one for one in found if one.port in ports])
@@ -91,11 +94,13 @@ def _follow(driver, ports):
         ]
         if new:
             own = set(inode for pid in procfs.with_descendants([driver.pid]) for inode in procfs.sockets(pid))
-            elsewhere.update(one.port for one in new if one.inode in own)
+            elsewhere = [one.port for one in new if one.inode in own]
+            if elsewhere and len(known) < MOST_REPORTED:
+                emit("driver-connects", ports=elsewhere)
             known.update(one.inode for one in new)
         time.sleep(max(LOOK, 10 * (wall_clock() - began)))
     waits.look([one for one in exchanges.connections() if one.port in ports])
-    return waits, elsewhere
+    return waits
 
 
 def send(plan, root):
@@ -115,7 +120,7 @@ def send(plan, root):
             close_fds=True,
             preexec_fn=os.setsid,
         )
-    waits, elsewhere = _follow(driver, ports)
+    waits = _follow(driver, ports)
     seconds = wall_clock() - began
     try:
         os.killpg(driver.pid, signal.SIGKILL)
@@ -128,7 +133,6 @@ def send(plan, root):
         ports=ports,
         waits=waits.seconds[:MOST_REPORTED],
         most_at_once=waits.most_at_once,
-        own_ports=sorted(elsewhere)[:MOST_REPORTED],
     )
     Activity(root).settle(LONGEST_FINISH)  # an error is logged after its answer
     emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(root) - cpu))

@@ -14,6 +14,7 @@ from support import write
 from tlslab.sharing.save import _needed_variables
 from tlslab.sharing.stage_files import copy_files
 from tlslab.sharing.untrusted import suggestion
+from tlslab.spec.cell import Cell, Label, Load, Recipe, Workload
 from tlslab.spec.gitignore import Ignored
 from tlslab.spec.shareable import Chooser, FileChoice
 from tlslab.spec.user_script import files_in
@@ -175,7 +176,8 @@ def test_the_stand_ins_let_a_service_listen_where_the_load_goes(tmp_path):
     variables = {"HOST": "10.1.2.3", "PORT": "8741", "WORKERS": "4"}
     write(tmp_path / "app.py", 'serve(environ["HOST"], environ.get("PORT", 80), environ["WORKERS"])')
     load = "http://127.0.0.1:8741/"
-    command = suggestion(Path("saved"), _needed_variables(variables, tmp_path, load), load)
+    cell = Cell(Label("app"), Recipe("3.12"), Workload(), load=Load(url=load))
+    command = suggestion(Path("saved"), _needed_variables(variables, tmp_path, cell), load)
     assert command.endswith("./saved --env HOST=127.0.0.1 --env PORT=8741 --env WORKERS=1")
 
 

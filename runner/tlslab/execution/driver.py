@@ -22,8 +22,12 @@ class DriverEnd(Event):
     """At which the service listened."""
     waits: tuple[float, ...] = ()
     most_at_once: int = 0
-    own_ports: tuple[int, ...] = ()
-    """The near ends of its connections to anything but the service."""
+
+
+class DriverConnects(Event):
+    KIND = "driver-connects"
+    ports: tuple[int, ...]
+    """The near ends of its new connections to anything but the service."""
 
 
 def plan_of(launch: Launch, site: SiteHandle) -> dict[str, Any]:

@@ -8,12 +8,12 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input, read_utf8
 from tlslab.base.masking import credentials, named_values, secrets
-from tlslab.spec.cell import Request
+from tlslab.spec.cell import Load, Request
 
 MOST_BYTES = 16 * 1024 * 1024
 _TOKEN = r"[\w!#$%&'*+.^`|~-]+"
@@ -44,6 +44,11 @@ def header_lines(request: Request) -> list[str]:
     """Return the headers as -H takes them."""
     ends = {None: ":", "": ";"}
     return [name + ends.get(value, f": {value}") for name, value in request.headers]
+
+
+def has_credentials(load: Load) -> bool:
+    has_login = urlsplit(load.url or "").username is not None
+    return has_login or any(value and _is_secret(name) for name, value in load.request.headers)
 
 
 def with_texts_changed(request: Request, change: Callable[[str], str]) -> Request:
