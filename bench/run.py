@@ -17,6 +17,7 @@ import isolation
 import profiles
 import runs
 import searches
+import services
 import watching
 from meter import Row, Unmeasured, figure
 
@@ -24,7 +25,8 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(runs.repro, runs.matrix, runs.probe, runs.explain, runs.thousand, profiles.server_grid),
-        *(isolation.lab_network, isolation.sealing, builds.cold, builds.first_verdict, searches.blame),
+        *(isolation.lab_network, isolation.sealing, services.database),
+        *(builds.cold, builds.first_verdict, searches.blame),
         *(watching.throughput, watching.attaching, watching.snapshot, searches.patch, budgets.budget),
     )
 }

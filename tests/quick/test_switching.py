@@ -472,7 +472,7 @@ def test_a_cure_is_judged_by_what_it_does_across_functions(name):
         ("tests/cases/gunicorn-preload-gevent/app.py", "return str(", "gevent"),
         ("tests/known-answers/two-blockers/app.py", "usleep(", "gevent"),
         ("docs/example/app.py", "grequests.map(", "gevent"),
-        ("docs/example/service/api.py", "requests.get(", "asyncio"),
+        ("docs/example/service/api.py", "requests.post(", "asyncio"),
         ("stages/13-event-loop/lookups.py", "return requests.get(", "asyncio"),
         ("stages/fetch.py", "grequests.map(", "gevent"),
     ],

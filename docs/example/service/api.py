@@ -1,13 +1,18 @@
 import os
 
+import asyncpg
 import requests
-from fastapi import FastAPI
+from fastapi import FastAPI, Header, HTTPException
 
 app = FastAPI()
 
 
-@app.get("/invoice")
-async def invoice():
-    headers = {"Authorization": os.environ["BILLING_KEY"]}
-    answer = requests.get("https://api.billing.example/v1/invoices", headers=headers)
-    return answer.json()
+@app.post("/orders", status_code=201)
+async def order(item: dict[str, str], authorization: str = Header("")):
+    if authorization != f"Bearer {os.environ['API_TOKEN']}":
+        raise HTTPException(401)
+    answer = requests.post("https://api.billing.example/v1/charges", json=item, timeout=30)
+    database = await asyncpg.connect(os.environ["DATABASE_URL"])
+    await database.execute("INSERT INTO orders (sku, paid) VALUES ($1, $2)", item["sku"], answer.ok)
+    await database.close()
+    return {"paid": answer.ok}
