@@ -14,6 +14,7 @@ from support import (
     descendants,
     environment,
     eventually,
+    freeze,
     is_alive,
     listing,
     make_venv,
@@ -53,6 +54,34 @@ def test_a_driver_logs_in_and_its_own_requests_do_not_count(tmp_path, backend):
     assert (cell["load"]["driver"]["output"], cell["server"]["from_driver"]) == ("made\n" * 3, 5)
     assert "The driver waited for each answer" in cell["cause"]["text"]
     assert cell["load"]["worst_latency"] >= 0.25 and "client.py" not in json.dumps(cell["findings"])
+
+
+@pytest.mark.long
+def test_a_driver_in_a_container_has_curl_and_jq(tmp_path, engine):
+    drive = (
+        "jq -n '{sku: \"A\"}' > body; curl -sSf https://login.example/ >/dev/null && seq 4 | xargs -P4 -I{} "
+    )
+    drive += 'curl -sSf -H "Authorization: Bearer $API_TOKEN" -d @body localhost:8000/orders'
+    options = (*shop(tmp_path), "--backend", "docker", *NO_SEARCH, "--count", 4, "--drive", drive)
+    cell = tlslab("repro", *options, *SHOP, cwd=tmp_path).first
+    assert (cell["verdict"], cell["load"]["driver"]["output"]) == ("concurrent", "made" * 4)
+
+
+@pytest.mark.long
+def test_other_releases_serve_python_2_over_tls(tmp_path, backend):
+    script = """\
+import os, subprocess, redis, urllib2
+assert subprocess.check_output(["psql", "-Atc", "SHOW server_version"]).startswith("16.")
+cache = redis.Redis.from_url(os.environ["REDIS_URL"], ssl_ca_certs=os.environ["TLSLAB_CA"])
+assert cache.get("seeded") == "yes" and cache.info()["redis_version"].startswith("7.")
+urllib2.urlopen("https://api.mail.example/")
+"""
+    options = ("--python", "2.7", "-r", freeze(tmp_path, "redis==3.5.3"), "--backend", backend)
+    options += ("--service", "postgres=16", "--service", "redis=7", *NO_SEARCH, "--delay", 0)
+    options += ("--env", "REDIS_URL=rediss://:made-up-pass@cache.test:6380/1")
+    options += ("--setup", "redis-cli --insecure --tls -p 6380 -a made-up-pass -n 1 set seeded yes")
+    cell = tlslab("repro", write(tmp_path / "app.py", script), *options, cwd=tmp_path).first
+    assert cell["verdict"] == "ok", cell["output"]
 
 
 @pytest.mark.long
@@ -114,7 +143,7 @@ def test_a_set_up_that_fails_is_quoted_without_its_secrets(tmp_path):
     options = (*shop(tmp_path), "--setup", 'psql -c "SELECT missing_$?" && true; echo $API_TOKEN; exit 3')
     run = tlslab("repro", *options, "--backend", "local", *POST, *SHOP, cwd=tmp_path, status=125)
     assert "ended with status 3" in run.prose and 'column "missing_0" does not exist' in run.prose
-    assert TOKEN not in run.out + run.err
+    assert TOKEN not in run.out + run.err and run.results["sealing"]["sealed_runs"] == 0
 
 
 @pytest.mark.long

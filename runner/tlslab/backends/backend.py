@@ -18,10 +18,10 @@ from tlslab.base.errors import LabError
 from tlslab.base.text import digest, last_lines
 from tlslab.base.threads import Once, in_background
 from tlslab.environments import conda, packages
-from tlslab.environments.databases import Programs
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
 from tlslab.environments.lock_format import Lock
+from tlslab.environments.programs import Programs
 from tlslab.environments.sdists.build_place import BuildPlace, Toolchain
 from tlslab.spec.cell import Indexes
 
@@ -250,11 +250,11 @@ class Backend(ABC):
     @abstractmethod
     def sandbox(self, environment: Environment, files: Files, network: Network = LAB) -> Sandbox: ...
 
-    def build_database(self, programs: Programs) -> None:  # noqa: B027
-        """Make whatever `beside` needs."""
+    def build_programs(self, programs: Programs) -> None:  # noqa: B027
+        """Make whatever `beside` and `programs_at` need."""
 
     def programs_at(self, programs: Programs) -> str:
-        """Return where a database's programs are, for its agent and for a sandbox."""
+        """Return where the programs are, for a database's agent and for a sandbox."""
         return str(programs.folder)
 
     @abstractmethod

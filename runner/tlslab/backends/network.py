@@ -1,9 +1,9 @@
 """A sandbox's network settings, and how the server recognises its connections."""
 
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from tlslab.environments.databases import Programs
+from tlslab.environments.programs import Programs
 
 LAB_NAME = "server.tlslab.test"
 """The host of TLSLAB_URL for a sandbox with a loopback of its own."""
@@ -21,8 +21,8 @@ class Network:
     """Under `lab`, it is also cut off from other sandboxes and the host's files, sockets and processes."""
     replaces_host: bool = False
     """The cell asked for the host's network, so TLSLAB_URL keeps the name that it has there."""
-    databases: tuple[Programs, ...] = ()
-    """Those that will be on its loopback. The sandbox gets their clients."""
+    programs: tuple[Programs, ...] = field(default=(), compare=False)
+    """Those of the databases that will be on its loopback, and a driver's. The sandbox gets their clients."""
 
 
 HOST = Network(is_lab=False)

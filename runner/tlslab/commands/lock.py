@@ -7,7 +7,7 @@ from tlslab.backends.docker.base_images import BASE_LOCK, BASE_SPECS, SERVER, SE
 from tlslab.base.text import slug
 from tlslab.base.threads import Once, cores, parallel_map
 from tlslab.engine.session import Session
-from tlslab.environments import conda, databases
+from tlslab.environments import conda, databases, driver_tools
 from tlslab.environments.lock_format import Lock, write_lock
 from tlslab.environments.locking import committed_locks
 from tlslab.spec.cell import Recipe, Service
@@ -46,8 +46,9 @@ def write_locks(session: Session, stages: Sequence[Stage], keep: bool, images_to
         return kept.get(request) or resolved(request, lambda: session.builder.locker.resolve(recipe))
 
     locks = dict(zip(recipes, parallel_map(resolve, recipes.values(), 2 * cores()), strict=True))
-    if images_too and not (keep and BASE_LOCK.exists()):
-        locks[BASE_LOCK] = Lock(format=1, conda=conda.solve(session.builder.downloads, BASE_SPECS))
+    for path, specs in {BASE_LOCK: BASE_SPECS, driver_tools.LOCK: driver_tools.NAMES}.items():
+        if images_too and not (keep and path.exists()):
+            locks[path] = Lock(format=1, conda=conda.solve(session.builder.downloads, specs))
     for kind in KINDS if images_too else ():
         if not (keep and databases.committed_lock(kind).exists()):
             locks[databases.committed_lock(kind)] = databases.solve(session.builder.downloads, Service(kind))

@@ -13,10 +13,11 @@ from tlslab.base.errors import Failure, UsageError
 from tlslab.base.progress import Progress
 from tlslab.base.threads import Once, in_background
 from tlslab.engine.preparations import Preparations
-from tlslab.environments import databases
+from tlslab.environments import databases, driver_tools
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.lock_format import Lock
 from tlslab.environments.locking import Locker
+from tlslab.environments.programs import Programs
 from tlslab.execution import open_files
 from tlslab.execution.command import check_program
 from tlslab.execution.launch import TIMED, Built, Launch, RunOptions, files_of
@@ -41,7 +42,8 @@ class Builder:
         self._servers: Once[Server] = Once()
         self._programs: Once[Path] = Once()
         self._database_locks: Once[Lock] = Once()
-        self._databases: Once[databases.Programs] = Once()
+        self._databases: Once[Programs] = Once()
+        self._driver_tools: Once[Programs] = Once()
         self._preparations = Preparations(cache, progress)
         self._inventories: Once[host.Inventory] = Once()
 
@@ -90,10 +92,15 @@ class Builder:
     def _database_lock(self, service: Service) -> Lock:
         return self._database_locks(service, lambda: databases.lock_of(self.locker, self.downloads, service))
 
-    def _database(self, cell: Cell, service: Service) -> databases.Programs:
+    def _database(self, cell: Cell, service: Service) -> Programs:
         lock = self._database_lock(service)
         programs = self._databases(service, lambda: databases.install(self.downloads, service, lock))
-        self.backend_of(cell).build_database(programs)
+        self.backend_of(cell).build_programs(programs)
+        return programs
+
+    def _install_driver_tools(self) -> Programs:
+        programs = driver_tools.install(self.downloads)
+        self.backend.build_programs(programs)
         return programs
 
     def _environment_of(self, cell: Cell) -> Built:
@@ -103,6 +110,8 @@ class Builder:
             rebuilt = Built(self.backend, environment, self.locker.lock(wanted).packages)
             if workload.command:
                 check_program(workload, rebuilt)
+            if cell.load.drive and self.backend.is_isolated:
+                return replace(rebuilt, tools=(self._driver_tools(None, self._install_driver_tools),))
             return rebuilt
         if isinstance(wanted, Image):
             from tlslab.backends.docker.docker_backend import DockerBackend

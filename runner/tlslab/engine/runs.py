@@ -12,7 +12,7 @@ from tlslab.analysis.result import not_run, result_of, with_findings
 from tlslab.analysis.seal_effects import as_sealed
 from tlslab.analysis.verdict import UNGATED, Held, alone_gate, full_peak, peak_gates
 from tlslab.backends.host import Missing
-from tlslab.base.errors import from_os_error
+from tlslab.base.errors import LabError, from_os_error
 from tlslab.base.masking.secrets import redact
 from tlslab.base.text import digest, slug
 from tlslab.base.threads import in_background
@@ -28,7 +28,7 @@ from tlslab.execution.opened_files import opened_in
 from tlslab.execution.process import Follower, run_process
 from tlslab.execution.server_client import Gate, Status
 from tlslab.results.model import SLOW, Ledger, Verdict
-from tlslab.spec.cell import Cell
+from tlslab.spec.cell import Cell, Service
 
 _WHILE_STARTING = 0.04
 _WHILE_WAITING = 0.2
@@ -49,7 +49,12 @@ class Runs:
 
     def launch(self, cell: Cell, options: RunOptions) -> Launch:
         """Lay a cell out for one run, sealed if it has to be."""
-        return self.spare.take(cell, options, self.seals.admit(cell, options.is_first))
+        is_sealed = self.seals.admit(cell, options.is_first)
+        try:
+            return self.spare.take(cell, options, is_sealed)
+        except LabError:
+            self.seals.withdraw(is_sealed)
+            raise
 
     def observe(
         self,
@@ -149,7 +154,7 @@ class Runs:
             reached=sorted({event.what for event in seen.of(Reached)}),
         )
         if built.databases:
-            exact = [str(programs.service) for programs in built.databases]
+            exact = [str(Service(programs.name, programs.version)) for programs in built.databases]
             result = result.but(settings=result.settings.model_copy(update={"services": exact}))
         if built.environment:
             lock = built.environment.lock

@@ -63,3 +63,8 @@ class Seals:
                 )
             self.record.sealed_runs += 1
             return True
+
+    def withdraw(self, is_sealed: bool) -> None:
+        """Stop counting a sealed run that could not be laid out. An unsealed one may have run a set-up."""
+        with self._deciding:
+            self.record.sealed_runs -= is_sealed

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tlslab.backends.backend import Backend, Sandbox
 from tlslab.base.errors import LabError
-from tlslab.environments.databases import PREFIX_DESCRIPTOR, Programs
+from tlslab.environments.programs import PREFIX_DESCRIPTOR, Programs
 from tlslab.execution.server_client import Server
 from tlslab.spec.services import KINDS, Access
 
@@ -18,7 +18,7 @@ class Database:
     def __init__(self, backend: Backend, sandbox: Sandbox, programs: Programs, access: Access) -> None:
         """Start the agent, which waits for `start`."""
         self._access = access
-        self._kind = programs.service.kind
+        self._kind = programs.name
         self._title = KINDS[self._kind].title
         self._programs = backend.programs_at(programs)
         self._process = backend.beside(sandbox, programs)

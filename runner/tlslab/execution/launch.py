@@ -15,9 +15,9 @@ from tlslab.backends import probe_entry
 from tlslab.backends.backend import Backend, Files, Link, Sandbox
 from tlslab.backends.local.local_backend import HostPython, LocalBackend
 from tlslab.base.threads import parallel_map
-from tlslab.environments.databases import CLIENTS, Programs
 from tlslab.environments.environment import DEFAULT_STORE, Environment
 from tlslab.environments.packages import site_packages
+from tlslab.environments.programs import CLIENTS, Programs
 from tlslab.execution import left_files
 from tlslab.execution.companions import NOTHING_PREPARED, Companion, Prepared
 from tlslab.execution.database import Database
@@ -25,7 +25,7 @@ from tlslab.execution.dependencies import Dependencies
 from tlslab.execution.launchers import may_drop_the_probe
 from tlslab.execution.network_choice import network_of
 from tlslab.execution.server_client import Gate, OtherHosts, Server, SiteHandle
-from tlslab.spec.cell import Cell, Host, Load, Workload
+from tlslab.spec.cell import Cell, Host, Load, Service, Workload
 from tlslab.spec.services import access_of
 from tlslab.spec.user_script import DEFAULT_DELAY
 
@@ -46,6 +46,8 @@ class Built:
     site_packages: str | None = None
     """Of the user's own Python."""
     databases: tuple[Programs, ...] = ()
+    tools: tuple[Programs, ...] = ()
+    """Those that a driver has in a container."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Launch(AbstractContextManager["Launch"]):
         self.prepared = prepared
         self.companions: dict[str, Companion] = {}
         self.network = network = replace(
-            network_of(cell, built.backend, is_sealed), databases=built.databases
+            network_of(cell, built.backend, is_sealed), programs=(*built.databases, *built.tools)
         )
         workload = cell.workload
         files: Files = {"work": built.program} if built.program else {"work/.keep": b"", **files_of(workload)}
@@ -179,7 +181,7 @@ class Launch(AbstractContextManager["Launch"]):
         """Start the databases side by side, and wait until all are ready."""
 
         def start(programs: Programs) -> None:
-            name, access = programs.service.kind, access_of(programs.service, self.cell.workload)
+            name, access = programs.name, access_of(Service(programs.name), self.cell.workload)
             database = self.companions[name] = Database(self.built.backend, self.sandbox, programs, access)
             database.start(self.server, self.prepared.saved.get(name))
 
@@ -297,7 +299,7 @@ class Launch(AbstractContextManager["Launch"]):
         has_commands = cell.workload.command or cell.workload.setup_commands or cell.load.drive
         if has_commands and isinstance(cell.environment, Host):
             variables["PATH"] = path_with(self.python)
-        for programs in self.built.databases:
+        for programs in self.network.programs:
             clients = f"{self.built.backend.programs_at(programs)}/{CLIENTS}"
             # In an image, one of its own comes first: it may lack the C library that these need.
             folders = (

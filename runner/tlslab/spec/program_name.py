@@ -42,15 +42,16 @@ _NO_PROGRAMS = (
     "true",
 )
 _ASSIGNMENT = re.compile(r"\w+=.*", re.S)
+_OF_PYTHON = r"(?s)python[\d.]*(?:\0-[uBOsSEI]+)*\0(?:-m\0([\w.]+)|([^-\0][^\0]*\.py))(?:\0.*)?"
 _MOST_SHELLS = 4
 
 
 def name_of(words: Sequence[str], depth: int = 0) -> str:
-    """Return the name of the program, or of the module of `python -m`. A shell script's is its last one."""
+    """Return the name of the program, or of Python's module or script. A shell script's is its last one."""
     own = _past_launchers(words) or words
     first = PurePath(own[0]).name
-    if first.startswith("python") and own[1:2] == ["-m"] and own[2:]:
-        return own[2]
+    if found := re.fullmatch(_OF_PYTHON, "\0".join([first, *own[1:]])):
+        return PurePath(found[1] or found[2]).name
     script = _script_of(own) if depth < _MOST_SHELLS else None
     names = (name_of(each, depth + 1) for each in reversed(list(_commands(script or ""))))
     return next((name for name in names if _is_a_program(name)), first)

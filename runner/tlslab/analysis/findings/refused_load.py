@@ -7,7 +7,7 @@ from tlslab.results.model import Driver, LoadResult
 from tlslab.spec.cell import Load
 from tlslab.spec.load_request import has_credentials
 
-_LOG_IN = "give -H 'Authorization: Bearer TOKEN', or log in from a client of your own with --drive COMMAND"
+_LOG_IN = "give -H 'Authorization: Bearer <token>', or log in from a client of your own with --drive COMMAND"
 
 
 class RefusedLoad(Obstacle):

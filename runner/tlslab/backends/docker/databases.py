@@ -8,14 +8,14 @@ from tlslab.backends.docker.containers import Attachment, Containers
 from tlslab.backends.docker.images import Images
 from tlslab.base.data import IMAGES
 from tlslab.base.threads import Once
-from tlslab.environments.databases import Programs
+from tlslab.environments.programs import Programs
 
 _AGENT = "/opt/database_agent.py"
 _DATA = "/data"
 
 
 def place_of(programs: Programs) -> str:
-    return f"/opt/tlslab-{programs.service.kind}"
+    return f"/opt/tlslab-{programs.name}"
 
 
 class Databases:
@@ -30,8 +30,7 @@ class Databases:
 
     def _image(self, programs: Programs) -> str:
         def make() -> str:
-            service = programs.service
-            name = f"{service.kind}:{service.version}"
+            name = f"{programs.name}:{programs.version}"
             server = self._images.with_folder(name, self._python_image(), place_of(programs), programs.folder)
             return self._images.adding(name, server, {_AGENT[1:]: IMAGES / "database_agent.py"})
 

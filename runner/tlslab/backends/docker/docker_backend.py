@@ -21,11 +21,11 @@ from tlslab.backends.network import LAB, LAB_NAME, Entrance, Network
 from tlslab.base.cache import remove_tree
 from tlslab.base.data import IMAGES
 from tlslab.base.threads import Once
-from tlslab.environments.databases import Programs
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment, files_gone, nearest_to
 from tlslab.environments.lock_format import Lock, read_lock
 from tlslab.environments.packages import site_packages
+from tlslab.environments.programs import Programs
 from tlslab.spec.cell import Image, Indexes
 
 # The engine's own copy would mount the container a second time and start a process of its own, which
@@ -130,7 +130,7 @@ class DockerBackend(Backend):
                 agent.send_bytes(chunk)
         return DockerSandbox(self.containers, container, agent)
 
-    def build_database(self, programs: Programs) -> None:
+    def build_programs(self, programs: Programs) -> None:
         self._databases.bind(programs)
 
     def beside(self, sandbox: Sandbox, programs: Programs) -> Beside:

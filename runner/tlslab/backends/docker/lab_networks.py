@@ -110,7 +110,7 @@ class LabNetwork:
             engines_host = {"extra_hosts": {"host.docker.internal": "host-gateway"}}
             return Attachment(made.name, host_config=engines_host, second_network="bridge")
         attachment = Attachment(made.name, host_config={"dns": [made.server_address], "dns_search": ["."]})
-        return self._databases.with_clients(attachment, network.databases)
+        return self._databases.with_clients(attachment, network.programs)
 
     def entrance(self, container: str, python: str) -> Entrance:
         """Bring a container to the server, which must have started. `python` is the container's own."""

@@ -28,9 +28,9 @@ from tlslab.base.data import IMAGES, PROBE
 from tlslab.base.errors import LabError
 from tlslab.base.folders import copy_folder
 from tlslab.base.threads import Once
-from tlslab.environments.databases import Programs
 from tlslab.environments.downloads import Downloads
 from tlslab.environments.environment import Environment
+from tlslab.environments.programs import Programs
 
 _COMPILED = "stdlib-compiled"
 
@@ -257,7 +257,7 @@ class LocalBackend(Backend):
 
     def beside(self, sandbox: Sandbox, programs: Programs) -> Beside:
         assert isinstance(sandbox, LocalSandbox) and sandbox.entrance
-        (folder := sandbox.folder / programs.service.kind).mkdir()
+        (folder := sandbox.folder / programs.name).mkdir()
         agent = self._start_agent(folder, isolation.beside(sandbox.child.pid), script="database_agent.py")
         channel = agent.channel("the database's supervisor", self.cancellation)
         return Beside(channel, partial(agent.end, patience=5))
