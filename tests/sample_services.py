@@ -2,19 +2,27 @@
 
 import subprocess
 
-from support import (
-    ROOT,
-)
-
-EXAMPLE = ROOT / "docs" / "example" / "service"
-
-FASTAPI = (EXAMPLE / "requirements.txt").read_text().split()
+FASTAPI = ["fastapi==0.115.6", "requests==2.32.3", "uvicorn==0.32.1"]
 
 FLASK = ["flask==3.0.3", "gunicorn==23.0.0", "gevent==24.11.1", "requests==2.32.3"]
 
 PYTHON = ("--python", "3.11")
 
-API = (EXAMPLE / "api.py").read_text()
+API = """\
+import os
+
+import requests
+from fastapi import FastAPI
+
+app = FastAPI()
+
+
+@app.get("/invoice")
+async def invoice():
+    headers = {"Authorization": os.environ["BILLING_KEY"]}
+    answer = requests.get("https://api.billing.example/v1/invoices", headers=headers)
+    return answer.json()
+"""
 
 PRELOADED = """
     import requests
