@@ -115,7 +115,7 @@ def test_each_layout_gives_the_same_route(name):
     assert not Path("made").exists()
 
 
-@pytest.mark.parametrize("body", [gzip.compress(b"[1]"), "[1]"])
+@pytest.mark.parametrize("body", [gzip.compress(b"[1]", mtime=0), "[1]"])
 def test_gzip_is_unpacked_whether_or_not_the_recorder_did(body):
     [route] = read(yaml.dump(cassette(body, {"content-encoding": ["gzip"]})))
     assert (route.body, route.gzip, route.headers) == ("[1]", True, {})
