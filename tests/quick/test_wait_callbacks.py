@@ -16,7 +16,7 @@ from tlslab.fixes.rules import unblock, wait_callback
 from tlslab.spec.cell import Cell, Label, Recipe, Workload
 
 HEAD = """\
-import functools, psycopg2, psycopg2.pool, requests, sqlalchemy
+import celery, functools, pandas, psycopg2, psycopg2.pool, requests, sqlalchemy
 from django.db import models, transaction
 from sqlalchemy.orm import scoped_session, sessionmaker
 
@@ -53,17 +53,31 @@ def fault_of(text, scheduler="gevent", unused=(), modules=("psycopg2",)):
     return replace(fault, nearby=ProjectFiles(lambda: Contents(dict(unused))))
 
 
-def cautions_of(fault, rule=wait_callback):
+def cautions_of(fault, rule=wait_callback, options=("-c", "20")):
     candidate = next(rule.propose(FaultyRun(fault)))
     if candidate.refused:
         return [candidate.refused]
     edits = tuple((change.file, change.after) for change in candidate.changes)
-    workload = Workload(command=("celery", "worker", "-c", "20"), edits=edits)
+    workload = Workload(command=("celery", "worker", *options), edits=edits)
     cell = Cell(Label("app"), Recipe("3.12"), workload)
     return cautions.of(Cure(fault, candidate.changes, cell, judgement(verdict="concurrent")))
 
 
+def bound(body, base):
+    return program(body, base).replace("task\ndef job(key)", "task(base=Base, bind=True)\ndef job(self, key)")
+
+
+LAZY_BASE = (
+    "class Base(celery.Task):; > _db = None; > @property; > def db(self):; > > if self._db is None:; "
+    "> > > self._db = psycopg2.connect(URL); > > return self._db"
+)
+EAGER_BASE = "class Base(celery.Task):; > def before_start(self, *args):; > > self.db = Session()"
 SAFE = [
+    program(OWN + SLOW, other=OWN + "pandas.read_sql(key, conn)"),
+    bound(
+        OWN + "tries = self.request.retries; " + SLOW + "; self.update_state(meta=(tries, self.limit))",
+        "class Base(celery.Task):; > limit = 3",
+    ),
     program(
         OWN + SLOW, other="one = Account.objects.get(key); one.state = 'on'; one.save(); print(one.name)"
     ),
@@ -88,6 +102,17 @@ SAFE = [
     ),
 ]
 UNSAFE = [
+    (bound("cur = self.db.cursor(); " + SLOW, LAZY_BASE), "`self.db` serves one caller"),
+    (bound("self.db.execute(QUERY)  # 1", EAGER_BASE), "`self.db` serves one caller"),
+    (
+        program("cur = conn.cursor(); " + SLOW).replace("job(key)", "job(key, conn=psycopg2.connect(URL))"),
+        "`conn` serves one caller",
+    ),
+    (
+        program("cur = seen['db'].cursor(); " + SLOW, "def start():; > seen['db'] = psycopg2.connect(URL)"),
+        "`seen` serves one caller",
+    ),
+    (program(OWN + SLOW, "db = psycopg2.connect(URL)", "pandas.read_sql(key, db)"), "`db` serves one caller"),
     (
         program(OWN + SLOW, other="if not Account.objects.filter(key).exists():; > Account.objects.create()"),
         "is read at",
@@ -141,7 +166,30 @@ def test_a_callback_is_unsafe_where_it_does_harm(text, words):
 
 def test_copy_counts_in_a_file_that_the_run_did_not_load():
     unused = {"export.py": b"def dump(cursor, file):\n    cursor.copy_to(file, 'orders')\n"}
-    assert "export.py:2 uses COPY" in cautions_of(fault_of(SAFE[0], unused=unused))[0]
+    assert "export.py:2 uses COPY" in cautions_of(fault_of(SAFE[2], unused=unused))[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "setting", "is_safe"),
+    [
+        (["-c", "20"], "worker_concurrency = 50", True),
+        ([], "worker_concurrency = 20", True),
+        ([], "CELERY_WORKER_CONCURRENCY = 50", False),
+        ([], "", False),
+    ],
+)
+def test_a_pool_must_be_known_to_have_a_connection_for_each_greenlet(options, setting, is_safe):
+    text = program(
+        "cur = pool.getconn().cursor(); " + SLOW, "pool = psycopg2.pool.SimpleConnectionPool(1, 20)"
+    )
+    fault = fault_of(text, unused={"config.py": setting.encode()})
+    assert (not cautions_of(fault, options=options)) == is_safe
+
+
+def test_more_greenlets_than_a_server_takes_connections_need_a_pool():
+    many = ["--concurrency=500"]
+    assert "500 can now wait" in cautions_of(fault_of(program(OWN + SLOW)), options=many)[0]
+    assert not cautions_of(fault_of(program("with Session() as db:; > db.execute(QUERY)  # 1")), options=many)
 
 
 def test_only_psycopg2_on_a_hub_gets_a_callback():

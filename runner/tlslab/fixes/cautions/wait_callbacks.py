@@ -1,7 +1,7 @@
 """Cautions for what psycopg2 no longer does under a wait callback. `switching` has the races."""
 
 import ast
-import os
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -20,12 +20,16 @@ _TIMEOUT = re.compile(rb"PGCONNECT_TIMEOUT|\bconnect_timeout\b")
 _OF_POSTGRES = re.compile(rb"postgres|psycopg|\bPG|DATABASE|create_engine", re.IGNORECASE)
 _POOLS = ("SimpleConnectionPool", "ThreadedConnectionPool", "StaticPool")
 _AT_ONCE = re.compile(r"(?:^| )(?:-c|--concurrency|--worker-connections)[ =]?(\d+)")
-_GUNICORNS_GREENLETS = 1000
+_SET_AT_ONCE = re.compile(
+    r"(?:worker_concurrency|celeryd_concurrency|worker_connections)\W{1,6}(\d+)", re.IGNORECASE
+)
+_MAX_CONNECTIONS = 100
+"""PostgreSQL's default."""
 
 
 def find(cure: Cure) -> Iterator[str]:
     if GreenCalls(cure).has_new_wait_callback:
-        for check in (_refused_calls, _ignored_timeouts, _small_pools):
+        for check in (_refused_calls, _ignored_timeouts, _small_pools, _unbounded_connections):
             yield from islice(check(cure), 1)
         if not cure.files.is_whole:
             yield "The project is too large to check that it uses no COPY, which fails under a wait callback"
@@ -53,10 +57,11 @@ def _ignored_timeouts(cure: Cure) -> Iterator[str]:
 
 def _small_pools(cure: Cure) -> Iterator[str]:
     """Name a pool that does not make callers wait. While queries blocked, few held a connection at once."""
+    greenlets = _greenlets(cure) or math.inf
     for project, word, site in _uses(cure, *_POOLS):
         if word == "StaticPool":
             yield f"The StaticPool at {site} has one connection, which several greenlets can now use at once"
-        elif (call := names.call_of(*site)) and _size(project, Located(site.source, call)) < _greenlets(cure):
+        elif (call := names.call_of(*site)) and _size(project, Located(site.source, call)) < greenlets:
             yield f"The pool at {site} raises PoolError once it is empty, and more greenlets now draw on it"
 
 
@@ -70,9 +75,27 @@ def _size(project: Codebase, pool: Located[ast.Call]) -> int:
     return min((size if isinstance(size, int) else 0 for size in sizes), default=0)
 
 
-def _greenlets(cure: Cure) -> int:
-    """Return how many handlers a process runs at once, as its command has it."""
-    command = " ".join(cure.cell.workload.command)
-    if found := _AT_ONCE.search(command):
+def _unbounded_connections(cure: Cure) -> Iterator[str]:
+    """Name what opens a connection for each greenlet, where those are more than a server takes by default."""
+    if (greenlets := _greenlets(cure) or 0) <= _MAX_CONNECTIONS:
+        return
+    project = cure.after
+    direct = (one for one in project.calls() if project.callee(*one) == "psycopg2.connect")
+    openers = [str(one) for one in direct if one.source.function(one.node)]
+    openers += [f"The NullPool at {site}" for site in project.mentions_of("NullPool")]
+    openers += ["Django"] * cure.before.uses("django")
+    for opener in openers:
+        yield (
+            f"{opener} opens a connection for each greenlet, and {greenlets} can now wait in a query at "
+            f"once. PostgreSQL takes {_MAX_CONNECTIONS} by default"
+        )
+
+
+def _greenlets(cure: Cure) -> int | None:
+    """Return how many handlers a process runs at once, if its command or its settings say."""
+    workload, files = cure.cell.workload, cure.fault.files
+    if found := _AT_ONCE.search(" ".join(workload.command)):
         return int(found[1])
-    return (os.cpu_count() or 1) if "celery" in command else _GUNICORNS_GREENLETS
+    texts = [one.decode(errors="replace") for one in (*files.python.values(), *files.configuration.values())]
+    texts += [f"{name}={value}" for name, value in workload.settings]
+    return max((int(number) for text in texts for number in _SET_AT_ONCE.findall(text)), default=None)

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.fixes.edits import monkey_patches
@@ -53,6 +54,8 @@ def _is_a_query(project: Codebase, site: CallSite) -> bool:
     name = names.last_name(call.func)
     if project.functions(source, call.func):
         return False
+    if _is_lent_a_connection(project, site):
+        return True
     if not isinstance(call.func, ast.Attribute):
         is_of_psycopg2 = names.package(names.qualified(source, call.func)) == "psycopg2"
         return is_of_psycopg2 and bool(re.fullmatch(_OF_A_DRIVER, name))
@@ -65,3 +68,14 @@ def _is_a_query(project: Codebase, site: CallSite) -> bool:
     return bool(
         _OF_AN_ORM.fullmatch(name) and (has_rows or effects.connections(project, source, call.func.value))
     )
+
+
+def _is_lent_a_connection(project: Codebase, site: CallSite) -> bool:
+    """Check for a library's call that queries through what it is given, as pandas' `read_sql` does."""
+    source, call = site
+    dotted = names.qualified(source, call.func)
+    is_a_librarys = bool(dotted) or isinstance(call.func, ast.Attribute)
+    if not is_a_librarys or names.package(dotted) in sys.stdlib_module_names:
+        return False
+    given = (one for one in (*call.args, *(word.value for word in call.keywords)) if names.is_read(one))
+    return any(effects.connections(project, source, one) for one in given)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tlslab.fixes.source import arguments, names
+from tlslab.fixes.source import arguments, lifetimes, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import SourceFile
 from tlslab.fixes.state import calls
@@ -104,13 +104,20 @@ def of_method(
 
 def connections(project: Codebase, source: SourceFile, owner: ast.expr) -> list[ast.expr]:
     """Return the object, or the connection whose cursor it is, if that serves one caller at a time."""
-    made = [call.func for other, call in calls.origins(project, source, owner) if other is source]
+    made = [call.func for other, call in _made_by(project, source, owner) if other is source]
     parents = [one.value for one in made if isinstance(one, ast.Attribute) and one.attr == "cursor"]
     return [
         one
         for one in (owner, *parents, *_session_of(owner))
-        if any(_serves_one_caller(project, site) for site in calls.origins(project, source, one))
+        if any(_serves_one_caller(project, site) for site in _made_by(project, source, one))
     ]
+
+
+def _made_by(project: Codebase, source: SourceFile, value: ast.expr) -> list[Located[ast.Call]]:
+    """Return the calls that may have made a value, also where it was kept in a container."""
+    kept = lifetimes.makers(project, source, value)
+    stored = [Located(other, node) for other, node in kept if isinstance(node, ast.Call)]
+    return [*calls.origins(project, source, value), *stored]
 
 
 def _session_of(query: ast.expr) -> list[ast.expr]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tlslab.fixes.source import names
+from tlslab.fixes.source import arguments, names
 from tlslab.fixes.source.codebase import Codebase, Located
 from tlslab.fixes.source.source_file import Function, SourceFile, own_nodes, results
 from tlslab.fixes.state import calls, tasks
@@ -52,6 +52,20 @@ def _may_be_equal(one: str, other: str) -> bool:
 
 def extended(places: Places, step: str) -> Places:
     return frozenset((*place, step) for place in places)
+
+
+def _is_a_workers_task(project: Codebase, source: SourceFile, node: ast.expr) -> bool:
+    """Check for the `self` of a Celery task. A process has one such object for all the task's jobs."""
+    for binder in names.resolve(source, node) if isinstance(node, ast.Name) else []:
+        function = names.scope(source, binder)
+        if not (isinstance(function, Function) and function.args.args[:1] == [binder]):
+            continue
+        if isinstance(owner := source.parent(function), ast.ClassDef):
+            inherited = (name for base in owner.bases for name in calls.library_bases(project, source, base))
+            return any(name.endswith("Task") for name in (*map(names.last_name, owner.bases), *inherited))
+        options = (one for one in function.decorator_list if isinstance(one, ast.Call))
+        return any(arguments.keywords(one, "bind") for one in options)
+    return False
 
 
 class SharedPlaces:
@@ -150,6 +164,8 @@ class SharedPlaces:
             yield ("app",)
         elif node.attr == "__class__":
             yield from self._class_around(source, node)
+        elif _is_a_workers_task(self._project, source, node.value) and self._project.binders(source, node):
+            yield "task", node.attr
         if not isinstance(node.ctx, ast.Load):
             return
         is_known = names.last_name(node.value) == "self" or calls.classes_of(
@@ -218,7 +234,8 @@ class SharedPlaces:
         for part in filter(None, (parameter, default)):
             for dependency in calls.dependencies(project, source, part):
                 yield from self._returned(dependency, Activation())
-        if isinstance(default, ast.Dict | ast.List | ast.Set):
+        is_connected = isinstance(default, ast.Call) and names.last_name(default.func) == "connect"
+        if is_connected or isinstance(default, ast.Dict | ast.List | ast.Set):
             yield source.place(function), parameter.arg
         elif default:
             yield from self.of(source, default, Activation())

@@ -199,9 +199,8 @@ class StepLog:
             for used in (*receiver, *args, *(one.value for one in keywords)):
                 self._note(Action.USE, used, at)
         if point or at.scope.thread:
-            for connection in (
-                one for owner in receiver for one in effects.connections(project, source, owner)
-            ):
+            owners = (*receiver, *args, *(one.value for one in keywords)) if point else receiver
+            for connection in (one for each in owners for one in effects.connections(project, source, each)):
                 self._note(Action.OCCUPY, connection, at)
         if point:  # a library reads its own settings, and the environment
             settings = [(names.package(names.qualified(source, function)),), ("os", "environ")]
