@@ -151,12 +151,15 @@ class Locker:
         return changed_pins(self.pins(before), self.pins(after))
 
     def resolve(self, recipe: Recipe, failed: Collection[File] = ()) -> Lock:
+        from tlslab.environments import loaded_libraries
         from tlslab.environments.selection import Selection
 
         if base := self._base_of(recipe):
-            return Selection(self.source_folders(recipe, base), recipe, failed).of_changes()
-        with self._downloads.progress.step("resolving", f"for Python {recipe.python}"):
-            return Selection(self.source_folders(recipe), recipe, failed).of_requirements()
+            lock = Selection(self.source_folders(recipe, base), recipe, failed).of_changes()
+        else:
+            with self._downloads.progress.step("resolving", f"for Python {recipe.python}"):
+                lock = Selection(self.source_folders(recipe), recipe, failed).of_requirements()
+        return loaded_libraries.added_to(lock, self._downloads)
 
     def interpreter(self, python: str, openssl: str | None) -> Lock:
         def solve() -> Lock:
