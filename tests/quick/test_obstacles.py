@@ -89,6 +89,13 @@ def test_postgres_gets_the_flag_that_helps(error, services, words):
     assert words in redact(cause_of(failed(error, services=services)).text)
 
 
+@pytest.mark.parametrize(("port", "words"), [("5432", "<user>@db:5432/"), ("443", "add --service postgres.")])
+def test_the_labs_own_address_is_never_given_as_the_databases(port, words):
+    look_up = LOOK_UP | {"name": "db", "port": port}
+    run = failed("OSError: Connect call failed ('198.18.0.1', 5432)", "asyncpg/connect.py", events=[look_up])
+    assert words in redact(cause_of(run).text)
+
+
 def test_setup_is_never_advised_for_a_database_of_the_users():
     assert not obstacle(failed('UndefinedTable: relation "orders" does not exist'))
 

@@ -58,6 +58,7 @@ _ANSWERS = {
     r"|invalid username-password pair|AUTH\b.{0,30}(?:without any password configured|no password is set)",
     "schema": r'(?:relation|schema|type) "[^"\n]*" does not exist|column [\w." ]+ does not exist',
 }
+_OF_THE_LAB = re.compile(r"198\.1[89]\.\d+\.\d+")
 _LONGEST_MESSAGE = 600
 
 
@@ -109,12 +110,21 @@ def denials_in(run: Judgement, seen: Observation) -> list[Denial]:
     """Return one denial of each kind for each database. Those in the run's own error are first."""
     merged: dict[tuple[Database, str], Denial] = {}
     for one in (*_of_the_error(run), *_of_drivers(seen), *_of_dials(run, seen), *_of_the_output(seen)):
+        one = _by_name(one, run, seen)
         first = merged.setdefault((one.database, one.kind), one)
         stack = first.stack if own_frame(first.stack) else one.stack or first.stack
         address = first if first.port else one
         merged[one.database, one.kind] = replace(first, stack=stack, host=address.host, port=address.port)
     heard = {dial.port for dial in seen.of(Dial) if dial.is_heard}
     return [one for one in merged.values() if one.is_the_error or one.port not in heard]
+
+
+def _by_name(denial: Denial, run: Judgement, seen: Observation) -> Denial:
+    """Put the name that was looked up in place of the lab's own address, which is all some drivers quote."""
+    if not _OF_THE_LAB.fullmatch(denial.host):
+        return denial
+    names = [look.name for look in seen.of(LookUp) if look.port == str(denial.port)] or run.server.uncalled
+    return replace(denial, host=next(iter(names)) if len(set(names)) == 1 else "")
 
 
 def _of_the_error(run: Judgement) -> Iterator[Denial]:
