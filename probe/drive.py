@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 
-from tlslab_probe import exchanges, procfs, service
+from tlslab_probe import exchanges, procfs, running_queries, service
 from tlslab_probe.events import emit, wall_clock
 from tlslab_probe.service_processes import (
     LONGEST_FINISH,
@@ -33,6 +33,8 @@ from tlslab_probe.type_names import Any  # noqa: F401
 WORKER_SECONDS = 1.5
 """A service that has no port and is quiet for so long waits for work. Celery pauses for 1 s as it starts."""
 REST_SECONDS = 0.5
+AWAITS_A_QUERY = 4
+"""The exit status of a rest that was none, since PostgreSQL was still at work."""
 LOOK = 0.01
 OUTPUT_HEAD, OUTPUT_TAIL = 768 * 1024, 256 * 1024
 MOST_REPORTED = 10000
@@ -140,7 +142,11 @@ def send(plan, root):
 
 def rest(plan, root):
     # type: (Any, int) -> None
+    """Wait for a quiet time. PostgreSQL is asked at both ends, as one look may fall between queries."""
+    was_at_work = any(map(running_queries.has_any, plan["postgres"]))
     Activity(root).settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
+    if was_at_work or any(map(running_queries.has_any, plan["postgres"])):
+        sys.exit(AWAITS_A_QUERY)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,16 @@ def test_a_lock_is_not_taken_for_the_servers_limit(tmp_path):
     assert own_line(loaded(tmp_path, "locked", "--budget", 0)["cause"]["stack"])["code"] == "with lock:"
 
 
+def test_jobs_that_wait_for_a_query_are_waited_for_after_their_driver(tmp_path):
+    write(tmp_path / "tasks.py", TASKS.replace("pg_sleep(0.3)", "pg_sleep(2)"))
+    packages = freeze(tmp_path, *FLASK, PSYCOPG2, "celery==5.4.0", "redis==5.2.1")
+    options = [*PYTHON, "-r", packages, "--backend", "local", "--service", "redis", "--service", "postgres"]
+    options += ["--drive", f"python -c '{JOBS.replace('job.get()', 'job')}'", "--delay", 0.2, "--budget", 0]
+    command = ["--", "celery", "-A", "tasks", "worker", "-P", "gevent", "-c", 10]
+    cell = tlslab("repro", *options, *command, cwd=tmp_path).first
+    assert cell["server"]["requests"] == 4 and "pg_sleep" in own_line(cell["cause"]["stack"])["code"]
+
+
 def test_a_gevent_worker_gets_its_query_named_and_a_safe_patch(tmp_path):
     write(tmp_path / "tasks.py", TASKS)
     packages = freeze(tmp_path, *FLASK, PSYCOPG2, "celery==5.4.0", "redis==5.2.1")

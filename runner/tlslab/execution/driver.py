@@ -36,7 +36,8 @@ def plan_of(launch: Launch, site: SiteHandle) -> dict[str, Any]:
     of_databases = {access_of(service, workload).main.port for service in workload.services}
     ports = sorted(set(map(int, _ON_LOOPBACK.findall(command))) - of_databases)
     variables = launch.variables(site) | {"TLSLAB_DRIVER": "1"}
-    return {"command": command, "env": variables, "cwd": launch.cwd, "ports": ports}
+    postgres = [access_of(one, workload).main.port for one in workload.services if one.kind == "postgres"]
+    return {"command": command, "env": variables, "cwd": launch.cwd, "ports": ports, "postgres": postgres}
 
 
 def without_its_requests(ledger: Ledger, ports: Collection[int]) -> Ledger:

@@ -22,12 +22,15 @@ from tlslab.spec.cell import Load
 from tlslab.spec.load_url import address_of, place_of
 
 _LISTENS_ELSEWHERE = 3
+_AWAITS_A_QUERY = 4
 _QUIET_SECONDS = 0.1
 _PATIENCE = 5.0
 """For requests of the service's own, beyond their delay. One that polls is never quiet."""
 _UNDECLARED_JOBS = 30
 """The requests that a driver's jobs are given the time to make in turn, if no count was declared."""
 _FIRST_JOB_SECONDS = 3.0
+_QUERY_SECONDS = 20.0
+"""How much longer jobs are waited for while their queries run."""
 
 # Before the load, events of these kinds describe only the start-up.
 _START_UP_KINDS = {"attempts", "ca-load", "context", "discard", "queue", "work", "work-start"}
@@ -149,7 +152,7 @@ class Loader:
             self._launch.run_beside("load.py", _plan_of(self._load), name, *args)
         while self._status is None:
             yield
-        if self._status not in (0, _LISTENS_ELSEWHERE):
+        if self._status not in (0, _LISTENS_ELSEWHERE, _AWAITS_A_QUERY):
             raise LabError(f"the lab could not {name} the load: its helper ended with {self._status}.")
 
     def _until_quiet(self) -> Iterator[None]:
@@ -162,14 +165,18 @@ class Loader:
             yield
 
     def _until_jobs_are_done(self) -> Iterator[None]:
-        """Wait for the work that a driver has only handed over: until a rest passes with no request."""
+        """Wait for the work that a driver has only handed over: until a rest with no request or query."""
         load, began = self._load, time.monotonic()
         deadline = began + _PATIENCE + (load.count or _UNDECLARED_JOBS) * (load.delay or 0)
-        while time.monotonic() < deadline:
+        has_queried = False
+        while time.monotonic() < deadline + _QUERY_SECONDS * has_queried:
             if (before := self._site.status()).in_flight:
                 yield
                 continue
             yield from self._step("rest")
+            if self._status == _AWAITS_A_QUERY:
+                has_queried = True
+                continue
             is_early = not before.ledger.requests and time.monotonic() - began < _FIRST_JOB_SECONDS
             if self._site.status().ledger.requests == before.ledger.requests and not is_early:
                 return
