@@ -33,6 +33,7 @@ from tlslab_probe.type_names import Any  # noqa: F401
 WORKER_SECONDS = 1.5
 """A service that has no port and is quiet for so long waits for work. Celery pauses for 1 s as it starts."""
 REST_SECONDS = 0.5
+LONGEST_NAP = 5.0
 AWAITS_A_QUERY = 4
 """The exit status of a rest that was none, since PostgreSQL was still at work."""
 LOOK = 0.01
@@ -57,6 +58,7 @@ def wait(plan, root):
     # type: (Any, int) -> None
     """Wait for a port, or else for a quiet time. That is longer if the driver names a port, or in a sleep."""
     activity, sleepers = Activity(root), set()  # type: Activity, set[tuple[int, bytes]]
+    naps = set()  # type: set[tuple[int, bytes]]
     while True:
         activity.poll()
         ports = ports_of(activity.pids) if activity.quiet_polls % 4 == 0 else []
@@ -65,7 +67,10 @@ def wait(plan, root):
         if activity.quiet_seconds < WORKER_SECONDS / 2:
             sleepers = _sleepers(activity.pids)
         elif activity.quiet_seconds >= WORKER_SECONDS:
-            is_starting = plan["ports"] or sleepers & _sleepers(activity.pids)
+            asleep = sleepers & _sleepers(activity.pids)
+            naps |= asleep
+            is_polling = len(naps) > len(set(pid for pid, _ in naps))  # it has woken, only to sleep again
+            is_starting = plan["ports"] or (asleep and not is_polling)
             if not is_starting or activity.quiet_seconds >= LONGEST_SETTLING:
                 break
     emit("listens")
@@ -140,11 +145,25 @@ def send(plan, root):
     emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(root) - cpu))
 
 
+def _has_woken(pids):
+    # type: (list[int]) -> bool
+    """Wait for the end of a plain sleep, after which a worker that polls looks for its next job."""
+    sleepers, deadline = _sleepers(pids), wall_clock() + LONGEST_NAP
+    while sleepers and wall_clock() < deadline:
+        time.sleep(POLL)
+        if sleepers - _sleepers(pids):
+            return True
+    return False
+
+
 def rest(plan, root):
     # type: (Any, int) -> None
     """Wait for a quiet time. PostgreSQL is asked at both ends, as one look may fall between queries."""
     was_at_work = any(map(running_queries.has_any, plan["postgres"]))
-    Activity(root).settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
+    activity = Activity(root)
+    activity.settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
+    if not ports_of(activity.pids) and _has_woken(activity.pids):
+        activity.settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
     if was_at_work or any(map(running_queries.has_any, plan["postgres"])):
         sys.exit(AWAITS_A_QUERY)
 

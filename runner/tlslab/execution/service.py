@@ -28,7 +28,8 @@ _PATIENCE = 5.0
 """For requests of the service's own, beyond their delay. One that polls is never quiet."""
 _UNDECLARED_JOBS = 30
 """The requests that a driver's jobs are given the time to make in turn, if no count was declared."""
-_FIRST_JOB_SECONDS = 3.0
+_NEXT_JOB_SECONDS = 3.0
+"""How long a first request is waited for, or a further one up to the declared count."""
 _QUERY_SECONDS = 20.0
 """How much longer jobs are waited for while their queries run."""
 
@@ -177,7 +178,8 @@ class Loader:
             if self._status == _AWAITS_A_QUERY:
                 has_queried = True
                 continue
-            is_early = not before.ledger.requests and time.monotonic() - began < _FIRST_JOB_SECONDS
+            idle = before.ledger.idle if before.ledger.requests else time.monotonic() - began
+            is_early = before.ledger.requests < (load.count or 1) and idle < _NEXT_JOB_SECONDS
             if self._site.status().ledger.requests == before.ledger.requests and not is_early:
                 return
 

@@ -1,0 +1,50 @@
+"""The waits before and after a driver, beside a worker that sleeps between its looks for a job."""
+
+import contextlib
+import json
+import subprocess
+import sys
+
+from support import ROOT, environment
+
+PLAN = json.dumps({"ports": [], "postgres": []}).encode()
+POLLER = """
+import pathlib, sys, time
+print(flush=True)
+while True:
+    time.sleep(2)
+    pathlib.Path(sys.argv[1]).touch()
+    began = time.monotonic()
+    while time.monotonic() < began + 0.1:
+        pass
+"""
+
+
+@contextlib.contextmanager
+def polling(mark):
+    with subprocess.Popen([sys.executable, "-c", POLLER, mark], stdout=subprocess.PIPE) as worker:
+        try:
+            worker.stdout.readline()
+            yield worker
+        finally:
+            worker.kill()
+
+
+def step(name, worker, folder):
+    command = [sys.executable, "-BS", ROOT / "probe/drive.py", name, str(worker.pid)]
+    subprocess.run(
+        command, input=PLAN, env=environment(TLSLAB_EVENTS=folder / "events"), timeout=60, check=True
+    )
+
+
+def test_a_rest_lasts_until_the_worker_has_looked_for_its_next_job(tmp_path):
+    with polling(tmp_path / "looked") as worker:
+        step("rest", worker, tmp_path)
+        assert (tmp_path / "looked").exists()
+
+
+def test_a_worker_that_wakes_only_to_sleep_again_is_up(tmp_path):
+    (tmp_path / "events").touch()
+    with polling(tmp_path / "looked") as worker:
+        step("wait", worker, tmp_path)
+    assert "listens" in (tmp_path / "events").read_text()
