@@ -13,6 +13,8 @@ from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.project_files import Contents, ProjectFiles
 from tlslab.fixes.rules import unblock, wait_callback
+from tlslab.reports import conclusion
+from tlslab.results.model import CellResult
 from tlslab.spec.cell import Cell, Label, Recipe, Workload
 
 HEAD = """\
@@ -226,3 +228,15 @@ def test_a_thread_is_unsafe_for_a_shared_connection_or_session(above, body):
 @pytest.mark.parametrize("body", [OWN + SLOW, "with Session() as db:; > db.execute(QUERY)  # 1"])
 def test_a_thread_is_safe_for_a_requests_own_connection(body):
     assert not cautions_of(fault_of(program(body, kind="async def"), "asyncio"), unblock)
+
+
+@pytest.mark.parametrize(("verdict", "is_said"), [("concurrent", True), ("error", False)])
+def test_a_cure_that_breaks_a_working_program_is_warned_of(verdict, is_said):
+    fix = {
+        "name": "a callback",
+        "verdict": "error",
+        "worked": False,
+        "detail": "ProgrammingError: re-entered",
+    }
+    said = conclusion.closing(CellResult(id="app", verdict=verdict, fixes=[fix]))
+    assert ('"a callback" made it fail: ProgrammingError: re-entered.' in said) == is_said

@@ -163,10 +163,15 @@ def _tried(cell: CellResult) -> str:
 
 
 def _harm(cell: CellResult) -> str:
-    fix = next((fix for fix in cell.fixes if fix.outcome == fixes.CHANGED), None)
-    if not fix or fixes.best(cell):
+    """Say what spoke against a change, so that the user does not make it by hand."""
+    if fixes.best(cell):
         return ""
-    return f'"{fix.name}" removed the fault, but changes behaviour: {format.full_stop(fix.detail)}'
+    if fix := next((fix for fix in cell.fixes if fix.outcome == fixes.CHANGED), None):
+        return f'"{fix.name}" removed the fault, but changes behaviour: {format.full_stop(fix.detail)}'
+    failed = [fix for fix in cell.fixes if fix.verdict == Verdict.ERROR and fix.detail]
+    if failed and cell.verdict not in BROKEN:
+        return f'"{failed[0].name}" made it fail: {format.full_stop(format.first_line(failed[0].detail))}'
+    return ""
 
 
 def problems(cell: CellResult) -> list[str]:

@@ -10,7 +10,7 @@ from tlslab.analysis.error_identity import error_type, mentions_a_refused_connec
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.obstacle import Obstacle
 from tlslab.analysis.traffic import failed_handshakes
-from tlslab.analysis.typed_finding import Evidence
+from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.results.model import Verdict, own_frame
 
 _MOST_NAMED = 3
@@ -24,6 +24,9 @@ class UncalledName(Obstacle):
     WHAT = "The address of the lab's server"
 
     names: list[str] = Field([])
+
+    def replaces(self, other: TypedFinding) -> bool:
+        return other.kind == "refused-load"
 
     @classmethod
     def find(cls, evidence: Evidence) -> list["UncalledName"]:
