@@ -170,6 +170,19 @@ def test_a_name_that_was_never_called(run, is_named):
     )
 
 
+def test_a_guard_is_the_cause_of_the_400_that_it_answers():
+    load = {"url": URL, "listened": True, "answers": {"400": 4}}
+    run = judged([LOOK_UP], verdict="error", load=load, server={"uncalled": ["hooks.example"]})
+    assert [one.kind for one in run.findings if not one.remark] == ["uncalled-name"]
+
+
+@pytest.mark.parametrize(("ports", "words"), [([], "takes a job"), ([8000], "wait to be accepted")])
+def test_a_serial_worker_is_not_told_of_a_server_that_it_lacks(ports, words):
+    load = {"url": "", "listened": True, "driver": {"status": 0, "ports": ports}}
+    run = judged(traffic=Load(drive="enqueue"), verdict="serial", load=load)
+    assert words in cause_of(run).text
+
+
 def test_a_name_of_the_start_up_does_not_explain_the_load():
     early, load = LOOK_UP | {"is_early": True}, {"url": URL, "listened": True}
     assert not obstacle(judged([early], verdict="inconclusive", server=UNCALLED, load=load))

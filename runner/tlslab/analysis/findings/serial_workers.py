@@ -16,6 +16,11 @@ _ONE_THREAD = (
     "with one thread behaves: its other requests wait to be accepted. If the code is safe to run so, give it "
     "threads or greenlets through its server's options. No run can show that safe, so it is not tried."
 )
+_ONE_JOB = (
+    "No line was seen to block a hub or an event loop, and no queue inside the worker. So it takes a job "
+    "only once the last is done. If its jobs are safe to run together, raise its own number of threads or "
+    "workers. No run can show that safe, so it is not tried."
+)
 _TOOK_TURNS = (
     "They were never all in a call at once, so more workers may not help. Look for something that they "
     "share, such as a lock on a file or in the database."
@@ -79,7 +84,9 @@ def _of_a_service(evidence: Evidence, workers: int) -> SerialWorkers:
     stack = _callers_stack(evidence)
     seen = each_is_serial(workers) if workers else "The service made its calls one at a time."
     where = f" They came from {sites.quoted(stack)}." if stack else ""
-    why = _NOT_SEEN.format(scheduler) if (scheduler := _scheduler(evidence.seen, stack)) else _ONE_THREAD
+    driver = evidence.result.load and evidence.result.load.driver
+    unscheduled = _ONE_JOB if driver and not driver.ports else _ONE_THREAD
+    why = _NOT_SEEN.format(scheduler) if (scheduler := _scheduler(evidence.seen, stack)) else unscheduled
     if not scheduler and workers > evidence.result.server.peak_in_flight:
         why = _TOOK_TURNS
     return SerialWorkers(text=f"{seen}{where} {why}", stack=stack, serial_workers=workers or 1)
