@@ -238,5 +238,6 @@ def test_a_cure_that_breaks_a_working_program_is_warned_of(verdict, is_said):
         "worked": False,
         "detail": "ProgrammingError: re-entered",
     }
-    said = conclusion.closing(CellResult(id="app", verdict=verdict, fixes=[fix]))
+    found = [{"kind": "blocking", "text": "A query blocked."}]
+    said = conclusion.closing(CellResult(id="app", verdict=verdict, fixes=[fix], findings=found))
     assert ('"a callback" made it fail: ProgrammingError: re-entered.' in said) == is_said

@@ -169,7 +169,7 @@ def _harm(cell: CellResult) -> str:
     if fix := next((fix for fix in cell.fixes if fix.outcome == fixes.CHANGED), None):
         return f'"{fix.name}" removed the fault, but changes behaviour: {format.full_stop(fix.detail)}'
     failed = [fix for fix in cell.fixes if fix.verdict == Verdict.ERROR and fix.detail]
-    if failed and cell.verdict not in BROKEN:
+    if failed and cell.verdict not in BROKEN and findings.faults(cell):
         return f'"{failed[0].name}" made it fail: {format.full_stop(format.first_line(failed[0].detail))}'
     return ""
 
