@@ -33,7 +33,9 @@ from tlslab_probe.type_names import Any  # noqa: F401
 WORKER_SECONDS = 1.5
 """A service that has no port and is quiet for so long waits for work. Celery pauses for 1 s as it starts."""
 REST_SECONDS = 0.5
-LONGEST_NAP = 5.0
+LONGEST_NAP, LONGEST_LOCK, MOST_WAKINGS = 5.0, 1.5, 4
+ASLEEP, AT_A_LOCK = b"nanosleep", b"futex"
+"""Words of the kernel's functions in which a thread waits."""
 AWAITS_A_QUERY = 4
 """The exit status of a rest that was none, since PostgreSQL was still at work."""
 LOOK = 0.01
@@ -46,10 +48,10 @@ def _native(text):
     return text.encode("utf-8") if sys.version_info[0] == 2 else text
 
 
-def _sleepers(pids):
-    # type: (list[int]) -> set[tuple[int, bytes]]
-    """Return each process that is in a plain sleep, with how often it has waited."""
-    asleep = [pid for pid in pids if b"nanosleep" in procfs.read("/proc/%d/wchan" % pid)]
+def _sleepers(pids, wait=ASLEEP):
+    # type: (list[int], bytes) -> set[tuple[int, bytes]]
+    """Return each process whose main thread is in that kind of wait, with how often it has waited."""
+    asleep = [pid for pid in pids if wait in procfs.read("/proc/%d/wchan" % pid)]
     statuses = [(pid, procfs.read("/proc/%d/status" % pid)) for pid in asleep]
     return set((pid, b"".join(re.findall(b"\nvoluntary_ctxt.*", status))) for pid, status in statuses)
 
@@ -145,15 +147,29 @@ def send(plan, root):
     emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(root) - cpu))
 
 
-def _has_woken(pids):
-    # type: (list[int]) -> bool
-    """Wait for the end of a plain sleep, after which a worker that polls looks for its next job."""
-    sleepers, deadline = _sleepers(pids), wall_clock() + LONGEST_NAP
+def _has_woken(pids, wait, patience):
+    # type: (list[int], bytes, float) -> bool
+    """Wait for a process to leave that kind of wait. Return False if none is in one, or none does."""
+    sleepers, deadline = _sleepers(pids, wait), wall_clock() + patience
     while sleepers and wall_clock() < deadline:
         time.sleep(POLL)
-        if sleepers - _sleepers(pids):
+        if sleepers - _sleepers(pids, wait):
             return True
     return False
+
+
+def _see_it_poll(activity):
+    # type: (Activity) -> None
+    """Let a worker look for its next job, if it waits for a sleep or its threads and not for the network."""
+    has_slept = False
+    for _ in range(MOST_WAKINGS):
+        if _has_woken(activity.pids, AT_A_LOCK, LONGEST_LOCK):
+            has_slept = False
+        elif not has_slept and _has_woken(activity.pids, ASLEEP, LONGEST_NAP):
+            has_slept = True
+        else:
+            return
+        activity.settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
 
 
 def rest(plan, root):
@@ -162,8 +178,8 @@ def rest(plan, root):
     was_at_work = any(map(running_queries.has_any, plan["postgres"]))
     activity = Activity(root)
     activity.settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
-    if not ports_of(activity.pids) and _has_woken(activity.pids):
-        activity.settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
+    if not ports_of(activity.pids):
+        _see_it_poll(activity)
     if was_at_work or any(map(running_queries.has_any, plan["postgres"])):
         sys.exit(AWAITS_A_QUERY)
 

@@ -5,13 +5,16 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from support import ROOT, environment
 
 PLAN = json.dumps({"ports": [], "postgres": []}).encode()
 POLLER = """
-import pathlib, sys, time
+import pathlib, sys, threading, time
 print(flush=True)
 while True:
+    threading.Event().wait(float(sys.argv[2]))
     time.sleep(2)
     pathlib.Path(sys.argv[1]).touch()
     began = time.monotonic()
@@ -21,8 +24,9 @@ while True:
 
 
 @contextlib.contextmanager
-def polling(mark):
-    with subprocess.Popen([sys.executable, "-c", POLLER, mark], stdout=subprocess.PIPE) as worker:
+def polling(mark, seconds_at_a_lock=0):
+    command = [sys.executable, "-c", POLLER, mark, str(seconds_at_a_lock)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as worker:
         try:
             worker.stdout.readline()
             yield worker
@@ -37,8 +41,9 @@ def step(name, worker, folder):
     )
 
 
-def test_a_rest_lasts_until_the_worker_has_looked_for_its_next_job(tmp_path):
-    with polling(tmp_path / "looked") as worker:
+@pytest.mark.parametrize("seconds_at_a_lock", [0, pytest.param(1.2, marks=pytest.mark.long)])
+def test_a_rest_lasts_until_the_worker_has_looked_for_its_next_job(tmp_path, seconds_at_a_lock):
+    with polling(tmp_path / "looked", seconds_at_a_lock) as worker:
         step("rest", worker, tmp_path)
         assert (tmp_path / "looked").exists()
 
