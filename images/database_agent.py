@@ -190,7 +190,7 @@ class Redis(Server):
         if plan["password"]:
             words += ["--requirepass", plan["password"]]
             os.environ["REDISCLI_AUTH"] = plan["password"]
-        self.serve("redis-server", *words, "--unixsocket", os.path.abspath("own.sock"))
+        self.serve("redis-server", *words, "--unixsocket", "../own.sock")  # a whole path may be too long
         for user in set(plan["users"]) - {"default"}:
             self._ask("acl", "setuser", user, "on", "nopass", "~*", "+@all")
             self._ask("acl", "setuser", user, "&*")  # which Redis 6.0 refuses, and does not need

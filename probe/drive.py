@@ -18,7 +18,7 @@ import tempfile
 import time
 
 from tlslab_probe import exchanges, procfs, running_queries, service
-from tlslab_probe.events import emit, wall_clock
+from tlslab_probe.events import cpu_clock, emit, wall_clock
 from tlslab_probe.service_processes import (
     LONGEST_FINISH,
     LONGEST_SETTLING,
@@ -38,7 +38,8 @@ ASLEEP, AT_A_LOCK = b"nanosleep", b"futex"
 """Words of the kernel's functions in which a thread waits."""
 AWAITS_A_QUERY = 4
 """The exit status of a rest that was none, since PostgreSQL was still at work."""
-LOOK = 0.01
+LOOK, LONGEST_LOOK = 0.01, 0.05
+"""The pause between looks grows with their CPU time, but stays well below the server's shortest delay."""
 OUTPUT_HEAD, OUTPUT_TAIL = 768 * 1024, 256 * 1024
 MOST_REPORTED = 10000
 
@@ -96,7 +97,7 @@ def _follow(driver, ports):
     """
     waits, known = exchanges.Waits(), set()  # type: exchanges.Waits, set[int]
     while driver.poll() is None:
-        began, found = wall_clock(), exchanges.connections()
+        began, found = cpu_clock(), exchanges.connections()
         waits.look([one for one in found if one.port in ports])
         new = [
             one for one in found if one.inode not in known and not set([one.port, one.far_port]) & set(ports)
@@ -107,7 +108,7 @@ def _follow(driver, ports):
             if elsewhere and len(known) < MOST_REPORTED:
                 emit("driver-connects", ports=elsewhere)
             known.update(one.inode for one in new)
-        time.sleep(max(LOOK, 10 * (wall_clock() - began)))
+        time.sleep(min(LONGEST_LOOK, max(LOOK, 4 * (cpu_clock() - began))))
     waits.look([one for one in exchanges.connections() if one.port in ports])
     return waits
 

@@ -86,6 +86,16 @@ def program():
     return find
 
 
+@pytest.fixture(scope="session")
+def labs_programs():
+    """The folder of the lab's `python` and `openssl`, since a system's own may lack old ciphers."""
+    from tlslab.engine.session import Session
+    from tlslab.spec.cell import Cell, Label, Recipe
+
+    with Session("local") as session:
+        return session.builder.build(Cell(Label("app"), Recipe("3.11"))).environment.interpreter / "bin"
+
+
 @pytest.fixture
 def started():
     """Starts processes, and ends those that a failing test leaves."""

@@ -8,7 +8,6 @@ import tarfile
 import tempfile
 import textwrap
 import time
-import venv
 import zipfile
 from dataclasses import dataclass
 from functools import cache
@@ -108,13 +107,13 @@ def tlslab(command, *words, status=0, cwd=None, env=None, stdin="", executable=(
     return run.check(status) if check else run
 
 
-def make_venv(folder, *requirements, compiled=True):
-    """Make a virtual environment of the host's Python, filled by uv with pip's settings."""
+def make_venv(folder, *requirements, compiled=True, python=sys.executable):
+    """Make a virtual environment, filled by uv with pip's settings."""
     from pip._internal.commands import create_command
 
     import install
 
-    venv.create(folder, symlinks=True)
+    subprocess.run([python, "-Bm", "venv", "--without-pip", folder], check=True)
     if requirements:
         options, variables = install.for_uv(vars(create_command("install").parse_args([])[0]))
         command = [Path(TLSLAB).with_name("uv"), "pip", "install", "-q", "--no-config", *options]

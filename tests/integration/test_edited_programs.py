@@ -172,10 +172,11 @@ def trusting(ca_file):
 
 
 @pytest.fixture(scope="session")
-def launcher(once, authority, tmp_path_factory):
+def launcher(once, authority, tmp_path_factory, labs_programs):
     """`launcher(fresh)` is a process that forks for each program, so that the imports are paid for once."""
     pins = [*(f"{name}=={version}" for name, version in PINS.items()), *BENEATH]
-    venv = once("libraries for edited programs", lambda folder: make_venv(folder, *pins, compiled=False))
+    options = {"compiled": False, "python": labs_programs / "python"}
+    venv = once("libraries for edited programs", lambda folder: make_venv(folder, *pins, **options))
     ca_file = write(tmp_path_factory.mktemp("ca") / "ca.pem", authority.pem)
     variables = {**trusting(ca_file), "AWS_EC2_METADATA_DISABLED": "true", "EVENTLET_NO_GREENDNS": "yes"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -240,7 +241,7 @@ def failure(files, before):
 
 def proposed(name, files, before):
     example, rule = EXAMPLES[name], RULES[name.partition(":")[0]]
-    result = {"python": "3.11.0", "openssl": ssl.OPENSSL_VERSION, "packages": PINS, **before["evidence"]}
+    result = {"python": "3.11.0", "openssl": "OpenSSL 3.5.0", "packages": PINS, **before["evidence"]}
     result |= failure(files, before) if before["error"] else {}
     result |= {"settings": {"server": example.get("profile")}, **example.get("result", {})}
     candidates = rule.propose(FaultyRun(context_of(example | {"result": result}, files)))

@@ -42,9 +42,8 @@ def authority():
 
 
 @pytest.fixture
-def serve(loop, authority, tmp_path, program):
+def serve(loop, authority, tmp_path, labs_programs):
     """Opens a site with a profile, and returns clients for it."""
-    program("openssl")
     sites = []
 
     def within(call):
@@ -70,7 +69,14 @@ def serve(loop, authority, tmp_path, program):
 
         def command(*options, name="localhost"):
             named = ("-servername", name, "-verify_hostname", name) if name else ("-noservername",)
-            connect = ("openssl", "s_client", "-connect", f"127.0.0.1:{port}", "-CAfile", "TLSLAB_CA")
+            connect = (
+                labs_programs / "openssl",
+                "s_client",
+                "-connect",
+                f"127.0.0.1:{port}",
+                "-CAfile",
+                "TLSLAB_CA",
+            )
             return (*connect, *named, "-verify_return_error", "-ign_eof", *options)
 
         def ledger():

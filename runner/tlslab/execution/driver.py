@@ -41,7 +41,10 @@ def plan_of(launch: Launch, site: SiteHandle) -> dict[str, Any]:
 
 
 def without_its_requests(ledger: Ledger, ports: Collection[int]) -> Ledger:
-    """Count again without the requests that the driver itself sent to the lab's server."""
+    """Count again without the requests that the driver itself sent to the lab's server.
+
+    In a gate run only the hold counts, in case one of them came and went unseen.
+    """
     kept = [span for span in ledger.spans if span.port not in ports]
     if not (own := [span for span in ledger.spans if span.port in ports]):
         return ledger
@@ -56,7 +59,7 @@ def without_its_requests(ledger: Ledger, ports: Collection[int]) -> Ledger:
         "answered": ledger.answered - sum(span.answered for span in own),
         "connections": ledger.connections - len({span.port for span in own}),
         "alone": sum(span.delayed and _is_alone(span, kept) for span in kept),
-        "peak_in_flight": max(peak, min(1, len(kept))),
+        "peak_in_flight": max(min(peak, ledger.gate_peak or peak), min(1, len(kept))),
         "seconds": round(max(span.end for span in kept) - kept[0].start, 4) if kept else None,
     }
     return ledger.model_copy(update=figures)
