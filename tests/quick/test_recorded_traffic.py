@@ -59,6 +59,12 @@ def cassette(body, headers=JSON):
     return {"interactions": [{"request": {"method": "GET", "uri": URL}, "response": response}]}
 
 
+def of_betamax(**body):
+    request = {"method": "GET", "uri": URL, "body": {"encoding": "utf-8", "string": ""}}
+    response = {"status": {"code": 200}, "headers": JSON, "body": body}
+    return json.dumps({"http_interactions": [{"request": request, "response": response}]})
+
+
 FIRST_LAYOUT = """\
 - request: !!python/object:vcr.request.Request
     headers: !!python/object/apply:__builtin__.frozenset
@@ -98,6 +104,8 @@ ALIKE = {
     "JSON": json.dumps(cassette("[1]")),
     "the first layout": FIRST_LAYOUT,
     "httpx": OF_HTTPX,
+    "Betamax": of_betamax(encoding="None", string="[1]"),
+    "Betamax, exact bytes": of_betamax(encoding=None, string="", base64_string="WzFd"),
 }
 
 
@@ -147,6 +155,16 @@ def test_an_event_stream_is_cut_at_its_events(texts, end):
     one = exchange.Exchange("GET", URL, 200, headers, "".join(events).encode(), receive=len(events) - 1)
     [route], _ = exchange.routes_of([one], Path())
     assert (route["chunks"], route["interval"]) == (events, 1)
+
+
+def test_a_text_of_betamax_goes_back_into_its_charset():
+    [route] = read(of_betamax(encoding="ISO-8859-1", string="caf\xe9"))
+    assert base64.b64decode(route.body_base64) == b"caf\xe9"
+
+
+def test_an_entry_with_an_empty_method_is_refused():
+    with pytest.raises(UsageError, match="its entry 1 has a part of the wrong form"):
+        read(OF_HTTPX.replace("method: GET", "method: null"))
 
 
 def test_a_routes_file_adds_to_a_recording():

@@ -26,7 +26,7 @@ MOST_LEVELS = 100
 # A TOML file opens with two brackets at most, and a name follows them.
 _JSON = re.compile(r"\s*(\{|\[\s*(\[\s*)?[{\]]|(\[\s*){3})")
 _YAML = re.compile(r"""(\s*+(#.*+|%YAML.*+|---))*+\s*+(- |(!!\S+ )?["']?\w+["']?:\s)""")
-_OF_A_RECORDING = re.compile(r'"(log|interactions|request|recorded)"\s*:')
+_OF_A_RECORDING = re.compile(r'"(log|(http_)?interactions|request|recorded)"\s*:')
 _HOST = re.compile(r"(?P<name>[\w*.-]+)(:(?P<port>\d{1,5}))?", re.ASCII)
 _FRAMING = ("content-length", "transfer-encoding")
 _FORMATS = "A routes file is TOML or JSON, a HAR file or a cassette."

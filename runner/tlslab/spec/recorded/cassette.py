@@ -1,5 +1,7 @@
-"""Reads the interactions of a cassette, in the layouts that VCR.py has had for its several clients."""
+"""Reads the interactions of a cassette, in the layouts of VCR.py's several clients and of Betamax."""
 
+import base64
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +53,8 @@ def parse_yaml(text: str, path: Path) -> Any:
 def entries_in(document: Any) -> Any:
     """Return the interactions of a cassette, or None for another document. The first layout is a list."""
     if isinstance(document, dict):
-        return (document["interactions"] or []) if "interactions" in document else None
+        key = next((key for key in ("interactions", "http_interactions") if key in document), None)
+        return (document[key] or []) if key else None
     first = document[0] if isinstance(document, list) and document else None
     return document if isinstance(first, dict) and {"request", "response"} <= first.keys() else None
 
@@ -60,22 +63,35 @@ def exchange_of(entry: Any, _: Path) -> Exchange:
     request, response = entry["request"], entry["response"]
     url = request.get("uri") or "{protocol}://{host}:{port}{path}".format_map(request)
     status = response.get("status_code") or response["status"]
-    body = response.get("content", response.get("body"))
-    body = (body.get("string") if isinstance(body, dict) else body) or b""
     sent = request.get("body")
+    if isinstance(sent, dict) and sent.keys() & {"string", "base64_string"}:
+        sent = _body(sent)
     return Exchange(
         method=_text(request["method"]).upper(),
         url=_text(url),
         status=int(status["code"] if isinstance(status, dict) else status),
         headers=_headers(response.get("headers")),
-        body=body if isinstance(body, bytes) else body.encode(errors="replace"),
+        body=_body(response.get("content", response.get("body"))),
         request_headers=_headers(request.get("headers")),
         request_body=_text(sent) if isinstance(sent, str | bytes) else "",
     )
 
 
+def _body(given: Any) -> bytes:
+    """Read bytes, a text, or a table that has either in `string`, or has `base64_string`."""
+    table = given if isinstance(given, dict) else {"string": given}
+    if table.get("base64_string"):
+        return base64.b64decode(table["base64_string"])
+    body = table.get("string") or b""
+    if isinstance(body, bytes):
+        return body
+    with contextlib.suppress(LookupError, UnicodeError):  # Betamax writes "None" for no charset
+        return bytes(body.encode(table.get("encoding") or "utf-8"))
+    return bytes(body.encode(errors="replace"))
+
+
 def _text(value: Any) -> str:
-    if isinstance(value, list | dict):
+    if value is None or isinstance(value, list | dict):
         raise TypeError
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
