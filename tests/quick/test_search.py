@@ -20,7 +20,7 @@ from tlslab.search import reduction
 from tlslab.search.proof import Prover
 from tlslab.search.runner import Run
 from tlslab.spec.cell import Recipe
-from tlslab.spec.change import CodeFirst, OtherPython, Removal
+from tlslab.spec.change import CodeFirst, OtherPython, Removal, SourceEdit
 
 NAMES = [f"p{number}==1" for number in range(12)]
 some_names = st.sets(st.sampled_from(NAMES), min_size=1, max_size=4)
@@ -55,6 +55,28 @@ def test_the_least_invasive_fix_comes_first_and_one_that_weakens_security_last()
     ]
     search, _ = searched(lambda cell: FAILED if cell == CELL else OK, listed)
     assert names_of(search) == ["code", "remove", "a==1", "weak"]
+
+
+@pytest.mark.parametrize("wants_patch", [False, True])
+@pytest.mark.parametrize(
+    ("cures", "safety", "expected"),
+    [
+        (["pasted", "edit"], Safety(), ["edit"]),
+        (["pasted"], Safety(), ["pasted"]),
+        (["pasted", "edit"], Safety(cautions=("callers share cookies",)), ["pasted", "edit"]),
+    ],
+)
+def test_a_remedy_pasted_into_a_commands_file_gives_way_to_a_safe_edit(cures, safety, expected, wants_patch):
+    def edit(name, **fields):
+        return Candidate(name, (SourceEdit(f"{name}.py", b"", b"fix()\n"),), **fields)
+
+    search, _ = searched(
+        lambda cell: OK if any(f"{name}.py" in dict(cell.workload.edits) for name in cures) else FAILED,
+        [edit("pasted", is_pasted=True)],
+        lambda _: [edit("edit", safety=safety)],
+        wants_patch=wants_patch,
+    )
+    assert names_of(search) == expected
 
 
 @given(st.lists(st.floats(0.01, 1), min_size=12, max_size=12, unique=True), some_names)

@@ -164,7 +164,9 @@ class Fixing:
             remedy_edit(context, one.code, one.when, candidate.name) if isinstance(one, CodeFirst) else one
             for one in candidate.changes
         ]
-        return replace(candidate, changes=tuple(filter(None, changes))) if all(changes) else None
+        written = tuple(filter(None, changes))
+        is_pasted = candidate.is_pasted or written != candidate.changes
+        return replace(candidate, changes=written, is_pasted=is_pasted) if all(changes) else None
 
     def _copy(self, rebuild: Callable[[Cell], Cell]) -> Baseline:
         """Rebuild the environment. A change proves nothing in a copy that is healthy without it."""

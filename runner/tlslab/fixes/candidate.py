@@ -65,6 +65,8 @@ class Candidate:
     """What the run showed that suggests it, as a clause. The search drops a candidate that has none."""
     is_users_own: bool = False
     """It came with --try, so nothing is known of what it may do."""
+    is_pasted: bool = False
+    """It is a remedy's code, written into the user's file. An edit made for that file is better."""
 
     @property
     def targets(self) -> frozenset[Hashable]:

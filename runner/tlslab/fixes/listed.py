@@ -60,7 +60,7 @@ class ListedChanges:
         standings = self._standings
         standings.announce()
         self._screen([trial for trial in self.begin() if not trial.result])
-        if self._problem.wants_patch and standings.is_settled:
+        if standings.is_settled:
             self._leave_unproven(standings.fixes[0])
         standings.confirm(standings.trials)
         self._try_in_copy()
@@ -71,7 +71,8 @@ class ListedChanges:
         """Spare the proof of each remedy that could not give a better patch."""
         for trial in self._standings.trials:
             is_open = trial.ruling.passed and not (trial.is_proven or trial.doubt or trial.is_users_own)
-            if is_open and trial.rank >= leader.rank:
+            is_a_patch = self._problem.wants_patch or (trial.is_pasted and not leader.is_pasted)
+            if is_open and is_a_patch and trial.rank >= leader.rank:
                 trial.doubt = "it passed one run, and was left at that: the patch holds as good a fix"
 
     def _start(self, baseline: Baseline, candidates: Sequence[Candidate]) -> list[FixTrial]:
@@ -102,10 +103,11 @@ class ListedChanges:
     def _write_into_script(self, remedy: FixTrial) -> None:
         """Prove a fix that a diff can hold, if one is wanted in place of a remedy whose code runs first.
 
-        An edit made for this script beats the remedy's code pasted in.
+        An edit made for this script beats the remedy's code pasted in, as a command has it from the start.
         """
         problem, baseline, standings = self._problem, remedy.baseline, self._standings
-        if not (problem.wants_patch and remedy.runs_code_first) or remedy in self._written:
+        wants_an_edit = remedy.is_pasted or (problem.wants_patch and remedy.runs_code_first)
+        if not wants_an_edit or remedy in self._written:
             return
         self._written.add(remedy)
         context = replace(problem.context_of(baseline.cell, baseline.result), catalog=None)

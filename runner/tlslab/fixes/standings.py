@@ -28,7 +28,7 @@ class Standings:
     def fixes(self) -> list[FixTrial]:
         """The proven cures, the best first."""
         found = [trial for trial in self.trials if trial.is_fix]
-        return sorted(found, key=lambda fix: (fix.rank, self._lacks_patch(fix)))
+        return sorted(found, key=lambda fix: (fix.rank, self._lacks_patch(fix), fix.is_pasted))
 
     def confirm(self, trials: Iterable[FixTrial], most: int | None = None) -> None:
         """Prove or reject the best of the trials that passed their screening and have had no proof."""

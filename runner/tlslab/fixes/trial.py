@@ -84,6 +84,10 @@ class FixTrial(Trial):
         return any(step.is_users_own for step in self.steps)
 
     @property
+    def is_pasted(self) -> bool:
+        return any(step.is_pasted for step in self.steps)
+
+    @property
     def runs_code_first(self) -> bool:
         return any(isinstance(change, CodeFirst) for change in self.changes)
 
