@@ -4,7 +4,7 @@ import itertools
 import os
 import sys
 
-from tlslab_probe import pausing
+from tlslab_probe import open_calls, pausing
 from tlslab_probe.events import get_ident, loaded, text
 from tlslab_probe.type_names import Any  # noqa: F401
 
@@ -28,6 +28,7 @@ FOLDER = _working_folder()
 main_thread = [get_ident()]
 _places = {}  # type: dict[str, tuple[str, str] | None]
 _sources = {}  # type: dict[str, list[bytes]]
+_open_calls = {}  # type: dict[str, dict[int, str]]
 
 
 def place(path):
@@ -80,6 +81,13 @@ def source(path):
 def source_line(path, number):
     # type: (str, int) -> str
     return text(b"".join(source(path)[number - 1 : number])).strip()[:200]
+
+
+def _open_call(path, number):
+    # type: (str, int) -> str
+    if path not in _open_calls:
+        _open_calls[path] = open_calls.by_line(b"\n".join(source(path)).decode("utf-8", "replace"))
+    return _open_calls[path].get(number, "")
 
 
 def positions(frame):
@@ -203,6 +211,9 @@ def _describe_one(position):
     columns = len(position) > 2 and owner(code) == "script" and _columns(code, position[2])
     if columns:
         described["columns"] = columns
+    within = sys.version_info < (3, 8) and owner(code) == "script" and _open_call(code.co_filename, line)
+    if within:
+        described["within"] = within
     return described
 
 

@@ -42,6 +42,8 @@ def quoted(stack: Sequence[Frame]) -> str:
     if frame is None:
         return "an unknown line"
     code = re.sub(r"""\s+# [^"']*$""", "", frame.code)
+    if within := (frame.model_extra or {}).get("within"):
+        return f"{frame} (`{code}`, in the call of `{within}`)"
     return f"{frame} (`{code}`)" if code else str(frame)
 
 
