@@ -7,6 +7,7 @@ from tlslab.base.errors import UsageError
 from tlslab.environments.locking import Locker
 from tlslab.environments.unavailable import Unavailable
 from tlslab.spec.cell import Recipe
+from tlslab.spec.lock_file import LockFile
 from tlslab.spec.requirements import Parts, read_freeze
 from tool_locks import DAY, DEV, KINDS, MAIN, TLS, LockedProject, as_freeze, filled_index, pins_of
 
@@ -86,6 +87,16 @@ def test_a_renamed_copy_from_windows_is_read_and_its_hashes_are_checked(kind, sa
         copy.write_text(text.replace(index.files["speedup"][0]["hashes"]["sha256"], "0" * 64))
         with pytest.raises(Unavailable, match=r"speedup.* has the wrong hash"):
             locked(copy)
+
+
+def test_a_gap_in_a_lock_is_noted_for_a_wheel_and_not_for_an_sdist(index, downloads):
+    index.add("setuptools 69.0.0", DAY)
+    index.add("mailer 1.0", DAY, "resolver")
+    index.add_sdist("signer 1.0", DAY, "resolver")
+    lock_file = LockFile("uv.lock", "uv", frozenset({"mailer", "signer"}))
+    pins = ("mailer==1.0", "signer==1.0")
+    lock = Locker(downloads()).lock(Recipe("3.12.1", None, pins, indexes=index.indexes, lock_file=lock_file))
+    assert list(lock.notes) == ["mailer 1.0 requires resolver, which uv.lock leaves out"]
 
 
 @live_kinds("uv-0.2")

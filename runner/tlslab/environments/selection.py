@@ -364,11 +364,13 @@ class Selection:
             self._notes.append(f"{file.pin} was added, since `pip freeze` leaves it out before Python 3.12")
 
     def _note_gaps_in_the_lock(self) -> None:
+        """Name what a lock lacks. An sdist lists only what its author's build needed, so it is not asked."""
         if lock_file := self._recipe.lock_file:
+            exact = {name for name, file in self._files.items() if file.is_wheel or file.git}
             self._notes += [
                 f"{package.name} {package.version} requires {dep}, which {lock_file.name} leaves out"
                 for package, dep in self._missing()
-                if package.name in lock_file.pinned
+                if package.name in lock_file.pinned & exact
             ]
 
     def _note(self, words: str, names: Iterable[str]) -> None:
