@@ -165,7 +165,8 @@ class Fixing:
             for one in candidate.changes
         ]
         written = tuple(filter(None, changes))
-        is_pasted = candidate.is_pasted or written != candidate.changes
+        moments = (one.when for one in candidate.changes if isinstance(one, CodeFirst))
+        is_pasted = any(when.startswith("import ") for when in moments)
         return replace(candidate, changes=written, is_pasted=is_pasted) if all(changes) else None
 
     def _copy(self, rebuild: Callable[[Cell], Cell]) -> Baseline:

@@ -66,7 +66,7 @@ class Candidate:
     is_users_own: bool = False
     """It came with --try, so nothing is known of what it may do."""
     is_pasted: bool = False
-    """It is a remedy's code, written into the user's file. An edit made for that file is better."""
+    """It is a remedy that alters a library, written into the user's file. An edit of their call is better."""
 
     @property
     def targets(self) -> frozenset[Hashable]:
