@@ -9,6 +9,7 @@ import pytest
 from edit_examples import context_of
 from judgements import judgement
 from tlslab.fixes import cautions
+from tlslab.fixes.cautions import throttles
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.project_files import Contents, ProjectFiles
@@ -192,6 +193,17 @@ def test_more_greenlets_than_a_server_takes_connections_need_a_pool():
     many = ["--concurrency=500"]
     assert "500 can now wait" in cautions_of(fault_of(program(OWN + SLOW)), options=many)[0]
     assert not cautions_of(fault_of(program("with Session() as db:; > db.execute(QUERY)  # 1")), options=many)
+
+
+def test_a_sleep_in_the_text_of_a_query_is_no_throttle():
+    def run(*starts):
+        spans = [{"start": start, "end": start + 0.2} for start in starts]
+        found = fault.result.findings[0].model_copy(update={"seconds": 4.0, "count": 4})
+        return judgement(verdict="serial", server={"spans": spans}).but(findings=[found])
+
+    fault = fault_of(program(OWN + SLOW + "; requests.get(URL)"))
+    cell = Cell(Label("app"), Recipe("3.12"), Workload(command=("celery",)))
+    assert not list(throttles.find(Cure(replace(fault, result=run(0, 1, 2, 3)), (), cell, run(0, 0, 0, 0))))
 
 
 def test_only_psycopg2_on_a_hub_gets_a_callback():

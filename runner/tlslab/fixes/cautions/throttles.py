@@ -16,7 +16,7 @@ from tlslab.fixes.cure import Cure
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.source import reach
 from tlslab.fixes.source.codebase import Position
-from tlslab.fixes.source.source_file import Loop, SourceFile
+from tlslab.fixes.source.source_file import Loop
 from tlslab.results.model import Ledger, Span
 
 _MEANT = re.compile(
@@ -69,7 +69,7 @@ def _paced(run: FaultyRun, finding: Blocking, positions: list[Position], now: Le
 def _sleeps(run: FaultyRun, finding: Blocking, position: Position) -> bool:
     sites = (one.site for one in flow_controls.sleeps(run.project))
     is_own = any(source is position.source and position.line in source.lines(node) for source, node in sites)
-    return is_own or "sleep(" in finding.stack[-1].code
+    return is_own or "sleep(" in _without_strings(finding.stack[-1].code)
 
 
 def _is_meant(position: Position) -> bool:
@@ -77,14 +77,14 @@ def _is_meant(position: Position) -> bool:
     source, statement = position.source, position.statement
     if statement is None:
         return False
-    texts = [_without_strings(source, line) for line in source.lines_with_comments(statement)]
+    texts = [_without_strings(source.line(line)) for line in source.lines_with_comments(statement)]
     if function := source.function(statement):
         texts += [function.name, ast.get_docstring(function) or ""]
     return any(map(_MEANT.search, texts))
 
 
-def _without_strings(source: SourceFile, line: int) -> str:
-    return re.sub(r"""(["'])[^#]*?\1""", "", source.line(line))
+def _without_strings(line: str) -> str:
+    return re.sub(r"""(["'])[^#]*?\1""", "", line)
 
 
 def _is_a_backoff(position: Position) -> bool:
