@@ -36,6 +36,8 @@ REST_SECONDS = 0.5
 LONGEST_NAP, LONGEST_LOCK, MOST_WAKINGS = 5.0, 1.5, 4
 ASLEEP, AT_A_LOCK = b"nanosleep", b"futex"
 """Words of the kernel's functions in which a thread waits."""
+POLLS = 5
+"""The exit status of a rest beside a worker that wakes by itself."""
 AWAITS_A_QUERY = 4
 """The exit status of a rest that was none, since PostgreSQL was still at work."""
 LOOK, LONGEST_LOOK = 0.01, 0.05
@@ -160,17 +162,18 @@ def _has_woken(pids, wait, patience):
 
 
 def _see_it_poll(activity):
-    # type: (Activity) -> None
-    """Let a worker look for its next job, if it waits for a sleep or its threads and not for the network."""
+    # type: (Activity) -> bool
+    """Let a worker that waits for a sleep or its threads look for its next job. Return whether one woke."""
     has_slept = False
-    for _ in range(MOST_WAKINGS):
+    for wakings in range(MOST_WAKINGS):
         if _has_woken(activity.pids, AT_A_LOCK, LONGEST_LOCK):
             has_slept = False
         elif not has_slept and _has_woken(activity.pids, ASLEEP, LONGEST_NAP):
             has_slept = True
         else:
-            return
+            return wakings > 0
         activity.settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
+    return True
 
 
 def rest(plan, root):
@@ -179,10 +182,11 @@ def rest(plan, root):
     was_at_work = any(map(running_queries.has_any, plan["postgres"]))
     activity = Activity(root)
     activity.settle(LONGEST_FINISH, int(REST_SECONDS / POLL))
-    if not ports_of(activity.pids):
-        _see_it_poll(activity)
+    polls = not ports_of(activity.pids) and _see_it_poll(activity)
     if was_at_work or any(map(running_queries.has_any, plan["postgres"])):
         sys.exit(AWAITS_A_QUERY)
+    if polls:
+        sys.exit(POLLS)
 
 
 if __name__ == "__main__":

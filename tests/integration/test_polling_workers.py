@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from support import ROOT, environment
+from tlslab.execution.service import _POLLS
 
 PLAN = json.dumps({"ports": [], "postgres": []}).encode()
 POLLER = """
@@ -36,20 +37,19 @@ def polling(mark, seconds_at_a_lock=0):
 
 def step(name, worker, folder):
     command = [sys.executable, "-BS", ROOT / "probe/drive.py", name, str(worker.pid)]
-    subprocess.run(
-        command, input=PLAN, env=environment(TLSLAB_EVENTS=folder / "events"), timeout=60, check=True
-    )
+    variables = environment(TLSLAB_EVENTS=folder / "events")
+    return subprocess.run(command, input=PLAN, env=variables, timeout=60, check=False).returncode
 
 
 @pytest.mark.parametrize("seconds_at_a_lock", [0, pytest.param(1.2, marks=pytest.mark.long)])
 def test_a_rest_lasts_until_the_worker_has_looked_for_its_next_job(tmp_path, seconds_at_a_lock):
     with polling(tmp_path / "looked", seconds_at_a_lock) as worker:
-        step("rest", worker, tmp_path)
+        assert step("rest", worker, tmp_path) == _POLLS
         assert (tmp_path / "looked").exists()
 
 
 def test_a_worker_that_wakes_only_to_sleep_again_is_up(tmp_path):
     (tmp_path / "events").touch()
     with polling(tmp_path / "looked") as worker:
-        step("wait", worker, tmp_path)
+        assert step("wait", worker, tmp_path) == 0
     assert "listens" in (tmp_path / "events").read_text()

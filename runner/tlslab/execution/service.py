@@ -22,7 +22,7 @@ from tlslab.spec.cell import Load
 from tlslab.spec.load_url import address_of, place_of
 
 _LISTENS_ELSEWHERE = 3
-_AWAITS_A_QUERY = 4
+_AWAITS_A_QUERY, _POLLS = 4, 5
 _QUIET_SECONDS = 0.1
 _PATIENCE = 5.0
 """For requests of the service's own, beyond their delay. One that polls is never quiet."""
@@ -30,6 +30,8 @@ _UNDECLARED_JOBS = 30
 """The requests that a driver's jobs are given the time to make in turn, if no count was declared."""
 _NEXT_JOB_SECONDS = 3.0
 """How long a first request is waited for, or a further one up to the declared count."""
+_NEXT_POLL_SECONDS = 8.0
+"""The same for a worker that polls, from which two requests are wanted: one shows nothing of overlap."""
 _QUERY_SECONDS = 20.0
 """How much longer jobs are waited for while their queries run."""
 
@@ -153,7 +155,7 @@ class Loader:
             self._launch.run_beside("load.py", _plan_of(self._load), name, *args)
         while self._status is None:
             yield
-        if self._status not in (0, _LISTENS_ELSEWHERE, _AWAITS_A_QUERY):
+        if self._status not in (0, _LISTENS_ELSEWHERE, _AWAITS_A_QUERY, _POLLS):
             raise LabError(f"the lab could not {name} the load: its helper ended with {self._status}.")
 
     def _until_quiet(self) -> Iterator[None]:
@@ -179,7 +181,8 @@ class Loader:
                 has_queried = True
                 continue
             idle = before.ledger.idle if before.ledger.requests else time.monotonic() - began
-            is_early = before.ledger.requests < (load.count or 1) and idle < _NEXT_JOB_SECONDS
+            least, patience = (2, _NEXT_POLL_SECONDS) if self._status == _POLLS else (1, _NEXT_JOB_SECONDS)
+            is_early = before.ledger.requests < (load.count or least) and idle < patience
             if self._site.status().ledger.requests == before.ledger.requests and not is_early:
                 return
 
