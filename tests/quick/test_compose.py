@@ -18,6 +18,7 @@ from tlslab.base.errors import UsageError
 from tlslab.base.masking.secrets import redact
 from tlslab.engine.compose_cell import as_service
 from tlslab.engine.image_cell import names_of_sources
+from tlslab.engine.image_origin import Origin, origin_of
 from tlslab.engine.user_environment import UserEnvironment
 from tlslab.spec.cell import Cell, Image, Label, Load, Workload
 from tlslab.spec.compose import copies
@@ -200,7 +201,7 @@ def test_only_what_the_service_needs_is_started_in_order():
         {
             "web": {
                 "depends_on": {"migrate": {"condition": COMPLETED}, "off": {"required": False}},
-                "environment": {"SMTP_HOST": "mail", "ROLE": "proxy"},
+                "environment": {"ROLE": "mail", "FRONT_URL": "http://proxy/"},
             },
             "migrate": {"links": ["db"]},
             "db": {},
@@ -208,9 +209,50 @@ def test_only_what_the_service_needs_is_started_in_order():
             "proxy": {"depends_on": ["web"]},
         }
     )
-    assert [each.name for each in found.services] == ["db", "migrate", "web"]
-    (remark,) = found.remarks
-    assert "SMTP_HOST names the service mail, which is not started" in remark
+    assert [each.name for each in found.services] == ["db", "migrate", "web"] and not found.remarks
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_started"),
+    [
+        ({"environment": {"POSTGRES_SERVER": "db"}}, True),
+        ({"environment": {"URL": "postgres://app:pw@the-db/app"}}, True),
+        ({"environment": {"BROKERS": "other:1,db:9092"}}, True),
+        ({"command": "work --broker redis://db"}, True),
+        ({"environment": {"URL": "postgres://db:pw@elsewhere.example/db", "ENGINE": "db"}}, False),
+        ({"environment": {"DB_HOST": "db.example"}}, False),
+    ],
+)
+def test_a_service_that_is_named_as_a_host_is_started_and_not_required(entry, is_started):
+    found = stack({"web": entry, "db": {"container_name": "the-db", "depends_on": ["disk"]}, "disk": {}})
+    assert [each.name for each in found.dependencies] == ["disk", "db"] * is_started
+    assert found.subject.needs == (Need("db", is_required=False),) * is_started
+    assert not found.required_by("web")
+    for lacking in ("db", "disk"):
+        assert found.without([lacking]).services == (replace(found.subject, needs=()),)
+
+
+def test_a_named_service_that_cannot_be_read_is_no_reason_to_refuse():
+    services = {"web": {"environment": {"DB_HOST": "db"}}, "db": {"secrets": ["vault"]}}
+    found = stack(services, secrets={"vault": {"external": True}})
+    assert not found.dependencies
+    assert "web names db as a host, which is not started: the secret vault is external" in found.remarks[0]
+
+
+def test_secrets_in_the_command_and_in_a_mount_outside_the_project_are_hidden(compose, folder):
+    write(folder / ".env", "DB_PASSWORD=changethis\n")
+    write(folder.parent / "code/settings.py", 'API_KEY = "heron-91c4e7b2"\n')
+    web = {"image": "x", "command": ["serve", "changethis"], "volumes": [f"{folder.parent}/code:/app"]}
+    compose(printing(json.dumps({"services": {"web": web}})))
+    read_stack("compose.yaml:web")
+    assert redact("serve changethis heron-91c4e7b2") == "serve **** ****"
+
+
+@pytest.mark.parametrize("run", [UserRun(("check.py",)), UserRun(setup_commands=("migrate",))])
+def test_a_script_or_a_job_runs_in_the_labs_network(compose, folder, run):
+    write(folder / "check.py", "")
+    compose(printing('{"services": {"web": {"image": "x"}}}'))
+    assert UserEnvironment(run, compose="compose.yaml:web").cell.server.network == "lab"
 
 
 def test_the_subject_holds_a_network_that_it_shares():
@@ -325,4 +367,22 @@ def test_a_patch_names_the_mounted_file_and_not_a_likeness(folder, tmp_path):
     assert [*names_of_sources(cell, [copy / "app.py", copy / "new.py"]).values()] == [
         "a/b/c/app.py",
         "a/b/c/new.py",
+    ]
+
+
+def test_a_patch_names_the_file_that_was_built_in_though_it_has_changed(folder, tmp_path):
+    names = [Path("main.py"), Path("app/api.py"), Path("app/__init__.py")]
+    for top in (tmp_path / "copy", folder / "services/web"):
+        for name, text in zip(names, ("main", "api", ""), strict=True):
+            write(top / name, text)
+    write(folder / "main.py", "main")
+    changed = write(folder / "services/web/app/api.py", "newer")
+    copy, origin = tmp_path / "copy", folder / "services/web"
+    assert origin_of(copy, names, folder) == Origin(origin, [changed])
+    assert origin_of(copy, names, origin / "app") is None
+    image = Image("", stack=stack({"web": {"build": "."}}), folder="/srv", origin=origin)
+    cell = Cell(Label("web"), image, Workload(files=((".", copy),)))
+    assert [*names_of_sources(cell, [copy / "main.py", copy / "app/api.py"]).values()] == [
+        "services/web/main.py",
+        "services/web/app/api.py",
     ]

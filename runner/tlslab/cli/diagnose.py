@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from tlslab.cli.printers import Form
 
 _PID_HELP = "Sample a running process and its workers, for --timeout seconds. Default: 10."
+_Compose = Annotated[
+    str | None,
+    Option(metavar="FILE:SERVICE", help="That service of a Compose file, with those that it depends on."),
+]
 
 
 def _form(fixing: own.SearchFlags, verbose: bool) -> "Form":
@@ -32,10 +36,7 @@ def repro(
     image: Annotated[
         str | None, Option("--image", metavar="IMAGE", help="Your Docker image, instead of --python and -r.")
     ] = None,
-    compose: Annotated[
-        str | None,
-        Option(metavar="FILE:SERVICE", help="That service of a Compose file, with those that it depends on."),
-    ] = None,
+    compose: _Compose = None,
     expect: own.Expect = None,
     fail_on: own.FailOn = None,
     save: Annotated[
@@ -73,6 +74,7 @@ def doctor(
         str | None, Option(metavar="PATH", help="Default: the active environment's.")
     ] = None,
     pid: Annotated[int | None, Option("--pid", min=1, metavar="PID", help=_PID_HELP)] = None,
+    compose: _Compose = None,
     expect: own.Expect = None,
     fail_on: own.FailOn = None,
     backend: Annotated[
@@ -85,13 +87,22 @@ def doctor(
 
     Runs the lab's fetch, a script, or a command: with --load until that is answered, else until it ends
     or Ctrl-C stops it. The first run has your rights, and every other is sealed.
-    Requests to TLSLAB_URL need the CA in the file TLSLAB_CA.
+    Requests to TLSLAB_URL need the CA in the file TLSLAB_CA. With --compose, it does what repro does.
     """
     from tlslab.analysis import status
     from tlslab.cli import printing
 
     kinds = status.checked_kinds(fail_on)
-    if pid is not None:
+    if compose is not None:
+        from tlslab.commands.repro import ReproRequest, repro
+
+        if interpreter or pid:
+            raise UsageError("--compose runs the service's own image. Leave out --interpreter and --pid.")
+        run = running.of(words, expect, has_grid=True)
+        environment = own.EnvironmentFlags().of(run, None, None, compose=compose)
+        with printing.open_session(backend, json, form=_form(fixing, verbose)) as session:
+            results = repro(session, ReproRequest(environment, fixing.options()))
+    elif pid is not None:
         from tlslab.commands.doctor_pid import doctor_pid
 
         count = running.count if running.load else None

@@ -1,4 +1,4 @@
-"""What `repro --compose` adds to a cell in the service's image."""
+"""What `--compose` adds to a cell in the service's image."""
 
 import re
 from collections.abc import Callable
@@ -11,8 +11,6 @@ from tlslab.spec.compose.stack import Stack
 def as_service(cell: Cell, stack: Stack, say: Callable[[str], None], is_own_command: bool) -> Cell:
     """Return the cell under the service's name, with its load sent to the port inside the container."""
     name, published, load = stack.subject.name, stack.subject.published, cell.load
-    if stack.dependencies:
-        say(f"each run starts its own {', '.join(each.name for each in stack.dependencies)}")
     if is_own_command:
         cell = cell.but(label=cell.label.but(subject=name))
     if is_own_command and published and not load.is_service:

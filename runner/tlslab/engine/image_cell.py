@@ -1,11 +1,11 @@
-"""`repro --image` and `--compose`: a cell in the user's own Docker image."""
+"""`--image` and `--compose`: a cell in the user's own Docker image."""
 
 import filecmp
 import glob
 import itertools
 import os
 import shlex
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,8 +15,10 @@ from tlslab.base.masking import secrets
 from tlslab.base.masking.credentials import inside, is_secret_name
 from tlslab.base.text import plural
 from tlslab.engine import compose_cell
+from tlslab.engine.image_origin import origin_of
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
+from tlslab.spec import own_secrets
 from tlslab.spec.cell import Cell, Image
 from tlslab.spec.user_script import UserRun, with_lab_fetch
 
@@ -36,14 +38,15 @@ def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
     assert image
     _remember_secrets(image, dict(given.stack.subject.variables) if given.stack else ())
     assert isinstance(cell.environment, Image)
-    environment = cell.environment.but(folder=image.survey.folder)
+    own_secrets.learn([image.survey.source], [], " ".join(run.words or image.definition.command))
+    environment = _located(cell.environment, image, session.progress.say_once)
     if (cell.load.is_service or environment.stack) and not run.words:
         if not (command := image.definition.command):
             raise UsageError(
                 f"the image {image.definition.name} has no command to start. Give one after `--`."
             )
         secrets.remember_command(command)
-        cell = replace(given, run=replace(run, words=tuple(command), is_command=True)).cell
+        cell = given.cell_of(replace(run, words=tuple(command), is_command=True))
     cell = cell.but(environment=environment)
     if environment.stack:
         cell = compose_cell.as_service(cell, environment.stack, session.progress.say_once, not run.words)
@@ -53,6 +56,24 @@ def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
     if cell.workload.command or run.words:
         session.progress.say_once(session.runs.seals.describe(cell))
     return _with_variables_and_source(cell, image, run)
+
+
+def _located(environment: Image, image: "UserImage", say: Callable[[str], None]) -> Image:
+    """Tell the environment where its source is, and came from. Warn if that has changed since the build."""
+    environment, copy = environment.but(folder=image.survey.folder), image.survey.source
+    if not (context := image.definition.service.context):
+        return environment
+    built_in = [Path(name) for name in image.survey.modes if not environment.mounted(name)]
+    if not (origin := origin_of(copy, built_in, context)):
+        return environment
+    if origin.changed and environment.stack:
+        more = f" and {plural(len(origin.changed) - 1, 'more file')}" if origin.changed[1:] else ""
+        build = shlex.join([*environment.stack.compose, "build", environment.stack.subject.name])
+        say(
+            f"warning: the image has another version of {os.path.relpath(origin.changed[0])}{more}. "
+            f"The verdict and the patch are of the image's. To examine yours, run: {build}"
+        )
+    return environment.but(origin=origin.folder)
 
 
 def _with_variables_and_source(cell: Cell, image: "UserImage", run: UserRun) -> Cell:
@@ -80,8 +101,9 @@ def no_copy(_: Cell) -> Cell:
 def names_of_sources(cell: Cell, paths: Iterable[Path]) -> dict[Path, str]:
     """Return the name, for a patch, of each path that is a copy of a file in the image.
 
-    That is the name of the user's file, if it is mounted there, and else its name in the image's working
-    folder. If the user's folder has the same file deeper down, as after `COPY src .`, it is that file's.
+    That is the name of the user's file, if Compose mounted or copied it there, and else its name in the
+    image's working folder. If the user's folder has the same file deeper down, as after `COPY src .`, it is
+    that file's.
     """
     image = cell.environment
     if not (isinstance(image, Image) and (copy := dict(cell.workload.files).get(_OWN_SOURCE))):
@@ -91,10 +113,10 @@ def names_of_sources(cell: Cell, paths: Iterable[Path]) -> dict[Path, str]:
 
 def _in_checkout(path: Path, copy: Path, image: Image) -> str:
     name = path.relative_to(copy)
-    if image.stack and (mounted := image.mounted(str(name))) and mounted.exists() == path.exists():
-        mounted = mounted.resolve()
-        tops = (top for top in (Path.cwd(), image.stack.folder.resolve()) if mounted.is_relative_to(top))
-        return os.path.relpath(mounted, next(tops, os.curdir))
+    if image.stack and (own := image.users_file(str(name))) and own.exists() == path.exists():
+        own = own.resolve()
+        tops = Path.cwd(), image.stack.folder, image.stack.subject.context or Path.cwd()
+        return os.path.relpath(own, next(filter(own.is_relative_to, map(Path.resolve, tops)), os.curdir))
     shorter = [Path(*name.parts[start:]) for start in range(len(name.parts))]  # as after `COPY . /app/src`
     pattern = glob.escape(str(name))
     deeper = (found for depth in ("*", "*/*") for found in sorted(Path().glob(f"{depth}/{pattern}")))

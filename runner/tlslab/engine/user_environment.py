@@ -78,9 +78,13 @@ class UserEnvironment:
     @cached_property
     def cell(self) -> Cell:
         """The cell without its packages."""
-        run, extras = self.run, self.extras
-        if run.is_command:
+        return self.cell_of(self.run)
+
+    def cell_of(self, run: UserRun) -> Cell:
+        extras = self.extras
+        if run.is_command or self.stack:  # from the host's network, a script could reach the user's own stack
             run = replace(run, server=run.server.but(network=run.server.network or "lab"))
+        if run.is_command:
             extras = extras or ([] if self.is_in_image else [Path.cwd()])
         label = Label(run.name, python=self.python)
         if run.is_command and run.words[0].endswith(".py") and not self.is_in_image:

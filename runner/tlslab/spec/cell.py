@@ -94,10 +94,16 @@ class Image(Value):
     """The user lays a script or other files over it."""
     folder: str = field(default="/", compare=False)
     """What its source files are named from, once it has been examined."""
+    origin: Path | None = field(default=None, compare=False)
+    """The user's folder that was copied there when Compose built it, if that is known."""
 
     def mounted(self, name: str) -> Path | None:
         """Return the user's file that a bind mount gives this name."""
         return self.stack.subject.users_file(str(PurePath(self.folder, name))) if self.stack else None
+
+    def users_file(self, name: str) -> Path | None:
+        """Return the user's file that is mounted by this name, or else that was copied to it."""
+        return self.mounted(name) or (self.origin and self.origin / name)
 
 
 @dataclass(frozen=True)

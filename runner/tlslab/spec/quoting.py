@@ -26,7 +26,7 @@ def is_ignored(cell: Cell, name: str) -> bool:
     """Check whether git ignores the file of that name. A file in an image is judged by the checkout's."""
     path = cell.workload.path_of(name)
     if isinstance(cell.environment, Image) and name != cell.workload.script_name:
-        path = cell.environment.mounted(name) or Path.cwd() / name
+        path = cell.environment.users_file(name) or Path.cwd() / name
     # The lab itself may be installed in an ignored folder, such as the project's .venv.
     is_labs_own = path and any(map(path.is_relative_to, (IMAGES, PROBE, STAGES)))
     return bool(path and not is_labs_own and Ignored().covers(path))

@@ -81,12 +81,9 @@ class UserRun:
     def cell(self, label: Label, environment: Recipe | Host | Image, extras: Sequence[Path] = ()) -> Cell:
         """Return the cell. Without words it has nothing to run, until `with_lab_fetch`."""
         needing = {"--load": self.url, "--drive": self.drive, "--service": self.services or None}
+        has_own_command = isinstance(environment, Image) and (self.is_service or environment.stack)
         for flag, value in (needing | {"--setup": self.setup_commands or None}).items():
-            if (
-                value is not None
-                and not self.words
-                and not (isinstance(environment, Image) and self.is_service)
-            ):
+            if value is not None and not (self.words or has_own_command):
                 raise UsageError(
                     f"{flag} needs the service's command, such as: -- uvicorn api:app --port 8000"
                 )

@@ -23,6 +23,8 @@ CACHE_LABEL = "tlslab.cache"
 RUN_LABEL = "tlslab.run"
 _PATIENCE = 30
 """Seconds for a busy engine to remove something."""
+_NO_PROJECT = {"com.docker.compose.project": "", "com.docker.compose.service": ""}
+"""An image that Compose built has these labels. They would make a container part of the user's stack."""
 _LAST_OUTPUT = {"type": "json-file", "config": {"max-size": "1m", "max-file": "2"}}
 
 
@@ -83,6 +85,7 @@ class Containers:
         It keeps Docker's usual rights, since a service may start as root and then become another user.
         """
         options |= {"entrypoint": list(command), "healthcheck": {"test": ["NONE"]}}
+        options["labels"] = self.labels | _NO_PROJECT
         return self._create(image, attachment, {"cap_drop": ["NET_RAW"]}, **options)
 
     def create_dependency(
@@ -107,11 +110,10 @@ class Containers:
             # Attached with its input open, a container ends by itself when the runner dies.
             created = self.api.create_container(
                 image,
-                labels=self.labels,
                 host_config=host,
                 networking_config=endpoint and self.api.create_networking_config(endpoint),
                 use_config_proxy=False,
-                **{"stdin_open": True, **options},
+                **{"stdin_open": True, "labels": self.labels, **options},
             )
             if attachment.second_network:
                 self.api.connect_container_to_network(created["Id"], attachment.second_network)

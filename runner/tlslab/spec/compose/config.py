@@ -37,6 +37,8 @@ class Config:
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     """Those of .env and of the shell."""
     warnings: tuple[str, ...] = ()
+    text: str = field(default="", repr=False)
+    """Of the files, as they are written."""
 
     @property
     def folder(self) -> Path:
@@ -72,14 +74,21 @@ def read_config(files: Sequence[Path], service: str) -> Config:
         document, said = _resolved((*compose, "--profile", "*"))
     own_secrets.learn([folder], [], typed)
     unset = dict.fromkeys(re.findall(r"""The \\?"?(\w+)\\?"? variable is not set""", said))
-    warnings = [f"warning: Compose found no value for {', '.join(unset)}, and used an empty one"]
-    return Config(_unescaped(document), tuple(files), compose, variables, tuple(warnings if unset else ()))
+    warning = f"warning: Compose found no value for {', '.join(unset)}, and used an empty one"
+    return Config(_unescaped(document), tuple(files), compose, variables, (warning,) if unset else (), text)
 
 
 def remember_variables(variables: Sequence[tuple[str, str]]) -> None:
     """Hide the values of a service's variables from now on."""
     for name, value in variables:
         _remember(name, value)
+
+
+def remember_in_command(command: str, config: Config) -> None:
+    """Hide each secret that Compose put into a command, even one that is a plain word."""
+    for name, value in config.variables.items():
+        if is_secret_name(name) and value in command and value not in config.text:
+            secrets.remember_setting(name, value)
 
 
 def _remember(name: str, value: str) -> None:

@@ -1,17 +1,27 @@
 """Turns what Compose printed into a stack: one service, and all that it depends on."""
 
+import copy
 import difflib
 import graphlib
 import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 from tlslab.base.errors import UsageError
 from tlslab.base.masking import secrets
-from tlslab.spec.compose.config import Config, files_and_service, read_config, remember_variables
+from tlslab.spec import own_secrets
+from tlslab.spec.compose.config import (
+    Config,
+    files_and_service,
+    read_config,
+    remember_in_command,
+    remember_variables,
+)
+from tlslab.spec.compose.copies import copies_of
 from tlslab.spec.compose.mounts import lenders_of, mounts_of
+from tlslab.spec.compose.named_hosts import Entry, own_names, services_named
 from tlslab.spec.compose.stack import STARTED, Health, Need, Service, Stack
 
 MOST_SERVICES = 50
@@ -28,13 +38,22 @@ _WITHOUT_EFFECT = (
 """Keys that change nothing which a run could show. The user is told of any other that is not followed."""
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 
-Entry = dict[str, Any]
+
+class _Cycle(UsageError):
+    """Services depend on each other."""
 
 
 def read_stack(text: str) -> Stack:
     """Read the value of --compose. Raise UsageError for all that can be known to fail without Docker."""
     files, name = files_and_service(text)
-    return stack_of(read_config(files, name), name)
+    stack = stack_of(config := read_config(files, name), name)
+    subject = stack.subject  # its command is the only one that is shown
+    words = [*(subject.entrypoint or ()), *(subject.command or ())]
+    remember_in_command(" ".join(words), config)
+    mounts = (mount for service in stack.services for mount in service.mounts if mount.kind == "folder")
+    outside = [path for each in mounts if not (path := Path(each.source)).is_relative_to(stack.folder)]
+    own_secrets.learn(outside, [], text)
+    return stack
 
 
 def stack_of(config: Config, name: str) -> Stack:
@@ -47,11 +66,49 @@ def stack_of(config: Config, name: str) -> Stack:
             f"It has: {', '.join(sorted(entries)) or 'none'}."
         )
     secrets.declare_public(entries)
+    stack = _declared(config, name)
+    tried: set[tuple[str, str]] = set()
+    warnings = []
+    while pair := next((each for each in _undeclared_needs(stack, config) if each not in tried), None):
+        tried.add(pair)
+        try:
+            copies_of(larger := _declared(with_need := _with_optional_need(config, *pair), name))
+            stack, config = larger, with_need
+        except _Cycle:
+            continue  # such as a proxy in front of it
+        except UsageError as error:
+            why = str(error).removeprefix("--compose: ")
+            warnings.append(f"warning: {pair[0]} names {pair[1]} as a host, which is not started: {why}")
+    return replace(stack, remarks=(*stack.remarks, *warnings))
+
+
+def _undeclared_needs(stack: Stack, config: Config) -> Iterator[tuple[str, str]]:
+    """Yield each service with another that it names as a host, and that would not be started.
+
+    Many files lack `depends_on`, since `docker compose up` starts every service.
+    """
+    started = [each.name for each in stack.services]
+    for name in reversed(started):
+        named = services_named(name, config.document["services"])
+        yield from ((name, other) for other in named if other not in started)
+
+
+def _with_optional_need(config: Config, name: str, other: str) -> Config:
+    document = copy.deepcopy(config.document)
+    entry = document["services"][name]
+    listed = entry.get("depends_on") or {}
+    needs = listed if isinstance(listed, dict) else dict.fromkeys(listed)
+    entry["depends_on"] = needs | {other: {"required": False}}
+    return replace(config, document=document)
+
+
+def _declared(config: Config, name: str) -> Stack:
+    entries: dict[str, Entry] = config.document["services"]
     order = _in_order(name, entries)
     left_out = {each: list(_keys_left_out(entries[each])) for each in order}
     services = [_service(each, config, order, left_out[each]) for each in order]
     *dependencies, subject = _with_shared_networks(services)
-    remarks = [*config.warnings, *_unstarted(subject, sorted(entries.keys() - set(order)))]
+    remarks = list(config.warnings)
     remarks += [
         f"warning: {each} runs without {', '.join(dict.fromkeys(parts))}"
         for each, parts in left_out.items()
@@ -73,7 +130,7 @@ def _in_order(name: str, entries: dict[str, Entry]) -> list[str]:
     try:
         return list(graphlib.TopologicalSorter(graph).static_order())
     except graphlib.CycleError as error:
-        raise UsageError(f"--compose: these depend on each other: {', '.join(error.args[1][1:])}.") from None
+        raise _Cycle(f"--compose: these depend on each other: {', '.join(error.args[1][1:])}.") from None
 
 
 def _needs(name: str, entries: dict[str, Entry]) -> Iterator[Need]:
@@ -113,7 +170,7 @@ def _service(name: str, config: Config, started: list[str], left_out: list[str])
     return Service(
         name=name,
         images=_images(name, config),
-        is_built="build" in entry,
+        context=_context(entry["build"], config) if "build" in entry else None,
         entrypoint=entrypoint,
         command=command,
         variables=variables,
@@ -160,6 +217,10 @@ def _images(name: str, config: Config) -> tuple[str, ...]:
     return images
 
 
+def _context(build: str | Entry, config: Config) -> Path:
+    return config.folder / (build if isinstance(build, str) else build.get("context", "."))
+
+
 def _words(name: str, value: str | list[str] | None) -> tuple[str, ...] | None:
     try:
         return None if value is None else tuple(shlex.split(value) if isinstance(value, str) else value)
@@ -179,11 +240,8 @@ def _seconds(duration: str | None) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 
-def _names(name: str, entry: Entry, started: list[Entry]) -> Iterator[str | None]:
-    yield from (name, entry.get("container_name"), entry.get("hostname"))
-    networks = entry.get("networks")
-    for network in networks.values() if isinstance(networks, dict) else ():
-        yield from (network or {}).get("aliases") or ()
+def _names(name: str, entry: Entry, started: list[Entry]) -> Iterator[str]:
+    yield from own_names(name, entry)
     links = (link.partition(":") for other in started for link in other.get("links") or ())
     yield from (alias for linked, _, alias in links if linked == name)
 
@@ -234,15 +292,3 @@ def _with_shared_networks(services: list[Service]) -> list[Service]:
         return replace(service, shares_network_of=None, names=names, published=published)
 
     return list(map(placed, services))
-
-
-def _unstarted(subject: Service, others: list[str]) -> Iterator[str]:
-    """Warn of each service that the subject's variables give as a host, and that it does not depend on."""
-    for other in others:
-        host = re.escape(other)
-        as_host = re.compile(rf"^\w*HOST\w*={host}$|(//|@){host}([:/]|$)|[=,]{host}:\d")
-        if named := [key for key, value in subject.variables if as_host.search(f"{key}={value}")]:
-            yield (
-                f"warning: {named[0]} names the service {other}, which is not started, since "
-                f"{subject.name} does not depend on it. If it should be, add it to depends_on."
-            )

@@ -1,6 +1,7 @@
 """A Compose service and its dependencies, as frozen values."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -45,7 +46,8 @@ class Service:
     name: str
     images: tuple[str, ...]
     """The names that its image may have, the likeliest first."""
-    is_built: bool = False
+    context: Path | None = None
+    """The folder from which Compose builds its image, if it does."""
     entrypoint: tuple[str, ...] | None = field(default=None, repr=False)
     command: tuple[str, ...] | None = field(default=None, repr=False)
     variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
@@ -99,3 +101,25 @@ class Stack:
     @property
     def services(self) -> tuple[Service, ...]:
         return (*self.dependencies, self.subject)
+
+    def required_by(self, name: str) -> set[str]:
+        """Return the services without which this one cannot start."""
+        names = {name}
+        for service in reversed(self.services):
+            if service.name in names:
+                names |= {need.name for need in service.needs if need.is_required}
+        return names - {name}
+
+    def without(self, names: Collection[str]) -> "Stack":
+        """Leave out services that the subject does not require, and all that were only there for them."""
+        wanted, kept = {self.subject.name}, list[Service]()
+        for service in reversed(self.services):
+            if service.name in wanted:
+                needs = [
+                    need
+                    for need in service.needs
+                    if {need.name, *self.required_by(need.name)}.isdisjoint(names)
+                ]
+                wanted |= {need.name for need in needs}
+                kept.insert(0, replace(service, needs=tuple(needs)))
+        return replace(self, subject=kept[-1], dependencies=tuple(kept[:-1]))

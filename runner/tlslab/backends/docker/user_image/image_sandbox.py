@@ -33,6 +33,9 @@ class ImageSandbox(DockerSandbox):
         if stack:
             self.saved_folders = stack.saved_folders
 
+    def folders_to_list(self, home: str) -> list[str]:
+        return [*super().folders_to_list(home), *self.saved_folders]
+
     def trust_in_place(self, authority: str) -> None:
         self._containers.write_as_root(self.container, self._survey.trusting(authority))
 

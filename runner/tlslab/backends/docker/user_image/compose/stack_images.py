@@ -5,6 +5,7 @@ import io
 import shlex
 import tarfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from docker.errors import NotFound
@@ -31,14 +32,19 @@ class StackImages:
     def __init__(self, containers: Containers, network: LabNetwork, stack: Stack, progress: Progress) -> None:
         """Raise UsageError if an image is missing, or if a service could never be ready."""
         self.containers, self.network, self.progress = containers, network, progress
-        self.definitions = _definitions(containers, stack)
+        stack, self.definitions = _with_images(containers, stack)
         """By the service's name. Each comes after those that it needs."""
+        self.required = stack.required_by(stack.subject.name)
         self.subject = self.definitions[stack.subject.name]
         self.dependencies = [each for each in self.definitions.values() if each is not self.subject]
         _check(self.definitions, self.subject)
         copies = copies_of(stack)
         for remark in (*stack.remarks, *copies.remarks):
             progress.say_once(remark)
+        if stack.dependencies:
+            progress.say_once(
+                f"each run starts its own {', '.join(each.name for each in stack.dependencies)}"
+            )
         services = [each.service for each in self.definitions.values()]
         self.volumes = plan_volumes(services, copies.folders, stack.is_saved, containers.cache.scratch())
         self.trusting: dict[str, Trusting] = {}
@@ -89,24 +95,29 @@ class StackImages:
         return b""
 
 
-def _definitions(containers: Containers, stack: Stack) -> dict[str, Definition]:
+def _with_images(containers: Containers, stack: Stack) -> tuple[Stack, dict[str, Definition]]:
+    """Return the stack, less what is optional and has no image, and the definition of each service."""
     found = {each.name: found for each in stack.services if (found := find_image(containers.api, each))}
-    if missing := [each for each in stack.services if each.name not in found]:
-        raise UsageError(missing_images(stack, missing))
-    return found
+    if not (missing := [each for each in stack.services if each.name not in found]):
+        return stack, found
+    names = {each.name for each in missing}
+    if names & {stack.subject.name, *stack.required_by(stack.subject.name)}:
+        raise UsageError(f"--compose: {missing_images(stack, missing)}")
+    warning = f"warning: the run goes on without what is not required: {missing_images(stack, missing)}"
+    return _with_images(containers, replace(stack.without(names), remarks=(*stack.remarks, warning)))
 
 
 def missing_images(stack: Stack, missing: Sequence[Service]) -> str:
     """Say which images the engine lacks, with the commands that build or pull them."""
     names = ", ".join(f"{each.images[0]} (of {each.name})" for each in missing)
-    built = [each.name for each in missing if each.is_built]
+    built = [each.name for each in missing if each.context]
     # Another service may build the image that this one only names.
-    builders = {each.images[0] for each in missing if each.is_built}
+    builders = {each.images[0] for each in missing if each.context}
     pulled = dict.fromkeys(each.images[0] for each in missing if each.images[0] not in builders)
     commands = [[*stack.compose, "build", *built]] if built else []
     commands += [["docker", "pull", name] for name in pulled]
     steps = "".join(f"\n  {shlex.join(command)}" for command in commands)
-    return f"--compose: the Docker engine has no image {names}. The lab builds and pulls none. Run:{steps}"
+    return f"the Docker engine has no image {names}. The lab builds and pulls none. Run:{steps}"
 
 
 def _check(definitions: dict[str, Definition], subject: Definition) -> None:

@@ -57,7 +57,7 @@ class StartUp:
             self._meet_needs(self._subject)
         except LabError as error:
             raise (self._failures[0] if self._failures else error) from None
-        for name in self._ids.keys() & self._required(self._subject):
+        for name in self._ids.keys() & self._images.required:
             self._has_ended(name)
 
     def warn_of_failures(self) -> None:
@@ -72,10 +72,6 @@ class StartUp:
         if name not in self._images.warned_of:
             self._images.warned_of.add(name)
             self._images.progress.say_once(text)
-
-    def _required(self, name: str) -> set[str]:
-        needs = [need for need in self._images.definitions[name].service.needs if need.is_required]
-        return {each for need in needs for each in (need.name, *self._required(need.name))}
 
     def _meet_needs(self, name: str) -> None:
         needs = self._images.definitions[name].service.needs
@@ -93,7 +89,7 @@ class StartUp:
                 last = self._until_completed if need.condition == COMPLETED else self._until_ready
                 self._steps((name, last), partial(last, name))
         except LabError as error:
-            if name in self._required(self._subject):
+            if name in self._images.required:
                 self._failures.append(error)
             if need.is_required:
                 raise
