@@ -10,8 +10,6 @@ import pytest
 
 from support import AMPLE_BUDGET, NO_SEARCH, TLSLAB, environment, eventually, listing, tlslab, write
 
-pytestmark = pytest.mark.long
-
 PASSWORD, KEY = "walrus-7f3a9c51", "otter-52be81d7"
 
 # A store of lines on a volume. It is slow to listen, and calls out as it starts.
@@ -111,6 +109,55 @@ COMPOSE = """
       key: {file: ./key.txt}
 """
 
+# Its source is in the image, and it names the store without depending on it.
+ORDERS = """
+    import os
+
+    import requests
+    from gevent.pywsgi import WSGIServer
+
+    from add import add
+
+
+    def app(environ, start_response):
+        plan = requests.get("https://api.billing.example/v1/plans").json()["plan"]
+        is_known = (environ["REQUEST_METHOD"], environ["HTTP_X_PLAN"]) == ("PUT", plan)
+        start_response("200 OK" if is_known and environ["wsgi.input"].read() == b"order" else "400 No", [])
+        return []
+
+
+    print("lines:", add(os.environ["STORE_HOST"], "web"))
+    WSGIServer(("", 8000), app, log=None).serve_forever()
+"""
+OF_ORDERS = """
+    services:
+      web:
+        build: .
+        command: python orders.py
+        environment: {STORE_HOST: store, SMTP_HOST: mail}
+      store:
+        image: %(image)s
+        container_name: %(name)s
+        user: "0"
+        command: python /store.py
+        stop_signal: SIGKILL
+        expose: [7000]
+        tmpfs: /run
+        volumes: ["./store.py:/store.py", "data:/data"]
+        networks: [default]
+      mail:
+        image: tlslab-test-absent:1
+    networks:
+      default: {internal: true}
+    volumes:
+      data: {}
+"""
+ROUTES = """
+    [[routes]]
+    host = "api.billing.example"
+    body = '{"plan": "gold"}'
+"""
+
 
 @pytest.fixture(scope="module")
 def image(engine, program):
@@ -140,8 +187,24 @@ def project(engine, image, tmp_path):
 
 
 @pytest.fixture
+def orders(engine, image, tmp_path):
+    """A project with an image of its own, and the options that call its service."""
+    folder = tmp_path / f"orders{uuid.uuid4().hex[:8]}"
+    store = STORE.replace('urlopen("https://licence.store.example/").read()', "")
+    files = {"src/orders.py": ORDERS, "src/add.py": ADD, "store.py": store, "routes.toml": ROUTES}
+    files["compose.yaml"] = OF_ORDERS % {"image": image, "name": folder.name}
+    files["Dockerfile"] = f"FROM {image}\nWORKDIR /srv\nCOPY src .\nENTRYPOINT []\n"
+    for name, text in files.items():
+        write(folder / name, text)
+    engine.images.build(path=str(folder), tag=f"{folder.name}_web", network_mode="none", rm=True)
+    request = ("-X", "PUT", "-H", "X-Plan: gold", "-d", "order", "--routes", "routes.toml")
+    yield folder, ("--compose", "compose.yaml:web", "--load", "localhost:8000/", "--count", 3, *request)
+    engine.api.remove_image(f"{folder.name}_web")
+
+
+@pytest.fixture
 def cache(own_cache):
-    return {"TLSLAB_CACHE": own_cache()}
+    return {"TLSLAB_CACHE": own_cache().parent}
 
 
 def left(engine, cache):
@@ -161,6 +224,44 @@ def left(engine, cache):
     ]
 
 
+def test_a_service_gets_a_verdict_with_the_store_that_it_names(orders, engine, cache):
+    folder, words = orders
+    write(folder / "src/add.py", ADD + "    # newer than the image\n")
+    write(folder / "compose.override.yaml", "services: {web: {command: python -m gevent.monkey orders.py}}")
+    run = tlslab("doctor", *words, cwd=folder, env=cache)
+    assert (run.first["verdict"], run.first["load"]["answers"]) == ("concurrent", {"200": 3})
+    assert "lines: web / web" in run.first["output"]
+    assert "docker pull tlslab-test-absent:1" in run.err and "another version of src/add.py" in run.err
+    assert not left(engine, cache)
+
+
+@pytest.mark.long
+def test_the_users_stack_goes_on_beside_the_search_and_the_patch_is_for_the_build_context(
+    orders, engine, cache, program
+):
+    folder, words = orders
+
+    def compose(*command):
+        done = subprocess.run([program("docker-compose"), *command], cwd=folder, capture_output=True)
+        assert not done.returncode, done.stderr
+        return done.stdout
+
+    try:
+        compose("run", "--rm", "-T", "store", "sh", "-c", "echo mine > /data/lines")
+        compose("up", "-d", "store")
+        started_at = engine.api.inspect_container(folder.name)["State"]["StartedAt"]
+        run = tlslab("repro", *words, "--write-fix", "fix.diff", *AMPLE_BUDGET, cwd=folder, env=cache)
+        assert engine.api.inspect_container(folder.name)["State"]["StartedAt"] == started_at
+        assert compose("exec", "-T", "store", "cat", "/data/lines") == b"mine\n"
+    finally:
+        compose("down", "--volumes")
+    logs = [path.read_text() for path in cache["TLSLAB_CACHE"].glob("*/logs/*/*.log") if path.stat().st_size]
+    assert run.fixes and logs and all("lines: web / web" in log for log in logs)
+    subprocess.run(["git", "apply", "fix.diff"], cwd=folder, check=True)
+    assert "patch_all()" in (folder / "src/orders.py").read_text()
+
+
+@pytest.mark.long
 def test_a_service_of_a_stack_gets_its_line_and_a_patch_and_nothing_of_the_users_is_touched(
     project, engine, cache
 ):
@@ -183,6 +284,7 @@ def test_a_service_of_a_stack_gets_its_line_and_a_patch_and_nothing_of_the_users
     assert "patch_all()" in (folder / "src/web.py").read_text()
 
 
+@pytest.mark.long
 def test_every_run_starts_from_a_copy_of_what_the_set_up_left(project, engine, cache):
     folder, (_, service, *_) = project
     setup = 'python add.py store "set-up-$ENTERED" && touch /shared/prepared'
@@ -190,12 +292,13 @@ def test_every_run_starts_from_a_copy_of_what_the_set_up_left(project, engine, c
     words = ("--compose", service, "--setup", setup, "--drive", drive, "--repeat", 3, *NO_SEARCH)
     run = tlslab("repro", *words, cwd=folder, env=cache)
     assert run.first["verdict"] == "serial"
-    logs = [path.read_text() for path in cache["TLSLAB_CACHE"].glob("logs/*/*.log")]
+    logs = [path.read_text() for path in cache["TLSLAB_CACHE"].glob("*/logs/*/*.log") if path.stat().st_size]
     assert logs and all("lines: seed set-up-entered web / seed set-up-entered web |" in log for log in logs)
     assert "shared: ['prepared', 'seeded']" in run.first["output"]
     assert not left(engine, cache)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("override", "status", "said"),
     [
@@ -221,7 +324,8 @@ def test_a_dependency_that_cannot_serve_gets_a_message(project, engine, cache, o
     assert not left(engine, cache)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.long
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_stopping_leaves_nothing_on_the_engine(project, engine, cache, started, number):
     folder, words = project
     command = [TLSLAB, "repro", *words, "--setup", "true", "--delay", 30]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import write
+from support import tlslab, write
 from tlslab.backends.docker.user_image.compose.stack_images import missing_images
 from tlslab.backends.docker.user_image.compose.volumes import plan_volumes
 from tlslab.backends.docker.user_image.definition import defined
@@ -386,3 +386,18 @@ def test_a_patch_names_the_file_that_was_built_in_though_it_has_changed(folder, 
         "services/web/main.py",
         "services/web/app/api.py",
     ]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("repro --save saved", "--save cannot hold an image"),
+        ("repro --backend local", "--compose needs a Docker engine"),
+        ("doctor --backend local", "--compose needs a Docker engine"),
+        ("doctor --pid 1", "Leave out --interpreter and --pid"),
+    ],
+)
+def test_what_compose_cannot_go_with_is_refused(compose, words, said):
+    compose(printing('{"services": {"web": {"image": "x"}}}'))
+    run = tlslab(*words.split(), "--compose", "compose.yaml:web", status=2)
+    assert said in " ".join(run.err.split())

@@ -116,7 +116,8 @@ def _resolved(compose: Sequence[str]) -> tuple[dict[str, Any], str]:
     if is_old:
         done = run_helper(Cancellation(), [*compose, "config"])
     if done.returncode:
-        advice = "\nThis is Compose 1, which lacks newer parts of the format." if is_old else ""
+        is_of_a_key = is_old and "is invalid because" in done.stderr
+        advice = "\nThis is Compose 1, which lacks newer parts of the format." if is_of_a_key else ""
         raise UsageError(f"--compose: Compose cannot read the project:\n{_complaint(done.stderr)}{advice}")
     try:
         return dict((yaml.safe_load if is_old else json.loads)(done.stdout)), done.stderr
