@@ -17,7 +17,7 @@ from tlslab.backends.docker.user_image.definition import defined
 from tlslab.base.errors import UsageError
 from tlslab.base.masking.secrets import redact
 from tlslab.engine.compose_cell import as_service
-from tlslab.engine.image_cell import names_of_sources
+from tlslab.engine.image_cell import declare_folders, names_of_sources
 from tlslab.engine.image_origin import Origin, origin_of
 from tlslab.engine.user_environment import UserEnvironment
 from tlslab.spec.cell import Cell, Image, Label, Load, Workload
@@ -401,3 +401,9 @@ def test_what_compose_cannot_go_with_is_refused(compose, words, said):
     compose(printing('{"services": {"web": {"image": "x"}}}'))
     run = tlslab(*words.split(), "--compose", "compose.yaml:web", status=2)
     assert said in " ".join(run.err.split())
+
+
+def test_a_setting_does_not_mask_a_folder_of_the_source():
+    stack({"web": {"environment": {"POSTGRES_DB": "app"}}})
+    declare_folders(["app/api/items.py"])
+    assert redact("at app/api/items.py:69", is_quoted=True) == "at app/api/items.py:69"

@@ -38,6 +38,7 @@ def cell_in_image(session: Session, given: UserEnvironment) -> Cell:
     assert image
     _remember_secrets(image, dict(given.stack.subject.variables) if given.stack else ())
     assert isinstance(cell.environment, Image)
+    declare_folders(image.survey.modes)
     own_secrets.learn([image.survey.source], [], " ".join(run.words or image.definition.command))
     environment = _located(cell.environment, image, session.progress.say_once)
     if (cell.load.is_service or environment.stack) and not run.words:
@@ -124,6 +125,11 @@ def _in_checkout(path: Path, copy: Path, image: Image) -> str:
         if found.is_file() and filecmp.cmp(found, path, shallow=False):
             return str(found)
     return str(name)
+
+
+def declare_folders(names: Iterable[str]) -> None:
+    """Keep the source's folders readable, though a setting such as POSTGRES_DB=app has the same value."""
+    secrets.declare_public(part for name in names for part in Path(name).parent.parts)
 
 
 def _remember_secrets(image: "UserImage", known: Collection[str]) -> None:
