@@ -312,7 +312,7 @@ def test_every_run_starts_from_a_copy_of_what_the_set_up_left(project, engine, c
             125,
             "health check printed: not yet",
         ),
-        ("store: {healthcheck: {test: [NONE]}}", 2, "store has no health check"),
+        ("web: {depends_on: {seed: {condition: service_healthy}}}", 2, "seed has no health check"),
         ("store: {image: tlslab-test-absent:2}", 2, "docker pull tlslab-test-absent:2"),
     ],
 )
