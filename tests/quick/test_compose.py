@@ -302,7 +302,12 @@ def test_a_copy_holds_what_a_container_would_see_and_follows_no_link(folder, tmp
     (folder / "link").symlink_to(write(tmp_path / "outside", "private"))
     os.mkfifo(folder / "pipe")
     found = stack(
-        {"web": {"volumes": [f"{folder}:/app", "/app/cache", f"{folder}/absent:/new"], "tmpfs": "/t"}}
+        {
+            "web": {
+                "volumes": [f"{folder}:/app", "/app/cache", f"{folder}/absent:/new"],
+                "tmpfs": ["/t", "/run"],
+            }
+        }
     )
     listed = copies.copies_of(found)
     plan = plan_volumes(found.services, listed.folders, False, tmp_path)

@@ -19,6 +19,8 @@ from tlslab.spec.compose.stack import Mount, Service
 
 _ALL = "/.tlslab-volumes"
 """Where a container that never starts has every volume, so that one archive fills or saves them all."""
+_OF_RUNNING_PROCESSES = ("/run/", "/var/run/")
+"""A saved marker or PID file there would pass a health check before its service is up."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ def plan_volumes(
         files = [mount.target for mount in service.mounts if mount.kind == "file"]
         for mount in service.mounts:
             # A real tmpfs would hide a file that was put below it.
-            is_kept = keeps_all or any(path.startswith(f"{mount.target}/") for path in files)
+            is_saved = keeps_all and not f"{mount.target}/".startswith(_OF_RUNNING_PROCESSES)
+            is_kept = is_saved or any(path.startswith(f"{mount.target}/") for path in files)
             if mount.kind in ("volume", "folder") or (mount.kind == "tmpfs" and is_kept):
                 sources[_source_of(service, mount)] = mount
     with tarfile.open(contents := work / "contents.tar", "w") as archive:
