@@ -72,4 +72,6 @@ def _without_a_fault(cell: CellResult) -> str:
         return "if you see the fault elsewhere, run this with that load and that --server"
     if cell.server.requests:
         return "run this again with a longer --timeout"
+    if cell.load:
+        return f"have {'the driver' if cell.load.driver else '--load'} ask for work that calls another host"
     return "have a request reach the lab's server, by TLSLAB_URL or --network lab"
