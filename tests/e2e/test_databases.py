@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from services_with_data import TOKEN, shop, worker
+from services_with_data import TOKEN, WORKER, shop, worker
 from support import (
     NO_SEARCH,
     TLSLAB,
@@ -92,6 +92,20 @@ def test_a_worker_without_a_port_is_followed_until_its_jobs_are_done(tmp_path, b
     cell = tlslab("repro", *options, *drive, "--", "sh", "-c", "exec python -m worker", cwd=tmp_path).first
     assert (cell["id"], cell["verdict"]) == ("worker/py3.11", "serial")
     assert cell["server"]["hosts"] == {"api.mail.example": 4}
+
+
+@pytest.mark.long
+def test_a_worker_that_logs_its_failure_at_a_stand_in_gets_the_route(tmp_path):
+    options = (*worker(tmp_path), "--backend", "local", "--drive", "redis-cli rpush jobs a")
+    job = """\
+    try:
+        print(json.load(urllib.request.urlopen("https://api.mail.example/v1/token", job))["access_token"])
+    except Exception:
+        logging.exception("the job failed")
+"""
+    write(tmp_path / "worker.py", "import json, logging\n" + WORKER + job)
+    cell = tlslab("repro", *options, "--", "python", "worker.py", cwd=tmp_path).first
+    assert 'path = "/v1/token"\nbody = { access_token = "..." }' in cell["cause"]["route"]
 
 
 @pytest.mark.long

@@ -12,7 +12,8 @@ from tlslab.base.masking.secrets import redact
 from tlslab.execution.driver import without_its_requests
 from tlslab.execution.observation import Observation
 from tlslab.reports import load as load_report
-from tlslab.results.model import Ledger
+from tlslab.reports.circumstances import limits_of_hosts
+from tlslab.results.model import CellResult, Ledger
 from tlslab.spec.cell import Cell, Label, Load, Recipe, Workload
 from tlslab.spec.load_request import header_lines, read_request, request_of
 
@@ -127,3 +128,12 @@ def test_the_account_gives_the_callers_latency_beside_the_upstreams():
     assert load_report.sentence(run, run.load).endswith(
         "Callers waited 3.0 s at the median and 5.0 s at worst; the upstreams took 1.0 s a request."
     )
+
+
+@pytest.mark.parametrize(
+    ("output", "is_said"), [("failed: ValidationError(token)", True), ("all sent", False)]
+)
+def test_stand_in_answers_are_pointed_out_where_a_service_logs_an_error_with_no_traceback(output, is_said):
+    keys = {"verdict": "concurrent", "load": {"url": ""}, "server": {"unrouted": 4}, "output": output}
+    said = "".join(limits_of_hosts(CellResult(id="app", **keys)))
+    assert said.startswith("The service's output mentions ValidationError. 4 requests fitted no") == is_said

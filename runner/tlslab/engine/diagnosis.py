@@ -9,6 +9,7 @@ from tlslab.analysis import service_load
 from tlslab.analysis.entries import DiagnosisResult
 from tlslab.analysis.faults import faults_of, signature, with_close_look
 from tlslab.analysis.findings import obstacle_of
+from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.seal_effects import has_failed_by_the_seal
 from tlslab.base.data import SCRIPTS
@@ -20,7 +21,7 @@ from tlslab.engine.scheduler import get_ready, run_cells, run_for_real, start_ce
 from tlslab.engine.session import Session
 from tlslab.engine.suite import suite_of
 from tlslab.reports import real_runs
-from tlslab.results.model import BROKEN, NOT_RUN, Search
+from tlslab.results.model import BROKEN, NOT_RUN, Search, Verdict
 from tlslab.search.runner import Run, Watch
 from tlslab.search.trials import Baseline
 from tlslab.spec.cell import Cell, Workload
@@ -187,13 +188,18 @@ class Diagnosis:
     @cached_property
     def _stand_in(self) -> "Cause | None":
         """The cause of a failure at an answer that no route gave. No search can cure that."""
-        behaviour = self.result.behaviour
-        if not (self.result.error and behaviour and behaviour.transcript.stand_ins):
+        result = self.result
+        if not (result.behaviour and result.behaviour.transcript.stand_ins):
+            return None
+        if not faults_of(result):  # a worker logs a job's error, and goes on
+            for caught in HandledError.among(result.findings)[:1]:
+                result = result.but(verdict=Verdict.ERROR, error=caught.error, error_stack=caught.stack)
+        if not result.error:
             return None
         from tlslab.engine.fix_checks import context_of  # slow to import
         from tlslab.fixes.triage import stand_ins
 
-        return stand_ins.cause_of(context_of(self._session, self._cell, self.result))
+        return stand_ins.cause_of(context_of(self._session, self._cell, result))
 
     def _write_up(self) -> None:
         self.found.stand_in = self._stand_in

@@ -1,6 +1,7 @@
 """What a reader needs beside the account: the versions, the load, the hosts, the files and the commands."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, CellResult
 
 _MOST_NAMED = 30
+_AN_ERROR = re.compile(r"\b[A-Z]\w+(?:Error|Exception)\b")
 _MOST_HOSTS = 12
 _FIRST_LINES = 30
 _LINES_AROUND = 10
@@ -100,9 +102,11 @@ def limits_of_hosts(cell: CellResult) -> list[str]:
     server, sentences = cell.server, []
     obstacle = obstacle_of(cell.verdict, cell.findings)
     has_failed = cell.verdict in BROKEN or bool(HandledError.among(cell.findings))
-    if server.unrouted and has_failed and not (cell.cause and cell.cause.route):
+    logged = _AN_ERROR.search(cell.output) if cell.load and not has_failed else None
+    if server.unrouted and (has_failed or logged) and not (cell.cause and cell.cause.route):
         sentences.append(
-            f"{plural(server.unrouted, 'request')} fitted no route, and so had the lab's stand-in answer: "
+            (f"The service's output mentions {logged[0]}. " if logged else "")
+            + f"{plural(server.unrouted, 'request')} fitted no route, and so had the lab's stand-in answer: "
             "200 and a small JSON body. If the code needs the real one, give it with --routes."
         )
     if server.uncalled and (not obstacle or isinstance(obstacle, OverlapFinding)):
