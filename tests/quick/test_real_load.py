@@ -8,7 +8,7 @@ import pytest
 from judgements import judgement
 from tlslab.analysis import findings
 from tlslab.analysis.typed_finding import Evidence
-from tlslab.base.masking.secrets import redact
+from tlslab.base.masking.secrets import redact, redact_command
 from tlslab.execution.driver import without_its_requests
 from tlslab.execution.observation import Observation
 from tlslab.reports import load as load_report
@@ -29,12 +29,39 @@ URL = "http://127.0.0.1:8000/"
         ("X-Hub-Signature-256: sha256=walrus-7004", "", "sha256=walrus-7004"),
         ("Accept: */*", "user=me&password=walrus%2B7005", "walrus+7005"),
         ("Accept: */*", '{"items": [{"api_key": "walrus-7006"}]}', "walrus-7006"),
+        ("Accept: */*", '{"user": {"otp": "walrus-7008"}}', "walrus-7008"),
+        ("Accept: */*", "client_assertion=walrus-7009", "walrus-7009"),
     ],
 )
 def test_a_secret_of_the_request_is_masked_wherever_it_is_printed(header, data, secret):
     assert secret in redact(f"got {secret} today", is_quoted=True)
     read_request(None, [header], [data])
     assert redact(f"got {secret} today", is_quoted=True) == "got **** today"
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [
+        (
+            "psql -c \"create role app login password 'a b'\"",
+            "psql -c \"create role app login password '****'\"",
+        ),
+        (
+            "ALTER USER me IDENTIFIED BY 'walrus'; SELECT 'a'",
+            "ALTER USER me IDENTIFIED BY '****'; SELECT 'a'",
+        ),
+        ("redis-cli -n 1 -a walrus ping; ls -a x", "redis-cli -n 1 -a **** ping; ls -a x"),
+        ("https://a.example/cb#a=b&access_token=walrus", "https://a.example/cb#a=b&access_token=****"),
+        ('{"api_key":["a", "b"],"n":1}', '{"api_key":["****", "****"],"n":1}'),
+        (
+            '{"auth":{"password":"walrus"},"token":null,"n":1}',
+            '{"auth":{"password":"****"},"token":null,"n":1}',
+        ),
+        ('{"pin":1234,"n":1}', '{"pin":****,"n":1}'),
+    ],
+)
+def test_a_secret_in_a_command_or_a_body_is_masked_and_the_rest_is_kept(typed, shown):
+    assert redact_command(["--setup", typed])[1] == shown
 
 
 def test_the_headers_of_a_saved_request_read_back_as_they_were():

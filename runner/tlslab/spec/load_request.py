@@ -19,7 +19,10 @@ MOST_BYTES = 16 * 1024 * 1024
 _TOKEN = r"[\w!#$%&'*+.^`|~-]+"
 _HEADER = re.compile(rf"({_TOKEN})(?::[ \t]*([^\r\n\0]*?)|(;))[ \t\r\n]*", re.ASCII)
 _SCHEME = re.compile(r"^[A-Za-z][\w-]* +")
-_ALSO_SECRET = re.compile(r"(?i)session|hmac|csrf|xsrf")
+_ALSO_SECRET = re.compile(
+    r"(?i)session|hmac|csrf|xsrf|passcode|assertion|verifier|card.?n(um|o\b)"
+    r"|(?<![a-z])([th]?otp|cv[cv]2?|mfa)(?![a-z])"
+)
 
 
 def read_request(method: str | None, headers: Sequence[str], data: Sequence[str]) -> Request:

@@ -49,6 +49,19 @@ _OPTION = re.compile(r"""(?<!\S)(--?[A-Za-z][\w-]*) +(?!-)(?:"([^"]*)"|'([^']*)'
 _CURL_LOGIN = re.compile(
     r"""\bcurl\b(?:[^\n]|(?<=[\\,])\n){,500}?["'\s](?:-u|--(?:proxy-)?user)["',\s]+[^\s:"']*:([^\s"'\\]+)"""
 )
+_REDIS_LOGIN = re.compile(r"""\b(?:redis|valkey)-\w+ (?:[^\n;|&]{,300}? )?-a +["']?([^\s"'\\;]+)""")
+_SQL_LOGIN = re.compile(
+    r"(?i)\b(?:create|alter)\s+(?:role|user)\s[^;]{,200}?\s(?:password|identified\s+by)\s+\\?'([^'\\\n]+)"
+)
+_LOGINS = {
+    ("curl",): _CURL_LOGIN,
+    ("redis-", "valkey-"): _REDIS_LOGIN,
+    ("password", "identified"): _SQL_LOGIN,
+}
+"""By words of which the text must have one, since most texts have none."""
+_IN_A_FRAGMENT = re.compile(r"[#&]([\w.-]+)=([^&;#')]+)")
+_JSON_VALUE = re.compile(r"""\[[^\[\]{}]*\]|[^\s,;\[\]{}]*""")
+_JSON_WORDS = ("null", "true", "false")
 _HEADER = re.compile(r"([\w-]+): +(?:(?:Bearer|Basic|Token) +)?(.+)", re.I)
 _PAIR = re.compile(r"([\w.-]+)=(.+)", re.S)
 _SHELL_LINE = ("-c", "-lc", "-ec", "--test", "--drive", "--setup")
@@ -108,8 +121,10 @@ def in_text(text: str) -> list[Span]:
     for found in _SHAPES.finditer(text):
         if not found[3] or _is_login(found[3]):
             spans.append(found.span(found.lastindex or 0))
-    for login in _CURL_LOGIN.finditer(text) if "curl" in text else ():
-        spans += [] if _TEMPLATE.fullmatch(login[1]) else [login.span(1)]
+    lowered = text.lower()
+    for words, pattern in _LOGINS.items():
+        for login in pattern.finditer(text) if any(word in lowered for word in words) else ():
+            spans += [] if _TEMPLATE.fullmatch(login[1]) else [login.span(1)]
     return spans + (list(_in_query(text)) if "?" in text else [])
 
 
@@ -131,6 +146,9 @@ def _in_url(url: str) -> Iterator[Span]:
         )
         if is_token(folder[1]) and not is_name:
             yield folder.span(1)
+    for found in _IN_A_FRAGMENT.finditer(url, url.find("#")) if "#" in url else ():
+        if is_secret_name(found[1]) and not _TEMPLATE.search(found[2]):
+            yield found.span(2)
 
 
 def _folders(url: str) -> Iterator[re.Match[str]]:
@@ -221,7 +239,12 @@ def _assigned(text: str, variables_too: bool) -> Iterator[Span]:
         is_secret = is_secret_name(name) or (
             variables_too and found[2] == "=" and _may_be_secret(name, value)
         )
-        if is_labelled and is_secret and not _TEMPLATE.fullmatch(value):
+        if not (is_labelled and is_secret) or _TEMPLATE.fullmatch(value):
+            continue
+        if found[5] and text[found.end(1)] == '"' and (exact := _JSON_VALUE.match(text, found.start(5))):
+            items = re.compile(r'"([^"]+)"|([^\s",\[\]]+)').finditer(text, *exact.span())
+            yield from (item.span(item.lastindex or 0) for item in items if item[0] not in _JSON_WORDS)
+        else:
             yield found.span(found.lastindex or 0)
 
 
