@@ -66,14 +66,15 @@ def test_a_saved_stage_runs_elsewhere_from_its_own_lock(tmp_path, own_cache, mir
     assert mirror.asked == []
 
 
-def test_every_line_that_cannot_be_rebuilt_is_named_at_once(tmp_path):
+def test_every_line_that_cannot_be_rebuilt_is_named_before_any_build(tmp_path):
     sdist(tmp_path, "tlslab_broken", {}, before="raise SystemExit('it is broken')")
     lines = ["six==1.12.0", "-e .", "tlslab-no-such-package==1.0", "idna==99", "tlslab-broken==1.0"]
     lines.append(f"--find-links {tmp_path}")
     words = [script(tmp_path, "import six"), "-r", freeze(tmp_path, *lines)]
     refused = repro(*words, status=125).err
-    assert [number for number in range(1, 6) if f"line {number}:" in refused] == [2, 3, 4, 5]
-    assert "it is broken" in refused
+    assert [number for number in range(1, 6) if f"line {number}:" in refused] == [2, 3, 4]
+    skips = ("--skip", ".", "--skip", "tlslab-no-such-package", "--skip", "idna")
+    assert "it is broken" in repro(*words, *skips, status=125).err  # which only a build can show
     cell = repro(*words, "--skip-unavailable").first
     assert (cell["packages"], len(cell["skipped_packages"])) == ({"six": "1.12.0"}, 4)
 

@@ -37,6 +37,14 @@ def ask(method, path, **options):
 """
 GET = "n = requests.get(f'{API}/stock/{key}').json()  # 1"
 BODIES = {
+    "n = cache.incr('n'); CALL; cache.set('last', n)": "The server's data",
+    "n = cache.incr('n'); CALL; cache.rpush('log', n)": "The server's data",
+    "n = cache.incr('n'); CALL; cache.set(f'order:{n}', 1)": None,
+    "n = cache.incr('n'); cache.set('last', n); CALL": None,
+    "cache.incr('begun'); CALL; cache.incr('done')": None,
+    "own = redis.Redis(); own.set('who', key); CALL; return own.get('who')": "The server's data",
+    "own = redis.Redis(); own.set('who', key); CALL; return own.get('other')": None,
+    "n = db.fetch('UPDATE t SET n = 1 RETURNING n'); CALL; db.execute('UPDATE t SET m = $1', n)": "table t",
     "with exclusive(key):; > CALL": "The file lock",
     "with exclusive(key):; > pass; CALL": None,
     "with Guard():; > CALL": "The file lock",

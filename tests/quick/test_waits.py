@@ -1,12 +1,14 @@
 """The causes of hangs and timeouts, and their edits, from what the probe reports."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from judgements import judgement
 from tlslab.analysis import awaited, wait_chains
 from tlslab.analysis.causes import hang, timeout
+from tlslab.analysis.findings import queueing
 from tlslab.analysis.findings.serial_workers import SerialWorkers
 from tlslab.analysis.typed_finding import Evidence
 from tlslab.execution.observation import Observation
@@ -202,3 +204,16 @@ def test_a_pool_that_nobody_uses_has_lost_its_connections():
     failed = {"error": "ReadTimeout: no", "error_source": "request", "error_stack": [own(6)]}
     assert "not given back. Earlier, a request at app.py:6" in hang.explain(hung(POOL, **failed)).text
     assert "given back" not in hang.explain(hung(POOL, wait("read", 7))).text
+
+
+@pytest.mark.parametrize(
+    ("limiter", "ahead", "held"),
+    [("asyncio.Lock", [1, 2], 1), ("asyncio.Lock", [1, 3], 3), ("asyncio.Semaphore", [1, 2], 3)],
+)
+def test_the_requests_of_tasks_that_have_left_a_lock_do_not_hold_it(limiter, ahead, held):
+    keys = {"at": 1, "site": 0, "unit": "task", "waiters": 4, "settings": [], "pid": 1}
+    queue = queueing.Queue(ahead=ahead, limiter=limiter, **keys)
+    requests = [SimpleNamespace(start=0, end=2)] * 3
+    traffic = SimpleNamespace(requests=requests, in_flight=lambda _: requests, levels=lambda: [(0, 2, 3)])
+    traffic.possibly_from = lambda _: traffic
+    assert queueing._behind_requests([queue], traffic, {0: []}).held == held

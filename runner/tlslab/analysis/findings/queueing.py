@@ -128,6 +128,7 @@ def _behind_requests(events: list[Queue], traffic: Traffic, stacks: dict[int, li
     sightings = [(event, ahead) for event in events if (ahead := _requests_ahead(event, own[event.pid]))]
     if not sightings:
         return None
+    sightings = _behind_one_holder(sightings) or sightings
     held = max(len(requests) for _, requests in sightings)
     at_the_limit = (event for event, each in sightings if len(each) == held)
     longest = max(at_the_limit, key=lambda event: event.waiters or 0)
@@ -137,6 +138,18 @@ def _behind_requests(events: list[Queue], traffic: Traffic, stacks: dict[int, li
         stood, served = _while_it_stood(own[pid], its_sightings, held)
         seconds, requests = max(seconds, stood), requests + served
     return _Wait(longest, stacks[longest.site], held, seconds, requests)
+
+
+def _behind_one_holder(sightings: list[tuple[Queue, list[Request]]]) -> list[tuple[Queue, list[Request]]]:
+    """Keep one request for a lock that lets one in. The others are of units that have left it.
+
+    That needs every unit ahead to be in a request, or the holder may be one that only sleeps.
+    """
+    return [
+        (event, requests[-1:])
+        for event, requests in sightings
+        if _MUTEX.search(event.limiter or "") and 1 in event.ahead and len(requests) == sum(event.ahead)
+    ]
 
 
 def _requests_ahead(event: Queue, traffic: Traffic) -> list[Request]:

@@ -190,10 +190,11 @@ def _on_a_table(project: Codebase, source: SourceFile, query: ast.expr) -> Itera
         text = re.sub(r"^[\w.(\s]*?[\"']+", "", other.of(value))
         if found := _QUERY.match(text):
             place, label = ("database", found[2].lower()), f"the table {found[2]}"
-            if found[1].lower().startswith("select"):
-                yield Effect(Action.READ, place, label)
-            else:
+            verb = found[1].lower()
+            if not verb.startswith("select"):
                 yield from (Effect(Action.ADD, place, label), Effect(Action.SET, ("transaction",), label))
+            if verb.startswith("select") or (verb == "update" and re.search(r"(?i)\breturning\b", text)):
+                yield Effect(Action.READ, place, label)
 
 
 def _on_a_path(source: SourceFile, function: ast.expr, args: list[ast.expr]) -> Iterator[Effect]:

@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 from tlslab.fixes.source import names
 from tlslab.fixes.state import remote
@@ -55,6 +56,26 @@ def on_servers(steps: Sequence[Step]) -> Iterator[tuple[object, str]]:
                 text := _unguarded(steps, read, written)
             ):
                 yield write.site, text
+    yield from _after_a_store(steps)
+
+
+def _after_a_store(steps: Sequence[Step]) -> Iterator[tuple[object, str]]:
+    """Yield each use of a key that all tasks share, where it counts on no other having come since a write.
+
+    That is the reading back of what was written, or the storing of a counter's answer.
+    """
+    shared = [index for index, step in enumerate(steps) if remote.is_a_fixed_key(step.place)]
+    for one, other in combinations(shared, 2):
+        first, later = steps[one], steps[other]
+        if first.action is not Action.STORE or not remote.are_on_one_server(first.place, later.place):
+            continue
+        if not remote.is_a_counter(first.site.node):
+            is_read_back = later.action is Action.FETCH and later.place == first.place
+            text = _unguarded(steps, other, one) if is_read_back else None
+        else:
+            text = _unguarded(steps, one, other) if first.site.node in later.inputs else None
+        if text:
+            yield later.site, text
 
 
 def _depends(write: Step, read: Step, between: Sequence[Step]) -> bool:

@@ -19,9 +19,10 @@ _READS = re.compile(
     r"[hm]?(get|exists)(all|_\w+)?|(find|read|head|list|count|describe)(_\w+)?|retrieve|query"
     r"|sismember|smembers|scard|llen|lrange|zscore|zcard"
 )
+_COUNTS = re.compile(r"[hz]?(incr|decr)(by)?(float)?|xadd")
 _WRITES = re.compile(
     r"[hm]?set(ex|_\w+)?|(put|update|replace|insert|delete|create|write|upload|patch)(_\w+)?|modify|save"
-    r"|hdel|sadd|srem|zadd|[lr]push|h?(incr|decr)(by)?"
+    rf"|hdel|sadd|srem|zadd|[lr]push|{_COUNTS.pattern}"
 )
 _OF_A_STORE_ONLY = re.compile(r"\w+_(one|many|item|object)|h(get|set)(all)?")
 _CLIENT = re.compile(r"redis|client|cache|\.resource$|\.Table$|\.connect$", re.IGNORECASE)
@@ -102,6 +103,15 @@ def are_related(read: Place, written: Place) -> bool:
 
 def are_on_one_server(read: Place, written: Place) -> bool:
     return read[:2] == written[:2]
+
+
+def is_a_fixed_key(place: Place) -> bool:
+    return place[:1] == (_KEY,) and "<" not in place[-1]
+
+
+def is_a_counter(function: ast.AST) -> bool:
+    """Check for a write whose answer tells its place in the order of writes."""
+    return bool(_COUNTS.fullmatch(names.last_name(function)))
 
 
 def _is_unknown(key: str) -> bool:
