@@ -57,11 +57,15 @@ def test_a_secret_of_the_request_is_masked_wherever_it_is_printed(header, data, 
             '{"auth":{"password":"walrus"},"token":null,"n":1}',
             '{"auth":{"password":"****"},"token":null,"n":1}',
         ),
+        ("sh a.sh 'X-Api-Key: walrus'; echo 'b'", "sh a.sh 'X-Api-Key: ****'; echo 'b'"),
+        ('token=$(log-in); curl -H "Authorization: Bearer $token" a', None),
+        ('curl -H "Authorization: Bearer walrus" a', 'curl -H "Authorization: Bearer ****" a'),
+        ('{"kty":"EC","x":"abcdefgh","d":"walrus-7010"}', '{"kty":"EC","x":"abcdefgh","d":"****"}'),
         ('{"pin":1234,"n":1}', '{"pin":****,"n":1}'),
     ],
 )
 def test_a_secret_in_a_command_or_a_body_is_masked_and_the_rest_is_kept(typed, shown):
-    assert redact_command(["--setup", typed])[1] == shown
+    assert redact_command(["--setup", typed])[1] == (shown or typed)
 
 
 def test_the_headers_of_a_saved_request_read_back_as_they_were():
@@ -106,6 +110,15 @@ def test_a_status_that_follows_from_the_services_own_work_is_no_obstacle():
     assert answered(500) is None
     assert answered(400, server={"requests": 3}) is None
     assert answered(401, error_stack=stack, attempts=3) is None
+
+
+@pytest.mark.parametrize(
+    ("answers", "is_a_repeat"), [({"409": 4, "201": 1}, True), ({"409": 1, "201": 4}, False)]
+)
+def test_equal_requests_that_a_service_takes_only_once_are_the_loads_fault(answers, is_a_repeat):
+    load = {"url": URL, "method": "POST", "listened": True, "answers": answers}
+    found = obstacle(Load(url=URL, count=5), verdict="error", load=load, server={"requests": 1})
+    assert "requests that differ" in found.advice if is_a_repeat else found is None
 
 
 def driven(waits, most_at_once, status=0, verdict="serial"):

@@ -82,6 +82,7 @@ def test_a_stand_in_tells_nothing_but_the_scheme_and_redis_s_number():
         ("--service redis --network host", "it could meet your own databases"),
         ("--setup ' '", "--setup is empty"),
         ("--drive true --load localhost:8000/", "Give one of them"),
+        ("""--load localhost:8000/ --json '{"a": "bare-token"}'""", "To send JSON, give it with -d"),
         ("-d a=1", "they need --load URL"),
         ("--load localhost:8000/ -X 'PO ST'", "-X should be a method"),
         ("--load localhost:8000/ -H a:b -H bare-token-1234", "-H number 2 should be one line"),

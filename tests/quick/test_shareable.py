@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import write
-from tlslab.sharing.save import _needed_variables
+from tlslab.sharing.save import _needed_variables, _shareable_command
 from tlslab.sharing.stage_files import copy_files
 from tlslab.sharing.untrusted import suggestion
 from tlslab.spec.cell import Cell, Label, Load, Recipe, Workload
@@ -186,3 +186,11 @@ def test_configuration_under_a_looser_name_is_saved_masked(tmp_path, name):
     path = write(tmp_path / name, "[db]\npassword = walrus\n")
     copy_files([FileChoice(name, path)], {name}, tmp_path / "draft")
     assert (tmp_path / "draft" / name).read_text() == "[db]\npassword = ****\n"
+
+
+def test_a_saved_command_takes_a_secret_from_its_variable_however_it_was_quoted():
+    url = "postgresql://shop:walrus-7011@db.corp.example/shop"
+    cell = Cell(Label("app"), Recipe("3.12"), Workload(settings=(("URL", url),)))
+    saved = _shareable_command(cell, f"""echo {url} "it's {url}" 'a "{url}"'""")
+    said = subprocess.check_output(saved, shell=True, env={"URL": "b"}, text=True)
+    assert said == """b it's b a "b"\n""" and "corp" not in saved

@@ -7,7 +7,7 @@ import pytest
 from test_switching import LATE, PATCH_ALL, cure_of, handler
 
 from edit_examples import context_of
-from tlslab.fixes.cautions import ordered_steps, patching, switching
+from tlslab.fixes.cautions import connection_limits, ordered_steps, patching, switching
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.rules import patch_order
 
@@ -45,6 +45,10 @@ BODIES = {
     "own = redis.Redis(); own.set('who', key); CALL; return own.get('who')": "The server's data",
     "own = redis.Redis(); own.set('who', key); CALL; return own.get('other')": None,
     "n = db.fetch('UPDATE t SET n = 1 RETURNING n'); CALL; db.execute('UPDATE t SET m = $1', n)": "table t",
+    "n = db.fetchval('SELECT n FROM a'); if n < 9:; > return; CALL; db.execute('DELETE FROM b')": (
+        "The database"
+    ),
+    "n = db.fetchval('SELECT n FROM a'); if not n:; > return; CALL; db.execute('DELETE FROM b')": None,
     "with exclusive(key):; > CALL": "The file lock",
     "with exclusive(key):; > pass; CALL": None,
     "with Guard():; > CALL": "The file lock",
@@ -218,3 +222,50 @@ def test_only_the_stale_import_moves_if_another_starts_a_thread():
     run = FaultyRun(context_of({"result": {"verdict": "error"}}, files))
     lines = next(patch_order.propose(run)).changes[0].after.decode().splitlines()
     assert lines.index("import lease") < lines.index("monkey.patch_all()") < lines.index("import requests")
+
+
+POOLS = """
+from fastapi import Depends
+from sqlalchemy import NullPool, create_engine, orm
+engine = create_engine(URL)
+unpooled = create_engine(URL, poolclass=NullPool)
+Made = orm.sessionmaker(engine)
+def get_db():
+    with Made() as db:
+        yield db
+def get_user(db=Depends(get_db)):
+    return db.get(User, 1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("given", "body", "is_held"),
+    [
+        ("", "with engine.connect() as db:; > db.commit(); > CALL", True),
+        ("", "with engine.connect() as db:; > pass; CALL", False),
+        ("", "with unpooled.connect() as db:; > CALL", False),
+        ("", "db = engine.connect(); db.close(); CALL", False),
+        ("", "with Made() as db:; > db.get(Plan, 1); > CALL", True),
+        ("", "with Made() as db:; > db.get(Plan, 1); CALL", False),
+        ("db=Depends(get_db)", "db.query(Plan).all(); CALL", True),
+        ("db=Depends(get_db)", "db.query(Plan).all(); db.commit(); CALL", False),
+        ("db=Depends(get_db)", "CALL; db.query(Plan).all()", False),
+        ("db=Depends(get_db), user=Depends(get_user)", "db.query(Plan).all(); CALL", False),
+    ],
+)
+def test_a_connection_of_a_blocking_pool_may_not_be_newly_held_across_a_switch(given, body, is_held):
+    program = handler(body, POOLS).replace("key, request", given)
+    check(switching, cure_of(program), "The pool's connection" if is_held else None)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("db = pool.getconn(); CALL; pool.putconn(db)", "raises PoolError"),
+        ("db = pool.getconn(); pool.putconn(db); CALL", None),
+        ("CALL; db = pool.getconn(); pool.putconn(db)", None),
+    ],
+)
+def test_any_new_switch_may_empty_a_pool_that_makes_nobody_wait(body, expected):
+    program = handler(body, "import psycopg2.pool; pool = psycopg2.pool.ThreadedConnectionPool(1, 10)")
+    check(connection_limits, cure_of(program.replace("async ", ""), "gevent", PATCH_ALL), expected)

@@ -116,6 +116,12 @@ def is_misdirected(result: Judgement) -> bool:
     return is_elsewhere or is_turned_away(result)
 
 
+def is_taken_once(load: LoadResult) -> bool:
+    """Check for equal requests of which the service took one, and refused the others as repeats."""
+    taken = sum(load.answers.values()) - sum(load.failures.values())
+    return load.method != "GET" and taken == 1 and set(load.failures) in ({"400"}, {"409"}, {"422"})
+
+
 def is_turned_away(result: Judgement) -> bool:
     """Check for a load that the service would not take, or a driver that failed before the service worked."""
     if not (load := result.load):
@@ -123,6 +129,8 @@ def is_turned_away(result: Judgement) -> bool:
     has_done_nothing = not (result.error_stack or result.server.requests)
     if load.driver:
         return bool(load.driver.status) and has_done_nothing and not result.attempts
+    if is_taken_once(load) and not result.error_stack:
+        return True
     statuses = set(load.failures or load.answers)
     # A service may ask another host about a token, or log why it is bad. Both together may be a fault.
     if statuses and statuses == set(load.answers) <= {"401", "405"}:

@@ -39,6 +39,12 @@ def writable(path: Path | None, param: CallbackParam) -> Path | None:
     return path
 
 
+def result_file(path: Path | None, param: CallbackParam) -> Path | None:
+    if str(path).lstrip().startswith(("{", "[", "@")):  # curl's --json, whose value may hold secrets
+        raise BadParameter("it names the result file. To send JSON, give it with -d.")
+    return writable(path, param)
+
+
 seconds = number(float, 0, MAX_SECONDS)
 BackendName = Literal["auto", "docker", "local"]
 Stage = Annotated[str, Argument(metavar="STAGE", help="A number, a name or a folder.")]
@@ -74,7 +80,7 @@ Timeout = Annotated[
     float | None, Option(parser=number(float, 0.001, MAX_SECONDS), metavar="S", help="The limit for one run.")
 ]
 Json = Annotated[
-    Path | None, Option("--json", metavar="FILE", callback=writable, help="Write the result file.")
+    Path | None, Option("--json", metavar="FILE", callback=result_file, help="Write the result file.")
 ]
 Verbose = Annotated[bool, Option("--verbose", help="Print the whole account, and not one screen of it.")]
 Budget = Annotated[

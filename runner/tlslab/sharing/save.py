@@ -126,23 +126,35 @@ def _needed_variables(variables: dict[str, str], folder: Path, cell: Cell) -> di
     is_usable = re.compile(r"[a-z][a-z\d+]*://.*|\d{2,}").fullmatch
     required -= {name for name in _OPTIONAL_VARIABLE.findall(code) if not is_usable(variables.get(name, ""))}
     request, load = _shareable(cell), cell.load.url
-    typed = [*header_lines(request), os.fsdecode(request.body or b""), cell.load.drive or ""]
-    required |= set(re.findall(r"\$\{?(\w+)", " ".join([*typed, *cell.workload.setup_commands])))
+    typed = [*header_lines(request), os.fsdecode(request.body or b"")]
+    typed += [_shareable_command(cell, one) for one in (cell.load.drive or "", *cell.workload.setup_commands)]
+    required |= set(re.findall(r"\$\{?(\w+)", " ".join(typed)))
     required |= {name for one in cell.workload.services for name, _ in stand_ins(one, variables)}
     required |= {name for name, value in variables.items() if load and value == str(urlsplit(load).port)}
     return {name: value for name, value in variables.items() if name in required or is_secret_name(name)}
 
 
-def _shareable(cell: Cell) -> Request:
-    """Return the request with `${NAME}` for each value that is a variable's, so that both still agree."""
+def _with_names(cell: Cell, text: str, is_for_a_shell: bool = False) -> str:
+    """Put `${NAME}` for each secret that is a variable's value, so that the two still agree."""
     settings = sorted(cell.workload.settings, key=lambda pair: -len(pair[1]))
     names = {
         value: name for name, value in settings if name.isidentifier() and secrets.redact(value) != value
     }
-    pattern = re.compile("|".join(map(re.escape, names)) or "(?!)")
-    return with_texts_changed(
-        cell.load.request, partial(pattern.sub, lambda found: f"${{{names[found[0]]}}}")
-    )
+
+    def name(found: re.Match[str]) -> str:
+        unclosed = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", text[: found.start()])
+        is_literal = is_for_a_shell and re.match(r"""[^"']*'""", unclosed)
+        return ("'\"${%s}\"'" if is_literal else "${%s}") % names[found[0]]
+
+    return re.sub("|".join(map(re.escape, names)) or "(?!)", name, text)
+
+
+def _shareable(cell: Cell) -> Request:
+    return with_texts_changed(cell.load.request, partial(_with_names, cell))
+
+
+def _shareable_command(cell: Cell, command: str) -> str:
+    return secrets.redact_command(["--setup", _with_names(cell, command, is_for_a_shell=True)])[1]
 
 
 def _write_own_files(
@@ -166,8 +178,8 @@ def _write_own_files(
         "load": cell.load.url and secrets.redact(cell.load.url),
         "headers": list(map(masked_header, header_lines(request))),
         "data": None if request.body is None else secrets.redact_command(["-d", request.body.decode()])[1],
-        "drive": drive and secrets.redact_command(["--drive", drive])[1],
-        "setup_commands": [secrets.redact_command(["--setup", one])[1] for one in exact["setup_commands"]],
+        "drive": drive and _shareable_command(cell, drive),
+        "setup_commands": [_shareable_command(cell, one) for one in exact["setup_commands"]],
     }
     may_be_empty = ("delay", "data")
     document = {

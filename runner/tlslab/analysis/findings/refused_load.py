@@ -27,6 +27,11 @@ class RefusedLoad(Obstacle):
 def _of_status(load: LoadResult, sent: Load) -> tuple[str, str]:
     status = next(iter(load.failures or load.answers))
     answered = f"The service answered {status}"
+    if service_load.is_taken_once(load):
+        return (
+            f"{answered} to all but one. The load's requests are equal, so those were likely repeats to it.",
+            "send requests that differ, from a client of your own with --drive COMMAND",
+        )
     if status in ("401", "403", "407"):
         if has_credentials(sent):
             return (

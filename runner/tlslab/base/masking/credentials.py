@@ -53,7 +53,9 @@ _REDIS_LOGIN = re.compile(r"""\b(?:redis|valkey)-\w+ (?:[^\n;|&]{,300}? )?-a +["
 _SQL_LOGIN = re.compile(
     r"(?i)\b(?:create|alter)\s+(?:role|user)\s[^;]{,200}?\s(?:password|identified\s+by)\s+\\?'([^'\\\n]+)"
 )
+_IN_A_PRIVATE_KEY = re.compile(r'"(?:[dpqk]|dp|dq|qi)\\?" ?: ?\\?"([\w-]{8,})')
 _LOGINS = {
+    ("kty", "jwk"): _IN_A_PRIVATE_KEY,
     ("curl",): _CURL_LOGIN,
     ("redis-", "valkey-"): _REDIS_LOGIN,
     ("password", "identified"): _SQL_LOGIN,
@@ -61,10 +63,13 @@ _LOGINS = {
 """By words of which the text must have one, since most texts have none."""
 _IN_A_FRAGMENT = re.compile(r"[#&]([\w.-]+)=([^&;#')]+)")
 _JSON_VALUE = re.compile(r"""\[[^\[\]{}]*\]|[^\s,;\[\]{}]*""")
+EXPANSION = re.compile(r"""(?<=[=\s"])(\$\(|\$[A-Za-z_]\w*(?![^\s"';&)]))""")
+"""Where a shell fills in a variable, or a command's output."""
+_AFTER_A_SCHEME = re.compile(r"""(?:(?:Bearer|Basic|Token) +)?([^\s;]+)""", re.I)
 _JSON_WORDS = ("null", "true", "false")
 _HEADER = re.compile(r"([\w-]+): +(?:(?:Bearer|Basic|Token) +)?(.+)", re.I)
 _PAIR = re.compile(r"([\w.-]+)=(.+)", re.S)
-_SHELL_LINE = ("-c", "-lc", "-ec", "--test", "--drive", "--setup")
+SHELL_LINE = ("-c", "-lc", "-ec", "--test", "--drive", "--setup")
 _LOGIN_OPTIONS = ("-u", "--user", "-a", "--proxy-user")
 _HARMLESS_VARIABLE = re.compile(r"PYTHON.*|GEVENT_.*|LC_.*|LANG|TZ|.*(PATH|_MODULE|_APP|_DIR|_FILE|_ARGS)")
 
@@ -220,9 +225,11 @@ def _in_word(word: str, before: str) -> list[Span]:
         return [(0, len(word))]
     if (header := _HEADER.fullmatch(word)) and is_secret_name(header[1]):
         return [header.span(2)]
-    if (pair := _PAIR.fullmatch(word)) and before not in _SHELL_LINE and is_secret_name(pair[1]):
+    if (pair := _PAIR.fullmatch(word)) and before not in SHELL_LINE and is_secret_name(pair[1]):
         return [pair.span(2)]
     spans = [*in_text(word), *_assigned(word, variables_too=True)]
+    if before in SHELL_LINE:
+        spans = [(a, b) for a, b in spans if not EXPANSION.match(word, a)]
     if before in _LOGIN_OPTIONS and ":" in word:
         spans.append((word.index(":") + 1, len(word)))
     elif (bare := re.fullmatch(r"(?:--[\w-]+=)?([\w+-]{16,}=*)", word)) and is_token(bare[1]):
@@ -244,8 +251,19 @@ def _assigned(text: str, variables_too: bool) -> Iterator[Span]:
         if found[5] and text[found.end(1)] == '"' and (exact := _JSON_VALUE.match(text, found.start(5))):
             items = re.compile(r'"([^"]+)"|([^\s",\[\]]+)').finditer(text, *exact.span())
             yield from (item.span(item.lastindex or 0) for item in items if item[0] not in _JSON_WORDS)
+        elif found[5]:
+            yield from _bare_value(text, found.start(5))
         else:
             yield found.span(found.lastindex or 0)
+
+
+def _bare_value(text: str, start: int) -> Iterator[Span]:
+    """Yield a value less its scheme, and less the quote that closes what it stands in."""
+    found = _AFTER_A_SCHEME.match(text, start)
+    assert found
+    value = found[1].rstrip("".join(quote for quote in "'\"" if text.count(quote, 0, start) % 2))
+    if not _TEMPLATE.fullmatch(value):
+        yield found.start(1), found.start(1) + len(value)
 
 
 def _may_be_secret(variable: str, value: str) -> bool:

@@ -169,7 +169,13 @@ def redact(text: str, is_quoted: bool = False) -> str:
 
 
 def redact_command(words: Sequence[str]) -> list[str]:
-    return [redact(masked(*pair)) for pair in zip(words, credentials.in_command(words), strict=True)]
+    """Mask a command. What a shell fills in stays, so that a saved command still works."""
+    shown = []
+    for before, word, spans in zip(["", *words], words, credentials.in_command(words), strict=False):
+        text = masked(word, spans)
+        parts = credentials.EXPANSION.split(text) if before in credentials.SHELL_LINE else [text]
+        shown.append("".join(map(redact, parts)))
+    return shown
 
 
 def redact_given(text: str) -> str:

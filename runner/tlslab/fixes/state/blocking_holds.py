@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.fixes.source.source_file import SourceFile
-from tlslab.fixes.state import calls, effects
+from tlslab.fixes.state import calls, effects, pooled_connections
 from tlslab.fixes.state.effects import Effect
 from tlslab.fixes.state.places import HTTP_CLIENTS
 from tlslab.fixes.state.steps import HELD, THREAD_LOCK, Action
@@ -51,11 +51,13 @@ def entered(project: Codebase, source: SourceFile, manager: ast.expr, patched: P
 def left(project: Codebase, source: SourceFile, manager: ast.expr) -> list[Effect]:
     """Return what the end of a `with` releases, beside what it took itself."""
     made = _kinds(project, source, manager)
+    if pooled_connections.is_a_session(project, source, manager):
+        return [Effect(Action.RELEASE, *_TRANSACTION), pooled_connections.RETURNED]
     if any(names.member(one) in ("open", "fdopen") for one in made):
         return [Effect(Action.RELEASE, *_FILE)]
     others = (one for one in made if names.package(one) not in HTTP_CLIENTS)
     is_a_connection = any(_CONNECTION.fullmatch(names.member(one)) for one in others)
-    return [Effect(Action.RELEASE, *_TRANSACTION)] if is_a_connection else []
+    return [Effect(Action.RELEASE, *_TRANSACTION), pooled_connections.RETURNED] if is_a_connection else []
 
 
 def of_call(
@@ -64,6 +66,8 @@ def of_call(
     """Yield what a library's function or method takes or releases."""
     dotted, name = names.qualified(source, function), names.last_name(function)
     flags = {names.last_name(node) for one in args for node in ast.walk(one)}
+    if isinstance(function, ast.Attribute):
+        yield from pooled_connections.of_method(project, source, function, patched.has_green_threads)
     if dotted in _LOCKS_A_FILE:
         yield Effect(Action.RELEASE if flags & {"LOCK_UN", "LK_UNLCK"} else Action.TAKE, *_FILE)
     elif name == "close" or dotted == "portalocker.unlock":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tlslab.fixes.state.places import starts_with
-from tlslab.fixes.state.steps import PROCESS, THREAD_LOCK, Action, Step
+from tlslab.fixes.state.steps import DRAWN, PROCESS, THREAD_LOCK, Action, Step
 
 
 def among(steps: Sequence[Step], is_a_task: bool) -> Iterator[tuple[object, str]]:
@@ -14,9 +14,15 @@ def among(steps: Sequence[Step], is_a_task: bool) -> Iterator[tuple[object, str]
         later = [one for one in steps[index + 1 :] if one.can_run_with(step)]
         if step.place[0] == PROCESS:
             yield from _setting(step, later)
-        elif not step.scope.thread and (switch := _switch_under(step, later)):
+        elif step.place[0] != DRAWN and not step.scope.thread and (switch := _switch_under(step, later)):
             held = f"{step.label} taken at {step.site} is held while {switch.site} now lets others run"
             yield step.site, f"{held}, so the next to want it would stop them all"
+
+
+def keeps_a_drawn_connection(steps: Sequence[Step]) -> bool:
+    """Check that a connection is now kept while other tasks run, or is drawn in a new thread."""
+    drawn = (at for at, step in enumerate(steps) if step.action is Action.TAKE and step.place == (DRAWN,))
+    return any(steps[at].scope.thread or _switch_under(steps[at], steps[at + 1 :]) for at in drawn)
 
 
 def _setting(step: Step, later: Sequence[Step]) -> Iterator[tuple[object, str]]:

@@ -57,9 +57,24 @@ def of_call(
     elif is_of_a_store and isinstance(node, ast.Attribute) and _is_a_store(project, source, node):
         action, address = Action.FETCH if _READS.fullmatch(name) else Action.STORE, text(first)
         place = (_KEY, text(node.value), address)
+    elif action_of_sql := _of_sql(project, source, node, list(args)):
+        return Effect(action_of_sql, (_KEY, "<sql>", action_of_sql.name), "the database")
     else:
         return None
     return None if OWN in address else Effect(action, place, "the server's data")
+
+
+def _of_sql(project: Codebase, source: SourceFile, function: ast.expr, args: list[ast.expr]) -> Action | None:
+    """Tell rows that are read from rows that are written. A view or a trigger may tie any two tables."""
+    done = {
+        one.action
+        for one in effects.on_storage(project, source, function, args)
+        if one.place[0] == "database"
+    }
+    if Action.ADD in done:
+        return Action.STORE
+    is_of_rows = re.fullmatch(r"fetch(one|all|many|val|row)|scalar(_one\w*)?", names.last_name(function))
+    return Action.FETCH if done or is_of_rows else None
 
 
 def is_a_request(project: Codebase, source: SourceFile, function: ast.expr) -> bool:

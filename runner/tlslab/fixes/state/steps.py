@@ -43,6 +43,8 @@ class Action(Enum):
 WRITES = (Action.SET, Action.ADD, Action.UPDATE)
 THREAD_LOCK, HELD, PROCESS = "<thread lock>", "<held>", "<process>"
 """The roots of the places that are taken and released."""
+DRAWN = "<drawn>"
+"""The place of a connection from a pool that fails once it is empty, and makes nobody wait."""
 
 
 class HeldLock(NamedTuple):
