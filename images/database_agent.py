@@ -28,6 +28,7 @@ MOST_ROWS = 2000
 _CHUNK = 192 * 1024
 
 # The columns that a sequence fills, and those that refer to them, depend on the order of the callers.
+# How many rows are referred to does not.
 _ROWS = r"""
 SELECT format($$SELECT %L || count(*) || ' rows' FROM %s$$, c.oid::regclass || E'\t', c.oid::regclass),
   format($$SELECT %L || left((to_jsonb(r) - %s)::text, 2000) FROM %s r
@@ -42,6 +43,10 @@ SELECT format($$SELECT %L || count(*) || ' rows' FROM %s$$, c.oid::regclass || E
     c.oid::regclass, c.oid::regclass)
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE relkind = 'r' AND nspname !~ '^(pg_|information_schema)' \gexec
+SELECT DISTINCT format($$SELECT %L || count(DISTINCT %I) FROM %s$$,
+  conrelid::regclass || E'\tdistinct values of ' || attname || ': ', attname, conrelid::regclass)
+FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+WHERE contype = 'f' \gexec
 """
 # A key that expires is a cache or a lock, and whether it is still there depends on the time.
 _KEYS = r"""

@@ -129,6 +129,21 @@ def test_a_change_that_alters_the_rows_is_no_fix(tmp_path):
 
 
 @pytest.mark.long
+def test_a_change_after_which_rows_refer_to_fewer_others_is_no_fix(tmp_path):
+    options = (*shop(tmp_path), "--setup", "psql -c 'CREATE TABLE bills (of int REFERENCES orders)'")
+    source = (tmp_path / "shop.py").read_text()
+    bill = """            cursor.execute("INSERT INTO bills VALUES (lastval())")\n        self.answer(201"""
+    source = source.replace("        self.answer(201", bill)
+    write(tmp_path / "shop.py", source.replace("ThreadingHTTPServer", "HTTPServer"))
+    write(tmp_path / "changed.py", source.replace("lastval()", "1"))
+    diff = ["diff", "-u", "--label", "a/shop.py", "--label", "b/shop.py", "shop.py", "changed.py"]
+    write(tmp_path / "idea.diff", subprocess.run(diff, cwd=tmp_path, capture_output=True, text=True).stdout)
+    options += ("--backend", "local", *NO_SEARCH, "--try", "idea.diff")
+    (fix,) = tlslab("repro", *options, *POST, *SHOP, cwd=tmp_path).first["fixes"]
+    assert fix["outcome"] == "changes behaviour" and "the table postgres.bills" in fix["detail"]
+
+
+@pytest.mark.long
 def test_a_saved_stage_has_it_all_and_runs_for_a_stranger(tmp_path, engine):
     (folder := tmp_path / "shop").mkdir()
     options = (*shop(folder), "--env", "DATABASE_URL=postgresql://me:made-up-pass@10.1.2.3/mine")

@@ -12,10 +12,12 @@ from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.rules import patch_order
 
 ABOVE = """
-import contextlib, fcntl, filelock, locale, queue, redis, sqlite3, stripe, sys, uuid, warnings
+import contextlib, fcntl, filelock, locale, psycopg, queue, redis, sqlite3, stripe, sys, uuid, warnings
 from unittest import mock
 API = "https://shop.example/v1"
 cache = redis.Redis()
+script = cache.register_script(LUA)
+shared = psycopg.connect(URL, autocommit=True)
 pool = queue.Queue()
 turn = asyncio.Lock()
 @contextlib.contextmanager
@@ -49,6 +51,17 @@ BODIES = {
         "The database"
     ),
     "n = db.fetchval('SELECT n FROM a'); if not n:; > return; CALL; db.execute('DELETE FROM b')": None,
+    "n = db.fetchval('SELECT n FROM a'); if n < 9:; > return; CALL; db.execute('SELECT debit(9)')": "database",
+    "n = db.fetchval('SELECT n FROM a'); if n < 9:; > return; CALL; db.execute('SELECT max(n) FROM a')": None,
+    "p = cache.pipeline(); p.get('n'); if p.execute()[0] < 1:; > return; CALL; script(keys=['n'])": "data",
+    "if cache.get('n') < 1:; > return; CALL; cache.eval(LUA, 1, 'n')": "The server's data",
+    "enough = cache.get('n') > 0; if not enough:; > return; CALL; script(keys=['n'])": "The server's data",
+    "CALL; script(keys=['n'])": None,
+    "shared.execute('INSERT INTO a VALUES (1)'); shared.commit(); CALL; shared.execute('lastval()')": (
+        "The session of `shared`"
+    ),
+    "shared.execute(f'SET search_path = {key}'); CALL; shared.execute('SELECT a FROM b')": "The session",
+    "CALL; shared.execute(f'SET search_path = {key}'); shared.execute('SELECT a FROM b')": None,
     "with exclusive(key):; > CALL": "The file lock",
     "with exclusive(key):; > pass; CALL": None,
     "with Guard():; > CALL": "The file lock",

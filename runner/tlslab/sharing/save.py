@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import tomli_w
+from packaging.requirements import Requirement
 
 from tlslab.analysis.judgement import Judgement
 from tlslab.base import outputs
@@ -26,6 +27,7 @@ from tlslab.sharing.untrusted import suggestion
 from tlslab.spec.cell import Cell, Recipe, Request
 from tlslab.spec.load_request import header_lines, masked_header, with_texts_changed
 from tlslab.spec.own_secrets import variables_in
+from tlslab.spec.repository import repository_of, suits_strangers
 from tlslab.spec.services import stand_ins
 from tlslab.spec.shareable import ENV_FILE, Chooser, FileChoice
 
@@ -88,7 +90,18 @@ def save(session: Session, folder: Path, given: UserEnvironment, cell: Cell, res
     if variables:
         lines.append(f"It has the names, and no values, of {', '.join(variables)}.")
     lines.append(_CAUTION)
-    session.listener.note("\n".join(map(printable, [*lines, f"Anyone with it can run: {command}"])))
+    lines.append(f"Anyone with it can run: {command}")
+    if private := _from_private_repositories(cell.environment):
+        lines[-1] = f"--untrusted refuses {private[0]}, whose repository has no plain HTTPS address."
+        session.log.results.stage_command = command = command.replace(" --untrusted", "", 1)
+        lines.append(f"Anyone who trusts it, and can reach that, can run: {command}")
+    session.listener.note("\n".join(map(printable, lines)))
+
+
+def _from_private_repositories(recipe: Recipe) -> list[str]:
+    requirements = (Requirement(text) for text in recipe.requirements if "git+" in text)
+    found = {one.name: repository_of(one) for one in requirements if one.name not in recipe.skip}
+    return [name for name, repository in found.items() if repository and not suits_strangers(repository.url)]
 
 
 def _opened(session: Session, result: Judgement) -> set[str] | None:

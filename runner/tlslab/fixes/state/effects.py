@@ -36,6 +36,10 @@ _ADDS = re.compile(
 _QUERY = re.compile(
     r"\s*(select\b.*?\bfrom|update|(?:insert|replace)\b.*?\binto|delete\s+from)\s+\W?(\w+)", re.I | re.S
 )
+_OF_A_SESSION = {
+    "settings": (r"^\s*(select|insert|update|delete)\b", r"^\s*(set|use|create\s+temp\w*)\b|\bset_config\("),
+    "last id": (r"\b(currval|lastval|last_insert_(row)?id|scope_identity)\(", r"^\s*insert\b|\bnextval\("),
+}
 _ONE_AT_A_TIME = re.compile(
     r"pycurl\.Curl|(http\.client|httplib)\.HTTPS?Connection|httplib2\.Http|(smtp|ftp|imap|pop)lib\..*"
     r"|socket\.(socket|create_connection)|(sqlalchemy|sqlmodel)[\w.]*\.Session|[\w.]+\.connect"
@@ -185,9 +189,24 @@ def on_storage(
         yield from _on_a_path(source, function, args)
 
 
+def query_texts(project: Codebase, source: SourceFile, query: ast.expr) -> list[str]:
+    """Return the source of each value that a query may have, from its first word on."""
+    values = [(source, query), *project.values(source, query)]
+    return [re.sub(r"^[\w.(\s]*?[\"']+", "", other.of(value)) for other, value in values]
+
+
+def on_a_session(queries: list[str], places: Places, label: str) -> Iterator[Effect]:
+    """Yield what a query does to the state that a server keeps for a connection: settings and the last id."""
+    for part, (reads, writes) in _OF_A_SESSION.items():
+        for pattern, action in ((reads, Action.READ), (writes, Action.SET)):
+            if any(re.search(pattern, text, re.I) for text in queries):
+                yield from (
+                    Effect(action, place, f"the session of {label}") for place in extended(places, part)
+                )
+
+
 def _on_a_table(project: Codebase, source: SourceFile, query: ast.expr) -> Iterator[Effect]:
-    for other, value in [(source, query), *project.values(source, query)]:
-        text = re.sub(r"^[\w.(\s]*?[\"']+", "", other.of(value))
+    for text in query_texts(project, source, query):
         if found := _QUERY.match(text):
             place, label = ("database", found[2].lower()), f"the table {found[2]}"
             verb = found[1].lower()

@@ -87,7 +87,12 @@ def _depends(write: Step, read: Step, between: Sequence[Step]) -> bool:
 
 
 def _compares_amounts(test: Step) -> bool:
-    parts = list(ast.walk(test.site.node))
+    """Check the test, and the comparisons that feed it, as that of a function which it calls."""
+    return any(_is_of_amounts(one) for one in test.inputs if isinstance(one, ast.Compare))
+
+
+def _is_of_amounts(comparison: ast.Compare) -> bool:
+    parts = list(ast.walk(comparison))
     is_of_a_status = any(names.last_name(one).startswith("status") for one in parts)
     return not is_of_a_status and any(isinstance(one, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for one in parts)
 

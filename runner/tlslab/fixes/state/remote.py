@@ -26,7 +26,10 @@ _WRITES = re.compile(
 )
 _OF_A_STORE_ONLY = re.compile(r"\w+_(one|many|item|object)|h(get|set)(all)?")
 _CLIENT = re.compile(r"redis|client|cache|\.resource$|\.Table$|\.connect$", re.IGNORECASE)
-_URL, _KEY = "url", "key"
+_URL, _KEY, _REDIS = "url", "key", "<redis>"
+_RUNS_A_ROUTINE = re.compile(
+    r"(?is)\s*(call\b|do\b|with\b.*\b(insert|update|delete)\b|select\s+[\w.]+\((?!.*\bfrom\b))"
+)
 
 
 def of_call(
@@ -56,12 +59,40 @@ def of_call(
         place = (_URL, *re.split("/+", re.sub(r"^\w+://|/*(\?.*)?$", "", address)))
     elif is_of_a_store and isinstance(node, ast.Attribute) and _is_a_store(project, source, node):
         action, address = Action.FETCH if _READS.fullmatch(name) else Action.STORE, text(first)
-        place = (_KEY, text(node.value), address)
+        place = (_KEY, _REDIS if _is_of_redis(project, source, node.value) else text(node.value), address)
+    elif action_of_a_batch := _of_a_batch(project, source, node):
+        return Effect(action_of_a_batch, (_KEY, _REDIS, action_of_a_batch.name), "the server's data")
     elif action_of_sql := _of_sql(project, source, node, list(args)):
         return Effect(action_of_sql, (_KEY, "<sql>", action_of_sql.name), "the database")
     else:
         return None
     return None if OWN in address else Effect(action, place, "the server's data")
+
+
+def _of_a_batch(project: Codebase, source: SourceFile, function: ast.expr) -> Action | None:
+    """Take Redis's pipeline for a read and its script for a write, each of some key."""
+    if not isinstance(function, ast.Attribute):
+        made = calls.origins(project, source, function)
+        return (
+            Action.STORE if any(names.last_name(one.func) == "register_script" for _, one in made) else None
+        )
+    action = {"execute": Action.FETCH, **dict.fromkeys(("eval", "evalsha", "fcall"), Action.STORE)}.get(
+        function.attr
+    )
+    return action if action and _is_of_redis(project, source, function.value) else None
+
+
+def _is_of_redis(project: Codebase, source: SourceFile, client: ast.expr) -> bool:
+    """Check for a client, or for what one made, such as a pipeline."""
+    while isinstance(client, ast.Call) and isinstance(client.func, ast.Attribute):
+        if names.package(names.qualified(source, client.func)) == "redis":
+            return True
+        client = client.func.value
+    made = calls.origins(project, source, client)
+    makers = [project.callee(*site) for site in made]
+    owners = [(other, one.func.value) for other, one in made if isinstance(one.func, ast.Attribute)]
+    makers += [name for owner in owners for name in calls.origin_names(project, *owner)]
+    return any(names.package(one) == "redis" for one in makers)
 
 
 def _of_sql(project: Codebase, source: SourceFile, function: ast.expr, args: list[ast.expr]) -> Action | None:
@@ -71,7 +102,13 @@ def _of_sql(project: Codebase, source: SourceFile, function: ast.expr, args: lis
         for one in effects.on_storage(project, source, function, args)
         if one.place[0] == "database"
     }
-    if Action.ADD in done:
+    is_run = bool(args) and names.last_name(function).startswith(("execute", "fetch"))
+    queries = effects.query_texts(project, source, args[0]) if is_run else []
+    if (
+        Action.ADD in done
+        or names.last_name(function) == "callproc"
+        or any(map(_RUNS_A_ROUTINE.match, queries))
+    ):
         return Action.STORE
     is_of_rows = re.fullmatch(r"fetch(one|all|many|val|row)|scalar(_one\w*)?", names.last_name(function))
     return Action.FETCH if done or is_of_rows else None
@@ -101,7 +138,8 @@ def _has_a_body(project: Codebase, source: SourceFile, request: ast.expr | None)
 def _is_a_store(project: Codebase, source: SourceFile, method: ast.Attribute) -> bool:
     made = [one for one in effects.makers(project, source, method.value) if not imports.is_standard(one)]
     is_a_resource = method.attr in ("retrieve", "modify") and bool(names.qualified(source, method))
-    return is_a_resource or bool(_OF_A_STORE_ONLY.fullmatch(method.attr)) or any(map(_CLIENT.search, made))
+    is_a_client = any(map(_CLIENT.search, made)) or _is_of_redis(project, source, method.value)
+    return is_a_resource or is_a_client or bool(_OF_A_STORE_ONLY.fullmatch(method.attr))
 
 
 def are_related(read: Place, written: Place) -> bool:

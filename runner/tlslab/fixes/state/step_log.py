@@ -191,6 +191,12 @@ class StepLog:
             if point and isinstance(call, ast.Call):
                 found += effects.on_an_orm(function, places, self._shared(call, at))
         self.add(found, function, at)
+        if receiver and args and names.last_name(function).startswith("execute"):
+            queries = effects.query_texts(project, source, args[0])
+            for one in effects.connections(project, source, receiver[0]):
+                self.add(
+                    effects.on_a_session(queries, self._shared(one, at), effects.label_of(one)), function, at
+                )
         if point:
             self.switch(point, at)
         elif is_green_wait(source, function) or call in self._switches.old_points:
