@@ -55,9 +55,9 @@ BODIES = {
     "n = db.fetchval('SELECT n FROM a'); if n < 9:; > return; CALL; db.execute('SELECT max(n) FROM a')": None,
     "p = cache.pipeline(); p.get('n'); if p.execute()[0] < 1:; > return; CALL; script(keys=['n'])": "data",
     "if cache.get('n') < 1:; > return; CALL; cache.eval(LUA, 1, 'n')": "The server's data",
-    "enough = cache.get('n') > 0; if not enough:; > return; CALL; script(keys=['n'])": "The server's data",
+    "enough = 0 < cache.get('n'); if not enough:; > return; CALL; script(keys=['n'])": "The server's data",
     "CALL; script(keys=['n'])": None,
-    "shared.execute('INSERT INTO a VALUES (1)'); shared.commit(); CALL; shared.execute('lastval()')": (
+    "shared.execute('INSERT INTO a'); shared.commit(); CALL; shared.execute('SELECT lastval()')": (
         "The session of `shared`"
     ),
     "shared.execute(f'SET search_path = {key}'); CALL; shared.execute('SELECT a FROM b')": "The session",
