@@ -57,9 +57,7 @@ BODIES = {
     "if cache.get('n') < 1:; > return; CALL; cache.eval(LUA, 1, 'n')": "The server's data",
     "enough = 0 < cache.get('n'); if not enough:; > return; CALL; script(keys=['n'])": "The server's data",
     "CALL; script(keys=['n'])": None,
-    "shared.execute('INSERT INTO a'); shared.commit(); CALL; shared.execute('SELECT lastval()')": (
-        "The session of `shared`"
-    ),
+    "shared.execute('INSERT a'); CALL; shared.execute('SELECT lastval()')": ("The session of `shared`"),
     "shared.execute(f'SET search_path = {key}'); CALL; shared.execute('SELECT a FROM b')": "The session",
     "CALL; shared.execute(f'SET search_path = {key}'); shared.execute('SELECT a FROM b')": None,
     "with exclusive(key):; > CALL": "The file lock",

@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,7 +13,7 @@ from tlslab.fixes.source.source_file import Function, Import, SourceFile, Unsuit
 from tlslab.results.model import Frame
 
 Node = TypeVar("Node", bound=ast.AST, covariant=True)
-_parsed = lru_cache(maxsize=256)(SourceFile)
+_parsed = lru_cache(maxsize=names.FILES_REMEMBERED)(SourceFile)
 
 
 class Located(NamedTuple, Generic[Node]):
@@ -120,9 +120,17 @@ class Codebase:
             return [Located(source, binder) for binder in names.resolve(source, node)]
         return self._attribute_binders(source, node) if isinstance(node, ast.Attribute) else []
 
+    @cached_property
+    def _members(self) -> dict[str, list[Located[ast.AST]]]:
+        found = defaultdict[str, list[Located[ast.AST]]](list)
+        for source in self.sources.values():
+            for name, binders in _members(source).items():
+                found[name] += (Located(source, binder) for binder in binders)
+        return found
+
     def _attribute_binders(self, source: SourceFile, node: ast.Attribute) -> list[Located[ast.AST]]:
         """Return what binds the attribute in any class or, for one of `self`, in its own."""
-        members = [Located(file, one) for file in self.sources.values() for one in _members(file)[node.attr]]
+        members = list(self._members.get(node.attr, ()))
         owner = next((outer for outer in source.ancestors(node) if isinstance(outer, ast.ClassDef)), None)
         own = [site for site in members if owner and source.within(site.node, owner)]
         return own if own and names.last_name(node.value) in ("self", "cls") else members
@@ -202,7 +210,7 @@ class Codebase:
         return found or [Located(source, value) for value in [default.get(parameter)] if value]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=names.FILES_REMEMBERED)
 def _members(source: SourceFile) -> defaultdict[str, list[ast.AST]]:
     """Return what binds each attribute: an assignment to it, or a statement in a class."""
     found = defaultdict[str, list[ast.AST]](list)
@@ -214,7 +222,7 @@ def _members(source: SourceFile) -> defaultdict[str, list[ast.AST]]:
     return found
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=names.FILES_REMEMBERED)
 def _mentions(source: SourceFile) -> defaultdict[str, list[ast.expr]]:
     """Return the reads of each name or attribute, also under the name that an alias stands for."""
     found = defaultdict[str, list[ast.expr]](list)

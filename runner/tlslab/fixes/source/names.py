@@ -37,7 +37,11 @@ def bound_name(node: ast.AST) -> str | None:
     return node.arg if isinstance(node, ast.arg) else None
 
 
-@lru_cache(maxsize=256)
+FILES_REMEMBERED = 10_000
+"""More than a project may have. With fewer, each pass over a large one would index every file again."""
+
+
+@lru_cache(maxsize=FILES_REMEMBERED)
 def _tables(source: SourceFile) -> dict[ast.AST, dict[str, list[ast.AST]]]:
     tables: dict[ast.AST, dict[str, list[ast.AST]]] = defaultdict(dict)
     nodes = list(ast.walk(source.tree))
