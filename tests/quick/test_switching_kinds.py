@@ -51,7 +51,7 @@ BODIES = {
         "The database"
     ),
     "n = db.fetchval('SELECT n FROM a'); if not n:; > return; CALL; db.execute('DELETE FROM b')": None,
-    "n = db.fetchval('SELECT n FROM a'); if n < 9:; > return; CALL; db.execute('SELECT debit(9)')": "database",
+    "n = db.fetchval('SELECT n FROM a'); if n < 9:; > return; CALL; db.execute('SELECT pay()')": "database",
     "n = db.fetchval('SELECT n FROM a'); if n < 9:; > return; CALL; db.execute('SELECT max(n) FROM a')": None,
     "p = cache.pipeline(); p.get('n'); if p.execute()[0] < 1:; > return; CALL; script(keys=['n'])": "data",
     "if cache.get('n') < 1:; > return; CALL; cache.eval(LUA, 1, 'n')": "The server's data",
