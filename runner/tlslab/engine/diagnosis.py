@@ -191,7 +191,8 @@ class Diagnosis:
         result = self.result
         if not (result.behaviour and result.behaviour.transcript.stand_ins):
             return None
-        if not faults_of(result):  # a worker logs a job's error, and goes on
+        kinds = {fault.kind for fault in faults_of(result)}
+        if not kinds or (result.load and kinds == {"slow"}):  # a worker logs a job's error, and goes on
             for caught in HandledError.among(result.findings)[:1]:
                 result = result.but(verdict=Verdict.ERROR, error=caught.error, error_stack=caught.stack)
         if not result.error:
