@@ -1,6 +1,6 @@
 """Scripts that look as if they had a fault."""
 
-from watched import Script
+from watched import Script, on_both
 
 SCRIPTS = [
     Script(
@@ -135,6 +135,50 @@ SCRIPTS = [
                     for _ in range(n): q.put_nowait(URL)
                     await q.join()
         asyncio.run(main())
+        """,
+    ),
+    Script(
+        "tasks that await a broker's next job",
+        """
+        import asyncio, aiohttp
+        class Broker:
+            waiting = []
+            async def pop(self):
+                self.waiting.append(asyncio.get_running_loop().create_future())
+                return await self.waiting[-1]
+        async def worker(broker, s):
+            while True:
+                url, done = await broker.pop()
+                async with s.get(url) as r: await r.read()
+                done.set()
+        async def main():
+            async with aiohttp.ClientSession() as s:
+                ws = [asyncio.create_task(worker(Broker(), s)) for _ in range(8)]
+                for _ in range(6):
+                    await asyncio.sleep(0)
+                    done = asyncio.Event()
+                    Broker.waiting.pop(0).set_result((URL, done))
+                    await done.wait()
+        asyncio.run(main())
+        """,
+    ),
+    *on_both(
+        "greenlets that wait to be woken",
+        """
+        from gevent import monkey; monkey.patch_all()
+        import gevent, requests, threading
+        session, done = requests.Session(), threading.Semaphore(0)
+        def worker(wake):
+            while True:
+                wake.wait()
+                wake.clear()
+                session.get(URL)
+                done.release()
+        wakes = [threading.Event() for _ in range(6)]
+        workers = [gevent.spawn(worker, wake) for wake in wakes]
+        for wake in wakes:
+            wake.set()
+            done.acquire()
         """,
     ),
 ]

@@ -66,6 +66,43 @@ SCRIPTS = [
         held=2,
     ),
     Script(
+        "a lock in a worker's loop",
+        """
+        import requests, threading
+        lock, session, jobs = threading.Lock(), requests.Session(), [URL] * 10
+        def work():
+            while jobs:
+                url = jobs.pop()
+                lock.acquire()  # queueing
+                session.get(url)
+                lock.release()
+        for _ in range(5):
+            threading.Thread(target=work).start()
+        """,
+        held=1,
+    ),
+    Script(
+        "a semaphore behind a helper, in a worker's loop",
+        """
+        import aiohttp, asyncio
+        async def enter(turn):
+            await turn.acquire()  # queueing
+        async def work(session, turn):
+            for _ in range(2):
+                await enter(turn)
+                async with session.get(URL) as reply:
+                    await reply.read()
+                turn.release()
+        async def main():
+            async with aiohttp.ClientSession() as session:
+                turn = asyncio.Semaphore(2)
+                await asyncio.gather(*(work(session, turn) for _ in range(8)))
+        asyncio.run(main())
+        """,
+        count=8,
+        held=2,
+    ),
+    Script(
         "httpx's limit",
         """
         import asyncio, httpx

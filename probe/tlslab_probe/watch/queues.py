@@ -33,6 +33,7 @@ NOT_A_TURN = re.compile(
 TAKES_WORK = re.compile(r"^(async )?for |\.(get|receive|recv)\w*\(")
 LOOP = re.compile(r"^(while|for|async for)\b")
 ACQUIRES = re.compile(r"^_?acquire|get_conn|wait_for_\w*connection")
+ENTERS = re.compile(r"^(async )?with |\bacquire\w*\(")
 LOCK = re.compile(r"(lock|semaphore)$", re.IGNORECASE)
 HANDS_OVER = re.compile(r"spawn|add|submit|start|wait_available|acquire")
 
@@ -86,6 +87,20 @@ def _is_in_a_loop(code, number):
     return False
 
 
+def _asks_for_a_place(stack):
+    # type: (list[Any]) -> bool
+    """Check that the user's innermost line enters a lock, or has led to a call that acquires one."""
+    own = max(depth for depth, at in enumerate(stack) if frames.owner(at[0]) == "script")
+    if ENTERS.search(frames.source_line(stack[own][0].co_filename, stack[own][1])):
+        return True
+    for code in [at[0] for at in stack[own + 1 :]]:
+        if code.co_name == "wait":  # an event or a condition, which has locks of its own
+            return False
+        if ACQUIRES.search(code.co_name):
+            return True
+    return False
+
+
 def _waits_its_turn(group, depth):
     # type: (Group, int) -> bool
     code, number = group.stack[depth][:2]
@@ -97,9 +112,12 @@ def _waits_its_turn(group, depth):
     if not _is_in_a_loop(code, number):
         return True
     # A worker without work is also earlier in its loop than a busy one.
+    if TAKES_WORK.search(frames.source_line(code.co_filename, number)):
+        return False
+    if frames.owner(code) == "script":
+        return _asks_for_a_place(group.stack)
     files = set(frames.file_name(at[0]) for at in group.stack[: depth + 1]) - set(["threading.py"])
-    is_a_librarys_worker = group.first.kind != "task" and len(files) == 1 and frames.owner(code) != "script"
-    return not is_a_librarys_worker and not TAKES_WORK.search(frames.source_line(code.co_filename, number))
+    return group.first.kind == "task" or len(files) > 1
 
 
 def _limiters(unit, depth):
