@@ -106,7 +106,7 @@ def _follow(driver, ports):
         ]
         if new:
             own = set(inode for pid in procfs.with_descendants([driver.pid]) for inode in procfs.sockets(pid))
-            elsewhere = [one.port for one in new if one.inode in own]
+            elsewhere = [[one.port, one.far_port] for one in new if one.inode in own]
             if elsewhere and len(known) < MOST_REPORTED:
                 emit("driver-connects", ports=elsewhere)
             known.update(one.inode for one in new)

@@ -16,7 +16,6 @@ class Connection(object):
     def __init__(self, message):
         # type: (bytes) -> None
         self.port, self.far_port = struct.unpack_from("!HH", message, 4)
-        self.far_address = message[24:40]
         self.cookie, self.inode = message[44:52], struct.unpack_from("I", message, 68)[0]
         self.since_sent = self.since_received = 0.0
         self.sent = self.received = 0

@@ -9,9 +9,9 @@ from typing import Any
 from aiohttp import web
 
 from tlslab_server.dns import Resolver
-from tlslab_server.hosts import Hosts, port_of
+from tlslab_server.hosts import Hosts
 from tlslab_server.ledger import MAX_NAMES
-from tlslab_server.site import BACKLOG, OWN_ROUTES, Routes, Site, host_of
+from tlslab_server.site import BACKLOG, OWN_ROUTES, Routes, Site, host_of, port_of
 
 _IS_TLS = {443: True, 80: False}
 _HANDSHAKE = b"\x16"

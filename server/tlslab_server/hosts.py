@@ -15,18 +15,12 @@ from tlslab_server.echo import read_body
 from tlslab_server.gate import BRIEF_SECONDS
 from tlslab_server.pacing import send_paced
 from tlslab_server.replay import Recording, Target
-from tlslab_server.site import host_of
+from tlslab_server.site import host_of, port_of
 from tlslab_server.transcript import STAND_IN
 
 _WITHOUT_BODY = (204, 205, 304)
 _LEAST_RECORDED_DELAY = 0.05
 """In a shorter wait, the probe may not see where a client blocks."""
-
-
-def port_of(request: web.BaseRequest) -> int | None:
-    """Return the server's port that the request came to."""
-    address = request.transport and request.transport.get_extra_info("sockname")
-    return address[1] if address else None
 
 
 def _fits(pattern: str, text: str) -> bool:

@@ -22,6 +22,7 @@ class RequestRecord:
     delayed: bool
     route: str
     port: int | None
+    server_port: int | None
     restarts: int
     end: float | None = None
     answered: bool = False
@@ -106,8 +107,10 @@ class Ledger:
         """Count what the server could not take, for a limit of its own."""
         _count(self._refused, reason)
 
-    def arrived(self, delayed: bool, route: str = "", port: int | None = None) -> RequestRecord:
-        span = RequestRecord(self._touch(), delayed, route, port, self._restarts)
+    def arrived(
+        self, delayed: bool, route: str = "", port: int | None = None, server_port: int | None = None
+    ) -> RequestRecord:
+        span = RequestRecord(self._touch(), delayed, route, port, server_port, self._restarts)
         self._began = self._began or time.time()
         if len(self._spans) < MAX_SPANS:
             self._spans.append(span)
@@ -182,6 +185,7 @@ class Ledger:
                     "answered": span.answered,
                     "delayed": span.delayed,
                     "port": span.port,
+                    "server_port": span.server_port,
                 }
                 for span in self._spans
             ],

@@ -58,6 +58,12 @@ class Routes(Protocol):
 OWN_ROUTES: Routes = httpbin
 
 
+def port_of(request: web.BaseRequest) -> int | None:
+    """Return the server's port that the request came to."""
+    address = request.transport and request.transport.get_extra_info("sockname")
+    return address[1] if address else None
+
+
 def host_of(request: web.BaseRequest) -> str:
     """Return the name in the Host header, without the port."""
     host = request.headers.get("Host", "").lower()
@@ -189,7 +195,9 @@ class Site(web.Server):
             self.ledger.called(host)
         delayed, transport = routes.is_delayed(request), request.transport
         peer = transport and transport.get_extra_info("peername")
-        span = self.ledger.arrived(delayed, routes.name_of(request), peer[1] if peer else None)
+        span = self.ledger.arrived(
+            delayed, routes.name_of(request), peer[1] if peer else None, port_of(request)
+        )
         self.ledger.sent_by(request.headers.get("User-Agent", ""))
         answered, error = True, None
         answer = partial(self._answer, routes, delayed)

@@ -149,17 +149,32 @@ def test_a_drivers_own_requests_change_no_figure_of_the_ledger(seed):
     def figures(spans, ports):
         spans = sorted(spans, key=lambda span: span["start"])
         counts = dict.fromkeys(("requests", "delayed", "answered", "connections"), len(spans))
-        kept = without_its_requests(Ledger(spans=spans, peak_in_flight=99, **counts), ports)
+        kept = without_its_requests(
+            Ledger(spans=spans, peak_in_flight=99, **counts), [(port, 443) for port in ports]
+        )
         return kept.model_dump(exclude={"from_driver", "peak_began"})
 
     def span(port):
         start = pick.uniform(0, 5)
-        return {"start": start, "end": start + 1, "delayed": True, "answered": True, "port": port}
+        return {
+            "start": start,
+            "end": start + 1,
+            "delayed": True,
+            "answered": True,
+            "port": port,
+            "server_port": 443,
+        }
 
     own = [span(port) for port in range(100, 100 + pick.randint(1, 6))]
     found = figures([*own, *map(span, range(8))], range(8))
     assert found == figures([*own, span(0)], [0])
     assert found["requests"] == len(own) >= found["peak_in_flight"] >= 1
+
+
+def test_a_request_is_not_the_drivers_for_sharing_a_port_with_its_connection_to_a_database():
+    spans = [{"start": 0, "end": 1, "port": port, "server_port": 443} for port in (40000, 40002)]
+    kept = without_its_requests(Ledger(spans=spans, requests=2), {(40000, 6379), (40002, 443)})
+    assert ([span.port for span in kept.spans], kept.from_driver) == ([40000], 1)
 
 
 def test_the_account_gives_the_callers_latency_beside_the_upstreams():

@@ -26,30 +26,35 @@ class DriverEnd(Event):
 
 class DriverConnects(Event):
     KIND = "driver-connects"
-    ports: tuple[int, ...]
-    """The near ends of its new connections to anything but the service."""
+    ports: tuple[tuple[int, int], ...]
+    """The near and the far port of each new connection to anything but the service."""
 
 
 def plan_of(launch: Launch, site: SiteHandle) -> dict[str, Any]:
     """Return what `probe/drive.py` reads. The driver has the service's variables, and no probe."""
     workload, command = launch.cell.workload, launch.cell.load.drive or ""
-    of_databases = {access_of(service, workload).main.port for service in workload.services}
-    ports = sorted(set(map(int, _ON_LOOPBACK.findall(command))) - of_databases)
+    databases = {access_of(service, workload).main.port: service.kind for service in workload.services}
+    ports = sorted(set(map(int, _ON_LOOPBACK.findall(command))) - set(databases))
     variables = launch.variables(site) | {"TLSLAB_DRIVER": "1"}
-    postgres = [access_of(one, workload).main.port for one in workload.services if one.kind == "postgres"]
+    postgres = [port for port, kind in databases.items() if kind == "postgres"]
     return {"command": command, "env": variables, "cwd": launch.cwd, "ports": ports, "postgres": postgres}
 
 
-def without_its_requests(ledger: Ledger, ports: Collection[int]) -> Ledger:
+def without_its_requests(ledger: Ledger, ports: Collection[tuple[int, int]]) -> Ledger:
     """Count again without the requests that the driver itself sent to the lab's server.
 
+    Both ports must match, since the kernel gives one near port to connections that lead to different places.
     In a gate run only the hold counts, in case one of them came and went unseen.
     """
-    kept = [span for span in ledger.spans if span.port not in ports]
-    if not (own := [span for span in ledger.spans if span.port in ports]):
+
+    def is_its_own(span: Span) -> bool:
+        return (span.port, span.server_port) in ports
+
+    kept = [span for span in ledger.spans if not is_its_own(span)]
+    if not (own := list(filter(is_its_own, ledger.spans))):
         return ledger
     peak = max((sum(other.start <= span.start < other.end for other in kept) for span in kept), default=0)
-    delayed = [span.port not in ports for span in ledger.spans if span.delayed]
+    delayed = [not is_its_own(span) for span in ledger.spans if span.delayed]
     figures = {
         "from_driver": len(own),
         "peak_began": delayed.index(True) if any(delayed) else 0,

@@ -93,7 +93,7 @@ class _Process:
                     self._stop()
                 elif now >= deadline:
                     self._time_out()
-        of_the_driver = {port for one in typed(driver.DriverConnects, events) for port in one.ports}
+        of_the_driver = {pair for one in typed(driver.DriverConnects, events) for pair in one.ports}
         return Observation(
             Ending(**message["exit"]),
             driver.without_its_requests(self._ledger or self._site.ledger(), of_the_driver),

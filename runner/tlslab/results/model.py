@@ -57,6 +57,7 @@ class Span:
     answered: bool = True
     delayed: bool = True
     port: int | None = Field(default=None, description="the client's")
+    server_port: int | None = None
 
 
 class ServerName(Record):
