@@ -23,14 +23,14 @@ from tlslab.search.runner import Runner
 class SlowRunner(Runner):
     """Each run takes some seconds of a clock that moves only while the search waits. Runs overlap."""
 
-    def __init__(self, seconds=lambda _: 1, cure="a==1"):
-        self.now, self._seconds, self._cure = 0, seconds, cure
+    def __init__(self, seconds=lambda _: 1, cures=("a==1",)):
+        self.now, self._seconds, self._cures = 0, seconds, cures
         self._pending, self._stalled = {}, Future()
         super().__init__(clock=lambda: self.now)
 
     def _begin(self, run, unwanted):
         future = Future()
-        result = OK if self._cure in pinned(run.cell) else FAILED
+        result = OK if pinned(run.cell) & set(self._cures) else FAILED
         self._pending[future] = self.now + self._seconds(run), result, unwanted
         return future
 
@@ -134,3 +134,17 @@ def test_the_unchanged_runs_that_nothing_listed_needs_are_within_the_budget():
     runner = SlowRunner(lambda run: 100 if run.cell == CELL else 1)
     searched(runner, 30)
     assert runner.now == 30 and runner.is_idle
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "budget", "chosen"),
+    [(30, 20, 1000, "a==1"), (3, 1.5, 1000, "a==1"), (50, 20, 1000, "b==1"), (30, 20, 60, "b==1")],
+)
+def test_the_likelier_cure_is_waited_for_as_long_again_as_the_other_took(first, second, budget, chosen):
+    def seconds(run):
+        return 0.1 if run.number or not pinned(run.cell) else first if "a==1" in pinned(run.cell) else second
+
+    runner = SlowRunner(seconds, cures={"a==1", "b==1"})
+    runner.width = 2
+    search, _ = searched(runner, budget, lambda _: [pin("a==1"), pin("b==1")])
+    assert [fix.name for fix in search.standings.fixes] == [chosen]

@@ -69,7 +69,7 @@ class Session(Runner):
         self.cache = Cache(self.cancellation)
         self.builder = Builder(self.cache, self.progress, backend, refresh)
         self.runs = Runs(self.builder)
-        self.log = ResultLog(self.progress, command, json, self._clock)
+        self.log = ResultLog(self.progress, command, json, self.clock)
         self.log.results.sealing = self.runs.seals.record
         self._timelines: Once[Future[Observation]] = Once()
         self.exit_budget: Budget | None = None

@@ -44,7 +44,7 @@ class Runner(ABC):
     """How many changes are worth screening at once."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+        self.clock = clock
         self._runs: dict[Hashable, tuple[Future[Judgement], threading.Event]] = {}
         self._begun: dict[Hashable, Run] = {}
         self._starting = threading.Lock()
@@ -59,7 +59,7 @@ class Runner(ABC):
         """Time cells against each other, alone and in turn."""
 
     def limit_to(self, seconds: float | None) -> None:
-        self.budget = Budget(math.inf if seconds is None else seconds, self._clock, OVERTIME)
+        self.budget = Budget(math.inf if seconds is None else seconds, self.clock, OVERTIME)
 
     @contextlib.contextmanager
     def within(self, budget: Budget) -> Iterator[None]:
