@@ -181,4 +181,19 @@ SCRIPTS = [
             done.acquire()
         """,
     ),
+    *on_both(
+        "greenlets that wait for a descriptor, as in a green query",
+        """
+        from gevent import monkey; monkey.patch_all()
+        import gevent, requests
+        from gevent.socket import wait_read
+        session, pipes = requests.Session(), [os.pipe() for _ in range(7)]
+        def job(number):
+            wait_read(pipes[number][0])
+            session.get(URL)
+            os.write(pipes[number + 1][1], b"x")
+        os.write(pipes[0][1], b"x")
+        gevent.joinall([gevent.spawn(job, number) for number in range(6)])
+        """,
+    ),
 ]

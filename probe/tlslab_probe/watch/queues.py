@@ -28,8 +28,10 @@ SAME_CALL = 10 if sys.version_info >= (3, 11) else 0
 # A unit that is here waits for time to pass or for the network, and not for its turn.
 NOT_A_TURN = re.compile(
     r"sleep|handshake|getaddrinfo|resolve|create_connection|sock_connect|start_tls|connect_tcp|wrap_socket|trampoline"
-    r"|^_?(recv|receive|read|select|poll)(_into|line|into|_some|_event)?$"
+    r"|^_?(recv|receive|read|select|poll)(_into|line|into|_some|_event)?$|^wait_(read|write)"
 )
+# The same for a call into compiled code, which has no frame.
+NO_TURN_ON_LINE = re.compile(r"sleep\(|\b(wait_(read|write)\w*|select|poll|recv\w*)\(")
 TAKES_WORK = re.compile(r"^(async )?for |\.(get|receive|recv)\w*\(")
 LOOP = re.compile(r"^(while|for|async for)\b")
 ACQUIRES = re.compile(r"^_?acquire|get_conn|wait_for_\w*connection")
@@ -107,7 +109,8 @@ def _waits_its_turn(group, depth):
     if frames.owner(code) == "stdlib":  # all sorts of waits meet in its primitives
         return False
     innermost = frames.source_line(group.stack[-1][0].co_filename, group.stack[-1][1])
-    if "sleep(" in innermost or any(NOT_A_TURN.search(at[0].co_name) for at in group.stack[depth + 1 :]):
+    called = [at[0].co_name for at in group.stack[depth + 1 :]]
+    if NO_TURN_ON_LINE.search(innermost) or any(map(NOT_A_TURN.search, called)):
         return False
     if not _is_in_a_loop(code, number):
         return True
