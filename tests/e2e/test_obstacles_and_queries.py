@@ -47,6 +47,8 @@ TASKS = """
         return requests.get("https://hooks.example/", params={"number": number}).status_code
     """
 JOBS = "import tasks; [job.get() for job in [tasks.deliver.delay(number) for number in range(4)]]"
+# Celery's gevent worker acknowledges a job up to 2 s late, and puts it back if it is stopped before then.
+UNTIL_ACKNOWLEDGED = 'import time\nwhile tasks.app.backend.client.exists("unacked"): time.sleep(0.1)'
 
 
 def loaded(folder, path, *options):
@@ -87,7 +89,7 @@ def test_a_gevent_worker_gets_its_query_named_and_a_safe_patch(tmp_path):
     write(tmp_path / "tasks.py", TASKS)
     packages = freeze(tmp_path, *FLASK, PSYCOPG2, "celery==5.4.0", "redis==5.2.1")
     options = [*PYTHON, "-r", packages, "--backend", "local", "--service", "redis", "--service", "postgres"]
-    options += ["--drive", f"python -c '{JOBS}'", "--count", 4, "--delay", 0.2]
+    options += ["--drive", f"python -c '{JOBS}\n{UNTIL_ACKNOWLEDGED}'", "--count", 4, "--delay", 0.2]
     command = ["--", "celery", "-A", "tasks", "worker", "-P", "gevent", "-c", 10]
     cell = tlslab("repro", *options, "--write-fix", "fix.diff", *AMPLE_BUDGET, *command, cwd=tmp_path).first
     assert "pg_sleep" in own_line(cell["cause"]["stack"])["code"]
