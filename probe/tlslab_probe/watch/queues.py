@@ -50,6 +50,16 @@ class Group(object):
         self.live = [frame for frame in unit.live if frames.owner(frame.f_code)]
         self.stack = frames.exact(self.live)
 
+    def own_depth(self):
+        # type: () -> int
+        """Return the depth of the user's innermost frame, or -1 if there is none."""
+        return len(units.up_to_own(self.live)) - 1
+
+    def called_from(self, depth):
+        # type: (int) -> list[str]
+        """Return the names of the functions below a depth, outermost first."""
+        return [at[0].co_name for at in self.stack[depth + 1 :]]
+
 
 def groups_of(everyone):
     # type: (list[units.Unit]) -> list[Group]
@@ -89,16 +99,17 @@ def _is_in_a_loop(code, number):
     return False
 
 
-def _asks_for_a_place(stack):
-    # type: (list[Any]) -> bool
+def _asks_for_a_place(group):
+    # type: (Group) -> bool
     """Check that the user's innermost line enters a lock, or has led to a call that acquires one."""
-    own = max(depth for depth, at in enumerate(stack) if frames.owner(at[0]) == "script")
-    if ENTERS.search(frames.source_line(stack[own][0].co_filename, stack[own][1])):
+    own = group.own_depth()
+    code, number = group.stack[own][:2]
+    if ENTERS.search(frames.source_line(code.co_filename, number)):
         return True
-    for code in [at[0] for at in stack[own + 1 :]]:
-        if code.co_name == "wait":  # an event or a condition, which has locks of its own
+    for name in group.called_from(own):
+        if name == "wait":  # an event or a condition, which has locks of its own
             return False
-        if ACQUIRES.search(code.co_name):
+        if ACQUIRES.search(name):
             return True
     return False
 
@@ -109,8 +120,7 @@ def _waits_its_turn(group, depth):
     if frames.owner(code) == "stdlib":  # all sorts of waits meet in its primitives
         return False
     innermost = frames.source_line(group.stack[-1][0].co_filename, group.stack[-1][1])
-    called = [at[0].co_name for at in group.stack[depth + 1 :]]
-    if NO_TURN_ON_LINE.search(innermost) or any(map(NOT_A_TURN.search, called)):
+    if NO_TURN_ON_LINE.search(innermost) or any(map(NOT_A_TURN.search, group.called_from(depth))):
         return False
     if not _is_in_a_loop(code, number):
         return True
@@ -118,7 +128,7 @@ def _waits_its_turn(group, depth):
     if TAKES_WORK.search(frames.source_line(code.co_filename, number)):
         return False
     if frames.owner(code) == "script":
-        return _asks_for_a_place(group.stack)
+        return _asks_for_a_place(group)
     files = set(frames.file_name(at[0]) for at in group.stack[: depth + 1]) - set(["threading.py"])
     return group.first.kind == "task" or len(files) > 1
 
@@ -180,11 +190,11 @@ class Snapshot(object):
         """Return the groups that wait for a lock or a pooled connection, whether or not anybody is ahead."""
         found = []
         for group in self.groups[:MAX_GROUPS]:
-            own = [depth for depth, at in enumerate(group.stack) if frames.owner(at[0]) == "script"]
-            if not own or group.first.kind in self.held_up or (group.first.kind == "thread" and self.held_up):
+            own = group.own_depth()
+            if own < 0 or group.first.kind in self.held_up or (group.first.kind == "thread" and self.held_up):
                 continue
-            called = [at[0].co_name for at in group.stack[own[-1] + 1 :]]
-            queue = self.described(group, own[-1], [])
+            called = group.called_from(own)
+            queue = self.described(group, own, [])
             if any(map(ACQUIRES.search, called)) if called else LOCK.search(queue["limiter"] or ""):
                 found.append(queue)
         return found
