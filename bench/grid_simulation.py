@@ -208,8 +208,10 @@ def rearranged(grid: Grid, seed: int, added: Sequence[int] = ()) -> Grid:
     return Grid([sizes[axis] for axis in order], [is_ordered[axis] for axis in order], truth)
 
 
-def played(draw: Callable[[int], Grid], seeds: range, flip_rate: float = 0) -> Iterator[Outcome]:
-    return (play(draw(seed), flip_rate, seed) for seed in seeds)
+def played(
+    draw: Callable[[int], Grid], seeds: range, flip_rate: float = 0, runs_all: bool = False
+) -> Iterator[Outcome]:
+    return (play(draw(seed), flip_rate, seed, runs_all) for seed in seeds)
 
 
 def rules() -> Iterator[Row]:
@@ -221,14 +223,15 @@ def rules() -> Iterator[Row]:
     cells = [count for _, count in steady]
     yield Row("cells run, in the median", statistics.median(cells), 150, "", f"at most {max(cells)}")
 
-    seeds = seeds[:100]
     flipped = [(outcome.is_right, outcome.runs) for outcome in played(typical, seeds, FLIP_RATE)]
     wrong = sum(not is_right for is_right, _ in flipped)
     runs = statistics.median(count for _, count in flipped)
     detail = f"{wrong} of {len(seeds)} grids, from {runs:.0f} runs in the median"
     yield Row("wrong rules, with 2% of runs flipped", 100 * wrong / len(seeds), 15, "%", detail)
 
-    seeds = range(10_000, 11_000)
-    claims = [outcome.is_right for outcome in played(small, seeds, FLIP_RATE) if outcome.conclusion.is_exact]
-    detail = f"{len(claims)} of {len(seeds)} grids of 4 to 60 cells were called exact"
-    yield Row("wrong rules called exact, with 2% flipped", claims.count(False), 0, "", detail)
+    full = itertools.chain(
+        played(small, range(10_000, 12_000), FLIP_RATE), played(medium, seeds, FLIP_RATE, runs_all=True)
+    )
+    claims = [(outcome.conclusion.is_exact, outcome.is_right) for outcome in full]
+    detail = f"{sum(is_exact for is_exact, _ in claims)} of {len(claims)} full grids were called exact"
+    yield Row("wrong rules called exact, with 2% flipped", claims.count((True, False)), 0, "", detail)

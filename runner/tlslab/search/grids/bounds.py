@@ -4,8 +4,11 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tlslab.search.grids import boxes
 from tlslab.search.grids.fitting import Model
-from tlslab.search.grids.space import Cells, Extent, Space, highest, lowest, members, replaced
+from tlslab.search.grids.space import Cells, Extent, Point, Space, highest, lowest, members, replaced
+
+MOST_CORNER_CONDITIONS = 4
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,8 @@ class Part:
     """The cells whose label would change without it."""
     faces: list[Cells]
     """For each way to move one bound by a step, inwards or outwards, the cells whose label would change."""
+    borders: list[Cells]
+    """The faces at which the label changes, and the farthest layer beyond each bound."""
 
 
 def parts(space: Space, model: Model) -> Iterator[Part]:
@@ -40,19 +45,33 @@ def overlaps(space: Space, model: Model) -> Iterator[Cells]:
 
 
 def _part(space: Space, extent: Extent, scope: Cells) -> Part:
-    faces = []
-    for axis in space.axes:
+    faces: list[Cells] = []
+    borders: list[Cells] = []
+    for axis, allowed in enumerate(extent):
         band = space.inside(replaced(extent, axis, space.whole[axis])) & scope
-        faces += _faces(space, axis, extent[axis], band)
-    return Part(space.inside(extent) & scope, faces)
+        layers = [band & cells for cells in space.at[axis]]
+        within = [layers[value] for value in members(allowed) if layers[value]]
+        if not space.is_ordered[axis]:
+            faces += filter(None, layers)
+            borders += filter(None, layers) if allowed != space.whole[axis] else []
+            continue
+        below = [layer for layer in layers[: lowest(allowed)] if layer]
+        above = [layer for layer in layers[highest(allowed) + 1 :] if layer]
+        for edge, beyond in ((within[:1], below[::-1]), (within[-1:], above)):
+            faces += [*edge, *beyond[:1]]
+            borders += [*edge, beyond[0], beyond[-1]] if beyond else []
+    return Part(space.inside(extent) & scope, list(dict.fromkeys(faces)), list(dict.fromkeys(borders)))
 
 
-def _faces(space: Space, axis: int, allowed: int, band: Cells) -> list[Cells]:
-    """Cut a band by value. On an ordered axis, keep only the layers on either side of each bound."""
-    layers = [band & cells for cells in space.at[axis]]
-    if not space.is_ordered[axis]:
-        return [layer for layer in layers if layer]
-    within = [layers[value] for value in members(allowed) if layers[value]]
-    below = [layer for layer in layers[: lowest(allowed)] if layer]
-    above = [layer for layer in layers[highest(allowed) + 1 :] if layer]
-    return [*below[-1:], *within[:1], *within[1:][-1:], *above[:1]]
+def corners(space: Space, model: Model) -> list[Point]:
+    """Return the cells that a few conditions set apart from the rest of their label, the simplest first.
+
+    Each may be a fault or an exception of one cell, which a single wrong run would hide.
+    """
+    found = []
+    for cells in model.predictions(space).values():
+        for position in members(cells):
+            extent = boxes.simplest(space, 1 << position, cells ^ 1 << position)
+            if extent is not None and (count := boxes.complexity(space, extent)) <= MOST_CORNER_CONDITIONS:
+                found.append((count, space.points[position]))
+    return [point for _, point in sorted(found)]

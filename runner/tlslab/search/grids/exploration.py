@@ -22,13 +22,19 @@ from tlslab.search.grids.space import Cells, Point, Space
 
 ALWAYS_RUN_ALL = 60
 ALWAYS_RUN_TWICE = 12
+MOST_CELLS_WITH_CORNERS = 1000
 LARGEST_ROUND = 500
 MOST_RUNS_OF_A_CELL = 7
+RUNS_PER_CELL = 3
+SPARE_RUNS = 40
+"""These two make the cap on a grid that is run in full."""
 MOST_RUNS = 500
 """The cap on a grid that is not run in full. It doubles once repeats have disagreed."""
 
 
 class Exploration:
+    """A search that its caller drives: `next_runs`, then `record` for each run, until no run is left."""
+
     def __init__(
         self, space: Space, healthy: Collection[str], runs_all: bool = False, first: Sequence[Point] = ()
     ) -> None:
@@ -45,6 +51,7 @@ class Exploration:
         self._surprises: list[Point] = []
         self._confirmations: list[Point] = []
         self._is_noisy = False
+        self._asked = 0
 
     @property
     def checked(self) -> int:
@@ -52,6 +59,9 @@ class Exploration:
         return len(self._confirmations)
 
     def record(self, point: Point, label: str) -> None:
+        """Take the result of one run, whether or not it was asked for."""
+        if point not in self._space.position:
+            raise ValueError(f"{point} is no possible cell")
         is_new = point not in self.runs
         self.runs.setdefault(point, []).append(label)
         self._is_noisy |= label != self.runs[point][0]
@@ -66,21 +76,23 @@ class Exploration:
     def next_runs(self) -> list[Point]:
         """Return one round of cells, to be run side by side, or none when the search is over."""
         wanted = list(dict.fromkeys(self._wanted()))
-        room = max(0, self._cap() - sum(map(len, self.runs.values())))
-        self.is_capped = bool(wanted) and not room
-        return wanted[: min(room, LARGEST_ROUND)]
+        points = wanted[: min(self._cap() - self._asked, LARGEST_ROUND)]
+        self._asked += len(points)
+        has_too_many_rules = self._model is not None and not self._model.is_complete
+        self.is_capped = not points and (bool(wanted) or has_too_many_rules)
+        return points
 
     def _cap(self) -> int:
         if self._runs_all:
-            return 3 * len(self._space.points) + 20
+            return RUNS_PER_CELL * len(self._space.points) + SPARE_RUNS
         return MOST_RUNS * (2 if self._is_noisy else 1)
 
     def _wanted(self) -> list[Point]:
         first = [point for point in self._first if point not in self.runs]
         if self._runs_all and (unseen := [point for point in self._space.points if point not in self.runs]):
             return [*first, *unseen[:LARGEST_ROUND]]
-        if self._sample and not self.runs:
-            return Plan(self._sample, [], first).opening()
+        if self._sample and not self._asked and (opening := Plan(self._sample, self.runs, first).opening()):
+            return opening
         if not self.runs:
             return []
         model = self._refit()
@@ -113,19 +125,28 @@ class Exploration:
     def _required_leads(
         self, model: Model, parts: list[bounds.Part], new: list[Point]
     ) -> Iterator[tuple[Point, int]]:
+        """Yield cells with the lead that each needs. A full grid needs more, since it may be called exact."""
         space = self._space
         seen, planned = space.cells_of(self.runs), space.cells_of(new)
         is_full = seen == space.everything
-        yield from ((point, 2) for point in self._surprises)
-        yield from ((point, 2) for point, labels in self.runs.items() if len(set(labels)) > 1)
-        if len(space.points) <= ALWAYS_RUN_TWICE or not model.is_complete:
-            yield from ((point, 2) for point in self.runs)
+        runs_for_bound = 2 + is_full + self._is_noisy
         for part in parts:
-            yield from self._shared(part.cells & seen, 4 if is_full else 2 + self._is_noisy)
+            yield from self._shared(part.cells & seen, runs_for_bound + is_full)
         faces = [face for part in parts for face in part.faces]
         for face in (*faces, *bounds.overlaps(space, model)):
             if not face & planned:
-                yield from self._shared(face & seen, 3 if is_full or self._is_noisy else 2)
+                yield from self._shared(face & seen, runs_for_bound)
+        yield from ((point, 2) for point in self._doubtful(model, is_full))
+
+    def _doubtful(self, model: Model, is_full: bool) -> Iterator[Point]:
+        """Yield the cells that must give their label twice, though no bound may rest on them."""
+        count = len(self._space.points)
+        yield from self._surprises
+        yield from (point for point, labels in self.runs.items() if len(set(labels)) > 1)
+        if count <= ALWAYS_RUN_TWICE or not model.is_complete:
+            yield from self.runs
+        elif is_full and count <= MOST_CELLS_WITH_CORNERS:
+            yield from bounds.corners(self._space, model)[: max(ALWAYS_RUN_TWICE, count // 2)]
 
     def _shared(self, witnesses: Cells, runs: int) -> Iterator[tuple[Point, int]]:
         """Share the runs that a claim needs among the cells that support it."""

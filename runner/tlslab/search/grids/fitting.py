@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tlslab.search.grids import boxes
 from tlslab.search.grids.space import Cells, Extent, Point, Space
@@ -140,13 +140,21 @@ class _Fitter:
         return self._known_clauses[key]
 
     def _with_exceptions(self, label: str, wanted: Cells, barred: Cells) -> Clause | None:
+        """Return a clause with one or two exceptions for the barred cells among the wanted ones."""
         seen = self.seen
         enclosed = seen.inside(seen.hull(wanted)) & barred
-        exception = boxes.simplest(seen, enclosed, wanted)
-        if exception is None:
-            return None
-        extent = boxes.simplest(seen, wanted, barred & ~seen.inside(exception))
-        return None if extent is None else Clause(label, extent, (exception,))
+        groups = [enclosed]
+        if seen.inside(seen.hull(enclosed)) & wanted:
+            first = boxes.grown(seen, enclosed & -enclosed, enclosed, wanted)
+            groups = [enclosed ^ first, first]
+        exceptions = []
+        for group in groups:
+            if (exception := boxes.simplest(seen, group, wanted)) is None:
+                return None
+            exceptions.append(exception)
+            barred &= ~seen.inside(exception)
+        extent = boxes.simplest(seen, wanted, barred)
+        return None if extent is None else Clause(label, extent, tuple(exceptions))
 
     def _shortened(self, clauses: list[Clause], faults: Cells) -> list[Clause]:
         """Take any change that lowers the cost, until none does."""
@@ -168,7 +176,7 @@ class _Fitter:
             yield from self._dissolved(clauses, place)
 
     def _missed(self, clauses: Sequence[Clause], label: str) -> tuple[Cells, int]:
-        """Return the cells of a label that the list gets wrong, and the first place that takes one of them."""
+        """Return the cells of a label that the list gets wrong, and the first place that takes one."""
         missed, first = self.labelled[label], len(clauses)
         left = missed
         for place, clause in enumerate(clauses):
@@ -205,8 +213,12 @@ class _Fitter:
             yield rest
 
     def _centred(self, clauses: list[Clause]) -> Iterator[Clause]:
-        for place, clause in enumerate(clauses):
-            barred = self._left(clauses[:place]) & ~self.labelled[clause.label]
-            for exception in clause.exceptions:
-                barred &= ~self.seen.inside(exception)
-            yield replace(clause, extent=boxes.centred(self.seen, clause.extent, barred))
+        """Yield the clauses with their bounds halfway between the cells that limit them."""
+        earlier: list[Clause] = []
+        for clause in clauses:
+            left, own = self._left(earlier), self.labelled[clause.label]
+            kept = left & own & self._cells(clause)
+            exceptions = tuple(boxes.centred(self.seen, exception, kept) for exception in clause.exceptions)
+            barred = left & ~own & Clause(clause.label, self.seen.whole, exceptions).cells(self.seen)
+            earlier.append(Clause(clause.label, boxes.centred(self.seen, clause.extent, barred), exceptions))
+            yield earlier[-1]

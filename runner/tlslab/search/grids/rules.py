@@ -1,7 +1,7 @@
 """States what the runs show as rules, each of which is true on its own."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tlslab.search.grids import boxes
 from tlslab.search.grids.fitting import Clause, Model, fit, majority
@@ -28,8 +28,8 @@ class Conclusion:
     unsteady: list[Point]
     """The cells whose runs disagreed."""
     is_exact: bool
-    unexplained: list[Point]
-    """The cells that ran, are in no rule and lack the label `otherwise`, because the rules became too many."""
+    unexplained: list[Point] = field(default_factory=list)
+    """The cells that ran and that `otherwise` gets wrong, because the limit on rules was reached."""
 
 
 def conclude(space: Space, runs: Mapping[Point, Sequence[str]], healthy: Collection[str]) -> Conclusion:
@@ -53,7 +53,7 @@ def _independent(space: Space, model: Model, predictions: Mapping[str, Cells]) -
     for place, (clause, region) in enumerate(zip(model.clauses, model.regions(space), strict=False)):
         barred = space.everything & ~predictions[clause.label]
         masking = [earlier for earlier in model.clauses[:place] if earlier.label != clause.label]
-        exceptions = (*clause.exceptions, *(earlier.extent for earlier in masking))
+        exceptions = tuple(dict.fromkeys([*clause.exceptions, *(earlier.extent for earlier in masking)]))
         whole = _simplified(space, replace(clause, exceptions=exceptions), region, barred)
         yield whole
         # A masking clause does not hold in its own exceptions, where this one shows again.
@@ -78,17 +78,30 @@ def _piece(space: Space, clause: Clause, masking: list[Clause], missed: Cells, b
 
 
 def _simplified(space: Space, clause: Clause, wanted: Cells, barred: Cells) -> Clause:
-    """Drop each exception and condition that is not needed to keep the barred cells out."""
+    """Drop each exception that is not needed, or that one more bound replaces, and then needless bounds."""
     for exception in clause.exceptions[::-1]:
-        fewer = replace(
-            clause, exceptions=tuple(other for other in clause.exceptions if other is not exception)
-        )
+        fewer = _without(clause, exception)
         if not fewer.cells(space) & barred:
             clause = fewer
     if not (wanted := wanted & clause.cells(space)):
         return clause
+    clause = _refitted(space, clause, wanted, barred) or clause
+    for exception in clause.exceptions[::-1]:
+        fewer_or_none = _refitted(space, _without(clause, exception), wanted, barred)
+        if fewer_or_none and fewer_or_none.cost(space) < clause.cost(space):
+            clause = fewer_or_none
+    return clause
+
+
+def _without(clause: Clause, exception: Extent) -> Clause:
+    return replace(clause, exceptions=tuple(other for other in clause.exceptions if other != exception))
+
+
+def _refitted(space: Space, clause: Clause, wanted: Cells, barred: Cells) -> Clause | None:
+    """Return the simplest true clause for the wanted cells that has the same exceptions, if there is one."""
     unexcepted = replace(clause, extent=space.whole).cells(space)
-    return replace(clause, extent=boxes.simplest(space, wanted, barred & unexcepted) or clause.extent)
+    extent = boxes.simplest(space, wanted, barred & unexcepted)
+    return None if extent is None else replace(clause, extent=extent)
 
 
 def _without_redundant(space: Space, clauses: list[Clause]) -> list[Clause]:
