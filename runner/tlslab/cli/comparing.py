@@ -34,13 +34,14 @@ def bisect(
 ) -> None:
     """Find the release of a package, of Python or of OpenSSL at which a stage or a script changes."""
     from tlslab.cli import printers, printing
-    from tlslab.commands.bisect import BisectRequest, bisect, checked_name, is_script, stage_cell
+    from tlslab.commands.bisect import BisectRequest, bisect, checked_name, is_script
     from tlslab.engine.user_environment import UserEnvironment
     from tlslab.reports import bisection
     from tlslab.results.redaction import redacted
     from tlslab.sharing.untrusted import admit
     from tlslab.spec import stage_lookup
     from tlslab.spec.cell import Cell
+    from tlslab.spec.expand import rebuilt_subject_of
 
     name = checked_name(name, good, bad)
     run = running.of(words)
@@ -51,14 +52,9 @@ def bisect(
             raise UsageError("bisect needs a STAGE, or else --python with a SCRIPT or -r FILE.")
         chosen = rebuilding.of(run, python, requirements)
     else:
-        samples = rebuilding.repeat if rebuilding.repeat > 1 else None
-        chosen = stage_cell(words[0], replace(run.choices, pythons=python, variant=variant, samples=samples))
-        of_run = requirements, words[1:], run.settings, run.url, run.server.network
-        if any(of_run) or replace(rebuilding, repeat=1) != own.EnvironmentFlags():
-            raise UsageError(
-                "-r and the options that choose packages, --openssl, --with, --env, --load, --network and "
-                "--routes go with a SCRIPT or a command. A stage has its own."
-            )
+        choices = replace(run.choices, pythons=python, variant=variant, samples=rebuilding.samples)
+        chosen = rebuilt_subject_of(stage_lookup.find(words[0]), choices, "bisect")
+        rebuilding.check_beside_a_stage(run, requirements)
 
     with printing.open_session(backend, json) as session:
         session.allow_side_effects(allow_side_effects)

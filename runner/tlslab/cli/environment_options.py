@@ -1,7 +1,7 @@
 """The options of the commands that take a user's own script and environment."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -231,6 +231,19 @@ class EnvironmentFlags:
     repeat: Annotated[
         int, Option(parser=number(int, 1, MAX_SAMPLES), metavar="N", help="Run it N times, to catch a race.")
     ] = 1
+
+    @property
+    def samples(self) -> int | None:
+        """What --repeat makes of a stage's samples."""
+        return self.repeat if self.repeat > 1 else None
+
+    def check_beside_a_stage(self, run: "UserRun", requirements: list[Path] | None) -> None:
+        of_run = requirements, run.words[1:], run.settings, run.is_service, run.server.network
+        if any(of_run) or replace(self, repeat=1) != EnvironmentFlags():
+            raise UsageError(
+                "-r and the options that choose packages, --openssl, --with, --env, --load, --network and "
+                "--routes go with a SCRIPT or a command. A stage has its own."
+            )
 
     def of(
         self,

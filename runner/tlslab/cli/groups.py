@@ -9,6 +9,7 @@ from typing import Any
 from typer.core import TyperCommand
 
 _HEADINGS = {
+    "The grid": "--vary",
     "The environment": "--python --requirement --image --compose --interpreter --pid --good --bad "
     "--variant --openssl --as-of --package --extra --group --no-default-groups "
     "--skip --skip-unavailable --refresh",

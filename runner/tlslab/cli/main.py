@@ -17,7 +17,7 @@ from tlslab.backends.local.server_process import started_early
 from tlslab.base.errors import Exit, Failure, from_os_error
 from tlslab.base.progress import say
 from tlslab.base.python_path import ignore_pythonpath
-from tlslab.cli import comparing, diagnose, stages, upkeep
+from tlslab.cli import comparing, diagnose, matrix, stages, upkeep
 from tlslab.cli.groups import GroupedHelp, flattened
 from tlslab.version import version
 
@@ -26,6 +26,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "explain": stages.explain,
     "repro": diagnose.repro,
     "doctor": diagnose.doctor,
+    "matrix": matrix.matrix,
     "bisect": comparing.bisect,
     "blame": comparing.blame,
     "report": upkeep.report,
@@ -37,7 +38,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compose": upkeep.compose,
     "clean": upkeep.clean,
 }
-_WITH_A_SERVER = ("run", "explain", "repro", "doctor", "bisect", "blame", "shell")
+_WITH_A_SERVER = ("run", "explain", "repro", "doctor", "matrix", "bisect", "blame", "shell")
 
 
 def _show_version(is_asked: bool) -> None:

@@ -65,6 +65,10 @@ class Printer(Listener):
     def grid(self, results: Sequence[CellResult]) -> None:
         self.note(terminal.summary(list(map(redacted, results)), width()))
 
+    def summary(self, text: str, results: Sequence[CellResult]) -> None:
+        self.shown.update(result.id for result in results)
+        self.note(text)
+
     def diagnosis(self, result: CellResult) -> None:
         with_table, led_with = result.id not in self.shown, self._led_with.get(result.id)
         self.shown.add(result.id)

@@ -29,21 +29,33 @@ _WITH_A_TEXT = re.compile(r"(?:(--test|--drive|--setup|--header|--data)(?:=|$)|(
 def repeating_command(words: Sequence[str]) -> str:
     """Return the command as it was typed, less where its results went and the values of variables."""
     kept: list[str] = []
-    rest = iter(words)
+    rest = iter(without(words, _OUTPUTS, ("--shrink", "--verbose")))
     for word in rest:
         if word == "--":
             kept += [word, *rest]
-        elif word in _OUTPUTS:
-            next(rest, None)
         elif word.partition("=")[0] == "--env":
             name = (word.partition("=")[2] or next(rest, "")).partition("=")[0]
             kept += ["--env", f"{name}=dummy" if "--untrusted" in words else name]
         elif found := _WITH_A_TEXT.fullmatch(word):
             flag, text = found[1] or found[2], found[3] or next(rest, "")
             kept += [flag, masked_header(text) if flag in ("-H", "--header") else text]
-        elif word.partition("=")[0] not in (*_OUTPUTS, "--shrink", "--verbose"):
+        else:
             kept.append(word)
     return shlex.join(["tlslab", *redact_command(kept)])
+
+
+def without(words: Sequence[str], options: Collection[str], switches: Collection[str]) -> list[str]:
+    """Return a command's words without some options and their values."""
+    kept: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            kept += [word, *rest]
+        elif word in options:
+            next(rest, None)
+        elif word.partition("=")[0] not in (*options, *switches):
+            kept.append(word)
+    return kept
 
 
 def _progress() -> Progress:

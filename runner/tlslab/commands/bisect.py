@@ -16,12 +16,11 @@ from tlslab.engine.scheduler import build_all, run_cells
 from tlslab.engine.session import Session
 from tlslab.engine.user_environment import UserEnvironment
 from tlslab.environments import conda
+from tlslab.environments.grids.values import offered_release
 from tlslab.results.model import BROKEN, NOT_RUN, Bisection, Results, Step
 from tlslab.search.boundary import first_change, search
-from tlslab.spec import stage_lookup
 from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Recipe, Sampling
-from tlslab.spec.expand import Choices, subjects_of
-from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
+from tlslab.spec.release import OPENSSL_VERSION, PYTHON_VERSION
 
 Row = dict[str, Recipe]
 """The environment for each release, from the good end to the bad end."""
@@ -50,13 +49,6 @@ def bisect(session: Session, request: BisectRequest) -> Results:
 
 def is_script(subject: str) -> bool:
     return (subject.endswith(".py") or Path(subject).is_file()) and Path(subject).name != "stage.toml"
-
-
-def stage_cell(stage: str, choices: Choices) -> Cell:
-    cell, *others = subjects_of(stage_lookup.find(stage), choices)
-    if others or not isinstance(cell.environment, Recipe):
-        raise UsageError("bisect needs a stage whose environment the lab builds, and one --python.")
-    return cell
 
 
 def checked_name(name: str, *versions: str) -> str:
@@ -93,10 +85,7 @@ def _package_row(builder: Builder, base: Recipe, name: str, good: str, bad: str)
             version = Version(text)
         except InvalidVersion:
             raise UsageError(f"{text!r} is not a version of {name}; one looks like {max(offered)}") from None
-        if version not in offered:
-            near = [v for v in releases if v < version][-2:] + [v for v in releases if v > version][:2]
-            raise UsageError(f"{name} has no release {text}. The nearest are {', '.join(map(str, near))}.")
-        found.append(next(other for other in offered if other == version))
+        found.append(offered_release(version, name, offered, releases))
     everything = [str(version) for version in sorted({*releases, *found})]
     return {v: replace(base, install=(f"{name}=={v}",)) for v in _between(everything, *map(str, found))}
 

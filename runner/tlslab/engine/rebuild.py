@@ -25,9 +25,14 @@ MOST_LISTED = 20
 
 
 def rebuilt(
-    builder: Builder, cell: Cell, freeze: Freeze, skip: Sequence[str], skip_unavailable: bool
+    builder: Builder,
+    cell: Cell,
+    freeze: Freeze,
+    skip: Sequence[str],
+    skip_unavailable: bool,
+    check: Callable[[Cell], object] | None = None,
 ) -> Cell:
-    """Return the cell with an environment that builds. Its recipe must have no packages yet.
+    """Return the cell with an environment that builds, or passes `check`. Its recipe has no packages yet.
 
     A line that cannot be rebuilt is the lab's failure, so that `git bisect run` skips the commit.
     """
@@ -67,7 +72,8 @@ def rebuilt(
 
     while True:
         cell = cell.but(environment=replace(recipe, skip=tuple(sorted(names))))
-        unavailable = _unavailable(builder, cell, names, has_to_stop=bool(problems) and not skip_unavailable)
+        has_to_stop = bool(problems) and not skip_unavailable
+        unavailable = _unavailable(builder, cell, names, has_to_stop, check or builder.build)
         if not unavailable:
             break
         problems += [_asking_line(freeze, holds, name, why) for name, why in unavailable.items()]
@@ -115,7 +121,9 @@ def _is_another_kind_of_file(freeze: Freeze, problems: Sequence[RequirementLine]
     return [line.problem for line in problems].count(NOT_A_REQUIREMENT) > len(freeze.requirements)
 
 
-def _unavailable(builder: Builder, cell: Cell, skipped: set[str], has_to_stop: bool) -> Mapping[str, str]:
+def _unavailable(
+    builder: Builder, cell: Cell, skipped: set[str], has_to_stop: bool, check: Callable[[Cell], object]
+) -> Mapping[str, str]:
     """Return what else is unavailable, and why. With known problems, build nothing and hide other errors."""
     recipe = cell.environment
     assert isinstance(recipe, Recipe)
@@ -124,7 +132,7 @@ def _unavailable(builder: Builder, cell: Cell, skipped: set[str], has_to_stop: b
             unbuilt = map(package_name, filter(_is_from_git, recipe.requirements))
             builder.locker.lock(recipe.but(skip=tuple(sorted({*recipe.skip, *unbuilt}))))
         else:
-            builder.build(cell)
+            check(cell)
     except Unavailable as error:
         if skipped >= error.problems.keys():
             raise

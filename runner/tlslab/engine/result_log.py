@@ -72,6 +72,12 @@ class ResultLog:
         self._subjects[cell.id], self.judgements[cell.id] = cell, run
         return self.record(entry_of(cell, run, diagnosis))
 
+    def replace_all(self, entries: Iterable[CellResult]) -> None:
+        """Take finished entries at once. To record thousands one by one would rewrite the file too often."""
+        with self._turn:
+            self._cells = {entry.id: entry for entry in entries}
+            self.results.cells = list(filter(None, self._cells.values()))
+
     def entry(self, cell: Cell) -> CellResult:
         """Return the entry of a cell that has been recorded."""
         entry = self._cells[cell.id]

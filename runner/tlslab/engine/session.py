@@ -43,6 +43,9 @@ class Listener:
     def grid(self, results: Sequence[CellResult]) -> None:
         """Hear that a subject has run against each server profile."""
 
+    def summary(self, text: str, results: Sequence[CellResult]) -> None:
+        """Hear one account of many cells, which stands for their verdicts."""
+
     def note(self, text: str) -> None:
         """Hear that something was made, such as a file."""
 

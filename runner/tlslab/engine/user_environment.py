@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -10,14 +10,15 @@ from pathlib import Path
 
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input
+from tlslab.engine.builder import Builder
 from tlslab.engine.rebuild import rebuilt
 from tlslab.engine.session import Session
 from tlslab.environments.environment import Environment
 from tlslab.execution.service import check_port_is_free
 from tlslab.spec.cell import Cell, Image, Label, Recipe, Sampling
 from tlslab.spec.compose.stack import Stack
+from tlslab.spec.release import OPENSSL_VERSION, PYTHON_VERSION
 from tlslab.spec.requirements import Freeze, Parts, format_of, read_freeze
-from tlslab.spec.stage import OPENSSL_VERSION, PYTHON_VERSION
 from tlslab.spec.user_script import UserRun, with_lab_fetch
 
 
@@ -105,8 +106,9 @@ class UserEnvironment:
     def freeze(self) -> Freeze:
         return read_freeze(self.requirements, self.parts)
 
-    def rebuilt(self, session: Session) -> Cell:
-        builder, say = session.builder, session.progress.say_once
+    def with_packages(self, builder: Builder, check: Callable[[Cell], object] | None = None) -> Cell:
+        """Return the cell with its requirements. Their environment is built, unless `check` replaces that."""
+        say = builder.progress.say_once
         for note in (*self.notes, *self.freeze.notes):
             say(note)
         is_empty = not (self.freeze.requirements or self.freeze.unrebuildable)
@@ -115,7 +117,11 @@ class UserEnvironment:
         builder.check_services(self.cell)
         builder.start_server(self.cell)
         skip = [*self.skip, *self.freeze.excluded]
-        cell = rebuilt(builder, self.cell, self.freeze, skip, self.skip_unavailable)
+        return rebuilt(builder, self.cell, self.freeze, skip, self.skip_unavailable, check)
+
+    def rebuilt(self, session: Session) -> Cell:
+        builder, say = session.builder, session.progress.say_once
+        cell = self.with_packages(builder)
         built = builder.build(cell)
         assert built.environment
         say(f"environment: {self._interpreter_in_words(built.environment)}")

@@ -27,6 +27,10 @@ build_time_vars['TZPATH'] = __import__('sys').base_prefix + '/share/zoneinfo:/us
 """
 
 
+class NoBuild(LabError):
+    """The releases exist, but no build of them can be installed together."""
+
+
 def _ask(
     downloads: Downloads, request: dict[str, Any], variables: dict[str, str], doing: str, next_step: str
 ) -> Any:
@@ -39,7 +43,7 @@ def _ask(
     if reply.get("error") == "unknown":
         raise UsageError(reply["message"])
     if reply.get("error") == "impossible":
-        raise LabError(reply["message"])
+        raise NoBuild(reply["message"])
     raise LabError(f"could not {doing}: {reply.get('message') or last_lines(done.stderr, 3)}. {next_step}")
 
 

@@ -20,7 +20,7 @@ _BUILT = (
     *("compilers", "databases", "conda-packages", "checkouts"),
 )
 """Folders whose entries keep their size, so that each is measured once."""
-_PLAIN = ("downloads", "resolved")
+_PLAIN = ("downloads", "resolved", "grid-runs")
 _WHOLE = ("uv", "repodata")
 """Folders that only their tool can take apart."""
 _UNTRIMMED = "untrimmed"

@@ -48,7 +48,7 @@ _SETUPTOOLS_OF_VENV = {
     (3, 11): "65.5.0",
 }
 # Later releases have no pkg_resources, which is what packages that ask for any setuptools want.
-_WITH_PKG_RESOURCES = Dependency(_SETUPTOOLS, SpecifierSet("<81"))
+WITH_PKG_RESOURCES = Dependency(_SETUPTOOLS, SpecifierSet("<81"))
 
 
 def _other_than(name: str, version: Version) -> Dependency:
@@ -142,7 +142,7 @@ class Selection:
         others = {name: package for name, package in packages.items() if name not in changed}
         pinned = {name: packages[name] for name, dep in changed.items() if pins_in(dep)}
         wanted = [replace(exactly(n, p.version), extras=changed[n].extras) for n, p in pinned.items()]
-        limits = [] if _SETUPTOOLS in {*changed, *others} else [_WITH_PKG_RESOURCES]
+        limits = [] if _SETUPTOOLS in {*changed, *others} else [WITH_PKG_RESOURCES]
         for dep in filter(self._is_met, loose):
             limits.append(Dependency(dep.name, SpecifierSet(f">={packages[dep.name].version.public}")))
         day = None if loose else self._day_of(pinned.values())
@@ -277,7 +277,7 @@ class Selection:
 
     def _add_by_uv(self, loose: Sequence[Dependency], limits: Sequence[Dependency]) -> None:
         if all(dep.name != _SETUPTOOLS for dep in self._asked):
-            limits = [*limits, _WITH_PKG_RESOURCES]
+            limits = [*limits, WITH_PKG_RESOURCES]
         commits = [name for name, file in self._files.items() if file.git]
         recipe = self._recipe.but(skip=(*self._recipe.skip, *commits))
         fixed = {name: package.version for name, package in self._packages().items() if name not in commits}
@@ -317,7 +317,7 @@ class Selection:
         held = [exactly(name, package.version) for name, package in chosen.items()]
         held += [limit for limit in limits if limit.name not in chosen]
         request = ResolutionRequest(wanted, chosen, held, self._left_out, day)
-        first = request if _SETUPTOOLS in chosen else replace(request, limits=[*held, _WITH_PKG_RESOURCES])
+        first = request if _SETUPTOOLS in chosen else replace(request, limits=[*held, WITH_PKG_RESOURCES])
         # Two pins may ask for ranges of one package that do not meet. The first one then wins.
         fewer = list({dep.name: dep for dep in reversed(wanted)}.values())
         despite = replace(request, ignored={*self._left_out, *chosen})

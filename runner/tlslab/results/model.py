@@ -464,6 +464,54 @@ class Bisection(Record):
     exhaustive: bool = False
 
 
+IMPOSSIBLE = "impossible"
+"""In place of the verdict of a grid's cell whose packages cannot be installed as they declare."""
+
+
+class GridAxis(Record):
+    name: str = Field(description="as it was given")
+    title: str = Field(description="what a sentence calls it")
+    values: list[str] = Field(description="versions are from the oldest")
+    own: str | None = Field(None, description="the user's own value, which need not be among `values`")
+
+
+class GridCell(Record):
+    values: dict[str, str]
+    verdict: str = Field(description="also impossible; skipped if it neither ran nor could be inferred")
+    ran: bool = False
+    cause: str | None = Field(None, description="the kind of error or of finding")
+    reason: str | None = Field(None, description="why it is impossible")
+    runs: list[str] = Field([], description="the outcome of each: VERDICT, or VERDICT: CAUSE")
+    cell: str | None = Field(None, description="the id of its entry in `cells`")
+
+
+class GridRule(Record):
+    verdict: str
+    cause: str | None = None
+    text: str
+    ranges: dict[str, list[str]] = Field(description="the values that it covers; any of an absent axis")
+    unless: list[dict[str, list[str]]] = Field([], description="the parts of those that it does not cover")
+    cells: int = 0
+    ran: int = Field(0, description="of those cells")
+    example: str | None = Field(None, description="the id of one of them in `cells`")
+
+
+class Matrix(Record):
+    """What is known of a grid as a whole."""
+
+    axes: list[GridAxis]
+    command: str = Field("", description="with one --vary for each axis, it repeats a cell")
+    experiment: str = Field("", description="equal in the shards of one grid")
+    shard: str | None = None
+    ended: str = Field("done", description="done, budget, interrupted, or unsteady if runs kept disagreeing")
+    checked: int = Field(0, description="cells that the rules predicted rightly before they ran")
+    exact: bool = Field(False, description="every possible cell ran, and no two runs of one disagreed")
+    otherwise: str | None = Field(None, description="the outcome of the cells that no rule covers")
+    irrelevant: list[str] = Field([], description="the axes that no rule names")
+    nearest_healthy: dict[str, str] | None = Field(None, description="the values of the one nearest to `own`")
+    notes: list[str] = []
+
+
 class Results(Record):
     format: Literal[1]
     tlslab: str | None = None
@@ -476,3 +524,6 @@ class Results(Record):
     bisection: Bisection | None = None
     culprits: list[Culprit] | None = None
     sealing: Sealing | None = None
+    grid: list[GridCell] | None = None
+    rules: list[GridRule] | None = None
+    matrix: Matrix | None = None

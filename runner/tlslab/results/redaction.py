@@ -11,15 +11,15 @@ Result = TypeVar("Result", bound=Record)
 _THE_LABS_OWN = {
     *("verdict", "expected", "role", "backend", "lock", "kind", "owner", "error_source", "ended", "side"),
     *("measure", "python", "openssl", "cryptography_openssl", "tlslab", "packages", "settings", "spans"),
-    *("tls_versions", "log", "safety", "method"),
+    *("tls_versions", "log", "safety", "method", "grid", "axes", "ranges", "unless", "nearest_healthy"),
 }
-"""Keys that hold no text of the user's. A variable that happens to equal one must not hide it."""
+"""Keys that hold no text of the user's, or only masked text. A variable that equals one must not hide it."""
 _NOT_A_SERVICES = {
     *("id", "stage", "variant", "cell", "baseline", "note", "command", "stage_command", "sources", "url"),
     *("file", "function", "code", "change", "where", "weakens", "next", "highlight", "conflicts", "classes"),
     *("timeline", "unpatched", "stale", "import_order", "published", "culprits", "version", "answers"),
     *("last_good", "first_bad", "undecided", "handshake_ends", "fixes", "skipped_packages"),
-    "library_change",
+    *("library_change", "rules", "matrix"),
 }
 """Keys whose text no service wrote, so that a plain word or a number in it is not a variable's value."""
 

@@ -29,10 +29,11 @@ from tlslab.spec.cell import (
 )
 from tlslab.spec.load_request import request_of
 from tlslab.spec.load_url import checked_url
+from tlslab.spec.release import PYTHON_VERSION
 from tlslab.spec.servers import ALL, PROFILES, checked_name
 from tlslab.spec.services import checked_services
 from tlslab.spec.settings import inherited
-from tlslab.spec.stage import PYTHON_VERSION, CellKeys, Stage, StageFile, Variant
+from tlslab.spec.stage import CellKeys, Stage, StageFile, Variant
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,14 @@ def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
         return cell.label.variant != stage.data.explain, cell.remarks.expect in (None, *HEALTHY)
 
     return [min(group, key=rank) for group in by_python.values()]
+
+
+def rebuilt_subject_of(stage: Stage, choices: Choices, command: str) -> Cell:
+    """Return the stage's one subject, for a command that changes its environment."""
+    cell, *others = subjects_of(stage, choices)
+    if others or not isinstance(cell.environment, Recipe):
+        raise UsageError(f"{command} needs a stage whose environment the lab builds, and one --python.")
+    return cell
 
 
 def against_each(cell: Cell) -> list[Cell]:

@@ -8,7 +8,11 @@ from datetime import date
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+PYTHON_VERSION = re.compile(r"\d\.\d{1,2}(\.\d{1,3})?")
+OPENSSL_VERSION = re.compile(r"\d(\.\d{1,2}){0,2}[a-z]{0,2}")
 BUILD_TOOLS = ("setuptools", "wheel")
+SUBJECTS = ("gevent", "eventlet", "pyopenssl", "urllib3", "requests", "httpx", "aiohttp")
+"""The schedulers, TLS bindings and HTTP clients whose releases the lab is about."""
 LINUX_MARKERS = {
     "os_name": "posix",
     "sys_platform": "linux",

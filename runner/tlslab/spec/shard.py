@@ -17,10 +17,15 @@ def comparisons(cells: Sequence[Cell]) -> list[list[Cell]]:
     return [[cell for cell in cells if group[cell.id] == index] for index in sorted(set(group.values()))]
 
 
-def shard(cells: Sequence[Cell], choice: str) -> list[Cell]:
-    """Return part K of N. Cells that are compared with each other stay together."""
+def part_of(choice: str) -> slice:
+    """Read K/N, and return the slice that takes every Nth item from the Kth."""
     found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", choice)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise UsageError(f"--shard {choice!r} should be K/N with K from 1 to N, such as 2/3")
-    mine = {cell.id for group in comparisons(cells)[int(found[1]) - 1 :: int(found[2])] for cell in group}
+    return slice(int(found[1]) - 1, None, int(found[2]))
+
+
+def shard(cells: Sequence[Cell], choice: str) -> list[Cell]:
+    """Return part K of N. Cells that are compared with each other stay together."""
+    mine = {cell.id for group in comparisons(cells)[part_of(choice)] for cell in group}
     return [cell for cell in cells if cell.id in mine]

@@ -15,14 +15,14 @@ from tlslab.base.errors import UsageError
 from tlslab.base.files import read_toml
 from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 from tlslab.results.model import Verdict
+from tlslab.spec.axes import Axis, read_axes
 from tlslab.spec.confinement import check_files, check_packages, refusal
 from tlslab.spec.own_project import OwnProject
+from tlslab.spec.release import OPENSSL_VERSION, PYTHON_VERSION
 from tlslab.spec.repository import repository_of
 from tlslab.spec.servers import checked_name
 from tlslab.spec.settings import VARIABLE_NAME
 
-PYTHON_VERSION = re.compile(r"\d\.\d{1,2}(\.\d{1,3})?")
-OPENSSL_VERSION = re.compile(r"\d(\.\d{1,2}){0,2}[a-z]{0,2}")
 _MOMENT = re.compile(r"start|first request|import [\w.]+")
 
 
@@ -179,6 +179,7 @@ class StageFile(CellKeys):
     python: dict[PythonVersion, CellKeys] = {}
     variant: list[Variant] = []
     remedy: list[Remedy] = []
+    vary: dict[str, list[str]] = {}
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -189,7 +190,16 @@ class StageFile(CellKeys):
         if [bool(self.python), self.host is not None, self.program is not None].count(True) != 1:
             raise ValueError('a stage has exactly one of `[python."3.13"]` tables, `[host]` and `[program]`')
         self._check_references()
+        try:
+            _ = self.axes
+        except UsageError as error:
+            raise ValueError(str(error).replace("--vary", "`vary`")) from None
         return self
+
+    @property
+    def axes(self) -> list[Axis]:
+        """What `tlslab matrix` varies, unless it is told otherwise."""
+        return read_axes(f"{name}={','.join(values)}" for name, values in self.vary.items())
 
     def _check_references(self) -> None:
         for label in self.default_pythons:

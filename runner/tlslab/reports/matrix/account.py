@@ -1,0 +1,141 @@
+"""Derives a grid's verdicts and rules from the runs of its cells. One command and joined shards share it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tlslab.analysis.outcome import parts_of
+from tlslab.reports.matrix import rule_text
+from tlslab.reports.matrix.nearest import nearest_healthy
+from tlslab.results.model import (
+    HEALTHY,
+    IMPOSSIBLE,
+    CellResult,
+    GridAxis,
+    GridCell,
+    GridRule,
+    Matrix,
+    Verdict,
+)
+from tlslab.search.grids.rules import Conclusion, Rule, conclude
+from tlslab.search.grids.space import Box, Point, Space
+from tlslab.spec.axes import named
+
+Ranges = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Account:
+    matrix: Matrix
+    grid: list[GridCell]
+    rules: list[GridRule]
+    entries: Sequence[CellResult]
+
+    @cached_property
+    def possible(self) -> list[GridCell]:
+        return [cell for cell in self.grid if cell.verdict != IMPOSSIBLE]
+
+    @cached_property
+    def by_id(self) -> dict[str | None, CellResult]:
+        return {entry.id: entry for entry in self.entries}
+
+    def cell_at(self, values: Mapping[str, str | None]) -> GridCell | None:
+        return next((cell for cell in self.grid if cell.values == values), None)
+
+    def cause_of(self, rule: GridRule) -> str:
+        """Return what was seen in the rule's example: its cause, or else its error."""
+        entry = self.by_id.get(rule.example)
+        if not entry or outcome_of(rule) in HEALTHY:
+            return ""
+        return entry.cause.text if entry.cause else entry.error or "".join(entry.warnings[-1:])
+
+
+def outcome_of(item: GridCell | GridRule) -> str:
+    return f"{item.verdict}: {item.cause}" if item.cause else item.verdict
+
+
+def is_in(cell: GridCell, ranges: Ranges) -> bool:
+    return all(cell.values[name] in values for name, values in ranges.items())
+
+
+def covers(rule: GridRule, cell: GridCell) -> bool:
+    return is_in(cell, rule.ranges) and not any(is_in(cell, ranges) for ranges in rule.unless)
+
+
+def space_of(axes: Sequence[GridAxis], possible: Sequence[Point]) -> Space:
+    return Space(
+        [len(axis.values) for axis in axes], [named(axis.name).is_ordered for axis in axes], possible
+    )
+
+
+def account_of(matrix: Matrix, grid: Sequence[GridCell], entries: Sequence[CellResult]) -> Account:
+    """Return the grid with a verdict for each possible cell, and its rules. Only `runs` are read."""
+    places = [{value: index for index, value in enumerate(axis.values)} for axis in matrix.axes]
+    cells = {
+        tuple(place[cell.values[axis.name]] for axis, place in zip(matrix.axes, places, strict=True)): cell
+        for cell in grid
+    }
+    possible = [point for point, cell in cells.items() if cell.verdict != IMPOSSIBLE]
+    runs = {point: cells[point].runs for point in possible if cells[point].runs}
+    if not runs or matrix.shard:
+        for point, outcomes in runs.items():
+            cells[point] = _with_outcome(cells[point], Counter(outcomes).most_common(1)[0][0])
+        return Account(matrix, list(cells.values()), [], entries)
+
+    found = conclude(space_of(matrix.axes, possible), runs, HEALTHY)
+    cells |= {point: _with_outcome(cells[point], found.labels[point]) for point in possible}
+    judged = [cells[point] for point in possible]
+    rules = _rules(matrix.axes, found, judged, entries)
+    used = {name for rule in rules for ranges in (rule.ranges, *rule.unless) for name in ranges}
+    whole = {
+        "exact": found.is_exact and matrix.ended == "done",
+        "otherwise": found.otherwise,
+        "irrelevant": [axis.name for axis in matrix.axes if _varies(axis, judged) and axis.name not in used],
+        "nearest_healthy": nearest_healthy(matrix.axes, judged),
+    }
+    matrix = matrix.model_copy(update=whole)
+    for rule in rules:
+        is_alone = [outcome_of(other) for other in rules].count(outcome_of(rule)) == 1
+        rule.text = rule_text.sentence(rule, matrix.axes, matrix.exact and is_alone)
+    return Account(matrix, list(cells.values()), rules, entries)
+
+
+def not_run(values: dict[str, str], reason: str | None) -> GridCell:
+    """Return a cell of which nothing is known, but for the reason why it is impossible, if it is."""
+    return GridCell(values=values, verdict=IMPOSSIBLE if reason else Verdict.SKIPPED.value, reason=reason)
+
+
+def _varies(axis: GridAxis, cells: Sequence[GridCell]) -> bool:
+    return any(cell.values[axis.name] != cells[0].values[axis.name] for cell in cells)
+
+
+def _with_outcome(cell: GridCell, outcome: str) -> GridCell:
+    verdict, cause = parts_of(outcome)
+    return cell.model_copy(update={"verdict": verdict, "cause": cause, "ran": bool(cell.runs)})
+
+
+def _rules(
+    axes: Sequence[GridAxis], found: Conclusion, cells: Sequence[GridCell], entries: Sequence[CellResult]
+) -> list[GridRule]:
+    """Return the rules with their counts. What holds otherwise is one, if it is a fault or all there is."""
+
+    def ranges(box: Box) -> dict[str, list[str]]:
+        return {axes[at].name: [axes[at].values[index] for index in box[at]] for at in sorted(box)}
+
+    def counted(rule: Rule, covered: Sequence[GridCell] | None = None) -> GridRule:
+        verdict, cause = parts_of(rule.label)
+        unless = list(map(ranges, rule.unless))
+        stated = GridRule(verdict=verdict, cause=cause, text="", ranges=ranges(rule.box), unless=unless)
+        covered = [cell for cell in cells if covers(stated, cell)] if covered is None else covered
+        ran = [cell.cell for cell in covered if cell.ran and outcome_of(cell) == rule.label]
+        stated.cells, stated.ran = len(covered), sum(cell.ran for cell in covered)
+        stated.example = next(filter(watched.__contains__, ran), next(filter(None, ran), None))
+        return stated
+
+    watched = {entry.id for entry in entries if entry.timeline is not None}
+    rules = [counted(rule) for rule in found.rules]
+    if found.otherwise not in HEALTHY or not rules:
+        rest = [cell for cell in cells if not any(covers(rule, cell) for rule in rules)]
+        rules.append(counted(Rule(found.otherwise, {}, tuple(rule.box for rule in found.rules)), rest))
+    return rules

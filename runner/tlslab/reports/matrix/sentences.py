@@ -1,0 +1,117 @@
+"""What every report says beside a grid's rules: how much of it ran, what does not matter, what is near."""
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+
+from tlslab.analysis.outcome import parts_of
+from tlslab.base.text import plural
+from tlslab.reports.matrix import rule_text
+from tlslab.reports.matrix.account import Account
+from tlslab.results.model import HEALTHY, GridCell, GridRule, Matrix
+from tlslab.spec.axes import PYTHON
+
+_MOST_REASONS = 4
+_GOES_ON = "Repeat the command to go on from here."
+_ENDINGS = {
+    "budget": f"The budget ended before the rules were settled. {_GOES_ON}",
+    "interrupted": f"It was interrupted before the rules were settled. {_GOES_ON}",
+    "unsteady": "The search gave up, since no few rules fit the runs. For a race, try --repeat.",
+    "shards missing": "Some shards are missing or unfinished, so the rules were not checked.",
+}
+
+
+def headline(rule: GridRule) -> str:
+    return f"{rule.text[:1].upper()}{rule.text[1:]}."
+
+
+def otherwise(account: Account) -> str:
+    """Say what the other cells are, and which axes make no difference."""
+    matrix, sentences = account.matrix, []
+    if matrix.otherwise in HEALTHY and all(rule.ranges for rule in account.rules):
+        sentences.append(f"Every other cell is {matrix.otherwise}.")
+    titles = [axis.title for axis in matrix.axes if axis.name in matrix.irrelevant]
+    if titles and any(rule.ranges for rule in account.rules):
+        sentences.append(f"No difference came from {rule_text.joined(titles, 'or')}.")
+    return " ".join(sentences)
+
+
+def coverage(account: Account) -> str:
+    matrix, possible = account.matrix, len(account.possible)
+    ran = sum(cell.ran for cell in account.possible)
+    if not possible:
+        return f"None of the {plural(len(account.grid), 'cell')} is possible."
+    if matrix.shard:
+        said = f"Shard {matrix.shard}: {ran:,} of the {possible:,} possible cells ran."
+        joining = "`tlslab report` joins the result files of the shards, and states the rules."
+        return " ".join(filter(None, [said, _ENDINGS.get(matrix.ended), joining]))
+    if ran == possible:
+        said = f"All {possible:,} possible cells ran." if possible > 1 else "The one possible cell ran."
+    elif ran:
+        said = f"{ran:,} of the {possible:,} possible cells ran, and {possible - ran:,} are inferred."
+        said += f" The last {matrix.checked} were predicted before they ran." if matrix.checked > 1 else ""
+    else:
+        said = f"None of the {possible:,} possible cells ran."
+    return " ".join(filter(None, [said, _unsteady(account), _ENDINGS.get(matrix.ended)]))
+
+
+def _unsteady(account: Account) -> str:
+    count = sum(len(set(cell.runs)) > 1 for cell in account.possible)
+    return (
+        f"In {plural(count, 'cell')} the runs disagreed, and the commonest outcome counts." if count else ""
+    )
+
+
+def impossible(account: Account) -> list[str]:
+    """Return a heading and the commonest reasons, or nothing if every cell is possible."""
+    reasons = Counter(cell.reason for cell in account.grid if cell.reason)
+    lines = [f"{reason} ({count:,})" for reason, count in reasons.most_common(_MOST_REASONS)]
+    more = len(reasons) - len(lines)
+    total = reasons.total()
+    heading = f"{total:,} cells are impossible:" if total > 1 else "1 cell is impossible:"
+    return [heading, *lines, *([f"and {plural(more, 'more reason')}"] if more else [])] if reasons else []
+
+
+def nearest(account: Account) -> str:
+    """Say how the user's own cell does, and which healthy one is nearest."""
+    axes, values = account.matrix.axes, account.matrix.nearest_healthy
+    if not account.rules or len(account.possible) == 1 or not any(axis.own for axis in axes):
+        return ""
+    own = account.cell_at({axis.name: axis.own for axis in axes})
+    said = f"Your own cell is {_in_words(own)}. " if own else ""
+    if not values or not (cell := account.cell_at(values)):
+        return f"{said}No cell is healthy."
+    changes = [
+        f"{rule_text.value_in_words(axis, values[axis.name])} (you have {axis.own})"
+        for axis in axes
+        if axis.own not in (None, values[axis.name])
+    ]
+    if own is cell:
+        return said.strip()
+    free = [rule_text.value_in_words(axis, values[axis.name]) for axis in axes if not axis.own]
+    which = "one" if own else "cell to yours"
+    inferred = "" if cell.ran else ", as inferred,"
+    return f"{said}The nearest healthy {which}{inferred} has {rule_text.joined([*changes, *free])}."
+
+
+def _in_words(cell: GridCell) -> str:
+    if cell.reason:
+        return f"impossible: {cell.reason}"
+    return rule_text.outcome_in_words(cell.verdict, cell.cause) + ("" if cell.ran else ", as inferred")
+
+
+def notes(account: Account) -> list[str]:
+    """Return the notes on what moves with Python, if a rule names Python."""
+    named = (name for rule in account.rules for ranges in (rule.ranges, *rule.unless) for name in ranges)
+    return account.matrix.notes if PYTHON in map(str.lower, named) else []
+
+
+def runs_in_words(cell: GridCell) -> str:
+    counts = Counter(rule_text.outcome_in_words(*parts_of(outcome)) for outcome in cell.runs)
+    return ", ".join(f"{outcome} in {plural(count, 'run')}" for outcome, count in counts.items())
+
+
+def command_for(matrix: Matrix, values: Mapping[str, str]) -> str:
+    """Return the command that runs one cell again."""
+    words = shlex.join(word for name, value in values.items() for word in ("--vary", f"{name}={value}"))
+    return matrix.command.replace("tlslab matrix", f"tlslab matrix {words}", 1)
