@@ -10,7 +10,9 @@ Suspects = int
 
 SAMPLE_SIZE = 12_000
 TWO_SIDED_SHARE = 0.35
+MOST_CELLS_COMPARED = 500
 STARTS = 4
+"""In a larger grid the best cell is sought by hill climbing, from this many starts."""
 
 
 class Sample:
@@ -27,6 +29,8 @@ class Sample:
             for axis in chance.sample(varied, min(len(varied), 2 if box < SAMPLE_SIZE // 3 else 3)):
                 users[axis].append(box)
         self._allowing = [self._boxes_by_value(axis, users[axis]) for axis in space.axes]
+        is_small = len(space.points) <= MOST_CELLS_COMPARED
+        self._holding_each = [self.holding(point) for point in space.points] if is_small else []
 
     def _boxes_by_value(self, axis: int, users: list[int]) -> list[Suspects]:
         """Give each of these boxes a condition on an axis, and return the boxes that allow each value."""
@@ -65,7 +69,13 @@ class Sample:
 
     def best(self, cells: Cells, suspects: Suspects) -> tuple[Point, float]:
         """Return one of these cells that is in many suspects, and the share of the sample that they are."""
-        found = [self._improved(self._start(cells, suspects), cells, suspects) for _ in range(STARTS)]
+        if self._holding_each:
+            found = [
+                ((self._holding_each[position] & suspects).bit_count(), self.space.points[position])
+                for position in members(cells)
+            ]
+        else:
+            found = [self._improved(self._start(cells, suspects), cells, suspects) for _ in range(STARTS)]
         count, point = max(found)
         return point, count / SAMPLE_SIZE
 
