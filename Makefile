@@ -13,13 +13,14 @@ KNOBS = $(WHERE) $(call option,COUNT,--count) $(call option,DELAY,--delay) $(cal
 	$(call option,PROFILE_STATS_COUNT,--profile-stats-count) \
 	$(call switch,TRACE,--trace) $(call switch,SOCKET_CLASS,--socket-class) $(call option,LOG_LEVEL,--log-level)
 
-.PHONY: help setup matrix images report test quick long lint recordings cases bench generated requirements
+.PHONY: help setup matrix atlas images report test quick long lint recordings cases bench generated requirements
 
 help:
 	@echo "make stage-N   run one stage; start with stage-2"
 	@echo "make matrix    run stages 1 to 4      make report  the same, into report.html"
 	@echo "make images    build Compose's images make test    lint, and the tests"
 	@echo "make quick     lint, and the fast tests make cases   score the lab on known faults"
+	@echo "make atlas     map releases to rules, into docs/atlas.md"
 	@echo "knobs: PYVERSIONS COUNT DELAY PROTO SERVER SAMPLES BACKEND RESULTS PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
 
 setup: .venv/ready
@@ -44,6 +45,9 @@ report: setup
 	@rm -f results.json
 	@$(TLSLAB) run $(KNOBS) --json results.json; status=$$?; \
 	test ! -f results.json || $(TLSLAB) report results.json --format html -o report.html || exit; exit $$status
+
+atlas: setup
+	@$(BIN)/python atlas/make_atlas.py $(call option,BACKEND,--backend)
 
 images: setup
 	@$(TLSLAB) build --compose $(call option,PYVERSIONS,--python)

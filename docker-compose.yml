@@ -371,3 +371,17 @@ services:
       no_proxy: "*"
       TLSLAB_COUNT: "${COUNT:-5}"
       TLSLAB_DELAY: "${DELAY:-1}"
+
+  stage-16-py37:
+    <<: *stage
+    image: tlslab/stage-16:py3.7
+    command: ["python", "/opt/probe/summary.py", "fetch.py"]
+    environment:
+      TLSLAB_URL: "https://server.tlslab.test:8443"
+      TLSLAB_HTTP_URL: "http://server.tlslab.test:8080"
+      TLSLAB_CA: "/ca/ca.pem"
+      SSL_CERT_FILE: "/opt/env/ssl/cacert.pem"
+      no_proxy: "*"
+      TLSLAB_COUNT: "${COUNT:-4}"
+      TLSLAB_DELAY: "${DELAY:-0.2}"
+      TLSLAB_SETUP: "[[\"start\", \"/lab/work/use_gevent_openssl.py\"]]"

@@ -133,7 +133,7 @@ def sources(cells: Sequence[CellResult]) -> list[QuotedFile]:
 
 
 def _where_it_ran(report: Shared) -> str:
-    cells = report.subjects or report.cells
+    cells = report.quoted or report.cells
     backends = " and ".join(dict.fromkeys(cell.backend for cell in cells if cell.backend))
     releases = " and ".join(dict.fromkeys(file.tlslab for file in report.files if file.tlslab))
     ran = [f"on the {backends} backend" if backends else "", f"with tlslab {releases}" if releases else ""]

@@ -24,6 +24,9 @@ from tlslab.reports import (
     server_profiles,
 )
 from tlslab.reports.grid import filled_columns
+from tlslab.reports.matrix import sentences
+from tlslab.reports.matrix.page import grid_data
+from tlslab.reports.matrix.table import table_of
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
 
@@ -109,6 +112,10 @@ def facts(cell: CellResult) -> dict[str, str]:
     return {name: str(value) for name, value in values.items() if value not in (None, "", format.NONE)}
 
 
+def _joined(*names: str) -> str:
+    return "".join((_PAGE / name).read_text("utf-8") for name in names)
+
+
 def html(report: Shared) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE),
@@ -119,14 +126,24 @@ def html(report: Shared) -> str:
     )
     helpers = (circumstances, conclusion, costs, findings, fixes, format, server_profiles)
     templates.filters["prose"] = prose
-    causes = (missing_route, library_change)
-    for helper in (*helpers, *causes, page_pictures, picture, facts, filled_columns, kind, own_frame):
+    causes, of_grids = (missing_route, library_change), (sentences, grid_data, table_of)
+    for helper in (
+        *helpers,
+        *causes,
+        *of_grids,
+        page_pictures,
+        picture,
+        facts,
+        filled_columns,
+        kind,
+        own_frame,
+    ):
         templates.globals[helper.__name__.rpartition(".")[2]] = helper
-    script = (_PAGE / "compare.js").read_text()
+    script = _joined("compare.js", *(["rules.js"] if report.grids else []))
     return templates.get_template("report.html").render(
         report=report,
         matrices=matrices(report),
-        style="".join((_PAGE / name).read_text("utf-8") for name in ("style.css", "timeline.css")),
+        style=_joined("style.css", "timeline.css", *(["rules.css"] if report.grids else [])),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -18,6 +18,9 @@ from tlslab.reports import (
 )
 from tlslab.reports.document import Section
 from tlslab.reports.grid import filled_columns
+from tlslab.reports.matrix import sentences
+from tlslab.reports.matrix.account import Account
+from tlslab.reports.matrix.table import table_of
 from tlslab.reports.merge import Shared
 from tlslab.reports.terminal import verdict_rows
 from tlslab.results.model import BROKEN, HEALTHY, CellResult
@@ -180,16 +183,53 @@ def _tables(cells: Sequence[CellResult], grids: Sequence[server_profiles.Grid], 
     return parts or ["No cell was run."]
 
 
+def rules(account: Account, most_rows: int, most_prose: int) -> list[str]:
+    """Return a grid's rules, with their causes, their table and what is said beside them."""
+    items = [
+        f"- **{text(_cut(sentences.headline(rule), most_prose))}**"
+        + (f" <br> {text(_cut(format.short_paths(cause), most_prose))}" if cause else "")
+        for rule, cause in zip(account.rules, map(account.cause_of, account.rules), strict=True)
+    ]
+    parts = ["\n".join(items)] if items else []
+    parts += map(text, sentences.paragraphs(account))
+    if table := table_of(account):
+        parts.append(_pipes(*([text(mark) for mark in row] for row in table.rows[: most_rows + 1])))
+        cut = f"The table has {most_rows} of its {len(table.rows) - 1} rows." * bool(
+            table.rows[most_rows + 1 :]
+        )
+        parts += [text(one) for one in (table.legend, cut) if one]
+    if impossible := [text(_cut(line, most_prose)) for line in sentences.impossible(account)]:
+        parts += [impossible[0], "\n".join(f"- {reason}" for reason in impossible[1:])]
+    return parts
+
+
+def _examples(account: Account, limits: _Limits) -> list[str]:
+    values = {cell.cell: cell.values for cell in account.grid if cell.ran}
+    return [
+        part
+        for entry in account.examples[: limits.entries]
+        if entry.id in values
+        for part in (
+            fenced(_cut(sentences.command_for(account.matrix, values[entry.id]), _MOST_IN_COMMANDS)),
+            text(_cut(f"{entry.verdict}, on {sentences.environment(entry)}", limits.prose)),
+        )
+    ]
+
+
 def _body(report: Shared, limits: _Limits) -> list[str]:
     grids = server_profiles.grids(report.cells)
     cells = server_profiles.outside(report.subjects or report.cells, grids)
     diagnosed = set(map(id, report.diagnosed))
     parts = ["### tlslab results"]
     parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
-    parts += [*map(text, report.searches), *_tables(cells, grids, limits)]
+    for account in report.grids:
+        parts += rules(account, limits.rows, limits.prose)
+        parts += _folded("One cell of each rule", _examples(account, limits))
+    parts += map(text, report.searches)
+    parts += _tables(cells, grids, limits) if report.cells or not report.grids else []
     for cell in sorted(cells, key=lambda cell: id(cell) not in diagnosed):
         parts += _details(cell, id(cell) in diagnosed, len(cells) == 1, limits)
-    files = [part for source in circumstances.sources(report.subjects) for part in _source(source, limits)]
+    files = [part for source in circumstances.sources(report.quoted) for part in _source(source, limits)]
     return parts + (files if diagnosed or len(cells) == 1 else _folded("The scripts", files))
 
 

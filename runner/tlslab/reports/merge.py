@@ -1,14 +1,17 @@
 """Result files made ready to share: joined into one list of cells, with home folders left out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from tlslab.base.masking.secrets import redact
 from tlslab.base.text import digest, printable
 from tlslab.reports import bisection, culprits
 from tlslab.reports.conclusion import is_diagnosed
+from tlslab.reports.matrix.account import Account
+from tlslab.reports.matrix.joining import accounts
 from tlslab.results.model import CellResult, Results
 
 # A file may come from any machine, so every usual home is known by its shape.
@@ -16,11 +19,20 @@ _HOMES = r"(?:/var|/usr|/export)?/(?:home|Users)/[^/\s'\":]+|/root|[A-Z]:\\+User
 _CODE = ("sources", "change", "code")
 """Here /home/feed may be a route, so only a home that is known to name the reporter is left out."""
 
+Scrub = Callable[[str], str]
+
 
 @dataclass(frozen=True)
 class Shared:
     files: list[Results]
     cells: list[CellResult]
+    """Without those of a grid, for which its rules stand."""
+    grids: Sequence[Account] = ()
+
+    @property
+    def quoted(self) -> list[CellResult]:
+        """The cells whose files are shown."""
+        return [*self.subjects, *(cell for grid in self.grids for cell in grid.examples)]
 
     @property
     def subjects(self) -> list[CellResult]:
@@ -60,9 +72,13 @@ class Shared:
         return any(file.interrupted for file in self.files)
 
 
-def _scrubbed(value: Any, homes: re.Pattern[str], own: re.Pattern[str]) -> Any:
+def _scrubber(folders: re.Pattern[str]) -> Scrub:
+    return cache(lambda text: printable(redact(folders.sub("~", text))))  # a grid repeats a few texts
+
+
+def _scrubbed(value: Any, homes: Scrub, own: Scrub) -> Any:
     if isinstance(value, str):
-        return printable(redact(homes.sub("~", value)))
+        return homes(value)
     if isinstance(value, dict):
         return {
             _scrubbed(key, homes, own): _scrubbed(item, own if key in _CODE else homes, own)
@@ -71,7 +87,7 @@ def _scrubbed(value: Any, homes: re.Pattern[str], own: re.Pattern[str]) -> Any:
     return [_scrubbed(item, homes, own) for item in value] if isinstance(value, list) else value
 
 
-def _cleaned(file: Results, homes: re.Pattern[str], own: re.Pattern[str]) -> Results:
+def _cleaned(file: Results, homes: Scrub, own: Scrub) -> Results:
     """Return a scrubbed copy. It shares the spans, which hold no text and are most of a large file."""
     document = file.model_dump(exclude={"cells": {"__all__": {"server": {"spans"}}}})
     clean = Results.model_validate(_scrubbed(document, homes, own))
@@ -88,10 +104,11 @@ def _folders(*patterns: str) -> re.Pattern[str]:
 def shared(files: Sequence[Results], home: str) -> Shared:
     """Join and scrub files. A cell that is in two of them counts once, but two runs of it are both kept."""
     own = [re.escape(home.rstrip("/"))] if home.strip("/") else []
-    homes = _folders(*own, _HOMES), _folders(*own if home != "/root" else ())
+    homes = _scrubber(_folders(*own, _HOMES)), _scrubber(_folders(*own if home != "/root" else ()))
     clean = [_cleaned(file, *homes) for file in files]
-    cells = {digest(cell.model_dump_json()): cell for file in clean for cell in file.cells}.values()
-    return Shared(clean, sorted(cells, key=_stage_number))
+    listed = (cell for file in clean if not file.matrix for cell in file.cells)
+    cells = {digest(cell.model_dump_json()): cell for cell in listed}.values()
+    return Shared(clean, sorted(cells, key=_stage_number), accounts(clean))
 
 
 def _stage_number(cell: CellResult) -> float:

@@ -1,6 +1,7 @@
 """Reading, writing and describing the result file."""
 
 import json
+import math
 from pathlib import Path
 
 from tlslab.base import outputs
@@ -26,8 +27,26 @@ def read(path: Path) -> Results:
             f"{path} is cut short, or is not JSON ({error}). Run the command again with --json."
         ) from None
     results = validated(path, document, Results)
+    if flaw := _flaw_of_grid(results):
+        raise UsageError(f"{path} is damaged: {flaw}. Run the command again with --json.")
     upgrade(results)
     return results
+
+
+def _flaw_of_grid(file: Results) -> str | None:
+    """Say what keeps a file's grid from being read, if anything does."""
+    if not (file.matrix and file.grid):
+        return None
+    axes = {axis.name: set(axis.values) for axis in file.matrix.axes}
+    fitting = {
+        tuple(map(cell.values.get, axes))
+        for cell in file.grid
+        if all(cell.values.get(name) in values for name, values in axes.items())
+    }
+    if not len(fitting) == len(file.grid) == math.prod(len(axis.values) for axis in file.matrix.axes):
+        return "its `grid` does not have one cell for each combination of its axes' values"
+    ranges = (ranges for rule in file.rules or () for ranges in (rule.ranges, *rule.unless))
+    return "one of its `rules` names an unknown axis" if any(one.keys() - axes for one in ranges) else None
 
 
 def schema() -> str:

@@ -49,7 +49,8 @@ class Axis:
         """Return a key that sorts versions, with `none` first. Two spellings of a release get one key."""
         if self.is_package:
             return () if value == NONE else (Version(value),)
-        return version_numbers(value), value
+        # A series stands for its newest release, and so follows the others.
+        return (*version_numbers(value), math.inf), value.lstrip("0123456789.") or "~"
 
     def ordered(self, values: Iterable[str]) -> "Axis":
         """Return the axis with these values, each once, and versions from the oldest."""

@@ -90,7 +90,7 @@ class Plan:
             f" for OpenSSL {openssl}" if openssl else ""
         )
         series = {version: set(map(openssl_series, libraries)) for version, libraries in built_for.items()}
-        with_openssl = [version for version in series if openssl in series[version]]
+        with_openssl = [version for version in series if openssl_series(openssl or "") in series[version]]
         is_known = with_openssl and any(is_within(version, python) for version in series)
         if is_known and not any(is_within(version, python) for version in with_openssl):
             return lacking

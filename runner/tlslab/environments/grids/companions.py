@@ -6,7 +6,7 @@ They come from the day of its release, since a later one may break it in ways th
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import cache, partial
 
 from packaging.version import Version
 
@@ -29,6 +29,8 @@ class Companions:
         self._installed = given.packages
         self._varied = varied
         self._skipped = recipe.skip
+        self._tiers = cache(lambda name: list(given.releases.by_tier(name, compiles=True)))
+        self._is_last_resort = cache(partial(given.releases.is_last_resort, day=None))
         loose = (dep for name, dep in given.lines.items() if not pins_in(dep) and name not in varied)
         constraints = lines_on(given.releases.target, recipe.constraints).values()
         self._limits = [
@@ -90,10 +92,8 @@ class Companions:
 
     def _resolved(self, request: ResolutionRequest) -> dict[str, Package]:
         releases = self._releases
-        tiers = partial(releases.by_tier, compiles=True)
-        last_resort = partial(releases.is_last_resort, day=None)
         try:
-            chosen = resolve(releases, replace(request, tiers=tiers, last_resort=last_resort))
+            chosen = resolve(releases, replace(request, tiers=self._tiers, last_resort=self._is_last_resort))
         except Unresolvable as error:
             raise Impossible(self._why_unmet(error.causes)) from None
         except Unavailable as error:

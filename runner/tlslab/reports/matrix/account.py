@@ -40,6 +40,10 @@ class Account:
     def by_id(self) -> dict[str | None, CellResult]:
         return {entry.id: entry for entry in self.entries}
 
+    @property
+    def examples(self) -> list[CellResult]:
+        return list(filter(None, (self.by_id.get(rule.example) for rule in self.rules)))
+
     def cell_at(self, values: Mapping[str, str | None]) -> GridCell | None:
         return next((cell for cell in self.grid if cell.values == values), None)
 

@@ -1,6 +1,5 @@
 """Joins the result files of one grid, such as its shards, and states the rules of the whole."""
 
-import math
 from collections.abc import Sequence
 
 from tlslab.reports.matrix.account import Account, account_of
@@ -15,22 +14,6 @@ def accounts(files: Sequence[Results]) -> list[Account]:
             part = Account(file.matrix, file.grid, file.rules or [], file.cells)
             parts.setdefault(file.matrix.experiment, []).append(part)
     return [same[0] if not (same[1:] or same[0].matrix.shard) else _joined(same) for same in parts.values()]
-
-
-def flaw_of(file: Results) -> str | None:
-    """Say what keeps a file's grid from being read, if anything does."""
-    if not (file.matrix and file.grid):
-        return None
-    axes = {axis.name: set(axis.values) for axis in file.matrix.axes}
-    fitting = {
-        tuple(map(cell.values.get, axes))
-        for cell in file.grid
-        if all(cell.values.get(name) in values for name, values in axes.items())
-    }
-    if not len(fitting) == len(file.grid) == math.prod(len(axis.values) for axis in file.matrix.axes):
-        return "its `grid` does not have one cell for each combination of its axes' values"
-    ranges = (ranges for rule in file.rules or () for ranges in (rule.ranges, *rule.unless))
-    return "one of its `rules` names an unknown axis" if any(one.keys() - axes for one in ranges) else None
 
 
 def _joined(parts: Sequence[Account]) -> Account:

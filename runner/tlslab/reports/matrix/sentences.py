@@ -6,11 +6,13 @@ from collections.abc import Mapping
 
 from tlslab.analysis.outcome import parts_of
 from tlslab.base.text import plural
+from tlslab.reports import format
 from tlslab.reports.matrix import rule_text
 from tlslab.reports.matrix.account import Account
-from tlslab.results.model import HEALTHY, GridCell, GridRule, Matrix
+from tlslab.results.model import HEALTHY, CellResult, GridCell, GridRule, Matrix
 from tlslab.spec.axes import PYTHON
 
+_PROGRAM = "tlslab matrix"
 _MOST_REASONS = 4
 _GOES_ON = "Repeat the command to go on from here."
 _ENDINGS = {
@@ -47,6 +49,7 @@ def coverage(account: Account) -> str:
         return " ".join(filter(None, [said, _ENDINGS.get(matrix.ended), joining]))
     if ran == possible:
         said = f"All {possible:,} possible cells ran." if possible > 1 else "The one possible cell ran."
+        said += " These rules hold exactly." if matrix.exact and account.rules[1:] else ""
     elif ran:
         said = f"{ran:,} of the {possible:,} possible cells ran, and {possible - ran:,} are inferred."
         said += f" The last {matrix.checked} were predicted before they ran." if matrix.checked > 1 else ""
@@ -111,7 +114,23 @@ def runs_in_words(cell: GridCell) -> str:
     return ", ".join(f"{outcome} in {plural(count, 'run')}" for outcome, count in counts.items())
 
 
+def paragraphs(account: Account) -> list[str]:
+    """Return what follows the rules in a report."""
+    said = otherwise(account), " ".join([coverage(account), *notes(account)]), nearest(account)
+    return list(filter(None, said))
+
+
+def environment(entry: CellResult) -> str:
+    pins = " ".join(f"{name}=={version}" for name, version in entry.packages.items())
+    return f"Python {format.python(entry)} with OpenSSL {format.openssl(entry)}, and {pins or 'no package'}"
+
+
+def around_the_axes(matrix: Matrix) -> tuple[str, str]:
+    """Return what stands before and after the axes in the command that repeats a cell."""
+    return _PROGRAM, matrix.command.removeprefix(_PROGRAM).strip()
+
+
 def command_for(matrix: Matrix, values: Mapping[str, str]) -> str:
-    """Return the command that runs one cell again."""
+    before, after = around_the_axes(matrix)
     words = shlex.join(word for name, value in values.items() for word in ("--vary", f"{name}={value}"))
-    return matrix.command.replace("tlslab matrix", f"tlslab matrix {words}", 1)
+    return f"{before} {words} {after}".strip()

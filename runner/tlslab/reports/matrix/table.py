@@ -63,7 +63,7 @@ def _groups(axis: GridAxis, account: Account) -> dict[str, str]:
 
     is_ordered = named(axis.name).is_ordered
     alike = itertools.groupby(values if is_ordered else sorted(values, key=membership), membership)
-    groups = [list(group) for _, group in alike]
+    groups = sorted((list(group) for _, group in alike), key=lambda group: values.index(group[0]))
     return {value: _name(group, is_ordered, len(values)) for group in groups for value in group}
 
 

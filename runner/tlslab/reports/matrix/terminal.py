@@ -28,7 +28,7 @@ def _rules(account: Account, is_brief: bool) -> list[str]:
         cause = format.short_paths(account.cause_of(rule)).strip()
         lines += grid.wrapped(sentences.headline(rule))
         lines += grid.wrapped(_shortened(cause) if is_brief else cause, indent=4)
-    return lines + grid.wrapped(sentences.otherwise(account) if account.rules else "")
+    return lines + grid.wrapped(sentences.otherwise(account))
 
 
 def _shortened(text: str) -> str:
@@ -55,6 +55,4 @@ def _packages(account: Account) -> list[str]:
     """List the pins of a grid's one cell, from which `repro` can go on."""
     if len(account.grid) > 1 or not (entry := account.by_id.get(account.grid[0].cell)):
         return []
-    pins = " ".join(f"{name}=={version}" for name, version in entry.packages.items())
-    interpreter = f"Python {format.python(entry)} with OpenSSL {format.openssl(entry)}"
-    return grid.wrapped(f"It had {interpreter}, and {pins or 'no package'}") if entry.lock else []
+    return grid.wrapped(f"It had {sentences.environment(entry)}") if entry.lock else []
