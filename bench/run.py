@@ -13,6 +13,8 @@ from pathlib import Path
 
 import budgets
 import builds
+import grid_simulation
+import grids
 import isolation
 import profiles
 import runs
@@ -25,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(runs.repro, runs.matrix, runs.probe, runs.explain, runs.thousand, profiles.server_grid),
+        *(grid_simulation.rules, grids.grid),
         *(isolation.lab_network, isolation.sealing, services.database),
         *(builds.cold, builds.first_verdict, searches.blame),
         *(watching.throughput, watching.attaching, watching.snapshot, searches.patch, budgets.budget),

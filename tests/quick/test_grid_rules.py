@@ -79,6 +79,18 @@ def test_an_exception_is_found_without_running_every_cell(added):
     assert [len(rule.unless) for rule in outcome.conclusion.rules] == [1]
 
 
+def test_two_rules_that_share_a_condition_are_one_with_two_exceptions():
+    rule = Rule("serial", {1: (1,)}, ({0: (0,), 2: (1,)}, {2: (1,), 3: (1,)}))
+    (found,) = from_every_cell(grid_of([2, 2, 2, 2], rule, unordered=[3])).rules
+    assert found.box == rule.box and sorted(map(sorted, found.unless)) == [[0, 2], [2, 3]]
+
+
+@pytest.mark.parametrize("sizes", [[150], [90, 3], [70, 4, 5]])
+def test_one_bad_release_among_many_is_found(sizes):
+    for release in (7, 33, 61):
+        assert play(grid_of(sizes, Rule("error", {0: (release,)}, ()))).is_right
+
+
 def test_a_masked_fault_is_one_rule_after_the_one_that_masks_it():
     serial = Rule("serial", {1: (1,), 2: (0, 1)}, ())
     grid = grid_of([4, 2, 4], serial, Rule("error", {0: (1, 2, 3)}, ()))

@@ -491,6 +491,7 @@ class GridRule(Record):
     text: str
     ranges: dict[str, list[str]] = Field(description="the values that it covers; any of an absent axis")
     unless: list[dict[str, list[str]]] = Field([], description="the parts of those that it does not cover")
+    rest: bool = Field(False, description="it is the last, and covers only the cells that no other does")
     cells: int = 0
     ran: int = Field(0, description="of those cells")
     example: str | None = Field(None, description="the id of one of them in `cells`")
@@ -507,6 +508,7 @@ class Matrix(Record):
     checked: int = Field(0, description="cells that the rules predicted rightly before they ran")
     exact: bool = Field(False, description="every possible cell ran, and no two runs of one disagreed")
     otherwise: str | None = Field(None, description="the outcome of the cells that no rule covers")
+    unexplained: int = Field(0, description="cells that ran, and that no rule and not `otherwise` fits")
     irrelevant: list[str] = Field([], description="the axes that no rule names")
     nearest_healthy: dict[str, str] | None = Field(None, description="the values of the one nearest to `own`")
     notes: list[str] = []

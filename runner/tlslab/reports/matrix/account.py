@@ -95,6 +95,7 @@ def account_of(matrix: Matrix, grid: Sequence[GridCell], entries: Sequence[CellR
     whole = {
         "exact": found.is_exact and matrix.ended == "done",
         "otherwise": found.otherwise,
+        "unexplained": len(found.unexplained),
         "irrelevant": [axis.name for axis in matrix.axes if _varies(axis, judged) and axis.name not in used],
         "nearest_healthy": nearest_healthy(matrix.axes, judged),
     }
@@ -127,19 +128,19 @@ def _rules(
     def ranges(box: Box) -> dict[str, list[str]]:
         return {axes[at].name: [axes[at].values[index] for index in box[at]] for at in sorted(box)}
 
-    def counted(rule: Rule, covered: Sequence[GridCell] | None = None) -> GridRule:
+    def stated(rule: Rule) -> GridRule:
         verdict, cause = parts_of(rule.label)
         unless = list(map(ranges, rule.unless))
-        stated = GridRule(verdict=verdict, cause=cause, text="", ranges=ranges(rule.box), unless=unless)
-        covered = [cell for cell in cells if covers(stated, cell)] if covered is None else covered
-        ran = [cell.cell for cell in covered if cell.ran and outcome_of(cell) == rule.label]
-        stated.cells, stated.ran = len(covered), sum(cell.ran for cell in covered)
-        stated.example = next(filter(watched.__contains__, ran), next(filter(None, ran), None))
-        return stated
+        return GridRule(verdict=verdict, cause=cause, text="", ranges=ranges(rule.box), unless=unless)
 
-    watched = {entry.id for entry in entries if entry.timeline is not None}
-    rules = [counted(rule) for rule in found.rules]
+    rules = list(map(stated, found.rules))
+    covered = [[cell for cell in cells if covers(rule, cell)] for rule in rules]
     if found.otherwise not in HEALTHY or not rules:
-        rest = [cell for cell in cells if not any(covers(rule, cell) for rule in rules)]
-        rules.append(counted(Rule(found.otherwise, {}, tuple(rule.box for rule in found.rules)), rest))
+        covered.append([cell for cell in cells if not any(covers(rule, cell) for rule in rules)])
+        rules.append(stated(Rule(found.otherwise, {}, ())).model_copy(update={"rest": bool(rules)}))
+    watched = {entry.id for entry in entries if entry.timeline is not None}
+    for rule, own in zip(rules, covered, strict=True):
+        ran = [cell.cell for cell in own if cell.cell and outcome_of(cell) == outcome_of(rule)]
+        rule.cells, rule.ran = len(own), sum(cell.ran for cell in own)
+        rule.example = max(ran, key=watched.__contains__, default=None)
     return rules

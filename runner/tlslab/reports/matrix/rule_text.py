@@ -11,9 +11,10 @@ _MOST_EXCEPTIONS = 3
 def sentence(rule: GridRule, axes: Sequence[GridAxis], is_exact: bool) -> str:
     """Return, for one, "serial when pyOpenSSL is installed, unless Python is 2.7"."""
     what = outcome_in_words(rule.verdict, rule.cause)
-    if not rule.ranges:
-        return f"{what} in every other cell" if rule.unless else f"{what} in every cell"
-    text = f"{what} {'exactly ' if is_exact else ''}when {conditions(rule.ranges, axes)}"
+    if rule.ranges:
+        text = f"{what} {'exactly ' if is_exact else ''}when {conditions(rule.ranges, axes)}"
+    else:
+        text = f"{what} in every {'other ' if rule.rest else ''}cell"
     exceptions = [conditions(ranges, axes) for ranges in rule.unless]
     if more := exceptions[_MOST_EXCEPTIONS:]:
         exceptions[_MOST_EXCEPTIONS:] = [f"one of {len(more)} more exceptions applies"] if more[1:] else more

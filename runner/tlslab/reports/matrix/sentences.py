@@ -30,10 +30,13 @@ def headline(rule: GridRule) -> str:
 def otherwise(account: Account) -> str:
     """Say what the other cells are, and which axes make no difference."""
     matrix, sentences = account.matrix, []
-    if matrix.otherwise in HEALTHY and all(rule.ranges for rule in account.rules):
+    has_conditions = any(rule.ranges or rule.unless for rule in account.rules)
+    if matrix.unexplained:
+        return f"{plural(matrix.unexplained, 'more cell')} ran with a fault that fits no rule."
+    if matrix.otherwise in HEALTHY and has_conditions:
         sentences.append(f"Every other cell is {matrix.otherwise}.")
     titles = [axis.title for axis in matrix.axes if axis.name in matrix.irrelevant]
-    if titles and any(rule.ranges for rule in account.rules):
+    if titles and has_conditions:
         sentences.append(f"No difference came from {rule_text.joined(titles, 'or')}.")
     return " ".join(sentences)
 

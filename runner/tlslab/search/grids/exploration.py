@@ -6,7 +6,8 @@ Invariants:
 - A round holds only possible cells, and none twice.
 - A cell that surprised, that had two labels, or that alone decides a bound runs again.
 - The search is satisfied when a cell has run on each side of every bound, no further cell is likely enough
-  to reveal an unknown box, and the rule has predicted unseen cells of each label since it last changed.
+  to reveal an unknown box, every value has run outside the rules if it can, and the rule has predicted
+  unseen cells of each label since it last changed.
 - Every round has at least one run, and the runs are capped, so the search ends.
 """
 

@@ -26,9 +26,11 @@ class Clause:
             cells &= ~space.inside(exception)
         return cells
 
+    def conditions(self, space: Space) -> float:
+        return sum(boxes.complexity(space, extent) for extent in (self.extent, *self.exceptions))
+
     def cost(self, space: Space) -> float:
-        conditions = sum(boxes.complexity(space, extent) for extent in (self.extent, *self.exceptions))
-        return CLAUSE_COST + EXCEPTION_COST * len(self.exceptions) + conditions
+        return CLAUSE_COST + EXCEPTION_COST * len(self.exceptions) + self.conditions(space)
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,23 @@ def fit(space: Space, labels: Mapping[Point, str], healthy: Collection[str]) -> 
     counts = Counter(labels.values())
     otherwise = min(counts, key=lambda label: (label not in healthy, -counts[label], label))
     return fitter.model(otherwise)
+
+
+def with_exceptions(space: Space, label: str, wanted: Cells, barred: Cells) -> Clause | None:
+    """Return a clause with one or two exceptions for the barred cells among the wanted ones."""
+    enclosed = space.inside(space.hull(wanted)) & barred
+    groups = [enclosed]
+    if space.inside(space.hull(enclosed)) & wanted:
+        first = boxes.grown(space, enclosed & -enclosed, enclosed, wanted)
+        groups = [enclosed ^ first, first]
+    exceptions = []
+    for group in groups:
+        if (exception := boxes.simplest(space, group, wanted)) is None:
+            return None
+        exceptions.append(exception)
+        barred &= ~space.inside(exception)
+    extent = boxes.simplest(space, wanted, barred)
+    return None if extent is None else Clause(label, extent, tuple(exceptions))
 
 
 class _Fitter:
@@ -135,26 +154,9 @@ class _Fitter:
         if key not in self._known_clauses:
             extent = boxes.simplest(self.seen, wanted, barred)
             self._known_clauses[key] = (
-                self._with_exceptions(label, wanted, barred) if extent is None else Clause(label, extent)
+                with_exceptions(self.seen, label, wanted, barred) if extent is None else Clause(label, extent)
             )
         return self._known_clauses[key]
-
-    def _with_exceptions(self, label: str, wanted: Cells, barred: Cells) -> Clause | None:
-        """Return a clause with one or two exceptions for the barred cells among the wanted ones."""
-        seen = self.seen
-        enclosed = seen.inside(seen.hull(wanted)) & barred
-        groups = [enclosed]
-        if seen.inside(seen.hull(enclosed)) & wanted:
-            first = boxes.grown(seen, enclosed & -enclosed, enclosed, wanted)
-            groups = [enclosed ^ first, first]
-        exceptions = []
-        for group in groups:
-            if (exception := boxes.simplest(seen, group, wanted)) is None:
-                return None
-            exceptions.append(exception)
-            barred &= ~seen.inside(exception)
-        extent = boxes.simplest(seen, wanted, barred)
-        return None if extent is None else Clause(label, extent, tuple(exceptions))
 
     def _shortened(self, clauses: list[Clause], faults: Cells) -> list[Clause]:
         """Take any change that lowers the cost, until none does."""

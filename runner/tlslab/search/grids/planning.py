@@ -55,6 +55,7 @@ class Plan:
             return self._chosen
         else:
             self._search_large_grid(regions, borders)
+        self._try_each_value(regions)
         self._check(regions, self._space.cells_of(confirmations))
         return self._chosen
 
@@ -96,6 +97,11 @@ class Plan:
             self._choose(
                 self._sample.best(cells & region, self._suspects(region, self._sample.everything))[0]
             )
+
+    def _try_each_value(self, regions: list[Cells]) -> None:
+        """Choose a cell outside every clause for each value that has none: one release may be at fault."""
+        rest = regions[-1]
+        self._test_together([there & rest for at in self._space.at for there in at if there & rest], regions)
 
     def _search_large_grid(self, regions: list[Cells], borders: list[Cells]) -> None:
         """Choose cells that could reveal an uneven bound, an exception, or a fault outside every clause."""

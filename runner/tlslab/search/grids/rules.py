@@ -1,10 +1,11 @@
 """States what the runs show as rules, each of which is true on its own."""
 
+import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tlslab.search.grids import boxes
-from tlslab.search.grids.fitting import Clause, Model, fit, majority
+from tlslab.search.grids.fitting import Clause, Model, fit, majority, with_exceptions
 from tlslab.search.grids.space import Box, Cells, Extent, Point, Space, members, replaced
 
 
@@ -44,6 +45,7 @@ def conclude(space: Space, runs: Mapping[Point, Sequence[str]], healthy: Collect
     unsteady = sorted(point for point, found in runs.items() if len(set(found)) > 1)
     is_exact = len(observed) == len(space.points) and not unsteady and not unexplained
     clauses = _without_redundant(space, list(_independent(space, model, predictions)))
+    clauses = _merged(space, clauses, predictions) if model.is_complete else clauses
     rules = [_stated(space, clause) for clause in clauses]
     return Conclusion(rules, model.otherwise, labels | observed, unsteady, is_exact, unexplained)
 
@@ -114,6 +116,20 @@ def _without_redundant(space: Space, clauses: list[Clause]) -> list[Clause]:
         if alone:
             cells[place] = own
     return [clause for clause, own in zip(clauses, cells, strict=True) if own]
+
+
+def _merged(space: Space, clauses: list[Clause], predictions: Mapping[str, Cells]) -> list[Clause]:
+    """Join two clauses of a label that share a condition into one with exceptions, if that is no longer."""
+    for one, other in itertools.combinations(clauses, 2):
+        wanted, barred = one.cells(space) | other.cells(space), space.everything & ~predictions[one.label]
+        if one.label != other.label or not space.inside(space.hull(wanted)) & barred:
+            continue
+        joined = with_exceptions(space, one.label, wanted, barred)
+        most = one.conditions(space) + other.conditions(space)
+        if joined and joined.extent != space.whole and joined.conditions(space) <= most:
+            fewer = [joined if clause is one else clause for clause in clauses if clause is not other]
+            return _merged(space, fewer, predictions)
+    return clauses
 
 
 def _stated(space: Space, clause: Clause) -> Rule:
