@@ -183,10 +183,10 @@ def _tables(cells: Sequence[CellResult], grids: Sequence[server_profiles.Grid], 
     return parts or ["No cell was run."]
 
 
-def rules(account: Account, most_rows: int, most_prose: int) -> list[str]:
+def _rules(account: Account, most_rows: int, most_prose: int) -> list[str]:
     """Return a grid's rules, with their causes, their table and what is said beside them."""
     items = [
-        f"- **{text(_cut(sentences.headline(rule), most_prose))}**"
+        f"1. **{text(_cut(sentences.headline(rule), most_prose))}**"
         + (f" <br> {text(_cut(format.short_paths(cause), most_prose))}" if cause else "")
         for rule, cause in zip(account.rules, map(account.cause_of, account.rules), strict=True)
     ]
@@ -194,10 +194,9 @@ def rules(account: Account, most_rows: int, most_prose: int) -> list[str]:
     parts += map(text, sentences.paragraphs(account))
     if table := table_of(account):
         parts.append(_pipes(*([text(mark) for mark in row] for row in table.rows[: most_rows + 1])))
-        cut = f"The table has {most_rows} of its {len(table.rows) - 1} rows." * bool(
-            table.rows[most_rows + 1 :]
-        )
-        parts += [text(one) for one in (table.legend, cut) if one]
+        count = len(table.rows) - 1
+        cut = f"The table has {most_rows} of its {count} rows." if count > most_rows else ""
+        parts += [text(one) for one in (table.legend and f"({table.legend})", cut) if one]
     if impossible := [text(_cut(line, most_prose)) for line in sentences.impossible(account)]:
         parts += [impossible[0], "\n".join(f"- {reason}" for reason in impossible[1:])]
     return parts
@@ -223,7 +222,7 @@ def _body(report: Shared, limits: _Limits) -> list[str]:
     parts = ["### tlslab results"]
     parts += ["A run was interrupted, so cells may be missing."] if report.interrupted else []
     for account in report.grids:
-        parts += rules(account, limits.rows, limits.prose)
+        parts += _rules(account, limits.rows, limits.prose)
         parts += _folded("One cell of each rule", _examples(account, limits))
     parts += map(text, report.searches)
     parts += _tables(cells, grids, limits) if report.cells or not report.grids else []

@@ -73,7 +73,8 @@ class Companions:
             line = given.lines.get(other.name)
             if other.name in given.firm or other.name in SUBJECTS or (line and not pins_in(line)):
                 return True
-            return bool(line) and not (is_older and is_after(other.day, day) and not is_dated(other.version))
+            is_too_new = is_older and is_after(other.day, day) and not is_dated(other.version)
+            return bool(line and line.accepts(other.version)) and not is_too_new
 
         return {other.name: other for other in self._installed.values() if stays(other)}
 
@@ -81,11 +82,15 @@ class Companions:
         self, request: ResolutionRequest, chosen: Mapping[str, Package], day: date
     ) -> dict[str, Package]:
         """Choose again for a Python that is newer than the release. Only what is compiled keeps its day."""
-        compiled = [exactly(name, one.version) for name, one in chosen.items() if self._is_compiled(one)]
+        compiled = [
+            exactly(name, one.version) for name, one in chosen.items() if self._keeps_its_day(one, request)
+        ]
         return self._resolved(replace(request, limits=[*request.limits, *compiled], day=day))
 
-    def _is_compiled(self, package: Package) -> bool:
-        if self._releases.is_from_git(package.name):
+    def _keeps_its_day(self, package: Package, request: ResolutionRequest) -> bool:
+        """Check for a compiled package, but not a later one whose wheel may be for this Python's beta."""
+        file = self._releases.file(package.name, package.version)
+        if not file or file.git or (is_after(package.day, request.day) and "-abi3-" not in file.file):
             return False
         dists = self._releases.index.listed_files(package.name, package.version)
         return any(dist.is_compiled_for_linux for dist in dists)

@@ -3,6 +3,7 @@
 from packaging.version import Version
 
 from tlslab.environments.releases import Releases
+from tlslab.spec.release import current_on, python_date
 
 
 class Impossible(Exception):
@@ -25,7 +26,11 @@ def why_unsupported(releases: Releases, name: str, version: Version) -> str | No
 
 
 def nearest_supported(releases: Releases, name: str, version: Version) -> Version | None:
-    """Return the first later release that supports this Python, or else the last earlier one."""
-    usable = [one.version for one in releases.releases(name)]
-    later, earlier = [one for one in usable if one > version], [one for one in usable if one < version]
-    return next((one for one in (*later, *earlier[::-1]) if not why_unsupported(releases, name, one)), None)
+    """Return a later release that supports this Python, or else the last earlier one that does.
+
+    The later one is of the Python's own day, since the first wheels for it may be for a beta.
+    """
+    usable = [one for one in releases.releases(name) if not why_unsupported(releases, name, one.version)]
+    if later := [one for one in usable if one.version > version]:
+        return (current_on(later, python_date(releases.target.python)) or later[0]).version
+    return usable[-1].version if usable else None

@@ -24,10 +24,13 @@ def summary(account: Account, width: int | None, is_brief: bool) -> str:
 
 def _rules(account: Account, is_brief: bool) -> list[str]:
     lines = []
-    for rule in account.rules:
+    for number, rule in enumerate(account.rules, 1):
         cause = format.short_paths(account.cause_of(rule)).strip()
-        lines += grid.wrapped(sentences.headline(rule))
-        lines += grid.wrapped(_shortened(cause) if is_brief else cause, indent=4)
+        headline = sentences.headline(rule)
+        lines += (
+            grid.wrapped(f"{number}. {headline}", hang=3) if account.rules[1:] else grid.wrapped(headline)
+        )
+        lines += grid.wrapped(_shortened(cause) if is_brief else cause, indent=3)
     return lines + grid.wrapped(sentences.otherwise(account))
 
 
@@ -40,13 +43,14 @@ def _shortened(text: str) -> str:
 
 
 def _table(account: Account, width: int | None, is_brief: bool) -> list[str]:
-    if not (table := table_of(account)):
+    table = table_of(account)
+    if table and width and max(map(len, grid.aligned(table.rows))) > width:
+        table = table_of(account, most_columns=0)
+    if not table:
         return []
     head, *body = table.rows
     left_out = len(body) - _MOST_ROWS if is_brief else 0
     lines = grid.aligned([head, *(body[:_MOST_ROWS] if left_out > 0 else body)])
-    if is_brief and width and max(map(len, lines)) > width:
-        return ["The table is wider than the terminal. --verbose prints it, and the page has a grid."]
     more = [f"and {left_out} more rows, which --verbose prints"] if left_out > 0 else []
     return [*lines, *more, *([f"({table.legend})"] if table.legend else [])]
 
