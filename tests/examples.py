@@ -15,8 +15,8 @@ from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("stages/*/README.md"))]
 _KNOBS = {"SERVER": "--server", "PYVERSIONS": "--python"}
-_REAL = re.compile(r"make stage-[02]$|.*tlslab shell ")
-"""The first command that a reader types, and those that need the host's Pythons or a terminal."""
+_REAL = re.compile(r"make stage-[02]$|.*tlslab (shell|matrix) ")
+"""The first command that a reader types, and those that need the host's Pythons, a terminal or an index."""
 
 
 def steps(page, kind):

@@ -63,7 +63,7 @@ def tlslab(
         line = [command, *(["--json", path] if command in WRITE_RESULTS else []), *words]
         backend = "docker" if ("--backend", "docker") in itertools.pairwise(words) else "local"
         replay = _Replay(backend, repeats, reads_releases)
-        with _as_a_process(line, cwd, env or {}, stdin) as (out, err), replay.installed():
+        with as_a_process(line, cwd, env or {}, stdin) as (out, err), replay.installed():
             code = main._status()
         results = json.loads(path.read_text()) if path.exists() else None
     run = Run(code, out.getvalue(), err.getvalue(), results)
@@ -71,7 +71,7 @@ def tlslab(
 
 
 @contextlib.contextmanager
-def _as_a_process(words, cwd, env, stdin):
+def as_a_process(words, cwd, env, stdin):
     """Give a command its arguments, folder, variables and streams, and undo what it leaves."""
     out, err = io.StringIO(), io.StringIO()
     with contextlib.ExitStack() as stack:

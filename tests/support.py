@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 TLSLAB = str(Path(sys.executable).with_name("tlslab"))
 SCHEMA = ROOT / "docs" / "result.schema.json"
-WRITE_RESULTS = ("run", "explain", "repro", "doctor", "bisect", "blame")
+WRITE_RESULTS = ("run", "explain", "repro", "doctor", "matrix", "bisect", "blame")
 NO_SEARCH = ("--budget", "0")
 """Options for a diagnosis whose test needs no more than the listed remedies."""
 AMPLE_BUDGET = ("--budget", "1000")

@@ -14,7 +14,7 @@ def sentence(rule: GridRule, axes: Sequence[GridAxis], is_exact: bool) -> str:
     if rule.ranges:
         text = f"{what} {'exactly ' if is_exact else ''}when {conditions(rule.ranges, axes)}"
     else:
-        text = f"{what} in every {'other ' if rule.rest else ''}cell"
+        text = f"{what} in every {'other ' if rule.rest else 'possible '}cell"
     exceptions = [conditions(ranges, axes) for ranges in rule.unless]
     if more := exceptions[_MOST_EXCEPTIONS:]:
         exceptions[_MOST_EXCEPTIONS:] = [f"one of {len(more)} more exceptions applies"] if more[1:] else more

@@ -121,8 +121,9 @@ def _without_redundant(space: Space, clauses: list[Clause]) -> list[Clause]:
 def _merged(space: Space, clauses: list[Clause], predictions: Mapping[str, Cells]) -> list[Clause]:
     """Join two clauses of a label that share a condition into one with exceptions, if that is no longer."""
     for one, other in itertools.combinations(clauses, 2):
+        shared = (a == b != whole for a, b, whole in zip(one.extent, other.extent, space.whole, strict=True))
         wanted, barred = one.cells(space) | other.cells(space), space.everything & ~predictions[one.label]
-        if one.label != other.label or not space.inside(space.hull(wanted)) & barred:
+        if one.label != other.label or not any(shared) or not space.inside(space.hull(wanted)) & barred:
             continue
         joined = with_exceptions(space, one.label, wanted, barred)
         most = one.conditions(space) + other.conditions(space)
