@@ -2,8 +2,9 @@
 
 import pytest
 
-from fake_grid import FakeLab, packages, verdicts
+from fake_grid import CONCURRENT, SERIAL, FakeLab, packages, verdicts
 from package_index import Index
+from support import write
 
 LINUX = "manylinux1_x86_64"
 TAGS = {"2.7": f"cp27-cp27mu-{LINUX}", "3.7": f"cp37-cp37m-{LINUX}", "3.9": f"cp39-cp39-{LINUX}"}
@@ -11,7 +12,7 @@ TAGS["3.12"] = f"cp312-cp312-{LINUX}"
 
 
 def add_compiled(index, release, day, pythons, *requires):
-    index.add_sdist(release, day, *requires)
+    index.add_sdist(release, day, *requires, is_static=True)
     for python in pythons.split():
         index.add(release, day, *requires, tag=TAGS[python])
 
@@ -109,6 +110,35 @@ def test_a_conflict_among_the_users_own_pins_makes_no_cell_impossible(lab):
     assert set(verdicts(run).values()) == {"concurrent"}
 
 
+def test_the_users_own_releases_stand_as_written_though_they_conflict(lab):
+    run = lab.matrix("--python 3.7 client=1.0,2.0", ["client==1.0", "pool==1.5", "names==1.0"])
+    assert packages(run)["1.0"]["pool"] == "1.5" and "Your own cell is concurrent." in run.prose
+    both = lab.matrix("--python 3.7 client=1.0 pool=1.5,2.0", ["client==1.0", "pool==1.5"])
+    assert verdicts(both) == {
+        "1.0 1.5": "concurrent",
+        "1.0 2.0": "client 1.0 requires pool<1.5, and the cell has 2.0",
+    }
+
+
+def test_a_replaced_pin_is_named_beside_the_rule_and_the_nearest_cell(lab):
+    lab.behave = lambda has: SERIAL if has["fiber"] == "3.0" else CONCURRENT
+    said = lab.matrix("--python 3.7 hub=1.0,2.0", ["hub==2.0", "fiber==3.0"]).prose
+    assert "With hub 1.0, other releases replace your pins of fiber" in said
+    assert "has hub 1.0 (you have 2.0). It also has fiber 1.0 (you have 3.0)." in said
+
+
+def test_a_cell_with_other_companions_than_repro_takes_is_not_called_the_users_own(lab):
+    said = lab.matrix("--python 3.7 hub=1.0,2.0", ["hub==1.0", "names==2.0"]).prose
+    assert "but it has fiber 1.0 (you have 2.0)" in said and "Your own cell" not in said
+
+
+def test_an_unpinned_package_gets_a_release_that_supports_the_python(lab):
+    lab.index.add("setuptools 58.1.0", "2018-01-01")
+    assert packages(lab.matrix("python=2.7 pool=1.0", ["hub"]))["2.7 1.0"]["hub"] == "2.0"
+    add_compiled(lab.index, "fiber 4.0", "2024-06-01", "3.12")
+    assert packages(lab.matrix("python=3.9 pool=1.0", ["fiber"]))["3.9 1.0"]["fiber"] == "3.1"
+
+
 def test_a_python_with_no_build_for_an_openssl_is_impossible(lab):
     run = lab.matrix("python=2.7,3.9 openssl=1.1.1..3.0")
     assert verdicts(run)["2.7 3.0"] == "conda-forge has no build of Python 2.7 for OpenSSL 3.0"
@@ -146,6 +176,16 @@ def test_with_no_axes_it_varies_the_interpreter_and_the_clients_that_are_install
     }
 
 
+def test_the_default_pythons_are_those_that_the_script_is_for(lab):
+    write(
+        lab.folder / "inline.py",
+        '# /// script\n# requires-python = ">=3.8,<3.10"\n# dependencies = []\n# ///\n',
+    )
+    assert (
+        "--vary python=3.8,3.9 " in lab.tlslab("matrix", "inline.py", "--python", "3.8", "--budget", "0").err
+    )
+
+
 @pytest.mark.parametrize(
     ("line", "said"),
     [
@@ -166,4 +206,4 @@ def test_bad_axes_are_refused_before_any_run(lab, line, said):
 
 def test_a_grid_with_no_possible_cell_says_why(lab):
     run = lab.matrix("python=3.9,3.12 hub=1.0", status=2)
-    assert "None of the 2 cells is possible" in run.prose and "hub 1.0 has wheels for other" in run.prose
+    assert "No cell is possible" in run.prose and "hub 1.0 has wheels for other" in run.prose

@@ -66,8 +66,9 @@ def test_a_small_grid_is_run_whole_and_is_exact(lab):
 def test_a_run_that_went_wrong_by_chance_is_repeated_and_nothing_is_exact(lab):
     steady, chances = lab.behave, [result("error", "OSError: by chance")]
     lab.behave = lambda has: chances.pop() if chances and has["client"] == "6" else steady(has)
-    run = lab.matrix(SMALL, OWN)
+    run = lab.matrix(f"{SMALL} --fail-on any", OWN, status=1)
     assert texts(run) == [RULE] and "In 1 cell the runs disagreed" in run.prose
+    assert "The others were error (OSError)." in run.prose
 
 
 def test_one_verdict_with_two_causes_is_two_rules(lab):
@@ -109,6 +110,15 @@ def test_a_repeated_command_runs_nothing_until_something_changes(lab):
     write(lab.folder / "app.py", "print('another script')\n")
     lab.matrix(SMALL, OWN)
     assert len(lab.made) >= 18
+
+
+def test_a_change_to_code_that_is_read_in_place_is_noticed(lab, tmp_path):
+    write(lab.folder / "app.py", f"import sys\nsys.path.append('{tmp_path}/elsewhere')\n")
+    for text, runs_again in (("a = 1", True), (None, False), ("a = 22", True)):
+        if text:
+            write(tmp_path / "elsewhere" / "package" / "helper.py", text)
+        lab.matrix("--python 3.7 tls=1,2 client=1")
+        assert bool(lab.made) == runs_again
 
 
 def test_what_is_cached_does_not_change_which_cells_count(lab):
@@ -162,12 +172,13 @@ def test_shards_cover_each_cell_once_and_report_states_the_rule(lab):
     assert "Serial exactly when tls is installed and client is 3 or earlier" in whole
     partial = lab.tlslab("report", "1.json", "2.json").prose
     assert "12 of the 18 possible cells ran" in partial and "exact" not in partial
+    assert "only a guess" in partial and "No cell has run with: client 3, client 6." in partial
 
 
-def test_shards_of_different_scripts_are_not_joined(lab):
-    lab.matrix(f"{SMALL} --all --shard 1/2", json="1.json")
-    write(lab.folder / "app.py", "print('another script')\n")
-    lab.matrix(f"{SMALL} --all --shard 2/2", json="2.json")
+def test_shards_of_different_code_are_not_joined(lab):
+    for part in (1, 2):
+        write(lab.folder / "helper.py", f"print({part})\n")
+        lab.matrix(f"{SMALL} --with helper.py --all --shard {part}/2", json=f"{part}.json")
     assert lab.tlslab("report", "1.json", "2.json").prose.count("9 of the 18 possible cells ran") == 2
 
 

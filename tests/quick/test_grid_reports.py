@@ -11,7 +11,7 @@ from replay import tlslab
 from tlslab.analysis.outcome import outcome_of
 from tlslab.base.errors import UsageError
 from tlslab.reports import markdown, merge
-from tlslab.reports.matrix import sentences
+from tlslab.reports.matrix import own_cell, sentences
 from tlslab.reports.matrix.account import covers
 from tlslab.reports.matrix.table import table_of
 from tlslab.spec.axes import read_axes
@@ -106,7 +106,7 @@ def test_a_grid_with_no_healthy_cell_says_so():
         {"lib": RELEASES}, lambda values: "hang" if values["lib"] == "5" else "serial", {"lib": "1"}
     )
     assert [rule.text for rule in found.rules] == ["hang exactly when lib is 5", "serial in every other cell"]
-    assert sentences.nearest(found) == "Your own cell is serial. No cell is healthy."
+    assert own_cell.nearest(found) == "Your own cell is serial. No cell is healthy."
 
 
 def test_the_nearest_cell_changes_a_pin_before_the_interpreter():
@@ -116,7 +116,7 @@ def test_the_nearest_cell_changes_a_pin_before_the_interpreter():
         lambda values: "ok" if values["python"] == "3.9" or values["lib"] == "5" else "hang",
         {"python": "3.8", "lib": "1.5"},
     )
-    assert sentences.nearest(found) == "The nearest healthy cell to yours has lib 5 (you have 1.5)."
+    assert own_cell.nearest(found) == "The nearest healthy cell to yours has lib 5 (you have 1.5)."
 
 
 def random_account(seed):

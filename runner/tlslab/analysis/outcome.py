@@ -6,6 +6,7 @@ from collections.abc import Collection
 from tlslab.analysis import findings
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.judgement import Judgement
+from tlslab.base.masking.secrets import redact
 from tlslab.results.model import BROKEN, HEALTHY, Verdict
 
 _RECURSION = "maximum recursion depth"
@@ -38,7 +39,7 @@ def kinds_named(run: Judgement, words: Collection[str]) -> set[str]:
 
 def _kind_of_error(run: Judgement) -> str:
     """Name an error by what stays the same over Pythons and releases: its wording and wrappers do not."""
-    error = run.inner_error or ""
+    error = redact(run.inner_error or "", is_quoted=True)
     if _RECURSION in error:
         return "RecursionError"
     if reason := _TLS_REASON.search(error):

@@ -504,14 +504,15 @@ class Matrix(Record):
     command: str = Field("", description="with one --vary for each axis, it repeats a cell")
     experiment: str = Field("", description="equal in the shards of one grid")
     shard: str | None = None
-    ended: str = Field("done", description="done, budget, interrupted, or unsteady if runs kept disagreeing")
+    ended: str = Field("done", description="done, budget, interrupted, or unsteady if it gave up")
     checked: int = Field(0, description="cells that the rules predicted rightly before they ran")
     exact: bool = Field(False, description="every possible cell ran, and no two runs of one disagreed")
     otherwise: str | None = Field(None, description="the outcome of the cells that no rule covers")
     unexplained: int = Field(0, description="cells that ran, and that no rule and not `otherwise` fits")
     irrelevant: list[str] = Field([], description="the axes that no rule names")
     nearest_healthy: dict[str, str] | None = Field(None, description="the values of the one nearest to `own`")
-    notes: list[str] = []
+    own_packages: dict[str, str] = Field({}, description="the user's environment, or only its pins")
+    notes: dict[str, str] = Field({}, description="what else moves with an axis, by its name")
 
 
 class Results(Record):

@@ -11,7 +11,18 @@ Result = TypeVar("Result", bound=Record)
 _THE_LABS_OWN = {
     *("verdict", "expected", "role", "backend", "lock", "kind", "owner", "error_source", "ended", "side"),
     *("measure", "python", "openssl", "cryptography_openssl", "tlslab", "packages", "settings", "spans"),
-    *("tls_versions", "log", "safety", "method", "grid", "axes", "ranges", "unless", "nearest_healthy"),
+    *(
+        "tls_versions",
+        "log",
+        "safety",
+        "method",
+        "grid",
+        "axes",
+        "ranges",
+        "unless",
+        "nearest_healthy",
+        "own_packages",
+    ),
 }
 """Keys that hold no text of the user's, or only masked text. A variable that equals one must not hide it."""
 _NOT_A_SERVICES = {

@@ -55,7 +55,8 @@ class Axis:
     def ordered(self, values: Iterable[str]) -> "Axis":
         """Return the axis with these values, each once, and versions from the oldest."""
         if not self.is_ordered:
-            return Axis(self.name, tuple(dict.fromkeys(values)), self.title)
+            by_name = {DEFAULT_SERVER if (self.key, one) == (SERVER, NONE) else one: one for one in values}
+            return Axis(self.name, tuple(by_name.values()), self.title)
         by_rank = {self.rank(value): value for value in reversed(list(values))}
         return Axis(self.name, tuple(by_rank[rank] for rank in sorted(by_rank)), self.title)
 

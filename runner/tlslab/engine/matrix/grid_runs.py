@@ -11,7 +11,6 @@ from tlslab.analysis.entries import entry_of
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.outcome import outcome_of
 from tlslab.analysis.result import combined
-from tlslab.base.masking.secrets import redact
 from tlslab.base.threads import Once, in_background, parallel_map
 from tlslab.engine.builder import CANNOT_RUN
 from tlslab.engine.matrix.memory import Answer, Memory
@@ -100,8 +99,9 @@ class GridRuns:
         entry = entry_of(cell, run)
         withhold_ignored(cell, entry)
         entry.sources = shown_sources(cell, entry) if question.number == _CLOSE_LOOK else {}
-        outcome = redact(outcome_of(run, question.kinds))
-        self.answers[question] = answer = Answer(outcome=outcome, entry=redacted(entry))
+        self.answers[question] = answer = Answer(
+            outcome=outcome_of(run, question.kinds), entry=redacted(entry)
+        )
         if path and run.verdict not in NOT_RUN:
             self._memory.keep(path, answer)
 

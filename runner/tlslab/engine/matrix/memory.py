@@ -7,15 +7,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tlslab.backends.backend import content_hash
-from tlslab.base import outputs
 from tlslab.base.files import write_whole
-from tlslab.base.folders import walk
 from tlslab.base.text import digest
 from tlslab.base.threads import Once
 from tlslab.engine.builder import Builder
-from tlslab.execution.launch import files_of
+from tlslab.engine.matrix.inputs import input_files, named_host_files
 from tlslab.results.model import CellResult
-from tlslab.spec.cell import Cell, Recipe, Workload
+from tlslab.spec.cell import Cell, Recipe
 from tlslab.version import version
 
 
@@ -39,10 +37,15 @@ class Memory:
         builder, workload = self._builder, cell.workload
         assert isinstance(cell.environment, Recipe)
         environment = builder.locker.lock(cell.environment).id, cell.environment.projects
-        contents = self._contents(workload, lambda: _hash_of_files(workload))
+        contents = self._contents(workload, lambda: self._hash_of_inputs(cell))
         settings = astuple(workload.but(files=())), astuple(cell.server), astuple(cell.load)
         key = digest(version(), builder.backend.name, environment, contents, settings, cell.id, how)
         return builder.cache.folder("grid-runs") / f"{key[:32]}.json"
+
+    def _hash_of_inputs(self, cell: Cell) -> str:
+        is_local = not self._builder.backend.is_isolated
+        in_place = named_host_files(cell.workload, cell.load.drive or "") if is_local else []
+        return digest(content_hash(input_files(cell.workload)), in_place)
 
     def recall(self, path: Path) -> Answer | None:
         with contextlib.suppress(OSError, ValueError):  # missing or damaged
@@ -52,19 +55,3 @@ class Memory:
 
     def keep(self, path: Path, answer: Answer) -> None:
         write_whole(path, answer.model_dump_json())
-
-
-def _hash_of_files(workload: Workload) -> str:
-    """Hash what the run is given, less the result files and reports that earlier commands left there."""
-    files: dict[str, Path | bytes] = {}
-    for name, content in files_of(workload).items():
-        if isinstance(content, bytes):
-            files[name] = content
-        else:
-            inputs = (path for path in walk(content) if path.is_file() and not _is_an_output(path))
-            files |= {f"{name}/{path.relative_to(content)}": path for path in inputs}
-    return content_hash(files)
-
-
-def _is_an_output(path: Path) -> bool:
-    return outputs.kind_of(path) in ("a result file", "a report")

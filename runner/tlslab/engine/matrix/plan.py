@@ -4,13 +4,12 @@ import itertools
 from collections.abc import Mapping
 from functools import cache, cached_property
 
-from packaging.markers import Marker
 from packaging.version import Version
 
 from tlslab.base.masking.secrets import redact
 from tlslab.base.threads import cores, parallel_map
 from tlslab.engine.builder import Builder
-from tlslab.engine.matrix.subject import Subject
+from tlslab.engine.matrix.subject import Subject, unmet_condition
 from tlslab.environments import conda
 from tlslab.environments.downloads import AT_ONCE
 from tlslab.environments.grids.cell_packages import CellPackages
@@ -117,10 +116,8 @@ class Plan:
     def _packages_on(self, pair: _Pair) -> CellPackages | str:
         builder, own = self._builder, self.subject.own.python if self.subject.own else None
         recipe = self.subject.recipe.but(python=pair[0], openssl=pair[1], locks=None)
-        target = Target(builder.locker.interpreter(*pair).python)
-        for marker, claim in self.subject.conditions:
-            if not target.holds(Marker(marker)):
-                return f"{claim}, and not for Python {pair[0]}"
+        if claim := unmet_condition(self.subject.conditions, builder.locker.interpreter(*pair).python):
+            return f"{claim}, and not for Python {pair[0]}"
         try:
             given = given_on(builder.locker, builder.downloads, recipe, self._releases, own)
         except Impossible as reason:
@@ -177,3 +174,18 @@ class Plan:
         found = {python: lock.conda_version(OPENSSL) for python, lock in locks.items()}
         moves = len(set(map(openssl_series, found.values()))) > 1
         return found if moves and not self._axis(OPENSSL) else {}
+
+    def replaced_pins(self, axis: Axis) -> dict[str, set[str]]:
+        """Return the user's pins that give way to suit a value of the axis, for each value that has any."""
+        found: dict[str, set[str]] = {}
+        for (python, _), lock in self._interpreters.items():
+            packages = self._packages[lock.python] if isinstance(lock, Lock) else lock
+            if isinstance(packages, str):
+                continue
+            if axis.key == PYTHON:
+                found.setdefault(python, set()).update(packages.replaced_pins())
+            for value, version in self._releases.get(axis.key, {}).items():
+                found.setdefault(value, set()).update(
+                    packages.replaced_pins((axis.key, version)) if version else ()
+                )
+        return {value: found[value] for value in axis.values if found.get(value)}

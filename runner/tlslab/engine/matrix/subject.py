@@ -37,6 +37,14 @@ class Subject:
         assert isinstance(self.cell.environment, Recipe)
         return self.cell.environment
 
+    @property
+    def own_packages(self) -> dict[str, str]:
+        """The packages of the environment as it was given, or with no --python the user's pins."""
+        if self.own:
+            return {file.key: file.version for file in self.own.pypi}
+        pins = pins_among(lines_on(Target(self.recipe.python), self.recipe.requirements))
+        return {name: str(version) for name, version in pins.items()}
+
     def own_value(self, axis: Axis) -> str | None:
         """Return what the user has on an axis, spelled as the axis does if it has that value."""
         version = self._own_version(axis)
@@ -50,9 +58,8 @@ class Subject:
         if not axis.is_package:
             return self.own.conda_version(axis.key) if self.own else None
         if self.own:
-            return next((file.version for file in self.own.pypi if file.key == axis.key), NONE)
-        pin = pins_among(lines_on(Target(self.recipe.python), self.recipe.requirements)).get(axis.key)
-        return str(pin) if pin else None
+            return self.own_packages.get(axis.key, NONE)
+        return self.own_packages.get(axis.key)
 
 
 def of_user(builder: Builder, given: UserEnvironment, axes: Sequence[Axis], has_python: bool) -> Subject:
@@ -91,6 +98,11 @@ def of_stage(builder: Builder, cell: Cell, variants: Sequence[Cell], axes: Seque
     return _with_axes(builder, Subject(cell, axes, builder.locker.lock(cell.environment), by_name))
 
 
+def unmet_condition(conditions: Sequence[Condition], python: str) -> str | None:
+    """Return what one of the user's files claims to be for, if that is not this Python."""
+    return next((claim for marker, claim in conditions if not Target(python).holds(Marker(marker))), None)
+
+
 def _check_names(axes: Sequence[Axis], skipped: Sequence[str]) -> None:
     for axis in axes:
         if any(axis.key == canonicalize_name(name) for name in skipped):
@@ -109,8 +121,7 @@ def _on_a_python_that_suits(
 ) -> UserEnvironment:
     """Return the environment with the newest Python of the axis that its files allow."""
     for python in reversed(next(axis.values for axis in axes if axis.key == PYTHON)):
-        target = Target(builder.locker.interpreter(python, None).python)
-        if all(target.holds(Marker(condition.marker)) for condition in given.freeze.conditions):
+        if not unmet_condition(given.freeze.conditions, builder.locker.interpreter(python, None).python):
             return replace(given, python=python)
     return given
 
@@ -119,7 +130,11 @@ def _with_axes(builder: Builder, subject: Subject) -> Subject:
     if subject.axes:
         return subject
     assert subject.own
-    axes = default_axes(builder.downloads, subject.recipe.indexes, subject.own)
+
+    def allows(python: str) -> bool:
+        return not unmet_condition(subject.conditions, python)
+
+    axes = default_axes(builder.downloads, subject.recipe.indexes, subject.own, allows)
     is_held = subject.recipe.openssl and not subject.cell.label.is_stage
     axes = [axis for axis in axes if not (is_held and axis.key == OPENSSL)]
     check_size(axes)

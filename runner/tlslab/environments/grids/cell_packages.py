@@ -8,6 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from tlslab.base.threads import Once
+from tlslab.environments.dependencies import pins_in
 from tlslab.environments.grids.companions import Companions
 from tlslab.environments.grids.given import Given
 from tlslab.environments.grids.support import Impossible
@@ -29,6 +30,7 @@ class _Member:
     depth: int
     """How many requirements lie between it and what was asked for."""
     is_given: bool
+    """It is in the user's environment, whose own conflicts do not count."""
     _refusals: dict["_Member", Dependency | None] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -63,6 +65,16 @@ class CellPackages:
         members = self._of_value(name, version)
         return None if isinstance(members, str) else members[name].title
 
+    def replaced_pins(self, value: tuple[str, Version] | None = None) -> list[str]:
+        """Name the user's pins that gave way to suit a value, or else to suit this Python."""
+        members = self._of_value(*value) if value else self._base
+        pinned = {name for name, line in self._given.lines.items() if pins_in(line)} - set(self._varied)
+        others = [] if isinstance(members, str) else [members[name] for name in pinned & members.keys()]
+        moved = (one for one in others if not (value and one is self._base.get(one.package.name)))
+        return [
+            one.title for one in moved if not self._given.is_pinned(one.package.name, one.package.version)
+        ]
+
     def pins(self, values: Values) -> tuple[str, ...]:
         """Return a pin for each of the cell's packages, or raise Impossible."""
         parts = [_possible(self._of_value(name, version)) for name, version in values.items() if version]
@@ -80,7 +92,8 @@ class CellPackages:
     def _choices(self, parts: Sequence[_Members]) -> dict[str, list[_Member]]:
         """List the releases that are on offer for each name: first that of the value which needs it most."""
         choices: dict[str, list[_Member]] = {}
-        members = (member for part in parts for member in part.values() if not member.is_given)
+        given = set(self._base.values())
+        members = (member for part in parts for member in part.values() if member not in given)
         for member in (*sorted(members, key=lambda one: (one.depth, one.pin)), *self._base.values()):
             choices.setdefault(member.package.name, []).append(member)
         return choices
@@ -135,8 +148,9 @@ class CellPackages:
         return self._values((name, version), choose)
 
     def _as_given(self, member: _Member) -> _Member:
-        """Return the given package, if this is the same release and the user's own pin."""
+        """Return the given package in its place, if that is the same release and the user names it."""
         given = self._base.get(member.package.name)
+        member.is_given = self._given.is_pinned(member.package.name, member.package.version)
         is_same = given and given.pin == member.pin and member.package.name in self._given.lines
         return given if given and is_same else member
 

@@ -48,6 +48,10 @@ class Companions:
         day = self._releases.day(name, version)
         wanted = [replace(exactly(name, version), extras=extras)]
         ignored = {*self._varied, *self._skipped} - {name}
+        if self._given.is_pinned(name, version):  # the user's pins stand as written beside their own release
+            ignored |= {
+                key for key, one in self._installed.items() if self._given.is_pinned(key, one.version)
+            }
         request = ResolutionRequest(wanted, self._kept_for(name, version, day), self._limits, ignored, day)
         chosen = self._resolved(request)
         if is_after(python := python_date(self._releases.target.python), day):
@@ -74,7 +78,7 @@ class Companions:
             if other.name in given.firm or other.name in SUBJECTS or (line and not pins_in(line)):
                 return True
             is_too_new = is_older and is_after(other.day, day) and not is_dated(other.version)
-            return bool(line and line.accepts(other.version)) and not is_too_new
+            return given.is_pinned(other.name, other.version) and not is_too_new
 
         return {other.name: other for other in self._installed.values() if stays(other)}
 

@@ -1,6 +1,6 @@
 """Chooses the axes of a grid for which none was given: a few releases of each thing that HTTPS rests on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from packaging.version import Version
 
@@ -19,15 +19,21 @@ _OPTIONAL = ("pyopenssl",)
 """Clients use these if they are there, so a script runs without them."""
 
 
-def default_axes(downloads: Downloads, indexes: Indexes, own: Lock) -> list[Axis]:
-    """Vary Python, OpenSSL and each installed subject: its own release, and a spread of the others."""
+def default_axes(
+    downloads: Downloads, indexes: Indexes, own: Lock, allows: Callable[[str], bool]
+) -> list[Axis]:
+    """Vary Python, OpenSSL and each installed subject: its own release, and a spread of the others.
+
+    `allows` says whether the user's files are for a Python.
+    """
     python, openssl = named(PYTHON), named(OPENSSL)
     libraries: dict[str, set[str]] = {}
     newest: dict[str, str] = {}
     for version, built_for in conda.pairs(downloads).items():
         libraries.setdefault(series_of(python, version), set()).update(map(openssl_series, built_for))
         newest[series_of(python, version)] = version
-    pythons = _spread([series for series in libraries if libraries[series]], own.minor, later=2)
+    usable = [one for one in libraries if one == own.minor or (libraries[one] and allows(newest[one]))]
+    pythons = _spread(usable, own.minor, later=2)
     own_openssl = openssl_series(own.conda_version(OPENSSL))
     offered = openssl.ordered({own_openssl}.union(*(libraries[series] for series in pythons))).values
     openssls = _spread(offered, own_openssl, later=2)

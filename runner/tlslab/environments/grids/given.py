@@ -21,6 +21,7 @@ from tlslab.spec.cell import Recipe, package_name
 from tlslab.spec.pins import with_extras
 from tlslab.spec.release import Dependency, Package, python_date
 
+_MOST_RELOCKS = 3
 _PYTHONS_TO_READ_ON = ("3.14.0", "3.11.0", "3.8.0", "3.6.1", "2.7.18")
 """A pinned release that has no file for a cell's Python declares its needs on one of these."""
 
@@ -54,6 +55,11 @@ class Given:
         files = (file for file in self.lock.pypi if file.key not in self.lock.implied)
         return {file.key: self.releases.described(file, self.releases.day_of(file)) for file in files}
 
+    def is_pinned(self, name: str, version: Version) -> bool:
+        """Check whether the user's own line names this very release."""
+        line = self.lines.get(name)
+        return bool(line and pins_in(line) and line.accepts(version))
+
     @property
     def build_day(self) -> date:
         """The day whose tools build the source releases of every cell, so that each is built once."""
@@ -81,7 +87,8 @@ def given_on(
             raise Impossible(reason)
         if reason:
             requirements = _moved(requirements, lines[name], nearest_supported(releases, name, pins[name]))
-    lock = _lock(locker, recipe.but(requirements=requirements, skip=tuple(sorted({*recipe.skip, *varied}))))
+    rest = recipe.but(requirements=requirements, skip=tuple(sorted({*recipe.skip, *varied})))
+    lock = _supported_lock(locker, rest, releases, pins)
 
     folders = locker.source_folders(recipe)
     releases = Releases(
@@ -94,6 +101,26 @@ def given_on(
 def _moved(requirements: Iterable[str], line: Dependency, version: Version | None) -> tuple[str, ...]:
     others = tuple(text for text in requirements if package_name(text) != line.name)
     return (*others, f"{with_extras(line.name, line.extras)}=={version}") if version else others
+
+
+def _supported_lock(locker: Locker, recipe: Recipe, releases: Releases, pins: Collection[str]) -> Lock:
+    """Lock the recipe. Where an unpinned package gets a release for other Pythons, try an earlier one."""
+    lock = _lock(locker, recipe)
+    for _ in range(_MOST_RELOCKS):
+        chosen = [(file.key, Version(file.version)) for file in lock.pypi if not (file.is_wheel or file.git)]
+        limits = [
+            f"{name}<={earlier}"
+            for name, version in chosen
+            if name not in pins and why_unsupported(releases, name, version)
+            if (earlier := nearest_supported(releases, name, version)) and earlier < version
+        ]
+        if not limits:
+            break
+        try:
+            lock = _lock(locker, recipe := recipe.but(constraints=(*recipe.constraints, *limits)))
+        except Impossible:
+            break
+    return lock
 
 
 def _lock(locker: Locker, recipe: Recipe) -> Lock:

@@ -41,6 +41,10 @@ class Account:
         return {entry.id: entry for entry in self.entries}
 
     @property
+    def is_settled(self) -> bool:
+        return self.matrix.ended == "done"
+
+    @property
     def examples(self) -> list[CellResult]:
         return list(filter(None, (self.by_id.get(rule.example) for rule in self.rules)))
 
@@ -52,7 +56,12 @@ class Account:
         entry = self.by_id.get(rule.example)
         if not entry or outcome_of(rule) in HEALTHY:
             return ""
-        return entry.cause.text if entry.cause else entry.error or "".join(entry.warnings[-1:])
+        text = entry.cause.text if entry.cause else entry.error or "".join(entry.warnings[-1:])
+        # Releases in one range mostly share a cause. Profiles or variants with one outcome need not.
+        values = next((cell.values for cell in self.grid if cell.cell == rule.example), {})
+        apart = [one for one in self.matrix.axes if rule.ranges.get(one.name, [])[1:] and one.name in values]
+        which = [f"{one.title} {values[one.name]}" for one in apart if not named(one.name).is_ordered]
+        return f"With {rule_text.joined(which)}: {text}" if which and text else text
 
 
 def outcome_of(item: GridCell | GridRule) -> str:

@@ -7,19 +7,19 @@ from collections.abc import Mapping
 from tlslab.analysis.outcome import parts_of
 from tlslab.base.text import plural
 from tlslab.reports import format
-from tlslab.reports.matrix import rule_text
-from tlslab.reports.matrix.account import Account
+from tlslab.reports.matrix import own_cell, rule_text
+from tlslab.reports.matrix.account import Account, outcome_of
 from tlslab.results.model import HEALTHY, CellResult, GridCell, GridRule, Matrix
-from tlslab.spec.axes import PYTHON
 
 _PROGRAM = "tlslab matrix"
 _MOST_REASONS = 4
+_MOST_NAMED = 8
 _GOES_ON = "Repeat the command to go on from here."
 _ENDINGS = {
     "budget": f"The budget ended before the rules were settled. {_GOES_ON}",
     "interrupted": f"It was interrupted before the rules were settled. {_GOES_ON}",
-    "unsteady": "The search gave up, since no few rules fit the runs. For a race, try --repeat.",
-    "shards missing": "Some shards are missing or unfinished, so the rules were not checked.",
+    "unsteady": "The search gave up, since no few rules fit the runs.",
+    "shards missing": "Some shards are missing, unfinished, or of other code, so the rules were not checked.",
 }
 
 
@@ -31,6 +31,8 @@ def otherwise(account: Account) -> str:
     """Say what the other cells are, and which axes make no difference."""
     matrix, sentences = account.matrix, []
     has_conditions = any(rule.ranges or rule.unless for rule in account.rules)
+    if not account.is_settled and not matrix.unexplained:
+        return "That is only a guess from the cells that ran so far." if account.rules else ""
     if matrix.unexplained:
         return f"{plural(matrix.unexplained, 'more cell')} ran with a fault that fits no rule."
     if matrix.otherwise in HEALTHY and has_conditions:
@@ -45,7 +47,7 @@ def coverage(account: Account) -> str:
     matrix, possible = account.matrix, len(account.possible)
     ran = sum(cell.ran for cell in account.possible)
     if not possible:
-        return f"None of the {plural(len(account.grid), 'cell')} is possible."
+        return "No cell is possible."
     if matrix.shard:
         said = f"Shard {matrix.shard}: {ran:,} of the {possible:,} possible cells ran."
         joining = "`tlslab report` joins the result files of the shards, and states the rules."
@@ -57,15 +59,28 @@ def coverage(account: Account) -> str:
         said = f"{ran:,} of the {possible:,} possible cells ran, and {possible - ran:,} are inferred."
         said += f" The last {matrix.checked} were predicted before they ran." if matrix.checked > 1 else ""
     else:
-        said = f"None of the {possible:,} possible cells ran."
-    return " ".join(filter(None, [said, _unsteady(account), _ENDINGS.get(matrix.ended)]))
+        said = f"No cell ran, of {possible:,} possible."
+    untried = _untried(account) if ran and not account.is_settled else ""
+    return " ".join(filter(None, [said, untried, _unsteady(account), _ENDINGS.get(matrix.ended)]))
 
 
 def _unsteady(account: Account) -> str:
-    count = sum(len(set(cell.runs)) > 1 for cell in account.possible)
-    return (
-        f"In {plural(count, 'cell')} the runs disagreed, and the commonest outcome counts." if count else ""
-    )
+    cells = [cell for cell in account.possible if len(set(cell.runs)) > 1]
+    rarer = Counter(one for cell in cells for one in cell.runs if one != outcome_of(cell))
+    seen = format.listed([rule_text.outcome_in_words(*parts_of(one)) for one, _ in rarer.most_common()], 3)
+    said = f"In {plural(len(cells), 'cell')} the runs disagreed, and the commonest outcome counts."
+    return f"{said} The others were {seen}. To map a race, give --repeat." if cells else ""
+
+
+def _untried(account: Account) -> str:
+    """Name the values of which a search that was cut short knows nothing."""
+    untried = [
+        rule_text.value_in_words(axis, value)
+        for axis in account.matrix.axes
+        for value in axis.values
+        if {cell.ran for cell in account.possible if cell.values[axis.name] == value} == {False}
+    ]
+    return f"No cell has run with: {format.listed(untried, _MOST_NAMED)}." if untried else ""
 
 
 def impossible(account: Account) -> list[str]:
@@ -78,38 +93,10 @@ def impossible(account: Account) -> list[str]:
     return [heading, *lines, *([f"and {plural(more, 'more reason')}"] if more else [])] if reasons else []
 
 
-def nearest(account: Account) -> str:
-    """Say how the user's own cell does, and which healthy one is nearest."""
-    axes, values = account.matrix.axes, account.matrix.nearest_healthy
-    if not account.rules or len(account.possible) == 1 or not any(axis.own for axis in axes):
-        return ""
-    own = account.cell_at({axis.name: axis.own for axis in axes})
-    said = f"Your own cell is {_in_words(own)}. " if own else ""
-    if not values or not (cell := account.cell_at(values)):
-        return f"{said}No cell is healthy."
-    changes = [
-        f"{rule_text.value_in_words(axis, values[axis.name])} (you have {axis.own})"
-        for axis in axes
-        if axis.own not in (None, values[axis.name])
-    ]
-    if own is cell:
-        return said.strip()
-    free = [rule_text.value_in_words(axis, values[axis.name]) for axis in axes if not axis.own]
-    which = "one" if own else "cell to yours"
-    inferred = "" if cell.ran else ", as inferred,"
-    return f"{said}The nearest healthy {which}{inferred} has {rule_text.joined([*changes, *free])}."
-
-
-def _in_words(cell: GridCell) -> str:
-    if cell.reason:
-        return f"impossible: {cell.reason}"
-    return rule_text.outcome_in_words(cell.verdict, cell.cause) + ("" if cell.ran else ", as inferred")
-
-
 def notes(account: Account) -> list[str]:
-    """Return the notes on what moves with Python, if a rule names Python."""
-    named = (name for rule in account.rules for ranges in (rule.ranges, *rule.unless) for name in ranges)
-    return account.matrix.notes if PYTHON in map(str.lower, named) else []
+    """Return what else moves with each axis that a rule names."""
+    named = {name for rule in account.rules for ranges in (rule.ranges, *rule.unless) for name in ranges}
+    return [text for name, text in account.matrix.notes.items() if name in named]
 
 
 def runs_in_words(cell: GridCell) -> str:
@@ -119,7 +106,7 @@ def runs_in_words(cell: GridCell) -> str:
 
 def paragraphs(account: Account) -> list[str]:
     """Return what follows the rules in a report."""
-    said = otherwise(account), " ".join([coverage(account), *notes(account)]), nearest(account)
+    said = otherwise(account), " ".join([coverage(account), *notes(account)]), own_cell.nearest(account)
     return list(filter(None, said))
 
 

@@ -4,12 +4,14 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from tlslab.reports import format
 from tlslab.reports.matrix.account import Account, outcome_of
 from tlslab.results.model import GridAxis
 from tlslab.spec.axes import NONE, named
 
 INFERRED, IMPOSSIBLE, ANY = "?", "-", "any"
 _MOST_COLUMNS = 5
+_MOST_NAMED = 3
 _MEANINGS = {INFERRED: "no such cell ran", IMPOSSIBLE: "no such cell is possible"}
 
 _Key = tuple[int, ...]
@@ -58,6 +60,7 @@ class _Layout:
         self._down = [at for at in range(len(axes)) if at != self._across]
         self._outcomes: dict[_Key, str] = {}
         self._ran: set[_Key] = set()
+        self._unrun: set[_Key] = set()
         numbers = [
             {value: at for at, group in enumerate(groups) for value in group} for groups in self._groups
         ]
@@ -66,7 +69,7 @@ class _Layout:
                 number[cell.values[axis.name]] for axis, number in zip(self._axes, numbers, strict=True)
             )
             self._outcomes.setdefault(key, outcome_of(cell))
-            self._ran |= {key} if cell.ran else set()
+            (self._ran if cell.ran else self._unrun).add(key)
 
     def table(self) -> Table:
         across = self._across
@@ -82,7 +85,10 @@ class _Layout:
             [self._name(at, choice[at]) if at in choice else ANY for at in self._down] for choice, _ in rows
         ]
         signs = {mark[-1] for row in marks for mark in row}
-        legend = "; ".join(f"{sign} {meaning}" for sign, meaning in _MEANINGS.items() if sign in signs)
+        meanings = (
+            _MEANINGS if self._account.is_settled else _MEANINGS | {INFERRED: "not every such cell ran"}
+        )
+        legend = "; ".join(f"{sign} {meaning}" for sign, meaning in meanings.items() if sign in signs)
         body = [[*left, *right] for left, right in zip(names, marks, strict=True)]
         return Table([[*map(self._title, self._down), *heads], *body], legend)
 
@@ -134,7 +140,7 @@ class _Layout:
         values = [value for group in groups for value in self._groups[at][group]]
         if not named(self._axes[at].name).is_ordered:
             is_most = values[3:] and 2 * len(values) > len(self._axes[at].values)
-            return "any other" if is_most else ", ".join(values)
+            return "any other" if is_most else format.listed(values, _MOST_NAMED)
         versions = [value for value in values if value != NONE]
         spans = [f"{versions[0]}..{versions[-1]}"] if versions[1:] else versions
         return ", ".join([NONE, *spans] if NONE in values else spans)
@@ -150,4 +156,5 @@ class _Layout:
         }
         if cause and len(namesakes) > 1 and outcome in outcomes:
             verdict += f" [{outcomes.index(outcome) + 1}]" if outcomes[1:] else f", {cause}"
-        return verdict if self._ran.intersection(keys) else f"{verdict}{INFERRED}"
+        is_seen = self._ran.intersection(keys) if self._account.is_settled else self._unrun.isdisjoint(keys)
+        return verdict if is_seen else f"{verdict}{INFERRED}"

@@ -1,7 +1,7 @@
 """A grid as the terminal shows it: the rules first, then a table over the axes that matter."""
 
 from tlslab.reports import format, grid
-from tlslab.reports.matrix import sentences
+from tlslab.reports.matrix import own_cell, sentences
 from tlslab.reports.matrix.account import Account
 from tlslab.reports.matrix.table import table_of
 
@@ -16,7 +16,7 @@ def summary(account: Account, width: int | None, is_brief: bool) -> str:
         _table(account, width, is_brief),
         grid.wrapped(" ".join([sentences.coverage(account), *sentences.notes(account)])),
         [*grid.wrapped(heading), *(line for one in reasons for line in grid.wrapped(one, 2, 2))],
-        grid.wrapped(sentences.nearest(account)),
+        grid.wrapped(own_cell.nearest(account)),
         _packages(account),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
