@@ -122,7 +122,7 @@ def _cost_of_a_load(grid: Account) -> Iterator[str]:
     """Yield a table of the CPU of one load by OpenSSL, from the runs in which Python's own did the work."""
     seconds: dict[str, list[float]] = {}
     for entry in grid.entries:
-        for found in CaLoads.among(entry.findings) if "pyopenssl" not in format.versions_in(entry) else ():
+        for found in CaLoads.among(entry.findings) if "pyopenssl" not in (entry.classes.socket or "") else ():
             if found.seconds and found.count:
                 seconds.setdefault(openssl_series(entry.openssl or ""), []).append(
                     found.seconds / found.count
@@ -135,7 +135,7 @@ def _cost_of_a_load(grid: Account) -> Iterator[str]:
             for series, one in medians.items()
         )
         yield (
-            "OpenSSL decides what a load costs. These are medians over the cells without pyOpenSSL that ran. "
+            "OpenSSL decides what a load costs. These are medians over the cells that ran and used `ssl`. "
             "[Stage 11](../stages/11-openssl-versions/README.md) times each release alone."
         )
         yield "\n".join(

@@ -45,8 +45,8 @@ def test_companions_spoil_no_cell_of_a_corner_of_the_blogs_grid(backend):
 @pytest.mark.long
 @pytest.mark.parametrize("name", ["blog", "pyopenssl-unless-gevent-openssl"])
 def test_every_cell_of_a_known_grid_has_its_true_verdict(name):
-    words = axes(json.loads((GRIDS / name / "case.json").read_text())["vary"])
-    run = tlslab("matrix", "app.py", "-r", "requirements.txt", *words, "--backend", "local", cwd=GRIDS / name)
+    words = [*axes(json.loads((GRIDS / name / "case.json").read_text())["vary"]), "--backend", "local"]
+    run = tlslab("matrix", "app.py", "-r", "requirements.txt", *words, "--refresh", cwd=GRIDS / name)
     assert not wrong_cells(GRIDS / name, run) and len(run.results["rules"]) == 1
     ran = sum(cell["ran"] for cell in run.results["grid"])
     assert ran < 60 if name == "blog" else ran == 60

@@ -91,6 +91,18 @@ def test_one_bad_release_among_many_is_found(sizes):
         assert play(grid_of(sizes, Rule("error", {0: (release,)}, ()))).is_right
 
 
+def test_a_fault_that_seems_masked_is_followed_past_its_cells():
+    """Old releases alone are possible at the first value, so only that corner tells the two apart."""
+    serial = Rule("serial", {1: (1, 2), 2: (0, 1)}, ({0: (0,), 3: (1,)},))
+    grid = grid_of(
+        [7, 6, 7, 2, 4],
+        serial,
+        Rule("error", {0: tuple(range(1, 7))}, ()),
+        is_possible=lambda point: point[0] > 0 or (point[1] < 3 and point[2] < 4),
+    )
+    assert all(play(simulation.rearranged(grid, seed)).is_right for seed in range(6))
+
+
 def test_a_masked_fault_is_one_rule_after_the_one_that_masks_it():
     serial = Rule("serial", {1: (1,), 2: (0, 1)}, ())
     grid = grid_of([4, 2, 4], serial, Rule("error", {0: (1, 2, 3)}, ()))

@@ -44,6 +44,29 @@ def overlaps(space: Space, model: Model) -> Iterator[Cells]:
             yield shared
 
 
+def neighbours(space: Space, model: Model) -> Iterator[Cells]:
+    """Yield the cells with another label that lie one step outside a clause's cells, on one axis alone.
+
+    A masked clause has no bound there to test, and may well go on below what seems to mask it.
+    """
+    predictions = model.predictions(space)
+    for clause, region in zip(model.clauses, model.regions(space), strict=False):
+        hull, others = space.hull(region), space.everything & ~predictions[clause.label]
+        for axis, allowed in enumerate(hull if region else ()):
+            band = space.inside(replaced(hull, axis, space.whole[axis])) & clause.cells(space) & others
+            below, above = space.at[axis][: lowest(allowed)], space.at[axis][highest(allowed) + 1 :]
+            for side in (below[::-1], above):
+                yield from itertools.islice(filter(None, (band & cells for cells in side)), 1)
+
+
+def pairs_of_ends(space: Space, region: Cells) -> Iterator[Cells]:
+    """Yield a region's cells at an end of each of two axes. An exception of two open ranges holds one set."""
+    layers = ([cells & region for cells in at if cells & region] for at in space.at)
+    ends = [(own[0], own[-1]) for own in layers if own[1:]]
+    for one, other in itertools.combinations(ends, 2):
+        yield from filter(None, (a & b for a in one for b in other))
+
+
 def _part(space: Space, extent: Extent, scope: Cells) -> Part:
     faces: list[Cells] = []
     borders: list[Cells] = []

@@ -47,7 +47,8 @@ class Plan:
         for part in guesses:
             self._test_near_witness(part)
         faces = [face for part in parts for face in part.faces]
-        self._test_together([*faces, *bounds.overlaps(self._space, model)], regions)
+        faces += [*bounds.overlaps(self._space, model), *bounds.neighbours(self._space, model)]
+        self._test_together(faces, regions)
         borders = [border for part in parts for border in part.borders]
         if self._is_small:
             self._search_small_grid(regions, borders, is_plain=len(parts) == 1)
@@ -109,6 +110,7 @@ class Plan:
         for border in borders:
             self._cover(border, self._sample.pairs, BORDER_GAIN)
         for region in claimed:
+            self._test_together(list(bounds.pairs_of_ends(self._space, region)), regions)
             self._cover(region, self._sample.everything, EXCEPTION_GAIN)
         self._cover(rest, self._sample.everything, FAULT_GAIN)
 
