@@ -24,7 +24,8 @@ def grid() -> Iterator[Row]:
         ]:
             raise Unmeasured(f"the two grids differ:\n{few.out}\n{every.out}")
         yield ratio(f"the blog's grid, from {ran[0]} cells / all {ran[1]}", few.seconds, every.seconds, 0.5)
-        alone = _repro_seconds(folder, every.cells[:: len(every.cells) // 5][:5])
+        healthy = [cell for cell in every.cells if cell["verdict"] == "concurrent"]
+        alone = _repro_seconds(folder, healthy[:: len(healthy) // 5][:5])
         yield ratio("a warm cell of that grid / a warm `repro` of it", every.seconds / ran[1], alone, 0.6)
 
 
@@ -38,12 +39,12 @@ def _matrix(folder: Path, *more: str) -> Measured:
 
 
 def _repro_seconds(folder: Path, cells: list[dict[str, Any]]) -> float:
-    """Return the mean time of a warm `repro` of the cells, with no search."""
+    """Return the mean time of a warm `repro` of the cells. They are healthy, so it tries no fix."""
     seconds = []
     for cell in cells:
         (folder / "freeze.txt").write_text(
             "".join(f"{name}=={pin}\n" for name, pin in cell["packages"].items())
         )
-        words = ("app.py", "-r", "freeze.txt", "--python", cell["python"], "--budget", 0, *LOCAL)
+        words = ("app.py", "-r", "freeze.txt", "--python", cell["python"], *LOCAL)
         seconds.append(min(tlslab("repro", *words, cwd=folder).seconds for _ in range(2)))
     return sum(seconds) / len(seconds)
