@@ -7,6 +7,8 @@ import pytest
 
 from support import ROOT, tlslab, write
 
+pytestmark = pytest.mark.long  # the lesson of stage 16 is the grid that `make test` runs for real
+
 GRIDS = ROOT / "tests" / "grids"
 SERVICE = """
 from wsgiref.simple_server import make_server
@@ -42,7 +44,6 @@ def test_companions_spoil_no_cell_of_a_corner_of_the_blogs_grid(backend):
     assert "blocked gevent's hub" in run.prose and run.results["sealing"]["unsealed_runs"] == 0
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("name", ["blog", "pyopenssl-unless-gevent-openssl"])
 def test_every_cell_of_a_known_grid_has_its_true_verdict(name):
     words = [*axes(json.loads((GRIDS / name / "case.json").read_text())["vary"]), "--backend", "local"]
@@ -52,7 +53,6 @@ def test_every_cell_of_a_known_grid_has_its_true_verdict(name):
     assert ran < 60 if name == "blog" else ran == 60
 
 
-@pytest.mark.long
 def test_a_service_is_varied_under_its_load(tmp_path, port):
     write(tmp_path / "service.py", SERVICE.replace("8000", str(port)))
     words = [
