@@ -18,9 +18,10 @@ from pathlib import Path
 
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.base.errors import Exit
+from tlslab.base.text import joined
 from tlslab.base.threads import cores, parallel_map
 from tlslab.reports import format
-from tlslab.reports.matrix import rule_text, sentences
+from tlslab.reports.matrix import sentences
 from tlslab.reports.matrix.account import Account, outcome_of
 from tlslab.reports.matrix.joining import accounts
 from tlslab.results import file
@@ -144,7 +145,7 @@ def _cost_of_a_load(grid: Account) -> Iterator[str]:
 
 
 def method(grids: Sequence[Account], wrong: Sequence[str]) -> Iterator[str]:
-    backend = rule_text.joined(sorted({entry.backend or "" for grid in grids for entry in grid.entries}))
+    backend = joined(sorted({entry.backend or "" for grid in grids for entry in grid.entries}))
     yield "## Method"
     yield (
         f"`make atlas` wrote this page on {date.today()}, with tlslab {RELEASE} on the {backend} backend and "

@@ -17,7 +17,7 @@ from tlslab.engine.session import Session
 from tlslab.environments import conda
 from tlslab.environments.lock_format import CondaFile
 from tlslab.search.runner import Watch
-from tlslab.spec.axes import is_within
+from tlslab.spec.release import is_within
 
 PAIRS = {
     "2.7.15": ["1.0.2u", "1.1.1w"],

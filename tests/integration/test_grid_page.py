@@ -1,7 +1,6 @@
 """A grid's page in a real Chromium."""
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from grid_accounts import account, results
 from tlslab.reports import html, merge
@@ -14,12 +13,6 @@ def outcome(values):
     if (values["python"], values["client"]) == ("3.9", "1"):
         return None
     return "serial" if values["tls"] == "1" and values["client"] < "3" else "concurrent"
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @pytest.fixture

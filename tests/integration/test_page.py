@@ -4,7 +4,6 @@ import json
 import re
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import pictured
 from replay import tlslab
@@ -33,12 +32,6 @@ def report(tmp_path_factory):
     files = [*(FIXTURES / "format-1" / name for name in ("run.json", "explain.json")), folder / "drawn.json"]
     tlslab("report", *files, folder / "nasty.json", "--format", "html", "-o", folder / "report.html")
     return folder / "report.html"
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.parties import Parties
 from tlslab.base.masking.secrets import redact
+from tlslab.base.text import joined
 from tlslab.execution.events import Error, OtherSide, Swallowed
 from tlslab.results.model import Frame, own_frame
 
@@ -136,9 +137,7 @@ class ErrorSentences:
             text = f"{named[0]} calls itself until the stack is full."
         else:
             more = len(repeating) - len(named)
-            listed = (
-                f"{', '.join(named)} and {more} more" if more else f"{', '.join(named[:-1])} and {named[-1]}"
-            )
+            listed = f"{', '.join(named)} and {more} more" if more else joined(named)
             text = f"{listed} call each other until the stack is full."
         entries = [frame for frame in self.origin[: -len(repeating)] if frame.owner != "stdlib"]
         return f"{text} The first call came from {self.parties.at(entries[-1])}." if entries else text

@@ -20,7 +20,7 @@ from tlslab.environments.grids.values import offered_release
 from tlslab.results.model import BROKEN, NOT_RUN, Bisection, Results, Step
 from tlslab.search.boundary import first_change, search
 from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Recipe, Sampling
-from tlslab.spec.release import OPENSSL_VERSION, PYTHON_VERSION
+from tlslab.spec.release import VERSION_SHAPES
 
 Row = dict[str, Recipe]
 """The environment for each release, from the good end to the bad end."""
@@ -52,14 +52,13 @@ def is_script(subject: str) -> bool:
 
 
 def checked_name(name: str, *versions: str) -> str:
-    shapes = {"python": (PYTHON_VERSION, "3.7 or 3.7.2"), "openssl": (OPENSSL_VERSION, "3.0 or 1.1.1w")}
-    if name.lower() not in shapes:
+    if name.lower() not in VERSION_SHAPES:
         try:
             canonicalize_name(name, validate=True)
         except ValueError:
             raise UsageError(f"{name!r} is not the name of a package, nor python or openssl") from None
         return name
-    pattern, example = shapes[name.lower()]
+    pattern, example = VERSION_SHAPES[name.lower()]
     for end in versions:
         if not pattern.fullmatch(end):
             raise UsageError(f"{end!r} is not a version of {name}; one looks like {example}")

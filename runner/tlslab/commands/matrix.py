@@ -87,4 +87,4 @@ def status_of(account: Account, expect: str | None, fail_on: Sequence[str]) -> E
     has_fault = any(verdict in BROKEN or (verdict in HEALTHY and cause) for verdict, cause in outcomes)
     if is_unexpected or (fail_on and has_fault):
         return Exit.UNEXPECTED
-    return Exit.LAB if (expect or fail_on) and account.matrix.ended != "done" else Exit.DONE
+    return Exit.LAB if (expect or fail_on) and not account.is_settled else Exit.DONE

@@ -18,7 +18,7 @@ from rattler import BuildString, GenericVirtualPackage, PackageName, RepoDataRec
 from rattler.exceptions import SolverError
 
 from tlslab.environments.target import GLIBC_MINOR
-from tlslab.spec.release import openssl_series
+from tlslab.spec.release import is_within, openssl_series
 
 SUBDIRS: Any = ["linux-64", "noarch"]
 # Wheels expect these of the system. The host's copies would hide their absence on the local backend.
@@ -29,11 +29,6 @@ _OPENSSL_SINCE = {"3.14": "3.5", "3.11": "3.0", "3.6": "1.1.1", "3": "1.0.2", "2
 
 class _Unsatisfiable(Exception):
     """The request cannot be met. The arguments are a kind (unknown or impossible) and a message."""
-
-
-def _within(version: str, wanted: str) -> bool:
-    """Check whether a version is of a series: 3.7.2 is of 3.7, but 3.0.13 is not of 3.0.1."""
-    return version.startswith(wanted) and not version[len(wanted) :][:1].isdigit()
 
 
 def _order(version: str) -> tuple[Any, ...]:
@@ -82,7 +77,7 @@ class _CondaChannel:
         found = await self._gateway.query([self._url], SUBDIRS, [name], recursive=False)
         numbers = {str(record.version) for subdir in found for record in subdir}
         versions = sorted((one for one in numbers if one.replace(".", "").isdigit()), key=_order)
-        if not (matches := [version for version in versions if not wanted or _within(version, wanted)]):
+        if not (matches := [version for version in versions if not wanted or is_within(version, wanted)]):
             nearest = ", ".join(_nearest(wanted or "0", versions))
             raise _Unsatisfiable(
                 "unknown", f"conda-forge has no {title} {wanted}. The nearest are {nearest}."
@@ -133,7 +128,7 @@ class _CondaChannel:
     def matching(self, name: str, wanted: str) -> list[str]:
         """Return the versions of that series, newest first."""
         versions = self.versions(name)
-        if matches := [version for version in versions if _within(version, wanted)]:
+        if matches := [version for version in versions if is_within(version, wanted)]:
             return matches[::-1]
         title = "Python" if name == "python" else "OpenSSL"
         nearest = ", ".join(_nearest(wanted, versions))

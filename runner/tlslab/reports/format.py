@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from tlslab.analysis.patch_authors import up_to_the_caller
 from tlslab.base.text import plural
-from tlslab.results.model import NOT_RUN, CellResult, Frame, Ratio, Rebinding
+from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Frame, Ratio, Rebinding
 
 NONE = "-"
 MOST_PACKAGES = 6
@@ -40,6 +40,12 @@ def as_sentence(clause: str) -> str:
 def listed(names: Sequence[str], most: int, separator: str = ", ") -> str:
     more = [f"and {len(names) - most} more"] if names[most:] else []
     return separator.join([*names[:most], *more])
+
+
+def kind(verdict: str) -> str:
+    """Return the class that gives a verdict its colour and sign on the page."""
+    kinds = {"good": HEALTHY, "slow": SLOW, "bad": BROKEN}
+    return next((name for name, verdicts in kinds.items() if verdict in verdicts), "none")
 
 
 def label(cell: CellResult) -> str:

@@ -28,7 +28,7 @@ from tlslab.reports.matrix import sentences
 from tlslab.reports.matrix.page import grid_data
 from tlslab.reports.matrix.table import table_of
 from tlslab.reports.merge import Shared
-from tlslab.results.model import BROKEN, HEALTHY, SLOW, CellResult, own_frame
+from tlslab.results.model import CellResult, own_frame
 
 _PAGE = Path(__file__).with_name("page")
 
@@ -65,11 +65,6 @@ def matrices(report: Shared) -> list[Matrix]:
         else:
             found.append(Matrix(columns, rows))
     return found
-
-
-def kind(verdict: str) -> str:
-    kinds = {"good": HEALTHY, "slow": SLOW, "bad": BROKEN}
-    return next((name for name, verdicts in kinds.items() if verdict in verdicts), "none")
 
 
 def prose(text: str) -> str:
@@ -135,7 +130,7 @@ def html(report: Shared) -> str:
         picture,
         facts,
         filled_columns,
-        kind,
+        format.kind,
         own_frame,
     ):
         templates.globals[helper.__name__.rpartition(".")[2]] = helper

@@ -7,7 +7,7 @@ from pathlib import Path
 from tlslab.base import outputs
 from tlslab.base.errors import UsageError
 from tlslab.base.files import read_input, validated, write_whole
-from tlslab.results.model import Results
+from tlslab.results.model import Results, axes_named
 from tlslab.results.redaction import redacted
 from tlslab.results.upgrade import upgrade
 
@@ -45,8 +45,7 @@ def _flaw_of_grid(file: Results) -> str | None:
     }
     if not len(fitting) == len(file.grid) == math.prod(len(axis.values) for axis in file.matrix.axes):
         return "its `grid` does not have one cell for each combination of its axes' values"
-    ranges = (ranges for rule in file.rules or () for ranges in (rule.ranges, *rule.unless))
-    return "one of its `rules` names an unknown axis" if any(one.keys() - axes for one in ranges) else None
+    return "one of its `rules` names an unknown axis" if axes_named(file.rules or ()) - axes.keys() else None
 
 
 def schema() -> str:

@@ -496,6 +496,15 @@ class GridRule(Record):
     ran: int = Field(0, description="of those cells")
     example: str | None = Field(None, description="the id of one of them in `cells`")
 
+    @property
+    def boxes(self) -> list[dict[str, list[str]]]:
+        """Its own ranges, and those of each exception."""
+        return [self.ranges, *self.unless]
+
+
+def axes_named(rules: Sequence[GridRule]) -> set[str]:
+    return {name for rule in rules for box in rule.boxes for name in box}
+
 
 class Matrix(Record):
     """What is known of a grid as a whole."""

@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from tlslab.base.errors import UsageError
 from tlslab.base.text import version_numbers
-from tlslab.spec.release import OPENSSL_VERSION, PYTHON_VERSION
+from tlslab.spec.release import VERSION_SHAPES, is_within
 from tlslab.spec.servers import ALL, PROFILES, checked_name
 
 PYTHON, OPENSSL, SERVER, VARIANT = "python", "openssl", "server", "variant"
@@ -20,7 +20,6 @@ DEFAULT_SERVER = "default"
 MOST_CELLS, MOST_AXES, MOST_VALUES = 100_000, 12, 200
 
 _TITLES = {PYTHON: "Python", OPENSSL: "OpenSSL", SERVER: "the server", VARIANT: "the variant"}
-_SHAPES = {PYTHON: (PYTHON_VERSION, "3.7 or 3.7.2"), OPENSSL: (OPENSSL_VERSION, "3.0 or 1.1.1w")}
 _FORM = "NAME=VALUE,VALUE or NAME=LOW..HIGH, such as requests=2.23.0,2.24.0"
 
 
@@ -71,11 +70,6 @@ class Axis:
 
 def named(name: str, values: Iterable[str] = ()) -> Axis:
     return Axis(name, tuple(values), _TITLES.get(name.lower(), name))
-
-
-def is_within(version: str, series: str) -> bool:
-    """Check whether a version is of a series: 3.7.2 is of 3.7, and 1.1.1w of 1.1.1, but 3.10 not of 3.1."""
-    return version.startswith(series) and not version[len(series) :][:1].isdigit()
 
 
 def ends_of(value: str) -> list[str]:
@@ -129,8 +123,8 @@ def _servers(word: str) -> list[str]:
 
 
 def _check_version(axis: Axis, text: str) -> None:
-    if axis.key in _SHAPES:
-        pattern, example = _SHAPES[axis.key]
+    if axis.key in VERSION_SHAPES:
+        pattern, example = VERSION_SHAPES[axis.key]
         if not pattern.fullmatch(text):
             raise UsageError(f"--vary {axis.name}: {text!r} is not a version; one looks like {example}")
         return

@@ -10,6 +10,8 @@ from packaging.version import Version
 
 PYTHON_VERSION = re.compile(r"\d\.\d{1,2}(\.\d{1,3})?")
 OPENSSL_VERSION = re.compile(r"\d(\.\d{1,2}){0,2}[a-z]{0,2}")
+VERSION_SHAPES = {"python": (PYTHON_VERSION, "3.7 or 3.7.2"), "openssl": (OPENSSL_VERSION, "3.0 or 1.1.1w")}
+"""The pattern of a version, and examples of it."""
 BUILD_TOOLS = ("setuptools", "wheel")
 SUBJECTS = ("gevent", "eventlet", "pyopenssl", "urllib3", "requests", "httpx", "aiohttp")
 """The schedulers, TLS bindings and HTTP clients whose releases the lab is about."""
@@ -48,6 +50,11 @@ def is_dated(version: Version) -> bool:
 def is_after(day: date | None, limit: date | None) -> bool:
     """Check whether both days are known, and the first is the later."""
     return bool(day and limit and day > limit)
+
+
+def is_within(version: str, series: str) -> bool:
+    """Check whether a version is of a series: 3.7.2 is of 3.7, and 1.1.1w of 1.1.1, but 3.10 not of 3.1."""
+    return version.startswith(series) and not version[len(series) :][:1].isdigit()
 
 
 def openssl_series(text: str) -> str:

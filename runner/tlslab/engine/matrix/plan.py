@@ -18,9 +18,9 @@ from tlslab.environments.grids.support import Impossible
 from tlslab.environments.lock_format import Lock
 from tlslab.environments.target import Target
 from tlslab.search.grids.space import Point
-from tlslab.spec.axes import DEFAULT_SERVER, NONE, OPENSSL, PYTHON, SERVER, VARIANT, Axis, is_within
+from tlslab.spec.axes import DEFAULT_SERVER, NONE, OPENSSL, PYTHON, SERVER, VARIANT, Axis
 from tlslab.spec.cell import Cell, Recipe, Remarks, Sampling, package_name
-from tlslab.spec.release import openssl_series
+from tlslab.spec.release import is_within, openssl_series
 from tlslab.spec.user_script import with_lab_fetch
 
 _Pair = tuple[str, str | None]
@@ -56,9 +56,6 @@ class Plan:
 
     def _values(self, point: Point) -> dict[str, str]:
         return {axis.key: axis.values[index] for axis, index in zip(self.axes, point, strict=True)}
-
-    def _axis(self, key: str) -> Axis | None:
-        return next((axis for axis in self.axes if axis.key == key), None)
 
     def _pair(self, values: Mapping[str, str]) -> _Pair:
         """Return a cell's interpreter. A stage's OpenSSL was chosen for its own Python alone."""
@@ -173,7 +170,7 @@ class Plan:
         locks = {pair[0]: lock for pair, lock in self._interpreters.items() if isinstance(lock, Lock)}
         found = {python: lock.conda_version(OPENSSL) for python, lock in locks.items()}
         moves = len(set(map(openssl_series, found.values()))) > 1
-        return found if moves and not self._axis(OPENSSL) else {}
+        return found if moves and all(axis.key != OPENSSL for axis in self.axes) else {}
 
     def replaced_pins(self, axis: Axis) -> dict[str, set[str]]:
         """Return the user's pins that give way to suit a value of the axis, for each value that has any."""

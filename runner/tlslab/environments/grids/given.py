@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
@@ -50,7 +51,7 @@ class Given:
     """The pins that hold in every cell. The others are there for one of `own`, and go with it."""
     is_own_python: bool
 
-    @property
+    @cached_property
     def packages(self) -> dict[str, Package]:
         files = (file for file in self.lock.pypi if file.key not in self.lock.implied)
         return {file.key: self.releases.described(file, self.releases.day_of(file)) for file in files}
@@ -81,8 +82,9 @@ def given_on(
     is_own_python = bool(own_python and Target(own_python).minor == target.minor)
 
     requirements = recipe.requirements
-    reasons = parallel_map(lambda name: why_unsupported(releases, name, pins[name]), pins, AT_ONCE)
-    for name, reason in () if is_own_python else zip(pins, reasons, strict=True):
+    doubted = [] if is_own_python else list(pins)
+    reasons = parallel_map(lambda name: why_unsupported(releases, name, pins[name]), doubted, AT_ONCE)
+    for name, reason in zip(doubted, reasons, strict=True):
         if reason and name not in movable:
             raise Impossible(reason)
         if reason:

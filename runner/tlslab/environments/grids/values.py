@@ -9,8 +9,8 @@ from tlslab.base.threads import parallel_map
 from tlslab.environments import conda
 from tlslab.environments.downloads import AT_ONCE, Downloads
 from tlslab.environments.index import Index
-from tlslab.spec.axes import NONE, PYTHON, Axis, check_size, ends_of, is_within
-from tlslab.spec.release import openssl_series
+from tlslab.spec.axes import NONE, PYTHON, Axis, check_size, ends_of
+from tlslab.spec.release import is_within, openssl_series
 from tlslab.spec.sources import Indexes
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from packaging.version import Version
 
+from tlslab.base.text import joined
 from tlslab.fixes.library_change.ends import Ends, moved
 from tlslab.fixes.library_change.helpers import Mixture
 from tlslab.fixes.library_change.hunks import FAULTY, FIXED, SIDES, Hunk, Unit, units_of
@@ -25,7 +26,7 @@ class Wording:
             self._changes(name, [u for u in units if u[0].module.package == name]) for name in packages
         ]
         helpers = [hunk for hunk in mixture.helpers if not hunk.is_import]
-        ran = _listed([f"{name} {self._version(name, mixture.base)}" for name in packages])
+        ran = joined([f"{name} {self._version(name, mixture.base)}" for name in packages])
         what = "those changes" if units[1:] else "that change"
         ways = {"made" if mixture.base == self._older(name) else "undone" for name in packages}
         how = ways.pop() if len(ways) == 1 else "swapped"
@@ -44,13 +45,13 @@ class Wording:
     def unknown(self, package: str, compiled: Collection[str]) -> LibraryChange:
         """Say that nothing was found. `compiled` has the packages whose compiled code differs."""
         names = moved(self._ends)
-        where = f"between {self._span(package)}" if len(names) == 1 else f"in {_listed(names)}"
+        where = f"between {self._span(package)}" if len(names) == 1 else f"in {joined(names)}"
         text = f"The lab did not find which change {where} matters."
         if compiled:
             whose = (
                 "Their compiled code"
                 if len(names) == 1
-                else f"The compiled code of {_listed(sorted(compiled))}"
+                else f"The compiled code of {joined(sorted(compiled))}"
             )
             text += f" {whose} differs, and the lab compares only Python."
         return self._change(package, text, [])
@@ -79,7 +80,7 @@ class Wording:
     def _changes(self, package: str, units: Sequence[Unit]) -> str:
         said = list(dict.fromkeys(_what_changed(unit, self._older(package)) for unit in units))
         more = [f"{len(said) - MOST_NAMED} more changed"] if said[MOST_NAMED:] else []
-        return f"{self._span(package)}, {_listed([*said[:MOST_NAMED], *more])}"
+        return f"{self._span(package)}, {joined([*said[:MOST_NAMED], *more])}"
 
     def _diff(self, units: Sequence[Unit]) -> Iterator[str]:
         """Yield each unit as a change to the older release."""
@@ -105,7 +106,3 @@ def _what_changed(unit: Unit, older: int) -> str:
     if not hunk.module.is_in_both:
         return f"{hunk.module.name} {verb}"
     return f"{'the imports' if hunk.is_import else 'the top-level code'} of {hunk.module.name} changed"
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tlslab.analysis.outcome import parts_of
+from tlslab.base.text import joined
 from tlslab.reports.matrix import rule_text
 from tlslab.reports.matrix.nearest import nearest_healthy
 from tlslab.results.model import (
@@ -17,6 +18,7 @@ from tlslab.results.model import (
     GridRule,
     Matrix,
     Verdict,
+    axes_named,
 )
 from tlslab.search.grids.rules import Conclusion, Rule, conclude
 from tlslab.search.grids.space import Box, Point, Space
@@ -61,7 +63,7 @@ class Account:
         values = next((cell.values for cell in self.grid if cell.cell == rule.example), {})
         apart = [one for one in self.matrix.axes if rule.ranges.get(one.name, [])[1:] and one.name in values]
         which = [f"{one.title} {values[one.name]}" for one in apart if not named(one.name).is_ordered]
-        return f"With {rule_text.joined(which)}: {text}" if which and text else text
+        return f"With {joined(which)}: {text}" if which and text else text
 
 
 def outcome_of(item: GridCell | GridRule) -> str:
@@ -82,13 +84,15 @@ def space_of(axes: Sequence[GridAxis], possible: Sequence[Point]) -> Space:
     )
 
 
+def by_point(axes: Sequence[GridAxis], grid: Sequence[GridCell]) -> dict[Point, GridCell]:
+    """Return the cells by the index of their value on each axis."""
+    places = {axis.name: {value: index for index, value in enumerate(axis.values)} for axis in axes}
+    return {tuple(place[cell.values[name]] for name, place in places.items()): cell for cell in grid}
+
+
 def account_of(matrix: Matrix, grid: Sequence[GridCell], entries: Sequence[CellResult]) -> Account:
     """Return the grid with a verdict for each possible cell, and its rules. Only `runs` are read."""
-    places = [{value: index for index, value in enumerate(axis.values)} for axis in matrix.axes]
-    cells = {
-        tuple(place[cell.values[axis.name]] for axis, place in zip(matrix.axes, places, strict=True)): cell
-        for cell in grid
-    }
+    cells = by_point(matrix.axes, grid)
     possible = [point for point, cell in cells.items() if cell.verdict != IMPOSSIBLE]
     runs = {point: cells[point].runs for point in possible if cells[point].runs}
     if not runs or matrix.shard:
@@ -100,7 +104,7 @@ def account_of(matrix: Matrix, grid: Sequence[GridCell], entries: Sequence[CellR
     cells |= {point: _with_outcome(cells[point], found.labels[point]) for point in possible}
     judged = [cells[point] for point in possible]
     rules = _rules(matrix.axes, found, judged, entries)
-    used = {name for rule in rules for ranges in (rule.ranges, *rule.unless) for name in ranges}
+    used = axes_named(rules)
     whole = {
         "exact": found.is_exact and matrix.ended == "done",
         "otherwise": found.otherwise,

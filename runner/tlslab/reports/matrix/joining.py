@@ -20,7 +20,7 @@ def _joined(parts: Sequence[Account]) -> Account:
     grid = [_joined_cell(cells) for cells in zip(*(part.grid for part in parts), strict=True)]
     first = parts[0].matrix
     is_whole = all(cell.runs or cell.reason for cell in grid)
-    finished = {part.matrix.shard for part in parts if part.matrix.ended == "done"}
+    finished = {part.matrix.shard for part in parts if part.is_settled}
     is_settled = None in finished or (is_whole and finished >= {part.matrix.shard for part in parts})
     ended = "done" if is_settled else "shards missing" if first.shard else first.ended
     matrix = first.model_copy(update={"shard": None, "ended": ended, "checked": 0})

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
+from tlslab.base.text import joined
 from tlslab.reports import format
 from tlslab.reports.matrix import rule_text
 from tlslab.reports.matrix.account import Account
@@ -43,7 +44,7 @@ def _of_healthy(account: Account, cell: GridCell, noun: str) -> Iterator[str]:
         + (f" (you have {axis.own})" if axis.own else "")
         for axis in sorted(differing, key=lambda axis: not axis.own)
     ]
-    yield f"The nearest healthy {noun}{'' if cell.ran else ', as inferred,'} has {rule_text.joined(changes)}."
+    yield f"The nearest healthy {noun}{'' if cell.ran else ', as inferred,'} has {joined(changes)}."
     if others := _other_packages(account, cell):
         yield f"It also has {others}."
 

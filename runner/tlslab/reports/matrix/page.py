@@ -5,20 +5,15 @@ import shlex
 
 from tlslab.reports import format
 from tlslab.reports.matrix import rule_text, sentences
-from tlslab.reports.matrix.account import Account
-from tlslab.results.model import BROKEN, HEALTHY, SLOW, GridCell
+from tlslab.reports.matrix.account import Account, by_point
+from tlslab.results.model import HEALTHY, GridCell, axes_named
 
 
 def grid_data(account: Account) -> str:
     """Return JSON. `cells` has an index into `states` for each cell, with the last axis changing fastest."""
     matrix = account.matrix
     states: dict[tuple[str, str, str], int] = {}
-    places = [{value: index for index, value in enumerate(axis.values)} for axis in matrix.axes]
-
-    def position(cell: GridCell) -> list[int]:
-        return [place[cell.values[axis.name]] for axis, place in zip(matrix.axes, places, strict=True)]
-
-    cells = sorted(account.grid, key=position)
+    cells = [cell for _, cell in sorted(by_point(matrix.axes, account.grid).items())]
     numbers = [states.setdefault(_state(cell), len(states)) for cell in cells]
     axes = [
         {
@@ -28,7 +23,9 @@ def grid_data(account: Account) -> str:
         }
         for axis in matrix.axes
     ]
-    order = sorted(range(len(axes)), key=lambda at: (not _matters(account, at), len(places[at]) == 1))
+    named = axes_named(account.rules)
+    ranks = [(axis.name not in named, len(axis.values) == 1) for axis in matrix.axes]
+    order = sorted(range(len(axes)), key=ranks.__getitem__)
     return json.dumps(
         {
             "axes": axes,
@@ -42,14 +39,8 @@ def grid_data(account: Account) -> str:
     )
 
 
-def _matters(account: Account, at: int) -> bool:
-    name = account.matrix.axes[at].name
-    return any(name in ranges for rule in account.rules for ranges in (rule.ranges, *rule.unless))
-
-
 def _state(cell: GridCell) -> tuple[str, str, str]:
-    kinds = {"good": () if cell.cause else HEALTHY, "slow": (*SLOW, *HEALTHY), "bad": BROKEN}
-    kind = next((name for name, verdicts in kinds.items() if cell.verdict in verdicts), "none")
+    kind = "slow" if cell.cause and cell.verdict in HEALTHY else format.kind(cell.verdict)
     return rule_text.outcome_in_words(cell.verdict, cell.cause), kind, cell.reason or ""
 
 

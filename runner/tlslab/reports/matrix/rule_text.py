@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from tlslab.base.text import joined
 from tlslab.results.model import HEALTHY, GridAxis, GridRule
 from tlslab.spec.axes import NONE, named
 
@@ -25,10 +26,6 @@ def outcome_in_words(verdict: str, cause: str | None) -> str:
     if not cause:
         return verdict
     return f"{verdict} with {cause}" if verdict in HEALTHY else f"{verdict} ({cause})"
-
-
-def joined(words: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if words[1:] else words[0]
 
 
 def conditions(ranges: Mapping[str, Sequence[str]], axes: Sequence[GridAxis]) -> str:

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 from tlslab.analysis.outcome import parts_of
-from tlslab.base.text import plural
+from tlslab.base.text import joined, plural
 from tlslab.reports import format
 from tlslab.reports.matrix import own_cell, rule_text
 from tlslab.reports.matrix.account import Account, outcome_of
-from tlslab.results.model import HEALTHY, CellResult, GridCell, GridRule, Matrix
+from tlslab.results.model import HEALTHY, CellResult, GridCell, GridRule, Matrix, axes_named
 
 _PROGRAM = "tlslab matrix"
 _MOST_REASONS = 4
@@ -39,7 +39,7 @@ def otherwise(account: Account) -> str:
         sentences.append(f"Every other cell is {matrix.otherwise}.")
     titles = [axis.title for axis in matrix.axes if axis.name in matrix.irrelevant]
     if titles and has_conditions:
-        sentences.append(f"No difference came from {rule_text.joined(titles, 'or')}.")
+        sentences.append(f"No difference came from {joined(titles, 'or')}.")
     return " ".join(sentences)
 
 
@@ -95,7 +95,7 @@ def impossible(account: Account) -> list[str]:
 
 def notes(account: Account) -> list[str]:
     """Return what else moves with each axis that a rule names."""
-    named = {name for rule in account.rules for ranges in (rule.ranges, *rule.unless) for name in ranges}
+    named = axes_named(account.rules)
     return [text for name, text in account.matrix.notes.items() if name in named]
 
 

@@ -36,8 +36,7 @@ def table_of(account: Account, most_columns: int = _MOST_COLUMNS) -> Table | Non
 
 def _groups(axis: GridAxis, account: Account) -> list[list[str]]:
     """Group the values that have a possible cell by the ranges of the rules that hold them."""
-    boxes = (ranges for rule in account.rules for ranges in (rule.ranges, *rule.unless))
-    ranges = [box[axis.name] for box in boxes if axis.name in box]
+    ranges = [box[axis.name] for rule in account.rules for box in rule.boxes if axis.name in box]
     used = {cell.values[axis.name] for cell in account.possible}
     values = [value for value in axis.values if value in used]
 
