@@ -9,8 +9,8 @@ option = $(if $($1),$2 "$$$1")
 switch = $(if $(filter-out 0 no false,$($1)),$2)
 WHERE = $(call option,PYVERSIONS,--python) $(call option,BACKEND,--backend)
 KNOBS = $(WHERE) $(call option,COUNT,--count) $(call option,DELAY,--delay) $(call option,PROTO,--proto) \
-	$(call option,SERVER,--server) $(call option,SAMPLES,--samples) $(call switch,PROFILE,--profile) \
-	$(call option,PROFILE_STATS_COUNT,--profile-stats-count) \
+	$(call option,SERVER,--server) $(call option,INJECT,--inject) $(call option,SAMPLES,--samples) \
+	$(call switch,PROFILE,--profile) $(call option,PROFILE_STATS_COUNT,--profile-stats-count) \
 	$(call switch,TRACE,--trace) $(call switch,SOCKET_CLASS,--socket-class) $(call option,LOG_LEVEL,--log-level)
 
 .PHONY: help setup matrix atlas images report test quick long lint recordings cases bench generated requirements
@@ -21,7 +21,7 @@ help:
 	@echo "make images    build Compose's images make test    lint, and the tests"
 	@echo "make quick     lint, and the fast tests make cases   score the lab on known faults"
 	@echo "make atlas     map releases to rules, into docs/atlas.md"
-	@echo "knobs: PYVERSIONS COUNT DELAY PROTO SERVER SAMPLES BACKEND RESULTS PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
+	@echo "knobs: PYVERSIONS COUNT DELAY PROTO SERVER INJECT SAMPLES BACKEND RESULTS PROFILE PROFILE_STATS_COUNT TRACE SOCKET_CLASS LOG_LEVEL"
 
 setup: .venv/ready
 

@@ -38,7 +38,7 @@ services:
       interval: 1s
       retries: 60
 
-  # 15-old-servers needs server profiles, so it runs only with `tlslab run`.
+  # 15-old-servers needs another server or network, so it runs only with `tlslab run`.
 
   stage-1-py27:
     <<: *stage

@@ -17,7 +17,7 @@ from support import NO_SEARCH, ROOT, tlslab
 
 CASES = {
     path.parent.name: path.parent
-    for group in ("cases", "known-answers", "harm", "causes")
+    for group in ("cases", "known-answers", "harm", "causes", "networks")
     for path in sorted((ROOT / "tests" / group).glob("*/case.json"))
 }
 CHECKED = {"python", "options", "observed", "also", "error_contains", "openssl_reported", "findings"}

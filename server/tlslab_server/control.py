@@ -46,7 +46,9 @@ class _Control:
                 return {"table": len(self._tables) - 1}
             case {"op": "open", "gate": gate, "holds": holds, "require_sni": require_sni, "profile": profile}:
                 number = next(self._numbers)
-                site = self._sites[number] = Site(self.authority, profile, require_sni, gate, holds)
+                site = self._sites[number] = Site(
+                    self.authority, profile, require_sni, gate, holds, request["inject"], request["proto"]
+                )
                 https, http = await (
                     self._admit(number, lab) if (lab := request["lab"]) else site.listen(self._host)
                 )
@@ -60,6 +62,7 @@ class _Control:
                 if sandbox := self._sandboxes.get(number):
                     sandbox.restart()
                 self._sites[number].restart(gate, holds)
+                self._sites[number].injection.restart()
                 return {}
             case {"op": "status", "site": number}:
                 site = self._sites[number]
@@ -68,7 +71,8 @@ class _Control:
             case {"op": "report", "site": number}:
                 site, sandbox = self._sites[number], self._sandboxes.get(number)
                 of_hosts = sandbox.report() if sandbox else {}
-                return site.ledger.report() | {"gate_peak": site.gate and site.gate.peak} | of_hosts
+                own = {"gate_peak": site.gate and site.gate.peak, "injected": site.injected()}
+                return site.ledger.report() | own | of_hosts
             case {"op": "close", "site": number}:
                 if sandbox := self._sandboxes.pop(number, None):
                     sandbox.close()

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from aiohttp import web
@@ -12,6 +12,7 @@ from tlslab_server.dns import Resolver
 from tlslab_server.hosts import Hosts
 from tlslab_server.ledger import MAX_NAMES
 from tlslab_server.site import BACKLOG, OWN_ROUTES, Routes, Site, host_of, port_of
+from tlslab_server.tasks import Tasks
 
 _IS_TLS = {443: True, 80: False}
 _HANDSHAKE = b"\x16"
@@ -43,6 +44,7 @@ class SandboxSite:
         return OWN_ROUTES if is_own else self._hosts.route_for(request)
 
     def asked_for(self, name: str) -> None:
+        self.site.ledger.activity += 1
         if name not in self._own_names and len(self._looked_up) < MAX_NAMES:
             self._looked_up.setdefault(name, False)
 
@@ -77,18 +79,6 @@ class SandboxSite:
         await self.site.adopt(connection, is_tls)
 
 
-class Tasks(set[asyncio.Task[None]]):
-    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self.add(task)
-        task.add_done_callback(self.discard)
-        return task
-
-    def cancel(self) -> None:
-        for task in self:
-            task.cancel()
-
-
 class Listeners:
     """A resolver and listening ports. Containers share one, and a local sandbox has its own."""
 
@@ -109,21 +99,14 @@ class Listeners:
         return sandbox.on_loopback if sandbox else ()
 
     def serve(self, listener: socket.socket) -> None:
-        listener.setblocking(False)
         self.ports.add(listener.getsockname()[1])
-        self._tasks.start(self._accept(listener)).add_done_callback(lambda _: listener.close())
+        self._tasks.accept(listener, self._hand_over)
 
-    async def _accept(self, listener: socket.socket) -> None:
-        while True:
-            try:
-                connection, peer = await asyncio.get_running_loop().sock_accept(listener)
-            except OSError:  # out of descriptors, until some connection ends
-                await asyncio.sleep(0.1)
-                continue
-            if sandbox := self._sandbox_at(peer[0]):
-                sandbox.tasks.start(sandbox.receive(connection))
-            else:
-                connection.close()
+    def _hand_over(self, connection: socket.socket, client: str) -> None:
+        if sandbox := self._sandbox_at(client):
+            sandbox.tasks.start(sandbox.receive(connection))
+        else:
+            connection.close()
 
     def close(self) -> None:
         self.resolver.close()

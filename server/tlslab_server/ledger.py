@@ -43,6 +43,8 @@ class Ledger:
         self._resumed = 0
         self._connections = 0
         self._restarts = 0
+        self.activity = 0
+        """Rises whenever the client does something, or is answered."""
         self.restart()
 
     def restart(self) -> None:
@@ -72,7 +74,12 @@ class Ledger:
         """Seconds since the last accept, ClientHello, request or answer."""
         return self._clock() - self._last_activity
 
+    @property
+    def handshakes_under_way(self) -> int:
+        return self._handshakes_begun - self._handshake_ends.total()
+
     def _touch(self) -> float:
+        self.activity += 1
         self._last_activity = self._clock()
         return self._last_activity
 
@@ -87,6 +94,7 @@ class Ledger:
         self._sni[name] += 1
 
     def handshake(self, version: str, resumed: bool) -> None:
+        self.activity += 1
         self._tls_versions[version] += 1
         if resumed:
             self._resumed += 1
@@ -163,7 +171,7 @@ class Ledger:
         now = self._clock()
         zero = self._spans[0].start if self._spans else now
         middle = max(0, len(self._alone) // 2 - 1)
-        unfinished = Counter(unfinished=self._handshakes_begun - self._handshake_ends.total())
+        unfinished = Counter(unfinished=self.handshakes_under_way)
         return self.counts() | {
             "began": self._began,
             "seconds": None if self._last_end is None else round(self._last_end - zero, 4),

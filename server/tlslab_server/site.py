@@ -8,17 +8,18 @@ import socket
 import ssl
 import weakref
 from asyncio import constants, sslproto
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
 from typing import Any, Protocol
 
 from aiohttp import web
 
-from tlslab_server import behaviour, httpbin
+from tlslab_server import behaviour, httpbin, injections
 from tlslab_server.gate import Gate
 from tlslab_server.ledger import Ledger
 from tlslab_server.profiles import PROFILES, OldStack, Profile
 from tlslab_server.protocol import NOT_HTTP, Connection
+from tlslab_server.tasks import Tasks
 from tlslab_server.tls import standard
 from tlslab_server.tls.connection import OnHello, TlsSession
 from tlslab_server.tls.transport import TlsTransport
@@ -90,9 +91,14 @@ class Site(web.Server):
         require_sni: bool = False,
         gate_count: int | None = None,
         holds: Collection[int] = (0,),
+        inject: Mapping[str, Any] | None = None,
+        proto: str = "https",
     ) -> None:
         super().__init__(self._handle, handler_cancellation=True)
         self.ledger = Ledger()
+        self.injection = injections.made(inject, self.ledger)
+        self._is_injected = bool(inject)
+        self._proto = proto
         self.transcript: Transcript | None = None
         self.restart(gate_count, holds)
         self.routes_for: Callable[[web.BaseRequest], Routes] = lambda _: OWN_ROUTES
@@ -102,6 +108,7 @@ class Site(web.Server):
         self._profile = PROFILES[profile] if profile else None
         self._require_sni = require_sni
         self._listeners: list[asyncio.Server] = []
+        self._accepting = Tasks()
         self._transports: weakref.WeakSet[TlsTransport] = weakref.WeakSet()
         self._acceptor = cache(self._make_acceptor)
 
@@ -121,13 +128,20 @@ class Site(web.Server):
         http = await self._listen(False, any_name, host, http_port)
         return https, http
 
-    async def adopt(self, connected: socket.socket, tls: bool) -> None:
-        """Serve a connection that was accepted elsewhere, with a certificate for any name."""
-        accept, context = self._acceptor(tls, True)
+    async def adopt(self, connected: socket.socket, tls: bool, any_name: bool = True) -> None:
+        """Serve a connection that was accepted elsewhere."""
+        accept, context = self._acceptor(tls, any_name)
         with contextlib.suppress(OSError):  # a failed handshake is in the ledger
+            connected = await self.injection.carry(connected)
             await asyncio.get_running_loop().connect_accepted_socket(accept, connected, ssl=context)
 
     async def _listen(self, tls: bool, any_name: bool, host: str, port: int) -> int:
+        if self._is_injected:  # it must have each socket before asyncio does
+            own = socket.create_server((host, port), backlog=BACKLOG)
+            self._accepting.accept(
+                own, lambda each, _: self._accepting.start(self.adopt(each, tls, any_name))
+            )
+            return int(own.getsockname()[1])
         accept, context = self._acceptor(tls, any_name)
         loop = asyncio.get_running_loop()
         listener = await loop.create_server(accept, host, port, ssl=context, backlog=BACKLOG)
@@ -139,7 +153,12 @@ class Site(web.Server):
         self.ledger.restart()
         self.gate = Gate(self.ledger, gate_count, holds=holds) if gate_count else None
 
+    def injected(self) -> dict[str, Any] | None:
+        return self.injection.report() if self._is_injected else None
+
     def close(self) -> None:
+        self.injection.close()
+        self._accepting.cancel()
         for listener in self._listeners:
             listener.close()
         for transport in [*self._transports, *(connection.transport for connection in self.connections)]:
@@ -176,6 +195,7 @@ class Site(web.Server):
 
     def connection_made(self, handler: Any, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
+        self.injection.connected(transport)
         if tls := transport.get_extra_info("ssl_object"):
             self.ledger.handshake(tls.version(), tls.session_reused)
 
@@ -200,7 +220,7 @@ class Site(web.Server):
         )
         self.ledger.sent_by(request.headers.get("User-Agent", ""))
         answered, error = True, None
-        answer = partial(self._answer, routes, delayed)
+        answer = partial(self.injection.answer, usual=partial(self._answer, routes, delayed))
         try:
             return await (
                 self.transcript.of(request, span.route, answer) if self.transcript else answer(request)

@@ -6,7 +6,9 @@ import shlex
 import signal
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from tlslab_server.site import Site, prepare_process
 from tlslab_server.trust import Authority
@@ -20,10 +22,12 @@ async def serve(
     ca_file: Path,
     require_sni: bool,
     profile: str | None = None,
+    inject: Mapping[str, Any] | None = None,
+    proto: str = "https",
 ) -> None:
     prepare_process()
     authority = Authority(names)
-    site = Site(authority, profile, require_sni)
+    site = Site(authority, profile, require_sni, inject=inject, proto=proto)
     https, http = await site.listen(host, https_port, http_port)
     trust = authority.trust(profile)
     ca_file.write_text(trust.ca)

@@ -38,6 +38,8 @@ def _settings(cell: Cell) -> Settings:
         proto=cell.server.proto,
         timeout=cell.time_limit,
         server=cell.server.name,
+        inject=str(cell.server.inject) if cell.server.inject else None,
+        soak=cell.load.soak,
         network=cell.server.network,
         env=[name for name, _ in cell.workload.settings],
         services=list(map(str, cell.workload.services)),

@@ -101,8 +101,10 @@ class RunFlags:
         ),
     ] = None
     count: shared.Count = None
+    soak: Annotated[bool, Option("--soak", help="Repeat the service's load, to find leaks.")] = False
     timeout: shared.Timeout = None
     server: shared.Server = None
+    inject: shared.Inject = None
     delay: shared.Delay = None
     proto: shared.Proto = None
     require_sni: Annotated[
@@ -131,6 +133,7 @@ class RunFlags:
         from tlslab.analysis.status import checked_verdict
         from tlslab.spec.cell import ServerProfile
         from tlslab.spec.expand import Choices
+        from tlslab.spec.injections import is_all, read_injection
         from tlslab.spec.servers import ALL, checked_name
         from tlslab.spec.user_script import UserRun
 
@@ -140,25 +143,38 @@ class RunFlags:
         secrets.remember_command([*(words or ()), self.load or ""])
         self._check_commands()
         settings, routes = self._settings(), self._routes()
-        network = "lab" if self.routes or self.service or self.setup else self.network
+        is_grid = has_grid and is_all(self.inject)
+        inject = None if self.inject is None or is_grid else read_injection(self.inject)
+        network = "lab" if self.routes or self.service or self.setup or self.inject else self.network
+        choices = Choices(None, None, self.count, self.delay, self.proto, self.timeout)
         return UserRun(
             words=tuple(words or ()),
             is_command=bool(words and sys.argv[-len(words) - 1] == "--"),
             settings=settings,
             env_files=tuple(self.env_file or ()),
             url=self.load,
-            server=ServerProfile(self.proto or "https", self.require_sni, profile, network, routes),
-            choices=Choices(None, None, self.count, self.delay, self.proto, self.timeout, server=self.server),
+            server=ServerProfile(
+                self.proto or "https", self.require_sni, profile, network, routes, inject=inject
+            ),
+            choices=replace(choices, server=self.server, inject=self.inject),
             expect=checked_verdict(expect),
             request=self._request(),
             drive=self.drive,
             services=self._services(),
             setup_commands=tuple(self.setup or ()),
+            soak=self.soak,
         )
 
     def _check_commands(self) -> None:
         if self.drive is not None and self.load is not None:
             raise UsageError("--drive takes the place of --load. Give one of them.")
+        if self.soak and self.drive is None and self.load is None:
+            raise UsageError(
+                "--soak repeats a service's load, so it needs --load or --drive. "
+                "A script that loops is judged as it is."
+            )
+        if self.network == "host" and self.inject is not None:
+            raise UsageError("--inject needs --network lab: the lab spoils no network but its own.")
         if self.network == "host" and (self.service or self.setup):
             flag = "--service" if self.service else "--setup"
             raise UsageError(f"{flag} needs --network lab: under host, it could meet your own databases.")
@@ -238,8 +254,17 @@ class EnvironmentFlags:
         return self.repeat if self.repeat > 1 else None
 
     def check_beside_a_stage(self, run: "UserRun", requirements: list[Path] | None) -> None:
-        of_run = requirements, run.words[1:], run.settings, run.is_service, run.server.network
-        if any(of_run) or replace(self, repeat=1) != EnvironmentFlags():
+        of_run = (
+            requirements,
+            run.words[1:],
+            run.settings,
+            run.is_service,
+            run.server.routes,
+            run.services,
+            run.setup_commands,
+        )
+        has_network = run.server.network and not run.choices.inject
+        if any(of_run) or has_network or replace(self, repeat=1) != EnvironmentFlags():
             raise UsageError(
                 "-r and the options that choose packages, --openssl, --with, --env, --load, --network and "
                 "--routes go with a SCRIPT or a command. A stage has its own."

@@ -14,8 +14,8 @@ _HEADINGS = {
     "--variant --openssl --as-of --package --extra --group --no-default-groups "
     "--skip --skip-unavailable --refresh",
     "What runs": "--with --env --env-file --service --setup --load -X -H -d --drive "
-    "--count --repeat --samples --shard --timeout",
-    "The server and the network": "--server --delay --proto --require-sni --network --routes",
+    "--count --soak --repeat --samples --shard --timeout",
+    "The server and the network": "--server --inject --delay --proto --require-sni --network --routes",
     "The search": "--budget --try --all --allow-side-effects",
     "A closer look": "--profile --profile-stats-count --trace --socket-class --log-level --flame",
     "Results": "--verbose --write-fix --unsafe-fixes --json --save --shrink --expect --fail-on",

@@ -58,11 +58,20 @@ Count = Annotated[
 ]
 Delay = Annotated[float | None, Option(parser=seconds, metavar="S", help="How long each answer takes.")]
 Proto = Annotated[
-    Literal["https", "http"] | None, Option(case_sensitive=False, help="The protocol of TLSLAB_URL.")
+    Literal["https", "http", "http2"] | None,
+    Option(case_sensitive=False, help="The protocol of TLSLAB_URL. http2 is HTTPS that offers HTTP/2."),
 ]
 Server = Annotated[
     str | None,
     Option(metavar="PROFILE|all", help="How the server behaves. `tlslab list --servers` has the names."),
+]
+Inject = Annotated[
+    str | None,
+    Option(
+        metavar="KIND[=TIME]|all",
+        help="A fault of the network: latency, slow-dns, dead-ipv6, stall, drip, reset, idle-drop, "
+        "rate-limit or outage.",
+    ),
 ]
 Untrusted = Annotated[
     bool, Option("--untrusted", help="A stranger's stage: run it in Docker alone, or refuse.")

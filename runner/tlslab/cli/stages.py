@@ -22,6 +22,7 @@ def run(
     delay: shared.Delay = None,
     proto: shared.Proto = None,
     server: shared.Server = None,
+    inject: shared.Inject = None,
     samples: shared.Samples = None,
     shard: Annotated[str | None, Option(metavar="K/N", help="Run only part K of N of the cells.")] = None,
     profile: Annotated[bool, Option("--profile", help="Show the calls that took longest.")] = False,
@@ -48,7 +49,7 @@ def run(
     from tlslab.spec.expand import Choices, cells_of
     from tlslab.spec.shard import shard as part_of
 
-    choices = Choices(python, variant, count, delay, proto, timeout, samples, server)
+    choices = Choices(python, variant, count, delay, proto, timeout, samples, server, inject)
     chosen = stage_lookup.select(stages or [], untrusted)
     cells = prepared(cells_of(chosen, choices), env or (), untrusted)
     cells = cells if shard is None else part_of(cells, shard)
@@ -70,6 +71,7 @@ def explain(
     delay: shared.Delay = None,
     proto: shared.Proto = None,
     server: shared.Server = None,
+    inject: shared.Inject = None,
     flame: Annotated[
         Path | None,
         Option(metavar="[FILE]", callback=shared.writable, help="Draw SVG flame graphs, before and after."),
@@ -93,7 +95,9 @@ def explain(
     if flame:
         outputs.declare("--flame", after_the_fix(flame))
     found = stage_lookup.find(stage, untrusted)
-    cells = subjects_of(found, Choices(python, variant, count, delay, proto, timeout, server=server))
+    cells = subjects_of(
+        found, Choices(python, variant, count, delay, proto, timeout, server=server, inject=inject)
+    )
     cells = prepared(cells, env or (), untrusted)
     if flame and (len(cells) > 1 or not found.data.python):
         raise UsageError("--flame draws one cell, in an environment that the lab builds. Give one --python.")
@@ -114,6 +118,7 @@ def shell(
     python: shared.Pythons = None,
     variant: shared.Variant = None,
     server: shared.Server = None,
+    inject: shared.Inject = None,
     backend: shared.Backend = "auto",
 ) -> None:
     """Open a stage's Python console, with the server running and TLSLAB_URL set."""
@@ -124,7 +129,7 @@ def shell(
     from tlslab.spec.expand import Choices, subjects_of
 
     found = stage_lookup.find(stage)
-    cell, *others = subjects_of(found, Choices(python, variant, server=server))
+    cell, *others = subjects_of(found, Choices(python, variant, server=server, inject=inject))
     if others or cell.workload.program:
         raise UsageError("a console needs a stage that runs Python, and one --python.")
     with printing.open_session(backend) as session:

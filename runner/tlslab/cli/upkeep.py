@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from tlslab.base.errors import Exit, LabError
+from tlslab.base.errors import Exit, LabError, UsageError
 from tlslab.cli import options as shared
 
 _port = shared.number(int, 0, 65535)
@@ -48,23 +48,33 @@ def serve(
         bool, Option("--require-sni", help="No SNI gets another host's certificate.")
     ] = False,
     server: shared.Server = None,
+    inject: shared.Inject = None,
+    proto: Annotated[Literal["https", "http2"], Option(help="http2 also offers HTTP/2.")] = "https",
 ) -> None:
     """Run the lab's server alone on loopback, and print the variables that point at it."""
     import asyncio
     import errno
 
     from tlslab.base.cache import Cache
+    from tlslab.spec.injections import read_injection
     from tlslab.spec.servers import checked_name
     from tlslab_server import ignore_openssl_configuration
 
     profile = None if server is None else checked_name(server)
+    injection = None if inject is None else read_injection(inject)
+    if injection and injection.kind.needs_resolver:
+        raise UsageError(
+            f"{injection.name} needs the lab's own resolver, which `serve` has not. "
+            f"Use `tlslab repro --inject {injection.name} -- COMMAND`, locally or in Docker."
+        )
     ignore_openssl_configuration()
     from tlslab_server import standalone
 
     with Cache() as cache:
         try:
             path = (ca_file or cache.scratch() / "ca.pem").resolve()
-            asyncio.run(standalone.serve("127.0.0.1", [], port, http_port, path, require_sni, profile))
+            how = require_sni, profile, injection.settings if injection else None, proto
+            asyncio.run(standalone.serve("127.0.0.1", [], port, http_port, path, *how))
         except OSError as error:
             if error.errno not in (errno.EADDRINUSE, errno.EACCES):
                 raise

@@ -76,7 +76,7 @@ class Service:
 def services(stages: Sequence[Stage], pythons: str = "all") -> list[Service]:
     """Return a service for each stage and Python. Of a stage's variants, it runs the one `explain` would.
 
-    The file's one server is the default one, so a cell that needs a profile has no service.
+    The file's one server is the default one, so a cell that needs a profile or an injection has no service.
     """
     found = []
     for stage in stages:
@@ -84,7 +84,7 @@ def services(stages: Sequence[Stage], pythons: str = "all") -> list[Service]:
         for cell in subjects_of(stage, Choices(pythons="all")) if stage.data.python else []:
             python = f"py{cell.label.python}"
             is_chosen = pythons == "all" or cell.label.python in Choices(pythons).python_words
-            if is_chosen and not cell.server.name:
+            if is_chosen and not (cell.server.name or cell.server.inject):
                 image = f"{REPOSITORY}{name}:{python}"
                 found.append(Service(f"{name}-{python.replace('.', '')}", image, cell))
     return found
@@ -93,7 +93,7 @@ def services(stages: Sequence[Stage], pythons: str = "all") -> list[Service]:
 def compose_file(stages: Sequence[Stage]) -> str:
     lines = [_HEAD]
     for name in (slug(stage.name) for stage in stages if stage.data.python and not services([stage])):
-        lines.append(f"  # {name} needs server profiles, so it runs only with `tlslab run`.\n")
+        lines.append(f"  # {name} needs another server or network, so it runs only with `tlslab run`.\n")
     for service in services(stages):
         cell = service.cell
         workload = cell.workload

@@ -63,6 +63,8 @@ class RunOptions:
     is_first: bool = False
     """It is the command's first run of the user's code, which alone may be unsealed."""
     is_console: bool = False
+    round: str | None = None
+    """The `next_round` of the injected run that this one continues, as JSON."""
 
 
 TIMED = RunOptions()
@@ -265,7 +267,9 @@ class Launch(AbstractContextManager["Launch"]):
             others = OtherHosts(
                 self.built.backend.entrance(self.sandbox), self.network.ports, delay, (*names,)
             )
-        return self.server.site(cell.server, self.options.gate, others)
+        return self.server.site(
+            cell.server, self.options.gate, others, json.loads(self.options.round or "{}")
+        )
 
     def _profile_files(self) -> dict[str, str]:
         return {name: f"{self.sandbox.root}/{name.lower()}.pem" for name in self.trust.files}

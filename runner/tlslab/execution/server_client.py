@@ -85,13 +85,17 @@ class Server:
 
     @contextlib.contextmanager
     def site(
-        self, profile: ServerProfile, gate: Gate | None = None, others: OtherHosts | None = None
+        self,
+        profile: ServerProfile,
+        gate: Gate | None = None,
+        others: OtherHosts | None = None,
+        round_: Message | None = None,
     ) -> Iterator["SiteHandle"]:
         with self._turn:  # a sandbox's sockets must reach the server in the order of the requests
             lab = others and self._described(others, profile.routes)
-            opened = self.ask(
-                op="open", **_keys(gate), require_sni=profile.require_sni, profile=profile.name, lab=lab
-            )
+            settings = {"require_sni": profile.require_sni, "profile": profile.name, "proto": profile.proto}
+            inject = profile.inject and profile.inject.settings | {"round": round_}
+            opened = self.ask(op="open", **_keys(gate), **settings, inject=inject, lab=lab)
         try:
             name = others.entrance.name if others else self.name
             urls = (f"{scheme}://{name}:{opened[scheme]}" for scheme in ("https", "http"))

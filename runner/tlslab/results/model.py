@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 from pydantic.dataclasses import dataclass
@@ -65,6 +65,25 @@ class ServerName(Record):
     count: int
 
 
+class InjectedWait(Record):
+    """One time that an injection left the client waiting."""
+
+    port: int | None = Field(None, description="the client's")
+    seconds: float = Field(description="on the client's clock")
+    gave_up: bool = Field(description="false if it was still waiting when the run ended")
+
+
+class Injected(Record):
+    """What --inject did. A kind may add figures of its own."""
+
+    struck: int = Field(0, description="the requests, connections or look-ups that it spoiled")
+    moved: float = Field(0, description="the seconds by which the client's clock was moved")
+    silent: float = Field(0, description="seconds on that clock, from the client's last act to the end")
+    waits: list[InjectedWait] = Field([], description="the first 200, and some that were still going on")
+    next_round: dict[str, Any] | None = Field(None, exclude=True)
+    """The settings of a further run that would test more."""
+
+
 class Ledger(Record):
     """What the server saw."""
 
@@ -99,6 +118,7 @@ class Ledger(Record):
         0, description="requests of --drive itself, which only `hosts` and `routes` count"
     )
     earlier_hosts: list[str] = Field([], description="hosts that a service called before its load")
+    injected: Injected | None = None
     spans: list[Span] = Field([], description="the first 2000 requests")
 
 
@@ -116,6 +136,8 @@ class Settings(Record):
     proto: str = "https"
     timeout: float | None = None
     server: str | None = Field(None, description="the server's profile; null for the default")
+    inject: str | None = Field(None, description="the fault of the network, as --inject takes it")
+    soak: bool = Field(False, description="whether the load was repeated")
     network: str | None = Field(None, description="lab or host")
     env: list[str] = Field([], description="the names of the user's variables")
     services: list[str] = Field([], description="its databases, each as KIND=VERSION")

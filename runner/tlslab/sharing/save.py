@@ -235,6 +235,8 @@ def _keys(cell: Cell, files: Sequence[str], variables: list[str], lock: Lock) ->
         "proto": server.proto if server.proto != "https" else None,
         "require_sni": server.require_sni,
         "server": server.name,
+        "inject": server.inject and str(server.inject),
+        "soak": load.soak,
         "network": server.network,
         "routes": server.routes and _ROUTES,
         "samples": cell.sampling.samples if cell.sampling.samples > 1 else None,

@@ -16,6 +16,7 @@ from tlslab.base.data import SCRIPTS
 from tlslab.base.text import digest
 from tlslab.results.model import Published
 from tlslab.spec.compose.stack import Stack
+from tlslab.spec.injections import Injection
 from tlslab.spec.lock_file import LockFile
 from tlslab.spec.own_project import OwnProject
 from tlslab.spec.sources import Indexes as Indexes
@@ -244,6 +245,8 @@ class ServerProfile(Value):
     """What other hosts answer: the text of a checked routes file."""
     sets_cookies: bool = False
     """Every answer sets a cookie of its own, which shows the requests that share a cookie jar."""
+    inject: Injection | None = None
+    """The fault of the network."""
 
 
 @dataclass(frozen=True)
@@ -273,6 +276,8 @@ class Load(Value):
     request: Request = Request()
     drive: str | None = field(default=None, repr=False)
     """For a service, in place of `url`: the shell command that makes it work."""
+    soak: bool = False
+    """A service's load is repeated, to find leaks."""
 
     @property
     def is_service(self) -> bool:

@@ -27,6 +27,7 @@ from tlslab.spec.cell import (
     free_name,
     package_name,
 )
+from tlslab.spec.injections import Injection, every_injection, is_all, read_injection
 from tlslab.spec.load_request import request_of
 from tlslab.spec.load_url import checked_url
 from tlslab.spec.release import PYTHON_VERSION
@@ -49,6 +50,16 @@ class Choices:
     samples: int | None = None
     server: str | None = None
     """The name of a server profile, or "all"."""
+    inject: str | None = None
+    """KIND, KIND=VALUE or "all"."""
+
+    def __post_init__(self) -> None:
+        if self.server == ALL and is_all(self.inject):
+            raise UsageError("--server all and --inject all are two grids. Ask for one at a time.")
+
+    @property
+    def is_grid(self) -> bool:
+        return self.server == ALL or is_all(self.inject)
 
     @property
     def python_words(self) -> list[str]:
@@ -79,6 +90,8 @@ def subjects_of(stage: Stage, choices: Choices) -> list[Cell]:
     """Return the cell that shows the stage's fault, for each Python that was asked for or else once."""
     if choices.server is not None:
         checked_name(choices.server)
+    if choices.inject is not None:
+        read_injection(choices.inject)
     by_python: dict[str | None, list[Cell]] = {}
     for cell in cells_of([stage], choices):
         by_python.setdefault(cell.label.python if choices.pythons else None, []).append(cell)
@@ -100,6 +113,21 @@ def rebuilt_subject_of(stage: Stage, choices: Choices, command: str) -> Cell:
 def against_each(cell: Cell) -> list[Cell]:
     labels = {name: cell.label.but(suffixes=(*cell.label.suffixes, name)) for name in PROFILES}
     return [cell.but(label=label, server=cell.server.but(name=name)) for name, label in labels.items()]
+
+
+def under_each(cell: Cell) -> list[Cell]:
+    """Return the cell under each kind of injection."""
+    return [injected(cell, injection) for injection in every_injection()]
+
+
+def injected(cell: Cell, injection: Injection) -> Cell:
+    """Return the cell under another injection than its own. Its id names that, and it expects nothing."""
+    return cell.but(
+        label=cell.label.but(suffixes=(*cell.label.suffixes, str(injection))),
+        server=cell.server.but(inject=injection, network="lab"),
+        sampling=cell.sampling.but(baseline=None, measure=None),
+        remarks=cell.remarks.but(expect=None, published=None),
+    )
 
 
 def merged(*tables: CellKeys | None) -> CellKeys:
@@ -162,14 +190,20 @@ def _host_pythons(words: list[str]) -> list[tuple[str, str | None]]:
 def _cells(
     stage: Stage, label: str, python: str | None, variant: Variant | None, choices: Choices
 ) -> Iterator[Cell]:
-    """Yield a cell for each server profile. Its id names a profile that is not the stage's own."""
+    """Yield a cell for each server profile and injection. Its id names those that are not the stage's."""
     keys = merged(stage.data, stage.data.python.get(label), variant)
     wanted = choices.server or keys.server
     for name in list(PROFILES) if wanted == ALL else [wanted]:
         suffixes = (name,) if name and name != keys.server else ()
         named = Label(stage.name, True, label or None, variant.name if variant else None, suffixes=suffixes)
         named = named.but(is_built_in=stage.is_built_in)
-        yield _cell(stage, named, python, variant, _against(keys, name), choices)
+        cell = _cell(stage, named, python, variant, _against(keys, name), choices)
+        if is_all(choices.inject or keys.inject):
+            yield from under_each(cell)
+        elif choices.inject is None or (injection := read_injection(choices.inject)) == cell.server.inject:
+            yield cell
+        else:
+            yield injected(cell, injection)
 
 
 def _against(keys: CellKeys, server: str | None) -> CellKeys:
@@ -229,6 +263,8 @@ def _load(stage: Stage, keys: CellKeys, choices: Choices) -> Load:
         raise UsageError(f"{stage.folder / 'stage.toml'} has `load`, so it needs a `count` of requests")
     if keys.load and keys.drive:
         raise UsageError(f"{stage.folder / 'stage.toml'} has both `load` and `drive`. Keep one of them")
+    if keys.soak and not (keys.load or keys.drive):
+        raise UsageError(f"{stage.folder / 'stage.toml'} has `soak`, so it needs `load` or `drive`")
     if not keys.load and (keys.method or keys.headers or keys.data is not None):
         raise UsageError(
             f"{stage.folder / 'stage.toml'} has `method`, `headers` or `data`, so it needs `load`"
@@ -242,6 +278,7 @@ def _load(stage: Stage, keys: CellKeys, choices: Choices) -> Load:
         url=checked_url(keys.load) if keys.load else None,
         request=request_of(keys.method, keys.headers, None if keys.data is None else keys.data.encode()),
         drive=keys.drive,
+        soak=keys.soak,
     )
 
 
@@ -260,12 +297,17 @@ def _server(stage: Stage, keys: CellKeys, proto: str) -> ServerProfile:
                 'network and a `[python."3.13"]` table'
             )
         network = "lab"
+    if keys.inject and network == "host":
+        raise UsageError(f"{stage.folder / 'stage.toml'} has `inject`, which needs the lab's network")
+    inject = read_injection(keys.inject) if keys.inject and keys.inject != ALL else None
     routes = None
     if keys.routes:
         from tlslab.spec.routes import read_routes  # its models take time to build
 
         routes = read_routes(stage.file(keys.routes))
-    return ServerProfile(proto, keys.require_sni, keys.server, network, routes)
+    return ServerProfile(
+        proto, keys.require_sni, keys.server, "lab" if inject else network, routes, inject=inject
+    )
 
 
 def _setup(stage: Stage, names: Sequence[str]) -> tuple[Setup, ...]:

@@ -17,10 +17,11 @@ from tlslab.base.limits import MAX_COUNT, MAX_SAMPLES, MAX_SECONDS
 from tlslab.results.model import Verdict
 from tlslab.spec.axes import Axis, read_axes
 from tlslab.spec.confinement import check_files, check_packages, refusal
+from tlslab.spec.injections import is_all, read_injection
 from tlslab.spec.own_project import OwnProject
 from tlslab.spec.release import OPENSSL_VERSION, PYTHON_VERSION
 from tlslab.spec.repository import repository_of
-from tlslab.spec.servers import checked_name
+from tlslab.spec.servers import ALL, checked_name
 from tlslab.spec.settings import VARIABLE_NAME
 
 _MOMENT = re.compile(r"start|first request|import [\w.]+")
@@ -54,6 +55,13 @@ def _like(pattern: re.Pattern[str], example: str) -> AfterValidator:
 def _server(text: str, or_all: bool = False) -> str:
     try:
         return checked_name(text, or_all)
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+
+
+def _injection(text: str) -> str:
+    try:
+        return ALL if is_all(text) else str(read_injection(text))
     except UsageError as error:
         raise ValueError(str(error)) from None
 
@@ -95,12 +103,14 @@ class CellKeys(StrictTable):
     count: Annotated[int, Field(ge=1, le=MAX_COUNT)] | None = None
     delay: Annotated[float, Field(ge=0, le=MAX_SECONDS)] | None = None
     timeout: Annotated[float, Field(gt=0, le=MAX_SECONDS)] | None = None
-    proto: Literal["https", "http"] = "https"
+    proto: Literal["https", "http", "http2"] = "https"
     overlap: bool = False
     traffic: bool = True
     require_sni: bool = False
     server: Annotated[str, AfterValidator(lambda text: _server(text, or_all=True))] | None = None
     against: list[Against] = []
+    inject: Annotated[str, AfterValidator(_injection)] | None = None
+    soak: bool = False
     network: Literal["lab", "host"] | None = None
     routes: str | None = None
     load: str | None = None

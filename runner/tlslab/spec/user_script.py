@@ -56,6 +56,7 @@ class UserRun:
     drive: str | None = field(default=None, repr=False)
     services: tuple[Service, ...] = ()
     setup_commands: tuple[str, ...] = field(default=(), repr=False)
+    soak: bool = False
 
     @property
     def is_service(self) -> bool:
@@ -74,9 +75,19 @@ class UserRun:
         count, delay, timeout = self.choices.count, self.choices.delay, self.choices.timeout
         delay = DEFAULT_DELAY if delay is None and self.is_service else delay
         if self.url is None:
-            return Load(count, delay, overlap=count is not None, timeout=timeout, drive=self.drive)
+            return Load(
+                count, delay, overlap=count is not None, timeout=timeout, drive=self.drive, soak=self.soak
+            )
         url = checked_url(self.url)
-        return Load(count or DEFAULT_COUNT, delay, True, timeout=timeout, url=url, request=self.request)
+        return Load(
+            count or DEFAULT_COUNT,
+            delay,
+            True,
+            timeout=timeout,
+            url=url,
+            request=self.request,
+            soak=self.soak,
+        )
 
     def cell(self, label: Label, environment: Recipe | Host | Image, extras: Sequence[Path] = ()) -> Cell:
         """Return the cell. Without words it has nothing to run, until `with_lab_fetch`."""
