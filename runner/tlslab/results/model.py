@@ -80,8 +80,7 @@ class Injected(Record):
     moved: float = Field(0, description="the seconds by which the client's clock was moved")
     silent: float = Field(0, description="seconds on that clock, from the client's last act to the end")
     waits: list[InjectedWait] = Field([], description="the first 200, and some that were still going on")
-    next_round: dict[str, Any] | None = Field(None, exclude=True)
-    """The settings of a further run that would test more."""
+    next_round: dict[str, Any] | None = Field(None, description="the settings of a run that would test more")
 
 
 class Ledger(Record):
