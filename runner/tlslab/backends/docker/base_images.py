@@ -17,7 +17,10 @@ BASE_LOCK = IMAGES / "locks" / "base.toml"
 SERVER = Recipe(
     "3.13",
     "3.6",
-    ("aiohttp>=3.14,<4", "dnslib>=0.9.26,<0.10", "pyOpenSSL>=26,<27", "tlslite-ng==0.8.2", "trustme>=1.2,<2"),
+    (
+        *("aiohttp>=3.14,<4", "dnslib>=0.9.26,<0.10", "h2>=4.3,<5"),
+        *("pyOpenSSL>=26,<27", "tlslite-ng==0.8.2", "trustme>=1.2,<2"),
+    ),
 )
 SERVER_LOCK = IMAGES / "locks" / "server.toml"
 SERVER_COMMAND = ["python", "-m", "tlslab_server", "--host", "0.0.0.0", "--name", LAB_NAME]
