@@ -10,12 +10,15 @@ from aiohttp import web
 
 from tlslab_server.dns import Resolver
 from tlslab_server.hosts import Hosts
+from tlslab_server.injections.injection import Injection
 from tlslab_server.ledger import MAX_NAMES
 from tlslab_server.site import BACKLOG, OWN_ROUTES, Routes, Site, host_of, port_of
 from tlslab_server.tasks import Tasks
 
 _IS_TLS = {443: True, 80: False}
 _HANDSHAKE = b"\x16"
+_DEAD_LINK_PORT = 9
+"""Where the packets of a container's dead link are sent, by UDP."""
 
 
 class SandboxSite:
@@ -36,6 +39,10 @@ class SandboxSite:
         self.tasks = Tasks()
         site.routes_for = self._routes_for
         site.names_without_sni = self._looked_up.keys
+
+    @property
+    def injection(self) -> Injection:
+        return self.site.injection
 
     def _routes_for(self, request: web.BaseRequest) -> Routes:
         if (host := host_of(request)) in self._looked_up:
@@ -86,21 +93,24 @@ class Listeners:
         self, address_for: Callable[[str], str], sandbox_at: Callable[[str], SandboxSite | None]
     ) -> None:
         self._sandbox_at = sandbox_at
-        self.resolver = Resolver(address_for, self._asked_for, self._on_loopback)
+        self.resolver = Resolver(address_for, sandbox_at)
         self._tasks = Tasks()
         self.ports: set[int] = set()
 
-    def _asked_for(self, client: str, name: str) -> None:
-        if sandbox := self._sandbox_at(client):
-            sandbox.asked_for(name)
-
-    def _on_loopback(self, client: str) -> Collection[str]:
-        sandbox = self._sandbox_at(client)
-        return sandbox.on_loopback if sandbox else ()
-
     def serve(self, listener: socket.socket) -> None:
-        self.ports.add(listener.getsockname()[1])
-        self._tasks.accept(listener, self._hand_over)
+        """Take a listener's connections. One that has datagrams instead is at the end of a dead link."""
+        if listener.type == socket.SOCK_DGRAM:
+            listener.setblocking(False)
+            self._tasks.start(self._overhear(listener)).add_done_callback(lambda _: listener.close())
+        else:
+            self.ports.add(listener.getsockname()[1])
+            self._tasks.accept(listener, self._hand_over)
+
+    async def _overhear(self, listener: socket.socket) -> None:
+        while True:
+            packet, sender = await asyncio.get_running_loop().sock_recvfrom(listener, 128)
+            if sandbox := self._sandbox_at(sender[0]):
+                sandbox.injection.overhear(packet)
 
     def _hand_over(self, connection: socket.socket, client: str) -> None:
         if sandbox := self._sandbox_at(client):
@@ -139,14 +149,18 @@ class Dispatcher:
         """Serve a container, which is known by its address `peer`, on the shared listeners."""
         if not self._shared:
             self._shared = Listeners(lambda client: self._addresses.get(client, address), self._peers.get)
-            datagrams = socket.socket(type=socket.SOCK_DGRAM)
-            datagrams.bind((self._host, 53))
-            await self._shared.resolver.serve(datagrams, socket.create_server((self._host, 53)))
+            await self._shared.resolver.serve(self._datagrams(53), socket.create_server((self._host, 53)))
+            self._shared.serve(self._datagrams(_DEAD_LINK_PORT))
         for port in set(ports) - self._shared.ports:
             with contextlib.suppress(OSError):  # the resolver has it, or by chance a site
                 self._shared.serve(socket.create_server((self._host, port), backlog=BACKLOG))
         self._peers[peer], self._addresses[peer] = sandbox, address
         sandbox.on_close = lambda: self._peers.get(peer) is sandbox and self._peers.pop(peer)
+
+    def _datagrams(self, port: int) -> socket.socket:
+        datagrams = socket.socket(type=socket.SOCK_DGRAM)
+        datagrams.bind((self._host, port))
+        return datagrams
 
 
 async def _first_byte(connection: socket.socket) -> bytes:

@@ -35,7 +35,7 @@ def _count(counter: Counter[str], name: str) -> None:
 class Ledger:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._last_activity = clock()
+        self._last_activity = self._silent_until = clock()
         self._sni: Counter[str | None] = Counter()
         self._tls_versions: Counter[str] = Counter()
         self._handshakes_begun = 0
@@ -71,8 +71,12 @@ class Ledger:
 
     @property
     def idle(self) -> float:
-        """Seconds since the last accept, ClientHello, request or answer."""
-        return self._clock() - self._last_activity
+        """Seconds since the last accept, ClientHello, request or answer, or since a slow network's delay."""
+        return max(0, self._clock() - max(self._last_activity, self._silent_until))
+
+    def expect_silence(self, seconds: float) -> None:
+        """Note that the network keeps the client waiting so long. That must not open a gate."""
+        self._silent_until = max(self._silent_until, self._clock() + seconds)
 
     @property
     def handshakes_under_way(self) -> int:

@@ -192,7 +192,7 @@ def test_a_sealed_run_must_show_the_fault_that_the_account_leads_with(real, seal
 
 @pytest.mark.parametrize(
     ("release", "drops"),
-    [("20.10.24+dfsg1", False), ("24.0.9", False), ("25.0.5", True), ("26.1.2", True), ("26.1.3", False)],
+    [("20.10.24+dfsg1", True), ("24.0.9", False), ("25.0.5", True), ("26.1.2", True), ("26.1.3", False)],
 )
 def test_the_engines_that_drop_look_ups(release, drops):
     assert dns_forwarding.drops_look_ups(SimpleNamespace(about={"Version": release})) == drops

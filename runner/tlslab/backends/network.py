@@ -21,6 +21,10 @@ class Network:
     """Under `lab`, it is also cut off from other sandboxes and the host's files, sockets and processes."""
     replaces_host: bool = False
     """The cell asked for the host's network, so TLSLAB_URL keeps the name that it has there."""
+    spoils_names: bool = False
+    """An injection acts at the lab's resolver, so no other may answer in its place."""
+    has_dead_link: bool = False
+    """It has IPv6, on one link at whose end the lab listens and never answers."""
     programs: tuple[Programs, ...] = field(default=(), compare=False)
     """Those of the databases that will be on its loopback, and a driver's. The sandbox gets their clients."""
 
@@ -40,4 +44,5 @@ class Entrance:
     peer: str | None = None
     """A container's address."""
     sockets: tuple[socket.socket, ...] = ()
-    """A local sandbox's: the resolver's UDP and TCP, HTTPS and HTTP for the lab's name, then each port."""
+    """A local sandbox's: the resolver's UDP and TCP, HTTPS and HTTP for the lab's name, then each port, and
+    the end of a dead link."""

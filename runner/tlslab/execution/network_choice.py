@@ -33,7 +33,15 @@ def network_of(cell: Cell, backend: Backend, is_sealed: bool = False) -> Network
     ports = {*_USUAL_PORTS, *_named_ports(cell.workload.but(edits=(), setup=()))}
     if cell.server.routes:
         ports |= {route.port for route in parse_routes(cell.server.routes) if route.port}
-    return Network(True, tuple(sorted(ports)), is_sealed, replaces_host=not is_lab(cell, backend))
+    inject = cell.server.inject
+    return Network(
+        True,
+        tuple(sorted(ports)),
+        is_sealed,
+        replaces_host=not is_lab(cell, backend),
+        spoils_names=bool(inject and inject.kind.needs_resolver),
+        has_dead_link=bool(inject and inject.name == "dead-ipv6"),
+    )
 
 
 @cache

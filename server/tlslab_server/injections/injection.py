@@ -15,6 +15,9 @@ Answer = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 class Injection:
     """A perfect network. A kind overrides the steps that it spoils."""
 
+    IPV6_ADDRESS = ""
+    """What the resolver gives for AAAA."""
+
     def __init__(self, ledger: Ledger, value: float = 0, round_: Mapping[str, Any] = {}) -> None:
         """`round_` is the `next_round` of the report of the run before, if this run continues one."""
         self.ledger = ledger
@@ -22,6 +25,13 @@ class Injection:
         self.round = round_
         self.struck = 0
         """How many requests, connections or look-ups it has spoiled."""
+
+    def look_up(self, record: str) -> float:
+        """Return for how many seconds the resolver holds its answer to a query for this type of record."""
+        return 0
+
+    def overhear(self, packet: bytes) -> None:
+        """Hear the start of an IPv6 packet that the client sent on its dead link."""
 
     async def carry(self, connection: socket.socket) -> socket.socket:
         """Return the socket on which the site serves a connection that has just been accepted."""

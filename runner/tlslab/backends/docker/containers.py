@@ -16,6 +16,7 @@ from tlslab.backends.docker import engine
 from tlslab.backends.docker.archives import owned, write_archive
 from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.stream import Stream
+from tlslab.backends.network import LAB, Network
 from tlslab.base.cache import Cache
 from tlslab.base.threads import parallel_map
 
@@ -41,6 +42,8 @@ class Attachment:
     network_of: str | None = None
     """A running container whose network it shares, in place of `network`."""
     on_removal: Callable[[], object] = lambda: None
+    settings: Network = LAB
+    """What the cell asked of its network."""
 
 
 NO_NETWORK = Attachment()
@@ -54,6 +57,7 @@ class Containers:
         """What carries these is removed when the run ends, or by the next run if it was killed."""
         self._streams: dict[str, Stream] = {}
         self._attachments: dict[str, Attachment] = {}
+        self._removed_with: dict[str, str] = {}
         self._creating = 0
         self._settled = threading.Condition()
         self._sweep(own=False)
@@ -72,10 +76,12 @@ class Containers:
                 self._creating -= 1
                 self._settled.notify_all()
 
-    def create(self, image: str, command: Sequence[str], attachment: Attachment = NO_NETWORK) -> str:
+    def create(
+        self, image: str, command: Sequence[str], attachment: Attachment = NO_NETWORK, **options: Any
+    ) -> str:
         """Create a container of one of the lab's images."""
         host = {"init": True, "cap_drop": ["ALL"]}
-        return self._create(image, attachment, host, command=list(command), platform="linux/amd64")
+        return self._create(image, attachment, host, command=list(command), platform="linux/amd64", **options)
 
     def create_of_users(
         self, image: str, command: Sequence[str], attachment: Attachment = NO_NETWORK, **options: Any
@@ -154,7 +160,16 @@ class Containers:
         chunks = (chunk for _, chunk in stream.frames())
         return Channel(name, chunks, stream.send, next_step, self.cache.cancellation)
 
+    def attachment_of(self, container: str) -> Attachment:
+        return self._attachments.get(container, NO_NETWORK)
+
+    def remove_with(self, container: str, other: str) -> None:
+        """Have another container removed when this one is."""
+        self._removed_with[container] = other
+
     def remove(self, container: str) -> None:
+        if other := self._removed_with.pop(container, None):
+            self.remove(other)
         with contextlib.suppress(*engine.ERRORS):  # it may be removing itself, or the engine be gone
             self.api.remove_container(container, v=True, force=True)
         if stream := self._streams.pop(container, None):

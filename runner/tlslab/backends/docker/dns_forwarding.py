@@ -1,7 +1,8 @@
-"""Sends DNS queries straight to the lab's resolver, on Docker releases that would drop them.
+"""Sends DNS queries straight to the lab's resolver, where the engine's would be in the way.
 
-Those releases forward no query from a container that is on internal networks alone, even to a name server
-on the same network (moby 47822).
+Some releases forward no query from a container that is on internal networks alone, even to a name server
+on the same network (moby 47822). And all would undo an injection: they answer for the lab's own name
+themselves, and give up on a slow answer.
 """
 
 import re
@@ -11,8 +12,8 @@ import docker
 from tlslab.backends.docker.engine import asking
 from tlslab.base.errors import LabError
 
-_DROPPING = (((23, 0, 11), (24,)), ((25, 0, 4), (26, 1, 3)))
-"""Ranges of releases, each without its end."""
+_DROPPING = (((20,), (24,)), ((25, 0, 4), (26, 1, 3)))
+"""Ranges of releases, each without its end. Debian's 20.10 got the change with no new number."""
 _WRITE = "import sys; file = open('/etc/resolv.conf', 'w'); file.write(sys.argv[1]); file.close()"
 
 

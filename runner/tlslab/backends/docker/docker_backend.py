@@ -12,6 +12,7 @@ from tlslab.backends.docker.archives import write_archive
 from tlslab.backends.docker.base_images import SERVER_LOCK, server_source
 from tlslab.backends.docker.containers import NO_NETWORK, Attachment, Containers
 from tlslab.backends.docker.databases import Databases, place_of
+from tlslab.backends.docker.dead_links import DeadLinks
 from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.images import PREFIX, Images
 from tlslab.backends.docker.lab_networks import LabNetwork
@@ -47,10 +48,10 @@ class DockerBackend(Backend):
         self.is_emulated = self.api.about.get("Arch") != "amd64"  # which the lab's images are for
         self.containers = Containers(self.api, self.cache)
         self.images = Images(self.containers, downloads, self.compiled_probe)
-        self._databases = Databases(
-            self.containers, self.images, lambda: self.images.interpreter(self._server_environment())
+        self._databases = Databases(self.containers, self.images, self._python_image)
+        self.network = LabNetwork(
+            self.containers, self._databases, DeadLinks(self.containers, self._python_image)
         )
-        self.network = LabNetwork(self.containers, self._databases)
         self._imaged: dict[str, Environment] = {}
         self._user_images: Once[UserImage] = Once()
 
@@ -87,6 +88,9 @@ class DockerBackend(Backend):
 
     def _server_environment(self) -> Environment:
         return self._environment(read_lock(SERVER_LOCK), Indexes())
+
+    def _python_image(self) -> str:
+        return self.images.interpreter(self._server_environment())
 
     def _server_image(self) -> str:
         def parts() -> tuple[str, Files]:

@@ -15,6 +15,7 @@ from tlslab.backends.docker import dns_forwarding
 from tlslab.backends.docker.base_images import SERVER_COMMAND
 from tlslab.backends.docker.containers import RUN_LABEL, Attachment, Containers
 from tlslab.backends.docker.databases import Databases
+from tlslab.backends.docker.dead_links import DeadLinks
 from tlslab.backends.docker.engine import NEXT_STEP, asking
 from tlslab.backends.docker.janitor import Janitor
 from tlslab.backends.network import LAB, LAB_NAME, Entrance, Network
@@ -62,9 +63,11 @@ class LabNetwork:
     is on: the main one, or else a small one that the server joins. These are handed on from run to run.
     """
 
-    def __init__(self, containers: Containers, databases: Databases) -> None:
+    def __init__(self, containers: Containers, databases: Databases, dead_links: DeadLinks) -> None:
         self._containers = containers
         self._databases = databases
+        self._dead_links = dead_links
+        self._entered: Once[None] = Once()
         self._made: Once[_Made] = Once()
         self._server: Once[str] = Once()
         self._joined: Once[None] = Once()
@@ -109,7 +112,8 @@ class LabNetwork:
         if not network.is_lab:
             engines_host = {"extra_hosts": {"host.docker.internal": "host-gateway"}}
             return Attachment(made.name, host_config=engines_host, second_network="bridge")
-        attachment = Attachment(made.name, host_config={"dns": [made.server_address], "dns_search": ["."]})
+        resolver = {"dns": [made.server_address], "dns_search": ["."]}
+        attachment = Attachment(made.name, host_config=resolver, settings=network)
         return self._databases.with_clients(attachment, network.programs)
 
     def entrance(self, container: str, python: str) -> Entrance:
@@ -119,9 +123,15 @@ class LabNetwork:
             ((name, endpoint),) = api.inspect_container(container)["NetworkSettings"]["Networks"].items()
         made = self._by_name[name]
         self._join(made)
-        if dns_forwarding.drops_look_ups(api):
-            dns_forwarding.bypass_the_engines(api, container, python, made.server_address)
+        self._entered(container, partial(self._set_up, container, python, made.server_address))
         return Entrance(made.server_address, peer=endpoint["IPAddress"])
+
+    def _set_up(self, container: str, python: str, server_address: str) -> None:
+        api, settings = self._containers.api, self._containers.attachment_of(container).settings
+        if settings.spoils_names or dns_forwarding.drops_look_ups(api):
+            dns_forwarding.bypass_the_engines(api, container, python, server_address)
+        if settings.has_dead_link:
+            self._dead_links.add(container, server_address)
 
     def close(self) -> None:
         """Dismiss the janitors, once the containers and the networks have been removed."""

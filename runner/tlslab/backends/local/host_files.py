@@ -7,7 +7,7 @@ import socket
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from tlslab.backends.local.namespaces.lab_network import OWN_ADDRESS, RESOLVER
+from tlslab.backends.local.namespaces.lab_network import NO_IPV6, OWN_ADDRESS, RESOLVER
 from tlslab.base.errors import LabError
 
 _NAME_CACHES = ("/var/run/nscd", "/run/systemd/resolve/io.systemd.Resolve")
@@ -36,6 +36,11 @@ def without_proxies(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def refusal(cause: str) -> LabError:
+    if cause.startswith(NO_IPV6):
+        return LabError(
+            f"dead-ipv6 needs an IPv6 link in the run's network, and this system gives none "
+            f"({cause.removeprefix(NO_IPV6)}), so nothing was run. Use Docker: --backend docker."
+        )
     return LabError(
         f"this system does not let the lab give a process a network of its own ({cause}), so nothing was "
         "run. Use Docker: tlslab repro --backend docker. Or allow the real network with --network host."

@@ -245,6 +245,7 @@ class LocalBackend(Backend):
             {
                 "ports": list(network.ports) if network.is_lab else None,
                 "keeps_localhost": network.replaces_host,
+                "has_dead_link": network.has_dead_link,
                 "binds": list(binds),
                 "additions": additions,
                 "layers": str(_layers_of(folder)),

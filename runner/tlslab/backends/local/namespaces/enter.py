@@ -32,6 +32,7 @@ class Plan(TypedDict):
     """Where the lab's server answers. With None, the network stays the host's."""
     keeps_localhost: bool
     """The ports of TLSLAB_URL are on the command's own loopback."""
+    has_dead_link: bool
     binds: list[tuple[str, str]]
     """Each file, with the one that it hides."""
     additions: dict[str, str]
@@ -57,7 +58,8 @@ def _enter(plan: Plan) -> list[int]:
     if is_root:
         syscalls.unshare_as_user(syscalls.NEW_MOUNTS)
     syscalls.call("unshare", syscalls.NEW_NETWORK)
-    descriptors = [each.detach() for each in lab_network.make_networks(ports, plan["keeps_localhost"])]
+    sockets = lab_network.make_networks(ports, plan["keeps_localhost"], plan["has_dead_link"])
+    descriptors = [each.detach() for each in sockets]
     if seal and root:
         descriptors.append(os.open(plan["layers"], os.O_RDONLY))  # it may be a mount that the host lacks
         _become_first_process()
