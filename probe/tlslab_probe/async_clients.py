@@ -60,3 +60,19 @@ async def closing(original: Any, args: Any, kwargs: Any) -> Any:
         return await original(*args, **kwargs)
     finally:
         _note_if_cancelled(args[0])
+
+
+def following(begin: Any, quietly: Any) -> Any:
+    """Do for a coroutine method what `recovery.steps.around` does for a plain one."""
+
+    async def follow(original: Any, args: Any, kwargs: Any) -> Any:
+        end = quietly(begin, args, kwargs)
+        try:
+            result = await original(*args, **kwargs)
+        except BaseException:
+            quietly(end, None, sys.exc_info())
+            raise
+        quietly(end, result, None)
+        return result
+
+    return _named_as_original(follow)

@@ -25,6 +25,7 @@ class _Tally(object):
 
 _tallies = [_Tally()]
 on_request = []  # type: list[Any]
+on_failure = []  # type: list[Any]
 
 
 def _tally():
@@ -99,6 +100,8 @@ def begin(library, layer):
 
 def failed():
     # type: () -> None
+    for callback in on_failure:
+        callback()
     waiting.note_if_timeout(*sys.exc_info()[1:])
     tally = _tally()
     if tally.waiting is None:

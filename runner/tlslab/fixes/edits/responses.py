@@ -11,12 +11,20 @@ from tlslab.fixes.source.source_file import Comprehension, SourceFile
 STREAMING = {"stream": True, "preload_content": False}
 RELEASES = ("close", "aclose", "release", "release_conn")
 _METHODS = ("get", "post", "put", "patch", "delete", "options", "request")
-_WITHOUT_THE_BODY = (
+WITHOUT_THE_BODY = (
     *("status", "status_code", "ok", "reason", "headers", "url", "real_url", "cookies", "history", "method"),
     *("content_type", "content_length", "charset", "version", "elapsed", "is_redirect", "is_success"),
-    *("getheader", "getheaders", *RELEASES),
+    *(
+        "is_error",
+        "is_server_error",
+        "is_client_error",
+        "reason_phrase",
+        "getheader",
+        "getheaders",
+        *RELEASES,
+    ),
 )
-_READS_IT_ALL = ("read", "aread", "text", "json", "readlines", "drain_conn")
+READS_IT_ALL = ("read", "aread", "text", "json", "readlines", "drain_conn")
 # These return the answers that they are given, perhaps in a list, a task or a future.
 _PASS_IT_ON = (
     *("asyncio.gather", "asyncio.create_task", "asyncio.ensure_future", "asyncio.wait_for"),
@@ -38,12 +46,12 @@ class Usage:
     @property
     def of_the_body(self) -> list[Located[ast.Attribute]]:
         """The uses that may need the body. Except in aiohttp, an error for the status carries the answer."""
-        harmless = (*_WITHOUT_THE_BODY, "raise_for_status") if self.is_aiohttps else _WITHOUT_THE_BODY
+        harmless = (*WITHOUT_THE_BODY, "raise_for_status") if self.is_aiohttps else WITHOUT_THE_BODY
         return [one for one in self.attributes if one.node.attr not in harmless]
 
     @property
     def whole_reads(self) -> list[Located[ast.Attribute]]:
-        return [one for one in self.attributes if _reads_it_all(*one, self.is_aiohttps)]
+        return [one for one in self.attributes if reads_it_all(*one, self.is_aiohttps)]
 
     @property
     def streams(self) -> bool:
@@ -159,12 +167,12 @@ def _results(project: Codebase, source: SourceFile, statement: ast.Return) -> li
     return found or None
 
 
-def _reads_it_all(source: SourceFile, attribute: ast.Attribute, is_aiohttps: bool) -> bool:
+def reads_it_all(source: SourceFile, attribute: ast.Attribute, is_aiohttps: bool) -> bool:
     parent = source.parent(attribute)
     if attribute.attr == ("content" if is_aiohttps else "raw"):  # the stream beneath the answer
-        return isinstance(parent, ast.Attribute) and _reads_it_all(source, parent, is_aiohttps)
+        return isinstance(parent, ast.Attribute) and reads_it_all(source, parent, is_aiohttps)
     if not isinstance(parent, ast.Call) or parent.func is not attribute:
         return attribute.attr in ("text", "content", "data") and not is_aiohttps
     is_bounded = attribute.attr == "read" and bool(parent.args)
     is_put_off = is_aiohttps and not isinstance(source.parent(parent), ast.Await)
-    return attribute.attr in _READS_IT_ALL and not (is_bounded or is_put_off)
+    return attribute.attr in READS_IT_ALL and not (is_bounded or is_put_off)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tlslab.analysis.findings.connections import Connections
-from tlslab.fixes.edits import call_sites, known_pools, responses
+from tlslab.fixes.edits import call_sites, closing, known_pools, responses
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.edits.responses import Usage
@@ -24,13 +24,6 @@ _CLOSING = {
     ("httpx.Limits", "max_keepalive_connections"): 0,
     ("httpx.Limits", "keepalive_expiry"): 0,
 }
-# By the outermost library on the stack. urllib3 would hand on a connection with the body still in it.
-_RELEASES = {
-    "aiohttp": "{0}.release()",
-    "requests": "{0}.close()",
-    "httpx": "{0}.close()",
-    "urllib3": "{0}.close()\n{0}.release_conn()",
-}
 _MOST_REQUESTS = 3
 _UNREAD = "An answer that is neither read nor released keeps its connection from the pool"
 
@@ -42,7 +35,7 @@ def propose(run: FaultyRun) -> Candidates:
         for request in _requests(run, finding.stack, on_the_stack=True):
             yield from _read_to_the_end(run, request)
     for stack in _at_an_empty_pool(run):
-        library = next((name for name in map(package_of, stack) if name in _RELEASES), "")
+        library = next((name for name in map(package_of, stack) if name in closing.CLOSE), "")
         for request in _requests(run, stack, on_the_stack=False):
             name, write = f"release the answer at {request}", partial(_release, run, request, library)
             yield from offer(name, Priority(Tier.LIKELY, 2), write, note=_UNREAD) if library else ()
@@ -107,8 +100,7 @@ def _release(run: FaultyRun, request: CallSite, library: str, drafts: Drafts) ->
     if usage.escapes or usage.is_aiohttps != (library == "aiohttp"):
         return
     if not usage.of_the_body:
-        is_httpxs = library == "httpx" and is_awaited
-        _follow_with(request, "await {0}.aclose()" if is_httpxs else _RELEASES[library], drafts)
+        _follow_with(request, closing.close_code(library, is_awaited), drafts)
     elif library == "aiohttp" or (library == "requests" and run.version("requests") >= (2, 18)):
         _enter(run, request, usage, drafts)
 
