@@ -8,6 +8,8 @@ program  app.py, where $URL is the server. /meet/N answers once N requests wait,
 goal     what the edit is for: `peak`, `connections` or `ca_loads`. The unedited program must miss it
 fails    in place of a goal, a part of the unedited program's error. The rule is given that error and stack
 refused  in place of a goal, a part of the reason for which the rule edits nothing
+endless  in place of a goal, what $ROUTE is once the program is edited: "stall", "drip", or "limit" for a
+         Retry-After of a day. With the edit's numbers shortened, the program must print "gave up"
 prints   what the edited program prints, where the unedited one fails
 pick     a part of the name of the candidate; by default, the first
 fresh    true if the order of imports matters, so that no library is loaded beforehand
@@ -18,9 +20,11 @@ each     variants, whose keys replace the example's; other $WORDS in the program
 import asyncio
 import itertools
 import json
+import re
 import ssl
 import subprocess
 import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
@@ -91,6 +95,9 @@ class Handler(BaseHTTPRequestHandler):
         if route == "drop" and self.has_answered:
             self.close_connection = True
             return
+        if route in ("stall", "drip", "limit"):
+            self.never_finish(route)
+            return
         self.server.arrive(f"{self.command} {self.path}", int(rest[0]) if route == "meet" else 1)
         body = self.path.encode().ljust(2**23 if route == "large" else 0)
         self.send_response(200)
@@ -105,6 +112,18 @@ class Handler(BaseHTTPRequestHandler):
         self.has_answered = True
 
     do_POST = do_GET
+
+    def never_finish(self, route):
+        if route == "stall":
+            self.rfile.read()
+            return
+        self.send_response(429 if route == "limit" else 200)
+        self.send_header("Retry-After", 86400)
+        self.send_header("Content-Length", 0 if route == "limit" else 2**30)
+        self.end_headers()
+        while route == "drip":
+            self.wfile.write(b" ")
+            time.sleep(0.02)
 
     def log_message(self, *_):
         pass
@@ -218,7 +237,7 @@ def run(launcher, server, tmp_path):
 def files_of(example, url):
     texts = {"app.py": example["program"], **example.get("files", {})}
     return {
-        name: Template(Template(text).safe_substitute(example)).substitute(URL=url)
+        name: Template(Template(text).safe_substitute(example)).substitute(URL=url, ROUTE="get-it")
         for name, text in texts.items()
     }
 
@@ -262,7 +281,8 @@ def named(key):
 
 def test_every_rule_has_a_program_to_run():
     assert {name.partition(":")[0] for name in EXAMPLES} == set(RULES)
-    assert sorted(named("goal") + named("fails") + named("profile") + named("refused")) == sorted(EXAMPLES)
+    keys = ("goal", "fails", "endless", "profile", "refused")
+    assert sorted(name for key in keys for name in named(key)) == sorted(EXAMPLES)
 
 
 @pytest.mark.parametrize("name", named("goal"))
@@ -301,6 +321,20 @@ def test_the_edited_program_no_longer_fails(name, run, server):
     after = run(example, edited)
     assert (after["error"], after["prints"]) == ("", example["prints"]), edited["app.py"]
     assert len(after["requests"]) == len(set(after["requests"]))
+
+
+@pytest.mark.parametrize("name", named("endless"))
+def test_the_edited_program_does_the_same_work_and_gives_up_in_its_own_handler(name, run, server):
+    example = EXAMPLES[name]
+    files = files_of(example, f"https://127.0.0.1:{server.server_port}")
+    before = run(example, files)
+    _, edited = edit(name, files, before)
+    after = run(example, edited)
+    assert (after["error"], after["prints"]) == ("", before["prints"]) != ("", "gave up")
+
+    spoiled = re.sub(r"\b[36]0\b", "0.2", edited["app.py"]).replace("get-it", example["endless"])
+    after = run(example, {"app.py": spoiled})
+    assert (after["error"], after["prints"]) == ("", "gave up"), spoiled
 
 
 @pytest.mark.parametrize("name", named("profile"))

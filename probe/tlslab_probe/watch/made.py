@@ -142,7 +142,7 @@ class Call(object):
             key=key,
             callee=self.callee,
             classes=[qualified(each) for each in _lineage(kind)] if kind else [],
-            parameters=parameters + ["**"] * bool(signature.kwargs) if kind else [],
+            parameters=parameters + ["**"] * bool(signature.kwargs),
             arguments=self.tally.arguments.shown,
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 
-from tlslab.analysis import awaited, failure, findings, sites
+from tlslab.analysis import awaited, failure, findings, injected_faults, sites
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.findings import shared_object
 from tlslab.analysis.foreign_loop import foreign_loop_in
@@ -82,6 +82,8 @@ def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
 
 def faults_of(result: Judgement) -> list[Fault]:
     """Return the faults of the worst class only: the cost of a script that fails is not the question."""
+    if injected := injected_faults.found_in(result):
+        return [_injected(found, result) for found in injected]
     if result.verdict in BROKEN:
         return [Fault("failure", partial(fails_alike, result), _without_failure)]
     waits = [_wait(place, finding) for place, finding in waits_of(result).items()]
@@ -121,6 +123,11 @@ def _without_failure(result: Judgement) -> str:
     if result.verdict == Verdict.ERROR:
         return f"the script's own timeout ended it with {error_type(result.error)}"
     return "it ran without a failure"
+
+
+def _injected(finding: Finding, result: Judgement) -> Fault:
+    is_in = partial(injected_faults.is_still_in, finding, result)
+    return Fault(finding.kind, is_in, partial(injected_faults.improvement, finding))
 
 
 def _wait(place: tuple[str, ...], finding: Finding) -> Fault:

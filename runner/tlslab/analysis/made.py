@@ -50,7 +50,7 @@ class Making(Given):
     classes: Sequence[str] = ()
     """For a constructor, the real class and then its bases."""
     parameters: Sequence[str] = ()
-    """For a constructor, their names. `**` stands for any other keyword."""
+    """Their names. `**` stands for any other keyword."""
     stacks: Sequence[list[Frame]] = ()
     """A few of the ways to it, with the user's frames only."""
     built: Sequence[Built] = ()

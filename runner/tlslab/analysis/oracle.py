@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cache, partial
 from typing import Self
 
+from tlslab.analysis import injected_faults
 from tlslab.analysis.error_identity import is_timeout
 from tlslab.analysis.faults import Fault, faults_of, is_minor, waits_of
 from tlslab.analysis.judgement import Judgement
@@ -72,17 +73,8 @@ class Oracle:
     @classmethod
     def of(cls, faulty: Judgement, intent: Intent) -> Self:
         """Return the oracle for which a cure is the same work, done safely, without this run's faults."""
-        return cls(
-            faults_of(faulty),
-            lambda after: (
-                _another_fault(faulty, after)
-                or _new_wait(faulty, after)
-                or _less_work(faulty, after, intent)
-                or _other_answers(faulty.server, after.server)
-                or _unchecked(faulty, after, intent)
-            ),
-            partial(is_witnessed, faulty),
-        )
+        objection = _under_an_injection if injected_faults.found_in(faulty) else _objection
+        return cls(faults_of(faulty), partial(objection, faulty, intent), partial(is_witnessed, faulty))
 
     @property
     def needs_watchers(self) -> bool:
@@ -128,7 +120,32 @@ class Oracle:
         return next((n for n in possible if cls.is_proven(runs + n, control_failures + n, number)), None)
 
 
+def _objection(before: Judgement, intent: Intent, after: Judgement) -> Ruling | None:
+    return (
+        _another_fault(before, after)
+        or _new_wait(before, after)
+        or _less_work(before, after, intent)
+        or _other_answers(before.server, after.server)
+        or _unchecked(before, after, intent)
+    )
+
+
+def _under_an_injection(before: Judgement, intent: Intent, after: Judgement) -> Ruling | None:
+    """Object to what the injection does not explain. Whether all the work is done is compared without it."""
+    old, left = injected_faults.found_in(before), injected_faults.found_in(after)
+    for found in left:
+        if not any(injected_faults.is_still_in(one, before, after.but(findings=[found])) for one in old):
+            return Ruling(Outcome.OTHER, found.text)
+    if not left and (other := _another_fault(before, after)):
+        return other
+    if not after.server.requests:
+        return Ruling(Outcome.NO_FIX, "it does less: it sends none of its requests")
+    return _without_tls(before.server, after.server) or _unchecked(before, after, intent)
+
+
 def _another_fault(before: Judgement, after: Judgement) -> Ruling | None:
+    if injected := injected_faults.found_in(after):
+        return Ruling(Outcome.OTHER, injected[0].text)
     if before.verdict == Verdict.HANG and after.verdict == Verdict.ERROR and is_timeout(after.error):
         return None
     if after.verdict in BROKEN:
@@ -169,6 +186,10 @@ def _less_work(before: Judgement, after: Judgement, intent: Intent) -> Ruling | 
 def _other_answers(was: Ledger, now: Ledger) -> Ruling | None:
     if sum(now.errors.values()) > sum(was.errors.values()) and was.routes and not was.errors:
         return Ruling(Outcome.OTHER, f"the server now answers {next(iter(now.errors))}")
+    return _without_tls(was, now)
+
+
+def _without_tls(was: Ledger, now: Ledger) -> Ruling | None:
     if was.connections and (was.sni or was.handshakes) and now.requests and not now.handshakes:
         return Ruling(Outcome.NO_FIX, "it no longer uses TLS")
     return None

@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import replace
 
+from tlslab.analysis import injected_faults
 from tlslab.analysis.error_identity import error_type, mentions_a_refused_connection, steady_text
 from tlslab.analysis.faults import fails_alike, faults_of
 from tlslab.analysis.judgement import Judgement
@@ -61,7 +62,7 @@ def shows_fault_of(real: Judgement, sealed: Judgement) -> bool:
     """Check whether a sealed run has the fault that the account of the real run leads with."""
     if sealed.verdict in NOT_RUN or (sealed.verdict in BROKEN) != (real.verdict in BROKEN):
         return False
-    if real.verdict in BROKEN:
+    if real.verdict in BROKEN and not injected_faults.found_in(real):
         return _failed_alike(real, sealed)
     faults = faults_of(real)
     leading = faults[:2] if faults[0].kind == "slow" else faults[:1]

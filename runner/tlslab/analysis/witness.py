@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from tlslab.analysis.faults import CLEAR_SAVING, Fault
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
+from tlslab.analysis.injected_faults import NO_DEADLINE, NO_RECOVERY
 from tlslab.analysis.judgement import Judgement
 from tlslab.results.model import SLOW, Ledger
 
-_SEEN_WITHOUT_THE_PROBE = ("failure", "slow", Connections.KIND)
+_SEEN_WITHOUT_THE_PROBE = ("failure", "slow", Connections.KIND, NO_DEADLINE)
 _OF_THE_FINDINGS_TIME = 0.5
 _OF_THE_WHOLE_TIME = 0.1
 
@@ -20,6 +21,8 @@ def is_witnessed(before: Judgement, after: Judgement, removed: Sequence[Fault]) 
     the run's time will do, or the probe's word if it watched the same packages.
     """
     kinds, seconds = {fault.kind for fault in removed}, sum(fault.seconds for fault in removed)
+    if NO_RECOVERY in kinds:  # a script that merely ends sooner loses that finding too
+        return after.server.requests > before.server.requests
     if not kinds.isdisjoint(_SEEN_WITHOUT_THE_PROBE) or _has_improved(before.server, after.server, seconds):
         return True
     if kinds == {CaLoads.KIND}:  # one that is still counted shows that the probe sees them

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
-from tlslab.analysis import findings, ratios
+from tlslab.analysis import findings, injected_faults, ratios
 from tlslab.analysis.entries import DiagnosisResult
 from tlslab.analysis.faults import waits_of
 from tlslab.analysis.judgement import Judgement
@@ -205,6 +205,8 @@ def search_status(tried: int, budget: Budget) -> str:
 
 def _remedy_faults(result: Judgement) -> list[str]:
     """Return the faults of the worst class, by the names that remedies have for them."""
+    if injected_faults.found_in(result):
+        return ["blocking"] if injected_faults.has_unfired_timer(result) else []
     if result.verdict in BROKEN:
         return ["failure", "blocking"] if result.verdict == Verdict.HANG else ["failure"]
     if result.verdict in SLOW or waits_of(result):

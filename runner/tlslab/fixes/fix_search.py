@@ -81,9 +81,10 @@ class FixSearch:
             if self._prover.screen(trial).changed_nothing:
                 continue
             standings.trials.append(trial)
+            self._proposals.go_on_from(trial)
             if not trial.is_cure:
-                self._proposals.go_on_from(trial)
-            elif not (standings.is_safer(trial) or self._can_be_reduced(trial)):
+                continue
+            if not (standings.is_safer(trial) or self._can_be_reduced(trial)):
                 trial.doubt = _NO_SAFER
             elif self._prover.seems_cured(trial):
                 screening.pause()  # to leave the machine to the proof

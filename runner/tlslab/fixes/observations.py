@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tlslab.analysis import findings, sites
+from tlslab.analysis import findings, injected_faults, sites
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.faults import waits_of
 from tlslab.analysis.judgement import Judgement
@@ -15,7 +15,7 @@ _MOST_PLACES = 3
 def of_fault(result: Judgement, answered: Sequence[Finding] = ()) -> str:
     """Name the findings of the first kind that a change answers, or else the run's worst fault."""
     worst = () if result.verdict in BROKEN else (*waits_of(result).values(), *findings.costs(result.findings))
-    if found := answered or worst:
+    if found := injected_faults.found_in(result) or answered or worst:
         alike = [one for one in found if one.kind == found[0].kind][:_MOST_PLACES]
         places = dict.fromkeys(filter(None, (_at(one.stack) for one in alike)))
         return f"the run had a {found[0].kind} finding{' and'.join(places)}"

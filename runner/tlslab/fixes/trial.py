@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Outcome, Ruling
 from tlslab.fixes import weakening
 from tlslab.fixes.candidate import Candidate
@@ -22,6 +23,8 @@ class FixTrial(Trial):
     saving: Ratio | None = None
     cautions: tuple[str, ...] = ()
     """Those that were found once it had cured, beside what its steps declare."""
+    dropped: Judgement | None = None
+    """Its run under idle-drop, if that hung or lost a request only because of the change."""
     tests: str = ""
     """What the user's own tests showed."""
     lacks_only_tests: bool = False

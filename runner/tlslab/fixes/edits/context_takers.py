@@ -142,7 +142,7 @@ def _of_sdk(run: FaultyRun, repeat: Repeat) -> Taker:
     if client.taken_by and client.public_name and is_sdks_own:
         repeat.refuse_with(client.taken_by)
         return Taker(client.taken_by[0], maker, fixed=fixed, client=client.public_name)
-    if {"verify", "**"}.isdisjoint(making.parameters) or client.taken_by:
+    if not making.classes or {"verify", "**"}.isdisjoint(making.parameters) or client.taken_by:
         raise Unsuitable(f"{making.callee} at {repeat.site} takes no SSL context with its own defaults kept")
     repeat.refuse_with(["verify"])
     return Taker("verify", maker, fixed=fixed)

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.queueing import Queueing
+from tlslab.analysis.injected_faults import has_unfired_timer
 from tlslab.analysis.made import Making
 from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.base.text import version_numbers
@@ -33,7 +34,8 @@ class FaultyRun:
         self.files = context.files
         self._script = context.script
         self.broken = self.result.verdict in BROKEN
-        self.slow = self.result.verdict in SLOW or bool(self.findings(Blocking))
+        blocks = bool(self.findings(Blocking)) or has_unfired_timer(self.result)
+        self.slow = self.result.verdict in SLOW or blocks
         self.python = version_numbers(self.result.python or "") or (3, 11)
 
     def findings(self, kind: type[Kind]) -> list[Kind]:

@@ -118,7 +118,7 @@ def _is_a_session(repeat: Repeat) -> bool:
 def _session_parameter(repeat: Repeat) -> str | None:
     """Return the parameter through which an SDK takes the plain session that it would otherwise make."""
     session = repeat.making.of(_SESSION)
-    if session is None or list(session.classes[:1]) != ["requests.sessions.Session"]:
+    if not (session and repeat.making.classes) or list(session.classes[:1]) != ["requests.sessions.Session"]:
         return None
     return next((one for one in (*session.taken_by, "session") if one in repeat.making.parameters), None)
 

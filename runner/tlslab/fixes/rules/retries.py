@@ -2,17 +2,16 @@
 
 Where a server closes a kept connection just as the next request is sent on it, the client cannot tell whether
 the server acted on that request. So only a plain read is sent again. For any other, the client keeps no
-connection that the server could close. Where urllib3 slept for a Retry-After, not obeying it is never safe.
+connection that the server could close.
 """
 
 import ast
 from collections.abc import Sequence
 from functools import partial
 
-from tlslab.analysis import wait_chains, wait_wording
 from tlslab.analysis.findings.shared_connection import SharedConnection
 from tlslab.analysis.refusals import Refusal, refusals_in
-from tlslab.fixes.edits import call_sites, instances, known_pools
+from tlslab.fixes.edits import instances, known_pools
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
 from tlslab.fixes.priority import Priority, Tier
@@ -27,41 +26,9 @@ ORDER = 2
 _SEEN = "the server closed a kept connection as a request was sent on it"
 _RETRIED = "A read that times out is tried again too, and then raises ConnectionError in place of ReadTimeout"
 _NO_REUSE = "No request is sent twice, but each now pays for a handshake"
-_OBEYS = "respect_retry_after_header"
-_DISOBEYS = (
-    "It ignores the server's Retry-After, so a request may be sent again sooner than the server asked, "
-    "or your code gets the error status at once"
-)
-_MOST_POLICIES = 2
 
 
 def propose(run: FaultyRun) -> Candidates:
-    yield from _for_a_closed_connection(run)
-    yield from _for_a_retry_after(run)
-
-
-def _for_a_retry_after(run: FaultyRun) -> Candidates:
-    sleeps = (wait for wait in wait_chains.at_the_hang(run.result) if wait.is_for_retry_after)
-    sleep = next((wait for wait in sleeps if wait.caller and "urllib3/" in wait.caller.file), None)
-    if not sleep:
-        return
-    seen = f"urllib3 slept for the {wait_wording.seconds(sleep.seconds or 0)} that a Retry-After asked for"
-    for site in [site for site in run.project.calls() if _is_a_policy(run, site)][:_MOST_POLICIES]:
-        name, write = f"do not wait for Retry-After at {site}", partial(_disobey, site)
-        yield from offer(name, Priority(Tier.EVIDENT), write, _DISOBEYS, observation=seen)
-
-
-def _is_a_policy(run: FaultyRun, site: CallSite) -> bool:
-    """Check for a Retry that was made, and whose author did not choose how it treats the header."""
-    is_retry = call_sites.kind(run.project, site) in ("urllib3.Retry", "requests.Retry")
-    return is_retry and run.has_run(*site) and not arguments.keywords(site.node, _OBEYS)
-
-
-def _disobey(site: CallSite, drafts: Drafts) -> None:
-    arguments.put(drafts[site.source], site.node, _OBEYS, "False")
-
-
-def _for_a_closed_connection(run: FaultyRun) -> Candidates:
     if Refusal.STALE_CONNECTION not in refusals_in(run.result) or run.findings(SharedConnection):
         return
     sites, best = sites_in(run.project), Priority(Tier.EVIDENT)

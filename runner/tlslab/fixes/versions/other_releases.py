@@ -5,6 +5,7 @@ still. In its place comes the furthest safe one. A move is bisected only among r
 Only a package that the run points at is moved, or one with a declared link to it whose dates do not fit.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import date, timedelta
@@ -12,6 +13,7 @@ from functools import partial
 
 from packaging.version import Version
 
+from tlslab.analysis.injected_faults import NO_DEADLINE, found_in
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
@@ -36,6 +38,7 @@ _MOVES_DEPENDENTS = 0.7
 _LACKS_THE_NAME = 0.3
 _LEAVES_A_CONFLICT = 0.4
 _LARGEST_GROUP = 12
+_MOST_FOR_A_DEADLINE = 4
 _LEAST_WEIGHT_IN_A_GROUP = 0.2
 _SAME_TIME = timedelta(days=14)
 
@@ -45,7 +48,8 @@ Make = Callable[[float], Candidate | None]
 
 def propose(context: FaultContext) -> Iterator[Candidate]:
     if context.catalog and context.result.python and context.result.packages:
-        yield from _Planner(context, context.catalog, context.result.python)
+        planner = _Planner(context, context.catalog, context.result.python)
+        yield from planner.newest() if found_in(context.result, NO_DEADLINE) else planner
 
 
 def _texts(pins: Pins) -> list[str]:
@@ -85,6 +89,15 @@ class _Planner:
             if candidate and (pins := frozenset(candidate.name.split())) not in proposed:
                 proposed.add(pins)
                 yield candidate
+
+    def newest(self) -> Iterator[Candidate]:
+        """Yield only the newest release of the likeliest few. A library seldom loses a deadline."""
+        seen = (suspect for suspect in self._suspects.values() if suspect.is_seen)
+        for suspect in itertools.islice(seen, _MOST_FOR_A_DEADLINE):
+            package, releases = suspect.package, self._catalog.releases(suspect.package.name)
+            if releases and releases[-1].version > package.version:
+                guess = Guess(releases[-1].version, suspect.weight, "the newest for this Python")
+                yield from filter(None, [self._with_others(package, guess, suspect.weight)])
 
     def _observation(self, name: str) -> str:
         """Say what makes a package a suspect, or return "" if nothing does."""
