@@ -34,7 +34,7 @@ def stands_in_for(host):
 def is_usual_port(port):
     # type: (int) -> bool
     """Check for a port at which the server always listens."""
-    return port in (80, 443, 8080, 8443) or str(port) in _PORTS
+    return port in (80, 443, 3128, 8080, 8443) or str(port) in _PORTS
 
 
 def is_at(host, port):

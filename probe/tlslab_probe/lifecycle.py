@@ -17,6 +17,7 @@ from tlslab_probe import (
     outside,
     printing,
     procfs,
+    routing,
     service,
     shared,
 )
@@ -88,7 +89,8 @@ def start():
     # type: () -> None
     address_space = procfs.address_space(procfs.stat("/proc/self"))
     emit("start", python=sys.version.split()[0], folder=text(frames.FOLDER), address_space=address_space)
-    for part in (hooks, failures, clients, futures, outside, classes, costs, service, printing, shared):
+    parts = hooks, failures, clients, futures, outside, classes, costs, routing, service, printing, shared
+    for part in parts:
         part.install()
     _finishers.extend([classes.report_versions, hook.check_open_sockets, futures.finish, attempts.report])
     atexit.register(_finish)

@@ -8,15 +8,16 @@ from typing import Any
 
 from aiohttp import web
 
+from tlslab_server import peeking
 from tlslab_server.dns import Resolver
 from tlslab_server.hosts import Hosts
 from tlslab_server.injections.injection import Injection
 from tlslab_server.ledger import MAX_NAMES
-from tlslab_server.site import BACKLOG, OWN_ROUTES, Routes, Site, host_of, port_of
+from tlslab_server.proxy import IS_TLS, Proxy
+from tlslab_server.site import BACKLOG, OWN_ROUTES, Routes, Site
+from tlslab_server.targets import host_of, port_of
 from tlslab_server.tasks import Tasks
 
-_IS_TLS = {443: True, 80: False}
-_HANDSHAKE = b"\x16"
 _DEAD_LINK_PORT = 9
 """Where the packets of a container's dead link are sent, by UDP."""
 
@@ -37,6 +38,7 @@ class SandboxSite:
         self._earlier_hosts: list[str] = []
         self._own_names = own_names
         self.tasks = Tasks()
+        self._proxy = site.proxy = Proxy(site.ledger, self.own_ports, hosts.is_tls_proxy)
         site.routes_for = self._routes_for
         site.names_without_sni = self._looked_up.keys
 
@@ -54,11 +56,16 @@ class SandboxSite:
         self.site.ledger.activity += 1
         if name not in self._own_names and len(self._looked_up) < MAX_NAMES:
             self._looked_up.setdefault(name, False)
+            self._proxy.looked_up(name)
 
     def report(self) -> dict[str, Any]:
         """Add to the ledger. An uncalled name was looked up and got no request, as a database's."""
-        uncalled = [name for name, was_called in self._looked_up.items() if not was_called]
-        return {"uncalled": uncalled, "unrouted": self._hosts.unrouted, "earlier_hosts": self._earlier_hosts}
+        names = (name for name, was_called in self._looked_up.items() if not was_called)
+        return self._proxy.report() | {
+            "uncalled": [name for name in names if name not in self._proxy.names],
+            "unrouted": self._hosts.unrouted,
+            "earlier_hosts": self._earlier_hosts,
+        }
 
     @property
     def served(self) -> list[int]:
@@ -77,9 +84,9 @@ class SandboxSite:
     async def receive(self, connection: socket.socket) -> None:
         """Serve a connection. At a port of no known kind, its first byte tells whether it speaks TLS."""
         try:
-            is_tls = (_IS_TLS | self.own_ports).get(connection.getsockname()[1])
+            is_tls = (IS_TLS | self.own_ports).get(connection.getsockname()[1])
             if is_tls is None:
-                is_tls = await _first_byte(connection) == _HANDSHAKE
+                is_tls = await peeking.is_tls(connection)
         except BaseException:
             connection.close()
             raise
@@ -161,13 +168,3 @@ class Dispatcher:
         datagrams = socket.socket(type=socket.SOCK_DGRAM)
         datagrams.bind((self._host, port))
         return datagrams
-
-
-async def _first_byte(connection: socket.socket) -> bytes:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(connection, readable.set)
-    try:
-        await readable.wait()
-    finally:
-        loop.remove_reader(connection)
-    return connection.recv(1, socket.MSG_PEEK)

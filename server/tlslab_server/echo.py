@@ -14,6 +14,7 @@ from tlslab_server.transcript import BODY, Body
 
 MAX_WHOLE = 1024 * 1024
 MAX_START = 64 * 1024
+CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 _BINARY = "application/octet-stream"
 
 _Pairs = list[tuple[str, str]]
@@ -22,7 +23,7 @@ _Pairs = list[tuple[str, str]]
 async def read_body(request: web.BaseRequest, keep: int) -> tuple[bytes, int]:
     """Read the whole body. Return its first `keep` bytes, and its size."""
     if request.headers.get("Expect", "").lower() == "100-continue":
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        await request.writer.write(CONTINUE)
         request.writer.output_size = 0
     head, size, noted = bytearray(), 0, request.get(BODY) or Body()
     async for chunk in request.content.iter_any():

@@ -15,7 +15,7 @@ from tlslab_server.echo import read_body
 from tlslab_server.gate import BRIEF_SECONDS
 from tlslab_server.pacing import send_paced
 from tlslab_server.replay import Recording, Target
-from tlslab_server.site import host_of, port_of
+from tlslab_server.targets import host_of, port_of
 from tlslab_server.transcript import STAND_IN
 
 _WITHOUT_BODY = (204, 205, 304)
@@ -53,12 +53,14 @@ class Route:
         name, _, port = self.host.partition(":")
         return Target.of(self.method or "GET", name, int(port or 443), self.recorded or "")
 
+    def is_of(self, host: str, port: int | None) -> bool:
+        name, _, own_port = self.host.partition(":")
+        return _fits(name, host) and (not own_port or int(own_port) == port)
+
     def fits(self, request: web.BaseRequest) -> bool:
-        name, _, port = self.host.partition(":")
         return (
             self.method in (None, request.method)
-            and _fits(name, host_of(request))
-            and (not port or int(port) == port_of(request))
+            and self.is_of(host_of(request), port_of(request))
             and any(_fits(self.path, path) for path in (request.path, request.rel_url.raw_path))
             and all(
                 any(_fits(pattern, value) for value in request.query.getall(key, ()))
@@ -95,8 +97,6 @@ class ChosenRoute:
         return f"{request.method} {host_of(request)[:100]}{'' if self.route.path == '*' else self.route.path}"
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
-        if request.method == "CONNECT":
-            raise web.HTTPNotImplemented(text="tlslab is not a proxy\n")
         await asyncio.sleep(self.delay)
         await read_body(request, keep=0)
         route = self.route
@@ -142,6 +142,11 @@ class Hosts:
         if route.delay is None:
             return ChosenRoute(route, self._delay)
         return ChosenRoute(route, max(route.delay, _LEAST_RECORDED_DELAY if route.recorded else 0))
+
+    def is_tls_proxy(self, name: str, port: int) -> bool:
+        """Check for a route with the method CONNECT, which says that a proxy takes TLS."""
+        routes = (self._table.routes[number] for number in self._table.written)
+        return any(route.method == "CONNECT" and route.is_of(name, port) for route in routes)
 
     def _choose(self, request: web.BaseRequest) -> int | None:
         """Return the first written route that fits, or else the next recorded one. The last repeats."""

@@ -62,6 +62,7 @@ class Ledger:
         self._routes: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
         self._refused: Counter[str] = Counter()
+        self._protocols: Counter[str] = Counter()
         self._from_python = 0
         self._only: RequestRecord | None = None
         """The request in flight, if no other has overlapped it."""
@@ -110,6 +111,10 @@ class Ledger:
     def called(self, host: str) -> None:
         """Count a request to a host other than the lab's own."""
         _count(self._hosts, host)
+
+    def spoke(self, protocol: str) -> None:
+        """Count a request, or a stream, by its version of HTTP."""
+        _count(self._protocols, protocol)
 
     def sent_by(self, user_agent: str) -> None:
         if _PYTHON_CLIENT.search(user_agent):
@@ -188,6 +193,7 @@ class Ledger:
             "from_python": self._from_python,
             "sni": [{"name": name, "count": count} for name, count in self._sni.items()],
             "tls_versions": dict(self._tls_versions),
+            "protocols": dict(self._protocols),
             "handshake_ends": dict(self._handshake_ends + unfinished),
             "hosts": dict(self._hosts),
             "spans": [

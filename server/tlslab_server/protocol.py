@@ -19,7 +19,7 @@ NOT_HTTP = "a protocol other than HTTP/1"
 
 _START_OF_A_REQUEST = re.compile(rb"[\r\n]*[\w!#$%&'*+.^`|~-]*( |$)")
 _REQUEST_LINE = re.compile(rb"\S+ .* HTTP/[01]\.\d")
-_DECODED = ("gzip", "deflate")
+DECODED = ("gzip", "deflate")
 
 
 class _LenientParser(HttpRequestParserPy):
@@ -53,10 +53,10 @@ class _LenientParser(HttpRequestParserPy):
         message = super().parse_message(lines)
         if len(message.headers.getall("Content-Length", ())) > 1:
             raise BadHttpMessage("two lengths")
-        return message if message.compression in _DECODED else message._replace(compression=None)
+        return message if message.compression in DECODED else message._replace(compression=None)
 
 
-def _refusal(error: BaseException | None) -> tuple[int, str]:
+def refusal_of(error: BaseException | None) -> tuple[int, str]:
     """Return a status and a reason. The error's own text quotes the request, which may hold a secret."""
     match error:
         case LineTooLong():
@@ -94,8 +94,22 @@ class Connection(web.RequestHandler):
         if isinstance(exc, ConnectionError):  # the client has left
             return super().handle_error(request, status, exc, message)
         was_handled = status != 400
-        status, reason = _refusal(exc)
+        status, reason = refusal_of(exc)
         self._on_refusal(reason, was_handled)
         response = super().handle_error(request, 400, exc, f"tlslab's server does not take {reason}.\n")
         response.set_status(status)
         return response
+
+
+class ByAlpn(asyncio.Protocol):
+    """Hands a connection to HTTP/2 if its handshake agreed on that, and else to HTTP/1."""
+
+    def __init__(self, http1: Callable[[], asyncio.Protocol], http2: Callable[[], asyncio.Protocol]) -> None:
+        self._http1, self._http2 = http1, http2
+
+    def connection_made(self, transport: Any) -> None:
+        tls = transport.get_extra_info("ssl_object")
+        agreed = tls.selected_alpn_protocol() if tls else transport.get_extra_info("alpn")
+        protocol = self._http2() if agreed == "h2" else self._http1()
+        transport.set_protocol(protocol)
+        protocol.connection_made(transport)

@@ -14,7 +14,7 @@ _MOST_READ = 64 * 1024
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
-class _FarEnd(socket.socket):
+class FarEnd(socket.socket):
     """The server's end of a relay, which has the addresses of the connection that it stands for."""
 
     own: Any
@@ -91,7 +91,7 @@ class Relay:
         addresses = client.getsockname(), client.getpeername()
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         near_end, far_end = socket.socketpair()
-        self.far_end = _FarEnd(fileno=far_end.detach())
+        self.far_end = FarEnd(fileno=far_end.detach())
         self.far_end.own, self.far_end.peer = addresses
         self._client, self._near_end = client, near_end
         for each in (client, near_end, self.far_end):

@@ -18,7 +18,9 @@ from tlslab_server import behaviour, httpbin, injections
 from tlslab_server.gate import Gate
 from tlslab_server.ledger import Ledger
 from tlslab_server.profiles import PROFILES, OldStack, Profile
-from tlslab_server.protocol import NOT_HTTP, Connection
+from tlslab_server.protocol import NOT_HTTP, ByAlpn, Connection
+from tlslab_server.proxy import Proxy
+from tlslab_server.targets import PORT, forwarded, host_of, local_port_of
 from tlslab_server.tasks import Tasks
 from tlslab_server.tls import standard
 from tlslab_server.tls.connection import OnHello, TlsSession
@@ -59,26 +61,16 @@ class Routes(Protocol):
 OWN_ROUTES: Routes = httpbin
 
 
-def port_of(request: web.BaseRequest) -> int | None:
-    """Return the server's port that the request came to."""
-    address = request.transport and request.transport.get_extra_info("sockname")
-    return address[1] if address else None
-
-
-def host_of(request: web.BaseRequest) -> str:
-    """Return the name in the Host header, without the port."""
-    host = request.headers.get("Host", "").lower()
-    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0].rstrip(".")
-
-
-def _sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsSession]:
+def _sessions(
+    authority: Authority, profile: Profile, alpn: tuple[str, ...]
+) -> Callable[[OnHello], TlsSession]:
     if isinstance(profile.tls, OldStack):
         from tlslab_server.tls import old_stack
 
-        return old_stack.sessions(authority, profile)
+        return old_stack.sessions(authority, profile, alpn)
     from tlslab_server.tls import openssl
 
-    return openssl.sessions(authority, profile)
+    return openssl.sessions(authority, profile, alpn)
 
 
 class Site(web.Server):
@@ -98,7 +90,9 @@ class Site(web.Server):
         self.ledger = Ledger()
         self.injection = injections.made(inject, self.ledger)
         self._is_injected = bool(inject)
-        self._proto = proto
+        self._alpn = ("h2", "http/1.1") if proto == "http2" else ()
+        self.proxy: Proxy | None = None
+        """Only the lab's network has one."""
         self.transcript: Transcript | None = None
         self.restart(gate_count, holds)
         self.routes_for: Callable[[web.BaseRequest], Routes] = lambda _: OWN_ROUTES
@@ -115,6 +109,13 @@ class Site(web.Server):
     def __call__(self) -> Connection:
         return Connection(self, self._refused)
 
+    def _new_connection(self) -> asyncio.Protocol:
+        if not self._alpn:
+            return self()
+        from tlslab_server.http2.connection import Http2Connection
+
+        return ByAlpn(self, partial(Http2Connection, self, self._refused))
+
     def _refused(self, reason: str, has_arrived: bool) -> None:
         if not has_arrived and reason != NOT_HTTP:
             self.ledger.left(self.ledger.arrived(delayed=False), answered=True)
@@ -130,9 +131,16 @@ class Site(web.Server):
 
     async def adopt(self, connected: socket.socket, tls: bool, any_name: bool = True) -> None:
         """Serve a connection that was accepted elsewhere."""
+        with contextlib.suppress(OSError), contextlib.ExitStack() as unserved:
+            connected = unserved.enter_context(await self.injection.carry(connected))
+            follows = await self.proxy.receive(connected, tls) if self.proxy else tls
+            if follows is not None:
+                unserved.pop_all()
+                await self._serve(connected, follows, any_name)
+
+    async def _serve(self, connected: socket.socket, tls: bool, any_name: bool = True) -> None:
         accept, context = self._acceptor(tls, any_name)
         with contextlib.suppress(OSError):  # a failed handshake is in the ledger
-            connected = await self.injection.carry(connected)
             await asyncio.get_running_loop().connect_accepted_socket(accept, connected, ssl=context)
 
     async def _listen(self, tls: bool, any_name: bool, host: str, port: int) -> int:
@@ -175,19 +183,20 @@ class Site(web.Server):
             guessed = () if name or self._require_sni else self.names_without_sni()
             return (*self._authority.names_for(name, self._require_sni, any_name), *guessed)
 
-        def accept_plainly() -> Connection:
+        def accept_plainly() -> asyncio.Protocol:
             self.ledger.accepted(tls)
-            return self()
+            return self._new_connection()
 
         if not tls:
             return accept_plainly, None
         if not (profile := self._profile):
-            return accept_plainly, standard.context(self._authority, on_hello, self.ledger.handshake_failed)
-        new_session = _sessions(self._authority, profile)
+            on_failure = self.ledger.handshake_failed
+            return accept_plainly, standard.context(self._authority, on_hello, on_failure, self._alpn)
+        new_session = _sessions(self._authority, profile, self._alpn)
 
         def accept() -> TlsTransport:
             self.ledger.accepted(tls)
-            transport = TlsTransport(profile, new_session(on_hello), self.ledger, self)
+            transport = TlsTransport(profile, new_session(on_hello), self.ledger, self._new_connection)
             self._transports.add(transport)
             return transport
 
@@ -202,12 +211,21 @@ class Site(web.Server):
     def _make_request(
         self, message: Any, payload: Any, protocol: Any, writer: Any, task: Any
     ) -> web.BaseRequest:
+        kind, port = web.BaseRequest, None
+        if message.url.scheme:
+            message, port = forwarded(message), message.url.port
         if self._profile and self._profile.ends_by_closing and isinstance(protocol.transport, TlsTransport):
-            last = message._replace(should_close=True)
-            return behaviour.LengthlessRequest(last, payload, protocol, writer, task, self._loop)
-        return super()._make_request(message, payload, protocol, writer, task)
+            kind, message = behaviour.LengthlessRequest, message._replace(should_close=True)
+        request = kind(message, payload, protocol, writer, task, self._loop)
+        if port:
+            request[PORT] = port
+        return request
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if self.proxy:
+            self.proxy.admit(request)
+            if request.method == "CONNECT":
+                await self.proxy.tunnel(request, self._serve)
         routes = self.routes_for(request)
         if routes is OWN_ROUTES and request.path == "/ledger":
             return web.json_response(self.ledger.report())
@@ -216,8 +234,9 @@ class Site(web.Server):
         delayed, transport = routes.is_delayed(request), request.transport
         peer = transport and transport.get_extra_info("peername")
         span = self.ledger.arrived(
-            delayed, routes.name_of(request), peer[1] if peer else None, port_of(request)
+            delayed, routes.name_of(request), peer[1] if peer else None, local_port_of(request)
         )
+        self.ledger.spoke("HTTP/2" if request.version.major == 2 else "HTTP/{}.{}".format(*request.version))
         self.ledger.sent_by(request.headers.get("User-Agent", ""))
         answered, error = True, None
         answer = partial(self.injection.answer, usual=partial(self._answer, routes, delayed))

@@ -111,4 +111,4 @@ def test_ports_come_from_routes_settings_arguments_and_files(tmp_path):
         settings=(("VAULT", "https://vault.test:8200"), ("DATABASE", "postgres://db.test:5432/app")),
     )
     ports = network(workload=workload, routes='[{"host": "*.example:9443"}]').ports
-    assert ports == (80, 443, 8001, 8080, 8200, 8443, 9200, 9443)
+    assert ports == (80, 443, 3128, 8001, 8080, 8200, 8443, 9200, 9443)

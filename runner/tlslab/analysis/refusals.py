@@ -89,7 +89,7 @@ def _errors(result: Judgement | CellResult) -> list[str]:
 
 def _is_in_handshake(result: Judgement | CellResult, errors: str) -> bool:
     """Check whether the server's ledger, the errors or their stacks place the failure in a handshake."""
-    if result.server.connections and not result.server.handshakes and result.settings.proto == "https":
+    if result.server.connections and not result.server.handshakes and result.settings.proto != "http":
         return True
     caught = HandledError.among(result.findings)
     stacks = [result.error_stack, *result.hang_stacks, *(finding.stack for finding in caught)]

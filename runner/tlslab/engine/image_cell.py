@@ -159,7 +159,7 @@ def _remarks(image: "UserImage", cell: Cell, is_own_command: bool) -> Iterator[s
         yield f"the image's entry point, {definition.entrypoint[0]}, is run {how}"
     if definition.proxies and cell.server.network != "host":
         names = " and ".join(definition.proxies)
-        yield f"the image's {names} is left out, since the lab's network has no proxy"
+        yield f"the image's {names} is left out, since the lab's network needs no proxy"
     if survey.missing_store:
         yield (
             f"warning: the image has no system store of CAs. The lab gives its container one, "

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import chain
 
 from tlslab.backends.backend import Backend
 from tlslab.backends.network import HOST, WEB_PORTS, Network
@@ -10,7 +11,7 @@ from tlslab.spec.routes import parse_routes
 from tlslab.spec.workload_texts import texts_of
 
 _URL_WITH_PORT = re.compile(r"\b(?:http|ws)s?://(?:[^/\s@]*@)?([\w.{}%$-]+):(\d{1,5})\b", re.IGNORECASE)
-_USUAL_PORTS = (*WEB_PORTS, 8080, 8443)
+_USUAL_PORTS = (*WEB_PORTS, 3128, 8080, 8443)
 _MOST_NAMED_PORTS = 40
 
 
@@ -47,9 +48,14 @@ def network_of(cell: Cell, backend: Backend, is_sealed: bool = False) -> Network
 @cache
 def _named_ports(workload: Workload) -> list[int]:
     """List the ports of the HTTP URLs in the workload's settings, arguments and files."""
+    proxies = (
+        f"http://{value}"  # such a variable may leave the scheme out
+        for name, value in (*workload.settings, *workload.variables)
+        if name.lower() in ("http_proxy", "https_proxy", "all_proxy")
+    )
     ports = (
         int(port)
-        for text in texts_of(workload)
+        for text in chain(proxies, texts_of(workload))
         for host, port in _URL_WITH_PORT.findall(text)
         if host != "localhost" and not host.replace(".", "").isdigit()
     )

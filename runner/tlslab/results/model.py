@@ -109,9 +109,12 @@ class Ledger(Record):
     idle: float = Field(0, description="seconds from the last activity to the end of the run")
     sni: list[ServerName] = []
     tls_versions: dict[str, int] = {}
+    protocols: dict[str, int] = Field({}, description="requests by protocol; over HTTP/2 each is a stream")
     handshake_ends: dict[str, int] = Field({}, description="handshakes by how they ended")
     hosts: dict[str, int] = Field({}, description="requests to other hosts than that of TLSLAB_URL")
     uncalled: list[str] = Field([], description="names that were looked up, and got no HTTP request")
+    proxied: int = Field(0, description="connections on which the client used the lab as a proxy")
+    tls_to_proxy: dict[str, int] = Field({}, description="attempts at TLS with a plain proxy, by HOST:PORT")
     unrouted: int = Field(0, description="requests to other hosts that fitted no entry of --routes")
     from_driver: int = Field(
         0, description="requests of --drive itself, which only `hosts` and `routes` count"

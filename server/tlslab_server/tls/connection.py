@@ -34,6 +34,8 @@ class TlsSession(ABC):
     version: str | None = None
     """Set when the handshake is complete."""
     resumed = False
+    alpn: str | None = None
+    """The protocol that the handshake agreed on."""
     is_over = False
     """The client has sent close_notify."""
     is_asking = False

@@ -50,7 +50,9 @@ recordlayer.createAESGCM = _FastGcm
 
 
 @cache
-def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsSession]:
+def sessions(
+    authority: Authority, profile: Profile, alpn: tuple[str, ...]
+) -> Callable[[OnHello], TlsSession]:
     assert isinstance(profile.tls, OldStack)
     chain = authority.chain(profile.certificate)
     settings = HandshakeSettings()
@@ -59,7 +61,7 @@ def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsS
     settings.keyExchangeNames = list(profile.tls.key_exchanges)
     settings.dhParams = FFDHE_PARAMETERS["RFC2409 group 2"]
     key = parsePEMKey(chain.key_pem.decode(), private=True, implementations=["python"])
-    return partial(_TlsliteSession, profile.tls, settings, key, chain, authority.names)
+    return partial(_TlsliteSession, profile.tls, settings, key, chain, authority.names, alpn)
 
 
 class _MemorySocket:
@@ -125,6 +127,7 @@ class _TlsliteSession(TlsSession):
         key: object,
         chain: Chain,
         names: tuple[str, ...],
+        alpn: tuple[str, ...],
         on_hello: OnHello,
     ) -> None:
         def certificates(names: tuple[str, ...]) -> list[X509]:
@@ -133,17 +136,23 @@ class _TlsliteSession(TlsSession):
         def read_hello(hello: ClientHello) -> None:
             shown.x509List = certificates(on_hello(hello.server_name.decode("latin-1") or None))
             _drop_unknown_parts(hello, stack)
+            if offer := hello.getExtension(ExtensionType.alpn):  # tlslite would go by the client's order
+                offer.protocol_names.sort(key=lambda name: name != b"h2")
 
         shown = X509CertChain(certificates(names))
         self._buffers = _MemorySocket()
         self._connection = _Connection(self._buffers, read_hello)
-        handshake = self._connection.handshakeServerAsync(certChain=shown, privateKey=key, settings=settings)
+        protocols = [bytearray(name.encode()) for name in alpn] or None
+        handshake = self._connection.handshakeServerAsync(
+            certChain=shown, privateKey=key, settings=settings, alpn=protocols
+        )
         self._steps = self._run(handshake)
 
     def _run(self, handshake: Iterator[int]) -> Iterator[bytes | int]:
         """Yield bytes of the request, or a number when more must come first."""
         yield from handshake
         self.version = "TLSv1.2"
+        self.alpn = (self._connection.session.appProto or b"").decode() or None
         while not self._connection.closed:
             yield from self._connection.readAsync()
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 from cryptography.hazmat.bindings.openssl.binding import Binding
 from OpenSSL import SSL, crypto
@@ -17,7 +18,9 @@ _VERIFY_POST_HANDSHAKE = 0x08
 
 
 @cache
-def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsSession]:
+def sessions(
+    authority: Authority, profile: Profile, alpn: tuple[str, ...]
+) -> Callable[[OnHello], TlsSession]:
     assert isinstance(profile.tls, CurrentStack)
     chain = authority.chain(profile.certificate)
     context = SSL.Context(SSL.TLS_SERVER_METHOD)
@@ -31,6 +34,8 @@ def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsS
         context.add_extra_chain_cert(certificate)
     context.set_session_id(b"tlslab")
     context.set_tlsext_servername_callback(lambda connection: connection.get_app_data().choose_certificate())
+    if alpn:
+        context.set_alpn_select_callback(partial(_choose_protocol, alpn))
     if profile.asks_for_certificate:
         store = context.get_cert_store()
         assert store
@@ -39,6 +44,10 @@ def sessions(authority: Authority, profile: Profile) -> Callable[[OnHello], TlsS
         context.set_verify(SSL.VERIFY_PEER | _VERIFY_POST_HANDSHAKE)
         context.set_info_callback(lambda connection, *_: connection.get_app_data().note_state())
     return partial(_OpenSSLSession, context, chain)
+
+
+def _choose_protocol(own: tuple[str, ...], _: SSL.Connection, offered: list[bytes]) -> Any:
+    return next((name.encode() for name in own if name.encode() in offered), SSL.NO_OVERLAPPING_PROTOCOLS)
 
 
 class _OpenSSLSession(TlsSession):
@@ -66,6 +75,7 @@ class _OpenSSLSession(TlsSession):
             if not self.version:
                 connection.do_handshake()
                 self.version = connection.get_protocol_version_name()
+                self.alpn = connection.get_alpn_proto_negotiated().decode() or None
                 self.resumed = bool(Binding.lib.SSL_session_reused(connection._ssl))
             while True:
                 plain += connection.recv(_CHUNK)

@@ -8,7 +8,9 @@ from tlslab_server.tls.connection import OnHello, ending_of
 from tlslab_server.trust import Authority
 
 
-def context(authority: Authority, on_hello: OnHello, on_failure: Callable[[str], None]) -> ssl.SSLContext:
+def context(
+    authority: Authority, on_hello: OnHello, on_failure: Callable[[str], None], alpn: tuple[str, ...]
+) -> ssl.SSLContext:
     class ReportsFailures(ssl.SSLObject):
         def do_handshake(self) -> None:
             try:
@@ -22,6 +24,7 @@ def context(authority: Authority, on_hello: OnHello, on_failure: Callable[[str],
     def serving(names: tuple[str, ...]) -> ssl.SSLContext:
         made = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         authority.certificate(*names).configure_cert(made)
+        made.set_alpn_protocols(alpn)
         return made
 
     def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:

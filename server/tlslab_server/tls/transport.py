@@ -132,6 +132,9 @@ class TlsTransport(asyncio.Protocol, asyncio.Transport):
         if hasattr(self, "_tcp"):  # asyncio connects a protocol one turn after making it
             self._tcp.abort()
 
+    def set_protocol(self, protocol: Any) -> None:
+        self._handler = protocol
+
     def is_closing(self) -> bool:
         return self._tcp.is_closing()
 
@@ -144,4 +147,5 @@ class TlsTransport(asyncio.Protocol, asyncio.Transport):
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
         """Answer as the socket does, but with an `sslcontext`, which aiohttp takes to mean HTTPS."""
-        return self._session if name == "sslcontext" else self._tcp.get_extra_info(name, default)
+        own = {"sslcontext": self._session, "alpn": self._session.alpn}
+        return own[name] if name in own else self._tcp.get_extra_info(name, default)

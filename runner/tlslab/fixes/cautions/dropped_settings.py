@@ -140,7 +140,8 @@ def _lost(project: Codebase, site: _Site, word: str, kept: set[str], depth: int 
         return "" if repr(variable) in kept else f"The variable {variable}"
     if isinstance(node, ast.Constant):
         is_a_choice = _TRUST_OR_ROUTE.fullmatch(word) and node.value not in (True, None)
-        return f"The `{word}`" if is_a_choice and repr(node.value) not in kept else ""
+        spellings = {repr(node.value), repr(node.value).replace("https://", "http://")}  # see plain_http
+        return f"The `{word}`" if is_a_choice and spellings.isdisjoint(kept) else ""
     if depth > 8 or isinstance(node, ast.Lambda):
         return ""
     if names.is_read(node):

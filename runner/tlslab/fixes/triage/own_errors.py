@@ -10,8 +10,10 @@ from tlslab.analysis import findings
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.findings.http_status import HttpStatus
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.proxies import greeted_in_tls
 from tlslab.analysis.typed_finding import CostFinding, OverlapFinding
 from tlslab.fixes.candidate import FaultContext
+from tlslab.fixes.edits import proxy_urls
 from tlslab.fixes.source import names
 from tlslab.fixes.source.codebase import Codebase
 from tlslab.fixes.source.source_file import Function
@@ -33,6 +35,9 @@ _ROUTES = " If it expects an answer that the lab's server does not give, supply 
 
 def reason(context: FaultContext) -> str:
     result, project = context.result, Codebase(context.sources)
+    if urls := proxy_urls.of_proxies(project, greeted_in_tls(result)):
+        place = urls[0].source.place(urls[0].node)
+        return f"The proxy's URL is in your own code, at {place}, so no package is suspected."
     line = own_frame(result.error_stack)
     if not line or not _is_own(result, project) or _may_follow_another(result, project):
         return ""
