@@ -2,6 +2,7 @@
 
     drive.py wait PID    until the service is up: it listens, or it is a worker and has gone quiet
     drive.py send PID    runs the driver
+    drive.py soak PID ROUNDS SECONDS   runs it again, for so many rounds for each of the service's workers
     drive.py rest PID    until the service has been quiet for a while, as a worker is once its jobs are done
 
 The service is PID and the processes below it. The plan is JSON on standard input, with the `command`, its
@@ -27,6 +28,7 @@ from tlslab_probe.service_processes import (
     cpu_seconds,
     ports_of,
     processes,
+    soak,
 )
 from tlslab_probe.type_names import Any  # noqa: F401
 
@@ -115,12 +117,10 @@ def _follow(driver, ports):
     return waits
 
 
-def send(plan, root):
-    # type: (Any, int) -> None
-    ports, output = ports_of(processes(root)), tempfile.TemporaryFile()
-    emit("load-start")
-    service.mark(service.LOADED)
-    cpu, began = cpu_seconds(root), wall_clock()
+def _drive(plan, ports, is_first):
+    # type: (Any, list[int], bool) -> bool
+    """Run the driver once, and return whether it succeeded. A later round is reported only if it failed."""
+    output = tempfile.TemporaryFile()
     with open(os.devnull) as nothing:
         driver = subprocess.Popen(
             ["/bin/sh", "-c", _native(plan["command"])],
@@ -133,21 +133,39 @@ def send(plan, root):
             preexec_fn=os.setsid,
         )
     waits = _follow(driver, ports)
-    seconds = wall_clock() - began
     try:
         os.killpg(driver.pid, signal.SIGKILL)
     except OSError:
         pass  # it left nothing running
-    emit(
-        "driver",
-        status=driver.returncode,
-        output=_output_of(output),
-        ports=ports,
-        waits=waits.seconds[:MOST_REPORTED],
-        most_at_once=waits.most_at_once,
-    )
+    if is_first or driver.returncode:
+        emit(
+            "driver",
+            status=driver.returncode,
+            output=_output_of(output),
+            ports=ports,
+            waits=waits.seconds[:MOST_REPORTED],
+            most_at_once=waits.most_at_once,
+        )
+    output.close()
+    return not driver.returncode
+
+
+def send(plan, root):
+    # type: (Any, int) -> None
+    ports = ports_of(processes(root))
+    emit("load-start")
+    service.mark(service.LOADED)
+    cpu, began = cpu_seconds(root), wall_clock()
+    _drive(plan, ports, True)
+    seconds = wall_clock() - began
     Activity(root).settle(LONGEST_FINISH)  # an error is logged after its answer
     emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(root) - cpu))
+
+
+def send_again(plan, root, rounds, seconds):
+    # type: (Any, int, str, str) -> None
+    ports = ports_of(processes(root))
+    soak(root, lambda: _drive(plan, ports, False), int(rounds), float(seconds))
 
 
 def _has_woken(pids, wait, patience):
@@ -190,4 +208,5 @@ def rest(plan, root):
 
 
 if __name__ == "__main__":
-    {"wait": wait, "send": send, "rest": rest}[sys.argv[1]](json.load(sys.stdin), int(sys.argv[2]))
+    steps = {"wait": wait, "send": send, "soak": send_again, "rest": rest}  # type: dict[str, Any]
+    steps[sys.argv[1]](json.load(sys.stdin), int(sys.argv[2]), *sys.argv[3:])

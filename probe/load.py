@@ -3,6 +3,7 @@
     load.py wait PID          until the service listens and has gone quiet
     load.py send PID COUNT    that many requests at once
     load.py send PID COUNT HEADER...   in bursts, from callers who each have a mark in those headers
+    load.py soak PID COUNT ROUNDS SECONDS   repeats `send`, for so many rounds for each of its workers
     load.py finish PID        has the probe in each of its processes report, before it is stopped
 
 The service is PID and the processes below it. The plan is JSON on standard input, with the `url`, the
@@ -31,6 +32,7 @@ from tlslab_probe.service_processes import (
     cpu_seconds,
     ports_of,
     processes,
+    soak,
 )
 from tlslab_probe.type_names import Any  # noqa: F401
 
@@ -169,7 +171,7 @@ class Burst(object):
     def __init__(self, request, count):
         # type: (Request, int) -> None
         self.request = request
-        self.began = 0.0
+        self.began, self.is_served = 0.0, True
         self.body_room = min(LONGEST_BODY, ALL_BODIES // count)
         self.marks = {}  # type: dict[Any, str]
         self.marked_headers = []  # type: list[str]
@@ -189,6 +191,17 @@ class Burst(object):
             self.marks[connection] = MARK % (letter + chr(ord("a") + index))
         self.marked_headers, self.marks_query = headers, marks_query
         return self
+
+    def run(self):
+        # type: () -> None
+        threads = self.threads()
+        self.began = wall_clock()
+        self.go.set()
+        for thread in threads:
+            thread.join()
+        self.poller.close()
+        os.close(self.all_ended)
+        os.close(self.tell_all_ended)
 
     def _send(self, connection):
         # type: (Any) -> None
@@ -240,6 +253,8 @@ class Burst(object):
     def _end(self, connection, **answer):
         # type: (Any, **Any) -> None
         connection.close()
+        if not 0 < answer.get("status", 0) < 400:
+            self.is_served = False
         emit("answer", caller=self.marks.get(connection, ""), seconds=wall_clock() - self.began, **answer)
         self.unended.discard(connection)
         if not self.unended:
@@ -289,6 +304,21 @@ def send(request, root, count, marked_headers):
     return 0
 
 
+def send_again(request, root, count, rounds, seconds):
+    # type: (Request, int, int, int, float) -> int
+    _allow_open_files(count + 2 * MOST_THREADS)
+    threading.stack_size(512 * 1024)
+
+    def send_once():
+        # type: () -> bool
+        burst = Burst(request, count)
+        burst.run()
+        return burst.is_served
+
+    soak(root, send_once, rounds, seconds)
+    return 0
+
+
 def finish(root):
     # type: (int) -> int
     """Ask each probe to report, and wait until it has. It then stops catching the signal."""
@@ -312,6 +342,8 @@ def main():
     step, root, plan = sys.argv[1], int(sys.argv[2]), json.load(sys.stdin)
     if step == "send":
         return send(Request(plan), root, int(sys.argv[3]), sys.argv[4:])
+    if step == "soak":
+        return send_again(Request(plan), root, int(sys.argv[3]), int(sys.argv[4]), float(sys.argv[5]))
     return wait(Request(plan).url, root) if step == "wait" else finish(root)
 
 

@@ -1,6 +1,7 @@
 """Watches the request methods of HTTP clients, to count attempts and to see the errors that get caught."""
 
 import sys
+from _functools import partial  # type: ignore[import-not-found]  # in C, so it adds no frame
 
 from tlslab_probe import attempts, failures, frames, lab_server
 from tlslab_probe.classes import HTTP_CLIENTS
@@ -10,6 +11,16 @@ from tlslab_probe.type_names import Any  # noqa: F401
 
 ANSWERS = ("urllib2.HTTPError", "urllib.error.HTTPError")  # urllib's way to return a status
 WATCHERS = ("watched_request", "watched_async_request")
+BARE, TORNADO = ("http.client", "getresponse"), ("tornado", "fetch")
+
+on_begin = []  # type: list[Any]  # each is called with the layer, for a request to any server
+on_end = []  # type: list[Any]
+
+
+def _tell(callbacks, layer):
+    # type: (list[Any], tuple[str, str]) -> None
+    for callback in callbacks:
+        callback(layer)
 
 
 def _url_of(given):
@@ -45,25 +56,28 @@ def _starting_request(layer, args, kwargs):
     # type: (tuple[str, str], Any, Any) -> None
     while failures.before_first_request:
         failures.before_first_request.pop(0)()
+    _tell(on_begin, layer)
     _count(layer, args, kwargs)
     if failures.swallowed:
         failures.swallowed.request_began(sys._getframe(1))
 
 
-def _request_succeeded():
-    # type: () -> None
+def _request_succeeded(layer):
+    # type: (tuple[str, str]) -> None
+    _tell(on_end, layer)
     if failures.swallowed:
         failures.swallowed.request_succeeded(sys._getframe(1))
 
 
-def _request_failed(low_level=False):
-    # type: (bool) -> None
+def _request_failed(layer, low_level=False):
+    # type: (tuple[str, str], bool) -> None
     """Report the current exception, unless code further out is in charge of it.
 
     That is an outer request method, which may retry or translate it. For a low-level client it is
     also any library that called it: such a library handles failures in its normal work.
     """
     kind, value, traceback = sys.exc_info()
+    _tell(on_end, layer)
     attempts.failed()
     callers = frames.positions(sys._getframe(2))
     if qualified(kind) in ANSWERS or any(at[0].co_name in WATCHERS for at in callers):
@@ -82,9 +96,9 @@ def _watcher(layer, low_level=False):
         try:
             response = original(*args, **kwargs)
         except BaseException:
-            _request_failed(low_level)
+            _request_failed(layer, low_level)
             raise
-        _request_succeeded()
+        _request_succeeded(layer)
         return response
 
     return watched_request
@@ -105,7 +119,8 @@ def _wrap_async(module_name, holder, name, choose):
 
 def _async_watcher(layer):
     # type: (tuple[str, str]) -> Any
-    return lambda wrappers: wrappers.watcher(layer, _starting_request, _request_succeeded, _request_failed)
+    succeeded, failed = partial(_request_succeeded, layer), partial(_request_failed, layer)
+    return lambda wrappers: wrappers.watcher(layer, _starting_request, succeeded, failed)
 
 
 def _may_be_retried(original, args, kwargs):
@@ -130,10 +145,27 @@ def _counter(layer):
     return counted
 
 
+def _bare_response(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    _tell(on_begin, BARE)
+    try:
+        return _may_be_retried(original, args, kwargs)
+    finally:
+        _tell(on_end, BARE)
+
+
+def _tornado_fetch(original, args, kwargs):
+    # type: (Any, Any, Any) -> Any
+    _tell(on_begin, TORNADO)
+    _count(TORNADO, args, kwargs)
+    return original(*args, **kwargs)
+
+
 def _tornado_response(original, args, kwargs):
     # type: (Any, Any, Any) -> Any
     """Note a failure when Tornado makes up a response, with status 599."""
     original(*args, **kwargs)
+    _tell(on_end, TORNADO)
     if args[0].code == 599:
         attempts.failed()
 
@@ -154,7 +186,7 @@ def install():
     for name in HTTP_CLIENTS:
         wrap_method(name, "HTTPConnection", "putrequest", connection)
         wrap_method(name, "HTTPConnection", "endheaders", _may_be_retried)
-        wrap_method(name, "HTTPConnection", "getresponse", _may_be_retried)
+        wrap_method(name, "HTTPConnection", "getresponse", _bare_response)
 
     for name in ("httpx", "httpx2"):
         wrap_method(name, "Client", "send", _watcher((name, "client")))
@@ -165,7 +197,7 @@ def install():
         wrap_method(name, "AsyncHTTPTransport", "handle_async_request", transport)
     _wrap_async("aiohttp.client", "ClientSession", "_request", _async_watcher(("aiohttp", "request")))
     _wrap_async("aiohttp.client_reqrep", "ClientResponse", "read", lambda wrappers: wrappers.may_be_retried)
-    wrap_method("tornado.httpclient", "AsyncHTTPClient", "fetch", _counter(("tornado", "fetch")))
+    wrap_method("tornado.httpclient", "AsyncHTTPClient", "fetch", _tornado_fetch)
     wrap_method("tornado.httpclient", "HTTPResponse", "__init__", _tornado_response)
     wrap_method("curl_cffi.requests", "Session", "request", _watcher(("curl", "request")))
     _wrap_async("curl_cffi.requests", "AsyncSession", "request", _async_watcher(("curl", "request")))

@@ -4,7 +4,8 @@ import os
 import time
 
 from tlslab_probe import procfs
-from tlslab_probe.events import wall_clock
+from tlslab_probe.events import emit, wall_clock
+from tlslab_probe.type_names import Any  # noqa: F401
 
 POLL = 0.025
 QUIET_POLLS = 6
@@ -59,3 +60,19 @@ class Activity(object):
         self.quiet_polls, deadline = 0, wall_clock() + patience
         while self.quiet_polls < polls and wall_clock() < deadline:
             self.poll()
+
+
+def soak(root, send_once, rounds, seconds):
+    # type: (int, Any, int, float) -> None
+    """Repeat a load that has been sent once, until a round fails or the seconds are up.
+
+    All processes but the first count as workers. One of them gets at least its share of the rounds.
+    """
+    cpu, began = cpu_seconds(root), wall_clock()
+    done, wanted, is_served = 1, rounds * max(1, len(processes(root)) - 1), True
+    while is_served and done < wanted and wall_clock() - began < seconds:
+        done, is_served = done + 1, send_once()
+    seconds = wall_clock() - began
+    Activity(root).settle(LONGEST_FINISH)
+    emit("soaked", rounds=done)
+    emit("work", seconds=seconds, cpu_seconds=max(0.0, cpu_seconds(root) - cpu))

@@ -2,6 +2,7 @@
 
 Units with the same stack form a group. A group may be a queue if another is further on in the same
 function. The runner decides, by comparing the group ahead with what the server held at that moment.
+This watcher also starts `leaks`, since both read what it remembers of responses.
 """
 
 import re
@@ -11,7 +12,7 @@ import time
 from tlslab_probe import costs, frames, pausing
 from tlslab_probe.events import emit, qualified
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import background, kernel, pools, responses, schedulers, stalls, units
+from tlslab_probe.watch import background, kernel, leaks, pools, responses, schedulers, stalls, units
 
 QUIET = 0.015  # seconds in which the process must have used next to no CPU
 NEXT_TO_NONE = 0.0004
@@ -299,4 +300,11 @@ def install(system=background):
     stalls.install(system)
     trigger = Trigger(system)
     background.every_tick(trigger.tick, trigger.reset)
-    return _finish
+    finish_leaks = leaks.install()
+
+    def finish():
+        # type: () -> None
+        finish_leaks()
+        _finish()
+
+    return finish

@@ -76,6 +76,15 @@ def dropped_from(pool):
     return list(_dropped.get(pool, ())) if _dropped else []
 
 
+def unclosed():
+    # type: () -> list[list[Any]]
+    """Return the opening of each response that has a pool's slot. A pool that does not block has none."""
+    held = [(pool_kept_by(reference()), [opening]) for reference, opening in list(_open.values())]
+    held += list(_dropped.items())
+    limited = [openings for pool, openings in held if pool is not None and getattr(pool, "block", True)]
+    return [opening for openings in limited for opening in openings]
+
+
 def _remember(response):
     # type: (Any) -> None
     """Note a response's line. One that already has a pool's connection keeps it even if it is dropped."""

@@ -36,7 +36,7 @@ MAX_UNREAD = 200  # of the samples that are kept for the lanes
 # Waits for a new thread or process to be given a core, which take long only on a busy machine.
 STARTING = (("threading.py", "start"), ("subprocess.py", "_execute_child"))
 # The probe's functions that work in the script's own thread. Those that explain an error search the heap.
-REPORTING = ("emit", "failed", "report", "_note_if_cancelled")
+REPORTING = ("emit", "failed", "report", "_note_if_cancelled", "take_census")
 
 
 def _is_excused(live, scheduler, state):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.faults import Fault
+from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.oracle import Oracle, Outcome, Ruling
 from tlslab.results.model import BROKEN, NOT_RUN, Ratio
@@ -26,6 +27,11 @@ Test = Callable[[Judgement], bool]
 
 def _outcome(result: Judgement) -> str:
     return f"{result.verdict} ({error_type(result.error)})" if result.error else result.verdict
+
+
+def _leak(result: Judgement) -> str:
+    """Return the outcome, and whether a watched run leaks."""
+    return f"{_outcome(result)}, {'leaks' if Leak.faults_among(result.findings) else 'no leak'}"
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ def _nearer(is_nearer_bad: Test, good: Judgement) -> Oracle:
 
 
 def criterion_of(good: Judgement, bad: Judgement) -> Criterion | None:
-    """Return the first thing that differs: the verdict, the error or a count. None leaves only CPU."""
+    """Return what differs first: the verdict, the error, a leak or a count. None leaves only CPU."""
     if good.verdict != bad.verdict:
         return Criterion("the verdict", _matching(_outcome, good, bad))
     if _outcome(good) != _outcome(bad):
@@ -68,6 +74,8 @@ def criterion_of(good: Judgement, bad: Judgement) -> Criterion | None:
         return Criterion("the error", oracle, lambda result: result.error or result.verdict)
     if good.verdict in BROKEN:
         return None
+    if _leak(good) != _leak(bad):
+        return Criterion("a leak", _matching(_leak, good, bad), _leak)
     for name, count in _COUNTS.items():
         low, high = sorted((count(good), count(bad)))
         if high > 1.2 * low:  # a race may open a connection more or less

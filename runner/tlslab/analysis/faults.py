@@ -7,6 +7,7 @@ from functools import partial
 from tlslab.analysis import awaited, failure, findings, injected_faults, sites
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.findings import shared_object
+from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.foreign_loop import foreign_loop_in
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.obstacle import Obstacle
@@ -87,12 +88,22 @@ def faults_of(result: Judgement) -> list[Fault]:
     if result.verdict in BROKEN:
         return [Fault("failure", partial(fails_alike, result), _without_failure)]
     waits = [_wait(place, finding) for place, finding in waits_of(result).items()]
-    costs = findings.costs(result.findings)
+    costs = list({found.kind: found for found in reversed(findings.costs(result.findings))}.values())[::-1]
     is_slow = result.verdict in SLOW and not (waits and _is_at_a_servers_limit(result))
+    if leading_leak(result):
+        waits, is_slow = [], False
     if is_slow and not (costs and _is_serial_by_design(result)):
         return [Fault("slow", partial(_is_still_slow, result), lambda _: "the requests overlapped"), *waits]
     least = MINOR * max((found.share or 0 for found in costs), default=0)
     return waits or [_cost(found, result) for found in costs if found.share is None or found.share >= least]
+
+
+def leading_leak(result: Judgement) -> Leak | None:
+    """Return the leak that is the run's fault. A failure comes first, and so does a wait unless soaked."""
+    has_worse = waits_of(result) or (result.verdict in SLOW and result.settings.overlap)
+    has_failed = result.verdict in BROKEN or injected_faults.found_in(result)
+    is_first = not has_failed and (result.settings.soak or not has_worse)
+    return next(iter(Leak.faults_among(result.findings)), None) if is_first else None
 
 
 def _is_still_slow(result: Judgement, other: Judgement) -> bool:
@@ -148,10 +159,16 @@ def _wait(place: tuple[str, ...], finding: Finding) -> Fault:
 
 def _cost(finding: CostFinding, result: Judgement) -> Fault:
     before = finding.count_in(result)
+
+    def gone(other: Judgement) -> str:
+        if isinstance(finding, Leak):
+            return "nothing grew with the requests"
+        return f"{finding.NOUN} fell from {before} to {finding.count_in(other)}"
+
     return Fault(
         finding.kind,
         lambda other: finding.count_in(other) > CLEAR_SAVING * before,
-        lambda other: f"{finding.NOUN} fell from {before} to {finding.count_in(other)}",
+        gone,
         needs_watchers=finding.COUNT_NEEDS_WATCHERS,
         seconds=finding.seconds or 0,
     )

@@ -11,7 +11,15 @@ from tlslab.analysis.judgement import Judgement
 from tlslab.execution.driver import DriverEnd
 from tlslab.execution.events import Error, Stacks, Work
 from tlslab.execution.observation import Observation
-from tlslab.execution.service import Answer, EarlyError, Listens, ListensElsewhere, LoadStart, LoggedError
+from tlslab.execution.service import (
+    Answer,
+    EarlyError,
+    Listens,
+    ListensElsewhere,
+    LoadStart,
+    LoggedError,
+    Soaked,
+)
 from tlslab.results.model import Driver, LoadResult, own_frame
 from tlslab.spec.cell import Load
 from tlslab.spec.load_url import place_of
@@ -26,13 +34,14 @@ def load_of(load: Load, seen: Observation) -> LoadResult | None:
     if not load.is_service:
         return None
     answers = Counter(str(answer.status or answer.failure) for answer in seen.of(Answer))
-    end = seen.first(DriverEnd)
+    end = next((one for one in seen.of(DriverEnd) if one.status), seen.first(DriverEnd))
     waits = end.waits if end else [one.seconds for one in seen.of(Answer) if one.status and one.seconds]
     allowed = (value for one in seen.of(Answer)[:1] for name, value in one.headers if name == "allow")
     if load.url and seen.first(LoadStart):
         answers += Counter({UNANSWERED: (load.count or 0) - answers.total()})
     listened = bool(seen.first(Listens) or answers)
     elsewhere = [] if listened else seen.of(ListensElsewhere)[-1:]
+    times, soaked = [work.seconds for work in seen.of(Work) if not work.name], seen.first(Soaked)
     return LoadResult(
         url=load.url or "",
         method=load.request.method,
@@ -43,7 +52,8 @@ def load_of(load: Load, seen: Observation) -> LoadResult | None:
         listened=listened,
         other_ports=[port for event in elsewhere for port in event.ports],
         answers=dict(answers.most_common()),
-        seconds=next((round(work.seconds, 4) for work in reversed(seen.of(Work)) if not work.name), None),
+        seconds=round(sum(times[-2:] if soaked else times[-1:]), 4) if times else None,
+        rounds=soaked.rounds if soaked else 1,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tlslab.analysis.faults import CLEAR_SAVING, Fault
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
+from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.injected_faults import NO_DEADLINE, NO_RECOVERY
 from tlslab.analysis.judgement import Judgement
 from tlslab.results.model import SLOW, Ledger
@@ -23,6 +24,8 @@ def is_witnessed(before: Judgement, after: Judgement, removed: Sequence[Fault]) 
     kinds, seconds = {fault.kind for fault in removed}, sum(fault.seconds for fault in removed)
     if NO_RECOVERY in kinds:  # a script that merely ends sooner loses that finding too
         return after.server.requests > before.server.requests
+    if Leak.KIND in kinds:  # only the probe can see one, so it must still see the requests
+        return (after.attempts or 0) >= CLEAR_SAVING * (before.attempts or 0)
     if not kinds.isdisjoint(_SEEN_WITHOUT_THE_PROBE) or _has_improved(before.server, after.server, seconds):
         return True
     if kinds == {CaLoads.KIND}:  # one that is still counted shows that the probe sees them

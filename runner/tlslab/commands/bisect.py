@@ -8,6 +8,8 @@ from packaging.version import InvalidVersion, Version
 
 from tlslab.analysis import ends
 from tlslab.analysis.ends import Criterion
+from tlslab.analysis.findings.leak import Leak
+from tlslab.analysis.growth import LEAST_REQUESTS
 from tlslab.analysis.judgement import Judgement
 from tlslab.base.errors import LabError, UsageError
 from tlslab.base.text import plural
@@ -19,6 +21,7 @@ from tlslab.environments import conda
 from tlslab.environments.grids.values import offered_release
 from tlslab.results.model import BROKEN, NOT_RUN, Bisection, Results, Step
 from tlslab.search.boundary import first_change, search
+from tlslab.search.runner import Run, Watch
 from tlslab.spec.cell import MEASURED_SAMPLES, Cell, Recipe, Sampling
 from tlslab.spec.release import VERSION_SHAPES
 
@@ -118,7 +121,7 @@ class _Bisect:
             for version, recipe in row.items()
         ]
         self._results: dict[int, Judgement] = {}
-        self._by_cpu = False
+        self._by_cpu = self._is_watched = False
         measure = "fastest" if cell.sampling.measure == "fastest" else "cpu"
         self._timing = Sampling(max(cell.sampling.samples, MEASURED_SAMPLES), measure)
 
@@ -161,12 +164,26 @@ class _Bisect:
             if (run := self._results[index]).verdict in NOT_RUN:
                 raise LabError(f"the {end} end, {self._versions[index]}, did not run: {run.error}")
         good, bad = self._results[0], self._results[last]
+        if good.verdict == bad.verdict not in BROKEN and (criterion := self._by_a_leak(last)):
+            return criterion
         if (criterion := ends.criterion_of(good, bad)) or good.verdict in BROKEN:
             return criterion
         self._by_cpu = True
         self._try([last])
         comparison = self._results[last].comparison
         return ends.cpu_criterion(good, comparison.cpu if comparison else None)
+
+    def _by_a_leak(self, last: int) -> Criterion | None:
+        """Watch both ends if they send enough requests to show a leak, and go on so if only one has it."""
+        timed = dict(self._results)
+        if min(run.server.requests for run in timed.values()) < LEAST_REQUESTS:
+            return None
+        self._is_watched = True
+        self._try([0, last])
+        if Leak.count_in(self._results[0]) != Leak.count_in(self._results[last]):
+            return ends.criterion_of(self._results[0], self._results[last])
+        self._is_watched, self._results = False, timed
+        return None
 
     def _try(self, indexes: list[int]) -> None:
         cells = [self._cells[index] for index in indexes]
@@ -177,6 +194,11 @@ class _Bisect:
             for index, side, result in zip([0, *indexes], sides, self._session.timed(sides), strict=True):
                 self._results[index] = result
                 self._session.log.keep(side, result)
+        elif self._is_watched:
+            runs = self._session.results(Run(cell, watch=Watch.FINDINGS) for cell in cells)
+            for index, cell, result in zip(indexes, cells, runs, strict=True):
+                self._results[index] = result
+                self._session.log.keep(cell, result)
         else:
             self._results |= zip(indexes, run_cells(self._session, cells), strict=True)
         self._session.builder.check_servers()

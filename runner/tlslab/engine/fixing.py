@@ -185,7 +185,9 @@ class Fixing:
     def _measure_savings(self) -> None:
         """Time each fix of a cost against the unchanged cell."""
         baseline = self.baseline
-        costs = {found.kind for found in findings.costs(baseline.result.findings)}
+        costs = {
+            found.kind for found in findings.costs(baseline.result.findings) if found.seconds is not None
+        }
         fixes = [fix for fix in self.search.standings.fixes if fix.baseline is baseline]
         if fixes and all(fault.kind in costs for fault in baseline.oracle.faults):
             cells = [baseline.cell, *(fix.cell.derived(str(n), "remedy") for n, fix in enumerate(fixes))]

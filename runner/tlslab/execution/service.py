@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import socket
 import subprocess
@@ -34,6 +35,10 @@ _NEXT_POLL_SECONDS = 8.0
 """The same for a worker that polls, from which two requests are wanted: one shows nothing of overlap."""
 _QUERY_SECONDS = 20.0
 """How much longer jobs are waited for while their queries run."""
+_SOAK_REQUESTS, _SOAK_ROUNDS, _SOAK_WINDOW = 160, 5, 20
+"""A process needs these requests, and five rounds of at least 20, for its warm-up and its censuses."""
+_SOAK_SHARE = 0.7
+"""Of the time that is left, after which no further round begins."""
 
 # Before the load, events of these kinds describe only the start-up.
 _START_UP_KINDS = {"attempts", "ca-load", "context", "discard", "queue", "work", "work-start"}
@@ -50,6 +55,12 @@ class ListensElsewhere(Event):
 
 class LoadStart(Event):
     KIND = "load-start"
+
+
+class Soaked(Event):
+    KIND = "soaked"
+    rounds: int
+    """Of the load, with the first."""
 
 
 class Answer(Event):
@@ -123,6 +134,7 @@ class Loader:
         self._site = site
         self._load = launch.cell.load
         self._status: int | None = None
+        self._ends_at = time.monotonic() + (launch.cell.time_limit or math.inf)
         self._steps = self._all_steps()
         self.has_sent = self.is_stopping = False
 
@@ -143,14 +155,29 @@ class Loader:
         self._site.restart(self._launch.options.gate)
         self.has_sent = True
         yield from self._step("send", str(self._load.count), *self._load.caller_headers)
-        yield from self._until_jobs_are_done() if self._load.drive else self._until_quiet()
+        yield from self._until_done()
+        if self._load.soak:
+            yield from self._soak()
         self.is_stopping = True
         yield from self._step("finish")
+
+    def _soak(self) -> Iterator[None]:
+        """Repeat the load until each process can have sent enough requests, or the time is nearly up."""
+        sent = self._site.status().ledger.requests
+        if not sent or self._load.caller_headers:
+            return
+        rounds = math.ceil((_SOAK_REQUESTS + _SOAK_ROUNDS * max(_SOAK_WINDOW, sent)) / sent)
+        seconds = _SOAK_SHARE * (self._ends_at - time.monotonic())
+        yield from self._step("soak", str(self._load.count), str(rounds), f"{seconds:.1f}")
+        yield from self._until_done(rounds)
+
+    def _until_done(self, rounds: int = 1) -> Iterator[None]:
+        return self._until_jobs_are_done(rounds) if self._load.drive else self._until_quiet()
 
     def _step(self, name: str, *args: str) -> Iterator[None]:
         self._status = None
         if self._load.drive and name != "finish":
-            self._launch.run_beside("drive.py", driver.plan_of(self._launch, self._site), name)
+            self._launch.run_beside("drive.py", driver.plan_of(self._launch, self._site), name, *args[1:])
         else:
             self._launch.run_beside("load.py", _plan_of(self._load), name, *args)
         while self._status is None:
@@ -167,10 +194,12 @@ class Loader:
                 return
             yield
 
-    def _until_jobs_are_done(self) -> Iterator[None]:
+    def _until_jobs_are_done(self, rounds: int) -> Iterator[None]:
         """Wait for the work that a driver has only handed over: until a rest with no request or query."""
         load, began = self._load, time.monotonic()
-        deadline = began + _PATIENCE + (load.count or _UNDECLARED_JOBS) * (load.delay or 0)
+        deadline = began + _PATIENCE + rounds * (load.count or _UNDECLARED_JOBS) * (load.delay or 0)
+        if rounds > 1:
+            deadline = min(deadline, began + _SOAK_SHARE * (self._ends_at - began))
         has_queried = False
         while time.monotonic() < deadline + _QUERY_SECONDS * has_queried:
             if (before := self._site.status()).in_flight:

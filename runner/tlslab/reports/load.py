@@ -24,11 +24,17 @@ def sentence(cell: CellResult, load: LoadResult) -> str:
     """Say how the load went, after a verdict that is about the service's own requests."""
     if load.driver:
         took = "" if load.seconds is None else f" took {format.seconds(load.seconds)}"
+        took = f" ran {load.rounds} times, and{took}" if took and load.rounds > 1 else took
         return f"Its driver{took}.{_latency(cell, load)}" if took else ""
     if not load.listened:
         return f"It never listened on {place_of(load.url)}."
     took = "" if load.seconds is None else f", in {format.seconds(load.seconds)}"
-    return f"Under the load it gave {answers(load)}{took}.{_latency(cell, load)}" if load.answers else ""
+    repeated = f", sent {load.rounds} times," if load.rounds > 1 else ""
+    return (
+        f"Under the load{repeated} it gave {answers(load)}{took}.{_latency(cell, load)}"
+        if load.answers
+        else ""
+    )
 
 
 def _latency(cell: CellResult, load: LoadResult) -> str:

@@ -169,6 +169,7 @@ class LoadResult(Record):
     )
     median_latency: float | None = Field(None, description="seconds that a caller waited")
     worst_latency: float | None = None
+    rounds: int = Field(1, description="how often the load was sent, under --soak")
     allowed: list[str] = Field([], description="the methods that an answer of 405 named")
 
     @property

@@ -34,6 +34,7 @@ MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
 DEFAULT_COUNT = 10
 DEFAULT_DELAY = 1.0
+SOAK_DELAY = 0.05
 
 ANY_CLIENT = SCRIPTS / "any_client.py"
 _NOT_THE_SCRIPTS = (".git", ".hg", ".venv", "venv", ".tox", "__pycache__", "node_modules")
@@ -73,7 +74,8 @@ class UserRun:
     def load(self) -> Load:
         """The load. A --count declares how many requests should be in flight at once."""
         count, delay, timeout = self.choices.count, self.choices.delay, self.choices.timeout
-        delay = DEFAULT_DELAY if delay is None and self.is_service else delay
+        if delay is None and self.is_service:
+            delay = SOAK_DELAY if self.soak else DEFAULT_DELAY
         if self.url is None:
             return Load(
                 count, delay, overlap=count is not None, timeout=timeout, drive=self.drive, soak=self.soak

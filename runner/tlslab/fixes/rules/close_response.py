@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.findings.no_recovery import NoRecovery
 from tlslab.fixes.edits import closing
 from tlslab.fixes.edits.closing import Bound
@@ -21,6 +22,8 @@ _NOTE = "A streamed response keeps its connection until it is read to the end or
 def propose(run: FaultyRun) -> Candidates:
     for finding in run.findings(NoRecovery):
         yield from closes(run, finding.stack) if finding.unclosed else ()
+    for leak in run.findings(Leak):
+        yield from closes(run, leak.stack) if leak.resource == "slot" else ()
 
 
 def closes(run: FaultyRun, stack: Sequence[Frame]) -> Candidates:

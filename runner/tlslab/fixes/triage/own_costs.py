@@ -4,6 +4,7 @@ from tlslab.analysis import findings, sites
 from tlslab.analysis.faults import faults_of
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
+from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import CostFinding
 from tlslab.fixes.triage.stacks import below_own, is_in_a_package
@@ -14,6 +15,8 @@ def reason(result: Judgement) -> str:
     costs = [cost for cost in findings.costs(result.findings) if cost.kind in kinds]
     if not costs or any(_is_the_librarys(cost, result) for cost in costs):
         return ""
+    if leak := next((cost for cost in costs if isinstance(cost, Leak)), None):
+        return f"The leak at {sites.line_of(leak.stack)} is your own code's, so no package is suspected."
     line = sites.line_of(costs[0].stack)
     return (
         f"Nothing shows that a package causes the repeated {costs[0].NOUN}{f' at {line}' if line else ''} on "
@@ -22,6 +25,8 @@ def reason(result: Judgement) -> str:
 
 
 def _is_the_librarys(cost: CostFinding, result: Judgement) -> bool:
+    if isinstance(cost, Leak):
+        return not cost.is_own
     if not is_in_a_package(cost.stack):
         return False
     if isinstance(cost, CaLoads):  # for each connection, and not for each client that is made

@@ -1,0 +1,177 @@
+"""Takes a census of the process every so many requests, and looks closer at what keeps rising.
+
+A census is taken by a caller that is about to send a request, so each finds the script at a like point.
+Only finished requests count, and two censuses are further apart than the number of requests in flight.
+"""
+
+import os
+import sys
+
+from tlslab_probe import clients, cpu, frames, service
+from tlslab_probe.events import cpu_clock, emit, text
+from tlslab_probe.type_names import Any  # noqa: F401
+
+WARM_UP = 100  # requests
+WINDOW = 20
+WINDOWS = 4
+LATER_WINDOW = 0.3  # of the requests so far
+AGAIN = 4  # a close look is repeated once the requests have risen by this factor
+LEAST_COUNT, LEAST_BYTES = 0.04, 200  # for each request
+FREE_SECONDS, MOST_SHARE = 1.0, 0.02  # of the CPU, after which later censuses are put off
+
+
+class _untraced(object):
+    """Turns the probe's own tracers off for a block. They would slow it, and count it as the script's."""
+
+    def __enter__(self):
+        # type: () -> None
+        hooks = [(sys.settrace, sys.gettrace()), (sys.setprofile, sys.getprofile())]  # type: Any
+        self.hooks = [one for one in hooks if str(getattr(one[1], "__module__", "")).startswith("tlslab_")]
+        for put, _ in self.hooks:
+            put(None)
+
+    def __exit__(self, *_):
+        # type: (*Any) -> None
+        for put, hook in self.hooks:
+            put(hook)
+
+
+class Watcher(object):
+    def __init__(self):
+        # type: () -> None
+        self.pid, self.is_early = os.getpid(), service.IS_SERVICE
+        self.begun = {}  # type: dict[Any, int]
+        self.ended = {}  # type: dict[Any, int]
+        self.due, self.turn = WARM_UP, [True]  # whoever empties the list takes the census
+        self.censuses = []  # type: list[Any]
+        self.sending = []  # type: list[Any]
+        self.sizes = None  # type: Any
+        self.sized_at = 0
+        self.looked_at = {}  # type: dict[str, int]
+        self.survivors = {}  # type: dict[str, Any]
+        self.own_bytes, self.unmeasured, self.own_cpu = 0, 0, 0.0
+
+    def request_ended(self, layer):
+        # type: (Any) -> None
+        if layer in self.begun:
+            self.ended[layer] = self.ended.get(layer, 0) + 1
+
+    def request_begins(self, layer):
+        # type: (Any) -> None
+        if self.pid != os.getpid():
+            self.__init__()  # type: ignore[misc]
+        if self.is_early and service.is_starting():
+            return
+        self.is_early = False
+        self.begun[layer] = self.begun.get(layer, 0) + 1
+        if self.ended.get(layer, 0) >= self.due and self.turn and self.turn.pop():
+            with _untraced():
+                self.take_census()
+
+    def _requests(self):
+        # type: () -> int
+        """Return how many have ended. Other threads go on sending during a census."""
+        return max(list(self.ended.values()))
+
+    def take_census(self):
+        # type: () -> None
+        in_flight = max(count - self.ended.get(layer, 0) for layer, count in list(self.begun.items()))
+        began, requests = cpu.own_cpu(), self._requests()
+        window = max(in_flight, WINDOW if len(self.censuses) < WINDOWS else int(LATER_WINDOW * requests))
+        try:
+            if len(self.censuses) <= WINDOWS or self.own_cpu < FREE_SECONDS + MOST_SHARE * cpu_clock():
+                self._count()
+            self.due = max(requests + window, self._requests() + window // 2)
+            self.turn.append(True)
+        except Exception as error:  # the script must not notice, and no further census is taken
+            emit("probe-warning", text="the search for leaks stopped: %s" % text(repr(error)))
+        self.own_cpu += cpu.own_cpu() - began
+        emit("traced", cpu_seconds=cpu.own_cpu() - began)
+
+    def _count(self):
+        # type: () -> None
+        from tlslab_probe.leaks import census, origins
+
+        census.collect()
+        now = census.Census(self._requests(), self.own_bytes, self.unmeasured)
+        emit("census", requests=now.requests, measured=now.measured, counts=now.counts)
+        self.censuses = self.censuses[-WINDOWS:] + [now]
+        self.sending = self.sending[-WINDOWS:] + [frames.exact(frames.callers(sys._getframe()))]
+        for resource in census.COUNTED:
+            if self._rose(resource, 1):
+                origins.watch(resource)
+        if self._look_closer(now):
+            census.collect()
+        self.own_bytes = census.memory() - now.counts["memory"]
+        self.unmeasured += self._requests() - now.requests
+
+    def _rose(self, resource, windows):
+        # type: (str, int) -> bool
+        """Check for a rise in each of the last windows. Memory varies more, so only its sum counts."""
+        last = self.censuses[-windows - 1 :]
+        if len(last) <= windows:
+            return False
+        if resource == "memory":
+            return bool(last[-1].rate_since(last[0], resource) >= LEAST_BYTES)
+        return all(last[at + 1].rate_since(last[at], resource) >= LEAST_COUNT for at in range(windows))
+
+    def _is_news(self, resource, windows):
+        # type: (str, int) -> bool
+        is_due = self.censuses[-1].requests >= AGAIN * self.looked_at.get(resource, 0)
+        return is_due and self._rose(resource, windows)
+
+    def _look_closer(self, now):
+        # type: (Any) -> bool
+        """Search the heap if something has risen for long enough. Memory needs two searches."""
+        from tlslab_probe.leaks import census
+
+        rising = [resource for resource in census.COUNTED if self._is_news(resource, WINDOWS)]
+        sizes = self.sizes
+        if sizes and self.sized_at <= self.censuses[-3].requests:
+            self.sizes = None
+            rising += ["memory"] if self._rose("memory", 2) else []
+        elif not sizes and self._is_news("memory", 2) and "_pytest" not in sys.modules:  # it keeps reports
+            self._note_sizes(now)
+        if rising:
+            self._report(rising, now, sizes)
+        return bool(rising)
+
+    def _note_sizes(self, now):
+        # type: (Any) -> None
+        from tlslab_probe.leaks import census, growth, suspects
+
+        everyone, requests = census.everyone(), self._requests()
+        graph = suspects.graph_of(everyone)
+        self.sizes = growth.Sizes(graph, graph.sizes(), requests)
+        self.sized_at = now.requests
+
+    def _report(self, rising, now, sizes):
+        # type: (list[str], Any, Any) -> None
+        from tlslab_probe.leaks import origins, suspects, uses
+
+        requests = self._requests()
+        look = suspects.Suspects(self.censuses[0], now, origins.commonest(self.sending))
+        for resource in rising:
+            self.looked_at[resource] = now.requests
+            if resource == "memory":
+                look.memory(sizes, requests - sizes.requests)
+            elif resource == "descriptor":
+                look.descriptors()
+            elif resource == "slot":
+                look.slots()
+            else:
+                self.survivors[resource] = look.units(resource)
+        uses.forget()
+
+    def finish(self):
+        # type: () -> None
+        for followed in filter(None, self.survivors.values() if self.pid == os.getpid() else ()):
+            followed.report()
+
+
+def install():
+    # type: () -> Any
+    watcher = Watcher()
+    clients.on_begin.append(watcher.request_begins)
+    clients.on_end.append(watcher.request_ended)
+    return watcher.finish
