@@ -101,6 +101,10 @@ def start():
         import faulthandler
 
         faulthandler.enable(2)
+    if os.environ.get("TLSLAB_INJECT") == "outage":
+        from tlslab_probe import recovery
+
+        _finishers.append(recovery.install())
     # Each watcher is a module of `watch`, and is off in a timed run.
     for name in os.environ.get("TLSLAB_WATCH", "").split():
         watcher = getattr(__import__("tlslab_probe.watch." + name).watch, name)

@@ -79,13 +79,16 @@ class Host:
         store = write(folder / "store.pem", others + self.server.ca)
         return {"TLSLAB_CA": str(ca), "SSL_CERT_FILE": str(store)}
 
-    def observe(self, script: Script, folder: Path, watchers: tuple[str, ...]) -> Observation:
+    def observe(
+        self, script: Script, folder: Path, watchers: tuple[str, ...], round_: dict | None = None
+    ) -> Observation:
         cell, events, output = script.cell(folder), write(folder / "events", ""), folder / "output"
-        with self.server.site(cell.server) as site, output.open("w") as log:
+        with self.server.site(cell.server, round_=round_) as site, output.open("w") as log:
             variables = self._trust(script, folder) | {
                 "PYTHONPATH": f"{self.probe}:{folder / 'site-packages'}",
                 "TLSLAB_EVENTS": str(events),
                 "TLSLAB_WATCH": " ".join(watchers),
+                "TLSLAB_INJECT": cell.server.inject.name if cell.server.inject else "",
                 "TLSLAB_URL": site.https_url,
                 "TLSLAB_HTTP_URL": site.http_url,
             }

@@ -12,6 +12,7 @@ from tlslab_probe.type_names import Any  # noqa: F401
 
 MOST_POOLS = 20
 MOST_SLOTS = 200
+MOST_REFUSALS = 1000
 MOST_EXACT_STACKS = 30  # each takes a search of the heap
 SERVERS_ERROR = 500
 
@@ -73,8 +74,8 @@ class Pool(object):
         self.running = {}  # type: dict[int, Request]
         self.holding = {}  # type: dict[int, Request]  # those that have ended, and still have a slot
         self.last_began = 0.0
-        self.refused = 0  # the requests that have got no slot since the last answer
-        self.refused_at = self.overflowed_at = None  # type: Any
+        self.refusals = []  # type: list[float]  # when requests failed with no slot, since the last answer
+        self.overflowed_at = None  # type: float | None
         self.surplus = []  # type: list[Request]  # those that gave back a slot which they had not got
         self.slots_then = None  # type: Any  # as they were at the last refusal, or when it was closed
         key, forget = (id(pool), host), _forget
@@ -112,11 +113,12 @@ class Pool(object):
             _exact_stacks[0] += 1
             request.stack = steps.stack_here(is_exact=True)
         if status:
-            self.refused, self.refused_at, self.slots_then = 0, None, None
+            self.refusals, self.slots_then = [], None
             key = _line(request.stack), self.host
             _newest[key] = max(self.first_used, _newest.get(key, 0))
-        elif not request.had_slot:
-            self.refused, self.refused_at = self.refused + 1, _time()
+        elif not (request.had_slot or id(request) in self.holding):
+            self.refusals.append(_time())
+            del self.refusals[:-MOST_REFUSALS]
             if len(self.holding) >= self.size and self.slots_then is None:
                 self.slots_then = self._slots()
 
@@ -165,8 +167,7 @@ class Pool(object):
             overflowed_at=self.overflowed_at,
             waiting=len(waiting),
             waiting_stack=frames.describe(waiting[0].stack) if waiting else [],
-            refused=self.refused,
-            refused_at=self.refused_at,
+            refusals=list(self.refusals),
             last_began=self.last_began,
             is_replaced=self._is_replaced(slots + surplus),
         )

@@ -5,17 +5,10 @@ from typing import Literal
 from pydantic import Field, ValidationError
 
 from tlslab.execution.events import Event, Part
+from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame, InjectedWait, Ledger
 
-SERVERS_ERROR = 500
 _SLACK = 0.1
-
-
-class FirstRound(Part):
-    """The run in which the server was silent, if the same cell then ran again with an error status."""
-
-    unanswered: int
-    arrived_after: int
 
 
 class Outage(Part):
@@ -30,7 +23,10 @@ class Outage(Part):
     arrived_after: int = 0
     silent: float = 0
     waits: list[InjectedWait] = Field([])
-    first_round: FirstRound | None = None
+    lost_slots: int = 0
+    """Those that it cost for good, even if the run ended too early for a finding."""
+    last_round: "Outage | None" = None
+    """The run with an error status, if neither it nor this one has a fault."""
 
     @property
     def felt_until(self) -> float:
@@ -82,9 +78,8 @@ class PoolSlots(Event):
     """When it last raised an error for having too many."""
     waiting: int = 0
     waiting_stack: list[Frame] = Field([])
-    refused: int = 0
-    """The requests that have failed with no slot since its last answer."""
-    refused_at: float | None = None
+    refusals: list[float] = Field([])
+    """When the latest requests failed with no slot, since its last answer."""
     last_began: float = 0
     is_replaced: bool = False
     """The script went on with a new pool."""
@@ -102,3 +97,23 @@ class FailedTries(Event):
     error: str
     raised: list[Frame] = Field([])
     """The frame that raised the last error."""
+
+
+def lost_slots(seen: Observation) -> int:
+    """Count the slots that an outage cost, and that nobody can give back."""
+    outage = outage_of(seen.ledger)
+    slots = [slot for pool in seen.of(PoolSlots) if not pool.is_replaced for slot in pool.slots]
+    return sum(slot.holder == "nobody" and slot.is_due_to(outage) for slot in slots) if outage else 0
+
+
+def has_recovered(before: Ledger, after: Ledger) -> bool:
+    """Check that a changed run did better than a faulty one, in the same kind of outage.
+
+    A larger pool lets a short script end before it is exhausted, and a script that ends sooner shows less.
+    """
+    was, now = outage_of(before), outage_of(after)
+    now = now.last_round if now and was and now.status != was.status else now
+    if not (was and now) or now.lost_slots:
+        return False
+    reached = now.struck + now.arrived_after
+    return reached > was.struck + was.arrived_after or bool(was.lost_slots and now.arrived_after)

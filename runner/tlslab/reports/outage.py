@@ -13,31 +13,33 @@ def sentences(cell: CellResult) -> list[str]:
     outage = outage_of(cell.server)
     if not outage or not outage.struck:
         return ["Recovery went untested: no request met the outage."]
-    rounds = _rounds(outage)
+    rounds = [outage, *filter(None, [outage.last_round])]
+    told = [_told(one) for one in rounds]
     if found := NoRecovery.faults_among(cell.findings):
-        return ["It did not fully recover." if found[0].partial else "It did not recover.", *rounds]
-    after_silence = outage.first_round.arrived_after if outage.first_round else 0
-    if outage.arrived_after and (after_silence or not outage.first_round):
-        return ["It recovered.", *rounds]
-    if outage.arrived_after or after_silence:
-        tested, untested = ("silence", outage.status) if after_silence else (outage.status, "silence")
-        return [f"It recovered from {tested}; {untested} went untested.", *rounds, _TO_TEST_IT]
+        how = "did not fully recover" if found[0].partial else "did not recover"
+        return [f"It {how} from {_failure(outage)}.", *told]
+    if any(not wait.gave_up for wait in outage.waits) and outage.healed_for is not None:
+        return ["A request from the outage was still waiting at the end.", *told]
+    tested = [_failure(one) for one in rounds if one.arrived_after]
+    untested = [one for one in rounds if not one.arrived_after]
+    if not untested:
+        return [f"It recovered from {' and from '.join(tested)}.", *told]
+    if tested:
+        return [f"It recovered from {tested[0]}; {_failure(untested[0])} went untested.", *told, _TO_TEST_IT]
     why = "it ended first" if outage.healed_for is None else "it sent nothing afterwards"
-    return [f"Recovery went untested: {why}.", *rounds, _TO_TEST_IT]
+    return [f"Recovery went untested: {why}.", *told, _TO_TEST_IT]
 
 
-def _rounds(outage: Outage) -> list[str]:
-    requests, after = plural(outage.struck, "request"), _afterwards(outage.arrived_after, outage.healed_for)
-    if not (first := outage.first_round):
-        return [f"The server left {requests} unanswered, {after}."]
-    silence = f"The server left {plural(first.unanswered, 'request')} unanswered"
-    return [
-        f"{silence}, and got {first.arrived_after or 'none'} once it had healed.",
-        f"In a second run it answered {requests} with {outage.status}, {after}.",
-    ]
+def _failure(outage: Outage) -> str:
+    return f"status {outage.status}" if outage.status else "silence"
 
 
-def _afterwards(arrived: int, healed_for: float | None) -> str:
-    if healed_for is None:
-        return "and the run ended before it healed"
-    return f"and got {arrived or 'none'} once it had healed"
+def _told(outage: Outage) -> str:
+    requests = plural(outage.struck, "request")
+    did = f"The server left {requests} unanswered"
+    if outage.status:
+        did = f"In a second run, the server answered {requests} with {outage.status}"
+    if outage.healed_for is not None:
+        return f"{did}, and got {outage.arrived_after or 'none'} once it had healed."
+    lost = f" By then a pool had lost {plural(outage.lost_slots, 'slot')}." if outage.lost_slots else ""
+    return f"{did}, and the run ended before it healed.{lost}"

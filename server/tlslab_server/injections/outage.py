@@ -3,13 +3,14 @@
 In the first round it never answers them. In the second it answers them with 503.
 """
 
+import asyncio
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from aiohttp import web
 
-from tlslab_server.injections.clocked import HORIZON, Client, ClockedInjection
+from tlslab_server.injections.clocked import HORIZON, Client, ClockedInjection, peer_port
 from tlslab_server.injections.injection import Answer
 from tlslab_server.ledger import Ledger
 
@@ -17,7 +18,11 @@ UNAVAILABLE = 503
 _IN_REAL_TIME = 3.0
 """The clock is left alone for this much of an outage, since what breaks a pool is often a race."""
 _EXACT_SKIPS = 20
-"""So many skips after each act of the client's stop at its next timer, so that timers keep their spacing."""
+"""Until a client has recovered, so many skips after each of its acts keep the spacing of its timers."""
+_PAUSE, _PAUSE_BESIDE_OTHERS = 0.3, 5.0
+"""The real seconds after which a wait with no timer is skipped. Another connection may be a database's."""
+_ENOUGH_SECONDS, _ENOUGH_REQUESTS = 300.0, 100
+"""A client that has been served for this long, and this often, is taken to go on for ever."""
 
 
 class Outage(ClockedInjection):
@@ -27,6 +32,7 @@ class Outage(ClockedInjection):
         self._heals_at: float | None = None
         """As `time.time()` has it in the client."""
         self._arrived_after = 0
+        self._ports: set[int | None] = set()
         self._skips = 0
         self._skips_since = -1
 
@@ -40,13 +46,17 @@ class Outage(ClockedInjection):
         self._begin()
 
     @property
-    def _age(self) -> float:
-        return 0 if self._began is None else self.now() - self._began
+    def _healed_for(self) -> float:
+        """It is negative until the server has healed."""
+        return (0 if self._began is None else self.now() - self._began) - self.value
+
+    def connected(self, transport: asyncio.Transport) -> None:
+        self._ports.add(peer_port(transport))
 
     async def answer(self, request: web.BaseRequest, usual: Answer) -> web.StreamResponse:
         if self._began is None:
             self._begin()
-        if self._age >= self.value:
+        if self._healed_for >= 0:
             self._arrived_after += 1
             return await usual(request)
         if not self.round:
@@ -56,29 +66,33 @@ class Outage(ClockedInjection):
             pass
         return web.Response(status=UNAVAILABLE, text="The service is unavailable.\n")
 
+    def has_seen_enough(self) -> bool:
+        is_served = self._healed_for >= _ENOUGH_SECONDS and self._arrived_after >= _ENOUGH_REQUESTS
+        return is_served and not self.open_waits
+
     def skip(self, client: Client) -> float:
-        if self._age < min(self.value, _IN_REAL_TIME):
+        if not self.struck or self._healed_for < min(0, _IN_REAL_TIME - self.value):
             return 0
+        if client.awaits_work and not self.open_waits:  # its next load comes once the server has healed
+            return max(0, -self._healed_for)
+        if client.timer is None and not self.open_waits:  # as at an exhausted pool
+            pause = _PAUSE if self._ports >= client.sockets.keys() else _PAUSE_BESIDE_OTHERS
+            return max(HORIZON - self.longest_wait, 0) if self.ledger.idle >= pause else 0
         if self._skips_since != self.ledger.activity:
             self._skips_since, self._skips = self.ledger.activity, 0
         self._skips += 1
-        if client.timer is None:  # it may wait at a pool, with no connection open
-            return max(HORIZON - self.longest_wait, 0) if self.struck else 0
-        usual = super().skip(client)
-        return usual if self._skips > _EXACT_SKIPS else min(usual, client.timer)
+        is_exact = self._skips <= _EXACT_SKIPS and not self._arrived_after and client.timer is not None
+        return min(super().skip(client), client.timer or 0) if is_exact else super().skip(client)
 
     def next_round(self) -> dict[str, Any] | None:
-        if self.round or not self.struck:
-            return None
-        return {"status": UNAVAILABLE, "unanswered": self.struck, "arrived_after": self._arrived_after}
+        return {"status": UNAVAILABLE} if self.struck and not self.round else None
 
     def report(self) -> dict[str, Any]:
         return super().report() | {
             "status": self.round.get("status"),
             "heals_at": self._heals_at,
-            "healed_for": round(self._age - self.value, 3) if self._age >= self.value else None,
+            "healed_for": round(self._healed_for, 3) if self._healed_for >= 0 else None,
             "arrived_after": self._arrived_after,
-            "first_round": dict(self.round) or None,
         }
 
 

@@ -42,13 +42,19 @@ class NoRecovery(TypedFinding):
     @classmethod
     def find(cls, evidence: Evidence) -> list["NoRecovery"]:
         outage = outage_of(evidence.seen.ledger)
-        if not outage or not outage.struck or outage.healed_for is None:
+        if not outage or not outage.struck:
             return []
         pools = [pool for pool in evidence.seen.of(PoolSlots) if not pool.is_replaced]
-        found = [one for pool in pools for one in _of_pool(pool, outage, evidence.seen.timed_out)]
-        found = sorted(found, key=lambda one: one.partial)
-        found = found or [*_stuck_clients(evidence, outage), *_endless_wait(evidence, outage)]
-        return list({str(own_frame(one.stack)): one for one in reversed(found)}.values())[::-1]
+        found = []
+        if outage.healed_for is not None:
+            found = [one for pool in pools for one in _of_pool(pool, outage, evidence.seen.timed_out)]
+            found.sort(key=lambda one: one.partial)
+            found = found or [*_stuck_clients(evidence, outage), *_endless_wait(evidence, outage)]
+        found += [one for pool in pools for one in _overflows(pool, outage)]
+        first_at_each_line: dict[str, NoRecovery] = {}
+        for one in found:
+            first_at_each_line.setdefault(str(own_frame(one.stack)), one)
+        return list(first_at_each_line.values())
 
 
 def _of_pool(pool: PoolSlots, outage: Outage, was_ended: bool) -> Iterator[NoRecovery]:
@@ -65,15 +71,23 @@ def _of_pool(pool: PoolSlots, outage: Outage, was_ended: bool) -> Iterator[NoRec
             f"{_by_whom(lost)}. Further outages would take the rest."
         )
         return _findings(pool, lost, text, is_partial=True)
-    surplus = [slot for slot in pool.surplus if slot.began < outage.felt_until]
-    if surplus and (pool.overflowed_at or 0) >= outage.heals_at:
-        text = (
-            f"After the server healed, requests still failed with FullPoolError at {_named(pool)}. "
-            f"{plural(len(surplus), 'request')} at {sites.quoted(surplus[0].stack)} had been interrupted "
-            "while waiting for a slot, and had put one into the pool without having taken it."
-        )
-        return _findings(pool, surplus, text, is_partial=True)
     return iter(())
+
+
+def _overflows(pool: PoolSlots, outage: Outage) -> Iterator[NoRecovery]:
+    """Yield a pool that gained slots, and raised an error for that. Before the healing it is a remark."""
+    surplus = [slot for slot in pool.surplus if slot.began < outage.felt_until]
+    if not (surplus and pool.overflowed_at):
+        return
+    is_late = pool.overflowed_at >= outage.heals_at
+    text = (
+        f"{'After the server healed' if is_late else 'In the outage'}, requests failed with FullPoolError at "
+        f"{_named(pool)}. {plural(len(surplus), 'request')} at {sites.quoted(surplus[0].stack)} had been "
+        "interrupted while waiting for a slot, and gave back one that they had never taken."
+    )
+    for found in _findings(pool, surplus, text, is_partial=True):
+        found.remark = not is_late
+        yield found
 
 
 def _fate_of_later_requests(pool: PoolSlots, outage: Outage, was_ended: bool) -> str:
@@ -83,8 +97,9 @@ def _fate_of_later_requests(pool: PoolSlots, outage: Outage, was_ended: bool) ->
     if pool.taken < pool.size or ("request" in holders and not is_stalled):
         return ""
     is_certain = holders == {"nobody"}
-    if (pool.refused_at or 0) >= outage.heals_at and (is_certain or pool.last_began >= outage.heals_at):
-        return f"no request got through: {pool.refused} gave up"
+    refused = sum(at >= outage.heals_at for at in pool.refusals)
+    if refused and (is_certain or pool.last_began >= outage.heals_at):
+        return f"{plural(refused, 'request')} gave up waiting"
     if pool.waiting and (is_certain or (was_ended and outage.silent >= FOR_GOOD) or is_stalled):
         line = f" from {sites.line_of(pool.waiting_stack)}" if own_frame(pool.waiting_stack) else ""
         return f"{plural(pool.waiting, 'request')}{line} waited without end"
@@ -94,7 +109,8 @@ def _fate_of_later_requests(pool: PoolSlots, outage: Outage, was_ended: bool) ->
 def _named(pool: PoolSlots) -> str:
     package, name = pool.thing.partition(".")[0], pool.thing.rpartition(".")[2]
     made = f", made at {pool.made[-1]}" if pool.made else ""
-    return f"{package}'s {name} ({pool.setting} = {pool.size}{made})"
+    owner = "" if package == "__main__" else f"{package}'s "
+    return f"{owner}{name} ({pool.setting} = {pool.size}{made})"
 
 
 def _by_whom(slots: Sequence[Slot]) -> str:
