@@ -8,8 +8,12 @@ It reads one JSON request a line and writes one JSON message a line:
         -> nothing, but that command's events will also tell of Pythons that had no probe
     {"list_files": the plan of a `Listing`}, after "probe"
         -> nothing
-    {"run": [argv], "env": {...}, "cwd": ..., "events": path, "witness": [script, arg...] or null}
+    {"run": [argv], "env": {...}, "cwd": ..., "events": path, "witness": [script, arg...] or null,
+     "clock": the path of clock.so, after "probe", or null}
         -> {"output": text}..., {"events": text}..., {"exit": {...}}
+    {"look": the arguments of `MovedClock.look`}, while a command with a clock runs
+        -> {"clock": what that returns}
+    {"move": seconds, "is_last": whether to tell of the processes whose clock has not moved}, after that
     {"signal": "SIGTERM", "group": true}
     {"beside": [script, step, arg...], "env": {...}, "plan": its input}, while a command runs
         -> {"beside": its exit status}
@@ -193,20 +197,34 @@ def start_witness(words):
     return witness
 
 
-def obey(request, pid, beside, search):
-    # type: (Any, int, list[Any], Any) -> None
+def obey_clock(request, clock):
+    # type: (Any, Any) -> None
+    if "look" in request:
+        send(clock=clock.look(*request["look"]))
+        return
+    clock.move(request["move"])
+    if request["is_last"]:
+        send(events=json.dumps({"kind": "unmoved", "programs": clock.unmoved()}) + "\n")
+
+
+def obey(request, pid, beside, search, clock):
+    # type: (Any, int, list[Any], Any, Any) -> None
     """Carry out a request that comes while a command runs."""
+    if "look" in request or "move" in request:
+        obey_clock(request, clock)
+        return
     if "beside" in request:
         beside.append(start_beside(request))
-        search.ignore(beside[-1].pid)
+        for watcher in filter(None, [search, clock]):
+            watcher.ignore(beside[-1].pid)
         return
     for process in beside:  # or it would report the end of the service as the service's answer
         kill(process.pid, signal.SIGKILL)
     kill(-pid if request["group"] else pid, getattr(signal, request["signal"]))
 
 
-def supervise(pid, output, requests, wakeup, beside, search):
-    # type: (int, Output, Requests, int, list[Any], Any) -> tuple[int, Any]
+def supervise(pid, output, requests, wakeup, beside, search, clock):
+    # type: (int, Output, Requests, int, list[Any], Any, Any) -> tuple[int, Any]
     sources = [0, wakeup, output.descriptor]
     while True:
         ended, status, usage = os.wait4(pid, os.WNOHANG)
@@ -226,7 +244,7 @@ def supervise(pid, output, requests, wakeup, beside, search):
         if output.descriptor in readable and not output.read():
             sources.remove(output.descriptor)
         if 0 in readable:
-            obey(requests.take(), pid, beside, search)
+            obey(requests.take(), pid, beside, search, clock)
 
 
 def send_events(path):
@@ -304,6 +322,16 @@ def search_for_unprobed(probe):
     return unprobed.ProcessScanner()
 
 
+def start_clock(request):
+    # type: (Any) -> Any
+    """Make the clock of a command, and give the command the variables for it."""
+    from tlslab_probe.moved_clock import MovedClock
+
+    clock = MovedClock(request["events"] + ".clock")
+    request["env"] = clock.variables(request["clock"], request["env"])
+    return clock
+
+
 def list_files(plan):
     # type: (Any) -> Any
     from tlslab_probe.written.listing import Listing
@@ -322,8 +350,9 @@ def written_since(listing, others):
 def run(request, requests, wakeup, search):
     # type: (Any, Requests, int, Any) -> None
     witness = request.get("witness") and start_witness(request["witness"])
-    if witness and search:
-        search.ignore(witness.pid)
+    clock = request.get("clock") and start_clock(request)
+    for watcher in filter(None, [search, clock] if witness else []):
+        watcher.ignore(witness.pid)
     started = time.time()
     reader, writer = os.pipe()
     try:
@@ -345,9 +374,11 @@ def run(request, requests, wakeup, search):
     finally:
         os.close(writer)
     output = Output(reader)
+    if clock:
+        clock.follow(child.pid)
     beside = []  # type: list[Any]
     try:
-        status, usage = supervise(child.pid, output, requests, wakeup, beside, search)
+        status, usage = supervise(child.pid, output, requests, wakeup, beside, search, clock)
         seconds = time.time() - started
         if witness:
             send(events=witness.communicate()[0].decode("ascii"))

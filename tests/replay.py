@@ -23,6 +23,7 @@ import pytest
 
 from recorded import Recording, decoded, encoded, environment_question, recording_mode, run_question
 from support import WRITE_RESULTS, Run, environment
+from tlslab.analysis.injection_effects import as_injected
 from tlslab.analysis.seal_effects import as_sealed
 from tlslab.backends.host import Missing
 from tlslab.base import outputs, threads
@@ -246,7 +247,7 @@ class _Replay:
         built = runs.builder.build(cell)
         is_sealed = runs.seals.admit(cell, options.is_first)
         seen = self._run(cell, options, built, is_sealed)
-        return as_sealed(seen) if is_sealed else seen
+        return as_injected(cell, as_sealed(seen) if is_sealed else seen)
 
     def _launch(self, builder, cell, options=TIMED, is_sealed=False):
         sandbox = SimpleNamespace(close=lambda: None)

@@ -5,6 +5,7 @@ import os
 from tlslab_probe.type_names import Iterable  # noqa: F401
 
 LISTENING = b"0A"
+PROBES_THREAD = b"tlslab-probe"  # its name, under a moved clock
 EVERYTHING = 1 << 30
 _START_OF_STACK, _CAUGHT_SIGNALS = 25, 31  # among the fields of `stat`
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from tlslab_server.dispatch import Dispatcher, SandboxSite
 from tlslab_server.hosts import Hosts, RouteTable
+from tlslab_server.injections.clocked import Client, ClientSocket, ClockedInjection
 from tlslab_server.site import Site, prepare_process
 from tlslab_server.transcript import Transcript
 from tlslab_server.trust import Authority
@@ -21,6 +22,7 @@ from tlslab_server.trust import Authority
 Message = dict[str, Any]
 
 _MOST_SOCKETS = 253  # in one message
+_TURNS_OF_A_HANDLER = 6  # of the loop, from a packet to its handler, or back
 
 
 class _Control:
@@ -68,6 +70,8 @@ class _Control:
                 site = self._sites[number]
                 gate_open = bool(site.gate and site.gate.is_open)
                 return site.ledger.counts() | {"gate_open": gate_open, "in_flight": site.ledger.in_flight}
+            case {"op": "advance", "site": number, "client": client}:
+                return await _advance(self._sites[number], client)
             case {"op": "report", "site": number}:
                 site, sandbox = self._sites[number], self._sandboxes.get(number)
                 of_hosts = sandbox.report() if sandbox else {}
@@ -95,6 +99,21 @@ class _Control:
         else:
             await self._dispatcher.add_by_address(sandbox, lab["address"], lab["peer"], lab["ports"])
         return https, http
+
+
+async def _advance(site: Site, seen: Message) -> Message:
+    """Ask the site's injection how far to move the clock of a client that sleeps."""
+    assert isinstance(site.injection, ClockedInjection)
+    sockets = {int(port): ClientSocket(*state) for port, state in seen["sockets"].items()}
+    await _let_handlers_run()
+    seconds, ending = site.injection.advance(Client(seen["timer"], sockets, seen["awaits_work"]))
+    await _let_handlers_run()
+    return {"seconds": seconds, "ending": ending}
+
+
+async def _let_handlers_run() -> None:
+    for _ in range(_TURNS_OF_A_HANDLER):
+        await asyncio.sleep(0)
 
 
 def _received(descriptor: int) -> list[socket.socket]:

@@ -1,6 +1,7 @@
 """Tells from one stack what it waits for. A stack here is a list of (frame, line), the outermost first."""
 
 import re
+import struct
 
 from tlslab_probe import frames, lookups
 from tlslab_probe.events import qualified, text
@@ -47,6 +48,7 @@ _RUNS_OTHERS = re.compile(r"^(run_forever|run_until_complete|_run_once)$")
 _LOOPS = ("asyncio/runners.py", "uvloop/", "trio/_core/_run.py", "tornado/ioloop.py")
 # Cython's frames, and those by which trio raises a cancellation.
 _ONLY_IN_TRACEBACKS = ("src/", "outcome/", "trio/_core/_run.py")
+_SOL_SOCKET, _SO_RCVTIMEO = 1, 20
 _HUBS = ("gevent/hub.py", "eventlet/hubs/")
 
 
@@ -112,9 +114,27 @@ def _of_socket(sock):
         timeout = sock.gettimeout()
         found.update(timeout=sleeps.number(timeout) or None, has_no_timeout=timeout is None)
         found["port"] = int(sock.getsockname()[1])
+        seconds, microseconds = struct.unpack("ll", sock.getsockopt(_SOL_SOCKET, _SO_RCVTIMEO, 16))
+        if seconds or microseconds:
+            found.update(kernel_timeout=seconds + microseconds / 1e6, has_no_timeout=False)
     except Exception:
         pass  # there is none, or it is closed
     return found
+
+
+def _of_transport(library):
+    # type: (list[Any]) -> dict[str, Any]
+    """Return the port of the event loop's connection that one of the innermost methods' objects leads to."""
+    things = list(map(frames.receiver, library[:-7:-1]))
+    for _ in range(3):
+        for thing in things:
+            if hasattr(type(thing), "get_extra_info") and hasattr(type(thing), "is_closing"):
+                address = thing.get_extra_info("sockname")
+                if type(address) is tuple:
+                    return {"port": address[1]}
+        parts = [pair for thing in things for pair in heap.attributes(thing)]
+        things = [part for name, part in parts if name.endswith(("transport", "protocol"))]
+    return {}
 
 
 def _on_the_network(stack, may_look):
@@ -134,7 +154,8 @@ def _on_the_network(stack, may_look):
         if any(re.search(pattern, name) for name in called):
             if kind == "connect" and "await waiter" in code and "transport" in frame.f_code.co_name:
                 kind = "handshake"  # asyncio does it in callbacks, once it has a connected socket
-            return Wait(kind, **(_of_socket(sock or socket_of(library)) if may_look else {}))
+            figures = (_of_socket(sock or socket_of(library)) or _of_transport(library)) if may_look else {}
+            return Wait(kind, **figures)
     return None
 
 

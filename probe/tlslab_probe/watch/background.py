@@ -61,6 +61,9 @@ def _loop():
     # type: () -> None
     _State.thread = get_ident()
     costs = [0.0] * 5
+    if "TLSLAB_CLOCK" in os.environ:  # or its sleeps would count as the script's timers
+        with open("/proc/thread-self/comm", "wb") as name:
+            name.write(procfs.PROBES_THREAD)
     try:
         while _State.running:
             pausing.note_script_sleeps()

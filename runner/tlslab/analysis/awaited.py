@@ -77,6 +77,8 @@ class Awaited:
     port: int | None = None
     timeout: float | None = None
     has_no_timeout: bool = False
+    kernel_timeout: float | None = None
+    """That of SO_RCVTIMEO."""
     unanswered: float | None = None
     """For how long the lab's server had had the request, or the oldest that it may be, if it is open."""
     is_answered: bool = False

@@ -9,6 +9,7 @@ from tlslab.analysis.activity import activity_in
 from tlslab.analysis.awaited import awaited_in
 from tlslab.analysis.failure import failure_in
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.stuck_calls import unmoved_programs
 from tlslab.analysis.typed_finding import Evidence
 from tlslab.analysis.verdict import UNGATED, Held, judge
 from tlslab.execution import events
@@ -70,7 +71,7 @@ def with_findings(
     """Add a run's findings, and the warnings that rest on them. `patching` had the timeline watcher."""
     if patching:
         run = patches.with_timeline(run, patching)
-    activity = activity_in(seen, patching) if is_watched else None
+    activity = activity_in(seen, patching) if is_watched and not seen.has_moved_clock else None
     run = run.but(failure=failure_in(seen, patching), awaited=awaited_in(seen), activity=activity)
     run = run.but(findings=findings.find(Evidence(cell, run, seen, patching), is_watched))
     return run.with_warnings(*profile_notes.warnings(run))
@@ -78,6 +79,8 @@ def with_findings(
 
 def _advice(cell: Cell, run: Judgement, seen: Observation) -> Iterator[str]:
     """Yield what to change in a run that could not show much."""
+    if unmoved_programs(seen):
+        return
     if run.verdict == Verdict.INCONCLUSIVE and seen.timed_out and seen.ledger.requests:
         yield f"It was still making progress after {cell.time_limit or 0:g} s. Raise --timeout."
     elif run.verdict == Verdict.INCONCLUSIVE:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tlslab.analysis import service_load, tracebacks
+from tlslab.analysis import injection_effects, service_load, stuck_calls, tracebacks
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.traffic import refusal
@@ -11,6 +11,7 @@ from tlslab.base.text import last_lines
 from tlslab.execution.events import Error
 from tlslab.execution.observation import Observation
 from tlslab.execution.server_client import Gate
+from tlslab.execution.service import LoggedError
 from tlslab.results.model import SLOW, Ledger, LoadResult, Verdict
 from tlslab.spec.cell import Cell
 
@@ -39,21 +40,41 @@ def full_peak(cell: Cell) -> int:
 def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
     ending, error = seen.ending, _main_error(seen)
     load = service_load.load_of(cell.load, seen)
-    if load and (failure := _of_service(load, seen)):
+    is_excused = injection_effects.excuses_the_ending(cell, seen)
+    if (
+        load
+        and (failure := _of_service(load, seen))
+        and not (is_excused and _is_only_a_status(failure, seen))
+    ):
         return failure
     is_idle = bool(cell.workload.command) and not load and service_load.is_idle(seen)
     was_stopped = seen.stopped or is_idle
     if seen.timed_out and not is_idle:
-        progressing = _is_progressing(seen.ledger, cell.time_limit or 0)
+        progressing = _was_not_waited_out(seen) or _is_progressing(seen.ledger, cell.time_limit or 0)
+        progressing &= not stuck_calls.stuck_calls(seen)
         return _with_error(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, error)
     if ending.signal and not was_stopped:
         stack = tracebacks.crashed_thread(seen)
         return Judgement(verdict=Verdict.CRASH, error=ending.signal, error_stack=stack)
     if error:
         return _with_error(Verdict.ERROR, error)
-    if unreported := _unreported_failure(cell, seen, was_stopped):
+    if not is_excused and (unreported := _unreported_failure(cell, seen, was_stopped)):
         return Judgement(verdict=Verdict.ERROR, error=unreported)
+    if injection_effects.fails_requests(cell, seen):  # requests that are held say nothing of overlap
+        return Judgement(verdict=Verdict.OK)
     return Judgement(verdict=_overlap(cell, seen.ledger, held))
+
+
+def _is_only_a_status(failure: Judgement, seen: Observation) -> bool:
+    """Check that a service failed its callers with no error of its own beside those of the injection."""
+    return failure.verdict == Verdict.ERROR and not (seen.first(Error) or seen.first(LoggedError))
+
+
+def _was_not_waited_out(seen: Observation) -> bool:
+    """Check for a request that an injection still held, of which the moved clock could tell nothing."""
+    if stuck_calls.has_waited_an_hour(seen):
+        return bool(stuck_calls.unmoved_programs(seen))
+    return any(not wait.gave_up for wait in seen.ledger.injected.waits) if seen.ledger.injected else False
 
 
 def _with_error(verdict: Verdict, error: Error | None) -> Judgement:

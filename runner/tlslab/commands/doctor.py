@@ -32,7 +32,6 @@ from tlslab.results.model import Results
 from tlslab.search.budget import Budget
 from tlslab.spec.cell import Cell, Host, Label, Recipe
 from tlslab.spec.requirements import Freeze
-from tlslab.spec.servers import ALL
 from tlslab.spec.user_script import UserRun, files_in, with_lab_fetch
 
 _NOT_IN_A_FREEZE = ("pip", "wheel", "tlslab")
@@ -50,7 +49,7 @@ class DoctorRequest:
 def doctor(session: Session, request: DoctorRequest) -> Results:
     python, fixing, run = _interpreter_at(request.interpreter), request.fixing, request.run
     session.allow_side_effects(fixing.allows_side_effects)
-    session.progress.has_details = run.choices.server == ALL
+    session.progress.has_details = run.choices.is_grid
     session.exit_budget = Budget()
     cell = _cell(python, run)
     check_port_is_free(cell.load)
@@ -59,8 +58,8 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
             "a command runs once, so no fix is tried on it. "
             "--test, --try and --write-fix need a SCRIPT, --load or --drive."
         )
-    if is_grid := run.choices.server == ALL:
-        server_grid.check_grid(cell, fixing)
+    if is_grid := run.choices.is_grid:
+        server_grid.check_grid(cell, run.choices, fixing)
     diagnosis_options = replace(
         fixing.for_diagnosis(cell), rebuild=lambda cell: _copy_of(session.builder, cell)
     )
@@ -75,7 +74,7 @@ def doctor(session: Session, request: DoctorRequest) -> Results:
     else:
         cell = cell if run.words else with_lab_fetch(cell, inventory.packages, run.choices)
         if is_grid:
-            return server_grid.run_grid(session, cell)
+            return server_grid.run_grid(session, cell, run.choices)
         diagnosis = Diagnosis(session, cell, diagnosis_options)
         with patch_file.writing(session, diagnosis, fixing):
             diagnosis.run()

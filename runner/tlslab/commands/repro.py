@@ -15,7 +15,6 @@ from tlslab.results.model import Results
 from tlslab.search.budget import Budget
 from tlslab.spec.cell import Cell
 from tlslab.spec.change import applied
-from tlslab.spec.servers import ALL
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,8 @@ def _check(request: ReproRequest) -> None:
     given = request.environment
     if request.shrink and not request.save:
         raise UsageError("--shrink makes a saved stage smaller, so it needs --save DIR.")
-    if given.run.choices.server == ALL:
-        server_grid.check_grid(given.cell, request.fixing, bool(request.save))
+    if given.run.choices.is_grid:
+        server_grid.check_grid(given.cell, given.run.choices, request.fixing, bool(request.save))
     if request.save and given.is_in_image:
         raise UsageError(
             "--save cannot hold an image. Share the image and this command, or use -r and --python."
@@ -45,7 +44,7 @@ def _check(request: ReproRequest) -> None:
 def repro(session: Session, request: ReproRequest) -> Results:
     given, fixing = request.environment, request.fixing
     session.allow_side_effects(fixing.allows_side_effects)
-    session.progress.has_details = given.run.choices.server == ALL
+    session.progress.has_details = given.run.choices.is_grid
     session.exit_budget = Budget()
     _check(request)
     diagnosis_options = fixing.for_diagnosis(given.cell, [path for path, _ in given.freeze.files])
@@ -60,8 +59,8 @@ def repro(session: Session, request: ReproRequest) -> Results:
     except LabError as error:
         session.log.record(entry_of(given.cell, session.runs.failed(given.cell, error)))
         raise
-    if given.run.choices.server == ALL:
-        return server_grid.run_grid(session, cell)
+    if given.run.choices.is_grid:
+        return server_grid.run_grid(session, cell, given.run.choices)
     if request.save:
         cell = cell.but(workload=cell.workload.but(notes_opened_files=bool(cell.workload.files)))
     diagnosis = Diagnosis(session, cell, diagnosis_options)

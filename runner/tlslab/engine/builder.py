@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tlslab.backends import host
+from tlslab.backends import clock_library, host
 from tlslab.backends.backend import Backend
 from tlslab.backends.local.local_backend import LocalBackend
 from tlslab.base.cache import Cache
@@ -41,6 +41,7 @@ class Builder:
         self._backend: Once[Backend] = Once()
         self._servers: Once[Server] = Once()
         self._programs: Once[Path] = Once()
+        self._clock: Once[Path] = Once()
         self._database_locks: Once[Lock] = Once()
         self._databases: Once[Programs] = Once()
         self._driver_tools: Once[Programs] = Once()
@@ -77,6 +78,12 @@ class Builder:
 
     def build(self, cell: Cell) -> Built:
         """Lock and build whatever the cell still lacks."""
+        if not cell.server.moves_clock:
+            return self._with_databases(cell)
+        clock = in_background(lambda: self._clock(None, lambda: clock_library.built(self.backend_of(cell))))
+        return replace(self._with_databases(cell), clock=clock.result())
+
+    def _with_databases(self, cell: Cell) -> Built:
         if not cell.workload.services:
             return self._environment_of(cell)
         self.check_services(cell)

@@ -4,9 +4,11 @@ import contextlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
+from dataclasses import replace
 
 from tlslab.analysis import findings
 from tlslab.analysis.findings.blocking import blocked_at
+from tlslab.analysis.injection_effects import as_injected
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.result import not_run, result_of, with_findings
 from tlslab.analysis.seal_effects import as_sealed
@@ -18,6 +20,7 @@ from tlslab.base.text import digest, slug
 from tlslab.base.threads import in_background
 from tlslab.engine.builder import Builder
 from tlslab.engine.concurrency_limits import Limits, Turn
+from tlslab.engine.rounds import in_rounds
 from tlslab.engine.sealing import Seals
 from tlslab.engine.spare_launches import SpareLaunches
 from tlslab.execution.events import Reached
@@ -99,7 +102,7 @@ class Runs:
             self.limits.has_started(turn)
             closing.pop_all()
             self.spare.take_back(launch)
-        return as_sealed(seen) if launch.network.is_sealed else seen
+        return as_injected(cell, as_sealed(seen) if launch.network.is_sealed else seen)
 
     def judged(
         self,
@@ -115,7 +118,26 @@ class Runs:
         held = gates.held(seen)
         own_timeline = seen if findings.TIMELINE in options.watch else None
         timeline = patching.result() if patching else own_timeline
-        return self.to_result(cell, seen, held, bool(options.watch), timeline)
+        first = self.to_result(cell, seen, held, bool(options.watch), timeline)
+        return self._in_rounds(cell, options, first, is_unwanted, ticket, timeline if patching else None)
+
+    def _in_rounds(
+        self,
+        cell: Cell,
+        options: RunOptions,
+        first: Judgement,
+        is_unwanted: IsUnwanted = _never,
+        ticket: int | None = None,
+        patching: Observation | None = None,
+    ) -> Judgement:
+        """Add the further rounds that the cell's injection asks for, if it has one."""
+
+        def run(round_: str) -> Judgement:
+            seen = self.observe(cell, replace(options, round=round_), is_unwanted, ticket=ticket)
+            timeline = seen if findings.TIMELINE in options.watch else patching
+            return self.to_result(cell, seen, UNGATED, bool(options.watch), timeline)
+
+        return in_rounds(first, run)
 
     def judged_for_real(self, cell: Cell, is_watched: bool) -> Judgement:
         """Make the one unsealed run, and judge it. If it is watched, it has every watcher at once.
@@ -133,6 +155,8 @@ class Runs:
         """Judge a watched run that only counts in a proof. One that blocks has failed, and needs no gate."""
         seen = self.observe(cell, options, is_unwanted, ticket=ticket)
         result = self.to_result(cell, seen, is_watched=True)
+        if cell.server.moves_clock:
+            return self._in_rounds(cell, options, result, is_unwanted, ticket)
         if (blocked := blocked_at(result.findings)) and blocked.waiting and result.verdict in SLOW:
             return result
         held = GateRuns(self, cell, is_unwanted).held(seen)
@@ -189,6 +213,8 @@ class GateRuns:
 
     def consider(self, status: Status) -> bool:
         ledger, full = status.ledger, full_peak(self._cell)
+        if self._cell.server.moves_clock:  # such a run seldom needs a gate
+            return False
         if ledger.answered and ledger.delayed >= 2 and ledger.peak_in_flight < full:
             self._start(Gate(full))
         return False

@@ -29,6 +29,8 @@ class Seals:
         """Say whether a run of the cell that is marked as the first would now be the one unsealed run."""
         if not cell.is_users_code or self.record.side_effects_allowed or self.record.unsealed_runs:
             return False
+        if cell.server.moves_clock:  # a job that is due tomorrow must not run for real
+            return bool(self.obstacle(cell))
         is_in_place = cell.workload.folder is not None and not cell.workload.needs_preparing
         return is_in_place or not is_lab(cell, self._builder.backend_of(cell)) or bool(self.obstacle(cell))
 

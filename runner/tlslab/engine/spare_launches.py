@@ -37,9 +37,9 @@ class SpareLaunches:
     def _take_alike(self, cell: Cell, is_sealed: bool) -> Launch | None:
         with self._changing:
             for launch in self._spare:
-                has = launch.cell.environment, launch.cell.workload, launch.network
+                has = launch.cell.environment, launch.cell.workload, launch.network, bool(launch.built.clock)
                 network = network_of(cell, launch.built.backend, is_sealed)
-                is_alike = has == (cell.environment, cell.workload, network)
+                is_alike = has == (cell.environment, cell.workload, network, cell.server.moves_clock)
                 if is_alike and launch.trust == launch.server.trust(cell.server.name):
                     self._spare.remove(launch)
                     return launch

@@ -48,6 +48,8 @@ class Built:
     databases: tuple[Programs, ...] = ()
     tools: tuple[Programs, ...] = ()
     """Those that a driver has in a container."""
+    clock: Path | None = None
+    """The library that moves the clock, if the cell's injection does that."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,7 @@ class Launch(AbstractContextManager["Launch"]):
         workload = cell.workload
         files: Files = {"work": built.program} if built.program else {"work/.keep": b"", **files_of(workload)}
         files = {**files, **_library_files(workload), **left_files.files_for(workload, prepared)}
+        files = {**files, built.clock.name: built.clock} if built.clock else files
         originals = _originals(workload) if is_sealed else {}
         self._is_in_place = bool(workload.folder) and len(originals) == len(workload.edits)
         if isinstance(built.backend, LocalBackend):
@@ -334,6 +337,8 @@ class Launch(AbstractContextManager["Launch"]):
         }
         if self.options.watch:  # requests reads every variable on every request, so a timed run is spared
             variables |= {"TLSLAB_WATCH": " ".join(self.options.watch), "PYTHONUNBUFFERED": "1"}
+        if injection := self.cell.server.inject:
+            variables["TLSLAB_INJECT"] = injection.name
         cwd = self.cwd
         if workload.command:
             variables["TLSLAB_FOLDER"] = cwd if self._is_in_place else work
@@ -344,7 +349,10 @@ class Launch(AbstractContextManager["Launch"]):
                 f"{sandbox.root}/{probe_entry.VARIABLES}", json.dumps(self._the_labs(variables, cwd))
             )
         command = sandbox.entered(self._command())
-        sandbox.agent.send(run=command, env=variables, cwd=cwd, events=events, witness=self.witness)
+        clock = self.built.clock and f"{sandbox.root}/{self.built.clock.name}"
+        sandbox.agent.send(
+            run=command, env=variables, cwd=cwd, events=events, witness=self.witness, clock=clock
+        )
         if log := os.environ.get("TLSLAB_RUN_LOG"):
             with open(log, "a", encoding="utf-8") as lines:
                 print(json.dumps(self.cell.id), file=lines)

@@ -58,6 +58,11 @@ class Observation:
         return self.timed_out or (self.stopped and self.stopped_at is None)
 
     @property
+    def has_moved_clock(self) -> bool:
+        """True if its clock skipped, so that the lengths of its waits mean nothing."""
+        return bool(self.ledger.injected and self.ledger.injected.moved)
+
+    @property
     def marked_cpu(self) -> list[float]:
         """The CPU seconds of each block of marked work, without the named parts."""
         return [work.cpu_seconds for work in self.of(Work) if not work.name]

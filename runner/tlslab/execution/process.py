@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tlslab.backends.channel import Message
-from tlslab.execution import driver, open_files, written_files
+from tlslab.execution import clock, driver, open_files, written_files
 from tlslab.execution.events import RawEvent, Reached, parse_events, typed
 from tlslab.execution.launch import Launch
 from tlslab.execution.observation import Ending, Observation
@@ -69,6 +69,7 @@ class _Process:
         self._timed_out = self._stopped = False
         self._loader = Loader(launch, site) if launch.cell.load.is_service else None
         self._stopped_at: int | None = None
+        self._clock = clock.ClockMover(self._agent, site, launch.cell) if launch.built.clock else None
 
     def follow(self, follower: Follower) -> Observation:
         output: list[str] = []
@@ -76,12 +77,13 @@ class _Process:
         looked = time.monotonic()
         deadline = looked + (self._cell.time_limit or math.inf)
         self._go_on_loading({}, output)
-        while "exit" not in (message := self._agent.poll(follower.interval) or {}):
+        while "exit" not in (message := self._agent.poll(self._pause(follower)) or {}):
             if "output" in message:
                 output.append(message["output"])
                 follower.on_output(message["output"])
             events += parse_events(message.get("events", "").splitlines())
             self._go_on_loading(message, output)
+            self._move_clock(message)
             now = time.monotonic()
             if now >= self._kill_at:
                 self._agent.send(signal="SIGKILL", group=True)
@@ -103,6 +105,24 @@ class _Process:
             self._stopped,
             self._stopped_at,
         )
+
+    def _pause(self, follower: Follower) -> float:
+        for_clock = self._clock.pause if self._clock else None
+        return follower.interval if for_clock is None else min(for_clock, follower.interval)
+
+    def _move_clock(self, message: Message) -> None:
+        if not (mover := self._clock):
+            return
+        if self._ledger is not None:  # the run is ending, and a look may have held its threads
+            self._agent.send(move=0, is_last=False)
+            self._clock = None
+            return
+        mover.step(message)
+        if mover.ending == clock.OVER:
+            self._ask_for_stacks()
+        elif mover.ending == clock.ENOUGH:
+            self._stopped = True
+            self._signal("SIGKILL", True, math.inf)
 
     def _go_on_loading(self, message: Message, output: list[str]) -> None:
         if not (loader := self._loader):
@@ -135,5 +155,9 @@ class _Process:
         if self._cell.runs_once:
             self._stop()
         else:
-            self._timed_out = True
-            self._signal("SIGURG", True, _STACKS_SECONDS)  # the probe answers with its stacks
+            self._ask_for_stacks()
+
+    def _ask_for_stacks(self) -> None:
+        self._timed_out = True
+        patience = _GRACE_SECONDS / 3 if self._clock else _STACKS_SECONDS
+        self._signal("SIGURG", True, patience)  # the probe answers with its stacks, and exits

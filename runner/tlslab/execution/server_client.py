@@ -136,6 +136,11 @@ class SiteHandle:
         """Count requests afresh, behind a new gate or none. Open connections stay open."""
         self.server.ask(op="restart", site=self.number, **_keys(gate))
 
+    def advance(self, client: Message) -> tuple[float, str]:
+        """Return how far to move the clock of a client that sleeps, and why to end its run, if at all."""
+        reply = self.server.ask(op="advance", site=self.number, client=client)
+        return reply["seconds"], reply["ending"]
+
     def begin_transcript(self, sets_cookies: bool) -> None:
         self.server.ask(op="transcribe", site=self.number, sets_cookies=sets_cookies)
 

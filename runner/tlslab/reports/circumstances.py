@@ -62,6 +62,7 @@ def setting(cell: CellResult) -> dict[str, str]:
         "looked up, but not called": format.listed(cell.server.uncalled, _MOST_NAMED),
         "the server's delay": "" if settings.delay is None else f"{settings.delay:g} s",
         "server profile": settings.server,
+        "injection": settings.inject,
         "network": settings.network,
         "variables, without their values": format.listed(settings.env, _MOST_NAMED),
     }

@@ -5,7 +5,7 @@ from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.findings.untested import has_unobserved
 from tlslab.analysis.typed_finding import OverlapFinding, TypedFinding
 from tlslab.base.text import plural
-from tlslab.reports import findings, fixes, format, next_step, outcome
+from tlslab.reports import findings, fixes, format, injection, next_step, outcome
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN, SLOW, CellResult, Verdict
 
 _MOST_NEXT = 3
@@ -134,6 +134,11 @@ def effort(cell: CellResult) -> str:
 
 
 def _checked(cell: CellResult) -> str:
+    if injection.moves_clock(cell) and injection.has_struck(cell) and cell.verdict in HEALTHY:
+        return (
+            "A request that fails because of the injection is no fault. The lab moved the client's clock "
+            "past its waits, and found no call that waits without end."
+        )
     if cell.timeline is None or not outcome.has_probe(cell):
         return (
             "No run of it was watched from inside, so blocking, queueing and repeated set-up went untested."

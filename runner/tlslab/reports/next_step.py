@@ -68,6 +68,8 @@ def _without_a_fault(cell: CellResult) -> str:
         return "watch it again while it is slow, with --load URL or a longer --timeout"
     if has_unobserved(cell.findings):
         return "give the lab the script of the unobserved process itself"
+    if cell.verdict != Verdict.INCONCLUSIVE and cell.settings.inject:
+        return "see what else it survives, with --inject all"
     if cell.verdict != Verdict.INCONCLUSIVE:
         return "if you see the fault elsewhere, run this with that load and that --server"
     if cell.server.requests:

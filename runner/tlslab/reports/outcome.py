@@ -1,9 +1,10 @@
 """A cell's verdict in words, with the figures of the run that gave it."""
 
+from tlslab.analysis.stuck_calls import HOUR
 from tlslab.analysis.traffic import refusal
 from tlslab.base.text import plural
-from tlslab.reports import format, load
-from tlslab.results.model import NOT_RUN, SLOW, CellResult, Verdict, own_frame
+from tlslab.reports import format, injection, load
+from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult, Verdict, own_frame
 
 _UNCAUGHT_IN = {"greenlet": " in a greenlet", "thread": " in a thread", "process": " in a child process"}
 
@@ -34,7 +35,17 @@ def predicate(cell: CellResult) -> str:
         return f"did not run: it is {cell.verdict}."
     if cell.load and cell.verdict == Verdict.ERROR and cell.error_source == "service":
         return load.failure(cell, cell.load)
-    return " ".join(filter(None, [_verdict(cell), load.sentence(cell, cell.load) if cell.load else None]))
+    of_injection = [] if cell.verdict in BROKEN else injection.sentences(cell)
+    of_load = load.sentence(cell, cell.load) if cell.load and not _was_waited_out(cell) else None
+    return " ".join(filter(None, [_verdict(cell), *of_injection, of_load]))
+
+
+def _was_waited_out(cell: CellResult) -> bool:
+    """Check for a hang that was established on the moved clock."""
+    injected = cell.server.injected
+    if not (injected and cell.verdict == Verdict.HANG):
+        return False
+    return max([injected.silent, *(wait.seconds for wait in injected.waits if not wait.gave_up)]) >= HOUR
 
 
 def _verdict(cell: CellResult) -> str:
@@ -42,8 +53,12 @@ def _verdict(cell: CellResult) -> str:
         return f"was watched from outside{f' for {format.seconds(cell.seconds)}' if cell.seconds else ''}."
     if cell.verdict in (Verdict.CONCURRENT, *SLOW):
         return _overlap(cell)
+    if cell.verdict == Verdict.OK and injection.moves_clock(cell) and injection.has_struck(cell):
+        return f"was run under {cell.settings.inject}."
     if cell.verdict == Verdict.OK:
         return _ok(cell)
+    if _was_waited_out(cell):
+        return f"hangs under {cell.settings.inject}: it had not ended with its clock moved by an hour."
     if cell.verdict == Verdict.ERROR:
         return _error(cell)
     if cell.verdict == Verdict.HANG:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tlslab.base.text import printable
-from tlslab.reports import costs, format, grid, server_profiles
+from tlslab.reports import costs, findings, format, grid, injection, injection_grid, server_profiles
 from tlslab.reports.waterfall import waterfalls
 from tlslab.results.model import BROKEN, CellResult, own_frame
 
@@ -21,6 +21,7 @@ def verdict_rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
             "OpenSSL": format.openssl(cell),
             "packages": format.packages(cell, cells),
             "server": cell.settings.server or format.NONE,
+            "inject": cell.settings.inject or format.NONE,
             "time": format.seconds(cell.seconds),
             "peak": format.peak(cell),
             "socket": cell.classes.socket or format.NONE,
@@ -36,7 +37,9 @@ def verdict_rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
 
 def table(cells: Sequence[CellResult], width: int | None) -> list[str]:
     lines = verdict_rows(cells)
-    unused = [name for name in ("server", "expected") if all(line[name] == format.NONE for line in lines)]
+    unused = [
+        name for name in ("server", "inject", "expected") if all(line[name] == format.NONE for line in lines)
+    ]
     lines = [{name: text for name, text in line.items() if name not in unused} for line in lines]
     return grid.table(lines, ("SNI", "socket", "packages", "note"), width)
 
@@ -47,7 +50,7 @@ def brief_table(cell: CellResult) -> list[str]:
     kept = {name: text for name, text in row.items() if text != format.NONE and name not in _DETAIL}
     kept["note"] = format.tally(cell) or format.NONE
     kept["stage"] = format.ending(row["stage"], _LONGEST_LABEL)
-    return grid.table([kept], ("server", "note"), grid.PROSE)[:3]
+    return grid.table([kept], ("server", "inject", "note"), grid.PROSE)[:3]
 
 
 def remarks(cells: Sequence[CellResult]) -> list[list[str]]:
@@ -68,6 +71,7 @@ def _remarks(cell: CellResult) -> list[str]:
         for at in dict.fromkeys(map(format.frame, frames)):
             lines += grid.wrapped(f"at {at}", indent=4)
         lines += grid.wrapped(_FATES.get(cell.error_source or "", ""), indent=4)
+    lines += grid.wrapped(" ".join(_of_injection(cell)), indent=2)
     if handshakes := server_profiles.handshakes(cell):
         lines += grid.wrapped(f"handshakes at the lab's server: {handshakes}", indent=2, hang=2)
     if cell.skipped_packages:
@@ -77,6 +81,13 @@ def _remarks(cell: CellResult) -> list[str]:
     if cell.log and (cell.verdict in BROKEN or cell.as_expected is False):
         lines.append(f"  log: {printable(cell.log)}")
     return lines
+
+
+def _of_injection(cell: CellResult) -> list[str]:
+    if not cell.settings.inject:
+        return []
+    faults = [found.text for found in findings.faults(cell) if found.needs_fix]
+    return faults[:1] or ([] if cell.verdict in BROKEN else injection.sentences(cell))
 
 
 def _profiles(cell: CellResult) -> list[list[str]]:
@@ -93,7 +104,9 @@ def blocks(parts: Sequence[Sequence[str]]) -> str:
 def summary(cells: Sequence[CellResult], width: int | None) -> str:
     """Return the tables and their remarks. With no width, as for a pipe, each cell is one line."""
     grids = server_profiles.grids(cells)
-    others = server_profiles.outside(cells, grids)
+    injected = injection_grid.grids(cells)
+    in_those = {id(cell) for group in injected.values() for cell in group}
+    others = [cell for cell in server_profiles.outside(cells, grids) if id(cell) not in in_those]
     compared = costs.compared(others)
     plain = [cell for cell in others if (cell.stage or "") not in compared]
     surprises = [cell for found in grids for cell in found.surprises]
@@ -102,6 +115,7 @@ def summary(cells: Sequence[CellResult], width: int | None) -> str:
         waterfalls(plain, width or grid.PROSE),
         *(costs.section(stage, group, width) for stage, group in compared.items()),
         *(part for found in grids for part in server_profiles.lines(found, width)),
+        *(part for name, group in injected.items() for part in injection_grid.lines(name, group, width)),
         *(part for cell in cells for part in _profiles(cell)),
         *remarks([*others, *surprises]),
     ]

@@ -79,6 +79,14 @@ class Injected(Record):
     struck: int = Field(0, description="the requests, connections or look-ups that it spoiled")
     moved: float = Field(0, description="the seconds by which the client's clock was moved")
     silent: float = Field(0, description="seconds on that clock, from the client's last act to the end")
+    timer: float | None = Field(None, description="the seconds to the client's next timer, at the end")
+    retry_after: float | None = Field(None, description="rate-limit: that of the last refusal")
+    asked_again: int = Field(0, description="reset: the URLs that were asked for again")
+    kept_alive: int = Field(0, description="idle-drop: the connections that keepalive saved")
+    error: str | None = Field(None, description="the failure that it caused, which is no fault")
+    error_stack: list[Frame] = []
+    is_fatal: bool = Field(False, description="that failure ended the script, a thread or a service's call")
+    rounds: int = Field(1, description="runs, of which each spared the requests that had been tested")
     waits: list[InjectedWait] = Field([], description="the first 200, and some that were still going on")
     next_round: dict[str, Any] | None = Field(None, description="the settings of a run that would test more")
 

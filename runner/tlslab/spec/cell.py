@@ -248,6 +248,10 @@ class ServerProfile(Value):
     inject: Injection | None = None
     """The fault of the network."""
 
+    @property
+    def moves_clock(self) -> bool:
+        return bool(self.inject and self.inject.kind.moves_clock)
+
 
 @dataclass(frozen=True)
 class Request:

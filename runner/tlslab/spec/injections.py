@@ -44,6 +44,11 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:g} ms" if seconds < 1 else f"{seconds:g} s"
 
 
+def rounded(seconds: float) -> str:
+    """Format a time that was measured on the moved clock."""
+    return f"{seconds:.0f} s" if seconds >= 9.95 else f"{round(seconds, 1):g} s"
+
+
 @dataclass(frozen=True)
 class Injection:
     """One fault of the network, with its value in seconds."""

@@ -18,17 +18,24 @@ from tlslab_server.ledger import Ledger
 
 HORIZON = 3660.0
 """A client that waits this long has no deadline. One of an hour is still seen."""
+_FAR_TIMER, _LONGEST_DEADLINE = 120.0, 6 * 3600.0
+"""A timer that is no heartbeat is still waited for, up to this long after the request."""
 MOST_WAITS = 200
 """Those that are reported one by one."""
 _MOST_MOVED = 48 * 3600.0
-_SHARE_OF_THE_WAIT = 0.05
+_MOST_ATTEMPTS = 50
+"""After this many that were given up one after the other, a client is taken to go on for ever."""
+_LONG_TIMER, _QUIET = 300.0, 1.0
+"""A client with no request open may be waiting for its database. So only a real pause lets it skip so far."""
+SHARE_OF_THE_WAIT = 0.05
 _LONGEST_BLIND_SKIP = 10.0
 """A longer skip past a timer could make a supervisor miss its worker's heartbeat."""
 
 
 @dataclass(frozen=True)
 class ClientSocket:
-    has_unacknowledged: bool = False
+    unacknowledged: int = 0
+    """The bytes that it has sent in vain so far."""
     keepalive: float | None = None
     """The seconds until its next keepalive probe."""
 
@@ -41,6 +48,8 @@ class Client:
     """The seconds until the first of them wakes by itself."""
     sockets: Mapping[int, ClientSocket] = field(default_factory=dict)
     """Its established connections, by its own port."""
+    awaits_work: bool = False
+    """It is a service, and has no caller."""
 
 
 @dataclass(eq=False)
@@ -52,12 +61,20 @@ class Wait:
     ended: float | None = None
 
 
+def blind_skip(waited: float) -> float:
+    """Return how far to skip past timers that are near, such as a heartbeat's."""
+    return min(SHARE_OF_THE_WAIT * waited, _LONGEST_BLIND_SKIP)
+
+
 def peer_port(transport: asyncio.BaseTransport | None) -> int | None:
     peer = transport and transport.get_extra_info("peername")
     return peer[1] if peer else None
 
 
 class ClockedInjection(Injection):
+    WAITS_WITHOUT_A_CALLER = False
+    """A service may be waiting because of it, with no request open and no caller."""
+
     def __init__(self, ledger: Ledger, value: float = 0, round_: Mapping[str, Any] = {}) -> None:
         super().__init__(ledger, value, round_)
         self.moved = 0.0
@@ -66,6 +83,9 @@ class ClockedInjection(Injection):
         """The oldest first."""
         self._held = 0
         self._activity = -1
+        self._attempts = 0
+        self._has_given_up = False
+        self._timer: float | None = None
         self._quiet_since = self.now()
 
     def now(self) -> float:
@@ -75,6 +95,8 @@ class ClockedInjection(Injection):
     def begin_wait(self, port: int | None) -> Wait:
         wait = Wait(port, self.now())
         self.open_waits[wait] = None
+        self._attempts += self._has_given_up
+        self._has_given_up = False
         if len(self.waits) < MOST_WAITS:
             self.waits.append(wait)
         return wait
@@ -82,17 +104,26 @@ class ClockedInjection(Injection):
     def end_wait(self, wait: Wait) -> None:
         wait.ended = self.now()
         self.open_waits.pop(wait, None)
+        self._has_given_up = True
+
+    @contextlib.contextmanager
+    def owing_nothing(self) -> Iterator[None]:
+        """Count a request in flight as one for which the clock need not stand still."""
+        self._held += 1
+        try:
+            yield
+        finally:
+            self._held -= 1
 
     @contextlib.contextmanager
     def holding(self, request: web.BaseRequest) -> Iterator[None]:
         """Count a request as struck, and as one to which the server owes nothing."""
         wait = self.begin_wait(peer_port(request.transport))
         self.struck += 1
-        self._held += 1
         try:
-            yield
+            with self.owing_nothing():
+                yield
         finally:
-            self._held -= 1
             self.end_wait(wait)
 
     async def never_answer(self, request: web.BaseRequest) -> NoReturn:
@@ -108,8 +139,8 @@ class ClockedInjection(Injection):
         oldest = next(iter(self.open_waits), None)
         return self.now() - (oldest.began if oldest else self._quiet_since)
 
-    def advance(self, client: Client) -> tuple[float, bool]:
-        """Return by how much to move the client's clock, and whether to end the run instead.
+    def advance(self, client: Client) -> tuple[float, str]:
+        """Return by how much to move the client's clock, and "over" or "enough" to end the run instead.
 
         Nothing moves while the server owes anything, or if it has acted since the client was last seen.
         """
@@ -117,27 +148,45 @@ class ClockedInjection(Injection):
         has_acted, self._activity = ledger.activity != self._activity, ledger.activity
         if has_acted:
             self._quiet_since = self.now()
-        if has_acted or ledger.in_flight > self._held or ledger.handshakes_under_way:
-            return 0, False
+        if self.has_seen_enough():
+            return 0, "enough"
+        if has_acted or ledger.in_flight > self._held:
+            return 0, ""
+        self._timer = client.timer
         if self.is_over(client):
-            return 0, True
+            return 0, "over"
         seconds = self.skip(client)
         self.moved += seconds
-        return seconds, False
+        return seconds, ""
+
+    def has_seen_enough(self) -> bool:
+        """Check for a client that keeps trying, and has no wait that is older than those it gave up."""
+        if self._attempts < _MOST_ATTEMPTS and self.moved < _MOST_MOVED:
+            return False
+        longest = max((wait.ended - wait.began for wait in self.waits if wait.ended), default=0)
+        return not self.open_waits or self.longest_wait <= longest
 
     def is_over(self, client: Client) -> bool:
-        """Check whether more time would show nothing new."""
-        return bool(self.struck) and (self.longest_wait >= HORIZON or self.moved >= _MOST_MOVED)
+        """Check whether the client has waited for so long that it would do so for ever."""
+        return bool(self.struck) and self.longest_wait >= self._horizon(client)
+
+    def _horizon(self, client: Client) -> float:
+        due = self.longest_wait + (client.timer or 0)
+        is_far = self.open_waits and (client.timer or 0) > _FAR_TIMER and due <= _LONGEST_DEADLINE
+        return max(HORIZON, due) if is_far else HORIZON
 
     def skip(self, client: Client) -> float:
         """Choose how much time to skip: to the client's next timer, or further after a long wait."""
         if not self.struck:
             return 0
         waited = self.longest_wait
-        left = max(HORIZON - waited, 0)
-        if client.timer is None:
-            return left if self.open_waits else 0
-        return min(left, max(client.timer, min(_SHARE_OF_THE_WAIT * waited, _LONGEST_BLIND_SKIP)))
+        left = max(self._horizon(client) - waited, 0)
+        timer = left if client.timer is None else client.timer
+        if not self.open_waits:
+            is_idle = client.awaits_work and not self.WAITS_WITHOUT_A_CALLER
+            if is_idle or client.timer is None or (timer > _LONG_TIMER and self.ledger.idle < _QUIET):
+                return 0
+        return min(left, max(timer, blind_skip(waited)))
 
     def next_round(self) -> dict[str, Any] | None:
         """Return the `round` of a further run that would test more, if this one shows no fault."""
@@ -149,6 +198,7 @@ class ClockedInjection(Injection):
         return super().report() | {
             "moved": round(self.moved, 3),
             "silent": round(now - self._quiet_since, 3),
+            "timer": self._timer and round(self._timer, 3),
             "waits": [
                 {
                     "port": wait.port,

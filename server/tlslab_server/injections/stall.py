@@ -2,12 +2,12 @@
 
 from aiohttp import web
 
-from tlslab_server.injections.clocked import ClockedInjection
+from tlslab_server.injections.by_rounds import InjectionByRounds
 from tlslab_server.injections.injection import Answer
 
 
-class Stall(ClockedInjection):
-    async def answer(self, request: web.BaseRequest, usual: Answer) -> web.StreamResponse:
+class Stall(InjectionByRounds):
+    async def spoil(self, request: web.BaseRequest, usual: Answer) -> web.StreamResponse:
         await self.never_answer(request)
 
 

@@ -49,11 +49,15 @@ def _why_it_blocks(found: Blocking, run: Judgement) -> Iterator[str]:
         if coroutine := _innermost_coroutine(found.stack):
             yield f"The wait is in a call that `async def {coroutine.function}` makes without `await`."
         return
-    place = str(sites.line_of(found.stack))
+    yield from why_it_holds_the_hub(found.stack, run)
+
+
+def why_it_holds_the_hub(stack: list[Frame], run: Judgement) -> Iterator[str]:
+    place = str(sites.line_of(stack))
     stale = (one for one in StaleReference.among(run.findings) if str(sites.line_of(one.used_stack)) == place)
     yield from map(order_of, list(stale)[:1])
-    yield from _put_in_the_way(found.stack, run)
-    yield from _left_unpatched(found.stack, run)
+    yield from _put_in_the_way(stack, run)
+    yield from _left_unpatched(stack, run)
 
 
 def _innermost_coroutine(stack: list[Frame]) -> Frame | None:

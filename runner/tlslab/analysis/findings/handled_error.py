@@ -4,6 +4,7 @@ from collections import Counter
 
 from tlslab.analysis import service_load, tracebacks
 from tlslab.analysis.error_identity import error_type
+from tlslab.analysis.injection_effects import explains
 from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.base.text import plural
 from tlslab.execution.events import Error
@@ -66,7 +67,7 @@ def _from_output(evidence: Evidence, known: set[str]) -> list[HandledError]:
             error=error,
         )
         for error, stack in printed.values()
-        if _short_name(error) not in known
+        if _short_name(error) not in known and not explains(evidence.cell, evidence.seen, [error])
     ]
 
 

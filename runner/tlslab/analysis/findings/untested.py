@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pydantic import Field
 
 from tlslab.analysis import service_load, unobserved
+from tlslab.analysis.stuck_calls import unmoved_programs
 from tlslab.analysis.traffic import refusal
 from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.base.text import plural
@@ -32,6 +33,9 @@ class Untested(TypedFinding):
     def find(cls, evidence: Evidence) -> list["Untested"]:
         went_on = evidence.result.exit_status == 0 and not refusal(evidence.seen.ledger)
         found = list(_limits_of_the_lab(evidence))
+        found += [cls(text=gap) for gap in _gaps_of_the_injection(evidence)]
+        if evidence.cell.server.moves_clock and evidence.seen.ledger.requests:
+            return found
         if went_on or evidence.result.verdict not in BROKEN:
             found += [cls(text=gap) for gap in (*_gaps_in_traffic(evidence), *_gaps_at_the_end(evidence))]
         return found
@@ -54,6 +58,17 @@ def _limits_of_the_lab(evidence: Evidence) -> Iterator[Untested]:
             "a fault in your code. To test against a server of your own, use --network host."
         )
         yield Untested(text=text, count=count, refused=refused)
+
+
+def _gaps_of_the_injection(evidence: Evidence) -> Iterator[str]:
+    seen, injected = evidence.seen, evidence.seen.ledger.injected
+    if programs := unmoved_programs(seen):
+        yield (
+            f"The deadline went untested: the lab cannot move the clock of {' or '.join(programs)}, "
+            "which is linked statically or was started without LD_PRELOAD."
+        )
+    elif injected and seen.has_moved_clock and seen.stopped and not evidence.cell.load.is_service:
+        yield "The end of the script went untested: it was still trying, or asleep, when the lab stopped it."
 
 
 def _gaps_in_traffic(evidence: Evidence) -> Iterator[str]:

@@ -1,0 +1,64 @@
+"""The base class of the injections that spoil every request, but in later rounds spare the tested ones.
+
+A script often ends at its first failed request, and its later calls would go untested.
+"""
+
+import itertools
+import re
+import time
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from aiohttp import web
+
+from tlslab_server.injections.clocked import ClockedInjection
+from tlslab_server.injections.injection import Answer
+from tlslab_server.ledger import Ledger
+
+_ROUNDS_OF_A_ROUTE = 3
+"""Several lines may ask for one URL, but so does a loop."""
+_PATIENCE = 10.0
+"""The real seconds for which a later round waits for a request that it has not tested."""
+
+
+def _route(request: web.BaseRequest) -> str:
+    """Identify the requests that one line may have sent. It is a digest, since a path can hold a secret."""
+    path = re.sub(r"[^/]*\d[^/]*", "0", request.path)
+    words = [request.method, re.sub(r":\d+$", "", request.host), path, *sorted(request.query)]
+    return f"{zlib.crc32(' '.join(words).encode(errors='replace')):08x}"
+
+
+class InjectionByRounds(ClockedInjection):
+    def __init__(self, ledger: Ledger, value: float = 0, round_: Mapping[str, Any] = {}) -> None:
+        super().__init__(ledger, value, round_)
+        self._arrivals = itertools.count()
+        self._tried: Counter[str] = Counter(round_.get("tried"))
+        self._routes: set[str] = set()
+        self._first: int | None = None
+        self._began: float | None = None
+
+    async def spoil(self, request: web.BaseRequest, usual: Answer) -> web.StreamResponse:
+        raise NotImplementedError
+
+    async def answer(self, request: web.BaseRequest, usual: Answer) -> web.StreamResponse:
+        number, route = next(self._arrivals), _route(request)
+        self._began = self._began or time.monotonic()
+        if number < self.round.get("spared", 0) or self._tried[route] >= _ROUNDS_OF_A_ROUTE:
+            return await usual(request)
+        self._first = number if self._first is None else self._first
+        self._routes.add(route)
+        return await self.spoil(request, usual)
+
+    def has_seen_enough(self) -> bool:
+        is_fruitless = self._began and not self.struck and time.monotonic() - self._began > _PATIENCE
+        return bool(is_fruitless) or super().has_seen_enough()
+
+    def next_round(self) -> dict[str, Any] | None:
+        if self._first is None:
+            return None
+        return {
+            "spared": self._first + 1,
+            "tried": dict(sorted((self._tried + Counter(self._routes)).items())),
+        }
