@@ -2,6 +2,7 @@
 
 from tlslab.analysis.error_identity import error_type
 from tlslab.base.text import plural
+from tlslab.reports import outage
 from tlslab.results.model import CellResult, Injected, own_frame
 from tlslab.spec.injections import KINDS, rounded
 
@@ -29,6 +30,8 @@ def sentences(cell: CellResult) -> list[str]:
     injected, kind = cell.server.injected, kind_of(cell)
     if not injected or kind not in KINDS:
         return []
+    if kind == "outage":
+        return outage.sentences(cell)
     if not (injected.struck or injected.kept_alive):
         return [_UNSTRUCK.get(kind, "The injection met nothing to act on.")]
     of_kind = {"reset": _of_resets, "rate-limit": _of_refusals, "idle-drop": _of_drops}

@@ -22,7 +22,9 @@ def _survives(cell: CellResult) -> str:
     injected = cell.server.injected
     if cell.verdict in BROKEN or any(found.needs_fix for found in findings.faults(cell)):
         return "no"
-    if cell.verdict in NOT_RUN or not (injected and (injected.struck or injected.kept_alive)):
+    if cell.verdict in NOT_RUN or "went untested" in "".join(injection.sentences(cell)[:1]):
+        return "untested"
+    if not (injected and (injected.struck or injected.kept_alive)):
         return "untested"
     return "gives up" if injected.is_fatal or cell.exit_status else "yes"
 
@@ -33,7 +35,9 @@ def _what_happened(cell: CellResult) -> str:
         return "; ".join(dict.fromkeys(named))
     if cell.verdict in NOT_RUN + BROKEN:
         return ": ".join(filter(None, [cell.verdict, format.first_line(cell.error or "")]))
-    said = injection.sentences(cell)[: 2 if injection.moves_clock(cell) else 1]
+    said = injection.sentences(cell)[
+        : 2 if injection.moves_clock(cell) and injection.kind_of(cell) != "outage" else 1
+    ]
     return " ".join([f"{cell.verdict.capitalize()}.", *said] if cell.verdict in SLOW else said)
 
 

@@ -17,7 +17,7 @@ from tlslab_server.injections.clocked import ClockedInjection
 from tlslab_server.injections.injection import Answer
 from tlslab_server.ledger import Ledger
 
-_ROUNDS_OF_A_ROUTE = 3
+_CALLS_OF_A_ROUTE = 3
 """Several lines may ask for one URL, but so does a loop."""
 _PATIENCE = 10.0
 """The real seconds for which a later round waits for a request that it has not tested."""
@@ -35,7 +35,7 @@ class InjectionByRounds(ClockedInjection):
         super().__init__(ledger, value, round_)
         self._arrivals = itertools.count()
         self._tried: Counter[str] = Counter(round_.get("tried"))
-        self._routes: set[str] = set()
+        self._routes: Counter[str] = Counter()
         self._first: int | None = None
         self._began: float | None = None
 
@@ -45,10 +45,11 @@ class InjectionByRounds(ClockedInjection):
     async def answer(self, request: web.BaseRequest, usual: Answer) -> web.StreamResponse:
         number, route = next(self._arrivals), _route(request)
         self._began = self._began or time.monotonic()
-        if number < self.round.get("spared", 0) or self._tried[route] >= _ROUNDS_OF_A_ROUTE:
+        if number < self.round.get("spared", 0) or self._tried[route] >= _CALLS_OF_A_ROUTE:
             return await usual(request)
         self._first = number if self._first is None else self._first
-        self._routes.add(route)
+        if self.open_waits or route not in self._routes:  # those that follow may be retries of one call
+            self._routes[route] += 1
         return await self.spoil(request, usual)
 
     def has_seen_enough(self) -> bool:
@@ -60,5 +61,5 @@ class InjectionByRounds(ClockedInjection):
             return None
         return {
             "spared": self._first + 1,
-            "tried": dict(sorted((self._tried + Counter(self._routes)).items())),
+            "tried": dict(sorted((self._tried + self._routes).items())),
         }
