@@ -123,6 +123,7 @@ def test_packages_are_suspected_only_where_a_library_could_set_the_deadline(how,
         ({"unfired": 60}, "get(url, timeout=9)", GAVE_UP, [new_deadlines.DEADLINE]),
         ({"how": "idle-drop"}, "close(); get(url)", run([request()]), []),
         ({"how": "retry-after"}, "get(url, most=9)", run([request()]), [new_deadlines.CAP]),
+        ({"how": "retry-after"}, "get(respect_retry_after_header=False)", GAVE_UP, [new_deadlines.DISOBEYS]),
     ],
 )
 def test_a_number_that_the_user_must_choose_is_a_caution_whoever_wrote_it(found, edited, after, cautions):

@@ -4,7 +4,7 @@ import ast
 from functools import partial
 
 from tlslab.analysis import wait_chains, wait_wording
-from tlslab.fixes.cautions.new_deadlines import CAP
+from tlslab.fixes.cautions.new_deadlines import CAP, DISOBEYS, OBEYS
 from tlslab.fixes.deadlines import endless_calls
 from tlslab.fixes.deadlines.endless_calls import EndlessCall
 from tlslab.fixes.edits import call_sites
@@ -17,12 +17,8 @@ from tlslab.fixes.source.draft import Draft
 
 ORDER = 2
 _SECONDS = 60
-_OBEYS, _MOST = "respect_retry_after_header", "retry_after_max"
+_MOST = "retry_after_max"
 _HAS_A_CAP = (2, 6, 3)
-_DISOBEYS = (
-    "It ignores the server's Retry-After, so a request may be sent again sooner than the server asked, "
-    "or your code gets the error status at once"
-)
 _MOST_POLICIES = 2
 _CAPPED = '''\
 class {name}({base}):
@@ -43,7 +39,7 @@ def propose(run: FaultyRun) -> Candidates:
         )
         for site in _policies(run):
             name, write = f"do not wait for Retry-After at {site}", partial(_disobey, site)
-            yield from offer(name, Priority(Tier.EVIDENT, 1), write, _DISOBEYS, observation=seen)
+            yield from offer(name, Priority(Tier.EVIDENT, 1), write, DISOBEYS, observation=seen)
 
 
 def _caps(run: FaultyRun, call: EndlessCall) -> Candidates:
@@ -62,7 +58,7 @@ def _policies(run: FaultyRun) -> list[CallSite]:
     kinds = ("urllib3.Retry", "requests.Retry")
     made = (site for site in run.project.calls() if call_sites.kind(run.project, site) in kinds)
     ran = (site for site in made if run.has_run(*site))
-    return [site for site in ran if not arguments.keywords(site.node, _OBEYS)][:_MOST_POLICIES]
+    return [site for site in ran if not arguments.keywords(site.node, OBEYS)][:_MOST_POLICIES]
 
 
 def _counts(run: FaultyRun, call: EndlessCall) -> list[tuple[CallSite, str]]:
@@ -80,7 +76,7 @@ def _counts(run: FaultyRun, call: EndlessCall) -> list[tuple[CallSite, str]]:
 
 
 def _disobey(site: CallSite, drafts: Drafts) -> None:
-    arguments.put(drafts[site.source], site.node, _OBEYS, "False")
+    arguments.put(drafts[site.source], site.node, OBEYS, "False")
 
 
 def _cap_policy(run: FaultyRun, site: CallSite, drafts: Drafts) -> None:
