@@ -112,7 +112,8 @@ SCRIPTS = [
                 waiter = asyncio.create_task(fetch(client))
                 await asyncio.gather(task, waiter, return_exceptions=True)
                 await asyncio.sleep(0.3)
-                await asyncio.gather(fetch(client, timeout=httpx.Timeout(60, pool=0.05)), return_exceptions=True)
+                later = fetch(client, timeout=httpx.Timeout(60, pool=0.05))
+                await asyncio.gather(later, return_exceptions=True)
         asyncio.run(main())
         """,
         "1 in the state CONNECTING",
