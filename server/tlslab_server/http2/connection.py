@@ -20,8 +20,8 @@ from tlslab_server.http2.stream import WINDOW, Stream
 from tlslab_server.http2.writer import Writer
 from tlslab_server.protocol import MAX_LINE, refusal_of
 
-MOST_STREAMS = 4096
-"""At once. With the usual 100, the lab itself would be the limit of a client's overlap."""
+MOST_STREAMS = 100
+"""On one connection, as at many real servers. A client that forgets to reset its streams runs into it."""
 _CONNECTION_WINDOW = 16 * WINDOW
 
 

@@ -50,14 +50,14 @@ class Stream(BaseProtocol):
         self._is_wanted = True
 
     def message(self) -> RawRequestMessage:
-        self._headers.setdefault(hdrs.HOST, self._pseudo.get(":authority", ""))
+        host = {} if hdrs.HOST in self._headers else {hdrs.HOST: self._pseudo.get(":authority", "")}
         target = self._pseudo.get(":path", "/")
         path, _, query = target.partition("?")
         return RawRequestMessage(
             method=self._pseudo[":method"].upper(),
             path=target,
             version=HttpVersion(2, 0),
-            headers=CIMultiDictProxy(self._headers),
+            headers=CIMultiDictProxy(CIMultiDict([*host.items(), *self._headers.items()])),
             raw_headers=self._fields,
             should_close=False,
             compression=None,
