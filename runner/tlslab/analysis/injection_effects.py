@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import ClassVar
 
-from tlslab.analysis import stuck_calls
+from tlslab.analysis import outage, stuck_calls
 from tlslab.analysis.error_identity import error_type, is_timeout
 from tlslab.execution.events import Error, RawEvent, typed
 from tlslab.execution.observation import Observation
@@ -16,6 +16,7 @@ _OF_A_MISSING_FIELD = {"KeyError", "IndexError", "TypeError", "AttributeError"}
 _OF_A_BUG = _OF_A_MISSING_FIELD | {
     *("NameError", "UnboundLocalError", "RecursionError", "ImportError", "ModuleNotFoundError"),
     *("SyntaxError", "ZeroDivisionError", "MemoryError", "LoopExit", "ConcurrentObjectUseError"),
+    "FullPoolError",
 }
 _ANSWER_WITH_ERRORS = ("rate-limit", "outage")
 
@@ -86,6 +87,8 @@ def _with_its_error(seen: Observation) -> Injected:
     if errors:
         is_fatal = errors[0].source != "request"
         update |= {"error": errors[0].text, "error_stack": errors[0].stack, "is_fatal": is_fatal}
+    if lost := outage.lost_slots(seen):
+        update["lost_slots"] = lost
     if not (seen.timed_out or seen.stopped):  # a client that has ended waits for nothing
         update["waits"] = [wait.model_copy(update={"gave_up": True}) for wait in injected.waits]
     return injected.model_copy(update=update)

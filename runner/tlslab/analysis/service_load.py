@@ -38,7 +38,7 @@ def load_of(load: Load, seen: Observation) -> LoadResult | None:
     waits = end.waits if end else [one.seconds for one in seen.of(Answer) if one.status and one.seconds]
     allowed = (value for one in seen.of(Answer)[:1] for name, value in one.headers if name == "allow")
     if load.url and seen.first(LoadStart):
-        answers += Counter({UNANSWERED: (load.count or 0) - answers.total()})
+        answers += Counter({UNANSWERED: (load.count or 0) * len(seen.of(LoadStart)) - answers.total()})
     listened = bool(seen.first(Listens) or answers)
     elsewhere = [] if listened else seen.of(ListensElsewhere)[-1:]
     times, soaked = [work.seconds for work in seen.of(Work) if not work.name], seen.first(Soaked)

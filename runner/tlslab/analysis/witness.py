@@ -8,6 +8,7 @@ from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.injected_faults import NO_DEADLINE, NO_RECOVERY
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.outage import has_recovered
 from tlslab.results.model import SLOW, Ledger
 
 _SEEN_WITHOUT_THE_PROBE = ("failure", "slow", Connections.KIND, NO_DEADLINE)
@@ -22,8 +23,8 @@ def is_witnessed(before: Judgement, after: Judgement, removed: Sequence[Fault]) 
     the run's time will do, or the probe's word if it watched the same packages.
     """
     kinds, seconds = {fault.kind for fault in removed}, sum(fault.seconds for fault in removed)
-    if NO_RECOVERY in kinds:  # a script that merely ends sooner loses that finding too
-        return after.server.requests > before.server.requests
+    if NO_RECOVERY in kinds:
+        return has_recovered(before.server, after.server)
     if Leak.KIND in kinds:  # only the probe can see one, so it must still see the requests
         return (after.attempts or 0) >= CLEAR_SAVING * (before.attempts or 0)
     if not kinds.isdisjoint(_SEEN_WITHOUT_THE_PROBE) or _has_improved(before.server, after.server, seconds):

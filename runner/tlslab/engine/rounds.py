@@ -29,6 +29,7 @@ def in_rounds(first: Judgement, run: Callable[[str], Judgement]) -> Judgement:
         return _with(rounds[-1], last.model_copy(update={"rounds": len(rounds)}))
     waits = [wait for one in rounds if one.server.injected for wait in one.server.injected.waits]
     update = {"rounds": len(rounds), "waits": waits, "next_round": last.next_round}
+    update["last_round"] = last.model_dump(exclude={"waits"}, exclude_defaults=True)
     return _with(first, first.server.injected.model_copy(update=update))
 
 

@@ -270,9 +270,8 @@ class Launch(AbstractContextManager["Launch"]):
             others = OtherHosts(
                 self.built.backend.entrance(self.sandbox), self.network.ports, delay, (*names,)
             )
-        return self.server.site(
-            cell.server, self.options.gate, others, json.loads(self.options.round or "{}")
-        )
+        round_ = json.loads(self.options.round or "{}")
+        return self.server.site(cell.server, self.options.gate, others, round_, cell.load.is_service)
 
     def _profile_files(self) -> dict[str, str]:
         return {name: f"{self.sandbox.root}/{name.lower()}.pem" for name in self.trust.files}

@@ -122,7 +122,7 @@ class _Process:
             self._ask_for_stacks()
         elif mover.ending == clock.ENOUGH:
             self._stopped = True
-            self._signal("SIGKILL", True, math.inf)
+            self._signal("SIGURG", True, _GRACE_SECONDS / 3)  # the probe reports on the pools, and exits
 
     def _go_on_loading(self, message: Message, output: list[str]) -> None:
         if not (loader := self._loader):

@@ -90,11 +90,15 @@ class Server:
         gate: Gate | None = None,
         others: OtherHosts | None = None,
         round_: Message | None = None,
+        awaits_load: bool = False,
     ) -> Iterator["SiteHandle"]:
         with self._turn:  # a sandbox's sockets must reach the server in the order of the requests
             lab = others and self._described(others, profile.routes)
             settings = {"require_sni": profile.require_sni, "profile": profile.name, "proto": profile.proto}
-            inject = profile.inject and profile.inject.settings | {"round": round_}
+            inject = profile.inject and profile.inject.settings | {
+                "round": round_,
+                "awaits_load": awaits_load,
+            }
             opened = self.ask(op="open", **_keys(gate), **settings, inject=inject, lab=lab)
         try:
             name = others.entrance.name if others else self.name

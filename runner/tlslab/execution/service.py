@@ -154,12 +154,27 @@ class Loader:
             yield from self._step("wait")
         self._site.restart(self._launch.options.gate)
         self.has_sent = True
-        yield from self._step("send", str(self._load.count), *self._load.caller_headers)
-        yield from self._until_done()
+        yield from self._send()
+        yield from self._again_once_healed()
         if self._load.soak:
             yield from self._soak()
         self.is_stopping = True
         yield from self._step("finish")
+
+    def _send(self) -> Iterator[None]:
+        yield from self._step("send", str(self._load.count), *self._load.caller_headers)
+        yield from self._until_done()
+
+    def _again_once_healed(self) -> Iterator[None]:
+        """Send the load again after an outage, since the first may have been over before it."""
+        injection = self._launch.cell.server.inject
+        if not (injection and injection.name == "outage"):
+            return
+        while (injected := self._site.ledger().injected) and injected.struck:
+            if getattr(injected, "healed_for", None) is not None:
+                yield from self._send()
+                return
+            yield
 
     def _soak(self) -> Iterator[None]:
         """Repeat the load until each process can have sent enough requests, or the time is nearly up."""

@@ -14,4 +14,6 @@ def made(settings: Mapping[str, Any] | None, ledger: Ledger) -> Injection:
         return Injection(ledger)
     module = importlib.import_module(f"{__name__}.{settings['kind'].replace('-', '_')}")
     kind: type[Injection] = module.INJECTION
-    return kind(ledger, settings["value"] or 0, settings.get("round") or {})
+    injection = kind(ledger, settings["value"] or 0, settings.get("round") or {})
+    injection.awaits_load = settings.get("awaits_load", False)
+    return injection

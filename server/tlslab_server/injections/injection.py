@@ -25,6 +25,8 @@ class Injection:
         self.round = round_
         self.struck = 0
         """How many requests, connections or look-ups it has spoiled."""
+        self.awaits_load = False
+        """The client is a service, and `restart` will tell when its load begins."""
 
     def look_up(self, record: str) -> float:
         """Return for how many seconds the resolver holds its answer to a query for this type of record."""

@@ -36,14 +36,9 @@ class Outage(ClockedInjection):
         self._skips = 0
         self._skips_since = -1
 
-    def _begin(self) -> None:
-        self._began = self.now()
-        self._heals_at = time.time() + self.moved + self.value
-        self._arrived_after = 0
-
     def restart(self) -> None:
         super().restart()
-        self._begin()
+        self.awaits_load = False
 
     @property
     def _healed_for(self) -> float:
@@ -54,8 +49,10 @@ class Outage(ClockedInjection):
         self._ports.add(peer_port(transport))
 
     async def answer(self, request: web.BaseRequest, usual: Answer) -> web.StreamResponse:
+        if self.awaits_load:
+            return await usual(request)
         if self._began is None:
-            self._begin()
+            self._began, self._heals_at = self.now(), time.time() + self.moved + self.value
         if self._healed_for >= 0:
             self._arrived_after += 1
             return await usual(request)

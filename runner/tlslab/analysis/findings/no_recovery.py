@@ -8,15 +8,14 @@ from pydantic import Field
 from tlslab.analysis import sites
 from tlslab.analysis import wait_wording as words
 from tlslab.analysis.error_identity import error_type, is_timeout
+from tlslab.analysis.injection_effects import InjectedError
 from tlslab.analysis.outage import FailedTries, Outage, PoolSlots, Slot, outage_of
 from tlslab.analysis.patch_authors import top_folder
+from tlslab.analysis.stuck_calls import HOUR
 from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.base.text import plural
-from tlslab.execution.events import Error
 from tlslab.results.model import Frame, own_frame
 
-FOR_GOOD = 3600.0
-"""Seconds after which a wait is taken to have no end."""
 LEAST_TRIES = 3
 _LONG_TRYING = 600.0
 """A circuit breaker also fails requests without sending them, but not for this long."""
@@ -93,14 +92,14 @@ def _overflows(pool: PoolSlots, outage: Outage) -> Iterator[NoRecovery]:
 def _fate_of_later_requests(pool: PoolSlots, outage: Outage, was_ended: bool) -> str:
     """Say what became of the requests at a pool whose slots will not come back. Else return ""."""
     holders = {slot.holder for slot in pool.slots}
-    is_stalled = any(not wait.gave_up and wait.seconds >= FOR_GOOD for wait in outage.waits)
+    is_stalled = any(not wait.gave_up and wait.seconds >= HOUR for wait in outage.waits)
     if pool.taken < pool.size or ("request" in holders and not is_stalled):
         return ""
     is_certain = holders == {"nobody"}
     refused = sum(at >= outage.heals_at for at in pool.refusals)
     if refused and (is_certain or pool.last_began >= outage.heals_at):
         return f"{plural(refused, 'request')} gave up waiting"
-    if pool.waiting and (is_certain or (was_ended and outage.silent >= FOR_GOOD) or is_stalled):
+    if pool.waiting and (is_certain or (was_ended and outage.silent >= HOUR) or is_stalled):
         line = f" from {sites.line_of(pool.waiting_stack)}" if own_frame(pool.waiting_stack) else ""
         return f"{plural(pool.waiting, 'request')}{line} waited without end"
     return ""
@@ -175,11 +174,13 @@ def _stuck_clients(evidence: Evidence, outage: Outage) -> Iterator[NoRecovery]:
 def _endless_wait(evidence: Evidence, outage: Outage) -> Iterator[NoRecovery]:
     """Yield a wait for what the outage left taken: a lock, a semaphore, or the queue of a dead worker."""
     seen = evidence.seen
-    is_at_rest = seen.timed_out and outage.silent >= FOR_GOOD and all(wait.gave_up for wait in outage.waits)
+    is_at_rest = seen.timed_out and outage.silent >= HOUR and all(wait.gave_up for wait in outage.waits)
     if outage.arrived_after or not is_at_rest:
         return
     waits = [wait for wait in evidence.result.awaited if not wait.moment and own_frame(wait.stack)]
-    died = next((error for error in seen.of(Error) if error.source in ("thread", "greenlet", "future")), None)
+    died = next(
+        (error for error in seen.of(InjectedError) if error.source in ("thread", "greenlet", "future")), None
+    )
     failed = next((line.stack for line in seen.of(FailedTries)), [])
     for wait in waits:
         is_for_a_worker = died and wait.kind == "queue" and wait.method in ("put", "join")
