@@ -7,7 +7,7 @@ import weakref
 from tlslab_probe import attempts, costs, frames, hooks
 from tlslab_probe.events import cpu_clock, emit, text, thread_clock
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.watch import handler_threads, schedulers, units
+from tlslab_probe.watch import dead_address, handler_threads, look_ups, schedulers, units
 
 MAX_REMEMBERED = 200
 MAX_CONTEXTS = 1000
@@ -58,7 +58,10 @@ def _connect(original, args, kwargs):
             # A loop keeps its socket, whose closing is seen at once. Its TLS object lives until a collection.
             is_a_loops = sock.gettimeout() == 0 and len(args) > 1
             replaces = is_a_loops and _replaces_one(sock, text(args[1]))
-            emit("connect", at=at, port=port, site=site_here(), replaces=replaces)
+            site = site_here()
+            emit("connect", at=at, port=port, site=site, replaces=replaces)
+            if len(args) > 1:
+                dead_address.note(sock, args[1][0], site, _is_closed)
             if len(args) > 1 and args[1][1] in (80, 443):  # for a client whose requests are not watched
                 handler_threads.count()
 
@@ -120,6 +123,7 @@ def _wrap_bio(original, args, kwargs):
 def install():
     # type: () -> None
     schedulers.install()
+    look_ups.install()
     costs.notes_memory = True
     attempts.on_request.append(handler_threads.count)
     hooks.wrap_method("socket", "socket", "connect", _connect)

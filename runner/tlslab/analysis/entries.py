@@ -40,7 +40,7 @@ def entry_of(cell: Cell, run: Judgement, diagnosis: DiagnosisResult | None = Non
         cause=(found.stand_in or _cause(run, found.library_change)) if label.role == "subject" else None,
         blocked_at=blocked_at(run.findings),
         costs=[
-            Cost(kind=cost.COST_NAME, count=cost.count or 0, cpu_share=cost.share, stack=cost.stack)
+            Cost(kind=cost.COST_NAME, count=cost.count or 0, cpu_share=cost.cpu_share, stack=cost.stack)
             for cost in findings.costs(run.findings)
         ],
     )

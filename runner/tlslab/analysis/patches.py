@@ -18,6 +18,7 @@ _OPTIONS = {
     "select.poll": "select",
     "time.sleep": "time",
 }
+RESOLVER = "getaddrinfo"
 
 
 class Binding(Event):
@@ -110,4 +111,7 @@ def _unpatched(seen: Observation) -> list[Unpatched]:
             if patcher := next((one for one in seen.of(Patcher) if option in one.switched_off), None):
                 item.option, item.stack = f"{option}=False", patcher.stack
             found.append(item)
+    patchers = seen.of(Patcher)  # the timeline does not follow this name
+    if patchers and all("dns" in one.switched_off for one in patchers):
+        found.append(Unpatched(name=RESOLVER, value=None, option="dns=False", stack=patchers[0].stack))
     return found

@@ -122,6 +122,10 @@ class CostFinding(TypedFinding):
     """Its name in a result's `costs` and in a remedy's `faults`."""
     COUNT_NEEDS_WATCHERS: ClassVar[bool] = True
 
+    @property
+    def cpu_share(self) -> float | None:
+        return self.share
+
     @classmethod
     def count_in(cls, run: Judgement) -> int:
         """Count the work in a run. Override this where a count too low for a finding is known too."""

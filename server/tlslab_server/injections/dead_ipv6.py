@@ -4,7 +4,7 @@ import socket
 import struct
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
@@ -16,7 +16,9 @@ _IPV6_AND_TCP = struct.Struct("!6xB17x16sHHI5xB")
 _SYN = 0x02
 _LONGEST_SILENCE = 2.5
 """The sandbox's kernel sends a SYN again after 1 s, and gives up 2 s later."""
-_ABANDONED_AFTER = 6.0
+_SOONEST_FALLBACK = 0.1
+"""The least that RFC 8305 recommends."""
+_ABANDONED_AFTER = 10.0
 
 
 class DeadIpv6(Injection):
@@ -31,9 +33,9 @@ class DeadIpv6(Injection):
 
     def restart(self) -> None:
         self.struck = 0
-        self._tries: defaultdict[int, deque[float]] = defaultdict(deque)
-        """When each began that no connection has followed yet, by the server's port."""
-        self._lost: list[float] = []
+        self._tries: defaultdict[int, list[float]] = defaultdict(list)
+        """When each began, by the server's port."""
+        self._connections: defaultdict[int, list[float]] = defaultdict(list)
 
     def overhear(self, packet: bytes) -> None:
         if len(packet) < _IPV6_AND_TCP.size:
@@ -48,18 +50,31 @@ class DeadIpv6(Injection):
             self._tries[port].append(time.monotonic())
 
     async def carry(self, connection: socket.socket) -> socket.socket:
-        """Take a connection for the sequel of the oldest try at the same port."""
-        now, tries = time.monotonic(), self._tries[connection.getsockname()[1]]
-        while len(tries) > 1 and now - tries[0] > _ABANDONED_AFTER:
-            tries.popleft()
-        if tries and (lost := now - tries.popleft()) <= _ABANDONED_AFTER:
-            self._lost.append(lost)
+        self._connections[connection.getsockname()[1]].append(time.monotonic())
         return connection
 
     def report(self) -> dict[str, Any]:
-        lost = self._lost or [0.0]
-        seconds = {"least": round(min(lost), 4), "median": round(median(lost), 4)}
-        return super().report() | {"fallbacks": {"count": len(self._lost), **seconds}}
+        lost = [
+            each for port, tries in self._tries.items() for each in losses(tries, self._connections[port])
+        ]
+        seconds = {"least": round(min(lost, default=0), 4), "median": round(median(lost or [0]), 4)}
+        return super().report() | {"fallbacks": {"count": len(lost), **seconds}}
+
+
+def losses(tries: Sequence[float], connections: Sequence[float]) -> Iterator[float]:
+    """Yield the seconds from each try to the connection over IPv4 that followed it, first to first.
+
+    Where there are more connections than tries, one that comes at once had none. aiohttp, for one, starts
+    every other connection with IPv4.
+    """
+    waiting, without_a_try = deque(tries), len(connections) - len(tries)
+    for at in connections:
+        while waiting and at - waiting[0] > _ABANDONED_AFTER:
+            waiting.popleft()
+        if not waiting or at - waiting[0] < (_SOONEST_FALLBACK if without_a_try > 0 else 0):
+            without_a_try -= 1
+        else:
+            yield at - waiting.popleft()
 
 
 INJECTION = DeadIpv6

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from tlslab.analysis import sites
+from tlslab.analysis import patches, sites
 from tlslab.analysis.traffic import Traffic
 from tlslab.analysis.typed_finding import Evidence, OverlapFinding
 from tlslab.base.text import plural
@@ -111,6 +111,8 @@ class Blocking(OverlapFinding):
     def background(self, cell: CellResult) -> str:
         """Name the argument that left a blocking function unpatched."""
         left = [item for item in cell.unpatched if item.option and item.stack]
+        if not any(patches.RESOLVER in frame.code for frame in self.stack[-1:]):
+            left = [item for item in left if item.name != patches.RESOLVER]
         if not (self.waiting and left):
             return ""
         names = " and ".join(item.name for item in left if item.option == left[0].option)

@@ -5,19 +5,23 @@ from statistics import fmean
 from tlslab.analysis import sites
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.judgement import Judgement
+from tlslab.analysis.slow_network import RoundTrips
 from tlslab.analysis.traffic import Connect
 from tlslab.analysis.typed_finding import CostFinding, Evidence
 from tlslab.base.text import plural
 from tlslab.execution.events import Event
 from tlslab.execution.observation import Observation
-from tlslab.results.model import Frame
+from tlslab.results.model import Frame, Ledger
 
 MANY = 19
 """Fewer are what every plain script opens, and are not worth a finding."""
-MANY_FROM_A_FULL_POOL = 5
+FEW = 5
+"""So many count where a full pool discarded some, or where the network has latency."""
 SLIGHT_SHARE = 0.02
+SLIGHT_WAIT = 0.1
+"""Of the time that the requests took, under latency."""
 NEVER_SLIGHT = 200
-"""On a real network each costs round trips too, which the lab's server does not show."""
+"""On a real network each costs round trips too, which only `--inject latency` shows."""
 
 
 class Discard(Event):
@@ -46,6 +50,12 @@ class Connections(CostFinding):
     """A full pool closed them."""
     peak: int = 0
     """The most requests in flight at once."""
+    round_trips: int = 0
+    """Those that opening them took, under `--inject latency`. `seconds` and `share` are then of that wait."""
+
+    @property
+    def cpu_share(self) -> float | None:
+        return None if self.round_trips else self.share
 
     @classmethod
     def count_in(cls, run: Judgement) -> int:
@@ -56,7 +66,9 @@ class Connections(CostFinding):
         seen = evidence.seen
         discards, handshakes = seen.counted(Discard), seen.counted(Handshake)
         count, opened = _replaced_and_opened(seen, handshakes)
-        is_fault = count >= (MANY_FROM_A_FULL_POOL if discards else MANY)
+        round_trips, waited, waited_share = _wait_to_connect(seen.ledger, count)
+        is_dear = count >= FEW and waited_share >= SLIGHT_WAIT
+        is_fault = is_dear or count >= (FEW if discards else MANY)
         if not is_fault and not discards:
             return []
         again = [handshake for handshake in handshakes if handshake.replaces]
@@ -70,7 +82,7 @@ class Connections(CostFinding):
             seconds = count * fmean(each.cpu_seconds for each in handshakes)
             share = sites.cpu_share(seen, seconds)
             text += f" Their handshakes took {sites.duration(seconds)}, {share:.0%} of the CPU."
-            is_fault = is_fault and bool(discards or not _is_slight(evidence, count, seconds))
+            is_fault = is_fault and bool(discards or is_dear or not _is_slight(evidence, count, seconds))
         found = cls(
             text=text,
             stack=stack,
@@ -81,7 +93,26 @@ class Connections(CostFinding):
             discarded=bool(discards),
             peak=seen.ledger.peak_in_flight,
         )
+        if round_trips:
+            found.text += f" Opening them took {round_trips} round trips: {sites.duration(waited)}, or "
+            found.text += f"{waited_share:.0%} of the time that the requests took."
+            found.round_trips, found.seconds, found.share = round_trips, waited, waited_share
         return [found]
+
+
+def _wait_to_connect(ledger: Ledger, count: int) -> tuple[int, float, float]:
+    """Return the round trips that so many connections cost, their seconds, and those as a share."""
+    counted = RoundTrips.of(ledger)
+    if not (counted and counted.total and ledger.spans):
+        return 0, 0, 0
+    round_trips = min(count, counted.new.requests) * counted.to_connect
+    at_the_server = ledger.requests * fmean(span.end - span.start for span in ledger.spans)
+    seconds = round_trips * counted.seconds
+    return (
+        round_trips,
+        round(seconds, 4),
+        round(seconds / (at_the_server + counted.total * counted.seconds), 4),
+    )
 
 
 def _is_slight(evidence: Evidence, count: int, seconds: float) -> bool:

@@ -12,7 +12,7 @@ from statistics import mode
 
 from pydantic import BaseModel
 
-from tlslab.analysis import sites
+from tlslab.analysis import look_up_queue, sites
 from tlslab.analysis.traffic import Request, Traffic
 from tlslab.analysis.typed_finding import Evidence, OverlapFinding
 from tlslab.base.text import plural
@@ -81,7 +81,7 @@ class Queueing(OverlapFinding):
     held: int = 0
     """How many had their turn at once."""
     unit: str = ""
-    """What waited: greenlet, task, thread or job."""
+    """What waited: greenlet, task, thread, job or look-up."""
     limiter: str | None = None
     """The class of the object at which they waited."""
     setting: str = ""
@@ -99,6 +99,12 @@ class Queueing(OverlapFinding):
             for wait in _waits(lines, traffic, stacks)
             if _is_long(wait, evidence) or (wait.longest.waiters or 0) >= MANY_WAITERS
         ]
+        if queue := look_up_queue.look_up_queue(evidence.seen):
+            same = queue.pool.pool, sites.line_of(queue.stack)  # a snapshot shows them as the pool's jobs
+            found = [
+                _of_look_ups(queue),
+                *(one for one in found if (one.owner, sites.line_of(one.stack)) != same),
+            ]
         if evidence.result.verdict == Verdict.HANG and not found:
             found = [_stuck(last, stacks[last.site]) for *_, last in lines if not last.ahead]
         found.sort(key=lambda finding: finding.remark)
@@ -240,6 +246,33 @@ def _queued(wait: _Wait, is_fault: bool) -> Queueing:
     found = _finding(queue, wait.stack, wait.held, text, fitting)
     found.seconds, found.remark = round(wait.seconds, 4), not is_fault
     return found
+
+
+def _of_look_ups(queue: look_up_queue.LookUpQueue) -> Queueing:
+    """Describe a queue for a resolver's threads. One that is shorter than the pool is a remark."""
+    pool = queue.pool
+    text = f"{plural(queue.waiters, 'look-up')} queued at {sites.quoted(queue.stack)} behind {pool.size} at "
+    text += f"the resolver, for up to {sites.duration(queue.longest)}. "
+    if pool.library == "uvloop":
+        text += f"uvloop lets them have half of libuv's threads, which the variable {pool.setting} sets."
+    else:
+        text += (
+            f"{pool.library} gives each a thread: the limit is {pool.pool}'s {pool.setting} = {pool.size}."
+        )
+    return Queueing(
+        text=text,
+        stack=queue.stack,
+        seconds=round(queue.seconds, 4),
+        remark=queue.waiters < pool.size or queue.seconds < LITTLE_SECONDS,
+        count=queue.waiters,
+        waiting_count=queue.waiters,
+        held=pool.size,
+        unit=look_up_queue.UNIT,
+        limiter=pool.pool,
+        setting=pool.setting,
+        value=pool.size,
+        owner=pool.pool,
+    )
 
 
 def _stuck(queue: Queue, stack: list[Frame]) -> Queueing:

@@ -2,6 +2,7 @@
 
 import ast
 
+from tlslab.analysis.findings.queueing import Queueing
 from tlslab.fixes.edits import call_sites, known_pools, offloading
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
@@ -12,6 +13,7 @@ from tlslab.fixes.source.source_file import Import, after_docstring
 
 _FIXED_SIZES = {10: "gevent", 20: "eventlet", 40: "anyio"}
 _OF_ASYNCIO = range(5, known_pools.MOST_DEFAULT_THREADS + 1)  # it depends on the cores
+_MAXSIZE = "().threadpool.maxsize = {}"
 _CLASSES = {
     "ThreadPoolExecutor": "asyncio",
     "CapacityLimiter": "anyio",
@@ -40,7 +42,20 @@ def enlarge(run: FaultyRun, owner: str, held: int, size: int, drafts: Drafts) ->
     elif library == "gevent" and not _mentions(run, "maxsize", "threadpool_size"):
         hubs = [one for one in _of_kind(run, calls, "gevent.get_hub") if _takes(one, "threadpool")]
         for source, call in hubs[:1]:
-            _define(drafts[source], call, "gevent", "get_hub", f"().threadpool.maxsize = {size}")
+            _define(drafts[source], call, "gevent", "get_hub", _MAXSIZE.format(size))
+
+
+def enlarge_for_look_ups(run: FaultyRun, queue: Queueing, size: int, drafts: Drafts) -> None:
+    """Give `size` threads to a pool that only the library's resolver need have used."""
+    calls = [site for site in run.project.calls() if run.has_run(*site)]
+    library = _library(queue.owner, queue.held)
+    if library == "asyncio" and not _mentions(run, "set_default_executor"):
+        if start := _start(run, calls):
+            _replace_executor(drafts[start.source], start.node, size)
+    elif library == "gevent" and not _mentions(run, "maxsize", "threadpool_size"):
+        for at in run.project.positions(queue.stack)[:1]:
+            if at.statement:
+                _define(drafts[at.source], at.statement, "gevent", "get_hub", _MAXSIZE.format(size))
 
 
 def _library(owner: str, held: int) -> str:
@@ -65,7 +80,7 @@ def _takes(site: CallSite, attribute: str) -> bool:
     return getattr(site.source.parent(site.node), "attr", "") == attribute
 
 
-def _define(draft: Draft, user: ast.Call, module: str, member: str, rest: str) -> None:
+def _define(draft: Draft, user: ast.AST, module: str, member: str, rest: str) -> None:
     before = definitions.anchor(draft.source, user)
     definitions.define(draft, before, imports.refer(draft, module, member, before) + rest)
 
@@ -79,19 +94,18 @@ def _asyncio(run: FaultyRun, calls: list[CallSite], size: int, drafts: Drafts) -
         return offloading.executor(drafts[site.source], definitions.anchor(*site), size)
 
     if to_thread and (start := _start(run, calls)):
-        draft = drafts[start.source]
-        loop = imports.refer(draft, "asyncio", "get_running_loop", start.node)
-        _run_at(
-            draft,
-            start.node,
-            f"{loop}().set_default_executor({offloading.new_executor(draft, start.node, size)})",
-        )
+        _replace_executor(drafts[start.source], start.node, size)
         return
     for site in in_executor:
         drafts[site.source].replace(site.node.args[0], shared_executor(site))
     for site in to_thread:
         if isinstance(site.source.parent(site.node), ast.Await):  # elsewhere it may have to be a coroutine
             _run_in(drafts[site.source], site.node, shared_executor(site))
+
+
+def _replace_executor(draft: Draft, start: ast.AST, size: int) -> None:
+    loop = imports.refer(draft, "asyncio", "get_running_loop", start)
+    _run_at(draft, start, f"{loop}().set_default_executor({offloading.new_executor(draft, start, size)})")
 
 
 def is_in_the_default_executor(call: ast.Call) -> bool:

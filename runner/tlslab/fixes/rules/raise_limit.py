@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tlslab.analysis import wait_chains
+from tlslab.analysis import look_up_queue, wait_chains
 from tlslab.analysis.findings.blocking import Blocking
 from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.queueing import Queueing
@@ -43,7 +43,7 @@ class _Backlog(NamedTuple):
 
 def propose(run: FaultyRun) -> Candidates:
     queues, discards = run.findings(Queueing), run.findings(Connections)
-    for finding in queues:
+    for finding in (one for one in queues if one.unit != look_up_queue.UNIT):
         if refusal := locks.refusal(run.project, finding):
             yield refusal
             continue
