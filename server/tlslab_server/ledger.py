@@ -63,6 +63,7 @@ class Ledger:
         self._errors: Counter[str] = Counter()
         self._refused: Counter[str] = Counter()
         self._protocols: Counter[str] = Counter()
+        self._http2_errors: Counter[str] = Counter()
         self._from_python = 0
         self._only: RequestRecord | None = None
         """The request in flight, if no other has overlapped it."""
@@ -115,6 +116,10 @@ class Ledger:
     def spoke(self, protocol: str) -> None:
         """Count a request, or a stream, by its version of HTTP."""
         _count(self._protocols, protocol)
+
+    def broke_http2(self, error: str) -> None:
+        """Count a connection that the server ended, since the client's frames were against the protocol."""
+        _count(self._http2_errors, error)
 
     def sent_by(self, user_agent: str) -> None:
         if _PYTHON_CLIENT.search(user_agent):
@@ -194,6 +199,7 @@ class Ledger:
             "sni": [{"name": name, "count": count} for name, count in self._sni.items()],
             "tls_versions": dict(self._tls_versions),
             "protocols": dict(self._protocols),
+            "http2_errors": dict(self._http2_errors),
             "handshake_ends": dict(self._handshake_ends + unfinished),
             "hosts": dict(self._hosts),
             "spans": [

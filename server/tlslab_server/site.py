@@ -114,7 +114,7 @@ class Site(web.Server):
             return self()
         from tlslab_server.http2.connection import Http2Connection
 
-        return ByAlpn(self, partial(Http2Connection, self, self._refused))
+        return ByAlpn(self, partial(Http2Connection, self, self.ledger, self._refused))
 
     def _refused(self, reason: str, has_arrived: bool) -> None:
         if not has_arrived and reason != NOT_HTTP:

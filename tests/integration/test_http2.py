@@ -180,7 +180,7 @@ def test_a_frame_that_breaks_the_protocol_ends_the_connection_and_is_no_limit_of
     client.flush()
     client.socket.sendall(bytes(9))  # DATA, on the stream of the connection itself
     client.until(events.ConnectionTerminated)
-    assert site.ledger["refused"] == {}
+    assert (site.ledger["refused"], site.ledger["http2_errors"]) == ({}, {"ProtocolError": 1})
 
 
 def test_serve_offers_it(authority):

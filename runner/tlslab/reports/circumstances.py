@@ -93,6 +93,10 @@ def hosts_answered(cell: CellResult) -> list[str]:
     server, sentences = cell.server, []
     if server.hosts:
         sentences.append(f"Hosts called, all answered by the lab's server: {hosts_called(cell)}.")
+    if server.proxied:
+        sentences.append(f"The lab also stood in for a proxy, on {plural(server.proxied, 'connection')}.")
+    if streams := server.protocols.get("HTTP/2"):
+        sentences.append(f"HTTP/2 carried {streams} of {plural(server.requests, 'request')}.")
     if server.earlier_hosts:
         sentences.append(f"Called before the load: {format.listed(server.earlier_hosts, _MOST_HOSTS)}.")
     return sentences
@@ -109,6 +113,11 @@ def limits_of_hosts(cell: CellResult) -> list[str]:
             (f"The service's output mentions {logged[0]}. " if logged else "")
             + f"{plural(server.unrouted, 'request')} fitted no route, and so had the lab's stand-in answer: "
             "200 and a small JSON body. If the code needs the real one, give it with --routes."
+        )
+    if broken := server.http2_errors:
+        sentences.append(
+            f"The lab's server ended {plural(sum(broken.values()), 'connection')} on which the client broke "
+            f"the rules of HTTP/2 ({', '.join(broken)}), as threads may that share one."
         )
     if server.uncalled and (not obstacle or isinstance(obstacle, OverlapFinding)):
         sentences.append(

@@ -118,6 +118,7 @@ class Ledger(Record):
     sni: list[ServerName] = []
     tls_versions: dict[str, int] = {}
     protocols: dict[str, int] = Field({}, description="requests by protocol; over HTTP/2 each is a stream")
+    http2_errors: dict[str, int] = Field({}, description="connections that broke HTTP/2, by h2's error")
     handshake_ends: dict[str, int] = Field({}, description="handshakes by how they ended")
     hosts: dict[str, int] = Field({}, description="requests to other hosts than that of TLSLAB_URL")
     uncalled: list[str] = Field([], description="names that were looked up, and got no HTTP request")

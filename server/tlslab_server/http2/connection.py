@@ -18,6 +18,7 @@ from tlslab_server.behaviour import LengthlessRequest
 from tlslab_server.http2.link import Link
 from tlslab_server.http2.stream import WINDOW, Stream
 from tlslab_server.http2.writer import Writer
+from tlslab_server.ledger import Ledger
 from tlslab_server.protocol import MAX_LINE, refusal_of
 
 MOST_STREAMS = 100
@@ -45,8 +46,9 @@ class Http2Connection(asyncio.Protocol):
     transport: asyncio.Transport
     _task_handler = None  # aiohttp's server asks each of its connections for this
 
-    def __init__(self, server: web.Server, on_refusal: Callable[[str, bool], None]) -> None:
+    def __init__(self, server: web.Server, ledger: Ledger, on_refusal: Callable[[str, bool], None]) -> None:
         self._server: Any = server
+        self._ledger = ledger
         self._on_refusal = on_refusal
         self._handlers: dict[int, tuple[Stream, asyncio.Task[None]]] = {}
         self._owed = 0
@@ -76,6 +78,8 @@ class Http2Connection(asyncio.Protocol):
         except ProtocolError as error:  # h2 has queued a GOAWAY
             if isinstance(error, DenialOfServiceError):
                 self._on_refusal(f"headers of over {MAX_LINE // 2**20} MB in all, over HTTP/2", False)
+            else:  # its text may quote a header, which may hold a secret
+                self._ledger.broke_http2(type(error).__name__)
             self._link.close()
         self._link.flush()
 
