@@ -116,7 +116,7 @@ SCRIPTS = [
                 await asyncio.gather(later, return_exceptions=True)
         asyncio.run(main())
         """,
-        "1 in the state CONNECTING",
+        "The pool lists it as CONNECTING",
         "waiter.cancel()",
         "pass",
     ),

@@ -52,7 +52,8 @@ def got_further(before: Judgement, after: Judgement) -> bool:
 def improvement(finding: Finding, after: Judgement) -> str:
     """Say what a run without the finding showed."""
     if finding.kind == NO_RECOVERY:
-        return "requests reached the server after it had healed"
+        is_partial = getattr(finding, "partial", False)
+        return "the pool kept its slots" if is_partial else "requests reached the server after it had healed"
     call = f"the call at {line}" if (line := sites.line_of(finding.stack)) else "the call"
     if waits := given_up(after):
         return f"{call} gave up after {max(wait.seconds for wait in waits):.0f} s"

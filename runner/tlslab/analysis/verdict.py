@@ -50,7 +50,9 @@ def judge(cell: Cell, seen: Observation, held: Held = UNGATED) -> Judgement:
     is_idle = bool(cell.workload.command) and not load and service_load.is_idle(seen)
     was_stopped = seen.stopped or is_idle
     if seen.timed_out and not is_idle:
-        progressing = _was_not_waited_out(seen) or _is_progressing(seen.ledger, cell.time_limit or 0)
+        is_busy = _is_progressing(seen.ledger, cell.time_limit or 0)
+        is_busy &= not stuck_calls.has_waited_an_hour(seen)
+        progressing = _was_not_waited_out(seen) or is_busy
         progressing &= not stuck_calls.stuck_calls(seen)
         return _with_error(Verdict.INCONCLUSIVE if progressing else Verdict.HANG, error)
     if ending.signal and not was_stopped:

@@ -38,7 +38,7 @@ def _told(outage: Outage) -> str:
     requests = plural(outage.struck, "request")
     did = f"The server left {requests} unanswered"
     if outage.status:
-        did = f"In a second run, the server answered {requests} with {outage.status}"
+        did = f"In a second run the server answered {requests} with {outage.status}"
     if outage.healed_for is not None:
         return f"{did}, and got {outage.arrived_after or 'none'} once it had healed."
     lost = f" By then a pool had lost {plural(outage.lost_slots, 'slot')}." if outage.lost_slots else ""

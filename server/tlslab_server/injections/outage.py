@@ -16,7 +16,7 @@ from tlslab_server.ledger import Ledger
 
 UNAVAILABLE = 503
 _IN_REAL_TIME = 3.0
-"""The clock is left alone for this much of an outage, since what breaks a pool is often a race."""
+"""The clock is left alone for this much of a silence, since timeouts often break a pool by a race."""
 _EXACT_SKIPS = 20
 """Until a client has recovered, so many skips after each of its acts keep the spacing of its timers."""
 _PAUSE, _PAUSE_BESIDE_OTHERS = 0.3, 5.0
@@ -35,6 +35,8 @@ class Outage(ClockedInjection):
         self._ports: set[int | None] = set()
         self._skips = 0
         self._skips_since = -1
+        self._had_a_timer_at = 0.0
+        """The real time at which the client last acted, or was seen with a timer."""
 
     def restart(self) -> None:
         super().restart()
@@ -68,15 +70,19 @@ class Outage(ClockedInjection):
         return is_served and not self.open_waits
 
     def skip(self, client: Client) -> float:
-        if not self.struck or self._healed_for < min(0, _IN_REAL_TIME - self.value):
+        if client.timer is not None or self._skips_since != self.ledger.activity:
+            self._had_a_timer_at = time.monotonic()
+        if self._skips_since != self.ledger.activity:
+            self._skips_since, self._skips = self.ledger.activity, 0
+        may_race = not self.round and self._healed_for < min(0, _IN_REAL_TIME - self.value)
+        if may_race or not self.struck:
             return 0
         if client.awaits_work and not self.open_waits:  # its next load comes once the server has healed
             return max(0, -self._healed_for)
         if client.timer is None and not self.open_waits:  # as at an exhausted pool
             pause = _PAUSE if self._ports >= client.sockets.keys() else _PAUSE_BESIDE_OTHERS
-            return max(HORIZON - self.longest_wait, 0) if self.ledger.idle >= pause else 0
-        if self._skips_since != self.ledger.activity:
-            self._skips_since, self._skips = self.ledger.activity, 0
+            has_paused = time.monotonic() - self._had_a_timer_at >= pause
+            return max(HORIZON - self.longest_wait, 0) if has_paused else 0
         self._skips += 1
         is_exact = self._skips <= _EXACT_SKIPS and not self._arrived_after and client.timer is not None
         return min(super().skip(client), client.timer or 0) if is_exact else super().skip(client)

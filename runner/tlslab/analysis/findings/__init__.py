@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Iterable
 from functools import cache
 
+from tlslab.analysis.injection_effects import fails_requests
 from tlslab.analysis.obstacle import Obstacle, without_symptoms
 from tlslab.analysis.typed_finding import CostFinding, Evidence, OverlapFinding, TypedFinding
 from tlslab.results.model import BROKEN, Finding
@@ -42,7 +43,7 @@ def costs(findings: Iterable[Finding]) -> list[CostFinding]:
 
 def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:
     chosen = (kind for kind in kinds().values() if is_watched or not kind.WATCHERS)
-    if evidence.seen.has_moved_clock:
+    if evidence.seen.has_moved_clock or fails_requests(evidence.cell, evidence.seen):
         chosen = (kind for kind in list(chosen) if not issubclass(kind, OverlapFinding))
     return worst_first(without_symptoms(finding for kind in chosen for finding in kind.find(evidence)))
 

@@ -61,13 +61,14 @@ def _of_pool(pool: PoolSlots, outage: Outage, was_ended: bool) -> Iterator[NoRec
     lost = [slot for slot in spoiled if slot.holder == "nobody"]
     if spoiled and (fate := _fate_of_later_requests(pool, outage, was_ended)):
         slots = [*spoiled, *(slot for slot in pool.slots if slot not in spoiled)]
-        taken = "Its one slot is" if pool.size == 1 else f"All {pool.size} of its slots are"
-        text = f"After the server healed, {fate} at {_named(pool)}. {taken} taken: {_by_whom(slots)}."
+        taken = {1: "Its one slot is", 2: "Both its slots are"}.get(pool.size, f"All {pool.size} slots are")
+        text = f"After the server healed, {fate} at {_named(pool)}. {taken} held{_by_whom(slots)}"
         return _findings(pool, spoiled, text)
     if lost and pool.last_began >= outage.heals_at:
         text = (
-            f"The outage cost {_named(pool)} {len(lost)} of its {plural(pool.size, 'slot')} for good: "
-            f"{_by_whom(lost)}. Further outages would take the rest."
+            f"The outage cost {_named(pool)} {len(lost)} of its {plural(pool.size, 'slot')} for good. "
+            f"{'It is' if len(lost) == 1 else 'They are'} held{_by_whom(lost)} "
+            "Further outages would take the rest."
         )
         return _findings(pool, lost, text, is_partial=True)
     return iter(())
@@ -113,23 +114,29 @@ def _named(pool: PoolSlots) -> str:
 
 
 def _by_whom(slots: Sequence[Slot]) -> str:
-    stacks = {_line(slot): slot.stack for slot in reversed(slots)}
-    counts = Counter((_why(slot), _line(slot), slot.state) for slot in slots)
-    return "; ".join(
-        f"{count}{f' in the state {state},' if state else ''} by {why.format(sites.quoted(stacks[line]))}"
-        for (why, line, state), count in list(counts.items())[:_MOST_LINES]
-    )
+    """Return the rest of a sentence that ends in "held", and one on the state of the connections."""
+    groups: dict[str, list[Slot]] = {}
+    for slot in slots:
+        groups.setdefault(_holders([slot]), []).append(slot)
+    told = [f"{len(alike)} by {_holders(alike)}" for alike in list(groups.values())[:_MOST_LINES]]
+    text = f": {'; '.join(told)}." if len(groups) > 1 else f" by {_holders(slots)}."
+    states = " or ".join(dict.fromkeys(slot.state for slot in slots if slot.state))
+    return f"{text} The pool lists {'it' if len(slots) == 1 else 'them'} as {states}." if states else text
 
 
-def _why(slot: Slot) -> str:
-    """Say why a slot is taken. {} stands for the line."""
+def _holders(alike: Sequence[Slot]) -> str:
+    """Name what holds these slots, which one line took in one way."""
+    slot, line = alike[0], sites.quoted(alike[0].stack)
+    noun = f"{slot.status} response" if slot.status else "request"
+    who = f"{noun}s" if alike[1:] else f"a {noun}"
     if slot.holder == "request":
-        return "requests at {} that still wait for their answers"
+        return f"{who} at {line}, still waiting for the server"
     if slot.status:
-        fate = "are still open" if slot.holder == "response" else "were dropped without being closed"
-        return f"{slot.status} responses from {{}} that {fate}"
-    ended = "were cancelled" if "Cancel" in (slot.error or "") else f"ended in {slot.error}"
-    return f"requests at {{}} that {ended}, and did not give them back"
+        return (
+            f"{who} from {line}, {'still open' if slot.holder == 'response' else 'dropped and never closed'}"
+        )
+    ending = "cancelled" if "Cancel" in (slot.error or "") else f"ended by {slot.error}"
+    return f"{who} at {line}, {ending} and never cleared away"
 
 
 def _findings(
@@ -140,7 +147,7 @@ def _findings(
     for number, (line, count) in enumerate(lines.most_common(_MOST_LINES)):
         own = [slot for slot in slots if _line(slot) == line]
         stack = max((slot.stack for slot in pool.slots + pool.surplus if _line(slot) == line), key=len)
-        told = f"Another line holds slots of {_named(pool)}: {_by_whom(own)}." if number else text
+        told = f"More slots of {_named(pool)} are held{_by_whom(own)}" if number else text
         figures = {"made_stack": pool.made, "state": own[0].state, "unclosed": any(one.status for one in own)}
         yield NoRecovery.model_validate(
             {"text": told, "stack": stack, "count": count, "pool": pool.thing, "size": pool.size}
