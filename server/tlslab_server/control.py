@@ -106,7 +106,9 @@ async def _advance(site: Site, seen: Message) -> Message:
     assert isinstance(site.injection, ClockedInjection)
     sockets = {int(port): ClientSocket(*state) for port, state in seen["sockets"].items()}
     await _let_handlers_run()
-    seconds, ending = site.injection.advance(Client(seen["timer"], sockets, seen["awaits_work"]))
+    seconds, ending = site.injection.advance(
+        Client(seen["timer"], sockets, seen["awaits_work"], seen["asleep_for"])
+    )
     await _let_handlers_run()
     return {"seconds": seconds, "ending": ending}
 

@@ -22,7 +22,7 @@ class ClockMover:
         self._oldest_sockets = 0 if reads_sockets else 0.05 if self._is_service else 3600
         self._is_looking = False
         self._next_look = 0.0
-        self._asleep_at = time.monotonic()
+        self._asleep_at = self._awake_at = time.monotonic()
         self._is_unmoved_twice = False
         self.ending = ""
 
@@ -43,11 +43,14 @@ class ClockMover:
             )
 
     def _answer(self, client: Message | None) -> None:
+        if not (client and client["is_asleep"]):
+            self._awake_at = time.monotonic()
         if client is None:
             self._next_look = time.monotonic() + _REST
             return
         if client["is_asleep"]:
             self._asleep_at = time.monotonic()
+        client["asleep_for"] = time.monotonic() - self._awake_at
         client["awaits_work"] = self._is_service and not client["has_callers"]
         seconds, self.ending = self._site.advance(client)
         self._agent.send(move=seconds, is_last=self.ending == OVER)

@@ -43,10 +43,10 @@ def _deadlines(injected: Injected) -> str:
     if not seconds:
         return ""
     if len(seconds) == 1:
-        return f"The request was given up after {rounded(seconds[0])}."
+        return f"The call has a deadline of {rounded(seconds[0])}."
     if seconds[-1] <= _ALIKE * seconds[0] + 0.2:
-        return f"Each request was given up after {rounded(seconds[len(seconds) // 2])}."
-    return f"Requests were given up after {rounded(seconds[0])} to {rounded(seconds[-1])}."
+        return f"Each call has a deadline of {rounded(seconds[len(seconds) // 2])}."
+    return f"The calls have deadlines from {rounded(seconds[0])} to {rounded(seconds[-1])}."
 
 
 def _of_resets(injected: Injected) -> str:

@@ -54,7 +54,7 @@ def _verdict(cell: CellResult) -> str:
     if cell.verdict in (Verdict.CONCURRENT, *SLOW):
         return _overlap(cell)
     if cell.verdict == Verdict.OK and injection.moves_clock(cell) and injection.has_struck(cell):
-        return f"was run under {cell.settings.inject}."
+        return f"is ok under {cell.settings.inject}."
     if cell.verdict == Verdict.OK:
         return _ok(cell)
     if _was_waited_out(cell):

@@ -13,14 +13,12 @@ from typing import Any
 
 from aiohttp import web
 
-from tlslab_server.injections.clocked import ClockedInjection
+from tlslab_server.injections.clocked import PATIENCE, ClockedInjection
 from tlslab_server.injections.injection import Answer
 from tlslab_server.ledger import Ledger
 
 _CALLS_OF_A_ROUTE = 3
 """Several lines may ask for one URL, but so does a loop."""
-_PATIENCE = 10.0
-"""The real seconds for which a later round waits for a request that it has not tested."""
 
 
 def _route(request: web.BaseRequest) -> str:
@@ -53,7 +51,7 @@ class InjectionByRounds(ClockedInjection):
         return await self.spoil(request, usual)
 
     def has_seen_enough(self) -> bool:
-        is_fruitless = self._began and not self.struck and time.monotonic() - self._began > _PATIENCE
+        is_fruitless = self._began and not self.struck and time.monotonic() - self._began > PATIENCE
         return bool(is_fruitless) or super().has_seen_enough()
 
     def next_round(self) -> dict[str, Any] | None:

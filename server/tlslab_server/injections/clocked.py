@@ -27,6 +27,8 @@ _MOST_ATTEMPTS = 50
 """After this many that were given up one after the other, a client is taken to go on for ever."""
 _LONG_TIMER, _QUIET = 300.0, 1.0
 """A client with no request open may be waiting for its database. So only a real pause lets it skip so far."""
+PATIENCE = 5.0
+"""The real seconds for which a client that goes on is watched, while nothing is done to it."""
 SHARE_OF_THE_WAIT = 0.05
 _LONGEST_BLIND_SKIP = 10.0
 """A longer skip past a timer could make a supervisor miss its worker's heartbeat."""
@@ -50,6 +52,8 @@ class Client:
     """Its established connections, by its own port."""
     awaits_work: bool = False
     """It is a service, and has no caller."""
+    asleep_for: float = 0
+    """The real seconds since it was last seen to work."""
 
 
 @dataclass(eq=False)
@@ -84,6 +88,9 @@ class ClockedInjection(Injection):
         self._held = 0
         self._activity = -1
         self._attempts = 0
+        self._last_strike = 0, time.monotonic()
+        """The count of `struck`, and the real time at which it was first seen."""
+        self._skips_in_peace = 0
         self._has_given_up = False
         self._timer: float | None = None
         self._quiet_since = self.now()
@@ -148,6 +155,8 @@ class ClockedInjection(Injection):
         has_acted, self._activity = ledger.activity != self._activity, ledger.activity
         if has_acted:
             self._quiet_since = self.now()
+        if self.struck != self._last_strike[0] or self.open_waits:
+            self._last_strike, self._skips_in_peace = (self.struck, time.monotonic()), 0
         if self.has_seen_enough():
             return 0, "enough"
         if has_acted or ledger.in_flight > self._held:
@@ -157,10 +166,14 @@ class ClockedInjection(Injection):
             return 0, "over"
         seconds = self.skip(client)
         self.moved += seconds
+        self._skips_in_peace += bool(seconds) and self._quiet_since + seconds >= self.now() - _QUIET
         return seconds, ""
 
     def has_seen_enough(self) -> bool:
         """Check for a client that keeps trying, and has no wait that is older than those it gave up."""
+        is_at_peace = time.monotonic() - self._last_strike[1] > PATIENCE
+        if is_at_peace and self._skips_in_peace > _MOST_ATTEMPTS:  # it polls, and is answered
+            return True
         if self._attempts < _MOST_ATTEMPTS and self.moved < _MOST_MOVED:
             return False
         longest = max((wait.ended - wait.began for wait in self.waits if wait.ended), default=0)

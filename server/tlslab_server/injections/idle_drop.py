@@ -19,7 +19,8 @@ from tlslab_server.injections.clocked import HORIZON, Client, ClockedInjection, 
 from tlslab_server.injections.injection import Answer
 from tlslab_server.ledger import Ledger
 
-PAUSE = 1.0
+PAUSE = 0.7
+"""In real seconds. It is under one, so that a sleep of a second always counts."""
 _MOST_PAUSES = 5
 _CLOSE_NOTIFY = 40
 """Up to this many lost bytes are the end of a TLS session, and no request."""
@@ -113,7 +114,7 @@ class IdleDrop(ClockedInjection):
     def skip(self, client: Client) -> float:
         if self._lost(client):
             return super().skip(client) if self.open_waits else min(client.timer or 0, HORIZON)
-        if self.ledger.idle < PAUSE or self._stretched == self.ledger.activity:
+        if min(self.ledger.idle, client.asleep_for) < PAUSE or self._stretched == self.ledger.activity:
             return 0
         idle = [one for one in self._live() if one.port in client.sockets]
         probes = {one: client.sockets[one.port or 0].keepalive for one in idle}
