@@ -1,22 +1,22 @@
 """The findings that only an injection brings out. Such a finding is the run's fault, and not its hang."""
 
-from tlslab.analysis import findings, sites
+from tlslab.analysis import sites
+from tlslab.analysis.findings.no_deadline import NoDeadline
+from tlslab.analysis.findings.no_recovery import NoRecovery
 from tlslab.analysis.judgement import Judgement
-from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.results.model import Finding, InjectedWait
+from tlslab.spec.injections import rounded
 
-NO_DEADLINE, NO_RECOVERY = "no-deadline", "no-recovery"
+_ALIKE = 0.8
 
 
-def found_in(result: Judgement, *kinds: str) -> list[TypedFinding]:
-    """Return those that are no remarks, of these kinds or of any."""
-    named = (one for one in result.findings if one.kind in (kinds or (NO_DEADLINE, NO_RECOVERY)))
-    return [one for one in findings.typed(named) if not one.remark]
+def found_in(result: Judgement) -> list[NoDeadline | NoRecovery]:
+    return [*NoDeadline.faults_among(result.findings), *NoRecovery.faults_among(result.findings)]
 
 
 def has_unfired_timer(result: Judgement) -> bool:
     """Check for a deadline that was set, and could not fire because the hub was blocked."""
-    return any(one.figures.get("unfired") for one in found_in(result, NO_DEADLINE))
+    return any(one.unfired is not None for one in NoDeadline.faults_among(result.findings))
 
 
 def given_up(result: Judgement) -> list[InjectedWait]:
@@ -32,8 +32,8 @@ def is_still_in(finding: Finding, before: Judgement, after: Judgement) -> bool:
     same call, unless the run got further.
     """
     was = sites.line_of(finding.stack)
-    for now in (sites.line_of(one.stack) for one in found_in(after, finding.kind)):
-        if was is None or now is None or finding.kind == NO_RECOVERY:
+    for now in (sites.line_of(one.stack) for one in found_in(after) if one.kind == finding.kind):
+        if was is None or now is None or finding.kind == NoRecovery.KIND:
             return True
         is_unmoved = (was.line, was.code) == (now.line, now.code)
         if (was.file, was.function) == (now.file, now.function) and (
@@ -51,10 +51,11 @@ def got_further(before: Judgement, after: Judgement) -> bool:
 
 def improvement(finding: Finding, after: Judgement) -> str:
     """Say what a run without the finding showed."""
-    if finding.kind == NO_RECOVERY:
+    if finding.kind == NoRecovery.KIND:
         is_partial = getattr(finding, "partial", False)
         return "the pool kept its slots" if is_partial else "requests reached the server after it had healed"
     call = f"the call at {line}" if (line := sites.line_of(finding.stack)) else "the call"
-    if waits := given_up(after):
-        return f"{call} gave up after {max(wait.seconds for wait in waits):.0f} s"
+    waits = [wait.seconds for wait in given_up(after)]
+    if waits and min(waits) > _ALIKE * max(waits):  # else other calls have deadlines of their own
+        return f"{call} gave up after {rounded(max(waits))}"
     return f"{call} no longer waited without end"

@@ -6,12 +6,13 @@ from tlslab.analysis.faults import CLEAR_SAVING, Fault
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.leak import Leak
-from tlslab.analysis.injected_faults import NO_DEADLINE, NO_RECOVERY
+from tlslab.analysis.findings.no_deadline import NoDeadline
+from tlslab.analysis.findings.no_recovery import NoRecovery
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.outage import has_recovered
 from tlslab.results.model import SLOW, Ledger
 
-_SEEN_WITHOUT_THE_PROBE = ("failure", "slow", Connections.KIND, NO_DEADLINE)
+_SEEN_WITHOUT_THE_PROBE = ("failure", "slow", Connections.KIND, NoDeadline.KIND)
 _OF_THE_FINDINGS_TIME = 0.5
 _OF_THE_WHOLE_TIME = 0.1
 
@@ -23,7 +24,7 @@ def is_witnessed(before: Judgement, after: Judgement, removed: Sequence[Fault]) 
     the run's time will do, or the probe's word if it watched the same packages.
     """
     kinds, seconds = {fault.kind for fault in removed}, sum(fault.seconds for fault in removed)
-    if NO_RECOVERY in kinds:
+    if NoRecovery.KIND in kinds:
         return has_recovered(before.server, after.server)
     if Leak.KIND in kinds:  # only the probe can see one, so it must still see the requests
         return (after.attempts or 0) >= CLEAR_SAVING * (before.attempts or 0)

@@ -15,6 +15,7 @@ The loop is `FixSearch._search`. Whatever the sources propose, and in whatever o
 import contextlib
 from collections.abc import Callable, Collection
 
+from tlslab.fixes import kept_alive
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.listed import ListedChanges
 from tlslab.fixes.problem import Problem
@@ -45,7 +46,7 @@ class FixSearch:
         self._problem = problem
         self._prover = FixProver(runner, problem.checks)
         self._proposals = Proposals(runner, problem)
-        self._screening = Screening(runner, problem.baseline.result, _is_setting)
+        self._screening = Screening(runner, problem.baseline.result, _is_awaited)
         self._ended = "interrupted"
         self._lost_a_proposal = False
         self.budget = Budget()
@@ -80,11 +81,11 @@ class FixSearch:
         while not standings.is_settled and (trial := screening.next_ended(self._start_next)):
             if self._prover.screen(trial).changed_nothing:
                 continue
+            trial = kept_alive.or_same(self._prover, self._problem, trial)
             standings.trials.append(trial)
-            self._proposals.go_on_from(trial)
             if not trial.is_cure:
-                continue
-            if not (standings.is_safer(trial) or self._can_be_reduced(trial)):
+                self._proposals.go_on_from(trial)
+            elif not (standings.is_safer(trial) or self._can_be_reduced(trial)):
                 trial.doubt = _NO_SAFER
             elif self._prover.seems_cured(trial):
                 screening.pause()  # to leave the machine to the proof
@@ -214,6 +215,11 @@ def _reduced(
 
 def _is_setting(trial: FixTrial) -> bool:
     return trial.safety.is_tls_setting
+
+
+def _is_awaited(trial: FixTrial) -> bool:
+    """Check for a run that is sure to end soon, so that no less likely cure is preferred for ending first."""
+    return _is_setting(trial) or trial.cell.server.moves_clock
 
 
 def _is_as_good(part: FixTrial, whole: FixTrial) -> bool:

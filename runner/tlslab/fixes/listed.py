@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tlslab.analysis.oracle import Outcome, Ruling
 from tlslab.base.text import plural
+from tlslab.fixes import kept_alive
 from tlslab.fixes.candidate import Candidate
 from tlslab.fixes.problem import NoCopy, Problem
 from tlslab.fixes.proposals import proposes_nothing
@@ -122,7 +123,8 @@ class ListedChanges:
     def _prove_in_place_of(self, remedy: FixTrial, trial: FixTrial) -> None:
         """Judge an edit. The remedy's own code, once proven in the script, takes the remedy's entry."""
         standings = self._standings
-        if self._prover.screen(trial).is_cure and standings.is_safer(trial):
+        trial = kept_alive.or_same(self._prover, self._problem, self._prover.screen(trial))
+        if trial.is_cure and standings.is_safer(trial):
             self._prover.confirm([trial])
         if trial.name != remedy.name:
             standings.trials.append(trial)

@@ -1,6 +1,5 @@
 """The queue of candidates to try, for the first fault and for each fault that a first step uncovers."""
 
-import itertools
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 
@@ -15,11 +14,9 @@ from tlslab.analysis.refusals import refusals_in
 from tlslab.base.errors import LabError
 from tlslab.fixes import triage
 from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
-from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.failed_edits import fails_in_new_lines
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.problem import NoCopy, Problem
-from tlslab.fixes.rules import tcp_keepalive
 from tlslab.fixes.trial import FixTrial
 from tlslab.results.model import BROKEN, SLOW, own_frame
 from tlslab.search.frontier import Frontier, Key
@@ -35,7 +32,6 @@ _FURTHER, _AS_FAR, _LESS_FAR = 1.05, 0.7, 0.3
 _ANOTHER_INTERPRETER = 0.05
 # A TLS setting that meets another refusal is followed up after the other settings, and before any package.
 _ANOTHER_REFUSAL = 0.95
-_SEEN_DROPPED = "under idle-drop, the first step alone lost a request"
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,9 +117,6 @@ class Proposals(Frontier[Proposal]):
         after = trial.result
         if not after:
             return
-        if trial.is_cure:
-            self._go_on_from_a_cure(trial)
-            return
         self._note_if_fruitless(trial, after)
         if self._ends_at_own_queue(trial) or not self._is_a_step(trial):
             return
@@ -142,15 +135,6 @@ class Proposals(Frontier[Proposal]):
                 self._follow_up(start, trial, with_close_look(after, self._runner.result(run)))
 
         self.later(Priority(Tier.TLS_SETTING).scaled(start.weight).key, look)
-
-    def _go_on_from_a_cure(self, trial: FixTrial) -> None:
-        """Look for a further edit that keeps the cure's connections alive, if idle-drop harms it."""
-        if (dropped := trial.dropped) and len(trial.steps) < _MOST_STEPS and not trial.is_users_own:
-            context = replace(self._problem.context_of(trial.cell, dropped), catalog=None)
-            start = Proposal(trial.baseline, trial.steps, trial.weight)
-            for candidate in itertools.islice(tcp_keepalive.edits(FaultyRun(context), _SEEN_DROPPED), 1):
-                self._taken -= 1
-                self.add(*start.then(candidate))
 
     def _ends_at_own_queue(self, trial: FixTrial) -> bool:
         """End the search if a change ended the blocking, and only uncovered a queue of the user's own."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tlslab.analysis import injected_faults, wait_chains
+from tlslab.analysis.findings.no_deadline import NoDeadline
 from tlslab.fixes.cautions.evidence import flow_controls
 from tlslab.fixes.cautions.evidence.flow_controls import Kind
 from tlslab.fixes.cure import Cure
@@ -21,11 +22,11 @@ OBEYS = "respect_retry_after_header"
 
 def find(cure: Cure) -> Iterator[str]:
     before = cure.fault.result
-    endless = injected_faults.found_in(before, injected_faults.NO_DEADLINE)
+    endless = NoDeadline.faults_among(before.findings)
     if not (cure.edited and (injected_faults.found_in(before) or before.verdict == Verdict.HANG)):
         return
     slept = any(wait.is_for_retry_after for wait in wait_chains.at_the_hang(before))
-    if slept or any(one.figures.get("how") == "retry-after" for one in endless):
+    if slept or any(one.how == "retry-after" for one in endless):
         yield DISOBEYS if _choices(cure.after) > _choices(cure.before.project) else CAP
     elif _timeouts(cure.after) > _timeouts(cure.before.project):
         yield DEADLINE

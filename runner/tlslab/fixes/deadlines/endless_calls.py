@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 from functools import cached_property
 
-from tlslab.analysis.injected_faults import NO_DEADLINE, found_in
+from tlslab.analysis.findings.no_deadline import NoDeadline
 from tlslab.fixes.edits import call_sites
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.source import names
@@ -90,7 +90,4 @@ class EndlessCall:
 
 
 def in_run(run: FaultyRun) -> list[EndlessCall]:
-    return [
-        EndlessCall(run, one.stack, one.figures.get("how", "stall"), bool(one.figures.get("unfired")))
-        for one in found_in(run.result, NO_DEADLINE)
-    ]
+    return [EndlessCall(run, one.stack, one.how, one.unfired is not None) for one in run.findings(NoDeadline)]

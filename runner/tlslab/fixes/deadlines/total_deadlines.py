@@ -64,18 +64,22 @@ def {name}(seconds, response):
 _IN_A_THREAD = '''\
 def {name}(seconds, call):
     """Stop waiting for a call after so long. Its thread goes on until the call ends."""
-    future = {future}()
+    outcomes = {queue}()
 
     def run():
         try:
-            future.set_result(call())
+            outcomes.put((call(), None))
         except BaseException as error:
-            future.set_exception(error)
+            outcomes.put((None, error))
 
     {thread}(target=run, daemon=True).start()
-    if not {wait}([future], seconds).done:
-        raise {error}
-    return future.result()'''
+    try:
+        result, error = outcomes.get(timeout=seconds)
+    except {empty}:
+        raise {error} from None
+    if error is not None:
+        raise error
+    return result'''
 IN_A_THREAD = "in a thread"
 
 
@@ -270,6 +274,6 @@ def _check_in_loop(call: EndlessCall, loop: Located[Loop], drafts: Drafts) -> No
 
 def _in_a_thread(call: EndlessCall, site: CallSite, drafts: Drafts) -> None:
     draft, node = drafts[site.source], site.node
-    fields = {"future": "concurrent.futures.Future", "wait": "concurrent.futures.wait"}
+    fields = {"queue": "queue.Queue", "empty": "queue.Empty"}
     name = _helper(call, draft, node, "within", _IN_A_THREAD, thread="threading.Thread", **fields)
     _surround(draft, node, f"{name}({seconds_for(call)}, lambda: ")

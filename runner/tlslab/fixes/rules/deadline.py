@@ -33,7 +33,8 @@ def propose(run: FaultyRun) -> Candidates:
         is_enough = call.how != "drip" or call.library == "aiohttp"
         found = list(_timeouts(call, best)) if is_enough else []
         yield from found
-        if not call.is_unfired:
+        is_certain = bool(found and call.requests) and not call.is_in_an_sdk
+        if not (call.is_unfired or is_certain):
             yield from _total(call, best.lower(2) if found else best)
     lacking = list(filter(timeouts.lacks_one, sites_in(run.project))) if calls else []
     if len(lacking) > _MOST_ONE_BY_ONE and calls[0].how == "stall":

@@ -4,7 +4,6 @@ SO_KEEPALIVE alone sends its first probe after two hours, so TCP_KEEPIDLE is set
 """
 
 import ast
-from collections.abc import Iterator
 from functools import partial
 
 from tlslab.fixes.deadlines import endless_calls
@@ -19,7 +18,6 @@ from tlslab.fixes.source.draft import Draft
 from tlslab.fixes.source.source_file import Import, Unsuitable
 from tlslab.fixes.tls import mounts
 from tlslab.fixes.tls.request_sites import CONNECTIONS, SESSIONS
-from tlslab.results.model import Frame
 from tlslab.spec.injections import read_injection
 
 ORDER = 3
@@ -45,19 +43,15 @@ def propose(run: FaultyRun) -> Candidates:
             yield from _for_call(call)
 
 
-def edits(run: FaultyRun, observation: str) -> Candidates:
+def edits(run: FaultyRun) -> Candidates:
     """Yield the edits for a run that lost a request on a dropped connection, whatever ended its wait."""
-    calls = endless_calls.in_run(run) or [EndlessCall(run, stack) for stack in _stacks_of_timeouts(run)]
-    for call in calls:
-        yield from (one for one in _for_call(call, observation) if not one.refused)
+    injected = run.result.server.injected
+    gave_up = [EndlessCall(run, injected.error_stack)] if injected and injected.error_stack else []
+    for call in endless_calls.in_run(run) or gave_up:
+        yield from (one for one in _for_call(call) if not one.refused)
 
 
-def _stacks_of_timeouts(run: FaultyRun) -> Iterator[list[Frame]]:
-    yield from (wait.stack for wait in run.result.awaited if wait.expiries)
-    yield from filter(None, run.stacks)
-
-
-def _for_call(call: EndlessCall, seen: str = "") -> Candidates:
+def _for_call(call: EndlessCall) -> Candidates:
     run, best = call.run, Priority(Tier.EVIDENT)
     for client, kind in dict.fromkeys((one.client, one.kind) for one in call.requests if one.client):
         if kind in SESSIONS or kind.startswith("urllib3."):
@@ -66,20 +60,18 @@ def _for_call(call: EndlessCall, seen: str = "") -> Candidates:
             write = partial(_for_connection, call)
         else:
             continue
-        yield from offer(
-            f"TCP keepalive for the client of {client}", best, write, note=_NOTE, observation=seen
-        )
+        yield from offer(f"TCP keepalive for the client of {client}", best, write, note=_NOTE)
     for site in (one for one in run.project.calls() if run.has_run(*one)):
         keyword = _IDLE_LIMITS.get(call_sites.kind(run.project, site))
         if keyword and arguments.keyword(site.node, keyword):
             name, write = f"lower {keyword} at {site}", partial(_expire, run, site, keyword)
-            yield from offer(name, best, write, note="An older connection is now made anew", observation=seen)
+            yield from offer(name, best, write, note="An older connection is now made anew")
     if "urllib3" in call.modules and call.positions:
         name, write = (
             "TCP keepalive for all of urllib3's connections",
             partial(_for_all, run, call.positions[-1]),
         )
-        yield from offer(name, best.lower(), write, note=_NOTE, observation=seen)
+        yield from offer(name, best.lower(), write, note=_NOTE)
 
 
 def _seconds(run: FaultyRun) -> int:

@@ -1,6 +1,7 @@
 """Recognises a deadline that the user's own call to an HTTP client lacks. No release gives it one."""
 
 from tlslab.analysis import injected_faults
+from tlslab.analysis.findings.no_deadline import NoDeadline
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import TypedFinding
 from tlslab.fixes.edits.faulty_run import package_of
@@ -23,9 +24,9 @@ def reason(result: Judgement) -> str:
 
 
 def _is_own(found: TypedFinding) -> bool:
-    if found.kind != injected_faults.NO_DEADLINE or not own_frame(found.stack):
+    if not (isinstance(found, NoDeadline) and own_frame(found.stack)):
         return False
     packages = {package_of(frame) for frame in below_own(found.stack) if frame.owner == "package"}
-    if found.figures.get("how") == "retry-after":  # a library that sleeps may learn to cap that
+    if found.how == "retry-after":  # a library that sleeps may learn to cap that
         return packages <= {"gevent", "eventlet", "anyio", "trio"}
     return packages <= _CLIENTS

@@ -12,7 +12,7 @@ from functools import partial
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tlslab.analysis.injected_faults import NO_DEADLINE, found_in
+from tlslab.analysis.findings.no_deadline import NoDeadline
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
@@ -36,7 +36,7 @@ _UNSAFE = 0.6
 
 
 def propose(context: FaultContext) -> Iterator[Candidate]:
-    if not (context.catalog and context.result.python) or found_in(context.result, NO_DEADLINE):
+    if not (context.catalog and context.result.python) or NoDeadline.among(context.result.findings):
         return
     installed = context.catalog.installed(context.result.packages)
     suspects = suspects_of(context, installed)

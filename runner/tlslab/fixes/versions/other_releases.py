@@ -13,7 +13,7 @@ from functools import partial
 
 from packaging.version import Version
 
-from tlslab.analysis.injected_faults import NO_DEADLINE, found_in
+from tlslab.analysis.findings.no_deadline import NoDeadline
 from tlslab.environments.index_catalog import IndexCatalog
 from tlslab.fixes.candidate import Candidate, FaultContext
 from tlslab.fixes.priority import Priority, Tier
@@ -49,7 +49,7 @@ Make = Callable[[float], Candidate | None]
 def propose(context: FaultContext) -> Iterator[Candidate]:
     if context.catalog and context.result.python and context.result.packages:
         planner = _Planner(context, context.catalog, context.result.python)
-        yield from planner.newest() if found_in(context.result, NO_DEADLINE) else planner
+        yield from planner.newest() if NoDeadline.among(context.result.findings) else planner
 
 
 def _texts(pins: Pins) -> list[str]:
