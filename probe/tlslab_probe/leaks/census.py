@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from tlslab_probe import procfs
+from tlslab_probe import frames, procfs
 from tlslab_probe.events import loaded
 from tlslab_probe.type_names import Any  # noqa: F401
 from tlslab_probe.watch import responses, units
@@ -59,8 +59,12 @@ def descriptors():
 
 def everyone():
     # type: () -> list[units.Unit]
+    """Return the threads, tasks and greenlets. The probe's frames are left out: they make a cycle."""
     has_others = loaded("greenlet", "greenlet") or any(units.task_classes())
-    return units.threads() + (units.parked() if has_others else [])
+    found = units.threads() + (units.parked() if has_others else [])
+    for unit in found:
+        unit.live = [frame for frame in unit.live if frames.owner(frame.f_code)]
+    return found
 
 
 def key_of(unit):

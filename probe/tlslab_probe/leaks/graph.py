@@ -8,6 +8,7 @@ import gc
 import re
 import sys
 import types
+import weakref
 
 from tlslab_probe import frames, lookups
 from tlslab_probe.type_names import Any  # noqa: F401
@@ -40,6 +41,9 @@ def home_of(kind):
     return lookups.namespace(sys.modules.get(name)) if isinstance(name, str) else {}
 
 
+alive = weakref.WeakValueDictionary()  # type: Any  # the graphs, by id
+
+
 class Variable(object):
     """A function's local variable, with its value in each call that is under way."""
 
@@ -54,7 +58,7 @@ def _variables(live):
     found = {}  # type: dict[Any, Variable]
     for frame in live:
         code = frame.f_code
-        if code.co_flags & 1 and frames.owner(code):  # a function's
+        if code.co_flags & 1:  # a function's
             for name, value in list(frame.f_locals.items()):
                 if (id(code), name) not in found:
                     found[id(code), name] = Variable(code, name)
@@ -92,7 +96,7 @@ class Graph(object):
         self.parents = []  # type: list[int]
         self._roles = {}  # type: dict[int, int]
         self._put_off = {_CLASS: [], _SCHEDULER: []}  # type: dict[int, list[tuple[Any, int]]]
-        self._done = 0
+        self._done, alive[id(self)] = 0, self
         modules = [lookups.namespace(one) for one in list(sys.modules.values()) if lookups.is_module(one)]
         modules = list(dict((id(one), one) for one in modules).values())
         self._seen = set(map(id, modules))

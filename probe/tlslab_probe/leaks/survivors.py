@@ -15,7 +15,7 @@ MOST_FOLLOWED = 50
 def wait_of(unit):
     # type: (units.Unit) -> dict[str, Any]
     """Return the kind of a unit's wait, its seconds if it is a sleep or a timer, and whether it repeats."""
-    stack = [(frame, frame.f_lineno) for frame in unit.live if frames.owner(frame.f_code)]
+    stack = [(frame, frame.f_lineno) for frame in unit.live]
     wait = kinds.of(stack)
     timers = [frames.receiver(frame) for frame, _ in stack if frame.f_code.co_name == "run"]
     intervals = [sleeps.number(one.interval) for one in timers if type(one).__name__ in ("Timer", "_Timer")]

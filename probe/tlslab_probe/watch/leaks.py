@@ -6,6 +6,7 @@ Only finished requests count, and two censuses are further apart than the number
 
 import os
 import sys
+import time
 
 from tlslab_probe import clients, cpu, frames, service
 from tlslab_probe.events import cpu_clock, emit, text
@@ -18,6 +19,9 @@ LATER_WINDOW = 0.3  # of the requests so far
 AGAIN = 4  # a close look is repeated once the requests have risen by this factor
 LEAST_COUNT, LEAST_BYTES = 0.04, 200  # for each request
 FREE_SECONDS, MOST_SHARE = 1.0, 0.02  # of the CPU, after which later censuses are put off
+MOST_WAITS = 10
+
+_sleep = time.sleep  # taken now, before gevent or eventlet replaces it
 
 
 class _untraced(object):
@@ -36,6 +40,18 @@ class _untraced(object):
             put(hook)
 
 
+def _free_the_search():
+    # type: () -> None
+    """Wait until what a search of the heap used is freed. The sampler may have its frames for a moment."""
+    from tlslab_probe.leaks import census, graph
+
+    for _ in range(MOST_WAITS):
+        census.collect()
+        if not graph.alive:
+            return
+        _sleep(0.01)
+
+
 class Watcher(object):
     def __init__(self):
         # type: () -> None
@@ -46,7 +62,7 @@ class Watcher(object):
         self.censuses = []  # type: list[Any]
         self.sending = []  # type: list[Any]
         self.sizes = None  # type: Any
-        self.sized_at = 0
+        self.sized_at = self.most_in_flight = 0
         self.looked_at = {}  # type: dict[str, int]
         self.survivors = {}  # type: dict[str, Any]
         self.own_bytes, self.unmeasured, self.own_cpu = 0, 0, 0.0
@@ -76,6 +92,7 @@ class Watcher(object):
     def take_census(self):
         # type: () -> None
         in_flight = max(count - self.ended.get(layer, 0) for layer, count in list(self.begun.items()))
+        self.most_in_flight = max(self.most_in_flight, in_flight)
         began, requests = cpu.own_cpu(), self._requests()
         window = max(in_flight, WINDOW if len(self.censuses) < WINDOWS else int(LATER_WINDOW * requests))
         try:
@@ -94,14 +111,20 @@ class Watcher(object):
 
         census.collect()
         now = census.Census(self._requests(), self.own_bytes, self.unmeasured)
-        emit("census", requests=now.requests, measured=now.measured, counts=now.counts)
+        emit(
+            "census",
+            requests=now.requests,
+            measured=now.measured,
+            in_flight=self.most_in_flight,
+            counts=now.counts,
+        )
         self.censuses = self.censuses[-WINDOWS:] + [now]
         self.sending = self.sending[-WINDOWS:] + [frames.exact(frames.callers(sys._getframe()))]
         for resource in census.COUNTED:
             if self._rose(resource, 1):
                 origins.watch(resource)
         if self._look_closer(now):
-            census.collect()
+            _free_the_search()
         self.own_bytes = census.memory() - now.counts["memory"]
         self.unmeasured += self._requests() - now.requests
 
@@ -122,7 +145,7 @@ class Watcher(object):
 
     def _look_closer(self, now):
         # type: (Any) -> bool
-        """Search the heap if something has risen for long enough. Memory needs two searches."""
+        """Search the heap if something has risen for long enough. Return whether it did."""
         from tlslab_probe.leaks import census
 
         rising = [resource for resource in census.COUNTED if self._is_news(resource, WINDOWS)]
@@ -134,7 +157,7 @@ class Watcher(object):
             self._note_sizes(now)
         if rising:
             self._report(rising, now, sizes)
-        return bool(rising)
+        return bool(rising) or self.sizes is not sizes
 
     def _note_sizes(self, now):
         # type: (Any) -> None

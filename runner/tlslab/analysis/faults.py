@@ -74,6 +74,7 @@ def with_close_look(timed: Judgement, look: Judgement) -> Judgement:
         lines_run=look.lines_run,
         makings=look.makings,
         activity=look.activity,
+        leaks_judged=look.leaks_judged,
         failure=failure.joined(timed.failure, look.failure),
         awaited=awaited.joined(timed.awaited, look.awaited),
         reached=sorted({*timed.reached, *look.reached}),

@@ -1,5 +1,6 @@
 """Judges a process's censuses: what grew with each request to the end, and is no cache, result or backlog."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,6 +16,8 @@ WINDOWS = 4
 LEAST_REQUESTS = 181
 """That one process must send for the probe to take so many."""
 LEAST_COUNT = 0.04
+LEAST_GAIN = 8
+"""Of a count, over all the windows. It must also pass the requests in flight, for which pools grow."""
 LEAST_BYTES = 500
 LEAST_OWN_BYTES = 2000
 """For a script's own list or dict, where less is a small result."""
@@ -34,6 +37,8 @@ class Census(Event):
     requests: int
     measured: int
     """Those of them over which the memory was measured."""
+    in_flight: int = 0
+    """The most at this census or an earlier one."""
     counts: dict[str, int]
 
 
@@ -108,6 +113,11 @@ def growths_in(seen: Observation, is_service: bool) -> list[list[Growth]]:
     return list(filter(None, (list(_Process(seen, pid, is_service).growths()) for pid in pids)))
 
 
+def is_judged(seen: Observation) -> bool:
+    """Check whether some process had enough censuses."""
+    return max(Counter(one.pid for one in seen.of(Census)).values(), default=0) > WINDOWS
+
+
 class _Process:
     def __init__(self, seen: Observation, pid: int, is_service: bool) -> None:
         self._censuses = [one for one in seen.of(Census) if one.pid == pid]
@@ -122,13 +132,22 @@ class _Process:
             holder, rates = next(iter(suspect.holders), None), self._rates(suspect.resource)
             if suspect.resource == "memory":
                 yield from () if has_a_backlog else self._of_memory(suspect, rates)
-            elif min(rates) < LEAST_COUNT or self._is_a_backlog(suspect) or (holder and holder.is_bounded):
+            elif (
+                not self._is_steady(suspect.resource)
+                or self._is_a_backlog(suspect)
+                or (holder and holder.is_bounded)
+            ):
                 continue
             elif suspect.resource != "descriptor" or not has_a_backlog or (holder and holder.is_the_users):
                 yield self._growth(suspect, holder, self._rate_over_all(suspect.resource))
 
     def _rates(self, resource: str) -> list[float]:
         return [_rate(resource, *pair) for pair in pairwise(self._censuses[-WINDOWS - 1 :])]
+
+    def _is_steady(self, resource: str) -> bool:
+        first, last = self._censuses[-WINDOWS - 1], self._censuses[-1]
+        gain = last.counts[resource] - first.counts[resource]
+        return min(self._rates(resource)) >= LEAST_COUNT and gain >= max(LEAST_GAIN, last.in_flight)
 
     def _rate_over_all(self, resource: str) -> float:
         return _rate(resource, self._censuses[-WINDOWS - 1], self._censuses[-1])
@@ -140,6 +159,8 @@ class _Process:
         """Check for threads, tasks or greenlets that end by themselves, only later than they are started."""
         if not (wait := suspect.wait):
             return False
+        if any(holder.is_bounded for holder in suspect.holders):  # a pool of workers that is still filling
+            return True
         if wait.seconds is not None and wait.seconds <= BRIEF_SECONDS and not wait.is_in_a_loop:
             return True
         is_stopped_at_the_end = wait.kind == "idle" or (wait.kind == "event" and wait.is_in_a_loop)
@@ -152,7 +173,9 @@ class _Process:
         for holder in holders:
             if whole >= holder.rate / 4 and (is_last or rates[-1] >= holder.rate / 4):
                 # Python does not know the size of what C code holds for its objects.
-                has_more = holder is holders[0] and min(rates) > max(2 * suspect.rate, LEAST_NATIVE_BYTES)
+                has_more = holder is holders[0] and sorted(rates)[1] > max(
+                    2 * suspect.rate, LEAST_NATIVE_BYTES
+                )
                 yield self._growth(suspect, holder, whole if has_more else holder.rate)
         gained = self._censuses[-1].counts["memory"] - self._censuses[-WINDOWS - 1].counts["memory"]
         is_native = min(rates) >= max(LEAST_NATIVE_BYTES, 4 * suspect.rate, max(rates) / 3)

@@ -57,6 +57,7 @@ class Judgement(Value):
     contexts: int | None = None
     reached: Sequence[str] = ()
     unverified: bool = False
+    leaks_judged: bool = False
     activity: model.Activity | None = None
     opened: Sequence[str] | None = None
     """The user's files that it read, if those were noted."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median, mode
 
-from tlslab.analysis import findings, patches, profile_notes, service_load, tracebacks
+from tlslab.analysis import findings, growth, patches, profile_notes, service_load, tracebacks
 from tlslab.analysis.activity import activity_in
 from tlslab.analysis.awaited import awaited_in
 from tlslab.analysis.failure import failure_in
@@ -73,6 +73,7 @@ def with_findings(
         run = patches.with_timeline(run, patching)
     activity = activity_in(seen, patching) if is_watched and not seen.has_moved_clock else None
     run = run.but(failure=failure_in(seen, patching), awaited=awaited_in(seen), activity=activity)
+    run = run.but(leaks_judged=growth.is_judged(seen))
     run = run.but(findings=findings.find(Evidence(cell, run, seen, patching), is_watched))
     return run.with_warnings(*profile_notes.warnings(run))
 

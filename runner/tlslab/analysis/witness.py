@@ -26,8 +26,8 @@ def is_witnessed(before: Judgement, after: Judgement, removed: Sequence[Fault]) 
     kinds, seconds = {fault.kind for fault in removed}, sum(fault.seconds for fault in removed)
     if NoRecovery.KIND in kinds:
         return has_recovered(before.server, after.server)
-    if Leak.KIND in kinds:  # only the probe can see one, so it must still see the requests
-        return (after.attempts or 0) >= CLEAR_SAVING * (before.attempts or 0)
+    if Leak.KIND in kinds:  # only the probe can see one, so it must have looked again
+        return after.leaks_judged
     if not kinds.isdisjoint(_SEEN_WITHOUT_THE_PROBE) or _has_improved(before.server, after.server, seconds):
         return True
     if kinds == {CaLoads.KIND}:  # one that is still counted shows that the probe sees them

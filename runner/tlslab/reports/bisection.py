@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from tlslab.analysis.findings.leak import Leak
 from tlslab.base.text import plural, printable
 from tlslab.reports import fitting, format, grid
 from tlslab.reports.fitting import Rows
@@ -36,6 +37,7 @@ def paragraph(results: Results) -> str:
     if found.exhaustive and len(changes) > 1:
         sentences.append(f"Every release was run, and it changes {len(changes)} times: {'; '.join(changes)}.")
     if cell := next((cell for cell in results.cells if cell.variant == f"{found.name}=={bad}"), None):
+        sentences += [leak.text for leak in Leak.faults_among(cell.findings)[:1]]
         sentences.append(
             f"Seen on Python {cell.python} with OpenSSL {format.openssl(cell)}, by tlslab {results.tlslab}."
         )

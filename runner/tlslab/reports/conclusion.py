@@ -3,6 +3,7 @@
 from tlslab.analysis.error_identity import error_type, is_timeout
 from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.findings.untested import has_unobserved
+from tlslab.analysis.growth import LEAST_REQUESTS
 from tlslab.analysis.typed_finding import OverlapFinding, TypedFinding
 from tlslab.base.text import plural
 from tlslab.reports import findings, fixes, format, injection, next_step, outcome
@@ -95,6 +96,8 @@ def caveats(cell: CellResult) -> list[str]:
         said.append(f"The cause may be a limit of the lab, whose server does not take {limits}.")
     if has_unobserved(cell.findings):
         said.append("A Python process sent requests unobserved, so its faults could not be seen.")
+    if cell.settings.soak and cell.timeline is not None and not (cell.leaks_judged or cell.verdict in BROKEN):
+        said.append(f"Leaks went untested: no one process finished {LEAST_REQUESTS} requests to other hosts.")
     return [*said, *filter(None, [_rate(cell)])]
 
 
@@ -147,9 +150,10 @@ def _checked(cell: CellResult) -> str:
     scope = "this run" if cell.verdict in HEALTHY else "the part that ran"
     if has_unobserved(cell.findings):
         scope = "the processes that it observed"
+    leaks = "leaks, " if cell.leaks_judged else ""
     return (
-        f"The lab looked for errors, blocking calls, {queues}repeated CA loads and discarded connections, "
-        f"and found no fault in {scope}."
+        f"The lab looked for errors, blocking calls, {queues}{leaks}repeated CA loads and discarded "
+        f"connections, and found no fault in {scope}."
     )
 
 

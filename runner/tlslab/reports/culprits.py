@@ -1,5 +1,6 @@
 """The pins that make the difference between a good freeze and a bad one."""
 
+from tlslab.analysis.findings.leak import Leak
 from tlslab.base.text import plural, printable
 from tlslab.reports import fitting, fixes, format, grid, outcome
 from tlslab.reports.fitting import Rows
@@ -79,6 +80,7 @@ def paragraph(results: Results) -> str:
         return "Neither freeze was run, so no pin is blamed."
     ends = {"bad": bad, "good": good}
     seen = [f"With the {name} freeze, it {outcome.predicate(cell)}" for name, cell in ends.items() if cell]
+    seen[1:1] = [leak.text for leak in Leak.faults_among(bad.findings)[:1]]
     return " ".join([*_answer(results, bad), *seen, *_effort(results)])
 
 

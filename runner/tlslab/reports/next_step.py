@@ -1,6 +1,7 @@
 """The one thing to do next, with which every account ends."""
 
 from tlslab.analysis.findings import obstacle_of
+from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.findings.untested import has_unobserved
 from tlslab.reports import findings, fixes, missing_route, outcome
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult, Fix, Frame, Search, Verdict, own_frame
@@ -50,6 +51,8 @@ def _by_hand(cell: CellResult) -> str:
     if cell.load and not (place or cell.search) and (cell.load.other_ports or cell.load.failures):
         return "check that the URL of --load is one that the service answers"
     start = f"start from {place}, and " if place else ""
+    if any(leak.is_own and own_frame(leak.stack) == place for leak in Leak.faults_among(cell.findings)):
+        return f"{start}keep only what you need, or close or end each one. Then run this again"
     if cell.id == "doctor" and not cell.search:
         return f"{start}run `tlslab doctor SCRIPT`, or a command with --load, to search for a fix"
     if cell.stage:

@@ -459,6 +459,7 @@ class CellResult(Record):
     log: str | None = None
     sources: dict[str, str] = Field({}, description="the user's files that a report shows, by name")
     ca_loads: int | None = None
+    leaks_judged: bool = Field(False, description="whether a watched run had enough requests to show a leak")
     contexts: int | None = None
     costs: list[Cost] = []
     parts: dict[str, Timing] = {}

@@ -22,6 +22,7 @@ from tlslab.spec.own_project import OwnProject
 from tlslab.spec.sources import Indexes as Indexes
 
 DEFAULT_TIMEOUT = 60.0
+SOAK_TIMEOUT = 300.0
 MEASURED_SAMPLES = 5
 SHORT_DELAY = 0.2
 
@@ -349,7 +350,8 @@ class Cell(Value):
     def time_limit(self) -> float | None:
         load = self.load
         if load.timeout is None and not self.runs_once:
-            return DEFAULT_TIMEOUT + 1.5 * load.serial_seconds + 0.2 * (load.count or 0)
+            usual = SOAK_TIMEOUT if load.soak else DEFAULT_TIMEOUT
+            return usual + 1.5 * load.serial_seconds + 0.2 * (load.count or 0)
         return load.timeout
 
     def with_short_delay(self) -> Self:

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Iterable
 from functools import cache
 
+from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.injection_effects import fails_requests
 from tlslab.analysis.obstacle import Obstacle, without_symptoms
 from tlslab.analysis.typed_finding import CostFinding, Evidence, OverlapFinding, TypedFinding
@@ -49,11 +50,15 @@ def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:
 
 
 def obstacle_of(verdict: str, findings: Iterable[Finding]) -> Obstacle | None:
-    """Return what is in the way. In a run that did not fail, a line that blocks or queues comes before it."""
+    """Return what is in the way. In a run that did not fail, what blocks, queues or leaks comes before it."""
     faults = [found for found in typed(findings) if not found.remark]
-    if verdict not in BROKEN and any(one.needs_fix and not isinstance(one, CostFinding) for one in faults):
+    if verdict not in BROKEN and any(one.needs_fix and not _only_takes_time(one) for one in faults):
         return None
     return next((found for found in faults if isinstance(found, Obstacle) and found.advice), None)
+
+
+def _only_takes_time(found: TypedFinding) -> bool:
+    return isinstance(found, CostFinding) and not isinstance(found, Leak)
 
 
 def worst_first(findings: Iterable[TypedFinding]) -> list[TypedFinding]:
@@ -61,7 +66,7 @@ def worst_first(findings: Iterable[TypedFinding]) -> list[TypedFinding]:
     first_cost = min(kind.RANK for kind in kinds().values() if issubclass(kind, CostFinding))
 
     def place(found: TypedFinding) -> tuple[float, ...]:
-        if isinstance(found, CostFinding):
+        if _only_takes_time(found):
             return found.remark, first_cost, -(found.seconds or 0), found.RANK
         return found.remark, found.RANK
 

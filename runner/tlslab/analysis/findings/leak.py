@@ -126,7 +126,7 @@ def _size(count: float) -> str:
     if count < 1000:
         return f"{count:.0f} bytes"
     amount, unit = (count / 1e6, "MB") if count >= 1e6 else (count / 1e3, "KB")
-    return f"{amount:.{int(amount < 10)}f} {unit}"
+    return f"{amount:.{int(amount < 9.95)}f} {unit}"
 
 
 def _amount(growth: Growth) -> str:
@@ -176,8 +176,10 @@ def _keeping(holder: Holder) -> str:
     name = f"`{holder.name}`" + (f" of {holder.function}()" if is_local else "")
     line = sites.quoted(holder.keeping[-1:])
     if holder.is_a_traceback:
+        is_reached = own_frame(holder.keeping) not in (None, holder.keeping[-1])
+        reached = f", reached from {sites.quoted(holder.keeping)}," if is_reached else ""
         return (
-            f"{line} raises one exception object again and again, and its traceback, {name}, "
+            f"{line}{reached} raises one exception object again and again, and its traceback, {name}, "
             "keeps the frames and variables of every time."
         )
     call = f", called at {sites.quoted(holder.keeping[:1])}," if holder.keeping[1:] else ""
