@@ -109,6 +109,7 @@ def _fate_of_later_requests(pool: PoolSlots, outage: Outage, was_ended: bool) ->
 def _named(pool: PoolSlots) -> str:
     package, name = pool.thing.partition(".")[0], pool.thing.rpartition(".")[2]
     made = f", made at {pool.made[-1]}" if pool.made else ""
+    package = "urllib3" if ".urllib3." in pool.thing else package  # requests once had a copy
     owner = "" if package == "__main__" else f"{package}'s "
     return f"{owner}{name} ({pool.setting} = {pool.size}{made})"
 
