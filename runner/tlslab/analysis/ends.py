@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tlslab.analysis import injected_faults
 from tlslab.analysis.error_identity import error_type, steady_text
 from tlslab.analysis.faults import Fault
 from tlslab.analysis.findings.leak import Leak
@@ -32,6 +33,12 @@ def _outcome(result: Judgement) -> str:
 def _leak(result: Judgement) -> str:
     """Return the outcome, and whether a watched run leaks."""
     return f"{_outcome(result)}, {'leaks' if Leak.faults_among(result.findings) else 'no leak'}"
+
+
+def _injected(result: Judgement) -> str:
+    """Return the kinds of finding that an injection brought out, or else the outcome."""
+    kinds = sorted({found.kind for found in injected_faults.found_in(result)})
+    return " and ".join(kinds) or _outcome(result)
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,12 @@ def _nearer(is_nearer_bad: Test, good: Judgement) -> Oracle:
 
 
 def criterion_of(good: Judgement, bad: Judgement) -> Criterion | None:
-    """Return what differs first: the verdict, the error, a leak or a count. None leaves only CPU."""
+    """Return what differs first: an injection's finding, the verdict, the error, a leak or a count.
+
+    None leaves only CPU.
+    """
+    if injected_faults.found_in(bad) and _injected(good) != _injected(bad):
+        return Criterion(f"the finding {_injected(bad)}", _matching(_injected, good, bad), _injected)
     if good.verdict != bad.verdict:
         return Criterion("the verdict", _matching(_outcome, good, bad))
     if _outcome(good) != _outcome(bad):
