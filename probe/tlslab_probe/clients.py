@@ -1,11 +1,12 @@
 """Watches the request methods of HTTP clients, to count attempts and to see the errors that get caught."""
 
+import os
 import sys
 from _functools import partial  # type: ignore[import-not-found]  # in C, so it adds no frame
 
 from tlslab_probe import attempts, failures, frames, lab_server
 from tlslab_probe.classes import HTTP_CLIENTS
-from tlslab_probe.events import qualified
+from tlslab_probe.events import emit, qualified
 from tlslab_probe.hooks import URLLIB3, after_import, wrap, wrap_method
 from tlslab_probe.type_names import Any  # noqa: F401
 
@@ -80,6 +81,8 @@ def _request_failed(layer, low_level=False):
     _tell(on_end, layer)
     attempts.failed()
     callers = frames.positions(sys._getframe(2))
+    if kind is SystemExit and "TLSLAB_CLOCK" in os.environ:
+        emit("exit-in-call", stack=frames.describe(callers + frames.of_traceback(traceback)))
     if qualified(kind) in ANSWERS or any(at[0].co_name in WATCHERS for at in callers):
         return
     owners = [frames.place(at[0].co_filename) or ("", "") for at in callers]

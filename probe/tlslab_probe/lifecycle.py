@@ -4,6 +4,7 @@ import atexit
 import os
 import signal
 import sys
+import time
 
 from tlslab_probe import (
     attempts,
@@ -28,7 +29,7 @@ from tlslab_probe.type_names import Any  # noqa: F401
 MAX_STACKS = 50
 
 _finishers = []  # type: list[Any]
-_exit = os._exit
+_exit, _sleep = os._exit, time.sleep
 
 
 def _finish():
@@ -66,6 +67,16 @@ def _on_sigurg(*_):
         signal.signal(signal.SIGURG, signal.SIG_IGN)
 
 
+def _wait_for_workers():
+    # type: () -> None
+    """Give the processes below this one the time to report too. They are killed once the first has ended."""
+    for _ in range(400):
+        below = procfs.with_descendants([os.getpid()])[1:]
+        if not any(procfs.catches(procfs.main_thread(pid), signal.SIGURG) for pid in below):
+            return
+        _sleep(0.01)
+
+
 def _timed_out():
     # type: () -> None
     """Report the stack and the wait of every thread, greenlet and task, and exit as timeout(1) does."""
@@ -81,6 +92,8 @@ def _timed_out():
 
         report.at_a_hang(everyone)
         shared.hung()
+        if "TLSLAB_CLOCK" in os.environ:
+            _wait_for_workers()
     finally:
         _exit_at_once(_exit, (124,), {})
 

@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import ClassVar
 
 from tlslab.analysis import outage, stuck_calls
+from tlslab.analysis.awaited import TimedOut
 from tlslab.analysis.error_identity import error_type, is_timeout
 from tlslab.execution.events import Error, RawEvent, typed
 from tlslab.execution.observation import Observation
 from tlslab.execution.service import LoggedError
-from tlslab.results.model import Injected, own_frame
+from tlslab.results.model import Injected, InjectedWait, own_frame
 from tlslab.spec.cell import Cell
 
 _OF_A_MISSING_FIELD = {"KeyError", "IndexError", "TypeError", "AttributeError"}
@@ -89,6 +90,13 @@ def _with_its_error(seen: Observation) -> Injected:
         update |= {"error": errors[0].text, "error_stack": errors[0].stack, "is_fatal": is_fatal}
     if lost := outage.lost_slots(seen):
         update["lost_slots"] = lost
-    if not (seen.timed_out or seen.stopped):  # a client that has ended waits for nothing
-        update["waits"] = [wait.model_copy(update={"gave_up": True}) for wait in injected.waits]
-    return injected.model_copy(update=update)
+    return injected.model_copy(update=update | {"waits": [_settled(wait, seen) for wait in injected.waits]})
+
+
+def _settled(wait: InjectedWait, seen: Observation) -> InjectedWait:
+    """Give a wait the exact length of the timeout that ended it. The clock may skip a little past one."""
+    if not wait.gave_up and (seen.timed_out or seen.stopped):
+        return wait
+    lengths = (one.seconds for one in seen.of(TimedOut) if one.seconds)
+    seconds = next((one for one in lengths if -0.3 <= wait.seconds - one <= 1 + one / 16), wait.seconds)
+    return wait.model_copy(update={"gave_up": True, "seconds": seconds})

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tlslab.analysis import tracebacks
 from tlslab.analysis.awaited import OF_THE_NETWORK, Awaited, awaited_in
-from tlslab.execution.events import Event
+from tlslab.execution.events import Event, Start
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Frame, Injected, own_frame
 
@@ -36,9 +37,15 @@ def stuck_calls(seen: Observation) -> list[Awaited]:
     injected = seen.ledger.injected
     if not (injected and has_waited_an_hour(seen)) or unmoved_programs(seen):
         return []
-    waits = at_the_end(seen)
+    waits = at_the_end(seen) or _in_c(seen)
     stuck = _on_the_wire(waits, injected) or [wait for wait in waits if _obeys_retry_after(wait, injected)]
     return [replace(wait, stack=[*_starter(wait, waits), *wait.stack]) for wait in stuck]
+
+
+def _in_c(seen: Observation) -> list[Awaited]:
+    """Return the wait of a main thread that runs no signal handler, with faulthandler's stack if any."""
+    stack = tracebacks.crashed_thread(seen)
+    return [Awaited(kind="" if stack else "read", stack=stack)] if seen.first(Start) else []
 
 
 def _on_the_wire(waits: Sequence[Awaited], injected: Injected) -> list[Awaited]:

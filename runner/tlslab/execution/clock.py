@@ -1,5 +1,6 @@
 """Moves the clock of a run under an injection: the agent looks at the client, and the server says how far."""
 
+import math
 import time
 
 from tlslab.backends.channel import Channel, Message
@@ -10,7 +11,7 @@ OVER, ENOUGH = "over", "enough"
 """The client would wait for ever; or it goes on and on, and has shown all that it can."""
 _REST = 0.02
 _RESTLESS_AFTER = 2.0
-"""For this long the client has not slept, or been moved. Its clock then moves while it works."""
+"""If the client has not been seen asleep for this long, its clock moves while it works."""
 
 
 class ClockMover:
@@ -23,13 +24,18 @@ class ClockMover:
         self._is_looking = False
         self._next_look = 0.0
         self._asleep_at = self._awake_at = time.monotonic()
-        self._is_unmoved_twice = False
+        self._moved_at = -math.inf
+        self._stood_still = False
         self.ending = ""
 
     @property
     def pause(self) -> float | None:
         """The seconds until `step` is due, unless a message comes first. None if only one can make it so."""
         return None if self._is_looking or self.ending else max(self._next_look - time.monotonic(), 0)
+
+    @property
+    def is_moving(self) -> bool:
+        return time.monotonic() - self._moved_at < _RESTLESS_AFTER
 
     def step(self, message: Message) -> None:
         """Take the agent's answer, if this is one, and ask for the next look when that is due."""
@@ -54,6 +60,8 @@ class ClockMover:
         client["awaits_work"] = self._is_service and not client["has_callers"]
         seconds, self.ending = self._site.advance(client)
         self._agent.send(move=seconds, is_last=self.ending == OVER)
-        is_quiet = not seconds and self._is_unmoved_twice
-        self._is_unmoved_twice = not seconds  # after any activity, the server waits for a second look
+        if seconds:
+            self._moved_at = time.monotonic()
+        is_quiet = not seconds and self._stood_still
+        self._stood_still = not seconds  # after any activity, the server waits for a second look
         self._next_look = time.monotonic() + (_REST if is_quiet or not client["is_asleep"] else 0)

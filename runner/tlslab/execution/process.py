@@ -15,7 +15,9 @@ from tlslab.execution.service import Loader, check_port_is_free, of_the_load
 from tlslab.results.model import Ledger
 
 _STACKS_SECONDS = 1.0
+_NEEDED_STACKS_SECONDS = 5.0
 _GRACE_SECONDS = 15.0
+_CLOCKS_OVERTIME = 240.0
 _IDLE_GRACE_SECONDS = 5.0
 _NO_LOAD_YET = Status(Ledger(), gate_open=False)
 
@@ -66,7 +68,7 @@ class _Process:
         self._earlier_events = launch.prepared.events
         self._kill_at = math.inf
         self._ledger: Ledger | None = None
-        self._timed_out = self._stopped = False
+        self._timed_out = self._stopped = self._wants_stack = False
         self._loader = Loader(launch, site) if launch.cell.load.is_service else None
         self._stopped_at: int | None = None
         self._clock = clock.ClockMover(self._agent, site, launch.cell) if launch.built.clock else None
@@ -86,14 +88,13 @@ class _Process:
             self._move_clock(message)
             now = time.monotonic()
             if now >= self._kill_at:
-                self._agent.send(signal="SIGKILL", group=True)
-                self._kill_at = math.inf
+                self._kill()
             elif self._ledger is None and now - looked >= follower.interval:
                 looked = now
                 is_starting = self._loader and not self._loader.has_sent
                 if follower.on_status(_NO_LOAD_YET if is_starting else self._site.status()):
                     self._stop()
-                elif now >= deadline:
+                elif now >= deadline and not self._is_still_moving(now - deadline):
                     self._time_out()
         of_the_driver = {pair for one in typed(driver.DriverConnects, events) for pair in one.ports}
         return Observation(
@@ -110,6 +111,11 @@ class _Process:
         for_clock = self._clock.pause if self._clock else None
         return follower.interval if for_clock is None else min(for_clock, follower.interval)
 
+    def _is_still_moving(self, overtime: float) -> bool:
+        """Check for a clock that is on its way to the hour. A busy machine makes that slow."""
+        is_allowed = self._cell.load.timeout is None and overtime < _CLOCKS_OVERTIME
+        return bool(self._clock and is_allowed and self._clock.is_moving)
+
     def _move_clock(self, message: Message) -> None:
         if not (mover := self._clock):
             return
@@ -119,10 +125,11 @@ class _Process:
             return
         mover.step(message)
         if mover.ending == clock.OVER:
+            self._wants_stack = True
             self._ask_for_stacks()
         elif mover.ending == clock.ENOUGH:
             self._stopped = True
-            self._signal("SIGURG", True, _GRACE_SECONDS / 3)  # the probe reports on the pools, and exits
+            self._signal("SIGURG", True, _NEEDED_STACKS_SECONDS)  # the probe reports on the pools, and exits
 
     def _go_on_loading(self, message: Message, output: list[str]) -> None:
         if not (loader := self._loader):
@@ -142,6 +149,13 @@ class _Process:
         self._agent.send(signal=name, group=group)
         self._kill_at = time.monotonic() + patience
 
+    def _kill(self) -> None:
+        """Kill what ignored a signal. A Python that waits in C is first made to print its stack."""
+        name = "SIGABRT" if self._wants_stack else "SIGKILL"
+        self._agent.send(signal=name, group=True)
+        self._kill_at = time.monotonic() + _STACKS_SECONDS if self._wants_stack else math.inf
+        self._wants_stack = False
+
     def _stop(self) -> None:
         self._stopped = True
         if self._cell.runs_once:  # a service stops its own workers
@@ -159,5 +173,5 @@ class _Process:
 
     def _ask_for_stacks(self) -> None:
         self._timed_out = True
-        patience = _GRACE_SECONDS / 3 if self._clock else _STACKS_SECONDS
+        patience = _NEEDED_STACKS_SECONDS if self._wants_stack else _STACKS_SECONDS
         self._signal("SIGURG", True, patience)  # the probe answers with its stacks, and exits

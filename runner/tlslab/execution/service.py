@@ -156,6 +156,7 @@ class Loader:
         self.has_sent = True
         yield from self._send()
         yield from self._again_once_healed()
+        yield from self._again_after_a_pause()
         if self._load.soak:
             yield from self._soak()
         self.is_stopping = True
@@ -164,6 +165,21 @@ class Loader:
     def _send(self) -> Iterator[None]:
         yield from self._step("send", str(self._load.count), *self._load.caller_headers)
         yield from self._until_done()
+        while self._launch.cell.server.moves_clock and self._site.status().in_flight:
+            yield  # the clock shows whether a job that outlives its caller has a deadline
+
+    def _again_after_a_pause(self) -> Iterator[None]:
+        """Send the load again under idle-drop, once the connections that it left open have been dropped."""
+        injection = self._launch.cell.server.inject
+        if not (injection and injection.name == "idle-drop"):
+            return
+        deadline = time.monotonic() + _PATIENCE
+        while (injected := self._site.ledger().injected) and time.monotonic() < deadline:
+            if injected.struck:
+                yield from self._send()
+            if injected.struck or injected.kept_alive:
+                return
+            yield
 
     def _again_once_healed(self) -> Iterator[None]:
         """Send the load again after an outage, since the first may have been over before it."""

@@ -6,7 +6,6 @@ does not move, so a connection is spared if its next probe would have come in ti
 
 import asyncio
 import contextlib
-import ctypes
 import socket
 import struct
 from collections.abc import Mapping
@@ -24,8 +23,8 @@ PAUSE = 0.7
 _MOST_PAUSES = 5
 _CLOSE_NOTIFY = 40
 """Up to this many lost bytes are the end of a TLS session, and no request."""
-_SO_ATTACH_FILTER = 26
-_DROP_ALL = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))  # BPF: return 0
+_IP_MINTTL, _HIGHEST_TTL = 21, 255
+"""The kernel silently drops a packet with a lower TTL. Unlike a socket filter, this needs no rights."""
 _SEGMENTS = struct.Struct("136xII")  # in struct tcp_info: those sent, and those received
 
 
@@ -66,10 +65,8 @@ class IdleDrop(ClockedInjection):
         return [one for one in known if not (one.is_dropped or one.transport.is_closing())]
 
     def _drop(self, connection: _Connection) -> None:
-        program = struct.pack("HP", 1, ctypes.addressof(_DROP_ALL))
-        connection.transport.get_extra_info("socket").setsockopt(
-            socket.SOL_SOCKET, _SO_ATTACH_FILTER, program
-        )
+        sock = connection.transport.get_extra_info("socket")
+        sock.setsockopt(socket.IPPROTO_IP, _IP_MINTTL, _HIGHEST_TTL)
         connection.is_dropped = True
         self.struck += 1
 

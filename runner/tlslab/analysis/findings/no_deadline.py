@@ -1,15 +1,17 @@
 """A call that would wait without end for a server that stalls, drips or asks for a long pause."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
 
 from tlslab.analysis import sites
 from tlslab.analysis.awaited import Awaited
+from tlslab.analysis.patch_authors import top_folder
 from tlslab.analysis.stuck_calls import stuck_calls
 from tlslab.analysis.typed_finding import Evidence, TypedFinding
 from tlslab.execution.events import Event
-from tlslab.results.model import Injected
+from tlslab.results.model import Frame, Injected
 from tlslab.spec.injections import Injection, rounded
 
 _MOST = 5
@@ -25,6 +27,13 @@ class Unfired(Event):
     timer: str
     seconds: float | None = None
     overdue: float = 0
+
+
+class ExitInACall(Event):
+    """A SystemExit that was raised inside a request. Its stack ends where that happened."""
+
+    KIND = "exit-in-call"
+    stack: list[Frame]
 
 
 class NoDeadline(TypedFinding):
@@ -46,7 +55,25 @@ class NoDeadline(TypedFinding):
                 str(sites.line_of(call.stack)), _of(call, injection, injected, evidence)
             )
             found.count = (found.count or 0) + call.count
+        for found in _ended_with_their_worker(injection, injected, evidence):
+            by_line.setdefault(str(sites.line_of(found.stack)), found)
         return list(by_line.values())[:_MOST]
+
+
+def _ended_with_their_worker(
+    injection: Injection, injected: Injected, evidence: Evidence
+) -> Iterator[NoDeadline]:
+    """Yield the calls in which a server's signal handler ended the process, as gunicorn's does."""
+    for ended in evidence.seen.of(ExitInACall) if injected.waits else ():
+        if ended.stack and ended.stack[-1].owner == "package":
+            seconds = rounded(max(wait.seconds for wait in injected.waits))
+            text = (
+                f"The call at {sites.quoted(ended.stack)} has no deadline that ends it in time: after "
+                f"{seconds}, {top_folder(ended.stack[-1])} ended the whole worker."
+            )
+            yield NoDeadline(
+                text=text, stack=ended.stack[:-1], how=_BY_INJECTION.get(injection.name, "stall")
+            )
 
 
 def _of(call: Awaited, injection: Injection, injected: Injected, evidence: Evidence) -> NoDeadline:
