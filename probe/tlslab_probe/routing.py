@@ -1,5 +1,6 @@
-"""Watches how a client chooses to reach a host: through a proxy that it greets in TLS, or over HTTP/2."""
+"""Watches how a client chooses to reach a host: through a proxy, or over HTTP/2."""
 
+import os
 import sys
 
 from tlslab_probe import frames, lab_server
@@ -13,22 +14,36 @@ _announced = set()  # type: set[tuple[str, int]]
 _asked = set()  # type: set[str]
 
 
+def _tell_the_server(notice):
+    # type: (str) -> None
+    """Send what the wire does not show, and wait until the lab's network has heard it."""
+    connection = loaded("_socket", "socket")()  # gevent and eventlet leave this class alone
+    try:
+        connection.settimeout(30)
+        connection.connect(LAB_PROXY)
+        connection.sendall(("TLSLAB %s\n" % notice).encode("ascii"))
+        connection.recv(1)
+    finally:
+        connection.close()
+
+
 def _announce(scheme, host, port):
     # type: (Any, Any, Any) -> None
-    """Tell the lab's network that a host is a proxy, which a TLS hello does not show. Wait until it knows."""
+    """Say that a host is a proxy, before the client greets it in TLS."""
     host = text(host).lower().rstrip(".")
-    if text(scheme) != "https" or port in (None, 443) or not lab_server.stands_in_for(host):
-        return
-    if (host, port) not in _announced:
-        connection = loaded("_socket", "socket")()  # gevent and eventlet leave this class alone
-        try:
-            connection.settimeout(30)
-            connection.connect(LAB_PROXY)
-            connection.sendall(("TLSLAB-PROXY %s:%d\n" % (host, port)).encode("ascii"))
-            connection.recv(1)
-        finally:
-            connection.close()
-            _announced.add((host, port))  # only now, or another thread's hello could come first
+    is_new = text(scheme) == "https" and port not in (None, 443) and (host, port) not in _announced
+    if is_new and lab_server.stands_in_for(host):
+        _tell_the_server("proxy %s %d" % (host, port))
+        _announced.add((host, port))  # only now, or another thread's hello could come first
+
+
+def _of_closed_response(args, kwargs):
+    # type: (Any, Any) -> None
+    """Say that httpcore has given up a stream. It sends no reset, so the call would seem to wait on."""
+    connection, number = args[0], kwargs.get("stream_id") or args[1]
+    if not connection._h2_state.streams[number].closed:
+        port = connection._network_stream.get_extra_info("client_addr")[1]
+        _tell_the_server("left %d %d" % (number, port))
 
 
 def _before(look):
@@ -100,6 +115,10 @@ def install():
         for module, prefix in (("._sync.http_proxy", ""), ("._async.http_proxy", "Async")):
             for kind in ("TunnelHTTPConnection", "ForwardHTTPConnection"):
                 wrap_method(name + module, prefix + kind, "__init__", _before(_of_httpcore))
+        if "TLSLAB_CLOCK" in os.environ:  # a deadline is measured by when the server sees the client leave
+            for module, prefix in (("._sync.http2", ""), ("._async.http2", "Async")):
+                kind = prefix + "HTTP2Connection"
+                wrap_method(name + module, kind, "_response_closed", _before(_of_closed_response))
     wrap_method("aiohttp.connector", "TCPConnector", "_create_proxy_connection", _before(_of_aiohttp))
     for name in ("httpx", "httpx2"):
         for kind in ("Client", "AsyncClient", "HTTPTransport", "AsyncHTTPTransport"):

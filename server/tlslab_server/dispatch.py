@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import socket
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -18,6 +19,8 @@ from tlslab_server.site import BACKLOG, OWN_ROUTES, Routes, Site
 from tlslab_server.targets import host_of, port_of
 from tlslab_server.tasks import Tasks
 
+_NOTICE = re.compile(rb"TLSLAB (proxy [!-~]+|left \d+) \d+\n")
+"""What the probe sees and the wire does not show: a proxy and its port, or a stream and its client's port."""
 _DEAD_LINK_PORT = 9
 """Where the packets of a container's dead link are sent, by UDP."""
 
@@ -86,11 +89,21 @@ class SandboxSite:
         try:
             is_tls = (IS_TLS | self.own_ports).get(connection.getsockname()[1])
             if is_tls is None:
+                if notice := _NOTICE.match(await peeking.first_bytes(connection)):
+                    with connection:
+                        self._hear(*connection.recv(notice.end()).decode().split()[1:])
+                    return
                 is_tls = await peeking.is_tls(connection)
         except BaseException:
             connection.close()
             raise
         await self.site.adopt(connection, is_tls)
+
+    def _hear(self, kind: str, subject: str, port: str) -> None:
+        if kind == "proxy":
+            self._proxy.announce(subject, int(port))
+        else:
+            self.site.abandon(int(port), int(subject))
 
 
 class Listeners:

@@ -20,7 +20,6 @@ IS_TLS = {443: True, 80: False}
 _FIRST_LINE_SECONDS = 1.0
 _FOR_A_PROXY = re.compile(rb"CONNECT |[A-Z]+ https?://")
 _CONNECT = re.compile(rb"CONNECT \S+:(\d{1,5}) HTTP/1\.\d\r?\n(?:.+\n)*?\r?\n")
-_ANNOUNCEMENT = re.compile(rb"TLSLAB-PROXY (\S+):(\d{1,5})\n")
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _BAD_REQUEST = b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
@@ -61,6 +60,10 @@ class Proxy:
     def looked_up(self, name: str) -> None:
         self._look_ups.append(name)
 
+    def announce(self, name: str, port: int) -> None:
+        """Hear that a client is about to greet a proxy in TLS."""
+        self._announced.add((name, port))
+
     def report(self) -> dict[str, Any]:
         return {"proxied": self._connections, "tls_to_proxy": dict(self._tls_refused)}
 
@@ -73,10 +76,6 @@ class Proxy:
         with contextlib.suppress(TimeoutError):  # a silent client is served as its port says
             async with asyncio.timeout(_FIRST_LINE_SECONDS):
                 start = await peeking.first_bytes(connection, _shows_its_kind)
-        if named := _ANNOUNCEMENT.match(start):
-            connection.recv(named.end())
-            self._announced.add((named[1].decode("latin-1"), int(named[2])))
-            return None
         if start.startswith(b"CONNECT "):
             return await self._open_tunnel(connection, client)
         if is_tls and address[1] not in IS_TLS:

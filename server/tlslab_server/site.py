@@ -161,6 +161,13 @@ class Site(web.Server):
         self.ledger.restart()
         self.gate = Gate(self.ledger, gate_count, holds=holds) if gate_count else None
 
+    def abandon(self, client_port: int, stream: int) -> None:
+        """End the handler of an HTTP/2 stream that its client has left without a reset."""
+        for connection, transport in self._connections.items():
+            peer = transport.get_extra_info("peername")
+            if peer and peer[1] == client_port and hasattr(connection, "abandon"):
+                connection.abandon(stream)
+
     def injected(self) -> dict[str, Any] | None:
         return self.injection.report() if self._is_injected else None
 

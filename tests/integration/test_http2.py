@@ -153,12 +153,17 @@ def test_a_reset_ends_only_its_own_request(serve):
     assert [span["answered"] for span in site.ledger["spans"]] == [False, True]
 
 
-def test_an_injection_hears_that_the_client_has_closed(serve):
+@pytest.mark.parametrize("is_told_by_the_probe", [False, True])
+def test_an_injection_hears_that_the_client_has_left(serve, is_told_by_the_probe):
     site = serve(inject={"kind": "stall", "value": None})
     client = Client(site)
     client.ask("/get")
     eventually(lambda: site.ledger["requests"])
-    client.socket.close()
+    if is_told_by_the_probe:
+        with socket.create_connection(("127.0.0.1", site.port)) as notice:
+            notice.sendall(b"TLSLAB left 1 %d\n" % client.socket.getsockname()[1])
+    else:
+        client.socket.close()
     eventually(lambda: site.within(site.sandbox.site.injected)["waits"][0]["gave_up"])
 
 

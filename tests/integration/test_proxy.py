@@ -29,7 +29,7 @@ def serve(authority, tmp_path):
 def announce(site, name):
     """Do as the probe does before a client greets a proxy in TLS."""
     with socket.create_connection(("127.0.0.1", site.port)) as connection:
-        connection.sendall(f"TLSLAB-PROXY {name}:{site.port}\n".encode())
+        connection.sendall(f"TLSLAB proxy {name} {site.port}\n".encode())
         assert connection.recv(1) == b""
 
 

@@ -83,8 +83,13 @@ class Http2Connection(asyncio.Protocol):
             self._link.close()
         self._link.flush()
 
+    def abandon(self, stream: int) -> None:
+        """Stop answering a stream. It stays open, and counts toward the limit."""
+        if stream in self._handlers:
+            self._handlers[stream][1].cancel()
+
     def _take(self, event: events.Event) -> None:
-        stream, handler = self._handlers.get(getattr(event, "stream_id", 0), (None, None))
+        stream, _ = self._handlers.get(getattr(event, "stream_id", 0), (None, None))
         match event:
             case events.RequestReceived():
                 stream = Stream(self._link, event.stream_id, event.headers, not event.stream_ended)
@@ -97,8 +102,8 @@ class Http2Connection(asyncio.Protocol):
                     stream.receive(event.data, event.flow_controlled_length)
             case events.StreamEnded() if stream:
                 stream.end()
-            case events.StreamReset() if handler:
-                handler.cancel()
+            case events.StreamReset():
+                self.abandon(event.stream_id)
             case events.WindowUpdated() | events.RemoteSettingsChanged():
                 self._link.wake()
             case events.ConnectionTerminated():
