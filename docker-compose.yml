@@ -40,6 +40,8 @@ services:
 
   # 15-old-servers needs another server or network, so it runs only with `tlslab run`.
 
+  # 17-unfired-timeout needs another server or network, so it runs only with `tlslab run`.
+
   stage-1-py27:
     <<: *stage
     image: tlslab/stage-1:py2.7

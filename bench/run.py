@@ -13,6 +13,7 @@ from pathlib import Path
 
 import budgets
 import builds
+import deadlines
 import grid_simulation
 import grids
 import isolation
@@ -29,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
         *(runs.repro, runs.matrix, runs.probe, runs.explain, runs.thousand, profiles.server_grid),
         *(grid_simulation.rules, grids.grid),
         *(isolation.lab_network, isolation.sealing, services.database),
+        *(deadlines.injections,),
         *(builds.cold, builds.first_verdict, searches.blame),
         *(watching.throughput, watching.attaching, watching.snapshot, searches.patch, budgets.budget),
     )

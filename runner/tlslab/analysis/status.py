@@ -6,7 +6,7 @@ from tlslab.analysis import findings
 from tlslab.analysis.findings.untested import Untested, has_unobserved
 from tlslab.analysis.typed_finding import ANY_KIND
 from tlslab.base.errors import Exit, UsageError
-from tlslab.results.model import NOT_RUN, CellResult, Results, Verdict
+from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Results, Verdict
 
 
 def checked_verdict(word: str | None) -> str | None:
@@ -54,6 +54,8 @@ def reason_to_fail(cell: CellResult, fail_on: Collection[str]) -> str | None:
         return f"found {', '.join(dict.fromkeys(kinds))}"
     if cell.load and cell.error_source == "service":
         return "the service failed its load"
+    if cell.settings.inject and cell.verdict not in BROKEN:  # its exit status is the injection's doing
+        return None
     # An error that the script caught, or that a test provoked, is a finding at most.
     if cell.verdict in (Verdict.CRASH, Verdict.HANG) or cell.exit_status or cell.error_source == "script":
         return "the run failed"

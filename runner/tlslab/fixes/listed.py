@@ -126,7 +126,7 @@ class ListedChanges:
         trial = kept_alive.or_same(self._prover, self._problem, self._prover.screen(trial))
         if trial.is_cure and standings.is_safer(trial):
             self._prover.confirm([trial])
-        if trial.name != remedy.name:
+        if trial.name != remedy.name or remedy not in standings.trials:  # an earlier edit took its entry
             standings.trials.append(trial)
         elif trial.is_fix or trial.ruling.outcome == Outcome.CHANGED:
             standings.trials[standings.trials.index(remedy)] = trial

@@ -84,7 +84,7 @@ def _remarks(cell: CellResult) -> list[str]:
 
 
 def _of_injection(cell: CellResult) -> list[str]:
-    if not cell.settings.inject:
+    if not cell.settings.inject or cell.timeline is not None:  # a diagnosis says it in its account
         return []
     faults = [found.text for found in findings.faults(cell) if found.needs_fix]
     return faults[:1] or ([] if cell.verdict in BROKEN else injection.sentences(cell))

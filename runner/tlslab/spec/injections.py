@@ -41,7 +41,7 @@ KINDS = {kind.name: kind for kind in _KINDS}
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds * 1000:g} ms" if seconds < 1 else f"{seconds:g} s"
+    return f"{seconds * 1000:.9g} ms" if seconds < 1 else f"{seconds:.12g} s"
 
 
 def rounded(seconds: float) -> str:

@@ -31,8 +31,9 @@ class Drip(InjectionByRounds):
         response.content_length = _LENGTH
         await response.prepare(request)
         with self.holding(request):
+            self._last_byte = self.now()
             for _ in range(_LENGTH):
-                self._last_byte, due = self.now(), self._next_byte
+                due = self._next_byte
                 await response.write(b" ")
                 await asyncio.wait([due], timeout=self.value)
         return response
@@ -49,6 +50,7 @@ class Drip(InjectionByRounds):
         seconds = max(due, min(SHARE_OF_THE_WAIT * waited, _SHARE_OF_THE_TIMER * timer))
         if (to_timer := max(timer, blind_skip(waited))) < due:
             return to_timer
+        self._last_byte = self.now() + seconds
         self._next_byte.set_result(None)
         self._next_byte = asyncio.Future()
         return seconds
