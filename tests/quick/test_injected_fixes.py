@@ -8,7 +8,7 @@ from fake_runner import CELL, FakeRunner, baseline, pin, pinned
 from judgements import judgement
 from tlslab.analysis.oracle import Intent, Oracle, Outcome
 from tlslab.fixes import triage
-from tlslab.fixes.candidate import CandidateSource, FaultContext
+from tlslab.fixes.candidate import Candidate, CandidateSource, FaultContext
 from tlslab.fixes.cautions import new_deadlines
 from tlslab.fixes.cure import Cure
 from tlslab.fixes.fix_search import FixSearch
@@ -18,6 +18,7 @@ from tlslab.fixes.records import fix_of
 from tlslab.fixes.trial import FixTrial
 from tlslab.fixes.vetting import Checks, FixProver
 from tlslab.results.model import Ledger
+from tlslab.spec.change import SourceEdit
 from tlslab.spec.injections import Injection
 
 STALLED = CELL.but(server=CELL.server.but(inject=Injection("stall")))
@@ -37,6 +38,7 @@ def endless(*lines, gave_up=0, code="get(url)"):
 
 
 GAVE_UP = judgement(verdict="ok", exit_status=1, server=ledger(gave_up=1))
+OF_NONE = "AttributeError: 'NoneType' object has no attribute 'status_code'"
 
 
 @pytest.mark.parametrize(
@@ -51,6 +53,8 @@ GAVE_UP = judgement(verdict="ok", exit_status=1, server=ledger(gave_up=1))
         (endless(5), judgement(verdict="ok", exit_status=0, server=ledger()), Outcome.NO_FIX),
         (endless(5), judgement(verdict="error", error="TypeError: timeout", server=ledger(1)), Outcome.OTHER),
         (endless(5), judgement(verdict="hang", server=ledger(1)), Outcome.OTHER),
+        (endless(5), GAVE_UP.but(verdict="error", error=OF_NONE), Outcome.CURED),
+        (endless(5), judgement(verdict="error", error=OF_NONE, server=ledger(answered=1)), Outcome.OTHER),
         (endless(5), GAVE_UP.but(unverified=True), Outcome.NO_FIX),
     ],
 )
@@ -160,3 +164,32 @@ def test_a_connection_that_is_kept_through_a_pause_is_checked_under_idle_drop(pa
     assert FixProver(runner, Checks()).screen(trial).is_cure
     assert [harm in text for text in trial.safety.cautions] == ([True] if harm else [])
     assert any(one.cell.server.inject for one in runner.made) == (pause > 1)
+
+
+@pytest.mark.parametrize(("does_help", "safety"), [(True, "safe"), (False, "unsafe")])
+def test_an_edit_that_idle_drop_harms_is_tried_with_keepalive(does_help, safety):
+    shared = "import requests\n\nsession = requests.Session()\nsession.get(URL)\n"
+
+    def code_of(cell):
+        return dict(cell.workload.edits).get("app.py", b"")
+
+    def behave(cell):
+        code = code_of(cell)
+        if not cell.server.inject:
+            return polls([1, 1], 2, "concurrent") if code else polls([1, 2], 2, "serial")
+        if not code or (does_help and b"TCP_KEEPIDLE" in code):
+            return run([request()] * 2)
+        found = {"kind": "no-deadline", "how": "idle-drop", "at": ["session.get"]}
+        hung = context_of({"result": {"verdict": "hang"}, "findings": [found]}, {"app.py": code.decode()})
+        return hung.result.but(server=ledger(waiting=1))
+
+    share = Candidate("share", (SourceEdit("app.py", b"", shared.encode()),), observation="seen")
+    problem = Problem(
+        baseline(polls([1, 2], 2, "serial")),
+        lambda cell, seen: FaultContext(cell, seen, {"app.py": code_of(cell)}),
+        sources=[CandidateSource(lambda _: [share], Priority(Tier.LIKELY))],
+    )
+    search = FixSearch(FakeRunner(behave), problem)
+    search.run()
+    (fix,) = (fix_of(trial, None) for trial in search.standings.fixes)
+    assert (fix.safety, "TCP keepalive" in fix.name) == (safety, does_help)

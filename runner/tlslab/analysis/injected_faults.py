@@ -1,10 +1,12 @@
 """The findings that only an injection brings out. Such a finding is the run's fault, and not its hang."""
 
 from tlslab.analysis import sites
+from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.findings.no_deadline import NoDeadline
 from tlslab.analysis.findings.no_recovery import NoRecovery
 from tlslab.analysis.judgement import Judgement
-from tlslab.results.model import Finding, InjectedWait
+from tlslab.analysis.stuck_calls import HOUR
+from tlslab.results.model import Finding, InjectedWait, Verdict
 from tlslab.spec.injections import rounded
 
 _ALIKE = 0.8
@@ -23,6 +25,14 @@ def given_up(result: Judgement) -> list[InjectedWait]:
     """Return the waits that the client ended by itself."""
     injected = result.server.injected
     return [wait for wait in injected.waits if wait.gave_up] if injected else []
+
+
+def misses_its_answer(result: Judgement) -> bool:
+    """Check that the script gave up on a request, and then failed at the None that it got in its place."""
+    is_of_none = error_type(result.error) in ("AttributeError", "TypeError") and "'NoneType'" in str(
+        result.error
+    )
+    return result.verdict == Verdict.ERROR and is_of_none and bool(given_up(result))
 
 
 def is_still_in(finding: Finding, before: Judgement, after: Judgement) -> bool:
@@ -55,7 +65,16 @@ def improvement(finding: Finding, after: Judgement) -> str:
         is_partial = getattr(finding, "partial", False)
         return "the pool kept its slots" if is_partial else "requests reached the server after it had healed"
     call = f"the call at {line}" if (line := sites.line_of(finding.stack)) else "the call"
+    if misses_its_answer(after):
+        return f"{call} gave up, and the script then failed at the None in place of its answer"
+    if any(one.how == "retry-after" for one in NoDeadline.among([finding])):
+        return f"{call} slept less than the server asked{', if still over an hour' * _is_asleep(after)}"
     waits = [wait.seconds for wait in given_up(after)]
     if waits and min(waits) > _ALIKE * max(waits):  # else other calls have deadlines of their own
         return f"{call} gave up after {rounded(max(waits))}"
     return f"{call} no longer waited without end"
+
+
+def _is_asleep(result: Judgement) -> bool:
+    injected = result.server.injected
+    return bool(injected and injected.silent >= HOUR)

@@ -136,7 +136,7 @@ def _under_an_injection(before: Judgement, intent: Intent, after: Judgement) -> 
     for found in left:
         if not any(injected_faults.is_still_in(one, before, after.but(findings=[found])) for one in old):
             return Ruling(Outcome.OTHER, found.text)
-    if not left and (other := _another_fault(before, after)):
+    if not (left or injected_faults.misses_its_answer(after)) and (other := _another_fault(before, after)):
         return other
     if not after.server.requests:
         return Ruling(Outcome.NO_FIX, "it does less: it sends none of its requests")
