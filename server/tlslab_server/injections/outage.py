@@ -21,7 +21,8 @@ _EXACT_SKIPS = 20
 """Until a client has recovered, so many skips after each of its acts keep the spacing of its timers."""
 _PAUSE, _PAUSE_BESIDE_OTHERS = 0.3, 5.0
 """The real seconds after which a wait with no timer is skipped. Another connection may be a database's."""
-_ENOUGH_SECONDS, _ENOUGH_REQUESTS = 300.0, 100
+_LEAST_LOOKS = 5
+_ENOUGH_SECONDS, _ENOUGH_REQUESTS = 120.0, 100
 """A client that has been served for this long, and this often, is taken to go on for ever."""
 
 
@@ -35,8 +36,8 @@ class Outage(ClockedInjection):
         self._ports: set[int | None] = set()
         self._skips = 0
         self._skips_since = -1
-        self._had_a_timer_at = 0.0
-        """The real time at which the client last acted, or was seen with a timer."""
+        self._seen_without_a_timer: list[float] = []
+        """The real times at which the client was, since it last acted or had one."""
 
     def restart(self) -> None:
         super().restart()
@@ -71,7 +72,7 @@ class Outage(ClockedInjection):
 
     def skip(self, client: Client) -> float:
         if client.timer is not None or self._skips_since != self.ledger.activity:
-            self._had_a_timer_at = time.monotonic()
+            self._seen_without_a_timer.clear()
         if self._skips_since != self.ledger.activity:
             self._skips_since, self._skips = self.ledger.activity, 0
         may_race = not self.round and self._healed_for < min(0, _IN_REAL_TIME - self.value)
@@ -80,12 +81,17 @@ class Outage(ClockedInjection):
         if client.awaits_work and not self.open_waits:  # its next load comes once the server has healed
             return max(0, -self._healed_for)
         if client.timer is None and not self.open_waits:  # as at an exhausted pool
-            pause = _PAUSE if self._ports >= client.sockets.keys() else _PAUSE_BESIDE_OTHERS
-            has_paused = time.monotonic() - self._had_a_timer_at >= pause
-            return max(HORIZON - self.longest_wait, 0) if has_paused else 0
+            return max(HORIZON - self.longest_wait, 0) if self._keeps_waiting(client) else 0
         self._skips += 1
         is_exact = self._skips <= _EXACT_SKIPS and not self._arrived_after and client.timer is not None
         return min(super().skip(client), client.timer or 0) if is_exact else super().skip(client)
+
+    def _keeps_waiting(self, client: Client) -> bool:
+        """Check that a wait with no timer is more than a moment in which threads hand work on."""
+        times = self._seen_without_a_timer
+        times.append(time.monotonic())
+        pause = _PAUSE if self._ports >= client.sockets.keys() else _PAUSE_BESIDE_OTHERS
+        return len(times) >= _LEAST_LOOKS and times[-1] - times[0] >= pause
 
     def next_round(self) -> dict[str, Any] | None:
         return {"status": UNAVAILABLE} if self.struck and not self.round else None

@@ -12,6 +12,7 @@ from tlslab.analysis.typed_finding import CostFinding, Evidence, OverlapFinding,
 from tlslab.results.model import BROKEN, Finding
 
 TIMELINE = "timeline"
+_COSTS_OF_CONNECTING = ("connections", "ca-loads")
 
 
 @cache
@@ -46,6 +47,8 @@ def find(evidence: Evidence, is_watched: bool) -> list[TypedFinding]:
     chosen = (kind for kind in kinds().values() if is_watched or not kind.WATCHERS)
     if evidence.seen.has_moved_clock or fails_requests(evidence.cell, evidence.seen):
         chosen = (kind for kind in list(chosen) if not issubclass(kind, OverlapFinding))
+    if fails_requests(evidence.cell, evidence.seen):  # each failed request costs a new connection
+        chosen = (kind for kind in list(chosen) if kind.KIND not in _COSTS_OF_CONNECTING)
     return worst_first(without_symptoms(finding for kind in chosen for finding in kind.find(evidence)))
 
 
