@@ -22,7 +22,7 @@ from tlslab.base.text import joined
 from tlslab.base.threads import cores, parallel_map
 from tlslab.reports import format
 from tlslab.reports.matrix import sentences
-from tlslab.reports.matrix.account import Account, outcome_of
+from tlslab.reports.matrix.account import Account, outcome_at
 from tlslab.reports.matrix.joining import accounts
 from tlslab.results import file
 from tlslab.results.model import GridCell
@@ -101,9 +101,9 @@ def disagreements(grids: Sequence[Account], more: Sequence[str]) -> list[str]:
         grid, cell = drawn
         command = sentences.command_for(grid.matrix, cell.values)
         with tempfile.TemporaryDirectory() as folder:
-            seen = outcome_of(run(command, Path(folder, "cell.json"), more, is_quiet=True).grid[0])
-        print(f"inferred {outcome_of(cell)}, and saw {seen}", file=sys.stderr)
-        return None if seen == outcome_of(cell) else f"`{command}` is {seen}, and not {outcome_of(cell)}."
+            seen = outcome_at(run(command, Path(folder, "cell.json"), more, is_quiet=True).grid[0])
+        print(f"inferred {outcome_at(cell)}, and saw {seen}", file=sys.stderr)
+        return None if seen == outcome_at(cell) else f"`{command}` is {seen}, and not {outcome_at(cell)}."
 
     return list(filter(None, parallel_map(check, random.sample(inferred, CHECKED), cores())))
 

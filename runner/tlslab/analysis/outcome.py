@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from tlslab.analysis import findings
+from tlslab.analysis import findings, injected_faults
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.judgement import Judgement
 from tlslab.base.masking.secrets import redact
@@ -21,8 +21,10 @@ def outcome_of(run: Judgement, kinds: Collection[str] = ()) -> str:
     """Return VERDICT, or VERDICT: CAUSE. A healthy verdict's cause is a finding of one of the kinds."""
     if run.verdict in HEALTHY:
         cause = ", ".join(sorted(kinds_named(run, kinds)))
+    elif run.verdict == Verdict.HANG:
+        cause = next((found.kind for found in injected_faults.found_in(run)), "")
     else:
-        cause = _kind_of_error(run) if run.verdict in BROKEN and run.verdict != Verdict.HANG else ""
+        cause = _kind_of_error(run) if run.verdict in BROKEN else ""
     return f"{run.verdict}: {cause}" if cause else run.verdict
 
 

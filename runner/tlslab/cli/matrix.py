@@ -61,7 +61,7 @@ def matrix(
     from tlslab.analysis import status
     from tlslab.cli import printers, printing
     from tlslab.commands.bisect import is_script
-    from tlslab.commands.matrix import MatrixRequest, matrix, status_of
+    from tlslab.commands.matrix import MatrixRequest, grid_status, matrix
     from tlslab.reports.matrix import terminal
     from tlslab.reports.matrix.account import Account
     from tlslab.sharing.untrusted import backend_for
@@ -95,7 +95,7 @@ def matrix(
             )
 
         account = matrix(session, request, show)
-    raise typer.Exit(status_of(account, run.expect, kinds))
+    raise typer.Exit(grid_status(account, run.expect, kinds))
 
 
 def _of_user(

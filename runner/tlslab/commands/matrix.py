@@ -13,7 +13,7 @@ from tlslab.engine.matrix.plan import Plan
 from tlslab.engine.matrix.subject import Subject
 from tlslab.engine.matrix.survey import Survey
 from tlslab.engine.session import Session
-from tlslab.reports.matrix.account import Account, outcome_of
+from tlslab.reports.matrix.account import Account, outcome_at
 from tlslab.results.model import BROKEN, HEALTHY, NOT_RUN
 
 
@@ -72,7 +72,7 @@ def _check_that_it_can_repeat(session: Session, subject: Subject) -> None:
         )
 
 
-def status_of(account: Account, expect: str | None, fail_on: Sequence[str]) -> Exit:
+def grid_status(account: Account, expect: str | None, fail_on: Sequence[str]) -> Exit:
     """Return the exit status.
 
     One run is enough to defy an expectation, and a search that was cut short meets none.
@@ -82,7 +82,7 @@ def status_of(account: Account, expect: str | None, fail_on: Sequence[str]) -> E
         return Exit.USAGE
     if any(cell.verdict in NOT_RUN for cell in cells):
         return Exit.LAB
-    outcomes = {parts_of(one) for cell in cells for one in (outcome_of(cell), *cell.runs)}
+    outcomes = {parts_of(one) for cell in cells for one in (outcome_at(cell), *cell.runs)}
     is_unexpected = expect and any(verdict != expect for verdict, _ in outcomes)
     has_fault = any(verdict in BROKEN or (verdict in HEALTHY and cause) for verdict, cause in outcomes)
     if is_unexpected or (fail_on and has_fault):

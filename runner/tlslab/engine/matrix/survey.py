@@ -8,10 +8,11 @@ from tlslab.base.text import plural
 from tlslab.engine.matrix.grid_runs import GridRuns, Question, close_look, faults_beside_health
 from tlslab.engine.matrix.plan import Plan
 from tlslab.engine.session import Session
-from tlslab.reports.matrix.account import Account, account_of, not_run, outcome_of, space_of
+from tlslab.reports.matrix.account import Account, account_of, not_run, outcome_at, space_of
 from tlslab.results.model import HEALTHY, NOT_RUN, CellResult, GridCell, Matrix
 from tlslab.search.budget import OutOfTime
 from tlslab.search.grids.exploration import Exploration
+from tlslab.search.grids.fitting import majority
 from tlslab.search.grids.space import Point
 from tlslab.spec.shard import part_of
 
@@ -108,7 +109,7 @@ class Survey:
         self.runs.answer([close_look(point) for point in self._looked_at.values()])
         account = self.account()
         points = {cell.cell: point for point, cell in zip(self.plan.points, account.grid, strict=True)}
-        faults = [rule for rule in account.rules if outcome_of(rule) not in (*HEALTHY, *NOT_RUN)]
+        faults = [rule for rule in account.rules if outcome_at(rule) not in (*HEALTHY, *NOT_RUN)]
         self.runs.answer(
             [close_look(points[rule.example]) for rule in faults[:_MOST_EXPLAINED] if rule.example]
         )
@@ -122,7 +123,7 @@ class Survey:
         entries: dict[Point, CellResult] = {}
         outcomes = {point: [answers[one].outcome for one in asked] for point, asked in answered.items()}
         for point, asked in answered.items():
-            usual = max(outcomes[point], key=outcomes[point].count)
+            usual = majority(outcomes[point], HEALTHY)
             look = answers.get(close_look(point))
             is_alike = look and (look.outcome == usual or (self.kinds and look.outcome == parts_of(usual)[0]))
             if look and is_alike:

@@ -1,6 +1,5 @@
 """Derives a grid's verdicts and rules from the runs of its cells. One command and joined shards share it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +19,7 @@ from tlslab.results.model import (
     Verdict,
     axes_named,
 )
+from tlslab.search.grids.fitting import majority
 from tlslab.search.grids.rules import Conclusion, Rule, conclude
 from tlslab.search.grids.space import Box, Point, Space
 from tlslab.spec.axes import named
@@ -56,7 +56,7 @@ class Account:
     def cause_of(self, rule: GridRule) -> str:
         """Return what was seen in the rule's example: its cause, or else its error."""
         entry = self.by_id.get(rule.example)
-        if not entry or outcome_of(rule) in HEALTHY:
+        if not entry or outcome_at(rule) in HEALTHY:
             return ""
         text = entry.cause.text if entry.cause else entry.error or "".join(entry.warnings[-1:])
         # Releases in one range mostly share a cause. Profiles or variants with one outcome need not.
@@ -66,7 +66,7 @@ class Account:
         return f"With {joined(which)}: {text}" if which and text else text
 
 
-def outcome_of(item: GridCell | GridRule) -> str:
+def outcome_at(item: GridCell | GridRule) -> str:
     return f"{item.verdict}: {item.cause}" if item.cause else item.verdict
 
 
@@ -97,7 +97,7 @@ def account_of(matrix: Matrix, grid: Sequence[GridCell], entries: Sequence[CellR
     runs = {point: cells[point].runs for point in possible if cells[point].runs}
     if not runs or matrix.shard:
         for point, outcomes in runs.items():
-            cells[point] = _with_outcome(cells[point], Counter(outcomes).most_common(1)[0][0])
+            cells[point] = _with_outcome(cells[point], majority(outcomes, HEALTHY))
         return Account(matrix, list(cells.values()), [], entries)
 
     found = conclude(space_of(matrix.axes, possible), runs, HEALTHY)
@@ -114,7 +114,7 @@ def account_of(matrix: Matrix, grid: Sequence[GridCell], entries: Sequence[CellR
     }
     matrix = matrix.model_copy(update=whole)
     for rule in rules:
-        is_alone = [outcome_of(other) for other in rules].count(outcome_of(rule)) == 1
+        is_alone = [outcome_at(other) for other in rules].count(outcome_at(rule)) == 1
         rule.text = rule_text.sentence(rule, matrix.axes, matrix.exact and is_alone)
     return Account(matrix, list(cells.values()), rules, entries)
 
@@ -153,7 +153,7 @@ def _rules(
         rules.append(stated(Rule(found.otherwise, {}, ())).model_copy(update={"rest": bool(rules)}))
     watched = {entry.id for entry in entries if entry.timeline is not None}
     for rule, own in zip(rules, covered, strict=True):
-        ran = [cell.cell for cell in own if cell.cell and outcome_of(cell) == outcome_of(rule)]
+        ran = [cell.cell for cell in own if cell.cell and outcome_at(cell) == outcome_at(rule)]
         rule.cells, rule.ran = len(own), sum(cell.ran for cell in own)
         rule.example = max(ran, key=watched.__contains__, default=None)
     return rules

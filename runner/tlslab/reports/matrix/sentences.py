@@ -8,7 +8,7 @@ from tlslab.analysis.outcome import parts_of
 from tlslab.base.text import joined, plural
 from tlslab.reports import format
 from tlslab.reports.matrix import own_cell, rule_text
-from tlslab.reports.matrix.account import Account, outcome_of
+from tlslab.reports.matrix.account import Account, outcome_at
 from tlslab.results.model import HEALTHY, CellResult, GridCell, GridRule, Matrix, axes_named
 
 _PROGRAM = "tlslab matrix"
@@ -66,7 +66,7 @@ def coverage(account: Account) -> str:
 
 def _unsteady(account: Account) -> str:
     cells = [cell for cell in account.possible if len(set(cell.runs)) > 1]
-    rarer = Counter(one for cell in cells for one in cell.runs if one != outcome_of(cell))
+    rarer = Counter(one for cell in cells for one in cell.runs if one != outcome_at(cell))
     seen = format.listed([rule_text.outcome_in_words(*parts_of(one)) for one, _ in rarer.most_common()], 3)
     said = f"In {plural(len(cells), 'cell')} the runs disagreed, and the commonest outcome counts."
     return f"{said} The others were {seen}. To map a race, give --repeat." if cells else ""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from tlslab.reports import format
-from tlslab.reports.matrix.account import Account, outcome_of
+from tlslab.reports.matrix.account import Account, outcome_at
 from tlslab.results.model import GridAxis
 from tlslab.spec.axes import NONE, named
 
@@ -67,7 +67,7 @@ class _Layout:
             key = tuple(
                 number[cell.values[axis.name]] for axis, number in zip(self._axes, numbers, strict=True)
             )
-            self._outcomes.setdefault(key, outcome_of(cell))
+            self._outcomes.setdefault(key, outcome_at(cell))
             (self._ran if cell.ran else self._unrun).add(key)
 
     def table(self) -> Table:
@@ -148,7 +148,7 @@ class _Layout:
         """Return the verdict of the cells. Where that has several causes, add the number of its rule."""
         if not keys:
             return IMPOSSIBLE
-        outcome, outcomes = self._outcomes[keys[0]], list(map(outcome_of, self._account.rules))
+        outcome, outcomes = self._outcomes[keys[0]], list(map(outcome_at, self._account.rules))
         verdict, _, cause = outcome.partition(": ")
         namesakes = {
             one for one in (*outcomes, self._account.matrix.otherwise or "") if one.startswith(verdict)
