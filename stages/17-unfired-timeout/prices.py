@@ -16,7 +16,7 @@ if "stdlib-ssl" not in sys.argv:
     pyopenssl.inject_into_urllib3()
 
 
-def price(shop):
+def price(shop: int) -> object:
     with gevent.Timeout(60, False):
         return requests.get(os.environ["TLSLAB_URL"] + "/get", params={"shop": shop})
 

@@ -6,12 +6,15 @@ from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.typed_finding import Evidence
 from tlslab.execution.observation import Observation
+from tlslab.spec.cell import Cell, Host, Label
+
+CELL = Cell(Label("app.py"), Host(None))
 
 
 def texts(output="", events=()):
     seen = Observation(output=output, events=list(events))
     result = Judgement(verdict="ok")
-    return [finding.text for finding in HandledError.find(Evidence(None, result, seen))]
+    return [finding.text for finding in HandledError.find(Evidence(CELL, result, seen))]
 
 
 def printed(error, cause=None):
@@ -42,7 +45,7 @@ def test_separate_tracebacks_are_separate_findings():
 
 def test_the_standard_library_of_a_free_threaded_python_is_not_the_users():
     output = printed(ValueError()).replace(__file__, "/usr/lib/python3.13t/ssl.py")
-    (finding,) = HandledError.find(Evidence(None, Judgement(verdict="ok"), Observation(output=output)))
+    (finding,) = HandledError.find(Evidence(CELL, Judgement(verdict="ok"), Observation(output=output)))
     assert [(frame.owner, frame.file) for frame in finding.stack] == [("stdlib", "ssl.py")]
 
 

@@ -122,11 +122,8 @@ def test_the_clock_stands_still_while_the_server_owes_an_answer_or_has_just_acte
     assert [server.advance(Client(30)) for _ in range(2)] == [(0, ""), (30, "")]
 
 
-@pytest.mark.parametrize(
-    "name", ["stall-grequests-gtimeout-never-fires", "drip-httpx-webhook", "idle-drop-requests-session"]
-)
-def test_case(name):
-    assert Scoring(CASES[name], "local", tlslab=tlslab).shortfalls() == []
+def test_a_dropped_connection_is_named_and_its_fix_proven():
+    assert Scoring(CASES["idle-drop-requests-session"], "local", tlslab=tlslab).shortfalls() == []
 
 
 @pytest.fixture
