@@ -42,6 +42,8 @@ services:
 
   # 17-unfired-timeout needs another server or network, so it runs only with `tlslab run`.
 
+  # 18-slow-dns needs another server or network, so it runs only with `tlslab run`.
+
   stage-1-py27:
     <<: *stage
     image: tlslab/stage-1:py2.7

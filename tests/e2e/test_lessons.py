@@ -16,7 +16,7 @@ def test_example(command, shown, example):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("number", [5, 6, 7, 8, 9, 10, 11, 13, 14, 16])
+@pytest.mark.parametrize("number", [5, 6, 7, 8, 9, 10, 11, 13, 14, 16, 18])
 def test_a_stage_that_is_otherwise_only_replayed_meets_its_expectations(number):
     cells = tlslab("run", number, "--samples", "1", "--timeout", "600", "--backend", "local").cells
     assert all(cell["verdict"] == (cell["expected"] or "ok") for cell in cells)

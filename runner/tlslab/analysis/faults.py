@@ -56,8 +56,8 @@ def waits_of(result: Judgement) -> dict[tuple[str, ...], Finding]:
 
 
 def is_minor(wait: Finding, beside: Finding) -> bool:
-    """Check for a far shorter wait in another call. The same call is the same fault, however brief."""
-    here, there = ([frame.function for frame in found.stack[-1:]] for found in (wait, beside))
+    """Check for a far shorter wait of another kind, or in another call. Any other is the same fault."""
+    here, there = ([found.kind, *(at.function for at in found.stack[-1:])] for found in (wait, beside))
     return here != there and wait.seconds is not None and wait.seconds < MINOR * (beside.seconds or 0)
 
 

@@ -64,3 +64,9 @@ class Fallbacks(_Figures):
     count: int
     least: float
     median: float
+
+
+def has_delayed(ledger: Ledger) -> bool:
+    """Check that one of these injections has kept the client waiting."""
+    has_struck = bool(ledger.injected and ledger.injected.struck)
+    return has_struck and any(kind.of(ledger) for kind in (RoundTrips, LookUps, Fallbacks))

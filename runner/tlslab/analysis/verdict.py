@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tlslab.analysis import injection_effects, service_load, stuck_calls, tracebacks
+from tlslab.analysis import injection_effects, service_load, slow_network, stuck_calls, tracebacks
 from tlslab.analysis.error_identity import error_type
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.traffic import refusal
@@ -175,6 +175,9 @@ def _overlap(cell: Cell, ledger: Ledger, held: Held) -> Verdict:
 
 
 def _is_progressing(ledger: Ledger, timeout: float) -> bool:
-    """Check whether the client has had answers, and has not been quiet for longer than one takes."""
+    """Check whether the client has had answers, and has not been quiet for longer than one takes.
+
+    A slow network may not have let the first answer through yet.
+    """
     patience = max(min(QUIET_SECONDS, timeout / 2), 1.5 * ledger.longest_request)
-    return ledger.answered > 0 and ledger.idle < patience
+    return (ledger.answered > 0 or slow_network.has_delayed(ledger)) and ledger.idle < patience

@@ -2,7 +2,7 @@
 
 from tlslab.analysis.error_identity import error_type
 from tlslab.base.text import plural
-from tlslab.reports import outage
+from tlslab.reports import latency_costs, outage
 from tlslab.results.model import CellResult, Injected, own_frame
 from tlslab.spec.injections import KINDS, rounded
 
@@ -32,6 +32,8 @@ def sentences(cell: CellResult) -> list[str]:
         return []
     if kind == "outage":
         return outage.sentences(cell)
+    if costs := latency_costs.sentences(cell):
+        return [*costs, _failure(cell, injected)] if injected.error else costs
     if not (injected.struck or injected.kept_alive):
         return [_UNSTRUCK.get(kind, "The injection met nothing to act on.")]
     of_kind = {"reset": _of_resets, "rate-limit": _of_refusals, "idle-drop": _of_drops}
