@@ -21,9 +21,9 @@ class Sizes(object):
 class Gain(object):
     """An object that keeps more than it did, with its newest member."""
 
-    def __init__(self, path, gained, member):
-        # type: (list[Any], int, Any) -> None
-        self.path, self.bytes, self.member = path, gained, member
+    def __init__(self, path, gained, member, members):
+        # type: (list[Any], int, Any, int) -> None
+        self.path, self.bytes, self.member, self.members = path, gained, member, members
         self.is_chain = False  # one value took the place of another, and holds or repeats it
 
 
@@ -42,7 +42,7 @@ def gains(before, graph, sizes):
     for at, members in below.items():
         new = [member for member in members if member not in old]
         largest = max(new or members or [at], key=sizes.__getitem__)
-        gain = Gain(graph.path(at), own[at], graph.things[largest])
+        gain = Gain(graph.path(at), own[at], graph.things[largest], len(members))
         if sizes[largest] >= 1.5 * own[at] and largest in new:
             gain.path, gain.is_chain = graph.path(largest), True
         elif type(graph.things[at]) is Variable or (members and len(members) <= old[at][1]):

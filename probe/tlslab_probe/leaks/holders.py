@@ -124,11 +124,12 @@ def _keeping(path, steps):
             outer = [uses.Uses(own, one.name, one.function) for one in steps[:1] if one is not step]
             is_read = used.is_read() or step is not steps[-1] or any(one.is_passed() for one in outer)
             keeping = [_frame(*used.additions()[0])]
-            return {"keeping": keeping, "is_read": is_read, "is_bounded": used.is_trimmed(True)}
+            found = {"is_read": is_read, "is_counted": used.is_counted()}  # type: dict[str, Any]
+            return dict(found, keeping=keeping, is_bounded=used.is_trimmed(True))
     for step in steps[-1:]:
         is_own = bool(set(step.paths[:1]) & set(own))
         used = uses.Uses(step.paths, step.name, step.function)
-        found = {"is_bounded": used.is_trimmed(is_own), "is_read": bool(is_own or step.function)}  # type: Any
+        found = {"is_bounded": used.is_trimmed(is_own), "is_read": bool(is_own or step.function)}
         adding = used.additions()
         called = [(call, one) for one in adding if one[2][:1] != "_" for call in uses.calls_of(own, one[2])]
         return dict(found, keeping=[_frame(*one) for one in (called[0] if called else adding[:1])])

@@ -86,7 +86,11 @@ def of_unit(unit):
     # type: (units.Unit) -> list[Any]
     thing = object_of(unit)
     spawning = getattr(thing, "spawning_stack", None) if unit.kind == "greenlet" else None  # gevent's
-    return frames.positions(spawning) if spawning else _units.get(id(thing), [])
+    stack = frames.positions(spawning) if spawning else _units.get(id(thing), [])
+    is_stale = spawning and all(
+        line == code.co_firstlineno for code, line in stack
+    )  # as gevent 1.4's lines are
+    return [] if is_stale else stack
 
 
 def commonest(stacks):

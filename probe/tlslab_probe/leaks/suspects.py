@@ -136,6 +136,7 @@ class Suspects(object):
             found[-1].update(
                 rate=rate,
                 member=qualified(lookups.type_of(gain.member)),
+                members=sum(one.members for one in alike[name]),
                 is_chain=gain.is_chain,
                 has_only_results=not _is_more_than_a_result(gain.member),
             )

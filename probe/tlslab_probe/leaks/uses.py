@@ -87,12 +87,12 @@ def _use_of_a_call(call, node):
             is_taken = _REMOVES.match(name) and _kind(call.parent) != "Expr" and not call.args
             return "add" if _ADDS.match(name) else "take" if is_taken else "remove"
         return "look-up" if name == "get" and call.args else "read"
-    return "" if name in ("len", "bool") else "read"
+    return "count" if name in ("len", "bool") else "read"
 
 
 def _use(node):
     # type: (Any) -> str
-    """Classify a mention of a container: add, remove, take, replace, look-up, read, or ""."""
+    """Classify a mention of a container: add, remove, take, replace, look-up, count, read, or ""."""
     parent, kind = node.parent, _kind(node.parent)
     if _is_assigned(node):
         if kind == "AugAssign":
@@ -155,6 +155,10 @@ class Uses(object):
         removals = [one for one in removals if getattr(_scope(one[1]), "name", "") != "__init__"]
         removals = [one for one in removals if _around(one[1])[1:]]  # not its first value
         return bool(self._of("trim")) or any(_is_for_a_limit(path, node, is_own) for path, node in removals)
+
+    def is_counted(self):
+        # type: () -> bool
+        return bool(self._of("count"))
 
     def is_passed(self):
         # type: () -> bool

@@ -80,6 +80,7 @@ class Watcher(object):
             return
         self.is_early = False
         self.begun[layer] = self.begun.get(layer, 0) + 1
+        self.most_in_flight = max(self.most_in_flight, self.begun[layer] - self.ended.get(layer, 0))
         if self.ended.get(layer, 0) >= self.due and self.turn and self.turn.pop():
             with _untraced():
                 self.take_census()
@@ -92,7 +93,6 @@ class Watcher(object):
     def take_census(self):
         # type: () -> None
         in_flight = max(count - self.ended.get(layer, 0) for layer, count in list(self.begun.items()))
-        self.most_in_flight = max(self.most_in_flight, in_flight)
         began, requests = cpu.own_cpu(), self._requests()
         window = max(in_flight, WINDOW if len(self.censuses) < WINDOWS else int(LATER_WINDOW * requests))
         try:
@@ -130,12 +130,18 @@ class Watcher(object):
 
     def _rose(self, resource, windows):
         # type: (str, int) -> bool
-        """Check for a rise in each of the last windows. Memory varies more, so only its sum counts."""
+        """Check for a rise in each of the last windows. Memory varies with the requests in flight.
+
+        So only its sum counts, and a service's gets one close look in any case.
+        """
         last = self.censuses[-windows - 1 :]
         if len(last) <= windows:
             return False
         if resource == "memory":
-            return bool(last[-1].rate_since(last[0], resource) >= LEAST_BYTES)
+            rates = [last[-1].rate_since(early, resource) for early in (last[0], self.censuses[0])]
+            return bool(max(rates) >= LEAST_BYTES) or (
+                service.IS_SERVICE and not self.looked_at.get(resource)
+            )
         return all(last[at + 1].rate_since(last[at], resource) >= LEAST_COUNT for at in range(windows))
 
     def _is_news(self, resource, windows):
@@ -152,7 +158,7 @@ class Watcher(object):
         sizes = self.sizes
         if sizes and self.sized_at <= self.censuses[-3].requests:
             self.sizes = None
-            rising += ["memory"] if self._rose("memory", 2) else []
+            rising += ["memory"] if self.most_in_flight > 1 or self._rose("memory", 2) else []
         elif not sizes and self._is_news("memory", 2) and "_pytest" not in sys.modules:  # it keeps reports
             self._note_sizes(now)
         if rising:

@@ -19,8 +19,8 @@ LEAST_COUNT = 0.04
 LEAST_GAIN = 8
 """Of a count, over all the windows. It must also pass the requests in flight, for which pools grow."""
 LEAST_BYTES = 500
-LEAST_OWN_BYTES = 2000
-"""For a script's own list or dict, where less is a small result."""
+LEAST_OWN_BYTES, LEAST_COUNTED_BYTES = 2000, 6000
+"""For a script's own list or dict, where less is a small result; and for plain data that it counts."""
 LEAST_NATIVE_BYTES, LEAST_NATIVE_TOTAL = 4000, 3_000_000
 BRIEF_SECONDS = 30
 """A thread, task or greenlet that sleeps once, for no longer, is about to end."""
@@ -29,6 +29,8 @@ MOST_SURVIVE = 0.8
 UNITS = ("thread", "task", "greenlet")
 RESOURCES = ("slot", *UNITS, "descriptor", "memory")
 """Each may bring those after it with it."""
+_BYTES_IN_FLIGHT = 100_000
+_PLAIN = ("dict", "list", "tuple", "str", "bytes")
 _CLIENTS = ("requests", "urllib3", "httpx", "httpx2", "httpcore", "aiohttp", "http", "tornado", "curl_cffi")
 
 
@@ -38,7 +40,7 @@ class Census(Event):
     measured: int
     """Those of them over which the memory was measured."""
     in_flight: int = 0
-    """The most at this census or an earlier one."""
+    """The most so far."""
     counts: dict[str, int]
 
 
@@ -53,8 +55,10 @@ class Holder(Part):
     keeping: list[Frame] = []  # noqa: RUF012
     """The line that adds to it, after the user's call that leads there."""
     rate: float = 0
+    members: int = 0
     is_bounded: bool = False
     is_read: bool = False
+    is_counted: bool = False
     is_chain: bool = False
     is_a_traceback: bool = False
     has_only_results: bool = False
@@ -168,10 +172,9 @@ class _Process:
 
     def _of_memory(self, suspect: Suspect, rates: Sequence[float]) -> Iterator[Growth]:
         holders = [one for one in suspect.holders if self._leaks(one, suspect)]
-        is_last = self._censuses[-1].requests == suspect.requests
         whole = median(rates)
         for holder in holders:
-            if whole >= holder.rate / 4 and (is_last or rates[-1] >= holder.rate / 4):
+            if self._bears_out(holder, suspect):
                 # Python does not know the size of what C code holds for its objects.
                 has_more = holder is holders[0] and sorted(rates)[1] > max(
                     2 * suspect.rate, LEAST_NATIVE_BYTES
@@ -183,6 +186,20 @@ class _Process:
         if self._is_service and is_native and gained >= LEAST_NATIVE_TOTAL and not suspect.holders:
             yield self._growth(suspect, None, whole)
 
+    def _bears_out(self, holder: Holder, suspect: Suspect) -> bool:
+        """Check that the memory in use rose as the holder did, and went on to do so.
+
+        Requests in flight blur that. It is allowed for where they cannot be what the holder has.
+        """
+        first, late, last = (self._censuses[at] for at in (-WINDOWS - 1, -2, -1))
+        is_plain = holder.is_a_traceback or (holder.is_the_users and holder.members > 4 * last.in_flight)
+        blur = _BYTES_IN_FLIGHT * (last.in_flight - 1) if is_plain else 0
+        return all(
+            last.counts["memory"] - early.counts["memory"] + blur
+            >= holder.rate / 4 * (last.measured - early.measured)
+            for early in ([first] if last.requests == suspect.requests else [first, late])
+        )
+
     def _leaks(self, holder: Holder, suspect: Suspect) -> bool:
         if holder.is_bounded or holder.rate < LEAST_BYTES:
             return False
@@ -193,7 +210,10 @@ class _Process:
         if self._is_service or not holder.has_only_results:
             return True
         if holder.keeping[-1].owner == "script":
-            return not holder.is_read and holder.rate >= LEAST_OWN_BYTES
+            is_a_tally = holder.is_counted and holder.member.rpartition(".")[2] in _PLAIN
+            return not holder.is_read and holder.rate >= (
+                LEAST_COUNTED_BYTES if is_a_tally else LEAST_OWN_BYTES
+            )
         # A library's object that the script fills, such as a spreadsheet, is a result too.
         senders = {*_CLIENTS, *(top_folder(frame) for frame in suspect.stack)}
         is_a_librarys_global = holder.owner != "script" and not holder.function

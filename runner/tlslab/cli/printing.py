@@ -102,4 +102,6 @@ def finish(results: Results, fail_on: Collection[str] = ()) -> None:
     for cell in cells:
         if reason := status.reason_to_fail(cell, fail_on):
             say(f"--fail-on: {reason}" + (f" ({cell.id})" if cells[1:] else ""))
+        elif "leak" in fail_on and not cell.leaks_judged:
+            say("--fail-on: leaks went untested. That takes about 200 requests, or --soak for a service.")
     raise typer.Exit(status.status_of(results, fail_on))

@@ -12,7 +12,7 @@ async def keep_lease():
 
 
 async def handle(client):
-    lease = asyncio.create_task(keep_lease())
+    asyncio.create_task(keep_lease())
     answer = await client.get(URL)
     return answer.status_code
 

@@ -1,7 +1,7 @@
 """Recognises a cost that follows from how a library is used, and that it does not run up by itself."""
 
 from tlslab.analysis import findings, sites
-from tlslab.analysis.faults import faults_of
+from tlslab.analysis.faults import faults_of, leading_leak
 from tlslab.analysis.findings.ca_loads import CaLoads
 from tlslab.analysis.findings.connections import Connections
 from tlslab.analysis.findings.leak import Leak
@@ -13,10 +13,10 @@ from tlslab.fixes.triage.stacks import below_own, is_in_a_package
 def reason(result: Judgement) -> str:
     kinds = {fault.kind for fault in faults_of(result)}
     costs = [cost for cost in findings.costs(result.findings) if cost.kind in kinds]
+    if (leak := leading_leak(result)) and all(one.is_own for one in Leak.faults_among(result.findings)):
+        return f"The leak at {sites.line_of(leak.stack)} is your own code's, so no package is suspected."
     if not costs or any(_is_the_librarys(cost, result) for cost in costs):
         return ""
-    if leak := next((cost for cost in costs if isinstance(cost, Leak)), None):
-        return f"The leak at {sites.line_of(leak.stack)} is your own code's, so no package is suspected."
     line = sites.line_of(costs[0].stack)
     return (
         f"Nothing shows that a package causes the repeated {costs[0].NOUN}{f' at {line}' if line else ''} on "
