@@ -17,6 +17,7 @@ import deadlines
 import grid_simulation
 import grids
 import isolation
+import leaks
 import profiles
 import runs
 import searches
@@ -31,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
         *(grid_simulation.rules, grids.grid),
         *(isolation.lab_network, isolation.sealing, services.database),
         *(deadlines.injections,),
+        leaks.leak,
         *(builds.cold, builds.first_verdict, searches.blame),
         *(watching.throughput, watching.attaching, watching.snapshot, searches.patch, budgets.budget),
     )

@@ -124,7 +124,7 @@ FAULTY = [
             if number not in bodies:
                 bodies[number] = session.get(BYTES).content  # leak
             return len(bodies[number])
-        with ThreadPoolExecutor(8) as pool: print(sum(pool.map(size, range(300))))
+        with ThreadPoolExecutor(8) as pool: print(sum(pool.map(size, range(1000))))
         """,
         "KB of memory",
     ),
