@@ -61,8 +61,7 @@ def kept(pool):
     # type: (Any) -> dict[str, Any]
     """Count the responses that have one of the pool's connections, by line, and the cancelled requests."""
     alive = [each for each in heap.instances(*_response_classes()) if responses.pool_kept_by(each) is pool]
-    openings = [responses.opening_of(each) for each in responses.one_for_each_connection(alive)]
-    openings += responses.dropped_from(pool)
+    openings = [responses.opening_of(each) for each in alive] + responses.dropped_from(pool)
     known = [stack for stack in openings if stack]
     counts = {}  # type: dict[Any, list[Any]]
     for stack in known:

@@ -66,13 +66,6 @@ def pool_kept_by(response):
     return None if _fields(holder).get("_closed") is True else pool
 
 
-def one_for_each_connection(alive):
-    # type: (list[Any]) -> list[Any]
-    """Leave out the responses that wrap another's connection. One whose line is known stays."""
-    ordered = sorted(alive, key=lambda response: bool(opening_of(response)))
-    return list(dict((id(_link_to_a_pool(response)[0]), response) for response in ordered).values())
-
-
 def opening_of(response):
     # type: (Any) -> list[Any]
     return _open.get(id(response), (None, []))[1]
