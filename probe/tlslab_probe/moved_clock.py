@@ -165,7 +165,7 @@ class MovedClock(object):
         # type: (float, **Any) -> dict[str, Any]
         if time.time() - self._sockets[0] >= oldest:  # reading them takes milliseconds
             self._sockets = time.time(), _sockets()
-        return dict(self._sockets[1], **seen)
+        return dict(self._sockets[1], processes=len(self._pids), **seen)
 
     def look(self, insists, oldest):
         # type: (bool, float) -> dict[str, Any] | None

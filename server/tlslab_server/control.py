@@ -105,10 +105,9 @@ async def _advance(site: Site, seen: Message) -> Message:
     """Ask the site's injection how far to move the clock of a client that sleeps."""
     assert isinstance(site.injection, ClockedInjection)
     sockets = {int(port): ClientSocket(*state) for port, state in seen["sockets"].items()}
+    client = Client(seen["timer"], sockets, seen["awaits_work"], seen["asleep_for"], seen["processes"])
     await _let_handlers_run()
-    seconds, ending = site.injection.advance(
-        Client(seen["timer"], sockets, seen["awaits_work"], seen["asleep_for"])
-    )
+    seconds, ending = site.injection.advance(client)
     await _let_handlers_run()
     return {"seconds": seconds, "ending": ending}
 

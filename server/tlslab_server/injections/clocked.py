@@ -54,6 +54,12 @@ class Client:
     """It is a service, and has no caller."""
     asleep_for: float = 0
     """The real seconds since it was last seen to work."""
+    processes: int = 1
+
+    def blind_skip(self, waited: float) -> float:
+        """Return how far to skip past timers that are near, such as a heartbeat's."""
+        seconds = SHARE_OF_THE_WAIT * waited
+        return min(seconds, _LONGEST_BLIND_SKIP) if self.processes > 1 else seconds
 
 
 @dataclass(eq=False)
@@ -63,11 +69,6 @@ class Wait:
     port: int | None
     began: float
     ended: float | None = None
-
-
-def blind_skip(waited: float) -> float:
-    """Return how far to skip past timers that are near, such as a heartbeat's."""
-    return min(SHARE_OF_THE_WAIT * waited, _LONGEST_BLIND_SKIP)
 
 
 def peer_port(transport: asyncio.BaseTransport | None) -> int | None:
@@ -199,7 +200,7 @@ class ClockedInjection(Injection):
             is_idle = client.awaits_work and not self.WAITS_WITHOUT_A_CALLER
             if is_idle or client.timer is None or (timer > _LONG_TIMER and self.ledger.idle < _QUIET):
                 return 0
-        return min(left, max(timer, blind_skip(waited)))
+        return min(left, max(timer, client.blind_skip(waited)))
 
     def next_round(self) -> dict[str, Any] | None:
         """Return the `round` of a further run that would test more, if this one shows no fault."""

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from tlslab_server.echo import read_body
 from tlslab_server.injections.by_rounds import InjectionByRounds
-from tlslab_server.injections.clocked import SHARE_OF_THE_WAIT, Client, blind_skip
+from tlslab_server.injections.clocked import SHARE_OF_THE_WAIT, Client
 from tlslab_server.injections.injection import Answer
 from tlslab_server.ledger import Ledger
 
@@ -48,7 +48,7 @@ class Drip(InjectionByRounds):
         waited, timer = self.longest_wait, math.inf if client.timer is None else client.timer
         due = max(self._last_byte + self.value - self.now(), 0)
         seconds = max(due, min(SHARE_OF_THE_WAIT * waited, _SHARE_OF_THE_TIMER * timer))
-        if (to_timer := max(timer, blind_skip(waited))) < due:
+        if (to_timer := max(timer, client.blind_skip(waited))) < due:
             return to_timer
         self._last_byte = self.now() + seconds
         self._next_byte.set_result(None)
