@@ -35,10 +35,12 @@ def _medians(session: Session, *sides: tuple[Path, Watch]) -> tuple[list[float],
 def leak() -> Iterator[Row]:
     with Session("local") as session, tempfile.TemporaryDirectory() as folder:
         script = CASE / "app.py"
-        (watched, bare), run = _medians(session, (script, Watch.CLOSELY), (script, Watch.NOTHING))
+        sides = [(script, watch) for watch in (Watch.FINDINGS, Watch.CLOSELY, Watch.NOTHING)]
+        (watched, traced, bare), run = _medians(session, *sides)
         if not Leak.faults_among(run.findings):
             raise Unmeasured("the leak was not found")
         yield ratio("the run that finds a leak in 400 requests / the script alone", watched, bare, 2)
+        yield ratio("the same in the first run of `repro`, which traces lines too", traced, bare, 2)
         on, off = Path(folder, "on.py"), Path(folder, "off.py")
         for path in (on, off):
             path.write_text(SHORT.format(is_off=path is off))
