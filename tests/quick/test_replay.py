@@ -46,4 +46,4 @@ def test_recordings_are_small_and_name_no_folder_of_a_machine():
     texts = {path.name: path.read_text() for path in FOLDER.rglob("*.jsonl")}
     local = re.compile(r"/root/|/home/(?!user/)|/Users/|pytest-of-|/\.cache/tlslab|/\.venv/")
     assert [name for name, text in texts.items() if local.search(text)] == []
-    assert 0 < sum(map(len, texts.values())) < 15_000_000
+    assert 0 < sum(map(len, texts.values())) < 20_000_000

@@ -1,6 +1,7 @@
 """What an injection did to a run, and how the client bore it, in words."""
 
 from tlslab.analysis.error_identity import error_type
+from tlslab.analysis.findings.no_deadline import NoDeadline
 from tlslab.base.text import plural
 from tlslab.reports import latency_costs, outage
 from tlslab.results.model import CellResult, Injected, own_frame
@@ -9,7 +10,7 @@ from tlslab.spec.injections import KINDS, rounded
 _ALIKE = 1.15
 """Deadlines that are this close are one, measured twice."""
 _UNSTRUCK = {
-    "idle-drop": "No connection stayed open and idle for a second, so none was dropped.",
+    "idle-drop": "No open connection was silent for long, so none was dropped.",
 }
 
 
@@ -36,6 +37,8 @@ def sentences(cell: CellResult) -> list[str]:
         return [*costs, _failure(cell, injected)] if injected.error else costs
     if not (injected.struck or injected.kept_alive):
         return [_UNSTRUCK.get(kind, "The injection met nothing to act on.")]
+    if NoDeadline.among(cell.findings):  # what ended its waits was no deadline of the client's
+        return []
     of_kind = {"reset": _of_resets, "rate-limit": _of_refusals, "idle-drop": _of_drops}
     return [*filter(None, [of_kind.get(kind, _deadlines)(injected), _failure(cell, injected)])]
 

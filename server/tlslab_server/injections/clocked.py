@@ -25,8 +25,9 @@ MOST_WAITS = 200
 _MOST_MOVED = 48 * 3600.0
 _MOST_ATTEMPTS = 50
 """After this many that were given up one after the other, a client is taken to go on for ever."""
-_LONG_TIMER, _QUIET = 300.0, 1.0
-"""A client with no request open may be waiting for its database. So only a real pause lets it skip so far."""
+_LONG_TIMER, _LEAST_LOOKS = 300.0, 5
+_PAUSE, _PAUSE_BESIDE_OTHERS = 0.3, 5.0
+"""The real seconds before a long skip with no request open. Another connection may be a database's."""
 PATIENCE = 5.0
 """The real seconds for which a client that goes on is watched, while nothing is done to it."""
 SHARE_OF_THE_WAIT = 0.05
@@ -95,6 +96,12 @@ class ClockedInjection(Injection):
         self._has_given_up = False
         self._timer: float | None = None
         self._quiet_since = self.now()
+        self._ports: set[int | None] = set()
+        self._seen_at_rest: list[float] = []
+        """The real times at which the client was seen with no timer near, since it last acted or moved."""
+
+    def connected(self, transport: asyncio.Transport) -> None:
+        self._ports.add(peer_port(transport))
 
     def now(self) -> float:
         """Return the time on the client's moved clock."""
@@ -156,6 +163,7 @@ class ClockedInjection(Injection):
         has_acted, self._activity = ledger.activity != self._activity, ledger.activity
         if has_acted:
             self._quiet_since = self.now()
+            self._seen_at_rest.clear()
         if self.struck != self._last_strike[0] or self.open_waits:
             self._last_strike, self._skips_in_peace = (self.struck, time.monotonic()), 0
         if self.has_seen_enough():
@@ -167,7 +175,9 @@ class ClockedInjection(Injection):
             return 0, "over"
         seconds = self.skip(client)
         self.moved += seconds
-        self._skips_in_peace += bool(seconds) and self._quiet_since + seconds >= self.now() - _QUIET
+        if seconds:
+            self._seen_at_rest.clear()
+        self._skips_in_peace += bool(seconds) and self._quiet_since + seconds >= self.now() - 1
         return seconds, ""
 
     def has_seen_enough(self) -> bool:
@@ -198,9 +208,17 @@ class ClockedInjection(Injection):
         timer = left if client.timer is None else client.timer
         if not self.open_waits:
             is_idle = client.awaits_work and not self.WAITS_WITHOUT_A_CALLER
-            if is_idle or client.timer is None or (timer > _LONG_TIMER and self.ledger.idle < _QUIET):
+            is_far = client.timer is None or client.timer > _LONG_TIMER
+            if is_idle or (is_far and not self._keeps_waiting(client)):
                 return 0
         return min(left, max(timer, client.blind_skip(waited)))
+
+    def _keeps_waiting(self, client: Client) -> bool:
+        """Check that a wait, as at an exhausted pool, is more than a moment in which threads hand work on."""
+        times = self._seen_at_rest
+        times.append(time.monotonic())
+        pause = _PAUSE if self._ports >= client.sockets.keys() else _PAUSE_BESIDE_OTHERS
+        return len(times) >= _LEAST_LOOKS and times[-1] - times[0] >= pause
 
     def next_round(self) -> dict[str, Any] | None:
         """Return the `round` of a further run that would test more, if this one shows no fault."""

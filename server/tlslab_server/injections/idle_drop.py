@@ -52,6 +52,7 @@ class IdleDrop(ClockedInjection):
         self._kept_alive: set[_Connection] = set()
 
     def connected(self, transport: asyncio.Transport) -> None:
+        super().connected(transport)
         port = peer_port(transport)
         self._connections[port] = _Connection(transport, port)
         self._watch = self._watch or asyncio.create_task(self._drop_in_real_time())

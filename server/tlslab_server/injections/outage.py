@@ -3,14 +3,13 @@
 In the first round it never answers them. In the second it answers them with 503.
 """
 
-import asyncio
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from aiohttp import web
 
-from tlslab_server.injections.clocked import HORIZON, Client, ClockedInjection, peer_port
+from tlslab_server.injections.clocked import Client, ClockedInjection
 from tlslab_server.injections.injection import Answer
 from tlslab_server.ledger import Ledger
 
@@ -19,9 +18,6 @@ _IN_REAL_TIME = 3.0
 """The clock is left alone for this much of a silence, since timeouts often break a pool by a race."""
 _EXACT_SKIPS = 20
 """Until a client has recovered, so many skips after each of its acts keep the spacing of its timers."""
-_PAUSE, _PAUSE_BESIDE_OTHERS = 0.3, 5.0
-"""The real seconds after which a wait with no timer is skipped. Another connection may be a database's."""
-_LEAST_LOOKS = 5
 _ENOUGH_SECONDS, _ENOUGH_REQUESTS = 120.0, 100
 """A client that has been served for this long, and this often, is taken to go on for ever."""
 
@@ -33,11 +29,8 @@ class Outage(ClockedInjection):
         self._heals_at: float | None = None
         """As `time.time()` has it in the client."""
         self._arrived_after = 0
-        self._ports: set[int | None] = set()
         self._skips = 0
         self._skips_since = -1
-        self._seen_without_a_timer: list[float] = []
-        """The real times at which the client was, since it last acted or had one."""
 
     def restart(self) -> None:
         super().restart()
@@ -47,9 +40,6 @@ class Outage(ClockedInjection):
     def _healed_for(self) -> float:
         """It is negative until the server has healed."""
         return (0 if self._began is None else self.now() - self._began) - self.value
-
-    def connected(self, transport: asyncio.Transport) -> None:
-        self._ports.add(peer_port(transport))
 
     async def answer(self, request: web.BaseRequest, usual: Answer) -> web.StreamResponse:
         if self.awaits_load:
@@ -71,8 +61,6 @@ class Outage(ClockedInjection):
         return is_served and not self.open_waits
 
     def skip(self, client: Client) -> float:
-        if client.timer is not None or self._skips_since != self.ledger.activity:
-            self._seen_without_a_timer.clear()
         if self._skips_since != self.ledger.activity:
             self._skips_since, self._skips = self.ledger.activity, 0
         may_race = not self.round and self._healed_for < min(0, _IN_REAL_TIME - self.value)
@@ -80,18 +68,10 @@ class Outage(ClockedInjection):
             return 0
         if client.awaits_work and not self.open_waits:  # its next load comes once the server has healed
             return max(0, -self._healed_for)
-        if client.timer is None and not self.open_waits:  # as at an exhausted pool
-            return max(HORIZON - self.longest_wait, 0) if self._keeps_waiting(client) else 0
-        self._skips += 1
-        is_exact = self._skips <= _EXACT_SKIPS and not self._arrived_after and client.timer is not None
-        return min(super().skip(client), client.timer or 0) if is_exact else super().skip(client)
-
-    def _keeps_waiting(self, client: Client) -> bool:
-        """Check that a wait with no timer is more than a moment in which threads hand work on."""
-        times = self._seen_without_a_timer
-        times.append(time.monotonic())
-        pause = _PAUSE if self._ports >= client.sockets.keys() else _PAUSE_BESIDE_OTHERS
-        return len(times) >= _LEAST_LOOKS and times[-1] - times[0] >= pause
+        is_exact = self._skips < _EXACT_SKIPS and not self._arrived_after and client.timer is not None
+        usual = super().skip(client)
+        self._skips += bool(usual)
+        return min(usual, client.timer or 0) if is_exact else usual
 
     def next_round(self) -> dict[str, Any] | None:
         return {"status": UNAVAILABLE} if self.struck and not self.round else None
