@@ -1,5 +1,6 @@
 """The commands that run no cell: report, serve, lock, build, compose and clean."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -67,6 +68,8 @@ def serve(
             f"{injection.name} needs the lab's own resolver, which `serve` has not. "
             f"Use `tlslab repro --inject {injection.name} -- COMMAND`, locally or in Docker."
         )
+    if injection and injection.name == "idle-drop" and sys.platform != "linux":
+        raise UsageError("idle-drop needs Linux. Use `tlslab repro --inject idle-drop --backend docker`.")
     ignore_openssl_configuration()
     from tlslab_server import standalone
 

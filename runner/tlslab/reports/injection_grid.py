@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tlslab.analysis import sites
-from tlslab.reports import findings, format, grid, injection
+from tlslab.reports import findings, format, grid, injection, outage
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult
 
 _HINT = "`--inject KIND` on repro, doctor or explain diagnoses one, and searches for its fix."
@@ -22,7 +22,7 @@ def _survives(cell: CellResult) -> str:
     injected = cell.server.injected
     if cell.verdict in BROKEN or any(found.needs_fix for found in findings.faults(cell)):
         return "no"
-    if cell.verdict in NOT_RUN or "went untested" in "".join(injection.sentences(cell)[:1]):
+    if cell.verdict in NOT_RUN or "".join(injection.sentences(cell)).startswith(outage.UNTESTED):
         return "untested"
     if not (injected and (injected.struck or injected.kept_alive)):
         return "untested"

@@ -5,6 +5,7 @@ from tlslab.analysis.outage import Outage, outage_of
 from tlslab.base.text import plural
 from tlslab.results.model import CellResult
 
+UNTESTED = "Recovery went untested"
 _TO_TEST_IT = "To test it, have the script send requests for longer, or give a shorter outage=TIME."
 
 
@@ -12,7 +13,7 @@ def sentences(cell: CellResult) -> list[str]:
     """Return the account of an outage. The first sentence fits a row of a grid."""
     outage = outage_of(cell.server)
     if not outage or not outage.struck:
-        return ["Recovery went untested: no request met the outage."]
+        return [f"{UNTESTED}: no request met the outage."]
     rounds = [outage, *filter(None, [outage.last_round])]
     told = [_told(one) for one in rounds]
     if found := NoRecovery.faults_among(cell.findings):
@@ -27,7 +28,7 @@ def sentences(cell: CellResult) -> list[str]:
     if tested:
         return [f"It recovered from {tested[0]}; {_failure(untested[0])} went untested.", *told, _TO_TEST_IT]
     why = "it ended first" if outage.healed_for is None else "it sent nothing afterwards"
-    return [f"Recovery went untested: {why}.", *told, _TO_TEST_IT]
+    return [f"{UNTESTED}: {why}.", *told, _TO_TEST_IT]
 
 
 def _failure(outage: Outage) -> str:

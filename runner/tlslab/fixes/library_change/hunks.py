@@ -64,10 +64,6 @@ class Hunk:
         nodes = [node for part in self.parts for node in part.nodes]
         return not self.is_inside and all(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes)
 
-    @property
-    def is_in_function(self) -> bool:
-        return any(part.function for part in self.parts)
-
     def text(self, side: int) -> str:
         source = self.module.sources[side]
         return "\n".join(map(source.line, self.parts[side].lines)) if source else ""
