@@ -1,6 +1,5 @@
 """What every host but the lab's own answers: the first route that fits, or else 200 and a JSON body."""
 
-import asyncio
 import base64
 import json
 from collections import Counter
@@ -13,7 +12,7 @@ from aiohttp import web
 
 from tlslab_server.echo import read_body
 from tlslab_server.gate import BRIEF_SECONDS
-from tlslab_server.pacing import send_paced
+from tlslab_server.pacing import delay, send_paced
 from tlslab_server.replay import Recording, Target
 from tlslab_server.targets import host_of, port_of
 from tlslab_server.transcript import STAND_IN
@@ -97,7 +96,7 @@ class ChosenRoute:
         return f"{request.method} {host_of(request)[:100]}{'' if self.route.path == '*' else self.route.path}"
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
-        await asyncio.sleep(self.delay)
+        await delay(request, self.delay)
         await read_body(request, keep=0)
         route = self.route
         body, kind = route.content(request)

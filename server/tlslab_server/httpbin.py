@@ -7,6 +7,7 @@ import random
 from aiohttp import web
 
 from tlslab_server.echo import echo, read_body
+from tlslab_server.pacing import delay
 
 MAX_BYTES = 100 * 1024 * 1024
 PATHS = "/get /post /delay/SECONDS /bytes/N /status/CODE /drip?duration=&numbytes=&delay= /ledger"
@@ -44,7 +45,7 @@ async def answer(request: web.BaseRequest) -> web.StreamResponse:
             return await echo(request)
         case ["delay", seconds]:
             # The body is read after the wait, as by a slow endpoint: an upload fills the send buffer.
-            await asyncio.sleep(_number(seconds))
+            await delay(request, _number(seconds))
             return await echo(request)
         case ["bytes", size]:
             body = _bytes(int(_number(size, high=MAX_BYTES)), request.query.get("seed"))

@@ -1,4 +1,4 @@
-"""Sends a body in paced chunks, as an event stream does."""
+"""Times an answer: its delay, and a body in paced chunks, as an event stream has."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,6 +8,14 @@ from aiohttp import web
 USUAL_INTERVAL = 0.05
 USUAL_LENGTH = 2.0
 """In seconds. A stream that names no interval takes no longer than this."""
+
+
+AT_ONCE = web.RequestKey("at_once", bool)
+"""Set on a request that is to be answered without its route's delay."""
+
+
+async def delay(request: web.BaseRequest, seconds: float) -> None:
+    await asyncio.sleep(0 if request.get(AT_ONCE) else seconds)
 
 
 async def send_paced(

@@ -11,6 +11,7 @@ from replay import tlslab
 from score import CASES, Scoring
 from support import freeze, write
 from tlslab.base.errors import UsageError
+from tlslab.engine import rounds
 from tlslab.spec.injections import KINDS, Injection, read_injection
 from tlslab_server import injections
 from tlslab_server.injections.clocked import HORIZON, Client
@@ -37,6 +38,7 @@ def test_a_value_is_read_as_people_type_it(text, seconds):
         ("latency=", "latency=80ms"),
         ("stall,drip", "one kind"),
         ("all", "Name one kind"),
+        ("all=3", "takes no value"),
     ],
 )
 def test_a_wrong_injection_is_refused_with_the_reason(text, said):
@@ -58,6 +60,7 @@ def test_an_injection_is_read_back_as_it_is_spelled(kind, data):
         ("--inject", "all", "--server", "all"),
         ("--inject", "all", "--write-fix", "fix.diff"),
         ("--soak",),
+        ("--fail-on", "no-deadline"),
     ],
 )
 def test_options_that_do_not_go_together_are_refused(tmp_path, words):
@@ -104,6 +107,7 @@ def test_no_deadline_takes_few_steps(heartbeat):
 
 def test_a_far_deadline_is_waited_for():
     assert waited("stall", 7200)[0] == pytest.approx(7200, abs=1)
+    assert waited("stall", 5400, heartbeat=1)[0] == pytest.approx(5400, rel=0.06)
 
 
 @pytest.mark.parametrize(("timeout", "ends"), [(1, True), (3, False), (5, False), (300, False)])
@@ -150,6 +154,12 @@ def test_a_call_behind_one_that_times_out_is_tested_in_a_later_round(repro):
     assert "app.py:4" in run.first["cause"]["text"]
 
 
+def test_a_script_with_more_calls_than_rounds_is_told_so(repro, monkeypatch):
+    monkeypatch.setattr(rounds, "MOST_ROUNDS", 2)
+    code = "for page in 'abc':\n    requests.get('https://api.example/' + page, timeout=5)\n"
+    assert "Later calls went untested" in repro(code, "--inject", "stall").prose
+
+
 def test_a_bug_in_the_handling_of_a_timeout_stays_an_error(repro):
     code = "try:\n    reply = requests.get(URL, timeout=5)\nexcept requests.Timeout:\n    print(reply)\n"
     run = repro(code, "--inject", "stall", "--budget", "0")
@@ -165,5 +175,10 @@ def test_a_lone_thread_that_hangs_shares_its_session_with_nobody(repro):
 def test_the_grid_says_what_a_script_survives(repro):
     run = repro("requests.get(URL, timeout=5)\n", "--inject", "all")
     assert [cell["settings"]["inject"] for cell in run.cells] == list(KINDS)
-    for row in ("stall gives up", "drip no no-deadline at app.py:3", "idle-drop untested", "latency yes"):
+    for row in (
+        "stall gives up",
+        "drip no no-deadline at app.py:3",
+        "idle-drop untested",
+        "dead-ipv6 slowly",
+    ):
         assert row in run.prose

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from tlslab.analysis import findings
 from tlslab.analysis.findings.untested import Untested, has_unobserved
-from tlslab.analysis.typed_finding import ANY_KIND
+from tlslab.analysis.typed_finding import ANY_KIND, TypedFinding
 from tlslab.base.errors import Exit, UsageError
 from tlslab.results.model import BROKEN, NOT_RUN, CellResult, Results, Verdict
 
@@ -16,8 +16,8 @@ def checked_verdict(word: str | None) -> str | None:
     return word
 
 
-def checked_kinds(text: str | None) -> list[str]:
-    """Read the value of --fail-on."""
+def checked_kinds(text: str | None, is_injected: bool = True) -> list[str]:
+    """Read the value of --fail-on. A kind that could never be found is refused."""
     words = [] if text is None else [word.strip().lower() for word in text.split(",") if word.strip()] or [""]
     choices = [*findings.kinds(), ANY_KIND]
     for word in words:
@@ -25,6 +25,8 @@ def checked_kinds(text: str | None) -> list[str]:
             raise UsageError(
                 f"--fail-on {word!r} is not a kind of finding. The choices are: {', '.join(choices)}"
             )
+        if (needed := findings.kinds().get(word, TypedFinding).INJECTION) and not is_injected:
+            raise UsageError(f"--fail-on {word} needs an injection, such as --inject {needed}.")
     return words
 
 

@@ -42,6 +42,8 @@ class TypedFinding(Finding):
     """Where it is listed. Lower is worse."""
     WATCHERS: ClassVar[tuple[str, ...]] = ()
     """The probe's watchers that it needs. With none, it is read from the timed run itself."""
+    INJECTION: ClassVar[str] = ""
+    """A kind of --inject that brings it out, if no run without one can."""
     IS_FIXABLE: ClassVar[bool] = False
     """The search looks for a change that removes it."""
     ONLY_SLOWS: ClassVar[bool] = False

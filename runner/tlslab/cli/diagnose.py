@@ -57,7 +57,7 @@ def repro(
     from tlslab.cli import printing
     from tlslab.commands.repro import ReproRequest, repro
 
-    kinds = status.checked_kinds(fail_on)
+    kinds = status.checked_kinds(fail_on, is_injected=running.inject is not None)
     environment = rebuilding.of(
         running.of(words, expect, has_grid=True), python, requirements, image, compose
     )
@@ -92,7 +92,7 @@ def doctor(
     from tlslab.analysis import status
     from tlslab.cli import printing
 
-    kinds = status.checked_kinds(fail_on)
+    kinds = status.checked_kinds(fail_on, is_injected=running.inject is not None)
     if compose is not None:
         from tlslab.commands.repro import ReproRequest, repro
 

@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable
 
 from tlslab.analysis import findings
+from tlslab.analysis.findings.untested import Untested
 from tlslab.analysis.judgement import Judgement
 from tlslab.results.model import BROKEN, Injected
 
-MOST_ROUNDS = 8
+MOST_ROUNDS = 16
 
 
 def _has_a_fault(run: Judgement) -> bool:
@@ -30,6 +31,11 @@ def in_rounds(first: Judgement, run: Callable[[str], Judgement]) -> Judgement:
     waits = [wait for one in rounds if one.server.injected for wait in one.server.injected.waits]
     update = {"rounds": len(rounds), "waits": waits, "next_round": last.next_round}
     update["last_round"] = last.model_dump(exclude={"waits"}, exclude_defaults=True)
+    if last.next_round or (rounds[-1].exit_status is None and first.exit_status is not None):
+        why = f"the lab stops after {MOST_ROUNDS} rounds" if last.next_round else "the script did not end"
+        gap = Untested(text=f"Later calls went untested: with the tested ones answered, {why}.")
+        first = first.but(findings=[*first.findings, gap])
+    assert first.server.injected
     return _with(first, first.server.injected.model_copy(update=update))
 
 

@@ -10,7 +10,7 @@ from tlslab.analysis.findings import obstacle_of
 from tlslab.analysis.findings.handled_error import HandledError
 from tlslab.analysis.typed_finding import OverlapFinding
 from tlslab.base.text import plural
-from tlslab.reports import format, load
+from tlslab.reports import format, injection, load
 from tlslab.reports.merge import Shared
 from tlslab.results.model import BROKEN, CellResult
 
@@ -92,7 +92,8 @@ def other_hosts(cell: CellResult) -> str:
 def hosts_answered(cell: CellResult) -> list[str]:
     server, sentences = cell.server, []
     if server.hosts:
-        sentences.append(f"Hosts called, all answered by the lab's server: {hosts_called(cell)}.")
+        how = "all led to" if injection.fails_requests(cell) else "all answered by"
+        sentences.append(f"Hosts called, {how} the lab's server: {hosts_called(cell)}.")
     if server.proxied:
         sentences.append(f"The lab also stood in for a proxy, on {plural(server.proxied, 'connection')}.")
     if streams := server.protocols.get("HTTP/2"):
@@ -108,7 +109,8 @@ def limits_of_hosts(cell: CellResult) -> list[str]:
     obstacle = obstacle_of(cell.verdict, cell.findings)
     has_failed = cell.verdict in BROKEN or bool(HandledError.among(cell.findings))
     logged = _AN_ERROR.search(cell.output) if cell.load and not has_failed else None
-    if server.unrouted and (has_failed or logged) and not (cell.cause and cell.cause.route):
+    is_explained = (cell.cause and cell.cause.route) or injection.fails_requests(cell)
+    if server.unrouted and (has_failed or logged) and not is_explained:
         sentences.append(
             (f"The service's output mentions {logged[0]}. " if logged else "")
             + f"{plural(server.unrouted, 'request')} fitted no route, and so had the lab's stand-in answer: "

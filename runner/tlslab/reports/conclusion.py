@@ -137,10 +137,10 @@ def effort(cell: CellResult) -> str:
 
 
 def _checked(cell: CellResult) -> str:
-    if injection.moves_clock(cell) and injection.has_struck(cell) and cell.verdict in HEALTHY:
+    if injection.fails_requests(cell) and cell.verdict in HEALTHY:
         return (
             "A request that fails because of the injection is no fault. The lab moved the client's clock "
-            "past its waits, and found no call that waits without end."
+            "past its waits, and none of the calls that it tested waits without end."
         )
     if cell.timeline is None or not outcome.has_probe(cell):
         return (

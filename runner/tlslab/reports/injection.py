@@ -22,8 +22,9 @@ def moves_clock(cell: CellResult) -> bool:
     return kind_of(cell) in KINDS and KINDS[kind_of(cell)].moves_clock
 
 
-def has_struck(cell: CellResult) -> bool:
-    return bool(cell.server.injected and cell.server.injected.struck)
+def fails_requests(cell: CellResult) -> bool:
+    """Check that the injection has struck, and is of a kind that makes requests fail."""
+    return moves_clock(cell) and bool(cell.server.injected and cell.server.injected.struck)
 
 
 def sentences(cell: CellResult) -> list[str]:

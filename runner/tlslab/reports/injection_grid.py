@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tlslab.analysis import sites
-from tlslab.reports import findings, format, grid, injection, outage
+from tlslab.reports import findings, format, grid, injection, latency_costs, outage
 from tlslab.results.model import BROKEN, NOT_RUN, SLOW, CellResult
 
 _HINT = "`--inject KIND` on repro, doctor or explain diagnoses one, and searches for its fix."
@@ -18,7 +18,7 @@ def grids(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
     return {name: group for name, group in groups.items() if len(set(map(injection.kind_of, group))) > 1}
 
 
-def _survives(cell: CellResult) -> str:
+def survives(cell: CellResult) -> str:
     injected = cell.server.injected
     if cell.verdict in BROKEN or any(found.needs_fix for found in findings.faults(cell)):
         return "no"
@@ -26,6 +26,8 @@ def _survives(cell: CellResult) -> str:
         return "untested"
     if not (injected and (injected.struck or injected.kept_alive)):
         return "untested"
+    if latency_costs.waits_at_a_dead_address(cell):
+        return "slowly"
     return "gives up" if injected.is_fatal or cell.exit_status else "yes"
 
 
@@ -35,16 +37,15 @@ def _what_happened(cell: CellResult) -> str:
         return "; ".join(dict.fromkeys(named))
     if cell.verdict in NOT_RUN + BROKEN:
         return ": ".join(filter(None, [cell.verdict, format.first_line(cell.error or "")]))
-    said = injection.sentences(cell)[
-        : 2 if injection.moves_clock(cell) and injection.kind_of(cell) != "outage" else 1
-    ]
+    is_brief = injection.moves_clock(cell) and injection.kind_of(cell) != "outage"
+    said = injection.sentences(cell)[: 2 if is_brief else 1]
     return " ".join([f"{cell.verdict.capitalize()}.", *said] if cell.verdict in SLOW else said)
 
 
 def lines(name: str, cells: Sequence[CellResult], width: int | None) -> list[list[str]]:
     rows = [("injection", "survives", "what happened")]
-    rows += [(cell.settings.inject or "", _survives(cell), _what_happened(cell)) for cell in cells]
-    starts = grid.aligned([(kind, survives, "|") for kind, survives, _ in rows])
+    rows += [(cell.settings.inject or "", survives(cell), _what_happened(cell)) for cell in cells]
+    starts = grid.aligned([(kind, mark, "|") for kind, mark, _ in rows])
     indent, table = len(starts[0]) - 1, []
     for start, (_, _, text) in zip(starts, rows, strict=True):
         first, *rest = grid.wrapped(text or format.NONE, indent, 0, width or 1000)

@@ -1,6 +1,7 @@
 """What `latency`, `slow-dns` and `dead-ipv6` cost a run, in words."""
 
 from tlslab.analysis import sites
+from tlslab.analysis.findings.dead_address import LITTLE_SECONDS
 from tlslab.analysis.slow_network import Fallbacks, LookUps, RoundTrips
 from tlslab.base.text import plural
 from tlslab.results.model import CellResult
@@ -17,6 +18,12 @@ def sentences(cell: CellResult) -> list[str]:
     if fallbacks := Fallbacks.of(ledger):
         return _of_fallbacks(fallbacks, struck)
     return []
+
+
+def waits_at_a_dead_address(cell: CellResult) -> bool:
+    """Check that every connection lost more there than Happy Eyeballs would."""
+    lost = Fallbacks.of(cell.server)
+    return bool(lost and lost.count and lost.least >= LITTLE_SECONDS)
 
 
 def _of_round_trips(counted: RoundTrips) -> list[str]:

@@ -53,7 +53,7 @@ def _verdict(cell: CellResult) -> str:
         return f"was watched from outside{f' for {format.seconds(cell.seconds)}' if cell.seconds else ''}."
     if cell.verdict in (Verdict.CONCURRENT, *SLOW):
         return _overlap(cell)
-    if cell.verdict == Verdict.OK and injection.moves_clock(cell) and injection.has_struck(cell):
+    if cell.verdict == Verdict.OK and injection.fails_requests(cell):
         return f"is ok under {cell.settings.inject}."
     if cell.verdict == Verdict.OK:
         return _ok(cell)

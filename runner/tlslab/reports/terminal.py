@@ -9,11 +9,13 @@ from tlslab.results.model import BROKEN, CellResult, own_frame
 
 _FATES = {"request": "raised by a request, and caught", "future": "left unread in a future or a task"}
 _DETAIL = ("packages", "socket", "SNI", "note")
+_OPTIONAL = ("server", "inject", "survives", "expected")
 _LONGEST_LABEL = 24
 
 
 def verdict_rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
     without_sni = {cell.stage for cell in cells for entry in cell.server.sni if entry.name is None}
+    in_grids = {id(cell) for group in injection_grid.grids(cells).values() for cell in group}
     return [
         {
             "stage": format.label(cell),
@@ -27,6 +29,7 @@ def verdict_rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
             "socket": cell.classes.socket or format.NONE,
             "SNI": format.server_names(cell) if cell.stage in without_sni else format.NONE,
             "verdict": cell.verdict,
+            "survives": injection_grid.survives(cell) if id(cell) in in_grids else format.NONE,
             "expected": format.expected(cell),
             "note": "; ".join(filter(None, [cell.note, format.tally(cell), format.peak_note(cell)]))
             or format.NONE,
@@ -38,7 +41,9 @@ def verdict_rows(cells: Sequence[CellResult]) -> list[dict[str, str]]:
 def table(cells: Sequence[CellResult], width: int | None) -> list[str]:
     lines = verdict_rows(cells)
     unused = [
-        name for name in ("server", "inject", "expected") if all(line[name] == format.NONE for line in lines)
+        name
+        for name in ("server", "inject", "survives", "expected")
+        if all(line[name] == format.NONE for line in lines)
     ]
     lines = [{name: text for name, text in line.items() if name not in unused} for line in lines]
     return grid.table(lines, ("SNI", "socket", "packages", "note"), width)

@@ -90,6 +90,8 @@ def read_injection(text: str) -> Injection:
     name = name.replace("_", "-")
     if name == ALL and not equals:
         raise UsageError("--inject all goes with run, repro and doctor. Name one kind here.")
+    if name == ALL:
+        raise UsageError("--inject all takes no value: each kind has its usual one.")
     if "," in text:
         raise UsageError(f"--inject takes one kind, or all, and not {text!r}.")
     if not (kind := KINDS.get(name)):

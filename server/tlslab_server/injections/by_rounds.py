@@ -16,6 +16,7 @@ from aiohttp import web
 from tlslab_server.injections.clocked import PATIENCE, ClockedInjection
 from tlslab_server.injections.injection import Answer
 from tlslab_server.ledger import Ledger
+from tlslab_server.pacing import AT_ONCE
 
 _CALLS_OF_A_ROUTE = 3
 """Several lines may ask for one URL, but so does a loop."""
@@ -44,6 +45,7 @@ class InjectionByRounds(ClockedInjection):
         number, route = next(self._arrivals), _route(request)
         self._began = self._began or time.monotonic()
         if number < self.round.get("spared", 0) or self._tried[route] >= _CALLS_OF_A_ROUTE:
+            request[AT_ONCE] = True
             return await usual(request)
         self._first = number if self._first is None else self._first
         if self.open_waits or route not in self._routes:  # those that follow may be retries of one call
@@ -51,7 +53,7 @@ class InjectionByRounds(ClockedInjection):
         return await self.spoil(request, usual)
 
     def has_seen_enough(self) -> bool:
-        is_fruitless = self._began and not self.struck and time.monotonic() - self._began > PATIENCE
+        is_fruitless = self._began and not self.struck and time.monotonic() - self._began > 2 * PATIENCE
         return bool(is_fruitless) or super().has_seen_enough()
 
     def next_round(self) -> dict[str, Any] | None:

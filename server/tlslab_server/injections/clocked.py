@@ -18,8 +18,8 @@ from tlslab_server.ledger import Ledger
 
 HORIZON = 3660.0
 """A client that waits this long has no deadline. One of an hour is still seen."""
-_FAR_TIMER, _LONGEST_DEADLINE = 120.0, 6 * 3600.0
-"""A timer that is no heartbeat is still waited for, up to this long after the request."""
+_FAR_TIMER, _LONGEST_DEADLINE = 120.0, 6 * 3600.0 + 60
+"""A request is held for up to this long where that takes few skips: to a far timer, or in one process."""
 MOST_WAITS = 200
 """Those that are reported one by one."""
 _MOST_MOVED = 48 * 3600.0
@@ -80,6 +80,8 @@ def peer_port(transport: asyncio.BaseTransport | None) -> int | None:
 class ClockedInjection(Injection):
     WAITS_WITHOUT_A_CALLER = False
     """A service may be waiting because of it, with no request open and no caller."""
+    SKIPS_FREELY = True
+    """Its skips grow with the wait."""
 
     def __init__(self, ledger: Ledger, value: float = 0, round_: Mapping[str, Any] = {}) -> None:
         super().__init__(ledger, value, round_)
@@ -195,6 +197,8 @@ class ClockedInjection(Injection):
         return bool(self.struck) and self.longest_wait >= self._horizon(client)
 
     def _horizon(self, client: Client) -> float:
+        if self.open_waits and client.processes == 1 and self.SKIPS_FREELY:
+            return _LONGEST_DEADLINE
         due = self.longest_wait + (client.timer or 0)
         is_far = self.open_waits and (client.timer or 0) > _FAR_TIMER and due <= _LONGEST_DEADLINE
         return max(HORIZON, due) if is_far else HORIZON

@@ -18,6 +18,8 @@ _SHARE_OF_THE_TIMER = 0.9
 
 
 class Drip(InjectionByRounds):
+    SKIPS_FREELY = False
+
     def __init__(self, ledger: Ledger, value: float = 0, round_: Mapping[str, Any] = {}) -> None:
         super().__init__(ledger, value, round_)
         self._last_byte = self.now()

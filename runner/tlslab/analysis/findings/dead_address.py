@@ -33,6 +33,7 @@ class DeadAddress(TypedFinding):
     RANK = 45
     WATCHERS = ("connections",)
     QUOTES_ONLY_CODE = True
+    INJECTION = "dead-ipv6"
     IS_FIXABLE = True
     ONLY_SLOWS = True
 

@@ -39,6 +39,7 @@ class ExitInACall(Event):
 class NoDeadline(TypedFinding):
     KIND = "no-deadline"
     RANK = 5
+    INJECTION = "stall"
     IS_FIXABLE = True
 
     how: How = Field("stall", title="what kept it waiting")

@@ -26,6 +26,7 @@ _MOST_LINES = 3
 class NoRecovery(TypedFinding):
     KIND = "no-recovery"
     RANK = 4
+    INJECTION = "outage"
     IS_FIXABLE = True
     QUOTES_ONLY_CODE = True
 
