@@ -13,6 +13,8 @@ from tlslab.analysis.oracle import Intent, Oracle, Outcome
 from tlslab.analysis.typed_finding import Evidence
 from tlslab.execution.observation import Observation
 from tlslab.fixes.triage import own_costs
+from tlslab.reports import conclusion
+from tlslab.results.model import CellResult, Settings
 from tlslab.spec.cell import Cell, Label, Load, Recipe
 from tlslab_probe.leaks.uses import Uses
 
@@ -65,6 +67,10 @@ def test_a_pool_may_grow_by_the_requests_in_flight():
         ({"kind": "lock"}, 0.2, 0),
         ({"kind": "sleep", "seconds": 5}, 1, 0),
         ({"kind": "sleep", "seconds": 5, "is_in_a_loop": True}, 1, 1),
+        ({"kind": "sleep", "seconds": 300, "is_once": True}, 1, 0),
+        ({"kind": "sleep", "seconds": 300}, 1, 1),
+        ({"kind": "sleep", "seconds": 3600, "is_once": True}, 1, 1),
+        ({"kind": "event", "seconds": 7200, "has_a_timeout": True}, 1, 0),
         ({"kind": "event", "is_in_a_loop": True}, 0, 1),
     ],
 )
@@ -115,6 +121,7 @@ def test_a_leak_explains_only_the_error_that_it_leads_to():
     ("more", "is_read", "is_trimmed"),
     [
         ("print(len(kept), kept[-1])", False, False),
+        ("print(kept[0], kept[399])", True, False),
         ("for one in kept.values(): print(one)", True, False),
         ("def show(key): print(kept[key])", True, False),
         ("def done(key):\n    del kept[key]", False, False),
@@ -134,3 +141,67 @@ def test_the_uses_of_a_container_are_read_from_the_source(tmp_path, more, is_rea
     uses = Uses([str(path)], "kept")
     assert uses.additions() == [(str(path), 4, "get")]
     assert (uses.is_read(), uses.is_trimmed(True)) == (is_read, is_trimmed)
+
+
+def uses_in(folder, source):
+    (path := folder / "app.py").write_text(source)
+    return Uses([str(path)], "kept"), [str(path)]
+
+
+@pytest.mark.parametrize(
+    ("body", "is_bounded"),
+    [
+        ("kept[n % N] = one", True),
+        ("at = (at + 1) % N; kept[at] = one", True),
+        ("kept['slot%d' % (n % N)] = one", True),
+        ("if len(kept) < N: kept.append(one)\n    else: kept[n % N] = one", True),
+        ("kept[n] = one", False),
+        ("kept[URL % n] = one", False),
+        ("kept[n % N].append(one)", False),
+        ("kept[n % N] += one", False),
+        ("kept[n % N, n] = one", False),
+    ],
+)
+def test_a_ring_is_bounded(tmp_path, body, is_bounded):
+    uses, _ = uses_in(tmp_path, f"URL = HOST + '/%d'\nfor n in numbers:\n    {body}")
+    assert uses.has_bounded_room(False) == is_bounded
+
+
+@pytest.mark.parametrize(("last", "is_read"), [("print(kept[0])", True), ("return kept[n]", False)])
+def test_a_look_up_after_the_loop_reads_results(tmp_path, last, is_read):
+    uses, _ = uses_in(tmp_path, f"def run():\n    for n in numbers: kept[n] = get(n)\n    {last}")
+    assert uses.is_read() == is_read
+
+
+EXPIRE = "def expire(): kept.clear()\n"
+STORE = "class Store%s:\n    def expire(self): kept.clear()\n"
+
+
+@pytest.mark.parametrize(
+    ("more", "is_a_limit"),
+    [
+        (EXPIRE + "# expire()", False),
+        (EXPIRE + "def start(): Timer(9, expire).start()", False),
+        (STORE % "" + "store = Store()", False),
+        (EXPIRE + "def start(): Timer(9, expire).start()\nstart()", True),
+        (EXPIRE + "def create_app():\n    every(9, expire)\n    return app", True),
+        (EXPIRE + "def post_request(worker): expire()", True),
+        (EXPIRE + "schedule('app:expire')", True),
+        (EXPIRE + "globals()[job]()", True),
+        ("@every(9)\n" + EXPIRE, True),
+        (STORE % "(Base)", True),
+        (STORE % "" + "store = Store()\nClient(cache=store)", True),
+    ],
+)
+def test_a_removal_is_a_limit_only_if_something_may_call_it(tmp_path, more, is_a_limit):
+    uses, paths = uses_in(tmp_path, "def get(key): kept[key] = fetch(key)\n" + more)
+    assert uses.drop_uncalled(paths) == ("" if is_a_limit else "expire")
+    assert uses.is_trimmed(True) == is_a_limit
+
+
+@pytest.mark.parametrize("verdict", ["ok", "serial", "error"])
+@pytest.mark.parametrize(("is_judged", "said"), [(True, "and found none"), (False, "Leaks went untested")])
+def test_a_soaked_run_says_whether_leaks_were_judged(verdict, is_judged, said):
+    cell = CellResult(id="app/py3.12", verdict=verdict, leaks_judged=is_judged)
+    assert not conclusion.caveats(cell)
+    assert said in conclusion.caveats(cell.model_copy(update={"settings": Settings(soak=True)}))[0]

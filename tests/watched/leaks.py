@@ -210,9 +210,95 @@ FAULTY = [
         """,
         "1 socket",
     ),
+    _script(
+        "a cache whose eviction is never called",
+        """
+        import time
+        cache = {}
+        def expire():
+            for key in [key for key, (at, _) in cache.items() if time.time() - at > 60]: del cache[key]
+        for number in range(200):
+            cache[number] = time.time(), session.get(BYTES)  # leak
+        """,
+        "Nothing calls expire()",
+    ),
+    _script(
+        "a timeout that is waited for again and again",
+        """
+        import threading
+        def watch(stop):
+            while not stop.wait(60): pass
+        for _ in range(200):
+            threading.Thread(target=watch, args=[threading.Event()], daemon=True).start()  # leak
+            session.get(GET)
+        """,
+        "never end",
+    ),
 ]
 
 HEALTHY = [
+    _script(
+        "rings and tables that are still filling",
+        """
+        ring, keyed, table = [None] * 1000, {}, dict.fromkeys(range(1000))
+        for number in range(200):
+            ring[number] = requests.get(GET)
+            keyed[number % 1000] = session.get(BYTES).content
+            table[number] = session.get(BYTES).content
+        """,
+    ),
+    _script(
+        "results that are read by subscripts",
+        """
+        results = {}
+        def fetch(number): results[number] = session.get(BYTES)
+        for number in range(200): fetch(number)
+        print(results[0].status_code, results[199].status_code)
+        """,
+    ),
+    _script(
+        "a cache whose eviction has yet to run",
+        """
+        import threading
+        cache = {}
+        def expire(): cache.clear()
+        timer = threading.Timer(600, expire)
+        timer.daemon = True
+        timer.start()
+        for number in range(200): cache[number] = session.get(BYTES)
+        """,
+    ),
+    *(
+        _script(
+            f"threads that end after {wait}",
+            f"""
+            import queue, threading, time
+            held = threading.Lock()
+            held.acquire()
+            def work():
+                {wait}
+            for _ in range(200):
+                session.get(GET)
+                threading.Thread(target=work, daemon=True).start()
+            """,
+        )
+        for wait in ("time.sleep(300)", "queue.Queue().get(True, 300)", "held.acquire(timeout=300)")
+    ),
+    _script(
+        "tasks that end at a timeout",
+        """
+        import asyncio, httpx
+        async def work():
+            async with asyncio.timeout(300):
+                while True: await asyncio.sleep(100)
+        async def main():
+            async with httpx.AsyncClient() as client:
+                for _ in range(200):
+                    asyncio.create_task(work())
+                    await client.get(GET)
+        asyncio.run(main())
+        """,
+    ),
     _script(
         "caches that are still filling",
         """
@@ -301,12 +387,12 @@ HEALTHY = [
         """,
     ),
     _script(
-        "timers that are about to fire",
+        "timers that have yet to fire",
         """
         import threading
         for _ in range(200):
             session.get(GET)
-            timer = threading.Timer(20, print)
+            timer = threading.Timer(600, print)
             timer.daemon = True
             timer.start()
         """,

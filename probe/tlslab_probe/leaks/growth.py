@@ -7,6 +7,13 @@ NOTABLE_BYTES = 1000
 MOST_HOLDERS = 200
 
 
+def _length(thing):
+    # type: (Any) -> int | None
+    """Return the length of a list or a dict, and run no code of the script's."""
+    kinds = [kind for kind in (list, dict) if issubclass(type(thing), kind)]  # type: list[Any]
+    return kinds[0].__len__(thing) if kinds else None
+
+
 class Sizes(object):
     """The bytes below each notable object of a graph. It refers to none of them."""
 
@@ -15,7 +22,9 @@ class Sizes(object):
         self.requests = requests
         self.total = sum(size for size, parent in zip(sizes, graph.parents) if parent < 0)
         below = graph.children([at for at, size in enumerate(sizes) if size >= NOTABLE_BYTES])
-        self.known = dict((graph.key(at), (sizes[at], len(below[at]))) for at in below)
+        self.known = dict(
+            (graph.key(at), (sizes[at], len(below[at]), _length(graph.things[at]))) for at in below
+        )
 
 
 class Gain(object):
@@ -25,6 +34,7 @@ class Gain(object):
         # type: (list[Any], int, Any, int) -> None
         self.path, self.bytes, self.member, self.members = path, gained, member, members
         self.is_chain = False  # one value took the place of another, and holds or repeats it
+        self.has_fixed_length = False  # it only fills places that it had
 
 
 def gains(before, graph, sizes):
@@ -47,5 +57,7 @@ def gains(before, graph, sizes):
             gain.path, gain.is_chain = graph.path(largest), True
         elif type(graph.things[at]) is Variable or (members and len(members) <= old[at][1]):
             continue  # more calls are under way, or its members were replaced
+        elif old[at][2] is not None:
+            gain.has_fixed_length = _length(graph.things[at]) == old[at][2]
         found.append(gain)
     return found

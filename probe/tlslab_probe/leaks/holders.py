@@ -120,12 +120,16 @@ def _keeping(path, steps):
         is_local = step.function and step.paths[0] in own
         used = uses.Uses(step.paths if is_local else own, step.name, step.function)
         if used.additions():
+            uncalled = used.drop_uncalled(own)
+            is_a_ring = step is steps[-1] and used.has_bounded_room(type(path[-1]) is list)
             # What is inside another object may be read through that.
             outer = [uses.Uses(own, one.name, one.function) for one in steps[:1] if one is not step]
             is_read = used.is_read() or step is not steps[-1] or any(one.is_passed() for one in outer)
             keeping = [_frame(*used.additions()[0])]
             found = {"is_read": is_read, "is_counted": used.is_counted()}  # type: dict[str, Any]
-            return dict(found, keeping=keeping, is_bounded=used.is_trimmed(True))
+            return dict(
+                found, keeping=keeping, uncalled=uncalled, is_bounded=is_a_ring or used.is_trimmed(True)
+            )
     for step in steps[-1:]:
         is_own = bool(set(step.paths[:1]) & set(own))
         used = uses.Uses(step.paths, step.name, step.function)

@@ -1,15 +1,42 @@
 """Tells threads, tasks and greenlets that stay from a backlog of work, which ends by itself."""
 
+import re
 import weakref
 
 from tlslab_probe import frames
 from tlslab_probe.events import emit, running_loop
-from tlslab_probe.leaks import origins, uses
+from tlslab_probe.leaks import origins, syntax
 from tlslab_probe.type_names import Any  # noqa: F401
-from tlslab_probe.waiting import kinds, sleeps
+from tlslab_probe.waiting import kinds, lines, sleeps
 from tlslab_probe.watch import background, units  # noqa: F401
 
 MOST_FOLLOWED = 50
+_TIMES_A_BLOCK = re.compile(r"with [\w.]*(timeout(_at)?|move_on_after|fail_after)\((?!None)", re.I)
+_TIMES_A_CALL = re.compile(r"\.(acquire|get|join|wait)\(.*\btimeout=(?!None)|\.wait\((?!None)[\w.]+\)")
+
+
+def _is_a_primitive(frame):
+    # type: (Any) -> bool
+    return bool(kinds.PRIMITIVES.match(frames.file_name(frame.f_code)))
+
+
+def _ending(stack):
+    # type: (list[Any]) -> str
+    """Return "timeout" or "loop", for whichever of them is the outermost around a wait, or else ""."""
+    for frame, line in stack:
+        path = frame.f_code.co_filename
+        if _is_a_primitive(frame):
+            if sleeps.number(frame.f_locals.get("timeout")):
+                return "timeout"
+            continue
+        for outer in syntax.around_line(path, line):
+            if syntax.kind_of(outer) in syntax.LOOPS:
+                return "loop"
+            is_a_block = syntax.kind_of(outer) in ("With", "AsyncWith")
+            if is_a_block and _TIMES_A_BLOCK.search(frames.source_line(path, outer.lineno)):
+                return "timeout"
+    is_in_c = stack and not _is_a_primitive(stack[-1][0])
+    return "timeout" if is_in_c and _TIMES_A_CALL.search(lines.running(*stack[-1])) else ""
 
 
 def wait_of(unit):
@@ -22,10 +49,13 @@ def wait_of(unit):
     own = [
         (frame.f_code.co_filename, line) for frame, line in stack if frames.owner(frame.f_code) == "script"
     ]
+    ending = _ending(stack)
     return {
+        "has_a_timeout": ending == "timeout",
+        "is_once": ending != "loop",
         "kind": wait.kind,
         "seconds": intervals[0] if intervals else wait.figures.get("seconds"),
-        "is_in_a_loop": any(uses.is_in_a_loop(*place) for place in own),
+        "is_in_a_loop": any(syntax.is_in_a_loop(*place) for place in own),
     }
 
 

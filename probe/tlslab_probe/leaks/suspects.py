@@ -138,6 +138,7 @@ class Suspects(object):
                 member=qualified(lookups.type_of(gain.member)),
                 members=sum(one.members for one in alike[name]),
                 is_chain=gain.is_chain,
+                is_bounded=found[-1]["is_bounded"] or gain.has_fixed_length,
                 has_only_results=not _is_more_than_a_result(gain.member),
             )
         total = sum(size for size, parent in zip(sizes, self.graph.parents) if parent < 0)

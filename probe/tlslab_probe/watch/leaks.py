@@ -176,7 +176,7 @@ class Watcher(object):
 
     def _report(self, rising, now, sizes):
         # type: (list[str], Any, Any) -> None
-        from tlslab_probe.leaks import origins, suspects, uses
+        from tlslab_probe.leaks import origins, suspects, syntax
 
         requests = self._requests()
         look = suspects.Suspects(self.censuses[0], now, origins.commonest(self.sending))
@@ -190,7 +190,7 @@ class Watcher(object):
                 look.slots()
             else:
                 self.survivors[resource] = look.units(resource)
-        uses.forget()
+        syntax.forget()
 
     def finish(self):
         # type: () -> None

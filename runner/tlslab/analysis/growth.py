@@ -24,6 +24,8 @@ LEAST_OWN_BYTES, LEAST_COUNTED_BYTES = 2000, 6000
 LEAST_NATIVE_BYTES, LEAST_NATIVE_TOTAL = 4000, 3_000_000
 BRIEF_SECONDS = 30
 """A thread, task or greenlet that sleeps once, for no longer, is about to end."""
+ENDLESS_SECONDS = 3600
+"""A sleep of this length is how a program waits for good."""
 MOST_SURVIVE = 0.8
 
 UNITS = ("thread", "task", "greenlet")
@@ -54,6 +56,8 @@ class Holder(Part):
     """Of that variable, if it is a local one."""
     keeping: list[Frame] = []  # noqa: RUF012
     """The line that adds to it, after the user's call that leads there."""
+    uncalled: str = ""
+    """A function that would remove members, and that nothing calls."""
     rate: float = 0
     members: int = 0
     is_bounded: bool = False
@@ -72,6 +76,11 @@ class Wait(Part):
     kind: str = ""
     seconds: float | None = None
     is_in_a_loop: bool = False
+    """Of the user's."""
+    is_once: bool = False
+    """No loop repeats it, nor a library's."""
+    has_a_timeout: bool = False
+    """A timer or a timeout ends it, and no loop repeats that."""
     stack: list[Frame] = []  # noqa: RUF012
 
 
@@ -164,6 +173,10 @@ class _Process:
         if not (wait := suspect.wait):
             return False
         if any(holder.is_bounded for holder in suspect.holders):  # a pool of workers that is still filling
+            return True
+        if wait.has_a_timeout or (
+            wait.is_once and wait.seconds is not None and wait.seconds < ENDLESS_SECONDS
+        ):
             return True
         if wait.seconds is not None and wait.seconds <= BRIEF_SECONDS and not wait.is_in_a_loop:
             return True

@@ -2,6 +2,7 @@
 
 from tlslab.analysis.error_identity import error_type, is_timeout
 from tlslab.analysis.findings import obstacle_of
+from tlslab.analysis.findings.leak import Leak
 from tlslab.analysis.findings.untested import has_unobserved
 from tlslab.analysis.growth import LEAST_REQUESTS
 from tlslab.analysis.typed_finding import OverlapFinding, TypedFinding
@@ -96,9 +97,20 @@ def caveats(cell: CellResult) -> list[str]:
         said.append(f"The cause may be a limit of the lab, whose server does not take {limits}.")
     if has_unobserved(cell.findings):
         said.append("A Python process sent requests unobserved, so its faults could not be seen.")
-    if cell.settings.soak and cell.timeline is not None and not (cell.leaks_judged or cell.verdict in BROKEN):
-        said.append(f"Leaks went untested: no one process finished {LEAST_REQUESTS} requests to other hosts.")
-    return [*said, *filter(None, [_rate(cell)])]
+    return [*said, *filter(None, [_leaks(cell), _rate(cell)])]
+
+
+def _leaks(cell: CellResult) -> str:
+    """Say whether a soaked run that shows no leak was judged for one."""
+    if not cell.settings.soak or Leak.among(cell.findings):
+        return ""
+    if cell.leaks_judged:
+        return "The lab looked for leaks, and found none."
+    if cell.verdict in BROKEN:
+        return "Leaks went untested, since the run failed."
+    if cell.timeline is None:
+        return "Leaks went untested: no run was watched from inside."
+    return f"Leaks went untested: no one process finished {LEAST_REQUESTS} requests to other hosts."
 
 
 def _rate(cell: CellResult) -> str:
@@ -150,7 +162,7 @@ def _checked(cell: CellResult) -> str:
     scope = "this run" if cell.verdict in HEALTHY else "the part that ran"
     if has_unobserved(cell.findings):
         scope = "the processes that it observed"
-    leaks = "leaks, " if cell.leaks_judged else ""
+    leaks = "leaks, " if cell.leaks_judged and not cell.settings.soak else ""
     return (
         f"The lab looked for errors, blocking calls, {queues}{leaks}repeated CA loads and discarded "
         f"connections, and found no fault in {scope}."

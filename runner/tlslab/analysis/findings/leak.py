@@ -158,7 +158,9 @@ def _causes(lead: Growth, holder: Holder | None) -> Iterator[str]:
     made = made if suspect.is_made_there else ""
     if suspect.wait:
         started = f"are {made}, and " if made else ""
-        yield f"They {started}never end: they wait at {sites.quoted(suspect.wait.stack)}."
+        seconds = suspect.wait.is_once and suspect.wait.seconds
+        stay = f"stay for {seconds:.0f} s" if seconds else "never end"
+        yield f"They {started}{stay}: they wait at {sites.quoted(suspect.wait.stack)}."
     elif lead.resource == "slot":
         yield f"They are {made or 'taken'} by responses that are never closed or read to their end."
     elif holder:
@@ -186,4 +188,5 @@ def _keeping(holder: Holder) -> str:
     if holder.is_chain:
         return f"{line}{call} keeps it, by making {name} longer."
     member = holder.member.rpartition(".")[2].replace("bytes", "bytes object") or "object"
-    return f"{line}{call} keeps each {member} in {name}, which has no limit."
+    uncalled = f" Nothing calls {holder.uncalled}(), which would remove them." if holder.uncalled else ""
+    return f"{line}{call} keeps each {member} in {name}, which has no limit.{uncalled}"
