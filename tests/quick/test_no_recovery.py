@@ -9,6 +9,7 @@ from tlslab.analysis.findings.no_recovery import NoRecovery
 from tlslab.analysis.judgement import Judgement
 from tlslab.analysis.outage import has_recovered
 from tlslab.analysis.typed_finding import Evidence
+from tlslab.engine.runs import Runs
 from tlslab.execution.observation import Observation
 from tlslab.results.model import Ledger
 from tlslab.spec.cell import Cell, Label, Recipe
@@ -114,3 +115,32 @@ def test_case(name):
     if "proven" not in scoring.case:
         scoring.case["options"] += ["--budget", "0"]
     assert scoring.shortfalls() == []
+
+
+def test_the_lines_that_ran_are_those_of_the_round_with_the_fault(tmp_path, monkeypatch):
+    """With a delay, the lines come from a run of their own. Only the second round enters the branch."""
+    (tmp_path / "app.py").write_text(
+        "import time, requests\n"
+        "session = requests.Session()\n"
+        "session.mount('https://', requests.adapters.HTTPAdapter(pool_maxsize=3, pool_block=True))\n"
+        "def fetch():\n"
+        "    response = session.get('https://api.example/', stream=True, timeout=1)\n"
+        "    if response.status_code >= 500:\n"
+        "        return None\n"
+        "    return response\n"
+        "for _ in range(12):\n"
+        "    try:\n"
+        "        got = fetch()\n"
+        "        print(got and len(got.content) > 0)\n"
+        "    except requests.RequestException:\n"
+        "        print('failed')\n"
+        "    time.sleep(0.4)\n"
+    )
+    needs = CASES["outage-requests-stream-unclosed"] / "requirements.txt"
+    words = ["-r", needs, "--python", "3.11", "--inject", "outage", "--delay", "0.02"]
+    judged, looks = Runs.judged, []
+    monkeypatch.setattr(Runs, "judged", lambda *given: looks.append(judged(*given)) or looks[-1])
+    tlslab("repro", "app.py", *words, "--budget", "0", cwd=tmp_path, check=False)
+    (look,) = (one for one in looks if one.lines_run)
+    assert (look.server.injected.rounds, look.findings[0].kind) == (2, "no-recovery")
+    assert 7 in look.lines_run["app.py"]

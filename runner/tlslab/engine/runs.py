@@ -37,6 +37,8 @@ _WHILE_STARTING = 0.04
 _WHILE_WAITING = 0.2
 
 IsUnwanted = Callable[[], bool]
+Timelines = Callable[[str | None], Future[Observation]]
+"""Starts a run with the timeline watcher, in the given round of an injection or else in the first."""
 
 
 def _never(*_: object) -> bool:
@@ -110,16 +112,17 @@ class Runs:
         options: RunOptions = TIMED,
         is_unwanted: IsUnwanted = _never,
         ticket: int | None = None,
-        patching: Future[Observation] | None = None,
+        timelines: Timelines | None = None,
     ) -> Judgement:
-        """Run the cell and judge it. `patching` is another run, with the timeline watcher."""
+        """Run the cell and judge it. With `timelines`, the timeline comes from another run."""
+        patching = timelines(None) if timelines else None
         gates = GateRuns(self, cell, is_unwanted)
         seen = self.observe(cell, options, is_unwanted, gates.consider, ticket)
         held = gates.held(seen)
         own_timeline = seen if findings.TIMELINE in options.watch else None
         timeline = patching.result() if patching else own_timeline
         first = self.to_result(cell, seen, held, bool(options.watch), timeline)
-        return self._in_rounds(cell, options, first, is_unwanted, ticket, timeline if patching else None)
+        return self._in_rounds(cell, options, first, is_unwanted, ticket, timelines)
 
     def _in_rounds(
         self,
@@ -128,16 +131,27 @@ class Runs:
         first: Judgement,
         is_unwanted: IsUnwanted = _never,
         ticket: int | None = None,
-        patching: Observation | None = None,
+        timelines: Timelines | None = None,
     ) -> Judgement:
         """Add the further rounds that the cell's injection asks for, if it has one."""
+        later: list[tuple[str, Observation]] = []
+
+        def judge(seen: Observation, round_: str | None = None) -> Judgement:
+            own_timeline = seen if findings.TIMELINE in options.watch else None
+            timeline = timelines(round_).result() if timelines else own_timeline
+            return self.to_result(cell, seen, UNGATED, bool(options.watch), timeline)
 
         def run(round_: str) -> Judgement:
             seen = self.observe(cell, replace(options, round=round_), is_unwanted, ticket=ticket)
-            timeline = seen if findings.TIMELINE in options.watch else patching
-            return self.to_result(cell, seen, UNGATED, bool(options.watch), timeline)
+            later.append((round_, seen))
+            return judge(seen)
 
-        return in_rounds(first, run)
+        result = in_rounds(first, run)
+        if not (timelines and later) or getattr(result.server.injected, "last_round", None):
+            return result
+        # The last round has the fault, and reaches other lines than the first.
+        round_, seen = later[-1]
+        return judge(seen, round_).but(server=result.server)
 
     def judged_for_real(self, cell: Cell, is_watched: bool) -> Judgement:
         """Make the one unsealed run, and judge it. If it is watched, it has every watcher at once.

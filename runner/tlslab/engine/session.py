@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -126,9 +127,8 @@ class Session(Runner):
             # Beside the other watchers, the timeline misses the line of a patch that comes late.
             if all(rebinding.stack for rebinding in result.timeline or ()):
                 return result
-        return runs.judged(
-            cell, options, is_unwanted, ticket, self._timeline(cell.with_short_delay(), ticket)
-        )
+        timelines = partial(self._timeline, cell.with_short_delay(), ticket)
+        return runs.judged(cell, options, is_unwanted, ticket, timelines)
 
     def _needs_own_timeline(self, cell: Cell) -> bool:
         """Say whether the timeline of patches gets a run to itself, in which it follows every call.
@@ -138,10 +138,10 @@ class Session(Runner):
         packages = map(str.lower, self.builder.build(cell).packages)
         return cell.load.delay is not None or not _PATCHERS.isdisjoint(packages)
 
-    def _timeline(self, cell: Cell, ticket: int) -> Future[Observation]:
-        options = RunOptions((findings.TIMELINE,))
+    def _timeline(self, cell: Cell, ticket: int, round_: str | None) -> Future[Observation]:
+        options = RunOptions((findings.TIMELINE,), round=round_)
         return self._timelines(
-            cell.key, lambda: in_background(lambda: self.runs.observe(cell, options, ticket=ticket))
+            (cell.key, round_), lambda: in_background(lambda: self.runs.observe(cell, options, ticket=ticket))
         )
 
     def timed(self, cells: Sequence[Cell]) -> list[Judgement]:

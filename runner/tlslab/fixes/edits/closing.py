@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tlslab.fixes.edits import responses
+from tlslab.fixes.edits import responses, status_errors
 from tlslab.fixes.edits.faulty_run import FaultyRun
 from tlslab.fixes.edits.offers import Drafts
-from tlslab.fixes.source import blocks, names
+from tlslab.fixes.source import blocks, callees, names
+from tlslab.fixes.source.codebase import Located
 from tlslab.fixes.source.source_file import Comprehension, Exit, SourceFile, Unsuitable
 
 # urllib3 would hand on a connection with the body still in it, and its `close` does not free the slot.
@@ -42,6 +43,11 @@ class Bound:
     def close(self) -> str:
         return close_code(self.library, isinstance(self.statement.value, ast.Await)).format(self.target.id)
 
+    @property
+    def reader_of_errors(self) -> Located[ast.AST] | None:
+        """A place that may read the response through the error for its status. aiohttp's carries none."""
+        return None if self.library == "aiohttp" else status_errors.reader(self.run.project)
+
     @cached_property
     def later(self) -> list[ast.stmt]:
         """The statements that run next if the request succeeds, and only then."""
@@ -66,8 +72,8 @@ class Bound:
 
     def _only_looks(self, parent: ast.AST | None) -> bool:
         if not isinstance(parent, ast.Attribute):
-            return isinstance(parent, ast.If | ast.Compare | ast.UnaryOp | ast.FormattedValue)
-        is_check = parent.attr == "raise_for_status" and not _errors_are_read(self.run)
+            return isinstance(parent, ast.If | ast.Compare | ast.UnaryOp)
+        is_check = parent.attr == "raise_for_status" and not self.reader_of_errors
         return is_check or parent.attr in responses.WITHOUT_THE_BODY
 
     def _is_of_another_request(self, read: ast.expr) -> bool:
@@ -96,17 +102,12 @@ def _any_holds(source: SourceFile, statements: Sequence[ast.AST], node: ast.AST)
     return any(source.within(node, statement) for statement in statements)
 
 
-def _errors_are_read(run: FaultyRun) -> bool:
-    """Check whether some code may read the body of the response that an error for its status carries."""
-    carried = [one for one in run.project.find(ast.Attribute) if one.node.attr == "response"]
-    usages = (responses.followed(run.project, one) for one in carried if names.is_read(one.node))
-    return any(usage.escapes or usage.of_the_body for usage in usages)
-
-
 def after_its_uses(bound: Bound, drafts: Drafts) -> None:
     """Close the response however the statements that use it end. Refuse if anything may use it later."""
     source, draft, later = bound.source, drafts[bound.source], bound.later
     for read in bound.needs:
+        if getattr(source.parent(read), "attr", "") == "raise_for_status":
+            raise Unsuitable(f"its error carries the response, which {bound.reader_of_errors} may use later")
         if not (_any_holds(source, later, read) and _is_done_at_once(bound, read)):
             raise Unsuitable(f"the response is used at {source.place(read)}, perhaps later")
     if not bound.needs:
@@ -116,23 +117,34 @@ def after_its_uses(bound: Bound, drafts: Drafts) -> None:
     bound.check_is_not_rebound(using)
     if not (source.has_own_lines(bound.statement) and source.has_own_lines(using[-1])):
         raise Unsuitable(f"{source.place(bound.statement)} shares its line")
-    if bound.library == "requests" and bound.run.version("requests") >= (2, 18):
-        _enter(bound, using, drafts)
+    request, is_beside = _enterable(bound), using[0] in source.block(bound.statement)
+    if request and is_beside:
+        _enter(bound, request, using[-1], drafts)
+    elif request and bound.library == "requests":
+        blocks.wrap(draft, using, f"with {bound.target.id}:")
     else:
         blocks.wrap(draft, using, "try:")
         body = "\n".join(source.indent_step + line for line in bound.close.split("\n"))
         draft.insert_lines(source.lines(using[-1]).stop, f"finally:\n{body}", source.indent(using[0]))
 
 
-def _enter(bound: Bound, using: list[ast.stmt], drafts: Drafts) -> None:
+def _enterable(bound: Bound) -> ast.expr | None:
+    """Return the request, if a `with` on it closes its response."""
+    value = bound.statement.value
+    if bound.library == "aiohttp" and isinstance(value, ast.Await) and isinstance(value.value, ast.Call):
+        is_direct = responses.is_of_aiohttp(bound.run.project, Located(bound.source, value.value))
+        is_own = callees.own_functions(bound.run.project, bound.source, value.value.func)
+        return value.value if is_direct and not is_own else None
+    return value if bound.library == "requests" and bound.run.version("requests") >= (2, 18) else None
+
+
+def _enter(bound: Bound, request: ast.expr, last: ast.stmt, drafts: Drafts) -> None:
+    """Turn `name = request` into a `with` that goes as far as the last statement."""
     source, draft, statement = bound.source, drafts[bound.source], bound.statement
-    if using[0] not in source.block(statement):
-        blocks.wrap(draft, using, f"with {bound.target.id}:")
-        return
-    indent = source.indent(statement)
-    draft.splice(source.start(statement), source.start(statement.value), "with ")
-    draft.splice(source.end(statement.value), source.end(statement), f" as {bound.target.id}:")
-    lines = range(source.lines(statement).stop, source.lines(using[-1]).stop)
+    indent, keyword = source.indent(statement), "async with " if bound.library == "aiohttp" else "with "
+    draft.splice(source.start(statement), source.start(request), keyword)
+    draft.splice(source.end(request), source.end(statement), f" as {bound.target.id}:")
+    lines = range(source.lines(statement).stop, source.lines(last).stop)
     draft.reindent(lines, indent, indent + source.indent_step)
 
 
@@ -144,8 +156,6 @@ def _is_done_at_once(bound: Bound, read: ast.expr) -> bool:
         return False
     if not isinstance(use, ast.Attribute):
         return _is_consumed(source, read)
-    if use.attr == "raise_for_status":
-        return False
     is_whole = responses.reads_it_all(source, use, bound.library == "aiohttp")
     while isinstance(outer := source.parent(use), ast.Attribute) and not is_whole:
         use = outer  # as in `raw.read`
@@ -185,7 +195,7 @@ def where_it_is_given_up(bound: Bound, drafts: Drafts) -> None:
     is_used_elsewhere = len(bound.needed_in(bound.later)) < len(bound.needs)
     for index, statement in enumerate(bound.later):
         bound.check_is_not_rebound([statement])
-        if _is_a_check(bound, statement) and not _errors_are_read(bound.run) and not is_used_elsewhere:
+        if _is_a_check(bound, statement) and not bound.reader_of_errors and not is_used_elsewhere:
             blocks.wrap(draft, [statement], "try:")
             body = "\n".join(source.indent_step + line for line in [*bound.close.split("\n"), "raise"])
             draft.insert_lines(

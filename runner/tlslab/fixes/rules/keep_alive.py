@@ -5,17 +5,17 @@ Only releasing an answer that is no longer needed is safe. The rest get their ca
 
 import ast
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from tlslab.analysis.findings.connections import Connections
 from tlslab.fixes.edits import call_sites, closing, known_pools, responses
 from tlslab.fixes.edits.faulty_run import FaultyRun, package_of
 from tlslab.fixes.edits.offers import Candidates, Drafts, offer
-from tlslab.fixes.edits.responses import Usage
 from tlslab.fixes.priority import Priority, Tier
 from tlslab.fixes.source import amounts, arguments, names
-from tlslab.fixes.source.codebase import CallSite, Located
-from tlslab.fixes.source.source_file import SourceFile
+from tlslab.fixes.source.codebase import CallSite
+from tlslab.fixes.source.source_file import SourceFile, Unsuitable
 from tlslab.results.model import Frame
 
 ORDER = 7
@@ -101,8 +101,12 @@ def _release(run: FaultyRun, request: CallSite, library: str, drafts: Drafts) ->
         return
     if not usage.of_the_body:
         _follow_with(request, closing.close_code(library, is_awaited), drafts)
-    elif library == "aiohttp" or (library == "requests" and run.version("requests") >= (2, 18)):
-        _enter(run, request, usage, drafts)
+        return
+    source, answer = request.source, _answer(request)
+    statement, target = source.statement(answer), names.target_of(source, answer)
+    if isinstance(statement, ast.Assign) and isinstance(target, ast.Name):
+        with suppress(Unsuitable):  # the answer is read in its place instead
+            closing.after_its_uses(closing.Bound(run, source, statement, target, library), drafts)
 
 
 def _answer(request: CallSite) -> ast.expr:
@@ -120,45 +124,6 @@ def _follow_with(request: CallSite, code: str, drafts: Drafts) -> None:
         name = draft.fresh("response", "answer")
         draft.insert(source.start(statement), f"{name} = ")
         draft.insert_after(statement, code.format(name))
-
-
-def _enter(run: FaultyRun, request: CallSite, usage: Usage, drafts: Drafts) -> None:
-    """Turn `name = request` into a `with` around the statements that use the answer, if no others can."""
-    source, answer = request.source, _answer(request)
-    statement, target = source.statement(answer), names.target_of(source, answer)
-    if not (
-        isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and source.has_own_lines(statement)
-    ):
-        return
-    later = source.following(statement)
-    holders = [_holder(later, Located(source, target), use) for use in usage.of_the_body]
-    if (
-        None in holders
-        or usage.of_the_body != usage.whole_reads
-        or not _is_read_in_place(run, source, target)
-    ):
-        return
-    draft, indent = drafts[source], source.indent(statement)
-    draft.splice(
-        source.start(statement), source.start(request.node), "async with " if usage.is_aiohttps else "with "
-    )
-    draft.splice(source.end(request.node), source.end(statement), f" as {target.id}:")
-    last = max(source.lines(holder).stop for holder in holders if holder)
-    draft.reindent(range(source.lines(statement).stop, last), indent, indent + source.indent_step)
-
-
-def _holder(later: list[ast.stmt], target: Located[ast.Name], use: Located[ast.Attribute]) -> ast.stmt | None:
-    """Return which of the statements has the use, if it runs there and not in a function or a generator."""
-    source = target.source
-    if use.source is not source or names.scope(source, use.node) is not names.scope(source, target.node):
-        return None
-    return next((statement for statement in later if source.within(use.node, statement)), None)
-
-
-def _is_read_in_place(run: FaultyRun, source: SourceFile, target: ast.Name) -> bool:
-    """Check that the variable is only asked for attributes, and so is not kept for a later turn of a loop."""
-    reads = run.project.references(source, target)
-    return all(isinstance(other.parent(read), ast.Attribute) for other, read in reads)
 
 
 def _key(source: SourceFile, value: ast.expr) -> ast.expr | None:
