@@ -9,7 +9,7 @@ import sys
 import time
 
 from tlslab_probe import clients, cpu, frames, service
-from tlslab_probe.events import cpu_clock, emit, text
+from tlslab_probe.events import cpu_clock, emit, get_ident, loaded, running_loop, text
 from tlslab_probe.type_names import Any  # noqa: F401
 
 WARM_UP = 100  # requests
@@ -20,6 +20,7 @@ AGAIN = 4  # a close look is repeated once the requests have risen by this facto
 LEAST_COUNT, LEAST_BYTES = 0.04, 200  # for each request
 FREE_SECONDS, MOST_SHARE = 1.0, 0.02  # of the CPU, after which later censuses are put off
 MOST_WAITS = 10
+LONGEST_HOLD = 3.0
 
 _sleep = time.sleep  # taken now, before gevent or eventlet replaces it
 
@@ -52,6 +53,12 @@ def _free_the_search():
         _sleep(0.01)
 
 
+def _is_a_greenlet():
+    # type: () -> bool
+    current = loaded("greenlet", "getcurrent")
+    return bool(current and current().parent is not None)
+
+
 class Watcher(object):
     def __init__(self):
         # type: () -> None
@@ -59,6 +66,7 @@ class Watcher(object):
         self.begun = {}  # type: dict[Any, int]
         self.ended = {}  # type: dict[Any, int]
         self.due, self.turn = WARM_UP, [True]  # whoever empties the list takes the census
+        self.counter = None  # type: int | None  # the thread that is taking one
         self.censuses = []  # type: list[Any]
         self.sending = []  # type: list[Any]
         self.sizes = None  # type: Any
@@ -79,11 +87,26 @@ class Watcher(object):
         if self.is_early and service.is_starting():
             return
         self.is_early = False
+        self._wait_for_a_census()
         self.begun[layer] = self.begun.get(layer, 0) + 1
         self.most_in_flight = max(self.most_in_flight, self.begun[layer] - self.ended.get(layer, 0))
         if self.ended.get(layer, 0) >= self.due and self.turn and self.turn.pop():
-            with _untraced():
-                self.take_census()
+            self.counter = get_ident()
+            try:
+                with _untraced():
+                    self.take_census()
+            finally:
+                self.counter = None
+
+    def _wait_for_a_census(self):
+        # type: () -> None
+        """Hold a plain thread while another counts. Or a fast pool would use up the requests meanwhile."""
+        if self.counter in (None, get_ident()) or running_loop() or _is_a_greenlet():
+            return
+        for _ in range(int(LONGEST_HOLD / 0.005)):  # the census may need a lock that this thread has
+            if self.counter is None:
+                return
+            _sleep(0.005)
 
     def _requests(self):
         # type: () -> int
