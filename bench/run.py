@@ -31,8 +31,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
         *(runs.repro, runs.matrix, runs.probe, runs.explain, runs.thousand, profiles.server_grid),
         *(grid_simulation.rules, grids.grid),
         *(isolation.lab_network, isolation.sealing, services.database),
-        *(deadlines.injections,),
-        leaks.leak,
+        *(deadlines.injections, leaks.leak),
         *(builds.cold, builds.first_verdict, searches.blame),
         *(watching.throughput, watching.attaching, watching.snapshot, searches.patch, budgets.budget),
     )
