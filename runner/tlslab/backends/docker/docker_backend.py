@@ -12,7 +12,6 @@ from tlslab.backends.docker.archives import write_archive
 from tlslab.backends.docker.base_images import SERVER_LOCK, server_source
 from tlslab.backends.docker.containers import NO_NETWORK, Attachment, Containers
 from tlslab.backends.docker.databases import Databases, place_of
-from tlslab.backends.docker.dead_links import DeadLinks
 from tlslab.backends.docker.engine import asking
 from tlslab.backends.docker.images import PREFIX, Images
 from tlslab.backends.docker.lab_networks import LabNetwork
@@ -49,9 +48,7 @@ class DockerBackend(Backend):
         self.containers = Containers(self.api, self.cache)
         self.images = Images(self.containers, downloads, self.compiled_probe)
         self._databases = Databases(self.containers, self.images, self._python_image)
-        self.network = LabNetwork(
-            self.containers, self._databases, DeadLinks(self.containers, self._python_image)
-        )
+        self.network = LabNetwork(self.containers, self._databases, self._python_image)
         self._imaged: dict[str, Environment] = {}
         self._user_images: Once[UserImage] = Once()
 

@@ -54,6 +54,8 @@ class StackNetwork:
     join: Callable[[], None]
     """Connects the server, which must have started."""
     release: Callable[[], None]
+    holder: Callable[[Attachment, str | None], str] | None
+    """Starts a container with that network and host name, if the engine would drop look-ups."""
 
 
 class LabNetwork:
@@ -63,10 +65,11 @@ class LabNetwork:
     is on: the main one, or else a small one that the server joins. These are handed on from run to run.
     """
 
-    def __init__(self, containers: Containers, databases: Databases, dead_links: DeadLinks) -> None:
+    def __init__(self, containers: Containers, databases: Databases, python_image: Callable[[], str]) -> None:
         self._containers = containers
         self._databases = databases
-        self._dead_links = dead_links
+        self._python_image = python_image
+        self._dead_links = DeadLinks(containers, python_image)
         self._entered: Once[None] = Once()
         self._made: Once[_Made] = Once()
         self._server: Once[str] = Once()
@@ -99,6 +102,13 @@ class LabNetwork:
         """Return a network for that many containers. Sealed or not, no other run's names are in it."""
         own = self._take_free(count)
         released: Once[None] = Once()
+
+        def holder(attachment: Attachment, hostname: str | None) -> str:
+            image = self._python_image()
+            return dns_forwarding.network_holder(
+                self._containers, image, attachment, hostname, own.server_address
+            )
+
         return StackNetwork(
             for_subject=self._attachment(own, network),
             for_others=self._attachment(own, LAB),
@@ -106,6 +116,7 @@ class LabNetwork:
             server_address=own.server_address,
             join=partial(self._join, own),
             release=lambda: released(None, partial(self._free.put, own)),
+            holder=holder if dns_forwarding.drops_look_ups(self._containers.api) else None,
         )
 
     def _attachment(self, made: _Made, network: Network) -> Attachment:

@@ -70,10 +70,25 @@ class StackRun:
             )
             image = self._saved_images.get(service.name, definition.id)
             options |= {"stdin_open": service.keeps_input_open, "stop_signal": service.stop_signal}
-            container = containers.create_dependency(image, definition.command, attachment, **options)
+            container = self._create_dependency(definition, image, attachment, options)
         self._ids[service.name] = container
         if service.name not in self._saved_images:
             self._volumes.put_files(service, container)
+
+    def _create_dependency(
+        self, definition: Definition, image: str, attachment: Attachment, options: dict[str, Any]
+    ) -> str:
+        """Create one. Where the engine would drop its look-ups, another container holds its network."""
+        containers = self._containers
+        if not self._network.holder or definition.service.shares_network_of:
+            return containers.create_dependency(image, definition.command, attachment, **options)
+        network = self._addressed(definition, self._network.for_others, {})
+        holder = self._network.holder(network, options.pop("hostname"))
+        rest = {key: value for key, value in attachment.host_config.items() if key not in network.host_config}
+        shared = Attachment(host_config=rest, network_of=holder)
+        container = containers.create_dependency(image, definition.command, shared, **options)
+        containers.remove_with(container, holder)
+        return container
 
     def _attachment(self, definition: Definition, base: Attachment, **more: Any) -> Attachment:
         service = definition.service
@@ -81,6 +96,11 @@ class StackRun:
         host |= {"group_add": list(service.groups), "shm_size": service.shared_memory}
         if service.shares_network_of:
             return Attachment(host_config=host, network_of=self._ids[service.shares_network_of])
+        return self._addressed(definition, base, host)
+
+    def _addressed(self, definition: Definition, base: Attachment, host: dict[str, Any]) -> Attachment:
+        """Return the attachment of a service with an address of its own."""
+        service = definition.service
         # The engine's resolver knows only those that are running, and the lab's would answer for the rest.
         everyone = self._images.definitions.values()
         hosts = {name: self._addresses[each.service.name] for each in everyone for name in each.service.names}
