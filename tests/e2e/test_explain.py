@@ -27,7 +27,8 @@ def drawn(folder, *words, **options):
 
 @pytest.mark.long
 def test_stage_2_in_docker_with_a_flame_graph_that_includes_the_waiting(tmp_path, engine):
-    run, picture = drawn(tmp_path, "2", "--python", "3.7", *BRIEF, backend="docker")
+    waits = ("--count", "4", "--delay", "1")  # beside other tests, a starved sampler can miss brief ones
+    run, picture = drawn(tmp_path, "2", "--python", "3.7", *waits, backend="docker")
     check_stage_2(run)
     assert "do_poll" in picture
 
