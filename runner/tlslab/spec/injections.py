@@ -1,12 +1,11 @@
-"""The catalog of `--inject`, in words. `tlslab_server.injections` has how each kind is made."""
+"""The catalog of `--inject`, and how it is spelled. `tlslab_server.injections` has how each kind is made."""
 
-import difflib
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from tlslab.base.errors import UsageError
-from tlslab.spec.servers import ALL
+from tlslab.spec.servers import ALL, nearest_names
 
 _DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+) ?(ms|s|m|min|h)?", re.ASCII)
 _UNITS = {"ms": 0.001, "s": 1, None: 1, "m": 60, "min": 60, "h": 3600}
@@ -15,8 +14,6 @@ _UNITS = {"ms": 0.001, "s": 1, None: 1, "m": 60, "min": 60, "h": 3600}
 @dataclass(frozen=True)
 class Kind:
     name: str
-    does: str
-    """What the network does, as a clause. {} stands for the value."""
     default: float | None = None
     """In seconds. None if it takes no value."""
     least: float = 0
@@ -27,15 +24,15 @@ class Kind:
 
 
 _KINDS = (
-    Kind("latency", "a round trip takes {}", 0.08, 0.001, 5),
-    Kind("slow-dns", "each look-up of a name takes {}", 0.5, 0.01, 4, needs_resolver=True),
-    Kind("dead-ipv6", "each name has an IPv6 address that never answers", needs_resolver=True),
-    Kind("stall", "the server takes a request and never answers", moves_clock=True),
-    Kind("drip", "the server sends a body without end, a byte every {}", 2, 0.1, 600, moves_clock=True),
-    Kind("reset", "the server resets the connection in the middle of an answer", moves_clock=True),
-    Kind("idle-drop", "a NAT silently forgets a connection that is idle for {}", 350, 1, 86400, True),
-    Kind("rate-limit", "the server answers 429, with a Retry-After of {}", 5400, 1, 86400, True),
-    Kind("outage", "the server fails for {}, and then heals", 2, 0.1, 600, moves_clock=True),
+    Kind("latency", 0.08, 0.001, 5),
+    Kind("slow-dns", 0.5, 0.01, 4, needs_resolver=True),
+    Kind("dead-ipv6", needs_resolver=True),
+    Kind("stall", moves_clock=True),
+    Kind("drip", 2, 0.1, 600, moves_clock=True),
+    Kind("reset", moves_clock=True),
+    Kind("idle-drop", 350, 1, 86400, True),
+    Kind("rate-limit", 5400, 1, 86400, True),
+    Kind("outage", 2, 0.1, 600, moves_clock=True),
 )
 KINDS = {kind.name: kind for kind in _KINDS}
 
@@ -59,10 +56,6 @@ class Injection:
     @property
     def kind(self) -> Kind:
         return KINDS[self.name]
-
-    @property
-    def does(self) -> str:
-        return self.kind.does.format(duration(self.value or 0))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -96,9 +89,7 @@ def read_injection(text: str) -> Injection:
         raise UsageError(f"--inject takes one kind, or all, and not {text!r}.")
     if not (kind := KINDS.get(name)):
         within = [each for each in KINDS if len(name) > 1 and (name in each or each in name)]
-        nearest = list(dict.fromkeys([*difflib.get_close_matches(name, KINDS, cutoff=0.5), *within]))
-        choices = f"The {'nearest' if nearest else 'choices'} are: {', '.join(nearest or KINDS)}"
-        raise UsageError(f"unknown kind of injection {name!r}. {choices}.")
+        raise UsageError(f"unknown kind of injection {name!r}. {nearest_names(name, KINDS, within)}.")
     return Injection(name, _seconds(kind, value) if equals else kind.default)
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tlslab.base.errors import UsageError
@@ -168,6 +169,12 @@ GROUPS = {"handshake": _HANDSHAKE, "certificate": _CERTIFICATE, "closing": _CLOS
 PROFILES = {profile.name: profile for group in GROUPS.values() for profile in group}
 
 
+def nearest_names(word: str, names: Collection[str], within: Sequence[str]) -> str:
+    """Offer the names that resemble a word, and those of `within`. With none, offer all."""
+    nearest = list(dict.fromkeys([*difflib.get_close_matches(word, names, cutoff=0.5), *within]))
+    return f"The {'nearest' if nearest else 'choices'} are: {', '.join(nearest or names)}"
+
+
 def checked_name(text: str, or_all: bool = False) -> str:
     """Return the name if a profile has it. Otherwise raise, with the nearest names."""
     if text in PROFILES or (or_all and text == ALL):
@@ -176,8 +183,7 @@ def checked_name(text: str, or_all: bool = False) -> str:
         raise UsageError("--server all goes with run, repro and doctor. Name one profile here.")
     word = text.strip().lower()
     within = [name for name in PROFILES if len(word) > 1 and word in name]
-    nearest = list(dict.fromkeys([*difflib.get_close_matches(word, PROFILES, cutoff=0.5), *within]))
-    choices = f"The {'nearest' if nearest else 'choices'} are: {', '.join(nearest or PROFILES)}"
+    choices = nearest_names(word, PROFILES, within)
     raise UsageError(f"unknown server profile {text!r}. {choices}. `tlslab list --servers` describes them.")
 
 
